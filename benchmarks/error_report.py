@@ -7,7 +7,6 @@ plain SQL query that adds up the minutes. `--postgres` uses PostgreSQL.
 
 import asyncio
 import csv
-import gc
 import io
 import sys
 import tempfile
@@ -18,8 +17,8 @@ from contextlib import ExitStack
 import numpy as np
 import sqlalchemy as sa
 
-from fabricmon.daemon.main import GC_THRESHOLDS
 from fabricmon.fabric.columns import Column
+from fabricmon.garbage import DAEMON_OBJECTS, rare_garbage_collection
 from fabricmon.history.increases import Increases
 from fabricmon.history.tiers import DAY, HOUR, MINUTE
 from fabricmon.model.alert import rfc3339
@@ -147,8 +146,7 @@ def show(name: str, began: tuple[float, float]) -> float:
 
 
 async def main() -> int:
-    gc.set_threshold(*GC_THRESHOLDS)  # as the daemon has them
-    with ExitStack() as stack:
+    with rare_garbage_collection(DAEMON_OBJECTS), ExitStack() as stack:
         folder, history = stack.enter_context(tempfile.TemporaryDirectory()), {}
         if "--postgres" in sys.argv:
             history = {"url": stack.enter_context(Postgres()).new_database()}

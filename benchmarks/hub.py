@@ -6,7 +6,6 @@ real Mosquitto, or over HTTPS. Beside it: what `json.loads` alone takes for the 
 
 import argparse
 import asyncio
-import gc
 import logging
 import os
 import ssl
@@ -23,6 +22,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.agent import peak_mib
 from benchmarks.crowd import Crowd, raise_file_limit
+from fabricmon.garbage import rare_garbage_collection
 from fabricmon.simulate import Pod, Simulation, View
 from tests.support.daemon import DaemonProcess
 from tests.support.mosquitto import Mosquitto
@@ -156,6 +156,7 @@ async def measure(name: str, folder: Path, options: argparse.Namespace) -> Resul
     return Result(ports, cores, mib, storm_seconds, taken == crowd.sent)
 
 
+@rare_garbage_collection()
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(PODS), help=", ".join(PODS))
@@ -164,7 +165,6 @@ def main() -> int:
     options = parser.parse_args()
     logging.disable(logging.WARNING)  # thousands of agents would each say the same
     raise_file_limit()
-    gc.set_threshold(200_000, 50, 50)
     results = {}
     for name in options.cases:
         with tempfile.TemporaryDirectory() as folder:

@@ -7,7 +7,6 @@ read from the folder in FABRICMON_SHARED.
 
 import asyncio
 import contextlib
-import gc
 import os
 import statistics
 import tempfile
@@ -15,7 +14,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from fabricmon.daemon.main import GC_THRESHOLDS
+from fabricmon.garbage import DAEMON_OBJECTS, rare_garbage_collection
 from fabricmon.model.collector import Context
 from fabricmon.model.files import read_text
 from fabricmon_collectors.ib_fabric import IbFabricCollector
@@ -69,8 +68,8 @@ def run(net: object, with_peer: bool) -> dict[str, float]:
     return medians
 
 
+@rare_garbage_collection(DAEMON_OBJECTS)
 def main() -> None:
-    gc.set_threshold(*GC_THRESHOLDS)  # as in the daemon
     print("16,384 linked ports: 512 hosts on 8 rails")
     net = rail_fabric(hosts=32, rails=8, units=16, spines=32, spare_ports=0)
     medians = run(net, with_peer=True)

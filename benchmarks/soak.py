@@ -7,7 +7,6 @@ fabric is read every `--interval` around each event, and every `--calm-interval`
 
 import argparse
 import asyncio
-import gc
 import json
 import random
 import sys
@@ -17,7 +16,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from fabricmon.daemon.main import GC_THRESHOLDS
+from fabricmon.garbage import DAEMON_OBJECTS, rare_garbage_collection
 from fabricmon.history.alerts import decode_alert
 from fabricmon.history.tables.alerts import alerts
 from fabricmon.simulate import FAULTS, Pod, Simulation, View
@@ -97,6 +96,7 @@ async def soak(args: argparse.Namespace, folder: Path) -> bool:
     return bool(result.missed or result.false)
 
 
+@rare_garbage_collection(DAEMON_OBJECTS)
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=int, default=30)
@@ -104,7 +104,6 @@ def main() -> int:
     parser.add_argument("--calm-interval", type=int, default=300)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--rich", action="store_true", help="add optics, PCIe and settings")
-    gc.set_threshold(*GC_THRESHOLDS)  # as in the daemon
     sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as folder:
         return asyncio.run(soak(parser.parse_args(), Path(folder)))

@@ -1,7 +1,6 @@
 """Start the daemon, reload it on SIGHUP, and flush it on SIGTERM."""
 
 import asyncio
-import gc
 import logging
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack, suppress
@@ -27,6 +26,7 @@ from fabricmon.daemon.scheduling import Scheduling
 from fabricmon.daemon.simulating import Simulating
 from fabricmon.fleet.leadership import Leadership
 from fabricmon.fleet.threads import in_thread
+from fabricmon.garbage import DAEMON_OBJECTS, rare_garbage_collection, sweep_garbage
 from fabricmon.history.database import hold_folder, is_postgres, open_database
 from fabricmon.history.fence import last_commit_time
 from fabricmon.history.trouble import explain
@@ -38,8 +38,6 @@ log = logging.getLogger(__name__)
 PARTS = (Api, Exporting, Reporting, Scheduling, OnCall, Auditing, Hub, Page)
 NEEDS_RESTART = ("listen", "data_dir", "history.url", "ingest.fabrics")
 FLUSH_SECONDS = 20.0
-# Readings make no cycles, and the collector would walk every port for each few of them.
-GC_THRESHOLDS = (50_000, 20, 50)
 
 
 def build(
@@ -58,11 +56,11 @@ def build(
 
 async def run(load: Callable[[], Config], demo: bool = False) -> None:
     config, clock, stop = load(), SteadyClock(), asyncio.Event()
-    gc.set_threshold(*GC_THRESHOLDS)
     core: Core | None = None
     # A handler runs only once this task waits, and by then there is a core.
     service.handle_signals(stop.set, lambda: reload(core, load) if core else None)
     with ExitStack() as stack:
+        stack.enter_context(rare_garbage_collection(DAEMON_OBJECTS))
         if not config.history.url:
             stack.enter_context(hold_folder(config.data_dir))
         database = open_database(config.data_dir, config.history)
@@ -70,7 +68,6 @@ async def run(load: Callable[[], Config], demo: bool = False) -> None:
         try:
             while not stop.is_set():  # a hub that is deposed starts afresh, as a standby
                 core = build(core.config if core else config, clock, demo, database)
-                gc.collect()
                 await _serve(core, clock, stop, demo)
         except sa.exc.SQLAlchemyError as error:
             raise RunError(f"cannot read the database: {explain(error)}") from None
@@ -93,7 +90,7 @@ async def _serve(core: Core, clock: SteadyClock, stop: asyncio.Event, demo: bool
         core.active = core.ready = False
 
     try:
-        await _until_one_ends(stop.wait(), server.serve(), lead())
+        await _until_one_ends(stop.wait(), server.serve(), lead(), sweep_garbage())
     finally:
         try:
             if core.active:

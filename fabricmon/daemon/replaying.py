@@ -1,6 +1,5 @@
 """Run a recording through the same engine as live readings, with nobody to notify."""
 
-import gc
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ from fabricmon.audit.site import read_site
 from fabricmon.collect.recording import read_recording
 from fabricmon.config.daemon import Config
 from fabricmon.engine import Engine
+from fabricmon.garbage import rare_garbage_collection
 from fabricmon.model.alert import Alert, rfc3339
 from fabricmon.model.errors import RunError
 from fabricmon.model.reading import Reading
@@ -63,14 +63,9 @@ def play(
         way = "ahead" if ahead > 0 else "behind"
         warn(f"the clock of {clock[1]} is {abs(ahead):,.0f} s {way}; its times are corrected")
 
-    # Readings make no cycles, and the collector would walk every port for each few of them.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 50, 50)
-    try:
+    with rare_garbage_collection():
         for now in Player(on_wrong_clock).feed(engine, readings):
             yield engine.evaluate(now)
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def _kept(
