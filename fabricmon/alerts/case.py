@@ -12,6 +12,7 @@ class Tracking(Struct, kw_only=True):
 
     keys: list[str] = []  # see `Fault.keys`
     port_ids: list[int] = []  # both ends of every link at fault
+    devices: list[str] = []  # the names of those that are at fault as a whole
     victim_ids: list[int] = []
     rests_on: list[tuple[int, str | None]] = []  # port id and signal; see `Finding`
     clear_after: float = 0.0

@@ -52,8 +52,7 @@ def _list_victims(case: Case, view: View, fault: Fault, culprit: Port | None) ->
     alert.affected = [port.place for port in victims[:MOST_AFFECTED]]
     alert.affected_count = len(victims)
     devices = {port.device for port in (*own, *victims)}
-    if not isinstance(fault.head.culprit, Port):
-        devices.add(fault.head.culprit)
+    devices.update(device for each in fault.findings if each.opens for device in each.devices)
     alert.hosts = sorted(device.name for device in devices if device.kind == "host")
 
 
@@ -61,5 +60,6 @@ def track(case: Case, fault: Fault, head: Finding) -> None:
     tracking = case.tracking
     tracking.keys = sorted(fault.keys)
     tracking.port_ids = sorted({port.id for each in fault.findings for port in each.ports})
+    tracking.devices = sorted({device.name for each in fault.findings for device in each.devices})
     tracking.rests_on = [(port.id, signal) for port, signal in head.rests_on[:MOST_BASES]]
     tracking.clear_after, tracking.yields_to = head.clear_after, list(head.yields_to)

@@ -10,9 +10,10 @@ from fabricmon.alerts import evidence
 from fabricmon.alerts.case import Case, Tracking, Update
 from fabricmon.alerts.describe import describe, track
 from fabricmon.alerts.ids import new_id
-from fabricmon.detect.diagnosis import TOGETHER_SECONDS, Fault
+from fabricmon.detect.diagnosis import Fault, join
 from fabricmon.detect.finding import Finding, rank
 from fabricmon.detect.rules.pause_storm import STORMS
+from fabricmon.detect.shared_causes import TOGETHER_SECONDS
 from fabricmon.detect.view import View
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.windows import MINUTES_KEPT
@@ -51,6 +52,7 @@ class Tracker:
         for case in self.cases.values():
             for key in case.tracking.keys:
                 by_key[key].append(case)
+        faults = _rejoin(faults, by_key)
         own = {fault: {c for key in fault.keys for c in by_key.get(key, ())} for fault in faults}
         unmatched = set(self.cases.values()).difference(*own.values())
         absorbing = [case for case in self.cases.values() if case.tracking.absorbed]
@@ -215,6 +217,20 @@ class Tracker:
             alert.timeline = [*alert.timeline[:1], *alert.timeline[1:][-MOST_CHANGES:], change]
         alert.updated_at = case.told_at = view.now
         self._updates.append(Update(copy.copy(alert), copy.copy(case.tracking), change))
+
+
+def _rejoin(faults: list[Fault], by_key: dict[str, list[Case]]) -> list[Fault]:
+    """The parts of a shared fault keep their one alert while they are mended one by one.
+
+    Back-pressure is different: where it comes apart, it has proved to have several sources.
+    """
+    parts: dict[Case | Fault, list[Fault]] = defaultdict(list)
+    for fault in faults:
+        kind = fault.head.kind
+        cases = [c for key in fault.keys for c in by_key.get(key, ()) if c.alert.kind == kind]
+        alone = not cases or fault.cause or KINDS[kind].family == "pressure"
+        parts[fault if alone else min(cases, key=lambda case: case.alert.id)].append(fault)
+    return [join(each) if len(each) > 1 else each[0] for each in parts.values()]
 
 
 def _marks(kind: str, keys: Iterable[str]) -> set[str]:

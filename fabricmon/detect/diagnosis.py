@@ -1,21 +1,18 @@
 """Fold findings into faults: two ends into one link, many links into their device, and symptoms
 under their cause."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from fabricmon.detect import words
-from fabricmon.detect.finding import Finding, rank
+from fabricmon.detect.finding import Finding, weight
+from fabricmon.detect.shared_causes import shared_causes
 from fabricmon.detect.view import View
 from fabricmon.fabric.names import device_key
-from fabricmon.fabric.ports import Device, Port
+from fabricmon.fabric.ports import Port
 from fabricmon.model.kinds import KINDS
 
-CROWD = 4  # so many links of one device don't fail together by chance
-TOGETHER_SECONDS = 90.0
-AT_ONCE = 3  # so many hosts don't lose the same NIC's link in the same moment by chance
-SUDDEN = ("link_down", "link_flap")  # the kinds whose onset is known to the reading
 LINKS_IN_A_MODULE = 8  # a serial on more ports than this is a placeholder
 
 
@@ -44,8 +41,7 @@ class Fault:
 
 
 def diagnose(view: View, findings: list[Finding]) -> list[Fault]:
-    shared = _crowds(findings) + _unseen_switches(findings)
-    faults = _group(findings + shared, _split_cables(view, findings))
+    faults = _group(findings + shared_causes(findings), _split_cables(view, findings))
     causes: dict[tuple[str, Port], Fault] = {}
     wanted = {kind for fault in faults for kind in fault.head.yields_to}
     for fault in reversed(faults):
@@ -60,6 +56,21 @@ def diagnose(view: View, findings: list[Finding]) -> list[Fault]:
             fault.cause = _first_cause(fault)
             fault.cause.symptoms.append(fault)
     return faults
+
+
+def join(faults: list[Fault]) -> Fault:
+    """What is left of a shared fault, once too few of its parts remain to show their cause."""
+    findings = [each for fault in faults for each in fault.findings]
+    findings.sort(key=weight, reverse=True)
+    left = [fault.head.culprit.place for fault in faults if fault.head.opens]
+    if len(left) > 1:
+        note = f" (still at fault: {words.some(left)})"
+        findings = [replace(each, summary=each.summary + note) for each in findings]
+    return Fault(
+        findings,
+        keys={key for fault in faults for key in fault.keys},
+        symptoms=[symptom for fault in faults for symptom in fault.symptoms],
+    )
 
 
 def _first_cause(fault: Fault) -> Fault:
@@ -81,31 +92,15 @@ def _group(findings: list[Finding], split_cables: set[str]) -> list[Fault]:
         by_key.update(dict.fromkeys(fault.keys, fault))
     faults = list(dict.fromkeys(by_key.values()))
     for fault in faults:
-        fault.findings.sort(key=_weight, reverse=True)
-    return sorted(faults, key=lambda fault: _weight(fault.head), reverse=True)
-
-
-def _weight(finding: Finding) -> tuple[object, ...]:
-    """Ties go to what covers more, then to a fixed end, so that an alert does not flicker."""
-    culprit = finding.culprit
-    order = -culprit.id if isinstance(culprit, Port) else 0
-    return (
-        finding.opens,
-        rank(finding.severity, finding.kind),
-        not finding.yields_to,
-        len(finding.also),
-        order,
-    )
+        fault.findings.sort(key=weight, reverse=True)
+    return sorted(faults, key=lambda fault: weight(fault.head), reverse=True)
 
 
 def _keys(finding: Finding, split_cables: set[str]) -> set[str]:
     family = KINDS[finding.kind].family
     keys = {f"port {port.id}" for port in finding.ports}
-    for subject in (finding.culprit, *finding.also):
-        if isinstance(subject, Device):
-            keys.add(f"device {device_key(subject.name)}")
-        elif isinstance(subject, str):
-            keys.add(subject)
+    keys.update(f"device {device_key(device.name)}" for device in finding.devices)
+    keys.update(subject for subject in finding.also if isinstance(subject, str))
     if family == "link":
         keys.update(filter(None, map(_module_key, finding.ports)))
         keys.update(f"cable {serial}" for serial in _serials(finding) & split_cables)
@@ -133,70 +128,3 @@ def _split_cables(view: View, findings: list[Finding]) -> set[str]:
         return set()
     uses = view.fabric.serial_uses()
     return {s for s, count in at_fault.items() if count > 1 and uses[s] <= LINKS_IN_A_MODULE}
-
-
-def _crowds(findings: list[Finding]) -> list[Finding]:
-    """One finding for each device on which many links show the same trouble at once."""
-    by_device: dict[tuple[Device, str], dict[Port, Finding]] = defaultdict(dict)
-    for finding in findings:
-        if KINDS[finding.kind].family == "link" and finding.opens:
-            for port in finding.ports:
-                by_device[port.device, finding.kind].setdefault(port, finding)
-    crowds, taken = [], set[Port]()
-    for (device, kind), links in sorted(by_device.items(), key=lambda item: -len(item[1])):
-        if len(links) < CROWD:
-            break
-        middle = sorted(each.began_at for each in links.values())[len(links) // 2]
-        ports = [p for p, each in links.items() if abs(each.began_at - middle) <= TOGETHER_SECONDS]
-        ports = [port for port in ports if port not in taken]
-        # What is merely found at the same time, as on a first day, needs more to be no chance.
-        cabled = sum(port.peer is not None or port.state == "up" for port in device.ports)
-        if len(ports) >= CROWD and (kind in SUDDEN or 2 * len(ports) >= cabled):
-            taken.update(end for port in ports for end in port.ends)
-            crowds.append(_crowd(device, ports, [links[port] for port in ports]))
-    return crowds
-
-
-def _crowd(device: Device, ports: list[Port], findings: list[Finding]) -> Finding:
-    worst = max(findings, key=_weight)
-    names = words.some([port.name for port in ports], most=6)
-    return replace(
-        worst,
-        culprit=device,
-        also=[*ports],
-        summary=f"{len(ports)} links of {device.name} share one fault ({names}). {worst.summary}",
-        action=f"Look first for what these links share on {device.name}: a line card, breakout, "
-        "trunk cable, power, heat, driver or change of config.",
-        evidence=[],
-        victims=[port.peer or port for port in ports],
-        rests_on=[basis for each in findings for basis in each.rests_on],
-    )
-
-
-def _unseen_switches(findings: list[Finding]) -> list[Finding]:
-    """Hosts that don't know their neighbours show a dead switch as links that drop together."""
-    by_name: dict[tuple[str, str], list[list[Finding]]] = defaultdict(list)
-    lost = (each for each in findings if each.kind in SUDDEN and len(each.ports) == 1)
-    for each in sorted(lost, key=lambda each: each.began_at):
-        if each.ports[0].device.kind == "host":
-            groups = by_name[each.kind, each.ports[0].name]
-            if not groups or each.began_at - groups[-1][0].began_at > TOGETHER_SECONDS:
-                groups.append([])
-            groups[-1].append(each)
-    return [_unseen_switch(g) for groups in by_name.values() for g in groups if len(g) >= AT_ONCE]
-
-
-def _unseen_switch(findings: list[Finding]) -> Finding:
-    worst, ports = max(findings, key=_weight), [each.ports[0] for each in findings]
-    verb = "dropped" if worst.kind == "link_down" else "keep dropping"
-    return replace(
-        worst,
-        also=[*ports],
-        interchangeable=True,
-        summary=f"{len(ports)} host links {verb} together, so their switch is the likely cause: "
-        f"{words.some(ports)}",
-        action=f"Check the switch that {words.located(ports[0])} is cabled to, before any cable.",
-        evidence=[],
-        victims=ports,
-        rests_on=[basis for each in findings for basis in each.rests_on],
-    )

@@ -44,6 +44,11 @@ class Finding:
     suspects: list[Port] = field(default_factory=list)
 
     @property
+    def devices(self) -> list[Device]:
+        """Those that are at fault as a whole."""
+        return [each for each in (self.culprit, *self.also) if isinstance(each, Device)]
+
+    @property
     def ports(self) -> list[Port]:
         """Both ends of every link at fault."""
         subjects = (self.culprit, *self.also)
@@ -53,6 +58,19 @@ class Finding:
 def rank(severity: Severity, kind: str) -> tuple[int, int]:
     """Of several findings about one fault, the highest gives the alert its words."""
     return SEVERITY_ORDER[severity], _PRECEDENCE.get(kind, 0)
+
+
+def weight(finding: Finding) -> tuple[object, ...]:
+    """Ties go to what covers more, then to a fixed end, so that an alert does not flicker."""
+    culprit = finding.culprit
+    order = -culprit.id if isinstance(culprit, Port) else 0
+    return (
+        finding.opens,
+        rank(finding.severity, finding.kind),
+        not finding.yields_to,
+        len(finding.also),
+        order,
+    )
 
 
 def either_end(ports: Iterable[Port], *signals: str | None) -> list[Basis]:

@@ -96,3 +96,72 @@ def test_a_nic_whose_switch_port_went_to_another_host_is_still_down():
         leaf = reading(time, end, port("other"), device="leaf")
         watch.feed(reading(time, nic, port("other")), leaf)
     assert (watch.alert.kind, watch.alert.state) == ("link_down", "firing")
+
+
+def links_lost(spans, until):
+    """A leaf with a link to each host in `spans`, down for its span, and as many that stay up."""
+    watch = Watch()
+    for time in range(0, until, 10):
+        lost = [
+            port(host, "down") if within(time, [span]) else port(host, peer=(host, "p"))
+            for host, span in spans.items()
+        ]
+        sound = [port(f"up{n}") for n in range(len(spans))]
+        watch.feed(reading(time, *lost, *sound, device="leaf"))
+    return watch
+
+
+def test_mending_a_shared_fault_link_by_link_pages_no_more():
+    spans = {f"h{n}": (100, 400 + 200 * n) for n in range(5)}
+    two_left = links_lost(spans, 950).alert
+    assert two_left.state == "firing"
+    assert two_left.summary == "Link leaf h3 to h3 p is down (still at fault: leaf h3, leaf h4)"
+    assert {place.device for place in two_left.affected} == {"leaf", *spans} - {"h3"}
+    assert links_lost(spans, 1400).alert.resolved_at - START == 1260
+
+
+def devices_off(spans, until):
+    """Each device has two links to each of two cores, which have others that stay up."""
+    watch = Watch()
+    for time in range(0, until, 10):
+        off = {name for name, span in spans.items() if within(time, [span])}
+        cores = [
+            reading(
+                time,
+                *(
+                    port(name, "down") if name in off else port(name, peer=(name, core))
+                    for name in spans
+                ),
+                *(port(f"up{n}") for n in range(9)),
+                device=core,
+            )
+            for core in ("core-a", "core-b")
+        ]
+        own = [
+            reading(time, *(port(core.device) for core in cores), device=name)
+            for name in spans
+            if name not in off
+        ]
+        watch.feed(*cores, *own)
+    return watch
+
+
+def test_a_rack_that_loses_power_is_one_ticket_until_its_last_host_is_back():
+    spans = {f"h{n}": (100 + 10 * n, 400 + 100 * n) for n in range(6)}
+    alert = devices_off(spans, 300).alert
+    assert (alert.kind, alert.severity, alert.hosts) == ("device_down", "warning", sorted(spans))
+    assert alert.summary.startswith("6 hosts went down together: h0, h1")
+    assert devices_off(spans, 850).alert.summary == "Host h5 is down or restarting"
+    assert devices_off(spans, 1100).alert.resolved_at - START == 960
+
+
+def test_switches_that_lose_power_together_are_one_page_beside_their_hosts_ticket():
+    names = [f"{kind}{n}" for kind in ("h", "leaf") for n in range(4)]
+    pages = devices_off(dict.fromkeys(names, (100, 400)), 300).pages
+    assert sorted(alert.severity for alert in pages) == ["critical", "warning"]
+
+
+@pytest.mark.parametrize("starts", [(100, 100, 100), (100, 300, 500, 700)])
+def test_hosts_that_are_few_or_go_down_apart_have_a_ticket_each(starts):
+    spans = {f"h{n}": (start, 900) for n, start in enumerate(starts)}
+    assert len(devices_off(spans, 900).pages) == len(starts)

@@ -1,0 +1,117 @@
+"""Findings too many and too close in time to be chance, told as one finding about their cause."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
+
+from fabricmon.detect import words
+from fabricmon.detect.finding import Finding, weight
+from fabricmon.fabric.ports import Device, Port
+from fabricmon.model.kinds import KINDS
+
+CROWD = 4  # so many links of one device, or so many devices, don't fail together by chance
+TOGETHER_SECONDS = 90.0
+AT_ONCE = 3  # so many hosts don't lose the same NIC's link in the same moment by chance
+SUDDEN = ("link_down", "link_flap")  # the kinds whose onset is known to the reading
+
+
+def shared_causes(findings: list[Finding]) -> list[Finding]:
+    return _crowds(findings) + _unseen_switches(findings) + _blackouts(findings)
+
+
+def _crowds(findings: list[Finding]) -> list[Finding]:
+    """One finding for each device on which many links show the same trouble at once."""
+    by_device: dict[tuple[Device, str], dict[Port, Finding]] = defaultdict(dict)
+    for finding in findings:
+        if KINDS[finding.kind].family == "link" and finding.opens:
+            for port in finding.ports:
+                by_device[port.device, finding.kind].setdefault(port, finding)
+    crowds, taken = [], set[Port]()
+    for (device, kind), links in sorted(by_device.items(), key=lambda item: -len(item[1])):
+        if len(links) < CROWD:
+            break
+        middle = sorted(each.began_at for each in links.values())[len(links) // 2]
+        ports = [p for p, each in links.items() if abs(each.began_at - middle) <= TOGETHER_SECONDS]
+        ports = [port for port in ports if port not in taken]
+        # What is merely found at the same time, as on a first day, needs more to be no chance.
+        cabled = sum(port.peer is not None or port.state == "up" for port in device.ports)
+        if len(ports) >= CROWD and (kind in SUDDEN or 2 * len(ports) >= cabled):
+            taken.update(end for port in ports for end in port.ends)
+            crowds.append(_crowd(device, ports, [links[port] for port in ports]))
+    return crowds
+
+
+def _crowd(device: Device, ports: list[Port], findings: list[Finding]) -> Finding:
+    worst = max(findings, key=weight)
+    names = words.some([port.name for port in ports], most=6)
+    return replace(
+        worst,
+        culprit=device,
+        also=[*ports],
+        summary=f"{len(ports)} links of {device.name} share one fault ({names}). {worst.summary}",
+        action=f"Look first for what these links share on {device.name}: a line card, breakout, "
+        "trunk cable, power, heat, driver or change of config.",
+        evidence=[],
+        victims=[port.peer or port for port in ports],
+        rests_on=[basis for each in findings for basis in each.rests_on],
+    )
+
+
+def _unseen_switches(findings: list[Finding]) -> list[Finding]:
+    """Hosts that don't know their neighbours show a dead switch as links that drop together."""
+    lost = (each for each in findings if each.kind in SUDDEN and len(each.ports) == 1)
+    on_hosts = (each for each in lost if each.ports[0].device.kind == "host")
+    groups = _together(on_hosts, lambda each: (each.kind, each.ports[0].name))
+    return [_unseen_switch(group) for group in groups if len(group) >= AT_ONCE]
+
+
+def _unseen_switch(findings: list[Finding]) -> Finding:
+    worst, ports = max(findings, key=weight), [each.ports[0] for each in findings]
+    verb = "dropped" if worst.kind == "link_down" else "keep dropping"
+    return replace(
+        worst,
+        also=[*ports],
+        interchangeable=True,
+        summary=f"{len(ports)} host links {verb} together, so their switch is the likely cause: "
+        f"{words.some(ports)}",
+        action=f"Check the switch that {words.located(ports[0])} is cabled to, before any cable.",
+        evidence=[],
+        victims=ports,
+        rests_on=[basis for each in findings for basis in each.rests_on],
+    )
+
+
+def _blackouts(findings: list[Finding]) -> list[Finding]:
+    """Hosts stay apart from switches, so that a round of restarts never hides a dead switch."""
+    down = (each for each in findings if each.kind == "device_down")
+    groups = _together(down, lambda each: each.severity)
+    return [_blackout(group) for group in groups if len(group) >= CROWD]
+
+
+def _blackout(findings: list[Finding]) -> Finding:
+    worst = max(findings, key=weight)
+    devices = [device for each in findings for device in each.devices]
+    names = words.some(sorted(device.name for device in devices), most=6)
+    noun = "hosts" if devices[0].kind == "host" else "switches"
+    return replace(
+        worst,
+        also=[*devices],
+        summary=f"{len(devices)} {noun} went down together: {names}",
+        action=f"If nobody is restarting them, look for what these {noun} share: the power or "
+        "cooling of a rack, or an update that is being rolled out.",
+        evidence=[],
+        rests_on=[basis for each in findings for basis in each.rests_on],
+    )
+
+
+def _together(
+    findings: Iterable[Finding], alike: Callable[[Finding], Hashable]
+) -> list[list[Finding]]:
+    """Groups of findings that are alike, and began soon after the first of their group."""
+    by_likeness: dict[Hashable, list[list[Finding]]] = defaultdict(list)
+    for each in sorted(findings, key=lambda each: each.began_at):
+        groups = by_likeness[alike(each)]
+        if not groups or each.began_at - groups[-1][0].began_at > TOGETHER_SECONDS:
+            groups.append([])
+        groups[-1].append(each)
+    return [group for groups in by_likeness.values() for group in groups]
