@@ -5,8 +5,10 @@ import contextlib
 import os
 import shutil
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from fabricmon_collectors.lifeline import Lifeline
 
 MAX_OUTPUT_BYTES = 256 * 2**20
 _ADMIN_PATH = "/usr/local/sbin:/usr/sbin:/sbin"
@@ -28,26 +30,35 @@ def find_tool(name: str) -> str | None:
     return shutil.which(name) or shutil.which(name, path=_ADMIN_PATH)
 
 
-async def run_tool(
-    command: Sequence[str], deadline: float, env: Mapping[str, str] | None = None
-) -> Output:
+async def run_tool(command: Sequence[str], deadline: float) -> Output:
     """Run with no shell. Errors never quote the arguments, which may hold a key."""
     name = command[0]
     path = find_tool(name)
     if path is None:
         raise ToolError(f"{name} is not installed")
+    with contextlib.closing(Lifeline()) as lifeline:
+        process = await _start([path, *command[1:]], lifeline)
+        return await _finish(process, name, deadline)
+
+
+async def _start(command: Sequence[str], lifeline: Lifeline) -> asyncio.subprocess.Process:
     try:
         process = await asyncio.create_subprocess_exec(
-            path,
-            *command[1:],
+            *command,
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
-            env={**os.environ, "LC_ALL": "C", **(env or {})},
+            env={**os.environ, "LC_ALL": "C"},
             start_new_session=True,
+            pass_fds=[lifeline.descriptor],
         )
     except OSError as error:
-        raise ToolError(f"cannot run {name}: {error.strerror}") from None
+        raise ToolError(f"cannot run {command[0]}: {error.strerror}") from None
+    lifeline.tie(process.pid)
+    return process
+
+
+async def _finish(process: asyncio.subprocess.Process, name: str, deadline: float) -> Output:
     assert process.stdout and process.stderr
     try:
         async with asyncio.timeout(deadline):
@@ -56,7 +67,7 @@ async def run_tool(
             )
             return Output(await process.wait(), stdout, stderr)
     except TimeoutError:
-        raise ToolError(f"{name} did not finish in {deadline:g} s") from None
+        raise ToolError(f"{name} did not finish in {deadline:g} s, and was killed") from None
     finally:
         await _kill_group(process)
 

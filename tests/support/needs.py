@@ -46,3 +46,11 @@ def wait_for(condition, what, seconds=60):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.1)
     return result
+
+
+def is_running(pid):
+    """A zombie has ended, though nobody has asked yet."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 from fabricmon.model.collector import CollectorError
 from fabricmon_collectors.ib_fabric import worker
 from fabricmon_collectors.ib_fabric.worker import Errand, Outcome
+from fabricmon_collectors.lifeline import Lifeline
 
 PROBLEMS = {
     "library": (
@@ -62,6 +63,7 @@ class Channel:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._socket: socket.socket | None = None
+        self._lifeline: Lifeline | None = None
         self._busy = threading.Lock()
         self._abandoned = False
 
@@ -117,14 +119,11 @@ class Channel:
         if self._socket:
             self._socket.close()
             self._socket = None
-        if process is None:
-            return
-        try:
-            process.wait(0.3)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            with contextlib.suppress(subprocess.TimeoutExpired):  # stuck in the kernel
-                process.wait(0.5)
+        if process:
+            _end(process)
+        if self._lifeline:
+            self._lifeline.close()
+            self._lifeline = None
 
     def _interrupt(self) -> None:
         """Make the running job fail at once."""
@@ -159,14 +158,27 @@ class Channel:
     def _start(self) -> socket.socket:
         self._socket, theirs = socket.socketpair()
         with theirs:
+            self._lifeline = Lifeline()
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", worker.__file__, worker.LIBRARY],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
+                pass_fds=[self._lifeline.descriptor],
             )
+            self._lifeline.tie(self._process.pid)
         return self._socket
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """A worker that is not hung ends by itself, as its socket has closed."""
+    try:
+        process.wait(0.3)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        with contextlib.suppress(subprocess.TimeoutExpired):  # stuck in the kernel
+            process.wait(0.5)
 
 
 def _receive(link: socket.socket, size: int) -> bytearray:

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import errno
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -237,6 +238,19 @@ async def test_an_ioctl_that_hangs_costs_that_interface_only(watch, monkeypatch)
         assert rig.last.targets == {"far0": False, "veth0": True}
     finally:
         gate.set()
+
+
+async def test_a_hung_lldpctl_is_told_and_costs_no_counter(pair, watch, tmp_path, monkeypatch):
+    lldpctl = tmp_path / "lldpctl"
+    lldpctl.write_text("#!/bin/sh\nexec sleep 600\n")
+    lldpctl.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    rig = watch(interfaces=["veth0"], lldp=True, timeout=2)
+    assert "rx_bytes" in (await rig.ports())["veth0"].values
+    assert rig.last.notes[0].message == "lldpctl did not finish in 2 s, and was killed"
+    lldpctl.write_text("#!/bin/sh\necho {}\n")
+    await rig.ports(after=60)
+    assert rig.last.notes == []
 
 
 async def test_the_neighbour_comes_from_a_real_lldpd(pair, watch):

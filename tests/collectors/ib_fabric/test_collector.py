@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-from pathlib import Path
 
 import pytest
 from pydantic import ValidationError
@@ -17,12 +16,7 @@ from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
 from tests.collectors.ib_fabric.conftest import Rig
 from tests.collectors.ib_fabric.libibmad import attribute, class_port_info, extended_counters
 from tests.support.ibsim import Net
-from tests.support.needs import need_tool, wait_for
-
-
-def is_running(pid):
-    status = Path(f"/proc/{pid}/stat")
-    return status.exists() and status.read_text().rpartition(") ")[2][0] != "Z"
+from tests.support.needs import is_running, need_tool, wait_for
 
 
 @pytest.mark.parametrize(
@@ -103,6 +97,17 @@ async def test_a_hung_discovery_holds_up_no_sweep_and_dies_with_its_children(
     assert len(calls.read_text().splitlines()) == 1
     await rig.collector.close()
     wait_for(lambda: not is_running(int(child.read_text())), "the tool's child to die")
+
+
+async def test_a_discovery_past_its_deadline_is_told_and_tried_again(watch, install, monkeypatch):
+    real, rig = need_tool("ibnetdiscover"), watch()
+    install("ibnetdiscover", "sleep 600")
+    with monkeypatch.context() as patch:
+        patch.setattr(discoverer, "DEADLINE_SECONDS", 0.2)
+        with pytest.raises(CollectorError, match=r"ibnetdiscover did not finish in 0\.2 s, and"):
+            await rig.sweep()
+    install("ibnetdiscover", f'exec {real} "$@"')
+    assert len(await rig.sweep()) == 26
 
 
 async def test_a_slow_first_discovery_goes_on_after_the_collection(watch, install, monkeypatch):

@@ -126,11 +126,14 @@ async def test_a_hung_tool_is_killed_and_costs_only_its_own_port(host):
         host.sysfs.add_device(name)
     hang = f"echo $$ > '{host.folder}/pid'; exec {HANG}"
     host.install("mlxlink", when("mlx5_0", hang, prints(mlxlink_json())))
-    collection = await host.rig(timeout=2).collector.collect()
+    collector = host.rig(timeout=2).collector
+    collection = await collector.collect()
     assert collection.targets == {"mlx5_0/1": False, "mlx5_1/1": True, "mlx5_2/1": True}
     assert "mlx5_0/1: no module data: mlxlink did not finish in 2 s" in notes(collection)
     with pytest.raises(ProcessLookupError):
         os.kill(int((host.folder / "pid").read_text()), 0)
+    host.install("mlxlink", prints(mlxlink_json()))
+    assert (await collector.collect()).targets["mlx5_0/1"] is True
 
 
 async def test_ports_that_the_deadline_cut_off_go_first_next_time(host):
