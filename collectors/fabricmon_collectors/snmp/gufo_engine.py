@@ -19,6 +19,7 @@ from fabricmon_collectors.snmp.engine import (
     SnmpError,
 )
 from fabricmon_collectors.snmp.settings import V3
+from fabricmon_collectors.snmp.signatures import SignatureGate
 from fabricmon_collectors.snmp.tables import Value
 
 _AUTH: dict[str, type[snmp.BaseAuthKey]] = {
@@ -51,9 +52,10 @@ class GufoEngine:
                 timeout=endpoint.timeout,
             )
             await session.refresh()
+            gate = _gate(session, login) if isinstance(login, V3) else None
         except BaseException as error:
             raise _translate(error) from None
-        return GufoSession(session._sock, endpoint.timeout)
+        return GufoSession(session._sock, endpoint.timeout, gate)
 
     def close(self) -> None:
         _user.cache_clear()
@@ -62,12 +64,14 @@ class GufoEngine:
 class GufoSession:
     """Drives gufo's socket itself: its iterator costs a coroutine for each value."""
 
-    def __init__(self, sock: Any, timeout: float) -> None:
+    def __init__(self, sock: Any, timeout: float, gate: SignatureGate | None) -> None:
         self._sock = sock
+        self._gate = gate
+        self._descriptor = gate.outside.fileno() if gate else sock.get_fd()
         self._timeout = timeout
         self._loop = asyncio.get_running_loop()
         self._waiting: tuple[asyncio.Future[Any], Callable[[], Any]] | None = None
-        self._loop.add_reader(sock.get_fd(), self._on_readable)
+        self._loop.add_reader(self._descriptor, self._on_readable)
 
     async def get(self, oids: list[str]) -> dict[str, Value]:
         values: dict[str, Value] = await self._ask(
@@ -89,13 +93,17 @@ class GufoSession:
 
     def close(self) -> None:
         if self._sock:
-            self._loop.remove_reader(self._sock.get_fd())
+            self._loop.remove_reader(self._descriptor)
+        if self._gate:
+            self._gate.close()
         # gufo closes a socket when it is dropped, so this must be the only reference to it.
         self._sock = self._waiting = None
 
     async def _ask(self, send: Callable[[], None], receive: Callable[[], Any]) -> Any:
         try:
             send()
+            if self._gate:
+                self._gate.pass_request()
         except (OSError, snmp.SnmpError) as error:
             raise _translate(error) from None
         reply = self._loop.create_future()
@@ -111,11 +119,20 @@ class GufoSession:
             return  # a late reply, which the next request discards
         reply, receive = self._waiting
         try:
+            if self._gate:
+                self._gate.pass_reply()
             reply.set_result(receive())
         except BlockingIOError:
             pass  # it answered an earlier request
         except BaseException as error:
             reply.set_exception(_translate(error))
+
+
+def _gate(session: SnmpSession, login: V3) -> SignatureGate | None:
+    if (master := _user(login).auth_key) is None:
+        return None
+    key = master.get_localized_key(master.key, session.get_engine_id())
+    return SignatureGate(session._sock.get_fd(), login.auth, key)
 
 
 def _expire(reply: asyncio.Future[Any]) -> None:
