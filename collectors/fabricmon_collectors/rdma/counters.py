@@ -77,7 +77,7 @@ _DRIVERS: dict[str, Table] = {
         "cnp_ignored": ["cnpIgnored"],
         "retransmits": ["tcpRetransSegs"],
     },
-    "ionic": {
+    "ionic": {  # its firmware supplies the names
         "{d}_bytes": ["{d}_rdma_ucast_bytes + {d}_rdma_mcast_bytes"],
         "{d}_packets": ["{d}_rdma_ucast_pkts + {d}_rdma_mcast_pkts"],
         "{d}_unicast_packets": ["{d}_rdma_ucast_pkts"],
@@ -85,7 +85,7 @@ _DRIVERS: dict[str, Table] = {
         "ecn_marked_rx_packets": ["rx_rdma_ecn_pkts"],
         "cnp_sent": ["tx_rdma_cnp_pkts"],
         "cnp_handled": ["rx_rdma_cnp_pkts"],
-        "out_of_sequence": ["resp_rx_outouf_seq"],  # the driver's own typo
+        "out_of_sequence": ["resp_rx_outouf_seq"],  # the firmware's own typo
         "sequence_naks": ["req_rx_pkt_seq_err + req_rx_impl_nak_seq_err", "req_rx_pkt_seq_err"],
         "duplicate_requests": ["resp_rx_dup_request"],
         "ack_timeouts": ["tx_rdma_ack_timeout"],
@@ -119,6 +119,8 @@ _DRIVERS: dict[str, Table] = {
 
 # Data counters count 4-byte words, whatever the link's width.
 _WORD_COUNTERS = {"port_rcv_data", "port_xmit_data", "port_rcv_data_64", "port_xmit_data_64"}
+
+_NOT_COUNTED = 2**64 - 1  # ionic's value for a counter that its firmware describes wrongly
 
 # Counters in `counters/` stop at their ceiling. The traffic ones are 32 bits wide only on
 # adapters without extended counters; a 64-bit one is not found at just that value.
@@ -179,6 +181,8 @@ class Layout:
 
     def values(self, counts: Sequence[int | None]) -> Values:
         """`counts` follows `self.names`, with None for a counter that could not be read."""
+        if _NOT_COUNTED in counts:
+            counts = [None if count == _NOT_COUNTED else count for count in counts]
         values = gather(self._sources, counts)
         for signal in self._in_words:
             if signal in values:

@@ -12,6 +12,7 @@ from fabricmon_collectors.ufm.table import Row
 _MEASUREMENT = re.compile(r"([-+]?\d{1,12}(?:\.\d{1,20})?(?:[eE][-+]?\d{1,3})?|-inf)\s*([a-zA-Z]*)")
 _SPEED = re.compile(r"FDR10|[SDQFEHNX]DR")
 _WIDTH = re.compile(r"\b(1|2|4|8|12)X\b")
+_IN_A_VOLT = (1, 1e3, 1e4, 1e6)  # 1e4: a module's own register counts 100 µV
 _STATES: dict[str, PortState] = {
     **dict.fromkeys(("1", "down"), "down"),
     **dict.fromkeys(("2", "3", "init", "initialize", "arm", "armed"), "init"),
@@ -125,9 +126,14 @@ def _module(row: Row, link_up: bool, dbm: bool) -> Module:
     # UFM gives 0 C for a cable with no sensor.
     if (temperature := _measurement(row.text("temperature"))) and 0 < abs(temperature[0]) < 128:
         module.temperature = temperature[0]
-    if (volts := _measurement(row.text("volts"))) and 0 < volts[0] < 6554:
-        module.volts = volts[0] / 1000 if volts[0] > 10 else volts[0]  # millivolts, or volts
+    if supply := _measurement(row.text("volts")):
+        module.volts = _volts(supply[0])
     return module
+
+
+def _volts(value: float) -> float | None:
+    """The unit has changed between releases, but only one puts a supply near its 3.3 V."""
+    return next((value / unit for unit in _IN_A_VOLT if 1 <= value / unit < 6.554), None)
 
 
 def _dbm(value: float, unit: str, dbm: bool) -> float:

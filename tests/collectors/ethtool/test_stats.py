@@ -54,7 +54,29 @@ BNXT_SIGNALS = {
     "fec_uncorrectable_blocks": 3,
     "link_downs": 2,
 }
-ICE = {"rx_bytes": 1, "rx_bytes.nic": 80, "rx_priority_3_xoff.nic": 9, "rx_priority_3_xon.nic": 8}
+ICE = {
+    "rx_bytes": 1,
+    "rx_bytes.nic": 80,
+    **{f"tx_{kind}.nic": 2 for kind in ("unicast", "multicast", "broadcast")},
+    "rx_crc_errors.nic": 3,
+    "tx_errors.nic": 4,
+    "rx_dropped": 2,
+    "rx_dropped.nic": 3,
+    "tx_dropped_link_down.nic": 7,
+    "link_xoff_tx.nic": 11,
+    "rx_priority_3_xoff.nic": 9,
+    "rx_priority_3_xon.nic": 8,
+}
+ICE_SIGNALS = {
+    "rx_bytes": 80,
+    "tx_packets": 6,
+    "crc_errors": 3,
+    "tx_errors": 4,
+    "rx_discards": 5,
+    "tx_discards": 7,
+    "pause_tx_frames": 11,
+    "pfc_rx_frames": {"3": 9},
+}
 IONIC = {"frames_rx_pripause": 5, "frames_rx_pri_3": 99, "tx_pripause_3_1us_count": 500_000}
 
 
@@ -63,7 +85,7 @@ IONIC = {"frames_rx_pripause": 5, "frames_rx_pri_3": 99, "tx_pripause_3_1us_coun
     [
         ("mlx5_core", MLX5, MLX5_SIGNALS),
         ("bnxt_en", BNXT, BNXT_SIGNALS),
-        ("ice", ICE, {"rx_bytes": 80, "pfc_rx_frames": {"3": 9}}),
+        ("ice", ICE, ICE_SIGNALS),
         ("ionic", IONIC, {"pfc_rx_all_frames": 5, "pfc_tx_seconds": {"3": 0.5}}),
     ],
 )

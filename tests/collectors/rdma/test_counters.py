@@ -43,6 +43,11 @@ def test_efa_and_rxe():
     }
 
 
+def test_a_counter_of_all_ones_is_not_kept_and_spoils_no_sum():
+    counts = {"tx_rdma_ucast_bytes": 5, "tx_rdma_mcast_bytes": 2**64 - 1, "tx_rdma_cnp_pkts": 1}
+    assert translate(counts) == {"cnp_sent": 1}
+
+
 def test_the_wide_counter_wins_and_is_not_saturated_with_the_narrow_one():
     layout = layout_of(("port_xmit_data", "port_xmit_data_64"))
     assert layout.names == ["port_xmit_data_64"]

@@ -121,6 +121,12 @@ async def test_every_file_and_folder_is_optional(host, watch, missing):
     assert rig.last.errors == 0
 
 
+async def test_a_counter_that_an_older_card_lacks_is_absent_and_not_zero(host, watch):
+    write_files(host.port("mlx5_1") / "counters", {"unicast_rcv_packets": 0})
+    older, newer = (port.values for port in (await watch(host.root).ports()).values())
+    assert newer.keys() - older.keys() == {"rx_unicast_packets"}
+
+
 async def test_file_names_never_become_signals(host, watch):
     write_files(host.port("mlx5_0") / "hw_counters", {"Pio Reserved 30": 1, "SwLinkUp,32": 2})
     odd, sound = (await watch(host.root).ports()).values()

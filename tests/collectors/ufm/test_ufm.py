@@ -98,6 +98,19 @@ def test_counters_ber_and_cable_fields():
     assert (far.guid, far.state, far.values) == ("0x00000000000000b1", None, {})
 
 
+@pytest.mark.parametrize(
+    ("cell", "volts"), [(3.25, 3.25), (3250, 3.25), (32500, 3.25), (3250000, 3.25), (0, None)]
+)
+def test_the_supply_is_in_volts_whichever_unit_the_release_uses(cell, volts):
+    (reading,) = parse(csv_of(SWITCH | {"Module_Voltage": cell}))
+    assert reading.ports[0].values.get("optic_supply_volts") == volts
+
+
+def test_bias_is_in_milliamperes_and_lanes_count_from_0():
+    (reading,) = parse("guid,port,tx_bias_lane_0,tx_bias_lane1\na0,3,7.5,8000uA\n")
+    assert reading.ports[0].values["optic_bias_amperes"] == {"1": 0.0075, "2": 0.008}
+
+
 def test_failed_blocks_are_lost_only_where_the_link_does_not_send_them_again():
     (reading,) = parse(csv_of(SWITCH | {"Active_FEC": "Standard_RS-FEC"}))
     assert reading.ports[0].values["fec_uncorrectable_blocks"] == 2
