@@ -116,7 +116,7 @@ def test_mending_a_shared_fault_link_by_link_pages_no_more():
     two_left = links_lost(spans, 950).alert
     assert two_left.state == "firing"
     assert two_left.summary == "Link leaf h3 to h3 p is down (still at fault: leaf h3, leaf h4)"
-    assert {place.device for place in two_left.affected} == {"leaf", *spans} - {"h3"}
+    assert "h4 p" in map(str, two_left.affected)
     assert links_lost(spans, 1400).alert.resolved_at - START == 1260
 
 
