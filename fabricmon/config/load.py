@@ -11,8 +11,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from fabricmon.config.collectors import collector_class, installed_collectors
-from fabricmon.config.document import Document, Location
 from fabricmon.model.collector import CollectorSettings
+from fabricmon.model.document import Document, Location
 from fabricmon.model.errors import InputError
 
 T = TypeVar("T", bound=BaseModel)
