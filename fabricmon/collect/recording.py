@@ -32,17 +32,20 @@ MAX_FILLER_LINES = 50_000
 MAX_FILLER_BYTES = 32 * 2**20
 
 _CHUNK_BYTES = 2**18
+_PROBLEMS_SHOWN = 3  # of a file that is no recording
+_TOO_MUCH_FILLER = (
+    f"past the limit of {MAX_FILLER_LINES:,} lines or {MAX_FILLER_BYTES >> 20} MiB "
+    "that are blank, broken or repeated"
+)
 _LINES_REMEMBERED = 2**16
 _decode = msgspec.json.Decoder(Reading).decode
 
 
 def read_recording(path: Path, on_problem: Callable[[int, str], None]) -> Iterator[Reading]:
     """Yield each reading, and tell `on_problem` the number and fault of each odd line."""
-    number = readings = 0
-    why_none = (
-        "a recording has one JSON object to a line, and `fabricmon inspect` reads other tools"
-    )
-    filler = _Filler(path)
+    number = 0
+    problems, filler = _Problems(on_problem), _Filler()
+    report = problems.report
     with open_unpacked(path) as stream:
         try:
             for number, line in enumerate(_lines(_as_utf8(_chunks(stream))), 1):
@@ -50,22 +53,53 @@ def read_recording(path: Path, on_problem: Callable[[int, str], None]) -> Iterat
                     limit = f"{MAX_LINE_BYTES >> 20} MiB"
                     raise InputError(f"{path}:{number}: longer than the limit of {limit} a line")
                 try:
-                    reading = _read_line(line, number, on_problem)
+                    reading = _read_line(line, number, report)
                 except BrokenReadingError as error:
-                    if isinstance(error, UnknownVersionError) and not readings:
+                    if isinstance(error, UnknownVersionError) and problems.holding:
                         raise InputError(f"{path}:{number}: {error}") from None
-                    on_problem(number, str(error))
-                    if line.startswith(b"{"):
-                        why_none = f"line {number}: {error}"
+                    report(number, str(error))
                     reading = None
-                filler.count(line, number, sound=reading is not None)
+                if not filler.allows(line, sound=reading is not None):
+                    before = f"{path}: {problems.summary()}\n" if problems.holding else ""
+                    raise InputError(f"{before}{path}:{number}: {_TOO_MUCH_FILLER}")
                 if reading is not None:
-                    readings += 1
+                    if problems.holding:
+                        problems.release()
                     yield reading
         except _DamagedError as error:
-            on_problem(number + 1, f"the file is cut or damaged here: {error}")
-    if not readings:
-        raise InputError(f"{path}: holds no reading; {why_none}")
+            report(number + 1, f"the file is cut or damaged here: {error}")
+    if problems.holding:
+        raise InputError(f"{path}: {problems.summary()}")
+
+
+class _Problems:
+    """Holds them back until a reading shows that the file is a recording at all."""
+
+    def __init__(self, on_problem: Callable[[int, str], None]) -> None:
+        self.holding = True
+        self._on_problem = on_problem
+        self._held: list[tuple[int, str]] = []
+
+    def report(self, number: int, problem: str) -> None:
+        if self.holding:
+            self._held.append((number, problem))
+        else:
+            self._on_problem(number, problem)
+
+    def release(self) -> None:
+        self.holding = False
+        for number, problem in self._held:
+            self._on_problem(number, problem)
+
+    def summary(self) -> str:
+        lines = [
+            "holds no reading; a recording has one JSON object to a line, "
+            "and `fabricmon inspect` reads other tools"
+        ]
+        lines += [f"line {number}: {problem}" for number, problem in self._held[:_PROBLEMS_SHOWN]]
+        if more := len(self._held[_PROBLEMS_SHOWN:]):
+            lines.append(f"and {more:,} more")
+        return "\n  ".join(lines)
 
 
 def _read_line(line: bytes, number: int, on_problem: Callable[[int, str], None]) -> Reading | None:
@@ -82,27 +116,22 @@ def _read_line(line: bytes, number: int, on_problem: Callable[[int, str], None])
 
 
 class _Filler:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self) -> None:
         self._lines_left = MAX_FILLER_LINES
         self._bytes_left = MAX_FILLER_BYTES
         self._seen: set[int] = set()
 
-    def count(self, line: bytes, number: int, sound: bool) -> None:
+    def allows(self, line: bytes, sound: bool) -> bool:
         if sound and (digest := hash(line)) not in self._seen:
             if len(self._seen) >= _LINES_REMEMBERED:
                 self._seen.clear()
             self._seen.add(digest)
             self._lines_left += 2
             self._bytes_left += 2 * len(line)
-            return
+            return True
         self._lines_left -= 1
         self._bytes_left -= len(line)
-        if self._lines_left < 0 or self._bytes_left < 0:
-            raise InputError(
-                f"{self._path}:{number}: past the limit of {MAX_FILLER_LINES:,} lines or "
-                f"{MAX_FILLER_BYTES >> 20} MiB that are blank, broken or repeated"
-            )
+        return self._lines_left >= 0 and self._bytes_left >= 0
 
 
 class _DamagedError(Exception):
@@ -170,10 +199,9 @@ class RecordingWriter:
         if self._path.suffix.lower() == ".gz":
             data = gzip.compress(data, compresslevel=6, mtime=0)  # members may follow each other
         try:
+            # Only now, so that a run that collects nothing loses nothing.
             if not self.count and str(self._path) != "-" and self._path.is_file():
-                self._file.truncate(
-                    0
-                )  # only now, so that a run that collects nothing loses nothing
+                self._file.truncate(0)
             self._file.write(data)
             self._file.flush()
         except OSError as error:

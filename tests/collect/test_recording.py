@@ -183,3 +183,13 @@ def test_an_old_recording_is_replaced_only_once_there_is_a_reading(tmp_path):
         assert path.read_text() == "old\n"
         writer.write([Reading(v=1, time=1, source="s", device="d", kind="host")])
     assert [each.device for each in read_recording(path, pytest.fail)] == ["d"]
+
+
+@pytest.mark.parametrize(("lines", "rest"), [(500, "and 497 more$"), (60_000, "more\n.*limit")])
+def test_a_file_that_is_no_recording_gets_a_few_lines_and_a_count(tmp_path, lines, rest):
+    path = tmp_path / "ports.csv"
+    path.write_text("a,b\n" * lines)
+    with pytest.raises(InputError, match=rest) as refusal:
+        list(read_recording(path, lambda number, problem: pytest.fail(problem)))
+    assert "holds no reading" in str(refusal.value)
+    assert str(refusal.value).count("not JSON") == 3
