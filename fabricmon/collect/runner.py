@@ -34,6 +34,7 @@ class _Slot:
     interval: float
     collector: Collector[Any] | None = None
     collecting: asyncio.Task[Collection] | None = None
+    failure: Note | None = None  # of the latest collection
 
 
 class CollectorRunner:
@@ -124,9 +125,11 @@ class CollectorRunner:
             health.errors += collection.errors
             health.success, health.last_success = True, self._clock()
             health.targets = dict(collection.targets)
+            self._note_recovery(slot)
         except Exception as error:
             log.debug("%s failed", slot.name, exc_info=True)
-            collection = Collection(notes=[_note_about(error)])
+            slot.failure = _note_about(error)
+            collection = Collection(notes=[slot.failure])
             health.failures += 1
             health.success, health.targets = False, dict.fromkeys(health.targets, False)
         health.duration = now() - started
@@ -135,6 +138,12 @@ class CollectorRunner:
         if not self._unheard:
             self.first_round.set()
         return collection.notes
+
+    def _note_recovery(self, slot: _Slot) -> None:
+        if slot.failure:
+            log.info("%s: collects again", slot.name)
+            self._logged.pop((slot.name, slot.failure), None)  # a relapse is news
+            slot.failure = None
 
     async def _collect_in_time(self, slot: _Slot) -> Collection:
         slot.collector = slot.collector or self._build(slot)

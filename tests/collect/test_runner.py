@@ -102,6 +102,16 @@ def test_a_crash_or_a_hang_costs_only_its_own_collector(play, caplog):
     assert caplog.text.count("KeyError") == caplog.text.count("did not end within 60 s") == 1
 
 
+def test_the_log_tells_of_a_recovery_and_of_a_relapse(play, caplog):
+    async def hangs_twice(self):
+        await asyncio.sleep(1e6 if now() in (0, 100) else 0)
+        return Collection()
+
+    caplog.set_level("INFO")
+    play(running(200), a=hangs_twice)
+    assert caplog.messages == ["a: a collection did not end within 60 s", "a: collects again"] * 2
+
+
 def test_a_collection_that_ignores_being_cancelled_is_not_overlapped(play):
     starts = []
 
