@@ -20,6 +20,7 @@ SEGMENT_BYTES = 2**17
 # Each start numbers its records from a new multiple of this. So a number is never used twice,
 # even when a power cut takes records that the hub has seen, and no append has to wait for fsync.
 RUN_SPAN = 2**32
+MAX_UNWRITTEN_BYTES = 2**22  # of the newest segments that a full disk did not take
 
 
 class _State(msgspec.Struct):
@@ -29,14 +30,15 @@ class _State(msgspec.Struct):
     dropped: Seq = 0
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class _Segment:
-    """Only this much of a file stays in memory, however long the outage."""
+    """Only this much of a written file stays in memory, however long the outage."""
 
     name: str
     last: int
     size: int = 0
     readings: int = 0  # that are not yet released
+    records: list[Record] | None = None  # while it is the tail, or is not whole on disk
 
 
 class Spool:
@@ -49,7 +51,7 @@ class Spool:
         self._segments: list[_Segment] = []
         self._file: io.FileIO | None = None
         self._tail: _Segment | None = None  # the segment that is being written
-        self._tail_records: list[Record] = []
+        self._unwritten: list[_Segment] = []
         self._failing = False
         self._state = self._read_state()
         for path in sorted(folder.glob("*.seg")):
@@ -72,17 +74,18 @@ class Spool:
         self.last += 1
         if self._tail is None or self._tail.size >= SEGMENT_BYTES:
             self._end_tail()
-            self._tail = _Segment(f"{self.last:016x}.seg", self.last)
+            self._tail = _Segment(f"{self.last:016x}.seg", self.last, records=[])
             self._segments.append(self._tail)
         record = Record(self.last, packed)
         data = encode_record(record)
-        self._write(self._tail, data)
-        self._tail_records.append(record)
+        assert self._tail.records is not None
+        self._tail.records.append(record)
         self._tail.last = self.last
         self._tail.size += len(data)
         self._tail.readings += packed.readings
         self.size += len(data)
         self.readings += packed.readings
+        self._write(self._tail, data)
 
     def after(self, seq: int) -> Iterator[Record]:
         """The kept records that follow `seq`. Use it up, or leave it, before any other call."""
@@ -123,6 +126,8 @@ class Spool:
         self._save_state()
 
     def close(self) -> None:
+        with suppress(OSError):
+            self._catch_up()
         if self._file:
             with suppress(OSError):
                 os.fsync(self._file)
@@ -133,8 +138,8 @@ class Spool:
         return bisect.bisect_right(self._segments, seq, key=lambda segment: segment.last)
 
     def _records(self, segment: _Segment) -> list[Record]:
-        if segment is self._tail:
-            return [record for record in self._tail_records if record.seq > self._state.released]
+        if segment.records is not None:
+            return [record for record in segment.records if record.seq > self._state.released]
         records, _ = self._read(self.folder / segment.name)
         lost = segment.readings - sum(record.packed.readings for record in records)
         if lost > 0:
@@ -170,28 +175,62 @@ class Spool:
 
     def _write(self, segment: _Segment, data: bytes) -> None:
         try:
+            if self._failing:
+                self._hold(segment)
+                self._catch_up()
+                return
             if self._file is None:
                 self.folder.mkdir(parents=True, exist_ok=True)
                 self._file = io.FileIO(self.folder / segment.name, "a")
             while data:
                 data = data[self._file.write(data) :]
-            self._failing = False
         except OSError as error:
             if not self._failing:
-                text = "cannot write to %s: %s; readings are still sent, but an outage loses them"
+                text = "cannot write to %s: %s; readings are still sent, and wait in memory"
                 log.error(text, self.folder, error.strerror)
             self._failing = True
+            self._close_file()
+            self._hold(segment)
 
-    def _end_tail(self) -> None:
+    def _hold(self, tail: _Segment) -> None:
+        if tail not in self._unwritten:
+            self._unwritten.append(tail)
+        while sum(segment.size for segment in self._unwritten[:-1]) > MAX_UNWRITTEN_BYTES:
+            self._unwritten.pop(0).records = None  # what its file lacks is counted when missed
+
+    def _catch_up(self) -> None:
+        """Write what waits in memory, or raise `OSError`."""
+        while self._unwritten:
+            segment = self._unwritten[0]
+            self.folder.mkdir(parents=True, exist_ok=True)
+            _replace(
+                self.folder / segment.name, b"".join(map(encode_record, segment.records or ()))
+            )
+            del self._unwritten[0]
+            if segment is not self._tail:
+                segment.records = None
+        if self._failing and self._save_state():
+            log.info("%s can be written again", self.folder)
+            self._failing = False
+
+    def _close_file(self) -> None:
         if self._file:
             with suppress(OSError):
                 self._file.close()
-        self._file, self._tail, self._tail_records = None, None, []
+        self._file = None
+
+    def _end_tail(self) -> None:
+        self._close_file()
+        if self._tail and self._tail not in self._unwritten:
+            self._tail.records = None
+        self._tail = None
 
     def _remove_oldest(self) -> None:
         segment = self._segments.pop(0)
         if segment is self._tail:
             self._end_tail()
+        if segment in self._unwritten:
+            self._unwritten.remove(segment)
         with suppress(OSError):
             (self.folder / segment.name).unlink()
         self.size -= segment.size
@@ -223,11 +262,14 @@ def _new_epoch() -> str:
 def _replace(path: Path, content: bytes) -> None:
     """Leave the old content or the new, whenever the power fails."""
     draft = path.with_suffix(".new")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file)
-    draft.replace(path)
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)  # on a full disk, half of one would take the last room
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         os.fsync(folder)

@@ -1,4 +1,6 @@
 import random
+import resource
+from contextlib import contextmanager
 
 import pytest
 
@@ -47,19 +49,39 @@ def test_a_damaged_state_file_loses_no_record(tmp_path):
     assert spool.epoch != first.epoch and spool.last > first.last
 
 
-def test_on_a_full_disk_new_readings_are_still_sent_and_lost_ones_counted(
-    tmp_path, caplog, monkeypatch
-):
-    def no_space(*arguments):
-        raise OSError(28, "No space left on device")
+@contextmanager
+def full_disk():
+    """No file may grow past a few records, so that one is cut in the middle."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
-    monkeypatch.setattr(spool_module.io, "FileIO", no_space)
+
+def test_a_full_disk_loses_nothing_if_room_comes_back(tmp_path, caplog):
+    caplog.set_level("INFO")
     spool = Spool(tmp_path)
-    spool_numbers(spool, range(1000))
+    with full_disk():
+        spool_numbers(spool, range(1000))
+    assert kept(spool) == list(range(1, 1001))
+    spool_numbers(spool, range(2))
+    after_a_kill = Spool(tmp_path)
+    assert (kept(after_a_kill), after_a_kill.dropped) == (list(range(1, 1003)), 0)
+    assert [message.split()[-1] for message in caplog.messages] == ["memory", "again"]
+
+
+def test_a_disk_that_stays_full_costs_the_oldest_and_they_are_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr(spool_module, "SEGMENT_BYTES", 2000)
+    monkeypatch.setattr(spool_module, "MAX_UNWRITTEN_BYTES", 10_000)
+    spool = Spool(tmp_path)
+    with full_disk():
+        spool_numbers(spool, range(200))
     survivors = kept(spool)
-    assert survivors[-1] == 1000
-    assert 0 < spool.dropped == 1000 - len(survivors) == 1000 - spool.readings
-    assert caplog.text.count("No space left") == 1
+    assert survivors[-40:] == list(range(161, 201))
+    assert 100 < spool.dropped == 200 - len(survivors) == 200 - spool.readings
+    assert not list(tmp_path.glob("*.new"))
 
 
 async def test_one_bound_holds_for_all_streams_and_spares_the_small_one(tmp_path):
