@@ -19,9 +19,9 @@ from fabricmon.model.reading import Reading
 from fabricmon.service import stop_tasks
 from fabricmon.simulate import Simulation
 from fabricmon.transport.https_agent import HttpsUplink
+from fabricmon.transport.mqtt import Topics
 from fabricmon.transport.outbox import Outbox
 from fabricmon.transport.subscriber import connect
-from fabricmon.transport.topics import Topics
 from fabricmon.transport.wire import Ack, decode, encode
 
 SWITCHES_A_POLLER = 16

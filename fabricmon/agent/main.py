@@ -25,7 +25,8 @@ class Uplink(Protocol):
     @property
     def connected(self) -> bool: ...
     async def run(self) -> None: ...
-    async def say_goodbye(self) -> None: ...
+    def expect_stop(self) -> None:
+        """Unless this is called first, the end of `run` is a failure to the hub."""
 
 
 def _check_destination(config: AgentConfig) -> None:
@@ -77,7 +78,7 @@ class Agent:
             if request == "crash":
                 raise RunError("the agent stopped on an internal error; its spool is kept")
             await self._flush()
-            await self._uplink.say_goodbye()
+            self._uplink.expect_stop()
         finally:
             await service.stop_tasks(watchdog, *self._tasks)
             if self._server:
@@ -121,7 +122,7 @@ class Agent:
             log.error("keeping the old config: %s", error)
             return
         await self._runner.close()
-        await self._uplink.say_goodbye()
+        self._uplink.expect_stop()
         await service.stop_tasks(*self._tasks)
         self._config = config
         self._outbox.configure(config)

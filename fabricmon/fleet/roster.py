@@ -13,7 +13,7 @@ from fabricmon.transport.wire import Route, Scope
 
 Status = Literal["online", "catching_up", "silent", "lost", "stopped"]
 
-SILENT_AFTER = 75.0  # an agent speaks at least every 30 s
+SILENT_AFTER = 75.0  # an agent speaks at least every 25 s
 RETURN_SECONDS = 20.0  # for an agent to find a hub or broker that is back
 BEHIND_SECONDS = 30.0  # for one that is behind to send more
 RECENT_SECONDS = 120.0

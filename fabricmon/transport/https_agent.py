@@ -63,7 +63,7 @@ class HttpsUplink:
                     sock.shutdown(socket.SHUT_RDWR)
                 sock.close()
 
-    async def say_goodbye(self) -> None:
+    def expect_stop(self) -> None:
         """HTTPS has no status to leave behind."""
 
     async def _send(self, message: Message) -> None:

@@ -11,24 +11,41 @@ import aiomqtt
 
 from fabricmon.config.agent import MqttSettings
 from fabricmon.service import stop_tasks
+from fabricmon.transport.mqtt import KEEPALIVE, NO_BROKER, Topics, broker_address, refusal
 from fabricmon.transport.outbox import Outbox
 from fabricmon.transport.retry import Retry
 from fabricmon.transport.tls import client_context
-from fabricmon.transport.topics import KEEPALIVE, Topics, broker_address
 from fabricmon.transport.wire import Ack, UnusableError, decode, encode
 
 log = logging.getLogger(__name__)
 
 GREETING_SPREAD = 2.0  # seconds over which a fleet answers a hub that has just arrived
 MAX_UNREAD_ANSWERS = 256
-UNSPECIFIED_ERROR = 0x80  # the reason code that paho gives for a connection that has closed
+ANSWER_PATIENCE = 10.0
+# paho reports in MQTT 5's reason codes: one for a closed connection, and five for the refusals.
+UNSPECIFIED_ERROR = 0x80
+REFUSAL_CODES = {0x84: 1, 0x85: 2, 0x88: 3, 0x86: 4, 0x87: 5}
 
 
 class _Client(aiomqtt.Client):
     async def _misc_loop(self) -> None:
         # aiomqtt looks at the keepalive every second, which costs as much as the sending does.
+        # Heartbeats satisfy the broker, so a ping only has to expose a broker that is gone.
         while not self._client.loop_misc():
             await asyncio.sleep(KEEPALIVE / 3)
+
+
+class _SocketErrors(logging.Handler):
+    """paho only logs why a socket failed, such as a TLS alert, and does so at every attempt."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.latest = ""
+        self.logger = logging.Logger("paho", logging.ERROR)
+        self.logger.addHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.latest = record.getMessage()
 
 
 class MqttUplink:
@@ -38,7 +55,7 @@ class MqttUplink:
         self._tls = client_context(settings)
         self._topics = Topics(settings.topic_prefix)
         self._retry = Retry(settings.url)
-        self._client: aiomqtt.Client | None = None
+        self._parting_status = b"lost"
 
     @property
     def connected(self) -> bool:
@@ -46,34 +63,39 @@ class MqttUplink:
 
     async def run(self) -> None:
         while True:
+            socket_errors, logged_in = _SocketErrors(), False
             try:
-                async with self._new_client() as self._client:
-                    await self._converse(self._client)
+                async with self._new_client(socket_errors.logger) as client:
+                    logged_in = True
+                    await self._converse(client)
             except (aiomqtt.MqttError, OSError) as error:
                 task = asyncio.current_task()
                 if task and task.cancelling():  # the error came from disconnecting
                     raise asyncio.CancelledError from None
-                await self._retry.failed(_plain(error.__cause__ or error))
+                problem = _explain(error.__cause__ or error, logged_in)
+                detail = f" ({socket_errors.latest})" if socket_errors.latest else ""
+                await self._retry.failed(ConnectionError(problem + detail))
 
-    async def say_goodbye(self) -> None:
-        if self._client and self.connected:
-            with suppress(aiomqtt.MqttError):
-                await self._client.publish(self._status_topic, b"stopped", 1, True, timeout=1)
+    def expect_stop(self) -> None:
+        self._parting_status = b"stopped"
 
     @property
     def _status_topic(self) -> str:
         return self._topics.of(self._outbox.home.fabric, "status", self._outbox.home.host)
 
-    def _new_client(self) -> aiomqtt.Client:
+    def _new_client(self, logger: logging.Logger) -> aiomqtt.Client:
         settings, outbox = self._settings, self._outbox
         return _Client(
             *broker_address(settings),
             username=settings.username,
             password=settings.password.get_secret_value() if settings.password else None,
             # The same name after a restart ends the old session at once, and with it its will.
-            identifier="fabricmon-" + outbox.senders[outbox.home].spool.epoch[:12],
+            # A broker need take no more than 23 letters and digits.
+            identifier="fabricmon" + outbox.senders[outbox.home].spool.epoch[:14],
+            logger=logger,
             will=aiomqtt.Will(self._status_topic, b"lost", qos=1, retain=True),
             keepalive=KEEPALIVE,
+            timeout=ANSWER_PATIENCE,
             max_queued_incoming_messages=MAX_UNREAD_ANSWERS,
             tls_context=self._tls,
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
@@ -85,6 +107,9 @@ class MqttUplink:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
             await stop_tasks(*tasks)
+            # aiomqtt always disconnects in good order, and then the broker discards the will.
+            with suppress(aiomqtt.MqttError):
+                await client.publish(self._status_topic, self._parting_status, 1, True, timeout=1)
         done.pop().result()
 
     async def _send(self, client: aiomqtt.Client) -> None:
@@ -119,6 +144,13 @@ async def _subscribe(client: aiomqtt.Client, topic: str) -> None:
         log.error("the broker refuses a subscription to %s; check its ACL", topic)
 
 
-def _plain(error: BaseException) -> BaseException:
-    unspecified = getattr(error, "rc", None) == UNSPECIFIED_ERROR
-    return ConnectionError("the connection was lost") if unspecified else error
+def _explain(error: BaseException, logged_in: bool) -> str:
+    code = getattr(getattr(error, "rc", None), "value", None)
+    if code in REFUSAL_CODES:
+        return refusal(REFUSAL_CODES[code])
+    if code == UNSPECIFIED_ERROR:
+        return "the connection was lost"
+    # aiomqtt waits in vain for an answer when the broker hangs up during the login.
+    if not logged_in and str(error) == "Operation timed out":
+        return NO_BROKER
+    return str(error) or type(error).__name__

@@ -7,11 +7,11 @@ from typing import Literal, get_args
 from urllib.parse import unquote
 
 from fabricmon.config.agent import MqttSettings
+from fabricmon.transport.mqtt import Topics
 from fabricmon.transport.receiver import Receiver
 from fabricmon.transport.retry import Retry
 from fabricmon.transport.subscriber import Subscriber, connect
 from fabricmon.transport.tls import client_context
-from fabricmon.transport.topics import Topics
 from fabricmon.transport.wire import Message, UnusableError, decode, encode, escape
 
 log = logging.getLogger(__name__)

@@ -21,6 +21,7 @@ from fabricmon.transport.wire import RECORD_BYTES, Ack, Message, Route, Scope, p
 log = logging.getLogger(__name__)
 
 MAX_TARGETS_SENT = 256
+LONGEST_HEARTBEAT = 20.0  # with a busy hub's pause, this is still within MQTT's keep-alive
 LINGER = 0.2  # how long readings may wait to share a message with those that follow
 
 
@@ -119,7 +120,7 @@ class Outbox:
 
     @property
     def _heartbeat(self) -> float:
-        return min(max(1.5 * self._config.interval, 1.0), 30.0)
+        return min(max(1.5 * self._config.interval, 1.0), LONGEST_HEARTBEAT)
 
     def _wake(self) -> None:
         if self._linger:

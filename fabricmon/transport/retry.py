@@ -15,14 +15,21 @@ class Retry:
         self._url = url
         self._pause = FIRST_PAUSE
         self._problem = ""
+        self._connected_at = 0.0
 
     def succeeded(self) -> None:
         if not self.connected:
             log.info("connected to %s", self._url)
-        self.connected, self._pause, self._problem = True, FIRST_PAUSE, ""
+            self._connected_at = asyncio.get_running_loop().time()
+        self.connected, self._problem = True, ""
 
     async def failed(self, error: BaseException) -> None:
+        # A broker that takes the login and then hangs up, each time, is not hammered either.
+        if self.connected and asyncio.get_running_loop().time() - self._connected_at > LAST_PAUSE:
+            self._pause = FIRST_PAUSE
         problem = str(error) or type(error).__name__
+        if "issuer certificate" in problem or "self-signed" in problem:
+            problem += "; give the server's authority as `ca_file`"
         if problem != self._problem:
             log.warning("%s: %s; trying again", self._url, problem)
         self.connected, self._problem = False, problem

@@ -42,7 +42,7 @@ class Sender:
         self._in_flight: deque[tuple[int, int]] = deque()  # last record and size of each message
         self._window = WINDOW_MESSAGES  # 0 while the hub is busy: then it only asks
         self._paused_until = -math.inf
-        self._asked_at = -math.inf
+        self._spoke_at = self._asked_at = -math.inf
         self._ask_at = -math.inf  # when to send a message even if there is nothing new
         self._waiting_since: float | None = None
         self._warned = False
@@ -67,6 +67,7 @@ class Sender:
         backlog = self.spool.readings_after(self._sent)
         hurried = backlog > 0 or len(records) > 16 or self._window_used() >= 0.5
         wants_ack = prompted or hurried or now - self._asked_at >= ACK_EVERY
+        self._spoke_at = now
         self._plan_next_question(now, wants_ack)
         time_of_day, health = self._status()
         return Message(
@@ -107,8 +108,8 @@ class Sender:
         while self._in_flight and self._in_flight[0][0] <= ack.received:
             self._in_flight.popleft()
         # With messages still on their way, the last of them may be lost and nothing follow it.
-        wait = FIRST_RETRY if self._in_flight else self.heartbeat
-        self._ask_at = now + wait if self._window else now
+        wait = FIRST_RETRY if self._in_flight else math.inf
+        self._ask_at = min(now + wait, self._spoke_at + self.heartbeat) if self._window else now
 
     def _go_back(self, seq: int) -> None:
         self._sent = seq

@@ -12,11 +12,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from fabricmon.config.agent import MqttSettings
-from fabricmon.transport.topics import KEEPALIVE, broker_address
+from fabricmon.transport.mqtt import KEEPALIVE, NO_BROKER, broker_address, refusal
 from fabricmon.transport.wire import MAX_MESSAGE_BYTES
 
 _CONNECT, _CONNACK, _PUBLISH, _SUBSCRIBE, _SUBACK, _PINGREQ = 0x10, 0x20, 0x30, 0x82, 0x90, 0xC0
-_REFUSALS = {4: "Bad user name or password", 5: "Not authorized"}
 _FAILURE = 0x80
 
 CONNECT_PATIENCE = 10.0
@@ -40,7 +39,7 @@ class Subscriber:
         self._unsent: list[bytes] = []
 
     async def log_in(self, settings: MqttSettings) -> None:
-        flags, payload = 0x02, _text(f"fabricmon-hub-{os.urandom(4).hex()}")
+        flags, payload = 0x02, _text(f"fabricmonhub{os.urandom(5).hex()}")
         if settings.username:
             flags, payload = flags | 0x80, payload + _text(settings.username)
         if settings.password:
@@ -48,12 +47,12 @@ class Subscriber:
         header = _text("MQTT") + struct.pack(">BBH", 4, flags, KEEPALIVE)
         self._writer.write(_packet(_CONNECT, header + payload))
         answer = b""
-        with suppress(asyncio.IncompleteReadError):
+        with suppress(asyncio.IncompleteReadError, ConnectionResetError):
             answer = await self._reader.readexactly(4)
         if not answer or answer[0] != _CONNACK:
-            raise ConnectionError("no MQTT broker answered; does it expect TLS or a certificate?")
+            raise ConnectionError(NO_BROKER)
         if answer[3]:
-            raise ConnectionError(_REFUSALS.get(answer[3], f"refused with code {answer[3]}"))
+            raise ConnectionError(refusal(answer[3]))
 
     def subscribe(self, topics: list[str]) -> None:
         filters = b"".join(_text(topic) + b"\0" for topic in topics)

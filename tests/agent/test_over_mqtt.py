@@ -164,7 +164,7 @@ def test_a_client_certificate_is_a_login(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("wrong", "complaint"), [("password", "Not authorized"), ("ca_file", "verify failed")]
+    ("wrong", "complaint"), [("password", "not authorized"), ("ca_file", "as `ca_file`")]
 )
 def test_a_failed_login_says_why_and_keeps_the_password_out(tmp_path, wrong, complaint):
     authority = Authority(tmp_path)

@@ -2,10 +2,13 @@
 
 import random
 import shutil
+from itertools import pairwise
 
 import pytest
 
 from fabricmon.transport import sender, spool
+from fabricmon.transport.mqtt import KEEPALIVE
+from fabricmon.transport.outbox import LONGEST_HEARTBEAT
 from tests.support.counting import numbers
 from tests.transport.rig import Pair
 
@@ -146,3 +149,17 @@ def test_a_hub_that_loses_a_transaction_can_ask_for_it_again(pair):
     pair.collect()
     pair.run(1)
     assert numbers(pair.stored) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("delay", [0, 5, 14])
+@pytest.mark.parametrize("has_room", [True, False])
+def test_an_idle_agent_speaks_within_the_keepalive_however_late_the_answers(pair, delay, has_room):
+    pair.sender.heartbeat, pair.has_room = LONGEST_HEARTBEAT, has_room
+    spoke, answers = [], []
+    for pair.now in range(300):
+        while answers and answers[0][0] <= pair.now:
+            pair.to_agent(answers.pop(0)[1])
+        for message in pair.sent():
+            spoke.append(pair.now)
+            answers += [(pair.now + delay, ack) for ack in pair.to_hub(message)]
+    assert max(later - earlier for earlier, later in pairwise([*spoke, 300])) < KEEPALIVE

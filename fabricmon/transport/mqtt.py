@@ -6,6 +6,20 @@ from fabricmon.config.agent import MqttSettings
 from fabricmon.transport.wire import escape
 
 KEEPALIVE = 30
+NO_BROKER = "no MQTT broker answered; does it expect TLS or a certificate?"
+_REFUSALS = {
+    1: "it does not speak MQTT 3.1.1",
+    # Mosquitto has no other way to tell a 3.1.1 client of its `max_keepalive`.
+    2: f"it rejects the client identifier, or a keep-alive of {KEEPALIVE} s",
+    3: "it is unavailable",
+    4: "bad user name or password",
+    5: "not authorized; check the login or the client certificate",
+}
+
+
+def refusal(code: int) -> str:
+    """`code` is the return code of a CONNACK."""
+    return f"the broker refuses: {_REFUSALS.get(code, f'code {code}')}"
 
 
 def broker_address(settings: MqttSettings) -> tuple[str, int]:
