@@ -33,7 +33,7 @@ from fabricmon.serve.oncall import Backend
 from fabricmon.serve.routes.notifications import notification_routes
 from fabricmon.serve.routes.remarks import remark_routes
 from fabricmon.serve.routes.repairs import repair_routes
-from fabricmon.serve.routes.silences import silence_routes
+from fabricmon.serve.routes.silences import Reach, silence_routes
 from fabricmon.serve.routes.verifications import verification_routes
 from fabricmon.service import stop_tasks
 
@@ -77,7 +77,7 @@ class OnCall(Part):
         backend = Backend(self.core.query, self.core.clock, self._act_at_once)
         return (
             remark_routes(backend),
-            silence_routes(backend, self._count_ports),
+            silence_routes(backend, self._reach),
             repair_routes(backend, self._locate),
             verification_routes(backend, self._locate),
             notification_routes(backend, self._healths, self._send_test),
@@ -164,12 +164,15 @@ class OnCall(Part):
                     self.evaluated([])
                     await self.core.commit()
 
-    def _count_ports(self, silence: Silence) -> int | None:
+    def _reach(self, silence: Silence) -> Reach:
         core = self.core
         if not core.active or (core.fabrics and silence.fabric not in core.fabrics):
-            return None
-        fabrics = (each for each in core.engine.fabrics if applies_to(silence, each.name))
-        return sum(len(Cover(silence, fabric).rows) for fabric in fabrics)
+            return Reach(ports=None, partly_covered=[])
+        covers = [Cover(silence, f) for f in core.engine.fabrics if applies_to(silence, f.name)]
+        return Reach(
+            ports=sum(len(cover.rows) for cover in covers),
+            partly_covered=[key for cover in covers for key in self.desk.partly_covered(cover)],
+        )
 
     def _locate(self, fabric: str | None, place: Place) -> Link:
         """A link of another hub is taken as it is named."""

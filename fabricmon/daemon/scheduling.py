@@ -17,6 +17,7 @@ from fabricmon.impact.jobs import JobMap, SchedulerError
 from fabricmon.impact.posted import load_maps, save_map
 from fabricmon.impact.schedulers import ListJobs, schedulers
 from fabricmon.impact.verdicts import Verdicts, fleet_size
+from fabricmon.oncall.grouped import others_at_fault
 from fabricmon.serve.routes.hosts import host_routes
 from fabricmon.serve.routes.jobs import job_routes
 
@@ -55,7 +56,12 @@ class Scheduling(Part):
             self._fleet, self._verdicts = (layouts, fleet_size(engine.fabrics)), None
         if self._verdicts is None:
             drain = self.core.config.impact.drain
-            self._verdicts = Verdicts(engine.fabrics, engine.firing, self._fleet[1], drain)
+            others = {
+                key: others_at_fault(each.fabric, case.alert, case.tracking)
+                for each in engine.watched.values()
+                for key, case in each.tracker.cases.items()
+            }
+            self._verdicts = Verdicts(engine.fabrics, engine.firing, others, self._fleet[1], drain)
         return self._verdicts
 
     def evaluated(self, updates: list[Update]) -> None:

@@ -1,6 +1,10 @@
 """Whether a host is at fault for an alert, or only suffers from it."""
 
+from collections.abc import Sequence
+
 from fabricmon.detect.backpressure import EVENTS, FRAMES, OUT, TIME, WAIT
+from fabricmon.detect.shared_causes import AT_ONCE, SUDDEN
+from fabricmon.fabric.ports import Device, Port
 from fabricmon.model.alert import Alert, Place
 from fabricmon.model.kinds import KINDS
 
@@ -10,14 +14,22 @@ _WAITING = {*TIME[OUT], *FRAMES[OUT], EVENTS[OUT], WAIT}
 _SENDING_AGAIN = {"retransmits", "ack_timeouts", "sequence_naks"}  # for a loss anywhere
 
 
-def at_fault(alert: Alert) -> list[str]:
-    """The devices whose own port, cable or NIC is the cause. Any other host is a victim."""
+def at_fault(alert: Alert, others: Sequence[Port | Device]) -> list[str]:
+    """The devices whose own port, cable or NIC is the cause. Any other host is a victim.
+
+    `others` are the links and devices that share the alert with its culprit.
+    """
     family = KINDS[alert.kind].family if alert.kind in KINDS else ""
     near, far = alert.culprit.device, [alert.far_end.device] if alert.far_end else []
     if family in _NO_HOST_S_FAULT:
         return []
-    if family == "link":  # a cable belongs to both of its ends
-        return [near, *far]
+    if family == "device":
+        return [near, *(each.name for each in others if isinstance(each, Device))]
+    if family == "link" and alert.culprit.port:  # a cable belongs to both of its ends
+        links = [each for each in others if isinstance(each, Port)]
+        ends = dict.fromkeys([near, *far, *(end.device.name for p in links for end in p.ends)])
+        unseen_switch = len(ends) >= AT_ONCE and not far and not any(p.peer for p in links)
+        return [] if unseen_switch and alert.kind in SUDDEN else list(ends)
     if family == "pressure" and _only_waits(alert):
         return far
     return [near]

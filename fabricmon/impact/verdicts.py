@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from fabricmon.detect.words import link
 from fabricmon.fabric.names import device_key, short_name
-from fabricmon.fabric.ports import Port
+from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.impact.blame import at_fault
 from fabricmon.impact.jobs import HostIndex
@@ -40,6 +40,7 @@ class Verdicts:
         self,
         fabrics: Sequence[Fabric],
         firing: Iterable[Alert],
+        others: Mapping[str, Sequence[Port | Device]],  # by alert: at fault beside its culprit
         fleet: int,
         settings: DrainSettings,
     ) -> None:
@@ -55,7 +56,7 @@ class Verdicts:
         for number, alert in enumerate(self._alerts):
             for host in alert.hosts:
                 self._touched.add(host, number)
-            for host in self._hosts_at_fault(alert):
+            for host in self._hosts_at_fault(alert, others[alert.id]):
                 self._culprits.add(host, number)
                 if _is_grave(alert, settings):
                     drainable[host].append(alert)
@@ -69,8 +70,8 @@ class Verdicts:
         )
         self._places = {each.host: place for place, each in enumerate(self.candidates)}
 
-    def _hosts_at_fault(self, alert: Alert) -> list[str]:
-        devices = map(self._fabrics[alert.fabric].ports.find_device, at_fault(alert))
+    def _hosts_at_fault(self, alert: Alert, others: Sequence[Port | Device]) -> list[str]:
+        devices = map(self._fabrics[alert.fabric].ports.find_device, at_fault(alert, others))
         return [device.name for device in devices if device and device.kind == "host"]
 
     def of(self, host: str, now: float) -> Verdict | None:

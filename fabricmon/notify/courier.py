@@ -66,7 +66,7 @@ class Courier:
         self._note(answer)
         if entry.state != "pending":
             return
-        if answer.error and answer.status not in retry.REFUSALS:
+        if answer.failed:
             entry.error = answer.error
             self._desk.outbox.save(entry)
             return
@@ -79,7 +79,7 @@ class Courier:
         notifier = self.receiver.notifier
         if withdrawal := notifier.withdrawal(notice):
             answer = await self.receiver.send(withdrawal)
-            if answer.error and answer.status not in retry.REFUSALS:
+            if answer.failed:
                 return answer
             await asyncio.sleep(notifier.spacing)
         return await self.receiver.send(notifier.request(notice, now))
@@ -96,7 +96,7 @@ class Courier:
     def _note(self, answer: Answer) -> None:
         now, name = self._clock(), self.receiver.name
         self._not_before = now + self.receiver.notifier.spacing
-        if answer.error and answer.status not in retry.REFUSALS:
+        if answer.failed:
             if not self._failures_in_a_row:
                 log.warning("Cannot notify %s, and will keep trying: %s", name, answer.error)
             self._failures_in_a_row += 1

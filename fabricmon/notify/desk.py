@@ -3,7 +3,7 @@
 What people ask for is written to the database by whichever hub they reach, and read from there.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -22,6 +22,8 @@ from fabricmon.notify.receiver import Receiver
 from fabricmon.notify.site import Site
 from fabricmon.notify.wording import of_alert
 from fabricmon.oncall import known, remarks, silences, verifications
+from fabricmon.oncall.cover import Cover
+from fabricmon.oncall.grouped import devices_of, find_culprit, others_at_fault
 from fabricmon.oncall.journal import Journal
 from fabricmon.oncall.maintenance import Maintenance
 from fabricmon.oncall.muting import Muting
@@ -135,7 +137,9 @@ class Desk:
 
     def _mute(self, status: Status, tracking: Tracking, now: float) -> None:
         alert = status.alert
-        reason = self.muting.reason(alert, tracking, now)
+        others = others_at_fault(self._engine.watched[alert.fabric].fabric, alert, tracking)
+        status.other_devices = {device.name for each in others for device in devices_of(each)}
+        reason = self.muting.reason(alert, tracking, others, now)
         fading = status.muted_by and not reason and tracking.quiet_since is not None
         if fading and now - self._unmuting_since.setdefault(alert.id, now) < FADING_FOR:
             return
@@ -143,6 +147,18 @@ class Desk:
         if reason != status.muted_by:
             status.muted_by, self._changed[alert.id] = reason, status
             self.muting.record(alert.id, reason, now)
+
+    def partly_covered(self, cover: Cover) -> Iterator[str]:
+        """The alerts that stay unmuted, though the silence covers some of what they are about."""
+        fabric = cover.fabric
+        for key, case in self._engine.watched[fabric.name].tracker.cases.items():
+            alert, status = case.alert, self.firing.get(key)
+            others = others_at_fault(fabric, alert, case.tracking)
+            if status and not status.muted_by and others:
+                taken = [cover.takes_culprit(alert, case.tracking, find_culprit(fabric, alert))]
+                taken += (cover.takes(alert, each) for each in others)
+                if any(taken) and not all(taken):
+                    yield key
 
     def fresh(self, notice: Notice) -> Message | None:
         status = self.firing.get(notice.alert_id or "")

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from fabricmon.alerts.ids import new_id
@@ -31,6 +31,7 @@ class Status:
     alert: Alert
     muted_by: str | None = None
     acknowledged: Acknowledgement | None = None
+    other_devices: set[str] = field(default_factory=set)  # at fault beside the culprit's
 
     @property
     def notes(self) -> list[str]:
@@ -120,7 +121,7 @@ class Dispatcher:
             return
         # What is in a digest stays there unless it worsens, or it would page after all.
         is_news = not thread or above(alert.current_severity, thread.severity)
-        if is_news and not status.muted_by and receiver.takes(alert):
+        if is_news and not status.muted_by and receiver.takes(alert, status.other_devices):
             self._open(receiver, status, now)
 
     def _open(self, receiver: Receiver, status: Status, now: float) -> None:
@@ -149,7 +150,7 @@ class Dispatcher:
         if status.muted_by:
             return None if thread.muted else "muted"
         if thread.muted:
-            return "unmuted" if receiver.takes(alert) else None
+            return "unmuted" if receiver.takes(alert, status.other_devices) else None
         milder = above(thread.severity, alert.current_severity)
         thread.milder_since = (thread.milder_since or now) if milder else None
         if above(alert.current_severity, thread.severity):

@@ -32,5 +32,9 @@ class Notifier:
         """What must be sent first, to end what this notice takes the place of."""
         return None
 
+    def blames_config(self, error: str) -> bool:
+        """Whether a refusal is of the settings, so that the message should wait for new ones."""
+        return False
+
     def post(self, body: Any) -> Request:
         return Request(self.url, msgspec.json.encode(body))

@@ -39,6 +39,10 @@ class PagerDutyNotifier(Notifier):
             return None
         return self.post(self._event(notice.key, former.severity) | {"event_action": "resolve"})
 
+    def blames_config(self, error: str) -> bool:
+        """A wrong key gets 400, as a malformed event does."""
+        return "routing key" in error.lower().replace("_", " ")
+
     def _event(self, key: str, severity: Severity) -> dict[str, str]:
         dedup_key = key if severity == "critical" else f"{key}-{severity}"
         return {"routing_key": self._routing_key, "dedup_key": dedup_key}

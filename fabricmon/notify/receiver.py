@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,6 +18,7 @@ from fabricmon.model.errors import InputError
 from fabricmon.notify.alertmanager import AlertmanagerNotifier
 from fabricmon.notify.notifier import Notifier, Request
 from fabricmon.notify.pagerduty import PagerDutyNotifier
+from fabricmon.notify.retry import REFUSALS
 from fabricmon.notify.slack import SlackNotifier
 from fabricmon.notify.webhook import WebhookNotifier
 from fabricmon.notify.wording import line
@@ -38,6 +39,12 @@ class Answer:
     status: int | None  # None if there was no answer
     error: str | None = None  # holds no secret
     retry_after: str | None = None
+    refused: bool = False  # the message is at fault, so another try would end the same
+
+    @property
+    def failed(self) -> bool:
+        """It is to be tried again."""
+        return bool(self.error) and not self.refused
 
 
 class Receiver:
@@ -46,9 +53,10 @@ class Receiver:
         self.name = settings.label
         self.notifier = NOTIFIERS[settings.service](settings)
 
-    def takes(self, alert: Alert) -> bool:
+    def takes(self, alert: Alert, other_devices: Iterable[str]) -> bool:
         route = self.settings
         devices = [place.device for place in (alert.culprit, alert.far_end) if place]
+        devices += other_devices
         return (
             alert.current_severity in route.severities
             and (not route.kinds or alert.kind in route.kinds)
@@ -102,7 +110,8 @@ class Receiver:
             return Answer(None, self._without_secrets(f"cannot be reached: {_reason(error)}"))
         problem = f"HTTP {reply.status_code} {said.decode(errors='replace').strip()}".strip()
         retry_after = reply.headers.get("Retry-After")
-        return Answer(reply.status_code, self._without_secrets(problem), retry_after)
+        refused = reply.status_code in REFUSALS and not self.notifier.blames_config(problem)
+        return Answer(reply.status_code, self._without_secrets(problem), retry_after, refused)
 
     def _without_secrets(self, text: str) -> str:
         """An error page may repeat the request's path, key or headers."""

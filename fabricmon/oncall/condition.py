@@ -29,6 +29,7 @@ class Condition(Struct):
     severity: Severity = "warning"
     kinds: list[str] = []  # none if it had no alert
     excess: dict[str, float] = {}  # by `_key`
+    port_ids: list[int] = []  # of every link that shared its alert
 
 
 def excess(item: Evidence) -> float | None:
@@ -54,8 +55,8 @@ def badness(alert: Alert) -> tuple[float, ...]:
     return (*rank(alert.current_severity, alert.kind), worst_measure(alert)[0], -alert.opened_at)
 
 
-def condition_of(alerts: Iterable[Alert]) -> Condition:
-    known = Condition()
+def condition_of(alerts: Iterable[Alert], port_ids: Iterable[int] = ()) -> Condition:
+    known = Condition(port_ids=sorted(port_ids))
     for alert in alerts:
         known.severity = max(known.severity, alert.severity, key=SEVERITY_ORDER.__getitem__)
         known.kinds = sorted({*known.kinds, alert.kind})

@@ -9,6 +9,7 @@ from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
 from fabricmon.model.alert import Alert
+from fabricmon.oncall.grouped import Subject, devices_of
 from fabricmon.oncall.patterns import device_matches, is_pattern, matches, port_matches
 from fabricmon.oncall.silences import Silence
 
@@ -85,56 +86,70 @@ class Cover:
         switches = (device for device in self._devices if device.kind != "host")
         return {port.peer.device for switch in switches for port in switch.ports if port.peer}
 
-    def takes(
-        self, alert: Alert, tracking: Tracking, device: Device | None, port: Port | None
-    ) -> bool:
-        """`device` and `port` are the alert's culprit."""
+    def takes_culprit(self, alert: Alert, tracking: Tracking, culprit: Subject | None) -> bool:
+        """`culprit` is None if the fabric no longer knows it."""
         silence = self.silence
-        if silence.kind and silence.kind != alert.kind:
+        if not self._is_of_kind(alert):
             return False
-        if self._everywhere:
-            return True
         if silence.rail and alert.rail and not silence.port:
             # The alert knows its rail even after a restart, before the rails are worked out again.
             ends = (end.device for end in (alert.culprit, alert.far_end) if end)
             return matches(silence.rail, alert.rail) and any(
                 device_matches(silence.device or "*", name) for name in ends
             )
-        if not device:
+        if not culprit:
+            return self._everywhere
+        by_its_links = isinstance(culprit, Device) and self._has_all(tracking.port_ids)
+        return by_its_links or self.takes(alert, culprit)
+
+    def takes(self, alert: Alert, subject: Subject) -> bool:
+        """Whether it covers one of the links or devices that the alert finds at fault."""
+        if not self._is_of_kind(alert):
             return False
-        if alert.kind == "monitoring_gap":  # it names only the first of the quiet devices
-            return self._takes_gap(device, tracking)
-        if device in self._devices:
+        if self._everywhere:
             return True
-        if alert.culprit.port:
-            return bool(port and (port.id in self._ids or self._is_symptom(alert, device, port)))
-        if tracking.port_ids and self._ids.issuperset(tracking.port_ids):
-            return True
-        return self._is_cut_off(device) or self._is_symptom(alert, device, None)
+        if isinstance(subject, Port):
+            covered = subject.id in self._ids or self._is_on_unsettled_rail(alert, subject)
+        else:
+            covered = (
+                subject in self._devices or self._is_cut_off(subject) or self._is_leaf(subject)
+            )
+        return covered or self._is_symptom(alert, subject)
 
-    def _takes_gap(self, first: Device, tracking: Tracking) -> bool:
-        by_id = self.fabric.ports.by_id
-        others = (by_id[number].device for number in tracking.victim_ids if number in by_id)
-        return self._takes_whole(first) and all(map(self._takes_whole, set(others)))
+    def _is_of_kind(self, alert: Alert) -> bool:
+        return self.silence.kind in (None, alert.kind)
 
-    def _takes_whole(self, device: Device) -> bool:
-        return device in self._devices or self._is_cut_off(device)
+    def _has_all(self, port_ids: list[int]) -> bool:
+        return bool(port_ids) and self._ids.issuperset(port_ids)
+
+    def _is_on_unsettled_rail(self, alert: Alert, port: Port) -> bool:
+        """Until the rails are worked out after a restart, the alert's word for its own stands."""
+        silence = self.silence
+        if self.fabric.rails.names or silence.port or not (silence.rail and alert.rail):
+            return False
+        return matches(silence.rail, alert.rail) and any(
+            device_matches(silence.device or "*", end.device.name) for end in port.ends
+        )
+
+    def _is_leaf(self, device: Device) -> bool:
+        """It serves only the rail that is silenced."""
+        to_hosts = (p.id for p in device.ports if p.peer and p.peer.device.kind == "host")
+        return bool(self.silence.rail) and self._has_all(list(to_hosts))
 
     def _is_cut_off(self, device: Device) -> bool:
         """Every link that it has is under maintenance."""
         if not self.silence.maintenance:
             return False
         links = [p.id for p in device.ports if p.peer and p.info.get("role") != "management"]
-        return bool(links) and self._ids.issuperset(links)
+        return self._has_all(links)
 
-    def _is_symptom(self, alert: Alert, device: Device, port: Port | None) -> bool:
+    def _is_symptom(self, alert: Alert, subject: Subject) -> bool:
         """While a switch is out, its hosts lack a rail, and its neighbours' uplinks carry more."""
         silence = self.silence
         if not silence.maintenance or alert.kind not in SYMPTOMS:
             return False
         if alert.opened_at < silence.starts_at:
             return False
-        if port is None:
-            return device in self._neighbours
-        hosts = [end.device for end in port.ends if end.device.kind == "host"]
-        return not self._neighbours.isdisjoint(hosts or [end.device for end in port.ends])
+        devices = devices_of(subject)
+        hosts = [device for device in devices if device.kind == "host"]
+        return not self._neighbours.isdisjoint(hosts or devices)

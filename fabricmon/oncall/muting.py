@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import sqlalchemy as sa
 
 from fabricmon.alerts.case import Tracking
+from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.history import log
 from fabricmon.history.database import upsert
@@ -13,6 +14,7 @@ from fabricmon.model.alert import Alert, Place
 from fabricmon.oncall import known
 from fabricmon.oncall.condition import LINK_KINDS, worsening
 from fabricmon.oncall.cover import Cover, applies_to
+from fabricmon.oncall.grouped import Subject, find_culprit
 from fabricmon.oncall.journal import Journal
 from fabricmon.oncall.known import Mark
 from fabricmon.oncall.silences import Silence
@@ -67,25 +69,38 @@ class Muting:
                 self._by_end[mark.fabric, place] = mark
         return True
 
-    def reason(self, alert: Alert, tracking: Tracking, now: float) -> str | None:
+    def reason(
+        self, alert: Alert, tracking: Tracking, others: list[Subject], now: float
+    ) -> str | None:
+        """The `others` at fault must each be covered too, by whichever silence or mark."""
+        covers = self._by_fabric.get(alert.fabric, [])
+        culprit = find_culprit(covers[0].fabric, alert) if covers else None
+        cover = next((c for c in covers if c.takes_culprit(alert, tracking, culprit)), None)
+        mark = self._mark(alert, alert.culprit) or self._mark(alert, alert.far_end)
+        if not (cover or mark):
+            return None
+        unknown = (each for each in others if not self._is_known(alert, each, mark))
+        left = next((s for s in unknown if not any(c.takes(alert, s) for c in covers)), None)
         # A silence comes first: what happens to a known link during work on it is no worsening.
-        if covers := self._by_fabric.get(alert.fabric):
-            ports, culprit = covers[0].fabric.ports, alert.culprit
-            device = ports.find_device(culprit.device)
-            port = ports.find_port(culprit.device, culprit.port) if culprit.port else None
-            for cover in covers:
-                if cover.takes(alert, tracking, device, port):
-                    return cover.silence.reason
-        mark = self._by_end.get((alert.fabric, alert.culprit))
-        mark = mark or self._by_end.get((alert.fabric, alert.far_end))
-        if not mark or alert.kind not in LINK_KINDS or mark.id in self._worsened:
-            return None
-        if how := worsening(mark.condition, alert):
-            self._worsened.add(mark.id)
-            because = f"worsened: {how}"
-            self._journal.add(lambda c: known.end(c, mark.id, because, log.SYSTEM, now))
-            return None
-        return mark.reason
+        if cover:
+            return None if left else cover.silence.reason
+        assert mark
+        how = f"it has spread to {left.place}" if left else worsening(mark.condition, alert)
+        if not how:
+            return mark.reason
+        self._worsened.add(mark.id)
+        self._journal.add(lambda c: known.end(c, mark.id, f"worsened: {how}", log.SYSTEM, now))
+        return None
+
+    def _mark(self, alert: Alert, place: Place | None) -> Mark | None:
+        mark = self._by_end.get((alert.fabric, place))
+        return mark if mark and alert.kind in LINK_KINDS and mark.id not in self._worsened else None
+
+    def _is_known(self, alert: Alert, subject: Subject, mark: Mark | None) -> bool:
+        """It has a mark of its own, or was at fault already when the culprit got its `mark`."""
+        ends = subject.ends if isinstance(subject, Port) else []
+        before = mark.condition.port_ids if mark else []
+        return bool(self._mark(alert, subject.place)) or any(end.id in before for end in ends)
 
     def record(self, alert_id: str, reason: str | None, now: float) -> None:
         def apply(connection: sa.Connection) -> None:

@@ -1,9 +1,11 @@
 """The repair list: links with an alert, and those whose alerts come and go, worst first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import msgspec
 import sqlalchemy as sa
 
+from fabricmon.alerts.case import Tracking
 from fabricmon.history.alerts import decode_alert
 from fabricmon.history.tables.alerts import alerts
 from fabricmon.model.alert import Alert, Place
@@ -16,6 +18,7 @@ MOST_RESOLVED = 5000  # alerts that are read
 @dataclass
 class BadLink:
     alerts: list[Alert]  # the firing ones first, then the newest
+    port_ids: set[int] = field(default_factory=set)  # of all the links in its firing alerts
 
     @property
     def latest(self) -> Alert:
@@ -32,14 +35,15 @@ class BadLink:
 
 def bad_links(connection: sa.Connection, fabric: str | None, now: float) -> list[BadLink]:
     """Every link that has had an alert lately."""
-    query = sa.select(alerts.c.body).where(alerts.c.kind.in_(LINK_KINDS))
+    query = sa.select(alerts.c.body, alerts.c.tracking).where(alerts.c.kind.in_(LINK_KINDS))
     query = query.where(alerts.c.fabric == fabric) if fabric else query
     query = query.order_by(alerts.c.opened_at.desc())
     resolved = query.where(alerts.c.resolved_at >= now - LOOK_BACK).limit(MOST_RESOLVED)
     by_end: dict[tuple[str, Place | None], BadLink] = {}
     links = []
     for each in (query.where(alerts.c.state == "firing"), resolved):
-        for alert in map(decode_alert, connection.scalars(each)):
+        for body, tracking in connection.execute(each):
+            alert = decode_alert(body)
             if alert.superseded_by:
                 continue
             ends = [(alert.fabric, end) for end in (alert.culprit, alert.far_end) if end]
@@ -47,6 +51,8 @@ def bad_links(connection: sa.Connection, fabric: str | None, now: float) -> list
             if link is None:
                 links.append(link := BadLink([]))
             link.alerts.append(alert)
+            if alert.state == "firing":
+                link.port_ids.update(msgspec.json.decode(tracking, type=Tracking).port_ids)
             by_end.update(dict.fromkeys(ends, link))
     return links
 

@@ -78,6 +78,26 @@ async def test_a_fault_of_the_fabric_drains_nobody(tmp_path, layer, fault, devic
         assert await drained(rig) == []
 
 
+async def test_a_dead_switch_that_nobody_watches_drains_nobody(tmp_path):
+    async with Rig(tmp_path) as rig:
+        simulation = await started(rig, "infiniband", view=View("hosts"))
+        simulation.inject("switch_down", "pod", "leaf-01", duration=600)
+        await rig.play(simulation, 150)
+        (alert,) = await rig.alerts()
+        assert (alert["kind"], alert["severity"]) == ("link_down", "critical")
+        assert await drained(rig) == []
+        assert (await verdict(rig, alert["culprit"]["device"]))["status"] == "warning"
+
+
+async def test_a_dead_twin_module_drains_both_of_its_hosts(tmp_path):
+    async with Rig(tmp_path, impact={"drain": {"max_share": 1}}) as rig:
+        simulation = await started(rig)
+        simulation.inject("twin_module_failure", "pod", "leaf-01", "swp1", 600)
+        await rig.play(simulation, 150)
+        assert len(await rig.alerts()) == 1
+        assert await drained(rig) == ["gpu-001", "gpu-002"]
+
+
 async def test_the_list_stays_within_its_share_and_keeps_the_first_culprits(tmp_path):
     async with Rig(tmp_path, impact={"drain": {"max_share": 0.15}}) as rig:
         simulation = await started(rig)

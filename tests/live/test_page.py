@@ -136,12 +136,15 @@ def test_acknowledge_and_silence(visit, demo):
     expect(page.get_by_text("None.")).to_be_visible()
 
 
-def test_a_gap_on_several_devices_is_offered_a_silence_that_mutes_it(visit, demo):
-    page = visit(f"/#/alerts/{demo.storm['id']}", "operator")  # its victims are other devices
-    rewrite(page, r"/api/v1/alerts/\w+$", lambda alert: alert.update(kind="monitoring_gap"))
-    expect(page.locator("select[name=scope] option")).to_have_text(
-        ["Monitoring gap anywhere in demo-roce"]
-    )
+def test_a_silence_that_leaves_its_alert_unmuted_says_so(visit, demo):
+    page = visit(f"/#/alerts/{demo.storm['id']}", "operator")
+    made = {"partly_covered": [demo.storm["id"]]}
+    page.route("**/api/v1/silences", lambda route: route.fulfill(status=201, json=made))
+    page.get_by_text("Silence notifications").click()
+    page.get_by_label("Reason").fill("Only this port")
+    page.get_by_role("button", name="Silence").click()
+    expect(page.get_by_text("this alert stays unmuted")).to_be_visible()
+    expect(page.locator("select[name=scope]")).to_contain_text("Pause storm anywhere in demo-roce")
     page.unroute_all(behavior="wait")
 
 

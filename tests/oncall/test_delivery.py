@@ -111,6 +111,20 @@ async def test_a_refused_message_is_recorded_and_holds_up_no_other(hub, hook):
     assert metric(hub, 'notifications_total{receiver="webhook",outcome="refused"}') == 1
 
 
+@pytest.mark.parametrize(
+    "complaint", ["Invalid routing key", """{"errors":["Length of 'routing_key' is incorrect"]}"""]
+)
+async def test_a_page_waits_for_a_wrong_key_to_be_mended(hub, pagerduty, complaint):
+    hub.notify(pagerduty=[pagerduty.config | {"name": "pager", "routing_key": "mistyped"}])
+    pagerduty.script = [(400, {}, complaint)]
+    key = hub.open()
+    await hub.deliver()
+    assert (metric(hub, "notifications_waiting"), metric(hub, "notifier_up")) == (1, 0)
+    hub.notify(pagerduty=[pagerduty.config | {"name": "pager"}])
+    await hub.wait(3)
+    assert list(pagerduty.open) == [key]
+
+
 async def test_a_message_that_crashes_its_receiver_lets_other_alerts_pass(hub):
     class Fragile(Webhook):
         def take(self, body, raw):

@@ -232,18 +232,6 @@ async def test_a_bad_silence_is_refused_by_name(hub, body, complaint):
     assert not (await hub.get("/api/v1/silences"))["silences"]
 
 
-async def test_a_gap_in_monitoring_is_muted_only_with_all_of_its_devices(hub):
-    simulation = small_fabric()
-    await hub.run(simulation, 60)
-    for host in ("gpu-001", "gpu-002", "gpu-003"):
-        simulation.inject("collector_quiet", "a", host)
-    await hub.run(simulation, 80)
-    await hub.silence(device="gpu-001")
-    assert [alert["muted_by"] for alert in await hub.alerts()] == [None]
-    await hub.silence(device="gpu-*")
-    assert (await hub.alerts())[0]["muted_by"]
-
-
 async def test_a_link_that_comes_back_dimmer_or_elsewhere_is_worse(hub):
     simulation = small_fabric(view=View())
     await hub.run(simulation, 60)

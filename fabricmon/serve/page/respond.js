@@ -38,16 +38,13 @@ function noteForm(alert) {
       h("button", "Add comment")));
 }
 
-function scopesOf({ fabric, culprit, kind, affected }) {
+function scopesOf({ fabric, culprit, kind }) {
   const { device, port } = culprit;
-  // A silence on one quiet device leaves the alert of several as it is.
-  if (kind === "monitoring_gap" && affected.some((place) => place.device !== device)) {
-    return { alert: [`${words(kind)} anywhere in ${fabric}`, { kind }] };
-  }
   return {
     alert: [`${words(kind)} on ${placeName(culprit)}`, { device, kind, ...(port && { port }) }],
     ...(port && { port: [`Anything on ${placeName(culprit)}`, { device, port }] }),
     device: [`Anything on ${device}`, { device }],
+    fabric: [`${words(kind)} anywhere in ${fabric}`, { kind }],
   };
 }
 
@@ -56,7 +53,10 @@ function silenceForm(alert) {
   const scopes = scopesOf(alert);
   const onsubmit = action(async (form) => {
     const { scope, duration, comment } = valuesOf(form);
-    await post("silences", { fabric, ...scopes[scope][1], duration, comment });
+    const made = await post("silences", { fabric, ...scopes[scope][1], duration, comment });
+    if (made.partly_covered.includes(alert.id)) {
+      throw new Error("The silence is added, but this alert stays unmuted: more is at fault than it covers");
+    }
     form.reset();
     form.closest("details").open = false;
     return "Silenced. The alert stays on record.";

@@ -160,7 +160,7 @@ def _mark(
             created_at=now,
             created_by=by,
             expires_at=expires_at,
-            condition=condition_of(alerts),
+            condition=condition_of(alerts, bad.port_ids if bad else ()),
         )
     known.create(connection, [(mark, set(ends)) for (_, ends), mark in marks.items()], now)
     return list(marks.values())

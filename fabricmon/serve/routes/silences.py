@@ -84,8 +84,15 @@ class Silence(BaseModel):
     closings: list[Closing] = Field(description="Of a maintenance window, for each fabric")
 
 
-class MadeSilence(Silence):
+class Reach(BaseModel):
     ports: int | None = Field(description="Port ends that it covers now; null if not known here")
+    partly_covered: list[str] = Field(
+        description="Alerts that stay unmuted, as it covers only some of their links or devices"
+    )
+
+
+class MadeSilence(Reach, Silence):
+    pass
 
 
 class SilencePage(BaseModel):
@@ -142,9 +149,7 @@ def _checked(new: NewSilence, by: str, now: float) -> silences.Silence:
     )
 
 
-def silence_routes(
-    backend: Backend, count_ports: Callable[[silences.Silence], int | None]
-) -> APIRouter:
+def silence_routes(backend: Backend, reach: Callable[[silences.Silence], Reach]) -> APIRouter:
     router = APIRouter(tags=["on-call"])
 
     @router.get("/api/v1/silences", summary="List silences and maintenance windows, newest first")
@@ -175,7 +180,7 @@ def silence_routes(
             silences.create(connection, silence)
             return _shown(connection, [silence], now)[0]
 
-        return MadeSilence(**dict(await backend.write(work)), ports=count_ports(silence))
+        return MadeSilence(**dict(await backend.write(work)), **dict(reach(silence)))
 
     @router.get("/api/v1/silences/{id}", summary="One silence, with a window's closing list")
     async def show_silence(_: Viewer, id: str) -> Silence:
