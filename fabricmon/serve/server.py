@@ -19,9 +19,17 @@ from fabricmon.config.agent import split_address
 from fabricmon.model.errors import InputError
 from fabricmon.serve.settings import TlsSettings
 
+log = logging.getLogger(__name__)
+
 IDLE_SECONDS = 75  # to send a request's head, or take some of an answer; over a scrape interval
 GRACE_SECONDS = 0.5  # for answers under way at a shutdown
 MOST_OPEN_FILES = 65536
+
+_LATE = b'{"detail":"the request came too slowly"}'
+_TOO_SLOW = (
+    b"HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Type: application/json\r\n"
+    b"Content-Length: %d\r\n\r\n%s" % (len(_LATE), _LATE)
+)
 
 
 def bind(listen: str) -> list[socket.socket]:
@@ -103,7 +111,10 @@ class _Connection(H11Protocol):
         super().connection_lost(exc)
 
     def handle_events(self) -> None:
+        cycle = self.cycle
         super().handle_events()
+        if self.cycle is not cycle:  # a head is complete, and its body has its own time
+            self._stop_waiting()
         self._judge()
 
     def on_response_complete(self) -> None:
@@ -121,11 +132,22 @@ class _Connection(H11Protocol):
 
     def drop(self) -> None:
         self._stop_waiting()
+        if self.flow.write_paused:
+            client = self.client[0] if self.client else "a client"
+            log.warning("Hung up on %s, which had stopped reading its answer", client)
+        elif self._is_in_mid_request():
+            self.transport.write(_TOO_SLOW)
         self.transport.abort()
+
+    def _is_in_mid_request(self) -> bool:
+        if self.cycle and not self.cycle.response_complete:
+            return not self.cycle.response_started
+        return bool(self.conn.trailing_data[0])
 
     def _judge(self) -> None:
         """The clock runs whenever it is the client's turn."""
-        if self.cycle and not self.cycle.response_complete and not self.flow.write_paused:
+        answering = self.cycle and not self.cycle.response_complete and not self.cycle.more_body
+        if answering and not self.flow.write_paused:
             self._stop_waiting()
         elif self in self.connections:
             self._wait()

@@ -1,10 +1,12 @@
 """The server on real sockets, on loopback."""
 
 import asyncio
+import json
 import shutil
 import socket
 import ssl
 from contextlib import asynccontextmanager, suppress
+from itertools import repeat
 
 import httpx
 import pytest
@@ -15,9 +17,11 @@ from fabricmon.config.daemon import Config
 from fabricmon.daemon import main
 from fabricmon.daemon.api import Server
 from fabricmon.daemon.core import Part
+from fabricmon.daemon.exporting import Exporting
 from fabricmon.model.errors import InputError
 from fabricmon.serve import server
 from fabricmon.serve.access import Viewer
+from fabricmon.serve.routes import metrics
 from fabricmon.service import stop_tasks
 from tests.support.daemon import Rig
 from tests.support.tls import Authority
@@ -144,19 +148,50 @@ async def test_stalled_clients_delay_neither_others_nor_the_shutdown(tmp_path, c
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
-async def test_a_client_that_stops_is_dropped(tmp_path, monkeypatch):
+async def test_a_client_that_stops_is_dropped(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(server, "IDLE_SECONDS", 0.5)
     async with serving(tmp_path) as rig:
         sent = (b"", HALF_A_HEAD, HALF_A_HEAD + b"alhost\r\n\r\n" + HALF_A_HEAD, NEVER_READ)
         stalled = [await stall(rig, each) for each in sent]
         await asyncio.wait_for(rig.core.part(Endless).ended.wait(), 60)
         assert all([await is_hung_up_on(*each) for each in stalled])
+    assert caplog.text.count("Hung up on 127.0.0.1, which had stopped reading") == 1
 
 
-async def test_idle_connections_make_room_for_new_ones(tmp_path, monkeypatch):
+@pytest.mark.parametrize("sent", [HALF_A_HEAD, HALF_A_BODY])
+async def test_half_a_request_is_told_that_it_was_too_slow(tmp_path, monkeypatch, sent):
+    monkeypatch.setattr(server, "IDLE_SECONDS", 0.2)
+    async with serving(tmp_path) as rig:
+        reader, writer = await stall(rig, sent)
+        head, _, body = (await reader.read()).partition(b"\r\n\r\n")
+        writer.close()
+    assert head.startswith(b"HTTP/1.1 408 ") and "too slowly" in json.loads(body)["detail"]
+
+
+async def test_scrapes_that_nobody_reads_give_way_to_one_that_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(metrics, "MOST_AT_ONCE", 2)
+    monkeypatch.setattr(metrics, "STALLED_SECONDS", 0)
+    pages = [repeat(b"#" * 2**20), repeat(b"#" * 2**20), iter([b"up 1\n"])]
+    monkeypatch.setattr(Exporting, "render", lambda part: pages.pop(0))
+    async with serving(tmp_path) as rig, httpx.AsyncClient(trust_env=False, timeout=60) as client:
+        stalled = [await stall(rig, NEVER_READ.replace(b"endless", b"metrics")) for _ in range(2)]
+        while sum(each.flow.write_paused for each in server._Connection.waiting) < 2:
+            await asyncio.sleep(0.02)
+        await asyncio.sleep(0.05)  # for each to come back with its next chunk
+        answer = await client.get(f"{rig.url}/metrics")
+        assert (answer.status_code, answer.text) == (200, "up 1\n")
+        for _, writer in stalled:
+            writer.close()
+
+
+@pytest.mark.parametrize("sent", [HALF_A_HEAD, HALF_A_BODY])
+async def test_stalled_connections_make_room_for_new_ones(tmp_path, monkeypatch, sent):
     monkeypatch.setattr(server, "_raise_file_limit", lambda: 8)
     async with serving(tmp_path) as rig:
-        stalled = [await stall(rig, HALF_A_HEAD) for _ in range(6)]
+        stalled = []
+        for _ in range(6):
+            stalled.append(await stall(rig, sent))
+            await asyncio.sleep(0.02)  # so that the server has read each before the next
         assert await status(rig.url) == 200
         assert await is_hung_up_on(*stalled[0])
         assert not stalled[-1][0].at_eof()
