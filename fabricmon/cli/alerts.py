@@ -3,14 +3,17 @@
 import itertools
 import sys
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fabricmon.cli.asking import path_of
 from fabricmon.cli.options import Url
-from fabricmon.cli.output import Format, Output, moment, print_json
+from fabricmon.cli.output import Format, Output, moment, print_json, tell
 from fabricmon.cli.window import From, To, as_query, parse_window
+
+if TYPE_CHECKING:
+    from fabricmon.cli.client import Client
 
 
 class State(StrEnum):
@@ -50,7 +53,8 @@ def list_alerts(
         context.default_map = {context.invoked_subcommand: defaults}
         return
     state = state or (State.all if start or end else State.firing)
-    pages = Client(url).pages(
+    client = Client(url)
+    pages = client.pages(
         "/api/v1/alerts",
         "alerts",
         state=None if state is State.all else state.value,
@@ -66,6 +70,20 @@ def list_alerts(
         print_json({"alerts": found})
     else:
         print_alerts(found, "No firing alerts." if state is State.firing else "No alerts.")
+    if not found and (fabric or device) and not _is_watched(client, fabric, device):
+        named = " in ".join(filter(None, (device, fabric)))
+        tell(f"Warning: this hub watches nothing called {named}; check the name.")
+
+
+def _is_watched(client: "Client", fabric: str | None, device: str | None) -> bool:
+    """A mistyped name must not pass for a healthy one."""
+    if fabric and fabric not in (each["name"] for each in client.get("/api/v1/fabrics")["fabrics"]):
+        return False
+    if not device:
+        return True
+    short = device.strip().casefold().partition(".")[0]
+    listed = client.pages("/api/v1/devices", "devices", fabric=fabric, search=short)
+    return any(each["name"].casefold().partition(".")[0] == short for each in listed)
 
 
 @alerts.command()
@@ -87,10 +105,10 @@ def ack(alert_id: Id, comment: str | None = None, url: Url = None) -> None:
     from fabricmon.cli.client import Client
     from fabricmon.inspection.text import printable
 
-    answer = Client(url).request(
+    answer = Client(url).ask(
         "POST", path_of("alerts", alert_id) + "/acknowledge", {"comment": comment}
     )
-    first = answer.json()["acknowledged"]
+    first = answer["acknowledged"]
     print(printable(f"Acknowledged by {first['by']} at {moment(first['at'])}"))
 
 
@@ -99,5 +117,5 @@ def comment(alert_id: Id, text: str, url: Url = None) -> None:
     """Add a comment to an alert."""
     from fabricmon.cli.client import Client
 
-    Client(url).request("POST", path_of("alerts", alert_id) + "/comments", {"text": text})
-    print("Comment added")
+    answer = Client(url).ask("POST", path_of("alerts", alert_id) + "/comments", {"text": text})
+    print(f"Comment added; the alert now has {len(answer['comments'])}")

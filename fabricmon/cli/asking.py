@@ -8,6 +8,7 @@ from urllib.parse import quote
 import typer
 
 from fabricmon.cli.output import Row
+from fabricmon.model.errors import InputError
 
 POLL_SECONDS = 1.0
 
@@ -16,6 +17,13 @@ FabricName = Annotated[str | None, typer.Option("--fabric", help="Only this fabr
 
 def given(**body: Any) -> Row:
     return {key: value for key, value in body.items() if value is not None}
+
+
+def with_unit(flag: str, duration: str | None) -> str | None:
+    """Whoever types a bare 2 for a silence, or 90 for a token, does not mean seconds."""
+    if duration and (number := duration.strip()).replace(".", "").isdigit():
+        raise InputError(f"{flag}: give a unit, as in {number}m, {number}h or {number}d")
+    return duration
 
 
 def tidy_id(text: str) -> str:

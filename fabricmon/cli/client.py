@@ -4,7 +4,7 @@ import os
 import re
 import ssl
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import httpx
 
@@ -26,18 +26,22 @@ class Client:
             raise InputError("--url: give the token in FABRICMON_TOKEN, not in the URL")
         if not re.fullmatch(r"[!-~]*", token):
             raise InputError("FABRICMON_TOKEN: a token is printable ASCII, with no spaces")
+        ca_file = os.environ.get("FABRICMON_CA_FILE") or None
+        try:
+            trusted = ssl.create_default_context(cafile=ca_file)
+        except OSError as error:
+            why = "expected certificates in PEM" if isinstance(error, ssl.SSLError) else None
+            raise InputError(f"FABRICMON_CA_FILE: {ca_file}: {why or error.strerror}") from None
         try:
             self.http = httpx.Client(
                 base_url=self.url,
                 headers={"Authorization": f"Bearer {token}"} if token else {},
-                verify=ssl.create_default_context(
-                    cafile=os.environ.get("FABRICMON_CA_FILE") or None
-                ),
+                verify=trusted,
                 timeout=timeout,
                 trust_env=False,
             )
-        except (httpx.InvalidURL, OSError, UnicodeError) as error:
-            raise InputError(f"--url or FABRICMON_CA_FILE: {error}") from None
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise InputError(f"--url: {error}") from None
 
     def request(self, method: str, path: str, json: Any = None, **params: Any) -> httpx.Response:
         """A trailing underscore is dropped from a parameter's name, and None leaves it out."""
@@ -51,11 +55,24 @@ class Client:
         check(response)
         return response
 
-    def get(self, path: str, **params: Any) -> Any:
+    def ask(self, method: str, path: str, json: Any = None, **params: Any) -> Any:
+        """The answer's JSON. Prometheus and Alertmanager have routes of the same names."""
+        stranger = RunError(f"what answers at {self.url} is not fabricmon, or is an older one")
+
+        class Fields(dict[str, Any]):
+            def __missing__(self, key: str) -> NoReturn:
+                raise stranger
+
         try:
-            return self.request("GET", path, **params).json()
+            answer = self.request(method, path, json, **params).json(object_hook=Fields)
         except ValueError:
-            raise RunError(f"what answers at {self.url} is not fabricmon") from None
+            raise stranger from None
+        if not isinstance(answer, dict):
+            raise stranger
+        return answer
+
+    def get(self, path: str, **params: Any) -> Any:
+        return self.ask("GET", path, **params)
 
     def pages(self, path: str, key: str, **params: Any) -> Iterator[Any]:
         cursor = None
@@ -73,7 +90,7 @@ def check(response: httpx.Response) -> None:
     try:
         detail = response.json()["detail"]
     except (ValueError, KeyError, TypeError):
-        detail = response.reason_phrase
+        detail = f"{response.reason_phrase}, from a proxy or from something other than fabricmon"
     error = InputError if response.status_code in (400, 404, 409, 413, 422) else RunError
     hint = "; set FABRICMON_TOKEN" if response.status_code == 401 else ""
     raise error(f"{printable(detail)} (HTTP {response.status_code}){hint}")

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fabricmon.cli import output as out
-from fabricmon.cli.asking import FabricName
+from fabricmon.cli.asking import FabricName, tidy_id
 from fabricmon.cli.options import Url
 from fabricmon.cli.output import Format, Output, Row
 
@@ -53,8 +53,8 @@ def test(
     if config:
         results = _send_from_here(config, asked)
     else:
-        answer = Client(url, TEST_SECONDS).request("POST", "/api/v1/notifications/test", asked)
-        results = answer.json()["results"]
+        answer = Client(url, TEST_SECONDS).ask("POST", "/api/v1/notifications/test", asked)
+        results = answer["results"]
     if output is Format.json:
         out.print_json({"results": results})
     else:
@@ -116,7 +116,7 @@ def log(
     """List what was sent, what waits, and what shadow mode would have sent; newest first."""
     from fabricmon.cli.client import Client
 
-    filters = {"receiver": receiver, "fabric": fabric, "alert_id": alert and alert.upper()}
+    filters = {"receiver": receiver, "fabric": fabric, "alert_id": alert and tidy_id(alert)}
     pages = Client(url).pages(
         "/api/v1/notifications", "notifications", state=state and state.value, **filters
     )

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fabricmon.cli import output as out
-from fabricmon.cli.asking import FabricName, given, path_of, poll
+from fabricmon.cli.asking import FabricName, given, path_of, poll, with_unit
 from fabricmon.cli.options import Url
 from fabricmon.cli.output import Format, Output, Row
 from fabricmon.model.errors import InputError
@@ -80,11 +80,12 @@ def mark_known(
     if everything:
         listed = client.pages("/api/v1/repairs", "links", fabric=fabric, known=False)
         links = [{"fabric": link["fabric"], **link["end"]} for link in listed]
-    terms = given(ticket=ticket, duration=duration, expires_at=until, comment=comment)
+    terms = given(ticket=ticket, expires_at=until, comment=comment)
+    terms |= given(duration=with_unit("--for", duration))
     marks = []
     for start in range(0, len(links), LINKS_IN_A_REQUEST):
         body = terms | {"links": links[start : start + LINKS_IN_A_REQUEST]}
-        marks += client.request("POST", "/api/v1/known-links", body).json()["known_links"]
+        marks += client.ask("POST", "/api/v1/known-links", body)["known_links"]
     _print_marks(marks, output)
 
 
@@ -110,7 +111,7 @@ def forget(
     """Take a link's mark away. If its alert still fires, it is told."""
     from fabricmon.cli.client import Client
 
-    _print_marks([Client(url).request("DELETE", path_of("known-links", mark_id)).json()], output)
+    _print_marks([Client(url).ask("DELETE", path_of("known-links", mark_id))], output)
 
 
 @repair.command()
@@ -137,7 +138,7 @@ def verify(
     client = Client(url)
     body = given(fabric=fabric, device=device, port=port)
     body |= given(duration=duration, least_load=least_load)
-    one = client.request("POST", "/api/v1/verifications", body).json()
+    one = client.ask("POST", "/api/v1/verifications", body)
     if wait:
         print(f"Watching for {one['duration']:.0f} s. Run traffic over the link.", file=sys.stderr)
         path = path_of("verifications", one["id"])

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fabricmon.cli import output as out
-from fabricmon.cli.asking import FabricName, given, path_of, poll
+from fabricmon.cli.asking import FabricName, given, path_of, poll, with_unit
 from fabricmon.cli.options import Url
 from fabricmon.cli.output import Format, Output, Row
 from fabricmon.inspection.text import printable
@@ -48,9 +48,9 @@ def add(
     if (duration is None) == (until is None):
         raise InputError("give either --for or --until")
     body = given(fabric=fabric, device=device, port=port, rail=rail, kind=kind)
-    body |= given(duration=duration, starts_at=start, ends_at=until)
+    body |= given(duration=with_unit("--for", duration), starts_at=start, ends_at=until)
     body |= {"comment": comment, "maintenance": maintenance}
-    made = Client(url).request("POST", "/api/v1/silences", body).json()
+    made = Client(url).ask("POST", "/api/v1/silences", body)
     out.print_json(made) if output is Format.json else print(made["id"])
     span = f"from {out.moment(made['starts_at'])} to {out.moment(made['ends_at'])}"
     if made["ports"] == 0:
@@ -59,6 +59,8 @@ def add(
         )
     else:
         print(f"It holds {span}.", file=sys.stderr)
+    for key in made["partly_covered"]:
+        out.tell(f"Warning: alert {key} stays unmuted, as more is at fault than this covers.")
 
 
 @silence.command("list")
@@ -94,7 +96,7 @@ def end(
     from fabricmon.cli.client import Client
 
     client, path = Client(url), path_of("silences", silence_id)
-    ended = client.request("DELETE", path).json()
+    ended = client.ask("DELETE", path)
     if wait and not _is_closed(ended):
         print("Waiting for the links' next readings.", file=sys.stderr)
         ended = poll(lambda: client.get(path), _is_closed, CLOSING_SECONDS)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from fabricmon.cli.asking import with_unit
 from fabricmon.cli.options import ConfigFile, DataDir
 from fabricmon.cli.output import Format, Output, moment, print_json, print_table
 from fabricmon.model.errors import InputError, RunError
@@ -59,7 +60,8 @@ def create(
     from fabricmon.serve import tokens
     from fabricmon.serve.errors import one_line
 
-    asked = {"name": name, "role": role.value, "expires_in": expires, "poller": poller}
+    asked: dict[str, object] = {"name": name, "role": role.value, "poller": poller}
+    asked["expires_in"] = with_unit("--expires", expires)
     try:
         new = tokens.NewToken.model_validate(
             asked | {"fabrics": fabric or ["*"], "hosts": host or ["*"]}

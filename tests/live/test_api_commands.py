@@ -108,6 +108,7 @@ def test_tokens_need_no_daemon(tmp_path, run):
         (("create", "two words", "--role", "viewer"), "name: expected up to 64"),
         (("create", "a", "--role", "viewer", "--fabric", "pod"), "only the role ingest"),
         (("create", "a", "--role", "viewer", "--expires", "soon"), "--expires: expected seconds"),
+        (("create", "a", "--role", "viewer", "--expires", "90"), "--expires: give a unit"),
         (("revoke", "rack-2"), "no token is named 'rack-2'"),
         (("revoke", "\udcff"), "no token is named"),
     ]:
