@@ -43,7 +43,7 @@ def _peer(neighbour: Any) -> Peer | None:
     # The chassis stands under its system's name, if it has one.
     if isinstance(chassis, dict) and len(chassis) == 1 and not _text(chassis, "id", "value"):
         name, chassis = next(iter(chassis.items()))
-    device = name.strip()[:_LONGEST_NAME] or _text(chassis, "id", "value")
+    device = _text(name) or _text(chassis, "id", "value")
     port = _text(neighbour, "port", "id", "value")
     if not device or not port:
         return None
@@ -71,8 +71,10 @@ def _at(node: Any, *keys: str) -> Any:
 
 
 def _text(node: Any, *keys: str) -> str:
+    """JSON can spell half of a surrogate pair, which could never be sent or stored."""
     value = _at(node, *keys)
-    return value.strip()[:_LONGEST_NAME] if isinstance(value, str) else ""
+    text = value.strip()[:_LONGEST_NAME] if isinstance(value, str) else ""
+    return text.encode(errors="replace").decode()
 
 
 def _listed(node: Any) -> list[dict[str, Any]]:

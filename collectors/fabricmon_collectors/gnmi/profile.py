@@ -4,23 +4,17 @@ import difflib
 import functools
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from fabricmon.model.errors import InputError
-from fabricmon.model.files import read_text
 from fabricmon.model.info import DEVICE_INFO
 from fabricmon.model.settings import Settings
 from fabricmon_collectors.gnmi.fields import FIELDS
 from fabricmon_collectors.gnmi.paths import CAPTURE, OWNERS, Node, Rule, parse_path
+from fabricmon_collectors.profile_files import ProfileName, read_built_in
 
 FALLBACK = "openconfig"
-MAX_FILE_BYTES = 2**18
-
-ProfileName = Annotated[str, AfterValidator(str.lower)]  # people write SONiC
 
 
 def _checked_path(path: str) -> str:
@@ -137,28 +131,10 @@ def _owner(path: str, to: str) -> str:
     return owners[0] if owners else "device"
 
 
-def read_profile_file(source: Any) -> Any:
-    """In the config, text in a profile's place is the path of a YAML file that holds it."""
-    if not isinstance(source, str | Path):
-        return source
-    try:
-        content = yaml.safe_load(read_text(Path(source), MAX_FILE_BYTES))
-    except InputError as error:
-        raise ValueError(str(error)) from None
-    except yaml.YAMLError as error:
-        raise ValueError(f"{source}: not valid YAML: {' '.join(str(error).split())}") from None
-    except RecursionError:
-        raise ValueError(f"{source}: nested too deeply") from None
-    if not isinstance(content, dict):
-        raise ValueError(f"{source}: expected keys such as extends, subscriptions and leaves")
-    return content
-
-
 @functools.cache
 def _built_in() -> dict[str, Profile]:
     # In reverse, SONiC is tried before the vendors on whose hardware it runs.
-    files = sorted(Path(__file__).with_name("profiles").glob("*.yaml"), reverse=True)
-    return {path.stem: Profile.model_validate(read_profile_file(path)) for path in files}
+    return dict(reversed(read_built_in(Profile, __file__).items()))
 
 
 def resolve_profiles(own: Mapping[str, Profile]) -> dict[str, Profile]:

@@ -6,16 +6,12 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from fabricmon.model.collector import CollectorSettings
 from fabricmon.model.settings import Seconds, Secret, Settings
-from fabricmon_collectors.gnmi.profile import (
-    Profile,
-    ProfileName,
-    read_profile_file,
-    resolve_profiles,
-)
+from fabricmon_collectors.gnmi.profile import Profile, resolve_profiles
+from fabricmon_collectors.profile_files import ProfileName, in_place_or_file
 
 DEFAULT_PORT = 9339
 _ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?")
@@ -84,16 +80,14 @@ class Target(Access):
     """Its fabric; by default the collector's."""
 
 
-AnyProfile = Annotated[
-    Profile, BeforeValidator(read_profile_file, json_schema_input_type=str | Profile)
-]
+AnyProfile = Annotated[Profile, in_place_or_file(Profile)]
 
 
 class GnmiSettings(CollectorSettings, Access):
     targets: tuple[Target, ...] = ()
     """The switches."""
     profiles: dict[ProfileName, AnyProfile] = Field(default_factory=dict)
-    """Your own profiles by name: each in place, or the path of a YAML file."""
+    """Your own profiles by name: each in place, or as `{file: PATH}`."""
     slow_interval: Seconds = 60
     """Time between samples of optics, neighbours and versions."""
     timeout: Seconds = 10

@@ -4,8 +4,8 @@ from fabricmon.model.collector import Note
 from fabricmon_collectors.ib_fabric.naming import is_factory_name
 from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
 from fabricmon_collectors.ib_fabric.subnet import KnownSubnet
-from fabricmon_collectors.ib_fabric.vendor_tools import cable_tool
 from fabricmon_collectors.ib_fabric.watch import Target
+from fabricmon_collectors.optics.readers import find_mlxlink
 from fabricmon_collectors.tools import find_tool
 
 
@@ -51,7 +51,7 @@ def blind_spots(settings: IbFabricSettings) -> list[Note]:
     unseen = "cable serials and light levels on the switch side are not read"
     if not settings.cables_per_sweep:
         notes.append(Note("info", f"{unseen}: cables_per_sweep is 0"))
-    elif cable_tool() is None:
+    elif find_mlxlink() is None:
         fix = "Install NVIDIA's MFT or mstflint, or use the ufm collector."
         notes.append(Note("warning", f"{unseen}: mlxlink is not installed", fix))
     if find_tool("smparquery") is None:

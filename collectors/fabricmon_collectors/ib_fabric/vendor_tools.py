@@ -11,6 +11,7 @@ from fabricmon_collectors.ib_fabric.subnet import KnownSubnet
 from fabricmon_collectors.ib_fabric.topology import Node, Port, guid_text
 from fabricmon_collectors.ib_fabric.watch import Target
 from fabricmon_collectors.optics import mlxlink
+from fabricmon_collectors.optics.readers import find_mlxlink
 from fabricmon_collectors.tools import ToolError, find_tool, run_tool
 
 DEADLINE_SECONDS = 30.0
@@ -18,11 +19,6 @@ _QUANTUM, _QUANTUM_2 = 0xD2F0, 0xD2F2
 # The sweep counts these too, from another zero.
 _SWEPT = ("link_downs", "link_recoveries", "symbol_errors")
 _ADAPTIVE_ROUTING = re.compile(r"^AR Status\.*\s*(Enabled|Disabled)", re.MULTILINE)
-
-
-def cable_tool() -> str | None:
-    """mstlink is the same program, as the distributions build it."""
-    return next((name for name in ("mlxlink", "mstlink") if find_tool(name)), None)
 
 
 def panel_label(node: Node, number: int) -> str | None:
@@ -67,7 +63,7 @@ class VendorTools:
             await asyncio.wait([self._task], timeout=2)
 
     async def _work(self, via: LocalPort, count: int) -> None:
-        ports = self._next_ports(count) if (tool := cable_tool()) and count else []
+        ports = self._next_ports(count) if (tool := find_mlxlink()) and count else []
         switches = self._next_switches()
         for port, lid, label in ports:
             await self._read_cable(

@@ -14,7 +14,7 @@ _STATE_NUMBERS: dict[bytes, PortState] = {
 }
 _STATE_NAMES: dict[bytes, PortState] = {b"DOWN": "down", b"INIT": "init", b"ACTIVE": "up"}
 _RATE = re.compile(rb"(\d{1,5}(?:\.\d+)?) Gb/sec(?: \((1|2|4|8|12)X)?")
-_LEADING_NUMBER = re.compile(rb"\d+(?:\.\d+)?")
+_PCIE_SPEED = re.compile(rb"(\d{1,4}(?:\.\d+)?) ?GT/s")
 
 
 @lru_cache(maxsize=64)
@@ -36,12 +36,12 @@ def parse_rate(text: bytes) -> tuple[float | None, int | None]:
 @lru_cache(maxsize=64)
 def parse_pcie_speed(text: bytes) -> float | None:
     """Transfers a second, from `32.0 GT/s PCIe`. It may also read `Unknown`."""
-    match = _LEADING_NUMBER.match(text)
-    return float(match[0]) * 1e9 if match and b"GT/s" in text else None
+    match = _PCIE_SPEED.match(text)
+    return float(match[1]) * 1e9 if match else None
 
 
 @lru_cache(maxsize=64)
 def parse_pcie_width(text: bytes) -> int | None:
     """A function with no link of its own reads 0, and one that has left the bus 63 or 255."""
-    lanes = int(text) if text.strip().isdigit() else 0
+    lanes = int(text) if re.fullmatch(rb"\d{1,3}\s*", text) else 0
     return lanes if 1 <= lanes <= 32 else None

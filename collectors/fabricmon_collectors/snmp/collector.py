@@ -11,7 +11,7 @@ from fabricmon.model.collector import Collection, Collector, CollectorError, Con
 from fabricmon.model.reading import Reading
 from fabricmon_collectors.snmp.engine import Engine, SnmpError, load_engine
 from fabricmon_collectors.snmp.findings import describe
-from fabricmon_collectors.snmp.profile import Profiles
+from fabricmon_collectors.snmp.profile import resolve_profiles
 from fabricmon_collectors.snmp.settings import SnmpSettings, Target
 from fabricmon_collectors.snmp.switch import Switch
 from fabricmon_collectors.snmp.targets import TargetsFile
@@ -32,7 +32,7 @@ class SnmpCollector(Collector[SnmpSettings]):
     def __init__(self, settings: SnmpSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._engine: Engine | None = None
-        self._profiles: Profiles = {}
+        self._profiles = resolve_profiles(settings.profiles)
         self._file: TargetsFile | None = None
         self._listener: TrapListener | None = None
         self._switches: dict[tuple[str, str], Switch] = {}  # by fabric and name
@@ -69,10 +69,6 @@ class SnmpCollector(Collector[SnmpSettings]):
         self._listener = None
 
     async def _start(self) -> Engine:
-        try:
-            self._profiles = await asyncio.to_thread(self.settings.checked_profiles)
-        except ValueError as error:
-            raise CollectorError(str(error)) from None
         if path := self.settings.targets_file:
             self._file = TargetsFile(path, self.settings, list(self._profiles))
         self._engine = (await asyncio.to_thread(load_engine, self.settings.engine))()
@@ -84,6 +80,8 @@ class SnmpCollector(Collector[SnmpSettings]):
             await asyncio.to_thread(self._file.refresh)
             targets += self._file.targets
             problems += self._file.problems
+        if problems and not targets and not self._switches:
+            raise CollectorError(problems[0])
         wanted: dict[tuple[str, str], Target] = {}
         for target in targets:
             first = wanted.setdefault((target.fabric or self.context.fabric, target.device), target)

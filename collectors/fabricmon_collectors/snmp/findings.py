@@ -31,7 +31,7 @@ def describe(switches: list[Switch]) -> list[Note]:
     answering = [switch for switch in switches if switch.answered]
     notes = [
         Note("ok", f"{count} of {len(switches)} switches answer with the {name} profile")
-        for name, count in Counter(switch.profile.name for switch in answering).items()
+        for name, count in Counter(switch.profile_name for switch in answering).items()
     ]
     for signal, what, fix in _BLIND_SPOTS:
         if blind := [switch for switch in answering if signal not in switch.signals]:

@@ -1,22 +1,18 @@
 """Profiles: which columns give which signals on which switches. They are YAML files."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from fabricmon.model.errors import InputError
-from fabricmon.model.files import read_text
 from fabricmon.model.settings import Settings
 from fabricmon.model.signals import SIGNALS
+from fabricmon_collectors.profile_files import ProfileName, read_built_in
 from fabricmon_collectors.snmp.mib import to_oid
 
 STANDARD = "standard"
-MAX_FILE_BYTES = 2**20
 _ROW = r"^(port|index|\*|\d+(\|\d+)*)(\.(port|index|\*|\d+(\|\d+)*))*$"
 
 
@@ -31,7 +27,6 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-ProfileName = Annotated[str, Field(min_length=1), AfterValidator(str.lower)]
 Oid = Annotated[str, AfterValidator(_known_oid)]
 Oids = Annotated[tuple[Oid, ...], BeforeValidator(_as_list)]
 
@@ -79,7 +74,8 @@ Sources = Annotated[tuple[Source, ...], BeforeValidator(_as_list)]
 
 
 class Profile(Settings):
-    name: ProfileName
+    extends: ProfileName | None = None
+    """The profile that this one adds to; by default the one of its name, else `standard`."""
     object_ids: Oids = ()
     """The profile applies where sysObjectID starts with one of these."""
     description: re.Pattern[str] | None = None
@@ -89,9 +85,13 @@ class Profile(Settings):
     firmware: re.Pattern[str] | None = None
     """Its first group finds the version in sysDescr."""
     management_ports: re.Pattern[str] | None = None
+    """Found in the name of a management port."""
     lag_ports: re.Pattern[str] | None = None
+    """Found in the name of a bond or port channel."""
     virtual_ports: re.Pattern[str] | None = None
+    """Found in the name of an interface with no cable, though its ifType is Ethernet."""
     ignored_ports: re.Pattern[str] | None = None
+    """Found in the name of an interface to leave out."""
     abbreviations: dict[str, str] = Field(default_factory=dict)
     """Starts of port names, and the short form that the switch also uses."""
     sensors: Literal["entity", "arista", "cisco", "none"] = "entity"
@@ -135,61 +135,33 @@ def _check_index(name: str, source: Source) -> None:
 Profiles = dict[str, Profile]
 
 
-def choose_profile(profiles: Profiles, object_id: str, description: str) -> Profile:
+def choose_profile(profiles: Profiles, object_id: str, description: str) -> str:
     """Of two that fit equally well the later wins, so a user's beats a built-in one."""
-    best = max(reversed(profiles.values()), key=lambda each: each.fit(object_id, description))
-    return best if any(best.fit(object_id, description)) else profiles[STANDARD]
+    best = max(reversed(profiles), key=lambda name: profiles[name].fit(object_id, description))
+    return best if any(profiles[best].fit(object_id, description)) else STANDARD
 
 
-def load_profiles(paths: Iterable[Path] = ()) -> Profiles:
-    """The built-in profiles, and after them the user's."""
-    return _add_files(dict(_built_in()), paths)
+def resolve_profiles(own: Mapping[str, Profile]) -> Profiles:
+    """Every profile with what it inherits: the built-in ones, and after them the user's."""
+    return _add(_built_in(), own)
 
 
 @cache
 def _built_in() -> Profiles:
-    files = (Path(__file__).parent / "profiles").glob("*.yaml")
-    return _add_files({}, sorted(files, key=lambda path: (path.stem != STANDARD, path.stem)))
+    profiles = read_built_in(Profile, __file__)
+    return _add({STANDARD: profiles.pop(STANDARD)}, profiles)
 
 
-def _add_files(profiles: Profiles, paths: Iterable[Path]) -> Profiles:
-    for path in paths:
-        try:
-            profile = _extend(parse_yaml(read_text(path, MAX_FILE_BYTES)), profiles)
-        except ValidationError as error:
-            raise InputError(f"{path}: {first_problem(error)}") from None
-        except ValueError as error:
-            raise InputError(f"{path}: {error}") from None
-        profiles[profile.name] = profile
-    return profiles
-
-
-def _extend(document: Any, profiles: Profiles) -> Profile:
+def _add(known: Profiles, more: Mapping[str, Profile]) -> Profiles:
     """A profile starts from the one it names, the one of its own name, or the standard one."""
-    if not isinstance(document, dict):
-        raise ValueError("expected a profile, with keys such as name and signals")
-    base_name = str(document.pop("extends", None) or "").lower()
-    own = Profile.model_validate(document)
-    if base_name and base_name not in profiles:
-        raise ValueError(f"extends: {base_name} is not one of {', '.join(profiles)}")
-    base = profiles.get(base_name or own.name) or profiles.get(STANDARD, own)
-    changes = {key: getattr(own, key) for key in own.model_fields_set}
-    if base.name != own.name:  # it must not take over its base's switches
-        changes |= {"object_ids": own.object_ids, "description": own.description}
-    return base.model_copy(update=changes | {"signals": base.signals | own.signals})
-
-
-def parse_yaml(content: str) -> Any:
-    try:
-        return yaml.safe_load(content)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ValueError(f"line {line}: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError):
-        raise ValueError("not YAML, or nested too deeply") from None
-
-
-def first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    place = ".".join(map(str, problem["loc"]))
-    return (f"{place}: " if place else "") + problem["msg"].removeprefix("Value error, ")
+    profiles = dict(known)
+    for name, own in more.items():
+        base_name = own.extends or (name if name in profiles else STANDARD)
+        if base_name not in profiles:
+            raise ValueError(f"{name} extends {base_name!r}, not one of {', '.join(profiles)}")
+        base = profiles[base_name]
+        changes = {key: getattr(own, key) for key in own.model_fields_set}
+        if base_name != name:  # it must not take over its base's switches
+            changes |= {"object_ids": own.object_ids, "description": own.description}
+        profiles[name] = base.model_copy(update=changes | {"signals": base.signals | own.signals})
+    return profiles

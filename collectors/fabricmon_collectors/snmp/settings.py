@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyAddress, model_validator
 
 from fabricmon.model.collector import CollectorSettings
-from fabricmon.model.errors import InputError
 from fabricmon.model.settings import Seconds, Secret, Settings
-from fabricmon_collectors.snmp.profile import ProfileName, Profiles, load_profiles
+from fabricmon_collectors.profile_files import ProfileName, in_place_or_file
+from fabricmon_collectors.snmp.profile import Profile, resolve_profiles
 
 AGENT_PORT, TRAP_PORT = 161, 162
 MIN_PASSWORD = 8  # RFC 3414
@@ -44,6 +44,7 @@ def _plain_spelling(value: Any) -> Any:
 _Spelled = BeforeValidator(_plain_spelling)
 Address = Annotated[str, AfterValidator(_check_address)]
 Name = Annotated[str, Field(min_length=1, max_length=255)]
+AnyProfile = Annotated[Profile, in_place_or_file(Profile)]
 
 
 class V3(Settings):
@@ -137,8 +138,8 @@ class SnmpSettings(CollectorSettings, Credentials):
     """More of them, in a Prometheus `file_sd` file that is read again when it changes."""
     credentials: dict[str, Credentials] = Field(default_factory=dict)
     """Named communities and users, for targets to refer to."""
-    profiles: tuple[Path, ...] = ()
-    """Files with profiles of your own."""
+    profiles: dict[ProfileName, AnyProfile] = Field(default_factory=dict)
+    """Your own profiles by name: each in place, or as `{file: PATH}`."""
     traps: Traps | None = None
     """Without this, no trap is received."""
     slow_interval: Seconds | None = Field(None, le=86400)
@@ -154,25 +155,14 @@ class SnmpSettings(CollectorSettings, Credentials):
 
     @model_validator(mode="after")
     def _targets_are_usable(self) -> Self:
+        profiles = list(resolve_profiles(self.profiles))
         for target in self.targets:
-            self.login_for(target)
-        # A relative path starts from the config's folder, so it is checked once collection starts.
-        if all(path.is_absolute() for path in self.profiles):
-            self.checked_profiles()
+            self.check_target(target, profiles)
         uses = Counter((target.fabric or self.fabric, target.device) for target in self.targets)
         for (_, device), count in uses.items():
             if count > 1:
                 raise ValueError(f"{count} targets are named {device}")
         return self
-
-    def checked_profiles(self) -> Profiles:
-        try:
-            profiles = load_profiles(self.profiles)
-        except InputError as error:
-            raise ValueError(str(error)) from None
-        for target in self.targets:
-            self.check_target(target, list(profiles))
-        return profiles
 
     def check_target(self, target: Target, profiles: list[str]) -> None:
         self.login_for(target)

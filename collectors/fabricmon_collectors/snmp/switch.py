@@ -19,7 +19,7 @@ from fabricmon_collectors.snmp.entities import device_info
 from fabricmon_collectors.snmp.links import Links, LinkTrap
 from fabricmon_collectors.snmp.mib import OIDS
 from fabricmon_collectors.snmp.ports import MAP_COLUMNS, PortMap, map_ports
-from fabricmon_collectors.snmp.profile import STANDARD, Profiles, choose_profile
+from fabricmon_collectors.snmp.profile import STANDARD, Profile, Profiles, choose_profile
 from fabricmon_collectors.snmp.readings import fast_columns, read_fast, read_slow, slow_columns
 from fabricmon_collectors.snmp.settings import V3, SnmpSettings, Target, split_address
 from fabricmon_collectors.snmp.tables import Tables, Value, text
@@ -48,7 +48,7 @@ class Switch:
         self.login = settings.login_for(target)
         self.ip: str | None = None
         self.system_name = ""
-        self.profile = profiles[STANDARD]
+        self.profile_name = target.profile or STANDARD
         self.port_map = PortMap()
         self.answered: bool | None = None  # None until the first poll shows
         self.slow_is_due = False
@@ -70,6 +70,10 @@ class Switch:
         self._map_time: float | None = None
         self._failure: SnmpError | None = None
         self._errors = 0
+
+    @property
+    def profile(self) -> Profile:
+        return self._profiles[self.profile_name]
 
     async def poll(self) -> Reading | None:
         """Read state and counters."""
@@ -181,10 +185,8 @@ class Switch:
     def _identify(self, scalars: dict[str, Value]) -> None:
         description, object_id, name = (text(scalars.get(oid)) for oid in _IDENTITY)
         self.system_name = name or self.system_name
-        if self.target.profile:
-            self.profile = self._profiles[self.target.profile]
-        elif description or object_id:
-            self.profile = choose_profile(self._profiles, object_id, description)
+        if not self.target.profile and (description or object_id):
+            self.profile_name = choose_profile(self._profiles, object_id, description)
         self._description = description or self._description
 
     async def _refresh_map(self) -> None:

@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from fabricmon.model.document import Document
 from fabricmon.model.errors import InputError
 from fabricmon.model.files import read_text
-from fabricmon_collectors.snmp.profile import first_problem, parse_yaml
+from fabricmon_collectors.profile_files import first_problem
 from fabricmon_collectors.snmp.settings import SnmpSettings, Target
 
 MAX_FILE_BYTES = 4 * 2**20
@@ -41,7 +42,7 @@ class TargetsFile:
 
     def _parse(self, content: str) -> None:
         targets, problems = [], []
-        for fields in _entries(_load(content)):
+        for fields in _entries(_load(content, self._path)):
             try:
                 target = Target.model_validate(fields)
                 self._settings.check_target(target, self._profiles)
@@ -53,11 +54,11 @@ class TargetsFile:
         self.targets, self.problems = targets, problems
 
 
-def _load(content: str) -> Any:
+def _load(content: str, path: Path) -> Any:
     try:
         return json.loads(content)  # first, as YAML refuses JSON that is indented with tabs
     except (ValueError, RecursionError):
-        return parse_yaml(content)
+        return Document(path).data
 
 
 def _entries(groups: Any) -> list[dict[str, Any]]:

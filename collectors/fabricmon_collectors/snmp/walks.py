@@ -9,7 +9,7 @@ from fabricmon.model.saved import Parsed
 from fabricmon_collectors.snmp.entities import device_info
 from fabricmon_collectors.snmp.mib import OIDS, oid_order
 from fabricmon_collectors.snmp.ports import MAP_COLUMNS, map_ports
-from fabricmon_collectors.snmp.profile import choose_profile, load_profiles
+from fabricmon_collectors.snmp.profile import choose_profile, resolve_profiles
 from fabricmon_collectors.snmp.readings import fast_columns, read_fast, read_slow, slow_columns
 from fabricmon_collectors.snmp.tables import Tables, Value, text
 from fabricmon_collectors.snmp.walk_text import is_walk_line, parse_walk
@@ -39,7 +39,8 @@ def _reading(values: dict[str, Value], warnings: list[str]) -> Reading:
     description, object_id, name = (
         text(values.get(OIDS[scalar] + ".0")) for scalar in ("sysDescr", "sysObjectID", "sysName")
     )
-    profile = choose_profile(load_profiles(), object_id, description)
+    profiles = resolve_profiles({})
+    profile = profiles[choose_profile(profiles, object_id, description)]
     tables = Tables()
     for columns in (MAP_COLUMNS, fast_columns(profile, tables), slow_columns(profile, tables)):
         _fill(tables, columns, values)

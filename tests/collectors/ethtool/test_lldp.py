@@ -51,3 +51,9 @@ def test_of_several_neighbours_only_a_single_switch_is_the_far_end():
 @pytest.mark.parametrize("odd", [None, 7, {"ens2": []}, {"ens2": {"chassis": {"x": 1}, "port": 2}}])
 def test_one_odd_neighbour_hides_no_other(odd):
     assert list(parse(odd, neighbour("x" * 999, "swp4"))) == ["ens1"]
+
+
+def test_half_of_a_surrogate_pair_in_a_name_is_replaced():
+    neighbour = {"chassis": {"leaf\ud800": {}}, "port": {"id": {"value": "swp\udc00"}}}
+    peer = parse_neighbours(json.dumps({"lldp": {"interface": {"eth0": neighbour}}}))["eth0"]
+    assert (peer.device, peer.port) == ("leaf?", "swp?")

@@ -107,7 +107,7 @@ async def test_a_profile_file_extends_a_built_in_one(tmp_path, encoding, newline
         "models": ["acme-pause"],
         "refuse": ["/lldp/interfaces/interface/neighbors/neighbor/state"],
     }
-    collection = await collect_once(state, switch=switch, profiles={"acme": str(file)})
+    collection = await collect_once(state, switch=switch, profiles={"acme": {"file": str(file)}})
     values = ports_of(collection.readings)["e1"].values
     assert values == {"pfc_rx_seconds": {"3": 1.5}, "rx_bytes": 8, "rx_errors": 1}
     assert collection.notes == []
@@ -148,15 +148,16 @@ def test_a_built_in_name_cannot_be_taken():
     ("content", "expected"),
     [
         (None, "No such file"),
-        ("", "expected keys such as extends"),
-        ("extends: [", "line 1"),
-        ("[" * 5000, "nested too deeply"),
-        ("#" * 2**19, "larger than the limit"),
+        ("", "such as extends"),
+        ("extends: [", "mine.yaml:2: not valid YAML"),
+        ("extends: junos\nlag: x", "mine.yaml:2: lag: unknown key"),
+        ("[" * 5000, "nest"),
+        ("#" * 2**23, "larger than the limit"),
     ],
-    ids=["absent", "empty", "broken", "deep", "large"],
+    ids=["absent", "empty", "broken", "misspelt", "deep", "large"],
 )
 def test_bad_profile_files(tmp_path, content, expected):
     file = tmp_path / "mine.yaml"
     if content is not None:
         file.write_text(content)
-    assert expected in refusal(profiles={"mine": str(file)})
+    assert expected in refusal(profiles={"mine": {"file": str(file)}})

@@ -70,7 +70,7 @@ async def test_adaptive_routing_is_recorded_where_it_can_be_read(watch, install)
 
 
 def test_doctor_names_the_blind_spots(monkeypatch):
-    monkeypatch.setattr(advice, "cable_tool", lambda: None)
+    monkeypatch.setattr(advice, "find_mlxlink", lambda: None)
     monkeypatch.setattr(advice, "find_tool", lambda name: None)
     cables, routing = advice.blind_spots(IbFabricSettings())
     assert "light levels" in cables.message and "mlxlink is not installed" in cables.message

@@ -9,6 +9,7 @@ from fabricmon.model.collector import Note
 from fabricmon.model.reading import PortReading
 from fabricmon_collectors.ib_fabric import own_ports
 from fabricmon_collectors.rdma import collector
+from fabricmon_collectors.rdma.status import parse_pcie_speed, parse_pcie_width
 from tests.support.sysfs import write_files
 from tests.support.watch import Watch, reading
 
@@ -126,6 +127,10 @@ async def test_a_degraded_pcie_link_shows_at_once_and_an_unknown_one_is_absent(h
     narrow, unknown = (port.values for port in (await rig.ports()).values())
     assert (narrow["pcie_lanes"], narrow["pcie_max_lanes"]) == (8, 16)
     assert not {"pcie_lanes", "pcie_transfers_per_second"} & unknown.keys()
+
+
+def test_a_number_too_long_to_be_a_pcie_links_is_unknown():
+    assert parse_pcie_speed(b"9" * 400 + b" GT/s PCIe") is parse_pcie_width(b"9" * 5000) is None
 
 
 async def test_facts_are_repeated_and_read_again_on_a_timer_or_a_change_of_state(host, watch):

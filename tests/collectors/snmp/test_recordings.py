@@ -3,7 +3,7 @@
 import pytest
 
 from fabricmon_collectors.snmp.mib import OIDS
-from fabricmon_collectors.snmp.profile import load_profiles
+from fabricmon_collectors.snmp.profile import resolve_profiles
 from fabricmon_collectors.snmp.sensors import read_sensors, sensor_columns
 from fabricmon_collectors.snmp.tables import Tables
 from fabricmon_collectors.snmp.walk_text import parse_walk
@@ -75,7 +75,7 @@ async def test_nxos(read):
 
 def test_nxos_sensors_are_decoded_but_not_guessed_onto_ports():
     text = need_shared(f"corpus/snmp/{NXOS}").read_text()
-    values, profile, tables = parse_walk(text).values, load_profiles()["nxos"], Tables()
+    values, profile, tables = parse_walk(text).values, resolve_profiles({})["nxos"], Tables()
     for column in sensor_columns(profile, tables):
         below = {oid: value for oid, value in values.items() if oid.startswith(f"{column}.")}
         tables.columns[column] = {oid[len(column) + 1 :]: value for oid, value in below.items()}

@@ -1,4 +1,3 @@
-name: arista
 object_ids: [enterprises.30065]
 description: Arista Networks EOS
 model: running on an Arista Networks (\S+)

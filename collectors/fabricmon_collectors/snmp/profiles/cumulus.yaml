@@ -1,4 +1,3 @@
-name: cumulus
 object_ids: [enterprises.40310]
 description: Cumulus[ -]Linux
 firmware: Cumulus[ -]Linux (?:version )?(\d\S*)

@@ -1,4 +1,3 @@
-name: junos
 object_ids: [enterprises.2636]
 description: Juniper Networks.*JUNOS
 model: Juniper Networks, Inc\. (\S+)

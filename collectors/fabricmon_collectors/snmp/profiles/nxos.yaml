@@ -1,4 +1,3 @@
-name: nxos
 object_ids: [enterprises.9.12.3.1.3]
 description: Cisco NX-OS|Cisco Nexus Operating System
 firmware: Version ([^\s,]+)

@@ -1,4 +1,3 @@
-name: onyx
 object_ids: [enterprises.33049]
 description: ^Onyx|MLNX-OS
 model: ^[^,]+,([^,]+),

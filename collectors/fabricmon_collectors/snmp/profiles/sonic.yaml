@@ -1,6 +1,5 @@
 # SONiC serves Cisco's MIBs under net-snmp's sysObjectID. Its cpfcIfRequests and
 # cpfcIfIndications hold priority 3 only, so they are not used.
-name: sonic
 description: SONiC
 model: 'HwSku: (\S+)'
 firmware: 'Version: (?:SONiC\.)?(\S+)'

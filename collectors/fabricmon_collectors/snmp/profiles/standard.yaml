@@ -1,5 +1,4 @@
 # IF-MIB, EtherLike-MIB and IEEE8021-PFC-MIB. Every other profile starts from this one.
-name: standard
 management_ports: (?i)^(mgmt|management|ma)\s?\d
 lag_ports: (?i)^(port-?channel|bond)\s?\d
 entity_ports:

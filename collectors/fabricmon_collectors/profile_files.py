@@ -1,0 +1,57 @@
+"""How the `snmp` and `gnmi` collectors read a switch profile: in place, or from a YAML file."""
+
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+
+from fabricmon.model.document import Document
+from fabricmon.model.errors import InputError
+from fabricmon.model.settings import Settings
+
+ProfileName = Annotated[str, Field(min_length=1), AfterValidator(str.lower)]  # people write SONiC
+P = TypeVar("P", bound=Settings)
+
+
+def read_built_in(model: type[P], package_file: str) -> dict[str, P]:
+    """Each file in the package's `profiles` folder, by its name, in order."""
+    files = sorted(Path(package_file).with_name("profiles").glob("*.yaml"))
+    return {path.stem: _read(model, path) for path in files}
+
+
+def in_place_or_file(model: type[P]) -> BeforeValidator:
+    """The config's loader makes the path of `{file: PATH}` start from the config's folder."""
+
+    def read(value: Any) -> Any:
+        match value:
+            case {"file": str(path)} if len(value) == 1:
+                return _read(model, Path(path))
+            case str():
+                raise ValueError("expected a profile's keys, or {file: PATH}")
+        return value
+
+    return BeforeValidator(read, json_schema_input_type=model | dict[str, str])
+
+
+def _read(model: type[P], path: Path) -> P:
+    try:
+        document = Document(path)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    if not isinstance(document.data, dict):
+        raise ValueError(f"{path}: expected a profile's keys, such as extends")
+    try:
+        return model.model_validate(document.data)
+    except ValidationError as error:
+        place = error.errors()[0]["loc"]
+        while place not in document.lines:
+            place = place[:-1]
+        raise ValueError(f"{path}:{document.lines[place]}: {first_problem(error)}") from None
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    place = ".".join(map(str, problem["loc"]))
+    unknown = problem["type"] == "extra_forbidden"
+    message = "unknown key" if unknown else problem["msg"].removeprefix("Value error, ")
+    return f"{place}: {message}" if place else message
