@@ -12,6 +12,8 @@ WRAP = 2**32
 LARGEST_WRAPPED_STEP = 2**28
 # Only a glitch in the device is this far past the line rate. Sample times are too loose for less.
 GLITCH_FACTOR = 100
+# No device counts this far. It is how one shows -1, or a failed read.
+GARBAGE = 2**62
 FASTEST_BPS = 1e13  # stands in for an unknown speed
 _BITS_IN = {"bytes": 8, "packets": 512, "frames": 512}
 
@@ -65,7 +67,8 @@ class Baselines(SparseTable):
         raw, before = samples.values, self.raw[slots]
         self.raw[slots], self.time[slots] = raw, samples.times
 
-        known = start > NEVER
+        # The way back from garbage is no reset, or the counter's whole past would count again.
+        known = (start > NEVER) & ~((before > GARBAGE) & (raw < before))
         amount = raw - before
         most = self._line_rate(samples.speed_bps) * np.maximum(samples.times - start, 1)
         # A counter that shows the same after a restart has survived it.
@@ -75,7 +78,7 @@ class Baselines(SparseTable):
             reset &= ~wrapped
             amount = np.where(reset, raw, np.where(wrapped, amount + np.uint64(WRAP), amount))
         stuck = samples.saturated & (amount == 0)
-        measured = known & ~stuck & (amount <= np.minimum(GLITCH_FACTOR * most, 2**62))
+        measured = known & ~stuck & (amount <= np.minimum(GLITCH_FACTOR * most, GARBAGE))
         return Steps(samples, slots, start, amount.astype(np.int64) * measured, reset, measured)
 
     def _line_rate(self, speed_bps: Array) -> Array:

@@ -176,3 +176,10 @@ def test_ports_with_any_mix_of_signals_each_keep_their_own(values):
     assert sorted(found) == sorted(
         (n, *item) for n, each in enumerate(values) for item in each.items()
     )
+
+
+@pytest.mark.parametrize("garbage", [2**63 - 1, 2**64 - 1])
+def test_the_way_back_from_a_garbage_value_is_no_reset(garbage):
+    values = (5000, 5000, garbage, garbage, 5000, 5001)
+    tally = Tally(*(reading(10 * n, port(crc_errors=value)) for n, value in enumerate(values)))
+    assert (tally.errors, tally.resets) == (1, 0)
