@@ -26,6 +26,7 @@ class Case:
     alert: Alert
     tracking: Tracking
     told_at: float = 0.0  # when it was last reported in an `Update`
+    worst_at: float | None = None  # when the fault was last as grave as the alert says
 
 
 @dataclass(frozen=True)

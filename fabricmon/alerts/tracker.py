@@ -22,6 +22,7 @@ from fabricmon.model.kinds import KINDS
 
 REFRESH_SECONDS = 30.0  # how often the figures of an alert that only goes on are brought up to date
 RELAPSE_SECONDS = 600.0  # a storm that is back this soon must then stay away for as long
+EASE_SECONDS = 120.0  # a fault that hovers at a limit would otherwise page each time it crossed
 MOST_EARLIER = 5
 MOST_REMEMBERED = 5000
 MOST_ABSORBED = 256
@@ -121,7 +122,7 @@ class Tracker:
             action=head.action,
             evidence=evidence.of_earlier(earlier[-MOST_EARLIER:]),
         )
-        case = self.cases[alert.id] = Case(alert, Tracking())
+        case = self.cases[alert.id] = Case(alert, Tracking(), worst_at=now)
         describe(case, view, fault, head)
         track(case, fault, head)
         self._tell(view, case, "opened", head.summary)
@@ -143,6 +144,8 @@ class Tracker:
             return False
         case.tracking.quiet_since = None
         if not head.opens or (_says_less(alert, head) and not alert.stale):
+            return True
+        if _is_a_lull(case, fault, view.now):
             return True
         # Minutes of back-pressure show for some readings after their cause has gone.
         for symptom in (each for each in fault.symptoms if each.head.kind in _CHRONIC):
@@ -239,6 +242,14 @@ def _marks(kind: str, keys: Iterable[str]) -> set[str]:
 
 def _absorb(case: Case, marks: set[str]) -> None:
     case.tracking.absorbed = sorted({*case.tracking.absorbed, *marks})[:MOST_ABSORBED]
+
+
+def _is_a_lull(case: Case, fault: Fault, now: float) -> bool:
+    """Whether the same trouble looks milder, but not yet for long enough to say so."""
+    milder = SEVERITY_ORDER[fault.head.severity] < SEVERITY_ORDER[case.alert.current_severity]
+    if case.worst_at is None or not milder:
+        case.worst_at = now
+    return milder and fault.head.kind == case.alert.kind and now - case.worst_at < EASE_SECONDS
 
 
 def _says_less(alert: Alert, head: Finding) -> bool:

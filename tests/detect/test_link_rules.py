@@ -219,3 +219,13 @@ def test_two_alerts_that_prove_to_be_one_keep_the_first_id():
         watch.feed(reading(time + 1, far, device="leaf"))
     first, later = watch.alerts
     assert (first.state, later.state, later.superseded_by) == ("firing", "resolved", first.id)
+
+
+def test_a_link_that_is_down_again_at_the_next_reading_pages_once():
+    """Its latest drop is then in doubt again, as the far end may yet explain it."""
+    watch = Watch()
+    for time in range(0, 400, 10):
+        drops = sum(time >= each for each in (50, 100, 150))
+        state = "down" if time == 160 else "up"
+        watch.feed(reading(time, port(state=state, link_downs=drops), port("other")))
+    assert events(watch.alert) == ["opened", "escalated"]
