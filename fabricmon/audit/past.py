@@ -50,7 +50,7 @@ def stored_usage(
         saturated[row] = not set(its.saturated).isdisjoint(ERROR_SIGNALS)
         for column, amount in its.increases.items():
             if column in totals:
-                totals[column][row] = amount
+                totals[column][row] = amount / column.signal.scale
     if not seconds.any():
         return None
     totals = {column: np.where(seconds > 0, total, np.nan) for column, total in totals.items()}

@@ -242,13 +242,7 @@ def _table(request: "Request", heading: "Row", rows: Iterable["Row"], every: boo
     if any(heading[end] != heading[f"counted_{end}"] for end in ("from", "to")):
         title += f", counted from {heading['counted_from']} to {heading['counted_to']}"
     lines = _aligned(columns, (cells for _, cells in shown)) if shown else []
-    word = (
-        "clean or unused"
-        if request.report == "flaps"
-        else "clean"
-        if request.report == "errors"
-        else "without data"
-    )
+    word = {"errors": "clean", "flaps": "clean or unused"}.get(request.report, "without data")
     rest = f"{left_out:,} {'more ' * bool(shown)}{word}; --all lists them.\n" if left_out else ""
     return [f"{title}\n".encode(), *lines, (rest if shown or left_out else "No rows.\n").encode()]
 

@@ -21,11 +21,11 @@ from fabricmon.config.daemon import Config
 from fabricmon.config.load import load_config
 from fabricmon.history import log
 from fabricmon.history.database import FILE_NAME, open_database, transact
-from fabricmon.history.trouble import explain
+from fabricmon.history.trouble import failing_as
 from fabricmon.model.errors import InputError, RunError
-from fabricmon.reports import page, seals, spreadsheet
+from fabricmon.reports import page, seals
 from fabricmon.reports.reader import STREAM_ROWS, Position, Reader
-from fabricmon.reports.request import Request, Row, settle
+from fabricmon.reports.request import INSTANT, Request, Row, newest_reading, settle
 
 T = TypeVar("T")
 SEALS = "/api/v1/reports/seals"
@@ -106,12 +106,14 @@ class Database:
         self._database = database
 
     def _run(self, work: Callable[[sa.Connection], T]) -> T:
-        try:
+        with failing_as("cannot use the database"):
             return transact(self._database, work)
-        except sa.exc.SQLAlchemyError as error:
-            raise RunError(f"cannot use the database: {explain(error)}") from None
 
     def _settle(self, request: Request) -> Request:
+        """With no window it is of what the database holds, which may be an old recording."""
+        unbounded = request.start is None and request.end is None
+        if unbounded and (newest := self._run(lambda c: newest_reading(c, request.fabric))):
+            request = replace(request, end=newest + INSTANT)
         return self._run(lambda connection: settle(connection, request, time.time()))
 
     def _pages(self, reader: Reader) -> Iterator[list[Row]]:
@@ -126,8 +128,8 @@ class Database:
 
     def csv(self, request: Request) -> Iterator[bytes]:
         reader = Reader(replace(self._settle(request), zeros=True))
-        yield spreadsheet.header(reader.columns)
-        yield from (spreadsheet.lines(reader.columns, rows) for rows in self._pages(reader))
+        for number, rows in enumerate(self._pages(reader)):
+            yield reader.csv(rows, with_header=number == 0)
 
     def html(self, request: Request, summary: bool) -> bytes:
         request = self._settle(request)

@@ -36,7 +36,7 @@ class Errors(Sheet):
     def _find_speakers(self, connection: sa.Connection) -> Array:
         drops = np.zeros(len(self.members))
         if self.request.group != "port":
-            ids, window = self.ids(range(len(self.groups))), self.request.window
+            ids, window = self.ids(range(len(self.groups))), self.request.counted_window
             for found in read_increases(connection, self.catalog, ids, window, [DROPS]):
                 drops[list(self.holders(found.port_id, found.part))] += found.amount
         return self.speaks_for_link(drops)
@@ -55,7 +55,12 @@ class Errors(Sheet):
             row["status"] = "clean" if clean else "unknown"
             row["errors"], row["across_gaps"], row["by_index"] = {}, {}, {}
         signals = [*self.signals, RESETS] if self.request.signal else None
-        found = read_increases(connection, self.catalog, self.ids(groups), window, signals)
+        ids, counted = self.ids(groups), self.request.counted(window)
+        # The minute that the window ends in is the next window's, but its errors may be of this.
+        for each in read_increases(connection, self.catalog, ids, (counted[1], window[1]), signals):
+            for _, row in self.rows_of(rows, each.port_id, each.part):
+                row["status"] = row["status"] if each.signal == RESETS else "unknown"
+        found = read_increases(connection, self.catalog, ids, counted, signals)
         for each in _net(found) if self.catalog.overlaps else found:
             for member, row in self.rows_of(rows, each.port_id, each.part):
                 if each.signal == RESETS:

@@ -30,7 +30,7 @@ _SUMMARY = {
     "alerts": None,
 }
 _FOOTER = (
-    "Times are UTC. Errors are counted in whole minutes; congestion and optics in whole hours. "
+    "Times are UTC. "
     f"Clean means that nothing was found, that each port was watched for {CLEAN_COVERAGE:.0%} of "
     "the time or more, and that no counter was saturated. The CSV and JSON forms have every row."
 )
@@ -103,13 +103,8 @@ def _section(connection: sa.Connection, request: Request, most: int) -> Content:
             worst.offer(badness, row)
         if row.get("status") == "unknown":
             unsure.offer(-row["coverage"], row)
-    noun = (
-        request.report
-        if not request.group
-        else f"{request.group}s"
-        if request.by == "total"
-        else "rows"
-    )
+    noun = f"{request.group}s" if request.group else request.report
+    noun = noun if request.by == "total" else "rows"
     tiles = {noun: f"{count:,}"} | {
         _STATUS_WORDS.get(s, s): f"{n:,}" for s, n in statuses.most_common()
     }
@@ -119,11 +114,19 @@ def _section(connection: sa.Connection, request: Request, most: int) -> Content:
     heading = "In order of time" if request.report == "events" else "Worst first"
     return (
         tag("h2", own.title),
+        _counted(request),
         tag("div", (tag("div", tag("b", n), name) for name, n in tiles.items()), class_="tiles"),
         _chart(connection, request) if own.charted and count else None,
         worst.html(heading, digest.all_columns(request)) or tag("p", "Nothing was recorded."),
         unsure.html("Not shown to be clean: unwatched, saturated or without counters", unknown),
     )
+
+
+def _counted(request: Request) -> Content:
+    if request.counted_window == request.window:
+        return None
+    start, end = map(_when, request.counted_window)
+    return tag("p", f"Counted from {start} to {end} UTC.", class_="note")
 
 
 _STATUS_WORDS = {"errors": "with errors", "flaps": "with flaps", "down": "with downtime"}

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from fabricmon.model.errors import InputError
-from fabricmon.reports import events
+from fabricmon.reports import events, spreadsheet
 from fabricmon.reports.alerts import Alerts
 from fabricmon.reports.catalog import Catalog, fabric_names
 from fabricmon.reports.congestion import Congestion
 from fabricmon.reports.errors import Errors
 from fabricmon.reports.flaps import Flaps
 from fabricmon.reports.optics import Optics
-from fabricmon.reports.request import Request, Row
-from fabricmon.reports.sheet import Sheet
+from fabricmon.reports.request import RESOLUTION, Request, Row
+from fabricmon.reports.sheet import COUNTED, Sheet
 
 SHEETS: dict[str, type[Sheet]] = {
     "errors": Errors,
@@ -44,10 +44,15 @@ class Reader:
         self._catalog: Catalog | None = None
         self._sheet: Sheet | None = None
 
-    @property
-    def columns(self) -> list[str]:
-        report = self.request.report
-        return events.COLUMNS if report == "events" else SHEETS[report].columns(self.request)
+    def csv(self, rows: list[Row], with_header: bool) -> bytes:
+        """A file has no heading, so each row says what time the report has counted."""
+        request, heading = self.request, self.request.heading()
+        sheet = SHEETS.get(request.report)
+        columns = sheet.columns(request) if sheet else events.COLUMNS
+        counted = {name: heading[name] for name in COUNTED if request.report in RESOLUTION}
+        for row in rows:
+            row.update(counted)
+        return spreadsheet.header(columns) * with_header + spreadsheet.lines(columns, rows)
 
     def read(
         self, connection: sa.Connection, position: Position, limit: int

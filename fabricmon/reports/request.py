@@ -30,7 +30,9 @@ STATUSES = {
 }
 SPANS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
 MOST_BUCKETS = 10_000
-_RESOLUTION = {"errors": MINUTE, "congestion": HOUR, "optics": HOUR}
+INSTANT = 1e-6  # added to an open end, so that a reading of that very time counts
+RESOLUTION = {"errors": MINUTE, "congestion": HOUR, "optics": HOUR}
+_FILTERS = ("fabric", "device", "port", "rail", "serial", "signal", "status", "kind", "severity")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Request:
     severity: str | None = None
     zeros: bool = False  # list the error counters that a port has but that stood still
     known_at: float | None = None  # leave out the ports that were first seen later
+    newest: float | None = None  # the time of the latest reading, when it was settled
 
     @property
     def window(self) -> tuple[float, float]:
@@ -61,9 +64,18 @@ class Request:
 
     @property
     def counted_window(self) -> tuple[float, float]:
-        """The window, widened to the whole minutes or hours in which its figures are kept."""
-        span = _RESOLUTION.get(self.report)
-        return widen(*self.window, span) if span else self.window
+        """The time that its figures are really of."""
+        return self.counted(self.window) if self.report in RESOLUTION else self.window
+
+    def counted(self, window: tuple[float, float]) -> tuple[int, int]:
+        """Move both ends back to the whole minute or hour in which figures are kept.
+
+        Both go the same way, so that windows which meet share no figure and miss none. An end
+        past the latest reading cuts no figure in two, and moves forward instead.
+        """
+        span, newest = RESOLUTION.get(self.report, MINUTE), self.newest or math.inf
+        start, end = ((math.ceil if at > newest else math.floor)(at / span) for at in window)
+        return start * span, end * span
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -81,18 +93,7 @@ class Request:
 
     @property
     def filters(self) -> dict[str, str]:
-        names = (
-            "fabric",
-            "device",
-            "port",
-            "rail",
-            "serial",
-            "signal",
-            "status",
-            "kind",
-            "severity",
-        )
-        return {name: value for name in names if (value := getattr(self, name))}
+        return {name: value for name in _FILTERS if (value := getattr(self, name))}
 
     def heading(self) -> Row:
         """What goes before the rows."""
@@ -106,11 +107,17 @@ def _listed(text: str | None) -> list[str]:
     return [name.strip() for name in (text or "").split(",") if name.strip()]
 
 
+def newest_reading(connection: sa.Connection, fabric: str | None) -> float:
+    """Of that fabric or of any; 0 if there is none."""
+    own = sa.select(sa.func.max(fabrics.c.heard))
+    return connection.scalar(own.where(fabrics.c.fabric == fabric) if fabric else own) or 0.0
+
+
 def settle(connection: sa.Connection, request: Request, now: float) -> Request:
     """Check it, and fill in what it leaves open. The future is no part of any window."""
     _check(request)
-    now = max(now, connection.scalar(sa.select(sa.func.max(fabrics.c.heard))) or now)
-    now += 1e-6  # a reading of this very instant counts
+    newest = newest_reading(connection, request.fabric)
+    now = max(now, newest) + INSTANT
     end = now if request.end is None else request.end
     start = request.start
     if start is None:
@@ -127,7 +134,7 @@ def settle(connection: sa.Connection, request: Request, now: float) -> Request:
     group = request.group or (None if request.report in ("alerts", "events") else "port")
     if group is None and request.by != "total":
         group = "fabric"
-    return replace(request, start=start, end=end, group=group)
+    return replace(request, start=start, end=end, group=group, newest=request.newest or newest)
 
 
 def _check(request: Request) -> None:
@@ -149,5 +156,5 @@ def _check(request: Request) -> None:
                 raise InputError(f"{name}: unknown value {each[:64]!r}; {hint}")
     if report == "events" and (request.group or request.by != "total"):
         raise InputError(f"{'group' if request.group else 'by'}: events are listed one by one")
-    if request.by == "minute" and _RESOLUTION.get(report) == HOUR:
+    if request.by == "minute" and RESOLUTION.get(report) == HOUR:
         raise InputError(f"by: {report} is kept by the hour and the day")

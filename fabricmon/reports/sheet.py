@@ -13,7 +13,7 @@ from fabricmon.history.increases import RESETS
 from fabricmon.model.alert import rfc3339
 from fabricmon.reports.catalog import Catalog
 from fabricmon.reports.groups import ANY_PART, LABELS, Group, labels, make_groups
-from fabricmon.reports.request import Request, Row
+from fabricmon.reports.request import RESOLUTION, Request, Row
 from fabricmon.reports.stored import read_increases
 from fabricmon.reports.watch import Watch
 
@@ -21,6 +21,7 @@ Window = tuple[float, float]
 
 CLEAN_COVERAGE = 0.99  # of each port in a row; below it, finding nothing proves nothing
 COMMON = ("coverage", "watched_seconds", "resets", "saturated")
+COUNTED = ("counted_from", "counted_to")
 
 
 class Sheet:
@@ -56,7 +57,8 @@ class Sheet:
     def columns(cls, request: Request) -> list[str]:
         """For CSV. `errors.crc_errors` is a key within a key."""
         times = ("from", "to") if request.by != "total" else ()
-        return ["fabric", *LABELS[request.group or "port"], *times, *COMMON, *cls.fields]
+        counted = COUNTED if request.report in RESOLUTION else ()
+        return ["fabric", *LABELS[request.group or "port"], *times, *COMMON, *cls.fields, *counted]
 
     def make_groups(self) -> list[Group]:
         return make_groups(self.catalog)
@@ -130,7 +132,8 @@ class Sheet:
         sure: Array,
     ) -> None:
         """Fill in the rows. `sure` says which were watched well enough to be called clean."""
-        for found in read_increases(connection, self.catalog, self.ids(groups), window, [RESETS]):
+        counted = self.request.counted(window)
+        for found in read_increases(connection, self.catalog, self.ids(groups), counted, [RESETS]):
             for _, row in self.rows_of(rows, found.port_id, found.part):
                 row["resets"] += found.amount
 

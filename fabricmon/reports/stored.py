@@ -90,12 +90,12 @@ def _sum_increases(
     window: tuple[float, float],
     signals: Sequence[str] | None,
 ) -> Iterator[Increase]:
+    if not ids or window[0] >= window[1]:
+        return
     table = increases.c
     own = sa.select(increases).filter_by(fabric=fabric).where(among(table.port_id, ids))
     own = own if signals is None else own.where(table.signal.in_(signals))
     tiers = [own.where(_within(increases, piece)) for piece in pieces(*window, (DAY, HOUR, MINUTE))]
-    if not tiers or not ids:
-        return
     rows = sa.union_all(*tiers).subquery().c
     key = [rows.port_id, rows.part, rows.signal, rows.signal_index]
     shift: sa.ColumnClause[int] = sa.literal_column(str(_HALF))

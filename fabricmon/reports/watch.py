@@ -25,8 +25,8 @@ class Watch:
         self.ids = np.array([member.port.port_id for member in members], np.intp)
         self._heirs = np.arange(catalog.size)
         self._heirs[list(catalog.twins)] = list(map(catalog.heir, catalog.twins))
-        start, end = catalog.request.counted_window
-        self._start, self._end = start, end
+        edges = *catalog.request.window, *catalog.request.counted_window
+        self._start, self._end = min(edges), max(edges)
         self.present = self._tenures(members)
         kept = Intervals(
             self.present.owners,

@@ -205,6 +205,7 @@ class Heading(_Model):
     counted_from: str
     """`from`, taken back to the whole minute or hour in which the figures are kept"""
     counted_to: str
+    """`to`, likewise. Past the latest reading, either is taken forward instead"""
     group: Grouping | None
     by: Bucket
     filters: dict[str, str]

@@ -93,9 +93,16 @@ def test_a_file_that_is_replaced_keeps_its_mode(report, tmp_path):
     assert "crc_errors" in private.read_text() and private.stat().st_mode & 0o777 == 0o600
 
 
-def test_a_table_says_when_it_counted_more_than_was_asked(report):
+def test_a_table_says_when_it_counted_another_time_than_was_asked(report):
     assert "counted" not in report(*WINDOW)
-    assert f"counted from {at(60)} to {at(180)}" in report("--from", at(90), "--to", at(150))
+    assert f"counted from {at(60)} to {at(120)}" in report("--from", at(90), "--to", at(150))
+
+
+def test_an_old_recording_is_not_reported_up_to_today(folder, capsys):
+    assert fabricmon("report", "errors", "--data-dir", folder / "data", "--format", "json") == 0
+    page = json.loads(capsys.readouterr().out)
+    assert (page["to"], page["rows"][0]["errors"]["crc_errors"]) == (at(590), 118)
+    assert {row["coverage"] for row in page["rows"]} == {1}
 
 
 def test_no_option_before_the_command_is_ignored(source, capsys):

@@ -1,4 +1,5 @@
 import copy
+import csv
 
 import pytest
 
@@ -32,8 +33,42 @@ async def test_an_increase_is_in_the_minute_of_its_reading(rig):
         (at(60), {"crc_errors": 18}, "errors"),
         (at(120), {"crc_errors": 3}, "errors"),
     ]
-    page = await rig.get("/api/v1/reports/errors", from_=at(70), to=at(80))
-    assert (page["counted_from"], page["counted_to"]) == (at(60), at(120))
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "counted", "errors", "status"),
+    [
+        (0, 50, (0, 0), {}, "clean"),
+        (0, 90, (0, 60), {}, "unknown"),  # what rose from 60 on is in the next window
+        (90, 125, (60, 120), {"crc_errors": 18}, "errors"),
+        (125, 135, (120, 180), {"crc_errors": 6}, "errors"),  # past the latest reading
+        (135, 150, (180, 180), {}, "unknown"),
+    ],
+)
+async def test_a_minute_that_is_cut_belongs_to_one_window(rig, start, end, counted, errors, status):
+    bench = Bench()
+    await bench.run(rig, 60)
+    await bench.run(rig, 140, crc_errors=3)
+    rig.now = START + 170
+    asked = {"from": at(start), "to": at(end), "device": NIC[0], "port": NIC[1]}
+    page = await rig.get("/api/v1/reports/errors", **asked)
+    assert [(r["errors"], r["status"]) for r in page["rows"]] == [(errors, status)]
+    answer = await rig.http.get("/api/v1/reports/errors", params=asked | {"format": "csv"})
+    for told in (page, *csv.DictReader(answer.text.splitlines())):
+        assert (told["counted_from"], told["counted_to"]) == tuple(map(at, counted))
+
+
+async def test_a_later_page_still_has_the_minute_that_was_running(rig):
+    bench = Bench()
+    await bench.run(rig, 70)
+    bench.add(SWITCH_PORT, crc_errors=4)
+    await bench.run(rig, 80)
+    first = await rig.get("/api/v1/reports/errors", limit=2)
+    await bench.run(rig, 100)
+    await rig.crash()
+    second = await rig.get("/api/v1/reports/errors", cursor=first["next"])
+    assert second["counted_to"] == first["counted_to"] == at(120)
+    assert second["rows"][0]["errors"] == {"crc_errors": 4}
 
 
 async def test_a_report_has_what_has_only_just_arrived(rig):
@@ -203,8 +238,8 @@ async def test_port_totals(rig):
     await bench.run(rig, 10)
     bench.set_link("up", drops=1)
     await bench.run(rig, 70, tx_bytes=100, crc_errors=1)
-    totals = await rig.core.query(lambda c: port_totals(c, "default", START, START + 120))
+    totals = await rig.core.query(lambda c: port_totals(c, "default", START, START + 65))
     own = totals[rig.core.engine.fabrics[0].ports.find_port(*NIC).id]
     increases = {column.name: amount for column, amount in own.increases.items()}
     assert increases == {"link_downs": 1, "crc_errors": 6, "tx_bytes": 600}
-    assert (own.flaps, own.coverage, own.counters) == (1, 0.5, {"link_downs", "crc_errors"})
+    assert own.watched_seconds == 60

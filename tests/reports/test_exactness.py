@@ -17,7 +17,7 @@ from fabricmon.history.store import Store
 from fabricmon.history.tiers import DAY, HOUR, MINUTE, pieces
 from fabricmon.reports.intervals import Intervals
 from fabricmon.reports.reader import Reader
-from fabricmon.reports.request import Request
+from fabricmon.reports.request import Request, settle
 from tests.reports.rig import NIC, SWITCH_PORT, Bench
 from tests.support.daemon import START
 
@@ -66,6 +66,7 @@ class Hub:
     def report(self, name, start, end, **shape):
         request = Request(name, START + start, START + end, fabric=self.fabric, **shape)
         with self.database.connect() as connection:
+            request = settle(connection, request, START + 10**8)
             return list(Reader(request).everything(connection))
 
 
@@ -134,6 +135,21 @@ def test_totals_equal_what_was_injected(database, steps, data):
     (load,) = hub.report("congestion", 0, bench.time, group="fabric")
     missing = sum(step["tx_bytes"] for step in steps) - load["totals"].get("tx_bytes", 0)
     assert missing == 0 if traffic_is_exact else missing >= 0
+
+    cuts = [0, *sorted(data.draw(st.lists(st.integers(0, bench.time), max_size=3))), bench.time]
+    for name, key in (("errors", "errors"), ("congestion", "totals"), ("errors", "resets")):
+        in_pieces, in_one = (added_up(hub, name, key, each) for each in (cuts, [0, bench.time]))
+        assert in_pieces == in_one
+
+
+def added_up(hub, name, key, cuts):
+    """Over the windows between the cuts, by port and signal."""
+    total = Counter()
+    for start, end in itertools.pairwise(cuts):
+        for row in hub.report(name, start, end):
+            amounts = {key: row[key]} if key == "resets" else row[key]
+            total += {(row["device"], row["port"], each): n for each, n in amounts.items()}
+    return total
 
 
 @given(st.integers(0, 3 * DAY), st.integers(0, 3 * DAY))

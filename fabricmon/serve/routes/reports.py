@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 
-from fabricmon.reports import page, spreadsheet
+from fabricmon.reports import page
 from fabricmon.reports.reader import STREAM_ROWS, Position, Reader
 from fabricmon.reports.request import Name, Request, settle
 from fabricmon.serve import report_models as models
@@ -23,6 +23,7 @@ Refresh = Callable[[list[Name]], Awaitable[None]]
 """Commit all that these reports would show."""
 
 MOST_PAUSED, PAUSE_SECONDS = 2, 10.0
+_CURSOR = (str, float, float, float, str, float, str)
 _OTHER_FORMS: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/csv": {}, "text/html": {}}}
 }
@@ -59,23 +60,24 @@ class _Answers:
         return HTMLResponse(await self._query(lambda c: page.render(c, requests, self._clock())))
 
     async def _json(self, request: Request, paging: models.Paging) -> Response:
-        """A cursor holds the window, which would otherwise move with the clock."""
-        asked = hashlib.sha256(ascii(replace(request, start=None, end=None)).encode()).hexdigest()[
-            :8
-        ]
+        """A cursor holds the window, which would otherwise move with the clock and the readings."""
+        timeless = ascii(replace(request, start=None, end=None))
+        asked = hashlib.sha256(timeless.encode()).hexdigest()[:8]
         position = Position()
         if paging.cursor:
-            its, start, end, *rest = parse_cursor(paging.cursor, str, float, float, str, float, str)
+            its, start, end, newest, *rest = parse_cursor(paging.cursor, *_CURSOR)
             if its != asked or start > end:
                 raise HTTPException(400, "cursor: it belongs to another report or other filters")
-            request, position = replace(request, start=start, end=end), Position(*rest)
+            request = replace(request, start=start, end=end, newest=newest)
+            position = Position(*rest)
         request = await self._settle(request)
 
         reader = self._paused.pop(paging.cursor or "", None) or Reader(request)
 
         def encoded(connection: sa.Connection) -> tuple[bytes, str | None]:
             rows, following = reader.read(connection, position, paging.limit)
-            cursor = make_cursor(asked, *request.window, *following) if following else None
+            times = *request.window, request.newest
+            cursor = make_cursor(asked, *times, *following) if following else None
             whole = request.heading() | {"rows": rows, "next": cursor}
             try:
                 return msgspec.json.encode(whole), cursor
@@ -100,7 +102,7 @@ class _Answers:
         async def read(position: Position) -> tuple[bytes, Position | None]:
             def work(connection: sa.Connection) -> tuple[bytes, Position | None]:
                 rows, following = reader.read(connection, position, STREAM_ROWS)
-                return spreadsheet.lines(reader.columns, rows), following
+                return reader.csv(rows, with_header=position == Position()), following
 
             return await self._query(work)
 
@@ -108,7 +110,7 @@ class _Answers:
 
         async def chunks() -> AsyncIterator[bytes]:
             lines, position = first
-            yield spreadsheet.header(reader.columns) + lines
+            yield lines
             while position:
                 lines, position = await read(position)
                 yield lines
