@@ -8,7 +8,7 @@ import typer
 from fabricmon.cli.options import ConfigFile, DataDir
 from fabricmon.model.errors import InputError
 
-history = typer.Typer(help="Back the history up, restore it, or move it.", no_args_is_help=True)
+history = typer.Typer(help="Back up, restore, salvage or move the history.", no_args_is_help=True)
 
 Backup = Annotated[Path, typer.Argument(help="The backup, a SQLite file.")]
 
@@ -29,6 +29,22 @@ def restore(file: Backup, config: ConfigFile = None, data_dir: DataDir = None) -
 
     former = restore(*_locate(config, data_dir), file)
     print(f"Restored {file}" + (f"; the history before it is now {former}" if former else ""))
+
+
+@history.command()
+def salvage(config: ConfigFile = None, data_dir: DataDir = None) -> None:
+    """Rebuild a damaged SQLite history from what can still be read. Stop the daemon first."""
+    from fabricmon.cli.token import local_user
+    from fabricmon.history.backup import salvage
+
+    folder, url = _locate(config, data_dir)
+    if url:
+        raise InputError("only a SQLite history can be salvaged, and `history.url` is set")
+    salvaged, former = salvage(folder, local_user())
+    print(f"Kept {salvaged.rows:,} rows; the damaged file is now {former}")
+    print(f"Rows were lost from: {', '.join(salvaged.hurt)}" if salvaged.hurt else "None was lost.")
+    if salvaged.unwatched:
+        print("Totals up to now are lower bounds, so reports show that time as not watched.")
 
 
 @history.command()

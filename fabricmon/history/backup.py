@@ -1,4 +1,4 @@
-"""Back a history up while it is being written, and restore it. A backup is one SQLite file."""
+"""Back a history up while it is being written, and replace it. A backup is one SQLite file."""
 
 import os
 import shutil
@@ -13,7 +13,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from fabricmon.history.database import FILE_NAME, hold_folder, schema_of
-from fabricmon.history.move import dump_postgres, failing_as, load_into_postgres, sqlite_file
+from fabricmon.history.move import dump_postgres, load_into_postgres, sqlite_file
+from fabricmon.history.salvage import Salvaged, copy_what_is_sound
+from fabricmon.history.trouble import WAY_OUT, failing_as
 from fabricmon.model.errors import InputError, RunError
 
 _SIDE_FILES = ("-wal", "-shm")
@@ -31,7 +33,7 @@ def back_up(data_dir: Path, url: str | None, path: Path) -> None:
         else:
             _snapshot(data_dir / FILE_NAME, draft)
         if damage := _damage(draft):
-            raise RunError(f"cannot back the history up: it is damaged ({damage})")
+            raise RunError(f"cannot back the history up: it is damaged ({damage}); {WAY_OUT}")
         _publish(draft, path)
 
 
@@ -44,12 +46,26 @@ def restore(data_dir: Path, url: str | None, path: Path) -> Path | None:
     live = data_dir / FILE_NAME
     with hold_folder(data_dir), failing_as("cannot restore"), _draft_of(live) as draft:
         _snapshot(path, draft)
-        if live.exists():
-            shutil.copymode(live, draft)
-        if os.geteuid() == 0:  # the daemon seldom runs as root
-            os.chown(draft, data_dir.stat().st_uid, data_dir.stat().st_gid)
-        former = _set_aside(live)
-        _publish(draft, live)
+        return _take_place(draft, live)
+
+
+def salvage(data_dir: Path, actor: str) -> tuple[Salvaged, Path | None]:
+    """Replace the history with what can be read of it. Also return where the old file is now."""
+    live = data_dir / FILE_NAME
+    if not live.is_file():
+        raise InputError(f"there is no history in {data_dir}")
+    with hold_folder(data_dir), failing_as("cannot salvage"), _draft_of(live) as draft:
+        salvaged = copy_what_is_sound(live, draft, actor, time.time())
+        return salvaged, _take_place(draft, live)
+
+
+def _take_place(draft: Path, live: Path) -> Path | None:
+    if live.exists():
+        shutil.copymode(live, draft)
+    if os.geteuid() == 0:  # the daemon seldom runs as root
+        os.chown(draft, live.parent.stat().st_uid, live.parent.stat().st_gid)
+    former = _set_aside(live)
+    _publish(draft, live)
     return former
 
 

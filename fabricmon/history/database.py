@@ -19,7 +19,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy.dialects import postgresql, sqlite
 
 from fabricmon.history.settings import HistorySettings
-from fabricmon.history.trouble import explain, sqlite_code
+from fabricmon.history.trouble import UNREADABLE, DamagedError, explain, sqlite_code
 from fabricmon.model.errors import InputError, RunError
 
 T = TypeVar("T")
@@ -116,6 +116,13 @@ def writing(database: sa.Engine) -> AbstractContextManager[sa.Connection]:
 
 def transact(database: sa.Engine, work: Callable[[sa.Connection], T]) -> T:
     """Run `work` in a transaction. If another writer gets in its way, it is run once more."""
+    try:
+        return _transact(database, work)
+    except UNREADABLE as error:
+        raise DamagedError(str(error)) from None
+
+
+def _transact(database: sa.Engine, work: Callable[[sa.Connection], T]) -> T:
     try:
         with database.begin() as connection:
             return work(connection)

@@ -14,6 +14,7 @@ from fabricmon.history.store import Store, Write
 from fabricmon.history.tables.alerts import alerts
 from fabricmon.history.tables.ports import fabrics
 from fabricmon.history.text import storable
+from fabricmon.history.trouble import failing_as
 
 
 class Keeper:
@@ -30,6 +31,7 @@ class Keeper:
     def _listen(self, fabric: Fabric) -> None:
         fabric.observer = self.recorders[fabric.name] = Recorder(fabric)
 
+    @failing_as("cannot read the database")
     def restore(self, connection: sa.Connection, only: Collection[str] = ()) -> None:
         """Call it before the first reading. With `only`, other fabrics are left to other hubs."""
         wanted = {storable(name) for name in only}

@@ -18,7 +18,7 @@ from fabricmon.history.database import (
     take_your_time,
     upgrade,
 )
-from fabricmon.history.trouble import explain
+from fabricmon.history.trouble import failing_as
 from fabricmon.model.errors import InputError, RunError
 
 BATCH_ROWS = 10_000
@@ -52,19 +52,6 @@ def dump_postgres(url: str, path: Path) -> int:
     with _postgres(url, "REPEATABLE READ") as source, sqlite_file(path, "rw") as target:
         take_your_time(source)
         return _copy(source, target)
-
-
-@contextmanager
-def failing_as(what: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RunError(f"{what}: {error.strerror}") from None
-    except Exception as error:
-        # The drivers' own errors too; psycopg may not be installed.
-        if not type(error).__module__.startswith(("sqlalchemy", "sqlite3", "psycopg")):
-            raise
-        raise RunError(f"{what}: {explain(error)}") from None
 
 
 @contextmanager

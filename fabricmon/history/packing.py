@@ -41,9 +41,9 @@ def pack(tree: Any, plain: Callable[[Any], Any] = str) -> bytes:
 
 def unpack(data: bytes, arrays: bool = True) -> Any:
     """Without `arrays`, nothing in the data is taken for one."""
+    raw = zlib.decompress(data[1:])  # first, as damage is likelier than a newer release
     if data[0] != VERSION:
         raise RunError(f"the database holds data of format {data[0]}, from a newer release")
-    raw = zlib.decompress(data[1:])
     end = offset = 4 + int.from_bytes(raw[:4], "little")
 
     def put_back(value: dict[str, Any]) -> Any:

@@ -1,8 +1,19 @@
 """Tell a database that is out of order from a statement that is wrong, and say so in one line."""
 
+import json
 import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+import msgspec
 import sqlalchemy as sa
+
+from fabricmon.model.errors import RunError
+
+WAY_OUT = "stop fabricmon, and run `fabricmon history restore` or `fabricmon history salvage`"
+UNREADABLE = (zlib.error, json.JSONDecodeError, msgspec.DecodeError)
+"""What decoding a stored value raises. SQLite has no checksums, and hands a damaged one out."""
 
 _DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _WRONG_STATEMENT = {
@@ -17,6 +28,14 @@ _WRONG_STATEMENT = {
 _OUT_OF_ORDER = ("08", "25", "28", "3D", "40", "53", "55", "57", "58", "XX", "42501")
 
 
+class DamagedError(sa.exc.SQLAlchemyError):
+    """The database works, but what it holds makes no sense."""
+
+
+def is_damage(error: BaseException) -> bool:
+    return sqlite_code(error) in _DAMAGED or isinstance(error, (DamagedError, *UNREADABLE))
+
+
 def sqlite_code(error: BaseException) -> int | None:
     code = getattr(_cause(error), "sqlite_errorcode", None)
     return None if code is None else int(code) & 0xFF
@@ -24,6 +43,8 @@ def sqlite_code(error: BaseException) -> int | None:
 
 def may_pass(error: BaseException) -> bool:
     """Whether the same statement can succeed once the database is well again."""
+    if is_damage(error):
+        return True
     if (code := sqlite_code(error)) is not None:
         return code not in _WRONG_STATEMENT
     if state := getattr(_cause(error), "sqlstate", None):
@@ -36,14 +57,26 @@ def may_pass(error: BaseException) -> bool:
 def explain(error: BaseException) -> str:
     cause = _cause(error)
     line = " ".join(str(cause).partition("\n")[0].split()) or type(cause).__name__
-    if sqlite_code(error) in _DAMAGED:
-        return (
-            f"it is damaged ({line}); stop fabricmon and run `fabricmon history restore`, or move "
-            "the file away to start with no history"
-        )
+    if is_damage(error):
+        return f"it is damaged ({line}); {WAY_OUT}"
     if sqlite_code(error) == sqlite3.SQLITE_IOERR:
         return f"{line}; is the disk full?"
     return line
+
+
+@contextmanager
+def failing_as(what: str) -> Iterator[None]:
+    """Turn trouble with the database or its files into one line for the user."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"{what}: {error.strerror}") from None
+    except Exception as error:
+        # The drivers' own errors too; psycopg may not be installed.
+        of_driver = type(error).__module__.startswith(("sqlite3", "psycopg"))
+        if not (of_driver or isinstance(error, sa.exc.SQLAlchemyError) or is_damage(error)):
+            raise
+        raise RunError(f"{what}: {explain(error)}") from None
 
 
 def _cause(error: BaseException) -> BaseException:

@@ -1,0 +1,133 @@
+"""Copy what can still be read of a damaged SQLite history, and claim no more than that."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from fabricmon.history import log
+from fabricmon.history.database import schema_of, upgrade
+from fabricmon.history.move import sqlite_file
+from fabricmon.history.packing import pack, unpack
+from fabricmon.history.tables.ports import checkpoints, fabrics
+from fabricmon.history.tables.reports import watches
+from fabricmon.history.trouble import is_damage
+from fabricmon.model.errors import RunError
+
+_IDENTITY = {"fabrics", "devices", "ports"}  # all other history names a port by its id in these
+_FIGURES = {"increases", "summaries", "events", "spells"}
+_LAST_RESORT = "restore a backup, or move the file away to start with no history"
+_DECODERS: dict[str, Callable[[Any], object]] = {
+    **dict.fromkeys(("data", "watching", "mark"), lambda packed: zlib.decompress(packed[1:])),
+    **dict.fromkeys(("detail", "body", "tracking", "serials", "overlap"), json.loads),
+}
+"""By the name of a column. A seal is kept as it is: its hash shows damage."""
+
+
+@dataclass
+class Salvaged:
+    rows: int = 0
+    hurt: list[str] = field(default_factory=list)  # the tables that have lost rows
+
+    @property
+    def unwatched(self) -> bool:
+        """Nobody can tell which ports and times the lost figures were of."""
+        return not _FIGURES.isdisjoint(self.hurt)
+
+
+def copy_what_is_sound(damaged: Path, fresh: Path, actor: str, now: float) -> Salvaged:
+    salvaged, schema = Salvaged(), sa.MetaData()
+    with sqlite_file(damaged) as source, sqlite_file(fresh, "rw") as target:
+        upgrade(target, _revision(source))
+        schema.reflect(target)
+        for table in schema.sorted_tables:
+            if table.name != "alembic_version":
+                _copy_table(source, target, table, salvaged)
+        if lost := _IDENTITY.intersection(salvaged.hurt):
+            raise RunError(
+                f"cannot salvage: the ports are no longer known (table {min(lost)}); {_LAST_RESORT}"
+            )
+        upgrade(target)
+        if "checkpoints" in salvaged.hurt:  # an older baseline would count increases again
+            target.execute(checkpoints.delete())
+        if salvaged.unwatched:
+            _forget_watches(target)
+        log.append(target, now, actor, "history.salvaged", "*", lost_rows_of=salvaged.hurt)
+    return salvaged
+
+
+def _revision(source: sa.Connection) -> str:
+    revision = None
+    try:
+        source.exec_driver_sql("PRAGMA writable_schema = ON")  # or a file cut short won't open
+        revision = schema_of(source)
+    except sa.exc.DatabaseError as error:
+        if not is_damage(error):
+            raise
+    if revision is None:
+        raise RunError(f"cannot salvage: the file's list of tables is gone; {_LAST_RESORT}")
+    return revision
+
+
+def _copy_table(
+    source: sa.Connection, target: sa.Connection, table: sa.Table, salvaged: Salvaged
+) -> None:
+    """From each end up to the damage. What lies between two damaged pages is lost."""
+    reader: Any = source.connection.driver_connection
+    writer: Any = target.connection.driver_connection
+    names = table.columns.keys()
+    decoders = [(at, _DECODERS[name]) for at, name in enumerate(names) if name in _DECODERS]
+    whole = True
+
+    def sound(rows: Iterator[Any]) -> Iterator[Any]:
+        nonlocal whole
+        for row in rows:
+            try:
+                [decode(row[at]) for at, decode in decoders if row[at] is not None]
+            except (zlib.error, ValueError, TypeError):
+                whole = False
+            else:
+                yield row
+
+    columns, places = ", ".join(f'"{name}"' for name in names), ", ".join("?" * len(names))
+    for way in ("ASC", "DESC"):
+        order = ", ".join(f"{key} {way}" for key in _stored_order(writer, table))
+        try:
+            rows = reader.execute(
+                f'SELECT {columns} FROM "{table.name}" NOT INDEXED ORDER BY {order}'
+            )
+            writer.executemany(
+                f'INSERT INTO "{table.name}" ({columns}) VALUES ({places})', sound(rows)
+            )
+            break
+        except sqlite3.DatabaseError as error:
+            # A row that is garbled, or was copied from the other end, breaks a constraint.
+            garbage = isinstance(error, sqlite3.IntegrityError) or "UTF-8" in str(error)
+            if not (garbage or is_damage(error)):
+                raise
+            whole = False
+    salvaged.rows += target.scalar(sa.select(sa.func.count()).select_from(table)) or 0
+    salvaged.hurt += [] if whole else [table.name]
+
+
+def _stored_order(writer: sqlite3.Connection, table: sa.Table) -> list[str]:
+    """Any other order would read the whole table before it gave a row."""
+    with suppress(sqlite3.OperationalError):
+        writer.execute(f'SELECT rowid FROM "{table.name}" LIMIT 0')
+        return ["rowid"]
+    return [f'"{column.name}"' for column in table.primary_key]
+
+
+def _forget_watches(connection: sa.Connection) -> None:
+    """So that a port whose errors were lost is not shown as a clean one."""
+    connection.execute(watches.delete())
+    for fabric, stored in connection.execute(sa.select(fabrics.c.fabric, fabrics.c.watching)).all():
+        watching = unpack(stored)
+        watching["watched_since"] = watching["heard"]
+        connection.execute(fabrics.update().filter_by(fabric=fabric), {"watching": pack(watching)})
