@@ -155,9 +155,11 @@ def test_the_charts_objects_fit_together_and_its_configs_load(settings, tmp_path
         assert set(mounts) == {volume["name"] for volume in pod["volumes"]}
 
         text = objects["ConfigMap", f"fabricmon-{role}"]["data"]["fabricmon.yaml"]
-        for path in re.findall(r": (/(?:run|host|var/lib)/\S+)", text):
+        for path in re.findall(r": (/(?:run|var/lib)/\S+)", text):
             assert path.startswith(tuple(mounts.values()))
-        load_config(moved(text, tmp_path / "config.yaml", {"/run/fabricmon": tmp_path}), model)
+        file = moved(text, tmp_path / "config.yaml", {"/run/fabricmon": tmp_path})
+        # Under any other root, the rdma collector takes it for a copy and asks no port.
+        assert str(load_config(file, model).sysfs_root) == "/sys"
 
     wanted = objects["ServiceMonitor", "fabricmon"]["spec"]["selector"]["matchLabels"]
     assert wanted.items() <= objects["Service", "fabricmon"]["metadata"]["labels"].items()

@@ -198,9 +198,9 @@ def test_a_units_command_reports_readiness_and_feeds_the_watchdog(stack, role):
 
 
 def test_the_charts_agent_reaches_its_hub_and_its_token_may_scrape(stack):
-    objects = render_chart(
-        "agent.config.interval=1", "agent.config.collectors.rdma.extended_counters=false"
-    )
+    sysfs = FakeSysfs(stack.folder).root
+    settings = ("interval=1", f"sysfs_root={sysfs}", "collectors.rdma.extended_counters=false")
+    objects = render_chart(*(f"agent.config.{each}" for each in settings))
     for name, token in objects["Secret", "fabricmon-tokens"]["data"].items():
         moved(base64.b64decode(token).decode(), stack.folder / "tokens" / name, {})
 
@@ -211,8 +211,7 @@ def test_the_charts_agent_reaches_its_hub_and_its_token_may_scrape(stack):
         return stack.enter_context(fabricmon(command, config))
 
     hub = start("hub", "run", {"0.0.0.0:9743": stack.hub})
-    sysfs = FakeSysfs(stack.folder).root
-    moves = {"fabricmon.net.svc:9743": stack.hub, "127.0.0.1:9744": stack.agent, "/host/sys": sysfs}
+    moves = {"fabricmon.net.svc:9743": stack.hub, "127.0.0.1:9744": stack.agent}
     start("agent", "agent", moves).until(lambda: get(f"http://{stack.agent}/readyz"), "the agent")
 
     key = objects["ServiceMonitor", "fabricmon"]["spec"]["endpoints"][0]["authorization"]

@@ -59,6 +59,6 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- $_ := set $hub "ca_file" "/run/fabricmon/tls/ca.crt" -}}
 {{- end -}}
 {{- $own := dict "listen" (printf "127.0.0.1:%d" (int .Values.agent.port)) -}}
-{{- $ours := dict "hub" $hub "agent" $own "sysfs_root" "/host/sys" "data_dir" "/var/lib/fabricmon" -}}
+{{- $ours := dict "hub" $hub "agent" $own "data_dir" "/var/lib/fabricmon" -}}
 {{- mergeOverwrite (deepCopy .Values.agent.config) $ours | toYaml -}}
 {{- end -}}

@@ -27,7 +27,8 @@ spec:
       annotations:
         checksum/config: {{ include "fabricmon.agentConfig" . | sha256sum | quote }}
     spec:
-      # The NICs are in the node's network namespace. This also gives the agent the node's name.
+      # The NICs are in the node's network namespace, and with it the container's own /sys shows
+      # them. This also gives the agent the node's name.
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       automountServiceAccountToken: false
@@ -63,14 +64,12 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/fabricmon, readOnly: true}
             - {name: token, mountPath: /run/fabricmon/tokens, readOnly: true}
-            - {name: sys, mountPath: /host/sys, readOnly: true}
             - {name: spool, mountPath: /var/lib/fabricmon}
             {{- if .Values.hub.tlsSecret }}
             - {name: ca, mountPath: /run/fabricmon/tls, readOnly: true}
             {{- end }}
       volumes:
         - {name: config, configMap: {name: {{ $name }}}}
-        - {name: sys, hostPath: {path: /sys}}
         - {name: spool, hostPath: {path: {{ quote $agent.spoolPath }}, type: DirectoryOrCreate}}
         # Of each Secret, only the key that an agent needs.
         - name: token
