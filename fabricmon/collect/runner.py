@@ -34,7 +34,6 @@ class _Slot:
     interval: float
     collector: Collector[Any] | None = None
     collecting: asyncio.Task[Collection] | None = None
-    failure: Note | None = None  # of the latest collection
 
 
 class CollectorRunner:
@@ -122,14 +121,13 @@ class CollectorRunner:
         started = now()
         try:
             collection = await self._collect_in_time(slot)
+            self._log_recovery(slot.name, collection)
             health.errors += collection.errors
             health.success, health.last_success = True, self._clock()
             health.targets = dict(collection.targets)
-            self._note_recovery(slot)
         except Exception as error:
             log.debug("%s failed", slot.name, exc_info=True)
-            slot.failure = _note_about(error)
-            collection = Collection(notes=[slot.failure])
+            collection = Collection(notes=[_note_about(error)])
             health.failures += 1
             health.success, health.targets = False, dict.fromkeys(health.targets, False)
         health.duration = now() - started
@@ -139,11 +137,18 @@ class CollectorRunner:
             self.first_round.set()
         return collection.notes
 
-    def _note_recovery(self, slot: _Slot) -> None:
-        if slot.failure:
-            log.info("%s: collects again", slot.name)
-            self._logged.pop((slot.name, slot.failure), None)  # a relapse is news
-            slot.failure = None
+    def _log_recovery(self, name: str, collection: Collection) -> None:
+        before = self.health[name]
+        back = [t for t, up in before.targets.items() if not up and collection.targets.get(t)]
+        if before.failures and not before.success:
+            log.info("%s: collects again", name)
+        elif back:
+            more = f" and {len(back) - 3} more" if len(back) > 3 else ""
+            log.info("%s: answering again: %s%s", name, ", ".join(back[:3]), more)
+        else:
+            return
+        standing = set(collection.notes)  # the others are forgotten, so that a relapse is logged
+        self._logged = {key: None for key in self._logged if key[0] != name or key[1] in standing}
 
     async def _collect_in_time(self, slot: _Slot) -> Collection:
         slot.collector = slot.collector or self._build(slot)

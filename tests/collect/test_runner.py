@@ -112,6 +112,18 @@ def test_the_log_tells_of_a_recovery_and_of_a_relapse(play, caplog):
     assert caplog.messages == ["a: a collection did not end within 60 s", "a: collects again"] * 2
 
 
+def test_so_it_does_of_one_device_and_repeats_no_standing_note(play, caplog):
+    async def loses_a_switch(self):
+        silent = now() in (10, 20, 50)
+        notes = [Note("info", "no LLDP"), *[Note("warning", "leaf-01 is silent")] * silent]
+        return Collection(targets={"leaf-01": not silent}, notes=notes)
+
+    caplog.set_level("INFO")
+    play(running(100), a=loses_a_switch)
+    outage = ["a: leaf-01 is silent", "a: answering again: leaf-01"]
+    assert caplog.messages == ["a: no LLDP", *outage, *outage]
+
+
 def test_a_collection_that_ignores_being_cancelled_is_not_overlapped(play):
     starts = []
 
