@@ -42,7 +42,7 @@ def examine(config: Config, discover: bool | None) -> Examination:
 
 def _rules(config: Config, look: Look) -> Iterator[Note]:
     if config.mqtt or config.collectors == {}:
-        yield Note("info", "This leaves out what agents send: run `fabricmon doctor` on one")
+        yield Note("info", "This is about this machine's collectors alone, not what a hub is sent")
     if config.collectors != {}:
         yield from rule_notes(look.readings, config.rules)
 

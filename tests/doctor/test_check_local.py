@@ -90,3 +90,10 @@ def test_a_read_that_hangs_is_unknown_and_not_a_missing_port(host):
     os.mkfifo(state)
     assert host.check(ports=4, timeout=2) == "unknown: mlx5_1 cannot be read"
     os.close(os.open(state, os.O_WRONLY | os.O_NONBLOCK))  # frees the thread
+
+
+def test_a_clock_that_steps_back_makes_no_burst_of_old_flaps(host):
+    for drops in range(4):
+        host.set_counters("mlx5_2", link_downed=drops)
+        host.check(after=48 * HOUR)
+    assert host.check(after=-365 * 24 * HOUR).startswith("ok")

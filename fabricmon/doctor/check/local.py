@@ -85,7 +85,8 @@ def _port_problems(
         elif port.state == "up":
             yield from _speed_problems(row, past, expected, slow.get(row))
         for status, (drops, seconds, words) in _FLAPS.items():
-            if (count := sum(now - time <= seconds for time in past.drops)) >= drops:
+            # After the clock has stepped back, old drops lie in the future.
+            if (count := sum(abs(now - time) <= seconds for time in past.drops)) >= drops:
                 yield status, f"{port.name} dropped {count} times in {words}"
                 break
 
