@@ -6,7 +6,8 @@ from fabricmon.config.agent import MqttSettings
 from fabricmon.transport.wire import escape
 
 KEEPALIVE = 30
-NO_BROKER = "no MQTT broker answered; does it expect TLS or a certificate?"
+NO_BROKER = "no MQTT broker answered; check whether it expects TLS or a certificate"
+SILENT_BROKER = "the broker has stopped answering"
 _REFUSALS = {
     1: "it does not speak MQTT 3.1.1",
     # Mosquitto has no other way to tell a 3.1.1 client of its `max_keepalive`.

@@ -11,7 +11,14 @@ import aiomqtt
 
 from fabricmon.config.agent import MqttSettings
 from fabricmon.service import stop_tasks
-from fabricmon.transport.mqtt import KEEPALIVE, NO_BROKER, Topics, broker_address, refusal
+from fabricmon.transport.mqtt import (
+    KEEPALIVE,
+    NO_BROKER,
+    SILENT_BROKER,
+    Topics,
+    broker_address,
+    refusal,
+)
 from fabricmon.transport.outbox import Outbox
 from fabricmon.transport.retry import Retry
 from fabricmon.transport.tls import client_context
@@ -22,9 +29,16 @@ log = logging.getLogger(__name__)
 GREETING_SPREAD = 2.0  # seconds over which a fleet answers a hub that has just arrived
 MAX_UNREAD_ANSWERS = 256
 ANSWER_PATIENCE = 10.0
-# paho reports in MQTT 5's reason codes: one for a closed connection, and five for the refusals.
-UNSPECIFIED_ERROR = 0x80
-REFUSAL_CODES = {0x84: 1, 0x85: 2, 0x88: 3, 0x86: 4, 0x87: 5}
+# paho reports in MQTT 5's reason codes, whichever version it speaks.
+_REASONS = {
+    0x80: "the connection was lost",
+    0x8D: SILENT_BROKER,
+    0x84: refusal(1),
+    0x85: refusal(2),
+    0x88: refusal(3),
+    0x86: refusal(4),
+    0x87: refusal(5),
+}
 
 
 class _Client(aiomqtt.Client):
@@ -146,10 +160,8 @@ async def _subscribe(client: aiomqtt.Client, topic: str) -> None:
 
 def _explain(error: BaseException, logged_in: bool) -> str:
     code = getattr(getattr(error, "rc", None), "value", None)
-    if code in REFUSAL_CODES:
-        return refusal(REFUSAL_CODES[code])
-    if code == UNSPECIFIED_ERROR:
-        return "the connection was lost"
+    if code in _REASONS:
+        return _REASONS[code]
     # aiomqtt waits in vain for an answer when the broker hangs up during the login.
     if not logged_in and str(error) == "Operation timed out":
         return NO_BROKER

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from fabricmon.config.agent import MqttSettings
-from fabricmon.transport.mqtt import KEEPALIVE, NO_BROKER, broker_address, refusal
+from fabricmon.transport.mqtt import KEEPALIVE, NO_BROKER, SILENT_BROKER, broker_address, refusal
 from fabricmon.transport.wire import MAX_MESSAGE_BYTES
 
 _CONNECT, _CONNACK, _PUBLISH, _SUBSCRIBE, _SUBACK, _PINGREQ = 0x10, 0x20, 0x30, 0x82, 0x90, 0xC0
@@ -73,7 +73,7 @@ class Subscriber:
             self.flush()
             heard = await self._read(until=ping_at)
             if silent and not heard:
-                raise TimeoutError("the broker has stopped answering")
+                raise TimeoutError(SILENT_BROKER)
             silent = not heard
             await self._handle_packets(on_subscribed, on_message)
 

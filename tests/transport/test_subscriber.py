@@ -50,7 +50,7 @@ async def test_pings_keep_a_quiet_connection_and_expose_a_frozen_broker(tmp_path
                 await task
 
 
-@pytest.mark.parametrize(("tls", "complaint"), [(False, "not authorized"), (True, "expect TLS")])
+@pytest.mark.parametrize(("tls", "complaint"), [(False, "not authorized"), (True, "expects TLS")])
 async def test_a_refused_login_says_why(tmp_path, tls, complaint):
     authority = Authority(tmp_path) if tls else None
     with Mosquitto(tmp_path, users={"hub": "right"}, authority=authority) as broker:

@@ -58,7 +58,7 @@ async def test_a_broker_that_hangs_up_at_the_login_is_explained(
         task = asyncio.create_task(uplink.run())
         await until(lambda: caplog.messages)
         await stop_tasks(task)
-    assert "does it expect TLS or a certificate?" in caplog.messages[0]
+    assert "it expects TLS or a certificate" in caplog.messages[0]
 
 
 async def test_a_connection_that_never_lasts_is_tried_less_and_less_often(monkeypatch):
