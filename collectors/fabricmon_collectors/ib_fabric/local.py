@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from fabricmon.model.collector import CollectorError, Note
+from fabricmon_collectors.host.collector import is_due
 from fabricmon_collectors.ib_fabric import attributes
 from fabricmon_collectors.ib_fabric.asker import Asker
 from fabricmon_collectors.ib_fabric.channel import Channel, LocalPort, WorkerLostError
@@ -66,11 +67,11 @@ class LocalPorts:
     def __init__(self, channel: Channel, settings: IbFabricSettings) -> None:
         self._channel = channel
         self._settings = settings
-        self._resting_until: dict[LocalPort, float] = {}
+        self._hung_at: dict[LocalPort, float] = {}
 
     def survey(self, now: float) -> tuple[list[Attachment], list[Note]]:
         ports = infiniband_ports(self._channel, self._settings.ports)
-        rested = [port for port in ports if self._resting_until.get(port, now) <= now]
+        rested = [port for port in ports if is_due(self._hung_at.get(port), now, self.REST_SECONDS)]
         attachments, failures = [], {}
         for port in rested or ports:
             try:
@@ -78,9 +79,9 @@ class LocalPorts:
             except CollectorError as error:
                 failures[port] = error
                 if isinstance(error, WorkerLostError):
-                    self._resting_until[port] = now + self.REST_SECONDS
+                    self._hung_at[port] = now
         if not attachments:
-            self._resting_until.clear()
+            self._hung_at.clear()
             raise next(iter(failures.values()))
         return attachments, [
             Note("warning", f"{port} is not used: {error}", error.note.fix)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from fabricmon.model.collector import CollectorError, Context, Note
 from fabricmon.model.reading import PortReading
+from fabricmon_collectors.host.collector import is_due
 from fabricmon_collectors.ib_fabric.channel import Channel, Limits, LocalPort, WorkerLostError
 from fabricmon_collectors.ib_fabric.counters import (
     CLASS_PORT_INFO,
@@ -25,13 +26,17 @@ class OwnPorts:
         self._clock = context.clock
         self._channel = Channel()
         self._capabilities: dict[LocalPort, Capabilities] = {}
-        self._retry_at: dict[LocalPort, float] = {}
+        self._set_aside_at: dict[LocalPort, float] = {}
         self._in_hand: LocalPort | None = None
 
     async def read(self, ports: Sequence[tuple[str, int]]) -> list[PortReading]:
         """Only the counters that a port keeps in 64 bits; nothing for one that may not be read."""
         now = self._clock()
-        due = [port for port in map(LocalPort._make, ports) if self._retry_at.get(port, now) <= now]
+        due = [
+            port
+            for port in map(LocalPort._make, ports)
+            if is_due(self._set_aside_at.get(port), now, RETRY_SECONDS)
+        ]
         if not due:
             return []
         try:
@@ -58,7 +63,7 @@ class OwnPorts:
                 self._set_aside(port, error.note)
         if not any(offered.wide_traffic for offered in self._capabilities.values()):
             self._channel.stop()  # it would hold memory for nothing
-            self._retry_at |= dict.fromkeys(ports, self._clock() + RETRY_SECONDS)
+            self._set_aside_at |= dict.fromkeys(ports, self._clock())
         return readings
 
     def _read_port(self, port: LocalPort) -> PortReading | None:
@@ -82,7 +87,7 @@ class OwnPorts:
         return outcomes[0][2][0] if outcomes else None
 
     def _set_aside(self, port: LocalPort, cause: Note) -> None:
-        self._retry_at[port] = self._clock() + RETRY_SECONDS
+        self._set_aside_at[port] = self._clock()
         self._capabilities.pop(port, None)
         note = Note("info", f"64-bit InfiniBand counters are not read: {cause.message}", cause.fix)
         if note not in self.notes:

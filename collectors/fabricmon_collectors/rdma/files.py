@@ -4,6 +4,7 @@ import errno
 import os
 import resource
 from collections.abc import Callable
+from pathlib import Path
 
 _FIRST_REST, _LONGEST_REST = 4, 360  # sweeps; 360 is an hour at the usual interval
 # Refusals that will be repeated. Each EINVAL from mlx5 also writes a line to the kernel log.
@@ -17,15 +18,23 @@ def _may_keep(descriptor: int) -> bool:
     return descriptor < min(soft_limit, 1024) // 2
 
 
+def _is_in_sysfs(descriptor: int) -> bool:
+    try:
+        return os.fstat(descriptor).st_dev == Path("/sys/kernel").stat().st_dev
+    except OSError:
+        return False
+
+
 class PolledFile:
     """Keeps its descriptor until it is dropped, which a thread stuck in `read` delays."""
 
-    __slots__ = ("_descriptor", "_next_rest", "_on_error", "_path", "_rest")
+    __slots__ = ("_descriptor", "_is_live", "_next_rest", "_on_error", "_path", "_rest")
 
     def __init__(self, path: str, on_error: Callable[[tuple[str, str]], None]) -> None:
         self._path = path
         self._on_error = on_error
         self._descriptor: int | None = None
+        self._is_live = False
         self._rest = 0
         self._next_rest = _FIRST_REST
 
@@ -37,7 +46,7 @@ class PolledFile:
         try:
             descriptor = self._descriptor
             # In a tree that is a copy, a file may have been replaced under its descriptor.
-            if descriptor is not None and os.fstat(descriptor).st_nlink:
+            if descriptor is not None and (self._is_live or os.fstat(descriptor).st_nlink):
                 return os.pread(descriptor, _LONGEST_TEXT, 0)
             return self._open_and_read()
         except OSError as error:
@@ -64,6 +73,7 @@ class PolledFile:
         self._close()
         self._descriptor = os.open(self._path, os.O_RDONLY)
         data = os.read(self._descriptor, _LONGEST_TEXT)
+        self._is_live = _is_in_sysfs(self._descriptor)
         self._next_rest = _FIRST_REST
         if not _may_keep(self._descriptor):
             self._close()

@@ -285,8 +285,9 @@ async def test_own_ports_give_the_wide_xmit_wait(simulate, modern):
     assert port.values["xmit_wait_ticks"] == 2**40
 
 
+@pytest.mark.parametrize("step", [own_ports.RETRY_SECONDS, -3600], ids=["later", "clock set back"])
 async def test_own_ports_that_may_not_be_read_keep_no_worker_and_are_tried_later(
-    simulate, monkeypatch
+    simulate, monkeypatch, step
 ):
     simulate()
     now = [0.0]
@@ -296,7 +297,7 @@ async def test_own_ports_that_may_not_be_read_keep_no_worker_and_are_tried_later
         assert await own.read([("ibsim0", 1)]) == []
     assert own._channel._process is None and "libibumad" in own.notes[0].message
     assert await own.read([("ibsim0", 1)]) == []
-    now[0] += own_ports.RETRY_SECONDS
+    now[0] += step
     assert len(await own.read([("ibsim0", 1)])) == 1
     await own.close()
 

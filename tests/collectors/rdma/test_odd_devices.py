@@ -5,6 +5,7 @@ import errno
 import os
 import resource
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from fabricmon.model.collector import CollectorError
+from fabricmon_collectors.rdma.files import PolledFile
 from tests.support.sysfs import FakeSysfs, write_files
 
 
@@ -148,6 +150,18 @@ async def test_a_file_is_followed_whether_it_is_rewritten_or_replaced(host, watc
     (host.port("mlx5_0") / "counters/link_downed").write_text("1")
     host.set_counters("mlx5_1", link_downed=2)
     assert [port.values["link_downs"] for port in (await rig.ports()).values()] == [1, 2]
+
+
+def test_a_file_of_the_kernels_own_is_followed_with_one_call_a_read(monkeypatch):
+    errors = []
+    file = PolledFile("/sys/class/net/lo/statistics/tx_packets", errors.append)
+    before = file.count()
+    with socket.socket(type=socket.SOCK_DGRAM) as own, monkeypatch.context() as patch:
+        own.bind(("127.0.0.1", 0))
+        own.sendto(b"", own.getsockname())
+        patch.delattr(os, "fstat")
+        after = file.count()
+    assert (after > before, errors) == (True, [])
 
 
 async def test_virtual_functions_come_and_go_quietly_and_repeat_no_link_error(host, watch):
