@@ -44,3 +44,9 @@ def _shuffle_lines(data, random):
     line = lines.pop(at) if random.random() < 0.5 else lines[at]
     lines.insert(random.randint(0, len(lines)), line)
     return b"\n".join(lines)
+
+
+def any_bytes(size, random):
+    """Runs of zeros and of ones are what hardware gives for "none" and "saturated"."""
+    runs = (random.choice((bytes(8), b"\xff" * 8, random.randbytes(8))) for _ in range(0, size, 8))
+    return b"".join(runs)[:size]

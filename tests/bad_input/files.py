@@ -1,0 +1,191 @@
+"""Files that people write or save: for each kind, a sound sample and what reads it."""
+
+import io
+import json
+from pathlib import Path
+
+import msgspec
+
+from fabricmon.audit.files import Contents, read_files, subjects_of
+from fabricmon.audit.plans.locations import read_locations
+from fabricmon.audit.plans.reading import read_plan
+from fabricmon.audit.plans.tables import write_table
+from fabricmon.audit.render import page, terminal
+from fabricmon.audit.report import decode_report, to_json
+from fabricmon.audit.running import run_audit
+from fabricmon.audit.settings import AuditSettings
+from fabricmon.audit.site import Site
+from fabricmon.collect.recording import read_recording
+from fabricmon.config.daemon import Config
+from fabricmon.config.load import load_config
+from fabricmon.engine import EngineSettings
+from fabricmon.inspection.files import read_saved
+from fabricmon.model.files import read_text
+from fabricmon.simulate import Pod, Simulation
+from fabricmon_collectors import gnmi, snmp
+from fabricmon_collectors.ib_fabric.name_map import read_name_map
+from fabricmon_collectors.snmp.settings import SnmpSettings
+from fabricmon_collectors.snmp.targets import TargetsFile
+from tests.audit.logs import nccl, perftest
+from tests.bad_input.fit import NOW, use
+from tests.collectors.ib_fabric.test_discovery import FULL
+from tests.collectors.snmp.test_walks import WITH_MIBS
+from tests.support import saved
+from tests.support.optics import mlxlink_json, module_text
+from tests.support.snmp_switch import ARISTA_PFC, SwitchMib
+
+CONFIG = """\
+fabric: pod-a
+interval: 10s
+listen: "127.0.0.1:9743"
+data_dir: data
+collectors:
+  rdma: &host {exclude: [mlx5_8], timeout: 2}
+  ethtool: {<<: *host, interfaces: ["ens*"]}
+  ib_fabric: {m_key: "0x10", window: 8, skip_switches: [leaf]}
+  snmp:
+    targets: [{name: leaf, address: "127.0.0.1:161", community: public}]
+  gnmi: {targets: [{name: spine, address: "127.0.0.1:9339", plaintext: true}]}
+  ufm: {url: "http://127.0.0.1:9001/csv/metrics"}
+mqtt: {url: "mqtt://127.0.0.1:1883", username: hub, password: {env: PATH}}
+rules: {link_flap: {warning_drops: 2, warning_window: 24h}, pause_storm: {share: 0.9}}
+rails: {ports: {"gpu-*:mlx5_0/1": 0}}
+api: {tokens: [{name: noc, role: viewer, token: "0123456789abcdef"}], hosts: [hub.example]}
+history: {url: "postgresql://hub@127.0.0.1/history", retention: 400d}
+notify: {webhook: [{url: "http://127.0.0.1:8080/hook", secret: whsec_AAAA, headers: {A: b}}]}
+impact: {slurm: {conf: slurm.conf}, drain: {max_share: 0.1}}
+"""
+CRITERIA = """\
+oversubscription: {leaf: "2:1"}
+link_speed: {nic_gbps: 400}
+lossless_config: {pfc_priorities: [3], dscp_map: {26: 3}, mtu: 9000}
+firmware: {versions: {MT_0000000838: "28.39.*"}}
+subnet: {pkeys: ["0x8001"]}
+link_health: {ber: 1e-14, confidence: 0.95}
+collectives: {line_rate_gbps: 400, targets: [{test: all_reduce, size: 8GiB, share: 0.9}]}
+"""
+PLAN = """\
+device_a,port_a,device_b,port_b,speed,label,rack_a,unit_a
+gpu-001,mlx5_0,leaf-01,swp1,400G,C-0001,R07,12
+gpu-001,mlx5_1/1,leaf-02,IB1/14,NDR,C-0002,R07,12
+"""
+NETBOX = """\
+side_a_device,side_a_type,side_a_name,side_b_device,side_b_type,side_b_name,status,label
+leaf-01,dcim.interface,swp1,gpu-001,dcim.interface,mlx5_0,connected,C1
+pp-1,dcim.frontport,1,leaf-01,dcim.interface,swp5,connected,C3
+"""
+DOT = 'graph G {\n/* c */ node [shape=box];\n"leaf-01":swp1 -- "gpu-001":"mlx5_0" [a="b"];\n}\n'
+LOCATIONS = "device,port,rack,unit,panel,cable\ngpu-001,,R07,12,,\nleaf-01,swp1,R01,40,1/1,C-1\n"
+TARGETS = '- targets: ["127.0.0.1:161"]\n  labels: {name: leaf, profile: arista, fabric: a}\n'
+
+
+def recording():
+    simulation = Simulation([Pod("pod", hosts=1, rails=1, spines=1, spare_ports=0)])
+    simulation.inject("pause_storm")
+    return msgspec.json.Encoder().encode_lines([r for _ in range(3) for r in simulation.step()[:2]])
+
+
+def snmprec():
+    mib = SwitchMib("arista", ports=["Ethernet1"])
+    mib.neighbour("0.1.1", "spine-1", b"\2\0\0\0\0\7", "ens1")
+    mib.sensor(7, "DOM RX Power Sensor for Ethernet1", 6, 1000)
+    mib.counter(f"{ARISTA_PFC}.2.1.3", 12)
+    return mib.snmprec()
+
+
+def own_profile(package, name):
+    """A built-in profile under another name, as a user would start one."""
+    text = (Path(package.__file__).with_name("profiles") / f"{name}.yaml").read_text()
+    lines = text.splitlines(keepends=True)
+    return "".join(line for line in lines if not line.lstrip().startswith("#"))
+
+
+def with_collector(path, name, settings):
+    config = path.with_name("config.yaml")
+    config.write_text(json.dumps({"collectors": {name: settings}}))
+    return load_config(config, Config).collectors[name]
+
+
+def from_saved(path):
+    return use(read_saved(path)[1].readings)
+
+
+def from_targets(path):
+    file = TargetsFile(path, SnmpSettings(community="public", targets_file=path), ["arista"])
+    file.refresh()
+    return file.targets
+
+
+def shown(report):
+    terminal.print_report(report, io.StringIO(), everything=True)
+    return page.report_page(report) and to_json(report)
+
+
+def audit(contents, site):
+    subjects = subjects_of(contents, EngineSettings(), site)
+    return run_audit(subjects, contents.runs, site.criteria, now=NOW, sources=[])
+
+
+def small_fabric():
+    return Contents(Simulation([Pod("pod", hosts=2, rails=1, spines=1, spare_ports=0)]).step())
+
+
+def audited(path):
+    criteria = AuditSettings.model_validate({"collectives": {"line_rate_gbps": 400}})
+    return shown(audit(read_files([path]), Site(criteria)))
+
+
+def judged_by(path):
+    return to_json(audit(small_fabric(), Site(load_config(path, AuditSettings))))
+
+
+def from_plan(path):
+    return write_table(read_plan(path).links)
+
+
+FILES = {
+    "config": (CONFIG, lambda path: load_config(path, Config)),
+    "criteria": (CRITERIA, judged_by),
+    "plan, CSV": (PLAN, from_plan),
+    "plan, NetBox": (NETBOX, from_plan),
+    "plan, DOT": (DOT, from_plan),
+    "plan, ibnetdiscover": (FULL, from_plan),
+    "locations": (LOCATIONS, read_locations),
+    "node name map": ('# names\n0x00a0 "leaf-1"\n0xb0 "node 1"\n', lambda p: read_name_map(p)[0]),
+    "SNMP targets": (TARGETS, from_targets),
+    "SNMP profile": (
+        own_profile(snmp, "junos"),
+        lambda path: with_collector(path, "snmp", {"profiles": {"own": {"file": str(path)}}}),
+    ),
+    "gNMI profile": (
+        own_profile(gnmi, "cumulus"),
+        lambda path: with_collector(path, "gnmi", {"profiles": {"own": {"file": str(path)}}}),
+    ),
+    "recording": (
+        recording(),
+        lambda path: use(list(read_recording(path, lambda number, fault: None)), show=False),
+    ),
+    "recording, audited": (recording(), audited),
+    "ibnetdiscover": (FULL, from_saved),
+    "ibnetdiscover, audited": (FULL, audited),
+    "iblinkinfo": (saved.IBLINKINFO, from_saved),
+    "ibqueryerrors": (saved.IBQUERYERRORS, from_saved),
+    "perfquery": (saved.PERFQUERY, from_saved),
+    "ibstat": (saved.IBSTAT, from_saved),
+    "ethtool -S": (saved.ETHTOOL_S, from_saved),
+    "ethtool -m, SFP": (module_text("sfp-sr"), from_saved),
+    "ethtool -m, QSFP": (module_text("qsfp28-sr4"), from_saved),
+    "ethtool -m, CMIS": (module_text("cmis-dr4"), from_saved),
+    "rdma statistic": (saved.RDMA, from_saved),
+    "rdma statistic -j": ('[{"ifname": "mlx5_0", "port": 1, "np_cnp_sent": 4}]', from_saved),
+    "mlxlink": (mlxlink_json(histogram=[("[0]", "100"), ("[1:2]", "7")]), from_saved),
+    "mlnx_qos": (saved.MLNX_QOS, from_saved),
+    "snmpwalk": (WITH_MIBS, from_saved),
+    "snmprec": (snmprec(), from_saved),
+    "nccl-tests": (nccl({2**30: 300, 2**33: 360}, local=1), audited),
+    "perftest": (perftest(390), audited),
+    "audit report": (
+        to_json(audit(small_fabric(), Site(AuditSettings()))),
+        lambda path: shown(decode_report(read_text(path), "report")),
+    ),
+}
