@@ -2,21 +2,30 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from types import MappingProxyType, UnionType
-from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+from types import MappingProxyType
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from fabricmon.config.collectors import collector_class, installed_collectors
-from fabricmon.model.collector import CollectorSettings
+from fabricmon.config.keys import keys_at
 from fabricmon.model.document import Document, Location
 from fabricmon.model.errors import InputError
 
 T = TypeVar("T", bound=BaseModel)
 MAX_PROBLEMS_SHOWN = 5
+_PLAIN_WORDS = {
+    "missing": "this key is required",
+    "path_type": "expected a path",
+    "string_type": "expected text",
+    **dict.fromkeys(("model_type", "dict_type"), "expected keys and values"),
+    **dict.fromkeys(("list_type", "tuple_type"), "expected a list, as [a, b] or lines with -"),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "expected true or false"),
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "expected a whole number"),
+    **dict.fromkeys(("float_type", "float_parsing"), "expected a number, such as 0.5"),
+}
 
 
 def load_config(
@@ -83,18 +92,31 @@ def _report(
 ) -> str:
     # A misspelt key comes first, since it often explains a missing one.
     details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
-    problems: dict[Location, str] = {}
-    for detail in details:
-        at = _written_part(detail, document)
-        if at in problems:  # each member of a union complains about the same value
+    places = [_written_part(detail, document) for detail in details]
+    owners = {at[:depth] for at in places for depth in range(len(at))}
+    complaints: dict[Location, dict[str, None]] = {}  # each member of a union has its own
+    for detail, at in zip(details, places, strict=True):
+        if at in owners and _is_echo(detail):
             continue
-        if len(problems) == MAX_PROBLEMS_SHOWN:
-            return "\n".join([*problems.values(), "and more"])
-        if at and at[0] in flags:
-            problems[at] = f"--{str(at[0]).replace('_', '-')}: {_complaint(detail, model, at)}"
-        else:
-            problems[at] = f"{_place(at, document)}: {_complaint(detail, model, at)}"
-    return "\n".join(problems.values())
+        complaints.setdefault(at, {})[_complaint(detail, model, at)] = None
+        if len(complaints) > MAX_PROBLEMS_SHOWN:
+            break
+    lines = []
+    for at, texts in complaints.items():
+        is_flag = at and at[0] in flags
+        place = f"--{str(at[0]).replace('_', '-')}" if is_flag else _place(at, document)
+        lines.append(f"{place}: {_either(*texts)}")
+    return "\n".join(lines[:MAX_PROBLEMS_SHOWN] + ["and more"] * (len(lines) > MAX_PROBLEMS_SHOWN))
+
+
+def _is_echo(detail: ErrorDetails) -> bool:
+    """A bad item also leaves its list too short, and its owner no other type of a union."""
+    return detail["type"] == "too_short" or detail["type"].endswith("_type")
+
+
+def _either(first: str, *others: str) -> str:
+    rest = (other.removeprefix("expected ") for other in others if other.startswith("expected "))
+    return ", or ".join([first, *rest])
 
 
 def _written_part(detail: ErrorDetails, document: Document | None) -> Location:
@@ -103,7 +125,8 @@ def _written_part(detail: ErrorDetails, document: Document | None) -> Location:
     for step in detail["loc"]:
         if not at or (document and (*at, step) in document.lines):
             at = (*at, step)
-    if detail["type"] == "missing" and len(detail["loc"]) > 1:
+    # The key itself may be absent, or stand in another file.
+    if detail["type"] in ("missing", "extra_forbidden") and at[-1:] != detail["loc"][-1:]:
         return (*at, detail["loc"][-1])
     return at
 
@@ -124,19 +147,22 @@ def _printable(key: str) -> str:
 
 
 def _complaint(detail: ErrorDetails, model: type[BaseModel], at: Location) -> str:
-    match detail["type"]:
-        case "extra_forbidden":
-            return "unknown key" + suggest(str(at[-1]), _keys_at(model, at[:-1]))
-        case "missing":
-            return "this key is required"
-        case "model_type" | "dict_type":
-            return "expected keys and values"
-        case "list_type" | "tuple_type":
-            return "expected a list, such as [a, b]"
-        case "path_type":
-            return "expected a path"
-    message = detail["msg"].removeprefix("Value error, ")
-    return re.sub(r"^(Input|String|Value) should", "should", message)
+    if detail["type"] == "extra_forbidden":
+        return "unknown key" + _where_it_belongs(str(at[-1]), model, at[:-1])
+    message = _PLAIN_WORDS.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
+    if detail["type"] == "literal_error":
+        return message.replace("Input should be", "expected")
+    return re.sub(r"^\w+ should", "should", message).replace(" after validation", "")
+
+
+def _where_it_belongs(key: str, model: type[BaseModel], section: Location) -> str:
+    """A right key is often indented by one level too few or too many."""
+    known = keys_at(model, section)
+    if homes := sorted(each for each in known if key in keys_at(model, (*section, each))):
+        return f"; it belongs under {' or '.join(homes)}"
+    if section and key in keys_at(model, section[:-1]):
+        return f"; it belongs beside {section[-1]}, not under it"
+    return suggest(key, known)
 
 
 def suggest(wrong: str, names: Iterable[str]) -> str:
@@ -145,35 +171,3 @@ def suggest(wrong: str, names: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(wrong[:80].lower(), names, n=1):
         return f"; did you mean {nearest[0]!r}?"
     return f"; expected one of {', '.join(names)}" if names else ""
-
-
-def _keys_at(model: type[BaseModel], at: Location) -> set[str]:
-    kinds: list[Any] = [model]
-    for step in at:
-        kinds = [each for kind in kinds for inner in _inside(kind, step) for each in _bare(inner)]
-    sections = [kind for kind in kinds if _is_model(kind)]
-    keys = {field.alias or name for kind in sections for name, field in kind.model_fields.items()}
-    return keys.union(*(getattr(kind, "hub_sections", ()) for kind in sections))
-
-
-def _inside(kind: Any, step: str | int) -> list[Any]:
-    if _is_model(kind):
-        return [f.annotation for name, f in kind.model_fields.items() if step in (name, f.alias)]
-    members = list(get_args(kind))
-    if members == [str, CollectorSettings] and step in installed_collectors():
-        return [collector_class(str(step)).settings_model]
-    return members
-
-
-def _bare(kind: Any) -> Iterator[Any]:
-    if get_origin(kind) is Annotated:
-        yield from _bare(get_args(kind)[0])
-    elif get_origin(kind) in (Union, UnionType):
-        for member in get_args(kind):
-            yield from _bare(member)
-    else:
-        yield kind
-
-
-def _is_model(kind: Any) -> bool:
-    return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel)

@@ -1,6 +1,7 @@
 """The config's JSON Schema, and its reference page: `python -m fabricmon.config.reference`."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,13 +13,18 @@ from fabricmon.model.settings import Settings
 
 Schema = dict[str, Any]
 
+LEAST_SHARED_KEYS = 4
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
+_TYPE_WORDS = {"array": "list", "object": "keys", "boolean": "boolean", "path": "path"}
+_TYPE_WORDS |= {"integer": "integer", "number": "number", "regex": "regex"}
+
 INTRODUCTION = """\
 # Configuration
 
 <!-- Generated from the code by `make generate`. -->
 
 One YAML file, given with `--config`, serves every command; flags override it. Every key is
-optional unless it says otherwise. `fabricmon doctor` can write a starter file.
+optional unless it says otherwise. `fabricmon doctor --write-config FILE` writes a starter file.
 
 ```yaml
 fabric: pod-a
@@ -36,8 +42,9 @@ notify:
 - A relative path starts from the file's folder.
 - An unknown key or a bad value exits with 2, and names the line and the nearest right key.
 - SIGHUP reloads the file, and keeps the old config if the new one is bad.
+- The file is held to [limits](limits.md#yaml) of size and nesting.
 
-In the tables, `[]` stands for each item of a list.
+In the tables, `[]` stands for each item of a list, and `NAME` for a name that you choose.
 """
 
 
@@ -82,29 +89,75 @@ def _sections(schema: Schema, known: Schema, path: str) -> Iterator[tuple[str, S
             yield from _sections(schema[holder], known, path + mark)
 
 
-def _row(path: str, key: Schema, required: bool) -> str:
-    default = key.get("default")
+def _choices(key: Schema) -> list[Schema]:
+    return [each for inner in key.get("anyOf", ()) for each in _choices(inner)] or [key]
+
+
+def _type_of(key: Schema) -> str:
+    choices = [each for each in _choices(key) if each.get("type") != "null"]
+    types = [each.get("format") or each.get("type", "object") for each in choices]
+    if types == ["number", "string"]:
+        return "duration"
+    if types == ["string", "object"] and not key["section"]:  # as `Secret` is given
+        return "secret"
+    words = (
+        f"`{each['const']}`" if "const" in each else _TYPE_WORDS.get(kind, "text")
+        for each, kind in zip(choices, types, strict=True)
+    )
+    return " or ".join(dict.fromkeys(words))
+
+
+def _default_of(key: Schema) -> str:
+    default, kind = key.get("default"), _type_of(key)
+    if default in (None, "", [], {}) or key["section"] or kind == "secret":
+        return ""
+    if kind == "duration":
+        units = (each for each in _UNITS if default > each[1] and default % each[1] == 0)
+        unit, seconds = next(units, ("s", 1))
+        return f"`{default / seconds:g}{unit}`"
     if isinstance(default, float) and default.is_integer():
         default = int(default)
-    shown = "" if default in (None, "", [], {}) or key["section"] else f"`{json.dumps(default)}`"
-    choices = key.get("enum") or next((c["enum"] for c in key.get("anyOf", ()) if "enum" in c), ())
+    return f"`{json.dumps(default)}`"
+
+
+def _meaning(key: Schema) -> str:
+    choices = next((each["enum"] for each in _choices(key) if "enum" in each), ())
     text = " ".join(key.get("description", "").split("\n\n")[0].split()).replace("|", "\\|")
     if any(f"`{each}`" not in text for each in choices):
         text += f" One of {', '.join(f'`{each}`' for each in choices)}."
-    return f"| `{path}` | {'required' if required else shown} | {text} |"
+    return text
+
+
+def _table(cells: dict[str, str]) -> Iterator[str]:
+    """Keys that a section shares with an earlier one get one row, which names that one."""
+    first: dict[tuple[str, str], str] = {}
+    shared: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    places = {}
+    for path, text in cells.items():
+        section, _, name = path.rpartition(".")
+        place = places[path] = section, first.setdefault((name, text), section)
+        shared[place].append(name)
+    yield from ("| Key | Type | Default | Meaning |", "|---|---|---|---|")
+    for path, (section, earlier) in places.items():
+        names = shared[section, earlier]
+        if section == earlier or len(names) < LEAST_SHARED_KEYS:
+            yield f"| `{path}` | {cells[path]} |"
+        elif path == f"{section}.{names[0]}":
+            listed = ", ".join(f"`{name}`" for name in names)
+            where = f"in `{earlier}`" if earlier else "above"
+            yield f"| `{section}.…` | | | As {where}: {listed}. |"
 
 
 def page() -> str:
-    tables: dict[str, list[str]] = {"Top level": []}
+    tables: dict[str, dict[str, str]] = {"Top level": {}}
     for path, key, required in config_keys():
         parts = path.split(".")
         depth = 2 if parts[0] == "collectors" else 1
         if len(parts) == 1 or len(parts) > depth:
             title = f"`{'.'.join(parts[:depth])}`" if len(parts) > 1 else "Top level"
-            own = ".".join(parts[depth:]) or path
-            tables.setdefault(title, []).append(_row(own, key, required))
-    head = ["| Key | Default | Meaning |", "|---|---|---|"]
-    sections = ("\n".join([f"## {title}", "", *head, *rows, ""]) for title, rows in tables.items())
+            cells = (_type_of(key), "required" if required else _default_of(key), _meaning(key))
+            tables.setdefault(title, {})[".".join(parts[depth:]) or path] = " | ".join(cells)
+    sections = ("\n".join([f"## {title}", "", *_table(rows), ""]) for title, rows in tables.items())
     return "\n".join([INTRODUCTION, *sections])
 
 

@@ -20,12 +20,15 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 _DECIMAL = re.compile(r"-?[0-9]{1,30}\.[0-9]{1,30}")
+_CURLY_QUOTED = re.compile("[\u201c\u201d\u201e].*[\u201c\u201d]|\u2018.*\u2019")
 _NULLS = ("", "~", "null", "Null", "NULL")
 _HINTS = (
     (r"^ *\t", "indent with spaces, not tabs"),
     (r"^```", "remove the Markdown fence"),
     (r"\xa0", "replace the no-break space on this line or the one before with a plain one"),
-    (r": +[@%*`]", "put a value that starts with a sign in quotes"),
+    (r"[:-] +[@%*`]", "put a value that starts with a sign in quotes"),
+    (r"^\w+ *= ", "write `key: value`, not `key = value`"),
+    (r"^( *)\w+: +[^\s#&].*\n\1 +\w+:", "this line is indented under a key that has a value"),
 )
 
 
@@ -82,6 +85,8 @@ class Document:
         if isinstance(node, yaml.SequenceNode):
             return [self._build(item, (*at, n), depth + 1) for n, item in enumerate(node.value)]
         self._characters += len(node.value)
+        if not node.style and _CURLY_QUOTED.fullmatch(node.value):
+            raise self._error(node.start_mark, "replace the curly quotes with straight ones")
         return node.value if node.tag == _TAG + "str" else _plain_value(node.value)
 
     def _build_mapping(self, node: yaml.MappingNode, at: Location, depth: int) -> dict[str, Any]:

@@ -7,6 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
+from fabricmon.model.files import wide_encoding
+
+_MAX_SECRET_BYTES = 2**20
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|min|m|h|d)?", re.IGNORECASE)
 
@@ -41,6 +44,20 @@ def parse_duration(value: Any) -> Any:
     return float(match[1]) * _SECONDS_IN[(match[2] or "s").lower()]
 
 
+def _read_secret(path: Path) -> str:
+    """Unlike `read_text` it never unpacks or guesses: a secret may start with any letters."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_SECRET_BYTES + 1)
+        if len(data) > _MAX_SECRET_BYTES:
+            raise ValueError(f"{path} is larger than the limit of {_MAX_SECRET_BYTES >> 20} MiB")
+        return data.decode(wide_encoding(data) or "utf-8-sig").strip()
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise ValueError(f"{path} is not UTF-8 or UTF-16 text") from None
+
+
 def _resolve_secret(value: Any) -> Any:
     match value:
         case {"env": str(name)} if len(value) == 1:
@@ -48,12 +65,9 @@ def _resolve_secret(value: Any) -> Any:
                 raise ValueError(f"the environment variable {name} is not set")
             return os.environ[name]
         case {"file": str(path)} if len(value) == 1:
-            try:
-                return Path(path).read_text(encoding="utf-8-sig").strip()
-            except OSError as error:
-                raise ValueError(f"cannot read {path}: {error.strerror}") from None
-            except UnicodeError:
-                raise ValueError(f"{path} is not UTF-8 text") from None
+            return _read_secret(Path(path))
+        case str() if re.fullmatch(r"\$\{\w+\}", value):
+            raise ValueError("a variable is not expanded in text; write {env: NAME}")
         case dict():
             raise ValueError("expected text, {env: NAME} or {file: PATH}")
     return value

@@ -70,6 +70,11 @@ def test_flags_win_unless_they_were_not_given(load, refusal):
         ("interval: .nan", "1: interval: expected seconds"),
         ("host: a\n\nhost: b", "3: duplicate key 'host', first given on line 1"),
         ("host: a\n---\nhost: b", "3: a second YAML document"),
+        ("collectors:\nrdma: {}", "2: rdma: unknown key; it belongs under collectors"),
+        ("hub:\n  url: http://a\n  host: b", "3: hub.host: unknown key; it belongs beside hub,"),
+        ("agent: {spool_max_mib: 1G}", "1: agent.spool_max_mib: expected a whole number"),
+        ("fabric: \u201cpod-a\u201d", "1: replace the curly quotes"),
+        (LOGIN + "  password: ${WORD}", "4: mqtt.password: a variable is not expanded in text"),
         ("- host", "1: expected keys and values"),
         ("host: !!python/name:os.getcwd", "1: put a value that starts with ! in quotes"),
     ],
@@ -85,10 +90,40 @@ def test_a_mistake_is_named_with_its_file_line_and_key(refusal, text, message):
         ("```yaml\nhost: a\n```", "Markdown fence"),
         ("host:\xa0a\nfabric: b", "no-break space"),
         ("host: @a", "in quotes"),
+        ("host:\n  - *0", "in quotes"),
+        ("[collectors]\nrdma = true", "not `key = value`"),
+        ("host: a\n  fabric: b", "indented under a key that has a value"),
     ],
 )
 def test_a_common_slip_in_the_syntax_is_named(refusal, text, cause):
     assert cause in refusal(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("rails: {optimised: maybe}", "rails.optimised: expected 'auto', or true or false"),
+        ("topology: {plan: [a]}", "topology.plan: expected a path, or keys and values"),
+        ("topology: {plan: {a: [b]}}", "topology.plan.a: expected a path"),
+        (
+            "notify: {slack: [{url: 'https://a', severities: [page]}]}",
+            "notify.slack[0].severities[0]: expected 'info', 'warning' or 'critical'",
+        ),
+    ],
+)
+def test_one_mistake_gets_one_line_with_every_choice(refusal, text, message):
+    assert refusal(text, Config) == f"site.yaml:1: {message}"
+
+
+def test_only_the_first_few_of_many_mistakes_are_shown(refusal):
+    lines = refusal("".join(f"key{n}: 1\n" for n in range(50))).splitlines()
+    assert (len(lines), lines[-1]) == (6, "and more")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_secret_reads_alike_however_its_file_was_saved(load, tmp_path, encoding):
+    (tmp_path / "word").write_bytes("BZh9-é\r\n".encode(encoding))
+    assert load(LOGIN + "  password: {file: word}").mqtt.password.get_secret_value() == "BZh9-é"
 
 
 def test_a_key_inside_a_list_is_found(refusal):
