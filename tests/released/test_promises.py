@@ -2,16 +2,26 @@
 
 import gzip
 import json
+import re
 from pathlib import Path
 
 import pytest
 
+from fabricmon.history.backup import restore
 from fabricmon.history.database import FILE_NAME
-from tests.released.freeze import names, simulation
+from tests.released.breaks import breaks
+from tests.released.freeze import CONFIG, SECONDS, answer_to
+from tests.released.surfaces import SURFACES, simulation
 from tests.support.daemon import START, Rig
+from tests.support.postgres import history_config, postgres  # noqa: F401 - fixtures
 
-RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/names.txt"))
+TESTS = Path(__file__).parents[1]
+RELEASES = sorted(file.parent for file in TESTS.glob("released/*/api.json"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+
+
+def content(file):
+    return gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
 
 
 def only_keys_of(old, new):
@@ -28,21 +38,33 @@ def test_there_is_a_release():
 
 
 @each_release
-async def test_no_name_has_gone(release, tmp_path):
-    async with Rig(tmp_path, notify={"shadow": True}) as rig:
-        await rig.play(simulation(), 200)
-        assert not set((release / "names.txt").read_text().splitlines()) - await names(rig)
+@pytest.mark.parametrize("surface", SURFACES)
+async def test_nothing_is_broken(release, surface, tmp_path):
+    promised = json.loads(content(release / f"{surface}.json"))
+    assert promised
+    found = breaks(promised, await SURFACES[surface](tmp_path))
+    assert not found, "\n".join(found)
 
 
 @each_release
-async def test_its_database_gives_the_same_answers_and_state(release, tmp_path):
-    (tmp_path / FILE_NAME).write_bytes(gzip.decompress((release / f"{FILE_NAME}.gz").read_bytes()))
-    answers = json.loads(gzip.decompress((release / "answers.json.gz").read_bytes()))
-    async with Rig(tmp_path, notify={"shadow": True}) as rig:
-        rig.now = START + 610
+async def test_its_database_gives_the_same_answers_and_state(release, tmp_path, history_config):  # noqa: F811
+    url, folder = history_config.get("url"), tmp_path / "data"
+    (tmp_path / FILE_NAME).write_bytes(content(release / f"{FILE_NAME}.gz"))
+    if url:
+        restore(folder, url, tmp_path / FILE_NAME)
+    answers = json.loads(content(release / "answers.json.gz"))
+    async with Rig(folder if url else tmp_path, history=history_config, **CONFIG) as rig:
+        rig.now = START + SECONDS
         for question, answer in answers.items():
-            assert only_keys_of(answer, (await rig.http.get(question)).json()) == answer, question
+            assert only_keys_of(answer, await answer_to(question, rig)) == answer, question
         stored = {alert["id"] for alert in answers["/api/v1/alerts"]["alerts"]}
         assert {alert.id for alert in rig.core.engine.firing} == stored
         assert len(stored) == 3
         assert len(rig.core.engine.fabrics[0].ports) == simulation().ports
+
+
+def test_no_kept_file_holds_a_path_of_the_machine_that_made_it():
+    files = [file for file in TESTS.glob("**/released/[0-9]*/**/*") if file.is_file()]
+    paths = re.compile(rb"/(tmp|home|root|var/tmp)/|" + re.escape(bytes(TESTS.parent)) + b"/")
+    assert files
+    assert not [file for file in files if paths.search(content(file))]

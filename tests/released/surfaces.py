@@ -1,0 +1,155 @@
+"""Everything that a program may have been written against, as it is in this tree."""
+
+import gc
+import importlib
+import pkgutil
+import queue
+import sys
+from contextlib import ExitStack
+from unittest.mock import patch
+
+import msgspec
+import typer
+from paho.mqtt import client as mqtt
+from prometheus_client.parser import text_string_to_metric_families
+
+import fabricmon.model
+from fabricmon.cli import make_app
+from fabricmon.collect.health import metric_text
+from fabricmon.config.agent import AgentConfig
+from fabricmon.config.reference import config_schema
+from fabricmon.daemon.hub import Hub
+from fabricmon.metrics.text import Family
+from fabricmon.model.info import DEVICE_INFO, PORT_INFO
+from fabricmon.model.kinds import KINDS
+from fabricmon.model.reading import Reading
+from fabricmon.model.signals import SIGNALS
+from fabricmon.simulate import Simulation
+from fabricmon.transport import wire
+from tests.released.schemas import BOTH, TAKES, openapi_facts, schema_facts
+from tests.released.signatures import command_facts, message_facts, module_facts
+from tests.support.agents import AgentProcess, BareHub
+from tests.support.counting import numbered
+from tests.support.daemon import Rig
+from tests.support.mosquitto import Mosquitto
+from tests.support.needs import wait_for
+from tests.support.watch import SMALL
+from tests.transport.rig import message_of
+
+SHADOW = {"shadow": True, "webhook": [{"name": "noc", "url": "http://127.0.0.1:9/hook"}]}
+
+
+def simulation():
+    """A small fabric with three faults that never end."""
+    fabric = Simulation([SMALL], seed=7)
+    for name in ("link_errors", "link_flap", "dirty_connector"):
+        fabric.inject(name)
+    return fabric
+
+
+async def api(scratch):
+    async with Rig(scratch) as rig:
+        return openapi_facts(await rig.get("/openapi.json"))
+
+
+async def config(scratch):
+    """The daemon's keys include those of every installed collector."""
+    agent = schema_facts("agent", AgentConfig.model_json_schema(), TAKES)
+    agent |= {f"agent skips:{key}": {} for key in AgentConfig.hub_sections}
+    return agent | schema_facts("daemon", config_schema(), TAKES)
+
+
+async def commands(scratch):
+    return command_facts("fabricmon", typer.main.get_command(make_app()))
+
+
+async def python(scratch):
+    found = {}
+    for each in pkgutil.iter_modules(fabricmon.model.__path__, "fabricmon.model."):
+        found |= module_facts(importlib.import_module(each.name))
+    return found
+
+
+async def messages(scratch):
+    found = message_facts(wire.Message) | message_facts(wire.Ack)
+    found |= schema_facts("Reading", msgspec.json.schema(Reading), BOTH)
+    found |= {f"kind {name}": {} for name in KINDS}
+    found |= {f"port-info {key}": {} for key in PORT_INFO}
+    found |= {f"device-info {key}": {} for key in DEVICE_INFO}
+    return found | {
+        f"signal {name}": {"kind": each.kind, "unit": each.unit, "index": each.index}
+        for name, each in SIGNALS.items()
+    }
+
+
+def metric_facts(text):
+    found = {}
+    for family in text_string_to_metric_families(text):
+        for sample in family.samples:
+            found[sample.name] = {"type": family.type}
+            found |= {f"{sample.name} {label}": {} for label in sample.labels}
+    return {name: facts for name, facts in found.items() if name.startswith("fabricmon_")}
+
+
+async def metrics(scratch):
+    """A scrape leaves out a family with no samples, so families are also taken as declared."""
+    declared = []
+
+    def noting(name, text, samples):
+        declared.append(metric_text(name, text, [({}, 0)]))
+        return metric_text(name, text, samples)
+
+    async with Rig(scratch, notify=SHADOW, impact={"slurm": {}}) as rig:
+        await rig.play(simulation(), 200)
+        stray = message_of(numbered(1, fabric="other"), fabric="other", sent_at=rig.now + 3600)
+        rig.core.part(Hub).reception.receiver.receive(stray)
+        with ExitStack() as patches:
+            for name, module in list(sys.modules.items()):
+                if name.startswith("fabricmon.") and hasattr(module, "metric_text"):
+                    patches.enter_context(patch.object(module, "metric_text", noting))
+            scraped = (await rig.http.get("/metrics")).text
+    for family in (each for each in gc.get_objects() if type(each) is Family):
+        declared.append(family.text([(family.labels, 0)]).decode())
+    return metric_facts("".join(declared) + scraped)
+
+
+async def agent(scratch):
+    """What a real agent and a hub say on a broker, and the agent's own metrics."""
+    heard = queue.SimpleQueue()
+    with Mosquitto(scratch) as broker, ExitStack() as stack:
+        listener = _listen(broker, heard)
+        stack.callback(listener.loop_stop)
+        stack.callback(listener.disconnect)
+        login = {"url": broker.url}
+        hub = stack.enter_context(BareHub(login))
+        collectors = {"counting": {"switches": ["leaf-01"]}}
+        with AgentProcess(scratch, mqtt=login, fabric="pod a", collectors=collectors) as process:
+            hub.wait_for_more(2, "leaf-01")
+            wait_for(lambda: process.metric("fabricmon_agent_hub_silence_seconds"), "an answer")
+            found = metric_facts(process.get("/metrics").text)
+            process.stop()
+            process.start()
+            wait_for(lambda: process.metric("fabricmon_agent_connected"), "a new connection")
+        while "fabricmon/pod%20a/status/gpu-001 lost" not in found:
+            message = heard.get(timeout=60)
+            word = "wire" if message.payload.startswith(b"FM") else message.payload.decode()
+            found[f"{message.topic} {word}"] = {"qos": message.qos, "retained": message.retain}
+    return found
+
+
+def _listen(broker, heard):
+    """MQTT 5 can pass on a message's retain flag as it was published."""
+    client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, protocol=mqtt.MQTTv5)
+    subscribed = []
+    client.on_subscribe = lambda *answer: subscribed.append(answer)
+    client.on_message = lambda client, data, message: heard.put(message)
+    client.connect("127.0.0.1", broker.port)
+    client.subscribe("#", options=mqtt.SubscribeOptions(qos=2, retainAsPublished=True))
+    client.loop_start()
+    wait_for(lambda: subscribed, "the subscription")
+    return client
+
+
+SURFACES = {
+    each.__name__: each for each in (api, config, commands, python, messages, metrics, agent)
+}
