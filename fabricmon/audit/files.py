@@ -20,14 +20,17 @@ from fabricmon.fabric import upkeep
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
 from fabricmon.inspection.files import device_names, read_saved
+from fabricmon.inspection.limits import read_output
 from fabricmon.model.errors import InputError
-from fabricmon.model.files import DAMAGED, open_unpacked, read_text, wide_encoding
+from fabricmon.model.files import DAMAGED, open_unpacked, wide_encoding
 from fabricmon.model.reading import DEFAULT_FABRIC, Reading
 from fabricmon.replay import Player
 
 MOST_NOTES = 50
-_READING = re.compile(r'^\W?\s*\{(?=.*"time"\s*:)(?=.*"device"\s*:)', re.MULTILINE)
-_REPORT = re.compile(r'\W?\s*\{\s*"v"\s*:\s*\d+\s*,\s*"verdict"')
+_READING = re.compile(r'^[^\w\n]?[ \t]*\{(?=.*"time"\s*:)(?=.*"device"\s*:)', re.MULTILINE)
+_REPORT = re.compile(  # as written, or with its keys sorted
+    r'\W?\s*\{\s*("v"\s*:\s*\d+\s*,\s*"verdict"|"checks"\s*:\s*\[)'
+)
 
 
 @dataclass
@@ -74,7 +77,7 @@ def _read(path: Path, device: str, contents: Contents) -> None:
     if _READING.search(start.replace("\r", "\n")):
         recording = read_recording(path, lambda n, text: contents.note(f"{path}: line {n}: {text}"))
         contents.recordings.append(recording)
-    elif is_benchmark_log(text := read_text(path)):
+    elif is_benchmark_log(text := read_output(path)):
         contents.runs += parse_log(text, str(path))
     else:
         try:

@@ -13,8 +13,9 @@ from fabricmon.alerts.ids import new_id
 from fabricmon.audit import burn_ins, past
 from fabricmon.audit.benchmark_logs import parse_log
 from fabricmon.audit.burn_ins import BurnIn, ConflictError, Marks, UnknownError
+from fabricmon.audit.links import links_of
 from fabricmon.audit.marks import take_mark, usage_between
-from fabricmon.audit.plans.reading import links_of, parse_plan
+from fabricmon.audit.plans.reading import parse_plan
 from fabricmon.audit.plans.tables import write_table
 from fabricmon.audit.report import Report
 from fabricmon.audit.running import prepare, run_audit

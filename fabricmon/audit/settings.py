@@ -106,7 +106,7 @@ class Firmware(Settings):
     drivers: dict[str, Patterns] = Field(default_factory=dict)
     """Accepted versions by driver, as `{mlx5_core: 24.10-*}`."""
     switches: bool = True
-    """Whether switches must tell their firmware. InfiniBand queries do not give it."""
+    """Whether switches must tell their firmware. Saved InfiniBand output does not give it."""
 
 
 class Subnet(Settings):

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from fabricmon.audit.links import is_linked
 from fabricmon.audit.plans.plan import Plan
-from fabricmon.audit.plans.reading import is_linked
 from fabricmon.audit.settings import AuditSettings
 from fabricmon.audit.tiers import Tiers, find_tiers
 from fabricmon.audit.usage import Usage

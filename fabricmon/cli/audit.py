@@ -56,7 +56,7 @@ def audit(
 
     shared.check_writable(output)
     before = _saved_report(compare) if compare else None
-    with shared.rereadable(files or []) as paths, shared.collector_paused():
+    with shared.rereadable(files or []) as paths, shared.building_fabrics():
         if daemon or not paths:
             if config:
                 raise InputError("--config is for files; a daemon is audited with its own config")
@@ -80,9 +80,11 @@ def audit(
 
 def _saved_report(path: Path) -> "Report":
     from fabricmon.audit.report import decode_report
+    from fabricmon.inspection.limits import check_values
     from fabricmon.model.files import read_text
 
-    return decode_report(read_text(path), str(path))
+    check_values(text := read_text(path), str(path))
+    return decode_report(text, str(path))
 
 
 def _ask_daemon(url: str | None, body: dict[str, object]) -> "Report":

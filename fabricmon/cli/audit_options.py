@@ -2,7 +2,6 @@
 
 import gc
 import io
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -14,7 +13,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fabricmon.cli import output as out
+from fabricmon.garbage import rare_garbage_collection
 from fabricmon.model.errors import InputError
+from fabricmon.model.files import MAX_TEXT_BYTES, read_text
 
 if TYPE_CHECKING:
     from fabricmon.audit.report import Report
@@ -49,14 +50,16 @@ def read_criteria(path: Path) -> "AuditSettings":
     from fabricmon.audit.settings import AuditSettings
     from fabricmon.config.load import load_config
 
-    return load_config(path, AuditSettings)
+    criteria = load_config(path, AuditSettings)
+    if not criteria.model_fields_set:  # a fabric would be signed off against the defaults
+        raise InputError(f"{path}: holds no criteria")
+    return criteria
 
 
 def request_body(plan: Path | None, criteria: Path | None, fabric: str | None) -> dict[str, Any]:
     """The files are checked here, so that a mistake shows before a burn-in and not after it."""
     from fabricmon.audit.plans.reading import parse_plan
     from fabricmon.audit.plans.sheet import MAX_BYTES
-    from fabricmon.model.files import read_text
 
     body: dict[str, Any] = {"fabric": fabric}
     if criteria:
@@ -76,9 +79,9 @@ def attachment(name: str, text: str) -> dict[str, str]:
 
 def log_attachments(paths: Sequence[Path]) -> list[dict[str, str]]:
     from fabricmon.audit.benchmark_logs import parse_log, without_chatter
-    from fabricmon.model.files import read_text
+    from fabricmon.inspection.limits import read_output
 
-    texts = {str(path): without_chatter(read_text(path)) for path in paths}
+    texts = {str(path): without_chatter(read_output(path)) for path in paths}
     return [attachment(name, text) for name, text in texts.items() if parse_log(text, name)]
 
 
@@ -90,22 +93,24 @@ def rereadable(paths: Sequence[Path]) -> Iterator[list[Path]]:
         for n, path in enumerate(paths):
             if str(path) == "-" or path.is_fifo():
                 copies[n] = Path(folder) / ("stdin" if str(path) == "-" else f"pipe-{n + 1}")
-                source = sys.stdin.buffer if str(path) == "-" else path.open("rb")
-                with source, copies[n].open("wb") as copy:
-                    shutil.copyfileobj(source, copy)
+                copies[n].write_bytes(_read_pipe(path))
         yield copies
 
 
+def _read_pipe(path: Path) -> bytes:
+    with sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe:
+        data = pipe.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
+        limit = f"the limit of {MAX_TEXT_BYTES >> 20} MiB for a pipe"
+        raise InputError(f"{path}: past {limit}; give a longer recording as a file")
+    return data
+
+
 @contextmanager
-def collector_paused() -> Iterator[None]:
-    """A fabric is many objects that all stay, which Python would walk again and again."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(1_000_000, 50, 50)
-    try:
+def building_fabrics() -> Iterator[None]:
+    with rare_garbage_collection():
         yield
-    finally:
-        gc.freeze()  # or they would be walked once more, on the way out
-        gc.set_threshold(*thresholds)
+        gc.freeze()  # or their objects would be walked once more, on the way out
 
 
 def check_writable(path: Path | None) -> None:

@@ -47,13 +47,13 @@ def save(
 
 def _from_files(files: list[Path], fabric: str | None) -> str:
     from fabricmon.audit.files import read_files, subjects_of
-    from fabricmon.audit.plans.reading import links_of
+    from fabricmon.audit.links import links_of
     from fabricmon.audit.plans.tables import write_table
     from fabricmon.audit.settings import AuditSettings
     from fabricmon.audit.site import Site
     from fabricmon.engine import EngineSettings
 
-    with shared.rereadable(files) as paths, shared.collector_paused():
+    with shared.rereadable(files) as paths, shared.building_fabrics():
         contents = read_files(paths)
         subjects = subjects_of(contents, EngineSettings(), Site(AuditSettings()), fabric)
     tell(*contents.notes)

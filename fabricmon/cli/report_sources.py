@@ -109,11 +109,15 @@ class Database:
         with failing_as("cannot use the database"):
             return transact(self._database, work)
 
-    def _settle(self, request: Request) -> Request:
+    def _bound(self, request: Request) -> Request:
         """With no window it is of what the database holds, which may be an old recording."""
         unbounded = request.start is None and request.end is None
         if unbounded and (newest := self._run(lambda c: newest_reading(c, request.fabric))):
-            request = replace(request, end=newest + INSTANT)
+            return replace(request, end=newest + INSTANT)
+        return request
+
+    def _settle(self, request: Request) -> Request:
+        request = self._bound(request)
         return self._run(lambda connection: settle(connection, request, time.time()))
 
     def _pages(self, reader: Reader) -> Iterator[list[Row]]:
@@ -137,6 +141,7 @@ class Database:
         return self._run(lambda connection: page.render(connection, requests, time.time()))
 
     def seal(self, request: Request) -> Row:
+        request = self._bound(request)
         draft = self._run(lambda c: seals.draft_seal(c, request, time.time(), local_user()))
         self._run(lambda c: seals.store(c, draft))
         return self._run(lambda c: seals.describe(c, [draft.row["id"]]))[0]

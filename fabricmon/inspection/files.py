@@ -11,14 +11,14 @@ from pathlib import Path
 
 import msgspec
 
+from fabricmon.inspection.limits import read_output
 from fabricmon.inspection.terminal import Passage, split_passages
 from fabricmon.inspection.text import printable
 from fabricmon.model.errors import InputError
-from fabricmon.model.files import read_text
 from fabricmon.model.reading import Reading
 from fabricmon.model.saved import Parsed, SavedFormat
 
-MAX_LINES = 2_000_000
+PROBE_LENGTH = 8 * 2**20
 _SUFFIXES = re.compile(r"(?<=.)(\.(txt|log|out|json|snmpwalk|snmprec|walk|gz|xz|bz2))+$", re.I)
 _SECRET_ARGUMENTS = re.compile(
     r"(\bsnmp(?:bulk)?(?:walk|get)\b|\bsshpass\b| -y(?= )| --(?:m_key|sm_?key)\b)[ =].+"
@@ -53,12 +53,10 @@ def read_saved(path: Path, device: str | None = None) -> tuple[str, Parsed]:
     A reading with no device gets the host of the shell prompt above it, else `device`, else the
     file's name. One with no time gets the file's modification time.
     """
-    text = read_text(path)
-    if text.count("\n") > MAX_LINES:
-        raise InputError(f"{path}: longer than the limit of {MAX_LINES:,} lines")
+    text = read_output(path)
     device, saved_at = device or device_names([path])[path], _modified(path)
     content = _Content()
-    for passage in split_passages(text):
+    for passage in split_passages(text) if _begins_well(text) else ():
         for reading in content.read(passage):
             host = passage.host if reading.kind == "host" else ""  # a switch is asked from afar
             reading.device = reading.device or host or device
@@ -74,6 +72,14 @@ def read_saved(path: Path, device: str | None = None) -> tuple[str, Parsed]:
     content.parsed.warnings += content.failures
     content.parsed.skipped.sort()
     return ", ".join(content.formats), content.parsed
+
+
+def _begins_well(text: str) -> bool:
+    """Cleaning a large file takes long, so its start must show that it is worth it."""
+    if len(text) <= PROBE_LENGTH:
+        return True
+    passages = ("\n".join(each.lines) for each in split_passages(text[:PROBE_LENGTH]))
+    return any(saved.recognise(start) for start in passages for saved in known_formats())
 
 
 def _without_secrets(line: str) -> str:

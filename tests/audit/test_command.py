@@ -2,6 +2,7 @@ import io
 import json
 import re
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 
@@ -29,6 +30,8 @@ def files(tmp_path, monkeypatch):
         "slow.log": nccl(120),
         "quick.yaml": "link_health: {ber: 1e-13, least_load: 0}\npath_balance: {least_load: 0.001}",
         "typo.yaml": "\nlink_helth: {}",
+        "empty.yaml": "# to do",
+        "blank.txt": "\n" * 70_000,
         "notes.txt": "nothing of a fabric",
     }.items():
         (tmp_path / name).write_text(text)
@@ -61,6 +64,8 @@ def test_too_little_data_fails_only_when_strict(capsys):
         ("good.jsonl notes.txt", "notes.txt: its format is not recognised"),
         ("good.jsonl --plan notes.txt", "notes.txt: found no header row"),
         ("good.jsonl --criteria typo.yaml", "typo.yaml:2: link_helth: unknown key; did you mean"),
+        ("good.jsonl --criteria empty.yaml", "empty.yaml: holds no criteria"),
+        ("blank.txt", "blank.txt: it is empty"),
         ("good.jsonl --compare notes.txt", "notes.txt: not a report"),
         ("good.jsonl --fabric other", "no fabric 'other'"),
         ("good.jsonl --from 2026-01-01", "files are audited as a whole"),
@@ -87,6 +92,25 @@ def test_standard_input(capsys, tmp_path, monkeypatch):
         "sys.stdin", io.TextIOWrapper(io.BytesIO((tmp_path / "bad.jsonl").read_bytes()))
     )
     assert command(capsys, "audit", "-")[0] == 1
+
+
+def test_an_endless_pipe_is_refused(capsys, monkeypatch):
+    with Path("/dev/zero").open() as endless:
+        monkeypatch.setattr("sys.stdin", endless)
+        status, _, err = command(capsys, "audit", "-")
+    assert status == 2 and "limit of 128 MiB for a pipe" in err
+
+
+def test_a_report_with_sorted_keys_is_still_a_report(capsys, tmp_path):
+    report = json.loads(command(capsys, "audit", "bad.jsonl", "--format", "json")[1])
+    (tmp_path / "sorted.json").write_text(json.dumps(report, sort_keys=True, indent=2))
+    assert json.loads(command(capsys, "audit", "sorted.json", "--format", "json")[1]) == report
+
+
+def test_a_plan_of_another_fabric_proves_nothing(capsys, tmp_path):
+    (tmp_path / "other.csv").write_text("device,port,device,port,fabric\na,1,b,1,pod-b\n")
+    out = command(capsys, "audit", "good.jsonl", "--plan", "other.csv")[1]
+    assert re.search("cabling_plan +insufficient data +The plan has no link for fabric", out)
 
 
 def test_several_fabrics_share_each_checks_entry(capsys, tmp_path):

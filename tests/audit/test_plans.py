@@ -54,6 +54,7 @@ def test_headers(header):
 @pytest.mark.parametrize("separator", [",", ";", "\t", " | "])
 def test_as_spreadsheets_save_it(tmp_path, encoding, separator):
     text = f"Verkabelung Halle 3 (geprüft),,,\n\n{HEADER},Notes\n,,,\n{ROWS}{HEADER}\n# the end\n"
+    text += "Total,2,,\n"
     path = tmp_path / "plan.csv"
     path.write_bytes(text.replace(",", separator).replace("\n", "\r\n").encode(encoding))
     plan = read_plan(path)
@@ -117,11 +118,18 @@ def test_a_bad_row_is_reported_with_its_line(row, told):
         ('graph G {\n"a":1 -- "b"\n}', "line 2: expected two ends"),
         ('graph G {\n"a":1 -- "b":1\n', "ends before its closing brace"),
         (f'{HEADER}\na,1,b,"' + "x" * 200_000, "not readable as CSV"),
+        (f"{HEADER}\n" + "," * 2**23 + ",", "a line is past the limit of 8 MiB"),
+        ("graph G {" + "\n" * 2_000_001, "limit of 2,000,000 lines"),
     ],
     ids=lambda value: value[:20],
 )
 def test_an_unusable_file(text, told):
     assert told in refusal(text)
+
+
+def test_a_graph_of_endless_signs(monkeypatch):
+    monkeypatch.setattr("fabricmon.audit.plans.dot.MAX_TOKENS", 100)
+    assert "line 2: past the limit of 100 words" in refusal("graph G {\n" + ";" * 100 + "}")
 
 
 def test_a_file_past_the_limit(tmp_path):

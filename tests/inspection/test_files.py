@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fabricmon.inspection.files import MAX_LINES, device_names, known_formats, read_saved
+from fabricmon.inspection.files import device_names, known_formats, read_saved
+from fabricmon.inspection.limits import MAX_COMMAS, MAX_LINE_LENGTH, MAX_LINES
 from fabricmon.inspection.table import table_lines
 from fabricmon.model.errors import InputError
 from tests.support import saved
@@ -122,9 +123,25 @@ def test_a_file_cut_before_its_first_port_is_refused(tmp_path, text):
         read_pasted(tmp_path, text)
 
 
-def test_too_many_lines_are_refused(tmp_path):
-    with pytest.raises(InputError, match="limit of 2,000,000 lines"):
-        read_pasted(tmp_path, gzip.compress(b"\n" * (MAX_LINES + 1)))
+@pytest.mark.parametrize(
+    ("piece", "count", "limit"),
+    [
+        (b"\n", MAX_LINES + 1, "2,000,000 lines"),
+        (b"x", MAX_LINE_LENGTH + 1, "8 MiB"),
+        (b"[],[],[],[],\n", MAX_COMMAS // 4 + 1, "4,000,000 values"),
+    ],
+)
+def test_a_small_archive_of_too_much_is_refused(tmp_path, piece, count, limit):
+    with pytest.raises(InputError, match=f"limit of {limit}"):
+        read_pasted(tmp_path, gzip.compress(piece * count, 1))
+
+
+def test_a_large_file_must_show_its_format_early(tmp_path, monkeypatch):
+    monkeypatch.setattr("fabricmon.inspection.files.PROBE_LENGTH", 1000)
+    link, chatter = "link mlx5_0/1 state ACTIVE netdev eth0\n", "chatter\n" * 200
+    assert read_pasted(tmp_path, link + chatter).readings
+    with pytest.raises(InputError, match="not recognised"):
+        read_pasted(tmp_path, chatter + link)
 
 
 def test_a_name_too_long_for_a_recording_is_refused_with_its_cause(tmp_path):

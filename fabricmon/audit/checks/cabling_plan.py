@@ -1,7 +1,7 @@
 """Miswired, missing and unplanned links, against the cabling plan."""
 
-from fabricmon.audit.outcome import Outcome, not_applicable, too_little
-from fabricmon.audit.plans.reading import is_linked
+from fabricmon.audit.links import is_linked
+from fabricmon.audit.outcome import Outcome, too_little
 from fabricmon.audit.report import Figure
 from fabricmon.audit.subject import Subject
 from fabricmon.detect import crossings, words
@@ -13,7 +13,10 @@ def check(subject: Subject) -> Outcome:
     if cabling is None or subject.plan is None:
         return too_little("No plan was given", "Give one with --plan, or as `topology.plan`")
     if not cabling.size:
-        return not_applicable("The plan has no link for this fabric")
+        return too_little(
+            f"The plan has no link for fabric {fabric.name}",
+            "Check its `fabric` column against --fabric, and `cabling_plan.ignore`",
+        )
     outcome = Outcome(notes=list(subject.plan.notes))
     miswired = _miswired(subject, cabling, outcome)
     dark = [each for each in cabling.matched if not is_linked(fabric, each.ports[0])]

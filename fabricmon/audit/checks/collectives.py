@@ -234,6 +234,11 @@ def _judge_consistency(alike: list[Series], limits: Collectives, outcome: Outcom
     measured = [series for series in alike if size in series.rates]
     median = statistics.median(series.median(size) for series in measured)
     slow = [series for series in measured if series.median(size) < limits.consistency * median]
+    sound = [series for series in measured if series.median(size) >= limits.consistency * median]
+    cleared = {host for series in sound for host in series.first.hosts}
+    slow_on = Counter(series.first.adapter for series in slow if series.first.adapter)
+    slow_rails = {name for name, count in slow_on.items() if count > 1}
+    slow_rails -= {series.first.adapter for series in sound}
     for series in slow:
         outcome.add(
             "fail",
@@ -241,16 +246,13 @@ def _judge_consistency(alike: list[Series], limits: Collectives, outcome: Outcom
             f"{series.kind} is slower on {series.where} than elsewhere, at {size_text(size)}",
             expected=f"at least {_rate(limits.consistency * median, series)}",
             actual=_rate(series.median(size), series),
-            fix=_suspect(series, slow, measured),
+            fix=_suspect(series, slow_rails, cleared),
         )
 
 
-def _suspect(series: Series, slow: list[Series], measured: list[Series]) -> str:
-    adapter = series.first.adapter
-    on_rail = [each for each in measured if adapter and each.first.adapter == adapter]
-    if len(on_rail) > 1 and all(each in slow for each in on_rail):
+def _suspect(series: Series, slow_rails: set[str], cleared: set[str]) -> str:
+    if (adapter := series.first.adapter) in slow_rails:
         return f"{adapter} is slow on every host: look at that rail's leaves and PCIe slots."
-    cleared = {host for each in measured if each not in slow for host in each.first.hosts}
     left = [host for host in series.first.hosts if host not in cleared]
     return f"Check the links, PCIe and GPUs of {words.some(left, most=8) or series.where}."
 

@@ -124,9 +124,8 @@ def _judge_drops(
     states = {end.state or "" for end in port.ends if table.since[end.row] <= usage.end}
     stuck = None if "admin_down" in states else min(states & {"down", "init"}, default=None)
     if drops > allowed:
-        told = f"Link {link} dropped {words.count(drops, 'time')}" + ", and is down" * (
-            stuck == "down"
-        )
+        told = f"Link {link} dropped {words.count(drops, 'time')}"
+        told += ", and is down" if stuck == "down" else ""
         outcome.add("fail", port, told, expected=f"at most {allowed}", actual=drops, fix=fix)
     elif stuck:
         fix = fix if stuck == "down" else "Read the subnet manager's log for this port."

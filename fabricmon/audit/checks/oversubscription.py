@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from fabricmon.audit.links import is_linked
 from fabricmon.audit.outcome import Outcome, not_applicable, rounded, too_little
-from fabricmon.audit.plans.reading import is_linked
 from fabricmon.audit.quantities import ratio_text
 from fabricmon.audit.report import Cell, Figure, Table
 from fabricmon.audit.subject import Subject

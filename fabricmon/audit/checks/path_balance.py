@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fabricmon.audit.links import is_linked
 from fabricmon.audit.outcome import Outcome, not_applicable, rounded, too_little
-from fabricmon.audit.plans.reading import is_linked
 from fabricmon.audit.report import Figure
 from fabricmon.audit.subject import Subject
 from fabricmon.detect import words

@@ -9,6 +9,7 @@ from fabricmon.audit.plans.sheet import MAX_ROWS, Problems
 from fabricmon.fabric.intent import PlannedLink
 from fabricmon.model.alert import Place
 
+MAX_TOKENS = 12 * MAX_ROWS  # a link takes 11
 _START = re.compile(r"^[ \t]*(strict[ \t]+)?(di)?graph\b[^{,;]{0,300}\{", re.I | re.M)
 _TOKEN = re.compile(
     r"""(?P<skip> \s+ | //[^\n]* | \#[^\n]* | /\*.*?(?:\*/|\Z) )
@@ -33,7 +34,7 @@ def is_dot(text: str) -> bool:
 def read_dot(text: str, problems: Problems) -> Plan:
     plan = Plan(problems.name)
     ends: list[list[_Token]] = [[]]  # of the statement that is being read
-    for token in _tokens(text):
+    for token in _tokens(text, problems):
         joined = bool(ends[-1]) and ends[-1][-1].kind == ":"
         if token.kind == "--":
             ends.append([])
@@ -45,8 +46,7 @@ def read_dot(text: str, problems: Problems) -> Plan:
         if token.kind == '"':
             problems.add(token.line, "a quote is not closed")
         if len(plan.links) > MAX_ROWS:
-            problems.add(token.line, f"past the limit of {MAX_ROWS:,} links")
-            problems.stop_if_any()
+            problems.stop(token.line, f"past the limit of {MAX_ROWS:,} links")
     if text.count("{") > text.count("}"):
         problems.add(text.count("\n") + 1, "the file ends before its closing brace")
     return plan
@@ -68,10 +68,12 @@ def _place(names: list[str]) -> Place | None:
     return Place(device.strip(), ":".join(rest).strip()) if device and any(rest) else None
 
 
-def _tokens(text: str) -> Iterator[_Token]:
+def _tokens(text: str, problems: Problems) -> Iterator[_Token]:
     """Without comments, and without the attributes in square brackets."""
     line, in_brackets = 1, False
-    for match in _TOKEN.finditer(text.replace("“", '"').replace("”", '"')):
+    for count, match in enumerate(_TOKEN.finditer(text.replace("“", '"').replace("”", '"'))):
+        if count == MAX_TOKENS:
+            problems.stop(line, f"past the limit of {MAX_TOKENS:,} words, signs and spaces")
         group = match.lastgroup or "skip"
         value = match[group]
         if group == "sign" and value in "[]":

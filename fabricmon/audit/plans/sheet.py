@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from itertools import islice
 
+from fabricmon.inspection.limits import check_lines
 from fabricmon.inspection.text import printable
 from fabricmon.model.errors import InputError
 from fabricmon.reports.spreadsheet import without_inner_marks
@@ -18,6 +19,7 @@ MOST_PROBLEMS = 20
 LONGEST_CELL = 255
 _SEPARATORS = ",;\t|"
 _BLANKS = {"-", "--", "—", "–", "n/a", "#n/a", "na", "none", "null"}  # noqa: RUF001
+_SUMS = {"total", "total:", "totals", "grand total"}
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200c\u200d\u200e\u200f\u2060"))
 _DASHES = dict.fromkeys(range(0x2010, 0x2016), "-")
 _CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f]")
@@ -44,6 +46,10 @@ class Problems:
             self._lines.append("and perhaps more")
             self.stop_if_any()
 
+    def stop(self, line: int, text: str) -> None:
+        self.add(line, text)
+        self.stop_if_any()
+
     def stop_if_any(self) -> None:
         if self._lines:
             raise InputError("\n".join(self._lines))
@@ -55,14 +61,14 @@ def read_sheet(
     """Each row with its line number. `wanted` says what a header should hold."""
     if text.startswith(("PK\x03\x04", "ÐÏ\x11à")):
         raise InputError(f"{problems.name}: this is a workbook; save the sheet as CSV")
+    check_lines(text, problems.name)
     found = (_header(text, separator, naming) for separator in _SEPARATORS)
     best = max(found, key=lambda header: sum(map(bool, header[2])))
     separator, start, columns = best
     if not columns:
         raise InputError(f"{problems.name}: found no header row with {wanted}")
     if twice := next((c for c in columns if c and columns.count(c) > 1), None):
-        problems.add(start, f"two columns both mean {twice}; rename or remove one")
-        problems.stop_if_any()
+        problems.stop(start, f"two columns both mean {twice}; rename or remove one")
     try:
         for line, cells in _rows(text, separator):
             if line > MAX_ROWS:
@@ -100,7 +106,9 @@ def _words(cells: list[str]) -> list[str]:
 
 
 def _row(cells: list[str], columns: list[str | None], naming: Naming) -> Row:
-    """Empty for a row that is blank, a comment, a ruled line or the header again."""
+    """Empty for a row that is blank, a comment, a sum, a ruled line or the header again."""
+    if cells and cells[0].strip().casefold() in _SUMS:
+        return {}
     if not cells or (cells[0].startswith("#") and not cells[0][1:].strip().isdecimal()):
         return {}
     row = {name: _clean(cell) for name, cell in zip(columns, cells, strict=False) if name}
