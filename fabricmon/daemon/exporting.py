@@ -11,7 +11,6 @@ from fabricmon.metrics.alerts import render_alerts
 from fabricmon.metrics.exposition import Exposition
 from fabricmon.metrics.health import Status, render_health
 from fabricmon.metrics.text import merge
-from fabricmon.notify.site import site_of
 from fabricmon.serve.routes.metrics import metrics_router
 
 
@@ -25,23 +24,20 @@ class Exporting(Part):
 
     def render(self) -> Iterator[bytes]:
         core, config, engine = self.core, self.core.config, self.core.engine
+        oncall = core.part(OnCall)
         yield merge([self._text_of(part) for part in core.parts])
         status = Status(
-            external_url=site_of(
-                config.notify, config.listen, config.host, bool(config.api.tls)
-            ).url,
+            external_url=oncall.desk.dispatcher.site.url,
             active=core.active,
             ready=core.ready,
-            pushing=bool(config.notify.alertmanager),
+            pushing=bool(config.notify.alertmanager) or config.notify.shadow,
             evaluation_seconds=core.evaluation_seconds,
             tasks=len(asyncio.all_tasks()),
         )
         yield from render_health(status, engine, core.store)
         # A standby says nothing of the fabrics, so that scraping both hubs takes no port twice.
         if status.active:
-            yield from render_alerts(
-                list(engine.watched), engine.firing, core.part(OnCall).muted_by
-            )
+            yield from render_alerts(list(engine.watched), engine.firing, oncall.muted_by)
             yield from self._exposition.render(engine, config.metrics, core.clock())
 
     def _text_of(self, part: Part) -> str:

@@ -47,7 +47,8 @@ def render_alerts(
     known = ((f, kind, severity) for f in fabrics for kind in KINDS for severity in SEVERITY_ORDER)
     yield COUNT.text((dict.fromkeys(known, 0) | counts).items())
 
-    alerts = sorted(firing, key=urgency)[:MOST_ALERTS]
+    # Prometheus can send only what is listed here, so muted alerts are the first to be left out.
+    alerts = sorted(firing, key=lambda a: (bool(muted(a.id)), urgency(a)))[:MOST_ALERTS]
     yield FIRING.text((_firing(alert), 1) for alert in alerts)
     yield INFO.text(((a.fabric, a.id, _last_said(a), a.action), 1) for a in alerts)
     yield BEGAN.text(((a.fabric, a.id), float(a.began_at)) for a in alerts)

@@ -22,7 +22,7 @@ ACTIVE = Family("fabricmon_active", "1 on the hub that does the work; 0 on a sta
 READY = Family("fabricmon_ready", "Whether the first collection has ended")
 PUSHING = Family(
     "fabricmon_pushes_to_alertmanager",
-    "1 if the daemon sends its alerts to Alertmanager itself, which turns the shipped rule off",
+    "1 if the daemon pushes to Alertmanager or is in shadow mode, which turns the fault rules off",
 )
 LAST_EVALUATION = Family(
     "fabricmon_last_evaluation_timestamp_seconds", "When the rules last ran; 0 before they first do"

@@ -85,7 +85,7 @@ under 2% of the time held back, a fade under 0.5 dB, or over 90% of their speed.
 
 ## Alerts
 
-Single alerts are listed up to {alerts:,}, the most severe first, and victims up to {victims:,} in all.
+Single alerts are listed up to {alerts:,}, muted ones last and else by severity, and victims up to {victims:,} in all.
 `fabricmon_alerts` counts every one.
 
 {alert_table}

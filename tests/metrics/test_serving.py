@@ -6,10 +6,11 @@ import pytest
 
 from fabricmon.daemon.core import Part
 from fabricmon.daemon.exporting import Exporting
-from fabricmon.metrics import reference, stream
+from fabricmon.metrics import alerts, reference, stream
 from fabricmon.metrics.text import Family
 from fabricmon.serve.routes import metrics as route
 from tests.metrics.rig import port, reading, scrape
+from tests.serve.rig import make_alert
 from tests.support.daemon import START, Rig
 from tests.support.prometheus import Scrape, promtool_complaints
 
@@ -118,6 +119,19 @@ async def test_its_own_health(tmp_path):
     assert (value("fabricmon_store_up"), value("fabricmon_store_failures_total")) == (0, 3)
     assert value("fabricmon_pushes_to_alertmanager") == 0
     assert value("process_resident_memory_bytes") > 1e7
+
+
+async def test_shadow_mode_turns_the_fault_rules_off_too(tmp_path):
+    async with Rig(tmp_path, notify={"shadow": True}) as rig:
+        assert (await scrape(rig)).value("fabricmon_pushes_to_alertmanager") == 1
+
+
+def test_muted_alerts_crowd_out_no_other(monkeypatch):
+    monkeypatch.setattr(alerts, "MOST_ALERTS", 1)
+    firing = [make_alert("known", severity="critical"), make_alert("new", opened=60)]
+    text = b"".join(alerts.render_alerts(["pod"], firing, lambda key: key == "known"))
+    (listed,) = Scrape(text.decode()).find("fabricmon_alert_firing")
+    assert listed.labels["alert_id"] == "new"
 
 
 async def test_a_standby_says_nothing_of_the_fabrics(tmp_path):
