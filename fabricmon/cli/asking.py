@@ -10,6 +10,7 @@ import typer
 from fabricmon.cli.output import Row
 from fabricmon.model.errors import InputError
 
+DEFAULT_URL = "http://127.0.0.1:9743"
 POLL_SECONDS = 1.0
 
 FabricName = Annotated[str | None, typer.Option("--fabric", help="Only this fabric.")]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
+from fabricmon.cli.asking import DEFAULT_URL
 from fabricmon.cli.options import ConfigFile, DataDir, SysfsRoot, Url
 from fabricmon.doctor.check.answer import Answer, Format, tell
 from fabricmon.doctor.check.ask import Daemon, NoAnswerError, ask
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
     from fabricmon.doctor.check.config import CheckConfig
 
 log = logging.getLogger(__name__)
-
-DEFAULT_URL = "http://127.0.0.1:9743"
 
 
 class _Check(TyperGroup):

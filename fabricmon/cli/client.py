@@ -8,10 +8,9 @@ from typing import Any, NoReturn
 
 import httpx
 
+from fabricmon.cli.asking import DEFAULT_URL
 from fabricmon.inspection.text import printable
 from fabricmon.model.errors import InputError, RunError
-
-DEFAULT_URL = "http://127.0.0.1:9743"
 
 
 class Client:

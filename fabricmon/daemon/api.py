@@ -12,6 +12,7 @@ from fabricmon.alerts.case import Update
 from fabricmon.config.agent import split_address
 from fabricmon.config.daemon import Config
 from fabricmon.daemon.core import Core, Part
+from fabricmon.daemon.oncall import OnCall
 from fabricmon.fleet.threads import in_thread
 from fabricmon.history.database import transact
 from fabricmon.history.store import Write
@@ -39,7 +40,13 @@ class Api(Part):
 
     def routers(self) -> Sequence[APIRouter]:
         core = self.core
-        finder = AlertFinder(core.query, self._annotate, lambda: core.engine.firing, self._unsaved)
+        finder = AlertFinder(
+            core.query,
+            self._annotate,
+            lambda: core.engine.firing,
+            self._unsaved,
+            core.part(OnCall).other_devices,
+        )
         return [
             health_routes(self._why_not_ready),
             alert_routes(finder),

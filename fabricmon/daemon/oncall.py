@@ -103,6 +103,11 @@ class OnCall(Part):
         status = self.desk.firing.get(alert_id)
         return status.muted_by if status else None
 
+    def other_devices(self) -> dict[str, set[str]]:
+        """By firing alert, those that are at fault beside its culprit."""
+        firing = self.desk.firing if self.core.active else {}
+        return {key: status.other_devices for key, status in firing.items()}
+
     async def run(self) -> None:
         tasks: dict[Courier, asyncio.Task[None]] = {}
         looking, now = asyncio.create_task(self._keep_looking()), asyncio.get_running_loop().time

@@ -30,6 +30,8 @@ def at_fault(alert: Alert, others: Sequence[Port | Device]) -> list[str]:
         ends = dict.fromkeys([near, *far, *(end.device.name for p in links for end in p.ends)])
         unseen_switch = len(ends) >= AT_ONCE and not far and not any(p.peer for p in links)
         return [] if unseen_switch and alert.kind in SUDDEN else list(ends)
+    if family in ("config", "cabling") and near in alert.hosts:  # the same mistake, on more hosts
+        return list(dict.fromkeys([near, *(p.device.name for p in others if isinstance(p, Port))]))
     if family == "pressure" and _only_waits(alert):
         return far
     return [near]

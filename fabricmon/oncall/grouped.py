@@ -24,7 +24,7 @@ def others_at_fault(fabric: Fabric, alert: Alert, tracking: Tracking) -> list[Su
     ports = [by_id[number] for number in dict.fromkeys(ids) if number in by_id]
     if alert.culprit.port:  # the others are among its victims, unless too slight for an alert
         ports = [port for port in ports if any(end.id in victims for end in port.ends)]
-    others = [*filter(None, map(fabric.ports.find_device, tracking.devices)), *ports]
+    others: list[Subject] = [*filter(None, map(fabric.ports.find_device, tracking.devices)), *ports]
     return [each for each in others if each.place not in (alert.culprit, alert.far_end)]
 
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import copy
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -32,6 +32,7 @@ class Search:
     severities: Collection[str] = ()
     fabric: str | None = None
     device: str | None = None
+    shared: Collection[str] = ()  # firing alerts that name another, but find `device` at fault too
     start: float | None = None
     end: float | None = None
     before: Position | None = None
@@ -40,6 +41,7 @@ class Search:
 
     def matches(self, alert: Alert) -> bool:
         ends = [place.device for place in (alert.culprit, alert.far_end) if place]
+        named = not self.device or any(_is_named(end, self.device) for end in ends)
         resolved_at = alert.resolved_at
         return (
             self.id in (None, alert.id)
@@ -47,7 +49,7 @@ class Search:
             and (not self.kinds or alert.kind in self.kinds)
             and (not self.severities or alert.severity in self.severities)
             and self.fabric in (None, alert.fabric)
-            and (not self.device or any(_is_named(end, self.device) for end in ends))
+            and (named or alert.id in self.shared)
             and (not self.start or not resolved_at or resolved_at >= self.start + MILLISECOND)
             and (self.end is None or alert.opened_at < self.end)
             and (self.before is None or _position(alert) < self.before)
@@ -63,7 +65,8 @@ class Search:
         if self.severities:
             yield column.severity.in_(self.severities)
         if self.device:
-            yield _named(column.device, self.device) | _named(column.far_device, self.device)
+            ends = _named(column.device, self.device) | _named(column.far_device, self.device)
+            yield ends | column.id.in_(self.shared)
         if self.start:
             yield column.resolved_at.is_(None) | (column.resolved_at >= self.start + MILLISECOND)
         if self.end is not None:
@@ -86,13 +89,19 @@ class AlertFinder:
         annotate: Annotate,
         firing: Callable[[], list[Alert]],
         unsaved: Callable[[], list[Alert]],
+        other_devices: Callable[[], Mapping[str, Collection[str]]],  # at fault, by firing alert
     ) -> None:
         self._query, self._annotate = query, annotate
         self._firing, self._unsaved = firing, unsaved
+        self._other_devices = other_devices
         self._overdue: asyncio.Task[Found] | None = None
 
     async def find(self, search: Search) -> Found:
         unsaved = self._unsaved()
+        if wanted := search.device:
+            others = self._other_devices().items()
+            shared = [key for key, names in others if any(_is_named(n, wanted) for n in names)]
+            search = replace(search, shared=shared)
 
         def read(connection: sa.Connection) -> Found:
             found = _page(search, _stored(connection, search, unsaved))

@@ -106,6 +106,15 @@ async def test_a_mark_covers_the_links_that_shared_its_alert_and_no_later_one(hu
     assert both_at_first or mark["ended_because"].startswith("worsened: it has spread to ")
 
 
+async def test_each_of_its_hosts_finds_it_and_has_it_for_its_own(hub):
+    alert = await strike(hub, "drift")
+    for host in HOSTS:
+        assert [each["id"] for each in await hub.alerts(device=host.upper())] == [alert["id"]]
+        verdict = await hub.get(f"/api/v1/hosts/{host}/verdict")
+        assert [each["id"] for each in verdict["causes"]] == [alert["id"]]
+    assert not await hub.alerts(device="gpu-002")
+
+
 async def test_a_receiver_for_any_of_its_devices_is_told(hub):
     url = "http://127.0.0.1/"
     routes = [{"name": host, "url": url, "devices": [host]} for host in (*HOSTS, "gpu-002")]

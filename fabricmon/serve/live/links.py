@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from fabricmon.detect.backpressure import BYTES, IN, OUT, TIME, WAIT
+from fabricmon.detect.rules.link_errors import ERRORS
 from fabricmon.engine import Watched
 from fabricmon.fabric.ports import ADMIN_DOWN, DOWN, INIT, STATE_CODES, UNKNOWN, Port
 from fabricmon.fabric.state import Fabric
@@ -21,7 +22,6 @@ LinkState = PortState | Literal["unknown", "unused"]
 STATES: dict[int, LinkState] = {code: name for name, code in STATE_CODES.items()}
 UNUSED = -1  # down, and neither planned nor ever seen up
 STATES |= {UNKNOWN: "unknown", UNUSED: "unused"}
-_DAMAGE = ("symbol_errors", "crc_errors", "rx_errors", "fec_uncorrectable_blocks")
 
 
 class Involvement(BaseModel):
@@ -125,7 +125,7 @@ def describe_links(fabric: Fabric, ports: Sequence[Port], blame: Blame, now: flo
         "rx_ratio": load[1],
         "held_ratio": held[0],
         "holding_ratio": held[1],
-        "errors_per_second": np.fmax.reduce(rate(*_DAMAGE)).round(4),
+        "errors_per_second": np.fmax.reduce(rate(*ERRORS)).round(4),
     }
     known = {
         name: [value if math.isfinite(value) else None for value in values.tolist()]

@@ -76,7 +76,7 @@ function victimsPanel({ fabric, affected, affected_count: all, hosts }) {
   const list = (places) => h("ul.chips", places.map((each) => h("li", place(fabric, each))));
   const folded = affected.slice(MOST_VICTIMS);
   const aside = `${counted(all, "port")} · ${counted(hosts.length, "host")} touched`;
-  return all > 0 && panel("Victims", { aside }, h("div.body",
+  return all > 0 && panel("Affected", { aside }, h("div.body",
     list(affected.slice(0, MOST_VICTIMS)),
     folded.length > 0 && h("details", h("summary", `${count(folded.length)} more`), list(folded))));
 }
