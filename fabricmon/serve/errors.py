@@ -1,6 +1,7 @@
 """Every error is `{"detail": "one line"}`. None repeats a body, which may hold a secret."""
 
 import logging
+import sqlite3
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
+from fabricmon.history.trouble import explain, is_damage, sqlite_code
 from fabricmon.inspection.text import printable
 from fabricmon.model.errors import InputError
 
@@ -65,8 +67,10 @@ def handle_errors(app: FastAPI) -> None:
         nonlocal quiet_until
         if time.monotonic() >= quiet_until:
             quiet_until = time.monotonic() + LOG_EVERY
-            why = str(getattr(error, "orig", None) or error).partition("\n")[0]
-            log.warning("The database failed a request for %r: %s", request.scope["path"], why)
+            path = request.scope["path"]
+            log.warning("The database failed a request for %r: %s", path, explain(error))
+        if is_damage(error) or sqlite_code(error) == sqlite3.SQLITE_FULL:  # waiting mends neither
+            return error_response(HTTPException(503, f"cannot use the database: {explain(error)}"))
         return error_response(database_away())
 
     @app.exception_handler(Exception)

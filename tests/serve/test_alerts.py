@@ -2,8 +2,10 @@ import asyncio
 import threading
 
 import pytest
+import sqlalchemy as sa
 
 from fabricmon.daemon.core import Part
+from fabricmon.history.trouble import DamagedError
 from fabricmon.serve import alert_models, alert_search
 from fabricmon.serve.alert_search import Search
 from fabricmon.serve.params import make_cursor
@@ -141,6 +143,16 @@ async def test_with_the_database_away_memory_answers_what_it_can(tmp_path):
                 refused = await rig.http.get(path)
                 assert (refused.status_code, refused.headers["retry-after"]) == (503, "5")
         assert "from_memory" not in await rig.get("/api/v1/alerts", state="firing")
+
+
+async def test_a_damaged_database_is_not_said_to_be_away(tmp_path):
+    def damaged(*_):
+        raise DamagedError("a row makes no sense")
+
+    async with Rig(tmp_path) as rig:
+        sa.event.listen(rig.core.database, "before_execute", damaged)
+        refused = await rig.http.get("/api/v1/alerts")
+    assert refused.status_code == 503 and "history restore" in refused.json()["detail"]
 
 
 async def test_a_database_that_hangs_gets_one_query(tmp_path, monkeypatch):
