@@ -42,8 +42,12 @@ def salvage(config: ConfigFile = None, data_dir: DataDir = None) -> None:
         raise InputError("only a SQLite history can be salvaged, and `history.url` is set")
     salvaged, former = salvage(folder, local_user())
     print(f"Kept {salvaged.rows:,} rows; the damaged file is now {former}")
-    print(f"Rows were lost from: {', '.join(salvaged.hurt)}" if salvaged.hurt else "None was lost.")
-    if salvaged.unwatched:
+    print(
+        f"Rows may be lost from: {', '.join(salvaged.hurt)}" if salvaged.hurt else "None was lost."
+    )
+    if salvaged.only_records:
+        print("The ports are no longer known: only seals, the log, tokens and burn-ins are kept.")
+    elif salvaged.unwatched:
         print("Totals up to now are lower bounds, so reports show that time as not watched.")
 
 

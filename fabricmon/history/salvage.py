@@ -15,14 +15,19 @@ from fabricmon.history import log
 from fabricmon.history.database import schema_of, upgrade
 from fabricmon.history.move import sqlite_file
 from fabricmon.history.packing import pack, unpack
+from fabricmon.history.tables.audits import burn_ins
 from fabricmon.history.tables.ports import checkpoints, fabrics
 from fabricmon.history.tables.reports import watches
 from fabricmon.history.trouble import is_damage
 from fabricmon.model.errors import RunError
 
 _IDENTITY = {"fabrics", "devices", "ports"}  # all other history names a port by its id in these
+_RECORDS = {"log", "seals", "tokens", "burn_ins"}  # these stand without the ports
 _FIGURES = {"increases", "summaries", "events", "spells"}
-_LAST_RESORT = "restore a backup, or move the file away to start with no history"
+_NO_TABLES = (
+    "cannot salvage: the file's list of tables is damaged; restore a backup, or move the file "
+    "away to start with no history"
+)
 _DECODERS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("data", "watching", "mark"), lambda packed: zlib.decompress(packed[1:])),
     **dict.fromkeys(("detail", "body", "tracking", "serials", "overlap"), json.loads),
@@ -36,6 +41,11 @@ class Salvaged:
     hurt: list[str] = field(default_factory=list)  # the tables that have lost rows
 
     @property
+    def only_records(self) -> bool:
+        """New ports would take the ids of the lost ones, and with them their history."""
+        return not _IDENTITY.isdisjoint(self.hurt)
+
+    @property
     def unwatched(self) -> bool:
         """Nobody can tell which ports and times the lost figures were of."""
         return not _FIGURES.isdisjoint(self.hurt)
@@ -46,13 +56,16 @@ def copy_what_is_sound(damaged: Path, fresh: Path, actor: str, now: float) -> Sa
     with sqlite_file(damaged) as source, sqlite_file(fresh, "rw") as target:
         upgrade(target, _revision(source))
         schema.reflect(target)
-        for table in schema.sorted_tables:
-            if table.name != "alembic_version":
-                _copy_table(source, target, table, salvaged)
-        if lost := _IDENTITY.intersection(salvaged.hurt):
-            raise RunError(
-                f"cannot salvage: the ports are no longer known (table {min(lost)}); {_LAST_RESORT}"
-            )
+        if schema.tables.keys() - sa.inspect(source).get_table_names():
+            raise RunError(_NO_TABLES)
+        tables = [table for table in schema.sorted_tables if table.name != "alembic_version"]
+        salvaged.hurt = [each.name for each in tables if not _copy_table(source, target, each)]
+        if salvaged.only_records:
+            for table in (each for each in reversed(tables) if each.name not in _RECORDS):
+                target.execute(table.delete())
+            target.execute(burn_ins.delete().filter_by(ended_at=None))
+        for table in tables:
+            salvaged.rows += target.scalar(sa.select(sa.func.count()).select_from(table)) or 0
         upgrade(target)
         if "checkpoints" in salvaged.hurt:  # an older baseline would count increases again
             target.execute(checkpoints.delete())
@@ -71,14 +84,12 @@ def _revision(source: sa.Connection) -> str:
         if not is_damage(error):
             raise
     if revision is None:
-        raise RunError(f"cannot salvage: the file's list of tables is gone; {_LAST_RESORT}")
+        raise RunError(_NO_TABLES)
     return revision
 
 
-def _copy_table(
-    source: sa.Connection, target: sa.Connection, table: sa.Table, salvaged: Salvaged
-) -> None:
-    """From each end up to the damage. What lies between two damaged pages is lost."""
+def _copy_table(source: sa.Connection, target: sa.Connection, table: sa.Table) -> bool:
+    """From each end up to the damage. Return whether there was none."""
     reader: Any = source.connection.driver_connection
     writer: Any = target.connection.driver_connection
     names = table.columns.keys()
@@ -112,8 +123,7 @@ def _copy_table(
             if not (garbage or is_damage(error)):
                 raise
             whole = False
-    salvaged.rows += target.scalar(sa.select(sa.func.count()).select_from(table)) or 0
-    salvaged.hurt += [] if whole else [table.name]
+    return whole
 
 
 def _stored_order(writer: sqlite3.Connection, table: sa.Table) -> list[str]:

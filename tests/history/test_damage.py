@@ -87,12 +87,35 @@ def test_each_command_names_the_damage_and_leaves_the_file(folder, fabricmon, da
     for command in (["report"], ["report", "--format", "html"], ["replay", folder / "recording"]):
         status, said = fabricmon(*command, "--data-dir", folder)
         assert status == 1 and "it is damaged" in said and "history salvage" in said
-    status, said = fabricmon("history", "salvage", "--data-dir", folder)
-    assert status == 1 and "restore a backup, or move the file away" in said
     assert (folder / FILE_NAME).read_bytes() == before
-    assert not list(folder.glob(".*")) and not list(folder.glob("*replaced*"))
     with pytest.raises(RunError, match="it is damaged"):
         asyncio.run(Rig(folder).__aenter__())
+
+
+def drop_a_table(folder):
+    with closing(sqlite3.connect(folder / FILE_NAME)) as database:
+        database.execute("DROP TABLE seals")
+
+
+@pytest.mark.parametrize("damage", [DAMAGE["garbage"], drop_a_table])
+def test_without_its_list_of_tables_nothing_is_replaced(folder, fabricmon, damage):
+    damage(folder)
+    before = (folder / FILE_NAME).read_bytes()
+    status, said = fabricmon("history", "salvage", "--data-dir", folder)
+    assert status == 1 and "list of tables is damaged; restore a backup" in said
+    assert (folder / FILE_NAME).read_bytes() == before
+    assert not list(folder.glob(".*")) and not list(folder.glob("*replaced*"))
+
+
+async def test_without_the_ports_a_seal_stays_and_no_new_port_inherits_errors(folder, fabricmon):
+    spoil_page(folder, "devices")
+    assert "only seals, the log" in fabricmon("history", "salvage", "--data-dir", folder)[1]
+    async with Rig(folder) as rig:
+        await rig.feed(bench_at(MINUTES).read() + bench_at(MINUTES + 1).read())
+        assert (await row(rig, "errors", from_=at(0)))["errors"] == {"crc_errors": 1}
+        (seal,) = (await rig.get("/api/v1/reports/seals"))["seals"]
+        check = await rig.get(f"/api/v1/reports/seals/{seal['id']}/verify", sha256=seal["sha256"])
+    assert check["matches"] and check["intact"]
 
 
 async def test_a_damaged_index_costs_nothing(folder, fabricmon):
