@@ -1,6 +1,7 @@
 """The `fabricmon` command. Only the command that runs is imported, which keeps the agent small."""
 
 import importlib
+import io
 import logging
 import os
 import sys
@@ -57,6 +58,8 @@ def make_app(*names: str) -> typer.Typer:
 def main(args: list[str] | None = None) -> None:
     # NumPy's threads only spin here: nothing that it does for us runs in parallel.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a device's name may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     args = sys.argv[1:] if args is None else args
     named = next((arg.replace("-", "_") for arg in args if not arg.startswith("-")), None)
     try:

@@ -5,6 +5,7 @@ import codecs
 import gzip
 import io
 import lzma
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -34,12 +35,12 @@ def open_unpacked(path: Path) -> Iterator[io.BufferedReader]:
 
 
 def _unpack(stream: io.BufferedReader) -> io.BufferedReader:
-    magic = stream.peek(6)
+    magic = stream.peek(10)
     if magic.startswith(b"\x1f\x8b"):
         return io.BufferedReader(gzip.GzipFile(fileobj=stream))
     if magic.startswith(b"\xfd7zXZ\x00"):
         return io.BufferedReader(lzma.LZMAFile(stream))
-    if magic.startswith(b"BZh"):
+    if re.match(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", magic):  # text may begin with BZh too
         return io.BufferedReader(bz2.BZ2File(stream))
     return stream
 

@@ -113,3 +113,10 @@ def test_a_full_standard_output_is_one_clear_line(tmp_path):
         1,
         "fabricmon: [Errno 28] No space left on device\n",
     )
+
+
+def test_a_name_outside_the_terminal_s_alphabet_is_printed_escaped(tmp_path):
+    recording = tmp_path / "storm.jsonl"
+    recording.write_bytes(b"\n".join(lines(storm())).replace(b'"h1"', '"hôte"'.encode()))
+    done = fabricmon("replay", recording, env={"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, "h\\xf4te" in done.stdout) == (0, True), done.stderr
