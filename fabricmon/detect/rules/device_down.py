@@ -1,4 +1,7 @@
-"""A switch or host whose links are all down. `fabric.upkeep` decides which devices those are."""
+"""A switch or host whose links are all down.
+
+`fabric.upkeep` decides which devices those are.
+"""
 
 from collections.abc import Iterator
 

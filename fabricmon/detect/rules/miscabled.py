@@ -1,4 +1,7 @@
-"""A NIC on the leaf of another rail. `fabric.rail_inference` finds them."""
+"""A NIC on the leaf of another rail.
+
+`fabric.rail_inference` finds them.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
