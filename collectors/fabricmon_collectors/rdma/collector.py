@@ -71,7 +71,12 @@ class RdmaCollector(HostCollector[RdmaSettings]):
         if self._latest is None:
             await self.collect()
         assert self._latest
-        return list(notes.survey(*self._latest))
+        scan, ports = self._latest
+        found = list(notes.survey(scan, ports))
+        root = self.context.sysfs_root
+        if self.settings.extended_counters and root != LIVE_ROOT and _own_infiniband(ports):
+            found.append(notes.narrow_counters(root))
+        return found
 
     async def close(self) -> None:
         await super().close()
@@ -112,13 +117,7 @@ class RdmaCollector(HostCollector[RdmaSettings]):
         """The error counters in sysfs are narrow, and fill up on just the links that matter."""
         if not self.settings.extended_counters or self.context.sysfs_root != LIVE_ROOT:
             return
-        wanted = [
-            (device, int(number))
-            for port in ports
-            if port.link_layer == "infiniband" and port.info.get("role") != "virtual"
-            for device, number in [port.name.split("/")]
-        ]
-        if not wanted:
+        if not (wanted := _own_infiniband(ports)):
             return
         if self._own_ports is None:
             # Imported late: most of it is of no use to a host without InfiniBand.
@@ -128,6 +127,16 @@ class RdmaCollector(HostCollector[RdmaSettings]):
         if extended := await self._own_ports.read(wanted):
             collection.readings.append(self.reading("rdma-mad", 1, self.context.clock(), extended))
         collection.notes += self._own_ports.notes
+
+
+def _own_infiniband(ports: list[PortReading]) -> list[tuple[str, int]]:
+    """The device and number of each port that may be sent a management datagram."""
+    return [
+        (device, int(number))
+        for port in ports
+        if port.link_layer == "infiniband" and port.info.get("role") != "virtual"
+        for device, number in [port.name.split("/")]
+    ]
 
 
 def _is_same(new: Adapter, old: Adapter) -> bool:

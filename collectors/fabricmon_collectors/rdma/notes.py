@@ -26,6 +26,15 @@ def lost(device: str) -> Note:
     )
 
 
+def narrow_counters(root: Path) -> Note:
+    return Note(
+        "info",
+        f"64-bit InfiniBand counters are not read, since {root} may be another machine's sysfs. "
+        "Error counters and transmit wait can fill up",
+        "If it is this host's, leave sysfs_root at /sys: a container's own /sys lists the ports.",
+    )
+
+
 def unreadable(device: str, errors: Sequence[tuple[str, str]]) -> Iterator[Note]:
     """One note for each cause, since a restricted function refuses dozens of files."""
     for reason in sorted({reason for _, reason in errors}):

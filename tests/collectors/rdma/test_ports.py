@@ -202,6 +202,16 @@ async def test_wide_counters_are_a_second_reading_that_outranks_sysfs(
     assert rig.last.notes == datagrams.notes
 
 
+async def test_doctor_says_when_another_root_costs_the_wide_counters(
+    host, watch, datagrams, monkeypatch
+):
+    skipped = "64-bit InfiniBand counters are not read"
+    assert f"{skipped}, since {host.root}" in await watch(host.root).examined()
+    assert skipped not in await watch(host.root, extended_counters=False).examined()
+    monkeypatch.setattr(collector, "LIVE_ROOT", host.root)
+    assert skipped not in await watch(host.root).examined()
+
+
 async def test_doctor_hears_of_finds_and_blind_spots(host, watch):
     host.add_device("roce0", "Ethernet", netdev="ens1")
     host.add_device("storage0")
