@@ -73,7 +73,7 @@ class Client:
                 match response.WhichOneof("response"):
                     case "update":
                         yield response.update
-                    case "sync_response":
+                    case "sync_response" if response.sync_response:
                         yield None
                     case "error":
                         raise PathError(self._clean(response.error.message))
@@ -120,14 +120,16 @@ async def _send(call: Any, request: Any) -> None:
 
 def _request(wanted: Subscription, period: float | None, encoding: int) -> Any:
     elements = [gnmi_pb2.PathElem(name=name, key=keys) for name, keys in parse_path(wanted.path)]
+    # Only a prefix may name a target, and where there is a prefix the origin must be in it.
+    prefix = gnmi_pb2.Path(target=wanted.target, origin=wanted.origin) if wanted.target else None
     subscription = gnmi_pb2.Subscription(
-        path=gnmi_pb2.Path(origin=wanted.origin, elem=elements),
+        path=gnmi_pb2.Path(origin="" if prefix else wanted.origin, elem=elements),
         mode=gnmi_pb2.SAMPLE if period else gnmi_pb2.ON_CHANGE,
         sample_interval=round((period or 0) * 1e9),
     )
     return gnmi_pb2.SubscribeRequest(
         subscribe=gnmi_pb2.SubscriptionList(
-            prefix=gnmi_pb2.Path(target=wanted.target),
+            prefix=prefix,
             subscription=[subscription],
             mode=gnmi_pb2.SubscriptionList.STREAM,
             encoding=encoding,

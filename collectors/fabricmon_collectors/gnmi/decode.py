@@ -22,6 +22,7 @@ class Changes:
     """Deletes apply first, as the specification says."""
 
     deletes: Position = field(default_factory=list)
+    replaced: Position = field(default_factory=list)  # under these, `leaves` is all that there is
     leaves: list[tuple[Rule, Captures, Any]] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -32,6 +33,8 @@ def decode(notification: Any, root: Node) -> Changes:
     base = advance(start, _tokens(notification.prefix)) or _without_keys(notification, start)
     if not base:
         return changes
+    if notification.atomic and notification.update:
+        changes.replaced = base
     for path in notification.delete:
         changes.deletes += advance(base, _tokens(path))
     for update in notification.update:

@@ -3,9 +3,8 @@
 from typing import Any
 
 from fabricmon.model.signals import DARK_DBM, INDEX_RANGES, SIGNALS
-from fabricmon_collectors.gnmi.store import Record
+from fabricmon_collectors.gnmi.store import SAMPLE_LIFE, Record
 
-GAUGE_LIFE = 3  # samples: a switch need not say that a sampled leaf is gone
 _LANE_GAUGES = ("optic_rx_dbm", "optic_tx_dbm", "optic_bias_amperes")
 
 
@@ -19,7 +18,8 @@ def gauges(record: Record, now: float, channels: tuple[int, ...] | None) -> dict
         if index == 0:
             first_lane = 0
         period = cell.stream.period
-        if cell.rule.field.kind == "gauge" and period and now - cell.received > GAUGE_LIFE * period:
+        is_old = period and now - cell.received > SAMPLE_LIFE * period
+        if is_old and cell.rule.field.kind == "gauge":
             continue
         if index is None:
             values[name] = cell.value

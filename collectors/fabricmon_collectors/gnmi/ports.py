@@ -71,7 +71,8 @@ class Ports:
         facts = _facts(parts)
         if facts.get("type") not in _PORT_TYPES or _matches(self._profile.ignore, name):
             return None
-        info = {key: facts[key] for key in PORT_INFO if key in facts}
+        info = {key: "" for part in parts for key in part.blanks}
+        info |= {key: facts[key] for key in PORT_INFO if key in facts}
         if role := self._role(name, facts):
             info["role"] = role
         else:
@@ -88,7 +89,8 @@ class Ports:
         module = self._store.records.get(("component", facts.get("transceiver", name)))
         if module and module.fact("present") != "not_present":
             port.values |= gauges(module, now, facts.get("channels"))
-            info |= {k: v for k, v in _facts([module]).items() if k.startswith("module_")}
+            if module.fact("type") != "port":  # whose part and serial would be its board's
+                info |= {k: v for k, v in _facts([module]).items() if k.startswith("module_")}
         for part in parts:
             port.values |= gauges(part, now, None) | _counters(part, port.state)
         return port

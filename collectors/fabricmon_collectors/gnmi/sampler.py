@@ -37,7 +37,7 @@ class Sampler:
         """Take a notification in. Returns the reading that had to end before it, if any."""
         changes = decode(notification, self._tree)
         readings = []
-        if changes.leaves or changes.deletes:
+        if changes.leaves or changes.deletes or changes.replaced:
             if self.opened is not None and not self.holding:
                 over = not 0 <= now - self.opened <= self.width
                 if over or self._store.overwrites_status(changes):
@@ -61,6 +61,7 @@ class Sampler:
         time, self.opened = self.opened, None
         if time is None:
             return []
+        self._store.expire()
         reading = Reading(
             v=FORMAT_VERSION,
             time=time,

@@ -1,5 +1,6 @@
 """What a switch has said so far, by port or component."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,9 +13,12 @@ from fabricmon_collectors.gnmi.paths import OWNERS, Captures, Node, Rule
 MAX_RECORDS = 8192
 MAX_CELLS = 512  # in one record; more than all its fields with bounded indexes
 MAX_SPEED = 1e15
+SAMPLE_LIFE = 3  # samples: a switch need not say that a sampled leaf is gone
 STATUS = ("oper_status", "admin_status")
 # Their rates matter little, and every increase should be known at once.
 _UNPACED = {"link_transitions", *(name for name, s in SIGNALS.items() if s.topic == "error")}
+# The info key that each of these fields fills. One that is left out would mean "unknown".
+_BLANKED = {"lag": "lag", "member_of": "lag", "description": "description"}
 
 Key = tuple[str, int | str | None]  # field, index
 
@@ -25,6 +29,7 @@ class Stream:
 
     period: float | None  # between samples; None if it sends changes
     whole: bool = False  # each notification replaces the last
+    heard: float = 0.0  # when it last brought a leaf
 
 
 @dataclass(slots=True)
@@ -34,6 +39,7 @@ class Cell:
     stream: Stream
     received: float
     stamp: float
+    repeated: bool = False  # its stream has sent the same value twice running
 
 
 @dataclass(slots=True)
@@ -45,10 +51,17 @@ class Record:
     status_changed: bool = False
     name: str | None = None  # what an `interface` is reported as; it outlives the connection
     transitions: tuple[int, int] | None = None  # the last count, and 1 if it began while up
+    blanks: tuple[str, ...] = ()  # info keys that it has had, and the switch has taken away
 
     def fact(self, name: str) -> Any:
         cell = self.cells.get((name, None))
         return cell and cell.value
+
+    def remove(self, key: Key) -> None:
+        del self.cells[key]
+        self.changed = True
+        if (blank := _BLANKED.get(key[0])) and blank not in self.blanks:
+            self.blanks += (blank,)
 
 
 class Store:
@@ -59,8 +72,12 @@ class Store:
     def apply(self, changes: Changes, stream: Stream, received: float, stamp: float) -> None:
         """A leaf that makes no sense is added to the problems, and costs only itself."""
         for node, captures in changes.deletes:
-            self._delete(node, captures)
-        before = self._said_by(stream) if stream.whole else []
+            for record, key in self._below(node, captures):
+                record.counts.pop(key, None)
+                if key in record.cells:
+                    record.remove(key)
+        before = self._said_by(stream) if stream.whole else self._replaced(changes, stream)
+        stream.heard = received
         for rule, captures, raw in changes.leaves:
             try:
                 key = rule.to, self._index(rule, captures)
@@ -75,8 +92,22 @@ class Store:
                 changes.problems.append(f"{where}: {str(error)[:200]}")
         for record, key, cell in before:
             if record.cells.get(key) is cell:
-                del record.cells[key]
-                record.changed = True
+                record.remove(key)
+
+    def expire(self) -> None:
+        """Drop the facts that a stream used to repeat, and has left out of its latest samples."""
+        for record in self.records.values():
+            for key in [key for key, cell in record.cells.items() if _has_lapsed(cell)]:
+                record.remove(key)
+
+    def _replaced(self, changes: Changes, stream: Stream) -> list[tuple[Record, Key, Cell]]:
+        """An atomic notification is complete only as far as its own subscription reaches."""
+        return [
+            (record, key, cell)
+            for node, captures in changes.replaced
+            for record, key in self._below(node, captures)
+            if (cell := record.cells.get(key)) and cell.stream is stream
+        ]
 
     def _said_by(self, stream: Stream) -> list[tuple[Record, Key, Cell]]:
         cells = ((r, key, cell) for r in self.records.values() for key, cell in r.cells.items())
@@ -131,17 +162,22 @@ class Store:
     def number(self, index: str) -> int | None:
         return self._queues.get(index, int(index) if index.isdecimal() else None)
 
-    def _delete(self, node: Node, captures: Captures) -> None:
+    def _below(self, node: Node, captures: Captures) -> Iterator[tuple[Record, Key]]:
         named = {name: value for name, value in captures.items() if value != "*"}
         owners = [(owner, named[owner]) for owner in OWNERS if owner in named]
         index = named.get("index")
         indexes = () if index is None else (index, self.number(index))
         for record in filter(None, map(self.records.get, owners or self.records)):
-            for cells in (record.cells, record.counts):
-                for key, cell in list(cells.items()):
-                    if cell.rule in node.below and (index is None or key[1] in indexes):
-                        del cells[key]
-                        record.changed = True
+            for key, cell in (record.cells | record.counts).items():
+                if cell.rule in node.below and (index is None or key[1] in indexes):
+                    yield record, key
+
+
+def _has_lapsed(cell: Cell) -> bool:
+    """Some switches send a sampled leaf only when it changes, and then silence says nothing."""
+    if not cell.repeated or not (period := cell.stream.period):
+        return False
+    return cell.stream.heard - cell.received > SAMPLE_LIFE * period
 
 
 def _read(rule: Rule, raw: Any) -> Any:
@@ -177,8 +213,7 @@ def _keep(record: Record, key: Key, cell: Cell) -> None:
     old = record.cells.get(key)
     if cell.value is None:
         if old and old.rule is cell.rule:
-            del record.cells[key]
-            record.changed = True
+            record.remove(key)
         return
     if old is None and len(record.cells) >= MAX_CELLS:
         # Neighbours can come and go under new ids without ever being deleted.
@@ -187,7 +222,11 @@ def _keep(record: Record, key: Key, cell: Cell) -> None:
     if old and _outdone(cell, old):
         return
     record.cells[key] = cell
-    if cell.rule.field.kind == "fact" and cell.value != (old and old.value):
+    if cell.rule.field.kind != "fact":
+        return
+    if old and cell.value == old.value:
+        cell.repeated = old.stream is cell.stream
+    else:
         record.changed = True
         record.status_changed |= old is not None and key[0] in STATUS
     if key[0] == "name":
@@ -196,7 +235,7 @@ def _keep(record: Record, key: Key, cell: Cell) -> None:
 
 def _outdone(new: Cell, old: Cell) -> bool:
     if new.rule is not old.rule:
-        return new.rule.rank < old.rule.rank
+        return new.rule.rank < old.rule.rank and not _has_lapsed(old)
     # A sample taken just before a change can arrive just after it, and would undo it.
     period = new.stream.period
     overtaken = old.stream.period is None and new.stamp < old.stamp

@@ -32,7 +32,7 @@ async def test_the_standard_models_over_grpc(profile):
         notification(interface("trunk"), {"type": "iana-if-type:ieee8023adLag"}),
         notification(interface("oob"), {"management": True}),
         notification(interface("svi7"), {"type": "iana-if-type:l3ipvlan", "mtu": 1500}),
-        notification(f"{MODULE}/state", {"temperature/instant": 41.5, "part-no": "not the model"}),
+        notification(f"{MODULE}/state", {"temperature/instant": 41.5, "part-no": "QDD-400G"}),
         notification(f"{MODULE}/transceiver/state", {"vendor": "Acme  ", "form-factor": "QSFP_DD"}),
         notification(f"{MODULE}/transceiver/state", {"pre-fec-ber/instant": 2e-8}),
         notification(limits, {"input-power-lower": -10.0, "laser-bias-current-upper": 120.0}),
@@ -51,7 +51,7 @@ async def test_the_standard_models_over_grpc(profile):
     assert e1.peer == Peer(device="spine-01", port="swp4")
     assert e1.info == {
         **{"mtu": "9216", "fec": "rs544", "lag": "trunk", "global_pause": "off"},
-        **{"module_vendor": "Acme", "module_type": "QSFP-DD"},
+        **{"module_vendor": "Acme", "module_type": "QSFP-DD", "module_part": "QDD-400G"},
     }
     assert e1.values == {
         **{"rx_bytes": 10, "tx_errors": 1, "link_downs": 2, "raw_ber": 2e-8},
@@ -162,6 +162,17 @@ async def test_sonic_over_grpc():
     assert (one.name, one.aliases, one.state) == ("etp1", ("Ethernet0",), "up")
     assert one.values == {"pfc_tx_seconds": {"3": 2.5}, "link_downs": 2, "fec_bit_errors": 40}
     assert one.info == {"mtu": "9100", "fec": "rs", "pfc_priorities": "3,4"}
+
+
+def test_sonic_counts_crc_errors_under_the_name_that_it_polls():
+    counters = {
+        "SAI_PORT_STAT_DOT3_STATS_FCS_ERRORS": "7",
+        "SAI_PORT_STAT_DOT3_STATS_SYMBOL_ERRORS": "2",
+        "SAI_PORT_STAT_ETHER_STATS_CRC_ALIGN_ERRORS": "0",
+        "SAI_PORT_STAT_IF_IN_FEC_SYMBOL_ERRORS": "9000",  # corrected, and so no error
+    }
+    ports = Timeline("sonic").at(0, sonic("", "COUNTERS/Ethernet*", {"etp1": counters}))
+    assert ports["etp1"].values == {"crc_errors": 7, "symbol_errors": 2}
 
 
 def test_a_sonic_alias_that_is_another_ports_name_keeps_them_apart():

@@ -115,6 +115,9 @@ leaves:
     part-no: model
     model-name: model
     software-version: firmware
+    # The successors of the transceiver's own two leaves. `*` lets part-no feed a second field.
+    part-no*: module_part
+    serial-no: module_serial
     temperature/instant: optic_temperature_celsius
 
   /components/component[name={component}]/transceiver/state:

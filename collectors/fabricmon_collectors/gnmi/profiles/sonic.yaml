@@ -40,7 +40,9 @@ leaves:
     SAI_PORT_STAT_IF_OUT_ERRORS: tx_errors
     SAI_PORT_STAT_IF_IN_DISCARDS: rx_discards
     SAI_PORT_STAT_IF_OUT_DISCARDS: tx_discards
-    SAI_PORT_STAT_ETHER_STATS_CRC_ALIGN_ERRORS: crc_errors
+    SAI_PORT_STAT_ETHER_STATS_CRC_ALIGN_ERRORS: crc_errors  # in old databases only
+    SAI_PORT_STAT_DOT3_STATS_FCS_ERRORS: crc_errors
+    SAI_PORT_STAT_DOT3_STATS_SYMBOL_ERRORS: symbol_errors
     SAI_PORT_STAT_PAUSE_RX_PKTS: pause_rx_frames
     SAI_PORT_STAT_PAUSE_TX_PKTS: pause_tx_frames
     SAI_PORT_STAT_PFC_{index}_RX_PKTS: pfc_rx_frames
