@@ -14,6 +14,7 @@ from fabricmon_collectors.ethtool.links import parse_link
 from fabricmon_collectors.ethtool.lldp import parse_neighbours
 from fabricmon_collectors.ib_fabric import attributes, counters, firmware
 from fabricmon_collectors.rdma import status
+from fabricmon_collectors.snmp.traps import _v3_header
 from fabricmon_collectors.ufm.parse import to_readings
 from fabricmon_collectors.ufm.table import read_table
 from tests.bad_input.fit import text_of, use, use_port
@@ -28,6 +29,11 @@ LLDP = {
     "port": {"id": {"type": "ifname", "value": "swp1"}, "descr": "to gpu-1"},
 }
 JOB = "7|acme|ann|train|1767225600|{}|5|cpu=8|N/A|gres:gpu:8|N/A|llm|\n"
+V3_TRAP = bytes.fromhex(
+    "3044 020103 300e 020101 020300ffe3 040100 020103"  # version and header
+    "041c 301a 04098000000001020304 05 020101 020102 04036e6f63 0400 0400"  # engine, clock, user
+    "3011 0400 0400 a70b 020101 020100 020100 3000"
+)
 INTERFACE = {
     "state": {"oper-status": "UP", "mtu": 9216, "counters": {"in-octets": "7", "in-errors": 2}},
     "ethernet": {"state": {"port-speed": "SPEED_400GB", "mac-address": "02:00:00:00:00:01"}},
@@ -90,6 +96,7 @@ REPLIES = {
     "lldpctl": (json.dumps({"lldp": {"interface": [{"ens1": LLDP}]}}), from_lldp),
     "sysfs": ("4: ACTIVE\n400 Gb/sec (4X NDR)\n32.0 GT/s PCIe\n16\n", from_sysfs),
     "netlink frames": (frame(dcb_reply(8, apps=[(5, 3, 26)])) * 2, from_netlink_frames),
+    "SNMPv3 trap": (V3_TRAP, lambda path: _v3_header(path.read_bytes())[1]),
     "gNMI, JSON": (json.dumps(INTERFACE), from_gnmi_json),
     "gNMI, optics": (leaves.lane(1, -2.5).SerializeToString(), from_protobuf),
     "gNMI, LLDP": (

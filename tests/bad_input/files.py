@@ -4,8 +4,6 @@ import io
 import json
 from pathlib import Path
 
-import msgspec
-
 from fabricmon.audit.files import Contents, read_files, subjects_of
 from fabricmon.audit.plans.locations import read_locations
 from fabricmon.audit.plans.reading import read_plan
@@ -80,9 +78,23 @@ TARGETS = '- targets: ["127.0.0.1:161"]\n  labels: {name: leaf, profile: arista,
 
 
 def recording():
-    simulation = Simulation([Pod("pod", hosts=1, rails=1, spines=1, spare_ports=0)])
-    simulation.inject("pause_storm")
-    return msgspec.json.Encoder().encode_lines([r for _ in range(3) for r in simulation.step()[:2]])
+    """Both ends of a link that flaps, with every optional key, over three sweeps."""
+    lines = []
+    for sweep in range(3):
+        time = NOW + 10 * sweep
+        values = {"tx_bytes": 10**10 * sweep, "link_downs": 2 * sweep, "symbol_errors": 9 * sweep}
+        values |= {"pfc_rx_seconds": {"3": 9.5 * sweep}, "optic_rx_dbm": {"1": -2.5, "2": -40}}
+        nic = {"name": "mlx5_0/1", "link_layer": "ethernet", "state": "up", "speed_bps": 4e11}
+        nic |= {"width": 4, "rail": 0, "guid": "0xb1", "aliases": ["ens1"], "down_times": [time]}
+        nic |= {"values": values, "saturated": ["rx_errors"], "wraps": ["symbol_errors"]}
+        nic |= {"peer": {"device": "leaf", "port": "swp1"}, "info": {"mtu": "9000", "fec": "rs"}}
+        port = {"name": "swp1", "mac": "02:00:00:00:00:01", "values": {"rx_bytes": 10**10 * sweep}}
+        subnet = {"name": "a", "managers": [{"guid": "0xa0", "device": "leaf", "state": "master"}]}
+        head = {"v": 1, "time": time, "source": "s", "fabric": "pod", "interval": 10}
+        host = {"device": "gpu", "kind": "host", "boot_id": "7f", "stream": "a", "seq": sweep}
+        switch = {"device": "leaf", "kind": "switch", "rank": 1, "subnet": subnet}
+        lines += [head | host | {"ports": [nic]}, head | switch | {"ports": [port]}]
+    return "".join(json.dumps(line) + "\n" for line in lines)
 
 
 def snmprec():
