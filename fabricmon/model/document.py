@@ -85,7 +85,7 @@ class Document:
         if isinstance(node, yaml.SequenceNode):
             return [self._build(item, (*at, n), depth + 1) for n, item in enumerate(node.value)]
         self._characters += len(node.value)
-        if not node.style and _CURLY_QUOTED.fullmatch(node.value):
+        if not getattr(node, "style", None) and _CURLY_QUOTED.fullmatch(node.value):
             raise self._error(node.start_mark, "replace the curly quotes with straight ones")
         return node.value if node.tag == _TAG + "str" else _plain_value(node.value)
 
