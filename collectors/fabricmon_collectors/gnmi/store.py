@@ -29,7 +29,14 @@ class Stream:
 
     period: float | None  # between samples; None if it sends changes
     whole: bool = False  # each notification replaces the last
-    heard: float = 0.0  # when it last brought a leaf
+    samples: float = 0.0  # how many it has sent, going by the time
+    _heard: float = 0.0
+
+    def hear(self, now: float) -> None:
+        """A silence or a step of the clock counts as one sample, as it left no leaf out."""
+        if self.period:
+            self.samples += min(abs(now - self._heard) / self.period, 1)
+        self._heard = now
 
 
 @dataclass(slots=True)
@@ -39,7 +46,7 @@ class Cell:
     stream: Stream
     received: float
     stamp: float
-    repeated: bool = False  # its stream has sent the same value twice running
+    repeated_in: float | None = None  # its stream's sample, if that had sent this value before
 
 
 @dataclass(slots=True)
@@ -77,7 +84,7 @@ class Store:
                 if key in record.cells:
                     record.remove(key)
         before = self._said_by(stream) if stream.whole else self._replaced(changes, stream)
-        stream.heard = received
+        stream.hear(received)
         for rule, captures, raw in changes.leaves:
             try:
                 key = rule.to, self._index(rule, captures)
@@ -175,9 +182,7 @@ class Store:
 
 def _has_lapsed(cell: Cell) -> bool:
     """Some switches send a sampled leaf only when it changes, and then silence says nothing."""
-    if not cell.repeated or not (period := cell.stream.period):
-        return False
-    return cell.stream.heard - cell.received > SAMPLE_LIFE * period
+    return cell.repeated_in is not None and cell.stream.samples - cell.repeated_in > SAMPLE_LIFE
 
 
 def _read(rule: Rule, raw: Any) -> Any:
@@ -225,7 +230,7 @@ def _keep(record: Record, key: Key, cell: Cell) -> None:
     if cell.rule.field.kind != "fact":
         return
     if old and cell.value == old.value:
-        cell.repeated = old.stream is cell.stream
+        cell.repeated_in = cell.stream.samples if old.stream is cell.stream else None
     else:
         record.changed = True
         record.status_changed |= old is not None and key[0] in STATUS

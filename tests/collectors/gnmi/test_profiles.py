@@ -106,6 +106,12 @@ VENDOR_PATHS = [
         FRAMES,
     ),
     (
+        "junos",
+        "/state/interfaces/interface[name=e1]/ethernet/counters",
+        {"fec-corrected-words": 11, "fec-uncorrectable-words": 1},
+        {"fec_corrected_blocks": 11, "fec_uncorrectable_blocks": 1},
+    ),
+    (
         "cumulus",
         f"{QOS}/state/switch-priority[priority=3]/counters",
         {"in-pause-pkts": 5, "out-pause-pkts": 9},

@@ -80,6 +80,13 @@ def test_a_leaf_that_is_sampled_only_when_it_changes_never_lapses():
     assert timeline.at(3600, UP)["e1"].info == {"mtu": "9000"}
 
 
+def test_nothing_lapses_in_the_first_part_of_a_sample_that_ends_a_silence():
+    timeline = Timeline()
+    for second in (0, 10):
+        timeline.at(second, UP, notification(ETHERNET, {"aggregate-id": "bond0"}))
+    assert timeline.at(600, UP)["e1"].info == {"lag": "bond0"}
+
+
 def test_leaving_a_lag_is_said_or_the_daemon_would_keep_it():
     timeline = Timeline()
     joined = notification(ETHERNET, {"aggregate-id": "bond0"})

@@ -8,12 +8,17 @@ queues: {best-effort: 0, fcoe: 3, no-loss: 4, network-control: 7, mcast: 8}
 
 subscriptions:
   pfc: {path: /state/interfaces/interface/counters/pfc, origin: juniper}
+  fec: {path: /state/interfaces/interface/ethernet/counters, origin: juniper}
   optics: {path: /junos/system/linecard/optics, mode: slow}
 
 leaves:
   /state/interfaces/interface[name={port}]/counters/pfc[priority={index}]:
     in-pkts: pfc_rx_frames
     out-pkts: pfc_tx_frames
+
+  /state/interfaces/interface[name={port}]/ethernet/counters:
+    fec-corrected-words: fec_corrected_blocks
+    fec-uncorrectable-words: fec_uncorrectable_blocks
 
   /interfaces/interface[name={port}]/ethernet/state/counters/jnx-pfc-statistics[priority={index}]:
     in-mac-pause-frames: pfc_rx_frames
