@@ -88,9 +88,9 @@ async def play_a_day(rig: Rig) -> Counter[str]:
 def copy_the_day(connection: sa.Connection) -> None:
     copy = sa.text(
         "INSERT INTO increases SELECT fabric, span, start + :shift, port_id, part, signal,"
-        " signal_index, amount, across_gap FROM increases WHERE fabric = :fabric"
-        " AND span IN (60, 3600, 86400) AND start >= :start AND start < :end"
-        " ON CONFLICT DO NOTHING"
+        " signal_index, amount, across_gap, first_at + :shift, last_at + :shift FROM increases"
+        " WHERE fabric = :fabric AND span IN (60, 3600, 86400)"
+        " AND start >= :start AND start < :end ON CONFLICT DO NOTHING"
     )
     day = {"fabric": POD.fabric, "start": int(START), "end": int(START) + DAY}
     for number in range(1, DAYS + 1):

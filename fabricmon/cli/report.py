@@ -241,8 +241,6 @@ def _table(request: "Request", heading: "Row", rows: Iterable["Row"], every: boo
     title = f"{own.title} from {heading['from']} to {heading['to']}"
     if any(heading[end] != heading[f"counted_{end}"] for end in ("from", "to")):
         title += f", counted from {heading['counted_from']} to {heading['counted_to']}"
-        if heading["counted_from"] == heading["counted_to"]:
-            title += f"\n{digest.nothing_counted(request.report)}"
     lines = _aligned(columns, (cells for _, cells in shown)) if shown else []
     word = {"errors": "clean", "flaps": "clean or unused"}.get(request.report, "without data")
     rest = f"{left_out:,} {'more ' * bool(shown)}{word}; --all lists them.\n" if left_out else ""

@@ -1,6 +1,5 @@
 """History is kept by the minute, hour and day, in UTC. A window reads the coarsest that fit."""
 
-import math
 from typing import NamedTuple
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -12,17 +11,25 @@ class Piece(NamedTuple):
     end: int
 
 
+def floor_to(time: float, span: int) -> int:
+    return int(time // span) * span
+
+
+def ceil_to(time: float, span: int) -> int:
+    return -floor_to(-time, span)
+
+
 def widen(start: float, end: float, span: int) -> tuple[int, int]:
     """To whole spans. An empty window stays empty."""
-    first = math.floor(start / span) * span
-    return first, math.ceil(end / span) * span if end > start else first
+    first = floor_to(start, span)
+    return first, ceil_to(end, span) if end > start else first
 
 
 def pieces(start: float, end: float, spans: tuple[int, ...]) -> list[Piece]:
     """Cover the window once. `spans` go from coarse to fine, and it is widened to the finest."""
     start, end = widen(start, end, spans[-1])
     span, finer = spans[0], spans[1:]
-    first, last = -(-start // span) * span, end // span * span
+    first, last = ceil_to(start, span), floor_to(end, span)
     if first >= last:
         return pieces(start, end, finer) if finer else []
     if not finer:

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fabricmon.history.tiers import HOUR
 from fabricmon.model.alert import SEVERITY_ORDER
-from fabricmon.reports.request import RESOLUTION, Request, Row
+from fabricmon.reports.request import Request, Row
 from fabricmon.reports.spreadsheet import as_text
 
 Cell = Callable[[Row], str]
@@ -55,11 +54,12 @@ def _field(name: str, show: Callable[..., str] = as_text) -> Cell:
 def _errors(row: Row) -> str:
     largest = sorted(row["errors"].items(), key=lambda item: -item[1])
     gaps = row["across_gaps"]
-    return ", ".join(
+    told = [
         f"{name} {amount:,}" + (f" ({gaps[name]:,} across a gap)" if name in gaps else "")
         for name, amount in largest
         if amount
-    )
+    ]
+    return ", ".join(told + ["the window cuts a minute with errors"] * row["cut_minute"])
 
 
 def _held(row: Row) -> float | None:
@@ -182,12 +182,6 @@ _SINGLE_ALERTS = Digest(
 def digest_of(request: Request) -> Digest:
     single = request.report == "alerts" and not request.group
     return _SINGLE_ALERTS if single else _DIGESTS[request.report]
-
-
-def nothing_counted(report: str) -> str:
-    """For a window that lies within one of the spans in which the report's figures are kept."""
-    unit = "hour" if RESOLUTION.get(report) == HOUR else "minute"
-    return f"Figures are kept by the {unit}, and none ends in this window. Ask for whole {unit}s."
 
 
 def _place(device: str, port: str) -> Cell:

@@ -11,13 +11,13 @@ from fabricmon.history.increases import RESETS
 from fabricmon.reports.catalog import Catalog
 from fabricmon.reports.request import Request, Row
 from fabricmon.reports.sheet import Sheet, Window
-from fabricmon.reports.stored import Increase, read_increases
+from fabricmon.reports.stored import Increase, cut_minutes, read_increases
 
 DROPS = "link_downs"
 
 
 class Errors(Sheet):
-    fields = ("status", "across_gaps")
+    fields = ("status", "across_gaps", "cut_minute")
 
     def __init__(self, connection: sa.Connection, catalog: Catalog) -> None:
         self.signals = catalog.request.signals
@@ -36,7 +36,7 @@ class Errors(Sheet):
     def _find_speakers(self, connection: sa.Connection) -> Array:
         drops = np.zeros(len(self.members))
         if self.request.group != "port":
-            ids, window = self.ids(range(len(self.groups))), self.request.counted_window
+            ids, window = self.ids(range(len(self.groups))), self.request.window
             for found in read_increases(connection, self.catalog, ids, window, [DROPS]):
                 drops[list(self.holders(found.port_id, found.part))] += found.amount
         return self.speaks_for_link(drops)
@@ -54,13 +54,13 @@ class Errors(Sheet):
         for row, clean in zip(rows.values(), sure.tolist(), strict=True):
             row["status"] = "clean" if clean else "unknown"
             row["errors"], row["across_gaps"], row["by_index"] = {}, {}, {}
+            row["cut_minute"] = False
         signals = [*self.signals, RESETS] if self.request.signal else None
-        ids, counted = self.ids(groups), self.request.counted(window)
-        # The minute that the window ends in is the next window's, but its errors may be of this.
-        for each in read_increases(connection, self.catalog, ids, (counted[1], window[1]), signals):
-            for _, row in self.rows_of(rows, each.port_id, each.part):
-                row["status"] = row["status"] if each.signal == RESETS else "unknown"
-        found = read_increases(connection, self.catalog, ids, counted, signals)
+        ids = self.ids(groups)
+        for port, part in cut_minutes(connection, self.catalog, ids, window, self.signals):
+            for _, row in self.rows_of(rows, port, part):
+                row["status"], row["cut_minute"] = "unknown", True
+        found = read_increases(connection, self.catalog, ids, window, signals)
         for each in _net(found) if self.catalog.overlaps else found:
             for member, row in self.rows_of(rows, each.port_id, each.part):
                 if each.signal == RESETS:

@@ -126,8 +126,6 @@ def _counted(request: Request) -> Content:
     if request.counted_window == request.window:
         return None
     start, end = map(_when, request.counted_window)
-    if start == end:
-        return tag("p", digest.nothing_counted(request.report), class_="note")
     return tag("p", f"Counted from {start} to {end} UTC.", class_="note")
 
 

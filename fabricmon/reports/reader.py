@@ -14,7 +14,7 @@ from fabricmon.reports.congestion import Congestion
 from fabricmon.reports.errors import Errors
 from fabricmon.reports.flaps import Flaps
 from fabricmon.reports.optics import Optics
-from fabricmon.reports.request import RESOLUTION, Request, Row
+from fabricmon.reports.request import HOURLY, Request, Row
 from fabricmon.reports.sheet import COUNTED, Sheet
 
 SHEETS: dict[str, type[Sheet]] = {
@@ -49,7 +49,7 @@ class Reader:
         request, heading = self.request, self.request.heading()
         sheet = SHEETS.get(request.report)
         columns = sheet.columns(request) if sheet else events.COLUMNS
-        counted = {name: heading[name] for name in COUNTED if request.report in RESOLUTION}
+        counted = {name: heading[name] for name in COUNTED if request.report in HOURLY}
         for row in rows:
             row.update(counted)
         return spreadsheet.header(columns) * with_header + spreadsheet.lines(columns, rows)

@@ -31,7 +31,7 @@ STATUSES = {
 SPANS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
 MOST_BUCKETS = 10_000
 INSTANT = 1e-6  # added to an open end, so that a reading of that very time counts
-RESOLUTION = {"errors": MINUTE, "congestion": HOUR, "optics": HOUR}
+HOURLY = ("congestion", "optics")  # their figures are kept by the hour
 _FILTERS = ("fabric", "device", "port", "rail", "serial", "signal", "status", "kind", "severity")
 
 
@@ -55,7 +55,6 @@ class Request:
     severity: str | None = None
     zeros: bool = False  # list the error counters that a port has but that stood still
     known_at: float | None = None  # leave out the ports that were first seen later
-    newest: float | None = None  # the time of the latest reading, when it was settled
 
     @property
     def window(self) -> tuple[float, float]:
@@ -65,17 +64,7 @@ class Request:
     @property
     def counted_window(self) -> tuple[float, float]:
         """The time that its figures are really of."""
-        return self.counted(self.window) if self.report in RESOLUTION else self.window
-
-    def counted(self, window: tuple[float, float]) -> tuple[int, int]:
-        """Move both ends back to the whole minute or hour in which figures are kept.
-
-        Both go the same way, so that windows which meet share no figure and miss none. An end
-        past the latest reading cuts no figure in two, and moves forward instead.
-        """
-        span, newest = RESOLUTION.get(self.report, MINUTE), self.newest or math.inf
-        start, end = ((math.ceil if at > newest else math.floor)(at / span) for at in window)
-        return start * span, end * span
+        return widen(*self.window, HOUR) if self.report in HOURLY else self.window
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -116,8 +105,7 @@ def newest_reading(connection: sa.Connection, fabric: str | None) -> float:
 def settle(connection: sa.Connection, request: Request, now: float) -> Request:
     """Check it, and fill in what it leaves open. The future is no part of any window."""
     _check(request)
-    newest = newest_reading(connection, request.fabric)
-    now = max(now, newest) + INSTANT
+    now = max(now, newest_reading(connection, request.fabric)) + INSTANT
     end = now if request.end is None else request.end
     start = request.start
     if start is None:
@@ -134,7 +122,7 @@ def settle(connection: sa.Connection, request: Request, now: float) -> Request:
     group = request.group or (None if request.report in ("alerts", "events") else "port")
     if group is None and request.by != "total":
         group = "fabric"
-    return replace(request, start=start, end=end, group=group, newest=request.newest or newest)
+    return replace(request, start=start, end=end, group=group)
 
 
 def _check(request: Request) -> None:
@@ -156,5 +144,5 @@ def _check(request: Request) -> None:
                 raise InputError(f"{name}: unknown value {each[:64]!r}; {hint}")
     if report == "events" and (request.group or request.by != "total"):
         raise InputError(f"{'group' if request.group else 'by'}: events are listed one by one")
-    if request.by == "minute" and RESOLUTION.get(report) == HOUR:
+    if request.by == "minute" and report in HOURLY:
         raise InputError(f"by: {report} is kept by the hour and the day")

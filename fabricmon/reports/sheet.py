@@ -13,7 +13,7 @@ from fabricmon.history.increases import RESETS
 from fabricmon.model.alert import rfc3339
 from fabricmon.reports.catalog import Catalog
 from fabricmon.reports.groups import ANY_PART, LABELS, Group, labels, make_groups
-from fabricmon.reports.request import RESOLUTION, Request, Row
+from fabricmon.reports.request import HOURLY, Request, Row
 from fabricmon.reports.stored import read_increases
 from fabricmon.reports.watch import Watch
 
@@ -57,7 +57,7 @@ class Sheet:
     def columns(cls, request: Request) -> list[str]:
         """For CSV. `errors.crc_errors` is a key within a key."""
         times = ("from", "to") if request.by != "total" else ()
-        counted = COUNTED if request.report in RESOLUTION else ()
+        counted = COUNTED if request.report in HOURLY else ()
         return ["fabric", *LABELS[request.group or "port"], *times, *COMMON, *cls.fields, *counted]
 
     def make_groups(self) -> list[Group]:
@@ -132,8 +132,7 @@ class Sheet:
         sure: Array,
     ) -> None:
         """Fill in the rows. `sure` says which were watched well enough to be called clean."""
-        counted = self.request.counted(window)
-        for found in read_increases(connection, self.catalog, self.ids(groups), counted, [RESETS]):
+        for found in read_increases(connection, self.catalog, self.ids(groups), window, [RESETS]):
             for _, row in self.rows_of(rows, found.port_id, found.part):
                 row["resets"] += found.amount
 

@@ -11,7 +11,7 @@ from fabricmon.fabric.columns import Column
 from fabricmon.history.increases import RESETS
 from fabricmon.history.summaries import BLOCK, PART_BITS, Entries, combine, decode
 from fabricmon.history.tables.reports import increases, summaries
-from fabricmon.history.tiers import DAY, HOUR, MINUTE, Piece, pieces, widen
+from fabricmon.history.tiers import DAY, HOUR, MINUTE, Piece, ceil_to, floor_to, pieces
 from fabricmon.reports.catalog import Catalog
 
 MOST_LISTED_IDS = 1000
@@ -53,7 +53,10 @@ def read_increases(
     window: tuple[float, float],
     signals: Sequence[str] | None = None,
 ) -> Iterator[Increase]:
-    """A port and signal may come more than once, even with a negative amount: add them up."""
+    """A port and signal may come more than once, even with a negative amount: add them up.
+
+    A minute's increase counts at its first reading, so windows that meet add up to the whole.
+    """
     wanted, twins = with_twins(catalog, ids), set()
     for found in _sum_increases(connection, catalog.fabric, wanted, window, signals):
         if found.port_id in catalog.twins:
@@ -63,11 +66,31 @@ def read_increases(
             yield found
     for twin in twins & catalog.overlaps.keys():
         start, end, counted = catalog.overlaps[twin]
-        first, last = widen(*window, MINUTE)
-        shared = max(first, start), min(last, end + 0.001)
+        first, after = floor_to(start, MINUTE), floor_to(end, MINUTE) + MINUTE
+        shared = max(window[0], first), min(window[1], after)
         for found in _sum_increases(connection, catalog.fabric, {twin}, shared, signals):
             if found.signal in (*counted, RESETS):
                 yield _inherit(catalog, found, -1)
+
+
+def cut_minutes(
+    connection: sa.Connection,
+    catalog: Catalog,
+    ids: Collection[int],
+    window: tuple[float, float],
+    signals: Sequence[str],
+) -> Iterator[tuple[int, int]]:
+    """Each port and part whose counters rose on both sides of an end, within that end's minute."""
+    table, wanted = increases.c, with_twins(catalog, ids)
+    own = sa.select(table.port_id, table.part).filter_by(fabric=catalog.fabric, span=MINUTE)
+    own = own.where(among(table.port_id, wanted), table.signal.in_(signals))
+    for end in (end for end in window if end % MINUTE):
+        cut = table.start == floor_to(end, MINUTE), table.first_at < end, table.last_at >= end
+        for port, part in connection.execute(own.where(*cut)):
+            if port in catalog.twins:
+                yield catalog.heir(port), _heirs_part(catalog, port, part)
+            else:
+                yield port, part
 
 
 def _inherit(catalog: Catalog, found: Increase, sign: int) -> Increase:
@@ -95,7 +118,12 @@ def _sum_increases(
     table = increases.c
     own = sa.select(increases).filter_by(fabric=fabric).where(among(table.port_id, ids))
     own = own if signals is None else own.where(table.signal.in_(signals))
-    tiers = [own.where(_within(increases, piece)) for piece in pieces(*window, (DAY, HOUR, MINUTE))]
+    start, end = window
+    whole = pieces(ceil_to(start, MINUTE), floor_to(end, MINUTE), (DAY, HOUR, MINUTE))
+    tiers = [own.where(_within(increases, piece)) for piece in whole]
+    if partial := {floor_to(each, MINUTE) for each in window if each % MINUTE}:
+        edges = own.where(table.span == MINUTE, table.start.in_(partial))
+        tiers.append(edges.where(table.first_at >= start, table.first_at < end))
     rows = sa.union_all(*tiers).subquery().c
     key = [rows.port_id, rows.part, rows.signal, rows.signal_index]
     shift: sa.ColumnClause[int] = sa.literal_column(str(_HALF))

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from fabricmon.fabric.columns import Column
 from fabricmon.fabric.table import Array
 from fabricmon.history.summaries import PART_BITS
+from fabricmon.history.tiers import HOUR, widen
 from fabricmon.reports.catalog import Catalog
 from fabricmon.reports.groups import ANY_PART
 from fabricmon.reports.sheet import Sheet, Window
@@ -27,13 +28,12 @@ class SummedSheet(Sheet):
         self._by_part = len(whole) < len(self.members)
 
     def counted_seconds(self, window: Window) -> Array:
-        return self.watch.counted_seconds(*self.request.counted(window))
+        return self.watch.counted_seconds(*widen(*window, HOUR))
 
     def read(
         self, connection: sa.Connection, groups: range, window: Window, signals: Sequence[str]
     ) -> dict[Column, Held]:
-        counted = self.request.counted(window)
-        found = read_summaries(connection, self.catalog, self.ids(groups), counted, signals)
+        found = read_summaries(connection, self.catalog, self.ids(groups), window, signals)
         wanted, held = self.members_of(groups), {}
         for column, (keys, values) in found.items():
             members = self._member_of[keys >> PART_BITS]

@@ -9,6 +9,7 @@ from fabricmon.fabric.columns import Column
 from fabricmon.history.increases import RESETS
 from fabricmon.history.summaries import GAUGES, PART_BITS, SUMMARISED
 from fabricmon.history.text import storable
+from fabricmon.history.tiers import MINUTE, widen
 from fabricmon.reports.catalog import Catalog, fabric_names
 from fabricmon.reports.errors import Errors
 from fabricmon.reports.request import Request
@@ -37,7 +38,7 @@ def port_totals(
         for member, row in zip(errors.members, rows, strict=True)
         if row
     }
-    for found in read_increases(connection, catalog, totals, window):
+    for found in read_increases(connection, catalog, totals, widen(*window, MINUTE)):
         if found.signal != RESETS:
             index = None if found.signal_index < 0 else found.signal_index
             totals[found.port_id].increases[Column(found.signal, index)] += found.amount

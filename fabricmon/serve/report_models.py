@@ -107,6 +107,8 @@ class ErrorRow(ReportRow):
     """The part of `errors` that rose at an unknown time within a gap"""
     by_index: dict[str, dict[str, int]]
     """By priority or queue"""
+    cut_minute: bool
+    """An end of the window lies between two increases of one minute, which count at the first"""
 
 
 class FlapRow(ReportRow):
@@ -203,9 +205,9 @@ class Heading(_Model):
     from_: str = Field(alias="from")
     to: str
     counted_from: str
-    """`from`, taken back to the whole minute or hour in which the figures are kept"""
+    """`from`; for congestion and optics, taken back to the whole hour"""
     counted_to: str
-    """`to`, likewise. Past the latest reading, either is taken forward instead"""
+    """`to`; for congestion and optics, taken forward to the whole hour"""
     group: Grouping | None
     by: Bucket
     filters: dict[str, str]

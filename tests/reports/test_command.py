@@ -95,9 +95,9 @@ def test_a_file_that_is_replaced_keeps_its_mode(report, tmp_path):
 
 def test_a_table_says_when_it_counted_another_time_than_was_asked(report):
     assert "counted" not in report(*WINDOW)
-    assert f"counted from {at(60)} to {at(120)}" in report("--from", at(90), "--to", at(150))
-    for form in ("table", "html"):
-        assert "Ask for whole hours" in report("congestion", *WINDOW, "--format", form)
+    assert "counted" not in report("--from", at(90), "--to", at(150))
+    assert f"counted from {at(0)} to {at(3600)}" in report("congestion", *WINDOW)
+    assert "Counted from" in report("congestion", *WINDOW, "--format", "html")
 
 
 def test_an_old_recording_is_not_reported_up_to_today(folder, capsys):

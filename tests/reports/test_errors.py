@@ -36,26 +36,27 @@ async def test_an_increase_is_in_the_minute_of_its_reading(rig):
 
 
 @pytest.mark.parametrize(
-    ("start", "end", "counted", "errors", "status"),
+    ("read_at", "errors", "cut", "status"),
     [
-        (0, 50, (0, 0), {}, "clean"),
-        (0, 90, (0, 60), {}, "unknown"),  # what rose from 60 on is in the next window
-        (90, 125, (60, 120), {"crc_errors": 18}, "errors"),
-        (125, 135, (120, 180), {"crc_errors": 6}, "errors"),  # past the latest reading
-        (135, 150, (180, 180), {}, "unknown"),
+        ((20, 80), {"crc_errors": 2}, False, "errors"),
+        ((10, 100), {}, False, "clean"),
+        ((80, 100), {"crc_errors": 2}, True, "errors"),
+        ((80, 90), {"crc_errors": 2}, True, "errors"),
+        ((10, 20), {}, True, "unknown"),
     ],
 )
-async def test_a_minute_that_is_cut_belongs_to_one_window(rig, start, end, counted, errors, status):
+async def test_a_minute_s_increase_counts_at_its_first_reading(rig, read_at, errors, cut, status):
     bench = Bench()
-    await bench.run(rig, 60)
-    await bench.run(rig, 140, crc_errors=3)
-    rig.now = START + 170
-    asked = {"from": at(start), "to": at(end), "device": NIC[0], "port": NIC[1]}
-    page = await rig.get("/api/v1/reports/errors", **asked)
-    assert [(r["errors"], r["status"]) for r in page["rows"]] == [(errors, status)]
+    for time in read_at:
+        await bench.run(rig, time)
+        bench.add(NIC, crc_errors=1)
+    await bench.run(rig, 200)
+    asked = {"from": at(15), "to": at(90), "device": NIC[0], "port": NIC[1]}
+    [row] = (await rig.get("/api/v1/reports/errors", **asked))["rows"]
+    assert (row["errors"], row["cut_minute"], row["status"]) == (errors, cut, status)
     answer = await rig.http.get("/api/v1/reports/errors", params=asked | {"format": "csv"})
-    for told in (page, *csv.DictReader(answer.text.splitlines())):
-        assert (told["counted_from"], told["counted_to"]) == tuple(map(at, counted))
+    [cells] = csv.DictReader(answer.text.splitlines())
+    assert cells["cut_minute"].lower() == str(cut).lower()
 
 
 async def test_a_later_page_still_has_the_minute_that_was_running(rig):
@@ -67,7 +68,7 @@ async def test_a_later_page_still_has_the_minute_that_was_running(rig):
     await bench.run(rig, 100)
     await rig.crash()
     second = await rig.get("/api/v1/reports/errors", cursor=first["next"])
-    assert second["counted_to"] == first["counted_to"] == at(120)
+    assert second["to"] == first["to"]
     assert second["rows"][0]["errors"] == {"crc_errors": 4}
 
 

@@ -117,14 +117,19 @@ def test_totals_equal_what_was_injected(database, steps, data):
     hub.commit(last=True)
 
     minutes = st.integers(0, bench.time // 60 + 1).map(lambda n: 60 * n)
-    for start, end in ((0, bench.time), sorted([data.draw(minutes), data.draw(minutes)])):
+    moments = st.sampled_from([s["time"] + near for s in injected for near in (-0.5, 0, 0.5)])
+    drawn = (sorted([data.draw(each), data.draw(each)]) for each in (minutes, moments))
+    for start, end in ((0, bench.time), *drawn):
         for row in hub.report("errors", start, end, group="port"):
+            if row["cut_minute"]:
+                assert start % 60 or end % 60
+                continue
             own = [s for s in injected if s["end"] == (row["device"], row["port"])]
             own = [s for s in own if start <= s["time"] < end]
             errors = +Counter({name: sum(s[name] for s in own) for name in SIGNALS[:2]})
             lapsed = +Counter({n: sum(s[n] * s["lapsed"] for s in own) for n in SIGNALS[:2]})
             assert (row["errors"], row["across_gaps"]) == (errors, lapsed)
-            assert row["resets"] == sum(s["resets"] for s in own)
+            assert start % 60 or end % 60 or row["resets"] == sum(s["resets"] for s in own)
     (whole,) = hub.report("errors", 0, bench.time, group="fabric")
     assert whole["watched_seconds"] == 4 * watched
     days = hub.report("errors", 0, bench.time, group="fabric", by="day")
@@ -137,16 +142,16 @@ def test_totals_equal_what_was_injected(database, steps, data):
     assert missing == 0 if traffic_is_exact else missing >= 0
 
     cuts = [0, *sorted(data.draw(st.lists(st.integers(0, bench.time), max_size=3))), bench.time]
-    for name, key in (("errors", "errors"), ("congestion", "totals"), ("errors", "resets")):
-        in_pieces, in_one = (added_up(hub, name, key, each) for each in (cuts, [0, bench.time]))
+    for key in ("errors", "resets"):
+        in_pieces, in_one = (added_up(hub, key, each) for each in (cuts, [0, bench.time]))
         assert in_pieces == in_one
 
 
-def added_up(hub, name, key, cuts):
+def added_up(hub, key, cuts):
     """Over the windows between the cuts, by port and signal."""
     total = Counter()
     for start, end in itertools.pairwise(cuts):
-        for row in hub.report(name, start, end):
+        for row in hub.report("errors", start, end):
             amounts = {key: row[key]} if key == "resets" else row[key]
             total += {(row["device"], row["port"], each): n for each, n in amounts.items()}
     return total

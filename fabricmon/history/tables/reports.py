@@ -69,6 +69,9 @@ increases = Table(
     Column("signal_index", Integer, primary_key=True),
     Column("amount", BigInteger, nullable=False),
     Column("across_gap", BigInteger, nullable=False),  # of the amount
+    # The first and last reading that showed an increase. They place a minute that a window cuts.
+    Column("first_at", Double, nullable=False),
+    Column("last_at", Double, nullable=False),
     sqlite_with_rowid=False,
 )
 

@@ -23,7 +23,7 @@ Refresh = Callable[[list[Name]], Awaitable[None]]
 """Commit all that these reports would show."""
 
 MOST_PAUSED, PAUSE_SECONDS = 2, 10.0
-_CURSOR = (str, float, float, float, str, float, str)
+_CURSOR = (str, float, float, str, float, str)
 _OTHER_FORMS: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/csv": {}, "text/html": {}}}
 }
@@ -60,15 +60,15 @@ class _Answers:
         return HTMLResponse(await self._query(lambda c: page.render(c, requests, self._clock())))
 
     async def _json(self, request: Request, paging: models.Paging) -> Response:
-        """A cursor holds the window, which would otherwise move with the clock and the readings."""
+        """A cursor holds the window, which would otherwise move with the clock."""
         timeless = ascii(replace(request, start=None, end=None))
         asked = hashlib.sha256(timeless.encode()).hexdigest()[:8]
         position = Position()
         if paging.cursor:
-            its, start, end, newest, *rest = parse_cursor(paging.cursor, *_CURSOR)
+            its, start, end, *rest = parse_cursor(paging.cursor, *_CURSOR)
             if its != asked or start > end:
                 raise HTTPException(400, "cursor: it belongs to another report or other filters")
-            request = replace(request, start=start, end=end, newest=newest)
+            request = replace(request, start=start, end=end)
             position = Position(*rest)
         request = await self._settle(request)
 
@@ -76,8 +76,7 @@ class _Answers:
 
         def encoded(connection: sa.Connection) -> tuple[bytes, str | None]:
             rows, following = reader.read(connection, position, paging.limit)
-            times = *request.window, request.newest
-            cursor = make_cursor(asked, *times, *following) if following else None
+            cursor = make_cursor(asked, *request.window, *following) if following else None
             whole = request.heading() | {"rows": rows, "next": cursor}
             try:
                 return msgspec.json.encode(whole), cursor

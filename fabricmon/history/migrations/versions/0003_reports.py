@@ -41,7 +41,7 @@ def upgrade() -> None:
         "increases",
         {"fabric": text, "span": whole, "start": big}
         | {"port_id": whole, "part": whole, "signal": text, "signal_index": whole},
-        *_needed(amount=big, across_gap=big),
+        *_needed(amount=big, across_gap=big, first_at=time, last_at=time),
         sqlite_with_rowid=False,
     )
     _create(
