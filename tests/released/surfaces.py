@@ -24,8 +24,10 @@ from fabricmon.model.info import DEVICE_INFO, PORT_INFO
 from fabricmon.model.kinds import KINDS
 from fabricmon.model.reading import Reading
 from fabricmon.model.signals import SIGNALS
+from fabricmon.reports.reader import SHEETS
 from fabricmon.simulate import Simulation
 from fabricmon.transport import wire
+from tests.oncall.rig import Hub as OnCallHub
 from tests.released.schemas import BOTH, TAKES, openapi_facts, schema_facts
 from tests.released.signatures import command_facts, message_facts, module_facts
 from tests.support.agents import AgentProcess, BareHub
@@ -33,6 +35,7 @@ from tests.support.counting import numbered
 from tests.support.daemon import Rig
 from tests.support.mosquitto import Mosquitto
 from tests.support.needs import wait_for
+from tests.support.receivers import Webhook
 from tests.support.watch import SMALL
 from tests.transport.rig import message_of
 
@@ -150,6 +153,35 @@ def _listen(broker, heard):
     return client
 
 
+def value_facts(name, value):
+    """For JSON that has no schema: each key of a real sample."""
+    found = {name: {}}
+    for each in value if isinstance(value, list) else [value]:
+        for key, inner in each.items() if isinstance(each, dict) else ():
+            found |= value_facts(f"{name} {key}", inner)
+    return found
+
+
+async def outputs(scratch):
+    """The columns of each CSV report, and what a webhook and Alertmanager are sent."""
+    found = {}
+    async with OnCallHub(scratch) as hub:
+        with Webhook(hub.clock) as hook, Recorder(hub.clock) as manager:
+            hub.notify(webhook=[hook.config], alertmanager=[{"url": manager.origin}])
+            await hub.run(simulation(), 200)
+        for name in SHEETS:
+            text = (await hub.http.get(f"/api/v1/reports/{name}?format=csv")).text
+            found |= {f"csv {name} {column}": {} for column in text.split()[0].split(",")}
+    assert hook.bodies and manager.bodies
+    found |= value_facts("webhook", hook.bodies)
+    return found | value_facts("alertmanager", [each for body in manager.bodies for each in body])
+
+
+class Recorder(Webhook):
+    path = "/api/v2/alerts"
+
+
 SURFACES = {
-    each.__name__: each for each in (api, config, commands, python, messages, metrics, agent)
+    each.__name__: each
+    for each in (api, config, commands, python, messages, metrics, agent, outputs)
 }
