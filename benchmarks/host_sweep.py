@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 
 from fabricmon.model.collector import Context
+from fabricmon.model.tools import find_tool
 from fabricmon_collectors.ethtool import EthtoolCollector, EthtoolSettings
 from fabricmon_collectors.rdma import RdmaCollector, RdmaSettings
-from fabricmon_collectors.tools import find_tool
 from tests.support.needs import free_port, wait_for
 from tests.support.sysfs import FakeSysfs, unpack_capture
 

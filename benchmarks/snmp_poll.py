@@ -20,9 +20,9 @@ import yaml
 
 from fabricmon.model.collector import Context
 from fabricmon.model.reading import Reading
+from fabricmon.model.tools import find_tool
 from fabricmon_collectors.snmp import SnmpCollector
 from fabricmon_collectors.snmp.settings import SnmpSettings
-from fabricmon_collectors.tools import find_tool
 from tests.support.needs import free_port, wait_for
 from tests.support.snmp_agent import INTEGER, Agent, Agents
 from tests.support.snmp_switch import ARISTA_PFC, IF, IFX, E, SwitchMib

@@ -1,15 +1,15 @@
 """Running jobs, from `squeue`. Its text is the same in every release; its JSON is not."""
 
 import asyncio
-import contextlib
+import math
 import os
 import re
 import secrets
-import signal
 
 from fabricmon.impact.hostlist import expand
 from fabricmon.impact.jobs import RunningJob, SchedulerError, make_job
 from fabricmon.impact.settings import SlurmSettings
+from fabricmon.model.tools import ToolError, run_tool
 
 FIELDS = (
     *("JobID", "Account", "UserName", "Partition", "StartTime", "NodeList", "NumTasks"),
@@ -70,26 +70,11 @@ async def _squeue(settings: SlurmSettings, *arguments: str) -> str:
     env |= {"SLURM_TIME_FORMAT": "%s"} | (
         {"SLURM_CONF": str(settings.conf)} if settings.conf else {}
     )
-    try:
-        process = await asyncio.create_subprocess_exec(
-            settings.squeue,
-            *arguments,
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            env=env,
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise SchedulerError(f"cannot run {settings.squeue}: {error.strerror}") from None
-    try:
-        stdout, stderr = await process.communicate()
-    except asyncio.CancelledError:
-        with contextlib.suppress(ProcessLookupError):  # the group: squeue may be a wrapper
-            os.killpg(process.pid, signal.SIGKILL)
-        await process.wait()
-        raise
-    if process.returncode:
-        complaint = stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
-        raise SchedulerError(f"squeue failed: {complaint or f'status {process.returncode}'}")
-    return stdout.decode(errors="replace")
+    try:  # whoever asks for the jobs sets the deadline
+        output = await run_tool([settings.squeue, *arguments], math.inf, env)
+    except ToolError as error:
+        raise SchedulerError(str(error)) from None
+    if output.status:
+        complaint = output.stderr.strip().rpartition("\n")[2][:200]
+        raise SchedulerError(f"squeue failed: {complaint or f'status {output.status}'}")
+    return output.stdout

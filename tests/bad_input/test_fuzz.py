@@ -12,8 +12,8 @@ from fastapi import HTTPException
 
 from fabricmon.impact.jobs import SchedulerError
 from fabricmon.model.errors import InputError
+from fabricmon.model.tools import ToolError
 from fabricmon.transport.wire import UnusableError
-from fabricmon_collectors.tools import ToolError
 from fabricmon_collectors.ufm.table import TableError
 from tests.bad_input.devices import LAYOUTS, REPLIES
 from tests.bad_input.files import FILES

@@ -76,7 +76,7 @@ def test_a_scheduler_that_cannot_be_asked_fails_it(tmp_path):
     result = fabricmon("doctor", "--config", config, "--format", "json")
     notes = {note["level"]: note["message"] for note in json.loads(result.stdout)["notes"]}
     assert result.returncode == 1
-    assert notes["error"].startswith("slurm: cannot run")
+    assert f"slurm: {tmp_path}/squeue is not installed" in notes["error"]
     assert "cannot write to the data folder" in notes["warning"]
 
 

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from fabricmon_collectors.tools import find_tool
+from fabricmon.model.tools import find_tool
 from tests.dashboards.shipped import DASHBOARDS, RULE_FILES, expressions
 from tests.deploy.rig import DEPLOY, Program, fabricmon, get, make_certs, moved, render_chart, run
 from tests.support.daemon import FABRICMON

@@ -7,6 +7,7 @@ from pathlib import Path
 from fabricmon.model.collector import Collection, CollectorError, Context, Note
 from fabricmon.model.reading import Peer, PortReading, PortState
 from fabricmon.model.settings import Seconds
+from fabricmon.model.tools import ToolError, find_tool
 from fabricmon_collectors.ethtool import notes, selection
 from fabricmon_collectors.ethtool.changes import DownTimes
 from fabricmon_collectors.ethtool.interface import Interface
@@ -23,7 +24,6 @@ from fabricmon_collectors.host.collector import (
     record_failures,
 )
 from fabricmon_collectors.host.sweeper import HungError
-from fabricmon_collectors.tools import ToolError, find_tool
 
 # Above `rdma`: the port's own counters also see traffic and errors that are not RDMA's.
 RANK = 1

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fabricmon.model.reading import Peer
-from fabricmon_collectors.tools import ToolError, run_tool
+from fabricmon.model.tools import ToolError, run_tool
 
 _LONGEST_NAME = 255
 

@@ -1,12 +1,12 @@
 """What `doctor` says about a subnet: its size, the load of watching it, and the blind spots."""
 
 from fabricmon.model.collector import Note
+from fabricmon.model.tools import find_tool
 from fabricmon_collectors.ib_fabric.naming import is_factory_name
 from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
 from fabricmon_collectors.ib_fabric.subnet import KnownSubnet
 from fabricmon_collectors.ib_fabric.watch import Target
 from fabricmon_collectors.optics.readers import find_mlxlink
-from fabricmon_collectors.tools import find_tool
 
 
 def queries_per_second(target: Target, settings: IbFabricSettings, interval: float) -> float:

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from fabricmon.model.collector import CollectorError
+from fabricmon.model.lifeline import Lifeline
 from fabricmon_collectors.ib_fabric import worker
 from fabricmon_collectors.ib_fabric.worker import Errand, Outcome
-from fabricmon_collectors.lifeline import Lifeline
 
 PROBLEMS = {
     "library": (

@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator
 
 from fabricmon.model.collector import CollectorError
+from fabricmon.model.tools import ToolError, find_tool, run_tool
 from fabricmon_collectors.ib_fabric.channel import LocalPort
 from fabricmon_collectors.ib_fabric.discovery import parse_topology, reports_failure
 from fabricmon_collectors.ib_fabric.topology import Topology
-from fabricmon_collectors.tools import ToolError, find_tool, run_tool
 
 DEADLINE_SECONDS = 300.0
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 from fabricmon.model.collector import Note
 from fabricmon.model.reading import PortReading
+from fabricmon.model.tools import ToolError, find_tool, run_tool
 from fabricmon_collectors.ib_fabric.channel import LocalPort
 from fabricmon_collectors.ib_fabric.subnet import KnownSubnet
 from fabricmon_collectors.ib_fabric.topology import Node, Port, guid_text
 from fabricmon_collectors.ib_fabric.watch import Target
 from fabricmon_collectors.optics import mlxlink
 from fabricmon_collectors.optics.readers import find_mlxlink
-from fabricmon_collectors.tools import ToolError, find_tool, run_tool
 
 DEADLINE_SECONDS = 30.0
 _QUANTUM, _QUANTUM_2 = 0xD2F0, 0xD2F2

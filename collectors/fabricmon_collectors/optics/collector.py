@@ -8,6 +8,7 @@ from functools import partial
 from fabricmon.model.collector import Collection, CollectorError, Context, Note
 from fabricmon.model.reading import PortReading
 from fabricmon.model.settings import Seconds
+from fabricmon.model.tools import ToolError, find_tool
 from fabricmon_collectors.ethtool.links import list_links
 from fabricmon_collectors.host.collector import (
     HostCollector,
@@ -17,7 +18,6 @@ from fabricmon_collectors.host.collector import (
 )
 from fabricmon_collectors.optics.cages import Cage, find_cages, rdma_ports
 from fabricmon_collectors.optics.readers import MlxlinkReader, ReadError, find_mlxlink, read_ethtool
-from fabricmon_collectors.tools import ToolError, find_tool
 
 # Below the others: they read link downs and FEC errors far more often.
 RANK = -1

@@ -1,9 +1,9 @@
 """Run mlxlink or ethtool on one cage. Both are only ever asked to show."""
 
 from fabricmon.model.reading import PortReading
+from fabricmon.model.tools import Output, find_tool, run_tool
 from fabricmon_collectors.optics import eeprom, mlxlink
 from fabricmon_collectors.optics.cages import Cage
-from fabricmon_collectors.tools import Output, find_tool, run_tool
 
 # What drivers answer for a port with no cage, and for a cage with no module.
 _NO_CAGE = ("not supported", "No such device", "no device matches")

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from fabricmon_collectors import tools
+from fabricmon.model import tools
 from fabricmon_collectors.ethtool.links import ETHERNET, Link
 from fabricmon_collectors.optics import OpticsCollector
 from fabricmon_collectors.optics.cages import Cage, find_cages, rdma_ports

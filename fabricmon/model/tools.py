@@ -5,10 +5,10 @@ import contextlib
 import os
 import shutil
 import signal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from fabricmon_collectors.lifeline import Lifeline
+from fabricmon.model.lifeline import Lifeline
 
 MAX_OUTPUT_BYTES = 256 * 2**20
 _ADMIN_PATH = "/usr/local/sbin:/usr/sbin:/sbin"
@@ -30,25 +30,29 @@ def find_tool(name: str) -> str | None:
     return shutil.which(name) or shutil.which(name, path=_ADMIN_PATH)
 
 
-async def run_tool(command: Sequence[str], deadline: float) -> Output:
+async def run_tool(
+    command: Sequence[str], deadline: float, env: Mapping[str, str] | None = None
+) -> Output:
     """Run with no shell. Errors never quote the arguments, which may hold a key."""
     name = command[0]
     path = find_tool(name)
     if path is None:
         raise ToolError(f"{name} is not installed")
     with contextlib.closing(Lifeline()) as lifeline:
-        process = await _start([path, *command[1:]], lifeline)
+        process = await _start([path, *command[1:]], os.environ if env is None else env, lifeline)
         return await _finish(process, name, deadline)
 
 
-async def _start(command: Sequence[str], lifeline: Lifeline) -> asyncio.subprocess.Process:
+async def _start(
+    command: Sequence[str], env: Mapping[str, str], lifeline: Lifeline
+) -> asyncio.subprocess.Process:
     try:
         process = await asyncio.create_subprocess_exec(
             *command,
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
-            env={**os.environ, "LC_ALL": "C"},
+            env={**env, "LC_ALL": "C"},
             start_new_session=True,
             pass_fds=[lifeline.descriptor],
         )
