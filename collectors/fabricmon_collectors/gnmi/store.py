@@ -13,7 +13,8 @@ from fabricmon_collectors.gnmi.paths import OWNERS, Captures, Node, Rule
 MAX_RECORDS = 8192
 MAX_CELLS = 512  # in one record; more than all its fields with bounded indexes
 MAX_SPEED = 1e15
-SAMPLE_LIFE = 3  # samples: a switch need not say that a sampled leaf is gone
+SAMPLE_LIFE = 3  # missed repeats: a switch need not say that a sampled leaf is gone
+SAME_SAMPLE = 0.5  # of a period
 STATUS = ("oper_status", "admin_status")
 # Their rates matter little, and every increase should be known at once.
 _UNPACED = {"link_transitions", *(name for name, s in SIGNALS.items() if s.topic == "error")}
@@ -30,6 +31,7 @@ class Stream:
     period: float | None  # between samples; None if it sends changes
     whole: bool = False  # each notification replaces the last
     samples: float = 0.0  # how many it has sent, going by the time
+    gap: float = 1.0  # in samples, how long the leaf that it repeated last had waited
     _heard: float = 0.0
 
     def hear(self, now: float) -> None:
@@ -46,7 +48,8 @@ class Cell:
     stream: Stream
     received: float
     stamp: float
-    repeated_in: float | None = None  # its stream's sample, if that had sent this value before
+    sample: float  # of its stream
+    gap: float | None = None  # in samples, since the same leaf last had this value
 
 
 @dataclass(slots=True)
@@ -88,7 +91,7 @@ class Store:
         for rule, captures, raw in changes.leaves:
             try:
                 key = rule.to, self._index(rule, captures)
-                cell = Cell(_read(rule, raw), rule, stream, received, stamp)
+                cell = Cell(_read(rule, raw), rule, stream, received, stamp, stream.samples)
                 name = captures.get(rule.owner, "")
                 # One row of SONiC's configuration may be for `Ethernet0,Ethernet4`.
                 for each in name.split(",") if rule.owner == "interface" else (name,):
@@ -182,7 +185,11 @@ class Store:
 
 def _has_lapsed(cell: Cell) -> bool:
     """Some switches send a sampled leaf only when it changes, and then silence says nothing."""
-    return cell.repeated_in is not None and cell.stream.samples - cell.repeated_in > SAMPLE_LIFE
+    if cell.gap is None:
+        return False
+    # A stream may need several periods to go round its ports, after a first sample of them all.
+    round_trip = max(cell.gap, cell.stream.gap, 1)
+    return cell.stream.samples - cell.sample > SAMPLE_LIFE * round_trip
 
 
 def _read(rule: Rule, raw: Any) -> Any:
@@ -230,12 +237,22 @@ def _keep(record: Record, key: Key, cell: Cell) -> None:
     if cell.rule.field.kind != "fact":
         return
     if old and cell.value == old.value:
-        cell.repeated_in = cell.stream.samples if old.stream is cell.stream else None
+        _note_repeat(cell, old)
     else:
         record.changed = True
         record.status_changed |= old is not None and key[0] in STATUS
     if key[0] == "name":
         record.name = cell.value
+
+
+def _note_repeat(new: Cell, old: Cell) -> None:
+    """Only the same leaf in a later sample shows that the switch sends what has not changed."""
+    if new.rule is not old.rule or new.stream is not old.stream:
+        return
+    if new.sample - old.sample < SAME_SAMPLE:
+        new.sample, new.gap = old.sample, old.gap
+    else:
+        new.gap = new.stream.gap = new.sample - old.sample
 
 
 def _outdone(new: Cell, old: Cell) -> bool:

@@ -80,6 +80,32 @@ def test_a_leaf_that_is_sampled_only_when_it_changes_never_lapses():
     assert timeline.at(3600, UP)["e1"].info == {"mtu": "9000"}
 
 
+@pytest.mark.parametrize("second_leaf", ["negotiated-port-speed", "port-speed"])
+def test_a_value_given_twice_in_one_sample_is_no_repeat(second_leaf):
+    timeline = Timeline()
+    timeline.at(0, UP, notification(ETHERNET, {"port-speed": "SPEED_400GB"}))
+    timeline.at(1, notification(ETHERNET, {second_leaf: "SPEED_400GB"}))
+    assert [timeline.at(10 * step, UP)["e1"].speed_bps for step in range(1, 9)] == [400e9] * 8
+
+
+def test_another_leaf_with_the_same_value_is_no_repeat():
+    timeline = Timeline()
+    for second, leaf in ((0, "port-speed"), (10, "negotiated-port-speed")):
+        timeline.at(second, UP, notification(ETHERNET, {leaf: "SPEED_400GB"}))
+    assert [timeline.at(10 * step, UP)["e1"].speed_bps for step in range(2, 10)] == [400e9] * 8
+
+
+@pytest.mark.parametrize("first_sample_is_whole", [False, True])
+def test_a_slow_round_of_the_ports_drops_only_one_that_misses_three(first_sample_is_whole):
+    timeline = Timeline()
+    ups = [notification(interface(f"e{n}"), {"oper-status": "UP"}) for n in range(5)]
+    timeline.at(0, *(ups if first_sample_is_whole else ups[:1]))
+    seen = [timeline.at(10 * step, ups[step % 5]) for step in range(1, 22)]
+    assert [len(ports) for ports in seen[3:]] == [5] * 18
+    without_e1 = [timeline.at(10 * step, ups[0], *ups[2:]) for step in range(22, 40)]
+    assert ["e1" in ports for ports in without_e1] == [True] * 15 + [False] * 3
+
+
 def test_nothing_lapses_in_the_first_part_of_a_sample_that_ends_a_silence():
     timeline = Timeline()
     for second in (0, 10):
