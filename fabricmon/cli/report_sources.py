@@ -21,6 +21,7 @@ from fabricmon.config.daemon import Config
 from fabricmon.config.load import load_config
 from fabricmon.history import log
 from fabricmon.history.database import FILE_NAME, open_database, transact
+from fabricmon.history.tables.alerts import alerts
 from fabricmon.history.trouble import failing_as
 from fabricmon.model.errors import InputError, RunError
 from fabricmon.reports import page, seals
@@ -109,15 +110,17 @@ class Database:
         with failing_as("cannot use the database"):
             return transact(self._database, work)
 
-    def _bound(self, request: Request) -> Request:
+    def _bound(self, request: Request, summary: bool = False) -> Request:
         """With no window it is of what the database holds, which may be an old recording."""
-        unbounded = request.start is None and request.end is None
-        if unbounded and (newest := self._run(lambda c: newest_reading(c, request.fabric))):
-            return replace(request, end=newest + INSTANT)
-        return request
+        if request.start is not None or request.end is not None:
+            return request
+        newest = self._run(lambda c: newest_reading(c, request.fabric))
+        if summary or request.report == "alerts":  # one may say that the readings have stopped
+            newest = max(newest, self._run(lambda c: _newest_alert(c, request.fabric)))
+        return replace(request, end=newest + INSTANT) if newest else request
 
-    def _settle(self, request: Request) -> Request:
-        request = self._bound(request)
+    def _settle(self, request: Request, summary: bool = False) -> Request:
+        request = self._bound(request, summary)
         return self._run(lambda connection: settle(connection, request, time.time()))
 
     def _pages(self, reader: Reader) -> Iterator[list[Row]]:
@@ -136,7 +139,7 @@ class Database:
             yield reader.csv(rows, with_header=number == 0)
 
     def html(self, request: Request, summary: bool) -> bytes:
-        request = self._settle(request)
+        request = self._settle(request, summary)
         requests = page.summary_requests(request) if summary else [request]
         return self._run(lambda connection: page.render(connection, requests, time.time()))
 
@@ -171,6 +174,12 @@ class Database:
         while entries := self._run(partial(read, after=after)):
             yield from entries
             after = entries[-1]["id"]
+
+
+def _newest_alert(connection: sa.Connection, fabric: str | None) -> float:
+    """When it opened, in that fabric or in any; 0 if there is none."""
+    own = sa.select(sa.func.max(alerts.c.opened_at))
+    return connection.scalar(own.where(alerts.c.fabric == fabric) if fabric else own) or 0.0
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import pytest
 
 from fabricmon.cli import main
 from tests.reports.rig import NIC, Bench, at
-from tests.support.daemon import DaemonProcess
+from tests.support.daemon import DaemonProcess, Rig
 
 WINDOW = ("--from", "2026-01-01", "--to", at(540))
 
@@ -105,6 +105,26 @@ def test_an_old_recording_is_not_reported_up_to_today(folder, capsys):
     page = json.loads(capsys.readouterr().out)
     assert (page["to"], page["rows"][0]["errors"]["crc_errors"]) == (at(590), 118)
     assert {row["coverage"] for row in page["rows"]} == {1}
+
+
+async def test_an_alert_that_opened_after_the_last_reading_is_reported(tmp_path, capsys):
+    def report(*arguments):
+        assert fabricmon("report", *arguments, "--data-dir", tmp_path) == 0
+        return capsys.readouterr().out
+
+    async with Rig(tmp_path) as rig:
+        bench = Bench()
+        for _ in range(10):
+            await rig.feed(bench.read())
+        for _ in range(60):
+            await rig.feed([], rig.now + 10)
+        opened = {alert["id"]: alert["opened_at"] for alert in await rig.alerts()}
+    page = json.loads(report("alerts", "--format", "json"))
+    assert {row["id"]: row["opened_at"] for row in page["rows"]} == opened
+    assert {row["kind"] for row in page["rows"]} == {"monitoring_gap"}
+    assert page["to"] == max(opened.values())
+    assert "monitoring_gap" in report("--format", "html")
+    assert json.loads(report("errors", "--format", "json"))["to"] == at(90)
 
 
 def test_no_option_before_the_command_is_ignored(source, capsys):
