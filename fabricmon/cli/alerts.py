@@ -72,7 +72,11 @@ def list_alerts(
         print_alerts(found, "No firing alerts." if state is State.firing else "No alerts.")
     if not found and (fabric or device) and not _is_watched(client, fabric, device):
         named = " in ".join(filter(None, (device, fabric)))
-        tell(f"Warning: this hub watches nothing called {named}; check the name.")
+        status = client.get("/api/v1/status")
+        if status["active"] and status["ready"]:
+            tell(f"Warning: this hub watches nothing called {named}; check the name.")
+        else:
+            tell(f"This hub is starting, or is a standby, so it can't say if {named} is watched.")
 
 
 def _is_watched(client: "Client", fabric: str | None, device: str | None) -> bool:

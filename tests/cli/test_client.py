@@ -47,8 +47,18 @@ def test_another_program_at_the_url_is_named_as_such(run, line, body):
 )
 def test_no_alerts_for_a_mistyped_name_comes_with_a_warning(run, flags, warned):
     rows = {"alerts": [], "fabrics": [{"name": "pod"}], "devices": [{"name": "gpu-03.example.org"}]}
-    err = run(f"alerts {flags}", lambda _: httpx.Response(200, json=rows | {"next": None}), 0)
+    rows |= {"next": None, "active": True, "ready": True}
+    err = run(f"alerts {flags}", lambda _: httpx.Response(200, json=rows), 0)
     assert ("check the name" in err) == warned
+
+
+@pytest.mark.parametrize("flag", ["--fabric", "--device"])
+@pytest.mark.parametrize("active", [False, True])
+def test_a_hub_that_knows_no_names_yet_does_not_call_one_mistyped(run, flag, active):
+    rows = {"alerts": [], "fabrics": [], "devices": [], "next": None}
+    rows |= {"active": active, "ready": False}
+    err = run(f"alerts {flag} a1", lambda _: httpx.Response(200, json=rows), 0)
+    assert err == "This hub is starting, or is a standby, so it can't say if a1 is watched.\n"
 
 
 @pytest.mark.parametrize(
