@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+import pydantic
 import sqlalchemy as sa
 from fastapi import APIRouter
 
@@ -21,6 +22,7 @@ from fabricmon.fleet.threads import in_thread
 from fabricmon.history.database import transact
 from fabricmon.history.keeper import Keeper
 from fabricmon.history.store import Store, Write
+from fabricmon.history.trouble import UNREADABLE, DamagedError
 from fabricmon.model.errors import InputError, RunError
 from fabricmon.model.reading import Reading
 
@@ -124,11 +126,15 @@ class Core:
                 log.exception("Internal error in %s.%s (%d so far)", *key, self.errors[key])
 
     def restore(self) -> None:
+        """Damage stops the start: a part without its state would, say, page through a silence."""
         with self.database.connect() as connection:
             self.keeper.restore(connection, self.fabrics)
             for part in self.parts:
                 with self.guard(part, "restore", passing=sa.exc.SQLAlchemyError):
-                    part.restore(connection)
+                    try:
+                        part.restore(connection)
+                    except (*UNREADABLE, pydantic.ValidationError) as error:
+                        raise DamagedError(str(error)) from error
 
     async def run_part(self, part: Part) -> None:
         _in_part.set(True)
