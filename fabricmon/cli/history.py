@@ -34,12 +34,15 @@ def restore(file: Backup, config: ConfigFile = None, data_dir: DataDir = None) -
 @history.command()
 def salvage(config: ConfigFile = None, data_dir: DataDir = None) -> None:
     """Rebuild a damaged SQLite history from what can still be read. Stop the daemon first."""
+    from fabricmon.cli.stored_types import TYPED
     from fabricmon.cli.token import local_user
     from fabricmon.history.backup import salvage
+    from fabricmon.history.encoded import DECODERS
 
     folder, url = _locate(config, data_dir)
     if url:
         raise InputError("only a SQLite history can be salvaged, and `history.url` is set")
+    DECODERS.update(TYPED)
     salvaged, former = salvage(folder, local_user())
     print(f"Kept {salvaged.rows:,} rows; the damaged file is now {former}")
     print(

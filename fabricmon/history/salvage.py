@@ -1,9 +1,7 @@
 """Copy what can still be read of a damaged SQLite history, and claim no more than that."""
 
-import json
 import sqlite3
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +11,7 @@ import sqlalchemy as sa
 
 from fabricmon.history import log
 from fabricmon.history.database import schema_of, upgrade
+from fabricmon.history.encoded import DECODERS, GARBLED
 from fabricmon.history.move import sqlite_file
 from fabricmon.history.packing import pack, unpack
 from fabricmon.history.tables.audits import burn_ins
@@ -28,11 +27,6 @@ _NO_TABLES = (
     "cannot salvage: the file's list of tables is damaged; restore a backup, or move the file "
     "away to start with no history"
 )
-_DECODERS: dict[str, Callable[[Any], object]] = {
-    **dict.fromkeys(("data", "watching", "mark"), lambda packed: zlib.decompress(packed[1:])),
-    **dict.fromkeys(("detail", "body", "tracking", "serials", "overlap"), json.loads),
-}
-"""By the name of a column. A seal is kept as it is: its hash shows damage."""
 
 
 @dataclass
@@ -93,7 +87,8 @@ def _copy_table(source: sa.Connection, target: sa.Connection, table: sa.Table) -
     reader: Any = source.connection.driver_connection
     writer: Any = target.connection.driver_connection
     names = table.columns.keys()
-    decoders = [(at, _DECODERS[name]) for at, name in enumerate(names) if name in _DECODERS]
+    keys = [f"{table.name}.{name}" for name in names]
+    decoders = [(at, DECODERS[key]) for at, key in enumerate(keys) if key in DECODERS]
     whole = True
 
     def sound(rows: Iterator[Any]) -> Iterator[Any]:
@@ -101,7 +96,7 @@ def _copy_table(source: sa.Connection, target: sa.Connection, table: sa.Table) -
         for row in rows:
             try:
                 [decode(row[at]) for at, decode in decoders if row[at] is not None]
-            except (zlib.error, ValueError, TypeError):
+            except GARBLED:
                 whole = False
             else:
                 yield row

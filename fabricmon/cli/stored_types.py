@@ -1,0 +1,31 @@
+"""Stored JSON, decoded as the daemon does it. A garbled key leaves JSON that it still can't use."""
+
+import json
+
+from msgspec.json import Decoder
+
+from fabricmon.alerts.case import Tracking
+from fabricmon.history import encoded
+from fabricmon.impact.jobs import RunningJob
+from fabricmon.model.alert import Alert
+from fabricmon.notify.notice import Notice
+from fabricmon.notify.threads import Thread
+from fabricmon.oncall.closing import Baseline, Closing
+from fabricmon.oncall.condition import Condition
+from fabricmon.oncall.proving import Result
+from fabricmon.reports.request import Request
+from fabricmon.transport.https_hub import Grant
+
+TYPED: dict[str, encoded.Decoder] = {
+    "alerts.body": Decoder(Alert).decode,
+    "alerts.tracking": Decoder(Tracking).decode,
+    "job_maps.jobs": Decoder(list[RunningJob]).decode,
+    "known_links.condition": Decoder(Condition).decode,
+    "maintenance.before": lambda text: text and Baseline.decode(text),
+    "maintenance.closing": Decoder(Closing).decode,
+    "notified.body": Decoder(Thread).decode,
+    "outbox.body": Decoder(Notice).decode,
+    "seals.request": lambda text: Request(**json.loads(text)),
+    "tokens.ingest_grant": Grant.model_validate_json,
+    "verifications.result": Decoder(Result).decode,
+}
