@@ -11,6 +11,7 @@ from typing import Annotated
 from pydantic import Field
 
 from fabricmon.alerts.case import Update
+from fabricmon.alerts.parts import out_of_sight
 from fabricmon.alerts.tracker import Tracker
 from fabricmon.detect.diagnosis import diagnose
 from fabricmon.detect.finding import Finding
@@ -142,6 +143,7 @@ class Engine:
             if slow_too or not rule.slow:
                 self._run(rule, watched, view)
         findings = [finding for each in watched.findings.values() for finding in each]
+        findings += out_of_sight(view, watched.tracker.cases.values(), findings)
         return watched.tracker.update(view, diagnose(view, findings))
 
     def survey(self, watched: Watched) -> None:

@@ -4,7 +4,23 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from fabricmon.model.alert import Alert, Change
+from fabricmon.model.alert import Alert, Change, Evidence, Place, Severity
+
+
+class Part(Struct, kw_only=True):
+    """One of the links or devices that share an alert, in the fields of its `Finding`."""
+
+    kind: str
+    severity: Severity
+    culprit: Place
+    far_end: Place | None
+    summary: str
+    action: str
+    began_at: float
+    evidence: list[Evidence]
+    rests_on: list[tuple[int, str | None]]
+    clear_after: float
+    yields_to: tuple[str, ...]
 
 
 class Tracking(Struct, kw_only=True):
@@ -13,6 +29,8 @@ class Tracking(Struct, kw_only=True):
     keys: list[str] = []  # see `Fault.keys`
     port_ids: list[int] = []  # both ends of every link at fault
     devices: list[str] = []  # the names of those that are at fault as a whole
+    parts: list[Part] = []  # the gravest first
+    ever_shared: list[str] = []  # the devices at either end of any part that it has had
     victim_ids: list[int] = []
     rests_on: list[tuple[int, str | None]] = []  # port id and signal; see `Finding`
     clear_after: float = 0.0

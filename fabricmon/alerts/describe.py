@@ -2,6 +2,7 @@
 
 from fabricmon.alerts import evidence
 from fabricmon.alerts.case import Case
+from fabricmon.alerts.parts import parts_of
 from fabricmon.detect.diagnosis import Fault
 from fabricmon.detect.finding import Finding
 from fabricmon.detect.view import View
@@ -16,7 +17,8 @@ CHARTS_GROW_FOR = 240.0
 def describe(case: Case, view: View, fault: Fault, head: Finding) -> None:
     alert = case.alert
     port = head.culprit if isinstance(head.culprit, Port) else None
-    alert.kind, alert.culprit, alert.summary = head.kind, head.culprit.place, head.summary
+    alert.kind, alert.culprit = head.kind, head.culprit.place
+    alert.summary = head.summary + fault.note
     alert.far_end = port.peer.place if port and port.peer else None
     rails = {view.rails.of(each) for each in head.ports or head.victims} - {None}
     alert.rail = rails.pop() if len(rails) == 1 else None
@@ -61,5 +63,8 @@ def track(case: Case, fault: Fault, head: Finding) -> None:
     tracking.keys = sorted(fault.keys)
     tracking.port_ids = sorted({port.id for each in fault.findings for port in each.ports})
     tracking.devices = sorted({device.name for each in fault.findings for device in each.devices})
+    tracking.parts = parts_of(fault)
+    ends = (end for part in tracking.parts for end in (part.culprit, part.far_end) if end)
+    tracking.ever_shared = sorted({*tracking.ever_shared, *(end.device for end in ends)})
     tracking.rests_on = [(port.id, signal) for port, signal in head.rests_on[:MOST_BASES]]
     tracking.clear_after, tracking.yields_to = head.clear_after, list(head.yields_to)

@@ -125,7 +125,7 @@ class Tracker:
         case = self.cases[alert.id] = Case(alert, Tracking(), worst_at=now)
         describe(case, view, fault, head)
         track(case, fault, head)
-        self._tell(view, case, "opened", head.summary)
+        self._tell(view, case, "opened", alert.summary)
         return case
 
     def _merge(self, view: View, fault: Fault, cases: set[Case]) -> Case:
@@ -168,7 +168,7 @@ class Tracker:
             alert.stale = stale
             describe(case, view, fault, head)
             track(case, fault, head)
-            self._tell(view, case, event, head.summary)
+            self._tell(view, case, event, alert.summary)
         return True
 
     def _fade(self, view: View, case: Case) -> None:
@@ -227,12 +227,19 @@ def _rejoin(faults: list[Fault], by_key: dict[str, list[Case]]) -> list[Fault]:
 
     Back-pressure is different: where it comes apart, it has proved to have several sources.
     """
-    parts: dict[Case | Fault, list[Fault]] = defaultdict(list)
+    parts: dict[Case | Fault, list[Fault]] = {}
+    merged: dict[Case, Case] = {}  # a fault that spans two alerts joins the parts of both
     for fault in faults:
         kind = fault.head.kind
         cases = [c for key in fault.keys for c in by_key.get(key, ()) if c.alert.kind == kind]
-        alone = not cases or fault.cause or KINDS[kind].family == "pressure"
-        parts[fault if alone else min(cases, key=lambda case: case.alert.id)].append(fault)
+        if not cases or fault.cause or KINDS[kind].family == "pressure":
+            parts[fault] = [fault]
+            continue
+        first, *others = dict.fromkeys(merged.get(case, case) for case in cases)
+        parts.setdefault(first, []).append(fault)
+        for other in others:
+            parts[first] += parts.pop(other, [])
+            merged = {c: first if to is other else to for c, to in merged.items()} | {other: first}
     return [join(each) if len(each) > 1 else each[0] for each in parts.values()]
 
 
@@ -260,9 +267,10 @@ def _says_less(alert: Alert, head: Finding) -> bool:
 
 
 def _keeping_culprit(alert: Alert, head: Finding) -> Finding:
-    """Where many ports are alike at fault, the worst changes with every reading."""
-    if head.kind == alert.kind and isinstance(head.culprit, Port) and head.interchangeable:
-        named = next((port for port in head.ports if port.place == alert.culprit), None)
+    """Where many are alike at fault, the worst changes with every reading."""
+    if head.kind == alert.kind and head.interchangeable:
+        alike = head.ports if isinstance(head.culprit, Port) else head.devices
+        named = next((each for each in alike if each.place == alert.culprit), None)
         return replace(head, culprit=named) if named else head
     return head
 

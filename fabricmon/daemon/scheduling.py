@@ -9,10 +9,13 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 
 from fabricmon.alerts.case import Case, Update
+from fabricmon.alerts.parts import milder_parts
 from fabricmon.collect.health import metric_text
 from fabricmon.config.daemon import Config
 from fabricmon.daemon.core import Core, Part
+from fabricmon.fabric.state import Fabric
 from fabricmon.impact.accounts import Accounts
+from fabricmon.impact.blame import Charge, at_fault
 from fabricmon.impact.jobs import JobMap, SchedulerError
 from fabricmon.impact.posted import load_maps, save_map
 from fabricmon.impact.schedulers import ListJobs, schedulers
@@ -56,12 +59,13 @@ class Scheduling(Part):
             self._fleet, self._verdicts = (layouts, fleet_size(engine.fabrics)), None
         if self._verdicts is None:
             drain = self.core.config.impact.drain
-            others = {
-                key: others_at_fault(each.fabric, case.alert, case.tracking)
+            charges = [
+                charge
                 for each in engine.watched.values()
-                for key, case in each.tracker.cases.items()
-            }
-            self._verdicts = Verdicts(engine.fabrics, engine.firing, others, self._fleet[1], drain)
+                for case in each.tracker.cases.values()
+                for charge in _charges(each.fabric, case)
+            ]
+            self._verdicts = Verdicts(engine.fabrics, charges, self._fleet[1], drain)
         return self._verdicts
 
     def evaluated(self, updates: list[Update]) -> None:
@@ -157,3 +161,16 @@ class Scheduling(Part):
             "Hosts worth draining: those listed, and those that the limit withholds",
             [({"state": state}, count) for state, count in counts],
         )
+
+
+def _charges(fabric: Fabric, case: Case) -> list[Charge]:
+    """A host answers for its own link, and not for a graver one that shares its alert."""
+    milder = milder_parts(case.alert, case.tracking)
+    ends = {end for alert in milder for end in (alert.culprit, alert.far_end)}
+    others = others_at_fault(fabric, case.alert, case.tracking)
+    blamed = set(at_fault(case.alert, others))  # no host, if the links point at their switch
+    gravest = case.alert, [each for each in others if each.place not in ends]
+    return [
+        Charge(alert, [name for name in at_fault(alert, links) if name in blamed])
+        for alert, links in (gravest, *((alert, []) for alert in milder))
+    ]

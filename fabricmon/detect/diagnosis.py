@@ -2,7 +2,7 @@
 under their cause."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from fabricmon.detect import words
@@ -24,6 +24,7 @@ class Fault:
     keys: set[str]  # what it is about; an open alert that shares one is the same fault
     cause: "Fault | None" = None
     symptoms: list["Fault"] = field(default_factory=list)
+    note: str = ""  # follows the summary
 
     @property
     def head(self) -> Finding:
@@ -63,13 +64,11 @@ def join(faults: list[Fault]) -> Fault:
     findings = [each for fault in faults for each in fault.findings]
     findings.sort(key=weight, reverse=True)
     left = [fault.head.culprit.place for fault in faults if fault.head.opens]
-    if len(left) > 1:
-        note = f" (still at fault: {words.some(left)})"
-        findings = [replace(each, summary=each.summary + note) for each in findings]
     return Fault(
         findings,
         keys={key for fault in faults for key in fault.keys},
         symptoms=[symptom for fault in faults for symptom in fault.symptoms],
+        note=f" (still at fault: {words.some(left)})" if len(left) > 1 else "",
     )
 
 

@@ -61,8 +61,8 @@ def _unseen_switches(findings: list[Finding]) -> list[Finding]:
     """Hosts that don't know their neighbours show a dead switch as links that drop together."""
     lost = (each for each in findings if each.kind in SUDDEN and len(each.ports) == 1)
     on_hosts = (each for each in lost if each.ports[0].device.kind == "host")
-    groups = _together(on_hosts, lambda each: (each.kind, each.ports[0].name))
-    return [_unseen_switch(group) for group in groups if len(group) >= AT_ONCE]
+    groups = _together(on_hosts, lambda each: (each.kind, each.ports[0].name), AT_ONCE)
+    return [_unseen_switch(group) for group in groups]
 
 
 def _unseen_switch(findings: list[Finding]) -> Finding:
@@ -84,34 +84,43 @@ def _unseen_switch(findings: list[Finding]) -> Finding:
 def _blackouts(findings: list[Finding]) -> list[Finding]:
     """Hosts stay apart from switches, so that a round of restarts never hides a dead switch."""
     down = (each for each in findings if each.kind == "device_down")
-    groups = _together(down, lambda each: each.severity)
-    return [_blackout(group) for group in groups if len(group) >= CROWD]
+    return [_blackout(group) for group in _together(down, lambda each: each.severity, CROWD)]
 
 
 def _blackout(findings: list[Finding]) -> Finding:
-    worst = max(findings, key=weight)
+    worst = max(reversed(findings), key=weight)  # the last to go is likely the last to return
     devices = [device for each in findings for device in each.devices]
     names = words.some(sorted(device.name for device in devices), most=6)
     noun = "hosts" if devices[0].kind == "host" else "switches"
     return replace(
         worst,
         also=[*devices],
+        interchangeable=True,
         summary=f"{len(devices)} {noun} went down together: {names}",
         action=f"If nobody is restarting them, look for what these {noun} share: the power or "
         "cooling of a rack, or an update that is being rolled out.",
         evidence=[],
+        victims=[port for each in findings for port in each.victims],
         rests_on=[basis for each in findings for basis in each.rests_on],
     )
 
 
 def _together(
-    findings: Iterable[Finding], alike: Callable[[Finding], Hashable]
+    findings: Iterable[Finding], alike: Callable[[Finding], Hashable], least: int
 ) -> list[list[Finding]]:
-    """Groups of findings that are alike, and began soon after the first of their group."""
+    """Runs of findings that are alike, each soon after the last, with `least` of them at once.
+
+    Groups of a fixed span would shift whenever their first member is mended.
+    """
     by_likeness: dict[Hashable, list[list[Finding]]] = defaultdict(list)
     for each in sorted(findings, key=lambda each: each.began_at):
         groups = by_likeness[alike(each)]
-        if not groups or each.began_at - groups[-1][0].began_at > TOGETHER_SECONDS:
+        if not groups or each.began_at - groups[-1][-1].began_at > TOGETHER_SECONDS:
             groups.append([])
         groups[-1].append(each)
-    return [group for groups in by_likeness.values() for group in groups]
+    return [group for groups in by_likeness.values() for group in groups if _at_once(group, least)]
+
+
+def _at_once(run: list[Finding], count: int) -> bool:
+    spans = zip(run, run[count - 1 :], strict=False)
+    return any(last.began_at - first.began_at <= TOGETHER_SECONDS for first, last in spans)

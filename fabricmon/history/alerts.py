@@ -64,12 +64,13 @@ class AlertLedger:
 
 
 def _row(update: Update) -> dict[str, Any]:
-    alert = update.alert
+    alert, shared = update.alert, update.tracking.ever_shared
     same = ("id", "fabric", "kind", "severity", "state", "began_at", "opened_at", "resolved_at")
     row = {name: getattr(alert, name) for name in same} | {
         "device": alert.culprit.device,
         "port": alert.culprit.port,
         "far_device": alert.far_end.device if alert.far_end else None,
+        "shared_devices": "\n".join(["", *shared, ""]) if shared else None,
         "body": _encode(alert),
         "tracking": _encode(update.tracking),
     }

@@ -1,6 +1,7 @@
 """Whether a host is at fault for an alert, or only suffers from it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from fabricmon.detect.backpressure import EVENTS, FRAMES, OUT, TIME, WAIT
 from fabricmon.detect.shared_causes import AT_ONCE, SUDDEN
@@ -12,6 +13,11 @@ from fabricmon.model.kinds import KINDS
 _NO_HOST_S_FAULT = ("deadlock", "subnet", "init", "watch")
 _WAITING = {*TIME[OUT], *FRAMES[OUT], EVENTS[OUT], WAIT}
 _SENDING_AGAIN = {"retransmits", "ack_timeouts", "sequence_naks"}  # for a loss anywhere
+
+
+class Charge(NamedTuple):
+    alert: Alert
+    devices: list[str]  # those `at_fault`
 
 
 def at_fault(alert: Alert, others: Sequence[Port | Device]) -> list[str]:

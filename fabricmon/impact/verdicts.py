@@ -2,15 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from fabricmon.detect.words import link
 from fabricmon.fabric.names import device_key, short_name
-from fabricmon.fabric.ports import Device, Port
+from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
-from fabricmon.impact.blame import at_fault
+from fabricmon.impact.blame import Charge
 from fabricmon.impact.jobs import HostIndex
 from fabricmon.impact.settings import DrainSettings
 from fabricmon.model.alert import SEVERITY_ORDER, Alert
@@ -39,24 +39,24 @@ class Verdicts:
     def __init__(
         self,
         fabrics: Sequence[Fabric],
-        firing: Iterable[Alert],
-        others: Mapping[str, Sequence[Port | Device]],  # by alert: at fault beside its culprit
+        firing: Iterable[Charge],
         fleet: int,
         settings: DrainSettings,
     ) -> None:
         self.fleet = fleet
         self.limit = max(1, math.floor(round(fleet * settings.max_share, 6)))
         self._fabrics = {fabric.name: fabric for fabric in fabrics}
-        self._alerts = sorted(
-            (alert for alert in firing if alert.kind != "monitoring_gap"),
-            key=lambda alert: (-SEVERITY_ORDER[alert.current_severity], alert.opened_at),
+        charges = sorted(
+            (each for each in firing if each.alert.kind != "monitoring_gap"),
+            key=lambda each: (-SEVERITY_ORDER[each.alert.current_severity], each.alert.opened_at),
         )
+        self._alerts = [each.alert for each in charges]
         self._culprits, self._touched = HostIndex(), HostIndex()
         drainable: dict[str, list[Alert]] = defaultdict(list)
-        for number, alert in enumerate(self._alerts):
+        for number, (alert, devices) in enumerate(charges):
             for host in alert.hosts:
                 self._touched.add(host, number)
-            for host in self._hosts_at_fault(alert, others[alert.id]):
+            for host in self._hosts_at_fault(alert, devices):
                 self._culprits.add(host, number)
                 if _is_grave(alert, settings):
                     drainable[host].append(alert)
@@ -70,9 +70,16 @@ class Verdicts:
         )
         self._places = {each.host: place for place, each in enumerate(self.candidates)}
 
-    def _hosts_at_fault(self, alert: Alert, others: Sequence[Port | Device]) -> list[str]:
-        devices = map(self._fabrics[alert.fabric].ports.find_device, at_fault(alert, others))
+    def _hosts_at_fault(self, alert: Alert, names: list[str]) -> list[str]:
+        devices = map(self._fabrics[alert.fabric].ports.find_device, names)
         return [device.name for device in devices if device and device.kind == "host"]
+
+    def _listed(self, index: HostIndex, names: list[str]) -> dict[str, Alert]:
+        """By id, the gravest first. An alert has several charges if its links differ."""
+        alerts: dict[str, Alert] = {}
+        for number in sorted(number for name in names for number in index.find(name)):
+            alerts.setdefault(self._alerts[number].id, self._alerts[number])
+        return alerts
 
     def of(self, host: str, now: float) -> Verdict | None:
         """None for a host that no fabric knows."""
@@ -84,9 +91,8 @@ class Verdicts:
         if not known:
             return None
         names = [device.name for _, device in known]
-        own = {number for name in names for number in self._culprits.find(name)}
-        others = {number for name in names for number in self._touched.find(name)} - own
-        causes, suffers = ([self._alerts[n] for n in sorted(each)] for each in (own, others))
+        own, touched = (self._listed(index, names) for index in (self._culprits, self._touched))
+        causes, suffers = [*own.values()], [a for a in touched.values() if a.id not in own]
         ends = [(f, end) for f, device in known for port in device.ports for end in port.ends]
         fresh = [(f, end) for f, end in ends if f.table.fresh_until[end.row] >= now]
         dropped = [end for fabric, end in fresh if _has_dropped(fabric, end)]

@@ -28,6 +28,7 @@ class Muting:
         self.covers: dict[tuple[str, str], Cover] = {}  # by silence and fabric; those in force
         self._by_fabric: dict[str, list[Cover]] = {}
         self._by_end: dict[tuple[str, Place | None], Mark] = {}
+        self._by_sharer: dict[tuple[str, Place | None], Mark] = {}  # links in a marked one's alert
         self._indexed: tuple[object, ...] = ()
         self._worsened: set[str] = set()  # ended here, and perhaps not yet in the database
 
@@ -61,12 +62,15 @@ class Muting:
         state = ([mark.id for mark in marks], layouts)
         if state == self._indexed:
             return False
-        self._indexed, self._by_end = state, {}
+        self._indexed, self._by_end, self._by_sharer = state, {}, {}
         for mark in marks:
             fabric = fabrics.get(mark.fabric)
             port = fabric.ports.find_port(mark.device, mark.port) if fabric and mark.port else None
             for place in (mark.place, *(end.place for end in (port.ends if port else ()))):
                 self._by_end[mark.fabric, place] = mark
+            for number in mark.condition.port_ids:
+                if fabric and (sharer := fabric.ports.by_id.get(number)):
+                    self._by_sharer[mark.fabric, sharer.place] = mark
         return True
 
     def reason(
@@ -77,6 +81,7 @@ class Muting:
         culprit = find_culprit(covers[0].fabric, alert) if covers else None
         cover = next((c for c in covers if c.takes_culprit(alert, tracking, culprit)), None)
         mark = self._mark(alert, alert.culprit) or self._mark(alert, alert.far_end)
+        mark = mark or self._inherited_mark(alert)
         if not (cover or mark):
             return None
         unknown = (each for each in others if not self._is_known(alert, each, mark))
@@ -95,6 +100,12 @@ class Muting:
     def _mark(self, alert: Alert, place: Place | None) -> Mark | None:
         mark = self._by_end.get((alert.fabric, place))
         return mark if mark and alert.kind in LINK_KINDS and mark.id not in self._worsened else None
+
+    def _inherited_mark(self, alert: Alert) -> Mark | None:
+        """Once the marked link is mended, its alert names another that shared it."""
+        mark = self._by_sharer.get((alert.fabric, alert.culprit))
+        same_alert = mark and alert.opened_at <= mark.created_at
+        return self._mark(alert, mark.place) if mark and same_alert else None
 
     def _is_known(self, alert: Alert, subject: Subject, mark: Mark | None) -> bool:
         """It has a mark of its own, or was at fault already when the culprit got its `mark`."""

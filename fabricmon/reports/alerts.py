@@ -155,8 +155,9 @@ def _load(connection: sa.Connection, catalog: Catalog) -> list[_Alert]:
 def _place(catalog: Catalog, stored: Any, device: list[Known]) -> tuple[Group, Row] | None:
     """The ports that an alert is about, and its labels. None if the filters leave it out."""
     request, culprit = catalog.request, _culprit(catalog, stored, device)
+    shared = _is_shared_by(stored, request)
     if culprit is None:
-        named = request.device is None or same_device(request.device, stored.device)
+        named = shared or request.device is None or same_device(request.device, stored.device)
         named &= request.port is None or port_key(request.port) == port_key(stored.port or "")
         if not named or request.rail or request.serial:
             return None
@@ -169,7 +170,7 @@ def _place(catalog: Catalog, stored: Any, device: list[Known]) -> tuple[Group, R
     known_ends = filter(None, (culprit, catalog.peer(culprit)))
     ends = [Member(port, catalog.part_at(port, stored.began_at)) for port in known_ends]
     serials = [(port.modules[part] or "").casefold() for port, part in ends]
-    if not any(catalog.matches(port) for port, _ in ends) or (
+    if not (shared or any(catalog.matches(port) for port, _ in ends)) or (
         request.serial and request.serial.strip().casefold() not in serials
     ):
         return None
@@ -180,6 +181,13 @@ def _place(catalog: Catalog, stored: Any, device: list[Known]) -> tuple[Group, R
     members = ends if request.group == "link" else ends[:1]
     row = labels(catalog, members)
     return members if request.group == "serial" else [Member(port) for port, _ in members], row
+
+
+def _is_shared_by(stored: Any, request: Request) -> bool:
+    """Whether the device that is asked for, as a whole, was one of several at fault."""
+    if not (request.device and stored.shared_devices) or request.port or request.rail:
+        return False
+    return any(same_device(request.device, name) for name in stored.shared_devices.split("\n"))
 
 
 def _culprit(catalog: Catalog, stored: Any, device: list[Known]) -> Known | None:

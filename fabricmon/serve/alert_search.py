@@ -66,7 +66,7 @@ class Search:
             yield column.severity.in_(self.severities)
         if self.device:
             ends = _named(column.device, self.device) | _named(column.far_device, self.device)
-            yield ends | column.id.in_(self.shared)
+            yield ends | _listed(column.shared_devices, self.device) | column.id.in_(self.shared)
         if self.start:
             yield column.resolved_at.is_(None) | (column.resolved_at >= self.start + MILLISECOND)
         if self.end is not None:
@@ -168,3 +168,9 @@ def _named(column: sa.ColumnElement[str], wanted: str) -> sa.ColumnElement[bool]
     lower = sa.func.lower(column)
     in_full = lower.startswith(prefix, autoescape=True) if prefix else sa.false()
     return (column == wanted) | lower.in_(names) | in_full
+
+
+def _listed(column: sa.ColumnElement[str], wanted: str) -> sa.ColumnElement[bool]:
+    names, prefix = _spellings(wanted)
+    lines = [f"\n{name}\n" for name in {*names, wanted}] + ([f"\n{prefix}"] if prefix else [])
+    return sa.or_(*(column.icontains(line, autoescape=True) for line in lines))

@@ -165,3 +165,35 @@ def test_switches_that_lose_power_together_are_one_page_beside_their_hosts_ticke
 def test_hosts_that_are_few_or_go_down_apart_have_a_ticket_each(starts):
     spans = {f"h{n}": (start, 900) for n, start in enumerate(starts)}
     assert len(devices_off(spans, 900).pages) == len(starts)
+
+
+@pytest.mark.parametrize(("name", "count"), [("leaf", 8), ("h", 16)])
+def test_a_rolling_restart_is_one_alert_while_its_first_devices_come_back(name, count):
+    spans = {f"{name}{n}": (100 + 25 * n, 400 + 25 * n) for n in range(count)}
+    events = [change.event for change in devices_off(spans, 1000).alert.timeline]
+    assert events.count("sharpened") <= 2
+    assert events[-1] == "resolved"
+
+
+def test_devices_that_trickle_down_are_no_blackout():
+    spans = {f"h{n}": (100 + 80 * n, 900) for n in range(5)}
+    assert [alert.state for alert in devices_off(spans, 600).pages] == ["firing"] * 5
+
+
+def test_a_link_that_is_out_of_sight_keeps_its_shared_alert_until_it_is_seen_mended():
+    watch, mended = Watch(), {"h0": 300, "h1": 600, "h2": 1200}
+
+    def run(start, end):
+        for time in range(start, end, 10):
+            heard = (h for h in mended if h != "h2" or not 400 <= time < 1000)
+            states = {h: "down" if 100 <= time < mended[h] else "up" for h in heard}
+            watch.feed(
+                *(reading(time, port(state=s), port("b"), device=h) for h, s in states.items())
+            )
+        (alert,) = (each for each in watch.pages if each.kind == "link_down")
+        return alert.state, alert.stale, alert.summary
+
+    assert run(0, 590) == ("firing", False, "Link h1 p is down (still at fault: h1 p, h2 p)")
+    assert run(590, 900) == ("firing", True, "Link h2 p is down")
+    assert run(900, 1100) == ("firing", False, "Link h2 p is down")
+    assert run(1100, 1300)[0] == "resolved"

@@ -6,7 +6,7 @@ from tests.support.watch import Watch, port, reading
 
 def watched(master_at, state_at=lambda time: "up"):
     watch = Watch()
-    for time in range(0, 300, 10):
+    for time in range(0, 400, 10):
         name = master_at(time)
         managers = (SubnetManager(guid=name, device=name, state="master"),) if name else ()
         ports = [port(), port("a", state_at(time)), port("b", state_at(time))]

@@ -121,3 +121,47 @@ async def test_a_receiver_for_any_of_its_devices_is_told(hub):
     hub.notify(shadow=True, webhook=routes)
     await strike(hub, "drift")
     assert sorted(each["receiver"] for each in await hub.sent()) == HOSTS
+
+
+@pytest.mark.parametrize("ports", [["swp1", "swp2"], ["swp7", "swp1", "swp3", "swp5"]])
+async def test_a_mark_holds_for_the_rest_once_one_link_is_mended(hub, hook, ports):
+    simulation = small_fabric(view=View(), pod={"hosts_per_leaf": 8})
+    await hub.run(simulation, 60)
+    for number, port in enumerate(ports):
+        simulation.inject("link_down", "a", "leaf-01", port, duration=5000 if number else 300)
+    await hub.run(simulation, 100)
+    (before,) = await hub.alerts()
+    await hub.post("known-links", links=[before["culprit"]], ticket="NET-1", duration="1d")
+    await hub.run(simulation, 400)
+    (after,) = await hub.alerts(state="firing")
+    assert after["culprit"] != before["culprit"]
+    assert hook.types == ["alert.opened", "alert.muted"]
+
+
+async def test_a_blackout_stays_in_the_history_of_each_of_its_switches(hub):
+    simulation = small_fabric(view=View("switches"), pod={"hosts_per_leaf": 4})
+    await hub.run(simulation, 160)
+    for leaf in LEAVES:
+        simulation.inject("switch_down", "a", leaf, None, duration=200)
+    await hub.run(simulation, 120)
+    assert [alert["rail"] for alert in await hub.alerts()] == [None]
+    await hub.run(simulation, 200)
+    assert not await hub.alerts(state="firing")
+    expected = dict.fromkeys([*LEAVES, "LEAF-04.example.org"], 1) | {"leaf-05": 0, "leaf-0": 0}
+    for device, count in expected.items():
+        assert len(await hub.alerts(device=device)) == count
+        if device != "leaf-0":
+            assert len((await hub.get("/api/v1/reports/alerts", device=device))["rows"]) == count
+
+
+async def test_a_host_answers_only_for_its_own_link_of_a_twin_port_module(hub):
+    simulation = small_fabric(view=View())
+    await hub.run(simulation, 60)
+    simulation.inject("link_slow", "a", "leaf-01", "swp2", duration=5000)
+    simulation.inject("link_down", "a", "leaf-01", "swp1", duration=5000)
+    await hub.run(simulation, 100)
+    assert len(await hub.alerts(state="firing")) == 1
+    down, slow = [await hub.get(f"/api/v1/hosts/gpu-00{n}/verdict") for n in (1, 2)]
+    assert (down["status"], down["drain"]) == ("critical", True)
+    assert (slow["status"], slow["drain"]) == ("warning", False)
+    assert "200 Gb/s" in slow["summary"]

@@ -15,6 +15,7 @@ alerts = Table(
     Column("device", Text, nullable=False),
     Column("port", Text),
     Column("far_device", Text),
+    Column("shared_devices", Text),  # `Tracking.ever_shared`, each name between two newlines
     Column("began_at", Double, nullable=False),
     Column("opened_at", Double, nullable=False),
     Column("resolved_at", Double),

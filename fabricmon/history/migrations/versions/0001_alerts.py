@@ -18,6 +18,7 @@ def upgrade() -> None:
         sa.Column("device", sa.Text, nullable=False),
         sa.Column("port", sa.Text),
         sa.Column("far_device", sa.Text),
+        sa.Column("shared_devices", sa.Text),
         sa.Column("began_at", sa.Double, nullable=False),
         sa.Column("opened_at", sa.Double, nullable=False),
         sa.Column("resolved_at", sa.Double),
