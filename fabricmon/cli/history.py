@@ -37,13 +37,11 @@ def salvage(config: ConfigFile = None, data_dir: DataDir = None) -> None:
     from fabricmon.cli.stored_types import TYPED
     from fabricmon.cli.token import local_user
     from fabricmon.history.backup import salvage
-    from fabricmon.history.encoded import DECODERS
 
     folder, url = _locate(config, data_dir)
     if url:
         raise InputError("only a SQLite history can be salvaged, and `history.url` is set")
-    DECODERS.update(TYPED)
-    salvaged, former = salvage(folder, local_user())
+    salvaged, former = salvage(folder, local_user(), TYPED)
     print(f"Kept {salvaged.rows:,} rows; the damaged file is now {former}")
     print(
         f"Rows may be lost from: {', '.join(salvaged.hurt)}" if salvaged.hurt else "None was lost."

@@ -13,6 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fabricmon.history.database import FILE_NAME, hold_folder, schema_of
+from fabricmon.history.encoded import DECODERS, Decoder
 from fabricmon.history.move import dump_postgres, load_into_postgres, sqlite_file
 from fabricmon.history.salvage import Salvaged, copy_what_is_sound
 from fabricmon.history.trouble import WAY_OUT, failing_as
@@ -49,13 +50,13 @@ def restore(data_dir: Path, url: str | None, path: Path) -> Path | None:
         return _take_place(draft, live)
 
 
-def salvage(data_dir: Path, actor: str) -> tuple[Salvaged, Path | None]:
+def salvage(data_dir: Path, actor: str, typed: dict[str, Decoder]) -> tuple[Salvaged, Path | None]:
     """Replace the history with what can be read of it. Also return where the old file is now."""
     live = data_dir / FILE_NAME
     if not live.is_file():
         raise InputError(f"there is no history in {data_dir}")
     with hold_folder(data_dir), failing_as("cannot salvage"), _draft_of(live) as draft:
-        salvaged = copy_what_is_sound(live, draft, actor, time.time())
+        salvaged = copy_what_is_sound(live, draft, DECODERS | typed, actor, time.time())
         return salvaged, _take_place(draft, live)
 
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from fabricmon.history import log
 from fabricmon.history.database import schema_of, upgrade
-from fabricmon.history.encoded import DECODERS, GARBLED
+from fabricmon.history.encoded import GARBLED, Decoder
 from fabricmon.history.move import sqlite_file
 from fabricmon.history.packing import pack, unpack
 from fabricmon.history.tables.audits import burn_ins
@@ -45,7 +45,9 @@ class Salvaged:
         return not _FIGURES.isdisjoint(self.hurt)
 
 
-def copy_what_is_sound(damaged: Path, fresh: Path, actor: str, now: float) -> Salvaged:
+def copy_what_is_sound(
+    damaged: Path, fresh: Path, decoders: dict[str, Decoder], actor: str, now: float
+) -> Salvaged:
     salvaged, schema = Salvaged(), sa.MetaData()
     with sqlite_file(damaged) as source, sqlite_file(fresh, "rw") as target:
         upgrade(target, _revision(source))
@@ -53,7 +55,9 @@ def copy_what_is_sound(damaged: Path, fresh: Path, actor: str, now: float) -> Sa
         if schema.tables.keys() - sa.inspect(source).get_table_names():
             raise RunError(_NO_TABLES)
         tables = [table for table in schema.sorted_tables if table.name != "alembic_version"]
-        salvaged.hurt = [each.name for each in tables if not _copy_table(source, target, each)]
+        salvaged.hurt = [
+            each.name for each in tables if not _copy_table(source, target, each, decoders)
+        ]
         if salvaged.only_records:
             for table in (each for each in reversed(tables) if each.name not in _RECORDS):
                 target.execute(table.delete())
@@ -82,20 +86,22 @@ def _revision(source: sa.Connection) -> str:
     return revision
 
 
-def _copy_table(source: sa.Connection, target: sa.Connection, table: sa.Table) -> bool:
+def _copy_table(
+    source: sa.Connection, target: sa.Connection, table: sa.Table, decoders: dict[str, Decoder]
+) -> bool:
     """From each end up to the damage. Return whether there was none."""
     reader: Any = source.connection.driver_connection
     writer: Any = target.connection.driver_connection
     names = table.columns.keys()
     keys = [f"{table.name}.{name}" for name in names]
-    decoders = [(at, DECODERS[key]) for at, key in enumerate(keys) if key in DECODERS]
+    checks = [(at, decoders[key]) for at, key in enumerate(keys) if key in decoders]
     whole = True
 
     def sound(rows: Iterator[Any]) -> Iterator[Any]:
         nonlocal whole
         for row in rows:
             try:
-                [decode(row[at]) for at, decode in decoders if row[at] is not None]
+                [decode(row[at]) for at, decode in checks if row[at] is not None]
             except GARBLED:
                 whole = False
             else:
