@@ -7,7 +7,7 @@ from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import msgspec
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from tests.released.breaks import literal
 from tests.released.schemas import BOTH, TAKES, schema_facts
@@ -38,6 +38,8 @@ def _defined(statements):
 
 
 def _class_facts(name, kind):
+    if issubclass(kind, BaseModel):
+        kind.model_rebuild()  # until its first use, its signature is only `**data`
     found = {name: {}} | {f"{name} is:{base.__name__}": {} for base in _own_bases(kind)}
     if not issubclass(kind, Exception) or "__init__" in vars(kind):
         found |= _parameter_facts(name, inspect.signature(kind), BOTH)  # most are its fields too

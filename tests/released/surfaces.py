@@ -111,6 +111,7 @@ async def metrics(scratch):
                 if name.startswith("fabricmon.") and hasattr(module, "metric_text"):
                     patches.enter_context(patch.object(module, "metric_text", noting))
             scraped = (await rig.http.get("/metrics")).text
+    gc.unfreeze()  # an audit in an earlier test hides every object from the next line
     for family in (each for each in gc.get_objects() if type(each) is Family):
         declared.append(family.text([(family.labels, 0)]).decode())
     return metric_facts("".join(declared) + scraped)
