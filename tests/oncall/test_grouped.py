@@ -5,7 +5,7 @@ import pytest
 from fabricmon.detect.rules import config_drift
 from fabricmon.oncall import grouped
 from fabricmon.simulate import View
-from tests.oncall.rig import small_fabric
+from tests.oncall.rig import Hub, small_fabric
 
 NIC = "mlx5_1/1"
 HOSTS = ["gpu-001", "gpu-003", "gpu-005", "gpu-007"]
@@ -165,3 +165,20 @@ async def test_a_host_answers_only_for_its_own_link_of_a_twin_port_module(hub):
     assert (down["status"], down["drain"]) == ("critical", True)
     assert (slow["status"], slow["drain"]) == ("warning", False)
     assert "200 Gb/s" in slow["summary"]
+
+
+async def test_a_link_that_is_out_of_sight_keeps_its_alert_through_a_restart(tmp_path):
+    simulation = small_fabric(view=View("hosts"), pod={"link_layer": "infiniband"})
+    async with Hub(tmp_path) as hub:
+        await hub.run(simulation, 60)
+        for host in HOSTS:
+            simulation.inject("link_down", "a", host, NIC, 3600 if host == "gpu-005" else 300)
+        await hub.run(simulation, 100)
+        (before,) = await hub.alerts()
+    step = simulation.step
+    simulation.step = lambda: [each for each in step() if each.device != "gpu-005"]
+    async with Hub(tmp_path) as hub:
+        await hub.run(simulation, 400)
+        after = await hub.get(f"/api/v1/alerts/{before['id']}")
+    assert (after["state"], after["stale"]) == ("firing", True)
+    assert after["culprit"] == {"device": "gpu-005", "port": NIC}
