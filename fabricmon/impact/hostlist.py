@@ -7,7 +7,8 @@ import re
 MOST_HOSTS = 100_000
 LONGEST_HOST = 255
 
-_ENTRY = re.compile(r"(?:[^,\[\]\s]|\[[^\[\]]*\])++")
+# `|(?!)` never matches. Without it, Debian 12's Python keeps a part of a failed possessive repeat.
+_ENTRY = re.compile(r"(?:[^,\[\]\s]|\[[^\[\]]*\]|(?!))++")
 _BRACKETS = re.compile(r"\[([^\]]*)\]")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 

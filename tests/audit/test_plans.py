@@ -86,6 +86,11 @@ def test_a_ptm_file():
     assert (ends(plan), [link.line for link in plan.links]) == (LINKS, [5, 6])
 
 
+def test_an_edge_needs_no_spaces():
+    text = "graph G {leaf-01:swp1--gpu-001:mlx5_0;leaf-01:swp2->gpu-002:mlx5_0}"
+    assert ends(parse_plan(text, "topology.dot")) == LINKS
+
+
 def test_a_cable_may_be_listed_from_both_ends():
     assert ends(parse_plan(f"{HEADER}\n{ROWS}GPU-001,mlx5_0,leaf-01,SWP 01\n", "p")) == LINKS
 

@@ -11,11 +11,12 @@ from fabricmon.model.alert import Place
 
 MAX_TOKENS = 12 * MAX_ROWS  # a link takes 11
 _START = re.compile(r"^[ \t]*(strict[ \t]+)?(di)?graph\b[^{,;]{0,300}\{", re.I | re.M)
+# `|(?!)` never matches. Without it, Debian 12's Python keeps a part of a failed possessive repeat.
 _TOKEN = re.compile(
     r"""(?P<skip> \s+ | //[^\n]* | \#[^\n]* | /\*.*?(?:\*/|\Z) )
       | "(?P<quoted> (?:[^"\\\n]|\\.)*+ )"
       | (?P<edge> -- | -> )
-      | (?P<word> (?:[\w./]|-(?![->]))++ )
+      | (?P<word> (?:[\w./]|-(?![->])|(?!))++ )
       | (?P<sign> . )""",
     re.VERBOSE | re.DOTALL,
 )
