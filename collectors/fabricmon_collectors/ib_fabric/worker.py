@@ -4,6 +4,7 @@ It runs as a script on the standard library alone, which keeps it small beside a
 method that it can send is Get, so nothing here can clear a counter or change a port.
 """
 
+import contextlib
 import ctypes
 import errno
 import io
@@ -38,6 +39,8 @@ _MOST_MISSES = 3
 _MOST_FAILURES = 100
 _REPLIES_IN_PART = 1000  # the parent decodes one part of a batch while the next is read
 _LONGEST_ERRAND = 5.0  # seconds: a slow switch must not hold up the sweep
+_GATHER_SECONDS = 0.0001  # waking for each reply costs more than handling it
+_WORTH_GATHERING = 16  # queries in flight; fewer would only stand idle
 _ADDRESS = struct.Struct(">20xIIH")  # queue pair, Q_Key and LID in `struct ib_user_mad`
 _HEADER = struct.Struct(">BBBB3xB16xQHH")  # versions, class, method, hops, key, directed LIDs
 _ASK = struct.Struct(">IH2xI")  # low half of the transaction id, attribute, modifier
@@ -110,9 +113,12 @@ class Batch:
             Lane(self, in_flight).advance()
         while in_flight:
             length.value = _MAD_BYTES
-            if receive(descriptor, buffer, length_pointer, patience_ms) < 0:
-                self._give_up_waiting(in_flight)
-                continue
+            if receive(descriptor, buffer, length_pointer, 0) < 0:  # none is waiting
+                if len(in_flight) >= _WORTH_GATHERING:
+                    time.sleep(_GATHER_SECONDS)
+                if receive(descriptor, buffer, length_pointer, patience_ms) < 0:
+                    self._give_up_waiting(in_flight)
+                    continue
             lost, status, transaction = read_header(buffer)
             if lane := in_flight.pop(transaction, None):
                 if lost:
@@ -293,6 +299,8 @@ def frame(message: object) -> bytes:
 
 def serve(library_name: str) -> None:
     """Standard input is a socket to the parent. Its end, however the parent went, is ours."""
+    with contextlib.suppress(OSError):  # so that a reply does not preempt what delivers the next
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     requests = io.BufferedReader(io.FileIO(0, "r", closefd=False))
     replies = io.BufferedWriter(io.FileIO(0, "w", closefd=False))
 
