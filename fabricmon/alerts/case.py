@@ -4,7 +4,22 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
+from fabricmon.detect.finding import Basis
+from fabricmon.fabric.state import Fabric
 from fabricmon.model.alert import Alert, Change, Evidence, Place, Severity
+
+StoredBasis = tuple[int, str | None]
+"""A `Basis`, with the port's id."""
+
+
+def store_bases(bases: list[Basis]) -> list[StoredBasis]:
+    return [(port.id, signal) for port, signal in bases]
+
+
+def load_bases(fabric: Fabric, stored: list[StoredBasis]) -> list[Basis]:
+    """Without those of ports that have left the fabric."""
+    by_id = fabric.ports.by_id
+    return [(by_id[number], signal) for number, signal in stored if number in by_id]
 
 
 class Part(Struct, kw_only=True):
@@ -18,7 +33,7 @@ class Part(Struct, kw_only=True):
     action: str
     began_at: float
     evidence: list[Evidence]
-    rests_on: list[tuple[int, str | None]]
+    rests_on: list[StoredBasis]
     clear_after: float
     yields_to: tuple[str, ...]
 
@@ -32,7 +47,7 @@ class Tracking(Struct, kw_only=True):
     parts: list[Part] = []  # the gravest first
     ever_shared: list[str] = []  # the devices at either end of any part that it has had
     victim_ids: list[int] = []
-    rests_on: list[tuple[int, str | None]] = []  # port id and signal; see `Finding`
+    rests_on: list[StoredBasis] = []  # see `Finding`
     clear_after: float = 0.0
     yields_to: list[str] = []
     absorbed: list[str] = []  # the kind and keys of alerts and symptoms that it has taken over

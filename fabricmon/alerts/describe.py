@@ -1,7 +1,7 @@
 """Write what is known of a fault into its alert."""
 
 from fabricmon.alerts import evidence
-from fabricmon.alerts.case import Case
+from fabricmon.alerts.case import Case, store_bases
 from fabricmon.alerts.parts import parts_of
 from fabricmon.detect.diagnosis import Fault
 from fabricmon.detect.finding import Finding
@@ -66,5 +66,5 @@ def track(case: Case, fault: Fault, head: Finding) -> None:
     tracking.parts = parts_of(fault)
     ends = (end for part in tracking.parts for end in (part.culprit, part.far_end) if end)
     tracking.ever_shared = sorted({*tracking.ever_shared, *(end.device for end in ends)})
-    tracking.rests_on = [(port.id, signal) for port, signal in head.rests_on[:MOST_BASES]]
+    tracking.rests_on = store_bases(head.rests_on[:MOST_BASES])
     tracking.clear_after, tracking.yields_to = head.clear_after, list(head.yields_to)

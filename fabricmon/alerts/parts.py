@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from fabricmon.alerts.case import Case, Part, Tracking
+from fabricmon.alerts.case import Case, Part, Tracking, load_bases, store_bases
 from fabricmon.detect.diagnosis import Fault
 from fabricmon.detect.finding import Finding
 from fabricmon.detect.view import View
@@ -39,7 +39,7 @@ def _part(finding: Finding) -> Part:
         action=finding.action,
         began_at=finding.began_at,
         evidence=finding.evidence,
-        rests_on=[(end.id, signal) for end, signal in finding.rests_on[:MOST_BASES]],
+        rests_on=store_bases(finding.rests_on[:MOST_BASES]),
         clear_after=finding.clear_after,
         yields_to=finding.yields_to,
     )
@@ -55,13 +55,11 @@ def out_of_sight(view: View, cases: Iterable[Case], findings: list[Finding]) -> 
 def _unseen(view: View, tracking: Tracking) -> Iterator[Finding]:
     if tracking.quiet_since is not None:  # all were seen mended
         return
-    ports = view.fabric.ports
     for part in tracking.parts:
-        bases = [(ports.by_id[n], signal) for n, signal in part.rests_on if n in ports.by_id]
+        bases = load_bases(view.fabric, part.rests_on)
         if not bases or any(view.fresh[port.row] for port, _ in bases):
             continue
-        device, name = part.culprit.device, part.culprit.port
-        if culprit := ports.find_port(device, name) if name else ports.find_device(device):
+        if culprit := view.fabric.ports.find(part.culprit):
             yield Finding(
                 kind=part.kind,
                 severity=part.severity,

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from fabricmon.alerts import evidence
-from fabricmon.alerts.case import Case, Tracking, Update
+from fabricmon.alerts.case import Case, Tracking, Update, load_bases
 from fabricmon.alerts.describe import describe, track
 from fabricmon.alerts.ids import new_id
 from fabricmon.detect.diagnosis import Fault, join
@@ -173,8 +173,8 @@ class Tracker:
 
     def _fade(self, view: View, case: Case) -> None:
         """Only fresh data that shows no fault resolves an alert."""
-        tracking, by_id = case.tracking, view.fabric.ports.by_id
-        bases = [(by_id[number], signal) for number, signal in tracking.rests_on if number in by_id]
+        tracking = case.tracking
+        bases = load_bases(view.fabric, tracking.rests_on)
         if not bases:
             self._close(view, case, "resolved", "Its ports are no longer part of the fabric")
             return

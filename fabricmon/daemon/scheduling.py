@@ -20,7 +20,8 @@ from fabricmon.impact.jobs import JobMap, SchedulerError
 from fabricmon.impact.posted import load_maps, save_map
 from fabricmon.impact.schedulers import ListJobs, schedulers
 from fabricmon.impact.verdicts import Verdicts, fleet_size
-from fabricmon.oncall.grouped import others_at_fault
+from fabricmon.model.alert import Alert
+from fabricmon.oncall.grouped import Subject, others_at_fault
 from fabricmon.serve.routes.hosts import host_routes
 from fabricmon.serve.routes.jobs import job_routes
 
@@ -165,12 +166,16 @@ class Scheduling(Part):
 
 def _charges(fabric: Fabric, case: Case) -> list[Charge]:
     """A host answers for its own link, and not for a graver one that shares its alert."""
-    milder = milder_parts(case.alert, case.tracking)
-    ends = {end for alert in milder for end in (alert.culprit, alert.far_end)}
-    others = others_at_fault(fabric, case.alert, case.tracking)
-    blamed = set(at_fault(case.alert, others))  # no host, if the links point at their switch
-    gravest = case.alert, [each for each in others if each.place not in ends]
-    return [
-        Charge(alert, [name for name in at_fault(alert, links) if name in blamed])
-        for alert, links in (gravest, *((alert, []) for alert in milder))
-    ]
+    alert = case.alert
+    others = others_at_fault(fabric, alert, case.tracking)
+    blamed = at_fault(alert, others)  # no host, if the links point at their switch
+    milder = milder_parts(alert, case.tracking)
+    if not milder:
+        return [Charge(alert, blamed)]
+
+    def charge(told: Alert, links: list[Subject]) -> Charge:
+        return Charge(told, [name for name in at_fault(told, links) if name in blamed])
+
+    ends = {end for each in milder for end in (each.culprit, each.far_end)}
+    gravest = [each for each in others if each.place not in ends]
+    return [charge(alert, gravest), *(charge(each, []) for each in milder)]

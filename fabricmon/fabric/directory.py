@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from fabricmon.fabric.names import device_key, port_key, short_name
 from fabricmon.fabric.ports import Device, Port, PortTable
+from fabricmon.model.alert import Place
 
 
 class Directory:
@@ -42,6 +43,12 @@ class Directory:
     def find_port(self, device: str, port: str) -> Port | None:
         found = self.find_device(device)
         return found.names.get(port_key(port)) if found else None
+
+    def find(self, place: Place) -> Port | Device | None:
+        """The port that it names, or with no port the device."""
+        if place.port:
+            return self.find_port(place.device, place.port)
+        return self.find_device(place.device)
 
     def device(self, name: str) -> Device:
         """Find the device, or add it."""

@@ -23,7 +23,7 @@ from fabricmon.notify.site import Site
 from fabricmon.notify.wording import of_alert
 from fabricmon.oncall import known, remarks, silences, verifications
 from fabricmon.oncall.cover import Cover
-from fabricmon.oncall.grouped import devices_of, find_culprit, others_at_fault
+from fabricmon.oncall.grouped import devices_of, others_at_fault
 from fabricmon.oncall.journal import Journal
 from fabricmon.oncall.maintenance import Maintenance
 from fabricmon.oncall.muting import Muting
@@ -155,7 +155,8 @@ class Desk:
             alert, status = case.alert, self.firing.get(key)
             others = others_at_fault(fabric, alert, case.tracking)
             if status and not status.muted_by and others:
-                taken = [cover.takes_culprit(alert, case.tracking, find_culprit(fabric, alert))]
+                culprit = fabric.ports.find(alert.culprit)
+                taken = [cover.takes_culprit(alert, case.tracking, culprit)]
                 taken += (cover.takes(alert, each) for each in others)
                 if any(taken) and not all(taken):
                     yield key

@@ -10,11 +10,6 @@ from fabricmon.model.alert import Alert
 Subject = Port | Device
 
 
-def find_culprit(fabric: Fabric, alert: Alert) -> Subject | None:
-    device, port = alert.culprit.device, alert.culprit.port
-    return fabric.ports.find_port(device, port) if port else fabric.ports.find_device(device)
-
-
 def others_at_fault(fabric: Fabric, alert: Alert, tracking: Tracking) -> list[Subject]:
     """Beside the culprit and its far end. A link may be listed by both of its ends."""
     if _has_one_source(alert, tracking):

@@ -14,7 +14,7 @@ from fabricmon.model.alert import Alert, Place
 from fabricmon.oncall import known
 from fabricmon.oncall.condition import LINK_KINDS, worsening
 from fabricmon.oncall.cover import Cover, applies_to
-from fabricmon.oncall.grouped import Subject, find_culprit
+from fabricmon.oncall.grouped import Subject
 from fabricmon.oncall.journal import Journal
 from fabricmon.oncall.known import Mark
 from fabricmon.oncall.silences import Silence
@@ -78,7 +78,7 @@ class Muting:
     ) -> str | None:
         """The `others` at fault must each be covered too, by whichever silence or mark."""
         covers = self._by_fabric.get(alert.fabric, [])
-        culprit = find_culprit(covers[0].fabric, alert) if covers else None
+        culprit = covers[0].fabric.ports.find(alert.culprit) if covers else None
         cover = next((c for c in covers if c.takes_culprit(alert, tracking, culprit)), None)
         mark = self._mark(alert, alert.culprit) or self._mark(alert, alert.far_end)
         mark = mark or self._inherited_mark(alert)

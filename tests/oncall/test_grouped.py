@@ -150,8 +150,7 @@ async def test_a_blackout_stays_in_the_history_of_each_of_its_switches(hub):
     expected = dict.fromkeys([*LEAVES, "LEAF-04.example.org"], 1) | {"leaf-05": 0, "leaf-0": 0}
     for device, count in expected.items():
         assert len(await hub.alerts(device=device)) == count
-        if device != "leaf-0":
-            assert len((await hub.get("/api/v1/reports/alerts", device=device))["rows"]) == count
+        assert len((await hub.get("/api/v1/reports/alerts", device=device))["rows"]) == count
 
 
 async def test_a_host_answers_only_for_its_own_link_of_a_twin_port_module(hub):
