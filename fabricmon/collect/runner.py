@@ -90,10 +90,21 @@ class CollectorRunner:
         for task in [*self._loops, *(slot.collecting for slot in self._slots)]:
             if task:
                 task.cancel()
+        if self._loops:
+            self._hand_over_ended()
         closing = [asyncio.create_task(self._close(slot)) for slot in self._slots]
         if closing:
             for stuck in (await asyncio.wait(closing, timeout=CLOSE_PATIENCE))[1]:
                 stuck.cancel()
+
+    def _hand_over_ended(self) -> None:
+        """A cancelled loop never takes up a collection that ended just before."""
+        for slot in self._slots:
+            task = slot.collecting
+            if task and task.done() and not task.cancelling() and not task.cancelled():
+                slot.collecting = None
+                if not task.exception():
+                    self._hand_over(task.result().readings)
 
     async def _close(self, slot: _Slot) -> None:
         collector, slot.collector = slot.collector, None
