@@ -1,5 +1,6 @@
 """Turn the `values` of many ports into one array for each signal and index."""
 
+import logging
 import math
 from array import array
 from collections import defaultdict
@@ -14,6 +15,11 @@ import numpy as np
 from fabricmon.fabric.table import Array
 from fabricmon.model.reading import Values
 from fabricmon.model.signals import DARK_DBM, INDEX_RANGES, SIGNALS, Signal
+
+log = logging.getLogger(__name__)
+
+MAX_UNKNOWN_SIGNALS = 1000  # that the log names
+MAX_NAME_LENGTH = 100
 
 
 class Column(NamedTuple):
@@ -30,8 +36,30 @@ class Numbers(NamedTuple):
     values: Array
 
 
+class UnknownSignals:
+    """Names each unknown signal in the log once, up to a limit."""
+
+    def __init__(self) -> None:
+        self._logged: set[str] = set()
+
+    def report(self, name: object) -> None:
+        if len(self._logged) > MAX_UNKNOWN_SIGNALS:
+            return
+        text = str(name)[:MAX_NAME_LENGTH]
+        if text in self._logged:
+            return
+        self._logged.add(text)
+        if len(self._logged) > MAX_UNKNOWN_SIGNALS:
+            log.warning("More than %d signals are unknown; no more are named", MAX_UNKNOWN_SIGNALS)
+        else:
+            log.warning("Ignoring the unknown signal %r", text)
+
+
+unknown_signals = UnknownSignals()  # one for the process, as there is one log
+
+
 class Splitter:
-    """Takes the values of some ports at a time. Unknown signals are ignored."""
+    """Takes the values of some ports at a time. Unknown signals are logged and ignored."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -46,6 +74,8 @@ class Splitter:
                     self.refused += len(where) - (len(usable.values) if usable else 0)
                     if column and usable and len(usable.values):
                         self._parts[column].append(usable)
+            else:
+                unknown_signals.report(name)
         self.size += len(values)
 
     def columns(self) -> dict[Column, Numbers]:
