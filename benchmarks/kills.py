@@ -33,6 +33,7 @@ SIGNALS = ("link_downs", "rx_discards")
 STEP_SECONDS = 0.1
 LONGEST_LIFE = 3.0
 DURING_THE_START = 0.15  # the share of kills
+TOKEN = "the-token-of-the-poller"
 
 
 class Hardware:
@@ -104,9 +105,11 @@ def kill_often(
 
 
 async def run(folder: Path, kills: int, seed: int, url: str | None = None) -> str:
-    daemon = DaemonProcess(folder / "hub", interval=0.2, history={"url": url})
+    api = {"anonymous": "viewer", "tokens": [{"name": "poller", "role": "ingest", "token": TOKEN}]}
+    daemon = DaemonProcess(folder / "hub", interval=0.2, history={"url": url}, api=api)
     hardware = Hardware(kills + 1, random.Random(seed))
-    own = {"host": "poller", "data_dir": folder, "interval": 0.2, "hub": {"url": daemon.url}}
+    hub = {"url": daemon.url, "token": TOKEN}
+    own = {"host": "poller", "data_dir": folder, "interval": 0.2, "hub": hub}
     config = AgentConfig.model_validate(own)
     assert config.hub
     outbox, loop = Outbox(config), asyncio.get_running_loop()

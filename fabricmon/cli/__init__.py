@@ -16,7 +16,7 @@ from fabricmon.model.errors import InputError, RunError
 COMMANDS = (
     *("run", "agent", "demo", "doctor", "snapshot", "record", "replay", "inspect"),
     *("alerts", "silence", "repair", "notify", "check"),
-    *("report", "history", "audit", "burn_in", "plan", "token", "export"),
+    *("report", "history", "audit", "burn_in", "plan", "token", "sign_in", "export"),
 )
 
 

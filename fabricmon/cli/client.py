@@ -3,7 +3,7 @@
 import os
 import re
 import ssl
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any, NoReturn
 
 import httpx
@@ -11,6 +11,33 @@ import httpx
 from fabricmon.cli.asking import DEFAULT_URL
 from fabricmon.inspection.text import printable
 from fabricmon.model.errors import InputError, RunError
+from fabricmon.serve import owner
+
+
+class OwnerAuth(httpx.Auth):
+    """Repeats a request that was refused with the owner's token, if this user owns the daemon."""
+
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+        response = yield request
+        if response.status_code == 401 and (found := _find_owner_token(response)):
+            address, token = found
+            request.extensions["sni_hostname"] = request.url.host
+            request.url = request.url.copy_with(host=address)
+            request.headers["Authorization"] = f"Bearer {token}"
+            yield request
+
+
+def _find_owner_token(response: httpx.Response) -> tuple[str, str] | None:
+    """Return the IP address that answered, and the token for it. The body must be unread."""
+    if owner.HEADER not in response.headers:
+        return None
+    connection = response.extensions["network_stream"]
+    try:
+        client, server = map(connection.get_extra_info, ("client_addr", "server_addr"))
+    except OSError:  # it has hung up
+        return None
+    token = owner.find_token(response.headers[owner.HEADER], client[0], *server[:2])
+    return (server[0], token) if token else None
 
 
 class Client:
@@ -35,6 +62,9 @@ class Client:
             self.http = httpx.Client(
                 base_url=self.url,
                 headers={"Authorization": f"Bearer {token}"} if token else {},
+                auth=None if token else OwnerAuth(),
+                # The owner's token may go only over a new connection.
+                limits=httpx.Limits(max_keepalive_connections=0),
                 verify=trusted,
                 timeout=timeout,
                 trust_env=False,
@@ -70,6 +100,17 @@ class Client:
             raise stranger
         return answer
 
+    def sign_in_link(self) -> str:
+        """Return the page's URL with the owner's token in its fragment, which no server sees."""
+        self.http.headers.pop("Authorization", None)
+        self.http.auth = OwnerAuth()
+        sent = self.request("GET", "/api/v1/tokens").request
+        token = sent.headers.get("Authorization", "").removeprefix("Bearer ")
+        page = httpx.URL(self.url)
+        if page.scheme == "http":  # with TLS the certificate tells which server has the name
+            page = page.copy_with(host=sent.url.host)
+        return f"{page}/#/sign-in?token={token}" if token else f"{page}/"
+
     def get(self, path: str, **params: Any) -> Any:
         return self.ask("GET", path, **params)
 
@@ -91,7 +132,7 @@ def check(response: httpx.Response) -> None:
     except (ValueError, KeyError, TypeError):
         detail = f"{response.reason_phrase}, from a proxy or from something other than fabricmon"
     error = InputError if response.status_code in (400, 404, 409, 413, 422) else RunError
-    hint = "; set FABRICMON_TOKEN" if response.status_code == 401 else ""
+    hint = "; set FABRICMON_TOKEN, or be the daemon's user" if response.status_code == 401 else ""
     raise error(f"{printable(detail)} (HTTP {response.status_code}){hint}")
 
 

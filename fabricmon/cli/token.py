@@ -71,7 +71,9 @@ def create(
     print(
         _run(config, data_dir, lambda c, api: tokens.create(c, api, new, local_user(), time.time()))
     )
-    print("It is not shown again. From now on the API needs a token.", file=sys.stderr)
+    print(
+        "It is not shown again. From now on other users need a token even to read.", file=sys.stderr
+    )
 
 
 @token.command("list")

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -18,7 +19,7 @@ from fabricmon.history.database import transact
 from fabricmon.history.store import Write
 from fabricmon.model.alert import Alert
 from fabricmon.model.errors import InputError
-from fabricmon.serve import server
+from fabricmon.serve import owner, server
 from fabricmon.serve.alert_search import AlertFinder
 from fabricmon.serve.app import build_app
 from fabricmon.serve.gate import Gate
@@ -121,12 +122,13 @@ class Server:
             gate.load(connection)
         gate.check_exposure()
         self._api.certificate = server.Certificate(tls) if tls else None
-        self._app = make_app(core)
+        self._app, self._data_dir = make_app(core), config.data_dir
         self._sockets = server.bind(config.listen)
         address, port = self._sockets[0].getsockname()[:2]
         host = split_address(config.listen)[0] or address
         self.url = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
-        if not gate.on_loopback and gate.anonymous.role != "none":
+        may_write = gate.anonymous.may("auditor") and not gate.is_demo
+        if may_write or (not gate.on_loopback and gate.anonymous.role != "none"):
             log.warning("Anyone who reaches %s has the role %s", self.url, gate.anonymous.role)
         if not gate.on_loopback and gate.has_tokens and not tls:
             log.warning("Tokens cross the network unencrypted, unless `api.tls` or a proxy is set")
@@ -135,6 +137,20 @@ class Server:
         """Until cancelled."""
         refreshing = asyncio.create_task(self._api.gate.keep_fresh())
         try:
-            await server.serve(self._app, self._sockets, self._api.certificate)
+            with ExitStack() as stack:
+                self._publish_owner_token(stack)
+                await server.serve(self._app, self._sockets, self._api.certificate)
         finally:
             refreshing.cancel()
+
+    def _publish_owner_token(self, stack: ExitStack) -> None:
+        """Write the owner's token. A full disk must not keep the daemon from watching."""
+        gate, folder = self._api.gate, self._data_dir
+        publishing = owner.publish_token(gate.owner_token, folder, self._sockets)
+        try:
+            gate.owner_file = stack.enter_context(publishing)
+        except OSError as error:
+            log.warning("Cannot write the owner's token to %s: %s", folder, error.strerror)
+            return
+        if not gate.anonymous.may("admin"):
+            log.info("For a link that signs you in, run: fabricmon sign-in --url %s", self.url)

@@ -49,6 +49,7 @@ def build(
     core = Core(config, database or open_database(config.data_dir, config.history), clock)
     for kind in (Simulating if demo else Collecting, *PARTS):
         core.add(kind(core))
+    core.part(Api).gate.is_demo = demo
     for part in core.parts:
         part.check(config)
     return core

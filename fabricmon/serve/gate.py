@@ -12,15 +12,17 @@ from fastapi import HTTPException, Request
 
 from fabricmon.config.agent import split_address
 from fabricmon.model.errors import InputError
+from fabricmon.serve import owner
 from fabricmon.serve.access import Caller, Need
 from fabricmon.serve.params import RunQuery
 from fabricmon.serve.settings import ANONYMOUS, ApiSettings, digest
-from fabricmon.serve.tokens import Key, load_keys
+from fabricmon.serve.tokens import Key, load_keys, random_token
 
 REFRESH_SECONDS = 2.0  # the longest that a token lasts after it was revoked elsewhere
 REFRESH_PAUSE = 0.1  # between two reads, however many unknown tokens arrive
 REFRESH_WAIT = 2.0
 NOBODY = Caller(ANONYMOUS, "none")
+OWNER = Caller("local:owner", "admin")  # the colon keeps it apart from any token's name
 
 
 class Gate:
@@ -29,6 +31,10 @@ class Gate:
     ) -> None:
         self.listen = listen
         self.on_loopback = _is_loopback(split_address(listen)[0])
+        self.is_demo = False
+        self.owner_token = random_token()
+        self.owner_file: str | None = None  # as the header names it
+        self._owner_keys = {digest(self.owner_token): Key(OWNER)}
         self._query, self._clock = query, clock
         self._stored: dict[str, Key] | None = None  # None until the database has been read
         self._reading: asyncio.Task[None] | None = None
@@ -53,7 +59,8 @@ class Gate:
     @property
     def anonymous(self) -> Caller:
         is_open = self.on_loopback and self._stored is not None and not self.has_tokens
-        return Caller(ANONYMOUS, self.settings.anonymous or ("admin" if is_open else "none"))
+        role = "admin" if self.is_demo else "viewer"
+        return Caller(ANONYMOUS, self.settings.anonymous or (role if is_open else "none"))
 
     def check_exposure(self) -> None:
         if not (self.on_loopback or self.has_tokens or self.settings.anonymous):
@@ -103,7 +110,7 @@ class Gate:
             return caller
         caller = self.anonymous
         if not caller.may(role):
-            raise _unauthorized(f"this needs a token with the role {role}")
+            raise _unauthorized(f"this needs a token with the role {role}", self._hint(request))
         self._refuse_other_sites(request)
         return caller
 
@@ -126,7 +133,15 @@ class Gate:
         return key.caller
 
     def _key(self, hashed: str) -> Key | None:
-        return self._configured.get(hashed) or (self._stored or {}).get(hashed)
+        sources = (self._owner_keys, self._configured, self._stored or {})
+        return next((keys[hashed] for keys in sources if hashed in keys), None)
+
+    def _hint(self, request: Request) -> dict[str, str]:
+        """Return the header that tells a caller on this machine where the owner's token is."""
+        client, server = request.scope.get("client"), request.scope.get("server")
+        if self.owner_file and client and server and owner.is_same_machine(client[0], server[0]):
+            return {owner.HEADER: self.owner_file}
+        return {}
 
     def _refuse_other_sites(self, request: Request) -> None:
         """With no token, a browser would lend its place on the network to any page it shows."""
@@ -147,8 +162,9 @@ class Gate:
         return name in self._names or name.endswith(".localhost") or _address(name) is not None
 
 
-def _unauthorized(why: str) -> HTTPException:
-    return HTTPException(401, why, {"WWW-Authenticate": 'Bearer realm="fabricmon"'})
+def _unauthorized(why: str, headers: dict[str, str] | None = None) -> HTTPException:
+    challenge = {"WWW-Authenticate": 'Bearer realm="fabricmon"'}
+    return HTTPException(401, why, challenge | (headers or {}))
 
 
 def _hostname(url: str) -> str:

@@ -86,8 +86,9 @@ class ApiSettings(Settings):
     tokens: tuple[TokenSettings, ...] = ()
     """Tokens beside those that `fabricmon token` keeps in the database."""
     anonymous: Literal["none", "viewer", "auditor", "operator", "admin"] | None = None
-    """The role of a caller with no token. Unset: `admin` on loopback while there are no tokens,
-    else `none`. On any other address the daemon needs a token, or this key, to start."""
+    """The role of a caller with no token. Unset: on loopback while there are no tokens, `viewer`
+    (`admin` in the demo); else `none`. On any other address the daemon needs a token, or this key,
+    to start."""
     metrics: Literal["token", "open"] = "token"
     """`token`: `/metrics` needs a viewer, as the API does. `open`: anyone may read it."""
     hosts: tuple[Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")], ...] = ()

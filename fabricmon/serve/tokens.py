@@ -45,6 +45,10 @@ class Key:
     revoked: bool = False
 
 
+def random_token() -> str:
+    return PREFIX + secrets.token_urlsafe(32)
+
+
 def create(
     connection: sa.Connection, settings: ApiSettings, new: NewToken, actor: str, now: float
 ) -> str:
@@ -52,7 +56,7 @@ def create(
     taken = InputError(f"a token is already named {new.name}; revoke it, or choose another name")
     if any(token.name == new.name for token in settings.tokens):
         raise taken
-    token = PREFIX + secrets.token_urlsafe(32)
+    token = random_token()
     grant = new.grant if new.role == "ingest" else None
     expires_at = now + new.expires_in if new.expires_in else None
     row = tokens.insert().values(

@@ -53,6 +53,9 @@ def test_from_the_first_token_to_its_revocation(tmp_path, run, monkeypatch):
         assert "FABRICMON_CA_FILE" in run("alerts", *url, status=1)
         assert "https://" in run("alerts", "--url", daemon.config["listen"], status=1)
         monkeypatch.setenv("FABRICMON_CA_FILE", str(daemon.authority.cert))
+        assert daemon.request("GET", "/api/v1/alerts").status_code == 401
+        assert run("alerts", *url, "--to", "1d") == "No alerts.\n"  # as its owner
+        monkeypatch.setenv("FABRICMON_TOKEN", "not-a-token")
         assert "set FABRICMON_TOKEN" in run("alerts", *url, status=1)
         monkeypatch.setenv("FABRICMON_TOKEN", token)
 

@@ -10,6 +10,7 @@ from fabricmon.model.kinds import KINDS
 from fabricmon.simulate import FAULTS
 from tests.serve.rig import TOKENS, WITH_TOKENS, bearer
 from tests.support.browser import chromium
+from tests.support.commands import fabricmon
 from tests.support.daemon import DaemonProcess
 from tests.support.needs import wait_for
 
@@ -286,3 +287,19 @@ def test_signing_in_leads_to_the_link_that_was_followed(visit, tmp_path):
         page.get_by_role("button", name="Sign out").click()
         expect(page.locator("h1")).to_have_text("Sign in")
         assert page.evaluate("sessionStorage.length") == 0
+
+
+def test_the_owner_signs_in_by_a_link_which_lasts_until_a_restart(visit, tmp_path):
+    with DaemonProcess(tmp_path) as daemon:
+        link = fabricmon("sign-in", "--url", daemon.url).stdout.strip()
+        page = visit(link.removeprefix(daemon.url), url=daemon.url)
+        expect(page.locator(".who")).to_have_text("local:owner (admin)")
+        assert page.url == f"{daemon.url}/#/"
+
+        daemon.stop()
+        daemon.start()
+        refresh(page)
+        page.get_by_role("link", name="Sign in").click()
+        page.get_by_label("Token").fill(link.rpartition("=")[2])
+        page.keyboard.press("Enter")
+        expect(page.locator("#toast")).to_contain_text("this token is not known")

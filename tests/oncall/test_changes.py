@@ -133,7 +133,7 @@ async def test_acknowledge_and_comment(hub, hook, slack, pagerduty):
     await hub.crash()
     await hub.wait()
     alert = await hub.get(f"/api/v1/alerts/{key}")
-    assert alert["acknowledged"] == {"by": "anonymous", "at": "2026-01-01T00:00:10Z"}
+    assert alert["acknowledged"] == {"by": "local:owner", "at": "2026-01-01T00:00:10Z"}
     assert [each["text"] for each in alert["comments"]] == ["=cmd|<b>on it</b>", "Cable ordered"]
     assert [entry["subject"] for entry in await hub.logged("alert.acknowledged")] == [key]
     assert len(await hub.logged("alert.commented")) == 2

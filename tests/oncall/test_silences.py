@@ -68,7 +68,7 @@ async def test_a_silence_keeps_the_record_and_what_still_fires_is_told_at_its_en
     muted = {alert["id"]: bool(alert["muted_by"]) for alert in await hub.alerts()}
     assert muted == {passing: True, lasting: False}
     (entry,) = await hub.logged("silence.created")
-    assert (entry["actor"], entry["time"], entry["fabric"]) == ("anonymous", START, "a")
+    assert (entry["actor"], entry["time"], entry["fabric"]) == ("local:owner", START, "a")
 
 
 async def test_a_silence_withdraws_a_page_and_its_end_pages_again(hub, hook, slack, pagerduty):
@@ -78,7 +78,7 @@ async def test_a_silence_withdraws_a_page_and_its_end_pages_again(hub, hook, sla
     hub.change(key, kind="link_down")
     await hub.wait()
     assert not pagerduty.open and len(slack.bodies) == 1
-    assert (await hub.delete(f"silences/{silence['id']}"))["ended_by"] == "anonymous"
+    assert (await hub.delete(f"silences/{silence['id']}"))["ended_by"] == "local:owner"
     await hub.delete(f"silences/{silence['id']}")
     await hub.wait()
     assert pagerduty.open[key]["class"] == "link_down" and "still firing" in slack.titles[1]

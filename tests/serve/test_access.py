@@ -27,6 +27,10 @@ async def role(rig, token=None, **headers):
     return response.json().get("role", response.status_code)
 
 
+def owner_of(rig):
+    return rig.core.part(Api).gate.owner_token
+
+
 async def make(rig, admin=None, **new):
     response = await rig.http.post("/api/v1/tokens", json=new, headers=admin and bearer(admin))
     assert response.status_code == 201, response.text
@@ -34,9 +38,9 @@ async def make(rig, admin=None, **new):
 
 
 async def test_the_life_of_a_token(tmp_path, history_config):  # noqa: F811
-    async with Rig(tmp_path, history=history_config) as rig:
-        assert await role(rig) == await role(rig, "left over from another daemon") == "admin"
-        root = await make(rig, name="root", role="admin")
+    async with Rig(tmp_path, history=history_config, api={}) as rig:
+        assert await role(rig) == await role(rig, "left over from another daemon") == "viewer"
+        root = await make(rig, owner_of(rig), name="root", role="admin")
         assert (await role(rig), await role(rig, "wrong")) == (401, 401)
         ann = await make(rig, root, name="ann", role="auditor", expires_in="1h")
         await rig.crash()
@@ -48,7 +52,7 @@ async def test_the_life_of_a_token(tmp_path, history_config):  # noqa: F811
         listed = (await rig.get("/api/v1/tokens"))["tokens"]
         assert [(t["name"], t["created_by"], t["expires_at"]) for t in listed] == [
             ("ann", "root", "2026-01-01T01:00:00Z"),
-            ("root", "anonymous", None),
+            ("root", "local:owner", None),
         ]
         rig.now += 3600
         assert await role(rig, ann) == 401
@@ -67,8 +71,8 @@ async def test_the_life_of_a_token(tmp_path, history_config):  # noqa: F811
 
 
 async def test_revoking_the_last_token_does_not_open_the_api(tmp_path):
-    async with Rig(tmp_path) as rig:
-        root = await make(rig, name="root", role="admin")
+    async with Rig(tmp_path, api={}) as rig:
+        root = await make(rig, owner_of(rig), name="root", role="admin")
         await rig.http.delete("/api/v1/tokens/root", headers=bearer(root))
         assert (await role(rig), await role(rig, root)) == (401, 401)
         await rig.crash()
@@ -76,7 +80,7 @@ async def test_revoking_the_last_token_does_not_open_the_api(tmp_path):
 
 
 async def test_hubs_over_one_database_share_tokens(tmp_path):
-    async with Rig(tmp_path) as one, Rig(tmp_path) as other:
+    async with Rig(tmp_path) as one, Rig(tmp_path, api={}) as other:
         root = await make(one, name="root", role="admin")
         assert (await other.get("/healthz")) and await role(other, root) == "admin"
         assert await role(other) == 401
@@ -137,12 +141,12 @@ async def test_an_ingest_token_keeps_its_grant(tmp_path):
 @pytest.mark.parametrize(
     ("headers", "expected"),
     [
-        ({"host": "localhost:9743"}, "admin"),
-        ({"host": "[::1]:8000"}, "admin"),
-        ({"host": "noc.example.org", "origin": "https://noc.example.org"}, "admin"),
-        ({"origin": "https://noc.example.org"}, "admin"),
-        ({"origin": "http://127.0.0.1:9743", "sec_fetch_site": "same-origin"}, "admin"),
-        ({"sec_fetch_site": "cross-site", "sec_fetch_dest": "document"}, "admin"),
+        ({"host": "localhost:9743"}, "viewer"),
+        ({"host": "[::1]:8000"}, "viewer"),
+        ({"host": "noc.example.org", "origin": "https://noc.example.org"}, "viewer"),
+        ({"origin": "https://noc.example.org"}, "viewer"),
+        ({"origin": "http://127.0.0.1:9743", "sec_fetch_site": "same-origin"}, "viewer"),
+        ({"sec_fetch_site": "cross-site", "sec_fetch_dest": "document"}, "viewer"),
         ({"host": "rebound.example:9743", "origin": "http://rebound.example:9743"}, 403),
         ({"host": "127.0.0.1.rebound.example"}, 403),
         ({"host": "[broken"}, 403),
@@ -181,7 +185,7 @@ async def test_metrics_have_their_own_setting(tmp_path, setting, status):
 
 @pytest.mark.parametrize("listen", ["0.0.0.0:9743", ":9743", "[::]:9743"])
 async def test_no_other_address_without_tokens(tmp_path, listen):
-    async with Rig(tmp_path, listen=listen) as rig:
+    async with Rig(tmp_path, listen=listen, api={}) as rig:
         assert await role(rig) == 401
         with pytest.raises(InputError, match="with no tokens: make one with `fabricmon token"):
             Server(rig.core)

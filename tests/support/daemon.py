@@ -7,9 +7,10 @@ from pathlib import Path
 import httpx
 import yaml
 
+from fabricmon.cli.client import OwnerAuth
 from fabricmon.config.daemon import Config
 from fabricmon.daemon import main
-from fabricmon.daemon.api import make_app
+from fabricmon.daemon.api import Api, make_app
 from tests.support.needs import free_port, wait_for
 from tests.support.process import Restartable
 
@@ -21,6 +22,7 @@ class Rig:
     """async with Rig(tmp_path, notify={...}) as rig: await rig.play(simulation, 300)
 
     Keyword arguments are config keys. No part's `run` is started: a test starts those it needs.
+    `http` calls as the daemon's owner, or with no token if the config has an `api` section.
     """
 
     def __init__(self, folder, **config):
@@ -33,6 +35,8 @@ class Rig:
         self.core.active = self.core.ready = True
         transport = httpx.ASGITransport(make_app(self.core))
         self.http = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:9743")
+        if "api" not in self.config:
+            self.http.headers["Authorization"] = f"Bearer {self.core.part(Api).gate.owner_token}"
         return self
 
     async def __aexit__(self, *exception):
@@ -67,7 +71,10 @@ class Rig:
 
 
 class DaemonProcess(Restartable):
-    """Keyword arguments are config keys. `prefix` goes before the command, as `ip netns exec`."""
+    """Keyword arguments are config keys. `prefix` goes before the command, as `ip netns exec`.
+
+    `request` calls as the daemon's owner, or with no token if the config has an `api` section.
+    """
 
     def __init__(self, folder, command="run", prefix=(), env=None, **config):
         self.folder = Path(folder)
@@ -101,6 +108,7 @@ class DaemonProcess(Restartable):
             return False
 
     def request(self, method, path, **options):
+        options.setdefault("auth", None if "api" in self.config else OwnerAuth())
         return httpx.request(method, self.url + path, trust_env=False, timeout=60, **options)
 
     def alerts(self, **params):

@@ -11,6 +11,7 @@ from urllib.parse import quote, urlsplit
 
 from fabricmon.doctor.check.answer import NAGIOS, Answer
 from fabricmon.model.errors import InputError
+from fabricmon.serve import owner
 
 MOST_BYTES = 2**20
 
@@ -31,13 +32,11 @@ def ask(daemon: Daemon, host: str, seconds: float) -> Answer:
     """The time covers the look-up of its name too, which only a thread can be cut loose from."""
     connection, path = _prepare(daemon, seconds)
     path += f"/api/v1/hosts/{quote(host, safe='', errors='replace')}/verdict"
-    headers = {"Authorization": f"Bearer {daemon.token}"} if daemon.token else {}
     outcome: list[Answer | Exception] = []
 
     def get() -> None:
         try:
-            connection.request("GET", path, headers=headers)
-            response = connection.getresponse()
+            response = _request(connection, path, daemon.token)
             outcome.append(_parse(response.status, response.read(MOST_BYTES)))
         except (OSError, ValueError, http.client.HTTPException, NoAnswerError) as error:
             outcome.append(error)
@@ -51,6 +50,26 @@ def ask(daemon: Daemon, host: str, seconds: float) -> Answer:
     if isinstance(result, Answer):
         return result
     raise NoAnswerError(f"{daemon.url}: {getattr(result, 'strerror', None) or result!s:.200}")
+
+
+def _request(
+    connection: http.client.HTTPConnection, path: str, token: str
+) -> http.client.HTTPResponse:
+    """Ask with the token. If there is none and one is needed, ask again as the daemon's owner."""
+    connection.connect()
+    client, server = connection.sock.getsockname()[0], connection.sock.getpeername()[:2]
+    if not token:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        token = owner.find_token(response.getheader(owner.HEADER), client, *server) or ""
+        if not token:
+            return response
+        connection.close()
+        connection.connect()
+        if connection.sock.getpeername()[:2] != server:
+            raise NoAnswerError("its name led to another address the second time")
+    connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
+    return connection.getresponse()
 
 
 def _prepare(daemon: Daemon, seconds: float) -> tuple[http.client.HTTPConnection, str]:

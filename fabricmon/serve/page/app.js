@@ -13,7 +13,7 @@ import { fabricScreen, overviewScreen } from "./overview.js";
 import { portScreen } from "./port.js";
 import { referenceScreen } from "./reference.js";
 import { silencesScreen } from "./respond.js";
-import { signInScreen } from "./signin.js";
+import { signInScreen, takeLinkedToken } from "./signin.js";
 import { recall } from "./storage.js";
 import { heading } from "./widgets.js";
 
@@ -61,6 +61,7 @@ function errorScreen({ status, message }) {
 
 async function refresh() {
   clearTimeout(timer);
+  takeLinkedToken();
   const [mine, route] = [++turn, currentRoute()];
   const result = await render(route).catch((error) => {
     if (error.status === 401) return { context: null, screen: signInScreen(recall("token") && error.message) };

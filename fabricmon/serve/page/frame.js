@@ -26,7 +26,8 @@ export function topBar(context) {
   if (status.simulated) pages.push(["demo", "Inject"]);
   const links = pages.map(([step, text]) =>
     h("a", { href: linkTo([step]), "aria-current": step === (SECTIONS[first] ?? first) && "page" }, text));
-  const account = leave
+  // The owner's token ends when the daemon stops, and its holder is then anonymous again.
+  const account = me.name !== "anonymous"
     ? [h("span.soft.who", `${me.name} (${me.role})`), leave]
     : me.role !== "admin" && h("a", { href: signInLink() }, "Sign in");
   return [brand, h("nav", { "aria-label": "Main" }, links), h("div.tools", account, theme)];

@@ -6,12 +6,15 @@ import { currentRoute, refresh } from "./navigation.js";
 import { remember } from "./storage.js";
 import { action, field, valuesOf } from "./widgets.js";
 
+const TOKEN = /^[!-~]+$/;
+
 export function signInScreen(why) {
   const onsubmit = action(async (form) => {
     const values = valuesOf(form);
     const token = values.token.trim();
-    if (!/^[!-~]+$/.test(token)) throw new Error("A token is one word, with no spaces");
+    if (!TOKEN.test(token)) throw new Error("A token is one word, with no spaces");
     const me = await call("GET", "api/v1/whoami", undefined, token);
+    if (me.name === "anonymous") throw new Error("this token is not known");
     remember("token", token, "stay" in values);
     const { path, params } = currentRoute();
     if (path === "sign-in") location.hash = params.next ?? "/";
@@ -25,8 +28,17 @@ export function signInScreen(why) {
       field("Token", h("input", { name: "token", type: "password", required: true, autocomplete: "off" })),
       h("label", h("input", { name: "stay", type: "checkbox" }), " Stay signed in on this device"),
       h("button.primary", "Sign in"),
-      h("p.soft", "An admin makes one with ", h("code", "fabricmon token create NAME --role operator"), ".")),
+      h("p.soft", "If you run this daemon, ", h("code", "fabricmon sign-in"), " prints a link that signs you in."),
+      h("p.soft", "An admin makes a token with ", h("code", "fabricmon token create NAME --role operator"), ".")),
   };
+}
+
+/** Keep the token of a link from `fabricmon sign-in`, and take it out of the address bar. */
+export function takeLinkedToken() {
+  const { path, params } = currentRoute();
+  if (path !== "sign-in" || !params.token) return;
+  if (TOKEN.test(params.token)) remember("token", params.token);
+  history.replaceState(null, "", "#/");
 }
 
 export function signOut() {
