@@ -57,8 +57,8 @@ class Endless(Part):
 
 
 @asynccontextmanager
-async def serving(folder, listen="127.0.0.1:0", **config):
-    async with Rig(folder, listen=listen, **config) as rig:
+async def serving(folder, listen="127.0.0.1:0", api=None):
+    async with Rig(folder, listen=listen, api={"anonymous": "admin"} | (api or {})) as rig:
         rig.core.add(Endless(rig.core))
         running = Server(rig.core)
         rig.url, rig.port = running.url, httpx.URL(running.url).port
