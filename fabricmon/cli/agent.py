@@ -13,6 +13,9 @@ def agent(
     data_dir: Annotated[Path | None, typer.Option(help="Where to keep the spool.")] = None,
     sysfs_root: SysfsRoot = None,
     interval: Interval = None,
+    host: Annotated[
+        str | None, typer.Option(help="This host's name; by default the kernel's.")
+    ] = None,
 ) -> None:
     """Collect on this host, and send the readings to a hub."""
     import asyncio
@@ -21,5 +24,5 @@ def agent(
     from fabricmon.config.agent import AgentConfig
     from fabricmon.config.load import load_config
 
-    flags = {"data_dir": data_dir, "sysfs_root": sysfs_root, "interval": interval}
+    flags = {"data_dir": data_dir, "sysfs_root": sysfs_root, "interval": interval, "host": host}
     asyncio.run(Agent(lambda: load_config(config, AgentConfig, flags)).run())

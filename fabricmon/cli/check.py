@@ -2,8 +2,9 @@
 
 import logging
 import os
+import re
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -16,6 +17,7 @@ from fabricmon.cli.asking import DEFAULT_URL
 from fabricmon.cli.options import ConfigFile, DataDir, SysfsRoot, Url
 from fabricmon.doctor.check.answer import Answer, Format, tell
 from fabricmon.doctor.check.ask import Daemon, NoAnswerError, ask
+from fabricmon.model.errors import InputError
 
 if TYPE_CHECKING:
     from fabricmon.doctor.check.config import CheckConfig
@@ -93,7 +95,11 @@ def _check(
     is_own = _short(host or own) == _short(own) or sysfs_root is not None
     if local:
         _end(look(), output)
-    _end(_ask(_daemon(url, settings), host or own, timeout, look if is_own else None), output)
+    answer = _ask(_daemon(url, settings), host or own, timeout)
+    if answer.status == "unknown" and is_own:
+        has_hub = bool(url or (settings and (settings.daemon() or settings.has_broker)))
+        answer = _fall_back(look(), answer.summary, has_hub)
+    _end(answer, output)
 
 
 def _end(answer: Answer, caller: Format) -> NoReturn:
@@ -114,21 +120,29 @@ def _daemon(url: str | None, settings: "CheckConfig | None") -> Daemon:
     daemon = (settings.daemon() if settings else None) or Daemon(DEFAULT_URL)
     if url and url.rstrip("/") != daemon.url:
         daemon = Daemon(url)
-    return daemon._replace(
-        token=os.environ.get("FABRICMON_TOKEN", "").strip() or daemon.token,
-        ca_file=os.environ.get("FABRICMON_CA_FILE") or daemon.ca_file,
-    )
+    if token := os.environ.get("FABRICMON_TOKEN", "").strip():
+        if not re.fullmatch(r"[!-~]+", token):
+            raise InputError("a token is printable ASCII, with no spaces")
+        daemon = daemon._replace(read_token=lambda: token)
+    return daemon._replace(ca_file=os.environ.get("FABRICMON_CA_FILE") or daemon.ca_file)
 
 
-def _ask(daemon: Daemon, host: str, seconds: float, look: Callable[[], Answer] | None) -> Answer:
+def _ask(daemon: Daemon, host: str, seconds: float) -> Answer:
     try:
-        answer = ask(daemon, host, seconds)
+        return ask(daemon, host, seconds)
     except NoAnswerError as error:
-        answer = Answer("unknown", f"no verdict from {error}")
-    if answer.status != "unknown" or look is None:
-        return answer
-    seen = look()
-    return seen._replace(summary=f"{seen.summary} (judged locally: {answer.summary})")
+        return Answer("unknown", f"no verdict from {error}")
+
+
+def _fall_back(seen: Answer, why: str, has_hub: bool) -> Answer:
+    """Give the host's own view in place of a verdict. In a fleet, that view drains nothing.
+
+    A host can't tell its own cable from a dead switch, and only the hub can apply the drain limit.
+    """
+    withheld = seen.drain and has_hub
+    how = "judged locally, so not drained" if withheld else "judged locally"
+    summary = f"{seen.summary} ({how}: {why})"
+    return seen._replace(summary=summary, drain=seen.drain and not has_hub)
 
 
 def _short(host: str) -> str:

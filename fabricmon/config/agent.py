@@ -11,6 +11,7 @@ from pydantic import (
     AfterValidator,
     Field,
     SecretStr,
+    TypeAdapter,
     ValidationError,
     field_validator,
     model_validator,
@@ -56,6 +57,7 @@ def _check_token(token: SecretStr) -> SecretStr:
 
 Address = Annotated[str, AfterValidator(_check_address)]
 Token = Annotated[Secret, AfterValidator(_check_token)]
+_TOKEN: TypeAdapter[SecretStr] = TypeAdapter(Token)
 
 
 def _url_of(*schemes: str) -> AfterValidator:
@@ -118,6 +120,24 @@ class HubSettings(ServerSettings):
     """The hub, as `https://HOST:9743`. Without `mqtt`, an agent sends its readings there."""
     token: Token | None = None
     """The token that the hub knows this host by."""
+    token_file: Path | None = None
+    """A file that holds the token, in place of `token`. It is read each time that it is needed."""
+
+    def current_token(self) -> str:
+        """Return the token, or "" if none is set. Raise `OSError` if its file is unusable."""
+        if self.token_file is None:
+            return self.token.get_secret_value() if self.token else ""
+        try:
+            return _TOKEN.validate_python({"file": str(self.token_file)}).get_secret_value()
+        except ValidationError as error:
+            why = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise OSError(f"hub.token_file: {why}") from None
+
+    @model_validator(mode="after")
+    def _check_one_token(self) -> Self:
+        if self.token and self.token_file:
+            raise ValueError("give either token or token_file")
+        return self
 
 
 class AgentSettings(Settings):

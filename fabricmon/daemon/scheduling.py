@@ -13,14 +13,17 @@ from fabricmon.alerts.parts import milder_parts
 from fabricmon.collect.health import metric_text
 from fabricmon.config.daemon import Config
 from fabricmon.daemon.core import Core, Part
+from fabricmon.daemon.oncall import OnCall
 from fabricmon.fabric.state import Fabric
 from fabricmon.impact.accounts import Accounts
 from fabricmon.impact.blame import Charge, at_fault
 from fabricmon.impact.jobs import JobMap, SchedulerError
+from fabricmon.impact.planned import planned_hosts
 from fabricmon.impact.posted import load_maps, save_map
 from fabricmon.impact.schedulers import ListJobs, schedulers
 from fabricmon.impact.verdicts import Verdicts, fleet_size
 from fabricmon.model.alert import Alert
+from fabricmon.oncall.cover import Cover
 from fabricmon.oncall.grouped import Subject, others_at_fault
 from fabricmon.serve.routes.hosts import host_routes
 from fabricmon.serve.routes.jobs import job_routes
@@ -37,6 +40,9 @@ class Scheduling(Part):
         self._troubles: dict[str, str] = {}
         self._verdicts: Verdicts | None = None
         self._fleet: tuple[list[int], int] = ([], 0)  # the fabrics' layouts, and the size then
+        self._windows: list[Cover] = []  # the maintenance windows that the verdicts allow for
+        self._planned: set[str] = set()  # the hosts whose faults they cover
+        self._planned_until: dict[str, float] = {}
 
     def routers(self) -> Sequence[APIRouter]:
         return [
@@ -58,16 +64,29 @@ class Scheduling(Part):
         layouts = [fabric.layout for fabric in engine.fabrics]
         if layouts != self._fleet[0]:
             self._fleet, self._verdicts = (layouts, fleet_size(engine.fabrics)), None
-        if self._verdicts is None:
-            drain = self.core.config.impact.drain
-            charges = [
-                charge
-                for each in engine.watched.values()
-                for case in each.tracker.cases.values()
-                for charge in _charges(each.fabric, case)
-            ]
-            self._verdicts = Verdicts(engine.fabrics, charges, self._fleet[1], drain)
+        covers = self.core.part(OnCall).desk.muting.covers.values()
+        windows = [cover for cover in covers if cover.silence.maintenance]
+        if self._verdicts is None or windows != self._windows:
+            self._windows = windows
+            self._verdicts = self._judge_hosts()
         return self._verdicts
+
+    def _judge_hosts(self) -> Verdicts:
+        engine, drain = self.core.engine, self.core.config.impact.drain
+        charges: list[Charge] = []
+        for each in engine.watched.values():
+            windows = [window for window in self._windows if window.fabric is each.fabric]
+            for case in each.tracker.cases.values():
+                charges += _charges(each.fabric, case, windows)
+        self._planned_until |= dict.fromkeys(self._planned, self.core.clock())
+        found = Verdicts(engine.fabrics, charges, self._fleet[1], drain, self._planned_until)
+        self._planned = {each.host for each in found.candidates if each.planned}
+        self._planned_until = {
+            each.host: self._planned_until[each.host]
+            for each in found.candidates
+            if each.host in self._planned_until
+        }
+        return found
 
     def evaluated(self, updates: list[Update]) -> None:
         for alert in (update.alert for update in updates):
@@ -153,8 +172,7 @@ class Scheduling(Part):
             ({"source": name}, int(name in maps and name not in self._troubles))
             for name in schedulers(self.core.config.impact)
         ]
-        listed = min(len(found.candidates), found.limit) if found else 0
-        counts = [("listed", listed), ("withheld", len(found.candidates) - listed)] if found else []
+        counts = [("listed", len(found.listed)), ("withheld", len(found.withheld))] if found else []
         return metric_text(
             "fabricmon_scheduler_up", "Whether the latest poll of a scheduler succeeded", up
         ) + metric_text(
@@ -164,17 +182,18 @@ class Scheduling(Part):
         )
 
 
-def _charges(fabric: Fabric, case: Case) -> list[Charge]:
+def _charges(fabric: Fabric, case: Case, windows: list[Cover]) -> list[Charge]:
     """A host answers for its own link, and not for a graver one that shares its alert."""
     alert = case.alert
     others = others_at_fault(fabric, alert, case.tracking)
     blamed = at_fault(alert, others)  # no host, if the links point at their switch
     milder = milder_parts(alert, case.tracking)
     if not milder:
-        return [Charge(alert, blamed)]
+        return [Charge(alert, blamed, planned_hosts(alert, others, windows))]
 
     def charge(told: Alert, links: list[Subject]) -> Charge:
-        return Charge(told, [name for name in at_fault(told, links) if name in blamed])
+        devices = [name for name in at_fault(told, links) if name in blamed]
+        return Charge(told, devices, planned_hosts(told, links, windows))
 
     ends = {end for each in milder for end in (each.culprit, each.far_end)}
     gravest = [each for each in others if each.place not in ends]

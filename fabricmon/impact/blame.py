@@ -18,6 +18,7 @@ _SENDING_AGAIN = {"retransmits", "ack_timeouts", "sequence_naks"}  # for a loss 
 class Charge(NamedTuple):
     alert: Alert
     devices: list[str]  # those `at_fault`
+    planned: dict[str, bool]  # see `planned_hosts`
 
 
 def at_fault(alert: Alert, others: Sequence[Port | Device]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,6 +23,8 @@ class Candidate:
     host: str
     since: float
     alerts: list[Alert]
+    planned: bool  # maintenance windows cover all of its faults
+    under_maintenance: bool  # and they name this host, not only its switch, rail or fabric
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class Verdicts:
         firing: Iterable[Charge],
         fleet: int,
         settings: DrainSettings,
+        planned_until: Mapping[str, float],
     ) -> None:
+        """`planned_until` has the time at which each host's faults stopped being planned."""
         self.fleet = fleet
         self.limit = max(1, math.floor(round(fleet * settings.max_share, 6)))
         self._fabrics = {fabric.name: fabric for fabric in fabrics}
@@ -52,23 +56,23 @@ class Verdicts:
         )
         self._alerts = [each.alert for each in charges]
         self._culprits, self._touched = HostIndex(), HostIndex()
-        drainable: dict[str, list[Alert]] = defaultdict(list)
-        for number, (alert, devices) in enumerate(charges):
-            for host in alert.hosts:
+        drainable: dict[str, list[Charge]] = defaultdict(list)
+        for number, charge in enumerate(charges):
+            for host in charge.alert.hosts:
                 self._touched.add(host, number)
-            for host in self._hosts_at_fault(alert, devices):
+            for host in self._hosts_at_fault(charge.alert, charge.devices):
                 self._culprits.add(host, number)
-                if _is_grave(alert, settings):
-                    drainable[host].append(alert)
-        # Oldest first: a newcomer never pushes out a host that has been drained already.
+                if _is_grave(charge.alert, settings):
+                    drainable[host].append(charge)
         self.candidates = sorted(
-            (
-                Candidate(host, min(_grave_since(a, settings) for a in alerts), alerts)
-                for host, alerts in drainable.items()
-            ),
-            key=lambda candidate: (candidate.since, candidate.host),
+            (_candidate(host, own, settings) for host, own in drainable.items()),
+            key=lambda each: _place_in_queue(each, planned_until),
         )
-        self._places = {each.host: place for place, each in enumerate(self.candidates)}
+        self.under_maintenance = [each for each in self.candidates if each.under_maintenance]
+        queue = [each for each in self.candidates if not each.under_maintenance]
+        self.listed, self.withheld = queue[: self.limit], queue[self.limit :]
+        self._drained = {each.host for each in (*self.listed, *self.under_maintenance)}
+        self._withheld = {each.host for each in self.withheld}
 
     def _hosts_at_fault(self, alert: Alert, names: list[str]) -> list[str]:
         devices = map(self._fabrics[alert.fabric].ports.find_device, names)
@@ -97,10 +101,9 @@ class Verdicts:
         fresh = [(f, end) for f, end in ends if f.table.fresh_until[end.row] >= now]
         dropped = [end for fabric, end in fresh if _has_dropped(fabric, end)]
         status, summary = _judge(causes, suffers, bool(fresh), dropped)
-        place = min((self._places[name] for name in names if name in self._places), default=None)
-        if place is not None and place >= self.limit:
+        drain = not self._drained.isdisjoint(names)
+        if not drain and not self._withheld.isdisjoint(names):
             summary += " (not drained: too much of the fleet is listed already)"
-        drain = place is not None and place < self.limit
         return Verdict(names[0], status, drain, summary, causes, suffers)
 
 
@@ -109,6 +112,27 @@ def fleet_size(fabrics: Iterable[Fabric]) -> int:
     devices = (device for fabric in fabrics for device in fabric.ports.devices)
     keys = {device_key(device.name) for device in devices if device.kind == "host"}
     return len(keys - {short_name(key) for key in keys if short_name(key) != key})
+
+
+def _candidate(host: str, charges: list[Charge], settings: DrainSettings) -> Candidate:
+    return Candidate(
+        host,
+        since=min(_grave_since(each.alert, settings) for each in charges),
+        alerts=[each.alert for each in charges],
+        planned=all(host in each.planned for each in charges),
+        under_maintenance=all(each.planned.get(host) for each in charges),
+    )
+
+
+def _place_in_queue(
+    candidate: Candidate, planned_until: Mapping[str, float]
+) -> tuple[bool, float, str]:
+    """Put the oldest faults first, so that a newcomer never pushes out a host that is listed.
+
+    A planned fault gets only a place that is left over, and is a newcomer when its window ends.
+    """
+    joined = 0 if candidate.planned else planned_until.get(candidate.host, 0)
+    return candidate.planned, max(candidate.since, joined), candidate.host
 
 
 def _has_dropped(fabric: Fabric, port: Port) -> bool:

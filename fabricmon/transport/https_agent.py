@@ -32,14 +32,11 @@ _CLOSED_WHILE_IDLE = (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
 
 class HttpsUplink:
     def __init__(self, settings: HubSettings, outbox: Outbox) -> None:
-        self._outbox = outbox
+        self._settings, self._outbox = settings, outbox
         self._retry = Retry(settings.url)
         self._forbidden: set[Route] = set()
         url = urlsplit(settings.url)
         self._path = url.path + INGEST_PATH
-        self._headers = {"Content-Type": CONTENT_TYPE}
-        if settings.token:
-            self._headers["Authorization"] = f"Bearer {settings.token.get_secret_value()}"
         self._http = (
             http.client.HTTPSConnection(url.netloc, timeout=TIMEOUT, context=context)
             if (context := client_context(settings))
@@ -91,9 +88,12 @@ class HttpsUplink:
         return self._request(body)
 
     def _request(self, body: bytes) -> tuple[int, bytes]:
+        headers = {"Content-Type": CONTENT_TYPE}
+        if token := self._settings.current_token():
+            headers["Authorization"] = f"Bearer {token}"
         reusable = False
         try:
-            self._http.request("POST", self._path, body, self._headers)
+            self._http.request("POST", self._path, body, headers)
             response = self._http.getresponse()
             answer = response.read(MAX_ANSWER_BYTES)
             reusable = response.isclosed()

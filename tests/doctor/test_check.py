@@ -5,10 +5,11 @@ import socket
 
 import pytest
 
+from fabricmon.cli import main
 from fabricmon.doctor.check.answer import Answer, Format, tell
 from tests.support.commands import fabricmon, write_config
 from tests.support.daemon import DaemonProcess
-from tests.support.needs import wait_for
+from tests.support.needs import free_port, wait_for
 from tests.support.sysfs import FakeSysfs
 from tests.support.tls import Authority
 
@@ -89,6 +90,39 @@ def test_a_hub_that_never_answers_is_not_waited_for(tmp_path):
     assert result.returncode == 2
     assert result.stdout.startswith("FABRIC CRITICAL - no port has a link (judged locally")
     assert "timed out" in result.stdout
+
+
+@pytest.mark.parametrize(
+    "fleet",
+    [
+        lambda port: {"hub": {"url": f"http://127.0.0.1:{port}"}},
+        lambda port: {"hub": {"url": f"http://127.0.0.1:{port}", "token_file": "missing"}},
+        lambda port: {"listen": f"127.0.0.1:{port}"},
+        lambda port: {"mqtt": {"url": f"mqtt://127.0.0.1:{port}"}},
+    ],
+    ids=["hub", "no token", "listen", "only a broker"],
+)
+def test_a_host_without_its_hubs_verdict_does_not_drain_itself(
+    tmp_path, fleet, capsys, monkeypatch
+):
+    host = FakeSysfs(tmp_path / "sys", rails=1)
+    host.set_state("mlx5_0", "down")
+    port = free_port()
+    monkeypatch.setattr("fabricmon.cli.check.DEFAULT_URL", f"http://127.0.0.1:{port}")
+    monkeypatch.delenv("FABRICMON_URL", raising=False)
+    config = write_config(tmp_path, sysfs_root=str(host.root), data_dir="data", **fleet(port))
+
+    def status(caller, *more):
+        with pytest.raises(SystemExit) as exited:
+            main(["check", "--config", str(config), "--timeout=30", "--format", caller, *more])
+        assert "no port has a link" in capsys.readouterr().out
+        return exited.value.code
+
+    assert [status(caller) for caller in ("slurm", "nhc", "npd", "nagios")] == [0, 0, 2, 2]
+    assert [status(caller, "--local") for caller in ("slurm", "npd")] == [1, 1]
+    write_config(tmp_path, sysfs_root=str(host.root), data_dir="data")
+    assert status("slurm") == 1  # it belongs to no fleet
+    assert status("slurm", "--url", f"127.0.0.1:{port}") == 0
 
 
 def test_an_agent_s_host_asks_its_hub_over_tls_with_its_ingest_token(tmp_path):

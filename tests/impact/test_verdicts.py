@@ -122,6 +122,71 @@ async def test_the_list_stays_within_its_share_and_keeps_the_first_culprits(tmp_
         assert await drained(rig) == ["gpu-005", "gpu-001"]
 
 
+async def silence(rig, maintenance=True, **selectors):
+    body = {"duration": "2h", "comment": "Planned work", "maintenance": maintenance} | selectors
+    response = await rig.http.post("/api/v1/silences", json=body)
+    assert response.status_code == 201, response.text
+    return response.json()["id"]
+
+
+async def cut(rig, simulation, host, port=NIC):
+    simulation.inject("link_down", "pod", host, port, 7200)
+    await rig.play(simulation, 100)
+
+
+async def test_hosts_under_maintenance_take_no_place_on_the_list(tmp_path):
+    async with Rig(tmp_path) as rig:
+        simulation = await started(rig)
+        await cut(rig, simulation, "gpu-001")
+        assert await drained(rig) == ["gpu-001"]
+        window = await silence(rig, device="GPU-00?")
+        assert await drained(rig) == []
+        await cut(rig, simulation, "gpu-005")
+        await cut(rig, simulation, "gpu-011")
+        listed = await rig.get("/api/v1/drain")
+        assert (listed["limit"], listed["withheld"], await drained(rig)) == (1, 0, ["gpu-011"])
+        assert [each["host"] for each in listed["maintenance"]] == ["gpu-001", "gpu-005"]
+        for host in ("gpu-001", "gpu-005", "gpu-011"):  # no job may start on a dead link
+            assert (await verdict(rig, host))["drain"]
+
+        await rig.http.delete(f"/api/v1/silences/{window}")
+        await rig.play(simulation, 200)
+        listed = await rig.get("/api/v1/drain")
+        assert (listed["withheld"], listed["maintenance"]) == (2, [])
+        assert await drained(rig) == ["gpu-011"]
+
+
+@pytest.mark.parametrize(
+    ("window", "listed"),
+    [
+        ({"device": "leaf-03"}, "gpu-011"),
+        ({"rail": "2"}, "gpu-011"),
+        ({"device": "gpu-001", "port": "mlx5_2"}, "gpu-011"),
+        ({"device": "gpu-001", "port": "mlx5_3"}, "gpu-001"),
+        ({"device": "gpu-001", "kind": "congestion"}, "gpu-001"),
+        ({"device": "gpu-001", "maintenance": False}, "gpu-001"),
+        ({"fabric": "pod"}, "gpu-001"),
+    ],
+)
+async def test_a_planned_fault_gives_its_place_to_an_unplanned_one(tmp_path, window, listed):
+    async with Rig(tmp_path) as rig:
+        simulation = await started(rig)
+        await silence(rig, **window)
+        await cut(rig, simulation, "gpu-001")
+        await cut(rig, simulation, "gpu-011", "mlx5_0/1")
+        assert await drained(rig) == [listed]
+        assert (await verdict(rig, "gpu-011"))["drain"] == (listed == "gpu-011")
+
+
+async def test_a_window_on_one_host_of_a_twin_module_leaves_the_other_listed(tmp_path):
+    async with Rig(tmp_path) as rig:
+        simulation = await started(rig)
+        await silence(rig, device="gpu-001")
+        simulation.inject("twin_module_failure", "pod", "leaf-01", "swp1", 600)
+        await rig.play(simulation, 150)
+        assert await drained(rig) == ["gpu-002"]
+
+
 async def test_no_verdict_is_made_up(tmp_path):
     async with Rig(tmp_path) as rig:
         await started(rig)

@@ -35,7 +35,9 @@ def tell(answer: Answer, caller: Format) -> tuple[str, int]:
     # To Nagios, what follows a bar is performance data.
     text = " ".join(answer.summary.replace("|", "/").split()).encode("unicode_escape").decode()
     if caller is Format.npd:
-        return text[:NPD_BYTES], NPD[answer.status]
+        # A node's condition may get it drained, and this fault may be a dead switch's.
+        unconfirmed = answer.status == "critical" and answer.source == "local" and not answer.drain
+        return text[:NPD_BYTES], NPD["unknown" if unconfirmed else answer.status]
     if caller is Format.nagios:
         return f"FABRIC {answer.status.upper()} - {text}", NAGIOS[answer.status]
     # Any other status drains the node, so a monitor that can't tell must not fail.

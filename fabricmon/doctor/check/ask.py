@@ -2,9 +2,9 @@
 
 import http.client
 import json
-import re
 import ssl
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
@@ -22,7 +22,7 @@ class NoAnswerError(Exception):
 
 class Daemon(NamedTuple):
     url: str
-    token: str = ""
+    read_token: Callable[[], str] = lambda: ""  # may raise `OSError`
     ca_file: str | Path | None = None
     cert_file: Path | None = None
     key_file: Path | None = None
@@ -36,7 +36,7 @@ def ask(daemon: Daemon, host: str, seconds: float) -> Answer:
 
     def get() -> None:
         try:
-            response = _request(connection, path, daemon.token)
+            response = _request(connection, path, daemon.read_token())
             outcome.append(_parse(response.status, response.read(MOST_BYTES)))
         except (OSError, ValueError, http.client.HTTPException, NoAnswerError) as error:
             outcome.append(error)
@@ -73,8 +73,6 @@ def _request(
 
 
 def _prepare(daemon: Daemon, seconds: float) -> tuple[http.client.HTTPConnection, str]:
-    if not re.fullmatch(r"[!-~]*", daemon.token):
-        raise InputError("a token is printable ASCII, with no spaces")
     try:
         url = urlsplit(daemon.url if "://" in daemon.url else f"http://{daemon.url}")
         if url.scheme not in ("http", "https") or not url.hostname or "@" in url.netloc:

@@ -13,6 +13,7 @@ _OTHERS = AgentConfig.hub_sections - {"listen"} | {"mqtt", "agent"}
 
 class CheckConfig(AgentConfig):
     listen: Address | None = None
+    has_broker: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -21,12 +22,11 @@ class CheckConfig(AgentConfig):
         own = {key: item for key, item in value.items() if key not in _OTHERS}
         if isinstance(sections := own.get("collectors"), dict):
             own["collectors"] = {name: sections[name] for name in COLLECTORS if name in sections}
-        return own
+        return own | {"has_broker": bool(value.get("mqtt"))}
 
     def daemon(self) -> Daemon | None:
         if hub := self.hub:
-            token = hub.token.get_secret_value() if hub.token else ""
-            return Daemon(hub.url, token, hub.ca_file, hub.cert_file, hub.key_file)
+            return Daemon(hub.url, hub.current_token, hub.ca_file, hub.cert_file, hub.key_file)
         if self.listen is None:
             return None
         host, port = split_address(self.listen)

@@ -25,7 +25,7 @@ class BriefAlert(BaseModel):
 class HostVerdict(BaseModel):
     host: str
     status: Status
-    drain: bool = Field(description="Whether `/api/v1/drain` lists the host")
+    drain: bool = Field(description="Whether `/api/v1/drain` has it in `hosts` or `maintenance`")
     summary: str
     causes: list[BriefAlert] = Field(description="Faults of its own, the gravest first")
     suffers: list[BriefAlert] = Field(description="Faults elsewhere that hold it back")
@@ -43,6 +43,9 @@ class DrainList(BaseModel):
     fleet: int = Field(description="How many hosts this hub knows")
     limit: int = Field(description="How many may be listed")
     withheld: int = Field(description="Culprits that the limit keeps off the list")
+    maintenance: list[HostToDrain] = Field(
+        description="Culprits that a maintenance window names. The limit does not count them"
+    )
 
 
 def host_routes(current: Callable[[], Verdicts | None], clock: Callable[[], float]) -> APIRouter:
@@ -72,10 +75,11 @@ def host_routes(current: Callable[[], Verdicts | None], clock: Callable[[], floa
     async def drain_list(_: Viewer) -> DrainList:
         found = verdicts()
         return DrainList(
-            hosts=[_to_drain(each) for each in found.candidates[: found.limit]],
+            hosts=[_to_drain(each) for each in found.listed],
             fleet=found.fleet,
             limit=found.limit,
-            withheld=len(found.candidates[found.limit :]),
+            withheld=len(found.withheld),
+            maintenance=[_to_drain(each) for each in found.under_maintenance],
         )
 
     return router
