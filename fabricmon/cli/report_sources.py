@@ -20,7 +20,8 @@ from fabricmon.cli.window import Window, as_query
 from fabricmon.config.daemon import Config
 from fabricmon.config.load import load_config
 from fabricmon.history import log
-from fabricmon.history.database import FILE_NAME, open_database, transact
+from fabricmon.history.database import FILE_NAME, transact
+from fabricmon.history.reading import open_for_reports
 from fabricmon.history.tables.alerts import alerts
 from fabricmon.history.trouble import failing_as
 from fabricmon.model.errors import InputError, RunError
@@ -190,7 +191,7 @@ def open_source(url: str | None, config: Path | None, data_dir: Path | None) -> 
     settings = load_config(config, Config, {"data_dir": data_dir})
     if not settings.history.url and not os.path.isfile(settings.data_dir / FILE_NAME):  # noqa: PTH113
         raise InputError(f"there is no history in {settings.data_dir}")
-    database = open_database(settings.data_dir, settings.history)
+    database = open_for_reports(settings.data_dir, settings.history)
     try:
         yield Database(database)
     finally:

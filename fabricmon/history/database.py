@@ -6,7 +6,7 @@ import math
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,8 +18,17 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy.dialects import postgresql, sqlite
 
+from fabricmon.data_folder import check_not_planted, prepare_data_folder, private_opener
+from fabricmon.history.drafts import remove_abandoned_drafts
 from fabricmon.history.settings import HistorySettings
-from fabricmon.history.trouble import UNREADABLE, DamagedError, explain, sqlite_code
+from fabricmon.history.trouble import (
+    UNREADABLE,
+    DamagedError,
+    NoRoomError,
+    explain,
+    lacks_room,
+    sqlite_code,
+)
 from fabricmon.model.errors import InputError, RunError
 
 T = TypeVar("T")
@@ -33,13 +42,15 @@ def open_database(data_dir: Path, settings: HistorySettings) -> sa.Engine:
         database, name = postgres_engine(settings.url.get_secret_value()), "at history.url"
     else:
         _prepare_folder(data_dir)
+        _create(data_dir / FILE_NAME)
         database, name = sqlite_engine(data_dir / FILE_NAME), str(data_dir / FILE_NAME)
     try:
         migrate(database)
     except BaseException as error:
         database.dispose()
         if isinstance(error, sa.exc.SQLAlchemyError):
-            raise RunError(f"cannot open the database {name}: {explain(error)}") from None
+            kind = NoRoomError if lacks_room(error) else RunError
+            raise kind(f"cannot open the database {name}: {explain(error)}") from None
         raise
     return database
 
@@ -75,13 +86,28 @@ def _begin_sqlite(connection: sa.Connection) -> None:
 
 def _prepare_folder(data_dir: Path) -> None:
     try:
-        data_dir.mkdir(parents=True, exist_ok=True)
+        prepare_data_folder(data_dir)
     except OSError as error:
         raise _unwritable(data_dir, error.strerror) from None
     # Opening the file to find out would, on closing it, drop this process's SQLite locks.
     for path in (data_dir, data_dir / FILE_NAME):
         if os.path.lexists(path) and not os.access(path, os.W_OK):
             raise _unwritable(data_dir, f"{path} is read-only for this user")
+
+
+def _create(path: Path) -> None:
+    """Make a missing file private from the start. SQLite gives its -wal and -shm the same mode."""
+    with suppress(OSError):  # it exists, or SQLite will say what is wrong
+        os.close(private_opener(path.resolve(), os.O_CREAT | os.O_EXCL))
+
+
+def give_to_daemon(path: Path, data_dir: Path) -> None:
+    """If root has made this file, hand it to the user who owns the history, or else its folder."""
+    if os.geteuid() == 0:
+        live = data_dir / FILE_NAME
+        owner = (live if live.exists() else data_dir).stat()
+        with suppress(PermissionError):  # root in a container may lack the capability
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
 
 def _unwritable(data_dir: Path, why: str | None) -> InputError:
@@ -93,8 +119,10 @@ def hold_folder(data_dir: Path) -> Iterator[None]:
     """Be the only process that keeps fabric state in this folder. Others may still query it."""
     _prepare_folder(data_dir)
     try:
-        # For reading, as root may have made the file during a restore.
-        lock = os.fdopen(os.open(data_dir / LOCK_NAME, os.O_RDONLY | os.O_CREAT, 0o644))
+        for suffix in ("", "-wal", "-shm"):
+            check_not_planted(data_dir / (FILE_NAME + suffix))
+        lock = os.fdopen(private_opener(data_dir / LOCK_NAME, os.O_RDONLY | os.O_CREAT))
+        give_to_daemon(data_dir / LOCK_NAME, data_dir)
     except OSError as error:
         raise _unwritable(data_dir, error.strerror) from None
     with lock:
@@ -102,6 +130,7 @@ def hold_folder(data_dir: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise RunError(f"another fabricmon is using the data folder {data_dir}") from None
+        remove_abandoned_drafts(data_dir)
         yield
 
 
@@ -115,7 +144,7 @@ def writing(database: sa.Engine) -> AbstractContextManager[sa.Connection]:
 
 
 def transact(database: sa.Engine, work: Callable[[sa.Connection], T]) -> T:
-    """Run `work` in a transaction. If another writer gets in its way, it is run once more."""
+    """Run `work` in a transaction. If another writer or a full disk stops it, it runs once more."""
     try:
         return _transact(database, work)
     except UNREADABLE as error:
@@ -127,10 +156,24 @@ def _transact(database: sa.Engine, work: Callable[[sa.Connection], T]) -> T:
         with database.begin() as connection:
             return work(connection)
     except sa.exc.OperationalError as error:
+        if lacks_room(error):
+            return _without_temporary_files(database, work)
         if sqlite_code(error) != sqlite3.SQLITE_BUSY:
             raise
     with writing(database) as connection:
         return work(connection)
+
+
+def _without_temporary_files(database: sa.Engine, work: Callable[[sa.Connection], T]) -> T:
+    """Have SQLite sort in memory. That has no bound, so it is kept for when the disk is full."""
+    with database.connect() as connection:
+        driver: Any = connection.connection.driver_connection
+        driver.execute("PRAGMA temp_store = MEMORY")
+        try:
+            with connection.begin():
+                return work(connection)
+        finally:
+            driver.execute("PRAGMA temp_store = DEFAULT")
 
 
 def lock_key(name: str) -> int:
@@ -140,10 +183,15 @@ def lock_key(name: str) -> int:
 
 def migrate(database: sa.Engine) -> None:
     with database.connect() as connection:
-        if schema_of(connection) == _revisions()[0]:
+        if is_current(connection):
             return
     with writing(database) as connection:
         upgrade(connection)
+
+
+def is_current(connection: sa.Connection) -> bool:
+    """Tell whether the database has had every migration."""
+    return schema_of(connection) == _revisions()[0]
 
 
 def upgrade(connection: sa.Connection, revision: str = "head") -> None:

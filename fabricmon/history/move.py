@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from fabricmon.history.database import (
     take_your_time,
     upgrade,
 )
+from fabricmon.history.reading import connect_read_only
 from fabricmon.history.trouble import failing_as
 from fabricmon.model.errors import InputError, RunError
 
@@ -49,18 +51,16 @@ def load_into_postgres(path: Path, url: str) -> int:
 
 def dump_postgres(url: str, path: Path) -> int:
     """As it was at one moment, while hubs go on writing."""
-    with _postgres(url, "REPEATABLE READ") as source, sqlite_file(path, "rw") as target:
+    with _postgres(url, "REPEATABLE READ") as source, sqlite_file(path, writable=True) as target:
         take_your_time(source)
         return _copy(source, target)
 
 
 @contextmanager
-def sqlite_file(path: Path, mode: str = "ro") -> Iterator[sa.Connection]:
+def sqlite_file(path: Path, writable: bool = False) -> Iterator[sa.Connection]:
     """Unlike `open_database` it neither migrates the file nor changes its kind of journal."""
-    uri = f"{path.resolve().as_uri()}?mode={mode}"
-    database = sa.create_engine(
-        "sqlite://", creator=lambda: sqlite3.connect(uri, uri=True), poolclass=sa.NullPool
-    )
+    connect = partial(sqlite3.connect if writable else connect_read_only, path)
+    database = sa.create_engine("sqlite://", creator=connect, poolclass=sa.NullPool)
     with database.begin() as connection:
         yield connection
 

@@ -49,7 +49,7 @@ def copy_what_is_sound(
     damaged: Path, fresh: Path, decoders: dict[str, Decoder], actor: str, now: float
 ) -> Salvaged:
     salvaged, schema = Salvaged(), sa.MetaData()
-    with sqlite_file(damaged) as source, sqlite_file(fresh, "rw") as target:
+    with sqlite_file(damaged) as source, sqlite_file(fresh, writable=True) as target:
         upgrade(target, _revision(source))
         schema.reflect(target)
         if schema.tables.keys() - sa.inspect(source).get_table_names():

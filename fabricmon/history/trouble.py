@@ -16,6 +16,8 @@ UNREADABLE = (zlib.error, json.JSONDecodeError, msgspec.DecodeError)
 """What decoding a stored value raises. SQLite has no checksums, and hands a damaged one out."""
 
 _DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
+# A file that cannot grow gives the first two, and one that cannot be made the last.
+_NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN}
 _WRONG_STATEMENT = {
     sqlite3.SQLITE_ERROR,
     sqlite3.SQLITE_CONSTRAINT,
@@ -30,6 +32,14 @@ _OUT_OF_ORDER = ("08", "25", "28", "3D", "40", "53", "55", "57", "58", "XX", "42
 
 class DamagedError(sa.exc.SQLAlchemyError):
     """The database works, but what it holds makes no sense."""
+
+
+class NoRoomError(RunError):
+    """The SQLite file could not be opened for writing, and its disk seems to be full."""
+
+
+def lacks_room(error: BaseException) -> bool:
+    return sqlite_code(error) in _NO_ROOM
 
 
 def is_damage(error: BaseException) -> bool:
@@ -59,7 +69,7 @@ def explain(error: BaseException) -> str:
     line = " ".join(str(cause).partition("\n")[0].split()) or type(cause).__name__
     if is_damage(error):
         return f"it is damaged ({line}); {WAY_OUT}"
-    if sqlite_code(error) == sqlite3.SQLITE_IOERR:
+    if sqlite_code(error) in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY):
         return f"{line}; is the disk full?"
     return line
 

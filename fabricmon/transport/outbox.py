@@ -12,6 +12,12 @@ import msgspec
 
 from fabricmon.collect.health import CollectorHealth
 from fabricmon.config.agent import AgentConfig
+from fabricmon.data_folder import (
+    check_not_planted,
+    make_private,
+    prepare_data_folder,
+    private_opener,
+)
 from fabricmon.model.errors import InputError, RunError
 from fabricmon.model.reading import Reading
 from fabricmon.transport.sender import Sender
@@ -37,8 +43,12 @@ class Outbox:
         self._woke_at = 0.0
         self._full = False
         try:
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock = (self._folder / ".lock").open("w")
+            prepare_data_folder(config.data_dir)
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            check_not_planted(self._folder)
+            for path in self._folder.rglob("*"):
+                make_private(path)
+            self._lock = open(self._folder / ".lock", "w", opener=private_opener)  # noqa: SIM115
         except OSError as error:
             raise InputError(f"cannot write to {self._folder}: {error.strerror}") from None
         try:

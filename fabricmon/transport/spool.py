@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from fabricmon.data_folder import make_private_folder, private_opener
 from fabricmon.transport.segment import Record, decode_records, encode_record
 from fabricmon.transport.wire import Epoch, Packed, Seq
 
@@ -180,8 +181,8 @@ class Spool:
                 self._catch_up()
                 return
             if self._file is None:
-                self.folder.mkdir(parents=True, exist_ok=True)
-                self._file = io.FileIO(self.folder / segment.name, "a")
+                make_private_folder(self.folder)
+                self._file = io.FileIO(self.folder / segment.name, "a", opener=private_opener)
             while data:
                 data = data[self._file.write(data) :]
         except OSError as error:
@@ -202,7 +203,7 @@ class Spool:
         """Write what waits in memory, or raise `OSError`."""
         while self._unwritten:
             segment = self._unwritten[0]
-            self.folder.mkdir(parents=True, exist_ok=True)
+            make_private_folder(self.folder)
             _replace(
                 self.folder / segment.name, b"".join(map(encode_record, segment.records or ()))
             )
@@ -248,7 +249,7 @@ class Spool:
 
     def _save_state(self) -> bool:
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
+            make_private_folder(self.folder)
             _replace(self.folder / "state.json", msgspec.json.encode(self._state))
         except OSError:
             return False
@@ -263,7 +264,7 @@ def _replace(path: Path, content: bytes) -> None:
     """Leave the old content or the new, whenever the power fails."""
     draft = path.with_suffix(".new")
     try:
-        with draft.open("wb") as file:
+        with open(draft, "wb", opener=private_opener) as file:
             file.write(content)
             file.flush()
             os.fsync(file)

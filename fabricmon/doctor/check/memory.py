@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from fabricmon.data_folder import prepare_data_folder
 from fabricmon.model.reading import PortReading
 
 FILE_NAME = "check.json"
@@ -70,11 +71,10 @@ def recall(folder: Path, sysfs_root: Path) -> Memory:
 
 def keep(folder: Path, memory: Memory) -> None:
     """Raises `OSError`. The file is replaced whole, as two prologs may run at once."""
-    folder.mkdir(parents=True, exist_ok=True)
+    prepare_data_folder(folder)
     descriptor, draft = tempfile.mkstemp(prefix=f".{FILE_NAME}.", dir=folder)
     try:
         with os.fdopen(descriptor, "wb") as file:
-            os.fchmod(descriptor, 0o644)
             file.write(msgspec.json.encode(memory))
         Path(draft).replace(folder / FILE_NAME)
     finally:
