@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from fabricmon.alerts.ids import new_id
 from fabricmon.audit import burn_ins, past
-from fabricmon.audit.benchmark_logs import parse_log
+from fabricmon.audit.benchmark_logs import Run, parse_log
 from fabricmon.audit.burn_ins import BurnIn, ConflictError, Marks, UnknownError
 from fabricmon.audit.links import links_of
 from fabricmon.audit.marks import take_mark, usage_between
@@ -26,14 +26,18 @@ from fabricmon.audit.usage import ERROR_SIGNALS, Usage
 from fabricmon.detect.rules.link_errors import ERRORS
 from fabricmon.engine import Engine
 from fabricmon.fabric.state import Fabric
-from fabricmon.fleet.threads import in_thread
+from fabricmon.history.cancellation import check_cancelled
 
 T = TypeVar("T")
 _FOR_PROGRESS = (*ERROR_SIGNALS, "tx_bytes", "rx_bytes")
 
 
-class Query(Protocol):
-    async def __call__(self, work: Callable[[sa.Connection], T], /) -> T: ...
+class Workers(Protocol):
+    """Runs work off the event loop. Heavy work stops when its caller is cancelled."""
+
+    async def query(self, work: Callable[[sa.Connection], T], /) -> T: ...
+    async def heavy_query(self, work: Callable[[sa.Connection], T], /) -> T: ...
+    async def heavy_compute(self, work: Callable[[], T], /) -> T: ...
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class Progress:
 @dataclass
 class LiveAudits:
     engine: Engine
-    query: Query
+    workers: Workers
     clock: Callable[[], float]
     store_all: Callable[[], Awaitable[None]]  # has the history catch up with the readings
     site: Site = field(default_factory=lambda: Site(AuditSettings()))
@@ -75,7 +79,7 @@ class LiveAudits:
     async def cabling(self, fabric: str | None) -> str:
         async with self._one_at_a_time:
             copies = [await copy_fabric(each) for each in self._fabrics(fabric)]
-            return await in_thread(partial(_as_plan, copies, self.site))
+            return await self.workers.heavy_compute(partial(_as_plan, copies, self.site))
 
     async def audit(self, terms: Terms, start: float | None, end: float | None) -> Report:
         async def usage(live: Fabric, copy: Fabric, now: float) -> Usage | None:
@@ -87,7 +91,7 @@ class LiveAudits:
                 since = max(usual, first) if start is None else start
                 return past.stored_usage(connection, copy, counters, (since, until), now)
 
-            return await self.query(read)
+            return await self.workers.heavy_query(read)
 
         return await self._run(terms, self._fabrics(terms.fabric), usage, None)
 
@@ -102,11 +106,11 @@ class LiveAudits:
             site, rails = self.site, self.engine.settings.rails
             site = replace(site, criteria=terms.criteria or site.criteria)
             if terms.plan:
-                plan = await in_thread(partial(parse_plan, terms.plan[1], terms.plan[0]))
+                plan = await self.workers.heavy_compute(
+                    partial(parse_plan, terms.plan[1], terms.plan[0])
+                )
                 site = replace(site, plans={EVERY_FABRIC: plan})
-            runs = await in_thread(
-                lambda: [r for name, text in terms.logs for r in parse_log(text, name)]
-            )
+            runs = await self.workers.heavy_compute(partial(_parse_logs, terms.logs))
             await self.store_all()
             now, copies = self.clock(), []
             for live in fabrics:
@@ -120,7 +124,7 @@ class LiveAudits:
                     subjects, runs, site.criteria, now=now, sources=sources, title=title
                 )
 
-            return await in_thread(judge)
+            return await self.workers.heavy_compute(judge)
 
     async def start(self, name: str, fabric: str | None, by: str) -> BurnIn:
         now = self.clock()
@@ -128,14 +132,14 @@ class LiveAudits:
         if not any(len(mark["ids"]) for its in marks.values() for mark in its):
             raise ConflictError("no port's counters are being read, so there is nothing to burn in")
         new = BurnIn(new_id(now), name, now, by)
-        await self.query(lambda connection: burn_ins.start(connection, new, marks))
+        await self.workers.query(lambda connection: burn_ins.start(connection, new, marks))
         return new
 
     async def _marks(self, burn_in: BurnIn) -> tuple[Marks, list[Fabric]]:
         if self._latest_marks[0] != burn_in.id:
             self._latest_marks = (
                 burn_in.id,
-                await self.query(lambda c: burn_ins.marks_of(c, burn_in.id)),
+                await self.workers.query(lambda c: burn_ins.marks_of(c, burn_in.id)),
             )
         marks = self._latest_marks[1]
         return marks, [fabric for fabric in self._fabrics(None) if fabric.name in marks]
@@ -166,13 +170,27 @@ class LiveAudits:
         async def usage(live: Fabric, copy: Fabric, now: float) -> Usage | None:
             first, last = marks[live.name], take_mark(live)
             window = burn_in.started_at, now
-            found = await in_thread(lambda: usage_between(first, last, copy.table.id, *window))
-            return found and await self.query(lambda c: past.without_gaps(c, copy, found))
+            found = await self.workers.heavy_compute(
+                lambda: usage_between(first, last, copy.table.id, *window)
+            )
+            return found and await self.workers.heavy_query(
+                lambda c: past.without_gaps(c, copy, found)
+            )
 
         report, now = await self._run(terms, fabrics, usage, burn_in.name), self.clock()
-        await self.query(lambda connection: burn_ins.end(connection, burn_in.id, by, now, report))
+        await self.workers.query(
+            lambda connection: burn_ins.end(connection, burn_in.id, by, now, report)
+        )
         self._latest_marks = "", {}
         return report
+
+
+def _parse_logs(logs: list[tuple[str, str]]) -> list[Run]:
+    runs = []
+    for name, text in logs:
+        check_cancelled()
+        runs += parse_log(text, name)
+    return runs
 
 
 def _as_plan(fabrics: list[Fabric], site: Site) -> str:

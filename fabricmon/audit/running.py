@@ -29,6 +29,7 @@ from fabricmon.fabric.ports import Port
 from fabricmon.fabric.rail_inference import infer_rails
 from fabricmon.fabric.rails import RailSettings
 from fabricmon.fabric.state import Fabric
+from fabricmon.history.cancellation import check_cancelled
 from fabricmon.model.alert import rfc3339
 
 # `collectives` comes after these. It reads logs, which belong to no one fabric.
@@ -65,6 +66,7 @@ def run_audit(
 ) -> Report:
     checks = []
     for name in (*FABRIC_CHECKS, "collectives"):
+        check_cancelled()
         if name in criteria.skip:
             outcomes = {"": not_applicable("Left out by the criteria")}
         elif name == "collectives":

@@ -15,7 +15,7 @@ from fabricmon.serve.routes.audits import audit_routes, burn_in_routes
 class Auditing(Part):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
-        self.audits = LiveAudits(core.engine, core.query, core.clock, self._store_all)
+        self.audits = LiveAudits(core.engine, core, core.clock, self._store_all)
         self._checked = self.audits.site
         core.engine.on_layout.append(lambda fabric: self.audits.site.apply(fabric))
 

@@ -19,6 +19,7 @@ from fabricmon.engine import Engine
 from fabricmon.fabric.intake import BATCH_PORTS
 from fabricmon.fabric.pace import overdue_after
 from fabricmon.fleet.threads import in_thread
+from fabricmon.history.cancellation import Cancellation
 from fabricmon.history.database import transact
 from fabricmon.history.keeper import Keeper
 from fabricmon.history.store import Store, Write
@@ -35,8 +36,9 @@ TICK_SECONDS = 0.25
 IDLE_EVALUATION_SECONDS = 2.0  # with no new readings, only the passing of time can change a verdict
 RULES_SHARE = 0.1  # of one core, at most
 COMMIT_SECONDS = 5.0  # at most; a change to an alert is committed at once
-MOST_QUERIES = 8  # at a time, for the API; the pool's other connections are left to the daemon
-QUERY_QUEUE_SECONDS = 15.0
+MAX_QUERIES = 6  # at a time, for the API; the pool's other connections are left to the daemon
+MAX_HEAVY_TASKS = 2  # at a time, besides those; more would only compete for the interpreter
+QUERY_QUEUE_SECONDS, HEAVY_QUEUE_SECONDS = 15.0, 600.0
 CLOCK_STEP_SECONDS = 5.0
 FIRST_RESTART_SECONDS, LAST_RESTART_SECONDS = 1.0, 60.0
 
@@ -100,7 +102,8 @@ class Core:
         self._foreign: set[str] = set()
         self._commit_due = asyncio.Event()
         self._committing = asyncio.Lock()
-        self._query_turns = asyncio.Semaphore(MOST_QUERIES)
+        self._query_turns = asyncio.Semaphore(MAX_QUERIES)
+        self._heavy_turns = asyncio.Semaphore(MAX_HEAVY_TASKS)
 
     def add(self, part: Part) -> None:
         self.parts.append(part)
@@ -146,23 +149,45 @@ class Core:
             pause = min(2 * pause, LAST_RESTART_SECONDS)
 
     async def query(self, work: Callable[[sa.Connection], T]) -> T:
-        """Run `work` in a transaction of its own, off the event loop. It may be run twice."""
+        """Run short `work` in a transaction of its own, off the event loop. It may be run twice."""
+        if _in_part.get():
+            return await in_thread(lambda: transact(self.database, self._fenced(work)))
+        return await _in_turn(
+            self._query_turns, QUERY_QUEUE_SECONDS, lambda: transact(self.database, work)
+        )
 
+    async def heavy_query(self, work: Callable[[sa.Connection], T]) -> T:
+        """Like `query`, for a long read such as a report, which no short query then waits for.
+
+        Cancelling the caller stops the work and its SQL statement.
+        """
+        cancellation = Cancellation()
+
+        def interruptible(connection: sa.Connection) -> T:
+            with cancellation.interrupting(connection):
+                return work(connection)
+
+        return await self._heavy(lambda: transact(self.database, interruptible), cancellation)
+
+    async def heavy_compute(self, work: Callable[[], T]) -> T:
+        """Like `heavy_query`, for long work that needs no database."""
+        return await self._heavy(work, Cancellation())
+
+    async def _heavy(self, work: Callable[[], T], cancellation: Cancellation) -> T:
+        return await _in_turn(
+            self._heavy_turns,
+            HEAVY_QUEUE_SECONDS,
+            lambda: cancellation.run(work),
+            on_cancel=lambda: in_thread(cancellation.cancel),
+        )
+
+    def _fenced(self, work: Callable[[sa.Connection], T]) -> Callable[[sa.Connection], T]:
         def fenced(connection: sa.Connection) -> T:
             if self.store.fence.claimed:  # a deposed hub must not read the outbox and page too
                 self.store.fence.check(connection)
             return work(connection)
 
-        if _in_part.get():
-            return await in_thread(lambda: transact(self.database, fenced))
-        try:
-            async with asyncio.timeout(QUERY_QUEUE_SECONDS):
-                await self._query_turns.acquire()
-        except TimeoutError:
-            raise sa.exc.TimeoutError("too many queries are waiting for the database") from None
-        running = in_thread(lambda: transact(self.database, work))
-        running.add_done_callback(lambda _: self._query_turns.release())
-        return await asyncio.shield(running)
+        return fenced
 
     def submit(self, readings: list[Reading]) -> None:
         """Take the readings in together with others, before the next evaluation or commit."""
@@ -280,3 +305,26 @@ class Core:
             if not await self.commit():
                 await asyncio.sleep(1)
                 self.commit_soon()
+
+
+async def _in_turn(
+    turns: asyncio.Semaphore,
+    patience: float,
+    work: Callable[[], T],
+    on_cancel: Callable[[], object] = lambda: None,
+) -> T:
+    """Wait for a turn, then run `work` on a thread. The turn lasts until the thread ends."""
+    try:
+        async with asyncio.timeout(patience):
+            await turns.acquire()
+    except TimeoutError:
+        raise sa.exc.TimeoutError("too many queries are waiting for the database") from None
+    running = in_thread(work)
+    running.add_done_callback(lambda _: turns.release())
+    try:
+        await asyncio.wait([running])
+    except asyncio.CancelledError:
+        running.add_done_callback(lambda _: running.exception())  # or asyncio would log it
+        on_cancel()
+        raise
+    return running.result()

@@ -39,11 +39,11 @@ class Reporting(Part):
         self._thresholds: list[tuple[float, str, dict[str, Any]]] = []  # yet to be logged
 
     def routers(self) -> Sequence[APIRouter]:
-        query, clock = self.core.query, self.core.clock
+        query, heavy, clock = self.core.query, self.core.heavy_query, self.core.clock
         return [
-            report_routes(query, clock, self.refresh),
-            seal_routes(query, clock, self.refresh, self.amend),
-            log_routes(query, self.refresh),
+            report_routes(heavy, clock, self.refresh),
+            seal_routes(query, heavy, clock, self.refresh, self.amend),
+            log_routes(heavy, self.refresh),
         ]
 
     def restore(self, connection: sa.Connection) -> None:
@@ -83,10 +83,10 @@ class Reporting(Part):
                 return
 
     async def amend(self, seal: str) -> None:
-        query = self.core.query
+        query, heavy = self.core.query, self.core.heavy_query
         if described := await query(lambda c: seals.describe(c, [seal])):
             await self.refresh([described[0]["report"]])
-            if draft := await query(lambda c: seals.draft_amendment(c, seal, self.core.clock())):
+            if draft := await heavy(lambda c: seals.draft_amendment(c, seal, self.core.clock())):
                 await query(lambda c: seals.store(c, draft))
 
     async def run(self) -> None:

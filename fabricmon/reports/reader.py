@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from fabricmon.history.cancellation import check_cancelled
 from fabricmon.model.errors import InputError
 from fabricmon.reports import events, spreadsheet
 from fabricmon.reports.alerts import Alerts
@@ -100,6 +101,7 @@ class Reader:
         rows: list[Row] = []
         for done, window in enumerate(buckets[skipped:]):
             while number < count:
+                check_cancelled()
                 if len(rows) == limit or done == MOST_BUCKETS_A_PAGE:
                     return rows, Position(catalog.fabric, float(window[0]), sheet.mark(number))
                 # A filter on the rows may leave few of them, so then more are worked out at once.

@@ -8,6 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.fabric.columns import Column
+from fabricmon.history.cancellation import check_cancelled
 from fabricmon.history.increases import RESETS
 from fabricmon.history.summaries import BLOCK, PART_BITS, Entries, combine, decode
 from fabricmon.history.tables.reports import increases, summaries
@@ -161,6 +162,7 @@ def read_summaries(
     for piece in pieces(*window, (DAY, HOUR)):
         stored = own.where(_within(summaries, piece)).execution_options(yield_per=64)
         for signal, index, start, data in connection.execute(stored):
+            check_cancelled()
             keys, values = decode(data)
             kept = wanted[np.minimum(keys >> PART_BITS, catalog.size - 1)]
             kept &= keys >> PART_BITS < catalog.size  # newer than the catalog

@@ -1,6 +1,5 @@
 """Audits, burn-ins, and today's cabling as a plan."""
 
-import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal
@@ -16,6 +15,7 @@ from fabricmon.audit.report import Report, Verdict, to_json
 from fabricmon.audit.settings import AuditSettings
 from fabricmon.model.alert import rfc3339
 from fabricmon.serve.access import Auditor, Operator, Viewer
+from fabricmon.serve.disconnects import CancellableRoute
 from fabricmon.serve.guards import body_limit
 from fabricmon.serve.params import Cursor, From, To, make_cursor, parse_cursor, parse_window
 
@@ -84,9 +84,9 @@ def _shown(found: burn_ins.BurnIn, now: float, progress: Progress | None = None)
     return BurnIn.model_validate(vars(found) | times | {"seconds": seconds, "progress": progress})
 
 
-async def _answer(report: Report, form: str) -> Response:
+async def _answer(audits: LiveAudits, report: Report, form: str) -> Response:
     render, kind = (report_page, "text/html") if form == "html" else (to_json, "application/json")
-    return Response(await asyncio.to_thread(render, report), media_type=kind)
+    return Response(await audits.workers.heavy_compute(lambda: render(report)), media_type=kind)
 
 
 @contextmanager
@@ -102,7 +102,7 @@ def _refusals(active: bool = True) -> Iterator[None]:
 
 
 def audit_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
-    router = APIRouter(prefix="/api/v1", tags=["audits"])
+    router = APIRouter(prefix="/api/v1", tags=["audits"], route_class=CancellableRoute)
 
     @router.get("/audit", summary="Audit this hub's fabrics by its own config", **_REPORT)
     async def audit(
@@ -113,7 +113,9 @@ def audit_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
         form: Form = "json",
     ) -> Response:
         with _refusals(active()):
-            return await _answer(await audits.audit(Terms(fabric), *parse_window(start, to)), form)
+            return await _answer(
+                audits, await audits.audit(Terms(fabric), *parse_window(start, to)), form
+            )
 
     @router.post(
         "/audit",
@@ -124,7 +126,7 @@ def audit_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
     async def audit_with(_: Auditor, new: NewAudit, form: Form = "json") -> Response:
         with _refusals(active()):
             window = parse_window(new.start, new.to)
-            return await _answer(await audits.audit(new.terms(new.fabric), *window), form)
+            return await _answer(audits, await audits.audit(new.terms(new.fabric), *window), form)
 
     @router.get(
         "/cabling",
@@ -141,6 +143,7 @@ def audit_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
 
 
 def burn_in_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
+    """Unlike an audit, a burn-in ends even if its client leaves, as its report is kept."""
     router = APIRouter(prefix="/api/v1", tags=["audits"])
 
     @router.post("/burn-ins", summary="Mark the start of a burn-in", status_code=201)
@@ -153,7 +156,9 @@ def burn_in_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
         _: Viewer, limit: Annotated[int, Query(ge=1, le=1000)] = 200, cursor: Cursor = None
     ) -> BurnIns:
         before = parse_cursor(cursor, str)[0] if cursor else None
-        found = await audits.query(lambda connection: burn_ins.page(connection, before, limit + 1))
+        found = await audits.workers.query(
+            lambda connection: burn_ins.page(connection, before, limit + 1)
+        )
         return BurnIns(
             burn_ins=[_shown(each, audits.clock()) for each in found[:limit]],
             next=make_cursor(found[limit - 1].id) if len(found) > limit else None,
@@ -162,7 +167,7 @@ def burn_in_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
     @router.get("/burn-ins/{id}", summary="A burn-in, with its progress")
     async def get_burn_in(_: Viewer, id: str) -> BurnIn:
         with _refusals():
-            found = await audits.query(lambda connection: burn_ins.find(connection, id))
+            found = await audits.workers.query(lambda connection: burn_ins.find(connection, id))
             running = found.ended_at is None and active()
             return _shown(found, audits.clock(), await audits.progress(found) if running else None)
 
@@ -176,17 +181,20 @@ def burn_in_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
         caller: Operator, id: str, given: AuditTerms, form: Form = "json"
     ) -> Response:
         with _refusals(active()):
-            found = await audits.query(lambda connection: burn_ins.find(connection, id))
-            return await _answer(await audits.end(found, given.terms(), caller.name), form)
+            found = await audits.workers.query(lambda connection: burn_ins.find(connection, id))
+            return await _answer(audits, await audits.end(found, given.terms(), caller.name), form)
 
     @router.get("/burn-ins/{id}/report", summary="The report that ended a burn-in", **_REPORT)
     async def burn_in_report(_: Auditor, id: str, form: Form = "json") -> Response:
         with _refusals():
-            return await _answer(await audits.query(lambda c: burn_ins.report_of(c, id)), form)
+            report = await audits.workers.heavy_query(lambda c: burn_ins.report_of(c, id))
+            return await _answer(audits, report, form)
 
     @router.delete("/burn-ins/{id}", summary="Cancel a burn-in that runs", status_code=204)
     async def cancel_burn_in(caller: Operator, id: str) -> None:
         with _refusals():
-            await audits.query(lambda c: burn_ins.cancel(c, id, caller.name, audits.clock()))
+            await audits.workers.query(
+                lambda c: burn_ins.cancel(c, id, caller.name, audits.clock())
+            )
 
     return router

@@ -11,6 +11,7 @@ from fabricmon.history import log
 from fabricmon.reports import seals, spreadsheet
 from fabricmon.reports.request import Row
 from fabricmon.serve.access import Auditor
+from fabricmon.serve.disconnects import CancellableRoute
 from fabricmon.serve.params import (
     MOST_ROWS,
     Cursor,
@@ -36,17 +37,18 @@ def _found(seal: str, value: Any) -> Any:
 
 def seal_routes(
     query: RunQuery,
+    heavy_query: RunQuery,
     clock: Callable[[], float],
     refresh: Refresh,
     amend: Callable[[str], Awaitable[None]],
 ) -> APIRouter:
-    router = APIRouter(tags=["reports"])
+    router = APIRouter(tags=["reports"], route_class=CancellableRoute)
 
     @router.post(SEALS, summary="Seal a report", status_code=201, response_model=Seal)
     async def create_seal(caller: Auditor, asked: NewSeal) -> Row:
         request = asked.request(asked.report)
         await refresh([request.report])
-        draft = await query(lambda c: seals.draft_seal(c, request, clock(), caller.name))
+        draft = await heavy_query(lambda c: seals.draft_seal(c, request, clock(), caller.name))
         await query(lambda c: seals.store(c, draft))
         return (await query(lambda c: seals.describe(c, [draft.row["id"]])))[0]
 
@@ -70,7 +72,7 @@ def seal_routes(
     async def get_seal_content(
         _: Auditor, id: str, amendment: Annotated[int, Query(ge=0, le=10**9)] = 0
     ) -> Response:
-        content = await query(lambda c: seals.content(c, id, amendment))
+        content = await heavy_query(lambda c: seals.content(c, id, amendment))
         if content is None and amendment:
             raise HTTPException(404, f"amendment: there is no number {amendment} of {id[:64]}")
         if content == b"":
@@ -84,13 +86,13 @@ def seal_routes(
         _: Auditor, id: str, sha256: Annotated[str, Query(pattern=seals.HASH_PATTERN)]
     ) -> Any:
         await amend(id)
-        return _found(id, await query(lambda c: seals.verify(c, id, sha256)))
+        return _found(id, await heavy_query(lambda c: seals.verify(c, id, sha256)))
 
     return router
 
 
 def log_routes(query: RunQuery, refresh: Refresh) -> APIRouter:
-    router = APIRouter(tags=["reports"])
+    router = APIRouter(tags=["reports"], route_class=CancellableRoute)
 
     @router.get(
         "/api/v1/log",

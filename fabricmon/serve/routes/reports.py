@@ -17,6 +17,7 @@ from fabricmon.reports.reader import STREAM_ROWS, Position, Reader
 from fabricmon.reports.request import Name, Request, settle
 from fabricmon.serve import report_models as models
 from fabricmon.serve.access import Viewer
+from fabricmon.serve.disconnects import CancellableRoute
 from fabricmon.serve.params import RunQuery, make_cursor, parse_cursor
 
 Refresh = Callable[[list[Name]], Awaitable[None]]
@@ -118,7 +119,8 @@ class _Answers:
 
 
 def report_routes(query: RunQuery, clock: Callable[[], float], refresh: Refresh) -> APIRouter:
-    router, answers = APIRouter(tags=["reports"]), _Answers(query, clock, refresh)
+    router = APIRouter(tags=["reports"], route_class=CancellableRoute)
+    answers = _Answers(query, clock, refresh)
 
     def route(name: Name, summary: str, model: Any) -> Callable[[Any], Any]:
         path = f"/api/v1/reports/{name}"
