@@ -2,7 +2,8 @@
 # Issue certificates for the broker and its clients from a private authority, which the first run
 # makes. A client's name is its MQTT login, so an agent's must be its `host`.
 #
-#   make-certs.sh broker NAME_OR_ADDRESS...     also issues the hub's certificate
+#   make-certs.sh broker NAME_OR_ADDRESS...     also issues the hub's login at the broker
+#   make-certs.sh server NAME_OR_ADDRESS...     for the hub's own HTTPS
 #   make-certs.sh agent HOST...
 #
 # They go to $CERTS, by default `certs` beside this script.
@@ -30,14 +31,14 @@ issue() {
 }
 
 case ${1:-}:$# in
-    *:0 | *:1) fail "usage: $0 broker NAME_OR_ADDRESS... | agent HOST..." ;;
-    broker:* | agent:*) role=$1 && shift ;;
-    *) fail "expected broker or agent, not $1" ;;
+    *:0 | *:1) fail "usage: $0 broker NAME_OR_ADDRESS... | server NAME_OR_ADDRESS... | agent HOST..." ;;
+    broker:* | server:* | agent:*) role=$1 && shift ;;
+    *) fail "expected broker, server or agent, not $1" ;;
 esac
 for name; do
     case $name in
         '' | [.-]* | *[!A-Za-z0-9_.-]*) fail "not a host name or IPv4 address: $name" ;;
-        ca | fabricmon-hub | fabricmon-broker) fail "the name $name is taken" ;;
+        ca | fabricmon-hub | fabricmon-broker | fabricmon-server) fail "the name $name is taken" ;;
     esac
 done
 
@@ -53,16 +54,21 @@ if [ ! -e ca.key ]; then
     chmod 644 ca.pem
 fi
 
-if [ "$role" = broker ]; then
-    names=DNS:mosquitto # as the hub knows it under Compose
-    for name; do
-        case $name in
-            *[!0-9.]*) names=$names,DNS:$name ;;
-            *) names=$names,IP:$name ;;
-        esac
-    done
-    issue fabricmon-broker serverAuth "subjectAltName=$names"
-    issue fabricmon-hub clientAuth
-else
+if [ "$role" = agent ]; then
     for name; do issue "$name" clientAuth; done
+    exit
+fi
+names=
+for name; do
+    case $name in
+        *[!0-9.]*) names=$names,DNS:$name ;;
+        *) names=$names,IP:$name ;;
+    esac
+done
+if [ "$role" = server ]; then
+    issue fabricmon-server serverAuth "subjectAltName=${names#,}"
+else
+    # Under Compose, the hub knows the broker as mosquitto.
+    issue fabricmon-broker serverAuth "subjectAltName=DNS:mosquitto$names"
+    issue fabricmon-hub clientAuth
 fi

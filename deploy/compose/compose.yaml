@@ -1,8 +1,8 @@
 # The demo:  docker compose --profile demo up --build
 # A hub:     ../make-certs.sh broker THIS_HOST && docker compose up --build -d
 #
-# Only the broker listens beyond loopback. To share the rest, put a proxy with TLS and a login
-# before it.
+# Only the broker and the hosts' verdicts are served beyond loopback. To share the rest, put a proxy
+# with TLS and a login before it.
 name: fabricmon
 
 x-confined: &confined
@@ -52,6 +52,17 @@ services:
       - ../mosquitto:/mosquitto/config:ro
       - mosquitto:/mosquitto/data
     secrets: [ca.pem, fabricmon-broker.pem, fabricmon-broker.key]
+
+  verdicts:
+    <<: *confined
+    profiles: [hub]
+    image: nginx:1.28-alpine
+    user: "101:101"
+    ports: ["9443:9443"]
+    ulimits: {nofile: 65536}
+    volumes:
+      - ../nginx/nginx.conf:/etc/nginx/nginx.conf:ro
+    secrets: [fabricmon-broker.pem, fabricmon-broker.key]
 
   prometheus:
     <<: *confined

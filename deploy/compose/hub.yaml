@@ -3,7 +3,7 @@ listen: 0.0.0.0:9743
 collectors: {} # agents read the hosts; add snmp, gnmi or ufm here for the switches
 
 api:
-  anonymous: none # `fabricmon token create` makes tokens
+  anonymous: none # `fabricmon sign-in` prints a link, and `fabricmon token create` makes tokens
   metrics: open
   hosts: [fabricmon]
 

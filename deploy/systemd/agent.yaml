@@ -8,7 +8,9 @@ mqtt:
   cert_file: agent.pem
   key_file: agent.key
 
-# For `fabricmon check`. Without `mqtt`, readings go here too.
-# hub:
-#   url: https://hub.example.com:9743
-#   token: {file: token}
+# `fabricmon check` drains this host only on the hub's verdict. Without `mqtt`, readings go here too.
+hub:
+  url: https://hub.example.com:9743 # the Compose stack has port 9443 for this
+  ca_file: ca.pem
+  # This host's own, from `fabricmon token create HOST --role ingest --host HOST`.
+  token_file: token

@@ -4,7 +4,7 @@ listen: 127.0.0.1:9743
 # For a fleet:
 # listen: 0.0.0.0:9743
 # api:
-#   tls: {cert_file: server.pem, key_file: server.key}
+#   tls: {cert_file: fabricmon-server.pem, key_file: fabricmon-server.key}
 #   anonymous: none
 # mqtt:
 #   url: mqtts://broker.example.com:8883

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct, field
 
 from fabricmon.impact.jobs import RunningJob, SchedulerError, make_job
-from fabricmon.impact.settings import KubernetesSettings
+from fabricmon.impact.settings import KubernetesApi, KubernetesSettings
 
 PAGE = 500
 MOST_PAGE_BYTES = 128 * 2**20
@@ -63,7 +63,7 @@ class _ExpiredError(SchedulerError):
 
 async def list_jobs(settings: KubernetesSettings) -> list[RunningJob]:
     try:
-        async with _client(settings) as client:
+        async with api_client(settings) as client:
             try:
                 return await _list(client, settings)
             except _ExpiredError:  # the API then asks for a new start
@@ -72,7 +72,8 @@ async def list_jobs(settings: KubernetesSettings) -> list[RunningJob]:
         raise SchedulerError(f"cannot reach {settings.url}: {error!s:.200}") from None
 
 
-def _client(settings: KubernetesSettings) -> httpx.AsyncClient:
+def api_client(settings: KubernetesApi) -> httpx.AsyncClient:
+    """Return a client for the API server, with the token and authority that the files hold now."""
     try:
         token = settings.token_file.read_bytes().strip() if settings.token_file else b""
         trust = ssl.create_default_context(cafile=settings.ca_file)

@@ -24,13 +24,16 @@ class SlurmSettings(Settings):
     """What names a job's tenant. A job with no account goes under its user."""
 
 
-class KubernetesSettings(Settings):
+class KubernetesApi(Settings):
     url: Annotated[str, Field(pattern=r"^https?://[\w.:\[\]-]+(/[\w.%/-]*)?$")]
     """The API server; from within a pod, `https://kubernetes.default.svc`."""
     token_file: Path | None = None
-    """A token that may list pods. It is read at each poll, since Kubernetes rotates it."""
+    """The hub's own token. It is read at each use, since Kubernetes rotates it."""
     ca_file: Path | None = None
     """The certificate authorities to trust, in PEM; by default the system's."""
+
+
+class KubernetesSettings(KubernetesApi):
     gpu_resources: tuple[str, ...] = ("nvidia.com/gpu", "amd.com/gpu")
     """The resources that count as GPUs. A pod with none is ignored."""
     job_labels: tuple[str, ...] = (

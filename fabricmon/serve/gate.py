@@ -14,6 +14,7 @@ from fabricmon.config.agent import split_address
 from fabricmon.model.errors import InputError
 from fabricmon.serve import owner
 from fabricmon.serve.access import Caller, Need
+from fabricmon.serve.node_tokens import NodeTokens, RejectedError, ReviewError
 from fabricmon.serve.params import RunQuery
 from fabricmon.serve.settings import ANONYMOUS, ApiSettings, digest
 from fabricmon.serve.tokens import Key, load_keys, random_token
@@ -40,6 +41,7 @@ class Gate:
         self._reading: asyncio.Task[None] | None = None
         self._turn = asyncio.Lock()
         self._reads = 0
+        self._nodes: NodeTokens | None = None
         self.configure(settings)
 
     def configure(self, settings: ApiSettings) -> None:
@@ -48,13 +50,15 @@ class Gate:
             token.digest: Key(Caller(token.name, token.role, token.grant))
             for token in settings.tokens
         }
+        if settings.kubernetes != (self._nodes and self._nodes.settings):
+            self._nodes = settings.kubernetes and NodeTokens(settings.kubernetes, self._clock)
         names = ("localhost", socket.gethostname(), *settings.hosts)
         self._names = {name.lower().rstrip(".") for name in names}
 
     @property
     def has_tokens(self) -> bool:
         """Revoked ones count: revoking the last token must not open the door."""
-        return bool(self._configured or self._stored)
+        return bool(self._configured or self._stored or self._nodes)
 
     @property
     def anonymous(self) -> Caller:
@@ -120,6 +124,8 @@ class Gate:
             return None
         hashed = digest(token.strip())
         if self._key(hashed) is None:
+            if node := await self._node(token.strip()):
+                return node
             await self.refresh()  # it may have been made a moment ago
         key = self._key(hashed)
         if key is None:
@@ -131,6 +137,14 @@ class Gate:
         if key.expires_at is not None and key.expires_at <= self._clock():
             raise _unauthorized("this token has expired")
         return key.caller
+
+    async def _node(self, token: str) -> Caller | None:
+        try:
+            return await self._nodes.identify(token) if self._nodes else None
+        except RejectedError as error:
+            raise _unauthorized(str(error)) from None
+        except ReviewError as error:
+            raise HTTPException(503, str(error), {"Retry-After": "5"}) from None
 
     def _key(self, hashed: str) -> Key | None:
         sources = (self._owner_keys, self._configured, self._stored or {})

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from fabricmon.config.agent import Token
+from fabricmon.impact.settings import KubernetesApi
 from fabricmon.model.settings import Settings
 from fabricmon.transport.https_hub import Grant
 
@@ -82,9 +83,20 @@ class TlsSettings(Settings):
     """Its unencrypted private key, unless `cert_file` holds that too."""
 
 
+class NodeTokenSettings(KubernetesApi):
+    service_account: Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9.-]+$")]
+    """The agents' service account, as `NAMESPACE/NAME`."""
+    audience: Annotated[str, Field(min_length=1)] = "fabricmon"
+    """The audience that their projected tokens are made for."""
+    pollers: tuple[str, ...] = ()
+    """Patterns for the nodes that may also report on other devices, such as switches."""
+
+
 class ApiSettings(Settings):
     tokens: tuple[TokenSettings, ...] = ()
     """Tokens beside those that `fabricmon token` keeps in the database."""
+    kubernetes: NodeTokenSettings | None = None
+    """Take agents' service account tokens. Each may send readings only as its pod's node."""
     anonymous: Literal["none", "viewer", "auditor", "operator", "admin"] | None = None
     """The role of a caller with no token. Unset: on loopback while there are no tokens, `viewer`
     (`admin` in the demo); else `none`. On any other address the daemon needs a token, or this key,

@@ -15,8 +15,9 @@ from fabricmon.config.load import load_config
 from tests.dashboards.shipped import DASHBOARDS, RULE_FILES
 from tests.deploy.rig import CHART, DEPLOY, ROOT, make_certs, moved, render_chart, run
 from tests.support.daemon import FABRICMON
-from tests.support.needs import need_tool
+from tests.support.needs import free_port, need_tool
 from tests.support.sysfs import FakeSysfs
+from tests.support.tls import Authority
 
 CONFIGS = sorted({*DEPLOY.glob("compose/*.yaml"), *DEPLOY.glob("systemd/*.yaml")})
 CONFIGS.remove(DEPLOY / "compose/compose.yaml")
@@ -47,7 +48,7 @@ def test_alertmanager_accepts_its_config_and_pages_only_for_critical():
 
 
 @pytest.mark.parametrize(
-    ("flags", "own"), [((), {"hub", "mosquitto"}), (("--profile", "demo"), {"demo"})]
+    ("flags", "own"), [((), {"hub", "mosquitto", "verdicts"}), (("--profile", "demo"), {"demo"})]
 )
 def test_compose_runs_the_hub_or_the_demo(flags, own):
     config = run("docker-compose", *flags, "config", "--format=json", cwd=DEPLOY / "compose")
@@ -56,7 +57,7 @@ def test_compose_runs_the_hub_or_the_demo(flags, own):
     for name, service in services.items():
         sources = [each["source"] for each in service["volumes"] if each["type"] == "bind"]
         assert all(map(os.path.exists, sources)), sources
-        if name != "mosquitto":
+        if name not in ("mosquitto", "verdicts"):
             assert {port["host_ip"] for port in service["ports"]} == {"127.0.0.1"}
 
     mounts = {each["target"]: each["source"] for each in services["grafana"]["volumes"]}
@@ -84,6 +85,7 @@ def test_systemd_accepts_the_unit_and_finds_it_confined(name):
 
 def test_certificates_are_for_their_names_and_roles_only(tmp_path):
     assert make_certs(tmp_path, "broker", "mq.example.com", "10.0.0.5").returncode == 0
+    assert make_certs(tmp_path, "server", "hub.example.com").returncode == 0
     assert make_certs(tmp_path, "agent", "gpu-001", "gpu-002").returncode == 0
 
     def passes(name, *checks):
@@ -100,6 +102,8 @@ def test_certificates_are_for_their_names_and_roles_only(tmp_path):
 
     assert passes("fabricmon-broker.pem", "-verify_hostname", "mq.example.com")
     assert passes("fabricmon-broker.pem", "-verify_ip", "10.0.0.5")
+    assert passes("fabricmon-server.pem", "-verify_hostname", "hub.example.com")
+    assert not passes("fabricmon-server.pem", "-purpose", "sslclient")
     assert passes("gpu-002.pem", "-purpose", "sslclient")
     assert not passes("gpu-002.pem", "-purpose", "sslserver")
     assert (tmp_path / "ca.key").stat().st_mode & 0o077 == tmp_path.stat().st_mode & 0o077 == 0
@@ -141,7 +145,7 @@ def test_the_chart_holds_the_shipped_rules_and_dashboards():
 def test_the_charts_objects_fit_together_and_its_configs_load(settings, tmp_path):
     objects = render_chart(*settings)
     (tmp_path / "tokens").mkdir()
-    for name in ("admin", "prometheus", "agent"):
+    for name in ("admin", "prometheus"):
         (tmp_path / "tokens" / name).write_text(name * 16)
     moved("postgresql://fabricmon@db/fabricmon", tmp_path / "database/url", {})
 
@@ -163,6 +167,24 @@ def test_the_charts_objects_fit_together_and_its_configs_load(settings, tmp_path
 
     wanted = objects["ServiceMonitor", "fabricmon"]["spec"]["selector"]["matchLabels"]
     assert wanted.items() <= objects["Service", "fabricmon"]["metadata"]["labels"].items()
+
+
+@pytest.mark.parametrize("settings", [(), ("hub.tlsSecret=tls", "hub.caConfigMap=authority")])
+def test_the_charts_agents_use_tls_and_mount_no_secret(settings):
+    objects = render_chart(*settings)
+    pod = objects["DaemonSet", "fabricmon-agent"]["spec"]["template"]["spec"]
+    assert "secret" not in json.dumps(pod["volumes"]).lower()
+    config = yaml.safe_load(objects["ConfigMap", "fabricmon-agent"]["data"]["fabricmon.yaml"])
+    assert config["hub"]["url"] == "https://fabricmon.net.svc:9743"
+    [endpoint] = objects["ServiceMonitor", "fabricmon"]["spec"]["endpoints"]
+    assert (endpoint["scheme"], endpoint["tlsConfig"]["serverName"]) == (
+        "https",
+        "fabricmon.net.svc",
+    )
+    assert endpoint["authorization"]["credentials"] == {
+        "name": "fabricmon-tokens",
+        "key": "prometheus",
+    }
 
 
 def test_the_chart_refuses_two_hubs_on_sqlite():
@@ -206,11 +228,15 @@ def example_checks():
 def test_the_examples_commands_pass_a_sound_host_and_fail_one_with_a_dead_port(arguments, tmp_path):
     sysfs = FakeSysfs(tmp_path)
     config = (DEPLOY / "systemd/agent.yaml").read_text() + f"sysfs_root: {sysfs.root}\n"
+    hub = f"https://127.0.0.1:{free_port()}"
+    moves = {"https://hub.example.com:9743": hub, "ca.pem": Authority(tmp_path).cert}
     paths = {
-        "/etc/fabricmon/agent.yaml": moved(config, tmp_path / "agent.yaml", {}),
+        "/etc/fabricmon/agent.yaml": moved(config, tmp_path / "agent.yaml", moves),
         "/var/lib/fabricmon-check": tmp_path / "state",
     }
-    command = [FABRICMON, *(paths.get(each, each) for each in arguments), "--local"]
-    assert subprocess.run(command).returncode == 0
+    command = [FABRICMON, *(paths.get(each, each) for each in arguments)]
+    assert subprocess.run([*command, "--local"]).returncode == 0
     (sysfs.root / "class/infiniband/mlx5_0/ports/1/state").write_text("1: DOWN\n")
-    assert subprocess.run(command).returncode == 1
+    assert subprocess.run([*command, "--local"]).returncode == 1
+    alone = subprocess.run([*command, "--format=slurm"], capture_output=True, text=True)
+    assert (alone.returncode, f"not drained: no verdict from {hub}" in alone.stdout) == (0, True)

@@ -1,23 +1,25 @@
 """The shipped configs, in the real Prometheus, Alertmanager and Mosquitto."""
 
-import base64
 import configparser
 import getpass
+import json
 import os
 import re
 import shlex
 import signal
 import socket
+import ssl
+import subprocess
 from contextlib import ExitStack
 
 import pytest
 
 from fabricmon.model.tools import find_tool
 from tests.dashboards.shipped import DASHBOARDS, RULE_FILES, expressions
-from tests.deploy.rig import DEPLOY, Program, fabricmon, get, make_certs, moved, render_chart, run
+from tests.deploy.rig import DEPLOY, Program, fabricmon, get, make_certs, moved, run
 from tests.support.daemon import FABRICMON
 from tests.support.needs import free_port, need_tool
-from tests.support.prometheus import Prometheus, Scrape, promtool_complaints
+from tests.support.prometheus import Prometheus, promtool_complaints
 from tests.support.sysfs import FakeSysfs
 
 ONLY_IN_TROUBLE = {"fabricmon_internal_errors_total"}
@@ -197,29 +199,42 @@ def test_a_units_command_reports_readiness_and_feeds_the_watchdog(stack, role):
     assert service.process.wait(60) == 0
 
 
-def test_the_charts_agent_reaches_its_hub_and_its_token_may_scrape(stack):
-    sysfs = FakeSysfs(stack.folder).root
-    settings = ("interval=1", f"sysfs_root={sysfs}", "collectors.rdma.extended_counters=false")
-    objects = render_chart(*(f"agent.config.{each}" for each in settings))
-    for name, token in objects["Secret", "fabricmon-tokens"]["data"].items():
-        moved(base64.b64decode(token).decode(), stack.folder / "tokens" / name, {})
+def test_the_shipped_agent_config_gets_a_verdict_from_the_compose_stack(stack):
+    port, front, certs = free_port(), f"127.0.0.1:{free_port()}", stack.folder / "certs"
+    start_broker(stack, port)
+    moves = {
+        "0.0.0.0:9743": stack.hub,
+        "mosquitto:8883": f"127.0.0.1:{port}",
+        "/run/secrets": certs,
+        PUSH: "",
+    }
+    config, data = stack.copy("compose/hub.yaml", moves), ("--data-dir", stack.folder / "data")
+    hub = stack.enter_context(fabricmon("run", config, *data))
+    moves = {
+        "/tmp/": f"{stack.folder}/",
+        "listen 9443": f"listen {front}",
+        "fabricmon:9743": stack.hub,
+        "/run/secrets": certs,
+        "resolver 127.0.0.11 valid=10s;": "",
+    }
+    nginx = (need_tool("nginx"), "-e", "stderr", "-g", "daemon off; master_process off;")
+    proxy = Program(stack.folder / "nginx.log", *nginx, "-c", stack.copy("nginx/nginx.conf", moves))
+    stack.enter_context(proxy)
+    agent = agent_config(stack, port, "gpu-001", "gpu-001")
+    moved(agent.read_text(), agent, {"hub.example.com:9743": front})
+    stack.enter_context(fabricmon("agent", agent))
 
-    def start(role, command, moves):
-        text = objects["ConfigMap", f"fabricmon-{role}"]["data"]["fabricmon.yaml"]
-        moves |= {"/run/fabricmon": stack.folder, "/var/lib/fabricmon": stack.folder / role}
-        config = moved(text, stack.folder / f"{role}.yaml", moves)
-        return stack.enter_context(fabricmon(command, config))
+    hub.until(lambda: get(f"http://{stack.hub}/readyz"), "the hub")
+    create = ("token", "create", "gpu-001", "--role=ingest", "--host=gpu-001", "--config", config)
+    token = run(str(FABRICMON), *create, *data).stdout
+    (agent.parent / "token").write_text(token)
 
-    hub = start("hub", "run", {"0.0.0.0:9743": stack.hub})
-    moves = {"fabricmon.net.svc:9743": stack.hub, "127.0.0.1:9744": stack.agent}
-    start("agent", "agent", moves).until(lambda: get(f"http://{stack.agent}/readyz"), "the agent")
+    def check():
+        command = [FABRICMON, "check", "--config", agent, "--timeout=30", "--format=json"]
+        return json.loads(subprocess.run(command, capture_output=True).stdout)
 
-    key = objects["ServiceMonitor", "fabricmon"]["spec"]["endpoints"][0]["authorization"]
-    token = (stack.folder / "tokens" / key["credentials"]["key"]).read_text()
-
-    def ports():
-        scraped = get(f"http://{stack.hub}/metrics", headers={"Authorization": f"Bearer {token}"})
-        return scraped and Scrape(scraped.text).find("fabricmon_port_up")
-
-    hub.until(ports, "the agent's ports")
-    assert get(f"http://{stack.hub}/metrics") is None
+    proxy.until(lambda: check()["source"] == "daemon", "the hub's verdict")
+    trust = ssl.create_default_context(cafile=certs / "ca.pem")
+    assert get(f"http://{stack.hub}/metrics")
+    for path in ("/metrics", "/api/v1/hosts/gpu-001/verdict"):
+        assert get(f"https://{front}{path}", verify=trust) is None

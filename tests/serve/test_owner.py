@@ -4,9 +4,11 @@ import json
 import os
 import re
 import socket
+import tempfile
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import httpx
 import pytest
@@ -18,6 +20,7 @@ from fabricmon.serve import owner
 from tests.serve.rig import bearer
 from tests.support.commands import fabricmon
 from tests.support.daemon import DaemonProcess, Rig
+from tests.support.needs import need_root
 
 TOKEN = "the-owners-token"
 
@@ -105,6 +108,20 @@ def test_the_holder_of_the_address_gets_the_token_over_a_new_connection(tmp_path
     ):
         assert tokens_given_to(server, header) == [f"Bearer {TOKEN}"] * 2
         assert len({client for _, client in server.seen}) == 4
+
+
+def test_another_user_cannot_read_the_token():
+    need_root()
+    with tempfile.TemporaryDirectory() as folder, refusing_server() as server:
+        Path(folder).chmod(0o755)
+        with owner.publish_token(TOKEN, Path(folder), [server.socket]) as header:
+            asked = (header, "127.0.0.1", *server.server_address)
+            assert owner.find_token(*asked) == TOKEN
+            os.seteuid(65534)
+            try:
+                assert owner.find_token(*asked) is None
+            finally:
+                os.seteuid(0)
 
 
 def test_a_server_on_another_port_or_address_does_not(tmp_path):

@@ -5,7 +5,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# A Secret with the keys `admin`, `prometheus` and `agent`: tokens of at least 16 characters.
+# A Secret with the keys `admin` and `prometheus`: tokens of at least 16 characters.
 # Without one the chart makes them, which needs a real install: `helm template` makes new ones each
 # time.
 existingTokenSecret: ""
@@ -16,8 +16,12 @@ hub:
   # A Secret whose key `url` holds postgresql://USER:PASSWORD@HOST/NAME. Without it, SQLite.
   databaseSecret: ""
   # A Secret with tls.crt, tls.key and ca.crt, for the name NAME.NAMESPACE.svc of the hub's Service.
-  # Without it, readings and tokens cross the cluster's network in the clear.
+  # Without one the chart makes a certificate for ten years, and keeps it. That needs a real install:
+  # `helm template` makes a new one each time.
   tlsSecret: ""
+  # A ConfigMap whose key ca.crt holds the authority of `tlsSecret`. Without one, each install or
+  # upgrade copies it from that Secret, which `helm template` cannot do.
+  caConfigMap: ""
   # For SQLite. The claim outlives the release.
   storage: {size: 20Gi, className: ""}
   # Let the hub list pods, to tell which jobs an alert touches.
@@ -33,6 +37,7 @@ hub:
   nodeSelector: {}
   tolerations: []
 
+# Each agent proves which node it is on by its pod's token, which takes Kubernetes 1.30 or later.
 agent:
   enabled: true
   config:

@@ -94,7 +94,7 @@ def _tls(daemon: Daemon) -> ssl.SSLContext:
         if daemon.cert_file:
             context.load_cert_chain(daemon.cert_file, daemon.key_file, password="")
     except OSError as error:
-        raise InputError(f"cannot load the certificates for {daemon.url}: {error}") from None
+        raise NoAnswerError(f"{daemon.url}: cannot load the certificates: {error}") from None
     return context
 
 

@@ -1,6 +1,13 @@
 {{- if .Values.agent.enabled }}
 {{- $name := print (include "fabricmon.name" .) "-agent" }}
 {{- $agent := .Values.agent }}
+# It has no rights in Kubernetes. Its tokens only tell the hub which node a pod is on.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  labels: {{- include "fabricmon.labels" . | nindent 4 }}
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -26,11 +33,12 @@ spec:
         app.kubernetes.io/component: agent
       annotations:
         checksum/config: {{ include "fabricmon.agentConfig" . | sha256sum | quote }}
+        checksum/tls: {{ get (include "fabricmon.tlsData" . | fromJson) "ca.crt" | sha256sum | quote }}
     spec:
-      # The NICs are in the node's network namespace, and with it the container's own /sys shows
-      # them. This also gives the agent the node's name.
+      # The NICs are in the node's network namespace, and with it the container's own /sys shows them.
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
+      serviceAccountName: {{ $name }}
       automountServiceAccountToken: false
       enableServiceLinks: false
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
@@ -39,7 +47,9 @@ spec:
       containers:
         - name: agent
           {{- include "fabricmon.image" . | nindent 10 }}
-          args: [agent, --config, /etc/fabricmon/fabricmon.yaml]
+          args: [agent, --config, /etc/fabricmon/fabricmon.yaml, --host, $(NODE_NAME)]
+          env:
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
           resources: {{ toJson $agent.resources }}
           livenessProbe:
             httpGet: {host: 127.0.0.1, path: /healthz, port: {{ $agent.port }}}
@@ -65,21 +75,25 @@ spec:
             - {name: config, mountPath: /etc/fabricmon, readOnly: true}
             - {name: token, mountPath: /run/fabricmon/tokens, readOnly: true}
             - {name: spool, mountPath: /var/lib/fabricmon}
-            {{- if .Values.hub.tlsSecret }}
             - {name: ca, mountPath: /run/fabricmon/tls, readOnly: true}
-            {{- end }}
       volumes:
         - {name: config, configMap: {name: {{ $name }}}}
         - {name: spool, hostPath: {path: {{ quote $agent.spoolPath }}, type: DirectoryOrCreate}}
-        # Of each Secret, only the key that an agent needs.
         - name: token
-          secret:
-            secretName: {{ include "fabricmon.tokenSecret" . | quote }}
-            items: [{key: agent, path: agent}]
-        {{- with .Values.hub.tlsSecret }}
+          projected:
+            sources:
+              - serviceAccountToken:
+                  path: agent
+                  audience: {{ include "fabricmon.hubHost" . }}
+                  # Known tokens work for the rest of this time while the API server is away.
+                  expirationSeconds: 86400
         - name: ca
+          {{- with include "fabricmon.caConfigMap" . }}
+          configMap:
+            name: {{ quote . }}
+          {{- else }}
           secret:
-            secretName: {{ quote . }}
+            secretName: {{ quote .Values.hub.tlsSecret }}
+          {{- end }}
             items: [{key: ca.crt, path: ca.crt}]
-        {{- end }}
 {{- end }}

@@ -21,7 +21,7 @@ spec:
   selector: {{- include "fabricmon.selector" . | nindent 4 }}
     app.kubernetes.io/component: hub
   ports:
-    - {name: http, port: 9743, targetPort: http}
+    - {name: http, port: 9743, targetPort: http, appProtocol: https}
 {{- if not $hub.databaseSecret }}
 ---
 apiVersion: v1
@@ -64,11 +64,10 @@ spec:
         app.kubernetes.io/component: hub
       annotations:
         checksum/config: {{ include "fabricmon.hubConfig" . | sha256sum | quote }}
+        checksum/tls: {{ get (include "fabricmon.tlsData" . | fromJson) "tls.crt" | sha256sum | quote }}
     spec:
-      {{- if $hub.impact }}
       serviceAccountName: {{ $name }}-hub
-      {{- end }}
-      automountServiceAccountToken: {{ $hub.impact }}
+      automountServiceAccountToken: {{ or $hub.impact .Values.agent.enabled }}
       # Kubernetes would set FABRICMON_PORT and the like.
       enableServiceLinks: false
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
@@ -98,18 +97,17 @@ spec:
           resources: {{ toJson $hub.resources }}
           ports:
             - {name: http, containerPort: 9743}
-          {{- $scheme := include "fabricmon.scheme" . | upper }}
           # An upgrade may migrate the history before the hub answers.
           startupProbe:
-            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
+            httpGet: {path: /healthz, port: http, scheme: HTTPS}
             periodSeconds: 5
             failureThreshold: 180
           livenessProbe:
-            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
+            httpGet: {path: /healthz, port: http, scheme: HTTPS}
             timeoutSeconds: 10
             failureThreshold: 12
           readinessProbe:
-            httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
+            httpGet: {path: /readyz, port: http, scheme: HTTPS}
             periodSeconds: 5
             timeoutSeconds: 5
           securityContext:
@@ -121,9 +119,7 @@ spec:
             - {name: tokens, mountPath: /run/fabricmon/tokens, readOnly: true}
             - {name: data, mountPath: /var/lib/fabricmon}
             - {name: tmp, mountPath: /tmp}
-            {{- if $hub.tlsSecret }}
             - {name: tls, mountPath: /run/fabricmon/tls, readOnly: true}
-            {{- end }}
             {{- if $hub.databaseSecret }}
             - {name: database, mountPath: /run/fabricmon/database, readOnly: true}
             {{- end }}
@@ -131,9 +127,7 @@ spec:
         - {name: config, configMap: {name: {{ $name }}-hub}}
         - {name: tokens, secret: {secretName: {{ include "fabricmon.tokenSecret" . | quote }}}}
         - {name: tmp, emptyDir: {}}
-        {{- with $hub.tlsSecret }}
-        - {name: tls, secret: {secretName: {{ quote . }}}}
-        {{- end }}
+        - {name: tls, secret: {secretName: {{ include "fabricmon.tlsSecret" . | quote }}}}
         {{- with $hub.databaseSecret }}
         - {name: database, secret: {secretName: {{ quote . }}}}
         - {name: data, emptyDir: {}}

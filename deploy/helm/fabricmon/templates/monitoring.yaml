@@ -12,17 +12,19 @@ spec:
     matchLabels: {{- include "fabricmon.selector" . | nindent 6 }}
   endpoints:
     - port: http
-      scheme: {{ include "fabricmon.scheme" . }}
+      scheme: https
       interval: {{ .Values.serviceMonitor.interval }}
       scrapeTimeout: {{ .Values.serviceMonitor.timeout }}
       authorization:
         credentials: {name: {{ include "fabricmon.tokenSecret" . | quote }}, key: prometheus}
-      {{- with .Values.hub.tlsSecret }}
       tlsConfig:
-        serverName: {{ include "fabricmon.hubHost" $ }}
+        serverName: {{ include "fabricmon.hubHost" . }}
         ca:
-          secret: {name: {{ quote . }}, key: ca.crt}
-      {{- end }}
+          {{- with .Values.hub.caConfigMap }}
+          configMap: {name: {{ quote . }}, key: ca.crt}
+          {{- else }}
+          secret: {name: {{ include "fabricmon.tlsSecret" . | quote }}, key: ca.crt}
+          {{- end }}
 {{- end }}
 {{- if .Values.rules.enabled }}
 {{- range $path, $_ := .Files.Glob "files/rules/*.yaml" }}

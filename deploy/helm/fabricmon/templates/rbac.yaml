@@ -1,4 +1,3 @@
-{{- if .Values.hub.impact }}
 {{- $name := print (include "fabricmon.name" .) "-hub" }}
 {{- $role := print .Release.Namespace "-" $name }}
 apiVersion: v1
@@ -6,6 +5,7 @@ kind: ServiceAccount
 metadata:
   name: {{ $name }}
   labels: {{- include "fabricmon.labels" . | nindent 4 }}
+{{- if or .Values.agent.enabled .Values.hub.impact }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -13,7 +13,12 @@ metadata:
   name: {{ $role }}
   labels: {{- include "fabricmon.labels" . | nindent 4 }}
 rules:
+  {{- if .Values.agent.enabled }}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  {{- end }}
+  {{- if .Values.hub.impact }}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

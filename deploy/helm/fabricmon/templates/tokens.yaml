@@ -7,7 +7,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "fabricmon.labels" . | nindent 4 }}
 data:
-  {{- range list "admin" "prometheus" "agent" }}
+  {{- range list "admin" "prometheus" }}
   {{ . }}: {{ get $before . | default (randAlphaNum 40 | b64enc) | quote }}
   {{- end }}
 {{- end }}
