@@ -1,4 +1,4 @@
-"""From one source's raw counter to its increase: first sight, reset, wrap, late and repeated."""
+"""Turn one source's raw counter into increases. `resets` has already held back doubtful samples."""
 
 from dataclasses import dataclass
 
@@ -23,11 +23,12 @@ class Samples:
     """One source's raw values of one column. No port appears twice."""
 
     rows: Array
+    positions: Array  # of the ports in their batch
     times: Array
     values: Array
     interval: Array
     speed_bps: Array  # NaN where unknown
-    restarted: Array  # the device has zeroed its counters since the last sample
+    restarted: Array  # the device has restarted; once screened, that zeroed this counter
     saturated: Array
     wraps: Array
 
@@ -49,10 +50,28 @@ class Steps:
     measured: Array  # False where nothing can be said: first sight, a glitch, stuck at the ceiling
 
 
+class Falls(SparseTable):
+    """What `resets` remembers about the few counters that have fallen."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # The sample that is held back. The hold ends when the baseline's time passes it.
+        self.held_value = blank(0, np.uint64)
+        self.held_at = blank(NEVER, float)
+        self.low_readings = blank(0, np.int32)  # since then, that one included
+        self.last_seen = blank(NEVER, float)  # the time of the latest of those
+        # The value before the latest reset.
+        self.former = blank(0, np.uint64)
+        self.reset_at = blank(NEVER, float)
+
+
 class Baselines(SparseTable):
+    """The latest sample that was counted, for each port, of one signal from one source."""
+
     def __init__(self, signal: Signal) -> None:
         super().__init__()
         self.signal = signal
+        self.falls = Falls()
         self.raw = blank(0, np.uint64)
         self.time = blank(NEVER, float)
         self.tally = blank(0, np.uint64)  # the column's total, as this source would have it
@@ -70,25 +89,35 @@ class Baselines(SparseTable):
         # The way back from garbage is no reset, or the counter's whole past would count again.
         known = (start > NEVER) & ~((before > GARBAGE) & (raw < before))
         amount = raw - before
-        most = self._line_rate(samples.speed_bps) * np.maximum(samples.times - start, 1)
+        most = self.most_gain(samples, start)
         # A counter that shows the same after a restart has survived it.
         reset = known & ((raw < before) | (samples.restarted & (raw != before)))
         if reset.any():
-            wrapped = reset & self._wrapped(samples, before, most)
+            wrapped = reset & self.wrapped(samples, before, most)
             reset &= ~wrapped
             amount = np.where(reset, raw, np.where(wrapped, amount + np.uint64(WRAP), amount))
         stuck = samples.saturated & (amount == 0)
         measured = known & ~stuck & (amount <= np.minimum(GLITCH_FACTOR * most, GARBAGE))
         return Steps(samples, slots, start, amount.astype(np.int64) * measured, reset, measured)
 
-    def _line_rate(self, speed_bps: Array) -> Array:
-        """The most that the counter can gain in a second."""
+    def forget(self, row: int) -> None:
+        super().forget(row)
+        self.falls.forget(row)
+
+    def most_gain(self, samples: Samples, start: Array) -> Array:
+        """Return the most that each counter can have gained since `start`."""
+        most: Array = self.line_rate(samples.speed_bps) * np.maximum(samples.times - start, 1)
+        return most
+
+    def line_rate(self, speed_bps: Array) -> Array:
+        """Return the most that each counter can gain in a second."""
         if self.signal.unit == "seconds":
             return np.full(len(speed_bps), self.signal.scale)
         speed = np.where(speed_bps > 0, speed_bps, FASTEST_BPS)
         return speed / _BITS_IN.get(self.signal.unit, 1)
 
-    def _wrapped(self, samples: Samples, before: Array, most: Array) -> Array:
+    def wrapped(self, samples: Samples, before: Array, most: Array) -> Array:
+        """Return where a fall is explained by a 32-bit counter that has passed its top."""
         step = samples.values.astype(float) + WRAP - before.astype(float)
         if self.signal.topic != "traffic":
             most = np.minimum(most, LARGEST_WRAPPED_STEP)

@@ -47,6 +47,7 @@ def copy_column(fabric: Fabric, series: Counter | Gauge, rows: Array | None = No
     tree = {"own": copy(series)}
     if isinstance(series, Counter):
         tree["sources"] = {name: copy(each) for name, each in series.sources.items()}
+        tree["falls"] = {name: copy(each.falls) for name, each in series.sources.items()}
         tree["windows"] = {name: copy(w) | {"newest": w.newest} for name, w in _windows(series)}
     return tree
 
@@ -79,6 +80,8 @@ def restore_column(fabric: Fabric, column: Column, tree: Tree, row_of: Array) ->
     restore(counter, tree["own"])
     for source, stored in tree["sources"].items():
         restore(counter.baselines(source), stored)
+    for source, stored in tree.get("falls", {}).items():
+        restore(counter.baselines(source).falls, stored)
     for name, window in _windows(counter):
         if name in tree["windows"]:
             restore(window, tree["windows"][name])

@@ -28,7 +28,7 @@ class Counted:
     gap: Array  # nobody watched for a part of the span, so when it rose is unknown
     reset: Array
     saturated: Array  # the amount is only a lower bound
-    positions: Array  # where in the samples each came from
+    positions: Array  # of the ports in their batch
 
 
 class Counter(SparseTable):
@@ -47,7 +47,8 @@ class Counter(SparseTable):
         # Most columns stand still on most ports, and keep windows only where they move.
         self.steady = signal.name in _STEADY
         windowed = self.steady or signal.topic in ("error", "congestion") or signal.index == "bin"
-        self.minutes = windows.minutes() if windowed else None
+        kind = windows.Window if self.steady else windows.BurstWindow
+        self.minutes = windows.minutes(kind) if windowed else None
         self.hours = windows.hours() if signal.topic == "error" else None
 
     def baselines(self, source: str) -> Baselines:
@@ -76,12 +77,9 @@ class Counter(SparseTable):
         self._rate(steps, slots, owns, owns & steps.measured & ~gap, training_until)
         told = owns & (steps.measured | fresh.saturated)
         start = np.where(steps.start > NEVER, until, fresh.times)
-        positions = np.flatnonzero(told)
-        if fresh is not samples:
-            positions = np.flatnonzero(np.isin(samples.rows, fresh.rows[told]))
         facts = (fresh.rows, start, fresh.times, amount, gap & steps.measured, steps.reset)
         rows, start, end, amount, gap, reset = facts if told.all() else (a[told] for a in facts)
-        saturated = fresh.saturated[told]
+        saturated, positions = fresh.saturated[told], fresh.positions[told]
         return Counted(self.column, rows, start, end, amount, gap, reset, saturated, positions)
 
     def _tally(
@@ -130,9 +128,25 @@ class Counter(SparseTable):
         kept = usable if self.steady else usable & (amount > 0)
         if self.column.signal.topic in ("error", "fec"):
             kept = kept & (steps.start >= training_until[samples.rows])
+        if isinstance(self.minutes, windows.BurstWindow) and (self.minutes.used > 1 or kept.any()):
+            self._note_still(self.minutes, steps, slots, usable & ~kept, kept)
         if kept.any():
             for window in filter(None, (self.minutes, self.hours)):
                 window.add(samples.rows[kept], samples.times[kept], amount[kept], span[kept])
+
+    def _note_still(
+        self, window: windows.BurstWindow, steps: Steps, slots: Array, still: Array, moved: Array
+    ) -> None:
+        """Record the time without an increase, on the ports that have a window or now get one."""
+        rows, times = steps.samples.rows, steps.samples.times
+        has_window = window.slot_map(int(rows.max(initial=0)) + 1)[rows] > 0
+        if (noted := still & has_window).any():
+            window.add_still(rows[noted], times[noted], (times - steps.start)[noted])
+        if (first := moved & ~has_window).any():
+            # The earlier readings in this bucket were not noted, so count them from the pace.
+            first &= self.rates[1][slots] == 0
+            end, span = times[first], (times - steps.start)[first]
+            window.add_still(rows[first], end, end % window.width // span * span)
 
     def forget_windows(self, row: int) -> None:
         for window in filter(None, (self.minutes, self.hours)):

@@ -7,10 +7,11 @@ from fabricmon.fabric import downs
 from fabricmon.fabric.columns import Column
 from fabricmon.fabric.identity import join_peer
 from fabricmon.fabric.pace import stale_after
-from fabricmon.fabric.ports import NOT_A_CABLE, STATE_CODES, Feed, Port, Span
+from fabricmon.fabric.ports import NOT_A_CABLE, STATE_CODES, Feed, Port, Span, SpeedClaim
+from fabricmon.fabric.speeds import apply_speed
 from fabricmon.fabric.state import Fabric
 from fabricmon.model.info import PORT_INFO
-from fabricmon.model.reading import PortReading, PortState
+from fabricmon.model.reading import PortReading, PortState, Reading
 
 LONGEST_TEXT = 1024
 _SHAPES_RAILS = ("role", "pci_address", "model")
@@ -18,9 +19,9 @@ _NO_SERIAL = {"", "n/a", "na", "none", "null", "unknown", "-"}
 
 
 def apply_facts(
-    fabric: Fabric, feed: Feed, reported: PortReading, time: float, interval: float
+    fabric: Fabric, feed: Feed, reported: PortReading, reading: Reading, interval: float
 ) -> None:
-    port = feed.port
+    port, time = feed.port, reading.time
     rail = port.declared_rail if reported.rail is None else str(reported.rail)
     layer = reported.link_layer or port.link_layer
     if (rail, layer) != (port.declared_rail, port.link_layer):
@@ -35,7 +36,8 @@ def apply_facts(
     elif reported.state in ("down", "admin_down"):
         port.names_peer = False
     if port.state not in ("down", "admin_down") and reported.state not in ("down", "admin_down"):
-        _set_speed(fabric, port, reported, time)
+        claim = SpeedClaim(reported.speed_bps, reported.width, reading.rank, interval)
+        apply_speed(fabric, feed, claim, time)
     fabric.observer.changed(port)
 
 
@@ -119,20 +121,3 @@ def _counts_downs(fabric: Fabric, port: Port, reported: PortReading) -> bool:
     if counter and counter.saturated[counter.slot(port.row)]:
         return False
     return "link_downs" in reported.values or bool(counter and counter.slot(port.row))
-
-
-def _set_speed(fabric: Fabric, port: Port, reported: PortReading, time: float) -> None:
-    table, row = fabric.table, port.row
-    was_bps, was_width = float(table.speed_bps[row]), float(table.width[row])
-    speed, width = reported.speed_bps or was_bps, reported.width or was_width
-    table.speed_bps[row], table.width[row] = speed, width
-    if abs(speed - was_bps) > 0 or abs(width - was_width) > 0:  # false where either is unknown
-        table.speed_since[row] = time
-        change = {"was_bps": was_bps, "now_bps": speed, "was_width": was_width, "now_width": width}
-        known = {key: value for key, value in change.items() if not math.isnan(value)}
-        fabric.record("speed", port, time, **known)
-    if not math.isnan(speed) and not speed <= table.best_speed_bps[row]:
-        table.best_speed_bps[row] = speed
-        fabric.layout += 1
-    if not math.isnan(width) and not width <= table.best_width[row]:
-        table.best_width[row] = width

@@ -6,7 +6,6 @@ from collections import defaultdict
 from operator import attrgetter
 
 from fabricmon.fabric import downs
-from fabricmon.fabric.columns import Column
 from fabricmon.fabric.facts import apply_facts, known_text
 from fabricmon.fabric.identity import identify, standing_of
 from fabricmon.fabric.names import address_keys
@@ -51,8 +50,7 @@ class Intake:
         if depth == len(queue):
             queue.append(Batch(reading.source, reading.rank))
         self._depths[origin] = depth
-        zeroed = restarted and not _traffic_survived(fabric, reading.source, rows, reported)
-        queue[depth].add(rows, reported, reading.time, origin.interval, zeroed)
+        queue[depth].add(rows, reported, reading.time, origin.interval, restarted)
         self._waiting += len(rows)
         if len(queue[0].rows) >= BATCH_PORTS or self._waiting >= 8 * BATCH_PORTS:
             self.flush()
@@ -180,7 +178,7 @@ def _ports(
             feed = _feed(origin, identify(fabric, device, reported, reading, shared), reported.name)
         port = feed.port
         if feed.facts != facts or (reported.state and reported.state != port.state):
-            apply_facts(fabric, feed, reported, time, origin.interval)
+            apply_facts(fabric, feed, reported, reading, origin.interval)
             feed.facts = facts
             origin.gives_state |= reported.state is not None
         feed.time = time
@@ -206,19 +204,3 @@ def _feed(origin: Origin, port: Port, name: str) -> Feed:
 def _shared_addresses(reading: Reading) -> set[str]:
     uses = Tally(key for p in reading.ports for key in address_keys(p.guid, p.mac, p.name))
     return {address for address, count in uses.items() if count > 1}
-
-
-def _traffic_survived(
-    fabric: Fabric, source: str, rows: list[int], reported: list[PortReading]
-) -> bool:
-    """Counters that an adapter keeps in firmware can outlive a restart of its host."""
-    counter = fabric.counters.get(Column("rx_bytes"))
-    if counter is None or source not in counter.sources:
-        return False
-    baselines = counter.sources[source]
-    pairs = [
-        (int(baselines.raw[baselines.slot(row)]), port.values.get("rx_bytes"))
-        for row, port in zip(rows, reported, strict=True)
-    ]
-    kept = [now >= before for before, now in pairs if before and isinstance(now, int | float)]
-    return bool(kept) and all(kept)

@@ -1,7 +1,7 @@
 """Devices and their ports. What rules compare across ports is in arrays; the rest is here."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,15 @@ class Span:
     end: float = NEVER  # infinite while it lasts
 
 
+class SpeedClaim(NamedTuple):
+    """The speed and width that a source gave for a link that was up, and how good the source is."""
+
+    speed_bps: float | None
+    width: int | None
+    rank: int
+    interval: float
+
+
 @dataclass(eq=False, slots=True)
 class Feed:
     """What one source last said of one port."""
@@ -34,6 +43,7 @@ class Feed:
     port: "Port"
     time: float = NEVER
     state: PortState | None = None
+    speed: SpeedClaim | None = None
     facts: tuple[Any, ...] = ()  # to tell quickly that nothing but the values has changed
 
 
@@ -91,6 +101,7 @@ class Port:
     link_layer: LinkLayer | None = None
     state: PortState | None = None
     state_feed: Feed | None = None  # who set the state
+    speed_feed: Feed | None = None  # whose speed and width count
     peer: "Port | None" = None  # remembered while the link is down
     names_peer: bool = False  # this end currently confirms `peer`
     declared_rail: str | None = None

@@ -6,6 +6,7 @@ from fabricmon.fabric.columns import Column
 from fabricmon.fabric.counters import Counter
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
+from fabricmon.fabric.windows import BurstWindow
 
 
 @dataclass(frozen=True)
@@ -40,28 +41,27 @@ def series(fabric: Fabric, port: Port, signal: str, since: float) -> list[Line]:
 def _rates(fabric: Fabric, counter: Counter, port: Port, since: float) -> list[tuple[float, float]]:
     window = counter.minutes
     assert window
+    read = window.buckets_read if isinstance(window, BurstWindow) else window.buckets
     buckets = {
         float(start): (amount, seconds)
-        for start, amount, seconds in zip(*window.buckets(port.row, since), strict=True)
+        for start, amount, seconds in zip(*read(port.row, since), strict=True)
         if seconds
     }
-    if counter.steady:
-        return [(start, _short(amount / seconds)) for start, (amount, seconds) in buckets.items()]
-    # Other counters keep only the buckets in which they moved. The rest of the watch was zero.
+    rates = {start: _short(amount / seconds) for start, (amount, seconds) in buckets.items()}
+    # A port gets its window when the counter first moves. Until then, the watch showed zero.
     slot = counter.slot(port.row)
     last = float(counter.until[slot])
     kept_since = last - window.width * (window.count - 1)
     first = max(since, kept_since, float(fabric.table.watched_since[port.row]))
-    if not counter.saturated[slot] and first <= last:
-        still = set(range(int(first / window.width), int(last / window.width) + 1))
-        for start, (_, seconds) in buckets.items():  # a slow poll's span reaches further back
-            number, spans = round(start / window.width), round(float(seconds) / window.width)
-            still -= {number, *range(number - spans + 1, number)}
-        buckets.update({number * window.width: (0.0, 0.0) for number in still})
-    return [
-        (start, _short(amount / max(seconds, min(window.width, last - start), 1e-3)))
-        for start, (amount, seconds) in sorted(buckets.items())
-    ]
+    if not counter.steady and not counter.saturated[slot] and first <= last:
+        # The first reading gives no rate, and a slow poll's span reaches back over empty buckets.
+        until = min(
+            (start - float(seconds) for start, (_, seconds) in buckets.items()), default=last
+        )
+        if first <= until:
+            numbers = range(int(first / window.width), int(until / window.width) + 1)
+            rates = {number * window.width: 0.0 for number in numbers} | rates
+    return sorted(rates.items())
 
 
 def _short(value: float) -> float:

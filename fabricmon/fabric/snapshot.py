@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from fabricmon.fabric.ports import Device, Feed, Origin, Port, Span
+from fabricmon.fabric.ports import Device, Feed, Origin, Port, Span, SpeedClaim
 from fabricmon.fabric.state import Fabric, SubnetState
 from fabricmon.model.reading import Peer, Subnet, SubnetManager
 
@@ -67,7 +67,12 @@ def _copy_origin(origin: Origin) -> Record:
         (name, feed.port.id, feed.state, feed.port.state_feed is feed, feed.facts)
         for name, feed in origin.feeds.items()
     ]
-    return {"boot_id": origin.boot_id, "feeds": feeds}
+    speeds = {
+        name: (feed.port.speed_feed is feed, *feed.speed)
+        for name, feed in origin.feeds.items()
+        if feed.speed
+    }
+    return {"boot_id": origin.boot_id, "feeds": feeds, "speeds": speeds}
 
 
 def plain(value: Any) -> Any:
@@ -104,11 +109,21 @@ def restore_devices(fabric: Fabric, records: Iterable[Record]) -> None:
                     feed = Feed(port, state=state, facts=tuple(map(_fact, facts)))
                     origin.feeds[name] = feed
                     port.state_feed = feed if has_the_say else port.state_feed
+                    _restore_speed(feed, name, stored)
         for number, far in peers:
             if far in by_id:
                 by_id[number].peer = by_id[far]
                 fabric.table.peer[by_id[number].row] = by_id[far].row
     fabric.layout += 1
+
+
+def _restore_speed(feed: Feed, name: str, origin: Record) -> None:
+    if "speeds" not in origin:
+        feed.facts = ()  # release 0.1 kept no ranks, so each source must state its speed again
+    elif name in origin["speeds"]:
+        chosen, *claim = origin["speeds"][name]
+        feed.speed = SpeedClaim(*claim)
+        feed.port.speed_feed = feed if chosen else feed.port.speed_feed
 
 
 def _restore_device(fabric: Fabric, record: Record) -> Device:

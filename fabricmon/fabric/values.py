@@ -4,10 +4,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from fabricmon.fabric import downs
+from fabricmon.fabric import downs, resets
 from fabricmon.fabric.baselines import Samples
 from fabricmon.fabric.columns import Column, Splitter
-from fabricmon.fabric.counters import Counted
+from fabricmon.fabric.counters import Counted, Counter
 from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.ports import UNKNOWN, UP
 from fabricmon.fabric.state import Fabric
@@ -32,12 +32,17 @@ class Batch:
         self._readings: list[tuple[int, float, float, bool]] = []
 
     def add(
-        self, rows: list[int], ports: list[PortReading], time: float, interval: float, zeroed: bool
+        self,
+        rows: list[int],
+        ports: list[PortReading],
+        time: float,
+        interval: float,
+        restarted: bool,
     ) -> None:
         self.rows += rows
         self.taken.update(rows)
         self._ports += ports
-        self._readings.append((len(rows), time, interval, zeroed))
+        self._readings.append((len(rows), time, interval, restarted))
         if len(self._ports) >= CHUNK_PORTS:
             self._digest()
 
@@ -55,20 +60,21 @@ class Batch:
         self._digest()
         table, rows = fabric.table, np.array(self.rows)
         sizes, *per_reading = zip(*self._readings, strict=True)
-        times, interval, zeroed = (np.repeat(values, sizes) for values in per_reading)
+        times, interval, restarted = (np.repeat(values, sizes) for values in per_reading)
         self._watch(fabric, rows, times, interval)
 
         columns = self._values.columns()
         if self._values.refused:
             fabric.refused["bad_value"] += self._values.refused
         speed, up = table.best_speed_bps[rows], table.state[rows] <= UP
-        shared = (rows, times, interval, speed, zeroed, up)
+        shared = (rows, times, interval, speed, restarted, up)
+        counters: list[tuple[Counter, Samples]] = []
         # Link downs go first: they say which of the errors came from a link that was training.
         for column in sorted(columns, key=lambda column: column != LINK_DOWNS):
             where, values = columns[column]
             in_order = len(where) == len(rows) and bool((where[1:] > where[:-1]).all())
             its = shared if in_order else tuple(array[where] for array in shared)
-            its_rows, its_times, its_interval, its_speed, its_zeroed, its_up = its
+            its_rows, its_times, its_interval, its_speed, its_restarted, its_up = its
             if column.signal.kind == "gauge":
                 new = fabric.gauge(column).observe(
                     its_rows, its_times, values, its_interval, its_up
@@ -77,12 +83,18 @@ class Batch:
                 continue
             flags = (each.of(column, len(rows))[where] for each in (self._saturated, self._wraps))
             samples = Samples(
-                its_rows, its_times, values, its_interval, its_speed, its_zeroed, *flags
+                its_rows, where, its_times, values, its_interval, its_speed, its_restarted, *flags
             )
-            counter = fabric.counter(column)
-            counted = counter.observe(self.source, self.rank, samples, table.training_until)
-            if column == LINK_DOWNS:
-                self._note_downs(fabric, counted, where)
+            counters.append((fabric.counter(column), samples))
+        self._count(fabric, counters)
+
+    def _count(self, fabric: Fabric, counters: list[tuple[Counter, Samples]]) -> None:
+        columns = [(counter.baselines(self.source), samples) for counter, samples in counters]
+        for number, samples in resets.screen(columns, len(self.rows)):
+            counter = counters[number][0]
+            counted = counter.observe(self.source, self.rank, samples, fabric.table.training_until)
+            if counter.column == LINK_DOWNS:
+                self._note_downs(fabric, counted)
             fabric.observer.counted(counted)
 
     def _watch(self, fabric: Fabric, rows: Array, times: Array, interval: Array) -> None:
@@ -101,7 +113,7 @@ class Batch:
         table.heard[rows], table.interval[rows] = times, interval
         table.fresh_until[rows] = times + patience
 
-    def _note_downs(self, fabric: Fabric, counted: Counted, where: Array) -> None:
+    def _note_downs(self, fabric: Fabric, counted: Counted) -> None:
         for n in np.flatnonzero(counted.amount):
             port = fabric.ports.by_row[counted.rows[n]]
             if port is None:
@@ -111,7 +123,7 @@ class Batch:
                 float(counted.end[n]),
                 int(counted.amount[n]),
             )
-            exact = self._down_times[where[counted.positions[n]]]
+            exact = self._down_times[counted.positions[n]]
             times = sorted(time for time in exact if start < time <= end)[-count:]
             unplaced = min(count, downs.MOST_KEPT) - len(times)
             gap = bool(counted.gap[n]) and unplaced > 0

@@ -19,21 +19,24 @@ class Window(SparseTable):
         self.weight = blank(0, np.float32, count)
 
     def add(self, rows: Array, times: Array, amounts: Array, weights: Array) -> None:
-        if not len(rows):
-            return
+        kept, cells = self._cells(rows, times)
+        self.amount.reshape(-1)[cells] += amounts[kept]
+        self.weight.reshape(-1)[cells] += weights[kept]
+
+    def _cells(self, rows: Array, times: Array) -> tuple[Array | slice, Array]:
+        """Turn the ring to the newest time. Return the samples that it holds, and their cells."""
         numbers = (times / self.width).astype(np.intp)
-        self._advance(int(numbers.max()))
-        if numbers.min() <= self.newest - self.count:
+        self._advance(int(numbers.max(initial=0)))
+        kept: Array | slice = slice(None)
+        if numbers.min(initial=self.newest) <= self.newest - self.count:
             kept = numbers > self.newest - self.count
-            rows, numbers, amounts, weights = (a[kept] for a in (rows, numbers, amounts, weights))
-        slots = self.claim(rows)
-        cells = numbers % self.count * self.capacity + slots
-        self.amount.reshape(-1)[cells] += amounts
-        self.weight.reshape(-1)[cells] += weights
+        slots = self.claim(rows[kept])
+        return kept, numbers[kept] % self.count * self.capacity + slots
 
     def _advance(self, number: int) -> None:
         for reused in range(max(self.newest, number - self.count) + 1, number + 1):
-            self.amount[reused % self.count] = self.weight[reused % self.count] = 0
+            for array in self.arrays().values():
+                array[reused % self.count] = 0
         self.newest = max(self.newest, number)
 
     def numbers(self, since: float) -> Array:
@@ -70,9 +73,29 @@ class Window(SparseTable):
         return numbers * self.width, self.amount[positions, slot], self.weight[positions, slot]
 
 
-def minutes() -> Window:
+class BurstWindow(Window):
+    """The window of a counter that mostly stands still. Its weights are the time that it moved."""
+
+    def __init__(self, width: float, count: int) -> None:
+        super().__init__(width, count)
+        self.still = blank(
+            0, np.float16, count
+        )  # the seconds for which it was read and stood still
+
+    def add_still(self, rows: Array, times: Array, seconds: Array) -> None:
+        kept, cells = self._cells(rows, times)
+        self.still.reshape(-1)[cells] += seconds[kept]
+
+    def buckets_read(self, row: int, since: float) -> tuple[Array, Array, Array]:
+        """Return one port's start times and amounts, and the seconds that its readings covered."""
+        starts, amounts, weights = self.buckets(row, since)
+        still = self.still[self.numbers(since) % self.count, self.slot(row)]
+        return starts, amounts, weights + still
+
+
+def minutes(kind: type[Window] = Window) -> Window:
     """Thirteen minutes, for what must persist for minutes."""
-    return Window(width=MINUTE_BUCKET, count=round(MINUTES_KEPT / MINUTE_BUCKET) + 1)
+    return kind(width=MINUTE_BUCKET, count=round(MINUTES_KEPT / MINUTE_BUCKET) + 1)
 
 
 def hours() -> Window:

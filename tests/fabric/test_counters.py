@@ -52,9 +52,9 @@ def test_the_first_value_is_a_baseline_and_every_increase_is_exact(first, gains,
 
 @given(st.lists(steps, min_size=1, max_size=5))
 def test_what_a_counter_shows_after_a_reset_is_new(epochs):
-    values, expected = [10**9], 0
+    values, expected = [10**8], 0
     for gains in epochs:
-        values += accumulate([*gains, 10**8])  # each epoch ends above where the next begins
+        values += accumulate([0, 0, 0, *gains, 2 * values[-1]])
         expected += values[-1]
     tally = Tally(*errors(*values))
     assert (tally.errors, tally.resets) == (expected, len(epochs))
@@ -62,14 +62,14 @@ def test_what_a_counter_shows_after_a_reset_is_new(epochs):
 
 @given(st.integers(2**32 - 10**6, 2**32 - 1), steps)
 def test_a_counter_that_wraps_loses_nothing(first, gains):
-    values = (value % 2**32 for value in accumulate([first, *gains]))
+    values = (value % 2**32 for value in accumulate([first, *gains, 1]))
     tally = Tally(*errors(*values, wraps=("crc_errors",)))
-    assert (tally.errors, tally.resets) == (sum(gains), 0)
+    assert (tally.errors, tally.resets) == (sum(gains) + 1, 0)
 
 
 def test_a_decrease_is_no_wrap_unless_the_counter_wraps_and_the_step_is_plausible():
-    assert Tally(*errors(2**32 - 5, 3)).errors == 3
-    assert Tally(*errors(1000, 3, wraps=("crc_errors",))).errors == 3
+    assert Tally(*errors(2**32 - 5, 3, 3, 3)).errors == 3
+    assert Tally(*errors(1000, 3, 3, 3, wraps=("crc_errors",))).errors == 3
 
 
 @given(steps, st.data(), st.booleans())
@@ -98,7 +98,7 @@ def test_a_saturated_counter_is_unknown_and_counts_again_once_cleared():
     tally = Tally(*errors(65000, 65100), *stuck)
     assert tally.errors == 535
     assert np.isnan(tally.rate(30))
-    tally.engine.ingest([reading(40, port(crc_errors=4))])
+    tally.engine.ingest([reading(t, port(crc_errors=4)) for t in (40, 50, 60)])
     assert tally.errors == 539
 
 
@@ -161,7 +161,7 @@ def test_a_jump_far_beyond_the_line_rate_is_a_glitch():
 def test_a_single_zero_between_sound_readings_counts_nothing_twice():
     values = (10**15, 10**15 + 10, 0, 10**15 + 30, 10**15 + 40)
     readings = [reading(10 * n, port(rx_bytes=value)) for n, value in enumerate(values)]
-    assert Tally(*readings).amounts["rx_bytes"] <= 40
+    assert Tally(*readings).amounts["rx_bytes"] == 40
 
 
 @given(st.lists(st.dictionaries(st.sampled_from(NAMES), st.integers(0, 9)), max_size=8))

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from fabricmon.fabric.series import series
@@ -13,3 +15,27 @@ def test_a_chart_shows_zero_only_where_the_counter_stood_still(interval):
     [line] = series(watch.fabric, watch.port(), "pfc_rx_seconds", START)
     assert {value for time, value in line.points if time < START + 150} == {0}
     assert {value for time, value in line.points if time >= START + 210} == {0.5}
+
+
+@pytest.mark.parametrize("jitter", [0, 0.3])
+@pytest.mark.parametrize("interval", [5, 7, 10, 15, 20, 25, 45, 60])
+@pytest.mark.parametrize("signal", ["crc_errors", "xmit_wait_ticks", "rx_bytes"])
+def test_a_steady_rate_is_drawn_flat_at_any_interval(signal, interval, jitter):
+    watch, chance = Watch(), random.Random(interval)
+    for tick in range(interval, 600, interval):
+        time = tick + chance.uniform(-jitter, jitter)
+        seen = port(**{signal: round(time * 10**6)})
+        watch.engine.ingest([reading(time, seen, interval=interval)])
+    [line] = series(watch.fabric, watch.port(), signal, START)
+    assert len(line.points) >= 8
+    assert [value for _, value in line.points] == pytest.approx([10**6] * len(line.points))
+
+
+@pytest.mark.parametrize("bursts", [(310,), (320,), (100, 300), (100, 320)])
+def test_a_burst_is_drawn_as_the_mean_of_its_half_minute(bursts):
+    watch = Watch()
+    for time in range(0, 600, 10):
+        watch.engine.ingest([reading(time, port(crc_errors=sum(60 for b in bursts if b <= time)))])
+    [line] = series(watch.fabric, watch.port(), "crc_errors", START)
+    assert [value for _, value in line.points if value] == [2] * len(bursts)
+    assert len(line.points) == 20
