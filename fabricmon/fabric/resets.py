@@ -93,7 +93,7 @@ class _Suspects:
         self.fell = lower & (misread | ~baselines.wrapped(samples, raw, self.most))
         failed_read = self.is_error & (samples.values == _ALL_ONES) & (raw < WRAP // 2)
         self.leapt = self.value - self.before > np.minimum(GLITCH_FACTOR * self.most, GARBAGE)
-        self.leapt |= failed_read & ~samples.saturated
+        self.leapt |= failed_read & ~samples.saturated & ~samples.wraps
 
         self.held_value = falls.held_value[self.fall_slots]
         self.held_at = falls.held_at[self.fall_slots]
@@ -211,9 +211,10 @@ def _judge(s: _Suspects, evidence: _Evidence) -> Samples:
     baselines, falls, samples = s.baselines, s.baselines.falls, s.samples
     returned = s.regained & evidence.returned[s.ports]
     if returned.any():
-        # What was counted since the supposed reset is taken off the next increase.
+        # The next increase reaches back to the supposed reset, less what was counted since.
         known = falls.former[s.fall_slots] + baselines.raw[s.slots]
         baselines.raw[s.slots[returned]] = np.minimum(known, samples.values)[returned]
+        baselines.time[s.slots[returned]] = (samples.times - s.reset_age)[returned]
     falls.reset_at[s.fall_slots[s.regained]] = NEVER
 
     reset = s.fell & evidence.cleared[s.ports]

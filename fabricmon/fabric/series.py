@@ -58,7 +58,7 @@ def _rates(fabric: Fabric, counter: Counter, port: Port, since: float) -> list[t
         until = min(
             (start - float(seconds) for start, (_, seconds) in buckets.items()), default=last
         )
-        if first <= until:
+        if first < until:
             numbers = range(int(first / window.width), int(until / window.width) + 1)
             rates = {number * window.width: 0.0 for number in numbers} | rates
     return sorted(rates.items())

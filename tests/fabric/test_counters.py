@@ -62,7 +62,7 @@ def test_what_a_counter_shows_after_a_reset_is_new(epochs):
 
 @given(st.integers(2**32 - 10**6, 2**32 - 1), steps)
 def test_a_counter_that_wraps_loses_nothing(first, gains):
-    values = (value % 2**32 for value in accumulate([first, *gains, 1]))
+    values = (value % 2**32 for value in accumulate([first, *gains, 1, 0, 0]))
     tally = Tally(*errors(*values, wraps=("crc_errors",)))
     assert (tally.errors, tally.resets) == (sum(gains) + 1, 0)
 
