@@ -4,7 +4,10 @@ BIN := .venv/bin
 SOAKS := soak live_hour kills
 BENCHMARKS := $(filter-out $(SOAKS),$(basename $(notdir $(shell grep -l __main__ benchmarks/*.py))))
 
-.PHONY: run demo test test-kernel lint generate bench soak
+# Many tests start the command, which takes seconds if it has to be compiled each time.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run demo test test-all test-kernel lint generate bench soak
 
 run: .venv/.run
 	$(BIN)/fabricmon run $(ARGS)
@@ -12,8 +15,10 @@ run: .venv/.run
 demo: .venv/.run
 	$(BIN)/fabricmon demo $(ARGS)
 
-test: .venv/.dev
-	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest $(ARGS)
+test: SELECTED = not slow
+test-all: SELECTED = slow
+test test-all: .venv/.dev
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n auto --dist worksteal -m "$(SELECTED)" $(ARGS)
 
 test-kernel: .venv/.dev
 	$(BIN)/pytest tests/kernel/soft_roce.py

@@ -23,8 +23,10 @@ def test_a_real_recording_gives_exactly_its_alerts(name, expected):
     assert [(alert["kind"], alert["culprit"]) for alert in pages] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(1800)
-def test_every_scenario_is_found_in_time_with_no_false_page():
-    command = [sys.executable, need_shared("scenarios/score.py"), "--command", FABRICMON]
+@pytest.mark.parametrize("scorer", ["score.py", "truths.py"])
+def test_every_scenario_gets_its_known_answer(scorer):
+    command = [sys.executable, need_shared(f"scenarios/{scorer}"), "--command", FABRICMON]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
