@@ -15,7 +15,7 @@ from fabricmon_collectors.ethtool.lldp import parse_neighbours
 from fabricmon_collectors.ib_fabric import attributes, counters, firmware
 from fabricmon_collectors.rdma import status
 from fabricmon_collectors.snmp.traps import _v3_header
-from fabricmon_collectors.ufm.parse import to_readings
+from fabricmon_collectors.ufm.readings import to_readings
 from fabricmon_collectors.ufm.table import read_table
 from tests.bad_input.fit import text_of, use, use_port
 from tests.collectors.ethtool.test_kernel_replies import dcb_reply

@@ -1,4 +1,4 @@
-"""Ports of an InfiniBand fabric, from the CSV endpoint of NVIDIA UFM Telemetry."""
+"""The `ufm` collector reads InfiniBand ports from the CSV endpoint of NVIDIA UFM Telemetry."""
 
 from fabricmon_collectors.ufm.collector import UfmCollector
 

@@ -1,4 +1,4 @@
-"""The `ufm` collector: fetch the endpoint's latest sample, and hand over what is new in it."""
+"""Downloads UFM's latest sample, and reports what is new in it."""
 
 import asyncio
 import codecs
@@ -23,12 +23,11 @@ from fabricmon.model.files import wide_encoding
 from fabricmon.model.reading import Reading
 from fabricmon.model.settings import Seconds, Secret
 from fabricmon_collectors.ib_fabric.name_map import read_name_map
-from fabricmon_collectors.ufm.parse import sample_time, to_readings
-from fabricmon_collectors.ufm.signals import shows_dbm
-from fabricmon_collectors.ufm.table import Table, TableError, read_table
+from fabricmon_collectors.ufm.readings import sample_time, shows_dbm, to_readings
+from fabricmon_collectors.ufm.table import TableError, UfmTable, read_table
 
 MAX_BYTES = 256 * 2**20
-SLOWEST_SAMPLING = 300.0  # UFM's default for its low-frequency endpoint
+DEFAULT_SAMPLE_SECONDS = 300.0  # UFM's default for its low-frequency endpoint
 MAX_SKEW_SECONDS = 900.0
 
 
@@ -77,7 +76,7 @@ class UfmCollector(Collector[UfmSettings]):
         self._endpoint = httpx.URL(settings.url).netloc.decode()  # a query may hold a token
         self._client: httpx.AsyncClient | None = None
         self._dbm = settings.power_unit == "dBm"
-        self._latest: dict[str, float] = {}  # each device's last sample, by UFM's clock
+        self._sample_times: dict[str, float] = {}  # each device's last sample, by UFM's clock
         self._newest: float | None = None
         self._gaps: deque[float] = deque(maxlen=5)
         self._skew = 0.0
@@ -85,12 +84,12 @@ class UfmCollector(Collector[UfmSettings]):
         self._signals: set[str] = set()
 
     async def collect(self) -> Collection:
-        return await asyncio.to_thread(self._digest, await self._download())
+        return await asyncio.to_thread(self._to_collection, await self._download())
 
     async def examine(self) -> list[Note]:
-        if not self._latest:
+        if not self._sample_times:
             return []
-        notes = [Note("ok", f"UFM at {self._endpoint} reports {len(self._latest):,} devices")]
+        notes = [Note("ok", f"UFM at {self._endpoint} reports {len(self._sample_times):,} devices")]
         wanted = {"raw_ber": "BER", "optic_rx_dbm": "light levels", "link_downs": "link downs"}
         if absent := [what for signal, what in wanted.items() if signal not in self._signals]:
             fix = "Add those counters to the endpoint, or use /csv/xcset/low_freq_debug."
@@ -116,7 +115,7 @@ class UfmCollector(Collector[UfmSettings]):
                     if len(body) > MAX_BYTES:
                         raise self._error(f"the reply is larger than {MAX_BYTES >> 20} MiB")
         except TimeoutError:
-            raise self._error(f"no whole reply in {self.settings.timeout:g} s") from None
+            raise self._error(f"no complete reply in {self.settings.timeout:g} s") from None
         except httpx.HTTPError as error:
             raise self._error(str(error) or type(error).__name__) from None
         return body
@@ -130,7 +129,7 @@ class UfmCollector(Collector[UfmSettings]):
         auth = None
         if settings.username is not None and settings.password is not None:
             auth = (settings.username, settings.password.get_secret_value())
-        # UFM is inside the cluster, so no proxy; and uncompressed, so that the size limit holds.
+        # UFM is inside the cluster, so use no proxy. Compression would defeat the size limit.
         headers = {"Accept-Encoding": "identity"}
         return httpx.AsyncClient(
             verify=trust, auth=auth, headers=headers, timeout=None, trust_env=False
@@ -139,26 +138,26 @@ class UfmCollector(Collector[UfmSettings]):
     def _error(self, cause: str, fix: str = "") -> CollectorError:
         return CollectorError(f"UFM at {self._endpoint}: {cause}", fix)
 
-    def _digest(self, body: bytearray) -> Collection:
+    def _to_collection(self, body: bytearray) -> Collection:
         table = self._table(body)
         path, now = self.settings.node_name_map, self.context.clock()
         names, notes = read_name_map(path) if path else ({}, [])
         if self.settings.power_unit == "auto" and not self._dbm:
             self._dbm = any(map(shows_dbm, table.rows.values()))
-        self._follow_clock(max(sample_time(row) or 0 for row in table.rows.values()) or now, now)
+        self._track_clock(max(sample_time(row) or 0 for row in table.rows.values()) or now, now)
         readings = self._new_only(to_readings(table, names, self._dbm, now - self._skew))
         frozen = now - self._fresh_at > 3 * self._interval()
         if frozen:
-            message = f"UFM at {self._endpoint} keeps serving one old sample"
+            message = f"UFM at {self._endpoint} keeps serving the same old sample"
             notes.append(Note("warning", message, "Check that UFM Telemetry is collecting."))
         if self._skew:
-            message = f"UFM at {self._endpoint} dates its samples far from this host's time"
+            message = f"UFM at {self._endpoint} has a clock that is far from this host's"
             notes.append(Note("warning", message, "Check both clocks."))
         if table.skipped:
-            notes.append(Note("warning", f"UFM at {self._endpoint} sends rows that make no sense"))
+            notes.append(Note("warning", f"UFM at {self._endpoint} sends invalid rows"))
         return Collection(readings, {self._endpoint: not frozen}, table.skipped, notes)
 
-    def _table(self, body: bytearray) -> Table:
+    def _table(self, body: bytearray) -> UfmTable:
         encoding = wide_encoding(bytes(body[:4])) or "utf-8"
         try:
             table = read_table(codecs.decode(body, encoding, "replace"))
@@ -168,8 +167,8 @@ class UfmCollector(Collector[UfmSettings]):
             raise self._error("the CSV lists no port", "UFM may not have its first sample yet.")
         return table
 
-    def _follow_clock(self, newest: float, now: float) -> None:
-        """Learn how often UFM samples. A clock that is far out is moved, keeping its spacing."""
+    def _track_clock(self, newest: float, now: float) -> None:
+        """Learn how often UFM samples, and the offset to apply if its clock is far from ours."""
         if newest == self._newest:
             return
         if self._newest is not None and newest > self._newest:
@@ -182,16 +181,19 @@ class UfmCollector(Collector[UfmSettings]):
             self._skew = now - newest
 
     def _interval(self) -> float:
-        sampling = statistics.median_low(self._gaps) if self._gaps else SLOWEST_SAMPLING
+        sampling = statistics.median_low(self._gaps) if self._gaps else DEFAULT_SAMPLE_SECONDS
         return min(max(sampling, self.context.interval), 86400)
 
     def _new_only(self, readings: list[Reading]) -> list[Reading]:
-        """The endpoint serves its last sample again and again, even when UFM has stopped."""
-        before, self._latest = self._latest, {each.device: each.time for each in readings}
+        """Drop samples already reported. UFM repeats its last one, even after it has stopped."""
+        before, self._sample_times = (
+            self._sample_times,
+            {each.device: each.time for each in readings},
+        )
         self._signals = {name for each in readings for port in each.ports for name in port.values}
         fresh = [each for each in readings if each.time != before.get(each.device)]
         for each in fresh:
             each.time = max(each.time + self._skew, 0)
-            # Below `ib_fabric`, which reads the same counters more often.
+            # Rank below `ib_fabric`, which reads the same counters more often.
             each.fabric, each.interval, each.rank = self.context.fabric, self._interval(), -1
         return fresh

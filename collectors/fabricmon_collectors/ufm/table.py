@@ -1,32 +1,145 @@
-"""Split UFM's CSV into one row for each port. No I/O."""
+"""Splits UFM's CSV into one row for each port, and knows what its columns are called."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-
-from fabricmon_collectors.ufm.columns import COUNTERS, FIELDS, SERIES, Counter, plain
+from typing import NamedTuple
 
 _BLANKS = frozenset(("", "N/A", "NA", "n/a", "nan", "None", "null"))
-_HEADER_LINES = 20
+_MAX_TITLE_LINES = 20
 _AGGREGATED = "4"  # on XDR, a row that sums a port's planes, which have rows of their own
+
+
+def _column_key(header: str) -> str:
+    """Normalise a column's name. `Infiniband_MBOut_u_Gb` becomes `infinibandmbout`."""
+    return re.sub(r"[^a-z0-9]", "", header.strip().lower().partition("_u_")[0])
+
+
+class CounterColumn(NamedTuple):
+    signal: str
+    factor: int = 1
+    ceiling: int | None = None
+
+
+def _port_counter(signal: str, name: str, bits: int, *others: str) -> dict[str, CounterColumn]:
+    return {
+        f"{name}extended": CounterColumn(signal),
+        **{other: CounterColumn(signal) for other in others},
+        name: CounterColumn(signal, 1, 2**bits - 1),
+    }
+
+
+# Column names differ between endpoints and releases. If a row has several, the first here wins.
+COUNTERS: dict[str, CounterColumn] = {
+    "portxmitdataextended": CounterColumn("tx_bytes", 4),
+    "portrcvdataextended": CounterColumn("rx_bytes", 4),
+    "portxmitdata": CounterColumn("tx_bytes", 4, 2**32 - 1),
+    "portrcvdata": CounterColumn("rx_bytes", 4, 2**32 - 1),
+    # These count bytes despite their name: a capture shows 288 for each management packet.
+    "infinibandmbout": CounterColumn("tx_bytes"),
+    "infinibandmbin": CounterColumn("rx_bytes"),
+    **_port_counter("tx_packets", "portxmitpkts", 32, "infinibandpckout"),
+    **_port_counter("rx_packets", "portrcvpkts", 32, "infinibandpckin"),
+    **_port_counter("tx_unicast_packets", "portunicastxmitpkts", 64),
+    **_port_counter("rx_unicast_packets", "portunicastrcvpkts", 64),
+    **_port_counter("tx_multicast_packets", "portmulticastxmitpkts", 64),
+    **_port_counter("rx_multicast_packets", "portmulticastrcvpkts", 64),
+    **_port_counter(
+        "symbol_errors",
+        "symbolerrorcounter",
+        16,
+        "infinibandsymbolerrors",
+        "symbolerrors",
+        "physymbolerrors",
+    ),
+    **_port_counter("link_recoveries", "linkerrorrecoverycounter", 8, "infinibandlinkrecovers"),
+    **_port_counter(
+        "link_downs", "linkdownedcounter", 8, "infinibandlinkdowned", "linkdownib", "linkdown"
+    ),
+    **_port_counter("rx_errors", "portrcverrors", 16, "infinibandrcverrors"),
+    **_port_counter(
+        "rx_remote_errors", "portrcvremotephysicalerrors", 16, "infinibandrcvremotephyserrors"
+    ),
+    **_port_counter(
+        "rx_relay_errors", "portrcvswitchrelayerrors", 16, "infinibandrcvswrelayerrors"
+    ),
+    **_port_counter("tx_discards", "portxmitdiscards", 16, "infinibandxmtdiscards"),
+    **_port_counter(
+        "tx_constraint_errors", "portxmitconstrainterrors", 8, "infinibandxmtconstrainterrors"
+    ),
+    **_port_counter(
+        "rx_constraint_errors", "portrcvconstrainterrors", 8, "infinibandrcvconstrainterrors"
+    ),
+    **_port_counter(
+        "link_integrity_errors", "locallinkintegrityerrors", 4, "infinibandlinkintegrityerrors"
+    ),
+    **_port_counter(
+        "buffer_overruns", "excessivebufferoverrunerrors", 4, "infinibandexcbufoverrunerrors"
+    ),
+    **_port_counter("vl15_drops", "vl15dropped", 16, "infinibandvl15dropped"),
+    **_port_counter("xmit_wait_ticks", "portxmitwait", 32, "infinibandxmitwait"),
+    "phycorrectedbits": CounterColumn("fec_bit_errors"),
+    "portfeccorrectableblockcounter": CounterColumn("fec_corrected_blocks", 1, 2**32 - 1),
+    "effectiveerrors": CounterColumn("fec_retried_blocks"),
+    "phyeffectiveerrors": CounterColumn("fec_retried_blocks"),
+    "portfecuncorrectableblockcounter": CounterColumn("fec_retried_blocks", 1, 2**32 - 1),
+}
+
+FIELDS: dict[str, tuple[str, ...]] = {
+    "time": ("timestamp",),
+    "node_guid": ("nodeguid", "guid", "portguid", "sourceid"),
+    "port_guid": ("portguid",),
+    "number": ("portnum", "portnumber", "port"),
+    "port_type": ("porttype",),
+    "description": ("nodedescription", "nodedesc"),
+    "device_id": ("deviceid",),
+    "lid": ("lid",),
+    "state": ("logicalstate",),
+    "physical_state": ("phystate",),
+    "speed": ("linkspeedactive",),
+    "width": ("linkwidthactive",),
+    "fec": ("activefec", "fecmodeactive"),
+    "far_guid": ("linkpartnernodeguid",),
+    "far_number": ("linkpartnerportnum",),
+    "far_description": ("linkpartnerdescription",),
+    "raw_ber": ("totalrawber", "rawber"),
+    "effective_ber": ("effectiveber", "effber"),
+    "symbol_ber": ("symbolber",),
+    "temperature": ("moduletemperature", "cabletemperature", "temperature"),
+    "volts": ("modulevoltage", "diagsupplyvoltage"),
+    "cable_type": ("cabletype",),
+    "module_type": ("cableidentifier",),
+    "module_vendor": ("vendorname", "cablevendor"),
+    "module_part": ("cablepn",),
+    "module_serial": ("cablesn",),
+}
+
+# A pattern's first group is the index. UFM counts lanes from 0.
+SERIES: dict[str, re.Pattern[str]] = {
+    "lane_errors": re.compile(r"(?:phy)?rawerrorslane(\d)"),
+    "histogram": re.compile(r"hist(\d|1[0-5])"),
+    "rx": re.compile(r"rxpowerlane(\d)"),
+    "tx": re.compile(r"txpowerlane(\d)"),
+    "bias": re.compile(r"txbiaslane(\d)"),
+}
 
 
 class TableError(ValueError):
     """The text is not UFM's CSV."""
 
 
-class Layout:
-    """Where a header has the columns that matter."""
+class UfmHeader:
+    """Holds the position of each known column."""
 
-    def __init__(self, header: list[str]) -> None:
-        places = {plain(name): place for place, name in enumerate(header)}
-        self.size = len(header)
+    def __init__(self, columns: list[str]) -> None:
+        places = {_column_key(name): place for place, name in enumerate(columns)}
+        self.size = len(columns)
         self.fields = {
             key: [places[name] for name in names if name in places] for key, names in FIELDS.items()
         }
-        self.counters: list[tuple[int, Counter]] = [
+        self.counters: list[tuple[int, CounterColumn]] = [
             (places[name], counter) for name, counter in COUNTERS.items() if name in places
         ]
         self.series = {
@@ -37,72 +150,72 @@ class Layout:
         }
 
     @property
-    def names_ports(self) -> bool:
+    def identifies_ports(self) -> bool:
         return bool(self.fields["node_guid"] and self.fields["number"])
 
 
 @dataclass(slots=True)
-class Row:
-    layout: Layout
-    cells: list[str]  # a blank one is empty
+class UfmRow:
+    header: UfmHeader
+    cells: list[str]  # `N/A` and the like are replaced by ""
 
     def text(self, key: str) -> str:
-        for place in self.layout.fields[key]:
+        for place in self.header.fields[key]:
             if cell := self.cells[place]:
                 return cell[:200]
         return ""
 
     def series(self, key: str) -> dict[int, str]:
-        return {index: self.cells[at] for index, at in self.layout.series[key] if self.cells[at]}
+        return {index: self.cells[at] for index, at in self.header.series[key] if self.cells[at]}
 
 
 @dataclass
-class Table:
-    rows: dict[tuple[int, int], Row] = field(default_factory=dict)  # by node GUID and port
+class UfmTable:
+    rows: dict[tuple[int, int], UfmRow] = field(default_factory=dict)  # by node GUID and port
     skipped: int = 0
 
 
-def guid_from(text: str) -> int | None:
-    """UFM writes some with `0x` and zeros in front, and some without."""
+def parse_guid(text: str) -> int | None:
+    """Parse a GUID. UFM writes some with `0x` and leading zeros, and some without."""
     digits = re.fullmatch(r"(?:0[xX])?([0-9a-fA-F]{1,16})", text)
     return (int(digits[1], 16) or None) if digits else None
 
 
-def port_number_from(text: str) -> int | None:
+def parse_port_number(text: str) -> int | None:
     return int(text) if re.fullmatch(r"[0-9]{1,3}", text) and int(text) < 255 else None
 
 
-def read_table(text: str) -> Table:
-    """Counters and cable fields may come in separate rows for one port, which are joined."""
+def read_table(text: str) -> UfmTable:
+    """Parse the CSV. Rows of one port are merged: cable fields may have a row of their own."""
     lines = io.StringIO(text.removeprefix("\ufeff"), newline=None)
-    layout, separator = _find_header(lines)
-    table = Table()
+    header, separator = _find_header(lines)
+    table = UfmTable()
     for cells in _records(csv.reader(lines, delimiter=separator), table):
-        if len(cells) < layout.size or any(cells[layout.size :]):  # cut short, or shifted
+        if len(cells) < header.size or any(cells[header.size :]):  # cut short, or shifted
             table.skipped += any(cells)
             continue
-        row = Row(layout, ["" if (cell := raw.strip()) in _BLANKS else cell for raw in cells])
+        row = UfmRow(header, ["" if (cell := raw.strip()) in _BLANKS else cell for raw in cells])
         if row.text("port_type") == _AGGREGATED:
             continue
-        guid, number = guid_from(row.text("node_guid")), port_number_from(row.text("number"))
+        guid, number = parse_guid(row.text("node_guid")), parse_port_number(row.text("number"))
         if guid is None or number is None:
             table.skipped += any(row.cells)
         elif earlier := table.rows.get((guid, number)):
             earlier.cells = [old or new for old, new in zip(earlier.cells, row.cells, strict=False)]
-        elif number:  # port 0 is a switch's own, with no cable
+        elif number:  # port 0 is the switch's management port, which has no cable
             table.rows[guid, number] = row
     return table
 
 
-def _find_header(lines: io.StringIO) -> tuple[Layout, str]:
-    for _, line in zip(range(_HEADER_LINES), lines, strict=False):
+def _find_header(lines: io.StringIO) -> tuple[UfmHeader, str]:
+    for _, line in zip(range(_MAX_TITLE_LINES), lines, strict=False):
         separator = max(",;\t", key=line.count)
-        if (layout := Layout(line.split(separator))).names_ports:
-            return layout, separator
+        if (header := UfmHeader(line.split(separator))).identifies_ports:
+            return header, separator
     raise TableError("it is not CSV with a node GUID and a port number in its header")
 
 
-def _records(reader: Iterator[list[str]], table: Table) -> Iterator[list[str]]:
+def _records(reader: Iterator[list[str]], table: UfmTable) -> Iterator[list[str]]:
     while True:
         try:
             yield next(reader)

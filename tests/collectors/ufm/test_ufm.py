@@ -18,7 +18,7 @@ from fabricmon.model.signals import SIGNALS
 from fabricmon_collectors.ufm import UfmCollector
 from fabricmon_collectors.ufm import collector as collector_module
 from fabricmon_collectors.ufm.collector import UfmSettings
-from fabricmon_collectors.ufm.parse import to_readings
+from fabricmon_collectors.ufm.readings import to_readings
 from fabricmon_collectors.ufm.table import read_table
 from tests.support.needs import free_port, need_shared
 from tests.support.tls import Authority
@@ -197,7 +197,7 @@ async def ufm():
     server.server_close()
 
 
-async def test_a_sample_is_handed_over_once_and_its_pace_is_learnt(ufm):
+async def test_a_sample_is_handed_over_once_and_its_interval_is_learned(ufm):
     collector = ufm.collector()
     first = await collector.collect()
     assert [(r.source, r.fabric, r.time) for r in first.readings] == [("ufm", "pod", NOW)] * 2
@@ -209,7 +209,7 @@ async def test_a_sample_is_handed_over_once_and_its_pace_is_learnt(ufm):
     assert list(frozen.targets.values()) == [False] and "old sample" in frozen.notes[0].message
 
 
-async def test_a_wrong_clock_is_moved_and_keeps_its_spacing(ufm):
+async def test_a_wrong_clock_is_corrected_and_keeps_the_sample_spacing(ufm):
     collector = ufm.collector()
     ufm.now = NOW + 7200
     assert (await collector.collect()).readings[0].time == NOW + 7200
@@ -244,7 +244,7 @@ async def test_a_bad_reply_names_its_cause(ufm, monkeypatch, change, message):
 async def test_an_endpoint_that_stalls_or_is_gone(ufm):
     ufm.withheld = 10
     ufm.release.clear()
-    with pytest.raises(CollectorError, match="no whole reply"):
+    with pytest.raises(CollectorError, match="no complete reply"):
         await ufm.collector(timeout=0.2).collect()
     with pytest.raises(CollectorError, match=r"UFM at 127\.0\.0\.1") as caught:
         await ufm.collector(url=f"http://127.0.0.1:{free_port()}/csv?token=hush").collect()

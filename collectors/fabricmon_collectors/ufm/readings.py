@@ -1,18 +1,25 @@
-"""Turn one row's cells into signals and facts. A cell that makes no sense is left out."""
+"""Turns UFM's table into readings of switches and hosts. Invalid cells are left out."""
 
+import contextlib
 import math
 import re
+from collections.abc import Mapping
 from typing import Literal
 
-from fabricmon.model.reading import PortReading, PortState, Values
+from fabricmon.model.reading import PortReading, PortState, Reading, Values
 from fabricmon.model.signals import DARK_DBM
+from fabricmon_collectors.ib_fabric.naming import name_nodes
+from fabricmon_collectors.ib_fabric.readings import describe_port, group_by_device
+from fabricmon_collectors.ib_fabric.topology import Node, NodeKind, Port
 from fabricmon_collectors.optics.module import Module, Quantity, identity
-from fabricmon_collectors.ufm.table import Row
+from fabricmon_collectors.ufm.table import UfmRow, UfmTable, parse_guid, parse_port_number
 
+SOURCE = "ufm"
+_FIRST_SWITCH_CHIP, _AGGREGATION_CHIP = 0xBD00, 0xCF09  # PCI device ids; adapters' are lower
 _MEASUREMENT = re.compile(r"([-+]?\d{1,12}(?:\.\d{1,20})?(?:[eE][-+]?\d{1,3})?|-inf)\s*([a-zA-Z]*)")
 _SPEED = re.compile(r"FDR10|[SDQFEHNX]DR")
 _WIDTH = re.compile(r"\b(1|2|4|8|12)X\b")
-_IN_A_VOLT = (1, 1e3, 1e4, 1e6)  # 1e4: a module's own register counts 100 µV
+_UNITS_PER_VOLT = (1, 1e3, 1e4, 1e6)  # 1e4: a module's own register counts 100 µV
 _STATES: dict[str, PortState] = {
     **dict.fromkeys(("1", "down"), "down"),
     **dict.fromkeys(("2", "3", "init", "initialize", "arm", "armed"), "init"),
@@ -20,7 +27,78 @@ _STATES: dict[str, PortState] = {
 }
 
 
-def state_of(row: Row) -> PortState | None:
+def sample_time(row: UfmRow) -> float | None:
+    """Return the row's Unix time. UFM uses microseconds, and sometimes milliseconds or seconds."""
+    with contextlib.suppress(ValueError):
+        stamp = float(row.text("time"))
+        return next(
+            (stamp / unit for unit in (1, 1e3, 1e6, 1e9) if 1e9 < stamp / unit < 1e10), None
+        )
+    return None
+
+
+def to_readings(table: UfmTable, names: Mapping[int, str], dbm: bool, now: float) -> list[Reading]:
+    """Build a reading for each device, with the time of its newest row, or else `now`."""
+    nodes = _nodes(table)
+    name_nodes(nodes.values(), names)
+    ports: list[tuple[Node, PortReading]] = []
+    times: dict[str, float] = {}
+    for (guid, number), row in table.rows.items():
+        node = nodes[guid]
+        if node.kind != "aggregation":
+            reading = describe_port(node.ports[number], _state(row))
+            _add_values(reading, row, dbm)
+            ports.append((node, reading))
+            times[node.device] = max(times.get(node.device, 0), sample_time(row) or 0)
+    readings = group_by_device(ports, SOURCE, now)
+    for each in readings:
+        each.time = times[each.device] or now
+    return readings
+
+
+def _nodes(table: UfmTable) -> dict[int, Node]:
+    nodes: dict[int, Node] = {}
+    for (guid, number), row in table.rows.items():
+        port = _port(nodes, guid, number, row.text("description"))
+        port.guid = parse_guid(row.text("port_guid")) or guid
+        port.speed, port.width = _speed_and_width(row)
+        port.lid = _integer(row.text("lid"))
+        port.node.device_id = port.node.device_id or _integer(row.text("device_id"))
+    for (guid, number), row in table.rows.items():
+        far_guid = parse_guid(row.text("far_guid"))
+        far_number = parse_port_number(row.text("far_number"))
+        if far_guid and far_number:
+            far = _port(nodes, far_guid, far_number, row.text("far_description"))
+            nodes[guid].ports[number].far = far
+    for node in nodes.values():
+        node.kind = _kind(node)
+    return nodes
+
+
+def _port(nodes: dict[int, Node], guid: int, number: int, description: str) -> Port:
+    node = nodes.get(guid) or nodes.setdefault(guid, Node("adapter", guid, ""))
+    node.description = node.description or description
+    return node.ports.get(number) or node.ports.setdefault(number, Port(node, number, guid, 0))
+
+
+def _integer(text: str) -> int:
+    try:
+        return int(text, 0)
+    except ValueError:
+        return 0
+
+
+def _kind(node: Node) -> NodeKind:
+    """Infer the node's kind, which most endpoints omit. A switch's many ports share its GUID."""
+    if node.device_id == _AGGREGATION_CHIP or "Aggregation Node" in node.description:
+        return "aggregation"
+    if node.device_id >= _FIRST_SWITCH_CHIP or node.description.startswith("MF0;"):
+        return "switch"
+    shared = len(node.ports) > 1 and all(port.guid == node.guid for port in node.ports.values())
+    return "switch" if not node.device_id and (shared or max(node.ports) > 2) else "adapter"
+
+
+def _state(row: UfmRow) -> PortState | None:
     physical = row.text("physical_state").lower()
     if physical in ("3", "disabled"):
         return "admin_down"
@@ -29,21 +107,19 @@ def state_of(row: Row) -> PortState | None:
     return "down" if physical in ("2", "polling") else None
 
 
-def rate_of(row: Row) -> tuple[str, int | None]:
-    """Only from words such as `NDR` and `4X`: the meaning of a bare number is not published."""
-    speed, width = (
-        _SPEED.search(row.text("speed").upper()),
-        _WIDTH.search(row.text("width").upper()),
-    )
+def _speed_and_width(row: UfmRow) -> tuple[str, int | None]:
+    """Read words such as `NDR` and `4X`. Numeric codes are undocumented, so they are ignored."""
+    speed = _SPEED.search(row.text("speed").upper())
+    width = _WIDTH.search(row.text("width").upper())
     return speed[0] if speed else "", int(width[1]) if width else None
 
 
-def shows_dbm(row: Row) -> bool:
-    """No power in milliwatts is negative."""
+def shows_dbm(row: UfmRow) -> bool:
+    """Return whether a light level is negative, which is possible in dBm but not in mW."""
     return any(cell[0] == "-" for key in ("rx", "tx") for cell in row.series(key).values())
 
 
-def fill(port: PortReading, row: Row, dbm: bool) -> None:
+def _add_values(port: PortReading, row: UfmRow, dbm: bool) -> None:
     values, port.saturated = _counters(row)
     module = _module(row, port.state == "up", dbm)
     port.values = values | _series(row, values, port.width) | _ratios(row) | module.values()
@@ -54,20 +130,20 @@ def fill(port: PortReading, row: Row, dbm: bool) -> None:
 
 
 def _count(cell: str) -> int | None:
-    """All ones, or a negative number, is a field that the port does not keep."""
+    """Parse a counter. All ones, or a negative number, means that the port does not have it."""
     digits = cell.removesuffix(".0")
     if digits.isascii() and digits.isdigit() and len(digits) <= 20 and int(digits) < 2**64 - 1:
         return int(digits)
     return None
 
 
-def _counters(row: Row) -> tuple[Values, tuple[str, ...]]:
+def _counters(row: UfmRow) -> tuple[Values, tuple[str, ...]]:
     fec = row.text("fec")
-    # A block that FEC gave up on is lost only if the link is known not to send it again (PLR).
+    # An uncorrectable block counts as lost only if the link is known not to retransmit (PLR).
     loses_blocks = "FEC" in fec and "PLR" not in fec
     values: Values = {}
     saturated = []
-    for place, (signal, factor, ceiling) in row.layout.counters:
+    for place, (signal, factor, ceiling) in row.header.counters:
         if loses_blocks and signal == "fec_retried_blocks":
             signal = "fec_uncorrectable_blocks"
         if signal not in values and (count := _count(row.cells[place])) is not None:
@@ -77,7 +153,7 @@ def _counters(row: Row) -> tuple[Values, tuple[str, ...]]:
     return values, tuple(saturated)
 
 
-def _series(row: Row, counters: Values, width: int | None) -> Values:
+def _series(row: UfmRow, counters: Values, width: int | None) -> Values:
     values: Values = {}
     if bins := _counts(row.series("histogram"), 0):
         values["fec_codewords"] = bins
@@ -85,8 +161,8 @@ def _series(row: Row, counters: Values, width: int | None) -> Values:
     if lanes := _counts({lane: cell for lane, cell in cells.items() if lane < (width or 16)}, 1):
         values["fec_lane_errors"] = lanes
         # A sum that lacks a lane would look like a reset.
-        whole = len(lanes) == (width or len(row.layout.series["lane_errors"]))
-        if whole and "fec_bit_errors" not in counters:
+        complete = len(lanes) == (width or len(row.header.series["lane_errors"]))
+        if complete and "fec_bit_errors" not in counters:
             values["fec_bit_errors"] = sum(lanes.values()) % 2**64
     return values
 
@@ -103,7 +179,7 @@ def _measurement(cell: str) -> tuple[float, str] | None:
     return max(float(match[1]), -1e12), match[2].lower()
 
 
-def _ratios(row: Row) -> Values:
+def _ratios(row: UfmRow) -> Values:
     values: Values = {}
     for signal in ("raw_ber", "effective_ber", "symbol_ber"):
         if (found := _measurement(row.text(signal))) and 0 <= found[0] <= 1:
@@ -111,7 +187,7 @@ def _ratios(row: Row) -> Values:
     return values
 
 
-def _module(row: Row, link_up: bool, dbm: bool) -> Module:
+def _module(row: UfmRow, link_up: bool, dbm: bool) -> Module:
     module = Module(medium=_medium(row.text("cable_type").lower()), link_up=link_up)
     quantity: Quantity
     for quantity in ("rx", "tx", "bias"):
@@ -132,8 +208,8 @@ def _module(row: Row, link_up: bool, dbm: bool) -> Module:
 
 
 def _volts(value: float) -> float | None:
-    """The unit has changed between releases, but only one puts a supply near its 3.3 V."""
-    return next((value / unit for unit in _IN_A_VOLT if 1 <= value / unit < 6.554), None)
+    """Convert to volts. The unit differs between releases, so take the one that is near 3.3 V."""
+    return next((value / unit for unit in _UNITS_PER_VOLT if 1 <= value / unit < 6.554), None)
 
 
 def _dbm(value: float, unit: str, dbm: bool) -> float:
@@ -148,7 +224,7 @@ def _amperes(value: float, unit: str) -> float:
 
 
 def _medium(cable_type: str) -> Literal["optical", "copper"] | None:
-    """An active cable's type names both."""
+    """Return optical or copper, or None for an active cable, whose type names both."""
     optical, copper = "optic" in cable_type, "copper" in cable_type
     return None if optical == copper else "optical" if optical else "copper"
 
