@@ -12,7 +12,7 @@ from fabricmon.model.reading import PortReading, Subnet
 from fabricmon_collectors.ethtool import dcb, netlink
 from fabricmon_collectors.ethtool.links import parse_link
 from fabricmon_collectors.ethtool.lldp import parse_neighbours
-from fabricmon_collectors.ib_fabric import attributes, counters, firmware
+from fabricmon_collectors.ib_fabric import attributes, counters, inventory
 from fabricmon_collectors.rdma import status
 from fabricmon_collectors.snmp.traps import _v3_header
 from fabricmon_collectors.ufm.readings import to_readings
@@ -134,13 +134,13 @@ def port_status(take):
 
 
 def node_facts(take):
-    attributes.decode_identity(take(attributes.NODE_INFO[3]))
+    attributes.decode_node_info(take(attributes.NODE_INFO[3]))
     keys = attributes.decode_pkeys(take(attributes.pkey_block(0)[3]))
     manager = attributes.decode_manager(take(attributes.MANAGER_INFO[3]), None)
     use_port(
         PortReading(name="1", info={"pkeys": keys}),
         subnet=Subnet(name="subnet", managers=(manager,)),
-        info=firmware.decode_firmware(take(firmware.GENERAL_INFO[3]), 0),
+        info=inventory.decode_firmware(take(inventory.GENERAL_INFO[3]), 0),
     )
 
 

@@ -21,7 +21,7 @@ from fabricmon.inspection.files import read_saved
 from fabricmon.model.files import read_text
 from fabricmon.simulate import Pod, Simulation
 from fabricmon_collectors import gnmi, snmp
-from fabricmon_collectors.ib_fabric.name_map import read_name_map
+from fabricmon_collectors.ib_fabric.naming import read_name_map
 from fabricmon_collectors.snmp.settings import SnmpSettings
 from fabricmon_collectors.snmp.targets import TargetsFile
 from tests.audit.logs import nccl, perftest

@@ -1,4 +1,4 @@
-"""Every port of an InfiniBand fabric, seen from one attached node."""
+"""The `ib_fabric` collector reads every port of an InfiniBand fabric from one node."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ __all__ = ["IbFabricCollector"]
 
 
 def __getattr__(name: str) -> Any:
-    """Load the collector on demand: an agent needs only `own_ports`, and must stay small."""
+    """Import the collector on demand, because an agent needs only `own_ports`."""
     if name != "IbFabricCollector":
         raise AttributeError(name)
     from fabricmon_collectors.ib_fabric.collector import IbFabricCollector

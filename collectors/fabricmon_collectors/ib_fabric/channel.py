@@ -1,4 +1,4 @@
-"""The parent's end of the worker process. Its calls block, so they run in a thread."""
+"""Sends queries to the fabric through the worker process."""
 
 import asyncio
 import contextlib
@@ -7,14 +7,23 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 from fabricmon.model.collector import CollectorError
 from fabricmon.model.lifeline import Lifeline
 from fabricmon_collectors.ib_fabric import worker
-from fabricmon_collectors.ib_fabric.worker import Errand, Outcome
+from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
+from fabricmon_collectors.ib_fabric.worker import (
+    PERFORMANCE_CLASS,
+    SUBNET_CLASS,
+    VENDOR_CLASS,
+    NodeRequest,
+    NodeResult,
+    Replies,
+)
 
 PROBLEMS = {
     "library": (
@@ -38,9 +47,15 @@ PROBLEMS = {
 _GRACE_SECONDS = 5.0
 T = TypeVar("T")
 
+# Subnet queries use VL15, which has no flow control. A burst would make switches drop the subnet
+# manager's packets too.
+SUBNET_WINDOW = 8
+_MIN_SECONDS = 3.0  # for each step of a sweep, even if earlier steps used up its time
+_MANAGER_TIMEOUT = 1.0  # a subnet manager is software, and may be busy routing
+
 
 class WorkerLostError(CollectorError):
-    """The worker hung or died. The next call starts a new one."""
+    """The worker process hung or died. The next call starts a new one."""
 
 
 class LocalPort(NamedTuple):
@@ -52,7 +67,7 @@ class LocalPort(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Limits:
+class QueryLimits:
     window: int
     timeout: float  # seconds for one try
     retries: int
@@ -60,6 +75,8 @@ class Limits:
 
 
 class Channel:
+    """Starts the worker process and calls it. Calls block, so make them inside `run`."""
+
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._socket: socket.socket | None = None
@@ -68,7 +85,7 @@ class Channel:
         self._abandoned = False
 
     async def run(self, job: Callable[[], T]) -> T:
-        """Run `job`, which makes calls, off the event loop. Jobs never overlap."""
+        """Run `job` on another thread, one job at a time."""
         try:
             return await asyncio.to_thread(self._run_alone, job)
         except asyncio.CancelledError:
@@ -87,7 +104,7 @@ class Channel:
         await asyncio.to_thread(self._run_alone, lambda: None)
 
     def local_ports(self) -> list[tuple[LocalPort, str]]:
-        """Each RDMA port with its link layer."""
+        """Return each local RDMA port with its link layer."""
         (found,) = self._call("local_ports", (), _GRACE_SECONDS)
         return [(LocalPort(device, number), layer) for device, number, layer in found]
 
@@ -96,31 +113,36 @@ class Channel:
         return int(lid)
 
     def ask(
-        self, port: LocalPort, mad_class: int, errands: list[Errand], limits: Limits, key: int = 0
-    ) -> Iterator[Outcome]:
-        """Yield each errand as it ends. One that the deadline cut off may never come."""
-        if not errands:
+        self,
+        port: LocalPort,
+        mad_class: int,
+        requests: list[NodeRequest],
+        limits: QueryLimits,
+        key: int = 0,
+    ) -> Iterator[NodeResult]:
+        """Yield each node's result as it arrives. After the deadline, some may be missing."""
+        if not requests:
             return
         options = {
             "class": mad_class,
             "key": key,
-            "window": min(limits.window, len(errands)),
+            "window": min(limits.window, len(requests)),
             "timeout_ms": max(1, round(limits.timeout * 1000)),
             "retries": limits.retries,
             "deadline_ms": round(limits.deadline * 1000),
         }
         seconds = limits.deadline + limits.timeout * (limits.retries + 1) + _GRACE_SECONDS
-        for part in self._call("ask", (*port, errands, options), seconds):
+        for part in self._call("ask", (*port, requests, options), seconds):
             yield from part
 
     def stop(self) -> None:
-        """End the worker, from inside a job. The next call starts a new one."""
+        """Stop the worker until the next call. Use it only inside a job."""
         process, self._process = self._process, None
         if self._socket:
             self._socket.close()
             self._socket = None
         if process:
-            _end(process)
+            _reap(process)
         if self._lifeline:
             self._lifeline.close()
             self._lifeline = None
@@ -133,7 +155,7 @@ class Channel:
                 link.shutdown(socket.SHUT_RDWR)
 
     def _call(self, name: str, arguments: tuple[object, ...], seconds: float) -> Iterator[Any]:
-        """Yield any parts, and then the result."""
+        """Call the worker, and yield its partial results and then the final one."""
         kind = "part"
         try:
             if self._abandoned:
@@ -152,7 +174,7 @@ class Channel:
                 f"the InfiniBand worker process {what}", PROBLEMS["failed"][1]
             ) from None
         finally:
-            if kind == "part":  # the rest would be taken for the next call's answer
+            if kind == "part":  # the next call would read the remaining parts as its answer
                 self.stop()
 
     def _start(self) -> socket.socket:
@@ -171,8 +193,8 @@ class Channel:
         return self._socket
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
-    """A worker that is not hung ends by itself, as its socket has closed."""
+def _reap(process: subprocess.Popen[bytes]) -> None:
+    """Wait for the worker to exit after its socket closed, and kill it if it hangs."""
     try:
         process.wait(0.3)
     except subprocess.TimeoutExpired:
@@ -189,3 +211,57 @@ def _receive(link: socket.socket, size: int) -> bytearray:
             raise ConnectionResetError
         rest = rest[count:]
     return data
+
+
+class MadClient:
+    """Sends and counts the management datagrams (MADs) of one sweep, within its limits."""
+
+    def __init__(
+        self, channel: Channel, port: LocalPort, settings: IbFabricSettings, seconds: float
+    ) -> None:
+        self.queries = 0
+        self.unanswered = 0  # nodes that did not answer a query, counted once per step
+        self._channel = channel
+        self._port = port
+        self._key = settings.key
+        self._limits = QueryLimits(settings.window, settings.timeout, settings.retries, seconds)
+        self._ends_at = time.monotonic() + seconds
+
+    @property
+    def overdue(self) -> bool:
+        return time.monotonic() > self._ends_at
+
+    def stream(self, requests: Sequence[NodeRequest]) -> Iterator[NodeResult]:
+        """Send performance queries, and yield each node's result as it arrives."""
+        return self._ask(PERFORMANCE_CLASS, requests, self._limits, 0)
+
+    def performance(self, requests: Sequence[NodeRequest]) -> list[Replies]:
+        return _in_order(requests, self.stream(requests))
+
+    def vendor(self, requests: Sequence[NodeRequest]) -> list[Replies]:
+        return _in_order(requests, self._ask(VENDOR_CLASS, requests, self._limits, 0))
+
+    def subnet(self, requests: Sequence[NodeRequest], slow: bool = False) -> list[Replies]:
+        limits = replace(self._limits, window=min(self._limits.window, SUBNET_WINDOW))
+        if slow:
+            limits = replace(limits, timeout=max(limits.timeout, _MANAGER_TIMEOUT))
+        return _in_order(requests, self._ask(SUBNET_CLASS, requests, limits, self._key))
+
+    def _ask(
+        self, mad_class: int, requests: Sequence[NodeRequest], limits: QueryLimits, key: int
+    ) -> Iterator[NodeResult]:
+        queries = sum(len(queries) for _, queries in requests)
+        self.queries += queries
+        # A small step gets a short deadline, so that a hung worker is noticed soon.
+        enough = _MIN_SECONDS + queries * limits.timeout * (limits.retries + 1)
+        deadline = max(_MIN_SECONDS, min(enough, self._ends_at - time.monotonic()))
+        limits = replace(limits, deadline=deadline)
+        for result in self._channel.ask(self._port, mad_class, list(requests), limits, key):
+            # A switch need not support the vendor class, so silence there is no error.
+            self.unanswered += None in result[2] and mad_class != VENDOR_CLASS
+            yield result
+
+
+def _in_order(requests: Sequence[NodeRequest], results: Iterator[NodeResult]) -> list[Replies]:
+    found = {index: replies for index, _, replies in results}
+    return [found.get(index) or [None] * len(request[1]) for index, request in enumerate(requests)]

@@ -1,14 +1,18 @@
-"""Performance management attributes: which to ask for, and what their bytes mean. No I/O."""
+"""Builds queries for performance management attributes, and decodes the replies.
+
+"Narrow" counters are those of PortCounters (4 to 32 bits). "Wide" ones are those of
+PortCountersExtended (64 bits).
+"""
 
 import functools
 import struct
 from dataclasses import dataclass
 
 from fabricmon.model.reading import Values
-from fabricmon_collectors.ib_fabric.worker import Query, Replies
+from fabricmon_collectors.ib_fabric.worker import MadQuery, Replies
 
-CLASS_PORT_INFO: Query = (0x01, 0, 0, 8)
-SAMPLES_CONTROL: Query = (0x10, 0, 1, 4)
+CLASS_PORT_INFO: MadQuery = (0x01, 0, 0, 8)
+SAMPLES_CONTROL: MadQuery = (0x10, 0, 1, 4)
 _PORT_COUNTERS, _EXTENDED_COUNTERS, _FEC_COUNTERS = 0x12, 0x1D, 0x1F
 
 _BYTES_IN_WORD = 4  # whatever the link's width
@@ -21,7 +25,7 @@ _CASTS = (
     "tx_multicast_packets",
     "rx_multicast_packets",
 )
-# In the order of both attributes, with the ceiling of each in the narrow one.
+# Both attributes list the errors in this order. The values are the narrow counters' maximums.
 _ERRORS = {
     "symbol_errors": 0xFFFF,
     "link_recoveries": 0xFF,
@@ -41,23 +45,23 @@ _NARROW_ERRORS, _NARROW_WAIT = slice(4, 24), slice(40, 44)
 _FIRECODE = struct.Struct(">44x24I")  # corrected blocks on 12 lanes, then uncorrectable ones
 _REED_SOLOMON = struct.Struct(">44x12I48x2I")  # corrected symbols on 12 lanes, then blocks
 
-Counters = tuple[Values, tuple[str, ...]]
-"""Values, and the signals among them that stand at their ceiling."""
+CounterValues = tuple[Values, tuple[str, ...]]
+"""The counter values, and the signals among them that are saturated."""
 
 
 @dataclass(frozen=True)
-class Capabilities:
-    """What a node's ClassPortInfo offers."""
+class PerfCapabilities:
+    """Says which counters a node supports, according to its ClassPortInfo."""
 
     wide_traffic: bool
-    casts: bool
+    casts: bool  # unicast and multicast packets
     wide_errors: bool
     xmit_wait: bool
     reed_solomon: bool
 
     @functools.cached_property
     def wide_names(self) -> tuple[str, ...]:
-        """The fields of PortCountersExtended, as far as this node fills them."""
+        """Return the fields of PortCountersExtended that this node supports."""
         errors = (*_ERRORS, "xmit_wait_ticks") if self.wide_errors else ()
         return (*_TRAFFIC, *(_CASTS if self.casts else ()), *errors)
 
@@ -66,22 +70,23 @@ class Capabilities:
         casts = "4Q" if self.casts else "32x"
         return struct.Struct(f">8x4Q{casts}{'13Q' if self.wide_errors else ''}")
 
-    def wide_query(self, port: int) -> Query:
+    def wide_query(self, port: int) -> MadQuery:
         return (_EXTENDED_COUNTERS, 0, port, self.wide_layout.size)
 
-    def queries(self, ports: tuple[int, ...]) -> tuple[Query, ...]:
+    def queries(self, ports: tuple[int, ...]) -> tuple[MadQuery, ...]:
         return _queries(self, ports)
 
-    def decode(self, replies: Replies) -> list[Counters]:
-        """One item for each port of `queries`. A lost reply leaves its signals out."""
+    def decode(self, replies: Replies) -> list[CounterValues]:
+        """Return the counters of each queried port. A lost reply's signals are left out."""
         if self.wide_errors:
             return [(self.decode_wide(reply), ()) for reply in replies]
         if self.wide_traffic:
             return list(map(self._decode_pair, replies[::2], replies[1::2]))
         return [_narrow(reply, self.xmit_wait) if reply else ({}, ()) for reply in replies]
 
-    def _decode_pair(self, narrow: bytes | None, wide: bytes | None) -> Counters:
-        """Narrow traffic never stands in for wide: the change of width would look like a reset."""
+    def _decode_pair(self, narrow: bytes | None, wide: bytes | None) -> CounterValues:
+        """Combine narrow errors with wide traffic."""
+        # Never fall back to narrow traffic: the smaller value would look like a reset.
         if not narrow:
             return self.decode_wide(wide), ()
         errors, saturated = _narrow_errors(narrow[_NARROW_ERRORS])
@@ -97,27 +102,27 @@ class Capabilities:
         values.update(zip(self.wide_names, self.wide_layout.unpack(reply), strict=False))
         values["tx_bytes"] *= _BYTES_IN_WORD
         values["rx_bytes"] *= _BYTES_IN_WORD
-        if _ALL_ONES in reply:  # no link lives to count that far: the field is not kept
+        if _ALL_ONES in reply:  # no real counter gets this high, so the field is unsupported
             return {name: value for name, value in values.items() if value < _MAX_64}
         return values
 
 
-@functools.lru_cache(maxsize=4096)  # nodes of one build share a list, which is then sent once
-def _queries(offered: Capabilities, ports: tuple[int, ...]) -> tuple[Query, ...]:
-    queries: list[Query] = []
+@functools.lru_cache(maxsize=4096)  # identical nodes share a tuple, which is sent once
+def _queries(caps: PerfCapabilities, ports: tuple[int, ...]) -> tuple[MadQuery, ...]:
+    queries: list[MadQuery] = []
     for port in ports:
-        if not offered.wide_errors:
+        if not caps.wide_errors:
             queries.append((_PORT_COUNTERS, 0, port, _NARROW.size))
-        if offered.wide_traffic:
-            queries.append(offered.wide_query(port))
+        if caps.wide_traffic:
+            queries.append(caps.wide_query(port))
     return tuple(queries)
 
 
 @functools.lru_cache(maxsize=64)
-def decode_capabilities(reply: bytes) -> Capabilities:
+def decode_capabilities(reply: bytes) -> PerfCapabilities:
     mask, second_word = struct.unpack(">2xHI", reply)
     wide_traffic = bool(mask & (1 << 9 | 1 << 10))
-    return Capabilities(
+    return PerfCapabilities(
         wide_traffic=wide_traffic,
         casts=bool(mask & 1 << 9),
         wide_errors=wide_traffic and bool(second_word >> 5 & 1 << 1),
@@ -126,7 +131,7 @@ def decode_capabilities(reply: bytes) -> Capabilities:
     )
 
 
-def _narrow(reply: bytes, has_wait: bool) -> Counters:
+def _narrow(reply: bytes, has_wait: bool) -> CounterValues:
     errors, saturated = _narrow_errors(reply[_NARROW_ERRORS])
     traffic = dict(zip(_TRAFFIC, _NARROW.unpack(reply)[-5:-1], strict=True))
     saturated += tuple(name for name, value in traffic.items() if value == _MAX_32)
@@ -137,7 +142,7 @@ def _narrow(reply: bytes, has_wait: bool) -> Counters:
 
 
 @functools.lru_cache(maxsize=1024)  # most ports show the same errors: none
-def _narrow_errors(fields: bytes) -> Counters:
+def _narrow_errors(fields: bytes) -> CounterValues:
     *first, nibbles, vl15_drops = _NARROW.unpack(bytes(4) + fields + bytes(20))[:-5]
     values = dict(zip(_ERRORS, (*first, nibbles >> 4, nibbles & 0xF, vl15_drops), strict=True))
     return values, tuple(name for name, ceiling in _ERRORS.items() if values[name] == ceiling)
@@ -149,18 +154,18 @@ def _add_wait(values: Values, saturated: tuple[str, ...], narrow: bytes) -> tupl
 
 
 def wait_tick_bits_per_lane(samples_control: bytes) -> int | None:
-    """Switches before Quantum tick every 32 bytes of a lane. Later ones have the usual tick."""
+    """Return the XmitWait tick of a switch before Quantum, or None for the usual tick."""
     return 256 if samples_control[2] == 31 else None
 
 
-def fec_query(port: int) -> Query:
+def fec_query(port: int) -> MadQuery:
     return (_FEC_COUNTERS, 0, port, _REED_SOLOMON.size)
 
 
-def decode_fec(reply: bytes, reed_solomon: bool, width: int, speed: str) -> Counters:
-    """PortExtendedSpeedsCounters has one layout for Reed-Solomon and another for Firecode."""
-    # From HDR on, a link may send a block again that FEC gave up on (PLR), and no standard
-    # attribute says whether it does. What is really lost shows in the error counters.
+def decode_fec(reply: bytes, reed_solomon: bool, width: int, speed: str) -> CounterValues:
+    """Decode PortExtendedSpeedsCounters, in its Reed-Solomon or its Firecode layout."""
+    # From HDR on, a link may resend a block that FEC could not correct (PLR), and no standard
+    # attribute says whether it does. Real losses show in the error counters.
     failed = "fec_uncorrectable_blocks" if speed in ("FDR", "EDR") else "fec_retried_blocks"
     if reed_solomon:
         *lanes, corrected, uncorrectable = _REED_SOLOMON.unpack(reply)

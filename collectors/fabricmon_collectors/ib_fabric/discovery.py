@@ -1,18 +1,33 @@
-"""Parse what `ibnetdiscover` prints, in its full form and with `-p`. No I/O."""
+"""Runs `ibnetdiscover`, and parses its full output and its `-p` output."""
 
+import asyncio
 import calendar
 import contextlib
+import os
 import re
 import time
+from collections.abc import Iterator
 
+from fabricmon.model.collector import CollectorError
 from fabricmon.model.reading import PortState
 from fabricmon.model.saved import Parsed
+from fabricmon.model.tools import ToolError, find_tool, run_tool
+from fabricmon_collectors.ib_fabric.channel import LocalPort
 from fabricmon_collectors.ib_fabric.naming import is_factory_name, name_nodes
-from fabricmon_collectors.ib_fabric.readings import describe_port, group_by_device
-from fabricmon_collectors.ib_fabric.topology import Node, NodeKind, Port, Topology, is_unicast
+from fabricmon_collectors.ib_fabric.topology import (
+    IbNode,
+    IbPort,
+    NodeKind,
+    Topology,
+    describe_port,
+    group_by_device,
+    is_unicast,
+)
+
+DEADLINE_SECONDS = 300.0
 
 SOURCE = "ibnetdiscover"
-_LONGEST_LINE = 1000
+_MAX_LINE = 1000
 _KINDS: dict[str, NodeKind] = {"S": "switch", "H": "adapter", "C": "adapter", "R": "router"}
 
 # Terminals drop tabs or turn them into spaces, so no pattern depends on one.
@@ -39,31 +54,63 @@ _DATE = re.compile(r"# Topology file: generated on (.{24})")
 _FAILED_QUERY = re.compile(r"bad status|timed out|Query remote node.*failed|recv failed")
 
 
+async def discover(port: LocalPort, key: int) -> Topology:
+    if find_tool("ibnetdiscover") is None:
+        raise CollectorError("ibnetdiscover is not installed", "Install infiniband-diags.")
+    try:
+        with _key_arguments(key) as arguments:
+            command = ["ibnetdiscover", *arguments, "-C", port.device, "-P", str(port.number)]
+            output = await run_tool(command, DEADLINE_SECONDS)
+    except ToolError as error:
+        raise CollectorError(f"{port}: {error}") from None
+    topology, skipped = await asyncio.to_thread(parse_topology, output.stdout)
+    if not any(found.far for found in topology.ports()):
+        last_line = (output.stderr.strip() or output.stdout.strip()).rpartition("\n")[2]
+        raise CollectorError(
+            f"{port}: ibnetdiscover found nothing beyond this port: {last_line[:200]}",
+            "Check the link and its switch. If the subnet has a management key, set m_key.",
+        )
+    topology.partial |= bool(output.status or skipped) or reports_failure(output.stderr)
+    return topology
+
+
+@contextlib.contextmanager
+def _key_arguments(key: int) -> Iterator[list[str]]:
+    """Pass the management key in an in-memory file, since anyone can read a command line."""
+    if not key:
+        yield []
+        return
+    with os.fdopen(os.memfd_create("ibdiag.conf"), "w") as config:
+        config.write(f"m_key={key:#x}\n")
+        config.flush()
+        yield ["--config", f"/proc/{os.getpid()}/fd/{config.fileno()}"]
+
+
 def recognise(text: str) -> bool:
-    start = (line.strip() for line in text[:200_000].splitlines() if len(line) <= _LONGEST_LINE)
+    start = (line.strip() for line in text[:200_000].splitlines() if len(line) <= _MAX_LINE)
     patterns = (_HEADER, _LINKED_ROW, _UNLINKED_ROW)
     return any(pattern.match(line) for line in start for pattern in patterns)
 
 
 def reports_failure(text: str) -> bool:
-    """The tool exits with 0 when a part of the fabric does not answer; only its warnings tell."""
+    """Return whether the text warns of a failed query. The tool exits with 0 even then."""
     return _FAILED_QUERY.search(text) is not None
 
 
 def parse_topology(text: str) -> tuple[Topology, list[tuple[int, str]]]:
-    """Return the nodes, not yet named, and the lines that made no sense."""
+    """Return the topology, with its nodes not yet named, and the lines not understood."""
     parser = _Parser()
     skipped = []
     for number, raw in enumerate(text.split("\n"), 1):
         line = raw.strip()
-        if line and (len(line) > _LONGEST_LINE or not parser.take(line)):
+        if line and (len(line) > _MAX_LINE or not parser.take(line)):
             skipped.append((number, line))
-    parser.topology.partial = any(reports_failure(line[:_LONGEST_LINE]) for _, line in skipped)
+    parser.topology.partial = any(reports_failure(line[:_MAX_LINE]) for _, line in skipped)
     return parser.topology, skipped
 
 
 def parse_saved(text: str) -> Parsed:
-    """One port for each port line. The time is the file's own, taken as UTC, or else 0."""
+    """Parse saved output. Its time is the file's date, read as UTC, or 0 if it has none."""
     topology, skipped = parse_topology(text)
     name_nodes(topology.nodes.values())
     ports = (
@@ -78,13 +125,13 @@ def parse_saved(text: str) -> Parsed:
         parsed.warnings.append("the discovery is partial: some nodes did not answer")
     if unlisted := sum(not p.listed and p.node.kind != "aggregation" for p in topology.ports()):
         parsed.warnings.append(
-            f"the file is incomplete: far ends with no line of their own: {unlisted}"
+            f"the file is incomplete: peer ports with no line of their own: {unlisted}"
         )
     return parsed
 
 
-def _apparent_state(port: Port) -> PortState:
-    """The tool prints no state, but a link cannot be active until both ends have a LID."""
+def _apparent_state(port: IbPort) -> PortState:
+    """Infer the state, which the tool omits. An active link needs a LID at both ends."""
     if port.far is None:
         return "down"
     return "up" if is_unicast(port.lid) and is_unicast(port.far.lid) else "init"
@@ -101,12 +148,12 @@ def _generated_at(text: str) -> float:
 class _Parser:
     def __init__(self) -> None:
         self.topology = Topology()
-        self._block: Node | None = None  # whose ports the next lines list
+        self._block: IbNode | None = None  # the node whose ports the next lines list
         self._block_lid = 0
         self._device_id = 0
 
     def take(self, line: str) -> bool:
-        """Return whether the line was understood."""
+        """Parse one line, and return whether it was understood."""
         if line[0] == "[":
             return self._take_cable(line)
         if line[0] == "#":
@@ -154,15 +201,15 @@ class _Parser:
             port.listed, port.far = True, None
         return match is not None
 
-    def _row_port(self, kind: str, lid: str, number: str, guid: str, description: str) -> Port:
-        """The `-p` form has no node GUIDs, so each port of an adapter stands as a node."""
+    def _row_port(self, kind: str, lid: str, number: str, guid: str, description: str) -> IbPort:
+        """Return a port of `-p` output. That has no node GUIDs, so each adapter port is a node."""
         return _port(self._node(kind[0], guid, description), number, guid, int(lid))
 
-    def _node(self, kind: str, guid_digits: str, description: str) -> Node:
+    def _node(self, kind: str, guid_digits: str, description: str) -> IbNode:
         guid = int(guid_digits, 16)
         node = self.topology.nodes.get(guid)
         if node is None:
-            node = self.topology.nodes[guid] = Node(_KINDS[kind], guid, description.strip())
+            node = self.topology.nodes[guid] = IbNode(_KINDS[kind], guid, description.strip())
             if node.kind == "adapter" and "Aggregation Node" in description:
                 node.kind = "aggregation"
         elif node.kind == "adapter" and is_factory_name(node.description):
@@ -170,13 +217,13 @@ class _Parser:
         return node
 
 
-def _port(node: Node, number_digits: str, guid: str | None, lid: int) -> Port:
+def _port(node: IbNode, number_digits: str, guid: str | None, lid: int) -> IbPort:
     number = int(number_digits)
     if number not in node.ports:
-        node.ports[number] = Port(node, number, int(guid, 16) if guid else node.guid, lid)
+        node.ports[number] = IbPort(node, number, int(guid, 16) if guid else node.guid, lid)
     return node.ports[number]
 
 
-def _connect(near: Port, far: Port, width: str | None, speed: str) -> None:
+def _connect(near: IbPort, far: IbPort, width: str | None, speed: str) -> None:
     near.listed, near.far = True, far
     near.width, near.speed = int(width) if width else None, speed.upper()

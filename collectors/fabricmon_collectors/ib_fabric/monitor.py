@@ -1,4 +1,4 @@
-"""Watch one subnet: when to discover, when to read what, and the readings that result."""
+"""Schedules the discoveries and sweeps of one subnet, and turns their results into readings."""
 
 import asyncio
 import math
@@ -6,40 +6,26 @@ from dataclasses import dataclass, field
 
 from fabricmon.model.collector import Collection, CollectorError, Context, Note
 from fabricmon.model.reading import Reading, Subnet, SubnetManager
-from fabricmon_collectors.ib_fabric.asker import Asker
-from fabricmon_collectors.ib_fabric.channel import LocalPort
-from fabricmon_collectors.ib_fabric.details import read_details
-from fabricmon_collectors.ib_fabric.discoverer import discover
-from fabricmon_collectors.ib_fabric.firmware import read_firmware
-from fabricmon_collectors.ib_fabric.managers import read_managers
-from fabricmon_collectors.ib_fabric.readings import device_reading, group_by_device
+from fabricmon_collectors.host.collector import is_due
+from fabricmon_collectors.ib_fabric.channel import LocalPort, MadClient
+from fabricmon_collectors.ib_fabric.discovery import discover
+from fabricmon_collectors.ib_fabric.inventory import read_details, read_firmware
 from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
-from fabricmon_collectors.ib_fabric.subnet import KnownSubnet
-from fabricmon_collectors.ib_fabric.sweep import Sweep
-from fabricmon_collectors.ib_fabric.topology import Port, Topology
+from fabricmon_collectors.ib_fabric.subnet import Endport, KnownSubnet
+from fabricmon_collectors.ib_fabric.sweep import SubnetSweep, read_managers
+from fabricmon_collectors.ib_fabric.topology import (
+    IbPort,
+    Topology,
+    device_reading,
+    group_by_device,
+)
 from fabricmon_collectors.ib_fabric.vendor_tools import VendorTools
-from fabricmon_collectors.ib_fabric.watch import Target
 
 SOURCE = "ib_fabric"
-# What is read less often is a source of its own, or the time between would count as a gap.
+# Data that is read less often needs its own source, or the pauses would count as gaps.
 FEC_SOURCE, CABLE_SOURCE = "ib_fabric-fec", "ib_fabric-cables"
 _REMEMBER_LOST_SECONDS = 86400.0
-_DISCOVERY_SHARE = 0.1  # of the time, at most, however often ports change
-
-
-@dataclass
-class Timer:
-    period: float
-    last: float = -math.inf
-
-    def elapsed(self, now: float, period: float | None = None) -> bool:
-        """A clock that was set back must not put the work off for as long."""
-        return not self.last <= now < self.last + (self.period if period is None else period)
-
-    def fire(self, now: float) -> bool:
-        if due := self.elapsed(now):
-            self.last = now
-        return due
+_DISCOVERY_SHARE = 0.1  # discoveries run for at most this share of the time
 
 
 @dataclass(eq=False)
@@ -49,7 +35,7 @@ class SubnetMonitor:
     settings: IbFabricSettings
     context: Context
     queries: int = 0  # in the last sweep
-    _changed: list[Port] = field(default_factory=list)
+    _changed: list[IbPort] = field(default_factory=list)
     _lost: dict[str, float] = field(default_factory=dict)  # switches that left, and when
     _discovery: asyncio.Task[Topology] | None = None
     _discovery_seconds: float = 0.0
@@ -57,12 +43,10 @@ class SubnetMonitor:
     def __post_init__(self) -> None:
         self.subnet = KnownSubnet(f"{self.context.host} {self.via}")
         self.tools = VendorTools(self.subnet, self.context.clock)
-        self._discovered = Timer(self.settings.topology_interval)
-        self._status = Timer(self.settings.status_interval)
-        self._inventory = Timer(self.settings.topology_interval)
+        self._discovered_at = self._status_at = self._inventory_at = -math.inf
 
     def discovery(self) -> asyncio.Task[Topology]:
-        """The one that is running or waits to be taken, or else a new one."""
+        """Return the current discovery task, and start one if there is none."""
         if self._discovery is None:
             self.subnet.outdated = False
             self._discovery = asyncio.create_task(self._discover())
@@ -76,11 +60,11 @@ class SubnetMonitor:
             self.subnet.outdated = True
             raise
         finally:
-            self._discovered.last = self.context.clock()
-            self._discovery_seconds = self._discovered.last - started
+            self._discovered_at = self.context.clock()
+            self._discovery_seconds = self._discovered_at - started
 
     def take_discovery(self) -> Topology | None:
-        """The result of one that has ended. It raises that one's error."""
+        """Return a finished discovery's topology, or raise its error. None if none finished."""
         if self._discovery is None or not self._discovery.done():
             return None
         task, self._discovery = self._discovery, None
@@ -91,7 +75,7 @@ class SubnetMonitor:
         self._lost |= {node.device: self.context.clock() for node in gone}
 
     def follow_up(self) -> None:
-        """Start what runs between sweeps, so that no sweep waits for it."""
+        """Start the background work that runs between sweeps."""
         self.tools.start(self.via, self.settings.cables_per_sweep, self._changed)
         period = self.settings.topology_interval
         pause = self._discovery_seconds / _DISCOVERY_SHARE
@@ -101,27 +85,29 @@ class SubnetMonitor:
             period = min(period, max(pause, 6 * self.context.interval))
         origin = self.subnet.by_guid.get(self.via_guid)
         is_down = origin is not None and origin.is_unplugged
-        if self._discovered.elapsed(self.context.clock(), period) and not is_down:
+        if is_due(self._discovered_at, self.context.clock(), period) and not is_down:
             self.discovery()
 
-    def sweep(self, asker: Asker, collection: Collection) -> None:
-        """Add this subnet to `collection`. It blocks."""
+    def sweep(self, client: MadClient, collection: Collection) -> None:
+        """Sweep the subnet and add the results to `collection`. This call blocks."""
         subnet, origin = self.subnet, self.subnet.by_guid.get(self.via_guid)
         if origin is None:
             subnet.outdated = True
             raise CollectorError(f"{self.via} is missing from its own subnet's discovery")
         self._mark_what_is_due()
-        sweep = Sweep(subnet, origin, asker, self.context.clock)
+        sweep = SubnetSweep(subnet, origin, client, self.context.clock)
         sweep.run()
-        fec = group_by_device(read_details(subnet.targets, asker), FEC_SOURCE, self.context.clock())
-        read_firmware(subnet.targets, asker, self.settings, self.context.clock())
+        fec = group_by_device(
+            read_details(subnet.endports, client), FEC_SOURCE, self.context.clock()
+        )
+        read_firmware(subnet.endports, client, self.settings, self.context.clock())
         readings = self._readings()
-        # With nobody to ask, the managers are unknown, which is not the same as none.
+        # If no other node answers, the managers are unknown. Do not report that there are none.
         if origin.route is not None and any(
-            t.route is not None and t is not origin for t in subnet.targets
+            e.route is not None and e is not origin for e in subnet.endports
         ):
-            managers = read_managers(subnet, origin, sweep.manager_lid, asker)
-            readings[origin.node.device].subnet = self._report(managers, asker.overdue)
+            managers = read_managers(subnet, origin, sweep.manager_lid, client)
+            readings[origin.node.device].subnet = self._report(managers, client.overdue)
         else:
             message = f"nothing answers beyond {self.via}, so its subnet is not watched"
             collection.notes.append(Note("error", message, "Check that link and its switch."))
@@ -129,33 +115,35 @@ class SubnetMonitor:
         slower = self.settings.status_interval + self.context.interval
         collection.readings += [self._stamp(reading, slower) for reading in fec]
         collection.targets |= self._answers()
-        collection.errors += asker.unanswered
-        self._changed, self.queries = sweep.changed, asker.queries
+        collection.errors += client.unanswered
+        self._changed, self.queries = sweep.changed, client.queries
 
     def _mark_what_is_due(self) -> None:
         now = self.context.clock()
-        if self._status.fire(now):
-            for watch in self.subnet.watches.values():
-                watch.doubted = watch.fec_due = True
-        if self._inventory.fire(now):
+        if is_due(self._status_at, now, self.settings.status_interval):
+            self._status_at = now
+            for record in self.subnet.records.values():
+                record.status_due = record.fec_due = True
+        if is_due(self._inventory_at, now, self.settings.topology_interval):
+            self._inventory_at = now
             self.tools.review_routing()
-            for target in self.subnet.targets:
-                target.inventory_due = True
+            for endport in self.subnet.endports:
+                endport.inventory_due = True
 
     def _readings(self) -> dict[str, Reading]:
         readings: dict[str, Reading] = {}
-        for target in self.subnet.targets:
-            if target.route is not None:
-                device = target.node.device
-                reading = readings.get(device) or readings.setdefault(device, self._start(target))
-                reading.ports += [watch.reading() for watch in target.watches]
+        for endport in self.subnet.endports:
+            if endport.route is not None:
+                device = endport.node.device
+                reading = readings.get(device) or readings.setdefault(device, self._start(endport))
+                reading.ports += [record.reading() for record in endport.records]
         return readings
 
-    def _start(self, target: Target) -> Reading:
-        reading = device_reading(target.node, SOURCE, target.read_at)
+    def _start(self, endport: Endport) -> Reading:
+        reading = device_reading(endport.node, SOURCE, endport.read_at)
         self._stamp(reading, self.context.interval)
-        reading.info |= target.firmware
-        if routing := self.tools.adaptive_routing.get(target.node.guid):
+        reading.info |= endport.firmware
+        if routing := self.tools.adaptive_routing.get(endport.node.guid):
             reading.info["adaptive_routing"] = routing
         return reading
 
@@ -168,7 +156,7 @@ class SubnetMonitor:
         turns = math.ceil(max(tools.cable_count, 1) / max(self.settings.cables_per_sweep, 1))
         for node, port, time in tools.cables:
             reading = device_reading(node, CABLE_SOURCE, time)
-            reading.ports, reading.rank = [port], -2  # below UFM, which comes round sooner
+            reading.ports, reading.rank = [port], -2  # below UFM, which reads cables more often
             collection.readings.append(self._stamp(reading, turns * self.context.interval))
         collection.notes += tools.notes
         collection.errors += len(tools.notes)
@@ -178,18 +166,20 @@ class SubnetMonitor:
         subnet = self.subnet
         master = next((manager.guid for manager in managers if manager.state == "master"), None)
         if master and master != subnet.master:
-            subnet.outdated |= subnet.master is not None  # a new master may deal LIDs anew
+            subnet.outdated |= subnet.master is not None  # a new master may reassign LIDs
             subnet.master = master
-        silent = any(target.is_switch and target.silent for target in subnet.targets)
-        partial = subnet.topology.partial or silent or overdue
+        unresponsive = any(
+            endport.is_switch and endport.unresponsive for endport in subnet.endports
+        )
+        partial = subnet.topology.partial or unresponsive or overdue
         return Subnet(name=subnet.name, managers=managers, partial=partial)
 
     def _answers(self) -> dict[str, bool]:
-        switches = [target for target in self.subnet.targets if target.is_switch]
-        present = {target.node.device for target in switches}
+        switches = [endport for endport in self.subnet.endports if endport.is_switch]
+        present = {endport.node.device for endport in switches}
         oldest = self.context.clock() - _REMEMBER_LOST_SECONDS
         self._lost = {n: at for n, at in self._lost.items() if at > oldest and n not in present}
-        answers = {t.node.device: t.route is not None for t in switches if not t.skipped}
+        answers = {e.node.device: e.route is not None for e in switches if not e.skipped}
         return dict.fromkeys(self._lost, False) | answers
 
     async def close(self) -> None:

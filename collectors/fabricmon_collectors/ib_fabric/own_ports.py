@@ -1,4 +1,4 @@
-"""64-bit counters of this host's own ports. In sysfs, XmitWait fills after 0.7 s of stall."""
+"""Reads the 64-bit counters of this host's own ports, for the `rdma` collector."""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from fabricmon.model.collector import CollectorError, Context, Note
 from fabricmon.model.reading import PortReading
 from fabricmon_collectors.host.collector import is_due
-from fabricmon_collectors.ib_fabric.channel import Channel, Limits, LocalPort, WorkerLostError
+from fabricmon_collectors.ib_fabric.channel import Channel, LocalPort, QueryLimits, WorkerLostError
 from fabricmon_collectors.ib_fabric.counters import (
     CLASS_PORT_INFO,
-    Capabilities,
+    PerfCapabilities,
     decode_capabilities,
 )
 from fabricmon_collectors.ib_fabric.topology import is_unicast
-from fabricmon_collectors.ib_fabric.worker import PERFORMANCE_CLASS, Query
+from fabricmon_collectors.ib_fabric.worker import PERFORMANCE_CLASS, MadQuery
 
 RETRY_SECONDS = 300.0
 DEADLINE_SECONDS = 3.0
-_LIMITS = Limits(window=1, timeout=0.1, retries=1, deadline=1.0)
+_LIMITS = QueryLimits(window=1, timeout=0.1, retries=1, deadline=1.0)
 
 
 class OwnPorts:
@@ -25,17 +25,17 @@ class OwnPorts:
         self.notes: list[Note] = []
         self._clock = context.clock
         self._channel = Channel()
-        self._capabilities: dict[LocalPort, Capabilities] = {}
-        self._set_aside_at: dict[LocalPort, float] = {}
-        self._in_hand: LocalPort | None = None
+        self._capabilities: dict[LocalPort, PerfCapabilities] = {}
+        self._suspended_at: dict[LocalPort, float] = {}
+        self._current: LocalPort | None = None
 
     async def read(self, ports: Sequence[tuple[str, int]]) -> list[PortReading]:
-        """Only the counters that a port keeps in 64 bits; nothing for one that may not be read."""
+        """Return the ports' 64-bit counters. A port that cannot be read is left out."""
         now = self._clock()
         due = [
             port
             for port in map(LocalPort._make, ports)
-            if is_due(self._set_aside_at.get(port), now, RETRY_SECONDS)
+            if is_due(self._suspended_at.get(port), now, RETRY_SECONDS)
         ]
         if not due:
             return []
@@ -43,8 +43,8 @@ class OwnPorts:
             async with asyncio.timeout(DEADLINE_SECONDS):
                 return await self._channel.run(lambda: self._read_all(due))
         except TimeoutError:
-            if self._in_hand:
-                self._set_aside(self._in_hand, Note("error", "a query hung"))
+            if self._current:
+                self._suspend(self._current, Note("error", "a query hung"))
             return []
 
     async def close(self) -> None:
@@ -53,21 +53,21 @@ class OwnPorts:
     def _read_all(self, ports: list[LocalPort]) -> list[PortReading]:
         readings = []
         for port in ports:
-            self._in_hand = port
+            self._current = port
             try:
                 if reading := self._read_port(port):
                     readings.append(reading)
             except WorkerLostError:
                 return readings
             except CollectorError as error:
-                self._set_aside(port, error.note)
-        if not any(offered.wide_traffic for offered in self._capabilities.values()):
-            self._channel.stop()  # it would hold memory for nothing
-            self._set_aside_at |= dict.fromkeys(ports, self._clock())
+                self._suspend(port, error.note)
+        if not any(caps.wide_traffic for caps in self._capabilities.values()):
+            self._channel.stop()  # an idle worker would only waste memory
+            self._suspended_at |= dict.fromkeys(ports, self._clock())
         return readings
 
     def _read_port(self, port: LocalPort) -> PortReading | None:
-        lid = self._channel.local_lid(port)  # each time: a LID that has moved is another's port
+        lid = self._channel.local_lid(port)  # never cached: the old LID may now be another port's
         if not is_unicast(lid):
             return None
         if port not in self._capabilities:
@@ -82,12 +82,12 @@ class OwnPorts:
             PortReading(name=str(port), values=capabilities.decode_wide(reply)) if reply else None
         )
 
-    def _ask(self, port: LocalPort, lid: int, query: Query) -> bytes | None:
-        outcomes = list(self._channel.ask(port, PERFORMANCE_CLASS, [(lid, (query,))], _LIMITS))
-        return outcomes[0][2][0] if outcomes else None
+    def _ask(self, port: LocalPort, lid: int, query: MadQuery) -> bytes | None:
+        results = list(self._channel.ask(port, PERFORMANCE_CLASS, [(lid, (query,))], _LIMITS))
+        return results[0][2][0] if results else None
 
-    def _set_aside(self, port: LocalPort, cause: Note) -> None:
-        self._set_aside_at[port] = self._clock()
+    def _suspend(self, port: LocalPort, cause: Note) -> None:
+        self._suspended_at[port] = self._clock()
         self._capabilities.pop(port, None)
         note = Note("info", f"64-bit InfiniBand counters are not read: {cause.message}", cause.fix)
         if note not in self.notes:

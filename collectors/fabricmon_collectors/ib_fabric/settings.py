@@ -1,4 +1,4 @@
-"""The `ib_fabric` section of the config file."""
+"""Defines the `ib_fabric` section of the config file."""
 
 import re
 from pathlib import Path
@@ -17,11 +17,11 @@ class IbFabricSettings(CollectorSettings):
     node_name_map: Path | None = None
     """A file of `0xGUID "name"` lines, whose names replace the nodes' own descriptions."""
     skip_switches: tuple[str, ...] = ()
-    """Switches to leave alone, by name, pattern or GUID. Discovery still passes through them."""
+    """Switches not to sweep, by name, pattern or GUID. Discovery still passes through them."""
     m_key: Secret | None = None
-    """The subnet's management key, where the subnet manager protects reads with one."""
+    """The subnet's management key, if the subnet manager requires one for reads."""
     topology_interval: Seconds = 600.0
-    """Time between discoveries. One also follows a change of a port."""
+    """Time between discoveries. A discovery also runs after a port changes."""
     status_interval: Seconds = 120.0
     """Time between reads of every port's state, speed and FEC counters. A port that shows a sign
     of change is read at once."""
@@ -30,7 +30,7 @@ class IbFabricSettings(CollectorSettings):
     timeout: Annotated[Seconds, Field(le=5)] = 0.2
     """How long to wait for one reply."""
     retries: Annotated[int, Field(ge=0, le=5)] = 1
-    """How often to repeat a query that got no reply."""
+    """How many times to repeat a query that got no reply."""
     cables_per_sweep: Annotated[int, Field(ge=0, le=64)] = 2
     """Switch ports that `mlxlink` reads after each sweep, one at a time; 0 turns that off."""
 
@@ -47,7 +47,7 @@ class IbFabricSettings(CollectorSettings):
 
     @property
     def skipped_guids(self) -> set[int]:
-        """YAML turns a GUID without quotes into a decimal number."""
+        """Return the GUIDs in `skip_switches`. YAML makes an unquoted one a decimal number."""
         return {guid for entry in self.skip_switches if (guid := _number(entry))}
 
 

@@ -1,30 +1,151 @@
-"""One subnet as it is known: its topology, kept up to date by discoveries and by sweeps."""
+"""Remembers the nodes and ports of one subnet between sweeps."""
 
+import math
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
+from fabricmon.model.reading import PortReading, PortState, Values
+from fabricmon_collectors.ib_fabric.attributes import IbPortStatus, PortFeatures
+from fabricmon_collectors.ib_fabric.counters import PerfCapabilities
 from fabricmon_collectors.ib_fabric.naming import is_factory_name
-from fabricmon_collectors.ib_fabric.topology import Node, Port, Topology, is_unicast
-from fabricmon_collectors.ib_fabric.watch import Target, Watch
+from fabricmon_collectors.ib_fabric.topology import (
+    IbNode,
+    IbPort,
+    Topology,
+    describe_port,
+    is_unicast,
+)
+from fabricmon_collectors.ib_fabric.worker import MadRoute
 
-MOST_HOPS = 63
+DOWN = ("down", "admin_down")
+
+MAX_HOPS = 63
+
+
+@dataclass(slots=True, eq=False)
+class PortRecord:
+    """Holds what is remembered about one port between sweeps."""
+
+    port: IbPort
+    state: PortState | None = None
+    cabled: bool = False  # it has been seen with a link
+    status_due: bool = True  # its state is unknown until PortInfo is read
+    fec_due: bool = True
+    link_downs: int | None = None
+    packets: int | None = None
+    idle: bool = False  # nothing arrived since the last sweep
+    values: Values = field(default_factory=dict)
+    saturated: tuple[str, ...] = ()
+    _info: dict[str, str] = field(default_factory=dict)
+    _description: PortReading | None = None
+
+    def take_counters(self, values: Values, saturated: tuple[str, ...]) -> bool:
+        """Store the counters, and return whether they show that the link went down."""
+        self.values, self.saturated = values, saturated
+        packets = values.get("rx_packets")
+        self.idle, self.packets = packets == self.packets, packets
+        before, self.link_downs = self.link_downs, values.get("link_downs", self.link_downs)
+        return before is not None and before != self.link_downs
+
+    def take_status(self, status: IbPortStatus) -> bool:
+        """Store the status, and return whether it changed since the last read."""
+        port = self.port
+        self.status_due = False
+        if status.mtu:
+            self.set_info("mtu", str(status.mtu))
+        if (status.state, status.width, status.speed) == (self.state, port.width, port.speed):
+            return False
+        known = self.state is not None
+        self.state, port.width, port.speed = status.state, status.width, status.speed
+        self.cabled |= status.state not in DOWN
+        self.invalidate()
+        return known
+
+    def get_info(self, key: str) -> str | None:
+        return self._info.get(key)
+
+    def set_info(self, key: str, text: str) -> None:
+        if self._info.get(key) != text:
+            self._info[key] = text
+            self.invalidate()
+
+    def invalidate(self) -> None:
+        self._description = None
+
+    def reading(self) -> PortReading:
+        """Return a reading and clear the counters. The rest is cached, as it is slow to build."""
+        if self._description is None:
+            self._description = describe_port(self.port, self.state)
+            self._description.info |= self._info
+        reading = replace(self._description, values=self.values, saturated=self.saturated)
+        self.values, self.saturated = {}, ()
+        if self.status_due:
+            reading.state = None
+        return reading
+
+
+@dataclass(slots=True, eq=False)
+class Endport:
+    """An endport is what has one LID: a whole switch, or one port of an adapter."""
+
+    node: IbNode
+    records: list[PortRecord]
+    skipped: bool = False
+    lid_moved: bool = False  # another node answered at its LID
+    route: MadRoute | None = None  # how it answered in this sweep, if it did
+    unresponsive: bool = False  # it did not answer in the last sweep
+    read_at: float = 0.0
+    features: PortFeatures = field(default_factory=PortFeatures)
+    capabilities: PerfCapabilities | None = None
+    pkey_capacity: int = 0
+    inventory_due: bool = True
+    firmware: dict[str, str] = field(default_factory=dict)  # keys of `DEVICE_INFO`
+    firmware_asked_at: float = -math.inf
+
+    @property
+    def is_switch(self) -> bool:
+        return self.node.kind == "switch"
+
+    @property
+    def port(self) -> IbPort:
+        """Return the first port. All ports of a switch share its LID and GUID."""
+        return self.records[0].port
+
+    @property
+    def lid(self) -> int | None:
+        lid = self.port.lid
+        return lid if is_unicast(lid) and not self.lid_moved else None
+
+    @property
+    def is_unplugged(self) -> bool:
+        return not self.is_switch and self.records[0].state in DOWN
+
+    @property
+    def own_port_number(self) -> int:
+        """Return the number of the port whose PortInfo describes the whole endport."""
+        return 0 if self.is_switch else self.port.number
 
 
 class KnownSubnet:
+    """Holds one subnet's topology, which discoveries and sweeps keep up to date."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.topology = Topology()
-        self.targets: list[Target] = []  # switches first, and the adapters of a host together
-        self.watches: dict[Port, Watch] = {}
-        self.target_of: dict[Port, Target] = {}
-        self.by_guid: dict[int, Target] = {}
+        self.endports: list[Endport] = []  # switches first, and the adapters of a host together
+        self.records: dict[IbPort, PortRecord] = {}
+        self.endport_of: dict[IbPort, Endport] = {}
+        self.by_guid: dict[int, Endport] = {}
         self.master: str | None = None
-        self.outdated = False  # a sweep saw what the topology does not explain
+        self.outdated = False  # a sweep saw a change, so a new discovery is needed
 
-    def merge(self, found: Topology) -> list[Node]:
-        """Take in a discovery, and return the nodes that have left.
+    def merge(self, found: Topology) -> list[IbNode]:
+        """Merge a discovery, and return the nodes that have left.
 
-        A partial one says nothing about what it missed, so that stays while it has a link.
+        A node that a partial discovery missed is kept while it has a link.
         """
         for node in found.nodes.values():
             self._merge_node(node)
@@ -38,14 +159,14 @@ class KnownSubnet:
         self.topology.partial = found.partial
         taken = {port.lid for port in found.ports() if is_unicast(port.lid)}
         missed = [node for guid, node in self.topology.nodes.items() if guid not in found.nodes]
-        gone = [node for node in missed if not _worth_keeping(node, taken)]
+        gone = [node for node in missed if not _should_keep(node, taken)]
         for node in gone:
             for port in self.topology.nodes.pop(node.guid).ports.values():
                 self.cut(port)
         return gone
 
-    def _merge_node(self, found: Node) -> None:
-        node = self.topology.nodes.setdefault(found.guid, Node(found.kind, found.guid, ""))
+    def _merge_node(self, found: IbNode) -> None:
+        node = self.topology.nodes.setdefault(found.guid, IbNode(found.kind, found.guid, ""))
         # An adapter has its factory name again while its host boots.
         if is_factory_name(node.description) or not is_factory_name(found.description):
             node.description = found.description
@@ -53,76 +174,82 @@ class KnownSubnet:
         is_switch = node.kind == "switch"
         numbers = {*found.ports, *node.ports, *range(1, found.port_count + 1)}
         for number in sorted(numbers if is_switch else found.ports):
-            like = found.ports.get(number) or next(iter(found.ports.values()), None)
-            if like:
-                port = node.ports.setdefault(number, Port(node, number, like.guid, like.lid))
-                port.guid, port.lid = like.guid, like.lid
+            template = found.ports.get(number) or next(iter(found.ports.values()), None)
+            if template:
+                port = node.ports.setdefault(
+                    number, IbPort(node, number, template.guid, template.lid)
+                )
+                port.guid, port.lid = template.guid, template.lid
 
-    def _link(self, port: Port, far: Port) -> None:
+    def _link(self, port: IbPort, far: IbPort) -> None:
         if port.far is not far:
             self.cut(port)
             self.cut(far)
             port.far, far.far = far, port
-            self._reconsider(port, far)
+            self._mark_changed(port, far)
 
-    def cut(self, port: Port) -> None:
-        """Forget the far end: when the link returns, the cable may lead elsewhere."""
+    def cut(self, port: IbPort) -> None:
+        """Forget a port's peer, because the cable may be moved before the link returns."""
         if far := port.far:
             port.far = far.far = None
-            self._reconsider(port, far)
+            self._mark_changed(port, far)
 
-    def _reconsider(self, *ports: Port) -> None:
+    def _mark_changed(self, *ports: IbPort) -> None:
         for port in ports:
-            if watch := self.watches.get(port):
-                watch.doubted = True
-                watch.redescribe()
+            if record := self.records.get(port):
+                record.status_due = True
+                record.invalidate()
 
-    def index(self, is_skipped: Callable[[Node], bool]) -> None:
-        """Rebuild the targets, once the nodes of a merge have their names."""
-        watches, target_of = self.watches, self.target_of
-        self.targets, self.watches, self.target_of = [], {}, {}
+    def index(self, is_skipped: Callable[[IbNode], bool]) -> None:
+        """Rebuild the endports. Call it after `merge`, once the nodes are named."""
+        records, endport_of = self.records, self.endport_of
+        self.endports, self.records, self.endport_of = [], {}, {}
         nodes = [node for node in self.topology.nodes.values() if node.kind != "aggregation"]
         for node in sorted(nodes, key=lambda n: (n.kind != "switch", n.device, n.adapter)):
             ports = list(node.ports.values())
             for group in [ports] if ports and node.kind == "switch" else [[p] for p in ports]:
-                target = target_of.get(group[0]) or Target(node, [])
-                target.watches = [watches.get(port) or Watch(port) for port in group]
-                target.skipped, target.lid_moved = target.is_switch and is_skipped(node), False
-                self._add(target)
-        self.by_guid = {target.port.guid: target for target in self.targets}
+                endport = endport_of.get(group[0]) or Endport(node, [])
+                endport.records = [records.get(port) or PortRecord(port) for port in group]
+                endport.skipped, endport.lid_moved = endport.is_switch and is_skipped(node), False
+                self._add(endport)
+        self.by_guid = {endport.port.guid: endport for endport in self.endports}
 
-    def _add(self, target: Target) -> None:
-        self.targets.append(target)
-        for watch in target.watches:
-            watch.cabled |= watch.port.far is not None
-            watch.redescribe()
-            self.watches[watch.port], self.target_of[watch.port] = watch, target
+    def _add(self, endport: Endport) -> None:
+        self.endports.append(endport)
+        for record in endport.records:
+            record.cabled |= record.port.far is not None
+            record.invalidate()
+            self.records[record.port], self.endport_of[record.port] = record, endport
 
-    def far_watch(self, watch: Watch) -> Watch | None:
-        return self.watches.get(watch.port.far) if watch.port.far else None
+    def far_record(self, record: PortRecord) -> PortRecord | None:
+        return self.records.get(record.port.far) if record.port.far else None
 
     def has_unexplained_link(self) -> bool:
-        """Whether a port has a link whose far end no discovery has named."""
+        """Return whether a switch port has a link whose peer is not yet discovered."""
         return any(
-            port.far is None and watch.state in ("up", "init") and port.node.kind == "switch"
-            for port, watch in self.watches.items()
+            port.far is None and record.state in ("up", "init") and port.node.kind == "switch"
+            for port, record in self.records.items()
         )
 
-    def directed_routes(self, origin: Target) -> dict[Target, bytes]:
-        """The shortest way to each target, around switches that are silent or to be left alone."""
+    def directed_routes(self, origin: Endport) -> dict[Endport, bytes]:
+        """Return the shortest route to each endport, avoiding unresponsive or skipped switches."""
         routes = {origin: b""}
         queue = deque([origin])
         while queue:
-            target = queue.popleft()
-            for watch in target.watches:
-                far = self.target_of.get(watch.port.far) if watch.port.far else None
+            endport = queue.popleft()
+            for record in endport.records:
+                far = self.endport_of.get(record.port.far) if record.port.far else None
                 if far and far not in routes:
-                    route = routes[far] = routes[target] + bytes([watch.port.number])
-                    if far.is_switch and not (far.silent or far.skipped) and len(route) < MOST_HOPS:
+                    route = routes[far] = routes[endport] + bytes([record.port.number])
+                    if (
+                        far.is_switch
+                        and not (far.unresponsive or far.skipped)
+                        and len(route) < MAX_HOPS
+                    ):
                         queue.append(far)
         return routes
 
 
-def _worth_keeping(node: Node, taken_lids: set[int]) -> bool:
+def _should_keep(node: IbNode, taken_lids: set[int]) -> bool:
     ports = node.ports.values()
     return any(port.far for port in ports) and not any(port.lid in taken_lids for port in ports)

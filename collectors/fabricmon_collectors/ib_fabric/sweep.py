@@ -1,201 +1,256 @@
-"""One pass over a subnet: who answers, their counters, and the state of each port in doubt."""
+"""Reads a subnet's counters, port states and subnet managers."""
 
 from collections.abc import Callable
 
+from fabricmon.model.reading import SubnetManager
 from fabricmon_collectors.ib_fabric import attributes
-from fabricmon_collectors.ib_fabric.asker import Asker
+from fabricmon_collectors.ib_fabric.channel import MadClient
 from fabricmon_collectors.ib_fabric.counters import CLASS_PORT_INFO, decode_capabilities
-from fabricmon_collectors.ib_fabric.subnet import KnownSubnet
-from fabricmon_collectors.ib_fabric.topology import Port
-from fabricmon_collectors.ib_fabric.watch import DOWN, Target, Watch
-from fabricmon_collectors.ib_fabric.worker import Route
+from fabricmon_collectors.ib_fabric.subnet import DOWN, Endport, KnownSubnet, PortRecord
+from fabricmon_collectors.ib_fabric.topology import IbPort, is_unicast
+from fabricmon_collectors.ib_fabric.worker import MadRoute
 
 
-class Sweep:
-    """Its results are each target's `route`, and each watch's state and values."""
+class SubnetSweep:
+    """Reads a subnet once, updating each endport's `route` and each port's record."""
 
     def __init__(
-        self, subnet: KnownSubnet, origin: Target, asker: Asker, clock: Callable[[], float]
+        self, subnet: KnownSubnet, origin: Endport, client: MadClient, clock: Callable[[], float]
     ) -> None:
-        self.changed: list[Port] = []
+        self.changed: list[IbPort] = []
         self.manager_lid = 0
         self._subnet = subnet
         self._origin = origin
-        self._asker = asker
+        self._client = client
         self._clock = clock
-        self._switches = [t for t in subnet.targets if t.is_switch and not t.skipped]
-        self._adapters = [t for t in subnet.targets if not t.is_switch]
-        self._status_read: set[Watch] = set()
+        self._switches = [e for e in subnet.endports if e.is_switch and not e.skipped]
+        self._adapters = [e for e in subnet.endports if not e.is_switch]
+        self._status_read: set[PortRecord] = set()
 
     def run(self) -> None:
         now = self._clock()
-        for target in self._subnet.targets:
-            target.route, target.read_at = None, now
+        for endport in self._subnet.endports:
+            endport.route, endport.read_at = None, now
         self._read_own_ports([(self._origin, b"")])
         if self._origin.is_unplugged:
             return
         self._find_switches()
         self._read_switch_status()
         self._read_counters()
-        self._doubt_unproven_links()
+        self._mark_idle_links()
         self._read_switch_status()
         self._read_switch_status()  # the far ends of those that changed
-        self._read_own_ports(self._doubted_adapters())
-        for target in self._adapters:
-            target.silent = target.route is None
+        self._read_own_ports(self._due_adapters())
+        for endport in self._adapters:
+            endport.unresponsive = endport.route is None
 
     def _find_switches(self) -> None:
-        """One query each, so that a dead switch costs one timeout and not one for each port."""
-        self._identify([(t, t.lid) for t in self._switches if t.lid])
-        if unheard := [target for target in self._switches if target.route is None]:
+        """Send one query to each switch, so that a dead one costs only one timeout."""
+        self._identify([(e, e.lid) for e in self._switches if e.lid])
+        if missing := [endport for endport in self._switches if endport.route is None]:
             routes = self._subnet.directed_routes(self._origin)
-            self._identify([(target, routes[target]) for target in unheard if target in routes])
-        for target in self._switches:
-            for watch in target.watches:
+            self._identify([(endport, routes[endport]) for endport in missing if endport in routes])
+        for endport in self._switches:
+            for record in endport.records:
                 # No counter shows a link coming up, or leaving Init.
-                if target.silent or (watch.cabled and watch.state != "up"):
-                    watch.doubted = True
-            target.silent = target.route is None
+                if endport.unresponsive or (record.cabled and record.state != "up"):
+                    record.status_due = True
+            endport.unresponsive = endport.route is None
 
-    def _identify(self, routed: list[tuple[Target, Route]]) -> None:
-        answers = self._asker.subnet([(route, (attributes.NODE_INFO,)) for _, route in routed])
-        for (target, route), (reply,) in zip(routed, answers, strict=True):
-            if reply and self._is_itself(target, route, reply):
-                target.route = route
+    def _identify(self, routed: list[tuple[Endport, MadRoute]]) -> None:
+        answers = self._client.subnet([(route, (attributes.NODE_INFO,)) for _, route in routed])
+        for (endport, route), (reply,) in zip(routed, answers, strict=True):
+            if reply and self._check_guid(endport, route, reply):
+                endport.route = route
 
-    def _is_itself(self, target: Target, route: Route, node_info: bytes) -> bool:
-        identity = attributes.decode_identity(node_info)
-        if identity.node_guid == target.node.guid:
-            target.pkey_capacity = identity.pkey_capacity
+    def _check_guid(self, endport: Endport, route: MadRoute, node_info: bytes) -> bool:
+        identity = attributes.decode_node_info(node_info)
+        if identity.node_guid == endport.node.guid:
+            endport.pkey_capacity = identity.pkey_capacity
             return True
         self._subnet.outdated = True
         if isinstance(route, int):
-            # LIDs have been dealt anew. An adapter's counters do not say whose they are.
-            for moved in (target, *self._adapters):
+            # LIDs were reassigned. Counter replies do not name their node, so no adapter's LID can
+            # be trusted.
+            for moved in (endport, *self._adapters):
                 moved.lid_moved = True
         return False
 
     def _read_counters(self) -> None:
-        targets = [(t, t.route) for t in self._switches if isinstance(t.route, int)]
-        targets += [(t, lid) for t in self._adapters if (lid := t.lid) and self._is_routed(t)]
+        endports = [(e, e.route) for e in self._switches if isinstance(e.route, int)]
+        endports += [(e, lid) for e in self._adapters if (lid := e.lid) and self._is_routed(e)]
         self._read_capabilities(
-            [(t, lid) for t, lid in targets if not t.capabilities or t.inventory_due]
+            [(e, lid) for e, lid in endports if not e.capabilities or e.inventory_due]
         )
         plans = [
-            (target, lid, target.capabilities, [watch for watch in target.watches if watch.cabled])
-            for target, lid in targets
-            if target.capabilities
+            (
+                endport,
+                lid,
+                endport.capabilities,
+                [record for record in endport.records if record.cabled],
+            )
+            for endport, lid in endports
+            if endport.capabilities
         ]
-        errands = [
-            (lid, offered.queries(tuple([watch.port.number for watch in watches])))
-            for _, lid, offered, watches in plans
+        requests = [
+            (lid, caps.queries(tuple([record.port.number for record in records])))
+            for _, lid, caps, records in plans
         ]
         started = self._clock()
-        for index, delay, replies in self._asker.stream(errands):
-            target, lid, offered, watches = plans[index]
+        for index, delay, replies in self._client.stream(requests):
+            endport, lid, caps, records = plans[index]
             if replies[0] is not None:
-                target.route, target.read_at = lid, started + delay
-            for watch, (values, saturated) in zip(watches, offered.decode(replies), strict=True):
-                if watch.take_counters(values, saturated):
-                    self._note_change(watch)
-                    watch.doubted = True
+                endport.route, endport.read_at = lid, started + delay
+            for record, (values, saturated) in zip(records, caps.decode(replies), strict=True):
+                if record.take_counters(values, saturated):
+                    self._note_change(record)
+                    record.status_due = True
 
-    def _is_routed(self, adapter: Target) -> bool:
-        """Only an active link carries a query that is routed by LID."""
-        far = self._subnet.far_watch(adapter.watches[0])
+    def _is_routed(self, adapter: Endport) -> bool:
+        """Return whether the adapter can be reached by LID, which needs an active link."""
+        far = self._subnet.far_record(adapter.records[0])
         return adapter is self._origin or (far is not None and far.state in ("up", None))
 
-    def _read_capabilities(self, routed: list[tuple[Target, int]]) -> None:
-        answers = self._asker.performance([(lid, (CLASS_PORT_INFO,)) for _, lid in routed])
-        for (target, _), (reply,) in zip(routed, answers, strict=True):
+    def _read_capabilities(self, routed: list[tuple[Endport, int]]) -> None:
+        answers = self._client.performance([(lid, (CLASS_PORT_INFO,)) for _, lid in routed])
+        for (endport, _), (reply,) in zip(routed, answers, strict=True):
             if reply:
-                target.capabilities = decode_capabilities(reply)
+                endport.capabilities = decode_capabilities(reply)
 
-    def _doubt_unproven_links(self) -> None:
-        """A link is proven up by a packet that crossed it, or by its adapter's answer.
+    def _mark_idle_links(self) -> None:
+        """Mark a link for a status read if no packet crossed it or its peer did not answer.
 
-        This finds a pulled cable even where LinkDownedCounter stands at its ceiling.
+        This finds a pulled cable even when LinkDownedCounter is saturated.
         """
-        watches, target_of = self._subnet.watches, self._subnet.target_of
-        for target in self._switches:
-            for watch in target.watches:
-                if watch in self._status_read:
+        records, endport_of = self._subnet.records, self._subnet.endport_of
+        for endport in self._switches:
+            for record in endport.records:
+                if record in self._status_read:
                     continue
-                far_port = watch.port.far
+                far_port = record.port.far
                 if far_port is None:
-                    watch.doubted |= watch.cabled
-                elif far := target_of.get(far_port):
+                    record.status_due |= record.cabled
+                elif far := endport_of.get(far_port):
                     if far.route is None:
-                        watch.doubted |= watch.quiet or not far.skipped
-                    elif watch.quiet and far.is_switch and not watches[far_port].doubted:
-                        watch.doubted |= watches[far_port].quiet  # one end is enough
+                        record.status_due |= record.idle or not far.skipped
+                    elif record.idle and far.is_switch and not records[far_port].status_due:
+                        record.status_due |= records[far_port].idle  # reading one end is enough
 
     def _read_switch_status(self) -> None:
         plans = [
-            (target, target.route, watches)
-            for target in self._switches
-            if target.route is not None and (watches := [w for w in target.watches if w.doubted])
+            (endport, endport.route, records)
+            for endport in self._switches
+            if endport.route is not None
+            and (records := [r for r in endport.records if r.status_due])
         ]
-        errands = [
-            (route, tuple(map(attributes.port_info, (0, *(w.port.number for w in watches)))))
-            for _, route, watches in plans
+        requests = [
+            (route, tuple(map(attributes.port_info, (0, *(r.port.number for r in records)))))
+            for _, route, records in plans
         ]
-        for (target, _, watches), replies in zip(plans, self._asker.subnet(errands), strict=True):
+        for (endport, _, records), replies in zip(
+            plans, self._client.subnet(requests), strict=True
+        ):
             if replies[0]:
-                self._take_own_port(target, replies[0])
-                for watch, reply in zip(watches, replies[1:], strict=True):
-                    self._take_status(target, watch, reply)
+                self._take_own_port(endport, replies[0])
+                for record, reply in zip(records, replies[1:], strict=True):
+                    self._take_status(endport, record, reply)
 
-    def _doubted_adapters(self) -> list[tuple[Target, Route]]:
-        adapters = [t for t in self._adapters if t is not self._origin and t.port.far]
+    def _due_adapters(self) -> list[tuple[Endport, MadRoute]]:
+        adapters = [e for e in self._adapters if e is not self._origin and e.port.far]
         routed = [
-            (target, target.route)
-            for target in adapters
-            if target.route is not None and (target.watches[0].doubted or target.silent)
+            (endport, endport.route)
+            for endport in adapters
+            if endport.route is not None and (endport.records[0].status_due or endport.unresponsive)
         ]
-        if unheard := [target for target in adapters if target.route is None]:
+        if missing := [endport for endport in adapters if endport.route is None]:
             routes = self._subnet.directed_routes(self._origin)
-            routed += [(target, routes[target]) for target in unheard if target in routes]
+            routed += [(endport, routes[endport]) for endport in missing if endport in routes]
         return routed
 
-    def _read_own_ports(self, routed: list[tuple[Target, Route]]) -> None:
-        """Adapters' ports, or port 0 of the switch that this runs on."""
-        errands = [
-            (route, (attributes.NODE_INFO, attributes.port_info(target.own_port_number)))
-            for target, route in routed
+    def _read_own_ports(self, routed: list[tuple[Endport, MadRoute]]) -> None:
+        """Read NodeInfo and PortInfo of adapter ports, or of port 0 if this runs on a switch."""
+        requests = [
+            (route, (attributes.NODE_INFO, attributes.port_info(endport.own_port_number)))
+            for endport, route in routed
         ]
-        answers = self._asker.subnet(errands)
-        for (target, route), (node_info, port_info) in zip(routed, answers, strict=True):
-            if node_info and not self._is_itself(target, route, node_info):
-                target.route = None
+        answers = self._client.subnet(requests)
+        for (endport, route), (node_info, port_info) in zip(routed, answers, strict=True):
+            if node_info and not self._check_guid(endport, route, node_info):
+                endport.route = None
             elif node_info and port_info:
-                target.route = route
-                self._take_own_port(target, port_info)
-                if not target.is_switch:
-                    self._take_status(target, target.watches[0], port_info)
+                endport.route = route
+                self._take_own_port(endport, port_info)
+                if not endport.is_switch:
+                    self._take_status(endport, endport.records[0], port_info)
 
-    def _take_own_port(self, target: Target, port_info: bytes) -> None:
-        target.features = attributes.decode_features(port_info)
+    def _take_own_port(self, endport: Endport, port_info: bytes) -> None:
+        endport.features = attributes.decode_features(port_info)
         lid, manager_lid = attributes.decode_lids(port_info)
-        if lid != target.port.lid:
-            target.lid_moved = self._subnet.outdated = True
-        if target is self._origin:
+        if lid != endport.port.lid:
+            endport.lid_moved = self._subnet.outdated = True
+        if endport is self._origin:
             self.manager_lid = manager_lid
 
-    def _take_status(self, target: Target, watch: Watch, port_info: bytes | None) -> None:
+    def _take_status(self, endport: Endport, record: PortRecord, port_info: bytes | None) -> None:
         if not port_info:
             return
-        status = attributes.decode_status(port_info, target.features)
-        far = self._subnet.far_watch(watch)
+        status = attributes.decode_status(port_info, endport.features)
+        far = self._subnet.far_record(record)
         if status.state in DOWN:
-            self._subnet.cut(watch.port)
-        self._status_read.add(watch)
-        if watch.take_status(status):
-            self._note_change(watch)
-            if far and (far not in self._status_read or far.state != watch.state):
-                far.doubted = True
+            self._subnet.cut(record.port)
+        self._status_read.add(record)
+        if record.take_status(status):
+            self._note_change(record)
+            if far and (far not in self._status_read or far.state != record.state):
+                far.status_due = True
 
-    def _note_change(self, watch: Watch) -> None:
-        self.changed.append(watch.port)
-        self._subnet.outdated = watch.fec_due = True
-        self._subnet.target_of[watch.port].inventory_due = True
+    def _note_change(self, record: PortRecord) -> None:
+        self.changed.append(record.port)
+        self._subnet.outdated = record.fec_due = True
+        self._subnet.endport_of[record.port].inventory_due = True
+
+
+def read_managers(
+    subnet: KnownSubnet, origin: Endport, manager_lid: int, client: MadClient
+) -> tuple[SubnetManager, ...]:
+    """Return the subnet managers that answer.
+
+    `manager_lid` is the master's LID according to the local port, and may be out of date.
+    """
+    named = [endport for endport in subnet.endports if endport.port.lid == manager_lid != 0]
+    known = [endport for endport in subnet.endports if endport.features.runs_manager]
+    candidates = _running_managers(list(dict.fromkeys(known + named)), client)
+    found = _query_managers(candidates, client)
+    if missing := [e for e, route in candidates if e not in found and isinstance(route, int)]:
+        routes = subnet.directed_routes(origin)  # a fault may have broken the routing tables
+        found |= _query_managers(
+            [(endport, routes[endport]) for endport in missing if endport in routes], client
+        )
+    managers = list(found.values())
+    if not named and is_unicast(manager_lid):  # it runs on a node that is not yet discovered
+        (reply,) = client.subnet([(manager_lid, (attributes.MANAGER_INFO,))], slow=True)[0]
+        managers += [attributes.decode_manager(reply, None)] if reply else []
+    return tuple(sorted({m.guid: m for m in reversed(managers)}.values(), key=lambda m: m.guid))
+
+
+def _running_managers(endports: list[Endport], client: MadClient) -> list[tuple[Endport, MadRoute]]:
+    """Return the endports that still run a manager, to avoid waiting for one that ended."""
+    # Ask skipped switches too, or their managers would be reported missing.
+    routes = [(endport, endport.lid if endport.skipped else endport.route) for endport in endports]
+    routed = [(endport, route) for endport, route in routes if route is not None]
+    requests = [(route, (attributes.port_info(e.own_port_number),)) for e, route in routed]
+    for (endport, _), (reply,) in zip(routed, client.subnet(requests), strict=True):
+        if reply:
+            endport.features = attributes.decode_features(reply)
+    return [(endport, route) for endport, route in routed if endport.features.runs_manager]
+
+
+def _query_managers(
+    routed: list[tuple[Endport, MadRoute]], client: MadClient
+) -> dict[Endport, SubnetManager]:
+    answers = client.subnet([(r, (attributes.MANAGER_INFO,)) for _, r in routed], slow=True)
+    return {
+        endport: attributes.decode_manager(reply, endport.node.device)
+        for (endport, _), (reply,) in zip(routed, answers, strict=True)
+        if reply
+    }

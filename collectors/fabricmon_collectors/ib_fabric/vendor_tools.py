@@ -1,4 +1,4 @@
-"""What only NVIDIA's tools can read from a switch: its cables, and adaptive routing."""
+"""Reads a switch's cables and adaptive routing state, which only NVIDIA's tools can do."""
 
 import asyncio
 import re
@@ -8,54 +8,53 @@ from fabricmon.model.collector import Note
 from fabricmon.model.reading import PortReading
 from fabricmon.model.tools import ToolError, find_tool, run_tool
 from fabricmon_collectors.ib_fabric.channel import LocalPort
-from fabricmon_collectors.ib_fabric.subnet import KnownSubnet
-from fabricmon_collectors.ib_fabric.topology import Node, Port, guid_text
-from fabricmon_collectors.ib_fabric.watch import Target
+from fabricmon_collectors.ib_fabric.subnet import Endport, KnownSubnet
+from fabricmon_collectors.ib_fabric.topology import IbNode, IbPort, guid_text
 from fabricmon_collectors.optics import mlxlink
 from fabricmon_collectors.optics.readers import find_mlxlink
 
 DEADLINE_SECONDS = 30.0
 _QUANTUM, _QUANTUM_2 = 0xD2F0, 0xD2F2
-# The sweep counts these too, from another zero.
+# The sweep reads these too, and mlxlink counts them from a different starting point.
 _SWEPT = ("link_downs", "link_recoveries", "symbol_errors")
 _ADAPTIVE_ROUTING = re.compile(r"^AR Status\.*\s*(Enabled|Disabled)", re.MULTILINE)
 
 
-def panel_label(node: Node, number: int) -> str | None:
-    """mlxlink takes the label on the front panel, which is not always the port's number."""
+def panel_label(node: IbNode, number: int) -> str | None:
+    """Return the port's front-panel label, which mlxlink takes instead of its number."""
     if node.device_id == _QUANTUM and node.port_count > 41:  # 40 cages, each split in two
         return f"{(number + 1) // 2}" + ("" if number % 2 else "/2")
     if node.device_id == _QUANTUM_2:  # 32 cages of two ports, which may be split again
         split = node.port_count > 65
         port = (number + 1) // 2 if split else number
         return f"{(port + 1) // 2}/{2 - port % 2}" + ("/2" if split and number % 2 == 0 else "")
-    # Another switch's cable would get the blame if a later chip's labels were guessed wrong.
+    # A wrong guess for a newer chip would blame the wrong cable.
     return None if node.device_id > _QUANTUM_2 else str(number)
 
 
 class VendorTools:
-    """Works through a subnet in the background, a little after each sweep."""
+    """Runs the tools in the background, on a few ports and switches after each sweep."""
 
     def __init__(self, subnet: KnownSubnet, clock: Callable[[], float]) -> None:
         self.adaptive_routing: dict[int, str] = {}  # by switch GUID
-        self.cables: list[tuple[Node, PortReading, float]] = []  # for the collector to take
+        self.cables: list[tuple[IbNode, PortReading, float]] = []  # for the collector to take
         self.notes: list[Note] = []
         self.cable_count = 0
         self._subnet = subnet
         self._clock = clock
-        self._ports: list[Port] = []  # the next is last
-        self._switches: list[Target] = []
+        self._ports: list[IbPort] = []  # the next is last
+        self._switches: list[Endport] = []
         self._task: asyncio.Task[None] | None = None
 
-    def start(self, via: LocalPort, count: int, changed: list[Port]) -> None:
-        """Ports that changed go first: their cable may be new, or failing."""
+    def start(self, via: LocalPort, count: int, changed: list[IbPort]) -> None:
+        """Start the next reads. Changed ports go first, as their cables may be new or failing."""
         if urgent := [port for port in changed if _has_cable(port)]:
             self._ports = list(dict.fromkeys([*urgent, *reversed(self._ports)]))[::-1]
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._work(via, count))
 
     def review_routing(self) -> None:
-        self._switches = self._switches or [t for t in self._subnet.targets if t.is_switch]
+        self._switches = self._switches or [e for e in self._subnet.endports if e.is_switch]
 
     async def close(self) -> None:
         if self._task:
@@ -72,26 +71,28 @@ class VendorTools:
         for node, lid in switches:
             await self._read_routing(node, lid, via)
 
-    def _next_ports(self, count: int) -> list[tuple[Port, int, str]]:
+    def _next_ports(self, count: int) -> list[tuple[IbPort, int, str]]:
         if not self._ports:
-            cabled = [port for port, watch in self._subnet.watches.items() if watch.cabled]
+            cabled = [port for port, record in self._subnet.records.items() if record.cabled]
             self._ports = [port for port in reversed(cabled) if _has_cable(port)]
             self.cable_count = len(self._ports)
-        chosen: list[tuple[Port, int, str]] = []
+        chosen: list[tuple[IbPort, int, str]] = []
         while self._ports and len(chosen) < count:
             port = self._ports.pop()
-            target, label = self._subnet.target_of.get(port), panel_label(port.node, port.number)
-            if target and isinstance(target.route, int) and label:
-                chosen.append((port, target.route, label))
+            endport, label = self._subnet.endport_of.get(port), panel_label(port.node, port.number)
+            if endport and isinstance(endport.route, int) and label:
+                chosen.append((port, endport.route, label))
         return chosen
 
-    def _next_switches(self) -> list[tuple[Node, int]]:
+    def _next_switches(self) -> list[tuple[IbNode, int]]:
         if not self._switches or not find_tool("smparquery"):
             return []
         batch, self._switches = self._switches[:8], self._switches[8:]
-        return [(target.node, target.route) for target in batch if isinstance(target.route, int)]
+        return [
+            (endport.node, endport.route) for endport in batch if isinstance(endport.route, int)
+        ]
 
-    async def _read_cable(self, tool: str, port: Port, device: str, label: str) -> None:
+    async def _read_cable(self, tool: str, port: IbPort, device: str, label: str) -> None:
         try:
             command = [tool, "-d", device, "-p", label, *mlxlink.ARGUMENTS]
             output = await run_tool(command, DEADLINE_SECONDS)
@@ -103,7 +104,7 @@ class VendorTools:
         reading.values = {k: v for k, v in reading.values.items() if k not in _SWEPT}
         self.cables.append((port.node, reading, self._clock()))
 
-    async def _read_routing(self, node: Node, lid: int, via: LocalPort) -> None:
+    async def _read_routing(self, node: IbNode, lid: int, via: LocalPort) -> None:
         command = ["smparquery", "-C", via.device, "-P", str(via.number), "ARInfo", str(lid)]
         try:
             output = await run_tool(command, DEADLINE_SECONDS)
@@ -114,5 +115,5 @@ class VendorTools:
             self.adaptive_routing[node.guid] = "on" if status[1] == "Enabled" else "off"
 
 
-def _has_cable(port: Port) -> bool:
+def _has_cable(port: IbPort) -> bool:
     return port.node.kind == "switch" and not (port.far and port.far.node.kind == "aggregation")

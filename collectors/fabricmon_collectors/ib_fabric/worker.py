@@ -1,7 +1,7 @@
-"""The process that talks to the fabric through libibumad. Its parent kills it if it hangs.
+"""Runs as a child process, and queries the fabric through libibumad.
 
-It runs as a script on the standard library alone, which keeps it small beside an agent. The only
-method that it can send is Get, so nothing here can clear a counter or change a port.
+The parent kills it if it hangs. It imports only the standard library, to stay small. It can send
+only the Get method, so it cannot clear a counter or change a port.
 """
 
 import contextlib
@@ -20,38 +20,38 @@ DEVICES = "/sys/class/infiniband"
 SUBNET_CLASS, DIRECTED_CLASS, PERFORMANCE_CLASS = 0x01, 0x81, 0x04
 VENDOR_CLASS = 0x0A  # NVIDIA's
 
-Query = tuple[int, int, int, int]
-"""Attribute, its modifier, the port whose counters are wanted, and bytes of reply to keep."""
-Route = int | bytes
-"""A LID, or the port to leave by at each hop. A directed route needs no subnet manager."""
-Errand = tuple[Route, tuple[Query, ...]]
-"""What to ask one node. It is asked one query at a time."""
+MadQuery = tuple[int, int, int, int]
+"""The attribute, its modifier, the port whose counters to read, and the reply's size."""
+MadRoute = int | bytes
+"""A LID, or a directed route (the exit port at each hop), which needs no subnet manager."""
+NodeRequest = tuple[MadRoute, tuple[MadQuery, ...]]
+"""The queries for one node. They are sent one at a time."""
 Replies = list[bytes | None]
 """One for each query: empty if the node refused it, None if it did not answer."""
-Outcome = tuple[int, float, Replies]
-"""An errand's place in its batch, the seconds into the batch at which it began, its replies."""
+NodeResult = tuple[int, float, Replies]
+"""A request's index in its batch, its start in seconds after the batch's, and its replies."""
 
 _GET = 1
 _MAD_BYTES, _DATA_OFFSET, _PATH_OFFSET = 256, 64, 128
 _PERMISSIVE_LID = 0xFFFF
 _GSI_QKEY = 0x80010000
-_MOST_MISSES = 3
-_MOST_FAILURES = 100
+_MAX_MISSES = 3
+_MAX_FAILURES = 100
 _REPLIES_IN_PART = 1000  # the parent decodes one part of a batch while the next is read
-_LONGEST_ERRAND = 5.0  # seconds: a slow switch must not hold up the sweep
+_MAX_REQUEST_SECONDS = 5.0  # seconds: a slow switch must not hold up the sweep
 _GATHER_SECONDS = 0.0001  # waking for each reply costs more than handling it
-_WORTH_GATHERING = 16  # queries in flight; fewer would only stand idle
+_MIN_TO_GATHER = 16  # with fewer queries in flight, the sleep only adds delay
 _ADDRESS = struct.Struct(">20xIIH")  # queue pair, Q_Key and LID in `struct ib_user_mad`
 _HEADER = struct.Struct(">BBBB3xB16xQHH")  # versions, class, method, hops, key, directed LIDs
-_ASK = struct.Struct(">IH2xI")  # low half of the transaction id, attribute, modifier
+_QUERY = struct.Struct(">IH2xI")  # low half of the transaction id, attribute, modifier
 
 
 class WorkerError(Exception):
-    """Its one argument is a key of `channel.PROBLEMS`."""
+    """The worker cannot use the port. The argument is a key of `channel.PROBLEMS`."""
 
 
-class Adapter:
-    """One local port, open for management datagrams."""
+class UmadPort:
+    """Holds one local port open for management datagrams."""
 
     def __init__(self, library: ctypes.CDLL, device: str, port: int) -> None:
         self.library = library
@@ -72,113 +72,113 @@ class Adapter:
         return self._agents[mad_class]
 
 
-class Batch:
-    """Runs errands side by side, `window` of them at a time."""
+class QueryBatch:
+    """Runs requests to many nodes in parallel, `window` at a time."""
 
     def __init__(
         self,
-        adapter: Adapter,
-        errands: list[Errand],
+        umad: UmadPort,
+        requests: list[NodeRequest],
         options: dict[str, int],
-        send_part: Callable[[list[Outcome]], None],
+        send_part: Callable[[list[NodeResult]], None],
     ) -> None:
-        self.adapter = adapter
+        self.umad = umad
         self.options = options
         self.started = time.monotonic()
-        self.waiting = iter(enumerate(errands))
+        self.waiting = iter(enumerate(requests))
         self._send_part = send_part
-        self._part: list[Outcome] = []
+        self._part: list[NodeResult] = []
         self._replies_in_part = self._failures = 0
 
-    def finish(self, outcome: Outcome) -> None:
-        self._part.append(outcome)
-        self._replies_in_part += len(outcome[2])
+    def finish(self, result: NodeResult) -> None:
+        self._part.append(result)
+        self._replies_in_part += len(result[2])
         if self._replies_in_part >= _REPLIES_IN_PART:
             self._send_part(self._part)
             self._part, self._replies_in_part = [], 0
 
-    def run(self) -> list[Outcome]:
-        """Return the last part."""
-        adapter, offset = self.adapter, self.adapter.offset
-        receive, descriptor = adapter.library.umad_recv, adapter.descriptor
+    def run(self) -> list[NodeResult]:
+        """Run all requests, and return the results that were not yet sent as a part."""
+        umad, offset = self.umad, self.umad.offset
+        receive, descriptor = umad.library.umad_recv, umad.descriptor
         buffer = ctypes.create_string_buffer(offset + _MAD_BYTES)
         length = ctypes.c_int()
         length_pointer = ctypes.byref(length)
         read_header = struct.Struct(f">4xI{offset - 4}xH6xI").unpack_from
         data = offset + _DATA_OFFSET
-        # The kernel hands back a query that timed out, so this only ends a wait for a lost one.
-        patience_ms = self.options["timeout_ms"] * (self.options["retries"] + 1) + 1000
-        in_flight: dict[int, Lane] = {}
+        # The kernel returns a query that timed out. This limit is only for one that it loses.
+        wait_ms = self.options["timeout_ms"] * (self.options["retries"] + 1) + 1000
+        in_flight: dict[int, WindowSlot] = {}
         for _ in range(self.options["window"]):
-            Lane(self, in_flight).advance()
+            WindowSlot(self, in_flight).advance()
         while in_flight:
             length.value = _MAD_BYTES
             if receive(descriptor, buffer, length_pointer, 0) < 0:  # none is waiting
-                if len(in_flight) >= _WORTH_GATHERING:
+                if len(in_flight) >= _MIN_TO_GATHER:
                     time.sleep(_GATHER_SECONDS)
-                if receive(descriptor, buffer, length_pointer, patience_ms) < 0:
+                if receive(descriptor, buffer, length_pointer, wait_ms) < 0:
                     self._give_up_waiting(in_flight)
                     continue
             lost, status, transaction = read_header(buffer)
-            if lane := in_flight.pop(transaction, None):
+            if slot := in_flight.pop(transaction, None):
                 if lost:
-                    lane.miss()
+                    slot.miss()
                 else:  # the top bit of the status is a directed packet's direction
-                    lane.replies[lane.position] = (
-                        b"" if status & 0x7FFF else buffer[data : data + lane.size]  # type: ignore[assignment]
+                    slot.replies[slot.position] = (
+                        b"" if status & 0x7FFF else buffer[data : data + slot.size]  # type: ignore[assignment]
                     )
-                lane.advance()
+                slot.advance()
         return self._part
 
-    def _give_up_waiting(self, in_flight: dict[int, "Lane"]) -> None:
-        if ctypes.get_errno() != errno.ETIMEDOUT:  # a signal, or a wake-up for nothing
+    def _give_up_waiting(self, in_flight: dict[int, "WindowSlot"]) -> None:
+        if ctypes.get_errno() != errno.ETIMEDOUT:  # a signal, or a spurious wake-up
             self._failures += 1
-            if self._failures > _MOST_FAILURES:
+            if self._failures > _MAX_FAILURES:
                 raise WorkerError("failed")
             return
-        lanes = list(in_flight.values())
+        slots = list(in_flight.values())
         in_flight.clear()
-        for lane in lanes:
-            lane.miss()
-            lane.advance()
+        for slot in slots:
+            slot.miss()
+            slot.advance()
 
 
-class Lane:
-    """One place in the window. It works through an errand, then takes the next that waits."""
+class WindowSlot:
+    """Keeps one query in flight. It finishes one node's request, then takes the next."""
 
-    def __init__(self, batch: Batch, in_flight: dict[int, "Lane"]) -> None:
-        self.batch, self.adapter, self.in_flight = batch, batch.adapter, in_flight
-        self.offset = self.adapter.offset
+    def __init__(self, batch: QueryBatch, in_flight: dict[int, "WindowSlot"]) -> None:
+        self.batch, self.umad, self.in_flight = batch, batch.umad, in_flight
+        self.offset = self.umad.offset
         self.packet = bytearray(self.offset + _MAD_BYTES)
         self.pointer = (ctypes.c_char * len(self.packet)).from_buffer(self.packet)
-        self.send = self.adapter.library.umad_send
+        self.send = self.umad.library.umad_send
         self.arguments: tuple[object, ...] = ()
-        self.queries: tuple[Query, ...] = ()
+        self.queries: tuple[MadQuery, ...] = ()
         self.replies: Replies = []
         self.index = self.position = self.misses = self.size = 0
-        self.began = self.leave_at = 0.0
+        self.began = self.give_up_at = 0.0
 
     def advance(self) -> None:
         self.position += 1
-        done = self.position >= len(self.queries) or time.monotonic() > self.leave_at
-        if done and not self._take_errand():
+        done = self.position >= len(self.queries) or time.monotonic() > self.give_up_at
+        if done and not self._take_request():
             return
         attribute, modifier, port, self.size = self.queries[self.position]
-        adapter = self.adapter
-        transaction = adapter.transaction = (adapter.transaction + 1) & 0xFFFFFFFF
-        _ASK.pack_into(self.packet, self.offset + 12, transaction, attribute, modifier)
+        umad = self.umad
+        transaction = umad.transaction = (umad.transaction + 1) & 0xFFFFFFFF
+        _QUERY.pack_into(self.packet, self.offset + 12, transaction, attribute, modifier)
         self.packet[self.offset + _DATA_OFFSET + 1] = port
         if self.send(*self.arguments) < 0:
             raise WorkerError("failed")
         self.in_flight[transaction] = self
 
     def miss(self) -> None:
-        """A silent node is left after one timeout, and a lossy one after a few."""
+        """Count a timeout. Give up on the node if its first query or several have timed out."""
         self.misses += 1
-        if self.position == 0 or self.misses >= _MOST_MISSES:
+        if self.position == 0 or self.misses >= _MAX_MISSES:
             self.position = len(self.queries)
 
-    def _take_errand(self) -> bool:
+    def _take_request(self) -> bool:
         batch = self.batch
         if self.replies:
             batch.finish((self.index, self.began, self.replies))
@@ -186,7 +186,7 @@ class Lane:
         deadline = batch.options["deadline_ms"] / 1000
         if self.began > deadline:
             return False
-        self.leave_at = batch.started + min(deadline, self.began + _LONGEST_ERRAND)
+        self.give_up_at = batch.started + min(deadline, self.began + _MAX_REQUEST_SECONDS)
         for self.index, (route, self.queries) in batch.waiting:
             if self.queries:
                 self.replies = [None] * len(self.queries)
@@ -195,7 +195,7 @@ class Lane:
                 return True
         return False
 
-    def _address(self, route: Route) -> None:
+    def _address(self, route: MadRoute) -> None:
         options, packet, offset = self.batch.options, self.packet, self.offset
         mad_class, hops, directed_lid = options["class"], 0, 0
         if isinstance(route, bytes):
@@ -212,8 +212,8 @@ class Lane:
             packet, offset, 1, mad_class, 1, _GET, hops, options["key"], directed_lid, directed_lid
         )
         self.arguments = (
-            self.adapter.descriptor,
-            self.adapter.agent(mad_class),
+            self.umad.descriptor,
+            self.umad.agent(mad_class),
             self.pointer,
             _MAD_BYTES,
             options["timeout_ms"],
@@ -221,24 +221,24 @@ class Lane:
         )
 
 
-class Service:
-    """The calls that the parent may make."""
+class UmadService:
+    """Implements the calls that the parent can make."""
 
-    def __init__(self, library_name: str, send_part: Callable[[list[Outcome]], None]) -> None:
+    def __init__(self, library_name: str, send_part: Callable[[list[NodeResult]], None]) -> None:
         self._send_part = send_part
         self._library_name = library_name
         self._libc = ctypes.CDLL(None)
         self._library: ctypes.CDLL | None = None
-        self._adapters: dict[tuple[str, int], Adapter] = {}
-        self._foreign: dict[str, bool] = {}
+        self._open_ports: dict[tuple[str, int], UmadPort] = {}
+        self._excluded: dict[str, bool] = {}
 
     def local_ports(self) -> list[tuple[str, int, str]]:
-        """Each RDMA port's device, number and link layer."""
+        """Return each RDMA port's device, number and link layer."""
         return [
             # As libibumad does, take a port that names no link layer for InfiniBand.
             (device, int(port), self._read(f"{device}/ports/{port}/link_layer") or "InfiniBand")
             for device in _entries(DEVICES)
-            if not self._is_foreign(device)
+            if not self._is_excluded(device)
             for port in _entries(f"{DEVICES}/{device}/ports")
         ]
 
@@ -246,14 +246,16 @@ class Service:
         return int(self._read(f"{device}/ports/{port}/lid") or "0", 0)
 
     def ask(
-        self, device: str, port: int, errands: list[Errand], options: dict[str, int]
-    ) -> list[Outcome]:
-        if (device, port) not in self._adapters:
-            self._adapters[device, port] = Adapter(self._load(), device, port)
+        self, device: str, port: int, requests: list[NodeRequest], options: dict[str, int]
+    ) -> list[NodeResult]:
+        if (device, port) not in self._open_ports:
+            self._open_ports[device, port] = UmadPort(self._load(), device, port)
         try:
-            return Batch(self._adapters[device, port], errands, options, self._send_part).run()
+            return QueryBatch(
+                self._open_ports[device, port], requests, options, self._send_part
+            ).run()
         except WorkerError:  # a driver that was reloaded needs its port opened again
-            self._load().umad_close_port(self._adapters.pop((device, port)).descriptor)
+            self._load().umad_close_port(self._open_ports.pop((device, port)).descriptor)
             raise
 
     def _load(self) -> ctypes.CDLL:
@@ -265,15 +267,15 @@ class Service:
             self._library.umad_init()
         return self._library
 
-    def _is_foreign(self, device: str) -> bool:
-        """A virtual function beside its parent, or one that manages an HGX board's NVSwitches."""
-        if device not in self._foreign:
+    def _is_excluded(self, device: str) -> bool:
+        """Return whether it is a virtual function on its host, or manages HGX NVSwitches."""
+        if device not in self._excluded:
             virtual = "physfn" in _entries(f"{DEVICES}/{device}/device")
-            self._foreign[device] = virtual or "SMDL=SW_MNG" in self._read(f"{device}/device/vpd")
-        return self._foreign[device]
+            self._excluded[device] = virtual or "SMDL=SW_MNG" in self._read(f"{device}/device/vpd")
+        return self._excluded[device]
 
     def _read(self, relative: str) -> str:
-        """With the C call that libibumad uses, so that both see the same tree under ibsim."""
+        """Read a sysfs file through libc like libibumad, so that ibsim redirects both."""
         descriptor = self._libc.open(os.fsencode(f"{DEVICES}/{relative}"), os.O_RDONLY)
         if descriptor < 0:
             return ""
@@ -298,8 +300,8 @@ def frame(message: object) -> bytes:
 
 
 def serve(library_name: str) -> None:
-    """Standard input is a socket to the parent. Its end, however the parent went, is ours."""
-    with contextlib.suppress(OSError):  # so that a reply does not preempt what delivers the next
+    """Answer the parent's calls on standard input, a socket, until it is closed."""
+    with contextlib.suppress(OSError):  # do not preempt the task that delivers the replies
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     requests = io.BufferedReader(io.FileIO(0, "r", closefd=False))
     replies = io.BufferedWriter(io.FileIO(0, "w", closefd=False))
@@ -308,7 +310,7 @@ def serve(library_name: str) -> None:
         replies.write(frame((kind, content)))
         replies.flush()
 
-    service = Service(library_name, lambda part: send("part", part))
+    service = UmadService(library_name, lambda part: send("part", part))
     while size := int.from_bytes(requests.read(8)):
         name, arguments = marshal.loads(requests.read(size))
         try:

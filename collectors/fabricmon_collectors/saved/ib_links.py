@@ -4,8 +4,13 @@ import re
 
 from fabricmon.model.reading import PortReading, PortState
 from fabricmon_collectors.ib_fabric.naming import is_factory_name, name_nodes
-from fabricmon_collectors.ib_fabric.readings import describe_port
-from fabricmon_collectors.ib_fabric.topology import Node, NodeKind, Port, guid_text
+from fabricmon_collectors.ib_fabric.topology import (
+    IbNode,
+    IbPort,
+    NodeKind,
+    describe_port,
+    guid_text,
+)
 
 GUID = r"0x[0-9a-fA-F]{1,16}"
 LINK = (
@@ -51,16 +56,16 @@ class Sketch:
     """A topology from tools that do not always say what a node is, or give a far end's GUID."""
 
     def __init__(self) -> None:
-        self.nodes: dict[int, Node] = {}
-        self._links: dict[Port, re.Match[str]] = {}
-        self._strangers: dict[tuple[str, int], Node] = {}  # far ends known only by name and LID
-        self._guessed: set[Node] = set()
+        self.nodes: dict[int, IbNode] = {}
+        self._links: dict[IbPort, re.Match[str]] = {}
+        self._strangers: dict[tuple[str, int], IbNode] = {}  # far ends known only by name and LID
+        self._guessed: set[IbNode] = set()
 
-    def port(self, guid: int, description: str, number: int, kind: NodeKind | None) -> Port:
+    def port(self, guid: int, description: str, number: int, kind: NodeKind | None) -> IbPort:
         description = description.strip()
         node = self.nodes.get(guid) or self._same_adapter(guid, description, number)
         if node is None:
-            node = self.nodes[guid] = Node("adapter", guid, description)
+            node = self.nodes[guid] = IbNode("adapter", guid, description)
             self._guessed.add(node)
         if kind:
             node.kind = kind
@@ -69,7 +74,7 @@ class Sketch:
         port.guid = max(port.guid, guid)
         return port
 
-    def _same_adapter(self, guid: int, description: str, number: int) -> Node | None:
+    def _same_adapter(self, guid: int, description: str, number: int) -> IbNode | None:
         """`ibqueryerrors --counters` gives a node's GUID; a port's may be that plus its number."""
         if number > _MOST_ADAPTER_PORTS or is_factory_name(description):
             return None
@@ -78,7 +83,7 @@ class Sketch:
             (n for n in near if n and n.kind != "switch" and n.description == description), None
         )
 
-    def link(self, port: Port, line: re.Match[str]) -> None:
+    def link(self, port: IbPort, line: re.Match[str]) -> None:
         self._links[port] = line
         port.listed, port.lid = True, int(line["lid"])
         port.width = int(line["width"]) if line["width"] else None
@@ -89,7 +94,7 @@ class Sketch:
                 int(line["far_guid"], 16), line["far_name"], int(line["far_port"]), None
             )
 
-    def describe(self) -> dict[Port, PortReading]:
+    def describe(self) -> dict[IbPort, PortReading]:
         """Every port that had a line of its own, but for those of SHARP aggregation nodes."""
         self._find_far_ends()
         for node in (*self.nodes.values(), *self._strangers.values()):
@@ -107,7 +112,7 @@ class Sketch:
 
     def _find_far_ends(self) -> None:
         """Names and LIDs can both repeat, so a far end must also point back."""
-        ends: dict[tuple[object, ...], list[Port]] = {}
+        ends: dict[tuple[object, ...], list[IbPort]] = {}
         cabled = {p: line for p, line in self._links.items() if line["far_port"] and not p.far}
         for port, line in cabled.items():
             ends.setdefault((*_near_key(port), *_far_key(line)), []).append(port)
@@ -117,11 +122,11 @@ class Sketch:
                 port.far = matches[0]
             else:
                 name, lid, number = _far_key(line)
-                node = self._strangers.setdefault((name, lid), Node("adapter", _NO_GUID, name))
+                node = self._strangers.setdefault((name, lid), IbNode("adapter", _NO_GUID, name))
                 self._guessed.add(node)
                 port.far = _port_of(node, number)
 
-    def _settle_kind(self, node: Node) -> None:
+    def _settle_kind(self, node: IbNode) -> None:
         """Each port of an adapter has its own GUID, and is listed only while it is linked."""
         if "Aggregation Node" in node.description:
             node.kind = "aggregation"
@@ -133,7 +138,7 @@ class Sketch:
         ):
             node.kind = "switch"
 
-    def _describe(self, port: Port) -> PortReading:
+    def _describe(self, port: IbPort) -> PortReading:
         line = self._links.get(port)
         reading = describe_port(port, line and link_state(line["state"], line["physical"]))
         if reading.peer and port.far and port.far.guid == _NO_GUID:
@@ -143,13 +148,13 @@ class Sketch:
         return reading
 
 
-def _port_of(node: Node, number: int) -> Port:
+def _port_of(node: IbNode, number: int) -> IbPort:
     if number not in node.ports:
-        node.ports[number] = Port(node, number, node.guid, lid=0)
+        node.ports[number] = IbPort(node, number, node.guid, lid=0)
     return node.ports[number]
 
 
-def _near_key(port: Port) -> tuple[str, int, int]:
+def _near_key(port: IbPort) -> tuple[str, int, int]:
     return port.node.description, port.lid, port.number
 
 
@@ -157,7 +162,7 @@ def _far_key(line: re.Match[str]) -> tuple[str, int, int]:
     return line["far_name"].strip(), int(line["far_lid"]), int(line["far_port"])
 
 
-def _name_stranger(node: Node, lid: int) -> None:
+def _name_stranger(node: IbNode, lid: int) -> None:
     """Its LID stands in where a name would need its GUID."""
     name_nodes([node])
     node.device = node.device.replace(guid_text(_NO_GUID), f"lid-{lid}")

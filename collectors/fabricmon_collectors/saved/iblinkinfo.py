@@ -4,8 +4,7 @@ import re
 
 from fabricmon.model.saved import Parsed
 from fabricmon_collectors.ib_fabric.discovery import reports_failure
-from fabricmon_collectors.ib_fabric.readings import group_by_device
-from fabricmon_collectors.ib_fabric.topology import NodeKind
+from fabricmon_collectors.ib_fabric.topology import NodeKind, group_by_device
 from fabricmon_collectors.saved.ib_links import GUID, LINK, Sketch
 from fabricmon_collectors.saved.lines import walk
 

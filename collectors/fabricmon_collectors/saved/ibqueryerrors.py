@@ -4,8 +4,7 @@ import re
 
 from fabricmon.model.saved import Parsed
 from fabricmon_collectors.ib_fabric.discovery import reports_failure
-from fabricmon_collectors.ib_fabric.readings import group_by_device
-from fabricmon_collectors.ib_fabric.topology import NodeKind, Port
+from fabricmon_collectors.ib_fabric.topology import IbPort, NodeKind, group_by_device
 from fabricmon_collectors.saved.ib_counters import PortCounters
 from fabricmon_collectors.saved.ib_links import GUID, LINK, Sketch
 from fabricmon_collectors.saved.lines import COUNT, counter, walk
@@ -61,10 +60,10 @@ def parse(text: str) -> Parsed:
 class _Parser:
     def __init__(self) -> None:
         self.sketch = Sketch()
-        self.counters: dict[Port, PortCounters] = {}
+        self.counters: dict[IbPort, PortCounters] = {}
         self.warnings: list[str] = []
         self._header: re.Match[str] | None = None
-        self._port: Port | None = None
+        self._port: IbPort | None = None
 
     def take(self, line: str) -> bool:
         line = " ".join(line.split())

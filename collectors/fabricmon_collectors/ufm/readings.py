@@ -9,8 +9,13 @@ from typing import Literal
 from fabricmon.model.reading import PortReading, PortState, Reading, Values
 from fabricmon.model.signals import DARK_DBM
 from fabricmon_collectors.ib_fabric.naming import name_nodes
-from fabricmon_collectors.ib_fabric.readings import describe_port, group_by_device
-from fabricmon_collectors.ib_fabric.topology import Node, NodeKind, Port
+from fabricmon_collectors.ib_fabric.topology import (
+    IbNode,
+    IbPort,
+    NodeKind,
+    describe_port,
+    group_by_device,
+)
 from fabricmon_collectors.optics.module import Module, Quantity, identity
 from fabricmon_collectors.ufm.table import UfmRow, UfmTable, parse_guid, parse_port_number
 
@@ -41,7 +46,7 @@ def to_readings(table: UfmTable, names: Mapping[int, str], dbm: bool, now: float
     """Build a reading for each device, with the time of its newest row, or else `now`."""
     nodes = _nodes(table)
     name_nodes(nodes.values(), names)
-    ports: list[tuple[Node, PortReading]] = []
+    ports: list[tuple[IbNode, PortReading]] = []
     times: dict[str, float] = {}
     for (guid, number), row in table.rows.items():
         node = nodes[guid]
@@ -56,8 +61,8 @@ def to_readings(table: UfmTable, names: Mapping[int, str], dbm: bool, now: float
     return readings
 
 
-def _nodes(table: UfmTable) -> dict[int, Node]:
-    nodes: dict[int, Node] = {}
+def _nodes(table: UfmTable) -> dict[int, IbNode]:
+    nodes: dict[int, IbNode] = {}
     for (guid, number), row in table.rows.items():
         port = _port(nodes, guid, number, row.text("description"))
         port.guid = parse_guid(row.text("port_guid")) or guid
@@ -75,10 +80,10 @@ def _nodes(table: UfmTable) -> dict[int, Node]:
     return nodes
 
 
-def _port(nodes: dict[int, Node], guid: int, number: int, description: str) -> Port:
-    node = nodes.get(guid) or nodes.setdefault(guid, Node("adapter", guid, ""))
+def _port(nodes: dict[int, IbNode], guid: int, number: int, description: str) -> IbPort:
+    node = nodes.get(guid) or nodes.setdefault(guid, IbNode("adapter", guid, ""))
     node.description = node.description or description
-    return node.ports.get(number) or node.ports.setdefault(number, Port(node, number, guid, 0))
+    return node.ports.get(number) or node.ports.setdefault(number, IbPort(node, number, guid, 0))
 
 
 def _integer(text: str) -> int:
@@ -88,7 +93,7 @@ def _integer(text: str) -> int:
         return 0
 
 
-def _kind(node: Node) -> NodeKind:
+def _kind(node: IbNode) -> NodeKind:
     """Infer the node's kind, which most endpoints omit. A switch's many ports share its GUID."""
     if node.device_id == _AGGREGATION_CHIP or "Aggregation Node" in node.description:
         return "aggregation"

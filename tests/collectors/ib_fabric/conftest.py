@@ -61,15 +61,15 @@ def simulate(tmp_path, monkeypatch):
 
 @pytest.fixture
 def asked(monkeypatch):
-    """Every errand that is sent."""
-    errands, ask = [], Channel.ask
+    """Records every request that is sent."""
+    requests, ask = [], Channel.ask
 
     def record(self, port, mad_class, batch, *rest):
-        errands.extend(batch)
+        requests.extend(batch)
         return ask(self, port, mad_class, batch, *rest)
 
     monkeypatch.setattr(Channel, "ask", record)
-    return errands
+    return requests
 
 
 @pytest.fixture

@@ -76,7 +76,9 @@ def test_xdr_is_200_gbps_a_lane():
 
 def test_a_down_port_has_no_speed():
     info = port_info(LinkState=1, PhysLinkState=2, LinkSpeedActive=4, LinkWidthActive=2)
-    assert attributes.decode_status(info, attributes.Features()) == attributes.Status("down")
+    assert attributes.decode_status(info, attributes.PortFeatures()) == attributes.IbPortStatus(
+        "down"
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from pydantic import ValidationError
 
 from fabricmon.model.collector import CollectorError, Context
-from fabricmon_collectors.ib_fabric import channel, discoverer, monitor, own_ports, worker
+from fabricmon_collectors.ib_fabric import channel, discovery, monitor, own_ports, worker
 from fabricmon_collectors.ib_fabric import collector as collector_module
 from fabricmon_collectors.ib_fabric.channel import Channel, LocalPort
 from fabricmon_collectors.ib_fabric.own_ports import OwnPorts
@@ -43,7 +43,7 @@ async def test_without_the_library_one_message_says_so(watch, monkeypatch):
 
 
 async def test_without_the_tool_one_message_says_so(watch, monkeypatch):
-    monkeypatch.setattr(discoverer, "find_tool", lambda name: None)
+    monkeypatch.setattr(discovery, "find_tool", lambda name: None)
     with pytest.raises(CollectorError, match="ibnetdiscover is not installed"):
         await watch().sweep()
 
@@ -103,7 +103,7 @@ async def test_a_discovery_past_its_deadline_is_told_and_tried_again(watch, inst
     real, rig = need_tool("ibnetdiscover"), watch()
     install("ibnetdiscover", "sleep 600")
     with monkeypatch.context() as patch:
-        patch.setattr(discoverer, "DEADLINE_SECONDS", 0.2)
+        patch.setattr(discovery, "DEADLINE_SECONDS", 0.2)
         with pytest.raises(CollectorError, match=r"ibnetdiscover did not finish in 0\.2 s, and"):
             await rig.sweep()
     install("ibnetdiscover", f'exec {real} "$@"')
@@ -200,7 +200,7 @@ async def test_separate_subnets_are_each_swept_once(simulate, monkeypatch):
 
     async def discover(port, key):
         places[port].attach(monkeypatch, f"me {port.device}")
-        return await discoverer.discover(real, key)
+        return await discovery.discover(real, key)
 
     monkeypatch.setattr(collector_module, "Channel", Adapters)
     monkeypatch.setattr(monitor, "discover", discover)
@@ -234,11 +234,11 @@ def modern(monkeypatch):
         ),
     }
 
-    def overlay(self, port, mad_class, errands, *rest):
-        for index, delay, real in ask(self, port, mad_class, errands, *rest):
+    def overlay(self, port, mad_class, requests, *rest):
+        for index, delay, real in ask(self, port, mad_class, requests, *rest):
             made = [
                 replies.get((mad_class, query[0]), lambda _, same: same)(query[3], reply)
-                for query, reply in zip(errands[index][1], real, strict=True)
+                for query, reply in zip(requests[index][1], real, strict=True)
             ]
             yield index, delay, made
 

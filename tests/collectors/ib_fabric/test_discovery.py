@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 
 from fabricmon.model.files import read_text
 from fabricmon_collectors.ib_fabric.discovery import parse_saved, recognise
-from fabricmon_collectors.ib_fabric.name_map import read_name_map
-from fabricmon_collectors.ib_fabric.naming import name_nodes
-from fabricmon_collectors.ib_fabric.topology import Node, Port
+from fabricmon_collectors.ib_fabric.naming import name_nodes, read_name_map
+from fabricmon_collectors.ib_fabric.topology import IbNode, IbPort
 from tests.support.needs import need_shared
 
 FULL = """\
@@ -80,9 +79,9 @@ def test_damage_never_crashes_it_or_doubles_a_port(start, length, junk):
 
 
 def named(kind, *descriptions):
-    nodes = [Node(kind, guid, text) for guid, text in enumerate(descriptions, 1)]
+    nodes = [IbNode(kind, guid, text) for guid, text in enumerate(descriptions, 1)]
     for node in nodes:
-        node.ports[1] = Port(node, 1, node.guid, 0)
+        node.ports[1] = IbPort(node, 1, node.guid, 0)
     name_nodes(nodes)
     return nodes
 

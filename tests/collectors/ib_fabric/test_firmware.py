@@ -6,7 +6,7 @@ import pytest
 
 from fabricmon.model.collector import CollectorError
 from fabricmon_collectors.ib_fabric.channel import PROBLEMS, Channel
-from fabricmon_collectors.ib_fabric.firmware import GENERAL_INFO, decode_firmware
+from fabricmon_collectors.ib_fabric.inventory import GENERAL_INFO, decode_firmware
 from fabricmon_collectors.ib_fabric.worker import VENDOR_CLASS
 from tests.audit.rig import checked, places, set_info
 from tests.collectors.ib_fabric.test_worker import Library, run
@@ -28,10 +28,10 @@ def answer(monkeypatch):
     def install(replies):
         ask = Channel.ask
 
-        def route(self, port, mad_class, errands, *rest):
+        def route(self, port, mad_class, requests, *rest):
             if mad_class != VENDOR_CLASS:
-                return ask(self, port, mad_class, errands, *rest)
-            return [(index, 0.0, [replies(lid)]) for index, (lid, _) in enumerate(errands)]
+                return ask(self, port, mad_class, requests, *rest)
+            return [(index, 0.0, [replies(lid)]) for index, (lid, _) in enumerate(requests)]
 
         monkeypatch.setattr(Channel, "ask", route)
 
@@ -102,7 +102,7 @@ async def test_the_audit_passes_names_an_odd_switch_and_needs_an_answer(watch, a
 
     assert (await verdict(10)).verdict == "pass"
     [monitor] = rig.collector.monitors
-    [lid] = [target.lid for target in monitor.subnet.targets if target.node.device == "spine1"]
+    [lid] = [target.lid for target in monitor.subnet.endports if target.node.device == "spine1"]
     odd[lid] = None
     assert (await verdict(600)).verdict == "pass"  # one lost reply forgets nothing
     odd[lid] = reply((31, 2010, 4102))

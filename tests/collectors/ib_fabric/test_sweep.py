@@ -190,7 +190,7 @@ async def test_a_switch_on_the_skip_list_gets_no_query(watch, simulate, asked):
     assert not rig.devices & {"spine1", "leaf1"} and not rig.subnets[0].partial
     assert rig.ports["leaf0", "6"].peer.device == "spine1"
     assert "tx_bytes" in rig.ports["gpu1", "mlx5_1/1"].values
-    left = {t.port.lid for t in rig.collector.monitors[0].subnet.targets if t.skipped}
+    left = {t.port.lid for t in rig.collector.monitors[0].subnet.endports if t.skipped}
     assert len(left) == 2 and not left & {route for route, _ in asked}
     assert {route for route, _ in asked if isinstance(route, bytes)} == {b""}
 
@@ -200,7 +200,7 @@ async def test_a_lid_that_moved_never_gives_another_switchs_counters(watch):
     rig.sim.set_counter("spine0", 1, "SymbolErrorCounter", 5)
     await rig.sweep()
     first, second = (
-        t for t in rig.collector.monitors[0].subnet.targets if "spine" in t.node.device
+        t for t in rig.collector.monitors[0].subnet.endports if "spine" in t.node.device
     )
     lids = first.port.lid, second.port.lid
     second.port.lid, first.port.lid = lids  # as if the manager had swapped them since

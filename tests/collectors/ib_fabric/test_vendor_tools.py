@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from fabricmon_collectors.ib_fabric import advice
+from fabricmon_collectors.ib_fabric import collector
 from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
-from fabricmon_collectors.ib_fabric.topology import Node
+from fabricmon_collectors.ib_fabric.topology import IbNode
 from fabricmon_collectors.ib_fabric.vendor_tools import panel_label
 from tests.support.needs import need_shared
 
@@ -70,9 +70,9 @@ async def test_adaptive_routing_is_recorded_where_it_can_be_read(watch, install)
 
 
 def test_doctor_names_the_blind_spots(monkeypatch):
-    monkeypatch.setattr(advice, "find_mlxlink", lambda: None)
-    monkeypatch.setattr(advice, "find_tool", lambda name: None)
-    cables, routing = advice.blind_spots(IbFabricSettings())
+    monkeypatch.setattr(collector, "find_mlxlink", lambda: None)
+    monkeypatch.setattr(collector, "find_tool", lambda name: None)
+    cables, routing = collector.missing_tool_notes(IbFabricSettings())
     assert "light levels" in cables.message and "mlxlink is not installed" in cables.message
     assert "adaptive routing" in routing.message
 
@@ -89,5 +89,5 @@ def test_doctor_names_the_blind_spots(monkeypatch):
     ],
 )
 def test_mlxlink_gets_the_panel_label(chip, port_count, labels):
-    node = Node("switch", 1, "", port_count, chip)
+    node = IbNode("switch", 1, "", port_count, chip)
     assert {number: panel_label(node, number) for number in labels} == labels

@@ -52,15 +52,15 @@ class Library:
         return 0
 
 
-def run(library, errands, **options):
+def run(library, requests, **options):
     defaults = {"class": 4, "key": 0, "window": 5, "timeout_ms": 1, "retries": 0}
     outcomes = []
-    adapter = worker.Adapter(library, "mlx5_0", 1)
-    batch = worker.Batch(
-        adapter, errands, defaults | {"deadline_ms": 9000} | options, outcomes.extend
+    adapter = worker.UmadPort(library, "mlx5_0", 1)
+    batch = worker.QueryBatch(
+        adapter, requests, defaults | {"deadline_ms": 9000} | options, outcomes.extend
     )
     outcomes.extend(batch.run())
-    return {errands[index][0]: replies for index, _, replies in outcomes}
+    return {requests[index][0]: replies for index, _, replies in outcomes}
 
 
 def answers(lid):
@@ -115,7 +115,7 @@ def test_the_management_key_and_the_directed_route_are_in_the_packet():
 )
 def test_a_port_that_cannot_be_opened_says_why(error, problem):
     with pytest.raises(worker.WorkerError, match=problem):
-        worker.Adapter(Library(opened=-errno.EIO, error=error), "mlx5_0", 1)
+        worker.UmadPort(Library(opened=-errno.EIO, error=error), "mlx5_0", 1)
 
 
 def test_virtual_functions_and_nvswitch_managers_are_not_local_ports(tmp_path, monkeypatch):
@@ -127,5 +127,5 @@ def test_virtual_functions_and_nvswitch_managers_are_not_local_ports(tmp_path, m
     (tmp_path / "vf/device/physfn").mkdir()
     (tmp_path / "nv/device/vpd").write_bytes(b"\x82\x00VA:SMDL=SW_MNG:\xff")
     monkeypatch.setattr(worker, "DEVICES", str(tmp_path))
-    found = worker.Service(worker.LIBRARY, print).local_ports()
+    found = worker.UmadService(worker.LIBRARY, print).local_ports()
     assert found == [("mlx5_2", 3, "Ethernet"), ("mlx5_10", 3, "InfiniBand")]
