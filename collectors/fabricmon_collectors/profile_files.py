@@ -1,4 +1,4 @@
-"""How the `snmp` and `gnmi` collectors read a switch profile: in place, or from a YAML file."""
+"""Reads the profiles of the `snmp` and `gnmi` collectors, from the config or a YAML file."""
 
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -14,13 +14,13 @@ P = TypeVar("P", bound=Settings)
 
 
 def read_built_in(model: type[P], package_file: str) -> dict[str, P]:
-    """Each file in the package's `profiles` folder, by its name, in order."""
+    """Read the `profiles` folder beside `package_file`, and return the profiles sorted by name."""
     files = sorted(Path(package_file).with_name("profiles").glob("*.yaml"))
     return {path.stem: _read(model, path) for path in files}
 
 
 def in_place_or_file(model: type[P]) -> BeforeValidator:
-    """The config's loader makes the path of `{file: PATH}` start from the config's folder."""
+    """Accept `{file: PATH}` in place of a profile. The config loader has already resolved PATH."""
 
     def read(value: Any) -> Any:
         match value:
@@ -50,6 +50,7 @@ def _read(model: type[P], path: Path) -> P:
 
 
 def first_problem(error: ValidationError) -> str:
+    """Describe the first error as `key: message`."""
     problem = error.errors()[0]
     place = ".".join(map(str, problem["loc"]))
     unknown = problem["type"] == "extra_forbidden"

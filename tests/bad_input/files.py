@@ -22,8 +22,7 @@ from fabricmon.model.files import read_text
 from fabricmon.simulate import Pod, Simulation
 from fabricmon_collectors import gnmi, snmp
 from fabricmon_collectors.ib_fabric.naming import read_name_map
-from fabricmon_collectors.snmp.settings import SnmpSettings
-from fabricmon_collectors.snmp.targets import TargetsFile
+from fabricmon_collectors.snmp.settings import SnmpSettings, TargetsFile
 from tests.audit.logs import nccl, perftest
 from tests.bad_input.fit import NOW, use
 from tests.collectors.ib_fabric.test_discovery import FULL

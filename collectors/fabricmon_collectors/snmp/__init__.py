@@ -1,4 +1,4 @@
-"""Ethernet switches over SNMP."""
+"""The `snmp` collector polls Ethernet switches and receives their link traps."""
 
 from fabricmon_collectors.snmp.collector import SnmpCollector
 

@@ -1,4 +1,4 @@
-"""Poll every switch in a task of its own, so that a dead one delays no other."""
+"""Polls each switch in its own task, so that a dead switch delays no other."""
 
 import asyncio
 import logging
@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING
 
 from fabricmon.model.collector import Collection, Collector, CollectorError, Context, Note
 from fabricmon.model.reading import Reading
-from fabricmon_collectors.snmp.engine import Engine, SnmpError, load_engine
-from fabricmon_collectors.snmp.findings import describe
+from fabricmon_collectors.snmp.engine import SnmpBackend, SnmpError, load_engine
 from fabricmon_collectors.snmp.profile import resolve_profiles
-from fabricmon_collectors.snmp.settings import SnmpSettings, Target
-from fabricmon_collectors.snmp.switch import Switch
-from fabricmon_collectors.snmp.targets import TargetsFile
+from fabricmon_collectors.snmp.settings import SnmpSettings, SnmpTarget, TargetsFile
+from fabricmon_collectors.snmp.switch import SwitchPoller
 
 if TYPE_CHECKING:
     from fabricmon_collectors.snmp.traps import TrapListener
@@ -22,8 +20,26 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 FIRST_WAIT = 50.0  # a command that collects only once needs every table
-WAIT_SHARE = 0.8  # of the interval; a poll that takes longer runs on, and is not started twice
+WAIT_SHARE = 0.8  # of the interval; a longer poll continues in the background
 MAX_POLL_SECONDS = 600.0
+_MAX_NAMES = 5
+_MISSING_SIGNALS = (
+    (
+        "peer",
+        "no LLDP neighbour, so links and pause storms cannot be traced",
+        "turn on LLDP, and let the SNMP view include 1.0.8802",
+    ),
+    (
+        "pfc_rx_frames",
+        "no per-priority PFC counters",
+        "turn on PFC, add a profile for this switch, or use the gnmi collector",
+    ),
+    (
+        "ecn_marked_tx_packets",
+        "no ECN counters",
+        "on Arista, turn them on; NX-OS, Junos and SONiC have them only over gNMI",
+    ),
+)
 
 
 class SnmpCollector(Collector[SnmpSettings]):
@@ -31,28 +47,27 @@ class SnmpCollector(Collector[SnmpSettings]):
 
     def __init__(self, settings: SnmpSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._engine: Engine | None = None
+        self._engine: SnmpBackend | None = None
         self._profiles = resolve_profiles(settings.profiles)
         self._file: TargetsFile | None = None
         self._listener: TrapListener | None = None
-        self._switches: dict[tuple[str, str], Switch] = {}  # by fabric and name
-        self._polls: dict[Switch, asyncio.Task[None]] = {}
-        self._slow_polls: dict[Switch, asyncio.Task[None]] = {}
-        self._held: list[Reading] = []
+        self._switches: dict[tuple[str, str], SwitchPoller] = {}  # by fabric and name
+        self._polls: dict[SwitchPoller, asyncio.Task[None]] = {}
+        self._slow_polls: dict[SwitchPoller, asyncio.Task[None]] = {}
 
     async def collect(self) -> Collection:
-        patience = self.context.interval * WAIT_SHARE if self._engine else FIRST_WAIT
+        timeout = self.context.interval * WAIT_SHARE if self._engine else FIRST_WAIT
         engine = self._engine or await self._start()
         notes = await self._update_targets(engine)
-        notes += await self._keep_listening()
+        notes += await self._start_listener()
         for switch in self._switches.values():
             if switch not in self._polls:
                 self._polls[switch] = asyncio.create_task(self._poll(switch))
-        await self._wait(patience)
+        await self._wait(timeout)
         return self._report(notes)
 
     async def examine(self) -> list[Note]:
-        notes = describe(list(self._switches.values()))
+        notes = _doctor_notes(list(self._switches.values()))
         if self._listener and self.settings.traps:
             where, engine_id = self.settings.traps.listen, self._listener.engine_id.hex()
             notes.append(Note("ok", f"receiving traps on {where}, with engine ID {engine_id}"))
@@ -68,13 +83,13 @@ class SnmpCollector(Collector[SnmpSettings]):
                 resource.close()
         self._listener = None
 
-    async def _start(self) -> Engine:
+    async def _start(self) -> SnmpBackend:
         if path := self.settings.targets_file:
             self._file = TargetsFile(path, self.settings, list(self._profiles))
         self._engine = (await asyncio.to_thread(load_engine, self.settings.engine))()
         return self._engine
 
-    async def _update_targets(self, engine: Engine) -> list[Note]:
+    async def _update_targets(self, engine: SnmpBackend) -> list[Note]:
         targets, problems = list(self.settings.targets), []
         if self._file:
             await asyncio.to_thread(self._file.refresh)
@@ -82,17 +97,17 @@ class SnmpCollector(Collector[SnmpSettings]):
             problems += self._file.problems
         if problems and not targets and not self._switches:
             raise CollectorError(problems[0])
-        wanted: dict[tuple[str, str], Target] = {}
+        wanted: dict[tuple[str, str], SnmpTarget] = {}
         for target in targets:
             first = wanted.setdefault((target.fabric or self.context.fabric, target.device), target)
             if first.address != target.address:
-                problems.append(f"{target.address} is left out: {first.address} has its name")
+                problems.append(f"{target.address} is skipped: {first.address} has the same name")
         for key, switch in list(self._switches.items()):
             if wanted.get(key) != switch.target:
                 self._remove(key)
         for key, target in wanted.items():
             if key not in self._switches:
-                self._switches[key] = Switch(
+                self._switches[key] = SwitchPoller(
                     target, self.settings, self.context, engine, self._profiles
                 )
         return [Note("error", problem) for problem in problems]
@@ -103,13 +118,13 @@ class SnmpCollector(Collector[SnmpSettings]):
             if task := tasks.pop(switch, None):
                 task.cancel()
 
-    async def _keep_listening(self) -> list[Note]:
-        """A port that is taken is tried again at each collection, while polling goes on."""
+    async def _start_listener(self) -> list[Note]:
+        """Open the trap port. If it is in use, polling goes on and each collection tries again."""
         traps = self.settings.traps
         if traps and not self._listener:
             module = await asyncio.to_thread(import_module, f"{__package__}.traps")
             try:
-                self._listener = module.TrapListener(traps, self.context.host, self._hand_over)
+                self._listener = module.TrapListener(traps, self.context)
             except OSError as error:
                 fix = "a port below 1024 needs CAP_NET_BIND_SERVICE, and snmptrapd may hold it"
                 problem = f"cannot receive traps on {traps.listen}: {error.strerror}"
@@ -118,17 +133,17 @@ class SnmpCollector(Collector[SnmpSettings]):
             self._listener.watch(self._switches.values())
         return []
 
-    async def _wait(self, patience: float) -> None:
-        deadline = asyncio.get_running_loop().time() + patience
-        for tasks in (self._polls, self._slow_polls):  # the first kind starts the second
+    async def _wait(self, timeout: float) -> None:
+        deadline = asyncio.get_running_loop().time() + timeout
+        for tasks in (self._polls, self._slow_polls):  # a fast poll may start a slow one
             if tasks:
                 left = deadline - asyncio.get_running_loop().time()
                 await asyncio.wait(tasks.values(), timeout=max(left, 0))
 
-    async def _poll(self, switch: Switch) -> None:
-        known_at = switch.ip
+    async def _poll(self, switch: SwitchPoller) -> None:
+        old_ip = switch.ip
         await self._run(switch, switch.poll(), self._polls)
-        if self._listener and switch.ip != known_at:
+        if self._listener and switch.ip != old_ip:
             self._listener.watch(self._switches.values())
         if switch.answered and switch.slow_is_due and switch not in self._slow_polls:
             slow = switch.poll_slow(lambda: self._system_names(switch.fabric))
@@ -138,15 +153,15 @@ class SnmpCollector(Collector[SnmpSettings]):
 
     async def _run(
         self,
-        switch: Switch,
+        switch: SwitchPoller,
         poll: Awaitable[Reading | None],
-        running: dict[Switch, asyncio.Task[None]],
+        running: dict[SwitchPoller, asyncio.Task[None]],
     ) -> None:
         try:
             async with asyncio.timeout(MAX_POLL_SECONDS):
                 reading = await poll
             if reading:
-                self._hand_over(reading)
+                self.context.emit([reading])
         except TimeoutError:
             switch.fail(SnmpError(f"a poll did not end within {MAX_POLL_SECONDS:g} s"))
         except Exception as error:
@@ -156,7 +171,7 @@ class SnmpCollector(Collector[SnmpSettings]):
             running.pop(switch, None)
 
     def _system_names(self, fabric: str) -> dict[str, str]:
-        """LLDP calls a switch by its sysName, which need not be the name that it has here."""
+        """Map each sysName, which LLDP uses, to the name that the config gives that switch."""
         switches = [each for each in self._switches.values() if each.fabric == fabric]
         uses = Counter(each.system_name.lower() for each in switches)
         return {
@@ -165,22 +180,13 @@ class SnmpCollector(Collector[SnmpSettings]):
             if (name := each.system_name.lower()) and uses[name] == 1
         }
 
-    def _hand_over(self, reading: Reading) -> None:
-        """At once, unless the caller gave no `emit`: then with the next collection."""
-        if self.context.emit is Context.emit:
-            self._held.append(reading)
-        else:
-            self.context.emit([reading])
-
     def _report(self, notes: list[Note]) -> Collection:
-        collection = Collection(readings=self._held, notes=notes, errors=len(notes))
-        self._held = []
+        collection = Collection(notes=notes, errors=len(notes))
         uses = Counter(name for _, name in self._switches)
         for (fabric, name), switch in self._switches.items():
             if switch.answered is not None:
-                collection.targets[name if uses[name] == 1 else f"{fabric}/{name}"] = (
-                    switch.answered
-                )
+                label = name if uses[name] == 1 else f"{fabric}/{name}"
+                collection.targets[label] = switch.answered
             collection.errors += switch.take_errors()
             collection.notes += switch.notes()
         if self._listener:
@@ -188,3 +194,27 @@ class SnmpCollector(Collector[SnmpSettings]):
             collection.errors += dropped
             collection.notes += reasons
         return collection
+
+
+def _doctor_notes(switches: list[SwitchPoller]) -> list[Note]:
+    """Say which profiles the switches use, and which signals they lack."""
+    if not switches:
+        return [Note("warning", "there is no switch to poll", "add targets or a targets_file")]
+    answering = [switch for switch in switches if switch.answered]
+    notes = [
+        Note("ok", f"{count} of {len(switches)} switches answer with the {name} profile")
+        for name, count in Counter(switch.profile_name for switch in answering).items()
+    ]
+    for signal, what, fix in _MISSING_SIGNALS:
+        if lacking := [switch for switch in answering if signal not in switch.signals]:
+            notes.append(Note("info", f"{_names(lacking)}: {what}", fix))
+    if unplaced := [switch for switch in answering if switch.unplaced_sensors]:
+        fix = "let the SNMP view include ENTITY-MIB, or set entity_ports in a profile"
+        notes.append(Note("info", f"{_names(unplaced)}: some optical sensors match no port", fix))
+    return notes
+
+
+def _names(switches: list[SwitchPoller]) -> str:
+    shown = ", ".join(switch.name for switch in switches[:_MAX_NAMES])
+    more = len(switches) - _MAX_NAMES
+    return f"{shown} and {more} more" if more > 0 else shown

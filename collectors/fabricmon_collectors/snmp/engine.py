@@ -1,4 +1,4 @@
-"""The small interface behind which an SNMP library works."""
+"""Defines the interface that hides which SNMP library is in use."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -6,19 +6,19 @@ from importlib.util import find_spec
 from typing import Protocol
 
 from fabricmon.model.collector import CollectorError
+from fabricmon_collectors.snmp.mib import Value
 from fabricmon_collectors.snmp.settings import Login
-from fabricmon_collectors.snmp.tables import Value
 
 
 class SnmpError(Exception):
-    """The message is for an operator, and holds no secret."""
+    """A request failed. The message is shown to operators, so it must hold no secret."""
 
 
-class NoAnswerError(SnmpError):
+class SnmpTimeoutError(SnmpError):
     pass
 
 
-class RefusedError(SnmpError):
+class SnmpAuthError(SnmpError):
     """The agent says that the credentials are wrong."""
 
 
@@ -27,7 +27,7 @@ class BadReplyError(SnmpError):
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class SnmpEndpoint:
     ip: str
     port: int
     login: Login
@@ -38,33 +38,33 @@ Page = tuple[list[tuple[str, Value]], bool]
 """A reply's OIDs and values within a column, and whether it went past the column's end."""
 
 
-class Session(Protocol):
-    """One request at a time, each sent once. It lasts for one poll."""
+class SnmpSession(Protocol):
+    """Sends the requests of one poll, one at a time and without retries."""
 
     async def get(self, oids: list[str]) -> dict[str, Value]:
-        """Leave out what the agent lacks."""
+        """Read scalars. Those that the agent lacks are left out."""
 
     def walk(self, column: str, page_size: int) -> Callable[[], Awaitable[Page]]:
-        """Each call asks for the next page. An empty one means an error, or the end of the MIB."""
+        """Return a function that gets the next page. An empty page means error or end of MIB."""
 
     def close(self) -> None: ...
 
 
-class Engine(Protocol):
-    async def connect(self, endpoint: Endpoint) -> Session: ...
+class SnmpBackend(Protocol):
+    async def connect(self, endpoint: SnmpEndpoint) -> SnmpSession: ...
 
     def close(self) -> None: ...
 
 
-def load_engine(name: str) -> type[Engine]:
-    """Import only the library that is wanted: pysnmp alone takes 25 MiB."""
+def load_engine(name: str) -> type[SnmpBackend]:
+    """Import only the chosen library, because pysnmp alone takes 25 MiB."""
     has_gufo = bool(find_spec("gufo") and find_spec("gufo.snmp"))
     if name == "gufo" and not has_gufo:
         raise CollectorError("gufo_snmp is not installed", "install it, or set engine: pysnmp")
     if name != "pysnmp" and has_gufo:
-        from fabricmon_collectors.snmp.gufo_engine import GufoEngine
+        from fabricmon_collectors.snmp.gufo_engine import GufoBackend
 
-        return GufoEngine
-    from fabricmon_collectors.snmp.pysnmp_engine import PysnmpEngine
+        return GufoBackend
+    from fabricmon_collectors.snmp.pysnmp_engine import PysnmpBackend
 
-    return PysnmpEngine
+    return PysnmpBackend

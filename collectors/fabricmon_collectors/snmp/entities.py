@@ -1,12 +1,11 @@
-"""ENTITY-MIB: the chassis, the modules, and which port a module or a sensor belongs to."""
+"""Reads ENTITY-MIB: the chassis, the modules, and the port of each module or sensor."""
 
 import re
 from collections import defaultdict
 
-from fabricmon_collectors.snmp.mib import OIDS
+from fabricmon_collectors.snmp.mib import OIDS, Tables, text
 from fabricmon_collectors.snmp.ports import PortMap
-from fabricmon_collectors.snmp.profile import Profile
-from fabricmon_collectors.snmp.tables import Tables, text
+from fabricmon_collectors.snmp.profile import SnmpProfile
 
 ENTITY_COLUMNS = tuple(OIDS[name] for name in OIDS if name.startswith(("entPhysical", "entAlias")))
 
@@ -26,7 +25,7 @@ _FORM = re.compile(r"\b(QSFP-DD|OSFP|Q?SFP(?:\+|\d+)?|XFP)")
 
 
 class Entities:
-    def __init__(self, tables: Tables, port_map: PortMap, profile: Profile) -> None:
+    def __init__(self, tables: Tables, port_map: PortMap, profile: SnmpProfile) -> None:
         self.descriptions = tables.texts("entPhysicalDescr")
         self._tables = tables
         self._indexes = port_map.indexes
@@ -46,7 +45,7 @@ class Entities:
                 self._cages[cage][int(lane)] = index
 
     def owners(self, entity: str) -> list[Owner]:
-        """Go by the description, else by what contains it. A split module has several ports."""
+        """Find an entity's ports by its description or its parent. A breakout has several."""
         for _ in range(_MAX_DEPTH):
             if owners := self._own_ports(entity):
                 return owners
@@ -54,7 +53,7 @@ class Entities:
         return []
 
     def modules(self) -> dict[str, dict[str, str]]:
-        """By ifIndex, the info keys of the module in each port."""
+        """Return the info keys of each port's module, by ifIndex."""
         found: dict[str, dict[str, str]] = defaultdict(dict)
         classes = self._tables.rows("entPhysicalClass")
         columns = {key: self._tables.texts(name) for key, name in _MODULE_KEYS.items()}
@@ -90,8 +89,8 @@ class Entities:
         return [(ports[max(firsts)], lane - max(firsts) + 1)] if firsts else []
 
 
-def device_info(description: str, tables: Tables, profile: Profile) -> dict[str, str]:
-    """sysDescr comes first: a chassis entity's model is often just a part number."""
+def device_info(description: str, tables: Tables, profile: SnmpProfile) -> dict[str, str]:
+    """Find model and firmware. sysDescr wins, as the chassis model is often a part number."""
     classes = tables.rows("entPhysicalClass")
     chassis = next((entity for entity, kind in classes.items() if kind == _CHASSIS), "")
     info = {}

@@ -1,13 +1,12 @@
-"""LLDP-MIB: who is at the far end of each port."""
+"""Reads each port's neighbour from LLDP-MIB."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from fabricmon.model.reading import DeviceKind, Peer
-from fabricmon_collectors.snmp.mib import OIDS
+from fabricmon_collectors.snmp.mib import OIDS, Tables, Value, mac_address, text
 from fabricmon_collectors.snmp.ports import PortMap
-from fabricmon_collectors.snmp.tables import Tables, Value, mac_address, text
 
 _NAMES = [name for name in OIDS if name.startswith(("lldpLoc", "lldpRem"))]
 LLDP_COLUMNS = tuple(OIDS[name] for name in _NAMES)
@@ -18,10 +17,10 @@ _INTERFACE_NAME = re.compile(r"[A-Za-z][A-Za-z_-]*\d[\w./:-]*")
 
 
 def read_peers(tables: Tables, port_map: PortMap, switches: Mapping[str, str]) -> dict[str, Peer]:
-    """Peers by ifIndex. `switches` gives our name for each polled switch, by lower-case sysName."""
+    """Return neighbours by ifIndex. `switches` maps lower-case sysNames to configured names."""
     if tables.has_failed(*_NAMES):
         return {}  # half a row would name the wrong neighbour
-    heard: dict[str, list[tuple[bool, Peer]]] = defaultdict(list)
+    neighbours: dict[str, list[tuple[bool, Peer]]] = defaultdict(list)
     descriptions, names = tables.texts("lldpRemPortDesc"), tables.texts("lldpRemSysName")
     uses = Counter((names.get(row), description) for row, description in descriptions.items())
     for row in tables.rows("lldpRemPortId"):
@@ -31,12 +30,12 @@ def read_peers(tables: Tables, port_map: PortMap, switches: Mapping[str, str]) -
         if uses[names.get(row), description] > 1 or not _INTERFACE_NAME.fullmatch(description):
             description = ""
         if index and (peer := _peer(row, tables, description, switches)):
-            heard[index].append((peer.device != _chassis(row, tables), peer))
-    return {index: peer for index, peers in heard.items() if (peer := _only_one(peers))}
+            neighbours[index].append((peer.device != _chassis(row, tables), peer))
+    return {index: peer for index, peers in neighbours.items() if (peer := _only_one(peers))}
 
 
 def advertised_names(tables: Tables, port_map: PortMap) -> dict[str, str]:
-    """By ifIndex, what the switch calls a port in LLDP, where that is a further name for it."""
+    """Return, by ifIndex, the port names that the switch uses only in LLDP."""
     names = {
         number: text(value)
         for number, value in tables.rows("lldpLocPortId").items()
@@ -52,7 +51,7 @@ def advertised_names(tables: Tables, port_map: PortMap) -> dict[str, str]:
 
 
 def _local_port(number: str, tables: Tables, port_map: PortMap) -> str | None:
-    """LLDP numbers ports in its own way, which need not be by ifIndex."""
+    """Find the ifIndex for an LLDP port number, which may differ from it."""
     port_id = tables.rows("lldpLocPortId").get(number)
     description = text(tables.rows("lldpLocPortDesc").get(number))
     for name in (text(port_id), mac_address(port_id), description):
@@ -68,7 +67,7 @@ def _local_port(number: str, tables: Tables, port_map: PortMap) -> str | None:
 def _peer(row: str, tables: Tables, description: str, switches: Mapping[str, str]) -> Peer | None:
     name = text(tables.rows("lldpRemSysName").get(row))
     switch = switches.get(name.lower())
-    # A name with spaces is a product's, which every such NIC or switch shares.
+    # A name with spaces is a product name, shared by all NICs or switches of that model.
     device = switch or (name if " " not in name else "") or _chassis(row, tables) or name
     port_id = tables.rows("lldpRemPortId")[row]
     is_mac = tables.rows("lldpRemPortIdSubtype").get(row) == _PORT_IS_MAC
@@ -111,6 +110,6 @@ def _first_byte(value: Value | None) -> int:
 
 
 def _only_one(peers: list[tuple[bool, Peer]]) -> Peer | None:
-    """A host outranks its NIC's nameless firmware. Two named neighbours mean a shared segment."""
+    """Prefer a host to its NIC's unnamed firmware. Return None if several share the segment."""
     best = [peer for named, peer in peers if named] or [peer for _, peer in peers]
     return best[0] if all(peer == best[0] for peer in best) else None

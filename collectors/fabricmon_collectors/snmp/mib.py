@@ -1,6 +1,7 @@
-"""The MIB objects that the collector knows by name, so that no MIB file is needed."""
+"""Names the MIB objects, so that no MIB file is needed, and holds the values read from them."""
 
 import re
+from dataclasses import dataclass, field
 
 _MIB2 = "1.3.6.1.2.1"
 _PRIVATE = "1.3.6.1.4.1"
@@ -143,11 +144,20 @@ OIDS: dict[str, str] = {
     "sysUpTimeInstance": f"{_MIB2}.1.3.0",
 }
 
+Value = int | bytes | str
+"""A number, an octet string, or an OID in dotted form."""
+Rows = dict[str, Value]
+"""One column: the dotted index of each row, and its value."""
+
+TRUE = 1  # SNMP's TruthValue
+MAX_TEXT = 255
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
+_MAC_TEXT = re.compile(rb"[0-9a-f]{1,2}(?:[:-][0-9a-f]{1,2}){5}", re.IGNORECASE)
 _SPELLING = re.compile(r"(?:[\w-]+::)?\.?([A-Za-z][\w-]*|\d{1,10})((?:\.\d{1,10}){0,127})", re.A)
 
 
 def to_oid(spelling: str) -> str | None:
-    """Turn `.1.3.6`, `iso.3.6` or `IF-MIB::ifName.7` into plain numbers, if the name is known."""
+    """Convert `.1.3.6`, `iso.3.6` or `IF-MIB::ifName.7` to numbers, if the name is known."""
     match = _SPELLING.fullmatch(spelling)
     if not match:
         return None
@@ -156,5 +166,41 @@ def to_oid(spelling: str) -> str | None:
 
 
 def oid_order(oid: str) -> tuple[int, ...]:
-    """OIDs sort by their numbers, not as text."""
+    """Return a key that sorts OIDs numerically."""
     return tuple(map(int, oid.split("."))) if oid else ()
+
+
+@dataclass
+class Tables:
+    """Holds walked columns by OID. A failed column keeps the rows that arrived before it failed."""
+
+    columns: dict[str, Rows] = field(default_factory=dict)
+    failed: set[str] = field(default_factory=set)
+
+    def rows(self, name: str) -> Rows:
+        return self.columns.get(OIDS[name], {})
+
+    def numbers(self, name: str) -> dict[str, int]:
+        return {index: value for index, value in self.rows(name).items() if type(value) is int}
+
+    def texts(self, name: str) -> dict[str, str]:
+        return {index: text(value) for index, value in self.rows(name).items()}
+
+    def has_failed(self, *names: str) -> bool:
+        return any(OIDS[name] in self.failed for name in names)
+
+
+def text(value: Value | None) -> str:
+    """Convert a value to printable text. Agents pad with NULs and spaces, and use any encoding."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    return _CONTROL.sub(" ", "" if value is None else str(value)).strip()[:MAX_TEXT]
+
+
+def mac_address(value: Value | None) -> str | None:
+    """Read a MAC address from six bytes, or from text as NX-OS and `snmpwalk` give it."""
+    if not isinstance(value, bytes):
+        return None
+    if _MAC_TEXT.fullmatch(spelled := value.strip(b"\0 ")):
+        value = bytes(int(part, 16) for part in re.split(rb"[:-]", spelled))
+    return value.hex(":") if len(value) == 6 and any(value) else None

@@ -1,13 +1,12 @@
-"""Which port each ifIndex is. Indexes may change at a reboot, so ports are keyed by name."""
+"""Maps each ifIndex to a port. Ports are identified by name, since a reboot can renumber them."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass, field
 
 from fabricmon.model.reading import LinkLayer
-from fabricmon_collectors.snmp.mib import OIDS
-from fabricmon_collectors.snmp.profile import Profile
-from fabricmon_collectors.snmp.tables import Tables, mac_address
+from fabricmon_collectors.snmp.mib import OIDS, Tables, mac_address
+from fabricmon_collectors.snmp.profile import SnmpProfile
 
 MAP_COLUMNS = tuple(
     OIDS[name]
@@ -26,10 +25,10 @@ _LINK_LAYERS: dict[int, LinkLayer] = {
 
 
 @dataclass
-class Port:
+class Interface:
     name: str
-    link_layer: LinkLayer | None  # None where no cable ends at it
-    has_counters: bool  # not a LAG or a VLAN, whose traffic its ports have counted already
+    link_layer: LinkLayer | None  # None for an interface without a cable
+    has_counters: bool  # False for a LAG or VLAN, whose ports already count its traffic
     info: dict[str, str]
     mac: str | None = None
     aliases: tuple[str, ...] = ()
@@ -37,21 +36,21 @@ class Port:
 
 @dataclass
 class PortMap:
-    ports: dict[str, Port] = field(default_factory=dict)  # by ifIndex
+    ports: dict[str, Interface] = field(default_factory=dict)  # by ifIndex
     indexes: dict[str, str] = field(default_factory=dict)  # of cabled ports, by name, alias or MAC
 
-    def cabled(self) -> dict[str, Port]:
+    def cabled(self) -> dict[str, Interface]:
         return {index: port for index, port in self.ports.items() if port.link_layer}
 
-    def blank_what_is_gone(self, earlier: "PortMap") -> None:
-        """An info key that is left out means "unknown", so leaving a LAG must be said."""
+    def clear_removed_info(self, earlier: "PortMap") -> None:
+        """Report a removed LAG or description as "", because a missing key means unknown."""
         had = {port.name: port.info for port in earlier.ports.values()}
         for port in self.ports.values():
             for key in had.get(port.name, {}).keys() & {"lag", "description"}:
                 port.info.setdefault(key, "")
 
 
-def map_ports(tables: Tables, profile: Profile) -> PortMap:
+def map_ports(tables: Tables, profile: SnmpProfile) -> PortMap:
     names = _unique_names(tables)
     types = tables.numbers("ifType")
     lags = {i for i in names if types.get(i) == _LAG or _matches(profile.lag_ports, names[i])}
@@ -89,17 +88,17 @@ def _unique_names(tables: Tables) -> dict[str, str]:
     return {i: name if uses[name] == 1 else f"{name[:240]}#{i}" for i, name in chosen.items()}
 
 
-def _port(name: str, if_type: int, profile: Profile) -> Port:
+def _port(name: str, if_type: int, profile: SnmpProfile) -> Interface:
     if if_type == _LAG:
-        return Port(name, None, False, {"role": "lag"})
+        return Interface(name, None, False, {"role": "lag"})
     if if_type not in _LINK_LAYERS or _matches(profile.virtual_ports, name):
-        return Port(name, None, if_type == _LOOPBACK, {"role": "virtual"})
+        return Interface(name, None, if_type == _LOOPBACK, {"role": "virtual"})
     info = {"role": "management"} if _matches(profile.management_ports, name) else {}
-    return Port(name, _LINK_LAYERS[if_type], True, info)
+    return Interface(name, _LINK_LAYERS[if_type], True, info)
 
 
 def _memberships(tables: Tables, names: dict[str, str], lags: set[str]) -> dict[str, str]:
-    """The ifIndex of each member's LAG."""
+    """Map each LAG member's ifIndex to that of its LAG."""
     attached = tables.numbers("dot3adAggPortAttachedAggID")
     pairs = [(member, str(lag)) for member, lag in attached.items()]
     # Junos stacks the logical units: ae0.0 on et-0/0/0.0.
@@ -116,8 +115,8 @@ def _memberships(tables: Tables, names: dict[str, str], lags: set[str]) -> dict[
     }
 
 
-def _add_other_names(port_map: PortMap, tables: Tables, profile: Profile) -> None:
-    """A MAC or a spelling that two ports share identifies neither, and would merge them."""
+def _add_other_names(port_map: PortMap, tables: Tables, profile: SnmpProfile) -> None:
+    """Add each port's MAC and aliases. Shared ones are left out, as they would merge ports."""
     cabled = port_map.cabled()
     descriptions, addresses = tables.texts("ifDescr"), tables.rows("ifPhysAddress")
     macs = {index: mac_address(addresses.get(index)) for index in cabled}
@@ -134,7 +133,7 @@ def _add_other_names(port_map: PortMap, tables: Tables, profile: Profile) -> Non
         port_map.indexes |= dict.fromkeys(known_as, index)
 
 
-def _short_names(name: str, profile: Profile) -> list[str]:
+def _short_names(name: str, profile: SnmpProfile) -> list[str]:
     return [
         short + name.removeprefix(start)
         for start, short in profile.abbreviations.items()

@@ -1,4 +1,4 @@
-"""Profiles: which columns give which signals on which switches. They are YAML files."""
+"""Defines profiles, which say which columns give which signals on each kind of switch."""
 
 import re
 from collections.abc import Mapping
@@ -31,8 +31,8 @@ Oid = Annotated[str, AfterValidator(_known_oid)]
 Oids = Annotated[tuple[Oid, ...], BeforeValidator(_as_list)]
 
 
-class Source(Settings):
-    """One way to read a signal."""
+class OidSource(Settings):
+    """Describes one way to read a signal."""
 
     oid: Oids = ()
     """A column, or several whose values are added."""
@@ -70,38 +70,38 @@ class Source(Settings):
         return self.oid or self.oid_by_index
 
 
-Sources = Annotated[tuple[Source, ...], BeforeValidator(_as_list)]
+Sources = Annotated[tuple[OidSource, ...], BeforeValidator(_as_list)]
 
 
-class Profile(Settings):
+class SnmpProfile(Settings):
     extends: ProfileName | None = None
-    """The profile that this one adds to; by default the one of its name, else `standard`."""
+    """The profile to inherit from; by default the one with the same name, else `standard`."""
     object_ids: Oids = ()
     """The profile applies where sysObjectID starts with one of these."""
     description: re.Pattern[str] | None = None
     """It also applies where sysDescr matches this, which outranks `object_ids`."""
     model: re.Pattern[str] | None = None
-    """Its first group finds the model in sysDescr."""
+    """A pattern whose first group is the model in sysDescr."""
     firmware: re.Pattern[str] | None = None
-    """Its first group finds the version in sysDescr."""
+    """A pattern whose first group is the version in sysDescr."""
     management_ports: re.Pattern[str] | None = None
-    """Found in the name of a management port."""
+    """Matches part of the name of a management port."""
     lag_ports: re.Pattern[str] | None = None
-    """Found in the name of a bond or port channel."""
+    """Matches part of the name of a bond or port channel."""
     virtual_ports: re.Pattern[str] | None = None
-    """Found in the name of an interface with no cable, though its ifType is Ethernet."""
+    """Matches part of the name of an interface with no cable, though its ifType is Ethernet."""
     ignored_ports: re.Pattern[str] | None = None
-    """Found in the name of an interface to leave out."""
+    """Matches part of the name of an interface to leave out."""
     abbreviations: dict[str, str] = Field(default_factory=dict)
-    """Starts of port names, and the short form that the switch also uses."""
+    """Prefixes of port names, each with the short form that the switch also uses."""
     sensors: Literal["entity", "arista", "cisco", "none"] = "entity"
     """Which sensor MIB holds the optics and their limits."""
     entity_ports: tuple[re.Pattern[str], ...] = ()
-    """Find the groups `port` and `lane` in the description of a module or sensor."""
+    """Patterns whose groups `port` and `lane` match in a module's or sensor's description."""
     zero_is_blank: bool = False
     """The switch gives 0 for an optical value that it does not have."""
     signals: dict[str, Sources] = Field(default_factory=dict)
-    """For each signal its sources, of which the first that the switch has is used."""
+    """The sources of each signal. The first one that the switch has is used."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -117,13 +117,13 @@ class Profile(Settings):
         return self
 
     def fit(self, object_id: str, description: str) -> tuple[bool, int]:
-        """The better the profile suits a switch, the greater."""
+        """Score how well the profile matches a switch. Higher is better."""
         prefixes = [len(oid) for oid in self.object_ids if f"{object_id}.".startswith(f"{oid}.")]
         described = bool(self.description and self.description.search(description))
         return described, max(prefixes, default=0)
 
 
-def _check_index(name: str, source: Source) -> None:
+def _check_index(name: str, source: OidSource) -> None:
     index = SIGNALS[name].index
     given = bool(source.oid_by_index) or "index" in source.row.split(".")
     if given and not index:
@@ -132,28 +132,28 @@ def _check_index(name: str, source: Source) -> None:
         raise ValueError(f"signals: {name} needs its {index}, as in `row: port.index`")
 
 
-Profiles = dict[str, Profile]
+Profiles = dict[str, SnmpProfile]
 
 
 def choose_profile(profiles: Profiles, object_id: str, description: str) -> str:
-    """Of two that fit equally well the later wins, so a user's beats a built-in one."""
+    """Return the best match. The later one wins a tie, so a user's beats a built-in one."""
     best = max(reversed(profiles), key=lambda name: profiles[name].fit(object_id, description))
     return best if any(profiles[best].fit(object_id, description)) else STANDARD
 
 
-def resolve_profiles(own: Mapping[str, Profile]) -> Profiles:
-    """Every profile with what it inherits: the built-in ones, and after them the user's."""
+def resolve_profiles(own: Mapping[str, SnmpProfile]) -> Profiles:
+    """Return all profiles with inheritance applied: first the built-in ones, then the user's."""
     return _add(_built_in(), own)
 
 
 @cache
 def _built_in() -> Profiles:
-    profiles = read_built_in(Profile, __file__)
+    profiles = read_built_in(SnmpProfile, __file__)
     return _add({STANDARD: profiles.pop(STANDARD)}, profiles)
 
 
-def _add(known: Profiles, more: Mapping[str, Profile]) -> Profiles:
-    """A profile starts from the one it names, the one of its own name, or the standard one."""
+def _add(known: Profiles, more: Mapping[str, SnmpProfile]) -> Profiles:
+    """Add profiles. Each inherits from `extends`, else one of the same name, else `standard`."""
     profiles = dict(known)
     for name, own in more.items():
         base_name = own.extends or (name if name in profiles else STANDARD)
@@ -161,7 +161,7 @@ def _add(known: Profiles, more: Mapping[str, Profile]) -> Profiles:
             raise ValueError(f"{name} extends {base_name!r}, not one of {', '.join(profiles)}")
         base = profiles[base_name]
         changes = {key: getattr(own, key) for key in own.model_fields_set}
-        if base_name != name:  # it must not take over its base's switches
+        if base_name != name:  # it must not match the switches of its base
             changes |= {"object_ids": own.object_ids, "description": own.description}
         profiles[name] = base.model_copy(update=changes | {"signals": base.signals | own.signals})
     return profiles

@@ -1,4 +1,4 @@
-"""Polling through pysnmp, which is pure Python: it runs anywhere, at many times the CPU."""
+"""Polls through pysnmp. It is pure Python, so it runs anywhere but needs far more CPU."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -12,14 +12,14 @@ from pysnmp.proto import errind
 
 from fabricmon_collectors.snmp.engine import (
     BadReplyError,
-    Endpoint,
-    NoAnswerError,
     Page,
-    RefusedError,
+    SnmpAuthError,
+    SnmpEndpoint,
     SnmpError,
+    SnmpTimeoutError,
 )
-from fabricmon_collectors.snmp.settings import V3, Login
-from fabricmon_collectors.snmp.tables import Value
+from fabricmon_collectors.snmp.mib import Value
+from fabricmon_collectors.snmp.settings import Login, V3User
 
 _AUTH = {
     "md5": config.USM_AUTH_HMAC96_MD5,
@@ -39,8 +39,8 @@ _EXPANDED = {
 _AUTHORIZATION_ERROR = 16
 
 
-def usm_arguments(login: V3) -> dict[str, Any]:
-    """A v3 user, as the keyword arguments that pysnmp takes."""
+def usm_arguments(login: V3User) -> dict[str, Any]:
+    """Convert a v3 user to pysnmp's keyword arguments."""
     arguments: dict[str, Any] = {"userName": login.user.encode()}
     if login.auth_password:
         arguments["authProtocol"] = _AUTH[login.auth]
@@ -53,7 +53,7 @@ def usm_arguments(login: V3) -> dict[str, Any]:
 
 
 def plain_values(bindings: Any) -> list[tuple[str, Value]]:
-    """Leave out nulls, and their kin that say "no such object" or "end of MIB"."""
+    """Convert to Python values, leaving out nulls, noSuchObject and endOfMibView."""
     values: list[tuple[str, Value]] = []
     for oid, value in bindings:
         if isinstance(value, univ.Integer):
@@ -66,13 +66,13 @@ def plain_values(bindings: Any) -> list[tuple[str, Value]]:
 
 
 @dataclass
-class _Shared:
-    """A pysnmp engine is slow to build, so the switches with one login share one."""
+class _SharedEngine:
+    """Serves all switches that have the same login, because a pysnmp engine is slow to build."""
 
     auth: Any
     engine: Any = field(default_factory=hlapi.SnmpEngine)
     sessions: int = 0
-    answered: set[Endpoint] = field(default_factory=set)
+    answered: set[SnmpEndpoint] = field(default_factory=set)
     retired: bool = False
 
     def close_if_unused(self) -> None:
@@ -80,18 +80,18 @@ class _Shared:
             self.engine.close_dispatcher()
 
 
-class PysnmpEngine:
+class PysnmpBackend:
     def __init__(self) -> None:
-        self._shared: dict[Login, _Shared] = {}
+        self._shared: dict[Login, _SharedEngine] = {}
 
-    async def connect(self, endpoint: Endpoint) -> "PysnmpSession":
+    async def connect(self, endpoint: SnmpEndpoint) -> "PysnmpSession":
         kind = hlapi.Udp6TransportTarget if ":" in endpoint.ip else hlapi.UdpTransportTarget
         target = await kind.create((endpoint.ip, endpoint.port), endpoint.timeout, 0)
         login = endpoint.login
         if login not in self._shared or self._shared[login].retired:
-            self._shared[login] = _Shared(
+            self._shared[login] = _SharedEngine(
                 hlapi.UsmUserData(**usm_arguments(login))
-                if isinstance(login, V3)
+                if isinstance(login, V3User)
                 else hlapi.CommunityData("polling", login.get_secret_value().encode())
             )
         return PysnmpSession(self._shared[login], endpoint, target)
@@ -103,7 +103,7 @@ class PysnmpEngine:
 
 
 class PysnmpSession:
-    def __init__(self, shared: _Shared, endpoint: Endpoint, target: Any) -> None:
+    def __init__(self, shared: _SharedEngine, endpoint: SnmpEndpoint, target: Any) -> None:
         shared.sessions += 1
         self._shared = shared
         self._endpoint = endpoint
@@ -140,13 +140,13 @@ class PysnmpSession:
         except PySnmpError:  # its text may quote a key
             raise BadReplyError("pysnmp could not handle a request") from None
         if problem:
-            # pysnmp remembers a v3 agent's ID and clock, and ignores one that has set them back.
-            if isinstance(self._endpoint.login, V3) and self._endpoint in shared.answered:
+            # pysnmp caches a v3 agent's ID and clock, and ignores the agent once they go back.
+            if isinstance(self._endpoint.login, V3User) and self._endpoint in shared.answered:
                 shared.retired = True
             raise _translate(problem)
         shared.answered.add(self._endpoint)
         if status == _AUTHORIZATION_ERROR:
-            raise RefusedError("credentials refused")
+            raise SnmpAuthError("credentials refused")
         return [] if status else plain_values(bindings)
 
 
@@ -156,7 +156,7 @@ def _binding(oid: str) -> Any:
 
 def _translate(problem: Any) -> SnmpError:
     if isinstance(problem, errind.RequestTimedOut):
-        return NoAnswerError("no answer")
+        return SnmpTimeoutError("no answer")
     if isinstance(problem, errind.EmptyResponse | errind.ParseError | errind.DataMismatch):
         return BadReplyError("a reply could not be decoded")
-    return RefusedError(f"credentials refused: {problem}")
+    return SnmpAuthError(f"credentials refused: {problem}")

@@ -1,4 +1,4 @@
-"""Turn walked columns into ports. The same steps serve a live switch and a saved walk."""
+"""Turns walked columns into port readings, for both live switches and saved walks."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from fabricmon.model.reading import PortReading, PortState
 from fabricmon_collectors.snmp.entities import ENTITY_COLUMNS, Entities
 from fabricmon_collectors.snmp.lldp import LLDP_COLUMNS, advertised_names, read_peers
-from fabricmon_collectors.snmp.mib import OIDS
-from fabricmon_collectors.snmp.optics import place_sensors, tidy_optics
+from fabricmon_collectors.snmp.mib import OIDS, TRUE, Tables
+from fabricmon_collectors.snmp.optics import (
+    drop_placeholders,
+    place_sensors,
+    read_sensors,
+    sensor_columns,
+)
 from fabricmon_collectors.snmp.ports import PortMap
-from fabricmon_collectors.snmp.profile import Profile
-from fabricmon_collectors.snmp.sensors import read_sensors, sensor_columns
+from fabricmon_collectors.snmp.profile import SnmpProfile
 from fabricmon_collectors.snmp.signals import columns_for, measure, signals_of
-from fabricmon_collectors.snmp.tables import TRUE, Tables
 
 UP, DOWN = 1, 2  # ifAdminStatus and ifOperStatus
 _STATES: dict[int, PortState] = {UP: "up", DOWN: "down", 3: "init", 5: "init", 6: "down", 7: "down"}
@@ -37,9 +40,9 @@ class SlowPorts:
     unplaced_sensors: int
 
 
-def fast_columns(profile: Profile, tables: Tables) -> Iterator[str]:
-    """Yield what each poll walks. The caller adds each to `tables` before it takes the next."""
-    # The state follows the transitions, or a link that comes up between them would add a flap.
+def fast_columns(profile: SnmpProfile, tables: Tables) -> Iterator[str]:
+    """Yield the columns of each poll. The caller must walk each before it takes the next."""
+    # Read transitions before state, or a link that comes up in between would add a flap.
     yield from columns_for(["link_downs"], profile, tables)
     yield from (OIDS[name] for name in ("ifOperStatus", "ifAdminStatus", "ifLastChange"))
     yield from columns_for(signals_of(profile, "counter"), profile, tables)
@@ -49,7 +52,7 @@ def fast_columns(profile: Profile, tables: Tables) -> Iterator[str]:
         yield OIDS["ifSpeed"]
 
 
-def slow_columns(profile: Profile, tables: Tables) -> Iterator[str]:
+def slow_columns(profile: SnmpProfile, tables: Tables) -> Iterator[str]:
     yield from LLDP_COLUMNS
     yield from (OIDS[name] for name in ("ifOperStatus", "dot3PauseOperMode", _PFC_ENABLED))
     yield from (OIDS[name] for name in (_APPLICATIONS, "csqIfTrustState"))
@@ -62,8 +65,8 @@ def port_state(admin: int | None, oper: int | None) -> PortState | None:
     return "admin_down" if admin == DOWN and oper != UP else _STATES.get(oper or 0)
 
 
-def read_fast(tables: Tables, port_map: PortMap, profile: Profile) -> FastPorts:
-    """State, speed and counters."""
+def read_fast(tables: Tables, port_map: PortMap, profile: SnmpProfile) -> FastPorts:
+    """Read state, speed and counters."""
     measured = measure(signals_of(profile, "counter"), profile, tables)
     states, speeds = _states(tables), _speeds(tables)
     columns = [(name, each.by_port) for name, each in measured.items()]
@@ -109,7 +112,7 @@ def _speeds(tables: Tables) -> dict[str, float]:
 
 
 def _halve_transitions(ports: dict[str, PortReading]) -> None:
-    """A flap is two transitions, and counts from the moment that the link goes down."""
+    """Convert transitions to flaps. A flap is two transitions, and counts at the down."""
     for port in ports.values():
         transitions = port.values.pop("link_downs", None)
         if transitions is not None and port.state:
@@ -117,9 +120,9 @@ def _halve_transitions(ports: dict[str, PortReading]) -> None:
 
 
 def read_slow(
-    tables: Tables, port_map: PortMap, profile: Profile, switches: Mapping[str, str]
+    tables: Tables, port_map: PortMap, profile: SnmpProfile, switches: Mapping[str, str]
 ) -> SlowPorts:
-    """Neighbours, optics and settings, for the ports that have any."""
+    """Read neighbours, optics and settings, for the ports that have any."""
     entities = Entities(tables, port_map, profile)
     optics, unplaced = place_sensors(read_sensors(tables, profile), entities)
     for name, gauge in measure(signals_of(profile, "gauge"), profile, tables).items():
@@ -130,7 +133,7 @@ def read_slow(
     states = tables.rows("ifOperStatus")
     ports = {}
     for index, port in port_map.cabled().items():
-        values = tidy_optics(optics[index], states.get(index) == UP, profile.zero_is_blank)
+        values = drop_placeholders(optics[index], states.get(index) == UP, profile.zero_is_blank)
         info = {"medium": "optical"} if "optic_rx_dbm" in values else {}
         info |= modules.get(index, {})
         info |= {key: texts[index] for key, texts in settings.items() if index in texts}
@@ -143,7 +146,7 @@ def read_slow(
 
 
 def _classification(tables: Tables) -> dict[str, dict[str, str]]:
-    """Info keys, each by ifIndex. Half of a map would look like drift."""
+    """Read trust and DSCP map by ifIndex. A partial map is dropped: it would look like drift."""
     maps: dict[str, dict[int, int]] = {}
     if not tables.has_failed(_APPLICATIONS):
         for row, priority in tables.numbers(_APPLICATIONS).items():
@@ -161,7 +164,7 @@ def _classification(tables: Tables) -> dict[str, dict[str, str]]:
 
 
 def _flow_control(tables: Tables) -> dict[str, dict[str, str]]:
-    """Info keys, each by ifIndex."""
+    """Read PFC priorities and global pause by ifIndex."""
     priorities: dict[str, list[str]] = {}
     if not tables.has_failed(_PFC_ENABLED):
         for row, enabled in tables.numbers(_PFC_ENABLED).items():

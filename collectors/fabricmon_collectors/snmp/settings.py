@@ -1,16 +1,27 @@
-"""The `snmp` section of the config file."""
+"""Defines the `snmp` section of the config, and reads its targets file."""
 
+import json
 import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyAddress, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    IPvAnyAddress,
+    ValidationError,
+    model_validator,
+)
 
 from fabricmon.model.collector import CollectorSettings
+from fabricmon.model.document import Document
+from fabricmon.model.errors import InputError
+from fabricmon.model.files import read_text
 from fabricmon.model.settings import Seconds, Secret, Settings
-from fabricmon_collectors.profile_files import ProfileName, in_place_or_file
-from fabricmon_collectors.snmp.profile import Profile, resolve_profiles
+from fabricmon_collectors.profile_files import ProfileName, first_problem, in_place_or_file
+from fabricmon_collectors.snmp.profile import SnmpProfile, resolve_profiles
 
 AGENT_PORT, TRAP_PORT = 161, 162
 MIN_PASSWORD = 8  # RFC 3414
@@ -19,6 +30,9 @@ _ADDRESS = re.compile(
     r"|(?P<bare>[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*)",
     re.ASCII | re.IGNORECASE,
 )
+MAX_FILE_BYTES = 4 * 2**20
+MAX_TARGETS = 10_000
+_LABELS = {"device": "name", "fabric": "fabric", "credentials": "credentials", "profile": "profile"}
 
 
 def split_address(address: str, default_port: int = AGENT_PORT) -> tuple[str, int]:
@@ -33,7 +47,7 @@ def _check_address(address: str) -> str:
     return address.strip()
 
 
-def _plain_spelling(value: Any) -> Any:
+def _protocol_name(value: Any) -> Any:
     """Accept net-snmp's spellings too, such as `SHA-256` and `AES`."""
     if not isinstance(value, str):
         return value
@@ -41,27 +55,27 @@ def _plain_spelling(value: Any) -> Any:
     return {"sha": "sha1", "aes": "aes128"}.get(plain, plain)
 
 
-_Spelled = BeforeValidator(_plain_spelling)
+_Protocol = BeforeValidator(_protocol_name)
 Address = Annotated[str, AfterValidator(_check_address)]
 Name = Annotated[str, Field(min_length=1, max_length=255)]
-AnyProfile = Annotated[Profile, in_place_or_file(Profile)]
+AnyProfile = Annotated[SnmpProfile, in_place_or_file(SnmpProfile)]
 
 
-class V3(Settings):
+class V3User(Settings):
     user: str = Field(min_length=1, max_length=32)
     """The user's name on the switch."""
-    auth: Annotated[Literal["md5", "sha1", "sha224", "sha256", "sha384", "sha512"], _Spelled] = (
+    auth: Annotated[Literal["md5", "sha1", "sha224", "sha256", "sha384", "sha512"], _Protocol] = (
         "sha256"
     )
     """The authentication protocol."""
     auth_password: Secret | None = None
     """Without it, messages are not signed."""
-    privacy: Annotated[Literal["des", "aes128", "aes192", "aes256"], _Spelled] = "aes128"
+    privacy: Annotated[Literal["des", "aes128", "aes192", "aes256"], _Protocol] = "aes128"
     """The cipher."""
     privacy_password: Secret | None = None
     """Without it, messages are not encrypted."""
-    key_expansion: Annotated[Literal["blumenthal", "cisco"], _Spelled] = "blumenthal"
-    """How a short hash is stretched to an AES-192 or AES-256 key."""
+    key_expansion: Annotated[Literal["blumenthal", "cisco"], _Protocol] = "blumenthal"
+    """How a short hash is extended to an AES-192 or AES-256 key."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -75,10 +89,10 @@ class V3(Settings):
         return self
 
 
-class Credentials(Settings):
+class SnmpCredentials(Settings):
     community: Secret | None = None
     """The SNMPv2c community."""
-    v3: V3 | None = None
+    v3: V3User | None = None
     """An SNMPv3 user, in place of a community."""
 
     @model_validator(mode="after")
@@ -92,20 +106,20 @@ class Credentials(Settings):
         return self.v3 or self.community or None
 
 
-Login = V3 | Secret
+Login = V3User | Secret
 
 
-class Target(Credentials):
+class SnmpTarget(SnmpCredentials):
     address: Address
     """`HOST`, `HOST:PORT` or `[IPV6]:PORT`."""
     name: Name | None = None
     """The switch's name in metrics and alerts; by default its address."""
     fabric: Name | None = None
-    """By default the collector's."""
+    """The switch's fabric; by default the collector's."""
     credentials: str | None = None
     """The name of an entry of the collector's `credentials`."""
     profile: ProfileName | None = None
-    """By default chosen by sysDescr and sysObjectID."""
+    """The switch's profile; by default chosen by sysDescr and sysObjectID."""
     trap_sources: tuple[IPvAnyAddress, ...] = ()
     """Other addresses that this switch sends traps from."""
 
@@ -120,8 +134,8 @@ class Target(Credentials):
         return self.name or (host if port == AGENT_PORT else self.address)
 
 
-class Traps(Credentials):
-    """Traps may use a switch's polling credentials, or those given here."""
+class TrapSettings(SnmpCredentials):
+    """Configures the trap listener, which also accepts each switch's polling credentials."""
 
     listen: Address
     """Where to receive traps and informs, as `0.0.0.0:162`."""
@@ -129,29 +143,29 @@ class Traps(Credentials):
     """fabricmon's SNMP engine ID in hex, for v3 informs; by default made from the host's name."""
 
 
-class SnmpSettings(CollectorSettings, Credentials):
-    """A `community` or `v3` given here serves every target that has none of its own."""
+class SnmpSettings(CollectorSettings, SnmpCredentials):
+    """A `community` or `v3` given here is the default for every target."""
 
-    targets: tuple[Target, ...] = ()
+    targets: tuple[SnmpTarget, ...] = ()
     """The switches to poll."""
     targets_file: Path | None = None
-    """More of them, in a Prometheus `file_sd` file that is read again when it changes."""
-    credentials: dict[str, Credentials] = Field(default_factory=dict)
+    """A Prometheus `file_sd` file with more targets. It is read again when it changes."""
+    credentials: dict[str, SnmpCredentials] = Field(default_factory=dict)
     """Named communities and users, for targets to refer to."""
     profiles: dict[ProfileName, AnyProfile] = Field(default_factory=dict)
-    """Your own profiles by name: each in place, or as `{file: PATH}`."""
-    traps: Traps | None = None
-    """Without this, no trap is received."""
+    """Your own profiles by name: each inline, or as `{file: PATH}`."""
+    traps: TrapSettings | None = None
+    """Receive link traps. Off by default."""
     slow_interval: Seconds | None = Field(None, le=86400)
     """Time between reads of optics, neighbours and inventory; by default 12 intervals."""
     timeout: Seconds = 3.0
     """How long to wait for each reply."""
     retries: int = Field(1, ge=0, le=10)
-    """How often to repeat a request that got no reply."""
+    """How many times to repeat a request that got no reply."""
     max_repetitions: int = Field(50, ge=1, le=1000)
-    """The most values to ask for in one request."""
+    """The maximum number of values in one request."""
     engine: Literal["auto", "gufo", "pysnmp"] = "auto"
-    """The library that polls. `auto` takes gufo_snmp where it is installed."""
+    """The library that polls. `auto` uses gufo_snmp if it is installed."""
 
     @model_validator(mode="after")
     def _targets_are_usable(self) -> Self:
@@ -164,13 +178,13 @@ class SnmpSettings(CollectorSettings, Credentials):
                 raise ValueError(f"{count} targets are named {device}")
         return self
 
-    def check_target(self, target: Target, profiles: list[str]) -> None:
+    def check_target(self, target: SnmpTarget, profiles: list[str]) -> None:
         self.login_for(target)
         if target.profile is not None and target.profile not in profiles:
             known = ", ".join(profiles)
             raise ValueError(f"{target.device}: profile {target.profile} is not one of {known}")
 
-    def login_for(self, target: Target) -> Login:
+    def login_for(self, target: SnmpTarget) -> Login:
         if target.credentials is not None and target.credentials not in self.credentials:
             raise ValueError(f"{target.device}: no credentials are named {target.credentials}")
         shared = self if target.credentials is None else self.credentials[target.credentials]
@@ -178,3 +192,68 @@ class SnmpSettings(CollectorSettings, Credentials):
         if login is None:
             raise ValueError(f"{target.device} needs a community or a v3 user")
         return login
+
+
+class TargetsFile:
+    """Reads targets from a Prometheus `file_sd` file. If that fails, the last ones stay in use."""
+
+    def __init__(self, path: Path, settings: SnmpSettings, profiles: list[str]) -> None:
+        self.targets: list[SnmpTarget] = []
+        self.problems: list[str] = []
+        self._path = path
+        self._settings = settings
+        self._profiles = profiles
+        self._content: str | None = None
+
+    def refresh(self) -> None:
+        previous, self._content = self._content, None
+        try:
+            content = read_text(self._path, MAX_FILE_BYTES)
+            if content != previous:
+                self._parse(content)
+            self._content = content
+        except InputError as error:
+            self.problems = [str(error)]
+        except ValueError as error:
+            self.problems = [f"{self._path}: {error}"]
+
+    def _parse(self, content: str) -> None:
+        targets, problems = [], []
+        for fields in _target_entries(_load_targets(content, self._path)):
+            try:
+                target = SnmpTarget.model_validate(fields)
+                self._settings.check_target(target, self._profiles)
+                targets.append(target)
+            except ValidationError as error:
+                problems.append(f"{self._path}: {fields['address']}: {first_problem(error)}")
+            except ValueError as error:
+                problems.append(f"{self._path}: {error}")
+        self.targets, self.problems = targets, problems
+
+
+def _load_targets(content: str, path: Path) -> Any:
+    try:
+        return json.loads(content)  # first, as YAML refuses JSON that is indented with tabs
+    except (ValueError, RecursionError):
+        return Document(path).data
+
+
+def _target_entries(groups: Any) -> list[dict[str, Any]]:
+    if not isinstance(groups, list):
+        raise ValueError("expected a list of groups, each with targets and labels; [] for none")
+    entries: list[dict[str, Any]] = []
+    for number, group in enumerate(groups, 1):
+        if not isinstance(group, dict) or "targets" not in group:
+            raise ValueError(f"group {number} has no targets")
+        addresses, labels = group["targets"] or [], group.get("labels") or {}
+        if not isinstance(addresses, list) or not isinstance(labels, dict):
+            raise ValueError(f"group {number}: targets must be a list, and labels a mapping")
+        if len(entries) + len(addresses) > MAX_TARGETS:
+            raise ValueError(f"more than the limit of {MAX_TARGETS} targets")
+        if any(isinstance(address, list | dict) for address in addresses):
+            raise ValueError(f"group {number}: each target must be an address")
+        fields = {key: labels[label] for label, key in _LABELS.items() if labels.get(label)}
+        if len(addresses) == 1 and labels.get("name"):
+            fields.setdefault("name", labels["name"])
+        entries += [{"address": address, **fields} for address in addresses]
+    return entries

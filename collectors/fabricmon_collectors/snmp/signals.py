@@ -1,4 +1,4 @@
-"""Apply a profile's signals: which columns to walk, and the values that they give."""
+"""Applies a profile: chooses the columns to walk, and computes signals from them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -6,26 +6,26 @@ from functools import lru_cache
 from typing import Any
 
 from fabricmon.model.signals import INDEX_RANGES, SIGNALS
-from fabricmon_collectors.snmp.profile import Profile, Source
-from fabricmon_collectors.snmp.tables import TRUE, Tables
+from fabricmon_collectors.snmp.mib import TRUE, Tables
+from fabricmon_collectors.snmp.profile import OidSource, SnmpProfile
 
-# A total over all priorities is wanted only from a switch that cannot tell them apart.
-_BETTER = {"pfc_rx_all_frames": "pfc_rx_frames", "pfc_tx_all_frames": "pfc_tx_frames"}
+# The total over all priorities is read only if the switch has no per-priority counters.
+_PER_PRIORITY = {"pfc_rx_all_frames": "pfc_rx_frames", "pfc_tx_all_frames": "pfc_tx_frames"}
 
 
 @dataclass(frozen=True)
-class Measured:
-    source: Source
+class SignalValues:
+    source: OidSource
     by_port: dict[str, Any]  # by ifIndex: a number, or numbers by priority, queue or lane
 
 
-def signals_of(profile: Profile, kind: str) -> list[str]:
+def signals_of(profile: SnmpProfile, kind: str) -> list[str]:
     return [name for name in profile.signals if SIGNALS[name].kind == kind]
 
 
-def columns_for(names: Iterable[str], profile: Profile, tables: Tables) -> Iterator[str]:
-    """Yield the columns to walk. The caller adds each to `tables` before it takes the next."""
-    for name in sorted(names, key=_BETTER.__contains__):
+def columns_for(names: Iterable[str], profile: SnmpProfile, tables: Tables) -> Iterator[str]:
+    """Yield the columns to walk. The caller must walk each before it takes the next."""
+    for name in sorted(names, key=_PER_PRIORITY.__contains__):
         for source in _candidates(name, profile, tables):
             yield from source.columns
             if _is_present(source, tables):
@@ -34,30 +34,30 @@ def columns_for(names: Iterable[str], profile: Profile, tables: Tables) -> Itera
                 break
 
 
-def measure(names: Iterable[str], profile: Profile, tables: Tables) -> dict[str, Measured]:
-    """The signals that the switch has. One whose column failed may hold no port."""
+def measure(names: Iterable[str], profile: SnmpProfile, tables: Tables) -> dict[str, SignalValues]:
+    """Compute the signals that the switch has. If a column failed, ports may be missing."""
     found = {}
     for name in names:
         for source in _candidates(name, profile, tables):
             if _is_present(source, tables):
-                found[name] = Measured(source, _values(name, source, tables))
+                found[name] = SignalValues(source, _values(name, source, tables))
                 break
     return found
 
 
-def _candidates(name: str, profile: Profile, tables: Tables) -> tuple[Source, ...]:
-    better = profile.signals.get(_BETTER.get(name, ""), ())
+def _candidates(name: str, profile: SnmpProfile, tables: Tables) -> tuple[OidSource, ...]:
+    better = profile.signals.get(_PER_PRIORITY.get(name, ""), ())
     if any(_is_present(source, tables) for source in better):
         return ()
     return profile.signals.get(name, ())
 
 
-def _is_present(source: Source, tables: Tables) -> bool:
-    """A failed column counts: a fallback's value would look like a reset or a jump."""
+def _is_present(source: OidSource, tables: Tables) -> bool:
+    """Treat a failed column as present, because a fallback would look like a reset or a jump."""
     return any(tables.columns.get(oid) or oid in tables.failed for oid in source.columns)
 
 
-def _values(name: str, source: Source, tables: Tables) -> dict[str, Any]:
+def _values(name: str, source: OidSource, tables: Tables) -> dict[str, Any]:
     adds_up = len(source.oid) > 1 or "*" in source.row or "|" in source.row
     if adds_up and tables.failed.intersection(source.oid):
         return {}  # part of a sum would look like a reset
@@ -73,7 +73,9 @@ def _values(name: str, source: Source, tables: Tables) -> dict[str, Any]:
     return by_port if index else {port: values["0"] for port, values in by_port.items()}
 
 
-def _numbers(oids: Iterable[str], source: Source, tables: Tables, signed: bool) -> dict[str, Any]:
+def _numbers(
+    oids: Iterable[str], source: OidSource, tables: Tables, signed: bool
+) -> dict[str, Any]:
     """Add the columns row by row, in the signal's unit."""
     total: dict[str, Any] = {}
     for oid in oids:
@@ -97,7 +99,7 @@ def _numbers(oids: Iterable[str], source: Source, tables: Tables, signed: bool) 
 def _gather(
     by_port: dict[str, dict[str, Any]],
     rows: dict[str, Any],
-    source: Source,
+    source: OidSource,
     allowed: range,
     default: int,
 ) -> None:
@@ -115,7 +117,7 @@ def _gather(
 def _places(
     rows: tuple[str, ...], layout: str, offset: int, allowed: range, default: int
 ) -> list[tuple[str, str] | None]:
-    """The port and index of each row. Cached, as like switches repeat theirs at every poll."""
+    """Return each row's port and index. Cached, because the same rows come at every poll."""
     roles = layout.split(".")
     port_at = roles.index("port")
     index_at = roles.index("index") if "index" in roles else None

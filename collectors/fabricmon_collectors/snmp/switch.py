@@ -1,4 +1,4 @@
-"""One switch: its polls, and what is remembered between them."""
+"""Polls one switch, and keeps its state between polls."""
 
 import asyncio
 import ipaddress
@@ -8,38 +8,36 @@ from typing import Any
 
 from fabricmon.model.collector import Context, Note
 from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading
+from fabricmon_collectors.snmp.changes import UPTIME_SCALARS, LinkTracker, LinkTrap, Uptime
 from fabricmon_collectors.snmp.engine import (
-    Endpoint,
-    Engine,
-    NoAnswerError,
-    RefusedError,
+    SnmpAuthError,
+    SnmpBackend,
+    SnmpEndpoint,
     SnmpError,
+    SnmpTimeoutError,
 )
 from fabricmon_collectors.snmp.entities import device_info
-from fabricmon_collectors.snmp.links import Links, LinkTrap
-from fabricmon_collectors.snmp.mib import OIDS
+from fabricmon_collectors.snmp.mib import OIDS, Tables, Value, text
 from fabricmon_collectors.snmp.ports import MAP_COLUMNS, PortMap, map_ports
-from fabricmon_collectors.snmp.profile import STANDARD, Profile, Profiles, choose_profile
+from fabricmon_collectors.snmp.profile import STANDARD, Profiles, SnmpProfile, choose_profile
 from fabricmon_collectors.snmp.readings import fast_columns, read_fast, read_slow, slow_columns
-from fabricmon_collectors.snmp.settings import V3, SnmpSettings, Target, split_address
-from fabricmon_collectors.snmp.tables import Tables, Value, text
-from fabricmon_collectors.snmp.uptime import UPTIME_SCALARS, Uptime
+from fabricmon_collectors.snmp.settings import SnmpSettings, SnmpTarget, V3User, split_address
 from fabricmon_collectors.snmp.walker import Walker
 
 FAST_SOURCE, SLOW_SOURCE = "snmp", "snmp-slow"
 SLOW_INTERVALS = 12
-_IDENTITY = [OIDS[name] + ".0" for name in ("sysDescr", "sysObjectID", "sysName")]
-_SCALARS = UPTIME_SCALARS + _IDENTITY
+_SYSTEM_SCALARS = [OIDS[name] + ".0" for name in ("sysDescr", "sysObjectID", "sysName")]
+_SCALARS = UPTIME_SCALARS + _SYSTEM_SCALARS
 _COLUMN_NAMES = {oid: name for name, oid in OIDS.items()}
 
 
-class Switch:
+class SwitchPoller:
     def __init__(
         self,
-        target: Target,
+        target: SnmpTarget,
         settings: SnmpSettings,
         context: Context,
-        engine: Engine,
+        engine: SnmpBackend,
         profiles: Profiles,
     ) -> None:
         self.target = target
@@ -50,7 +48,7 @@ class Switch:
         self.system_name = ""
         self.profile_name = target.profile or STANDARD
         self.port_map = PortMap()
-        self.answered: bool | None = None  # None until the first poll shows
+        self.answered: bool | None = None  # None until the first poll ends
         self.slow_is_due = False
         self.signals: set[str] = set()
         self.unplaced_sensors = 0
@@ -64,7 +62,7 @@ class Switch:
         self._fast = Walker(engine, settings.retries, settings.max_repetitions)
         self._slow = Walker(engine, settings.retries, settings.max_repetitions)
         self._uptime = Uptime()
-        self._links = Links(self._uptime, bool(settings.traps))
+        self._links = LinkTracker(self._uptime, bool(settings.traps))
         self._description = ""
         self._map_tables = Tables()
         self._map_time: float | None = None
@@ -72,7 +70,7 @@ class Switch:
         self._errors = 0
 
     @property
-    def profile(self) -> Profile:
+    def profile(self) -> SnmpProfile:
         return self._profiles[self.profile_name]
 
     async def poll(self) -> Reading | None:
@@ -120,7 +118,7 @@ class Switch:
         return self._reading(now, [reading]) if reading else None
 
     def on_cold_start(self) -> None:
-        """Until the next poll, an ifIndex may mean another port than it did."""
+        """Forget the port map until the next poll, because a restart can renumber ifIndex."""
         self.port_map, self._map_time = PortMap(), None
 
     def fail(self, error: SnmpError) -> None:
@@ -134,7 +132,7 @@ class Switch:
     def notes(self) -> list[Note]:
         if self._failure:
             message = f"{self.name} ({self.target.address}): {self._failure}"
-            return [Note("error", message, self._cure())]
+            return [Note("error", message, self._advice())]
         notes = [
             Note("warning", f"{self.name}: cannot read {_COLUMN_NAMES.get(oid, oid)}: {problem}")
             for oid, problem in (self._fast.problems | self._slow.problems).items()
@@ -144,28 +142,28 @@ class Switch:
             notes.append(Note("warning", f"{self.name} answers, but shows no port", fix))
         return notes
 
-    def _cure(self) -> str:
-        if isinstance(self._failure, RefusedError):
+    def _advice(self) -> str:
+        if isinstance(self._failure, SnmpAuthError):
             return "check the user, its passwords and protocols, and its rights on the switch"
-        if not isinstance(self._failure, NoAnswerError):
+        if not isinstance(self._failure, SnmpTimeoutError):
             return ""
-        if isinstance(self.login, V3):
+        if isinstance(self.login, V3User):
             return (
                 "check the address; a wrong privacy password, cipher or key_expansion "
                 "also gets no answer"
             )
         return "check the address; a wrong community also gets no answer"
 
-    async def _endpoint(self) -> Endpoint:
+    async def _endpoint(self) -> SnmpEndpoint:
         host, port = split_address(self.target.address)
         if not self.ip or self.answered is False:
             self.ip = await _resolve(host)
-        return Endpoint(self.ip, port, self.login, self._settings.timeout)
+        return SnmpEndpoint(self.ip, port, self.login, self._settings.timeout)
 
     async def _read_counters(self, scalars: dict[str, Value]) -> Reading:
         restarted = self._uptime.update(scalars, self._context.clock())
         if restarted:
-            self._links = Links(self._uptime, bool(self._settings.traps))
+            self._links = LinkTracker(self._uptime, bool(self._settings.traps))
             self._fast.forget()
             self._slow.forget()
             self._map_tables, self._map_time = Tables(), None
@@ -177,20 +175,20 @@ class Switch:
         self._links.complete(fast, tables, began, self._context.clock())
         ports = list(fast.ports.values())
         for port in ports if restarted else ():
-            port.wraps = ()  # these counters began again; they did not wrap
+            port.wraps = ()  # the counters were reset; they did not wrap
         if self.slow_is_due:
             self.signals.update(*(port.values for port in ports))
         return self._reading(began, ports)
 
     def _identify(self, scalars: dict[str, Value]) -> None:
-        description, object_id, name = (text(scalars.get(oid)) for oid in _IDENTITY)
+        description, object_id, name = (text(scalars.get(oid)) for oid in _SYSTEM_SCALARS)
         self.system_name = name or self.system_name
         if not self.target.profile and (description or object_id):
             self.profile_name = choose_profile(self._profiles, object_id, description)
         self._description = description or self._description
 
     async def _refresh_map(self) -> None:
-        """Names are read at every poll: indexes also move when a port is split or a card reset."""
+        """Check the port names at every poll: a breakout or a card reset also renumbers ifIndex."""
         tables, known, now = Tables(), self._map_tables, self._context.clock()
         await self._fast.fill(tables, [OIDS["ifName"]])
         naming = "ifName" if tables.rows("ifName") or tables.failed else "ifDescr"
@@ -198,7 +196,7 @@ class Switch:
         partial = tables.has_failed(naming)
         seen, before = tables.rows(naming), known.rows(naming)
         same = seen.items() <= before.items() if partial else seen == before
-        # Half an interval early, or jitter would cost a whole one.
+        # Refresh half an interval early, or jitter could delay it by a whole one.
         limit = self._slow_interval - self._context.interval / 2
         due = self._map_time is None or not 0 <= now - self._map_time < limit
         if same and not due and not known.has_failed("ifType"):
@@ -208,7 +206,7 @@ class Switch:
             tables.columns[column] = known.columns[column]
             tables.failed.discard(column)
         port_map = map_ports(tables, self.profile)
-        port_map.blank_what_is_gone(self.port_map)
+        port_map.clear_removed_info(self.port_map)
         if port_map != self.port_map:
             self.port_map, self.slow_is_due = port_map, True
         self._map_tables = tables
@@ -237,5 +235,5 @@ async def _resolve(host: str) -> str:
         found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_DGRAM)
     except (OSError, UnicodeError):
         raise SnmpError(f"cannot resolve {host}") from None
-    # IPv4 first: an agent often listens only there, and UDP cannot try each in turn.
+    # Prefer IPv4: agents often listen only there, and UDP cannot try each address in turn.
     return str(min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0])

@@ -1,11 +1,11 @@
-"""Receive linkDown and linkUp traps and informs through pysnmp."""
+"""Receives linkDown and linkUp traps and informs through pysnmp."""
 
 import hashlib
 import ipaddress
 import socket
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -19,15 +19,13 @@ from pysnmp.proto.mpmod.rfc3412 import SNMPv3Message
 from pysnmp.proto.rfc1902 import OctetString
 from pysnmp.proto.secmod.rfc3414.service import UsmSecurityParameters
 
-from fabricmon.model.collector import Note
-from fabricmon.model.reading import Reading
-from fabricmon_collectors.snmp.links import LinkTrap
-from fabricmon_collectors.snmp.mib import OIDS
+from fabricmon.model.collector import Context, Note
+from fabricmon_collectors.snmp.changes import LinkTrap
+from fabricmon_collectors.snmp.mib import OIDS, Value
 from fabricmon_collectors.snmp.pysnmp_engine import plain_values, usm_arguments
 from fabricmon_collectors.snmp.readings import DOWN
-from fabricmon_collectors.snmp.settings import TRAP_PORT, V3, Login, Traps, split_address
-from fabricmon_collectors.snmp.switch import Switch
-from fabricmon_collectors.snmp.tables import Value
+from fabricmon_collectors.snmp.settings import TRAP_PORT, Login, TrapSettings, V3User, split_address
+from fabricmon_collectors.snmp.switch import SwitchPoller
 
 MAX_PER_SECOND = 300  # from one address: enough for every port of a switch to bounce
 MAX_BYTES = 8192
@@ -42,39 +40,39 @@ _PORT_COLUMNS = tuple(
 
 
 class TrapListener:
-    """Hears only the polled switches, and only under their credentials or the listener's own."""
+    """Accepts traps only from polled switches, with their credentials or the listener's."""
 
-    def __init__(self, settings: Traps, host: str, emit: Callable[[Reading], None]) -> None:
+    def __init__(self, settings: TrapSettings, context: Context) -> None:
         self._settings = settings
-        self._emit = emit
-        self._switches: dict[str, list[Switch]] = {}  # by source address
+        self._emit = context.emit
+        self._switches: dict[str, list[SwitchPoller]] = {}  # by source address
         self._communities: dict[Login, str] = {}  # pysnmp's name for each
-        self._users: dict[tuple[bytes, str], V3] = {}  # by engine ID and name
+        self._users: dict[tuple[bytes, str], V3User] = {}  # by engine ID and name
         self._users_from: dict[str, list[tuple[bytes, str]]] = defaultdict(list)
-        self._second, self._heard = 0, Counter[tuple[str, str]]()
+        self._second, self._counts = 0, Counter[tuple[str, str]]()
         self._notes: dict[Note, None] = {}
         self._dropped = 0
         self._handled = False
         self._sender, self._sender_engine = "", b""
         given = (settings.engine_id or "").removeprefix("0x")
-        own = _ENGINE_ID_PREFIX + hashlib.sha256(host.encode()).digest()[:8]
+        own = _ENGINE_ID_PREFIX + hashlib.sha256(context.host.encode()).digest()[:8]
         self.engine_id = bytes.fromhex(given) or own
         self._engine = self._listen()
 
-    def watch(self, switches: Iterable[Switch]) -> None:
+    def watch(self, switches: Iterable[SwitchPoller]) -> None:
         by_source = defaultdict(list)
         for switch in switches:
             for source in {switch.ip, *map(str, switch.target.trap_sources)}:
                 if source:
                     by_source[source].append(switch)
             for login in (switch.login, self._settings.login):
-                if login and not isinstance(login, V3) and login not in self._communities:
+                if login and not isinstance(login, V3User) and login not in self._communities:
                     name = self._communities[login] = f"community-{len(self._communities)}"
                     config.add_v1_system(self._engine, name, login.get_secret_value().encode())
         self._switches = dict(by_source)
 
     def take_problems(self) -> tuple[int, list[Note]]:
-        """How many datagrams were dropped since the last call, and why."""
+        """Return how many datagrams were dropped since the last call, and why."""
         problems = self._dropped, list(self._notes)
         self._dropped, self._notes = 0, {}
         return problems
@@ -98,19 +96,19 @@ class TrapListener:
         NotificationReceiver(engine, self._on_notification)
 
         def on_datagram(datagram: bytes, address: Any) -> None:
-            self._screen(datagram, module.DOMAIN_NAME, address)
+            self._admit(datagram, module.DOMAIN_NAME, address)
 
         transport.datagram_received = on_datagram
         return engine
 
-    def _screen(self, datagram: bytes, domain: Any, address: Any) -> None:
-        """Decoding is dear, so strangers and floods are turned away before it."""
+    def _admit(self, datagram: bytes, domain: Any, address: Any) -> None:
+        """Drop floods and unknown senders before decoding, which is expensive."""
         ip = ipaddress.ip_address(address[0])
         sender = self._sender = str(getattr(ip, "ipv4_mapped", None) or ip)
         if sender not in self._switches:
             fix = "if it is a polled switch, add the address to that target's trap_sources"
             self._drop("it is not a target", fix)
-        elif len(datagram) > MAX_BYTES or self._too_often("datagram", MAX_PER_SECOND):
+        elif len(datagram) > MAX_BYTES or self._over_rate("datagram", MAX_PER_SECOND):
             self._drop(f"over {MAX_BYTES} bytes, or over {MAX_PER_SECOND} a second")
         else:
             self._decode(datagram, domain, address)
@@ -118,7 +116,7 @@ class TrapListener:
     def _decode(self, datagram: bytes, domain: Any, address: Any) -> None:
         self._handled = False
         self._sender_engine, user, knows_clock = _v3_header(datagram)
-        # pysnmp lets many kinds of error out of a damaged message.
+        # pysnmp raises many kinds of error for a damaged message.
         with suppress(Exception):
             if user:
                 self._add_user(self._sender_engine, user)
@@ -129,21 +127,23 @@ class TrapListener:
         if not self._handled and not discovery:
             self._drop("damaged, or its credentials are wrong", "check traps.community or traps.v3")
 
-    def _too_often(self, what: str, limit: int) -> bool:
+    def _over_rate(self, what: str, limit: int) -> bool:
         if (second := int(time.monotonic())) != self._second:
             self._second = second
-            self._heard.clear()
-        self._heard[self._sender, what] += 1
-        return self._heard[self._sender, what] > limit
+            self._counts.clear()
+        self._counts[self._sender, what] += 1
+        return self._counts[self._sender, what] > limit
 
     def _add_user(self, engine_id: bytes, user: str) -> None:
-        """A v3 key is bound to an engine ID, which for a trap is the sender's."""
+        """Derive the user's keys for an engine ID. A trap carries its sender's ID."""
         key = engine_id, user
         logins = [self._settings.login, *(each.login for each in self._switches[self._sender])]
-        login = next((each for each in logins if isinstance(each, V3) and each.user == user), None)
+        login = next(
+            (each for each in logins if isinstance(each, V3User) and each.user == user), None
+        )
         if not login or self._users.get(key) == login:
             return
-        if engine_id != self.engine_id and self._too_often("engine", MAX_NEW_ENGINES_PER_SECOND):
+        if engine_id != self.engine_id and self._over_rate("engine", MAX_NEW_ENGINES_PER_SECOND):
             return
         arguments = usm_arguments(login)
         config.add_v3_user(self._engine, securityEngineId=OctetString(engine_id), **arguments)
@@ -165,24 +165,27 @@ class TrapListener:
         if switch and kind == OIDS["coldStart"]:
             switch.on_cold_start()
         elif switch and trap and (reading := switch.on_trap(trap)):
-            self._emit(reading)
+            self._emit([reading])
 
-    def _sending_switch(self, trap: LinkTrap | None) -> Switch | None:
-        login = self._proven_login()
+    def _sending_switch(self, trap: LinkTrap | None) -> SwitchPoller | None:
+        login = self._authenticated_login()
         switches = self._switches[self._sender]
         own = [switch for switch in switches if switch.login == login]
-        fitting = own or (switches if login and login == self._settings.login else [])
-        if len(fitting) > 1 and trap:
-            fitting = [switch for switch in fitting if trap.if_index in switch.port_map.ports]
-        if len(fitting) == 1:
-            return fitting[0]
-        if fitting:
+        matching = own or (switches if login and login == self._settings.login else [])
+        if len(matching) > 1 and trap:
+            matching = [switch for switch in matching if trap.if_index in switch.port_map.ports]
+        if len(matching) == 1:
+            return matching[0]
+        if matching:
             self._drop("several targets share that address and those credentials")
         else:
-            self._drop("it fits no target at that address", "check traps.community or traps.v3")
+            self._drop(
+                "its credentials match no target at that address",
+                "check traps.community or traps.v3",
+            )
         return None
 
-    def _proven_login(self) -> Login | None:
+    def _authenticated_login(self) -> Login | None:
         message = self._engine.observer.get_execution_context("rfc3412.receiveMessage:request")
         name = message["securityName"].asOctets().decode(errors="replace")
         if not self._sender_engine:
@@ -199,7 +202,7 @@ class TrapListener:
 
 
 def _v3_header(datagram: bytes) -> tuple[bytes, str | None, bool]:
-    """A v3 message's engine ID and user, and whether it gives a time. Others have no user."""
+    """Return a message's engine ID, its user (None unless v3), and whether it gives a time."""
     try:
         message, _ = decoder.decode(datagram, asn1Spec=SNMPv3Message())
         security, _ = decoder.decode(message[2].asOctets(), asn1Spec=UsmSecurityParameters())
@@ -211,7 +214,7 @@ def _v3_header(datagram: bytes) -> tuple[bytes, str | None, bool]:
 
 def _link_trap(is_up: bool, values: dict[str, Value]) -> LinkTrap | None:
     index = next((oid.rpartition(".")[2] for oid in values if oid.startswith(_PORT_COLUMNS)), None)
-    # Some agents leave the instance off, or give 0, and then ifIndex's value tells.
+    # Some agents omit the instance or give 0, so prefer the value of ifIndex.
     for oid, value in values.items():
         if f"{oid}.".startswith(_PORT_COLUMNS[0]) and isinstance(value, int):
             index = str(value)

@@ -2,9 +2,8 @@
 
 import pytest
 
-from fabricmon_collectors.snmp.flaps import Flaps, Sight
+from fabricmon_collectors.snmp.changes import FlapCounter, PolledState, Uptime
 from fabricmon_collectors.snmp.mib import OIDS
-from fabricmon_collectors.snmp.uptime import Uptime
 from tests.collectors.snmp.rig import START
 from tests.support.snmp_switch import E, SwitchMib
 
@@ -13,14 +12,16 @@ ARISTA_CHANGES = f"{E}.30065.3.15.1.1.1.8"
 
 def count(timeline):
     """`10:up@3` is a poll at 10 s of a link changed at 3 s; `4:Down@3` is a trap sent at 3 s."""
-    flaps = Flaps()
+    flaps = FlapCounter()
     for event in f"1:up@0 {timeline}".split():
         now, state, stamp = event.replace("@", ":").split(":")
         ticks = int(stamp) * 100
         if state.istitle():
             flaps.on_trap(state.lower(), ticks, float(stamp), float(now))
         else:
-            flaps.on_poll(Sight(state, 1 if state == "up" else 2, ticks, float(stamp), float(now)))
+            flaps.on_poll(
+                PolledState(state, 1 if state == "up" else 2, ticks, float(stamp), float(now))
+            )
     return flaps.downs
 
 
@@ -108,7 +109,7 @@ async def test_a_counter_that_appears_later_is_no_burst_of_flaps(serve, poller):
 
 
 def boot_ids(*polls):
-    """Each poll is its time, the agent's and the host's uptime in seconds, and snmpEngineBoots."""
+    """Feed polls of (time, agent uptime, host uptime, snmpEngineBoots), with times in seconds."""
     uptime, seen = Uptime(), []
     for now, agent, host, boots in polls:
         given = {"sysUpTime": agent * 100, "hrSystemUptime": host and host * 100}

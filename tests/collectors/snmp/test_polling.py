@@ -8,14 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from fabricmon.model.collector import Context
-from fabricmon_collectors.snmp import SnmpCollector, walker
-from fabricmon_collectors.snmp.settings import SnmpSettings
+from fabricmon_collectors.snmp import walker
 from tests.collectors.snmp.rig import by_name, until
 from tests.support.snmp_agent import GAUGE, STRING, TICKS
 from tests.support.snmp_switch import ARISTA_PFC, IF, IFX, LLDP_REMOTE, SYSTEM, E, SwitchMib
 
-IMPATIENT = {"timeout": 0.3, "retries": 0}
+SHORT_TIMEOUT = {"timeout": 0.3, "retries": 0}
 MANY_PORTS = [f"Ethernet{number}" for number in range(1, 13)]
 
 
@@ -31,12 +29,10 @@ async def test_a_reading_for_each_poll(serve, poller, engine):
     assert (ports["Ethernet1"].speed_bps, ports["Ethernet1"].link_layer) == (400e9, "ethernet")
 
 
-async def test_without_emit_the_collection_holds_the_readings(serve):
-    target = {"name": "leaf", "address": serve(SwitchMib()).address, "community": "public"}
-    collector = SnmpCollector(SnmpSettings(targets=[target]), Context("monitor"))
-    collection = await collector.collect()
-    await collector.close()
-    assert [reading.source for reading in collection.readings] == ["snmp", "snmp-slow"]
+async def test_the_first_collection_reads_fast_and_slow_tables(serve, poller):
+    polling = poller(serve(SwitchMib()))
+    await polling.collect()
+    assert [reading.source for reading in polling.emitted] == ["snmp", "snmp-slow"]
 
 
 @pytest.mark.parametrize("host", ["::1", "localhost"])
@@ -90,7 +86,7 @@ async def test_an_endless_column_is_cut_off(serve, poller, monkeypatch):
 @pytest.mark.parametrize("fault", ["silent", "failing", "garbled"])
 async def test_a_failed_table_keeps_the_others(serve, poller, engine, fault):
     agent = serve(SwitchMib())
-    polling = poller(agent, engine=engine, **IMPATIENT)
+    polling = poller(agent, engine=engine, **SHORT_TIMEOUT)
     await polling.collect()
     setattr(agent, fault, [f"{IF}.14"])
     values = (await polling.ports())["Ethernet1"].values
@@ -114,7 +110,7 @@ async def test_a_failed_column_gives_no_partial_sum_fallback_or_false_state(serv
     assert (ports["Ethernet1"].state, ports["Ethernet2"].state) == ("up", None)
 
 
-async def test_a_table_that_keeps_timing_out_is_asked_for_ever_less(serve, poller):
+async def test_a_table_that_keeps_timing_out_is_skipped_for_more_and_more_polls(serve, poller):
     agent = serve(SwitchMib())
     polling = poller(agent, timeout=0.2, retries=0)
     await polling.collect()
@@ -130,7 +126,7 @@ async def test_a_table_that_keeps_timing_out_is_asked_for_ever_less(serve, polle
 async def test_smaller_requests_follow_one_that_is_too_large_for_the_agent(serve, poller, engine):
     mib = SwitchMib(ports=MANY_PORTS)
     agent = serve(mib)
-    polling = poller(agent, engine=engine, **IMPATIENT)
+    polling = poller(agent, engine=engine, **SHORT_TIMEOUT)
     await polling.collect()
     for row in range(13, 40):
         mib.counter(f"{IFX}.6.{row}", 1)
@@ -162,7 +158,7 @@ async def test_a_dead_switch_delays_no_other(serve, poller, engine):
 
 async def test_a_switch_that_dies_and_returns(serve, poller, engine):
     agent = serve(SwitchMib())
-    polling = poller(agent, engine=engine, **IMPATIENT)
+    polling = poller(agent, engine=engine, **SHORT_TIMEOUT)
     agent.dead = True
     assert (await polling.collect()).targets == {"leaf-1": False}
     assert (polling.emitted, polling.messages) == ([], [f"leaf-1 ({agent.address}): no answer"])
@@ -173,7 +169,7 @@ async def test_a_switch_that_dies_and_returns(serve, poller, engine):
 async def test_a_switch_that_dies_in_mid_poll_is_not_asked_for_every_table(serve, poller):
     mib = SwitchMib()
     agent = serve(mib)
-    polling = poller(agent, **IMPATIENT)
+    polling = poller(agent, **SHORT_TIMEOUT)
     await polling.collect()
     agent.requests.clear()
     mib.set(f"{IFX}.1.1", STRING, lambda: setattr(agent, "dead", True) or "Ethernet1")
@@ -280,7 +276,7 @@ async def test_lldp_names_a_polled_switch_as_the_config_does(serve, poller):
     assert (peer.device, peer.port, peer.kind) == ("leaf-2", "Ethernet2", "switch")
 
 
-async def test_doctor_hears_of_profiles_and_blind_spots(serve, poller):
+async def test_doctor_lists_profiles_and_missing_signals(serve, poller):
     mib = SwitchMib("arista")
     mib.counter(f"{ARISTA_PFC}.4.1.3", 1)
     mib.counter(f"{E}.30065.3.13.1.9.1.4.1.3", 1)
@@ -288,7 +284,7 @@ async def test_doctor_hears_of_profiles_and_blind_spots(serve, poller):
     await polling.collect()
     assert [note.message for note in await polling.collector.examine()] == [
         "1 of 1 switches answer with the arista profile",
-        "leaf-1: no LLDP neighbour, so links cannot be joined or storms traced",
+        "leaf-1: no LLDP neighbour, so links and pause storms cannot be traced",
     ]
 
 

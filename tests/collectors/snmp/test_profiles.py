@@ -84,7 +84,7 @@ def test_an_unusable_profile_is_refused_with_the_config(tmp_path, content, messa
         with_file(tmp_path, "x", content)
 
 
-def test_a_bare_path_is_told_how_to_name_a_file(tmp_path):
+def test_the_error_for_a_bare_path_shows_how_to_name_a_file(tmp_path):
     with pytest.raises(InputError, match=re.escape("{file: PATH}")):
         load(tmp_path, "collectors: {snmp: {profiles: {x: own.yaml}}}")
 

@@ -123,7 +123,9 @@ async def test_v3_engine_time_cannot_go_stale_as_gufo_asks_at_each_poll(snmpd, p
     assert read_number(snmpd, DISCOVERIES) == before + 1
 
 
-async def test_v3_engine_time_is_mended_when_pysnmp_has_left_the_window(snmpd, poller, monkeypatch):
+async def test_v3_engine_time_is_corrected_when_pysnmp_has_left_the_window(
+    snmpd, poller, monkeypatch
+):
     polling = poller(targets=target(snmpd, v3("sha256")), engine="pysnmp")
     await polling.collect()
     real_time = time.time

@@ -2,12 +2,10 @@
 
 import pytest
 
-from fabricmon_collectors.snmp.mib import OIDS
+from fabricmon_collectors.snmp.mib import OIDS, Tables
+from fabricmon_collectors.snmp.optics import read_sensors, sensor_columns
 from fabricmon_collectors.snmp.profile import resolve_profiles
-from fabricmon_collectors.snmp.sensors import read_sensors, sensor_columns
-from fabricmon_collectors.snmp.tables import Tables
-from fabricmon_collectors.snmp.walk_text import parse_walk
-from fabricmon_collectors.snmp.walks import parse_saved, recognise
+from fabricmon_collectors.snmp.walks import parse_saved, parse_walk, recognise
 from tests.collectors.snmp.rig import by_name
 from tests.support.needs import need_shared
 from tests.support.snmp_agent import load_recording
@@ -83,7 +81,7 @@ def test_nxos_sensors_are_decoded_but_not_guessed_onto_ports():
     sensor = read_sensors(tables, profile)["25827"]
     assert (sensor.value, sensor.unit) == (-2.146, "dbm")
     assert list(sensor.limits.values()) == [-13.979, -9.913, -1.001, 1.997]
-    assert parse_saved(text).warnings == ["34 light sensors name no port, and were left out"]
+    assert parse_saved(text).warnings == ["34 optical sensors match no port, and were left out"]
 
 
 async def test_junos(read):

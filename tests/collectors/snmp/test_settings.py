@@ -7,8 +7,7 @@ import yaml
 from pydantic import ValidationError
 
 from fabricmon.model.collector import CollectorError
-from fabricmon_collectors.snmp.settings import SnmpSettings, split_address
-from fabricmon_collectors.snmp.targets import TargetsFile
+from fabricmon_collectors.snmp.settings import SnmpSettings, TargetsFile, split_address
 from tests.support.snmp_switch import SwitchMib
 
 

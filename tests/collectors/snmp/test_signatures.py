@@ -10,8 +10,8 @@ from pysnmp.proto.mpmod.rfc3412 import SNMPv3Message
 from pysnmp.proto.secmod.rfc3414.service import UsmSecurityParameters
 
 from fabricmon_collectors.snmp.engine import SnmpError
+from fabricmon_collectors.snmp.gufo_engine import check_signature
 from fabricmon_collectors.snmp.settings import split_address
-from fabricmon_collectors.snmp.signatures import check_signature
 from tests.support.snmp_tools import AUTH_PASSWORD, Snmpd
 
 NAME, OTHER_NAME = b"the-real-name", b"an-other-name"
@@ -65,7 +65,7 @@ async def relay(tmp_path):
 @pytest.mark.parametrize(
     "change", [renamed, signed_in_part(0), signed_in_part(1)], ids=["changed", "unsigned", "cut"]
 )
-async def test_a_reply_that_is_not_rightly_signed_gives_no_reading(relay, poller, engine, change):
+async def test_a_reply_with_a_bad_signature_gives_no_reading(relay, poller, engine, change):
     address = f"127.0.0.1:{relay.transport.get_extra_info('sockname')[1]}"
     login = {"user": "signed", "auth_password": AUTH_PASSWORD}
     polling = poller(

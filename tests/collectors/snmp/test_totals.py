@@ -1,4 +1,4 @@
-"""From a switch's MIB to the daemon's totals, through what has misled other pollers."""
+"""Checks the daemon's totals across reboots and counter wraps, starting from a switch's MIB."""
 
 import pytest
 

@@ -61,7 +61,7 @@ def test_a_walk_with_mib_names(text):
     assert [number for number, _ in parsed.skipped] == [1]
 
 
-def test_values_that_run_on_and_damaged_lines():
+def test_multi_line_values_and_damaged_lines():
     parsed = parse_saved(WITHOUT_MIBS)
     (port,) = parsed.readings[0].ports
     assert (port.mac, port.values) == ("00:1c:73:04:fd:87", {"tx_bytes": 5})
@@ -69,7 +69,7 @@ def test_values_that_run_on_and_damaged_lines():
     assert [number for number, _ in parsed.skipped] == [4, 9]
 
 
-def test_two_walks_in_one_file_are_not_mixed_in_silence():
+def test_two_walks_in_one_file_give_a_warning():
     first, second = SwitchMib(name="a"), SwitchMib(name="b")
     second.counter(f"{IFX}.6.1", 5)
     parsed = parse_saved(first.snmprec() + second.snmprec())

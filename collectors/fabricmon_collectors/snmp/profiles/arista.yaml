@@ -8,7 +8,7 @@ signals:
   link_downs: {oid: aristaIfOperStatusChanges, transitions: true}
   pfc_rx_frames: {oid: aristaPfcPriorityIndications, row: port.index}
   pfc_tx_frames: {oid: aristaPfcPriorityRequests, row: port.index}
-  # `*` adds the unicast and multicast queues of one number.
+  # `*` sums the unicast and multicast queues that have the same number.
   pfc_watchdog_events: {oid: aristaPfcWatchdogTxQueueStuckCount, row: port.*.index}
   tx_queue_discards: {oid: aristaEgressQueuePktsDropped, row: port.index.*}
   ecn_marked_tx_packets:

@@ -2,7 +2,7 @@ object_ids: [enterprises.40310]
 description: Cumulus[ -]Linux
 firmware: Cumulus[ -]Linux (?:version )?(\d\S*)
 management_ports: ^eth\d
-# Linux calls bridges, VLANs and VRFs Ethernet too.
+# Linux gives bridges, VLANs and VRFs the Ethernet ifType too.
 virtual_ports: ^(?!(swp|eth)\d[^.]*$)
 signals:
   link_downs: clDownCount

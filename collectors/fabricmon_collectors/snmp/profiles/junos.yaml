@@ -4,7 +4,7 @@ model: Juniper Networks, Inc\. (\S+)
 firmware: JUNOS ([^\s,]+)
 management_ports: ^(fxp|em|me|vme|re\d:mgmt-)\d*$
 virtual_ports: ^(bme|jsrv|irb|vtep|esi|pip|cbp|fti)\d*$
-ignored_ports: \.\d+$  # logical units, which repeat their port
+ignored_ports: \.\d+$  # logical units, which duplicate their physical port
 sensors: none
 zero_is_blank: true
 signals:

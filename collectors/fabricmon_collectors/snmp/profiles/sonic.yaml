@@ -7,5 +7,5 @@ management_ports: ^eth\d
 signals:
   pfc_rx_frames: {oid: cpfcIfPriorityIndications, row: port.index}
   pfc_tx_frames: {oid: cpfcIfPriorityRequests, row: port.index}
-  # The group is the queue plus 1.
+  # Cisco's QoS group number is the queue number plus 1.
   tx_queue_discards: {oid: csqIfQosGroupStatsValue, row: port.2.index.5|7, index_offset: -1}
