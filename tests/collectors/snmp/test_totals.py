@@ -18,8 +18,9 @@ def increase(mib, serve, poller):
     polling, watch, first = poller(serve(mib)), Watch(), {}
 
     async def poll(signal):
-        await polling.collect()
-        watch.feed(*polling.emitted)
+        for _ in range(3):  # without a boot_id, it takes three low readings to confirm a reset
+            await polling.collect()
+            watch.feed(*polling.emitted)
         total = watch.total(signal, "leaf-1", "Ethernet1")
         return total - first.setdefault(signal, total)
 
