@@ -1,4 +1,4 @@
-"""Ethernet switches, through gNMI subscriptions. Only `client` needs the `gnmi` extra."""
+"""The `gnmi` collector subscribes to Ethernet switches. Only `client` needs the `gnmi` extra."""
 
 from fabricmon_collectors.gnmi.collector import GnmiCollector
 from fabricmon_collectors.gnmi.settings import GnmiSettings

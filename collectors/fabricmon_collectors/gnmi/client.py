@@ -1,4 +1,4 @@
-"""The gNMI calls that the collector makes. The only module that needs grpcio and pygnmi."""
+"""Makes the gNMI calls. This is the only module that needs grpcio and pygnmi."""
 
 import asyncio
 import ssl
@@ -11,11 +11,11 @@ from pygnmi.spec.v080 import gnmi_pb2, gnmi_pb2_grpc
 
 from fabricmon.model.errors import InputError
 from fabricmon.model.files import read_text
-from fabricmon_collectors.gnmi.errors import LinkError, PathError
 from fabricmon_collectors.gnmi.fields import text
 from fabricmon_collectors.gnmi.paths import parse_path
 from fabricmon_collectors.gnmi.profile import Subscription
-from fabricmon_collectors.gnmi.settings import Target, Tls
+from fabricmon_collectors.gnmi.settings import GnmiTarget, GnmiTls
+from fabricmon_collectors.gnmi.switch import PathError, SessionError
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 _OPTIONS: list[tuple[str, Any]] = [
@@ -25,13 +25,13 @@ _OPTIONS: list[tuple[str, Any]] = [
     ("grpc.keepalive_time_ms", 310_000),  # servers in Go hang up on pings under 5 minutes apart
 ]
 _Code = grpc.StatusCode
-_LINK_FAILURES = (_Code.UNAVAILABLE, _Code.UNAUTHENTICATED, _Code.DEADLINE_EXCEEDED)
+_SESSION_ERRORS = (_Code.UNAVAILABLE, _Code.UNAUTHENTICATED, _Code.DEADLINE_EXCEEDED)
 
 
-class Client:
-    """One connection to one switch. It only ever reads."""
+class GnmiClient:
+    """Holds a read-only connection to one switch."""
 
-    def __init__(self, target: Target, channel: grpc.aio.Channel) -> None:
+    def __init__(self, target: GnmiTarget, channel: grpc.aio.Channel) -> None:
         self._target = target
         self._channel = channel
         self._stub = gnmi_pb2_grpc.gNMIStub(channel)
@@ -40,8 +40,8 @@ class Client:
         self._encodings: Sequence[int] = ()
 
     @classmethod
-    async def open(cls, target: Target) -> "Client":
-        """Certificates are read for each connection, so renewing them needs no restart."""
+    async def open(cls, target: GnmiTarget) -> "GnmiClient":
+        """Connect. Certificates are read each time, so renewing them needs no restart."""
         address = f"dns:///{target.address}"
         if target.plaintext:
             return cls(target, grpc.aio.insecure_channel(address, _OPTIONS))
@@ -51,12 +51,12 @@ class Client:
         return cls(target, grpc.aio.secure_channel(address, credentials, options))
 
     async def models(self, timeout: float) -> list[str]:
-        """The name and maker of each model that the switch lists, if it will say."""
+        """Return the name and vendor of each model in the switch's Capabilities, if any."""
         request = gnmi_pb2.CapabilityRequest()
         try:
             answer = await self._stub.Capabilities(request, metadata=self._login, timeout=timeout)
         except grpc.aio.AioRpcError as error:
-            if error.code() in _LINK_FAILURES:
+            if error.code() in _SESSION_ERRORS:
                 raise self._explain(error) from None
             return []
         self._encodings = answer.supported_encodings
@@ -76,7 +76,7 @@ class Client:
                     case "sync_response" if response.sync_response:
                         yield None
                     case "error":
-                        raise PathError(self._clean(response.error.message))
+                        raise PathError(self._redact(response.error.message))
         except grpc.aio.AioRpcError as error:
             raise self._explain(error) from None
         finally:
@@ -85,33 +85,33 @@ class Client:
     async def close(self) -> None:
         await self._channel.close(None)
 
-    def _encoding(self, liked: Sequence[str]) -> int:
-        codes = [gnmi_pb2.Encoding.Value(name.upper()) for name in liked or ("json",)]
+    def _encoding(self, preferred: Sequence[str]) -> int:
+        codes = [gnmi_pb2.Encoding.Value(name.upper()) for name in preferred or ("json",)]
         offered = (code for code in codes if code in self._encodings)
         return int(next(offered, codes[0]))
 
     def _explain(self, error: grpc.aio.AioRpcError) -> Exception:
-        details = self._clean(error.details() or "")
+        details = self._redact(error.details() or "")
         reason = f"{error.code().name}: {details}"
-        if error.code() not in _LINK_FAILURES:
+        if error.code() not in _SESSION_ERRORS:
             return PathError(reason)
         if error.code() == _Code.UNAUTHENTICATED:
-            return LinkError(f"refused the login ({reason})", "Check `username` and `password`.")
+            return SessionError(f"refused the login ({reason})", "Check `username` and `password`.")
         if "CERTIFICATE_VERIFY_FAILED" in details or "ostname" in details or "eer name" in details:
-            fix = "Set `tls.ca_file` to its CA, and `tls.server_name` to a name in it."
-            return LinkError(f"has a certificate that cannot be verified ({reason})", fix)
+            fix = "Set `tls.ca_file` to its CA, and `tls.server_name` to the certificate's name."
+            return SessionError(f"has a certificate that cannot be verified ({reason})", fix)
         fix = "Check `address`, that gNMI is on, and whether it wants TLS or a client certificate."
-        return LinkError(f"cannot be reached ({reason})", fix)
+        return SessionError(f"cannot be reached ({reason})", fix)
 
-    def _clean(self, said: str) -> str:
-        """A switch may quote the request back."""
+    def _redact(self, message: str) -> str:
+        """Hide the password, which a switch may quote in its error."""
         if password := dict(self._login).get("password"):
-            said = said.replace(password, "***")
-        return text(said) or "no reason given"
+            message = message.replace(password, "***")
+        return text(message) or "no reason given"
 
 
 async def _send(call: Any, request: Any) -> None:
-    """The sending side stays open, because some switches end a stream when it closes."""
+    """Send the request, and keep our side open: some switches end the stream when it closes."""
     try:
         await call.write(request)
     except (asyncio.InvalidStateError, grpc.aio.AioRpcError):
@@ -137,22 +137,24 @@ def _request(wanted: Subscription, period: float | None, encoding: int) -> Any:
     )
 
 
-def _credentials(tls: Tls) -> grpc.ChannelCredentials:
-    """gRPC says only "unavailable" about a bad file, so OpenSSL reads each one first."""
+def _credentials(tls: GnmiTls) -> grpc.ChannelCredentials:
+    """Load the TLS files. OpenSSL checks them first, as gRPC would only say "unavailable"."""
     ca, key, cert = map(_pem, (tls.ca_file, tls.key_file, tls.cert_file))
     check = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         if ca is not None:
             check.load_verify_locations(cadata=ca.decode("ascii", errors="ignore"))
     except (OSError, ValueError):
-        raise LinkError(f"{tls.ca_file} holds no PEM certificate", "Mend `tls.ca_file`.") from None
+        raise SessionError(
+            f"{tls.ca_file} holds no PEM certificate", "Fix `tls.ca_file`."
+        ) from None
     try:
         if tls.cert_file:
             check.load_cert_chain(tls.cert_file, tls.key_file, password="")
     except OSError:
         files = f"{tls.cert_file} and {tls.key_file}"
         fix = "Give a PEM certificate and its own key, without a passphrase."
-        raise LinkError(f"{files} are not a usable pair", fix) from None
+        raise SessionError(f"{files} are not a usable pair", fix) from None
     return grpc.ssl_channel_credentials(ca, key, cert)
 
 
@@ -160,4 +162,4 @@ def _pem(path: Path | None) -> bytes | None:
     try:
         return read_text(path, 2**22).encode() if path else None
     except InputError as error:
-        raise LinkError(str(error), "Check the files under `tls`.") from None
+        raise SessionError(str(error), "Check the files under `tls`.") from None

@@ -1,4 +1,4 @@
-"""The collector. Switches push their samples, so a collection only reports how they are."""
+"""Starts the subscriptions. Switches push their samples, so a collection only reports status."""
 
 import asyncio
 import importlib
@@ -9,10 +9,10 @@ from fabricmon.model.collector import Collection, Collector, CollectorError, Con
 from fabricmon.model.reading import Reading
 from fabricmon_collectors.gnmi.profile import resolve_profiles
 from fabricmon_collectors.gnmi.settings import GnmiSettings
-from fabricmon_collectors.gnmi.switch import Switch
+from fabricmon_collectors.gnmi.switch import Subscriber
 
-FIRST_WAIT = 1.5  # times `timeout`: enough to connect, and to see a slow first sample out
-_SUBJECTS = {
+FIRST_WAIT = 1.5  # times `timeout`: enough to connect and receive a slow first sample
+_KEY_SIGNALS = {
     "traffic": "rx_bytes",
     "flaps": "link_downs",
     "PFC frames": "pfc_rx_frames",
@@ -30,7 +30,7 @@ class GnmiCollector(Collector[GnmiSettings]):
 
     def __init__(self, settings: GnmiSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._switches: list[Switch] = []
+        self._switches: list[Subscriber] = []
         self._tasks: list[asyncio.Task[None]] = []
         self._first: list[Reading] | None = None
 
@@ -57,9 +57,11 @@ class GnmiCollector(Collector[GnmiSettings]):
         for switch in (switch for switch in self._switches if switch.up):
             name = switch.target.name
             notes.append(Note("ok", f"{name}: subscribed with the profile {switch.profile_name}"))
-            if lacks := [what for what, signal in _SUBJECTS.items() if signal not in switch.seen]:
+            if lacks := [
+                what for what, signal in _KEY_SIGNALS.items() if signal not in switch.seen
+            ]:
                 fix = "Turn those counters on in the switch, or add their paths to a profile."
-                notes.append(Note("info", f"{name}: gives no {', '.join(lacks)}", fix))
+                notes.append(Note("info", f"{name}: sends no {', '.join(lacks)}", fix))
         return notes
 
     async def close(self) -> None:
@@ -81,15 +83,15 @@ class GnmiCollector(Collector[GnmiSettings]):
         first: list[Reading] = []
         self._first = first
         for target in self.settings.complete_targets():
-            switch = Switch(target, self.settings, self.context, profiles, trees, self._deliver)
+            switch = Subscriber(target, self.settings, self.context, profiles, trees, self._deliver)
             self._switches.append(switch)
-            self._tasks.append(asyncio.create_task(switch.run(client.Client.open)))
+            self._tasks.append(asyncio.create_task(switch.run(client.GnmiClient.open)))
         try:
             async with asyncio.timeout(FIRST_WAIT * self.settings.timeout):
                 for switch in self._switches:
-                    await switch.settled.wait()
+                    await switch.ready.wait()
         except TimeoutError:
-            pass  # the stragglers' readings are emitted when they come
+            pass  # late switches emit their readings when these arrive
         finally:
             self._first = None
         return first

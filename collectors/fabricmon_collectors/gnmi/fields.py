@@ -1,4 +1,4 @@
-"""What a profile may map a leaf to, and how the leaf's value is read."""
+"""Lists the fields that a profile can map a leaf to, and how each value is parsed."""
 
 import base64
 import math
@@ -12,7 +12,7 @@ from fabricmon.model.info import DEVICE_INFO, PORT_INFO
 from fabricmon.model.signals import DARK_DBM, INDEX_RANGES, SIGNALS, Signal
 
 MAX_TEXT = 255
-_NOTHING = {"", "n/a", "na", "none", "unknown"}
+_NO_VALUE = {"", "n/a", "na", "none", "unknown"}
 _SPEED = re.compile(r"SPEED_(\d+)([MG])B")
 _MAC = re.compile(r"[0-9a-f]{2}([:\- ]?[0-9a-f]{2}){5}|[0-9a-f]{4}(\.[0-9a-f]{4}){2}")
 _FEC = {
@@ -37,11 +37,11 @@ ECN_THRESHOLDS = (
 
 
 @dataclass(frozen=True)
-class Field:
-    """A `counter` is reported once, a `gauge` until it is old, a `fact` while its stream lives."""
+class LeafField:
+    """A `counter` is reported once, a `gauge` until it is old, a `fact` until its stream ends."""
 
     kind: Literal["counter", "gauge", "fact"]
-    read: Callable[[Any], Any]  # None means "no value"; ValueError, one that makes no sense
+    read: Callable[[Any], Any]  # returns None for "no value"; raises ValueError if invalid
     index: range | Literal["text"] | None = None
 
 
@@ -64,17 +64,17 @@ def mac(value: Any) -> str | None:
 
 def _label(value: Any) -> str | None:
     label = text(value)
-    return None if label is None or label.lower() in _NOTHING else label
+    return None if label is None or label.lower() in _NO_VALUE else label
 
 
 def _word(value: Any) -> str:
-    """An enumeration or identity, without its module."""
+    """Return an enumeration or identity in lower case, without its module."""
     return (text(value) or "").rpartition(":")[2].lower()
 
 
 def _count(value: Any) -> int | None:
     if isinstance(value, str):
-        if not value.isdecimal() and value.strip().lower() in _NOTHING:
+        if not value.isdecimal() and value.strip().lower() in _NO_VALUE:
             return None
         value = int(value)
     elif isinstance(value, float) and value.is_integer():
@@ -86,21 +86,21 @@ def _count(value: Any) -> int | None:
 
 def _number(value: Any) -> float | None:
     if isinstance(value, str):
-        if value.strip().lower() in _NOTHING:
+        if value.strip().lower() in _NO_VALUE:
             return None
         if value.endswith("="):  # JSON spells a binary float in base64
             value = base64.b64decode(value)
     if isinstance(value, bytes):
         if len(value) != 4:
             raise ValueError("not a 32-bit float")
-        return shortest(struct.unpack(">f", value)[0])
+        return round_float32(struct.unpack(">f", value)[0])
     if isinstance(value, bool | list):
         raise ValueError("not a number")
     return float(value)
 
 
-def shortest(single: float) -> float:
-    """Drop the digits that widening a 32-bit float invents."""
+def round_float32(single: float) -> float:
+    """Drop the false digits that appear when a 32-bit float is widened."""
     return float(f"{single:.7g}")
 
 
@@ -145,7 +145,7 @@ def _priorities(value: Any) -> str:
 
 
 def _bitmap(value: Any) -> str:
-    """Hexadecimal, with priority 0 in the lowest bit."""
+    """Read a hexadecimal bitmap of priorities, with priority 0 in the lowest bit."""
     bits = int(text(value) or "0", 16)
     if not 0 <= bits <= 0xFF:
         raise ValueError("not a bitmap of priorities")
@@ -166,7 +166,7 @@ def _reference(value: Any) -> str | None:
 
 
 def _marks(value: Any) -> bool:
-    """SONiC names the colours that it marks, and a packet that no policer has coloured is green."""
+    """Return whether ECN is on. SONiC names the colours that it marks; the default is green."""
     return bool({"true", "all", "green"} & set(_word(value).split("_")))
 
 
@@ -181,59 +181,59 @@ def _form(value: Any) -> str | None:
     return form and form.rpartition(":")[2].replace("_PLUS", "+").replace("_", "-")
 
 
-def _signal(signal: Signal) -> Field:
+def _signal(signal: Signal) -> LeafField:
     index = INDEX_RANGES[signal.index] if signal.index else None
     if signal.kind == "counter":
-        return Field("counter", _count, index)
+        return LeafField("counter", _count, index)
     if signal.index == "lane":
         index = range(INDEX_RANGES["lane"].stop)  # some switches count lanes from 0
     read = {"dBm": _dbm, "ratio": _ratio}.get(signal.unit, _finite)
-    return Field("fact" if signal.topic == "limit" else "gauge", read, index)
+    return LeafField("fact" if signal.topic == "limit" else "gauge", read, index)
 
 
-FIELDS: dict[str, Field] = {
+FIELDS: dict[str, LeafField] = {
     **{name: _signal(signal) for name, signal in SIGNALS.items()},
-    **{name: Field("fact", _label) for name in PORT_INFO | DEVICE_INFO},
-    "mtu": Field("fact", _mtu),
-    "fec": Field("fact", _fec),
-    "pfc_priorities": Field("fact", _priorities),
-    "ecn_priorities": Field("fact", _priorities),
-    "trust": Field("fact", lambda value: _TRUST.get(_word(value))),
-    "global_pause": Field("fact", _pause),
-    "module_type": Field("fact", _form),
-    # Counters from which a signal is worked out.
-    "link_transitions": Field("counter", _count),
-    "rx_broadcast_packets": Field("counter", _count),
-    "tx_broadcast_packets": Field("counter", _count),
-    "rx_non_unicast_packets": Field("counter", _count),
-    "tx_non_unicast_packets": Field("counter", _count),
+    **{name: LeafField("fact", _label) for name in PORT_INFO | DEVICE_INFO},
+    "mtu": LeafField("fact", _mtu),
+    "fec": LeafField("fact", _fec),
+    "pfc_priorities": LeafField("fact", _priorities),
+    "ecn_priorities": LeafField("fact", _priorities),
+    "trust": LeafField("fact", lambda value: _TRUST.get(_word(value))),
+    "global_pause": LeafField("fact", _pause),
+    "module_type": LeafField("fact", _form),
+    # Counters that signals are computed from.
+    "link_transitions": LeafField("counter", _count),
+    "rx_broadcast_packets": LeafField("counter", _count),
+    "tx_broadcast_packets": LeafField("counter", _count),
+    "rx_non_unicast_packets": LeafField("counter", _count),
+    "tx_non_unicast_packets": LeafField("counter", _count),
     # What a port or component is, and what it is joined to.
-    "name": Field("fact", text),
-    "type": Field("fact", _word),
-    "oper_status": Field("fact", _word),
-    "admin_status": Field("fact", _word),
-    "speed_bps": Field("fact", _speed),
-    "mac": Field("fact", mac),
-    "management": Field("fact", _word),
-    "member_of": Field("fact", lambda value: True, "text"),
-    "transceiver": Field("fact", text),
-    "channels": Field("fact", _numbers),
-    "present": Field("fact", _word),
-    "peer_name": Field("fact", text, "text"),
-    "peer_chassis": Field("fact", text, "text"),
-    "peer_port": Field("fact", text, "text"),
-    "peer_description": Field("fact", text, "text"),
-    # What a port's lossless settings are worked out from: first its own, then those of a `{qos}`.
-    "pfc_bitmap": Field("fact", _bitmap),
-    "dscp_classifier": Field("fact", _reference),
-    "pcp_classifier": Field("fact", _reference),
-    "queue_profile": Field("fact", _reference, "text"),
-    "queue_scheduler": Field("fact", _reference, "text"),
-    "dscp_priority": Field("fact", _count, _DSCPS),
-    "term_dscps": Field("fact", _dscps, "text"),
-    "term_group": Field("fact", text, "text"),
-    "group_queue": Field("fact", text),
-    "queue_number": Field("fact", _count),
-    "ecn": Field("fact", _marks),
-    **{name: Field("fact", _count) for name in ECN_THRESHOLDS},
+    "name": LeafField("fact", text),
+    "type": LeafField("fact", _word),
+    "oper_status": LeafField("fact", _word),
+    "admin_status": LeafField("fact", _word),
+    "speed_bps": LeafField("fact", _speed),
+    "mac": LeafField("fact", mac),
+    "management": LeafField("fact", _word),
+    "member_of": LeafField("fact", lambda value: True, "text"),
+    "transceiver": LeafField("fact", text),
+    "channels": LeafField("fact", _numbers),
+    "present": LeafField("fact", _word),
+    "peer_name": LeafField("fact", text, "text"),
+    "peer_chassis": LeafField("fact", text, "text"),
+    "peer_port": LeafField("fact", text, "text"),
+    "peer_description": LeafField("fact", text, "text"),
+    # Inputs of a port's lossless settings: first the port's own, then those of a `{qos}`.
+    "pfc_bitmap": LeafField("fact", _bitmap),
+    "dscp_classifier": LeafField("fact", _reference),
+    "pcp_classifier": LeafField("fact", _reference),
+    "queue_profile": LeafField("fact", _reference, "text"),
+    "queue_scheduler": LeafField("fact", _reference, "text"),
+    "dscp_priority": LeafField("fact", _count, _DSCPS),
+    "term_dscps": LeafField("fact", _dscps, "text"),
+    "term_group": LeafField("fact", text, "text"),
+    "group_queue": LeafField("fact", text),
+    "queue_number": LeafField("fact", _count),
+    "ecn": LeafField("fact", _marks),
+    **{name: LeafField("fact", _count) for name in ECN_THRESHOLDS},
 }

@@ -1,4 +1,4 @@
-"""A profile: which paths to subscribe to on one kind of switch, and what their leaves mean."""
+"""Defines profiles, which say which paths to subscribe to on a switch, and what the leaves mean."""
 
 import difflib
 import functools
@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from fabricmon.model.info import DEVICE_INFO
 from fabricmon.model.settings import Settings
 from fabricmon_collectors.gnmi.fields import FIELDS
-from fabricmon_collectors.gnmi.paths import CAPTURE, OWNERS, Node, Rule, parse_path
+from fabricmon_collectors.gnmi.paths import CAPTURE, OWNERS, LeafRule, PathNode, parse_path
 from fabricmon_collectors.profile_files import ProfileName, read_built_in
 
 FALLBACK = "openconfig"
@@ -32,14 +32,14 @@ class Subscription(Settings):
     target: str = ""
     """The target in the path's prefix; on SONiC, the database."""
     whole: bool = False
-    """Each notification holds all that is under the path, so what one lacks is gone."""
+    """Each notification holds everything under the path, and replaces the last one."""
 
 
-class Leaf(Settings):
+class LeafMapping(Settings):
     to: str
     """A signal, an info key or another field."""
     scale: float = Field(1, gt=0)
-    """What turns the switch's number into base units."""
+    """The factor that converts the switch's number to base units."""
     when_true: str | None = None
     """For a leaf that is true or false: the field's value while it is true."""
 
@@ -56,20 +56,22 @@ def _long_form(leaf: Any) -> Any:
     return {"to": leaf} if isinstance(leaf, str) else leaf
 
 
-AnyLeaf = Annotated[Leaf, BeforeValidator(_long_form, json_schema_input_type=str | Leaf)]
+AnyLeaf = Annotated[
+    LeafMapping, BeforeValidator(_long_form, json_schema_input_type=str | LeafMapping)
+]
 
 
-class Profile(Settings):
+class GnmiProfile(Settings):
     extends: ProfileName | None = None
-    """The profile that this one adds to."""
+    """The profile to inherit from."""
     detect: re.Pattern[str] | None = None
-    """Chooses this profile when found in the name or maker of a model that the switch lists."""
+    """Selects this profile if it matches the name or vendor of one of the switch's models."""
     encodings: tuple[Literal["proto", "json_ietf", "json"], ...] = ()
     """Encodings to ask for, best first."""
     subscriptions: dict[str, Subscription | None] = Field(default_factory=dict)
     """Subscriptions by name. `null` removes an inherited one."""
     leaves: dict[str, dict[str, AnyLeaf]] = Field(default_factory=dict)
-    """For each path pattern, its leaves and their fields. Of two for a field, the later wins."""
+    """For each path pattern, its leaves and their fields. If two feed a field, the later wins."""
     queues: dict[str, int] = Field(default_factory=dict)
     """Numbers for queues that the switch calls by name."""
     management: re.Pattern[str] | None = None
@@ -80,29 +82,29 @@ class Profile(Settings):
     """Matches the whole name of an interface to leave out."""
 
     @model_validator(mode="after")
-    def _patterns_make_sense(self) -> Self:
+    def _check_patterns(self) -> Self:
         self.tree()
         return self
 
-    def tree(self) -> Node:
-        root = Node()
+    def tree(self) -> PathNode:
+        root = PathNode()
         for rank, (path, leaf) in enumerate(self._paths().items()):
             owner = _owner(path, leaf.to)
-            rule = Rule(leaf.to, FIELDS[leaf.to], leaf.scale, rank, owner, leaf.when_true)
+            rule = LeafRule(leaf.to, FIELDS[leaf.to], leaf.scale, rank, owner, leaf.when_true)
             root.add(parse_path(path), rule)
         return root
 
-    def _paths(self) -> dict[str, Leaf]:
+    def _paths(self) -> dict[str, LeafMapping]:
         return {
             f"{parent.rstrip('/')}/{name.lstrip('/')}": leaf
             for parent, leaves in self.leaves.items()
             for name, leaf in leaves.items()
         }
 
-    def on_top_of(self, base: "Profile") -> "Profile":
+    def on_top_of(self, base: "GnmiProfile") -> "GnmiProfile":
         leaves = base._paths()
         for path, leaf in self._paths().items():
-            leaves.pop(path, None)  # so that it moves to the end, and outranks
+            leaves.pop(path, None)  # so that it moves to the end, and ranks highest
             leaves[path] = leaf
         own = {key: getattr(self, key) for key in self.model_fields_set}
         merged = {
@@ -114,7 +116,7 @@ class Profile(Settings):
 
 
 def _owner(path: str, to: str) -> str:
-    """Whose leaf this is, once its placeholders prove to fit the field."""
+    """Check that the path's placeholders suit the field, and return the leaf's owner."""
     names = CAPTURE.findall(path)
     owners = [name for name in names if name in OWNERS]
     if unknown := set(names) - {*OWNERS, "index"}:
@@ -132,26 +134,26 @@ def _owner(path: str, to: str) -> str:
 
 
 @functools.cache
-def _built_in() -> dict[str, Profile]:
-    # In reverse, SONiC is tried before the vendors on whose hardware it runs.
-    return dict(reversed(read_built_in(Profile, __file__).items()))
+def _built_in() -> dict[str, GnmiProfile]:
+    # Reversed, so that SONiC is tried before the vendors whose hardware it runs on.
+    return dict(reversed(read_built_in(GnmiProfile, __file__).items()))
 
 
-def resolve_profiles(own: Mapping[str, Profile]) -> dict[str, Profile]:
-    """Every profile with what it inherits, in the order of detection: the user's first."""
+def resolve_profiles(own: Mapping[str, GnmiProfile]) -> dict[str, GnmiProfile]:
+    """Return all profiles with inheritance applied, in detection order: the user's first."""
     if taken := own.keys() & {"auto", *_built_in()}:
         raise ValueError(f"the profile name {min(taken)!r} is taken: extend it under another name")
     known = {**own, **_built_in()}
 
-    def resolve(name: str, heirs: tuple[str, ...]) -> Profile:
-        if name in heirs:
-            raise ValueError(f"profiles extend each other: {' -> '.join((*heirs, name))}")
+    def resolve(name: str, chain: tuple[str, ...]) -> GnmiProfile:
+        if name in chain:
+            raise ValueError(f"profiles extend each other: {' -> '.join((*chain, name))}")
         if name not in known:
-            raise ValueError(f"{heirs[-1]} extends {name!r}, not one of {', '.join(sorted(known))}")
+            raise ValueError(f"{chain[-1]} extends {name!r}, not one of {', '.join(sorted(known))}")
         profile = known[name]
         if profile.extends is None:
             return profile
-        merged = profile.on_top_of(resolve(profile.extends, (*heirs, name)))
+        merged = profile.on_top_of(resolve(profile.extends, (*chain, name)))
         return merged.model_copy(update={"detect": profile.detect})
 
     resolved = {name: resolve(name, ()) for name in known}
@@ -161,7 +163,7 @@ def resolve_profiles(own: Mapping[str, Profile]) -> dict[str, Profile]:
     return resolved
 
 
-def detect_profile(profiles: Mapping[str, Profile], models: list[str]) -> str:
+def detect_profile(profiles: Mapping[str, GnmiProfile], models: list[str]) -> str:
     for name, profile in profiles.items():
         if profile.detect and any(map(profile.detect.search, models)):
             return name

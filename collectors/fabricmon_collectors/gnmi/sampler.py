@@ -1,40 +1,41 @@
-"""Gather one switch's notifications into readings. No I/O: the caller says what time it is."""
+"""Groups one switch's notifications into readings. It does no I/O, and reads no clock."""
 
 from typing import Any
 
 from fabricmon.model.reading import FORMAT_VERSION, Reading
-from fabricmon_collectors.gnmi.decode import decode
-from fabricmon_collectors.gnmi.paths import Node
-from fabricmon_collectors.gnmi.ports import Ports
-from fabricmon_collectors.gnmi.profile import Profile
-from fabricmon_collectors.gnmi.store import Store, Stream
+from fabricmon_collectors.gnmi.paths import PathNode, decode
+from fabricmon_collectors.gnmi.ports import PortBuilder
+from fabricmon_collectors.gnmi.profile import GnmiProfile
+from fabricmon_collectors.gnmi.store import GnmiStream, LeafStore
 
 SOURCE = "gnmi"
 RANK = 1  # above SNMP, which samples less exactly and knows fewer signals
-SPREAD = 0.05  # of an interval: how long after its time a reading's values may have arrived
+WINDOW = 0.05  # of an interval; notifications within this time form one reading
 
 
 class Sampler:
-    """A sample comes as a burst of notifications with no end mark, so a reading is what arrived
-    within a short window, and carries the time at which that window opened."""
+    """Makes one reading from each short window, dated at the window's start.
+
+    A window is needed because a sample is a burst of notifications with no end marker.
+    """
 
     def __init__(
-        self, device: str, fabric: str, interval: float, profile: Profile, tree: Node
+        self, device: str, fabric: str, interval: float, profile: GnmiProfile, tree: PathNode
     ) -> None:
         self.profile = profile
         self.opened: float | None = None
-        self.width = SPREAD * interval
-        self.holding = False  # keep the window open, so that the first reading is whole
+        self.width = WINDOW * interval
+        self.holding = False  # keep the window open, so that the first reading is complete
         self.problems = 0
         self.first_problem = ""
         self._device, self._fabric, self._interval = device, fabric, interval
         self._tree = tree
-        self._store = Store(profile.queues)
-        self._ports = Ports(self._store, profile, interval)
-        self._ended: list[Stream] = []
+        self._store = LeafStore(profile.queues)
+        self._ports = PortBuilder(self._store, profile, interval)
+        self._ended: list[GnmiStream] = []
 
-    def receive(self, notification: Any, stream: Stream, now: float) -> list[Reading]:
-        """Take a notification in. Returns the reading that had to end before it, if any."""
+    def receive(self, notification: Any, stream: GnmiStream, now: float) -> list[Reading]:
+        """Apply a notification. If it closes the open window, return that window's reading."""
         changes = decode(notification, self._tree)
         readings = []
         if changes.leaves or changes.deletes or changes.replaced:
@@ -50,8 +51,8 @@ class Sampler:
             self.first_problem = self.first_problem or changes.problems[0]
         return readings
 
-    def end(self, stream: Stream) -> None:
-        """What the stream said is still reported in the open window, and never after."""
+    def end(self, stream: GnmiStream) -> None:
+        """Forget an ended stream's values, after reporting those in the open window."""
         if self.opened is None:
             self._store.forget(stream)
         else:

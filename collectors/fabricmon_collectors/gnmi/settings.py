@@ -1,4 +1,4 @@
-"""The `gnmi` section of the config file."""
+"""Defines the `gnmi` section of the config."""
 
 import ipaddress
 import re
@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from fabricmon.model.collector import CollectorSettings
 from fabricmon.model.settings import Seconds, Secret, Settings
-from fabricmon_collectors.gnmi.profile import Profile, resolve_profiles
+from fabricmon_collectors.gnmi.profile import GnmiProfile, resolve_profiles
 from fabricmon_collectors.profile_files import ProfileName, in_place_or_file
 
 DEFAULT_PORT = 9339
@@ -28,18 +28,18 @@ def _with_port(address: str) -> str:
     return f"{match[1]}:{match[2] or DEFAULT_PORT}"
 
 
-def _fits_a_header(secret: SecretStr) -> SecretStr:
+def _check_ascii(secret: SecretStr) -> SecretStr:
     value = secret.get_secret_value()
     if not (value.isascii() and value.isprintable()):
         raise ValueError("gRPC can send only printable ASCII here")
     return secret
 
 
-Credential = Annotated[Secret, AfterValidator(_fits_a_header)]
+Credential = Annotated[Secret, AfterValidator(_check_ascii)]
 Name = Annotated[str, Field(min_length=1, max_length=255)]
 
 
-class Tls(Settings):
+class GnmiTls(Settings):
     ca_file: Path | None = None
     """PEM file of the CA that signed the switch's certificate; by default the public CAs."""
     cert_file: Path | None = None
@@ -50,14 +50,14 @@ class Tls(Settings):
     """The name in the switch's certificate, where it is not the host in `address`."""
 
     @model_validator(mode="after")
-    def _whole_identity(self) -> Self:
+    def _cert_has_key(self) -> Self:
         if (self.cert_file is None) != (self.key_file is None):
             raise ValueError("cert_file and key_file go together")
         return self
 
 
-class Access(Settings):
-    """How to reach a switch. Set on the collector, it is each target's default."""
+class GnmiAccess(Settings):
+    """Says how to reach a switch. Values on the collector are the defaults for its targets."""
 
     profile: ProfileName = "auto"
     """`openconfig`, `arista`, `junos`, `cumulus`, `sonic`, your own, or `auto` to detect it."""
@@ -65,13 +65,13 @@ class Access(Settings):
     """The user to log in as."""
     password: Credential | None = None
     """That user's password."""
-    tls: Tls = Field(default_factory=Tls)
-    """Certificates. A target's keys add to the collector's."""
+    tls: GnmiTls = Field(default_factory=GnmiTls)
+    """TLS settings. A target inherits the keys that it does not set."""
     plaintext: bool = False
     """Connect without TLS, for a lab."""
 
 
-class Target(Access):
+class GnmiTarget(GnmiAccess):
     name: Name
     """The switch's name in alerts and metrics. Use the one that it gives in LLDP."""
     address: Annotated[str, AfterValidator(_with_port)]
@@ -80,14 +80,14 @@ class Target(Access):
     """Its fabric; by default the collector's."""
 
 
-AnyProfile = Annotated[Profile, in_place_or_file(Profile)]
+AnyProfile = Annotated[GnmiProfile, in_place_or_file(GnmiProfile)]
 
 
-class GnmiSettings(CollectorSettings, Access):
-    targets: tuple[Target, ...] = ()
+class GnmiSettings(CollectorSettings, GnmiAccess):
+    targets: tuple[GnmiTarget, ...] = ()
     """The switches."""
     profiles: dict[ProfileName, AnyProfile] = Field(default_factory=dict)
-    """Your own profiles by name: each in place, or as `{file: PATH}`."""
+    """Your own profiles by name: each inline, or as `{file: PATH}`."""
     slow_interval: Seconds = 60
     """Time between samples of optics, neighbours and versions."""
     timeout: Seconds = 10
@@ -95,11 +95,11 @@ class GnmiSettings(CollectorSettings, Access):
     max_backoff: Seconds = 60
     """The longest wait before connecting again. The wait starts at 1 s and doubles."""
 
-    def complete_targets(self) -> list[Target]:
-        """The targets, with the collector's values for the keys that they leave out."""
+    def complete_targets(self) -> list[GnmiTarget]:
+        """Return the targets, with the collector's values for the keys that they omit."""
         targets = []
         for target in self.targets:
-            left_out = Access.model_fields.keys() - target.model_fields_set
+            left_out = GnmiAccess.model_fields.keys() - target.model_fields_set
             shared = {key: getattr(self, key) for key in left_out}
             shared["tls"] = self.tls.model_copy(update=target.tls.model_dump(exclude_unset=True))
             targets.append(target.model_copy(update=shared))
@@ -115,7 +115,9 @@ class GnmiSettings(CollectorSettings, Access):
         for target in self.complete_targets():
             if target.profile not in known:
                 choices = ", ".join(known)
-                raise ValueError(f"{target.name}: profile {target.profile!r} is none of {choices}")
+                raise ValueError(
+                    f"{target.name}: profile {target.profile!r} is not one of {choices}"
+                )
             if target.password and not target.username:
                 raise ValueError(f"{target.name}: a password needs a username")
         return self

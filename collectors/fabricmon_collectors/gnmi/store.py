@@ -1,51 +1,90 @@
-"""What a switch has said so far, by port or component."""
+"""Keeps the latest value of each leaf that a switch has sent, by port or component."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from fabricmon.model.signals import SIGNALS
-from fabricmon_collectors.gnmi.decode import Changes
 from fabricmon_collectors.gnmi.fields import MAX_TEXT
-from fabricmon_collectors.gnmi.pacing import Pace
-from fabricmon_collectors.gnmi.paths import OWNERS, Captures, Node, Rule
+from fabricmon_collectors.gnmi.paths import OWNERS, Captures, LeafChanges, LeafRule, PathNode
 
+MIN_SPACING = 0.75  # of an interval; a sample that comes sooner is not the next regular one
+MAX_DELAY = 0.2  # of an interval
+_MAX_OUTRANKED = 16  # samples in a row from a lower-ranked leaf, before it takes over
 MAX_RECORDS = 8192
 MAX_CELLS = 512  # in one record; more than all its fields with bounded indexes
 MAX_SPEED = 1e15
-SAMPLE_LIFE = 3  # missed repeats: a switch need not say that a sampled leaf is gone
+MAX_MISSED = 3  # samples before a leaf expires; a switch need not delete a sampled leaf
 SAME_SAMPLE = 0.5  # of a period
 STATUS = ("oper_status", "admin_status")
-# Their rates matter little, and every increase should be known at once.
-_UNPACED = {"link_transitions", *(name for name, s in SIGNALS.items() if s.topic == "error")}
-# The info key that each of these fields fills. One that is left out would mean "unknown".
+# For errors and flaps, prompt increases matter more than exact rates.
+_NEVER_SKIPPED = {"link_transitions", *(name for name, s in SIGNALS.items() if s.topic == "error")}
+# When one of these fields is removed, its info key becomes "". A missing key means unknown.
 _BLANKED = {"lag": "lag", "member_of": "lag", "description": "description"}
 
 Key = tuple[str, int | str | None]  # field, index
 
 
+@dataclass(slots=True)
+class LastSample:
+    """Remembers a counter's last reported sample, even across reconnections."""
+
+    rank: int
+    received: float
+    stamp: float  # by the switch's clock; only differences are used
+    late_since: float | None = None
+    outranked: int = 0
+
+    def accepts_rank(self, rank: int) -> bool:
+        """Keep to one leaf when several count the same thing, because their totals differ."""
+        if rank < self.rank and self.outranked < _MAX_OUTRANKED:
+            self.outranked += 1
+            return False
+        self.rank, self.outranked = rank, 0
+        return True
+
+    def on_time(self, received: float, stamp: float, interval: float) -> bool:
+        """Return whether a sample is neither early nor delayed, and so gives a true rate.
+
+        Rates use the time of receipt. A delayed sample shortens the next interval, so a half-paused
+        link would look fully paused. Skipping it loses nothing: the next includes its increase.
+        """
+        elapsed = received - self.received
+        if 0 <= elapsed < MIN_SPACING * interval:
+            return False
+        if not 0 < stamp - self.stamp < elapsed - MAX_DELAY * interval:
+            return True
+        if self.late_since is None:
+            self.late_since = received
+        # A backlog ends soon. If samples stay late, the switch's clock was set back.
+        return not 0 <= received - self.late_since < MIN_SPACING * interval
+
+    def reported(self, received: float, stamp: float) -> None:
+        self.received, self.stamp, self.late_since = received, stamp, None
+
+
 @dataclass(eq=False)
-class Stream:
-    """One Subscribe call."""
+class GnmiStream:
+    """Tracks the timing of one Subscribe call."""
 
     period: float | None  # between samples; None if it sends changes
     whole: bool = False  # each notification replaces the last
-    samples: float = 0.0  # how many it has sent, going by the time
-    gap: float = 1.0  # in samples, how long the leaf that it repeated last had waited
-    _heard: float = 0.0
+    samples: float = 0.0  # how many it has sent, estimated from the time
+    gap: float = 1.0  # samples between the last two copies of a repeated leaf
+    _received: float = 0.0
 
-    def hear(self, now: float) -> None:
-        """A silence or a step of the clock counts as one sample, as it left no leaf out."""
+    def tick(self, now: float) -> None:
+        """Count the elapsed samples. A silence or clock step counts as one: it omitted no leaf."""
         if self.period:
-            self.samples += min(abs(now - self._heard) / self.period, 1)
-        self._heard = now
+            self.samples += min(abs(now - self._received) / self.period, 1)
+        self._received = now
 
 
 @dataclass(slots=True)
-class Cell:
+class LeafCell:
     value: Any
-    rule: Rule
-    stream: Stream
+    rule: LeafRule
+    stream: GnmiStream
     received: float
     stamp: float
     sample: float  # of its stream
@@ -53,15 +92,15 @@ class Cell:
 
 
 @dataclass(slots=True)
-class Record:
-    cells: dict[Key, Cell] = field(default_factory=dict)  # facts and gauges
-    counts: dict[Key, Cell] = field(default_factory=dict)  # counters not yet reported
-    paces: dict[Key, Pace] = field(default_factory=dict)
-    changed: bool = False  # a fact did, since the last reading
+class LeafRecord:
+    cells: dict[Key, LeafCell] = field(default_factory=dict)  # facts and gauges
+    counts: dict[Key, LeafCell] = field(default_factory=dict)  # counters not yet reported
+    last_samples: dict[Key, LastSample] = field(default_factory=dict)
+    changed: bool = False  # a fact changed since the last reading
     status_changed: bool = False
-    name: str | None = None  # what an `interface` is reported as; it outlives the connection
+    name: str | None = None  # the reported name of an `interface`; kept across reconnections
     transitions: tuple[int, int] | None = None  # the last count, and 1 if it began while up
-    blanks: tuple[str, ...] = ()  # info keys that it has had, and the switch has taken away
+    blanks: tuple[str, ...] = ()  # info keys that the switch has removed
 
     def fact(self, name: str) -> Any:
         cell = self.cells.get((name, None))
@@ -74,24 +113,26 @@ class Record:
             self.blanks += (blank,)
 
 
-class Store:
+class LeafStore:
     def __init__(self, queues: dict[str, int]) -> None:
-        self.records: dict[tuple[str, str], Record] = {}
+        self.records: dict[tuple[str, str], LeafRecord] = {}
         self._queues = queues
 
-    def apply(self, changes: Changes, stream: Stream, received: float, stamp: float) -> None:
-        """A leaf that makes no sense is added to the problems, and costs only itself."""
+    def apply(
+        self, changes: LeafChanges, stream: GnmiStream, received: float, stamp: float
+    ) -> None:
+        """Apply a notification. An invalid leaf is skipped, and added to `changes.problems`."""
         for node, captures in changes.deletes:
             for record, key in self._below(node, captures):
                 record.counts.pop(key, None)
                 if key in record.cells:
                     record.remove(key)
-        before = self._said_by(stream) if stream.whole else self._replaced(changes, stream)
-        stream.hear(received)
+        before = self._sent_by(stream) if stream.whole else self._replaced(changes, stream)
+        stream.tick(received)
         for rule, captures, raw in changes.leaves:
             try:
                 key = rule.to, self._index(rule, captures)
-                cell = Cell(_read(rule, raw), rule, stream, received, stamp, stream.samples)
+                cell = LeafCell(_read(rule, raw), rule, stream, received, stamp, stream.samples)
                 name = captures.get(rule.owner, "")
                 # One row of SONiC's configuration may be for `Ethernet0,Ethernet4`.
                 for each in name.split(",") if rule.owner == "interface" else (name,):
@@ -105,13 +146,15 @@ class Store:
                 record.remove(key)
 
     def expire(self) -> None:
-        """Drop the facts that a stream used to repeat, and has left out of its latest samples."""
+        """Drop the facts that a stream used to repeat, but no longer sends."""
         for record in self.records.values():
-            for key in [key for key, cell in record.cells.items() if _has_lapsed(cell)]:
+            for key in [key for key, cell in record.cells.items() if _has_expired(cell)]:
                 record.remove(key)
 
-    def _replaced(self, changes: Changes, stream: Stream) -> list[tuple[Record, Key, Cell]]:
-        """An atomic notification is complete only as far as its own subscription reaches."""
+    def _replaced(
+        self, changes: LeafChanges, stream: GnmiStream
+    ) -> list[tuple[LeafRecord, Key, LeafCell]]:
+        """List what an atomic notification replaces: only values from its own subscription."""
         return [
             (record, key, cell)
             for node, captures in changes.replaced
@@ -119,12 +162,12 @@ class Store:
             if (cell := record.cells.get(key)) and cell.stream is stream
         ]
 
-    def _said_by(self, stream: Stream) -> list[tuple[Record, Key, Cell]]:
+    def _sent_by(self, stream: GnmiStream) -> list[tuple[LeafRecord, Key, LeafCell]]:
         cells = ((r, key, cell) for r in self.records.values() for key, cell in r.cells.items())
         return [(record, key, cell) for record, key, cell in cells if cell.stream is stream]
 
-    def overwrites_status(self, changes: Changes) -> bool:
-        """Whether these changes would hide a link change that is not yet reported."""
+    def overwrites_status(self, changes: LeafChanges) -> bool:
+        """Return whether these changes would hide a link change that is not yet reported."""
         for rule, captures, raw in changes.leaves:
             if rule.to in STATUS:
                 record = self.records.get((rule.owner, captures[rule.owner]))
@@ -135,27 +178,29 @@ class Store:
     def mark_reported(self) -> None:
         for record in self.records.values():
             for key, cell in record.counts.items():
-                record.paces[key].reported(cell.received, cell.stamp)
+                record.last_samples[key].reported(cell.received, cell.stamp)
             record.counts.clear()
             record.changed = record.status_changed = False
-        self.records = {k: r for k, r in self.records.items() if r.cells or r.paces or r.name}
+        self.records = {
+            k: r for k, r in self.records.items() if r.cells or r.last_samples or r.name
+        }
 
-    def forget(self, stream: Stream) -> None:
-        """Nobody would tell us any more if what this stream said were to change."""
+    def forget(self, stream: GnmiStream) -> None:
+        """Drop the values of a stream that has ended, because they will get no more updates."""
         for record in self.records.values():
             record.cells = {k: c for k, c in record.cells.items() if c.stream is not stream}
 
-    def _record(self, owner: str, name: str) -> Record:
+    def _record(self, owner: str, name: str) -> LeafRecord:
         record = self.records.get((owner, name))
         if record is None:
             if len(name) > MAX_TEXT or not name.isprintable():
                 raise ValueError(f"a name must be at most {MAX_TEXT} printable characters")
             if len(self.records) >= MAX_RECORDS:
                 raise ValueError(f"more than {MAX_RECORDS} ports and components")
-            record = self.records[owner, name] = Record()
+            record = self.records[owner, name] = LeafRecord()
         return record
 
-    def _index(self, rule: Rule, captures: Captures) -> int | str | None:
+    def _index(self, rule: LeafRule, captures: Captures) -> int | str | None:
         allowed = rule.field.index
         if allowed is None:
             return None
@@ -172,7 +217,7 @@ class Store:
     def number(self, index: str) -> int | None:
         return self._queues.get(index, int(index) if index.isdecimal() else None)
 
-    def _below(self, node: Node, captures: Captures) -> Iterator[tuple[Record, Key]]:
+    def _below(self, node: PathNode, captures: Captures) -> Iterator[tuple[LeafRecord, Key]]:
         named = {name: value for name, value in captures.items() if value != "*"}
         owners = [(owner, named[owner]) for owner in OWNERS if owner in named]
         index = named.get("index")
@@ -183,16 +228,16 @@ class Store:
                     yield record, key
 
 
-def _has_lapsed(cell: Cell) -> bool:
-    """Some switches send a sampled leaf only when it changes, and then silence says nothing."""
+def _has_expired(cell: LeafCell) -> bool:
+    """Return whether a leaf has stopped repeating. One that never repeated never expires."""
     if cell.gap is None:
         return False
-    # A stream may need several periods to go round its ports, after a first sample of them all.
-    round_trip = max(cell.gap, cell.stream.gap, 1)
-    return cell.stream.samples - cell.sample > SAMPLE_LIFE * round_trip
+    # After its first full sample, a stream may take several periods to cover all ports.
+    cycle = max(cell.gap, cell.stream.gap, 1)
+    return cell.stream.samples - cell.sample > MAX_MISSED * cycle
 
 
-def _read(rule: Rule, raw: Any) -> Any:
+def _read(rule: LeafRule, raw: Any) -> Any:
     if rule.when_true is not None:
         raw = rule.when_true if str(raw).lower() == "true" else None
     value = None if raw is None else rule.field.read(raw)
@@ -206,22 +251,22 @@ def _read(rule: Rule, raw: Any) -> Any:
     return value
 
 
-def _count(record: Record, key: Key, cell: Cell) -> None:
+def _count(record: LeafRecord, key: Key, cell: LeafCell) -> None:
     if cell.value is None:
         return
-    pace = record.paces.get(key)
-    if pace is None:
-        record.paces[key] = Pace(cell.rule.rank, cell.received, cell.stamp)
-    elif not pace.follows(cell.rule.rank):
+    last = record.last_samples.get(key)
+    if last is None:
+        record.last_samples[key] = LastSample(cell.rule.rank, cell.received, cell.stamp)
+    elif not last.accepts_rank(cell.rule.rank):
         return
-    elif key not in record.counts and key[0] not in _UNPACED:
+    elif key not in record.counts and key[0] not in _NEVER_SKIPPED:
         period = cell.stream.period
-        if period and not pace.on_time(cell.received, cell.stamp, period):
+        if period and not last.on_time(cell.received, cell.stamp, period):
             return
     record.counts[key] = cell
 
 
-def _keep(record: Record, key: Key, cell: Cell) -> None:
+def _keep(record: LeafRecord, key: Key, cell: LeafCell) -> None:
     old = record.cells.get(key)
     if cell.value is None:
         if old and old.rule is cell.rule:
@@ -231,7 +276,7 @@ def _keep(record: Record, key: Key, cell: Cell) -> None:
         # Neighbours can come and go under new ids without ever being deleted.
         listed = (k for k in record.cells if isinstance(k[1], str))
         del record.cells[min(listed, key=lambda k: record.cells[k].received)]
-    if old and _outdone(cell, old):
+    if old and _is_superseded(cell, old):
         return
     record.cells[key] = cell
     if cell.rule.field.kind != "fact":
@@ -245,8 +290,8 @@ def _keep(record: Record, key: Key, cell: Cell) -> None:
         record.name = cell.value
 
 
-def _note_repeat(new: Cell, old: Cell) -> None:
-    """Only the same leaf in a later sample shows that the switch sends what has not changed."""
+def _note_repeat(new: LeafCell, old: LeafCell) -> None:
+    """Record a repeat. Only the same leaf in a later sample shows that the switch repeats it."""
     if new.rule is not old.rule or new.stream is not old.stream:
         return
     if new.sample - old.sample < SAME_SAMPLE:
@@ -255,9 +300,9 @@ def _note_repeat(new: Cell, old: Cell) -> None:
         new.gap = new.stream.gap = new.sample - old.sample
 
 
-def _outdone(new: Cell, old: Cell) -> bool:
+def _is_superseded(new: LeafCell, old: LeafCell) -> bool:
     if new.rule is not old.rule:
-        return new.rule.rank < old.rule.rank and not _has_lapsed(old)
+        return new.rule.rank < old.rule.rank and not _has_expired(old)
     # A sample taken just before a change can arrive just after it, and would undo it.
     period = new.stream.period
     overtaken = old.stream.period is None and new.stamp < old.stamp

@@ -1,4 +1,4 @@
-"""Keep one switch's subscriptions alive, and hand over what they bring."""
+"""Keeps one switch's subscriptions open, and delivers their readings."""
 
 import asyncio
 import contextlib
@@ -9,71 +9,82 @@ from typing import TYPE_CHECKING
 
 from fabricmon.model.collector import Context, Note
 from fabricmon.model.reading import Reading
-from fabricmon_collectors.gnmi.errors import LinkError, PathError
-from fabricmon_collectors.gnmi.paths import Node
-from fabricmon_collectors.gnmi.profile import Profile, Subscription, detect_profile
+from fabricmon_collectors.gnmi.paths import PathNode
+from fabricmon_collectors.gnmi.profile import GnmiProfile, Subscription, detect_profile
 from fabricmon_collectors.gnmi.sampler import Sampler
-from fabricmon_collectors.gnmi.settings import GnmiSettings, Target
-from fabricmon_collectors.gnmi.store import Stream
+from fabricmon_collectors.gnmi.settings import GnmiSettings, GnmiTarget
+from fabricmon_collectors.gnmi.store import GnmiStream
 
 if TYPE_CHECKING:
-    from fabricmon_collectors.gnmi.client import Client
+    from fabricmon_collectors.gnmi.client import GnmiClient
 
-SILENT_SAMPLES = 3
-PATH_PATIENCE = 10  # times `max_backoff`: a path that a switch lacks will not appear soon
+MAX_SILENT_SAMPLES = 3
+PATH_BACKOFF_FACTOR = 10  # times `max_backoff`: a path that a switch lacks will not appear soon
 
 log = logging.getLogger(__name__)
 
 
+class SessionError(Exception):
+    """The connection failed, so all of its subscriptions must start again."""
+
+    def __init__(self, message: str, fix: str) -> None:
+        super().__init__(message)
+        self.fix = fix
+
+
+class PathError(Exception):
+    """The switch refused or ended one subscription. The others continue."""
+
+
 def backoff(longest: float) -> Iterator[float]:
-    """Double from one second. The jitter keeps a fabric's switches from returning in step."""
+    """Yield waits that double from 1 s. Jitter keeps switches from reconnecting together."""
     wait = min(1.0, longest)
     while True:
         yield wait * random.uniform(0.8, 1)
         wait = min(2 * wait, longest)
 
 
-class Switch:
+class Subscriber:
     def __init__(
         self,
-        target: Target,
+        target: GnmiTarget,
         settings: GnmiSettings,
         context: Context,
-        profiles: Mapping[str, Profile],
-        trees: Mapping[str, Node],
+        profiles: Mapping[str, GnmiProfile],
+        trees: Mapping[str, PathNode],
         deliver: Callable[[list[Reading]], None],
     ) -> None:
         self.target = target
         self.fabric = target.fabric or context.fabric
         self.profile_name = target.profile
-        self.settled = asyncio.Event()  # the first attempt has given all that it will
+        self.ready = asyncio.Event()  # set when the first attempt has synced or failed
         self.sampler: Sampler | None = None
-        self.seen: set[str] = set()  # the signals that it has given
+        self.seen: set[str] = set()  # the signals received so far
         self.failures = 0
         self._settings, self._context, self._deliver = settings, context, deliver
         self._profiles, self._trees = profiles, trees
         self._failure: Note | None = None
         self._refused: dict[str, Note] = {}
         self._unsynced: set[str] = set()
-        self._heard: float | None = None  # on this connection, by the loop's clock
+        self._received: float | None = None  # on this connection, by the loop's clock
         self._timer: asyncio.TimerHandle | None = None
 
     @property
     def up(self) -> bool:
-        return self._heard is not None
+        return self._received is not None
 
     def notes(self) -> list[Note]:
         notes = [*filter(None, [self._failure]), *self._refused.values()]
         if self.target.plaintext and self.target.password:
             notes.append(self._note("its password is sent unencrypted", "Remove `plaintext`."))
         if self.sampler and self.sampler.first_problem:
-            notes.append(self._note(f"left out {self.sampler.first_problem}"))
-        if self.settled.is_set() and not (self.seen or self._failure):
+            notes.append(self._note(f"ignored {self.sampler.first_problem}"))
+        if self.ready.is_set() and not (self.seen or self._failure):
             message = f"has sent no signal that the profile {self.profile_name} knows"
             notes.append(self._note(message, "Check `profile`, and what the user may read."))
         return notes
 
-    async def run(self, connect: Callable[[Target], Awaitable["Client"]]) -> None:
+    async def run(self, connect: Callable[[GnmiTarget], Awaitable["GnmiClient"]]) -> None:
         loop = asyncio.get_running_loop()
         waits = backoff(self._settings.max_backoff)
         while True:
@@ -83,15 +94,15 @@ class Switch:
                     client = await connect(self.target)
                     stack.push_async_callback(client.close)
                     await self._session(client)
-            except LinkError as error:
+            except SessionError as error:
                 self._fail(str(error), error.fix)
-            except Exception as error:  # a surprise from one switch must not end its watch
+            except Exception as error:  # keep retrying, even after a bug
                 log.exception("gnmi: %s", self.target.name)
                 self._fail(f"failed unexpectedly: {type(error).__name__}", "See the log.")
-            # A switch that accepts and at once drops each connection is not healthy.
-            if self._heard and self._heard - began > self._context.interval:
+            # Reset the back-off only if the connection lasted.
+            if self._received and self._received - began > self._context.interval:
                 waits = backoff(self._settings.max_backoff)
-            self._heard = None
+            self._received = None
             self._release()
             await asyncio.sleep(next(waits))
 
@@ -99,14 +110,14 @@ class Switch:
         if self._timer:
             self._timer.cancel()
 
-    async def _session(self, client: "Client") -> None:
+    async def _session(self, client: "GnmiClient") -> None:
         sampler = self._prepare(await client.models(self._settings.timeout))
         wanted = {name: one for name, one in sampler.profile.subscriptions.items() if one}
         self._unsynced = set(wanted)
         self._refused.clear()
-        jobs = [self._follow(client, sampler, name, one) for name, one in wanted.items()]
+        jobs = [self._keep_subscribed(client, sampler, name, one) for name, one in wanted.items()]
         periods = list(filter(None, map(self._period, wanted.values())))
-        jobs.append(self._watch(min(periods, default=None)))
+        jobs.append(self._fail_on_silence(min(periods, default=None)))
         tasks = [asyncio.create_task(job) for job in jobs]
         try:
             await asyncio.gather(*tasks)
@@ -130,12 +141,12 @@ class Switch:
         periods = {"sample": interval, "slow": max(interval, self._settings.slow_interval)}
         return periods.get(wanted.mode)
 
-    async def _follow(
-        self, client: "Client", sampler: Sampler, name: str, wanted: Subscription
+    async def _keep_subscribed(
+        self, client: "GnmiClient", sampler: Sampler, name: str, wanted: Subscription
     ) -> None:
-        """Each path has a call of its own, because a switch refuses a call as a whole."""
+        """Subscribe to one path. It has its own call, as a switch refuses a call as a whole."""
         loop = asyncio.get_running_loop()
-        longest = PATH_PATIENCE * self._settings.max_backoff
+        longest = PATH_BACKOFF_FACTOR * self._settings.max_backoff
         waits = backoff(longest)
         while True:
             began = loop.time()
@@ -150,10 +161,10 @@ class Switch:
             await asyncio.sleep(next(waits))
 
     async def _listen(
-        self, client: "Client", sampler: Sampler, name: str, wanted: Subscription
+        self, client: "GnmiClient", sampler: Sampler, name: str, wanted: Subscription
     ) -> None:
         loop = asyncio.get_running_loop()
-        stream = Stream(self._period(wanted), wanted.whole)
+        stream = GnmiStream(self._period(wanted), wanted.whole)
         notifications = client.subscribe(wanted, stream.period, sampler.profile.encodings)
         try:
             async for notification in notifications:
@@ -161,9 +172,9 @@ class Switch:
                 if notification is None:
                     self._synced(name)
                     continue
-                self._heard, self._failure = loop.time(), None
+                self._received, self._failure = loop.time(), None
                 was = sampler.opened
-                self._hand_over(sampler.receive(notification, stream, self._context.clock()))
+                self._report(sampler.receive(notification, stream, self._context.clock()))
                 if not sampler.holding and sampler.opened not in (None, was):
                     self.stop()
                     self._timer = loop.call_later(sampler.width, self._flush)
@@ -171,20 +182,20 @@ class Switch:
             sampler.end(stream)
             await notifications.aclose()
 
-    async def _watch(self, period: float | None) -> None:
-        """A switch that hangs or loses power leaves its connection open."""
+    async def _fail_on_silence(self, period: float | None) -> None:
+        """Raise if no data comes. A hung or powered-off switch leaves its connection open."""
         loop = asyncio.get_running_loop()
         began = loop.time()
         await asyncio.sleep(self._settings.timeout)
-        if self.sampler and self.sampler.holding:  # not every switch says when it is in sync
+        if self.sampler and self.sampler.holding:  # not every switch sends sync_response
             self._release()
         if period is None:
             return
-        limit = max(SILENT_SAMPLES * period, self._settings.timeout)
-        while (left := (self._heard or began) + limit - loop.time()) > 0:
+        limit = max(MAX_SILENT_SAMPLES * period, self._settings.timeout)
+        while (left := (self._received or began) + limit - loop.time()) > 0:
             await asyncio.sleep(left)
         fix = "Check its gNMI server, `profile`, and what the user may read."
-        raise LinkError(f"has sent nothing for {limit:g} s", fix)
+        raise SessionError(f"has sent nothing for {limit:g} s", fix)
 
     def _synced(self, name: str) -> None:
         self._unsynced.discard(name)
@@ -195,14 +206,14 @@ class Switch:
         self._flush()
         if self.sampler:
             self.sampler.holding = False
-        self.settled.set()
+        self.ready.set()
 
     def _flush(self) -> None:
         self.stop()
         if self.sampler:
-            self._hand_over(self.sampler.flush())
+            self._report(self.sampler.flush())
 
-    def _hand_over(self, readings: list[Reading]) -> None:
+    def _report(self, readings: list[Reading]) -> None:
         if readings:
             self.seen.update(*(port.values for reading in readings for port in reading.ports))
             self._deliver(readings)

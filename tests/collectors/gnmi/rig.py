@@ -11,7 +11,7 @@ from fabricmon.model.reading import Reading
 from fabricmon_collectors.gnmi import GnmiCollector, GnmiSettings
 from fabricmon_collectors.gnmi.profile import resolve_profiles
 from fabricmon_collectors.gnmi.sampler import Sampler
-from fabricmon_collectors.gnmi.store import Stream
+from fabricmon_collectors.gnmi.store import GnmiStream
 from tests.support.gnmi import FakeSwitch
 
 NOW = 1_800_000_000.0
@@ -22,7 +22,7 @@ def interface(name, below="state"):
 
 
 def ports_of(readings):
-    """Also proves that each reading is valid in a recording."""
+    """Return the ports by name, after checking that each reading is valid in a recording."""
     for reading in readings:
         line = msgspec.json.encode(reading)
         assert msgspec.json.decode(line, type=Reading) == reading
@@ -64,7 +64,7 @@ class Timeline:
     def __init__(self, profile="openconfig"):
         chosen = resolve_profiles({})[profile]
         self.sampler = Sampler("leaf-01", "default", 10, chosen, chosen.tree())
-        self.sampled, self.slow, self.changes = Stream(10), Stream(60), Stream(None)
+        self.sampled, self.slow, self.changes = GnmiStream(10), GnmiStream(60), GnmiStream(None)
 
     def feed(self, second, *notifications, stream=None):
         stream = stream or self.sampled

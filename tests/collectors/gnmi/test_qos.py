@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricmon_collectors.gnmi.store import Stream
+from fabricmon_collectors.gnmi.store import GnmiStream
 from tests.audit.rig import checked, places, record
 from tests.collectors.auditing import with_switch_settings
 from tests.collectors.gnmi.leaves import MODULE, PLUGGED, UP, port, queue
@@ -11,7 +11,7 @@ from tests.support.gnmi import notification
 from tests.support.gnmi_captures import sonic
 
 THRESHOLDS = "ecn_max_bytes=1500000,ecn_min_bytes=150000,ecn_probability_percent=100"
-SOUND = {"trust": "dscp", "dscp_map": "26:3,48:6", "ecn_priorities": "3", "dcqcn": THRESHOLDS}
+CORRECT = {"trust": "dscp", "dscp_map": "26:3,48:6", "ecn_priorities": "3", "dcqcn": THRESHOLDS}
 WRED = {
     "ecn": "ecn_all",
     "green_min_threshold": "150000",
@@ -72,10 +72,10 @@ def sonic_ports(**changes):
 async def test_openconfig_qos_over_grpc(profile):
     collection = await collect_once(openconfig(), profile=profile)
     pfc = {"pfc_priorities": "3"} if profile == "arista" else {}
-    assert (ports_of(collection.readings)["e1"].info, collection.errors) == (SOUND | pfc, 0)
+    assert (ports_of(collection.readings)["e1"].info, collection.errors) == (CORRECT | pfc, 0)
 
 
-def test_what_rests_on_an_unknown_name_is_left_out():
+def test_a_setting_that_refers_to_an_unknown_name_is_left_out():
     assert port(*openconfig(lossless="unnumbered")).info == {"trust": "dscp"}
     assert port(*openconfig()[1:]).info == {}
     assert port(UP, queue(3, dropped_pkts=1)).info == {}
@@ -96,7 +96,7 @@ def test_older_sonic_has_lists_ranges_and_long_references():
         PORT_QOS_MAP={"Ethernet0,Ethernet4": row},
         QUEUE={"Ethernet0,Ethernet4|3-4": {"wred_profile": "[WRED_PROFILE|ROCE]"}},
     )
-    expected = SOUND | {"pfc_priorities": "3", "ecn_priorities": "3,4"}
+    expected = CORRECT | {"pfc_priorities": "3", "ecn_priorities": "3,4"}
     assert ports == {"Ethernet0": expected, "Ethernet4": expected}
 
 
@@ -109,7 +109,7 @@ def test_sonics_switch_wide_map_is_for_ports_without_one():
     ports = sonic_ports(PORT_QOS_MAP=rows, QUEUE={"card|asic0|Ethernet0|3": {"scheduler": "s"}})
     off = {"pfc_priorities": "none", "ecn_priorities": "none"}
     assert ports == {
-        "Ethernet0": SOUND | {"pfc_priorities": "3"},
+        "Ethernet0": CORRECT | {"pfc_priorities": "3"},
         "Ethernet4": off | {"trust": "dscp", "dscp_map": "26:0,48:6"},
         "Ethernet8": off | {"trust": "pcp"},
     }
@@ -125,7 +125,7 @@ def test_thresholds_are_those_of_the_lossless_queues(pfc, minimum):
 
 
 def test_a_field_that_sonics_next_sample_lacks_is_gone():
-    timeline, whole = Timeline("sonic"), Stream(60, whole=True)
+    timeline, whole = Timeline("sonic"), GnmiStream(60, whole=True)
     rows, maps, queues, profiles = config_db()
     timeline.feed(0, rows, maps, profiles)
     assert timeline.at(0, queues, stream=whole)["Ethernet0"].info["ecn_priorities"] == "3"
@@ -172,7 +172,7 @@ async def verdict(profile, sound, odd, **criteria):
 
 
 @pytest.mark.parametrize(("profile", "state"), [("sonic", config_db), ("arista", openconfig)])
-async def test_a_sound_fabric_passes(profile, state):
+async def test_a_correct_fabric_passes(profile, state):
     intent = {"trust": "dscp", "dscp_map": {26: 3}, "dcqcn": {"ecn_min_bytes": 150000}}
     for criteria in ({}, intent | {"pfc_priorities": 3, "ecn_priorities": 3}):
         assert (await verdict(profile, state, state, **criteria)).verdict == "pass"
@@ -201,5 +201,5 @@ async def test_a_leaf_without_ecn_fails_the_intent():
     assert (check.verdict, {device for device, _ in places(check)}) == ("fail", {"leaf-03"})
 
 
-async def test_a_model_without_pfc_is_too_little():
+async def test_a_model_without_pfc_gives_too_little_to_audit():
     assert (await verdict("openconfig", openconfig, openconfig)).verdict == "insufficient_data"

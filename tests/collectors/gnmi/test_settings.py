@@ -66,7 +66,7 @@ def test_targets_inherit_what_they_leave_out_and_secrets_stay_hidden():
     [
         ({"address": "grpc://leaf:6030"}, "expected HOST, HOST:PORT"),
         ({"address": "leaf:70000"}, "expected HOST, HOST:PORT"),
-        ({"profile": "eos"}, "'eos' is none of auto, arista"),
+        ({"profile": "eos"}, "'eos' is not one of auto, arista"),
         ({"password": "hunter2"}, "a password needs a username"),
         ({"username": "noc", "password": "hunter2é"}, "only printable ASCII"),
         ({"tls": {"cert_file": "client.pem"}}, "cert_file and key_file go together"),

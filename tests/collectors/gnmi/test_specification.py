@@ -1,4 +1,4 @@
-"""What the gNMI specification asks of a client, and lets a switch leave unsaid."""
+"""What the gNMI specification requires of a client, and what it lets a switch omit."""
 
 import pytest
 
@@ -52,7 +52,7 @@ def test_an_atomic_notification_reaches_no_further_than_its_subscription():
     assert (after.state, after.info) == ("down", {"mtu": "9000"})
 
 
-def test_a_sampled_neighbour_lapses_without_a_delete():
+def test_a_sampled_neighbour_expires_without_a_delete():
     """The cable is moved and moved back, and the switch just stops sending the other host."""
     timeline = Timeline()
     hosts = ["gpu-1"] * 2 + ["gpu-2"] * 2 + ["gpu-1"] * 4
@@ -73,7 +73,7 @@ def test_the_configured_speed_takes_over_when_negotiation_is_turned_off():
     assert speeds == [100e9] * 5 + [400e9] * 2
 
 
-def test_a_leaf_that_is_sampled_only_when_it_changes_never_lapses():
+def test_a_leaf_that_is_sampled_only_when_it_changes_never_expires():
     timeline = Timeline()
     for second, size in ((0, 1500), (10, 9000)):
         timeline.at(second, notification(interface("e1"), {"mtu": size}))
@@ -106,14 +106,14 @@ def test_a_slow_round_of_the_ports_drops_only_one_that_misses_three(first_sample
     assert ["e1" in ports for ports in without_e1] == [True] * 15 + [False] * 3
 
 
-def test_nothing_lapses_in_the_first_part_of_a_sample_that_ends_a_silence():
+def test_nothing_expires_in_the_first_part_of_a_sample_that_ends_a_silence():
     timeline = Timeline()
     for second in (0, 10):
         timeline.at(second, UP, notification(ETHERNET, {"aggregate-id": "bond0"}))
     assert timeline.at(600, UP)["e1"].info == {"lag": "bond0"}
 
 
-def test_leaving_a_lag_is_said_or_the_daemon_would_keep_it():
+def test_leaving_a_lag_is_reported():
     timeline = Timeline()
     joined = notification(ETHERNET, {"aggregate-id": "bond0"})
     assert timeline.at(0, UP, joined)["e1"].info == {"lag": "bond0"}

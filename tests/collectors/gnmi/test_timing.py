@@ -30,7 +30,7 @@ def counters(**leaves):
 
 
 def pause_shares(arrivals):
-    """What the core would work out from these (second, notification) pairs."""
+    """Return the rates that the core would compute from these (second, notification) pairs."""
     timeline = Timeline("arista")
     readings = [reading for second, one in arrivals for reading in timeline.feed(second, one)]
     points = [

@@ -1,4 +1,4 @@
-"""Value encodings, and values that make no sense."""
+"""Value encodings, and invalid values."""
 
 import math
 import struct

@@ -1,4 +1,4 @@
-# NVIDIA Cumulus Linux. Its releases have moved the PFC and PHY leaves, so every place is read.
+# NVIDIA Cumulus Linux. The PFC and PHY leaves moved between releases, so all paths are read.
 extends: openconfig
 detect: (?i)cumulus|nvidia
 encodings: [proto, json]

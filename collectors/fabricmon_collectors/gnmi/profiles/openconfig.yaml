@@ -1,5 +1,5 @@
 # The standard models. They have no PFC, so each vendor's profile adds its own paths.
-# Where several leaves feed one field, the last that the switch sends is used.
+# If the switch sends several leaves for one field, the one listed last here is used.
 encodings: [proto, json_ietf, json]
 management: (?i)(management|mgmt|ma)[\d/]+
 lags: (?i)(port-?channel|bond|ae|lag)\d+
@@ -67,7 +67,7 @@ leaves:
     in-fcs-errors: crc_errors
     carrier-transitions: link_transitions
     interface-transitions: link_transitions
-    link-transitions: link_transitions  # also sees what a hold timer hides
+    link-transitions: link_transitions  # also counts flaps that a hold timer hides
 
   /qos/interfaces/interface[interface-id={port}]/output/queues/queue[name={index}]/state:
     ecn-marked-pkts: ecn_marked_tx_packets
@@ -115,7 +115,7 @@ leaves:
     part-no: model
     model-name: model
     software-version: firmware
-    # The successors of the transceiver's own two leaves. `*` lets part-no feed a second field.
+    # These replace two deprecated transceiver leaves. `*` lets part-no feed a second field.
     part-no*: module_part
     serial-no: module_serial
     temperature/instant: optic_temperature_celsius
