@@ -9,7 +9,7 @@ from fabricmon.model.collector import Collection, Collector, CollectorError, Con
 from fabricmon.model.reading import Reading
 from fabricmon_collectors.gnmi.profile import resolve_profiles
 from fabricmon_collectors.gnmi.settings import GnmiSettings
-from fabricmon_collectors.gnmi.switch import Subscriber
+from fabricmon_collectors.gnmi.switch import GnmiSwitch
 
 FIRST_WAIT = 1.5  # times `timeout`: enough to connect and receive a slow first sample
 _KEY_SIGNALS = {
@@ -30,7 +30,7 @@ class GnmiCollector(Collector[GnmiSettings]):
 
     def __init__(self, settings: GnmiSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._switches: list[Subscriber] = []
+        self._switches: list[GnmiSwitch] = []
         self._tasks: list[asyncio.Task[None]] = []
         self._first: list[Reading] | None = None
 
@@ -83,7 +83,7 @@ class GnmiCollector(Collector[GnmiSettings]):
         first: list[Reading] = []
         self._first = first
         for target in self.settings.complete_targets():
-            switch = Subscriber(target, self.settings, self.context, profiles, trees, self._deliver)
+            switch = GnmiSwitch(target, self.settings, self.context, profiles, trees, self._deliver)
             self._switches.append(switch)
             self._tasks.append(asyncio.create_task(switch.run(client.GnmiClient.open)))
         try:

@@ -44,7 +44,7 @@ def backoff(longest: float) -> Iterator[float]:
         wait = min(2 * wait, longest)
 
 
-class Subscriber:
+class GnmiSwitch:
     def __init__(
         self,
         target: GnmiTarget,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fabricmon.model.reading import PortReading, PortState
 from fabricmon_collectors.snmp.mib import OIDS, Tables, Value
-from fabricmon_collectors.snmp.ports import Interface
+from fabricmon_collectors.snmp.ports import SnmpPort
 from fabricmon_collectors.snmp.readings import FastPorts
 
 UPTIME_SCALARS = [OIDS[name] + ".0" for name in ("sysUpTime", "hrSystemUptime", "snmpEngineBoots")]
@@ -194,7 +194,7 @@ class LinkTracker:
             self._set_downs(port, index, fast, can_count=self._has_traps or index in changes)
         self._last_poll = began
 
-    def on_trap(self, port: Interface, trap: LinkTrap, now: float) -> PortReading | None:
+    def on_trap(self, port: SnmpPort, trap: LinkTrap, now: float) -> PortReading | None:
         flaps = self._flaps[port.name]
         happened = self._time_of(trap.ticks, now - MAX_TRAP_DELAY, now) or now
         if not port.link_layer or not flaps.on_trap(trap.state, trap.ticks, happened, now):

@@ -12,7 +12,7 @@ from fabricmon.model.reading import Reading
 from fabricmon_collectors.snmp.engine import SnmpBackend, SnmpError, load_engine
 from fabricmon_collectors.snmp.profile import resolve_profiles
 from fabricmon_collectors.snmp.settings import SnmpSettings, SnmpTarget, TargetsFile
-from fabricmon_collectors.snmp.switch import SwitchPoller
+from fabricmon_collectors.snmp.switch import SnmpSwitch
 
 if TYPE_CHECKING:
     from fabricmon_collectors.snmp.traps import TrapListener
@@ -51,9 +51,9 @@ class SnmpCollector(Collector[SnmpSettings]):
         self._profiles = resolve_profiles(settings.profiles)
         self._file: TargetsFile | None = None
         self._listener: TrapListener | None = None
-        self._switches: dict[tuple[str, str], SwitchPoller] = {}  # by fabric and name
-        self._polls: dict[SwitchPoller, asyncio.Task[None]] = {}
-        self._slow_polls: dict[SwitchPoller, asyncio.Task[None]] = {}
+        self._switches: dict[tuple[str, str], SnmpSwitch] = {}  # by fabric and name
+        self._polls: dict[SnmpSwitch, asyncio.Task[None]] = {}
+        self._slow_polls: dict[SnmpSwitch, asyncio.Task[None]] = {}
 
     async def collect(self) -> Collection:
         timeout = self.context.interval * WAIT_SHARE if self._engine else FIRST_WAIT
@@ -107,7 +107,7 @@ class SnmpCollector(Collector[SnmpSettings]):
                 self._remove(key)
         for key, target in wanted.items():
             if key not in self._switches:
-                self._switches[key] = SwitchPoller(
+                self._switches[key] = SnmpSwitch(
                     target, self.settings, self.context, engine, self._profiles
                 )
         return [Note("error", problem) for problem in problems]
@@ -140,7 +140,7 @@ class SnmpCollector(Collector[SnmpSettings]):
                 left = deadline - asyncio.get_running_loop().time()
                 await asyncio.wait(tasks.values(), timeout=max(left, 0))
 
-    async def _poll(self, switch: SwitchPoller) -> None:
+    async def _poll(self, switch: SnmpSwitch) -> None:
         old_ip = switch.ip
         await self._run(switch, switch.poll(), self._polls)
         if self._listener and switch.ip != old_ip:
@@ -153,9 +153,9 @@ class SnmpCollector(Collector[SnmpSettings]):
 
     async def _run(
         self,
-        switch: SwitchPoller,
+        switch: SnmpSwitch,
         poll: Awaitable[Reading | None],
-        running: dict[SwitchPoller, asyncio.Task[None]],
+        running: dict[SnmpSwitch, asyncio.Task[None]],
     ) -> None:
         try:
             async with asyncio.timeout(MAX_POLL_SECONDS):
@@ -196,7 +196,7 @@ class SnmpCollector(Collector[SnmpSettings]):
         return collection
 
 
-def _doctor_notes(switches: list[SwitchPoller]) -> list[Note]:
+def _doctor_notes(switches: list[SnmpSwitch]) -> list[Note]:
     """Say which profiles the switches use, and which signals they lack."""
     if not switches:
         return [Note("warning", "there is no switch to poll", "add targets or a targets_file")]
@@ -214,7 +214,7 @@ def _doctor_notes(switches: list[SwitchPoller]) -> list[Note]:
     return notes
 
 
-def _names(switches: list[SwitchPoller]) -> str:
+def _names(switches: list[SnmpSwitch]) -> str:
     shown = ", ".join(switch.name for switch in switches[:_MAX_NAMES])
     more = len(switches) - _MAX_NAMES
     return f"{shown} and {more} more" if more > 0 else shown

@@ -76,7 +76,7 @@ def _content(message: bytes, at: int) -> tuple[int, int]:
     return start, start + length
 
 
-class SignatureFilter:
+class SignatureRelay:
     """Relays datagrams between gufo_snmp and the agent, and rejects badly signed replies.
 
     gufo's socket is replaced by one end of a socket pair. Peeking at its socket would be unsafe:
@@ -116,10 +116,10 @@ class GufoBackend:
                 timeout=endpoint.timeout,
             )
             await session.refresh()
-            checker = _signature_filter(session, login) if isinstance(login, V3User) else None
+            relay = _signature_relay(session, login) if isinstance(login, V3User) else None
         except BaseException as error:
             raise _translate(error) from None
-        return GufoSession(session._sock, endpoint.timeout, checker)
+        return GufoSession(session._sock, endpoint.timeout, relay)
 
     def close(self) -> None:
         _user.cache_clear()
@@ -128,10 +128,10 @@ class GufoBackend:
 class GufoSession:
     """Uses gufo's socket directly, because gufo's iterator costs a coroutine for each value."""
 
-    def __init__(self, sock: Any, timeout: float, checker: SignatureFilter | None) -> None:
+    def __init__(self, sock: Any, timeout: float, relay: SignatureRelay | None) -> None:
         self._sock = sock
-        self._checker = checker
-        self._descriptor = checker.agent_socket.fileno() if checker else sock.get_fd()
+        self._relay = relay
+        self._descriptor = relay.agent_socket.fileno() if relay else sock.get_fd()
         self._timeout = timeout
         self._loop = asyncio.get_running_loop()
         self._waiting: tuple[asyncio.Future[Any], Callable[[], Any]] | None = None
@@ -158,16 +158,16 @@ class GufoSession:
     def close(self) -> None:
         if self._sock:
             self._loop.remove_reader(self._descriptor)
-        if self._checker:
-            self._checker.close()
+        if self._relay:
+            self._relay.close()
         # gufo closes a socket when it is dropped, so this must be the only reference to it.
         self._sock = self._waiting = None
 
     async def _ask(self, send: Callable[[], None], receive: Callable[[], Any]) -> Any:
         try:
             send()
-            if self._checker:
-                self._checker.pass_request()
+            if self._relay:
+                self._relay.pass_request()
         except (OSError, snmp.SnmpError) as error:
             raise _translate(error) from None
         reply = self._loop.create_future()
@@ -183,8 +183,8 @@ class GufoSession:
             return  # a late reply, which the next request discards
         reply, receive = self._waiting
         try:
-            if self._checker:
-                self._checker.pass_reply()
+            if self._relay:
+                self._relay.pass_reply()
             reply.set_result(receive())
         except BlockingIOError:
             pass  # it answered an earlier request
@@ -192,11 +192,11 @@ class GufoSession:
             reply.set_exception(_translate(error))
 
 
-def _signature_filter(session: SnmpSession, login: V3User) -> SignatureFilter | None:
+def _signature_relay(session: SnmpSession, login: V3User) -> SignatureRelay | None:
     if (master := _user(login).auth_key) is None:
         return None
     key = master.get_localized_key(master.key, session.get_engine_id())
-    return SignatureFilter(session._sock.get_fd(), login.auth, key)
+    return SignatureRelay(session._sock.get_fd(), login.auth, key)
 
 
 def _expire(reply: asyncio.Future[Any]) -> None:

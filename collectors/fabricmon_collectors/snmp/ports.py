@@ -25,7 +25,7 @@ _LINK_LAYERS: dict[int, LinkLayer] = {
 
 
 @dataclass
-class Interface:
+class SnmpPort:
     name: str
     link_layer: LinkLayer | None  # None for an interface without a cable
     has_counters: bool  # False for a LAG or VLAN, whose ports already count its traffic
@@ -36,10 +36,10 @@ class Interface:
 
 @dataclass
 class PortMap:
-    ports: dict[str, Interface] = field(default_factory=dict)  # by ifIndex
+    ports: dict[str, SnmpPort] = field(default_factory=dict)  # by ifIndex
     indexes: dict[str, str] = field(default_factory=dict)  # of cabled ports, by name, alias or MAC
 
-    def cabled(self) -> dict[str, Interface]:
+    def cabled(self) -> dict[str, SnmpPort]:
         return {index: port for index, port in self.ports.items() if port.link_layer}
 
     def clear_removed_info(self, earlier: "PortMap") -> None:
@@ -88,13 +88,13 @@ def _unique_names(tables: Tables) -> dict[str, str]:
     return {i: name if uses[name] == 1 else f"{name[:240]}#{i}" for i, name in chosen.items()}
 
 
-def _port(name: str, if_type: int, profile: SnmpProfile) -> Interface:
+def _port(name: str, if_type: int, profile: SnmpProfile) -> SnmpPort:
     if if_type == _LAG:
-        return Interface(name, None, False, {"role": "lag"})
+        return SnmpPort(name, None, False, {"role": "lag"})
     if if_type not in _LINK_LAYERS or _matches(profile.virtual_ports, name):
-        return Interface(name, None, if_type == _LOOPBACK, {"role": "virtual"})
+        return SnmpPort(name, None, if_type == _LOOPBACK, {"role": "virtual"})
     info = {"role": "management"} if _matches(profile.management_ports, name) else {}
-    return Interface(name, _LINK_LAYERS[if_type], True, info)
+    return SnmpPort(name, _LINK_LAYERS[if_type], True, info)
 
 
 def _memberships(tables: Tables, names: dict[str, str], lags: set[str]) -> dict[str, str]:

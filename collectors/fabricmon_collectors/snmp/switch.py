@@ -31,7 +31,7 @@ _SCALARS = UPTIME_SCALARS + _SYSTEM_SCALARS
 _COLUMN_NAMES = {oid: name for name, oid in OIDS.items()}
 
 
-class SwitchPoller:
+class SnmpSwitch:
     def __init__(
         self,
         target: SnmpTarget,

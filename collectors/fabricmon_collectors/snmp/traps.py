@@ -25,7 +25,7 @@ from fabricmon_collectors.snmp.mib import OIDS, Value
 from fabricmon_collectors.snmp.pysnmp_engine import plain_values, usm_arguments
 from fabricmon_collectors.snmp.readings import DOWN
 from fabricmon_collectors.snmp.settings import TRAP_PORT, Login, TrapSettings, V3User, split_address
-from fabricmon_collectors.snmp.switch import SwitchPoller
+from fabricmon_collectors.snmp.switch import SnmpSwitch
 
 MAX_PER_SECOND = 300  # from one address: enough for every port of a switch to bounce
 MAX_BYTES = 8192
@@ -45,7 +45,7 @@ class TrapListener:
     def __init__(self, settings: TrapSettings, context: Context) -> None:
         self._settings = settings
         self._emit = context.emit
-        self._switches: dict[str, list[SwitchPoller]] = {}  # by source address
+        self._switches: dict[str, list[SnmpSwitch]] = {}  # by source address
         self._communities: dict[Login, str] = {}  # pysnmp's name for each
         self._users: dict[tuple[bytes, str], V3User] = {}  # by engine ID and name
         self._users_from: dict[str, list[tuple[bytes, str]]] = defaultdict(list)
@@ -59,7 +59,7 @@ class TrapListener:
         self.engine_id = bytes.fromhex(given) or own
         self._engine = self._listen()
 
-    def watch(self, switches: Iterable[SwitchPoller]) -> None:
+    def watch(self, switches: Iterable[SnmpSwitch]) -> None:
         by_source = defaultdict(list)
         for switch in switches:
             for source in {switch.ip, *map(str, switch.target.trap_sources)}:
@@ -167,7 +167,7 @@ class TrapListener:
         elif switch and trap and (reading := switch.on_trap(trap)):
             self._emit([reading])
 
-    def _sending_switch(self, trap: LinkTrap | None) -> SwitchPoller | None:
+    def _sending_switch(self, trap: LinkTrap | None) -> SnmpSwitch | None:
         login = self._authenticated_login()
         switches = self._switches[self._sender]
         own = [switch for switch in switches if switch.login == login]
