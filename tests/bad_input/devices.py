@@ -9,11 +9,11 @@ from pygnmi.spec.v080.gnmi_pb2 import Notification, TypedValue
 
 from fabricmon.impact.slurm import parse_jobs
 from fabricmon.model.reading import PortReading, Subnet
-from fabricmon_collectors.ethtool import dcb, netlink
+from fabricmon_collectors.ethtool import netlink, queries
 from fabricmon_collectors.ethtool.links import parse_link
 from fabricmon_collectors.ethtool.lldp import parse_neighbours
 from fabricmon_collectors.ib_fabric import attributes, counters, inventory
-from fabricmon_collectors.rdma import status
+from fabricmon_collectors.rdma import device
 from fabricmon_collectors.snmp.traps import _v3_header
 from fabricmon_collectors.ufm.readings import to_readings
 from fabricmon_collectors.ufm.table import read_table
@@ -65,13 +65,13 @@ def from_protobuf(path):
 
 def from_sysfs(path):
     state, rate, pcie_speed, pcie_width, *_ = path.read_bytes().split(b"\n") + [b""] * 3
-    speed, width = status.parse_rate(rate)
+    speed, width = device.parse_rate(rate)
     pcie = {
-        "pcie_transfers_per_second": status.parse_pcie_speed(pcie_speed),
-        "pcie_lanes": status.parse_pcie_width(pcie_width),
+        "pcie_transfers_per_second": device.parse_pcie_speed(pcie_speed),
+        "pcie_lanes": device.parse_pcie_width(pcie_width),
     }
     known = {signal: value for signal, value in pcie.items() if value is not None}
-    state = status.parse_state(state)
+    state = device.parse_state(state)
     return use_port(PortReading(name="p", state=state, speed_bps=speed, width=width, values=known))
 
 
@@ -150,7 +150,7 @@ def link_and_dcb(take):
     link = parse_link(take(16) + found)
     trust = netlink.attribute(11, netlink.attribute(1, take(1)))
     apps = list(struct.iter_unpack("=BBH", take(12)))
-    info = dcb.parse_settings(dcb_reply(take(1)[0], apps, trust), "mlx5_core")
+    info = queries.parse_dcb(dcb_reply(take(1)[0], apps, trust), "mlx5_core")
     values = link.traffic | link.errors
     use_port(PortReading(name="p", state=link.state, mac=link.own_mac, values=values, info=info))
 

@@ -135,7 +135,7 @@ class Simulator:
         return log.count("sim> ")
 
     def variables(self, node=None):
-        """What makes a process a client. It leaves a `sys-PID` folder in its working directory."""
+        """Return a client's environment. A client leaves `sys-PID` in its working directory."""
         variables = {"LD_PRELOAD": self._preload, "IBSIM_SOCKNAME": self._socket_name}
         return variables | ({"SIM_HOST": node} if node else {})
 
@@ -192,24 +192,24 @@ class Simulator:
         self.set_counter(node, port, name, self._counters[key])
 
     def pull(self, node, port):
-        """ibsim counts no link down for this, as a port at its ceiling would not."""
+        """Pull a cable. ibsim counts no link down, just like a port whose counter is saturated."""
         self.command(f'Unlink "{node}"[{port}]')
 
     def plug(self, node, port):
         self.command(f'ReLink "{node}"[{port}]')
 
     def flap(self, node, port):
-        """A bounce too short for a sweep to see: all that is left is the count at both ends."""
+        """Add to the link-down count at both ends, like a flap between two sweeps."""
         for end in ((node, port), self.net.links[node, port][:2]):
             self.raise_counter(*end, "LinkDownedCounter")
 
     def kill_switch(self, node):
-        """It loses power: all of its links go down."""
+        """Take down all links of a node, as if it lost power."""
         self.command(f'Unlink "{node}"')
 
     def revive_switch(self, node):
         self.command(f'ReLink "{node}"')
 
     def silence(self, node, percent=100):
-        """It drops management datagrams, while its links stay up. 0 ends that."""
+        """Make a node drop management datagrams while its links stay up. 0 ends that."""
         self.command(f'Error "{node}" {percent}')

@@ -1,4 +1,4 @@
-"""Ethernet interfaces, from netlink and the ethtool ioctl."""
+"""The `ethtool` collector reads network interfaces through netlink and the ethtool ioctl."""
 
 from fabricmon_collectors.ethtool.collector import EthtoolCollector, EthtoolSettings
 

@@ -1,4 +1,4 @@
-"""Reads one interface. `refresh` and `read` run on the sweep thread."""
+"""Reads one interface. `refresh` and `read` block, so they run on the watchdog's thread."""
 
 import errno
 from collections.abc import Callable
@@ -7,106 +7,106 @@ from typing import ParamSpec, TypeVar
 
 from fabricmon.model.collector import Context
 from fabricmon.model.reading import PortReading, Values
-from fabricmon_collectors.ethtool import dcb, ioctl, standard
-from fabricmon_collectors.ethtool.links import ETHERNET, INFINIBAND, Link
-from fabricmon_collectors.ethtool.selection import Target, is_in_tree
-from fabricmon_collectors.ethtool.stats import DRIVERS, Layout
-from fabricmon_collectors.host.sysfs import known, pci_id
+from fabricmon_collectors.ethtool import ioctl, queries
+from fabricmon_collectors.ethtool.links import ETHERNET, INFINIBAND, Netdev
+from fabricmon_collectors.ethtool.selection import NetdevPort, is_in_tree
+from fabricmon_collectors.ethtool.stats import DRIVERS, EthtoolLayout
+from fabricmon_collectors.host.sysfs import non_empty, pci_id
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_NOT_A_FAULT = (errno.EOPNOTSUPP, errno.ENODEV)  # the driver cannot tell; the interface just left
+_NOT_A_FAULT = (errno.EOPNOTSUPP, errno.ENODEV)  # unsupported, or the interface was just removed
 
 
 @dataclass
-class Sample:
+class InterfaceSample:
     port: PortReading
     errors: list[str]
 
 
 class Interface:
-    def __init__(self, target: Target, context: Context) -> None:
-        self.target = target
+    def __init__(self, nic: NetdevPort, context: Context) -> None:
+        self.nic = nic
         self.driver = ""
         self.refreshed_at: float | None = None
         self._context = context
         self._info: dict[str, str] = {}
         self._names = b""
         self._name_count = 0
-        self._layout = Layout([], "")
+        self._layout = EthtoolLayout([], "")
         self._errors: list[str] = []
 
-    def refresh(self, link: Link) -> None:
+    def refresh(self, link: Netdev) -> None:
         """Read the settings, which change rarely."""
-        target = self.target
+        nic = self.nic
         found = self._try("driver", ioctl.driver_info, link.name)
         self.driver, version, firmware = found or (self.driver, "", "")
-        info = known(role="virtual" if target.virtual else "", lag=target.bond)
+        info = non_empty(role="virtual" if nic.virtual else "", lag=nic.bond)
         if link.kind == "bond":
             info["role"] = "lag"
-        if not target.rdma:  # else the rdma collector gives these, and spells some differently
-            info |= known(driver=self.driver, driver_version=version, firmware=firmware)
+        if not nic.rdma:  # the rdma collector reports these for RDMA ports, in other spellings
+            info |= non_empty(driver=self.driver, driver_version=version, firmware=firmware)
             if is_in_tree(link, self._context.sysfs_root):
                 device = self._context.sysfs_root / "class/net" / link.name / "device"
-                info |= known(model=pci_id(device))
+                info |= non_empty(model=pci_id(device))
         if link.hardware == ETHERNET:
-            info |= self._try("DCB settings", dcb.read_settings, link.name, self.driver) or {}
-            info |= known(global_pause=self._try("pause", ioctl.global_pause, link.name) or "")
+            info |= self._try("DCB settings", queries.read_dcb, link.name, self.driver) or {}
+            info |= non_empty(global_pause=self._try("pause", ioctl.global_pause, link.name) or "")
             if link.state == "up":  # with no link, no FEC is active
-                info |= known(fec=self._try("FEC mode", ioctl.active_fec, link.name) or "")
+                info |= non_empty(fec=self._try("FEC mode", ioctl.active_fec, link.name) or "")
         self._info, self.refreshed_at = info, self._context.clock()
 
-    def read(self, link: Link) -> Sample:
-        port = PortReading(name=self.target.name, aliases=(link.name,) if self.target.rdma else ())
+    def read(self, link: Netdev) -> InterfaceSample:
+        port = PortReading(name=self.nic.name, aliases=(link.name,) if self.nic.rdma else ())
         if link.hardware == INFINIBAND:
-            # IPoIB's state and traffic are not its link's, but only here does PCIe show.
+            # IPoIB's state and traffic are not the link's. Only its PCIe counters are useful.
             values = self._try("counters", self._driver_values, link) or {}
             port.values = {name: n for name, n in values.items() if name.startswith("pcie_")}
         else:
             port.link_layer = "ethernet" if link.hardware == ETHERNET else None
             port.state, port.mac = link.state, link.own_mac
-            port.info = self._info | known(mtu=str(link.mtu or ""))
+            port.info = self._info | non_empty(mtu=str(link.mtu or ""))
             port.values = self._try("counters", self._values, link) or {}
             if link.state == "up":
                 port.speed_bps = self._try("speed", ioctl.speed_bps, link.name)
         errors, self._errors = self._errors, []
-        return Sample(port, errors)
+        return InterfaceSample(port, errors)
 
-    def _values(self, link: Link) -> Values:
-        """Raises rather than fall back: another counter's value would look like a jump."""
+    def _values(self, link: Netdev) -> Values:
+        """Return the counters. On an error, raise: a fallback counter would look like a jump."""
         values = dict(link.errors)
         if link.kind:
             values.pop("crc_errors", None)  # there is no wire
         # RDMA hardware bypasses the kernel's traffic counters.
-        if not (self.target.rdma and self.target.rdma.adapter.pci_address):
+        if not (self.nic.rdma and self.nic.rdma.adapter.pci_address):
             values |= link.traffic
-        if self.target.virtual:  # some drivers repeat the physical port's counters
+        if self.nic.virtual:  # some drivers repeat the physical port's counters
             return values
-        values |= self._try("FEC counters", standard.fec_counters, link.index) or {}
+        values |= self._try("FEC counters", queries.fec_counters, link.index) or {}
         values |= self._driver_values(link)
         if "link_downs" not in values:
-            downs = standard.link_downs(link.index)
+            downs = queries.link_downs(link.index)
             if (downs := link.carrier_downs if downs is None else downs) is not None:
                 values["link_downs"] = downs
         return values
 
-    def _driver_values(self, link: Link) -> Values:
+    def _driver_values(self, link: Netdev) -> Values:
         if self.driver not in DRIVERS:
             return {}
-        # Moving PFC to another priority changes the names but not their number. So counts are
-        # used only when the names read after them are the same as those read before.
+        # Moving PFC to another priority renames counters without changing how many there are. So
+        # use the counts only if the names are the same before and after reading them.
         for _ in range(3):
             counts, names = ioctl.counts(link.name), ioctl.packed_names(link.name)
             if names == self._names and len(counts) == self._name_count:
                 return self._layout.values(counts)
             listed = ioctl.unpack_names(names)
             self._names, self._name_count = names, len(listed)
-            self._layout = Layout(listed, self.driver)
+            self._layout = EthtoolLayout(listed, self.driver)
         raise OSError(errno.EAGAIN, "The list of counters keeps changing")
 
     def _try(self, what: str, read: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:
-        """One part that fails does not cost the others."""
+        """Call `read`. On an error, record it and return None, so that other reads go on."""
         try:
             return read(*args, **kwargs)
         except OSError as error:

@@ -1,4 +1,4 @@
-"""Each interface's neighbour, from lldpd."""
+"""Asks lldpd for each interface's neighbour."""
 
 import json
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import Any
 from fabricmon.model.reading import Peer
 from fabricmon.model.tools import ToolError, run_tool
 
-_LONGEST_NAME = 255
+_MAX_NAME = 255
 
 
 async def read_neighbours(socket: Path | None, deadline: float) -> dict[str, Peer]:
@@ -16,13 +16,13 @@ async def read_neighbours(socket: Path | None, deadline: float) -> dict[str, Pee
         ["lldpctl", "-f", "json", *(["-u", str(socket)] if socket else [])], deadline
     )
     if output.status:
-        # Its log lines begin with a time, which would make the same fault a new note each time.
+        # Drop the timestamp, or the same error would make a new note each time.
         raise ToolError(f"lldpctl failed: {output.stderr.strip().rpartition('] ')[2]}")
     return parse_neighbours(output.stdout)
 
 
 def parse_neighbours(text: str) -> dict[str, Peer]:
-    """From `lldpctl -f json`. An interface that hears several switches has no one far end."""
+    """Parse `lldpctl -f json`. An interface that hears several switches is left out."""
     try:
         document = json.loads(text, strict=False)
     except (ValueError, RecursionError):
@@ -40,7 +40,7 @@ def parse_neighbours(text: str) -> dict[str, Peer]:
 
 def _peer(neighbour: Any) -> Peer | None:
     chassis, name = _at(neighbour, "chassis"), ""
-    # The chassis stands under its system's name, if it has one.
+    # If the system has a name, the chassis is nested under that name.
     if isinstance(chassis, dict) and len(chassis) == 1 and not _text(chassis, "id", "value"):
         name, chassis = next(iter(chassis.items()))
     device = _text(name) or _text(chassis, "id", "value")
@@ -71,12 +71,12 @@ def _at(node: Any, *keys: str) -> Any:
 
 
 def _text(node: Any, *keys: str) -> str:
-    """JSON can spell half of a surrogate pair, which could never be sent or stored."""
+    """Return the string at `keys`. Lone surrogates are replaced, as they cannot be stored."""
     value = _at(node, *keys)
-    text = value.strip()[:_LONGEST_NAME] if isinstance(value, str) else ""
+    text = value.strip()[:_MAX_NAME] if isinstance(value, str) else ""
     return text.encode(errors="replace").decode()
 
 
 def _listed(node: Any) -> list[dict[str, Any]]:
-    """lldpctl prints one item as itself, and several as a list."""
+    """Return a list, because lldpctl prints a single item without one."""
     return [each for each in (node if isinstance(node, list) else [node]) if isinstance(each, dict)]

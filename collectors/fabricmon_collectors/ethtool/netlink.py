@@ -1,4 +1,4 @@
-"""Just enough of netlink: pyroute2 alone would add 25 MiB to the agent."""
+"""Sends and parses netlink messages. pyroute2 would add 25 MiB to the agent."""
 
 import os
 import socket
@@ -21,7 +21,7 @@ def open_socket(protocol: int) -> socket.socket:
 
 
 def request(protocol: int, kind: int, payload: bytes, flags: int = 0) -> list[bytes]:
-    """The body of each reply. `InterruptedError` means that a list changed while it was sent."""
+    """Return each reply's body. Raise `InterruptedError` if a list changed during its dump."""
     replies: list[bytes] = []
     with open_socket(protocol) as channel:
         channel.send(
@@ -41,7 +41,7 @@ def request(protocol: int, kind: int, payload: bytes, flags: int = 0) -> list[by
 
 
 def messages(data: bytes) -> Iterator[tuple[int, int, bytes]]:
-    """The kind, flags and body of each message in a datagram."""
+    """Yield the kind, flags and body of each message in a datagram."""
     at = 0
     while at + _HEADER.size <= len(data):
         length, kind, flags, _, _ = _HEADER.unpack_from(data, at)

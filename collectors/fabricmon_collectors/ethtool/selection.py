@@ -1,14 +1,14 @@
-"""Which interfaces to watch, and under which names."""
+"""Chooses which interfaces to monitor, and the port name of each."""
 
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fabricmon_collectors.ethtool.links import ETHERNET, INFINIBAND, Link
+from fabricmon_collectors.ethtool.links import ETHERNET, INFINIBAND, Netdev
 from fabricmon_collectors.host.adapters import Adapter
 from fabricmon_collectors.host.collector import matches
-from fabricmon_collectors.host.sysfs import read_text
+from fabricmon_collectors.host.sysfs import read_attr
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class RdmaPort:
 
 
 @dataclass(frozen=True)
-class Target:
+class NetdevPort:
     index: int
     interface: str
     rdma: RdmaPort | None
@@ -33,21 +33,21 @@ class Target:
 def ports_by_netdev(adapter: Adapter) -> dict[str, RdmaPort]:
     return {
         netdev: RdmaPort(f"{adapter.name}/{number}", adapter)
-        for number in reversed(adapter.port_numbers())  # of planes on one netdev, the first
+        for number in reversed(adapter.port_numbers())  # if planes share a netdev, the first wins
         if (netdev := adapter.netdev(number))
     }
 
 
-def is_in_tree(link: Link, root: Path) -> bool:
-    """A captured tree may have an `eth0` too, but it is not this one."""
+def is_in_tree(link: Netdev, root: Path) -> bool:
+    """Return whether sysfs at `root` shows this interface, and not another host's `eth0`."""
     folder = root / "class/net" / link.name
-    same_index = read_text(folder / "ifindex") in ("", str(link.index))
-    return bool(link.address) and read_text(folder / "address") == link.address and same_index
+    same_index = read_attr(folder / "ifindex") in ("", str(link.index))
+    return bool(link.address) and read_attr(folder / "address") == link.address and same_index
 
 
 def describe(
-    links: Sequence[Link], rdma_ports: Mapping[str, RdmaPort], root: Path
-) -> list[tuple[Link, Target]]:
+    links: Sequence[Netdev], rdma_ports: Mapping[str, RdmaPort], root: Path
+) -> list[tuple[Netdev, NetdevPort]]:
     names = {link.index: link.name for link in links}
     described = []
     for link in links:
@@ -56,47 +56,43 @@ def describe(
         if (rdma or virtual) and not is_in_tree(link, root):
             rdma, virtual = None, False
         bond = names.get(link.bond or 0, "")
-        described.append((link, Target(link.index, link.name, rdma, virtual, bond)))
+        described.append((link, NetdevPort(link.index, link.name, rdma, virtual, bond)))
     return described
 
 
-def named(described: Sequence[tuple[Link, Target]], patterns: Sequence[str]) -> list[Target]:
-    """An IPoIB interface is no link of its own, so it counts only as its RDMA port."""
-    return [
-        target
-        for link, target in described
-        if matches(link.name, patterns) and (link.hardware != INFINIBAND or target.rdma)
-    ]
+def select(
+    described: Sequence[tuple[Netdev, NetdevPort]],
+    patterns: Sequence[str] | None,
+    has_rdma: bool,
+    root: Path,
+) -> list[NetdevPort]:
+    """Return the interfaces that match `patterns`, else the RDMA ports, else the wired NICs."""
+    if patterns is not None:
+        return [
+            nic
+            for link, nic in described
+            # An IPoIB interface is not a link, so it is read only as part of its RDMA port.
+            if matches(link.name, patterns) and (link.hardware != INFINIBAND or nic.rdma)
+        ]
+    if not has_rdma:
+        return [nic for link, nic in described if not nic.virtual and _is_wired_nic(link, root)]
+    chosen = [nic for _, nic in described if nic.rdma and not nic.virtual]
+    bonds = {nic.interface for nic in chosen}  # their members have the cables
+    return chosen + [nic for _, nic in described if nic.bond in bonds and not nic.rdma]
 
 
-def behind_rdma(described: Sequence[tuple[Link, Target]]) -> list[Target]:
-    """With the members of a bond, which have the cables. Virtual functions have none."""
-    chosen = [target for _, target in described if target.rdma and not target.virtual]
-    bonds = {target.interface for target in chosen}
-    return chosen + [target for _, target in described if target.bond in bonds and not target.rdma]
+def _is_wired_nic(link: Netdev, root: Path) -> bool:
+    folder = root / "class/net" / link.name
+    wired = (folder / "device").exists() and not (folder / "phy80211").exists()
+    return link.hardware == ETHERNET and wired and is_in_tree(link, root)
 
 
-def physical(described: Sequence[tuple[Link, Target]], root: Path) -> list[Target]:
-    def is_wired_nic(link: Link) -> bool:
-        folder = root / "class/net" / link.name
-        return (folder / "device").exists() and not (folder / "phy80211").exists()
-
-    return [
-        target
-        for link, target in described
-        if link.hardware == ETHERNET
-        and not target.virtual
-        and is_wired_nic(link)
-        and is_in_tree(link, root)
-    ]
-
-
-def without(targets: Sequence[Target], patterns: Sequence[str]) -> list[Target]:
-    """A pattern may name an interface, its RDMA device, or the bond that it is a member of."""
+def without(nics: Sequence[NetdevPort], patterns: Sequence[str]) -> list[NetdevPort]:
+    """Remove the interfaces whose own name, RDMA device or bond matches a pattern."""
     excluded = {
-        target.interface
-        for target in targets
-        if matches(target.interface, patterns)
-        or (target.rdma and matches(target.rdma.adapter.name, patterns))
+        nic.interface
+        for nic in nics
+        if matches(nic.interface, patterns)
+        or (nic.rdma and matches(nic.rdma.adapter.name, patterns))
     }
-    return [target for target in targets if not {target.interface, target.bond} & excluded]
+    return [nic for nic in nics if not {nic.interface, nic.bond} & excluded]

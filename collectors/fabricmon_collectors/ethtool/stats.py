@@ -1,4 +1,4 @@
-"""The names in `ethtool -S`, for each driver. `host.names` explains the rows.
+"""Translates `ethtool -S` counters into signals. `host.counter_names` explains the tables.
 
 Traffic comes from the port's own counters, since the kernel never sees RDMA packets.
 """
@@ -6,11 +6,11 @@ Traffic comes from the port's own counters, since the kernel never sees RDMA pac
 from collections.abc import Iterable, Sequence
 
 from fabricmon.model.reading import Values
-from fabricmon_collectors.host.names import Table, find_sources, gather
+from fabricmon_collectors.host.counter_names import CounterTable, find_sources, gather
 
 _MLX5_VPORT = ("unicast", "multicast", "broadcast", "rdma_unicast", "rdma_multicast")
 
-DRIVERS: dict[str, Table] = {
+DRIVERS: dict[str, CounterTable] = {
     "mlx5_core": {
         "{d}_bytes": ["{d}_bytes_phy"],
         "{d}_packets": ["{d}_packets_phy"],
@@ -77,13 +77,13 @@ DRIVERS: dict[str, Table] = {
 }
 
 # In a virtual machine mlx5 lists the physical port's counters, but they stay at 0.
-_MLX5_FUNCTION: Table = {
+_MLX5_FUNCTION: CounterTable = {
     "{d}_bytes": [" + ".join(f"{{d}}_vport_{kind}_bytes" for kind in _MLX5_VPORT)],
     "{d}_packets": [" + ".join(f"{{d}}_vport_{kind}_packets" for kind in _MLX5_VPORT)],
 }
 
-# Names that many drivers use, and that so say nothing of which one this is.
-_COMMON: Table = {
+# Many drivers use these names, so they do not identify one.
+_COMMON: CounterTable = {
     "{d}_bytes": ["{d}_bytes"],
     "{d}_packets": ["{d}_packets"],
     "{d}_errors": ["{d}_errors"],
@@ -92,8 +92,8 @@ _COMMON: Table = {
 }
 
 
-class Layout:
-    """What the counters in one list of names mean. It is empty for a driver with no table."""
+class EthtoolLayout:
+    """Turns one driver's counts into signals. A driver without a table gives none."""
 
     def __init__(self, names: Sequence[str], driver: str) -> None:
         self._port = find_sources(DRIVERS.get(driver, {}), names)
@@ -110,20 +110,20 @@ class Layout:
 
 
 def guess_driver(names: Sequence[str]) -> str | None:
-    """The driver whose table explains most of the names."""
+    """Return the driver whose table matches the most names."""
     common = {at for source in find_sources(_COMMON, names) for at in source.positions}
-    telling = [name for at, name in enumerate(names) if at not in common]
-    matches = {driver: len(find_sources(table, telling)) for driver, table in DRIVERS.items()}
+    distinctive = [name for at, name in enumerate(names) if at not in common]
+    matches = {driver: len(find_sources(table, distinctive)) for driver, table in DRIVERS.items()}
     best = max(matches, key=matches.__getitem__)
     return best if matches[best] else None
 
 
 def translate(stats: Iterable[tuple[str, int]], driver: str | None = None) -> Values:
-    """Signals from the rows of `ethtool -S`. Unknown and repeated names are dropped."""
+    """Turn the rows of `ethtool -S` into signals. Drop unknown and repeated names."""
     rows = list(stats)
     names, counts = [name for name, _ in rows], [count for _, count in rows]
     if driver not in DRIVERS:
         driver = guess_driver(names)
-    return Layout(names, driver or "").values(counts) or gather(
+    return EthtoolLayout(names, driver or "").values(counts) or gather(
         find_sources(_COMMON, names), counts
     )

@@ -1,1 +1,1 @@
-"""What the host collectors share: sysfs, the watchdog thread and counter name tables."""
+"""Holds the code that the `rdma`, `ethtool` and `optics` collectors share."""

@@ -1,4 +1,4 @@
-"""Finds the RDMA devices in sysfs, and those among them that must be left alone."""
+"""Finds the RDMA devices in sysfs, and decides which of them to skip."""
 
 import os
 import re
@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from fabricmon.model.collector import CollectorError
-from fabricmon_collectors.host.sweeper import Sweeper
-from fabricmon_collectors.host.sysfs import list_names, natural, read_text
+from fabricmon_collectors.host.sysfs import list_names, natural_key, read_attr
+from fabricmon_collectors.host.watchdog import Watchdog
 
 PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _REPRESENTOR = re.compile(r"(c\d+)?pf\d+(vf|sf)\d+")
@@ -20,25 +20,25 @@ _SUBNET_MANAGEMENT = re.compile(r"smi\d+")
 class Adapter:
     name: str
     path: Path
-    inode: int  # tells a device from an earlier one of the same name
+    inode: int  # differs from that of an earlier device with the same name
     pci_address: str  # "" for a software device, and in some captures
-    virtual: bool  # an SR-IOV function on its host. In a guest the function is the rail
+    virtual: bool  # an SR-IOV function seen from its host; False inside a guest
     manages_nvswitch: bool
 
     def port_numbers(self) -> list[int]:
-        """Raises when they cannot be listed: unreadable is not absent."""
+        """Return the port numbers. An unreadable list raises, so it is not taken for empty."""
         names = (entry.name for entry in (self.path / "ports").iterdir())
         return sorted(int(name) for name in names if name.isdecimal())
 
     def netdev(self, port: int) -> str:
-        """The port's network interface, or "" when it has none in this namespace."""
-        # Only the address table knows of bonds and of software devices.
-        if name := read_text(self.path / f"ports/{port}/gid_attrs/ndevs/0"):
+        """Return the port's network interface, or "" if it has none in this namespace."""
+        # Only the GID table names the interface of a bond or a software device.
+        if name := read_attr(self.path / f"ports/{port}/gid_attrs/ndevs/0"):
             return name
         folder = self.path / "device/net"
         for name in list_names(folder):  # shortest first: `ib0` before its child `ib0.8001`
-            on_this_port = (read_text(folder / name / "dev_port") or "0") == str(port - 1)
-            if on_this_port and not _REPRESENTOR.match(read_text(folder / name / "phys_port_name")):
+            on_this_port = (read_attr(folder / name / "dev_port") or "0") == str(port - 1)
+            if on_this_port and not _REPRESENTOR.match(read_attr(folder / name / "phys_port_name")):
                 return name
         return ""
 
@@ -55,15 +55,15 @@ class Scan:
 
 
 class AdapterFinder:
-    def __init__(self, root: Path, sweeper: Sweeper, excluded: Callable[[str], bool]) -> None:
+    def __init__(self, root: Path, watchdog: Watchdog, excluded: Callable[[str], bool]) -> None:
         self._root = root
         self._folder = root / "class/infiniband"
-        self._sweeper = sweeper
+        self._sweeper = watchdog
         self._excluded = excluded
         self._known: dict[str, Adapter] = {}
 
     async def scan(self) -> Scan:
-        """Cheap while nothing changes. No file of an excluded device is opened."""
+        """List the devices. It opens files only of new devices that are not excluded."""
         inodes = self._list()
         scan = Scan(skipped={name: "it is excluded" for name in inodes if self._excluded(name)})
         self._known = {
@@ -76,11 +76,11 @@ class AdapterFinder:
                 if name not in self._known and name not in scan.skipped
             }
         )
-        self._known |= new.results
+        self._known |= new.by_device
         scan.failures = new.failures
-        # Only some functions of a management card say what it is.
+        # Only some functions of an NVSwitch management card are marked, so skip the whole card.
         cards = {_card(each) for each in self._known.values() if each.manages_nvswitch}
-        for name in sorted(self._known, key=natural):
+        for name in sorted(self._known, key=natural_key):
             if cards and _card(self._known[name]) in cards:
                 scan.skipped[name] = "it manages the NVSwitches"
             elif _SUBNET_MANAGEMENT.fullmatch(name):
@@ -90,7 +90,7 @@ class AdapterFinder:
         return scan
 
     def _list(self) -> dict[str, int]:
-        """Listing a class calls no driver, so it cannot hang."""
+        """Return each device's inode by name. This calls no driver, so it cannot hang."""
         try:
             with os.scandir(self._folder) as entries:
                 return {e.name: e.inode() for e in entries if e.is_symlink() or e.is_dir()}
@@ -113,7 +113,7 @@ def _identify(path: Path, inode: int) -> Adapter:
         inode=inode,
         pci_address=address if PCI_ADDRESS.fullmatch(address) else "",
         virtual=virtual,
-        manages_nvswitch=not virtual and "SW_MNG" in read_text(device / "vpd"),
+        manages_nvswitch=not virtual and "SW_MNG" in read_attr(device / "vpd"),
     )
 
 

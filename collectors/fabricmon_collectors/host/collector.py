@@ -1,4 +1,4 @@
-"""What the `rdma` and `ethtool` collectors do alike."""
+"""Defines the base class and the settings of the host collectors."""
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -11,8 +11,8 @@ from fabricmon.model.collector import Collection, Collector, CollectorSettings, 
 from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading
 from fabricmon.model.settings import Seconds
 from fabricmon_collectors.host.adapters import AdapterFinder
-from fabricmon_collectors.host.sweeper import HungError, Sweeper
-from fabricmon_collectors.host.sysfs import read_text
+from fabricmon_collectors.host.sysfs import read_attr
+from fabricmon_collectors.host.watchdog import HungError, Watchdog
 
 Patterns = Annotated[
     tuple[str, ...],
@@ -25,8 +25,8 @@ Patterns = Annotated[
 
 class HostSettings(CollectorSettings):
     exclude: Patterns = ()
-    """Names to leave unread, as shell patterns such as `mlx5_1[0-3]`. What `rdma` excludes,
-    `ethtool` and `optics` leave alone too."""
+    """Shell patterns of names to skip, such as `mlx5_1[0-3]`. `ethtool` and `optics` also skip
+    what `rdma` excludes."""
     timeout: Seconds = 2.0
     """How long one device may take. A slower one is skipped until its read returns."""
 
@@ -37,11 +37,12 @@ SettingsT = TypeVar("SettingsT", bound=HostSettings)
 class HostCollector(Collector[SettingsT]):
     def __init__(self, settings: SettingsT, context: Context) -> None:
         super().__init__(settings, context)
-        self.sweeper = Sweeper(settings.timeout, context.clock)
-        self.finder = AdapterFinder(context.sysfs_root, self.sweeper, self.excludes_device)
+        self.watchdog = Watchdog(settings.timeout, context.clock)
+        self.finder = AdapterFinder(context.sysfs_root, self.watchdog, self.excludes_device)
 
     def excludes_device(self, name: str) -> bool:
-        return matches(name, self.settings.exclude)
+        """Scan even excluded devices by default, to learn which interfaces are theirs."""
+        return False
 
     def reading(self, source: str, rank: int, time: float, ports: list[PortReading]) -> Reading:
         return Reading(
@@ -58,11 +59,11 @@ class HostCollector(Collector[SettingsT]):
         )
 
     async def close(self) -> None:
-        self.sweeper.close()
+        self.watchdog.close()
 
     @cached_property
     def _boot_id(self) -> str | None:
-        return read_text(self.context.proc_root / "sys/kernel/random/boot_id") or None
+        return read_attr(self.context.proc_root / "sys/kernel/random/boot_id") or None
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
@@ -70,7 +71,7 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 def is_due(last: float | None, now: float, period: float) -> bool:
-    """Also when the clock has stepped back."""
+    """Return whether `period` has passed since `last`, or the clock has stepped back."""
     return last is None or not 0 <= now - last < period
 
 

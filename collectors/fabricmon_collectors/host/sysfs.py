@@ -1,4 +1,4 @@
-"""Forgiving reads of sysfs, where every file and folder is optional."""
+"""Reads sysfs, and treats a missing or unreadable file as empty."""
 
 import os
 from pathlib import Path
@@ -6,8 +6,7 @@ from pathlib import Path
 _PAGE = 4096  # a text attribute is never longer
 
 
-def read_text(path: Path) -> str:
-    """The file's text, or "" when it is missing or refuses to be read."""
+def read_attr(path: Path) -> str:
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -19,19 +18,19 @@ def read_text(path: Path) -> str:
 
 
 def list_names(folder: Path) -> list[str]:
-    """The folder's entries, shortest first, so that 2 comes before 10."""
+    """Return the folder's entries, shortest first, so that 2 comes before 10."""
     try:
-        return sorted(os.listdir(folder), key=natural)  # noqa: PTH208 - no Path for each entry
+        return sorted(os.listdir(folder), key=natural_key)  # noqa: PTH208 - no Path for each entry
     except OSError:
         return []
 
 
-def natural(name: str) -> tuple[int, str]:
+def natural_key(name: str) -> tuple[int, str]:
     return len(name), name
 
 
 def link_name(path: Path) -> str:
-    """The last part of a symlink's target, or "" when it is not one."""
+    """Return the last part of a symlink's target, or "" if it is not a symlink."""
     try:
         return path.readlink().name
     except OSError:
@@ -39,9 +38,9 @@ def link_name(path: Path) -> str:
 
 
 def pci_id(device: Path) -> str:
-    parts = [read_text(device / name).removeprefix("0x") for name in ("vendor", "device")]
+    parts = [read_attr(device / name).removeprefix("0x") for name in ("vendor", "device")]
     return ":".join(parts) if all(parts) else ""
 
 
-def known(**facts: str) -> dict[str, str]:
+def non_empty(**facts: str) -> dict[str, str]:
     return {key: text for key, text in facts.items() if text}

@@ -12,7 +12,7 @@ from fabricmon_collectors.ib_fabric.naming import is_factory_name, name_nodes, r
 from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
 from fabricmon_collectors.ib_fabric.subnet import Endport, KnownSubnet
 from fabricmon_collectors.ib_fabric.topology import IbNode, Topology
-from fabricmon_collectors.optics.readers import find_mlxlink
+from fabricmon_collectors.optics.mlxlink import find_mlxlink
 
 SWEEP_SECONDS = 25.0  # for all subnets together, or the interval if that is longer
 FIRST_DISCOVERY_SECONDS = 25.0  # the first collection waits this long for a discovery

@@ -11,7 +11,7 @@ from fabricmon_collectors.ib_fabric.channel import LocalPort
 from fabricmon_collectors.ib_fabric.subnet import Endport, KnownSubnet
 from fabricmon_collectors.ib_fabric.topology import IbNode, IbPort, guid_text
 from fabricmon_collectors.optics import mlxlink
-from fabricmon_collectors.optics.readers import find_mlxlink
+from fabricmon_collectors.optics.mlxlink import find_mlxlink
 
 DEADLINE_SECONDS = 30.0
 _QUANTUM, _QUANTUM_2 = 0xD2F0, 0xD2F2

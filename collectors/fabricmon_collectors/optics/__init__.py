@@ -1,4 +1,4 @@
-"""Transceivers on hosts: light, temperature, limits and FEC."""
+"""The `optics` collector reads a host's transceivers: light, temperature, limits and FEC."""
 
 from fabricmon_collectors.optics.collector import OpticsCollector
 

@@ -1,12 +1,12 @@
-"""Which module cages a host has, under the names that the `ethtool` collector gives its ports."""
+"""Finds a host's transceiver cages, and names them as the `ethtool` collector names ports."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fabricmon_collectors.ethtool import selection
-from fabricmon_collectors.ethtool.links import Link
-from fabricmon_collectors.ethtool.selection import RdmaPort, Target
+from fabricmon_collectors.ethtool.links import Netdev
+from fabricmon_collectors.ethtool.selection import NetdevPort, RdmaPort
 from fabricmon_collectors.host.adapters import PCI_ADDRESS, Adapter
 from fabricmon_collectors.host.collector import matches
 from fabricmon_collectors.host.sysfs import link_name
@@ -21,7 +21,7 @@ class Cage:
 
 
 def rdma_ports(adapter: Adapter) -> dict[str, RdmaPort]:
-    """By netdev. An InfiniBand adapter without IPoIB has none, but still has a cage."""
+    """Return the adapter's ports by netdev. Without IPoIB, the one key is the empty string."""
     ports = selection.ports_by_netdev(adapter)
     if not ports and (numbers := adapter.port_numbers()):
         return {"": RdmaPort(f"{adapter.name}/{numbers[0]}", adapter)}
@@ -29,32 +29,27 @@ def rdma_ports(adapter: Adapter) -> dict[str, RdmaPort]:
 
 
 def find_cages(
-    links: Sequence[Link],
+    links: Sequence[Netdev],
     adapters: Sequence[Mapping[str, RdmaPort]] | None,
     root: Path,
     patterns: Sequence[str] | None,
     exclude: Sequence[str],
 ) -> list[Cage]:
-    """`adapters` holds the `rdma_ports` of each, and is None on a host with no RDMA device."""
+    """Return the cages. `adapters` holds each adapter's `rdma_ports`, or None without RDMA."""
     ports = [item for each in adapters or () for item in each.items()]
     described = selection.describe(links, dict(reversed(ports)), root)
-    if patterns is not None:
-        targets = selection.named(described, patterns)
-    elif adapters is None:
-        targets = selection.physical(described, root)
-    else:
-        targets = selection.behind_rdma(described)
+    nics = selection.select(described, patterns, adapters is not None, root)
     up = {link.name for link in links if link.state == "up"}
-    bonds = {target.bond for _, target in described}  # their members have the cables
+    bonds = {nic.bond for _, nic in described}  # only their members have cages
     cages = [
-        Cage(target.name, target.interface, _nvidia_device(target, root), target.interface in up)
-        for target in selection.without(targets, exclude)
-        if target.interface not in bonds
+        Cage(nic.name, nic.interface, _nvidia_device(nic, root), nic.interface in up)
+        for nic in selection.without(nics, exclude)
+        if nic.interface not in bonds
     ]
     if patterns is not None:
         return cages
-    # What is left has no interface that this process can see; mlxlink needs none.
-    seen = {target.name for target in targets}
+    # The remaining ports have no interface that this process can see. mlxlink needs none.
+    seen = {nic.name for nic in nics}
     present = {link.name for link in links}
     return cages + [
         Cage(port.name, "" if netdev in present else netdev, _rdma_device(port.adapter))
@@ -65,16 +60,16 @@ def find_cages(
     ]
 
 
-def _nvidia_device(target: Target, root: Path) -> str:
-    if target.rdma:
-        return _rdma_device(target.rdma.adapter)
-    device = root / "class/net" / target.interface / "device"
+def _nvidia_device(nic: NetdevPort, root: Path) -> str:
+    if nic.rdma:
+        return _rdma_device(nic.rdma.adapter)
+    device = root / "class/net" / nic.interface / "device"
     address = device.resolve().name
     return address if _is_mlx5(device) and PCI_ADDRESS.fullmatch(address) else ""
 
 
 def _rdma_device(adapter: Adapter) -> str:
-    """mlxlink takes only the kernel's own names, and udev may have changed that."""
+    """Return mlxlink's name for the adapter: the PCI address, if udev has renamed it."""
     if adapter.name.startswith("mlx5_"):
         return adapter.name
     return adapter.pci_address if _is_mlx5(adapter.path / "device") else ""

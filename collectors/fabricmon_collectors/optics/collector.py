@@ -1,4 +1,4 @@
-"""The `optics` collector: each transceiver of a host, on a slow timer."""
+"""Runs mlxlink or `ethtool -m` on each of a host's transceivers. Both only read."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,7 @@ from functools import partial
 from fabricmon.model.collector import Collection, CollectorError, Context, Note
 from fabricmon.model.reading import PortReading
 from fabricmon.model.settings import Seconds
-from fabricmon.model.tools import ToolError, find_tool
+from fabricmon.model.tools import Output, ToolError, find_tool, run_tool
 from fabricmon_collectors.ethtool.links import list_links
 from fabricmon_collectors.host.collector import (
     HostCollector,
@@ -16,20 +16,25 @@ from fabricmon_collectors.host.collector import (
     Patterns,
     record_failures,
 )
+from fabricmon_collectors.optics import eeprom, mlxlink
 from fabricmon_collectors.optics.cages import Cage, find_cages, rdma_ports
-from fabricmon_collectors.optics.readers import MlxlinkReader, ReadError, find_mlxlink, read_ethtool
+from fabricmon_collectors.optics.mlxlink import find_mlxlink
 
-# Below the others: they read link downs and FEC errors far more often.
+# The other collectors outrank this one, as they read link downs and FEC errors far more often.
 RANK = -1
-_AT_ONCE = 2  # mlxlink is nearly all CPU, which the host's jobs want
+_MAX_PARALLEL = 2  # mlxlink is CPU-bound, and competes with the host's jobs
 _INSTALL_MLXLINK = "Install mlxlink, from NVIDIA's MFT or as mstlink from mstflint."
+
+# Drivers give these errors for a port with no cage, and for a cage with no module.
+_NO_CAGE = ("not supported", "No such device", "no device matches")
+_EMPTY_CAGE = ("Input/output error", "Invalid argument", "not present", "not inserted")
 
 
 class OpticsSettings(HostSettings):
     interval: Seconds | None = 300.0
     """Time between collections. mlxlink takes about a second of CPU for each port."""
     interfaces: Patterns | None = None
-    """Shell patterns such as `ens*`; by default the RDMA ports, else the physical NICs."""
+    """Shell patterns such as `ens*`. The default is the RDMA ports, or else the physical NICs."""
     timeout: Seconds = 10.0
     """How long one run of a tool may take before it is killed."""
     deadline: Seconds = 45.0
@@ -43,11 +48,7 @@ class OpticsCollector(HostCollector[OpticsSettings]):
         super().__init__(settings, context)
         self._mlxlink = MlxlinkReader(settings.timeout)
         self._not_reached: list[str] = []
-        self._survey: list[Note] | None = None
-
-    def excludes_device(self, name: str) -> bool:
-        """Its interfaces must be known, to be left out too. No tool is run on it."""
-        return False
+        self._notes: list[Note] | None = None
 
     async def collect(self) -> Collection:
         collection = Collection()
@@ -63,44 +64,44 @@ class OpticsCollector(HostCollector[OpticsSettings]):
 
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self.settings.deadline), asyncio.TaskGroup() as group:
-                for _ in range(_AT_ONCE):
+                for _ in range(_MAX_PARALLEL):
                     group.create_task(work())
         self._not_reached = [cage.name for cage in waiting]
-        late = ReadError("the collection's deadline has passed", "Raise `deadline`.")
+        late = CollectorError("the collection's deadline has passed", "Raise `deadline`.")
         for cage in sorted(unfinished, key=lambda cage: cage.name):
             _record_failure(collection, cage, late)
-        self._survey = _survey(cages, collection)
+        self._notes = _doctor_notes(cages, collection)
         return collection
 
     async def examine(self) -> list[Note]:
-        if self._survey is None:
+        if self._notes is None:
             await self.collect()
-        return self._survey or []
+        return self._notes or []
 
     async def _find_cages(self, collection: Collection) -> list[Cage]:
         scan = await self.finder.scan()
-        ports = await self.sweeper.run(
+        ports = await self.watchdog.run(
             {name: partial(rdma_ports, adapter) for name, adapter in scan.adapters.items()}
         )
         record_failures(collection, scan.failures | ports.failures)
-        adapters = None if scan.empty else list(ports.results.values())
+        adapters = None if scan.empty else list(ports.by_device.values())
         root, settings = self.context.sysfs_root, self.settings
 
         def find() -> list[Cage]:
             return find_cages(list_links(), adapters, root, settings.interfaces, settings.exclude)
 
-        sweep = await self.sweeper.run({"netlink": find})
-        if sweep.failures:
+        reads = await self.watchdog.run({"netlink": find})
+        if reads.failures:
             raise CollectorError(
-                f"the interfaces of the optics cannot be found: {sweep.failures['netlink']}",
+                f"cannot list the network interfaces: {reads.failures['netlink']}",
                 "Check that AF_NETLINK sockets are allowed.",
             )
-        return sweep.results["netlink"]
+        return reads.by_device["netlink"]
 
     async def _read(self, cage: Cage, collection: Collection) -> None:
         try:
             port = await self._ask_tools(cage, collection)
-        except (ReadError, ToolError) as error:
+        except (CollectorError, ToolError) as error:
             _record_failure(collection, cage, error)
             return
         if port is not None:
@@ -111,27 +112,31 @@ class OpticsCollector(HostCollector[OpticsSettings]):
             collection.targets[cage.name] = True
 
     async def _ask_tools(self, cage: Cage, collection: Collection) -> PortReading | None:
-        """After a tool has hung, the other is not sent to the same adapter."""
+        """Try mlxlink, then ethtool. If mlxlink hangs, do not try ethtool on that adapter."""
         has_ethtool = bool(cage.interface and find_tool("ethtool"))
         if cage.nvidia_device and (tool := find_mlxlink()):
             try:
                 return await self._mlxlink.read(tool, cage)
-            except ReadError as error:
+            except CollectorError as error:
                 if not has_ethtool:
                     raise
                 message = f"{cage.name}: {error}; ethtool is used, which gives no error ratios"
-                collection.notes.append(Note("info", message, error.fix))
+                collection.notes.append(Note("info", message, error.note.fix))
         return await read_ethtool(cage, self.settings.timeout) if has_ethtool else None
 
 
 def _record_failure(collection: Collection, cage: Cage, error: Exception) -> None:
-    fix = error.fix if isinstance(error, ReadError) else "If it is only slow, raise `timeout`."
+    fix = (
+        error.note.fix
+        if isinstance(error, CollectorError)
+        else "If it is only slow, raise `timeout`."
+    )
     collection.targets[cage.name] = False
     collection.errors += 1
     collection.notes.append(Note("warning", f"{cage.name}: no module data: {error}", fix))
 
 
-def _survey(cages: list[Cage], collection: Collection) -> list[Note]:
+def _doctor_notes(cages: list[Cage], collection: Collection) -> list[Note]:
     if not cages:
         return [Note("info", "No port here can hold a transceiver")]
     ports = [port for reading in collection.readings for port in reading.ports]
@@ -150,3 +155,60 @@ def _survey(cages: list[Cage], collection: Collection) -> list[Note]:
     if others and not find_tool("ethtool"):
         notes.append(Note("warning", "Modules are not seen without ethtool", "Install ethtool."))
     return notes
+
+
+class MlxlinkReader:
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        # A call costs about a second of CPU, so a refused histogram is not asked for again
+        # until the link's state or FEC has changed.
+        self._without_histogram: dict[str, tuple[str, str]] = {}
+
+    async def read(self, tool: str, cage: Cage) -> PortReading:
+        command = (tool, "-d", cage.nvidia_device, *mlxlink.ARGUMENTS)
+        known = self._without_histogram.pop(cage.name, None)
+        refused = False
+        if known is None:
+            output = await run_tool((*command, *mlxlink.HISTOGRAM_ARGUMENTS), self._timeout)
+            try:
+                return mlxlink.port_from_fields(_fields(output), cage.name)
+            except CollectorError:
+                refused = "histogram" in (output.stdout + output.stderr).lower()
+        fields = _fields(await run_tool(command, self._timeout))
+        link = (fields.get("State", ""), fields.get("FEC", ""))
+        if refused or link == known:
+            self._without_histogram[cage.name] = link
+        return mlxlink.port_from_fields(fields, cage.name)
+
+
+def _fields(output: Output) -> mlxlink.Fields:
+    try:
+        return mlxlink.json_fields(output.stdout)
+    except mlxlink.MlxlinkError as error:
+        cause = str(error) if "{" in output.stdout else f"mlxlink failed: {_error_text(output)}"
+        raise CollectorError(
+            cause, "mlxlink needs root, and the adapter's physical function."
+        ) from None
+
+
+async def read_ethtool(cage: Cage, timeout: float) -> PortReading | None:
+    """Run `ethtool -m`. Return None if there is no module."""
+    output = await run_tool(("ethtool", "-m", cage.interface), timeout)
+    rows = eeprom.read_rows(output.stdout.splitlines())
+    if output.status == 0 and "vendor name" in rows:
+        return eeprom.port_from_rows(rows, cage.name)
+    if output.status == 0:  # for an unknown layout it prints only an identifier, or hex
+        raise CollectorError("ethtool cannot decode this module", "Install a newer ethtool.")
+    if "not permitted" in output.stderr:
+        raise CollectorError("ethtool may not read modules", "Give fabricmon CAP_NET_ADMIN.")
+    harmless = _NO_CAGE if cage.link_up else _NO_CAGE + _EMPTY_CAGE
+    if any(mark in output.stderr for mark in harmless):
+        return None
+    raise CollectorError(
+        f"ethtool failed: {_error_text(output)}", "Reseat the module if this lasts."
+    )
+
+
+def _error_text(output: Output) -> str:
+    words = mlxlink.without_colours(output.stderr + output.stdout).split()
+    return " ".join(words)[:200] or f"status {output.status}"

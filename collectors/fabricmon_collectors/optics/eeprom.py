@@ -1,4 +1,4 @@
-"""Read what `ethtool -m` prints for SFP (SFF-8472), QSFP (SFF-8636) and CMIS modules."""
+"""Parses what `ethtool -m` prints for SFP (SFF-8472), QSFP (SFF-8636) and CMIS modules."""
 
 import math
 import re
@@ -7,10 +7,10 @@ from typing import Literal
 
 from fabricmon.model.reading import PortReading
 from fabricmon.model.signals import DARK_DBM
-from fabricmon_collectors.optics.module import NUMBER, Module, Quantity, identity
+from fabricmon_collectors.optics.module import NUMBER, Module, Quantity, clean_info
 
 Rows = dict[str, str]
-"""Values by their labels, in lower case: releases of ethtool differ in theirs."""
+"""The values by label. Labels are in lower case, because ethtool releases differ in case."""
 
 # One quantity has up to four names. OMA is the other way to measure received light.
 _QUANTITIES: dict[str, Quantity] = {
@@ -45,7 +45,7 @@ def read_rows(lines: Iterable[str]) -> Rows:
 def port_from_rows(rows: Rows, name: str) -> PortReading:
     module = _module(rows)
     form = re.match(r"0x\w+ \(([\w+-]+)", rows.get("identifier", ""))
-    info = identity(
+    info = clean_info(
         medium=module.medium,
         module_type=form[1] if form and form[1].isupper() else None,
         module_vendor=rows.get("vendor name"),
@@ -71,7 +71,7 @@ def _module(rows: Rows) -> Module:
             module.lanes.setdefault(quantity, {})[int(match["lane"] or 1)] = value
     module.medium = _medium(rows, has_laser=any(module.lanes.get("bias", {}).values()))
     if "LowPwr" in rows.get("module state", ""):
-        module.lanes.clear()  # a CMIS module in low power measures no lane: that is not darkness
+        module.lanes.clear()  # a CMIS module in low power measures nothing, so it is not dark
     return module
 
 
@@ -81,7 +81,7 @@ def _number(text: str, unit: str) -> float | None:
 
 
 def _measure(quantity: Quantity, text: str) -> float | None:
-    """Light is taken from the milliwatts, since ethtool prints `-inf dBm` for none."""
+    """Return the value in the signal's unit. Use milliwatts, as no light prints `-inf dBm`."""
     value = _number(text, _UNITS[quantity])
     if value is None or quantity == "temperature":
         return value
@@ -91,7 +91,7 @@ def _measure(quantity: Quantity, text: str) -> float | None:
 
 
 def _medium(rows: Rows, has_laser: bool) -> Literal["optical", "copper"] | None:
-    """An SFP's active optical cable claims a copper pigtail too; only its laser tells."""
+    """Return the medium. An active optical SFP cable also says copper, but has a laser."""
     technology, connector = rows.get("transmitter technology", ""), rows.get("connector", "")
     if "Copper" in technology or "passive cu cmplnce." in rows or "RJ45" in connector:
         return "copper"

@@ -1,4 +1,4 @@
-"""Read what `mlxlink --json` prints about one port, of an adapter or of a switch."""
+"""Parses what `mlxlink --json` prints about one port of an adapter or a switch."""
 
 import json
 import re
@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 from fabricmon.model.reading import PortReading, Values
 from fabricmon.model.signals import DARK_DBM, INDEX_RANGES
-from fabricmon_collectors.optics.module import NUMBER, Module, Quantity, identity
+from fabricmon.model.tools import find_tool
+from fabricmon_collectors.optics.module import NUMBER, Module, Quantity, clean_info
 
 ARGUMENTS = ("--show_module", "--show_counters", "--json")
 HISTOGRAM_ARGUMENTS = ("--rx_fec_histogram", "--show_histogram")
-"""These fail the whole call on a link that is down or has no Reed-Solomon FEC."""
+"""These arguments make the whole call fail on a link that is down or has no Reed-Solomon FEC."""
 
 Fields = dict[str, str]
 """Every row of every section, by its label. A list is joined with commas."""
@@ -44,8 +45,13 @@ class MlxlinkError(ValueError):
     """mlxlink reported a failure, or the text is not its JSON."""
 
 
+def find_mlxlink() -> str | None:
+    """Return the installed tool's name. mstflint ships mlxlink as `mstlink`."""
+    return next((name for name in ("mlxlink", "mstlink") if find_tool(name)), None)
+
+
 def parse_mlxlink(text: str, name: str) -> PortReading:
-    """The port `name`, without its state or speed: faster sources know those better."""
+    """Return the port's reading. State and speed are left to the faster collectors."""
     return port_from_fields(json_fields(text), name)
 
 
@@ -77,14 +83,14 @@ def _text(value: Any) -> str:
 
 
 def without_colours(text: str) -> str:
-    """mlxlink colours its output even in a pipe."""
+    """Remove colour codes, which mlxlink prints even into a pipe."""
     return re.sub(r"\x1b\[[0-9;]*m", "", text)
 
 
 def port_from_fields(fields: Fields, name: str) -> PortReading:
     module = _module(fields)
     fec = fields.get("FEC", "")
-    info = identity(
+    info = clean_info(
         medium=module.medium,
         module_type=fields.get("Identifier"),
         module_vendor=fields.get("Vendor Name"),
@@ -113,7 +119,7 @@ def _module(fields: Fields) -> Module:
 
 
 def _medium(fields: Fields) -> Literal["optical", "copper"] | None:
-    """An active cable's type reads `active copper / optics`, so its technology decides."""
+    """Return the medium. Every active cable has the same type, so its technology decides."""
     kind, technology = fields.get("Cable Type", ""), fields.get("Cable Technology", "")
     if kind.startswith(("Passive copper", "Twisted Pair")):
         return "copper"
@@ -151,7 +157,7 @@ def _count(text: str) -> int | None:
 
 
 def _counters(fields: Fields) -> Values:
-    # With link-level retransmission (PLR), a block that FEC gave up on is sent again, not lost.
+    # With link-level retransmission (PLR), an uncorrectable block is resent and not lost.
     retried = "PLR" in fields.get("FEC", "")
     effective = "fec_retried_blocks" if retried else "fec_uncorrectable_blocks"
     values: Values = {
@@ -179,7 +185,7 @@ def _ratios(fields: Fields) -> Values:
 
 
 def _histogram(fields: Fields) -> Values:
-    """A bin is `[3],177`, or `[4:7],68` where it spans several: that counts under its lowest."""
+    """Parse bins such as `[3],177`. A range such as `[4:7],68` counts under its lowest bin."""
     bins = {}
     for label, text in fields.items():
         row = re.fullmatch(r"\[(\d{1,2})(?::\d+)?\][\s,]*(\S+)", text)

@@ -1,4 +1,4 @@
-"""A transceiver's diagnostics, whichever tool read them, and which of its lanes to believe."""
+"""Turns a transceiver's diagnostics into signals, whichever tool read them."""
 
 import re
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ _NOTHING: dict[Quantity, float] = {"rx": DARK_DBM, "tx": DARK_DBM, "bias": 0.0}
 
 @dataclass
 class Module:
-    """Values are in dBm, amperes, degrees Celsius and volts. Lanes count from 1."""
+    """Holds diagnostics in dBm, amperes, degrees Celsius and volts. Lanes count from 1."""
 
     medium: Literal["optical", "copper"] | None = None
     link_up: bool = False
@@ -33,7 +33,7 @@ class Module:
     limits: dict[Quantity, dict[str, float]] = field(default_factory=dict)  # by `low_alarm`, ...
 
     def values(self) -> Values:
-        """A dark lane is -40 dBm. An unused lane, or a sensor that it lacks, is absent."""
+        """Return the signals. A dark lane is -40 dBm; unused lanes and sensors are absent."""
         values: Values = {}
         used = self._used_lanes()
         for quantity, lanes in self.lanes.items():
@@ -41,7 +41,7 @@ class Module:
             if kept and not self._unsupported(quantity):
                 values[f"optic_{quantity}_{_UNITS[quantity]}"] = kept
                 values |= self._limits(quantity)
-        # A module with no sensors reads zero on both, and none runs on no voltage.
+        # 0 degrees at 0 volts means that the module has no sensors.
         if self.temperature is not None and (self.temperature or self.volts != 0):
             values["optic_temperature_celsius"] = self.temperature
             values |= self._limits("temperature")
@@ -54,7 +54,7 @@ class Module:
         return {lane for lane, value in lanes.items() if value > _NOTHING[quantity]}
 
     def _used_lanes(self) -> set[int]:
-        """Lanes come in aligned groups of 1, 2, 4 or 8, so a dead one among live ones is dark."""
+        """Return the smallest aligned group of 1, 2, 4 or 8 lanes that has all live ones."""
         if self.medium == "copper":
             return set()
         alive = self._alive("rx") | self._alive("tx") | self._alive("bias")
@@ -65,7 +65,7 @@ class Module:
         return set(range(first, first + size)).intersection(INDEX_RANGES["lane"])
 
     def _unsupported(self, quantity: Quantity) -> bool:
-        """Nothing on any lane, no limits, and proof that it works: the sensor is missing."""
+        """Return whether a sensor is missing: the module works, but has no value or limit."""
         if self._alive(quantity) or self._limits(quantity):
             return False
         if quantity == "bias":
@@ -75,7 +75,7 @@ class Module:
         return self.link_up
 
     def _limits(self, quantity: Quantity) -> Values:
-        """A module that sets no limits leaves them all equal. A single 0 dBm is a real one."""
+        """Return the limits. Several equal ones mean unset, but a single 0 dBm is real."""
         limits = self.limits.get(quantity, {})
         if len(limits) > 1 and len(set(limits.values())) == 1:
             return {}
@@ -83,8 +83,8 @@ class Module:
         return {f"optic_{quantity}_{level}_{unit}": value for level, value in limits.items()}
 
 
-def identity(**fields: str | None) -> dict[str, str]:
-    """The `info` of a port, less blanks and the padding or garbage of a badly written EEPROM."""
+def clean_info(**fields: str | None) -> dict[str, str]:
+    """Return the fields as a port's `info`, without blanks, padding or EEPROM garbage."""
     cleaned = {
         key: " ".join(_GARBAGE.sub("", text or "").split()).strip(" _")[:64]
         for key, text in fields.items()

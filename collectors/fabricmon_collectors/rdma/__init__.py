@@ -1,4 +1,4 @@
-"""RDMA ports, from sysfs."""
+"""The `rdma` collector reads RDMA ports from sysfs."""
 
 from fabricmon_collectors.rdma.collector import RdmaCollector, RdmaSettings
 

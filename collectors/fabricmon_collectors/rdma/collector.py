@@ -1,5 +1,7 @@
-"""The `rdma` collector: every port of every device in /sys/class/infiniband."""
+"""Reads every port of every device in /sys/class/infiniband, and reports what it cannot read."""
 
+import os
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,23 +14,24 @@ from fabricmon_collectors.host.collector import (
     HostCollector,
     HostSettings,
     is_due,
+    matches,
     record_failures,
 )
-from fabricmon_collectors.rdma import notes
-from fabricmon_collectors.rdma.device import Device
-from fabricmon_collectors.rdma.gpus import Place, find_gpus
+from fabricmon_collectors.rdma.device import RdmaDevice
+from fabricmon_collectors.rdma.gpus import PciLocation, find_gpus
 
 if TYPE_CHECKING:
     from fabricmon_collectors.ib_fabric.own_ports import OwnPorts
 
 LIVE_ROOT = Path("/sys")
+_LOST_FIX = "Unless it was removed or moved on purpose, look for it in `dmesg` and `lspci`."
 
 
 class RdmaSettings(HostSettings):
     info_interval: Seconds = 300.0
     """Time between reads of what changes rarely: firmware, partition keys and ECN settings."""
     extended_counters: bool = True
-    """Also ask this host's own InfiniBand ports for 64-bit counters, where that is permitted."""
+    """Also query this host's InfiniBand ports for 64-bit counters, if permissions allow it."""
 
 
 class RdmaCollector(HostCollector[RdmaSettings]):
@@ -36,34 +39,39 @@ class RdmaCollector(HostCollector[RdmaSettings]):
 
     def __init__(self, settings: RdmaSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._devices: dict[str, Device] = {}
+        self._devices: dict[str, RdmaDevice] = {}
         self._lost: dict[str, Adapter] = {}
-        self._gpus: list[Place] = []
+        self._gpus: list[PciLocation] = []
         self._own_ports: OwnPorts | None = None
         self._latest: tuple[Scan, list[PortReading]] | None = None
 
+    def excludes_device(self, name: str) -> bool:
+        return matches(name, self.settings.exclude)
+
     async def collect(self) -> Collection:
         scan = await self.finder.scan()
-        await self._follow(scan)
+        await self._track_devices(scan)
         failures = scan.failures | await self._refresh()
-        sweep = await self.sweeper.run(
+        reads = await self.watchdog.run(
             {name: device.read for name, device in self._devices.items() if name not in failures}
         )
         collection = Collection(targets=dict.fromkeys(self._lost, False))
-        collection.notes += map(notes.lost, self._lost)
-        record_failures(collection, failures | sweep.failures)
+        collection.notes += [
+            Note("warning", f"{n} is no longer in sysfs", _LOST_FIX) for n in self._lost
+        ]
+        record_failures(collection, failures | reads.failures)
         ports: list[PortReading] = []
-        for name, sample in sweep.results.items():
+        for name, sample in reads.by_device.items():
             ports += sample.ports
             collection.targets[name] = any(port.state for port in sample.ports)
             if sample.errors:
                 collection.errors += len(sample.errors)
-                collection.notes += notes.unreadable(name, sample.errors)
+                collection.notes += _unreadable_notes(name, sample.errors)
         if ports:
-            collection.readings.append(self.reading("rdma", 0, sweep.time, ports))
+            collection.readings.append(self.reading("rdma", 0, reads.time, ports))
             await self._add_extended_counters(collection, ports)
         elif scan.empty and not self._lost:
-            collection.notes.append(notes.no_devices(self.context.sysfs_root))
+            collection.notes.append(_no_devices_note(self.context.sysfs_root))
         self._latest = scan, ports
         return collection
 
@@ -72,10 +80,10 @@ class RdmaCollector(HostCollector[RdmaSettings]):
             await self.collect()
         assert self._latest
         scan, ports = self._latest
-        found = list(notes.survey(scan, ports))
+        found = list(_doctor_notes(scan, ports))
         root = self.context.sysfs_root
         if self.settings.extended_counters and root != LIVE_ROOT and _own_infiniband(ports):
-            found.append(notes.narrow_counters(root))
+            found.append(_foreign_sysfs_note(root))
         return found
 
     async def close(self) -> None:
@@ -84,8 +92,8 @@ class RdmaCollector(HostCollector[RdmaSettings]):
         if self._own_ports:
             await self._own_ports.close()
 
-    async def _follow(self, scan: Scan) -> None:
-        """Keep up with devices that come and go. For virtual functions that is routine."""
+    async def _track_devices(self, scan: Scan) -> None:
+        """Track added and removed devices. A virtual function that leaves is not an error."""
         for name, device in list(self._devices.items()):
             if scan.adapters.get(name) is not device.adapter:
                 del self._devices[name]
@@ -93,34 +101,34 @@ class RdmaCollector(HostCollector[RdmaSettings]):
                     self._lost[name] = device.adapter
         new = [adapter for name, adapter in scan.adapters.items() if name not in self._devices]
         for adapter in new:
-            self._devices[adapter.name] = Device(adapter, self.context)
+            self._devices[adapter.name] = RdmaDevice(adapter, self.context)
             self._lost = {
                 name: old for name, old in self._lost.items() if not _is_same(adapter, old)
             }
         if any(not adapter.virtual for adapter in new):
-            bus = await self.sweeper.run({"PCI bus": partial(find_gpus, self.context.sysfs_root)})
-            self._gpus = bus.results.get("PCI bus", [])
+            bus = await self.watchdog.run({"PCI bus": partial(find_gpus, self.context.sysfs_root)})
+            self._gpus = bus.by_device.get("PCI bus", [])
 
     async def _refresh(self) -> dict[str, Exception]:
-        """Apart from the counters, so that slow facts do not shift the time of their reads."""
+        """Read the slow facts in a separate pass, so that they do not delay the counters."""
         now = self.context.clock()
         due = {
             name: partial(device.refresh, self._gpus)
             for name, device in self._devices.items()
             if is_due(device.refreshed_at, now, self.settings.info_interval)
         }
-        return (await self.sweeper.run(due)).failures
+        return (await self.watchdog.run(due)).failures
 
     async def _add_extended_counters(
         self, collection: Collection, ports: list[PortReading]
     ) -> None:
-        """The error counters in sysfs are narrow, and fill up on just the links that matter."""
+        """Add 64-bit counters, because those in sysfs soon saturate on a bad link."""
         if not self.settings.extended_counters or self.context.sysfs_root != LIVE_ROOT:
             return
         if not (wanted := _own_infiniband(ports)):
             return
         if self._own_ports is None:
-            # Imported late: most of it is of no use to a host without InfiniBand.
+            # Imported late, to save memory on a host without InfiniBand.
             from fabricmon_collectors.ib_fabric.own_ports import OwnPorts
 
             self._own_ports = OwnPorts(self.context)
@@ -130,7 +138,7 @@ class RdmaCollector(HostCollector[RdmaSettings]):
 
 
 def _own_infiniband(ports: list[PortReading]) -> list[tuple[str, int]]:
-    """The device and number of each port that may be sent a management datagram."""
+    """Return the device and number of each physical InfiniBand port."""
     return [
         (device, int(number))
         for port in ports
@@ -140,6 +148,93 @@ def _own_infiniband(ports: list[PortReading]) -> list[tuple[str, int]]:
 
 
 def _is_same(new: Adapter, old: Adapter) -> bool:
-    """udev renames a device soon after it appears."""
+    """Return whether two adapters are the same device, which udev may have renamed."""
     same_function = bool(new.pci_address) and new.pci_address == old.pci_address
     return same_function or new.name == old.name or new.inode == old.inode
+
+
+def _no_devices_note(root: Path) -> Note:
+    return Note(
+        "info",
+        f"No RDMA device is in {root}/class/infiniband, so the physical Ethernet ports are "
+        "watched instead. `fabricmon demo` shows a simulated fabric with faults.",
+        "If this host has an RDMA adapter, load its driver, such as mlx5_ib.",
+    )
+
+
+def _foreign_sysfs_note(root: Path) -> Note:
+    return Note(
+        "info",
+        f"64-bit InfiniBand counters are not read, since {root} may be another machine's sysfs. "
+        "Error counters and transmit wait can saturate",
+        "If it is this host's, leave sysfs_root at /sys: a container's own /sys lists the ports.",
+    )
+
+
+def _unreadable_notes(device: str, errors: Sequence[tuple[str, str]]) -> Iterator[Note]:
+    """Yield one note per cause, because a restricted function refuses dozens of files."""
+    for reason in sorted({reason for _, reason in errors}):
+        names = sorted({Path(path).name for path, why in errors if why == reason})
+        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+        yield Note(
+            "warning",
+            f"{device}: cannot read {', '.join(names[:3])}{more}: {reason}",
+            f"If {device} carries no fabric traffic, add it to collectors.rdma.exclude.",
+        )
+
+
+def _doctor_notes(scan: Scan, ports: Sequence[PortReading]) -> Iterator[Note]:
+    """Tell `doctor` which ports were found, and what cannot be monitored on them."""
+    if ports:
+        up = sum(port.state == "up" for port in ports)
+        yield Note("ok", f"RDMA ports: {len(ports)}, of which {up} up: {_names(ports)}")
+    for name, reason in scan.skipped.items():
+        yield Note("info", f"{name} is not read: {reason}")
+    physical = [port for port in ports if port.info.get("role") != "virtual"]
+    for applies, problem, fix in _LIMITATIONS:
+        if found := [port for port in physical if applies(port)]:
+            yield Note("warning", f"{_names(found)}: {problem}", fix)
+    vpd_files = [adapter.path / "device/vpd" for adapter in scan.adapters.values()]
+    if any(path.exists() and not os.access(path, os.R_OK) for path in vpd_files):
+        yield Note(
+            "info",
+            "Functions that manage NVSwitches cannot be recognised: only root may read `vpd`",
+            "On HGX B200 or B300, name them in collectors.rdma.exclude, or run as root.",
+        )
+
+
+def _names(ports: Sequence[PortReading]) -> str:
+    return ", ".join(port.name for port in ports)
+
+
+def _is_roce(port: PortReading) -> bool:
+    return port.link_layer == "ethernet" and port.state == "up"
+
+
+_LIMITATIONS: tuple[tuple[Callable[[PortReading], bool], str, str], ...] = (
+    (
+        lambda port: port.link_layer == "infiniband" and port.state == "init",
+        "the link is up, but no subnet manager has made it active",
+        "Check the subnet manager with `sminfo`.",
+    ),
+    (
+        lambda port: port.link_layer == "infiniband" and "link_downs" not in port.values,
+        "no link-down counter, so a flap between two readings is not seen",
+        "Watch the switch's end of the link with the ib_fabric or ufm collector.",
+    ),
+    (
+        lambda port: _is_roce(port) and "cnp_handled" not in port.values,
+        "no counters of ECN marks or CNPs",
+        "A newer driver or firmware may list them in hw_counters.",
+    ),
+    (
+        lambda port: _is_roce(port) and "netdev" not in port.info,
+        "its network interface is not visible, so PFC is not monitored",
+        "Run in the network namespace that holds the interface (hostNetwork in Kubernetes).",
+    ),
+    (
+        lambda port: _is_roce(port) and "netdev" in port.info and "dcqcn" not in port.info,
+        "ECN and DCQCN settings are not in sysfs, so they cannot be audited",
+        "On ConnectX adapters, NVIDIA's own driver (DOCA-OFED) provides them.",
+    ),
+)

@@ -1,13 +1,13 @@
-"""The names of RDMA counters, in sysfs and in `rdma statistic`, and their ceilings."""
+"""Translates the RDMA counters of sysfs and `rdma statistic` into signals."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from fabricmon.model.reading import Values
-from fabricmon_collectors.host.names import Table, find_sources, gather
+from fabricmon_collectors.host.counter_names import CounterTable, find_sources, gather
 
-# `counters/`, with the 64-bit `counters_ext/` of older Mellanox drivers ahead of it.
-_PORT: Table = {
+# `counters/`. Older Mellanox drivers have 64-bit ones in `counters_ext/`, which are preferred.
+_PORT: CounterTable = {
     "rx_bytes": ["port_rcv_data_64", "port_rcv_data"],
     "tx_bytes": ["port_xmit_data_64", "port_xmit_data"],
     "rx_packets": ["port_rcv_packets_64", "port_rcv_packets"],
@@ -33,7 +33,7 @@ _PORT: Table = {
 }
 
 # `hw_counters/`. A name that two drivers share means the same in both.
-_DRIVERS: dict[str, Table] = {
+_DRIVERS: dict[str, CounterTable] = {
     "mlx5": {
         "ecn_marked_rx_packets": ["np_ecn_marked_roce_packets"],
         "cnp_sent": ["np_cnp_sent"],
@@ -122,8 +122,8 @@ _WORD_COUNTERS = {"port_rcv_data", "port_xmit_data", "port_rcv_data_64", "port_x
 
 _NOT_COUNTED = 2**64 - 1  # ionic's value for a counter that its firmware describes wrongly
 
-# Counters in `counters/` stop at their ceiling. The traffic ones are 32 bits wide only on
-# adapters without extended counters; a 64-bit one is not found at just that value.
+# Counters in `counters/` saturate at their maximum. Traffic counters have 32 bits only on adapters
+# without extended counters, and a 64-bit one is very unlikely to be exactly 2^32 - 1.
 _BITS = {
     4: "local_link_integrity_errors excessive_buffer_overrun_errors",
     8: "link_downed link_error_recovery port_rcv_constraint_errors port_xmit_constraint_errors",
@@ -147,10 +147,10 @@ _WRAPPING = {
 }
 
 PHYSICAL = {name for name, ceiling in CEILINGS.items() if ceiling < 2**16} | {"port_xmit_wait"}
-"""Counters of the link itself, which every function on that link would repeat."""
+"""The counters of the link itself. Virtual functions would only repeat them."""
 
 
-def _merge(*tables: Table) -> Table:
+def _merge(*tables: CounterTable) -> CounterTable:
     merged: dict[str, list[str]] = {}
     for table in tables:
         for row, choices in table.items():
@@ -163,8 +163,8 @@ def _merge(*tables: Table) -> Table:
 _TABLE = _merge(_PORT, *_DRIVERS.values())
 
 
-class Layout:
-    """Which of a port's counters are worth reading, and what each of them means."""
+class RdmaLayout:
+    """Picks which of a port's counters to read, and turns their counts into signals."""
 
     def __init__(self, names: Sequence[str]) -> None:
         used = {at for source in find_sources(_TABLE, names) for at in source.positions}
@@ -180,14 +180,14 @@ class Layout:
         ]
 
     def values(self, counts: Sequence[int | None]) -> Values:
-        """`counts` follows `self.names`, with None for a counter that could not be read."""
+        """Return the signals. `counts` is in the order of `names`, with None if unread."""
         if _NOT_COUNTED in counts:
             counts = [None if count == _NOT_COUNTED else count for count in counts]
         values = gather(self._sources, counts)
         for signal in self._in_words:
             if signal in values:
                 values[signal] *= 4
-        for signal in self.wraps:  # else a sum would seem reset when one of its parts wraps
+        for signal in self.wraps:  # or a sum would look reset when one of its parts wraps
             if signal in values:
                 values[signal] %= 2**32
         return values
@@ -197,12 +197,12 @@ class Layout:
 
 
 @lru_cache(maxsize=32)
-def layout_of(names: tuple[str, ...]) -> Layout:
-    """The ports of a host mostly have the same counters."""
-    return Layout(names)
+def layout_of(names: tuple[str, ...]) -> RdmaLayout:
+    """Return a cached layout, because most ports of a host have the same counters."""
+    return RdmaLayout(names)
 
 
 def translate(counters: Mapping[str, int]) -> Values:
-    """Signals from the names in `counters/` and `hw_counters/`. Unknown names are dropped."""
+    """Turn the counters of `counters/` and `hw_counters/` into signals. Drop unknown ones."""
     layout = layout_of(tuple(counters))
     return layout.values([counters[name] for name in layout.names])

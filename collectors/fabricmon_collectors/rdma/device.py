@@ -1,25 +1,70 @@
-"""Reads one RDMA device. All of it runs on the sweep thread."""
+"""Reads one RDMA device from sysfs. The reads block, so they run on the watchdog's thread."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from fabricmon.model.collector import Context
 from fabricmon.model.reading import LinkLayer, PortReading, PortState, Values
 from fabricmon_collectors.host.adapters import Adapter
-from fabricmon_collectors.host.sysfs import known, list_names, read_text
-from fabricmon_collectors.rdma import facts
+from fabricmon_collectors.host.sysfs import link_name, list_names, non_empty, pci_id, read_attr
 from fabricmon_collectors.rdma.counters import PHYSICAL, layout_of
-from fabricmon_collectors.rdma.files import PolledFile
-from fabricmon_collectors.rdma.gpus import Place, gpu_distance
-from fabricmon_collectors.rdma.status import (
-    parse_pcie_speed,
-    parse_pcie_width,
-    parse_rate,
-    parse_state,
-)
+from fabricmon_collectors.rdma.gpus import PciLocation, gpu_distance
+from fabricmon_collectors.rdma.polled_file import PolledFile
 
 _LINK_LAYERS: dict[str, LinkLayer] = {"InfiniBand": "infiniband", "Ethernet": "ethernet"}
+
+_HEX = re.compile(r"0x[0-9a-f]{1,8}")
+_GUID = re.compile(r"[0-9a-f]{16}")
+_MAC = re.compile(r"([0-9a-f]{2}:){5}[0-9a-f]{2}")
+_UNICAST_LIDS = range(1, 0xC000)
+
+_STATE_NUMBERS: dict[bytes, PortState] = {
+    b"1": "down",
+    b"2": "init",
+    b"3": "init",  # armed
+    b"4": "up",
+    b"5": "up",  # active, with an error deferred
+}
+# Some captures have the name without its number.
+_STATE_NAMES: dict[bytes, PortState] = {b"DOWN": "down", b"INIT": "init", b"ACTIVE": "up"}
+_RATE = re.compile(rb"(\d{1,5}(?:\.\d+)?) Gb/sec(?: \((1|2|4|8|12)X)?")
+_PCIE_SPEED = re.compile(rb"(\d{1,4}(?:\.\d+)?) ?GT/s")
+
+
+# These parsers are cached, because a host's status files hold few distinct texts.
+@lru_cache(maxsize=64)
+def parse_state(text: bytes) -> PortState | None:
+    """Parse a port state such as `4: ACTIVE`."""
+    head = text.partition(b":")[0].strip()
+    return _STATE_NUMBERS.get(head) or _STATE_NAMES.get(head)
+
+
+@lru_cache(maxsize=64)
+def parse_rate(text: bytes) -> tuple[float | None, int | None]:
+    """Parse `400 Gb/sec (4X NDR)` into bits per second and lanes."""
+    match = _RATE.match(text)
+    if not match or not float(match[1]):
+        return None, None
+    return float(match[1]) * 1e9, int(match[2]) if match[2] else None
+
+
+@lru_cache(maxsize=64)
+def parse_pcie_speed(text: bytes) -> float | None:
+    """Parse `32.0 GT/s PCIe` into transfers per second. `Unknown` gives None."""
+    match = _PCIE_SPEED.match(text)
+    return float(match[1]) * 1e9 if match else None
+
+
+@lru_cache(maxsize=64)
+def parse_pcie_width(text: bytes) -> int | None:
+    """Parse a lane count. 0 (no link of its own) and 63 or 255 (off the bus) give None."""
+    lanes = int(text) if re.fullmatch(rb"\d{1,3}\s*", text) else 0
+    return lanes if 1 <= lanes <= 32 else None
+
+
 _PCIE_FILES: dict[str, tuple[str, Callable[[bytes], float | None]]] = {
     "pcie_transfers_per_second": ("current_link_speed", parse_pcie_speed),
     "pcie_max_transfers_per_second": ("max_link_speed", parse_pcie_speed),
@@ -29,13 +74,13 @@ _PCIE_FILES: dict[str, tuple[str, Callable[[bytes], float | None]]] = {
 
 
 @dataclass(frozen=True)
-class Sample:
+class RdmaSample:
     ports: list[PortReading]
     errors: list[tuple[str, str]]  # the path of each file that failed, and why
 
 
 class _Files:
-    """A device's polled files. They outlive a refresh, and so does their backing off."""
+    """Keeps a device's polled files across refreshes, so that their back-off is kept too."""
 
     def __init__(self) -> None:
         self._by_path: dict[str, PolledFile] = {}
@@ -55,26 +100,26 @@ class _Files:
 
 class _Port:
     def __init__(
-        self, adapter: Adapter, number: int, alone: bool, root: Path, files: _Files
+        self, adapter: Adapter, number: int, only_port: bool, root: Path, files: _Files
     ) -> None:
         folder = adapter.path / f"ports/{number}"
         netdev = adapter.netdev(number)
         self.name = f"{adapter.name}/{number}"
-        self.info = known(netdev=netdev)
+        self.info = non_empty(netdev=netdev)
         self._aliases = (netdev,) if netdev else ()
-        self._link_layer = _LINK_LAYERS.get(read_text(folder / "link_layer"))
+        self._link_layer = _LINK_LAYERS.get(read_attr(folder / "link_layer"))
         self._guid = self._mac = self._ethernet = None
         if self._link_layer == "infiniband":
-            self._guid = facts.read_guid(folder / "gids/0")
-            self.info |= facts.infiniband_info(folder)
+            self._guid = read_guid(folder / "gids/0")
+            self.info |= infiniband_info(folder)
         elif netdev:
             self._ethernet = root / "class/net" / netdev
-            self._mac = facts.own_mac(self._ethernet)
-            self.info |= facts.ethernet_info(self._ethernet)
-        # What the device has only once, a single port can claim.
-        if alone and not self._guid:
-            self._guid = facts.read_guid(adapter.path / "node_guid")
-        places = [adapter.path / "hw_counters"] if alone else []
+            self._mac = own_mac(self._ethernet)
+            self.info |= ethernet_info(self._ethernet)
+        # The device's own GUID and counters belong to a port only if it has no other port.
+        if only_port and not self._guid:
+            self._guid = read_guid(adapter.path / "node_guid")
+        places = [adapter.path / "hw_counters"] if only_port else []
         places += [folder / "hw_counters", folder / "counters", folder / "counters_ext"]
         place_of = {name: place for place in places for name in list_names(place)}
         hidden = PHYSICAL if adapter.virtual else ()
@@ -105,14 +150,14 @@ class _Port:
         )
 
     def _read_state(self) -> PortState | None:
-        """`phys_state` cannot tell intent: mlx5 says `Disabled` of a port that lost its link."""
+        """Read the state. Ignore `phys_state`: mlx5 shows `Disabled` after any link loss."""
         state = parse_state(self._state.read())
-        if state == "down" and self._ethernet and facts.is_admin_down(self._ethernet):
+        if state == "down" and self._ethernet and is_admin_down(self._ethernet):
             return "admin_down"
         return state
 
 
-class Device:
+class RdmaDevice:
     def __init__(self, adapter: Adapter, context: Context) -> None:
         self.adapter = adapter
         self.refreshed_at: float | None = None
@@ -122,12 +167,12 @@ class Device:
         self._pcie: list[tuple[str, PolledFile, Callable[[bytes], float | None]]] = []
         self._states: list[PortState | None] | None = None
 
-    def refresh(self, gpus: list[Place]) -> None:
+    def refresh(self, gpus: list[PciLocation]) -> None:
         """Find the ports and their files, and read the facts that change rarely."""
         adapter, root = self.adapter, self._context.sysfs_root
         device = adapter.path / "device"
-        info = facts.adapter_info(adapter, root, self._context.proc_root)
-        info |= known(gpu_distance=gpu_distance(device, gpus))
+        info = adapter_info(adapter, root, self._context.proc_root)
+        info |= non_empty(gpu_distance=gpu_distance(device, gpus))
         numbers = adapter.port_numbers()
         self._ports = [_Port(adapter, n, len(numbers) == 1, root, self._files) for n in numbers]
         for port in self._ports:
@@ -139,14 +184,85 @@ class Device:
         ]
         self.refreshed_at = self._context.clock() if numbers else None
 
-    def read(self) -> Sample:
+    def read(self) -> RdmaSample:
         pcie = {
             signal: value for signal, file, parse in self._pcie if (value := parse(file.read()))
         }
         ports = [port.read(pcie) for port in self._ports]
         states = [port.state for port in ports]
         if states != self._states:
-            # A link that has just come up has a new LID and keys, and a device that has just
-            # appeared may not have had all of its files.
+            # Refresh again: a link that just came up has a new LID and keys, and a new device may
+            # have lacked some of its files.
             self._states, self.refreshed_at = states, None
-        return Sample(ports, self._files.take_errors())
+        return RdmaSample(ports, self._files.take_errors())
+
+
+def adapter_info(adapter: Adapter, root: Path, proc_root: Path) -> dict[str, str]:
+    device = adapter.path / "device"
+    driver = link_name(device / "driver")
+    return non_empty(
+        role="virtual" if adapter.virtual else "",
+        description=read_attr(adapter.path / "node_desc"),
+        model=read_attr(adapter.path / "board_id")
+        or read_attr(adapter.path / "hca_type")
+        or pci_id(device),
+        firmware=read_attr(adapter.path / "fw_ver"),
+        driver=driver,
+        driver_version=driver and _driver_version(driver, root, proc_root),
+        pci_address=adapter.pci_address,
+    )
+
+
+def _driver_version(driver: str, root: Path, proc_root: Path) -> str:
+    """Return the driver's version. As in `ethtool -i`, an in-tree driver has the kernel's."""
+    module = root / "module" / driver
+    if not module.is_dir():
+        return ""
+    return read_attr(module / "version") or read_attr(proc_root / "sys/kernel/osrelease")
+
+
+def infiniband_info(port: Path) -> dict[str, str]:
+    lid = _hex(read_attr(port / "lid"))
+    keys = {_hex(read_attr(port / "pkeys" / name)) for name in list_names(port / "pkeys")}
+    return non_empty(
+        lid=str(lid) if lid in _UNICAST_LIDS else "",
+        # An empty slot is 0, with or without the bit for full membership.
+        pkeys=",".join(f"{key:#06x}" for key in sorted(keys) if key & 0x7FFF),
+    )
+
+
+def _hex(text: str) -> int:
+    return int(text, 16) if _HEX.fullmatch(text) else 0
+
+
+def read_guid(path: Path) -> str | None:
+    """Read a GUID from `node_guid`, or from a GID, which ends with its port's GUID."""
+    digits = read_attr(path).replace(":", "")[-16:]
+    return f"0x{digits}" if _GUID.fullmatch(digits) and int(digits, 16) else None
+
+
+def own_mac(netdev: Path) -> str | None:
+    """Return the port's own MAC. A bond's MAC is shared, and would merge its members."""
+    if (netdev / "bonding").is_dir():
+        return None
+    mac = read_attr(netdev / "bonding_slave/perm_hwaddr") or read_attr(netdev / "address")
+    return mac if _MAC.fullmatch(mac) and mac != "00:00:00:00:00:00" else None
+
+
+def ethernet_info(netdev: Path) -> dict[str, str]:
+    """Return the MTU and the ECN settings, which only NVIDIA's own driver provides."""
+    # `roce_np` answers ECN marks with CNPs, and `roce_rp` slows down when it gets one.
+    sides = [netdev / "ecn/roce_np", netdev / "ecn/roce_rp"]
+    switches = {n: [read_attr(side / f"enable/{n}") for side in sides] for n in range(8)}
+    enabled = ",".join(str(n) for n, both in switches.items() if both == ["1", "1"])
+    parameters = {name: read_attr(side / name) for side in sides for name in list_names(side)}
+    return non_empty(
+        mtu=read_attr(netdev / "mtu"),
+        ecn_priorities=(enabled or "none") if all(map(all, switches.values())) else "",
+        dcqcn=",".join(f"{name}={text}" for name, text in sorted(parameters.items()) if text),
+    )
+
+
+def is_admin_down(netdev: Path) -> bool:
+    flags = read_attr(netdev / "flags")
+    return bool(flags) and not _hex(flags) & 1  # IFF_UP

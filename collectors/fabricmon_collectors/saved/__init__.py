@@ -1,4 +1,4 @@
-"""The formats that `fabricmon inspect` reads: what operators paste into tickets."""
+"""Lists the formats of saved tool output that `fabricmon inspect` reads."""
 
 from fabricmon.model.saved import SavedFormat
 from fabricmon_collectors.ib_fabric import discovery

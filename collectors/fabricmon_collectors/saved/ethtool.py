@@ -1,4 +1,4 @@
-"""`ethtool -S` and `ethtool -m`. Neither prints its interface, so the command above names it."""
+"""Parses `ethtool -S` and `ethtool -m`. The interface's name comes from the command line."""
 
 import re
 
@@ -25,7 +25,7 @@ _MODULE_LABEL = re.compile(
 
 
 def recognise_statistics(text: str) -> bool:
-    """Rows picked out with grep have lost their header."""
+    """Look for the header, or for traffic rows, since grep may have removed the header."""
     return bool(_STATISTICS_HEADER.search(text) or _TRAFFIC_ROW.search(text))
 
 

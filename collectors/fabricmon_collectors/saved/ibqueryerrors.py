@@ -1,13 +1,13 @@
-"""`ibqueryerrors`, also with `--data`, `--details`, `--report-port` and `--counters`."""
+"""Parses `ibqueryerrors`, also with `--data`, `--details`, `--report-port` and `--counters`."""
 
 import re
 
 from fabricmon.model.saved import Parsed
 from fabricmon_collectors.ib_fabric.discovery import reports_failure
 from fabricmon_collectors.ib_fabric.topology import IbPort, NodeKind, group_by_device
-from fabricmon_collectors.saved.ib_counters import PortCounters
-from fabricmon_collectors.saved.ib_links import GUID, LINK, Sketch
+from fabricmon_collectors.saved.iblinkinfo import GUID, LINK, TopologyBuilder
 from fabricmon_collectors.saved.lines import COUNT, counter, walk
+from fabricmon_collectors.saved.perfquery import PortCounters
 
 _HEADER = re.compile(
     rf'(?P<what>Errors|Data Counters) for (?:(?P<guid>{GUID}) )?"(?P<name>.{{0,200}})"'
@@ -17,7 +17,7 @@ _COUNTER = re.compile(rf" ?\[(\w{{1,60}}) == ({COUNT})( \([\w.]{{1,20}}\))?\]")
 _LINK_INFO = re.compile(rf"Link info: ?{LINK}")
 _CHECKED = re.compile(r"##[ \t]+(\d{1,9} ports checked, \d{1,9} ports have errors)")
 _SUMMARY = re.compile(r"## (Summary:|Thresholds:|Suppressed:|\d+ (ports checked|PMA query))")
-_BLIND_SPOT = re.compile(r"## (\d+ PMA query failures|Suppressed: .+)")
+_NOT_READ = re.compile(r"## (\d+ PMA query failures|Suppressed: .+)")
 
 # The tool prints each of these two lists under the other's labels.
 _RECEIVE_DETAILS = (
@@ -47,7 +47,7 @@ def parse(text: str) -> Parsed:
     skipped = walk(text, parser.take)
     ports = (
         (port.node, parser.counters[port].fill(reading))
-        for port, reading in parser.sketch.describe().items()
+        for port, reading in parser.builder.describe().items()
     )
     parsed = Parsed(group_by_device(ports, "ibqueryerrors", 0), skipped, parser.warnings)
     if checked := _CHECKED.search(text):
@@ -59,7 +59,7 @@ def parse(text: str) -> Parsed:
 
 class _Parser:
     def __init__(self) -> None:
-        self.sketch = Sketch()
+        self.builder = TopologyBuilder()
         self.counters: dict[IbPort, PortCounters] = {}
         self.warnings: list[str] = []
         self._header: re.Match[str] | None = None
@@ -75,10 +75,10 @@ class _Parser:
         if (link := _LINK_INFO.fullmatch(line)) and self._port:
             if int(link["port"]) != self._port.number:
                 return False
-            self.sketch.link(self._port, link)
+            self.builder.link(self._port, link)
             return True
-        if blind_spot := _BLIND_SPOT.fullmatch(line):
-            self.warnings.append(f"the tool reports: {blind_spot[1][:200]}")
+        if not_read := _NOT_READ.fullmatch(line):
+            self.warnings.append(f"the tool reports: {not_read[1][:200]}")
         return _SUMMARY.match(line) is not None
 
     def _take_row(self, row: re.Match[str], rest: str) -> bool:
@@ -87,13 +87,13 @@ class _Parser:
             return True
         guid = int(row["guid"], 16)
         description, kind = self._owner(guid)
-        port = self._port = self.sketch.port(guid, description, int(row["port"]), kind)
+        port = self._port = self.builder.port(guid, description, int(row["port"]), kind)
         port.listed = True
         _read_counters(rest, self.counters.setdefault(port, PortCounters()))
-        return not _COUNTER.sub("", rest)  # what is whole of a cut line is kept, and the cut shown
+        return not _COUNTER.sub("", rest)  # a truncated line keeps its counters, but is reported
 
     def _owner(self, guid: int) -> tuple[str, NodeKind | None]:
-        """A row that was picked out with grep has only its GUID for a name."""
+        """Return the node's description and kind. Both are unknown if grep removed the header."""
         header = self._header
         if header is None or (header["guid"] and int(header["guid"], 16) != guid):
             return "", None

@@ -1,42 +1,38 @@
-"""`ibstat`, and its older sibling `ibstatus`."""
+"""Parses `ibstat` and the older `ibstatus`."""
 
 import re
 
 from fabricmon.model.reading import LinkLayer, PortReading
 from fabricmon.model.saved import Parsed
 from fabricmon_collectors.ib_fabric.topology import guid_text, is_unicast
-from fabricmon_collectors.saved.ib_links import link_state
+from fabricmon_collectors.saved.iblinkinfo import link_state
 from fabricmon_collectors.saved.lines import undated, walk
 
 _ADAPTER = re.compile(r"^[ \t]*(?:CA|Switch|Router|iWARP RNIC):? '([^'\n]{1,64})'[ \t]*$", re.M)
 _PORT = re.compile(r"Port (\d{1,3}):")
 _STATUS = re.compile(r"Infiniband device '([^'\n]{1,64})' port (\d{1,3}) status:")
 _RATE = re.compile(r"(\d{1,5}(?:\.\d{1,3})?)\b(?: Gb/sec \((1|2|4|8|12)X)?")
-_ADAPTER_ROWS = frozenset(
-    (
-        "ca type",
-        "number of ports",
-        "firmware version",
-        "hardware version",
-        "node guid",
-        "system image guid",
-    )
-)
-_PORT_ROWS = frozenset(
-    (
-        "state",
-        "physical state",
-        "rate",
-        "effective speed",
-        "base lid",
-        "lmc",
-        "sm lid",
-        "capability mask",
-        "port guid",
-        "default gid",
-        "link layer",
-    )
-)
+_ADAPTER_ROWS = {
+    "ca type",
+    "number of ports",
+    "firmware version",
+    "hardware version",
+    "node guid",
+    "system image guid",
+}
+_PORT_ROWS = {
+    "state",
+    "physical state",
+    "rate",
+    "effective speed",
+    "base lid",
+    "lmc",
+    "sm lid",
+    "capability mask",
+    "port guid",
+    "default gid",
+    "link layer",
+}
 _STATUS_LABELS = {"phys state": "physical state", "link_layer": "link layer"}
 _LAYERS: dict[str, LinkLayer] = {"infiniband": "infiniband", "ethernet": "ethernet"}
 

@@ -1,4 +1,4 @@
-"""What the parsers of saved output share: walking lines, finding JSON, and naming ports."""
+"""Helps the parsers to go through lines, find JSON and name ports."""
 
 import json
 import re
@@ -8,25 +8,25 @@ from typing import Any
 from fabricmon.model.reading import FORMAT_VERSION, DeviceKind, PortReading, Reading
 
 COUNT = r"[0-9]{1,20}"
-_LONGEST_LINE = 20_000
+_MAX_LINE = 20_000
 _JSON_START = re.compile(r'^[ \t]*((?:\[\s{0,80})?\{\s{0,80}")', re.MULTILINE)
-_MOST_BROKEN_DOCUMENTS = 20  # each costs a pass over the text
+_MAX_BROKEN_DOCUMENTS = 20  # each costs a pass over the text
 
 
 def walk(text: str, take: Callable[[str], bool]) -> list[tuple[int, str]]:
-    """Offer each line that is not blank to `take`, and return those that it did not understand."""
+    """Pass each non-blank line to `take`, and return those that it did not understand."""
     lines = ((number, line.strip()) for number, line in enumerate(text.split("\n"), 1))
     return [
         (number, line)
         for number, line in lines
-        if line and (len(line) > _LONGEST_LINE or not take(line))
+        if line and (len(line) > _MAX_LINE or not take(line))
     ]
 
 
 def walk_mixed(
     text: str, take: Callable[[str], bool], take_json: Callable[[Any], bool]
 ) -> list[tuple[int, str]]:
-    """Like `walk`, for output that may be JSON, with other lines between the documents."""
+    """Work like `walk`, but pass each JSON document in the text to `take_json`."""
     skipped: list[tuple[int, str]] = []
     position = lines_before = 0
     for start, end, document in (*_documents(text), (len(text), len(text), None)):
@@ -43,7 +43,7 @@ def walk_mixed(
 def _documents(text: str) -> Iterator[tuple[int, int, Any]]:
     decoder = json.JSONDecoder(strict=False)
     position = broken = 0
-    while broken < _MOST_BROKEN_DOCUMENTS and (match := _JSON_START.search(text, position)):
+    while broken < _MAX_BROKEN_DOCUMENTS and (match := _JSON_START.search(text, position)):
         try:
             document, position = decoder.raw_decode(text, match.start(1))
         except (ValueError, RecursionError):
@@ -53,21 +53,21 @@ def _documents(text: str) -> Iterator[tuple[int, int, Any]]:
 
 
 def counter(digits: str) -> int | None:
-    """No counter is wider than 64 bits, so a larger number is damage."""
+    """Parse a count. A number above 64 bits is corrupt, and gives None."""
     return int(digits) if int(digits) < 2**64 else None
 
 
 def undated(
     source: str, ports: list[PortReading], device: str = "", kind: DeviceKind = "host"
 ) -> list[Reading]:
-    """The reader of the file fills in a time of 0 and a device with no name."""
+    """Return a reading with time 0. `inspect` fills in the time and a missing device name."""
     if not ports:
         return []
     return [Reading(v=FORMAT_VERSION, time=0, source=source, device=device, kind=kind, ports=ports)]
 
 
 class PortNamer:
-    """Names ports for a tool that prints none: by the command above, if the log has kept it."""
+    """Names the ports of a tool that prints no name, from its command line if that was saved."""
 
     def __init__(self) -> None:
         self.announced = ""

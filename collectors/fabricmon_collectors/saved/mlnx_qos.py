@@ -1,4 +1,4 @@
-"""`mlnx_qos -i INTERFACE`: a ConnectX adapter's settings for lossless Ethernet."""
+"""Parses `mlnx_qos -i INTERFACE`, which shows a ConnectX adapter's PFC and DSCP settings."""
 
 import re
 
@@ -7,18 +7,18 @@ from fabricmon.model.saved import Parsed
 from fabricmon_collectors.saved.lines import PortNamer, undated, walk
 
 _COMMAND = re.compile(r"(?:^|[\s/])mlnx_qos\b.{0,200}?(?:-i|--interface)[ =]*(\w[\w.@-]{0,63})")
-_MARK = re.compile(r"^[ \t]*(Priority trust state|PFC configuration):", re.MULTILINE | re.I)
+_SIGNATURE = re.compile(r"^[ \t]*(Priority trust state|PFC configuration):", re.MULTILINE | re.I)
 _TRUST = re.compile(r"priority trust state:\s*(dscp|pcp)")
 _DSCP_ROW = re.compile(r"prio:([0-7])\s*dscp:((?:[0-9]{1,2},?){1,64}+)")
 _ENABLED = re.compile(r"enabled((?:\s+[01]){8})")
-_OF_NO_USE = re.compile(
+_IGNORED = re.compile(
     r"(dcbx mode|dscp2prio mapping|default priority|receive buffer size \(bytes\)|cable len"
     r"|pfc configuration|tc|priority):|(priority|buffer)(\s+\d){8}$"
 )
 
 
 def recognise(text: str) -> bool:
-    return bool(_MARK.search(text))
+    return bool(_SIGNATURE.search(text))
 
 
 def parse(text: str) -> Parsed:
@@ -49,11 +49,11 @@ class _Parser:
             on = [str(priority) for priority, bit in enumerate(enabled[1].split()) if bit == "1"]
             self._info(new="pfc_priorities")["pfc_priorities"] = ",".join(on) or "none"
         else:
-            return bool(_OF_NO_USE.match(line))
+            return bool(_IGNORED.match(line))
         return True
 
     def _info(self, new: str = "") -> dict[str, str]:
-        """A command, or a setting that comes a second time, starts another port."""
+        """Return the current port's info. A command or a repeated setting starts a new port."""
         if not self.ports or self._namer.announced or new in self.ports[-1].info:
             self.ports.append(PortReading(name=self._namer.next_name(), link_layer="ethernet"))
             self._priorities = {}

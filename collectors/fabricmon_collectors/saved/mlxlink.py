@@ -1,4 +1,4 @@
-"""`mlxlink`, as JSON or as text. It does not print its port, so the command above names it."""
+"""Parses `mlxlink` as JSON or text. The port's name comes from the command line."""
 
 import re
 from typing import Any
@@ -16,7 +16,7 @@ from fabricmon_collectors.optics.mlxlink import (
 from fabricmon_collectors.saved.lines import PortNamer, undated, walk_mixed
 
 _SECTIONS = "Operational Info|Module Info|Physical Counters and BER Info|Histogram of FEC Errors"
-_MARK = re.compile(rf'^[ \t]*({_SECTIONS})[ \t]*$|"({_SECTIONS})"\s*:', re.MULTILINE)
+_SIGNATURE = re.compile(rf'^[ \t]*({_SECTIONS})[ \t]*$|"({_SECTIONS})"\s*:', re.MULTILINE)
 _FAILURE = re.compile(r'"status"\s*:\s*\{\s*"code"\s*:\s*-?[1-9]\d{0,9}\s*,\s*"message"')
 _TITLE = re.compile(rf"{_SECTIONS}|(Supported|Troubleshooting) Info|Tool Information")
 _COMMAND = re.compile(r"(?:^|[\s/])(?:mlx|mst)link +-")
@@ -30,7 +30,7 @@ _STATES: dict[str, PortState] = {
 
 
 def recognise(text: str) -> bool:
-    return bool(_MARK.search(text) or _FAILURE.search(text))
+    return bool(_SIGNATURE.search(text) or _FAILURE.search(text))
 
 
 def parse(text: str) -> Parsed:
@@ -70,7 +70,7 @@ class _Parser:
                 self.calls.append((self._namer.next_name(), self._fields))
             return True
         label, colon, value = line.partition(":")
-        # Its labels are padded, and one that comes again is some other tool's.
+        # mlxlink pads its labels. A label that repeats with a new value is from another tool.
         if self._fields is not None and colon and label.endswith((" ", "]")):
             return self._fields.setdefault(label.strip(), value.strip()) == value.strip()
         return self._fields is not None and not line.strip("-")

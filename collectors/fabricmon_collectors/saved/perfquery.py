@@ -1,12 +1,13 @@
-"""`perfquery`: plain, extended (`-x`), and the details of errors (`-E`) and discards (`-D`)."""
+"""Parses `perfquery`: plain, extended (`-x`), error details (`-E`) and discard details (`-D`)."""
 
+import functools
 import re
 from dataclasses import dataclass, field
 
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import DeviceKind, PortReading
 from fabricmon.model.saved import Parsed
-from fabricmon_collectors.saved.ib_counters import PortCounters
+from fabricmon_collectors.rdma.counters import RdmaLayout
 from fabricmon_collectors.saved.lines import COUNT, counter, undated, walk
 
 _HEADER = re.compile(
@@ -17,7 +18,43 @@ _HEADER = re.compile(
 _ROW = re.compile(rf"([A-Z]\w{{1,60}}):(?:\.+ *)?({COUNT}|0x[0-9a-f]+)")
 _FAILURE = re.compile(r"perfquery: iberror: .*")
 _ALL_PORTS = 255
-_SUMS_ITS_PORTS = 0x100  # AllPortSelect, which switches offer and adapters do not
+_ALL_PORT_SELECT = 0x100  # switches have this capability, and adapters do not
+
+
+@dataclass
+class PortCounters:
+    """Holds one port's counters, under the names that infiniband-diags gives them."""
+
+    narrow: dict[str, int] = field(default_factory=dict)  # these saturate
+    wide: dict[str, int] = field(default_factory=dict)  # 64 bits, and so preferred
+
+    def fill(self, port: PortReading) -> PortReading:
+        counts = self.narrow | self.wide
+        layout = _layout(tuple(counts))
+        by_file = {_sysfs_name(name): count for name, count in counts.items()}
+        narrow = {_sysfs_name(name) for name in self.narrow.keys() - self.wide.keys()}
+        port.values = layout.values([by_file[name] for name in layout.names])
+        port.saturated = layout.saturated(
+            [by_file[name] if name in narrow else None for name in layout.names]
+        )
+        details = [
+            f"{n}={count}" for n, count in counts.items() if _sysfs_name(n) not in layout.names
+        ]
+        if details:
+            port.info["error_details"] = ",".join(details)
+        return port
+
+
+@functools.lru_cache(maxsize=256)
+def _layout(names: tuple[str, ...]) -> RdmaLayout:
+    return RdmaLayout([_sysfs_name(name) for name in names])
+
+
+@functools.lru_cache(maxsize=256)
+def _sysfs_name(name: str) -> str:
+    """Return the name of the same counter in sysfs: `LinkDownedCounter` is `link_downed`."""
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name.removesuffix("Counter")).lower()
+    return words.replace("pkts", "packets").replace("vl15", "VL15")
 
 
 @dataclass
@@ -81,7 +118,7 @@ class _Parser:
 
     def _start(self, header: re.Match[str]) -> None:
         node, number = self.nodes.setdefault(int(header["lid"]), _Node()), int(header["port"])
-        sums = int(header["mask"] or "0", 16) & _SUMS_ITS_PORTS
+        sums = int(header["mask"] or "0", 16) & _ALL_PORT_SELECT
         node.is_switch |= bool(sums) or 2 < number < _ALL_PORTS
         counters = node.ports.setdefault(number, PortCounters())
         self._block = counters.wide if header["block"] == "Port extended" else counters.narrow

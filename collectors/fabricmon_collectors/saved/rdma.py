@@ -1,4 +1,4 @@
-"""iproute2's `rdma statistic` and `rdma link`, as text, pretty text (`-p`) or JSON (`-j`)."""
+"""Parses `rdma statistic` and `rdma link`, as text, pretty text (`-p`) or JSON (`-j`)."""
 
 import re
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from fabricmon.model.reading import PortReading
 from fabricmon.model.saved import Parsed
 from fabricmon_collectors.rdma.counters import translate
-from fabricmon_collectors.saved.ib_links import link_state
+from fabricmon_collectors.saved.iblinkinfo import link_state
 from fabricmon_collectors.saved.lines import COUNT, undated, walk_mixed
 
 _LINK = re.compile(r"^[ \t]*link ([\w.-]{1,64}/\d{1,3})(?![^ \t\n])", re.MULTILINE)

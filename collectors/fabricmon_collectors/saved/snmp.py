@@ -1,4 +1,4 @@
-"""`snmpwalk` and snmprec files, read by the SNMP collector's own profiles."""
+"""Parses `snmpwalk` and snmprec files, using the SNMP collector's profiles."""
 
 from fabricmon.model.saved import Parsed
 from fabricmon_collectors.snmp import walks

@@ -16,7 +16,7 @@ from fabricmon_collectors.ib_fabric.topology import (
     describe_port,
     group_by_device,
 )
-from fabricmon_collectors.optics.module import Module, Quantity, identity
+from fabricmon_collectors.optics.module import Module, Quantity, clean_info
 from fabricmon_collectors.ufm.table import UfmRow, UfmTable, parse_guid, parse_port_number
 
 SOURCE = "ufm"
@@ -131,7 +131,7 @@ def _add_values(port: PortReading, row: UfmRow, dbm: bool) -> None:
     facts = {key: row.text(key) for key in ("module_part", "module_serial")}
     for key in ("module_type", "module_vendor"):  # some endpoints give a code for these
         facts[key] = "" if row.text(key).isdigit() else row.text(key)
-    port.info |= identity(medium=module.medium, fec=_fec(row.text("fec")), **facts)
+    port.info |= clean_info(medium=module.medium, fec=_fec(row.text("fec")), **facts)
 
 
 def _count(cell: str) -> int | None:

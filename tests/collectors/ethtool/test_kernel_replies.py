@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from fabricmon_collectors.ethtool import dcb, links, netlink, selection, standard
+from fabricmon_collectors.ethtool import links, netlink, queries, selection
 from fabricmon_collectors.ethtool.netlink import attribute
 from tests.support.sysfs import write_files
 
@@ -20,35 +20,35 @@ def dcb_reply(pfc=None, apps=(), trust=b""):
 
 def test_pfc_priorities_and_the_dscp_map():
     reply = dcb_reply(0b11000, apps=[(5, 6, 48), (5, 3, 26), (3, 4, 4791)])
-    assert dcb.parse_settings(reply, "bnxt_en") == {
+    assert queries.parse_dcb(reply, "bnxt_en") == {
         "pfc_priorities": "3,4",
         "dscp_map": "26:3,48:6",
         "trust": "dscp",
     }
 
 
-def test_trust_is_given_only_where_it_can_be_told():
-    assert dcb.parse_settings(dcb_reply(0), "mlx5_core") == {
+def test_trust_is_given_only_where_it_is_known():
+    assert queries.parse_dcb(dcb_reply(0), "mlx5_core") == {
         "pfc_priorities": "none",
         "trust": "pcp",
     }
-    assert dcb.parse_settings(dcb_reply(), "other") == {}
+    assert queries.parse_dcb(dcb_reply(), "other") == {}
     pcp_first = attribute(11 | netlink.NESTED, attribute(2, b"\xff") + attribute(1, b"\x05"))
     assert (
-        dcb.parse_settings(dcb_reply(apps=[(5, 3, 26)], trust=pcp_first), "other")["trust"] == "pcp"
+        queries.parse_dcb(dcb_reply(apps=[(5, 3, 26)], trust=pcp_first), "other")["trust"] == "pcp"
     )
 
 
 def test_fec_totals_come_first_and_an_empty_array_is_not_zero(monkeypatch):
     stats = attribute(2, b"") + attribute(3, struct.pack("=3Q", 7, 5, 2))
-    monkeypatch.setattr(standard, "_family", lambda: 20)
+    monkeypatch.setattr(queries, "_family", lambda: 20)
     monkeypatch.setattr(netlink, "request", lambda *_: [bytes(4) + attribute(5 | 0x8000, stats)])
-    assert standard.fec_counters(1) == {"fec_uncorrectable_blocks": 7}
+    assert queries.fec_counters(1) == {"fec_uncorrectable_blocks": 7}
 
 
 def test_the_kernels_refusal_is_an_oserror():
     with pytest.raises(OSError) as caught:
-        dcb.read_settings("lo", "")
+        queries.read_dcb("lo", "")
     assert caught.value.errno == errno.EOPNOTSUPP
 
 
@@ -80,7 +80,9 @@ def test_a_bonds_members_are_watched_under_their_own_names_and_addresses(tmp_pat
     ]
     write_files(tmp_path / "class/net/bond0", {"address": found[0].address})
     described = selection.describe(found, {"bond0": selection.RdmaPort("mlx5_0/1", None)}, tmp_path)
-    chosen = [(target.name, target.bond) for target in selection.behind_rdma(described)]
+    chosen = [
+        (target.name, target.bond) for target in selection.select(described, None, True, tmp_path)
+    ]
     assert chosen == [("mlx5_0/1", ""), ("ens1", "bond0"), ("ens2", "bond0")]
     assert [link.own_mac for link in found[:3]] == [None, "02:00:00:00:00:01", "02:00:00:00:00:02"]
 
@@ -89,4 +91,4 @@ def test_an_ipoib_child_is_not_a_port(tmp_path):
     described = selection.describe(
         [new_link(1, "ib0.8001", hardware=links.INFINIBAND)], {}, tmp_path
     )
-    assert selection.named(described, ["*"]) == []
+    assert selection.select(described, ["*"], True, tmp_path) == []

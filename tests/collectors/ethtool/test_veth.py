@@ -109,7 +109,7 @@ async def test_a_lost_carrier_is_down_and_a_shut_port_is_admin_down(pair, watch)
     assert ports["veth0"].speed_bps is None
 
 
-async def test_an_operators_bounce_between_readings_is_told_at_once(pair, watch):
+async def test_an_operators_bounce_between_readings_is_reported_at_once(pair, watch):
     rig = watch(interfaces=["far0"])
     await rig.ports()
     pair.flap()
@@ -240,7 +240,7 @@ async def test_an_ioctl_that_hangs_costs_that_interface_only(watch, monkeypatch)
         gate.set()
 
 
-async def test_a_hung_lldpctl_is_told_and_costs_no_counter(pair, watch, tmp_path, monkeypatch):
+async def test_a_hung_lldpctl_is_reported_and_costs_no_counter(pair, watch, tmp_path, monkeypatch):
     lldpctl = tmp_path / "lldpctl"
     lldpctl.write_text("#!/bin/sh\nexec sleep 600\n")
     lldpctl.chmod(0o755)

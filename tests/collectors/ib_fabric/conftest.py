@@ -29,7 +29,7 @@ class Rig:
         return self.ports
 
     async def until(self, condition):
-        """Sweep on, giving opensm and the discovery in the background their time."""
+        """Keep sweeping, so that opensm and the background discovery have time to finish."""
         for _ in range(300):
             await self.sweep()
             if condition():

@@ -1,4 +1,4 @@
-"""Around the sweep: missing parts, hangs, keys, several subnets, and newer hardware."""
+"""Tests missing tools, hangs, management keys, several subnets and newer hardware."""
 
 import asyncio
 import os
@@ -99,7 +99,9 @@ async def test_a_hung_discovery_holds_up_no_sweep_and_dies_with_its_children(
     wait_for(lambda: not is_running(int(child.read_text())), "the tool's child to die")
 
 
-async def test_a_discovery_past_its_deadline_is_told_and_tried_again(watch, install, monkeypatch):
+async def test_a_discovery_past_its_deadline_is_reported_and_tried_again(
+    watch, install, monkeypatch
+):
     real, rig = need_tool("ibnetdiscover"), watch()
     install("ibnetdiscover", "sleep 600")
     with monkeypatch.context() as patch:
@@ -221,7 +223,7 @@ async def test_separate_subnets_are_each_swept_once(simulate, monkeypatch):
 
 @pytest.fixture
 def modern(monkeypatch):
-    """Lay over ibsim's replies what it lacks: 64-bit errors, FEC, and an old switch's tick."""
+    """Add what ibsim lacks to its replies: 64-bit errors, FEC, and an old switch's tick."""
     ask = Channel.ask
     replies = {
         (4, 0x01): lambda size, _: class_port_info(1 << 9 | 1 << 12 | 1 << 14, 2),

@@ -89,11 +89,11 @@ def named(kind, *descriptions):
 @pytest.mark.parametrize(
     "twin", ["localhost HCA-1", "HCA-1", "", "node mlx5_0", "Vendor Fast Card"]
 )
-def test_adapters_with_one_description_stay_distinct(twin):
-    assert len({node.device for node in named("adapter", twin, twin)}) == 2
+def test_adapters_with_one_description_stay_distinct(description):
+    assert len({node.device for node in named("adapter", description, description)}) == 2
 
 
-def test_switches_stay_distinct_and_keep_their_names_when_a_twin_dies():
+def test_switches_stay_distinct_and_keep_their_names_when_a_duplicate_leaves():
     slots = ("MF0;big:MCS8500/L16/U1", "MF0;big:MCS8500/L16/U2")
     nodes = named("switch", "leaf", "leaf", *slots)
     names = [node.device for node in nodes]

@@ -1,4 +1,4 @@
-"""The pipeline's promises, against a library that records each packet."""
+"""Tests the worker's limits against a fake libibumad that records each packet."""
 
 import ctypes
 import errno

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from fabricmon.model import tools
-from fabricmon_collectors.ethtool.links import ETHERNET, Link
+from fabricmon_collectors.ethtool.links import ETHERNET, Netdev
 from fabricmon_collectors.optics import OpticsCollector
 from fabricmon_collectors.optics.cages import Cage, find_cages, rdma_ports
 from tests.collectors.host.rig import Rig
@@ -198,7 +198,7 @@ async def test_a_bonds_members_have_the_cages_under_their_own_names(host):
     other = host.sysfs.add_pci("pci0000:00/0000:09:00.0", {"vendor": "0x14e4"})
     link(host.sysfs.root / "class/net/ens9/device", other)
     links = [
-        Link(index, name, ETHERNET, "up", "", mac, "", None, bond, None, {}, {})
+        Netdev(index, name, ETHERNET, "up", "", mac, "", None, bond, None, {}, {})
         for index, name, bond in ((1, "bond0", None), (2, "ens1f0", 1), (3, "ens9", 1))
     ]
     scan = await host.rig().collector.finder.scan()

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from fabricmon.model.collector import CollectorError
-from fabricmon_collectors.rdma.files import PolledFile
+from fabricmon_collectors.rdma.polled_file import PolledFile
 from tests.support.sysfs import FakeSysfs, write_files
 
 

@@ -1,4 +1,4 @@
-"""A sysfs file that is read on every sweep."""
+"""Polls a sysfs file through a descriptor that stays open."""
 
 import errno
 import os
@@ -6,14 +6,14 @@ import resource
 from collections.abc import Callable
 from pathlib import Path
 
-_FIRST_REST, _LONGEST_REST = 4, 360  # sweeps; 360 is an hour at the usual interval
-# Refusals that will be repeated. Each EINVAL from mlx5 also writes a line to the kernel log.
-_LASTING = {errno.EINVAL, errno.EOPNOTSUPP, errno.EACCES, errno.EPERM}
-_LONGEST_TEXT = 128
+_MIN_SKIP, _MAX_SKIP = 4, 360  # reads to skip; 360 is an hour at the default interval
+# These errors will repeat, so back off. Each EINVAL from mlx5 also writes to the kernel log.
+_PERMANENT = {errno.EINVAL, errno.EOPNOTSUPP, errno.EACCES, errno.EPERM}
+_MAX_BYTES = 128
 
 
 def _may_keep(descriptor: int) -> bool:
-    """A host with hundreds of functions must not take the descriptors that sockets need."""
+    """Return whether to keep it open. Hundreds of functions must not starve the sockets."""
     soft_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return descriptor < min(soft_limit, 1024) // 2
 
@@ -26,34 +26,34 @@ def _is_in_sysfs(descriptor: int) -> bool:
 
 
 class PolledFile:
-    """Keeps its descriptor until it is dropped, which a thread stuck in `read` delays."""
+    """Reads one file repeatedly. It closes when unreferenced, so never under a hung read."""
 
-    __slots__ = ("_descriptor", "_is_live", "_next_rest", "_on_error", "_path", "_rest")
+    __slots__ = ("_descriptor", "_is_live", "_next_skip", "_on_error", "_path", "_skip")
 
     def __init__(self, path: str, on_error: Callable[[tuple[str, str]], None]) -> None:
         self._path = path
         self._on_error = on_error
         self._descriptor: int | None = None
         self._is_live = False
-        self._rest = 0
-        self._next_rest = _FIRST_REST
+        self._skip = 0
+        self._next_skip = _MIN_SKIP
 
     def read(self) -> bytes:
-        """The file's bytes, or none when it fails or is being left to rest."""
-        if self._rest:
-            self._rest -= 1
+        """Return the file's bytes, or no bytes after an error or while backing off."""
+        if self._skip:
+            self._skip -= 1
             return b""
         try:
             descriptor = self._descriptor
-            # In a tree that is a copy, a file may have been replaced under its descriptor.
+            # In a copy of sysfs, the file may have been replaced since it was opened.
             if descriptor is not None and (self._is_live or os.fstat(descriptor).st_nlink):
-                return os.pread(descriptor, _LONGEST_TEXT, 0)
+                return os.pread(descriptor, _MAX_BYTES, 0)
             return self._open_and_read()
         except OSError as error:
             self._close()
-            if error.errno in _LASTING:
-                self._rest = self._next_rest
-                self._next_rest = min(2 * self._rest, _LONGEST_REST)
+            if error.errno in _PERMANENT:
+                self._skip = self._next_skip
+                self._next_skip = min(2 * self._skip, _MAX_SKIP)
             self._on_error((self._path, error.strerror or str(error)))
             return b""
 
@@ -72,9 +72,9 @@ class PolledFile:
     def _open_and_read(self) -> bytes:
         self._close()
         self._descriptor = os.open(self._path, os.O_RDONLY)
-        data = os.read(self._descriptor, _LONGEST_TEXT)
+        data = os.read(self._descriptor, _MAX_BYTES)
         self._is_live = _is_in_sysfs(self._descriptor)
-        self._next_rest = _FIRST_REST
+        self._next_skip = _MIN_SKIP
         if not _may_keep(self._descriptor):
             self._close()
         return data

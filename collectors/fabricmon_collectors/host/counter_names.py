@@ -1,10 +1,10 @@
-"""Turns a device's own counter names into signals, by a table.
+"""Translates a device's counter names into signals, using a table.
 
 A table maps a signal to the names that can supply it, best first. In a row:
 
 - `{d}` stands for `rx` and `tx`, and `{n}` for each index of the signal;
-- `{k}` is the index less one, for lanes that the device counts from 0;
-- `a + b` is a sum, which needs all of its parts.
+- `{k}` is the index minus one, for lanes that the device counts from 0;
+- `a + b` is a sum, used only if the device has every part.
 """
 
 from collections import Counter
@@ -14,15 +14,15 @@ from dataclasses import dataclass
 from fabricmon.model.reading import Values
 from fabricmon.model.signals import INDEX_RANGES, SIGNALS
 
-Table = Mapping[str, Sequence[str]]
+CounterTable = Mapping[str, Sequence[str]]
 
 # Drivers count time in microseconds, and shares in percent.
 _COUNTS_IN_UNIT = {"seconds": 1_000_000, "ratio": 100}
 
 
 @dataclass(frozen=True)
-class Source:
-    """Where one value comes from, as positions in the device's list of counters."""
+class CounterSource:
+    """Says where one signal is in the device's list of counters."""
 
     signal: str
     index: str | None
@@ -30,8 +30,8 @@ class Source:
     divisor: int | None
 
 
-def find_sources(table: Table, names: Sequence[str]) -> list[Source]:
-    """Choose by name alone: a failed read must not switch a signal to another counter."""
+def find_sources(table: CounterTable, names: Sequence[str]) -> list[CounterSource]:
+    """Pick each signal's counters by name, so that a failed read never changes the choice."""
     repeats = Counter(names)
     position = {name: at for at, name in enumerate(names) if repeats[name] == 1}
     sources = []
@@ -40,13 +40,15 @@ def find_sources(table: Table, names: Sequence[str]) -> list[Source]:
             parts = choice.split(" + ")
             if all(part in position for part in parts):
                 divisor = _COUNTS_IN_UNIT.get(SIGNALS[signal].unit)
-                sources.append(Source(signal, index, tuple(position[p] for p in parts), divisor))
+                sources.append(
+                    CounterSource(signal, index, tuple(position[p] for p in parts), divisor)
+                )
                 break
     return sources
 
 
-def gather(sources: Sequence[Source], counts: Sequence[int | None]) -> Values:
-    """A signal with an unread part is left out, since a partial sum would look like a reset."""
+def gather(sources: Sequence[CounterSource], counts: Sequence[int | None]) -> Values:
+    """Return the signals. A sum with an unread part is left out: it would look like a reset."""
     values: Values = {}
     for source in sources:
         total = 0
@@ -64,7 +66,7 @@ def gather(sources: Sequence[Source], counts: Sequence[int | None]) -> Values:
     return values
 
 
-def _expand(table: Table) -> Iterator[tuple[str, str | None, Sequence[str]]]:
+def _expand(table: CounterTable) -> Iterator[tuple[str, str | None, Sequence[str]]]:
     for row, choices in table.items():
         for direction in ("rx", "tx") if "{d}" in row else ("",):
             signal = SIGNALS[row.format(d=direction)]
