@@ -10,7 +10,7 @@ from fabricmon.model.reading import Peer, PortReading, PortState
 from fabricmon.model.settings import Seconds
 from fabricmon.model.tools import ToolError, find_tool
 from fabricmon_collectors.ethtool import selection
-from fabricmon_collectors.ethtool.interface import Interface
+from fabricmon_collectors.ethtool.interface import InterfaceReader
 from fabricmon_collectors.ethtool.links import ETHERNET, DownTimes, LinkEvents, Netdev, list_links
 from fabricmon_collectors.ethtool.lldp import read_neighbours
 from fabricmon_collectors.ethtool.selection import NetdevPort, RdmaPort
@@ -77,7 +77,7 @@ class EthtoolSettings(HostSettings):
 
 @dataclass
 class _Watched:
-    interface: Interface
+    interface: InterfaceReader
     down_times: DownTimes
     state: PortState
     peer: Peer | None = None
@@ -208,7 +208,7 @@ class EthtoolCollector(HostCollector[EthtoolSettings]):
         watched = self._watched.get(nic.index)
         if watched and watched.interface.nic == nic:
             return watched
-        return _Watched(Interface(nic, self.context), DownTimes(link), link.state)
+        return _Watched(InterfaceReader(nic, self.context), DownTimes(link), link.state)
 
     async def _find_peers(self, links: dict[int, Netdev]) -> None:
         self._lldp_problem = None

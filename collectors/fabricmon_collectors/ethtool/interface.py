@@ -25,7 +25,7 @@ class InterfaceSample:
     errors: list[str]
 
 
-class Interface:
+class InterfaceReader:
     def __init__(self, nic: NetdevPort, context: Context) -> None:
         self.nic = nic
         self.driver = ""

@@ -87,7 +87,7 @@ def named(kind, *descriptions):
 
 
 @pytest.mark.parametrize(
-    "twin", ["localhost HCA-1", "HCA-1", "", "node mlx5_0", "Vendor Fast Card"]
+    "description", ["localhost HCA-1", "HCA-1", "", "node mlx5_0", "Vendor Fast Card"]
 )
 def test_adapters_with_one_description_stay_distinct(description):
     assert len({node.device for node in named("adapter", description, description)}) == 2
