@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from fabricmon.cli.repeats import Command
 from fabricmon.model.errors import InputError, RunError
 
 # Each is the function, or the Typer group, of that name in the module of that name.
@@ -49,9 +50,11 @@ def make_app(*names: str) -> typer.Typer:
     for name in names or COMMANDS:
         command = getattr(importlib.import_module(f"fabricmon.cli.{name}"), name)
         if isinstance(command, typer.Typer):
+            for each in command.registered_commands:
+                each.cls = Command
             app.add_typer(command, name=name.replace("_", "-"))
         else:
-            app.command(name.replace("_", "-"))(command)
+            app.command(name.replace("_", "-"), cls=Command)(command)
     return app
 
 

@@ -3,17 +3,16 @@
 import itertools
 import sys
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from fabricmon.cli.asking import path_of
-from fabricmon.cli.options import Url
-from fabricmon.cli.output import Format, Output, moment, print_json, tell
+from fabricmon.cli.options import Names, Url
+from fabricmon.cli.output import Format, Output, moment, print_json
+from fabricmon.cli.repeats import Group
+from fabricmon.cli.unwatched import check_patterns
 from fabricmon.cli.window import From, To, as_query, parse_window
-
-if TYPE_CHECKING:
-    from fabricmon.cli.client import Client
 
 
 class State(StrEnum):
@@ -24,7 +23,7 @@ class State(StrEnum):
 
 Id = Annotated[str, typer.Argument(metavar="ID")]
 
-alerts = typer.Typer()
+alerts = typer.Typer(cls=Group)
 
 
 @alerts.callback(invoke_without_command=True)
@@ -36,8 +35,8 @@ def list_alerts(
     ] = None,
     kind: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
     severity: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
-    fabric: str | None = None,
-    device: Annotated[str | None, typer.Option(help="At either end of the link.")] = None,
+    fabric: Names = None,
+    device: Names = None,
     start: From = None,
     end: To = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the newest so many.")] = None,
@@ -70,24 +69,7 @@ def list_alerts(
         print_json({"alerts": found})
     else:
         print_alerts(found, "No firing alerts." if state is State.firing else "No alerts.")
-    if not found and (fabric or device) and not _is_watched(client, fabric, device):
-        named = " in ".join(filter(None, (device, fabric)))
-        status = client.get("/api/v1/status")
-        if status["active"] and status["ready"]:
-            tell(f"Warning: this hub watches nothing called {named}; check the name.")
-        else:
-            tell(f"This hub is starting, or is a standby, so it can't say if {named} is watched.")
-
-
-def _is_watched(client: "Client", fabric: str | None, device: str | None) -> bool:
-    """A mistyped name must not pass for a healthy one."""
-    if fabric and fabric not in (each["name"] for each in client.get("/api/v1/fabrics")["fabrics"]):
-        return False
-    if not device:
-        return True
-    short = device.strip().casefold().partition(".")[0]
-    listed = client.pages("/api/v1/devices", "devices", fabric=fabric, search=short)
-    return any(each["name"].casefold().partition(".")[0] == short for each in listed)
+    check_patterns(client, [*filter(None, fabric or ())], [*filter(None, device or ())], found)
 
 
 @alerts.command()

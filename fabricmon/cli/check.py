@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
-from typer.core import TyperGroup
 
 from fabricmon.cli.asking import DEFAULT_URL
 from fabricmon.cli.options import ConfigFile, DataDir, SysfsRoot, Url
+from fabricmon.cli.repeats import Group
 from fabricmon.doctor.check.answer import Answer, Format, tell
 from fabricmon.doctor.check.ask import Daemon, NoAnswerError, ask
 from fabricmon.model.errors import InputError
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class _Check(TyperGroup):
+class _Check(Group):
     """A bad flag or a crash must end as `unknown`: status 1 or 2 would drain the node, or page."""
 
     def make_context(self, info_name: str | None, args: list[str], *rest: Any, **more: Any) -> Any:

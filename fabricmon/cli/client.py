@@ -4,11 +4,13 @@ import os
 import re
 import ssl
 from collections.abc import Generator, Iterator
+from json import loads
 from typing import Any, NoReturn
 
 import httpx
 
 from fabricmon.cli.asking import DEFAULT_URL
+from fabricmon.cli.output import warn
 from fabricmon.inspection.text import printable
 from fabricmon.model.errors import InputError, RunError
 from fabricmon.serve import owner
@@ -124,7 +126,9 @@ class Client:
 
 
 def check(response: httpx.Response) -> None:
+    """Raise the daemon's error, or pass on its warnings."""
     if response.is_success:
+        warn(loads(response.headers.get("Fabricmon-Warnings", "[]")))
         return
     response.read()
     try:

@@ -11,6 +11,7 @@ from fabricmon.cli import output as out
 from fabricmon.cli.asking import FabricName, tidy_id
 from fabricmon.cli.options import Url
 from fabricmon.cli.output import Format, Output, Row
+from fabricmon.cli.unwatched import check_fabric
 
 TEST_SECONDS = 660.0  # two requests, each with the longest timeout
 
@@ -117,10 +118,12 @@ def log(
     from fabricmon.cli.client import Client
 
     filters = {"receiver": receiver, "fabric": fabric, "alert_id": alert and tidy_id(alert)}
-    pages = Client(url).pages(
+    client = Client(url)
+    pages = client.pages(
         "/api/v1/notifications", "notifications", state=state and state.value, **filters
     )
-    found = list(itertools.islice(pages, limit))
+    if not (found := list(itertools.islice(pages, limit))):
+        check_fabric(client, fabric)
     if output is Format.json:
         out.print_json({"notifications": found})
         return

@@ -32,6 +32,10 @@ def moment(text: str | None) -> str:
     return text[:19] + "Z" if text else "-"
 
 
+def warn(warnings: Iterable[str]) -> None:
+    tell(*(f"Warning: {each}" for each in warnings))
+
+
 def tell(*lines: str) -> None:
     for line in lines:
         print(printable(line), file=sys.stderr, flush=True)

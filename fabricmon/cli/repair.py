@@ -11,6 +11,7 @@ from fabricmon.cli import output as out
 from fabricmon.cli.asking import FabricName, given, path_of, poll, with_unit
 from fabricmon.cli.options import Url
 from fabricmon.cli.output import Format, Output, Row
+from fabricmon.cli.unwatched import check_fabric
 from fabricmon.model.errors import InputError
 
 LINKS_IN_A_REQUEST = 100
@@ -33,8 +34,10 @@ def list_repairs(
     """List the links that need repair, worst first."""
     from fabricmon.cli.client import Client
 
-    pages = Client(url).pages("/api/v1/repairs", "links", fabric=fabric, known=known)
-    links = list(itertools.islice(pages, limit))
+    client = Client(url)
+    pages = client.pages("/api/v1/repairs", "links", fabric=fabric, known=known)
+    if not (links := list(itertools.islice(pages, limit))):
+        check_fabric(client, fabric)
     if output is Format.json:
         out.print_json({"links": links})
         return

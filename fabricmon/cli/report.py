@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from fabricmon.cli import repeats
 from fabricmon.cli.asking import tidy_id
-from fabricmon.cli.options import ConfigFile, DataDir, Url
+from fabricmon.cli.options import ConfigFile, DataDir, Names, Url
 from fabricmon.cli.output import aligned, tell, write
 from fabricmon.cli.window import From, To, parse_window
 from fabricmon.model.errors import InputError, RunError
@@ -38,8 +39,10 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", help="A file to w
 Text = Annotated[str | None, typer.Option()]
 
 report = typer.Typer(
+    cls=repeats.Group,
     help="Report on the history. It asks the daemon, or with --data-dir or --config the database. "
-    "With no command it shows errors, or as HTML all reports on one page."
+    "With no command it shows errors, or as HTML all reports on one page. "
+    "Any filter may be repeated.",
 )
 
 
@@ -49,15 +52,15 @@ def _show(
     to: To = None,
     group: Annotated[Group | None, typer.Option(case_sensitive=False)] = None,
     by: Annotated[By, typer.Option(case_sensitive=False)] = By.total,
-    fabric: Text = None,
-    device: Text = None,
-    port: Text = None,
-    rail: Text = None,
-    serial: Annotated[str | None, typer.Option(help="Of a module or cable.")] = None,
-    signal: Annotated[str | None, typer.Option(help="Error counters, between commas.")] = None,
-    status: Annotated[str | None, typer.Option(help="Such as errors, clean or unknown.")] = None,
-    kind: Annotated[str | None, typer.Option(help="Of alert or event.")] = None,
-    severity: Text = None,
+    fabric: Names = None,
+    device: Names = None,
+    port: Names = None,
+    rail: Names = None,
+    serial: Names = None,
+    signal: Annotated[list[str] | None, typer.Option(help="Error counters.")] = None,
+    status: Annotated[list[str] | None, typer.Option(help="Such as clean or unknown.")] = None,
+    kind: Annotated[list[str] | None, typer.Option(help="Of alert or event.")] = None,
+    severity: Annotated[list[str] | None, typer.Option(help="Of an alert.")] = None,
     form: Annotated[
         Format | None,
         typer.Option(
@@ -84,7 +87,9 @@ def _show(
     name = context.info_name if context.info_name in REPORTS else None
     filters = fabric, device, port, rail, serial, signal, status, kind, severity
     shape: Any = (name or "errors", *parse_window(start, to), group and group.value, by.value)
-    request = Request(*shape, *map(_checked, filters))
+    request = Request(
+        *shape, *([_checked(v) or "" for v in each] if each else None for each in filters)
+    )
     suffix = output.suffix[1:].lower() if output else ""
     chosen = form.value if form else suffix if suffix in Format.__members__ else "table"
     with _source(url, config, data_dir) as source:
@@ -230,7 +235,12 @@ def _table(request: "Request", heading: "Row", rows: Iterable["Row"], every: boo
     shown, left_out = [], 0
     for row in rows:
         badness = own.badness(row)
-        if every or request.status or badness is not None or row.get("status") == "unknown":
+        if (
+            every
+            or "status" in request.filters
+            or badness is not None
+            or row.get("status") == "unknown"
+        ):
             shown.append(
                 (-1e18 if badness is None else badness, [c(row) for c in columns.values()])
             )

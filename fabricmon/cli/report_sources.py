@@ -15,6 +15,7 @@ import httpx
 import sqlalchemy as sa
 
 from fabricmon.cli.client import Client, check
+from fabricmon.cli.output import warn
 from fabricmon.cli.token import local_user
 from fabricmon.cli.window import Window, as_query
 from fabricmon.config.daemon import Config
@@ -26,8 +27,9 @@ from fabricmon.history.tables.alerts import alerts
 from fabricmon.history.trouble import failing_as
 from fabricmon.model.errors import InputError, RunError
 from fabricmon.reports import page, seals
+from fabricmon.reports.filters import filter_warnings
 from fabricmon.reports.reader import STREAM_ROWS, Position, Reader
-from fabricmon.reports.request import INSTANT, Request, Row, newest_reading, settle
+from fabricmon.reports.request import INSTANT, Request, Row, fabric_names, newest_reading, settle
 
 T = TypeVar("T")
 SEALS = "/api/v1/reports/seals"
@@ -115,14 +117,17 @@ class Database:
         """With no window it is of what the database holds, which may be an old recording."""
         if request.start is not None or request.end is not None:
             return request
-        newest = self._run(lambda c: newest_reading(c, request.fabric))
+        newest = self._run(lambda c: newest_reading(c, request))
         if summary or request.report == "alerts":  # one may say that the readings have stopped
-            newest = max(newest, self._run(lambda c: _newest_alert(c, request.fabric)))
+            newest = max(newest, self._run(lambda c: _newest_alert(c, request)))
         return replace(request, end=newest + INSTANT) if newest else request
 
-    def _settle(self, request: Request, summary: bool = False) -> Request:
-        request = self._bound(request, summary)
-        return self._run(lambda connection: settle(connection, request, time.time()))
+    def _settle(self, request: Request, summary: bool = False) -> tuple[Request, list[str]]:
+        """Also print and return the warnings about its filters."""
+        bound = self._bound(request, summary)
+        settled = self._run(lambda connection: settle(connection, bound, time.time()))
+        warn(warnings := self._run(lambda connection: filter_warnings(connection, settled)))
+        return settled, warnings
 
     def _pages(self, reader: Reader) -> Iterator[list[Row]]:
         position: Position | None = Position()
@@ -131,18 +136,19 @@ class Database:
             yield rows
 
     def rows(self, request: Request) -> tuple[Row, Iterator[Row]]:
-        request = self._settle(request)
-        return request.heading(), chain.from_iterable(self._pages(Reader(request)))
+        request, warnings = self._settle(request)
+        heading = request.heading() | {"warnings": warnings}
+        return heading, chain.from_iterable(self._pages(Reader(request)))
 
     def csv(self, request: Request) -> Iterator[bytes]:
-        reader = Reader(replace(self._settle(request), zeros=True))
+        reader = Reader(replace(self._settle(request)[0], zeros=True))
         for number, rows in enumerate(self._pages(reader)):
             yield reader.csv(rows, with_header=number == 0)
 
     def html(self, request: Request, summary: bool) -> bytes:
-        request = self._settle(request, summary)
+        request, warnings = self._settle(request, summary)
         requests = page.summary_requests(request) if summary else [request]
-        return self._run(lambda connection: page.render(connection, requests, time.time()))
+        return self._run(lambda c: page.render(c, requests, time.time(), warnings))
 
     def seal(self, request: Request) -> Row:
         request = self._bound(request)
@@ -177,10 +183,12 @@ class Database:
             after = entries[-1]["id"]
 
 
-def _newest_alert(connection: sa.Connection, fabric: str | None) -> float:
-    """When it opened, in that fabric or in any; 0 if there is none."""
+def _newest_alert(connection: sa.Connection, request: Request) -> float:
+    """Return when the newest alert in the request's fabrics opened, or 0."""
     own = sa.select(sa.func.max(alerts.c.opened_at))
-    return connection.scalar(own.where(alerts.c.fabric == fabric) if fabric else own) or 0.0
+    if "fabric" in request.filters:
+        own = own.where(alerts.c.fabric.in_(fabric_names(connection, request)))
+    return connection.scalar(own) or 0.0
 
 
 @contextmanager

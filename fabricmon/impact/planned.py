@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from fabricmon.fabric.patterns import device_matches
 from fabricmon.model.alert import Alert
 from fabricmon.oncall.cover import Cover
 from fabricmon.oncall.grouped import Subject, devices_of
-from fabricmon.oncall.patterns import device_matches
 
 
 def planned_hosts(

@@ -13,6 +13,7 @@ from pydantic import SecretStr
 
 from fabricmon.alerts.settings import NotifySettings, ReceiverSettings, SlackSettings
 from fabricmon.config.agent import ServerSettings
+from fabricmon.fabric.patterns import device_matches, matches
 from fabricmon.model.alert import Alert
 from fabricmon.model.errors import InputError
 from fabricmon.notify.alertmanager import AlertmanagerNotifier
@@ -22,7 +23,6 @@ from fabricmon.notify.retry import REFUSALS
 from fabricmon.notify.slack import SlackNotifier
 from fabricmon.notify.webhook import WebhookNotifier
 from fabricmon.notify.wording import line
-from fabricmon.oncall.patterns import device_matches, matches
 from fabricmon.transport.tls import client_context
 
 NOTIFIERS: dict[str, Callable[[Any], Notifier]] = {

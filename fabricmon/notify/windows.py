@@ -3,13 +3,13 @@
 import msgspec
 
 from fabricmon.detect import words
+from fabricmon.fabric.patterns import device_matches
 from fabricmon.model.alert import rfc3339
 from fabricmon.notify import wording
 from fabricmon.notify.dispatch import Dispatcher
 from fabricmon.notify.notice import Identity, Message
 from fabricmon.notify.threads import Thread
 from fabricmon.oncall.closing import Closing
-from fabricmon.oncall.patterns import device_matches
 from fabricmon.oncall.silences import Silence
 
 _OUTCOMES = {"down": "did not come back", "worse": "came back worse", "unknown": "can't be seen"}

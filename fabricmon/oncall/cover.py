@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from fabricmon.alerts.case import Tracking
+from fabricmon.fabric.patterns import device_matches, is_pattern, matches, port_matches
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
 from fabricmon.model.alert import Alert
 from fabricmon.oncall.grouped import Subject, devices_of
-from fabricmon.oncall.patterns import device_matches, is_pattern, matches, port_matches
 from fabricmon.oncall.silences import Silence
 
 # What a fabric shows while it has less capacity than usual.

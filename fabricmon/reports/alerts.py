@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from fabricmon.fabric.names import natural_order, port_key
+from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.table import Array
 from fabricmon.history.tables.alerts import alerts
 from fabricmon.history.tables.oncall import acknowledgements, muted_alerts
 from fabricmon.model.alert import SEVERITY_ORDER, Impact, rfc3339
-from fabricmon.reports.catalog import Catalog, Known, same_device
+from fabricmon.reports.catalog import Catalog, Known
 from fabricmon.reports.groups import LABELS, Group, Member, labels
 from fabricmon.reports.request import Request, Row
 from fabricmon.reports.sheet import COMMON, Sheet, Window
@@ -131,12 +131,14 @@ def _summed(own: list[Row]) -> Row:
 def _load(connection: sa.Connection, catalog: Catalog) -> list[_Alert]:
     request, (start, end) = catalog.request, catalog.request.window
     acked, muted = acknowledgements.c, muted_alerts.c
-    wanted = {
-        name: getattr(request, name) for name in ("kind", "severity") if name in request.filters
-    }
+    wanted = [
+        alerts.c[name].in_(values)
+        for name in ("kind", "severity")
+        if (values := request.filters.get(name))
+    ]
     own = (
         sa.select(alerts, acked.time, acked.actor, muted.reason)
-        .filter_by(fabric=catalog.fabric, **wanted)
+        .where(alerts.c.fabric == catalog.fabric, *wanted)
         .outerjoin(acknowledgements, acked.alert_id == alerts.c.id)
         .outerjoin(muted_alerts, muted.alert_id == alerts.c.id)
         .where(alerts.c.opened_at < end, sa.func.coalesce(alerts.c.resolved_at, end) >= start)
@@ -157,9 +159,9 @@ def _place(catalog: Catalog, stored: Any, device: list[Known]) -> tuple[Group, R
     request, culprit = catalog.request, _culprit(catalog, stored, device)
     shared = _is_shared_by(stored, request)
     if culprit is None:
-        named = shared or request.device is None or same_device(request.device, stored.device)
-        named &= request.port is None or port_key(request.port) == port_key(stored.port or "")
-        if not named or request.rail or request.serial:
+        named = shared or request.selects("device", stored.device)
+        named &= request.selects("port", stored.port)
+        if not named or request.filters.keys() & {"rail", "serial"}:
             return None
         known = {"device": stored.device, "port": stored.port, "places": [stored.device]}
         row = {"fabric": catalog.fabric} | {
@@ -169,10 +171,8 @@ def _place(catalog: Catalog, stored: Any, device: list[Known]) -> tuple[Group, R
 
     known_ends = filter(None, (culprit, catalog.peer(culprit)))
     ends = [Member(port, catalog.part_at(port, stored.began_at)) for port in known_ends]
-    serials = [(port.modules[part] or "").casefold() for port, part in ends]
-    if not (shared or any(catalog.matches(port) for port, _ in ends)) or (
-        request.serial and request.serial.strip().casefold() not in serials
-    ):
+    has_serial = any(request.selects("serial", port.modules[part]) for port, part in ends)
+    if not (has_serial and (shared or any(catalog.matches(port) for port, _ in ends))):
         return None
     if request.group == "link":
         ends.sort(
@@ -185,9 +185,10 @@ def _place(catalog: Catalog, stored: Any, device: list[Known]) -> tuple[Group, R
 
 def _is_shared_by(stored: Any, request: Request) -> bool:
     """Whether the device that is asked for, as a whole, was one of several at fault."""
-    if not (request.device and stored.shared_devices) or request.port or request.rail:
+    if request.filters.keys() & {"device", "port", "rail"} != {"device"}:
         return False
-    return any(same_device(request.device, name) for name in stored.shared_devices.split("\n"))
+    names = filter(None, (stored.shared_devices or "").split("\n"))
+    return any(request.selects("device", name) for name in names)
 
 
 def _culprit(catalog: Catalog, stored: Any, device: list[Known]) -> Known | None:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from fabricmon.fabric.names import device_key, port_key, short_name
 from fabricmon.history.packing import unpack
 from fabricmon.history.tables.ports import fabrics
 from fabricmon.history.tables.reports import events, ports
@@ -41,11 +40,15 @@ class Known(NamedTuple):
     @property
     def modules(self) -> list[str | None]:
         """Each module that has been in it, by `part`."""
-        if not self.serials:
-            return [None]
-        if "\\" not in self.serials:  # nothing is escaped; this is ten times as fast
-            return list(self.serials[2:-2].split('", "'))
-        return [storable(each) for each in json.loads(self.serials)]
+        return parse_serials(self.serials)
+
+
+def parse_serials(stored: str | None) -> list[str | None]:
+    if not stored:
+        return [None]
+    if "\\" not in stored:  # nothing is escaped; this is ten times as fast
+        return list(stored[2:-2].split('", "'))
+    return [storable(each) for each in json.loads(stored)]
 
 
 class Overlap(NamedTuple):
@@ -54,11 +57,6 @@ class Overlap(NamedTuple):
     start: float
     end: float
     signals: list[str]
-
-
-def fabric_names(connection: sa.Connection, request: Request) -> list[str]:
-    names = sorted(connection.scalars(sa.select(fabrics.c.fabric)))
-    return [name for name in names if request.fabric in (None, name)]
 
 
 class Catalog:
@@ -97,11 +95,11 @@ class Catalog:
 
     def matches(self, port: Known) -> bool:
         """Whether it passes the filters on device, port and rail."""
-        wanted = self.request
+        selects = self.request.selects
         return (
-            (wanted.rail is None or wanted.rail == port.rail)
-            and (wanted.port is None or port_key(wanted.port) == port_key(port.port))
-            and (wanted.device is None or same_device(wanted.device, port.device))
+            selects("device", port.device)
+            and selects("port", port.port)
+            and selects("rail", port.rail)
         )
 
     def peer(self, port: Known) -> Known | None:
@@ -154,13 +152,6 @@ class Catalog:
         if port.port_id not in self._swaps:
             return 0
         return next(part for part, _, until in self.tenures(port) if time <= until)
-
-
-def same_device(wanted: str, name: str) -> bool:
-    """`gpu-1` and `gpu-1.example.org` match each other."""
-    wanted, name = device_key(wanted), device_key(name)
-    short, full = (wanted, name) if len(wanted) < len(name) else (name, wanted)
-    return short == full or (full.startswith(short) and short == short_name(full))
 
 
 def _connect(peers: dict[int, int], near: int, far: int) -> None:

@@ -22,15 +22,14 @@ def read_events(
     request, (start, end) = catalog.request, catalog.request.window
     ids = with_twins(catalog, [n for n, port in catalog.ports.items() if catalog.matches(port)])
     own = sa.select(events).filter_by(fabric=catalog.fabric).where(among(events.c.port_id, ids))
-    own = own.where(events.c.kind.in_([request.kind] if request.kind else EVENT_KINDS))
+    own = own.where(events.c.kind.in_(request.filters.get("kind", EVENT_KINDS)))
     own = own.where(events.c.time >= max(start, first[0]), events.c.time < end)
     own = own.where(
         (events.c.time > first[0]) | (events.c.id >= sa.literal(first[1], sa.BigInteger))
     )
     found = connection.execute(own.order_by(events.c.time, events.c.id).limit(limit + 1)).all()
     rows = [_row(catalog, event) for event in found[:limit] if event.port_id in ids]
-    if wanted := (request.serial or "").strip().casefold():
-        rows = [row for row in rows if wanted in _serials(row)]
+    rows = [row for row in rows if any(request.selects("serial", s) for s in _serials(row))]
     return rows, (found[limit].time, found[limit].id) if len(found) > limit else None
 
 
@@ -48,6 +47,6 @@ def _row(catalog: Catalog, event: Any) -> Row:
     return row | {"time": rfc3339(event.time), "kind": event.kind, "detail": detail}
 
 
-def _serials(row: Row) -> list[str]:
+def _serials(row: Row) -> list[str | None]:
     swapped_in = row["detail"].get("now") if row["kind"] == "part_swap" else None
-    return [each.strip().casefold() for each in (row["serial"], swapped_in) if each]
+    return [row["serial"], swapped_in and swapped_in.strip()]

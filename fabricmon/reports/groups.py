@@ -43,7 +43,7 @@ def make_groups(catalog: Catalog) -> list[Group]:
     chosen = list(filter(catalog.matches, listed) if request.filters else listed)
     order = cache(natural_order)
     chosen.sort(key=lambda port: (order(port.device), order(port.port), port.port_id))
-    by_part = request.group == "serial" or request.serial
+    by_part = request.group == "serial" or "serial" in request.filters
     members = _by_part(catalog, chosen) if by_part else map(Member, chosen)
     if request.group in ("port", None):
         return [[member] for member in members]
@@ -58,11 +58,10 @@ def make_groups(catalog: Catalog) -> list[Group]:
 
 def _by_part(catalog: Catalog, ports: Iterable[Known]) -> Iterator[Member]:
     start, end = catalog.request.window
-    wanted = (catalog.request.serial or "").strip().casefold()
     for port in ports:
         present = {part for part, a, b in catalog.tenures(port) if a < end and b >= start}
         for part, serial in enumerate(port.modules):
-            if part in present and wanted in ("", (serial or "").casefold()):
+            if part in present and catalog.request.selects("serial", serial):
                 yield Member(port, part)
 
 

@@ -41,12 +41,15 @@ def summary_requests(request: Request) -> list[Request]:
     return [replace(request, report=name, group=group) for name, group in _SUMMARY.items()]  # type: ignore[arg-type]
 
 
-def render(connection: sa.Connection, requests: Sequence[Request], now: float) -> bytes:
+def render(
+    connection: sa.Connection, requests: Sequence[Request], now: float, warnings: Sequence[str] = ()
+) -> bytes:
     """The requests must be settled, and share their window."""
     first, alone = requests[0], len(requests) == 1
     title = f"Fabric report: {digest.digest_of(first).title.lower()}" if alone else "Fabric report"
     start, end = (_when(time) for time in first.window)
-    scope = ", ".join(f"{name} {value}" for name, value in first.filters.items()) or "all fabrics"
+    filters = (f"{name} {' or '.join(values)}" for name, values in first.filters.items())
+    scope = ", ".join(filters) or "all fabrics"
     most = ROWS_ALONE if alone else ROWS_IN_SUMMARY
     style = files(__package__).joinpath("page.css").read_text()
     return document(
@@ -54,6 +57,7 @@ def render(connection: sa.Connection, requests: Sequence[Request], now: float) -
         style,
         tag("h1", title),
         tag("p", f"From {start} to {end} UTC, for {scope}."),
+        (tag("p", tag("b", "Warning: "), each) for each in warnings),
         tag("p", f"Made {_when(now)} UTC by fabricmon {version('fabricmon')}.", class_="note"),
         (_section(connection, request, most) for request in requests),
         _threshold_changes(connection, first),

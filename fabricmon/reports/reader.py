@@ -10,12 +10,12 @@ from fabricmon.history.cancellation import check_cancelled
 from fabricmon.model.errors import InputError
 from fabricmon.reports import events, spreadsheet
 from fabricmon.reports.alerts import Alerts
-from fabricmon.reports.catalog import Catalog, fabric_names
+from fabricmon.reports.catalog import Catalog
 from fabricmon.reports.congestion import Congestion
 from fabricmon.reports.errors import Errors
 from fabricmon.reports.flaps import Flaps
 from fabricmon.reports.optics import Optics
-from fabricmon.reports.request import HOURLY, Request, Row
+from fabricmon.reports.request import HOURLY, Request, Row, fabric_names
 from fabricmon.reports.sheet import COUNTED, Sheet
 
 SHEETS: dict[str, type[Sheet]] = {
@@ -105,7 +105,7 @@ class Reader:
                 if len(rows) == limit or done == MOST_BUCKETS_A_PAGE:
                     return rows, Position(catalog.fabric, float(window[0]), sheet.mark(number))
                 # A filter on the rows may leave few of them, so then more are worked out at once.
-                size = STREAM_ROWS if self.request.status else limit - len(rows)
+                size = STREAM_ROWS if "status" in self.request.filters else limit - len(rows)
                 for row in sheet.rows(connection, range(number, min(count, number + size)), window):
                     if len(rows) == limit:
                         break

@@ -2,13 +2,16 @@
 
 import difflib
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
 
 from fabricmon.fabric.events import EventKind
+from fabricmon.fabric.patterns import device_matches, matches, port_matches
+from fabricmon.history.cancellation import check_cancelled
 from fabricmon.history.tables.ports import fabrics
 from fabricmon.history.tables.reports import ports
 from fabricmon.history.tiers import DAY, HOUR, MINUTE, widen
@@ -21,6 +24,8 @@ Name = Literal["errors", "flaps", "congestion", "optics", "alerts", "events"]
 Grouping = Literal["port", "link", "device", "rail", "serial", "fabric"]
 Bucket = Literal["total", "minute", "hour", "day"]
 Row = dict[str, Any]
+Filter = str | Sequence[str] | None
+"""One value, or several of which any may match."""
 
 ERRORS = tuple(name for name, signal in SIGNALS.items() if signal.topic == "error")
 EVENT_KINDS = (*get_args(EventKind), "reset")
@@ -32,7 +37,16 @@ SPANS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
 MOST_BUCKETS = 10_000
 INSTANT = 1e-6  # added to an open end, so that a reading of that very time counts
 HOURLY = ("congestion", "optics")  # their figures are kept by the hour
-_FILTERS = ("fabric", "device", "port", "rail", "serial", "signal", "status", "kind", "severity")
+MAX_VALUES = 100  # of one filter
+MATCHERS: dict[str, Callable[[str, str], bool]] = {
+    "fabric": matches,
+    "device": device_matches,
+    "port": port_matches,
+    "rail": matches,
+    "serial": matches,
+}
+"""The filters that take names and patterns."""
+FILTERS = (*MATCHERS, "signal", "status", "kind", "severity")
 
 
 @dataclass(frozen=True)
@@ -44,15 +58,15 @@ class Request:
     end: float | None = None  # by default, now
     group: Grouping | None = None  # by default ports, or single alerts and events
     by: Bucket = "total"
-    fabric: str | None = None
-    device: str | None = None
-    port: str | None = None
-    rail: str | None = None
-    serial: str | None = None
-    signal: str | None = None  # one or more, between commas
-    status: str | None = None
-    kind: str | None = None
-    severity: str | None = None
+    fabric: Filter = None
+    device: Filter = None
+    port: Filter = None
+    rail: Filter = None
+    serial: Filter = None
+    signal: Filter = None  # a value may also list several, between commas
+    status: Filter = None
+    kind: Filter = None
+    severity: Filter = None
     zeros: bool = False  # list the error counters that a port has but that stood still
     known_at: float | None = None  # leave out the ports that were first seen later
 
@@ -68,7 +82,7 @@ class Request:
 
     @property
     def signals(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(_listed(self.signal))) or ERRORS
+        return tuple(self.filters.get("signal", ERRORS))
 
     @property
     def buckets(self) -> list[tuple[float, float]]:
@@ -80,32 +94,57 @@ class Request:
             (max(at, start), min(at + span, end)) for at in range(*widen(start, end, span), span)
         ]
 
-    @property
-    def filters(self) -> dict[str, str]:
-        return {name: value for name in _FILTERS if (value := getattr(self, name))}
+    @cached_property
+    def filters(self) -> dict[str, list[str]]:
+        """The values of each filter that has any."""
+        return {name: values for name in FILTERS if (values := _listed(name, getattr(self, name)))}
+
+    def selects(self, name: str, value: str | None) -> bool:
+        """Return whether a value passes the filter of that name."""
+        if not (wanted := self.filters.get(name)):
+            return True
+        if value is None or name not in MATCHERS:
+            return value in wanted
+        if (name, value) not in self._selected:
+            check_cancelled()
+            self._selected[name, value] = any(MATCHERS[name](each, value) for each in wanted)
+        return self._selected[name, value]
+
+    @cached_property
+    def _selected(self) -> dict[tuple[str, str], bool]:
+        return {}
 
     def heading(self) -> Row:
         """What goes before the rows."""
         times = map(rfc3339, (*self.window, *self.counted_window))
         window = dict(zip(("from", "to", "counted_from", "counted_to"), times, strict=True))
-        shape = {"group": self.group, "by": self.by, "filters": self.filters}
+        filters = {name: ",".join(values) for name, values in self.filters.items()}
+        shape = {"group": self.group, "by": self.by, "filters": filters}
         return {"report": self.report} | window | shape
 
 
-def _listed(text: str | None) -> list[str]:
-    return [name.strip() for name in (text or "").split(",") if name.strip()]
+def _listed(name: str, given: Filter) -> list[str]:
+    values = [given] if isinstance(given, str) else given or []
+    if name == "signal":
+        values = ",".join(values).split(",")
+    return list(dict.fromkeys(filter(None, map(str.strip, values))))
 
 
-def newest_reading(connection: sa.Connection, fabric: str | None) -> float:
-    """Of that fabric or of any; 0 if there is none."""
-    own = sa.select(sa.func.max(fabrics.c.heard))
-    return connection.scalar(own.where(fabrics.c.fabric == fabric) if fabric else own) or 0.0
+def fabric_names(connection: sa.Connection, request: Request) -> list[str]:
+    names = sorted(connection.scalars(sa.select(fabrics.c.fabric)))
+    return [name for name in names if request.selects("fabric", name)]
+
+
+def newest_reading(connection: sa.Connection, request: Request) -> float:
+    """Return the time of the newest reading in the request's fabrics, or 0."""
+    own = fabrics.c.fabric.in_(fabric_names(connection, request))
+    return connection.scalar(sa.select(sa.func.max(fabrics.c.heard)).where(own)) or 0.0
 
 
 def settle(connection: sa.Connection, request: Request, now: float) -> Request:
     """Check it, and fill in what it leaves open. The future is no part of any window."""
     _check(request)
-    now = max(now, newest_reading(connection, request.fabric)) + INSTANT
+    now = max(now, newest_reading(connection, request)) + INSTANT
     end = now if request.end is None else request.end
     start = request.start
     if start is None:
@@ -133,11 +172,14 @@ def _check(request: Request) -> None:
         "kind": {"alerts": tuple(KINDS), "events": EVENT_KINDS}.get(report, ()),
         "severity": tuple(SEVERITY_ORDER) if report == "alerts" else (),
     }
+    for name, values in request.filters.items():
+        if len(values) > MAX_VALUES:
+            raise InputError(f"{name}: at most {MAX_VALUES} values; use a pattern such as gpu-*")
     for name, choices in allowed.items():
-        value = getattr(request, name)
-        if value and not choices:
+        values = request.filters.get(name, [])
+        if values and not choices:
             raise InputError(f"{name}: the {report} report has no such filter")
-        for each in _listed(value) if name == "signal" else filter(None, [value]):
+        for each in values:
             if each not in choices:
                 near = difflib.get_close_matches(each[:64], list(choices), 1)
                 hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(choices)}"

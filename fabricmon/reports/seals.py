@@ -19,8 +19,9 @@ from fabricmon.history.tables.reports import seals
 from fabricmon.history.thresholds import in_force
 from fabricmon.model.alert import rfc3339
 from fabricmon.model.errors import InputError
+from fabricmon.reports.filters import filter_warnings
 from fabricmon.reports.reader import Reader
-from fabricmon.reports.request import Request, Row, settle
+from fabricmon.reports.request import Request, Row, fabric_names, settle
 
 FORMAT = 1
 MOST_ROWS = 250_000
@@ -73,6 +74,8 @@ def draft_seal(connection: sa.Connection, request: Request, now: float, actor: s
     if request.end is not None and request.end > now + CLOCK_SLACK_SECONDS:
         raise InputError("to: a window can be sealed only once it has ended")
     request = settle(connection, request, now)
+    if warnings := filter_warnings(connection, request):
+        raise InputError(warnings[0])
     request = dataclasses.replace(request, known_at=max(now, request.window[1]))
     rows = list(itertools.islice(Reader(request).everything(connection), MOST_ROWS + 1))
     if len(rows) > MOST_ROWS:
@@ -89,13 +92,15 @@ def draft_amendment(connection: sa.Connection, seal: str, now: float) -> Draft |
         return None
     request = Request(**json.loads(latest.request))
     kept = sa.select(sa.func.max(fabrics.c.kept_since))
-    kept = kept.where(fabrics.c.fabric == request.fabric) if request.fabric else kept
+    kept = kept.where(fabrics.c.fabric.in_(fabric_names(connection, request)))
     if (connection.scalar(kept) or 0) > request.counted_window[0]:
         return None
     rows = list(Reader(request).everything(connection))
     if _sha256(_canonical(rows)) == latest.rows_sha256:
         return None
     before = json.loads(content(connection, seal, latest.number) or b"{}").get("rows", [])
+    if before and _has_same_figures(before, rows):
+        return None
     old, new = ({_canonical(row): row for row in each} for each in (before, rows))
     more = {
         "amends_sha256": latest.sha256,
@@ -104,6 +109,13 @@ def draft_amendment(connection: sa.Connection, seal: str, now: float) -> Draft |
     }
     facts = {"id": seal, "number": latest.number + 1, "sealed_at": now, "sealed_by": log.SYSTEM}
     return Draft(_draft(request, rows, facts, more), "report.amended")
+
+
+def _has_same_figures(sealed: list[Row], rows: list[Row]) -> bool:
+    """Compare only the fields that were sealed. One that a later release adds amends nothing."""
+    return len(sealed) == len(rows) and all(
+        old == {name: new.get(name) for name in old} for old, new in zip(sealed, rows, strict=True)
+    )
 
 
 def store(connection: sa.Connection, draft: Draft) -> None:

@@ -121,7 +121,7 @@ class Sheet:
         return labels(self.catalog, self.groups[number])
 
     def shows(self, row: Row) -> bool:
-        return self.request.status in (None, row.get("status"))
+        return self.request.selects("status", row.get("status"))
 
     def figures(
         self,

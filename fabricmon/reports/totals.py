@@ -10,9 +10,9 @@ from fabricmon.history.increases import RESETS
 from fabricmon.history.summaries import GAUGES, PART_BITS, SUMMARISED
 from fabricmon.history.text import storable
 from fabricmon.history.tiers import MINUTE, widen
-from fabricmon.reports.catalog import Catalog, fabric_names
+from fabricmon.reports.catalog import Catalog
 from fabricmon.reports.errors import Errors
-from fabricmon.reports.request import Request
+from fabricmon.reports.request import Request, fabric_names
 from fabricmon.reports.stored import read_increases, read_summaries
 
 
@@ -27,8 +27,8 @@ def port_totals(
     connection: sa.Connection, fabric: str, start: float, end: float
 ) -> dict[int, PortTotals]:
     """A verdict must miss nothing, so every minute or hour that the window touches counts."""
-    request = Request("errors", start, end, group="port", fabric=storable(fabric))
-    if not fabric_names(connection, request):
+    request = Request("errors", start, end, group="port")
+    if storable(fabric) not in fabric_names(connection, request):
         return {}
     catalog, window = Catalog(connection, storable(fabric), request), request.window
     errors = Errors(connection, catalog)

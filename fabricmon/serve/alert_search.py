@@ -4,11 +4,13 @@ import asyncio
 import copy
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 
-from fabricmon.fabric.names import device_key, short_name
+from fabricmon.fabric.patterns import device_matches, matches
 from fabricmon.history.alerts import decode_alert
 from fabricmon.history.tables.alerts import alerts
 from fabricmon.model.alert import Alert, alert_json
@@ -24,32 +26,38 @@ Annotate = Callable[[sa.Connection, list[dict[str, Any]]], None]
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """`matches` and `conditions` say the same, of memory and of the database."""
+    """`matches` says of memory what `conditions` and `has_names` say of the database."""
 
     id: str | None = None
     state: str | None = None
     kinds: Collection[str] = ()
     severities: Collection[str] = ()
-    fabric: str | None = None
-    device: str | None = None
-    shared: Collection[str] = ()  # firing alerts that name another, but find `device` at fault too
+    fabrics: Collection[str] = ()  # names or patterns, as are `devices`
+    devices: Collection[str] = ()
+    shared: Collection[str] = ()  # firing alerts that name another, but find a device at fault too
     start: float | None = None
     end: float | None = None
     before: Position | None = None
     limit: int = 1
     brief: bool = False
 
+    def has_names(self, alert_id: str, fabric: str, at_a_device: bool) -> bool:
+        """Return whether an alert passes the filters on fabrics and devices."""
+        in_fabric = not self.fabrics or any(matches(each, fabric) for each in self.fabrics)
+        return in_fabric and (not self.devices or at_a_device or alert_id in self.shared)
+
+    def selects(self, device: str) -> bool:
+        return any(device_matches(each, device) for each in self.devices)
+
     def matches(self, alert: Alert) -> bool:
         ends = [place.device for place in (alert.culprit, alert.far_end) if place]
-        named = not self.device or any(_is_named(end, self.device) for end in ends)
         resolved_at = alert.resolved_at
         return (
             self.id in (None, alert.id)
             and self.state in (None, alert.state)
             and (not self.kinds or alert.kind in self.kinds)
             and (not self.severities or alert.severity in self.severities)
-            and self.fabric in (None, alert.fabric)
-            and (named or alert.id in self.shared)
+            and self.has_names(alert.id, alert.fabric, any(map(self.selects, ends)))
             and (not self.start or not resolved_at or resolved_at >= self.start + MILLISECOND)
             and (self.end is None or alert.opened_at < self.end)
             and (self.before is None or _position(alert) < self.before)
@@ -57,16 +65,13 @@ class Search:
 
     def conditions(self) -> Iterable[sa.ColumnElement[bool]]:
         column = alerts.c
-        for name in ("id", "state", "fabric"):
+        for name in ("id", "state"):
             if (value := getattr(self, name)) is not None:
                 yield column[name] == value
         if self.kinds:
             yield column.kind.in_(self.kinds)
         if self.severities:
             yield column.severity.in_(self.severities)
-        if self.device:
-            ends = _named(column.device, self.device) | _named(column.far_device, self.device)
-            yield ends | _listed(column.shared_devices, self.device) | column.id.in_(self.shared)
         if self.start:
             yield column.resolved_at.is_(None) | (column.resolved_at >= self.start + MILLISECOND)
         if self.end is not None:
@@ -98,9 +103,9 @@ class AlertFinder:
 
     async def find(self, search: Search) -> Found:
         unsaved = self._unsaved()
-        if wanted := search.device:
+        if search.devices:
             others = self._other_devices().items()
-            shared = [key for key, names in others if any(_is_named(n, wanted) for n in names)]
+            shared = {key for key, names in others if any(map(search.selects, names))}
             search = replace(search, shared=shared)
 
         def read(connection: sa.Connection) -> Found:
@@ -132,10 +137,31 @@ class AlertFinder:
 def _stored(connection: sa.Connection, search: Search, unsaved: list[Alert]) -> list[Alert]:
     select = sa.select(alerts.c.id, alerts.c.body).where(*search.conditions())
     select = select.order_by(alerts.c.opened_at.desc(), alerts.c.id.desc())
-    rows = connection.execute(select.limit(search.limit + 1 + len(unsaved)))
+    most = search.limit + 1 + len(unsaved)
+    if search.fabrics or search.devices:
+        select = select.where(alerts.c.id.in_(_named_ids(connection, search, select, most)))
+    rows = connection.execute(select.limit(most))
     newer = {alert.id for alert in unsaved}
     stored = [decode_alert(row.body) for row in rows if row.id not in newer]
     return stored + [copy.copy(alert) for alert in unsaved if search.matches(alert)]
+
+
+def _named_ids(
+    connection: sa.Connection, search: Search, select: sa.Select[Any], most: int
+) -> list[str]:
+    """Return the first ids whose names match. SQL can't match names as people write them."""
+    column, selects = alerts.c, cache(search.selects)
+    names = select.with_only_columns(
+        column.id, column.fabric, column.device, column.far_device, column.shared_devices
+    )
+    with connection.execute(names.execution_options(yield_per=1000)) as rows:
+        ids = (
+            alert_id
+            for alert_id, fabric, *ends, shared in rows
+            for devices in [filter(None, (*ends, *(shared or "").split("\n")))]
+            if search.has_names(alert_id, fabric, any(map(selects, devices)))
+        )
+        return list(islice(ids, most))
 
 
 def _page(search: Search, candidates: list[Alert]) -> Found:
@@ -148,29 +174,3 @@ def _page(search: Search, candidates: list[Alert]) -> Found:
 
 def _position(alert: Alert) -> Position:
     return alert.opened_at, alert.id
-
-
-def _spellings(wanted: str) -> tuple[set[str], str | None]:
-    """The names that mean this device, and for a short name how its full names begin."""
-    key = device_key(wanted)
-    is_short = "." not in key and " " not in key and not key.isdigit()
-    return {key, short_name(key)}, f"{key}." if is_short else None
-
-
-def _is_named(device: str, wanted: str) -> bool:
-    names, prefix = _spellings(wanted)
-    lower = device.lower()
-    return device == wanted or lower in names or bool(prefix and lower.startswith(prefix))
-
-
-def _named(column: sa.ColumnElement[str], wanted: str) -> sa.ColumnElement[bool]:
-    names, prefix = _spellings(wanted)
-    lower = sa.func.lower(column)
-    in_full = lower.startswith(prefix, autoescape=True) if prefix else sa.false()
-    return (column == wanted) | lower.in_(names) | in_full
-
-
-def _listed(column: sa.ColumnElement[str], wanted: str) -> sa.ColumnElement[bool]:
-    names, prefix = _spellings(wanted)
-    lines = [f"\n{name}\n" for name in {*names, wanted}] + ([f"\n{prefix}"] if prefix else [])
-    return sa.or_(*(column.icontains(line, autoescape=True) for line in lines))

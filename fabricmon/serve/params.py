@@ -11,13 +11,20 @@ from typing import Annotated, Any, Protocol, TypeVar
 import sqlalchemy as sa
 from fastapi import HTTPException, Query
 
+from fabricmon.reports.request import MAX_VALUES
+
 T = TypeVar("T")
 
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # PostgreSQL and UTF-8 have no place for these
+WARNINGS_HEADER = "Fabricmon-Warnings"
 MOST_ROWS = 10_000
 From = Annotated[str | None, Query(alias="from", description="RFC 3339; the window includes it")]
 To = Annotated[str | None, Query(description="RFC 3339; the window ends just before it")]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before")]
+Names = Annotated[
+    list[str] | None,
+    Query(max_length=MAX_VALUES, description="May be repeated; `*` and `?` match any"),
+]
 Limit = Annotated[int, Query(ge=1, le=MOST_ROWS, description="Rows in a page")]
 
 
@@ -43,6 +50,11 @@ def parse_window(start: str | None, end: str | None) -> tuple[float | None, floa
     if window[0] is not None and window[1] is not None and window[0] > window[1]:
         raise HTTPException(400, "from: the window is reversed; `from` must come before `to`")
     return window
+
+
+def warning_headers(warnings: list[str]) -> dict[str, str]:
+    """Put warnings in a header, as a JSON list, since CSV has no place for them."""
+    return {WARNINGS_HEADER: json.dumps(warnings)} if warnings else {}
 
 
 def make_cursor(*position: Any) -> str:

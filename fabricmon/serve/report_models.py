@@ -1,6 +1,6 @@
 """What the report routes take and give."""
 
-from typing import Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -8,30 +8,36 @@ from fabricmon.reports.request import Bucket, Grouping, Name, Request
 from fabricmon.serve.params import MOST_ROWS, parse_window
 
 R = TypeVar("R", bound=BaseModel)
+V = TypeVar("V")
+Repeatable = Annotated[list[V] | None, Field(description="May be repeated; any value may match")]
+Names = Annotated[list[str] | None, Field(description="May be repeated; `*` and `?` match any")]
+OneOrMore = str | list[str] | None
 
 
 class _Model(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
-class Scope(_Model):
+class _Window(_Model):
     from_: str | None = Field(None, alias="from")
     """RFC 3339; the window includes it. By default, when history begins"""
     to: str | None = None
     """RFC 3339; the window ends just before it. By default, and at the latest, now"""
-    fabric: str | None = None
-    device: str | None = None
-    port: str | None = None
-    rail: str | None = None
-    serial: str | None = None
-    """Of a module or cable; only its time in each port counts"""
 
     def request(self, report: Name) -> Request:
         own = self.model_dump(include={*Request.__dataclass_fields__} - {"report"})
         return Request(report, *parse_window(self.from_, self.to), **own)
 
 
-class Shape(Scope):
+class Scope(_Window):
+    fabric: Names = None
+    device: Names = None
+    port: Names = None
+    rail: Names = None
+    serial: Names = None
+
+
+class Shape(_Window):
     group: Grouping | None = None
     """By default `port`, but alerts are listed one by one"""
     by: Bucket = "total"
@@ -46,29 +52,29 @@ class Paging(_Model):
     """The `next` of the page before"""
 
 
-class ReportQuery(Paging, Shape):
+class ReportQuery(Paging, Shape, Scope):
     pass
 
 
 class ErrorQuery(ReportQuery):
-    signal: str | None = None
-    """One or more error counters, between commas"""
-    status: Literal["errors", "clean", "unknown"] | None = None
+    signal: list[str] | None = None
+    """Error counters; repeat it, or put commas between them"""
+    status: Repeatable[Literal["errors", "clean", "unknown"]] = None
     zeros: bool = False
     """Also list the counters that stood still. CSV always does"""
 
 
 class FlapQuery(ReportQuery):
-    status: Literal["flaps", "down", "clean", "unused", "unknown"] | None = None
+    status: Repeatable[Literal["flaps", "down", "clean", "unused", "unknown"]] = None
 
 
 class AlertQuery(ReportQuery):
-    kind: str | None = None
-    severity: Literal["info", "warning", "critical"] | None = None
+    kind: Repeatable[str] = None
+    severity: Repeatable[Literal["info", "warning", "critical"]] = None
 
 
 class EventQuery(Paging, Scope):
-    kind: str | None = None
+    kind: Repeatable[str] = None
 
 
 class Labels(_Model):
@@ -211,24 +217,35 @@ class Heading(_Model):
     group: Grouping | None
     by: Bucket
     filters: dict[str, str]
+    """A repeated filter has commas between its values"""
 
 
-class ReportPage(Heading, Generic[R]):
+class _Page(Heading):
+    warnings: list[str] = []
+    """On the first page: the filters that match nothing in the history"""
+
+
+class ReportPage(_Page, Generic[R]):
     rows: list[R]
     next: str | None
 
 
-class AlertReportPage(Heading):
+class AlertReportPage(_Page):
     rows: list[AlertRow | AlertGroupRow]
     next: str | None
 
 
 class NewSeal(Shape):
     report: Name
-    signal: str | None = None
-    status: str | None = None
-    kind: str | None = None
-    severity: str | None = None
+    fabric: OneOrMore = None
+    device: OneOrMore = None
+    port: OneOrMore = None
+    rail: OneOrMore = None
+    serial: OneOrMore = None
+    signal: OneOrMore = None
+    status: OneOrMore = None
+    kind: OneOrMore = None
+    severity: OneOrMore = None
     zeros: bool = False
 
 

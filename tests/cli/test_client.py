@@ -46,10 +46,28 @@ def test_another_program_at_the_url_is_named_as_such(run, line, body):
     ],
 )
 def test_no_alerts_for_a_mistyped_name_comes_with_a_warning(run, flags, warned):
-    rows = {"alerts": [], "fabrics": [{"name": "pod"}], "devices": [{"name": "gpu-03.example.org"}]}
+    devices = [{"name": "gpu-03.example.org", "fabric": "pod"}]
+    rows = {"alerts": [], "fabrics": [{"name": "pod"}], "devices": devices}
     rows |= {"next": None, "active": True, "ready": True}
     err = run(f"alerts {flags}", lambda _: httpx.Response(200, json=rows), 0)
     assert ("check the name" in err) == warned
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("alerts --device gpu-* --device stor-*", "stor-*"),
+        ("alerts --fabric p?d --fabric other", "other"),
+        ("repair list --fabric p?d", "p?d"),
+        ("notify log --fabric other", "other"),
+    ],
+)
+def test_the_warning_names_each_value_that_matches_nothing(run, line, named):
+    rows = {"fabrics": [{"name": "pod"}], "devices": [{"name": "gpu-03", "fabric": "pod"}]}
+    rows |= {"alerts": [], "links": [], "notifications": []}
+    rows |= {"next": None, "active": True, "ready": True}
+    err = run(line, lambda _: httpx.Response(200, json=rows), 0)
+    assert err == f"Warning: this hub watches nothing called {named}; check the name.\n"
 
 
 @pytest.mark.parametrize("flag", ["--fabric", "--device"])

@@ -27,6 +27,13 @@ def schema_facts(name, schema, ways, *, required=False, root=None, seen=()):
     return found
 
 
+def parameter_facts(name, schema, *, required=False, root=None):
+    """Of a flag or query parameter. One that may be repeated may still be given once."""
+    found = schema_facts(name, schema, TAKES, required=required, root=root)
+    found[name]["takes"] += found.get(f"{name} []", {}).get("takes", [])
+    return found
+
+
 def _choices(schema, root, seen):
     """The members of a union, each with the keywords that stood around it."""
     schema = {_SYNONYMS.get(key, key): value for key, value in schema.items()}
@@ -92,7 +99,7 @@ def _operation_facts(route, operation, root):
     found = {route: {"role": operation.get("x-role")}}
     for each in operation.get("parameters", ()):
         name, required = f"{route} {each['in']}:{each['name']}", each.get("required", False)
-        found |= schema_facts(name, each["schema"], TAKES, required=required, root=root)
+        found |= parameter_facts(name, each["schema"], required=required, root=root)
     bodies = {code: (body, GIVES) for code, body in operation["responses"].items()}
     if "requestBody" in operation:
         bodies["body"] = operation["requestBody"], TAKES

@@ -10,7 +10,7 @@ import msgspec
 from pydantic import BaseModel, TypeAdapter
 
 from tests.released.breaks import literal
-from tests.released.schemas import BOTH, TAKES, schema_facts
+from tests.released.schemas import BOTH, TAKES, parameter_facts, schema_facts
 
 _PLAIN = {str: "string", int: "integer", float: "number", bool: "boolean", Any: "any"}
 _PLAIN |= {None: "null", type(None): "null", inspect.Parameter.empty: "any"}
@@ -111,7 +111,7 @@ def command_facts(name, command):
         if each.param_type_name == "argument":
             words = [f"argument:{(arguments := arguments + 1)}"]
         for word in words:
-            found |= schema_facts(f"{name} {word}", schema, TAKES, required=each.required)
+            found |= parameter_facts(f"{name} {word}", schema, required=each.required)
             found[f"{name} {word}"] |= {"variable": each.envvar} if each.envvar else {}
     for word, inner in getattr(command, "commands", {}).items():
         found |= command_facts(f"{name} {word}", inner)

@@ -66,6 +66,17 @@ def test_each_format_counts_the_recording_once(report, tmp_path):
     assert (tmp_path / "report.html").read_text().count("<h2>") == 5
 
 
+def test_a_repeated_filter_keeps_every_value(report):
+    asked = "--device", "gpu-*", "--device", "leaf", "--group", "device", "--format", "json"
+    assert [row["device"] for row in json.loads(report(*asked))["rows"]] == ["gpu-1", "leaf"]
+
+
+@pytest.mark.parametrize("form", ["table", "json", "csv", "html"])
+def test_an_unknown_serial_is_named_once(source, capsys, form):
+    assert fabricmon("report", "errors", "--serial", "MT0", "--format", form, *source) == 0
+    assert capsys.readouterr().err == "Warning: serial: nothing in the history matches 'MT0'\n"
+
+
 def test_a_seal(report):
     made = json.loads(report("errors", *WINDOW, "--seal", "--format", "json"))
     assert hashlib.sha256(report("sealed", made["id"]).encode()).hexdigest() == made["sha256"]

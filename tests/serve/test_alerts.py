@@ -28,6 +28,10 @@ FILTERS = [
     ({"kind": ["link_down", "pause_storm"]}, "b"),
     ({"severity": ["critical", "info"]}, "db"),
     ({"fabric": "other"}, "c"),
+    ({"fabric": "oth*"}, "c"),
+    ({"fabric": ["none", "other"]}, "c"),
+    ({"device": ["leaf-1", "10.0.0.1"]}, "dca"),
+    ({"device": ["leaf-1", "10.0.0.1"], "limit": 2}, "dc"),
     ({"from": "2026-01-01T00:01:00Z", "to": "2026-01-01T00:02:00Z"}, "b"),
     ({"from": "2026-01-01T01:00:59+01:00"}, "dcba"),
     ({"from": "2027-01-01"}, "dc"),
@@ -40,6 +44,8 @@ DEVICES = [
     ("leaf-1.example.org", "ca"),
     ("10.0.0.1", "d"),
     ("10", ""),
+    ("LEAF-*", "ca"),
+    ("10.0.?.*", "d"),
     ("gpu-%", ""),
     ("gpu_1", ""),
     ("' OR ''='", ""),
@@ -55,7 +61,9 @@ async def test_filters(tmp_path, history_config):  # noqa: F811
 
 @pytest.mark.parametrize(("device", "expected"), DEVICES)
 def test_memory_matches_devices_as_the_database_does(device, expected):
-    assert {alert.id for alert in ALERTS if Search(device=device).matches(alert)} == set(expected)
+    assert {alert.id for alert in ALERTS if Search(devices=[device]).matches(alert)} == set(
+        expected
+    )
 
 
 def test_memory_keeps_windows_half_open():

@@ -12,7 +12,7 @@ from fabricmon.model.kinds import KINDS
 from fabricmon.serve.access import Viewer
 from fabricmon.serve.alert_models import Alert, AlertPage
 from fabricmon.serve.alert_search import AlertFinder, Search
-from fabricmon.serve.params import Cursor, From, To, make_cursor, parse_cursor, parse_window
+from fabricmon.serve.params import Cursor, From, Names, To, make_cursor, parse_cursor, parse_window
 
 MOST_ALERTS = 1000
 _KINDS: dict[str, Any] = {"items": {"type": "string", "enum": list(KINDS)}}
@@ -28,10 +28,8 @@ def alert_routes(finder: AlertFinder) -> APIRouter:
         state: Literal["firing", "resolved"] | None = None,
         kind: Annotated[list[str], Query(default_factory=list, json_schema_extra=_KINDS)],
         severity: Annotated[list[Severity], Query(default_factory=list)],
-        fabric: str | None = None,
-        device: Annotated[
-            str | None, Query(description="Either end of the link, by its short or full name")
-        ] = None,
+        fabric: Names = None,
+        device: Names = None,
         start: From = None,
         to: To = None,
         brief: Annotated[
@@ -40,7 +38,10 @@ def alert_routes(finder: AlertFinder) -> APIRouter:
         limit: Annotated[int, Query(ge=1, le=MOST_ALERTS)] = 200,
         cursor: Cursor = None,
     ) -> Response:
-        """A window selects the alerts that were firing at some time within it."""
+        """A window selects the alerts that were firing at some time within it.
+
+        `device` matches either end of the link, by its short or full name.
+        """
         for name in (name for name in kind if name not in KINDS):
             raise HTTPException(400, f"kind: no kind is called {name[:64]}{suggest(name, KINDS)}")
         window = parse_window(start, to)
@@ -48,8 +49,8 @@ def alert_routes(finder: AlertFinder) -> APIRouter:
             state=state,
             kinds=kind,
             severities=severity,
-            fabric=fabric,
-            device=device,
+            fabrics=fabric or (),
+            devices=device or (),
             start=window[0],
             end=window[1],
             before=tuple(parse_cursor(cursor, float, str)) if cursor else None,

@@ -13,12 +13,13 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 
 from fabricmon.reports import page
+from fabricmon.reports.filters import filter_warnings
 from fabricmon.reports.reader import STREAM_ROWS, Position, Reader
 from fabricmon.reports.request import Name, Request, settle
 from fabricmon.serve import report_models as models
 from fabricmon.serve.access import Viewer
 from fabricmon.serve.disconnects import CancellableRoute
-from fabricmon.serve.params import RunQuery, make_cursor, parse_cursor
+from fabricmon.serve.params import RunQuery, make_cursor, parse_cursor, warning_headers
 
 Refresh = Callable[[list[Name]], Awaitable[None]]
 """Commit all that these reports would show."""
@@ -46,21 +47,34 @@ class _Answers:
     async def report(self, request: Request, paging: models.Paging) -> Response:
         if paging.cursor and paging.format != "json":
             raise HTTPException(400, f"cursor: format={paging.format} has no pages")
+        warnings = []
         if not paging.cursor:
             await self._refresh([request.report])
+            warnings = await self._warnings(request)
         if paging.format == "json":
-            return await self._json(request, paging)
-        request = await self._settle(request)
-        return await (self._csv(request) if paging.format == "csv" else self._html([request]))
+            response = await self._json(request, paging, warnings)
+        elif paging.format == "csv":
+            response = await self._csv(await self._settle(request))
+        else:
+            response = await self._html([await self._settle(request)], warnings)
+        response.headers.update(warning_headers(warnings))
+        return response
 
     async def summary(self, request: Request) -> Response:
         await self._refresh([each.report for each in page.summary_requests(request)])
-        return await self._html(page.summary_requests(await self._settle(request)))
+        warnings = await self._warnings(request)
+        response = await self._html(page.summary_requests(await self._settle(request)), warnings)
+        response.headers.update(warning_headers(warnings))
+        return response
 
-    async def _html(self, requests: list[Request]) -> Response:
-        return HTMLResponse(await self._query(lambda c: page.render(c, requests, self._clock())))
+    async def _warnings(self, request: Request) -> list[str]:
+        return await self._query(lambda c: filter_warnings(c, request)) if request.filters else []
 
-    async def _json(self, request: Request, paging: models.Paging) -> Response:
+    async def _html(self, requests: list[Request], warnings: list[str]) -> Response:
+        html = await self._query(lambda c: page.render(c, requests, self._clock(), warnings))
+        return HTMLResponse(html)
+
+    async def _json(self, request: Request, paging: models.Paging, warnings: list[str]) -> Response:
         """A cursor holds the window, which would otherwise move with the clock."""
         timeless = ascii(replace(request, start=None, end=None))
         asked = hashlib.sha256(timeless.encode()).hexdigest()[:8]
@@ -78,7 +92,7 @@ class _Answers:
         def encoded(connection: sa.Connection) -> tuple[bytes, str | None]:
             rows, following = reader.read(connection, position, paging.limit)
             cursor = make_cursor(asked, *request.window, *following) if following else None
-            whole = request.heading() | {"rows": rows, "next": cursor}
+            whole = request.heading() | {"warnings": warnings, "rows": rows, "next": cursor}
             try:
                 return msgspec.json.encode(whole), cursor
             except UnicodeEncodeError:  # a lone surrogate in an event's detail

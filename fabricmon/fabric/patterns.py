@@ -1,4 +1,4 @@
-"""Names as people write them in a route or a silence: in any case, with `*` and `?`."""
+"""Names as people write them in a filter, route or silence: in any case, with `*` and `?`."""
 
 from fnmatch import fnmatchcase
 
