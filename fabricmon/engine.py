@@ -18,12 +18,15 @@ from fabricmon.detect.finding import Finding
 from fabricmon.detect.registry import RULES, AllThresholds, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import upkeep
+from fabricmon.fabric.facts import forget_faults
 from fabricmon.fabric.intake import Intake
+from fabricmon.fabric.ports import Port
 from fabricmon.fabric.rail_inference import infer_rails
 from fabricmon.fabric.rails import RailSettings
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
 from fabricmon.model.alert import Alert
+from fabricmon.model.kinds import KINDS
 from fabricmon.model.reading import Reading
 from fabricmon.model.settings import Seconds, Settings
 
@@ -61,6 +64,24 @@ class Watched:
     slow_rules_ran: float = NEVER
     surveyed_layout: int = -1
     retired_at: float = NEVER
+
+    def close_alert(self, alert_id: str, text: str, now: float) -> None:
+        """End an alert by hand, if it still fires. Its links start with a clean record."""
+        if not (case := self.tracker.cases.get(alert_id)):
+            return
+        if KINDS[case.alert.kind].family == "link":
+            for port in filter(None, map(self.fabric.ports.by_id.get, case.tracking.port_ids)):
+                self._forget_faults(port)
+        self.tracker.close_by_hand(View(self.fabric, now), case, text)
+
+    def link_verified(self, port: Port, text: str, now: float) -> None:
+        """Give a link that has passed a test a clean record, and end its alert."""
+        self._forget_faults(port)
+        self.tracker.link_verified(View(self.fabric, now), port, text)
+
+    def _forget_faults(self, port: Port) -> None:
+        forget_faults(self.fabric, port)
+        self.slow_rules_ran = NEVER  # their last findings still rest on what is now forgotten
 
 
 class Engine:
@@ -126,6 +147,10 @@ class Engine:
         self.started = now if self.started == NEVER else self.started
         due = [each for name, each in self.watched.items() if name not in skip]
         return [update for each in due for update in self._evaluate(each, now)]
+
+    def take_updates(self) -> list[Update]:
+        """Return what has happened to alerts since the last evaluation, such as closing by hand."""
+        return [update for each in self.watched.values() for update in each.tracker.take_updates()]
 
     def _evaluate(self, watched: Watched, now: float) -> list[Update]:
         fabric, retire_after = watched.fabric, self.settings.limits.retire_after

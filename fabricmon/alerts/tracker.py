@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from fabricmon.alerts import evidence
-from fabricmon.alerts.case import Case, Tracking, Update, load_bases
+from fabricmon.alerts.case import Case, Tracking, Update
 from fabricmon.alerts.describe import describe, track
 from fabricmon.alerts.ids import new_id
+from fabricmon.alerts.resolution import can_see_recovery, has_retired_ports, is_dismissed
 from fabricmon.detect.diagnosis import Fault, join
 from fabricmon.detect.finding import Finding, rank
 from fabricmon.detect.rules.pause_storm import STORMS
@@ -17,7 +18,7 @@ from fabricmon.detect.shared_causes import TOGETHER_SECONDS
 from fabricmon.detect.view import View
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.windows import MINUTES_KEPT
-from fabricmon.model.alert import SEVERITY_ORDER, Alert, Change, Place
+from fabricmon.model.alert import SEVERITY_ORDER, Alert, Change, Place, Resolution
 from fabricmon.model.kinds import KINDS
 
 REFRESH_SECONDS = 30.0  # how often the figures of an alert that only goes on are brought up to date
@@ -35,11 +36,14 @@ class Tracker:
         self.cases: dict[str, Case] = {}  # those that are firing, oldest first
         self._resolved: deque[tuple[Alert, frozenset[int]]] = deque(maxlen=MOST_REMEMBERED)
         self._waiting: dict[str, float] = {}  # since when each key has had a fault but no alert
+        self._dismissed: dict[str, float] = {}  # `Tracking.dismissed`, of all alerts
         self._updates: list[Update] = []
 
     def restore(self, stored: Iterable[tuple[Alert, Tracking]]) -> None:
         """Take up stored alerts, oldest first. Resolved ones serve as a link's earlier alerts."""
         for alert, tracking in stored:
+            for key, time in tracking.dismissed.items():
+                self._dismissed[key] = max(time, self._dismissed.get(key, time))
             if alert.state == "firing":
                 tracking.quiet_since = None
                 if alert.kind in _CHRONIC:  # the minutes of signal behind it died with the daemon
@@ -68,13 +72,39 @@ class Tracker:
                 handled.add(case)
                 if self._follow(view, case, fault):
                     upheld.add(case)
-            elif self._is_news(fault, absorbing) and self._has_waited(view, fault, waited):
+            elif self._is_news(view, fault, absorbing) and self._has_waited(view, fault, waited):
                 upheld.add(self._open(view, fault))
         for case in list(self.cases.values()):
             if case not in upheld:
                 self._fade(view, case)
+        return self.take_updates()
+
+    def take_updates(self) -> list[Update]:
         updates, self._updates = self._updates, []
         return updates
+
+    def close_by_hand(self, view: View, case: Case, text: str) -> None:
+        """End an alert on an operator's word. Data that still shows its fault raises a new one."""
+        self._dismiss(case, case.tracking.keys, view.now)
+        self._close(view, case, "manual", text)
+
+    def link_verified(self, view: View, port: Port, text: str) -> None:
+        """End the alert of a link that has passed a test, unless other links still share it."""
+        proven = {end.id for end in port.ends}
+        for case in list(self.cases.values()):
+            at_fault = case.tracking.port_ids
+            if KINDS[case.alert.kind].family != "link" or proven.isdisjoint(at_fault):
+                continue
+            if others := [number for number in at_fault if number not in proven]:
+                case.tracking.port_ids = others
+                self._tell(view, case, None, "")
+            else:
+                self._close(view, case, "mended", text)
+
+    def _dismiss(self, case: Case, keys: Iterable[str], now: float) -> None:
+        dismissed = dict.fromkeys(keys, now)
+        case.tracking.dismissed = case.tracking.dismissed | dismissed
+        self._dismissed |= dismissed
 
     def _mistaken(self, fault: Fault, own: dict[Fault, set[Case]], rest: set[Case]) -> set[Case]:
         """Alerts that were raised for what now proves to be a symptom of this fault."""
@@ -88,9 +118,9 @@ class Tracker:
         # What began well before it is a fault of its own.
         return {case for case in cases if case.alert.began_at >= began - TOGETHER_SECONDS}
 
-    def _is_news(self, fault: Fault, absorbing: list[Case]) -> bool:
+    def _is_news(self, view: View, fault: Fault, absorbing: list[Case]) -> bool:
         """What an alert has once taken over stays its own, though the link between them fades."""
-        if fault.cause or not fault.head.opens:
+        if fault.cause or not fault.head.opens or is_dismissed(view, fault, self._dismissed):
             return False
         marks, severity = _marks(fault.head.kind, fault.keys), SEVERITY_ORDER[fault.head.severity]
         return not any(
@@ -172,13 +202,12 @@ class Tracker:
         return True
 
     def _fade(self, view: View, case: Case) -> None:
-        """Only fresh data that shows no fault resolves an alert."""
+        """Follow an alert whose fault is not found. Only fresh data can show it mended."""
         tracking = case.tracking
-        bases = load_bases(view.fabric, tracking.rests_on)
-        if not bases:
-            self._close(view, case, "resolved", "Its ports are no longer part of the fabric")
+        stale = bool(tracking.rests_on) and not can_see_recovery(view, case)
+        if stale and has_retired_ports(view, case):
+            self._close(view, case, "expired", "Its data stopped for good; nobody saw it mended")
             return
-        stale = not any(view.knows(*basis) for basis in bases)
         if stale != case.alert.stale:
             case.alert.stale = stale
             self._tell(view, case, None, "")
@@ -190,7 +219,7 @@ class Tracker:
         if quiet < tracking.clear_after:
             return
         if quiet >= RELAPSE_SECONDS or not self._is_relapse(case.alert):
-            self._close(view, case, "resolved", "The fault has cleared")
+            self._close(view, case, "mended", "The fault has cleared")
 
     def _is_relapse(self, alert: Alert) -> bool:
         """A storm that comes and goes would otherwise page each time."""
@@ -200,12 +229,13 @@ class Tracker:
             for earlier, _ in self._resolved
         )
 
-    def _close(self, view: View, case: Case, event: str, text: str) -> None:
+    def _close(self, view: View, case: Case, resolution: Resolution, text: str) -> None:
         alert = case.alert
         alert.state, alert.resolved_at, alert.stale = "resolved", view.now, False
+        alert.resolution = resolution
         del self.cases[alert.id]
         self._remember(alert, case.tracking)
-        self._tell(view, case, event, text)
+        self._tell(view, case, "superseded" if resolution == "superseded" else "resolved", text)
 
     def _remember(self, alert: Alert, tracking: Tracking) -> None:
         if not alert.superseded_by:

@@ -7,6 +7,11 @@ from fabricmon.cli.output import moment, place, print_table
 from fabricmon.inspection.text import printable
 
 _ORDER = {"critical": 0, "warning": 1, "info": 2}
+_RESOLUTIONS = {
+    "mended": "Mended",
+    "manual": "Closed by hand",
+    "expired": "Expired: its data stopped for good, and nobody saw it mended",
+}
 MOST_VICTIMS = 12
 
 
@@ -63,3 +68,5 @@ def _standing(alert: dict[str, Any]) -> Iterator[str]:
         yield f"Muted: {alert['muted_by']}"
     if alert.get("superseded_by"):
         yield f"Superseded by {alert['superseded_by']}"
+    elif resolution := alert.get("resolution"):
+        yield _RESOLUTIONS[resolution]

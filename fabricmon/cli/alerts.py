@@ -43,7 +43,7 @@ def list_alerts(
     output: Output = Format.table,
     url: Url = None,
 ) -> None:
-    """List a running daemon's alerts; or show, acknowledge or comment on one."""
+    """List a running daemon's alerts; or show, acknowledge, comment on or close one."""
     from fabricmon.cli.alert_table import print_alerts
     from fabricmon.cli.client import Client
 
@@ -105,3 +105,17 @@ def comment(alert_id: Id, text: str, url: Url = None) -> None:
 
     answer = Client(url).ask("POST", path_of("alerts", alert_id) + "/comments", {"text": text})
     print(f"Comment added; the alert now has {len(answer['comments'])}")
+
+
+@alerts.command()
+def close(
+    alert_id: Id,
+    reason: Annotated[str, typer.Option(help="Why. It goes into the timeline and the log.")],
+    url: Url = None,
+) -> None:
+    """Close an alert by hand. If fresh data still shows the fault, a new alert opens."""
+    from fabricmon.cli.client import Client
+
+    answer = Client(url).ask("POST", path_of("alerts", alert_id) + "/close", {"reason": reason})
+    print("Closed." if answer["state"] == "resolved" else "Stored; the alert's hub will close it.")
+    tell("If the fault is still there, a new alert opens. To mute a fault, use a silence.")

@@ -243,13 +243,19 @@ class Core:
         updates: list[Update] = []
         with self.guard(self.engine, "evaluate"):
             updates = self.engine.evaluate(now, skip=held)
+        self.publish(updates)
+        self.evaluation_seconds = time.thread_time() - started
+
+    def publish(self, updates: list[Update]) -> None:
+        """Hand updates to the history and to each part, then any that the parts have caused."""
         self.keeper.alerts.add(updates)
         for part in self.parts:
             with self.guard(part, "evaluated"):
                 part.evaluated(updates)
-        self.evaluation_seconds = time.thread_time() - started
         if any(update.change for update in updates):
             self.commit_soon()
+        if caused := self.engine.take_updates():
+            self.publish(caused)
 
     def commit_soon(self) -> None:
         self._commit_due.set()

@@ -166,7 +166,7 @@ class OnCall(Part):
             with suppress(sa.exc.SQLAlchemyError, TimeoutError):
                 async with asyncio.timeout(DATABASE_PATIENCE):
                     await self.read_wishes()
-                    self.evaluated([])
+                    self.core.publish([])
                     await self.core.commit()
 
     def _reach(self, silence: Silence) -> Reach:

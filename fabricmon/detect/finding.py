@@ -27,6 +27,8 @@ class Finding:
     summary: str
     action: str
     began_at: float
+    # Set if it reports something that happened, and not a state that each reading shows again.
+    last_event_at: float | None = None
     evidence: list[Evidence] = field(default_factory=list)
     # The alert resolves once the finding has been gone for `clear_after` seconds, during which
     # some of the data that it `rests_on` was fresh.

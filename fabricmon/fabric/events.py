@@ -43,5 +43,8 @@ class Observer:
     def happened(self, event: Event) -> None:
         """After `merged` or `retired`, the port's row is free."""
 
+    def forgot_errors(self, port: Port) -> None:
+        """The port's recent errors have been taken out of its windows."""
+
     def changed(self, port: Port) -> None:
         """The port or its device has a new name, state, peer, flap or other fact."""

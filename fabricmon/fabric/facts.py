@@ -65,15 +65,22 @@ def _apply_info(fabric: Fabric, port: Port, info: dict[str, str], time: float) -
         fabric.table.wait_tick_bits[port.row] = int(bits)
 
 
-def _start_afresh(fabric: Fabric, port: Port, time: float) -> None:
-    """A new part answers for nothing that the old one did, at either end."""
+def forget_faults(fabric: Fabric, port: Port) -> None:
+    """Stop the rules from judging a link by its earlier drops and errors. History keeps them."""
     downs.forget_downs(fabric, port)
-    if port.state != "admin_down":
-        port.shut = Span(time, time)  # nor for the drop by which it came in
     for end in port.ends:
         for counter in fabric.counters.values():
             if counter.column.signal.topic in ("error", "fec"):
                 counter.forget_windows(end.row)
+        fabric.observer.forgot_errors(end)
+
+
+def _start_afresh(fabric: Fabric, port: Port, time: float) -> None:
+    """A new part answers for nothing that the old one did, at either end."""
+    forget_faults(fabric, port)
+    if port.state != "admin_down":
+        port.shut = Span(time, time)  # nor for the drop by which it came in
+    for end in port.ends:
         for column, gauge in fabric.gauges.items():
             if column.name == "optic_rx_dbm" or (end is port and column.signal.topic != "pcie"):
                 gauge.forget(end.row)

@@ -40,6 +40,7 @@ class AlertLedger:
                 self._keep(self._resolved, update, MOST_RESOLVED_WAITING)
             if update.change:
                 detail = {"kind": alert.kind, "severity": alert.current_severity}
+                detail |= {"resolution": alert.resolution} if alert.resolution else {}
                 self._keep(self._changes, (update.change, alert.id, detail), MOST_CHANGES_WAITING)
 
     def _keep(self, waiting: list[T], item: T, most: int) -> None:

@@ -99,6 +99,10 @@ class Recorder(Observer):
             self._ports.first_seen(port)
         self._watches.add(self.fabric.table.id[rows], starts, ends)
 
+    def forgot_errors(self, port: Port) -> None:
+        self._news = True
+        self.checkpoints.upset.add(port.row)
+
     def happened(self, event: Event) -> None:
         port, table = event.port, self.fabric.table
         self._news = True

@@ -8,12 +8,13 @@ import sqlalchemy as sa
 
 from fabricmon.history.summaries import SUMMARISED
 from fabricmon.history.tables.alerts import alerts
-from fabricmon.history.tables.oncall import acknowledgements, comments, muted_alerts
+from fabricmon.history.tables.oncall import acknowledgements, closures, comments, muted_alerts
 from fabricmon.history.tables.ports import fabrics
 from fabricmon.history.tables.reports import events, increases, spells, summaries, watches
 from fabricmon.history.tiers import DAY, HOUR, MINUTE
 
 ROWS_A_STEP = 5000
+_ABOUT_ALERTS = (acknowledgements, closures, comments, muted_alerts)
 _PASSING_EVENTS = ("state", "down", "speed", "restart", "reset", "merged", "retired")
 
 
@@ -33,7 +34,7 @@ def prune(connection: sa.Connection, fabric: str, retention: float, now: float) 
         old = [table.c.fabric == fabric, time < max(cutoff, 0), *conditions]
         some = sa.select(time).where(*old).order_by(time).limit(ROWS_A_STEP).subquery()
         if (last := connection.scalar(sa.select(sa.func.max(some.c[0])))) is not None:
-            for about in (acknowledgements, comments, muted_alerts) if table is alerts else ():
+            for about in _ABOUT_ALERTS if table is alerts else ():
                 ids = sa.select(alerts.c.id).where(*old, time <= last)
                 connection.execute(about.delete().where(about.c.alert_id.in_(ids)))
             connection.execute(table.delete().where(*old, time <= last))

@@ -8,6 +8,9 @@ from msgspec import Struct
 
 Severity = Literal["info", "warning", "critical"]
 SEVERITY_ORDER: dict[Severity, int] = {"info": 0, "warning": 1, "critical": 2}
+# How an alert ended: data showed the fault gone; it was the same fault as another alert; an
+# operator closed it; or its data stopped for good.
+Resolution = Literal["mended", "superseded", "manual", "expired"]
 
 
 class Place(Struct, frozen=True):
@@ -69,6 +72,7 @@ class Alert(Struct, kw_only=True):
     opened_at: float
     updated_at: float
     resolved_at: float | None = None
+    resolution: Resolution | None = None
     superseded_by: str | None = None
     stale: bool = False  # the data behind it has stopped, so it can't resolve
     fabric: str

@@ -21,7 +21,7 @@ from fabricmon.notify.outbox import Outbox
 from fabricmon.notify.receiver import Receiver
 from fabricmon.notify.site import Site
 from fabricmon.notify.wording import of_alert
-from fabricmon.oncall import known, remarks, silences, verifications
+from fabricmon.oncall import closures, known, remarks, silences, verifications
 from fabricmon.oncall.cover import Cover
 from fabricmon.oncall.grouped import devices_of, others_at_fault
 from fabricmon.oncall.journal import Journal
@@ -40,6 +40,7 @@ class Wishes:
     marks: list[known.Mark]
     acknowledged: dict[str, remarks.Acknowledgement]
     verifications: list[verifications.Verification]
+    closures: list[closures.Closure]
 
     @classmethod
     def read(cls, connection: sa.Connection, last_marks: list[known.Mark], now: float) -> "Wishes":
@@ -48,6 +49,7 @@ class Wishes:
             known.refresh(connection, last_marks, now),
             remarks.of_firing(connection),
             verifications.running(connection, now),
+            closures.waiting(connection),
         )
 
 
@@ -62,6 +64,7 @@ class Desk:
         self.firing: dict[str, Status] = {}
         self._changed: dict[str, Status] = {}
         self._unmuting_since: dict[str, float] = {}
+        self._closures: list[closures.Closure] = []
 
     def configure(
         self, settings: NotifySettings, receivers: dict[str, Receiver], site: Site
@@ -93,6 +96,7 @@ class Desk:
     def load(self, wishes: Wishes) -> None:
         self.muting.load(wishes.silences, wishes.marks)
         self._verifier.load(wishes.verifications)
+        self._closures = wishes.closures
         for key, seen in wishes.acknowledged.items():
             if (status := self.firing.get(key)) and not status.acknowledged:
                 status.acknowledged, self._changed[key] = seen, status
@@ -122,6 +126,9 @@ class Desk:
             self.dispatcher.review(changed.values(), self.firing, now)
             digest.review(self.dispatcher, self.firing, self.settings, now)
         self._verifier.advance(self._engine.watched, now)
+        for each in self._closures:
+            for watched in self._engine.watched.values():
+                watched.close_alert(each.alert_id, f"Closed by {each.by}: {each.reason}", now)
 
     def _review_muting(self, now: float) -> None:
         watched = self._engine.watched

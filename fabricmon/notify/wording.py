@@ -8,7 +8,7 @@ import msgspec
 
 from fabricmon.detect import words
 from fabricmon.inspection.text import printable
-from fabricmon.model.alert import Alert, Severity, alert_json, rfc3339
+from fabricmon.model.alert import Alert, Resolution, Severity, alert_json, rfc3339
 from fabricmon.notify.notice import Event, Message
 from fabricmon.notify.site import Site
 
@@ -26,6 +26,8 @@ _HEADINGS: dict[Event, str] = {
     "resolved": "RESOLVED",
     "superseded": "MERGED",
 }
+# Nobody saw these faults mended, so their headings must not say "resolved".
+_UNMENDED: dict[Resolution | None, str] = {"manual": "CLOSED", "expired": "EXPIRED"}
 
 
 def line(text: str, longest: int = LONGEST_LINE) -> str:
@@ -39,10 +41,13 @@ def heading(event: Event, severity: Severity) -> str:
 
 def of_alert(alert: Alert, event: Event, site: Site, notes: Sequence[str] = ()) -> Message:
     where = "" if alert.culprit.device in alert.summary else f", at {alert.culprit}"
-    title = f"{heading(event, alert.current_severity)}: {alert.summary}{where} [{alert.fabric}]"
+    lead = _UNMENDED.get(alert.resolution) or heading(event, alert.current_severity)
+    title = f"{lead}: {alert.summary}{where} [{alert.fabric}]"
     details = list(notes)
     if alert.superseded_by:
         details.append(f"It is the same fault as alert {alert.superseded_by}, which goes on.")
+    elif alert.resolution in _UNMENDED:
+        details += [change.text for change in alert.timeline[-1:]]
     elif alert.resolved_at:
         details.append(f"It lasted {words.duration(alert.resolved_at - alert.began_at)}.")
     else:
@@ -56,6 +61,7 @@ def of_alert(alert: Alert, event: Event, site: Site, notes: Sequence[str] = ()) 
         "culprit": line(str(alert.culprit)),
         "current_severity": alert.current_severity,
     }
+    facts |= {"resolution": alert.resolution} if alert.resolution else {}
     return Message(
         title=line(title),
         impact=line(_impact(alert)),

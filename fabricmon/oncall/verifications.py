@@ -9,7 +9,6 @@ import sqlalchemy as sa
 
 from fabricmon.detect.view import View
 from fabricmon.engine import Watched
-from fabricmon.fabric import downs
 from fabricmon.history import log
 from fabricmon.history.tables.oncall import verifications
 from fabricmon.oncall.errors import ConflictError, NotFoundError
@@ -105,7 +104,8 @@ class Verifier:
             self._proofs[wanted.id] = proof
         result = proof.advance(view, (f for each in watched.findings.values() for f in each))
         if result and result.verdict == "pass":
-            downs.forget_downs(view.fabric, port)  # or its flap alert would last for a day
+            text = f"The link passed verification {wanted.id}, started by {wanted.created_by}"
+            watched.link_verified(port, text, view.now)
         return result
 
     def _end(self, key: str, result: Result, now: float) -> None:

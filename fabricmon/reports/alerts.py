@@ -22,11 +22,13 @@ _SINGLE = (
     *("id", "kind", "severity", "state", "summary", "began_at", "opened_at"),
     *("acknowledged_at", "acknowledged_by", "resolved_at", "superseded_by", "muted_by"),
     *("seconds_to_acknowledge", "seconds_to_resolve", "jobs", "tenants", "gpu_hours"),
+    "resolution",
 )
 
 
 class _Body(msgspec.Struct):
     summary: str
+    resolution: str | None = None
     superseded_by: str | None = None
     impact: Impact | None = None
 
@@ -48,6 +50,7 @@ class Alerts(Sheet):
     fields = (
         *("alerts", *SEVERITY_ORDER, "kinds", "acknowledged", "resolved"),
         *("mean_seconds_to_acknowledge", "mean_seconds_to_resolve", "jobs", "tenants", "gpu_hours"),
+        "resolutions",
     )
 
     def __init__(self, connection: sa.Connection, catalog: Catalog) -> None:
@@ -111,17 +114,19 @@ def _summed(own: list[Row]) -> Row:
     def known(field: str) -> list[float]:
         return [row[field] for row in own if row[field] is not None]
 
-    acknowledged, resolved = known("seconds_to_acknowledge"), known("seconds_to_resolve")
+    acknowledged, mended = known("seconds_to_acknowledge"), known("seconds_to_resolve")
+    resolutions = Counter(row["resolution"] for row in own if row["resolution"])
     return {
         "alerts": len(own),
         **{level: sum(row["severity"] == level for row in own) for level in SEVERITY_ORDER},
         "kinds": dict(Counter(row["kind"] for row in own)),
         "acknowledged": len(acknowledged),
-        "resolved": len(resolved),
+        "resolved": resolutions.total(),
+        "resolutions": dict(resolutions),
         "mean_seconds_to_acknowledge": round(statistics.fmean(acknowledged), 3)
         if acknowledged
         else None,
-        "mean_seconds_to_resolve": round(statistics.fmean(resolved), 3) if resolved else None,
+        "mean_seconds_to_resolve": round(statistics.fmean(mended), 3) if mended else None,
         "jobs": sorted({job for row in own for job in row["jobs"]}),
         "tenants": sorted({tenant for row in own for tenant in row["tenants"]}),
         "gpu_hours": round(sum(known("gpu_hours")), 3) if known("gpu_hours") else None,
@@ -219,10 +224,11 @@ def _single(stored: Any) -> Row:
         "acknowledged_at": shown(stored.time),
         "acknowledged_by": stored.actor,
         "resolved_at": shown(stored.resolved_at),
+        "resolution": body.resolution,
         "superseded_by": body.superseded_by,
         "muted_by": stored.reason,
         "seconds_to_acknowledge": waited(stored.time),
-        "seconds_to_resolve": waited(stored.resolved_at),
+        "seconds_to_resolve": waited(stored.resolved_at) if body.resolution == "mended" else None,
         "jobs": [job.id for job in impact.jobs],
         "tenants": impact.tenants,
         "gpu_hours": round(impact.gpu_hours, 3) if body.impact else None,

@@ -171,7 +171,9 @@ _SINGLE_ALERTS = Digest(
         "Severity": _field("severity"),
         "Kind": _field("kind"),
         "To acknowledge": _field("seconds_to_acknowledge", duration),
-        "To resolve": lambda row: duration(row["seconds_to_resolve"]) or "firing",
+        "To resolve": lambda row: (
+            duration(row["seconds_to_resolve"]) or row["resolution"] or "firing"
+        ),
         "GPU-hours": _field("gpu_hours"),
     },
     _DIGESTS["alerts"].charted,

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from fabricmon.model.alert import Severity
+from fabricmon.model.alert import Resolution, Severity
 
 
 class Place(BaseModel):
@@ -65,6 +65,7 @@ class Alert(BaseModel):
     opened_at: datetime = Field(description="When fabricmon raised the alert")
     updated_at: datetime
     resolved_at: datetime | None
+    resolution: Resolution | None = Field(description="How it ended; null while it fires")
     superseded_by: str | None = Field(description="The alert that proved to be the same fault")
     stale: bool = Field(description="The data behind it has stopped, so it cannot resolve")
     fabric: str

@@ -182,6 +182,7 @@ class AlertRow(_ImpactRow):
     acknowledged_at: str | None
     acknowledged_by: str | None
     resolved_at: str | None
+    resolution: str | None
     superseded_by: str | None
     muted_by: str | None
     seconds_to_acknowledge: float | None
@@ -196,6 +197,7 @@ class AlertGroupRow(_ImpactRow):
     kinds: dict[str, int]
     acknowledged: int
     resolved: int
+    resolutions: dict[str, int]
     mean_seconds_to_acknowledge: float | None
     mean_seconds_to_resolve: float | None
 

@@ -88,7 +88,8 @@ class Hub(Rig):
         self.oncall.evaluated(updates)
 
     def resolve(self, key, superseded_by=None):
-        self.change(key, state="resolved", resolved_at=self.now, superseded_by=superseded_by)
+        how = {"resolution": "superseded" if superseded_by else "mended"}
+        self.change(key, state="resolved", resolved_at=self.now, superseded_by=superseded_by, **how)
 
     async def post(self, path, status=201, **body):
         response = await self.http.post(f"/api/v1/{path}", json=body)

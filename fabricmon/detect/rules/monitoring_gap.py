@@ -87,6 +87,7 @@ def _finding(view: View, group: list[Quiet], limits: Thresholds) -> Finding:
         action=f"Check the {origin.source} collector and its way to {names}; "
         "`fabricmon doctor` says what it can't reach.",
         began_at=origin.heard,
+        last_event_at=max(each.heard for _, each in group),
         evidence=[_last_heard(first, silence, limits)],
         rests_on=[(port, None) for port in ports],
         clear_after=0,
@@ -108,6 +109,7 @@ def _nic_finding(view: View, nics: list[Port], limits: Thresholds) -> Finding:
         action=f"Unless {first.name} was removed, excluded or moved on purpose, look in `dmesg` "
         f"and `lspci` on {first.device.name}: the NIC may have hung, or left the PCI bus.",
         began_at=heard,
+        last_event_at=float(max(view.table.heard[nic.row] for nic in nics)),
         evidence=[_last_heard(first, view.now - heard, limits)],
         rests_on=[(nic, None) for nic in nics],
         clear_after=0,

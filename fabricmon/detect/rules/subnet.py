@@ -58,7 +58,7 @@ def _masterless(
 def _failover(view: View, state: SubnetState) -> Finding:
     assert state.former_master and state.master
     was, now = state.former_master.device, state.master.device
-    return _about_subnet(
+    finding = _about_subnet(
         view,
         state,
         was,
@@ -67,6 +67,8 @@ def _failover(view: View, state: SubnetState) -> Finding:
         f"The master manager of subnet {state.latest.name} moved from {was} to {now}",
         f"Read the manager's log on {was}, and make sure that a standby is running again.",
     )
+    finding.last_event_at = state.failed_over_at
+    return finding
 
 
 def _about_subnet(

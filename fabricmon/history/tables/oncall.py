@@ -12,6 +12,16 @@ acknowledgements = Table(
     Column("actor", Text, nullable=False),
 )
 
+# Requests to close an alert by hand.
+closures = Table(
+    "closures",
+    metadata,
+    Column("alert_id", Text, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+)
+
 comments = Table(
     "comments",
     metadata,

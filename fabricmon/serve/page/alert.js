@@ -1,6 +1,6 @@
 // One alert: what broke, what to do, and the evidence.
 
-import { severityOf, standing } from "./alerts.js";
+import { RESOLUTIONS, severityOf, standing } from "./alerts.js";
 import { get } from "./api.js";
 import { charts } from "./chart.js";
 import { h } from "./dom.js";
@@ -99,6 +99,7 @@ function factsPanel(alert, { now }) {
     ["Began", fullTime(alert.began_at)],
     ["Raised", fullTime(alert.opened_at)],
     ["Resolved", resolved && fullTime(resolved)],
+    ["Resolution", resolved && RESOLUTIONS[alert.resolution][0]],
     [resolved ? "Fired for" : "Firing for", between(alert.opened_at, resolved ?? now)],
     ["Muted by", alert.muted_by],
     ["Id", h("span.name", alert.id)],

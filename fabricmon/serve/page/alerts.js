@@ -9,6 +9,12 @@ import { badge, choices, empty, field, filters, pager, panel, place, select, tag
 
 const RANKS = { critical: 0, warning: 1, info: 2 };
 const STATES = { firing: "Firing", resolved: "Resolved", all: "All" };
+export const RESOLUTIONS = {
+  mended: ["Mended", "Fresh data showed that the fault was gone"],
+  superseded: ["Superseded", "It proved to be the same fault as another alert"],
+  manual: ["Closed by hand", "The timeline says by whom, and why"],
+  expired: ["Expired", "Its data stopped for good, and nobody saw it mended"],
+};
 
 export function worstFirst(alerts) {
   const distinct = new Map(alerts.map((alert) => [alert.id, alert]));
@@ -42,7 +48,7 @@ export async function alertsScreen({ status, fabrics, params }) {
 export function standing(alert) {
   const { acknowledged, muted_by: muted } = alert;
   return [
-    alert.state === "resolved" && tag(alert.superseded_by ? "Superseded" : "Resolved"),
+    alert.state === "resolved" && tag(...RESOLUTIONS[alert.resolution]),
     alert.stale && tag("Stale data", "The data behind it has stopped, so it cannot resolve"),
     acknowledged && tag("Acknowledged", `By ${acknowledged.by}, ${fullTime(acknowledged.at)}`),
     muted && tag("Muted", muted),

@@ -1,4 +1,4 @@
-// What an operator can do about an alert: acknowledge, comment and silence. And the silences.
+// What an operator can do about an alert: acknowledge, comment, silence and close. And the silences.
 
 import { get, post, remove } from "./api.js";
 import { h } from "./dom.js";
@@ -15,7 +15,7 @@ export const needsOperator = (me, what) =>
   empty(`To ${what}, `, h("a", { href: signInLink() }, "sign in"), ` as an operator. Your role is ${me.role}.`);
 
 export function respondPanel(alert, me) {
-  const forms = [noteForm(alert), alert.state === "firing" && silenceForm(alert)];
+  const forms = [noteForm(alert), alert.state === "firing" && [silenceForm(alert), closeForm(alert)]];
   return panel("Respond", { class: "respond" }, mayOperate(me) ? forms : needsOperator(me, "acknowledge or silence"));
 }
 
@@ -67,6 +67,18 @@ function silenceForm(alert) {
       field("For", select("duration", DURATIONS, "4h")),
       field("Reason", h("input", { name: "comment", required: true })),
       h("div.buttons", h("button", "Silence"))));
+}
+
+function closeForm(alert) {
+  const onsubmit = action(async (form) => {
+    const { state } = await post(`alerts/${encodeURIComponent(alert.id)}/close`, valuesOf(form));
+    return state === "resolved" ? "Closed" : "Stored. The alert's hub will close it.";
+  });
+  return h("details.body", h("summary", "Close this alert"),
+    h("form", { onsubmit },
+      h("p.soft", "If fresh data still shows the fault, a new alert opens."),
+      field("Why close it", h("input", { name: "reason", required: true, maxlength: 2000 })),
+      h("div.buttons", h("button", "Close alert"))));
 }
 
 /** How the links came out of a maintenance window. */

@@ -1,12 +1,15 @@
-"""Acknowledge an alert, and comment on it."""
+"""Acknowledge an alert, comment on it, and close it."""
 
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 from fastapi import APIRouter
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from fabricmon.oncall import remarks
+from fabricmon.history.alerts import decode_alert
+from fabricmon.history.tables.alerts import alerts
+from fabricmon.model.alert import Resolution
+from fabricmon.oncall import closures, remarks
 from fabricmon.serve.access import Operator
 from fabricmon.serve.alert_models import Acknowledged, AlertComment
 from fabricmon.serve.oncall import Backend, Body, Words
@@ -20,6 +23,18 @@ class NewComment(Body):
     text: Words
 
 
+class NewClosure(Body):
+    reason: Words
+
+
+class Closed(BaseModel):
+    id: str
+    state: Literal["firing", "resolved"] = Field(
+        description="Still `firing` if another hub has the alert; it acts within seconds"
+    )
+    resolution: Resolution | None
+
+
 class Remarks(BaseModel):
     id: str
     acknowledged: Acknowledged | None
@@ -31,6 +46,12 @@ def _remarks(connection: sa.Connection, alert_id: str) -> Remarks:
     shown: dict[str, Any] = {"id": alert_id}
     remarks.annotate(connection, [shown])
     return Remarks(**shown)
+
+
+def _closed(connection: sa.Connection, alert_id: str) -> Closed:
+    stored = connection.execute(sa.select(alerts.c.body).where(alerts.c.id == alert_id))
+    alert = decode_alert(stored.scalar_one())
+    return Closed(id=alert.id, state=alert.state, resolution=alert.resolution)
 
 
 def remark_routes(backend: Backend) -> APIRouter:
@@ -60,5 +81,12 @@ def remark_routes(backend: Backend) -> APIRouter:
             return _remarks(connection, id)
 
         return await backend.read(work)
+
+    @router.post("/api/v1/alerts/{id}/close", summary="Close an alert by hand, with a reason")
+    async def close(caller: Operator, id: str, body: NewClosure) -> Closed:
+        """If fresh data still shows the fault, a new alert opens."""
+        now = backend.clock()
+        await backend.write(lambda c: closures.create(c, id, body.reason, caller.name, now))
+        return await backend.read(lambda connection: _closed(connection, id))
 
     return router
