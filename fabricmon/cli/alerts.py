@@ -9,7 +9,7 @@ import typer
 
 from fabricmon.cli.asking import path_of
 from fabricmon.cli.options import Names, Url
-from fabricmon.cli.output import Format, Output, moment, print_json
+from fabricmon.cli.output import Format, Output, moment, print_json, tell
 from fabricmon.cli.repeats import Group
 from fabricmon.cli.unwatched import check_patterns
 from fabricmon.cli.window import From, To, as_query, parse_window
