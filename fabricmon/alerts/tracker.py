@@ -52,6 +52,23 @@ class Tracker:
             else:
                 self._remember(alert, tracking)
 
+    def adopt(self, update: Update, now: float, late: bool) -> Update:
+        """Take up an alert that another process could not store, and return what to store.
+
+        If it comes `late`, this tracker may have raised its own alert for the fault. That one goes
+        on, since it is the one that people have been able to see and acknowledge.
+        """
+        alert, keys, change = update.alert, set(update.tracking.keys), None
+        self.cases.pop(alert.id, None)
+        rivals = (c.alert.id for c in self.cases.values() if keys.intersection(c.tracking.keys))
+        if late and alert.state == "firing" and (own := next(rivals, None)):
+            change = Change(time=now, event="superseded", text=f"The same fault as alert {own}")
+            alert.state, alert.superseded_by, alert.stale = "resolved", own, False
+            alert.resolved_at, alert.updated_at, alert.resolution = now, now, "superseded"
+            alert.timeline = [*alert.timeline, change]
+        self.restore([(alert, update.tracking)])
+        return Update(copy.copy(alert), copy.copy(update.tracking), change)
+
     def update(self, view: View, faults: list[Fault]) -> list[Update]:
         by_key: dict[str, list[Case]] = defaultdict(list)
         for case in self.cases.values():

@@ -9,6 +9,7 @@ from fabricmon.history import encoded
 from fabricmon.impact.jobs import RunningJob
 from fabricmon.model.alert import Alert
 from fabricmon.notify.notice import Notice
+from fabricmon.notify.outage_record import OutageRecord
 from fabricmon.notify.threads import Thread
 from fabricmon.oncall.closing import Baseline, Closing
 from fabricmon.oncall.condition import Condition
@@ -24,6 +25,7 @@ TYPED: dict[str, encoded.Decoder] = {
     "maintenance.before": lambda text: text and Baseline.decode(text),
     "maintenance.closing": Decoder(Closing).decode,
     "notified.body": Decoder(Thread).decode,
+    "outages.body": Decoder(OutageRecord).decode,
     "outbox.body": Decoder(Notice).decode,
     "seals.request": lambda text: Request(**json.loads(text)),
     "tokens.ingest_grant": Grant.model_validate_json,

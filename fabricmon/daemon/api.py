@@ -9,14 +9,12 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from fastapi import APIRouter, FastAPI
 
-from fabricmon.alerts.case import Update
 from fabricmon.config.agent import split_address
 from fabricmon.config.daemon import Config
 from fabricmon.daemon.core import Core, Part
 from fabricmon.daemon.oncall import OnCall
 from fabricmon.fleet.threads import in_thread
 from fabricmon.history.database import transact
-from fabricmon.history.store import Write
 from fabricmon.model.alert import Alert
 from fabricmon.model.errors import InputError
 from fabricmon.serve import owner, server
@@ -37,7 +35,6 @@ class Api(Part):
         super().__init__(core)
         self.gate = Gate(core.config.api, core.config.listen, self._query_at_once, core.clock)
         self.certificate: server.Certificate | None = None
-        self._uncommitted: dict[str, Alert] = {}
 
     def routers(self) -> Sequence[APIRouter]:
         core = self.core
@@ -56,21 +53,6 @@ class Api(Part):
 
     def restore(self, connection: sa.Connection) -> None:
         self.gate.load(connection)
-        self._uncommitted = {}
-
-    def evaluated(self, updates: list[Update]) -> None:
-        self._uncommitted.update({update.alert.id: update.alert for update in updates})
-
-    def drain(self) -> Write | None:
-        """Writes nothing: it only learns when the alerts in the same commit are safe."""
-        committing = list(self._uncommitted.values())
-
-        def done() -> None:
-            for alert in committing:
-                if self._uncommitted.get(alert.id) is alert:
-                    del self._uncommitted[alert.id]
-
-        return Write(lambda connection: None, done) if committing else None
 
     def check(self, config: Config) -> None:
         if config.api.tls:
@@ -96,7 +78,8 @@ class Api(Part):
 
     def _unsaved(self) -> list[Alert]:
         """An alert shows once it is stored, so that a crash keeps its id; unless it can't be."""
-        return list(self._uncommitted.values()) if self.core.store.trouble else []
+        updates = self.core.keeper.alerts.uncommitted() if self.core.store.trouble else []
+        return [update.alert for update in updates]
 
     def _annotate(self, connection: sa.Connection, alerts: list[dict[str, Any]]) -> None:
         for part in self.core.parts:

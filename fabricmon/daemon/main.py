@@ -31,6 +31,7 @@ from fabricmon.history.database import hold_folder, is_postgres, open_database
 from fabricmon.history.fence import last_commit_time
 from fabricmon.history.trouble import explain
 from fabricmon.model.errors import InputError, RunError
+from fabricmon.notify.outage import OutageLog
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ log = logging.getLogger(__name__)
 PARTS = (Api, Exporting, Reporting, Scheduling, OnCall, Auditing, Hub, Page)
 NEEDS_RESTART = ("listen", "data_dir", "history.url", "ingest.fabrics")
 FLUSH_SECONDS = 20.0
+HAND_OVER_RETRY_SECONDS = 5.0
 
 
 def build(
@@ -78,17 +80,21 @@ async def _serve(core: Core, clock: SteadyClock, stop: asyncio.Event, demo: bool
     """Return when told to stop, or when deposed."""
     server = Server(core)
     leadership = Leadership(core.database, core.store.fence, core.fabrics)
+    outage = core.part(OnCall).outage
     watchdog = asyncio.create_task(service.feed_watchdog())
     log.info("Serving on %s", server.url)
     service.notify_ready()
 
     async def lead() -> None:
         if is_postgres(core.database):
+            await _hand_over(outage)
             await leadership.win()
             await _until_one_ends(leadership.keep(), _work(core, clock, demo))
         else:
             await _work(core, clock, demo)
-        core.active = core.ready = False
+        was_active, core.active, core.ready = core.active, False, False
+        if was_active:
+            await outage.save(clock())
 
     try:
         await _until_one_ends(stop.wait(), server.serve(), lead(), sweep_garbage())
@@ -98,8 +104,19 @@ async def _serve(core: Core, clock: SteadyClock, stop: asyncio.Event, demo: bool
                 service.notify_stopping()
                 await _flush(core)
         finally:
+            await outage.close()
             leadership.resign()
             await service.stop_tasks(watchdog)
+
+
+async def _hand_over(outage: OutageLog) -> None:
+    """Give the database what the outage file holds, as soon as it answers."""
+    while True:
+        try:
+            return await in_thread(outage.hand_over)
+        except sa.exc.SQLAlchemyError as error:
+            log.warning("Cannot reach the database: %s", explain(error))
+            await asyncio.sleep(HAND_OVER_RETRY_SECONDS)
 
 
 async def _until_one_ends(*jobs: Coroutine[Any, Any, Any]) -> None:
@@ -146,6 +163,7 @@ async def _flush(core: Core) -> None:
         async with asyncio.timeout(FLUSH_SECONDS):
             if await core.commit():
                 return
+    await core.part(OnCall).outage.save(core.clock())
     why = core.store.trouble or "the database does not answer"
     raise RunError(f"stopped with the latest history unwritten: {why}")
 

@@ -15,6 +15,7 @@ from fabricmon.config.daemon import Config
 from fabricmon.daemon.core import Core, Part
 from fabricmon.history import log
 from fabricmon.history.fence import DeposedError
+from fabricmon.history.outage_file import OutageFile
 from fabricmon.history.store import Write
 from fabricmon.model.alert import Place
 from fabricmon.model.errors import InputError
@@ -22,6 +23,7 @@ from fabricmon.notify import outbox
 from fabricmon.notify.courier import Courier
 from fabricmon.notify.desk import Desk, Wishes
 from fabricmon.notify.health import Health, health_metrics, health_of
+from fabricmon.notify.outage import OutageLog
 from fabricmon.notify.receiver import receivers
 from fabricmon.notify.site import site_of
 from fabricmon.notify.trial import Trial, send_tests
@@ -49,6 +51,10 @@ class OnCall(Part):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self.desk = Desk(core.engine, core.commit_soon)
+        file = OutageFile(core.config.data_dir)
+        ledger = core.keeper.alerts
+        self.outage = OutageLog(file, core.engine, core.store, ledger, self.desk, core.owns)
+        core.store.ledgers.append(self.outage)
         self.couriers: dict[str, Courier] = {}
         self._reads_begun = self._read_loaded = 0
         self._trusted_until = 0.0
@@ -67,7 +73,7 @@ class OnCall(Part):
         site = site_of(config.notify, config.listen, config.host, bool(config.api.tls))
         desk.configure(config.notify, current, site)
         self.couriers = {
-            name: self.couriers.get(name) or Courier(each, desk, self.core.clock)
+            name: self.couriers.get(name) or Courier(each, desk, self.outage, self.core.clock)
             for name, each in current.items()
         }
         for name, courier in self.couriers.items():
@@ -85,6 +91,7 @@ class OnCall(Part):
 
     def restore(self, connection: sa.Connection) -> None:
         self.desk.restore(connection, self.core.clock())
+        self.outage.restore(connection, self.core.clock())
 
     def evaluated(self, updates: list[Update]) -> None:
         self.desk.take(updates)
@@ -145,6 +152,7 @@ class OnCall(Part):
         now, keep = self.core.clock(), self.core.config.notify.keep
         try:
             await self.read_wishes()
+            await self.read_outages()
             if prune:
                 self.desk.outbox.expire(now, keep)
                 await self.core.query(lambda connection: outbox.prune(connection, now - keep))
@@ -159,6 +167,13 @@ class OnCall(Part):
         if number > self._read_loaded:
             self._read_loaded = number
             self.desk.load(wishes)
+
+    async def read_outages(self) -> None:
+        """Take up what a former hub has handed over since this one became active."""
+        for found in await self.core.query(self.outage.find):
+            self.outage.take_up(found, self.core.clock(), late=True)
+            self.core.publish([])
+            self.core.commit_soon()
 
     async def _act_at_once(self) -> None:
         """The request is stored, so trouble here only delays it."""

@@ -1,6 +1,7 @@
 """Store alerts, and take them up again after a restart."""
 
 import json
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import msgspec
@@ -23,12 +24,21 @@ MOST_RESOLVED_WAITING = 20_000
 MOST_CHANGES_WAITING = 200_000
 
 
+class LoggedChange(msgspec.Struct):
+    """A change to an alert, as it goes into the log."""
+
+    change: Change
+    alert_id: str
+    detail: dict[str, Any]
+
+
 class AlertLedger:
     def __init__(self) -> None:
         self.dropped = 0
         self._firing: dict[str, Update] = {}
         self._resolved: list[Update] = []
-        self._changes: list[tuple[Change, str, dict[str, str]]] = []
+        self._changes: list[LoggedChange] = []
+        self._committing: tuple[list[Update], list[LoggedChange]] = [], []
 
     def add(self, updates: list[Update]) -> None:
         for update in updates:
@@ -41,7 +51,19 @@ class AlertLedger:
             if update.change:
                 detail = {"kind": alert.kind, "severity": alert.current_severity}
                 detail |= {"resolution": alert.resolution} if alert.resolution else {}
-                self._keep(self._changes, (update.change, alert.id, detail), MOST_CHANGES_WAITING)
+                self.add_changes([LoggedChange(update.change, alert.id, detail)])
+
+    def add_changes(self, changes: Iterable[LoggedChange]) -> None:
+        for each in changes:
+            self._keep(self._changes, each, MOST_CHANGES_WAITING)
+
+    def uncommitted(self) -> list[Update]:
+        """Return the latest state of each alert that has changed since the last commit."""
+        updates = (*self._committing[0], *self._firing.values(), *self._resolved)
+        return list({update.alert.id: update for update in updates}.values())
+
+    def uncommitted_changes(self) -> list[LoggedChange]:
+        return [*self._committing[1], *self._changes]
 
     def _keep(self, waiting: list[T], item: T, most: int) -> None:
         if len(waiting) < most:
@@ -52,16 +74,20 @@ class AlertLedger:
     def drain(self) -> Write | None:
         latest, changes = [*self._firing.values(), *self._resolved], self._changes
         self._firing, self._resolved, self._changes = {}, [], []
+        self._committing = latest, changes
 
         def apply(connection: sa.Connection) -> None:
             upsert(connection, alerts, [_row(update) for update in latest])
-            for change, subject, detail in changes:
+            for change, subject, detail in map(msgspec.structs.astuple, changes):
                 action = f"alert.{change.event}"
                 log.append(
                     connection, change.time, log.SYSTEM, action, subject, text=change.text, **detail
                 )
 
-        return Write(apply) if latest else None
+        def done() -> None:
+            self._committing = [], []
+
+        return Write(apply, done, lost=done) if latest else None
 
 
 def _row(update: Update) -> dict[str, Any]:
@@ -72,13 +98,13 @@ def _row(update: Update) -> dict[str, Any]:
         "port": alert.culprit.port,
         "far_device": alert.far_end.device if alert.far_end else None,
         "shared_devices": "\n".join(["", *shared, ""]) if shared else None,
-        "body": _encode(alert),
-        "tracking": _encode(update.tracking),
+        "body": encode_json(alert),
+        "tracking": encode_json(update.tracking),
     }
     return {name: storable(each) if isinstance(each, str) else each for name, each in row.items()}
 
 
-def _encode(value: msgspec.Struct) -> str:
+def encode_json(value: object) -> str:
     try:
         return msgspec.json.encode(value).decode()
     except UnicodeEncodeError:

@@ -5,9 +5,10 @@ import hashlib
 import math
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -239,6 +240,15 @@ def _alembic() -> Config:
 def insert(connection: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
     """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
     return postgresql.insert(table) if is_postgres(connection) else sqlite.insert(table)
+
+
+def in_batches(
+    connection: sa.Connection, wanted: sa.Column[Any], key: sa.Column[Any], values: Iterable[Any]
+) -> Iterator[Any]:
+    """Select a column of the rows with these keys, which may be more than a statement can hold."""
+    rest = iter(values)
+    while batch := list(islice(rest, 1000)):
+        yield from connection.scalars(sa.select(wanted).where(key.in_(batch)))
 
 
 def upsert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:

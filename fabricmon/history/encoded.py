@@ -31,6 +31,7 @@ DECODERS: dict[str, Decoder] = {
     "maintenance.before": lambda text: text and json.loads(text),  # empty once it has closed
     "maintenance.closing": json.loads,
     "notified.body": json.loads,
+    "outages.body": json.loads,
     "outbox.body": json.loads,
     "port_signals.data": _packed,
     "ports.overlap": json.loads,

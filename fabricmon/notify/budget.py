@@ -1,5 +1,6 @@
 """How many new alerts each receiver has been told of lately."""
 
+from bisect import insort
 from collections import defaultdict, deque
 from collections.abc import Collection
 
@@ -35,6 +36,10 @@ class Budget:
         self._spent[receiver.name, alert.fabric, name].append(now)
         return name
 
+    def recall(self, receiver: str, fabric: str, account: str, time: float) -> None:
+        """Count a charge that an earlier process made."""
+        insort(self._spent[receiver, fabric, account], time)
+
     def restore(self, connection: sa.Connection, fabrics: Collection[str], now: float) -> None:
         query = sa.select(outbox.c.receiver, outbox.c.fabric, outbox.c.budget, outbox.c.time).where(
             outbox.c.sequence > int((now - LONGEST_PERIOD) * 1e6),
@@ -42,4 +47,4 @@ class Budget:
             outbox.c.fabric.in_(fabrics),
         )
         for receiver, fabric, name, time in connection.execute(query.order_by(outbox.c.sequence)):
-            self._spent[receiver, fabric, name].append(time)
+            self.recall(receiver, fabric, name, time)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -10,6 +9,7 @@ from fabricmon.notify import retry
 from fabricmon.notify.alertmanager import AlertmanagerNotifier
 from fabricmon.notify.desk import Desk
 from fabricmon.notify.notice import Notice
+from fabricmon.notify.outage import OutageLog
 from fabricmon.notify.outbox import Entry
 from fabricmon.notify.receiver import Answer, Receiver
 
@@ -19,9 +19,11 @@ LOOK_EVERY = 1.0
 
 
 class Courier:
-    def __init__(self, receiver: Receiver, desk: Desk, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, receiver: Receiver, desk: Desk, outage: OutageLog, clock: Callable[[], float]
+    ) -> None:
         self.receiver, self.queue = receiver, desk.outbox.queues[receiver.name]
-        self._desk, self._clock = desk, clock
+        self._desk, self._outage, self._clock = desk, outage, clock
         self.trouble: str | None = None  # why the latest request failed
         self.failures = 0
         self.last_success: float | None = None
@@ -46,13 +48,13 @@ class Courier:
     async def step(self) -> bool:
         """Send the next thing that is due. Return whether there was one."""
         now, notifier = self._clock(), self.receiver.notifier
-        if now < self._not_before:
-            return False
-        patience = self._desk.settings.wait_for_database or math.inf
-        if entry := self.queue.next(overdue=now - patience):
+        rested = now >= self._not_before
+        if rested and (entry := self.queue.next(self._desk.overdue(now))):
+            await self._outage.before_sending(entry, self.queue, now)
             await self._deliver(entry, now)
             return True
-        if isinstance(notifier, AlertmanagerNotifier) and now >= self._repeat_at:
+        await self._outage.after_sending(self.queue, now)
+        if rested and isinstance(notifier, AlertmanagerNotifier) and now >= self._repeat_at:
             await self._repeat(notifier, now)
             return True
         return False

@@ -3,6 +3,7 @@
 What people ask for is written to the database by whichever hub they reach, and read from there.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -14,10 +15,11 @@ from fabricmon.engine import Engine
 from fabricmon.history.alerts import decode_alert
 from fabricmon.history.store import Write
 from fabricmon.history.tables.alerts import alerts
+from fabricmon.model.alert import Alert
 from fabricmon.notify import digest, windows
 from fabricmon.notify.dispatch import Dispatcher, Status
 from fabricmon.notify.notice import Message, Notice
-from fabricmon.notify.outbox import Outbox
+from fabricmon.notify.outbox import Entry, Outbox
 from fabricmon.notify.receiver import Receiver
 from fabricmon.notify.site import Site
 from fabricmon.notify.wording import of_alert
@@ -65,6 +67,7 @@ class Desk:
         self._changed: dict[str, Status] = {}
         self._unmuting_since: dict[str, float] = {}
         self._closures: list[closures.Closure] = []
+        self._windows_told: set[tuple[str, str]] = set()  # in an outage, by id and fabric
 
     def configure(
         self, settings: NotifySettings, receivers: dict[str, Receiver], site: Site
@@ -77,9 +80,7 @@ class Desk:
     def restore(self, connection: sa.Connection, now: float) -> None:
         """The fabrics that the engine has been given back are this hub's."""
         fabrics, dispatcher = list(self._engine.watched), self.dispatcher
-        receivers = dispatcher.receivers.values()
-        repeating = {each.name for each in receivers if each.settings.service == "alertmanager"}
-        self.outbox.restore(connection, fabrics, repeating, now)
+        self.outbox.restore(connection, fabrics, self._repeating(), now)
         dispatcher.threads.restore(connection, fabrics)
         dispatcher.budget.restore(connection, fabrics, now)
         muted = remarks.muted_now(connection)
@@ -89,9 +90,30 @@ class Desk:
         told = {key for each in dispatcher.threads.by_receiver.values() for key in each}
         ended = sa.select(alerts.c.body).where(alerts.c.id.in_(told - self.firing.keys()))
         for alert in map(decode_alert, connection.scalars(ended)):
-            self._changed[alert.id] = Status(alert)
+            self.reconsider(alert)
         self.load(wishes := Wishes.read(connection, [], now))
         self._maintenance.restore(connection, wishes.silences)
+
+    def _repeating(self) -> set[str]:
+        receivers = self.dispatcher.receivers.values()
+        return {each.name for each in receivers if each.settings.service == "alertmanager"}
+
+    def reconsider(self, resolved: Alert) -> None:
+        """Have the next review tell of an alert's end, wherever it is still open."""
+        self._changed[resolved.id] = Status(resolved)
+
+    def recover(self, entry: Entry, stored: bool, stands: bool) -> None:
+        """Take a notification from an outage record. Alertmanager hears again what `stands`."""
+        notice = entry.notice
+        self.outbox.recover(entry, stored, stands and notice.receiver in self._repeating())
+        if entry.budget and not stored:
+            self.dispatcher.budget.recall(notice.receiver, notice.fabric, entry.budget, notice.time)
+        if notice.topic == "maintenance":
+            self._windows_told.add((notice.key, notice.fabric))
+
+    def overdue(self, now: float) -> float:
+        """Return the time up to which notifications have waited long enough for the database."""
+        return now - (self.settings.wait_for_database or math.inf)
 
     def load(self, wishes: Wishes) -> None:
         self.muting.load(wishes.silences, wishes.marks)
@@ -135,7 +157,8 @@ class Desk:
         fabrics = {name: each.fabric for name, each in watched.items()}
         anew = self.muting.advance(fabrics, self._maintenance.lingers, now)
         for silence, fabric, closing in self._maintenance.advance(self.muting.covers, watched, now):
-            windows.tell(self.dispatcher, silence, fabric, closing, now)
+            if (silence.id, fabric) not in self._windows_told:
+                windows.tell(self.dispatcher, silence, fabric, closing, now)
         anew |= self.muting.advance(fabrics, self._maintenance.lingers, now)
         for key in list(self.firing if anew else {*self._changed, *self._unmuting_since}):
             status = self.firing.get(key)

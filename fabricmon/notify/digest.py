@@ -43,6 +43,12 @@ def review(
                 _tell(dispatcher, receiver, digest, members, alerts, event, now)
 
 
+def close(dispatcher: Dispatcher, digest: Thread, now: float) -> None:
+    """Resolve a second digest of one fabric, which another hub has sent."""
+    if receiver := dispatcher.receivers.get(digest.receiver):
+        _tell(dispatcher, receiver, digest, [], [], "resolved", now)
+
+
 def _news(
     digest: Thread | None, members: list[Thread], settings: NotifySettings, now: float
 ) -> Event | None:

@@ -77,6 +77,7 @@ class Outbox:
         self.queues: dict[str, Queue] = defaultdict(Queue)
         self._commit_soon = commit_soon
         self._unsaved: dict[Entry, None] = {}
+        self._committing: dict[Entry, State] = {}
         self._sequence = 0
 
     def add(self, notice: Notice, shadow: bool, budget: str | None = None) -> None:
@@ -113,11 +114,28 @@ class Outbox:
             for entry in [e for e in queue.waiting.values() if now - e.notice.time > keep]:
                 self.finish(entry, "dropped", now, "it has waited for longer than `notify.keep`")
 
+    def uncommitted(self) -> list[Entry]:
+        return list(dict.fromkeys([*self._committing, *self._unsaved]))
+
+    def recover(self, entry: Entry, stored: bool, repeating: bool) -> None:
+        """Take an entry from an outage record. `stored` says that the database has a row for it."""
+        notice, queue = entry.notice, self.queues[entry.notice.receiver]
+        if stored and (notice.id not in queue.waiting or entry.state == "pending"):
+            return  # the database knows as much, or more
+        entry.stored, self._sequence = stored, max(self._sequence, entry.sequence)
+        queue.waiting.pop(notice.id, None)
+        if entry.state == "pending":
+            queue.waiting[notice.id] = entry
+        elif repeating and entry.state in ("sent", "refused"):
+            queue.standing.add(notice, entry.finished_at or notice.time)
+        self._unsaved[entry] = None
+
     def drain(self) -> Write | None:
-        states = {entry: entry.state for entry in self._unsaved}
+        self._committing = states = {entry: entry.state for entry in self._unsaved}
         rows, self._unsaved = [entry.row() for entry in states], {}
 
         def done() -> None:
+            self._committing = {}
             for entry, state in states.items():
                 entry.stored, queue = True, self.queues[entry.notice.receiver]
                 if state == "sent" and queue.unrecorded.get(entry.notice.key) is entry:

@@ -1,5 +1,6 @@
 """What each receiver has been told of each open alert. It is why a restart pages nobody again."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Collection
 
@@ -41,7 +42,8 @@ def digest_of(fabric: str) -> str:
 class Threads:
     def __init__(self) -> None:
         self.by_receiver: dict[str, dict[str, Thread]] = defaultdict(dict)
-        self._changed: dict[tuple[str, str], Thread | None] = {}
+        self._changed: dict[tuple[str, str], Thread] = {}  # a copy, for one that was dropped
+        self._committing: dict[tuple[str, str], Thread] = {}
 
     def get(self, receiver: str, subject: str) -> Thread | None:
         return self.by_receiver[receiver].get(subject)
@@ -55,16 +57,24 @@ class Threads:
 
     def drop(self, thread: Thread) -> None:
         del self.by_receiver[thread.receiver][thread.subject]
-        self._changed[thread.receiver, thread.subject] = None
+        self._changed[thread.receiver, thread.subject] = copy.copy(thread)
+
+    def uncommitted(self) -> list[tuple[Thread, bool]]:
+        """Return the threads that changed since the last commit, and whether each is still open."""
+        return [(t, self._is_open(t)) for t in (self._committing | self._changed).values()]
+
+    def _is_open(self, thread: Thread) -> bool:
+        return self.get(thread.receiver, thread.subject) is thread
 
     def drain(self) -> Write | None:
         changed, self._changed = self._changed, {}
-        gone = [{"to": to, "about": about} for (to, about), kept in changed.items() if not kept]
+        self._committing = changed
+        gone = [{"to": to, "about": about} for (to, about) in changed if not self.get(to, about)]
         rows = [
             {name: getattr(thread, name) for name in ("receiver", "subject", "fabric", "key")}
             | {"body": msgspec.json.encode(thread).decode()}
             for thread in changed.values()
-            if thread
+            if self._is_open(thread)
         ]
 
         def apply(connection: sa.Connection) -> None:
@@ -74,7 +84,10 @@ class Threads:
                 one &= threads.c.subject == sa.bindparam("about")
                 connection.execute(threads.delete().where(one), gone)
 
-        return Write(apply) if changed else None
+        def done() -> None:
+            self._committing = {}
+
+        return Write(apply, done) if changed else None
 
     def restore(self, connection: sa.Connection, fabrics: Collection[str]) -> None:
         query = sa.select(threads.c.body).where(threads.c.fabric.in_(fabrics))

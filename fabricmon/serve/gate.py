@@ -51,7 +51,8 @@ class Gate:
             for token in settings.tokens
         }
         if settings.kubernetes != (self._nodes and self._nodes.settings):
-            self._nodes = settings.kubernetes and NodeTokens(settings.kubernetes, self._clock)
+            cluster = settings.kubernetes
+            self._nodes = NodeTokens(cluster, self._clock) if cluster else None
         names = ("localhost", socket.gethostname(), *settings.hosts)
         self._names = {name.lower().rstrip(".") for name in names}
 

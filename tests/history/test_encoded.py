@@ -16,6 +16,7 @@ from fabricmon.history.encoded import DECODERS
 from fabricmon.history.move import sqlite_file
 from fabricmon.history.packing import pack
 from fabricmon.history.trouble import DamagedError
+from fabricmon.notify.outage_record import OutageRecord
 from fabricmon.oncall.proving import Result
 from tests.released.freeze import CONFIG, QUESTIONS, SECONDS, answer_to, make_history
 from tests.support.daemon import START, Rig
@@ -25,7 +26,7 @@ PLAIN = {
     *("ended_because", "ended_by", "error", "fabric", "far_device", "host", "id", "key", "kind"),
     *("name", "port", "rail", "reason", "receiver", "role", "rows_sha256", "scope", "sealed_by"),
     *("severity", "sha256", "signal", "silence_id", "source", "started_by", "state", "subject"),
-    *("shared_devices", "text", "ticket", "verdict", "version_num"),
+    *("shared_devices", "text", "ticket", "verdict", "version_num", "writer"),
 }
 """The names of the text columns that nothing decodes."""
 
@@ -47,10 +48,13 @@ async def fill_every_column(folder):
             assert answer.is_success, answer.text
         await rig.feed([])
     result = msgspec.json.encode(Result(verdict="pass", reasons=[])).decode()
+    record = OutageRecord(writer="w", number=1, fabric="default", saved_at=0, due_until=0)
+    outage = msgspec.json.encode(record).decode()
     with closing(sqlite3.connect(folder / FILE_NAME)) as database, database:
         database.execute("UPDATE verifications SET ended_at = ?, result = ?", [rig.now, result])
         database.execute("""UPDATE writers SET fabrics = '["default"]'""")
         database.execute("""UPDATE ports SET overlap = '{"signals": []}' WHERE port_id = 1""")
+        database.execute("INSERT INTO outages VALUES ('w', 'default', 1, ?)", [outage])
         database.execute("INSERT INTO watches VALUES (1, 'gone', 0, 1, ?)", [pack({})])
         database.execute("""INSERT INTO streams VALUES ('a', 'b', 'c', '{"spool": 1}', 0, 0)""")
 

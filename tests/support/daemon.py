@@ -11,6 +11,7 @@ from fabricmon.cli.client import OwnerAuth
 from fabricmon.config.daemon import Config
 from fabricmon.daemon import main
 from fabricmon.daemon.api import Api, make_app
+from fabricmon.daemon.oncall import OnCall
 from tests.support.needs import free_port, wait_for
 from tests.support.process import Restartable
 
@@ -41,6 +42,7 @@ class Rig:
 
     async def __aexit__(self, *exception):
         await self.http.aclose()
+        await self.core.part(OnCall).outage.close()
         self.core.database.dispose()
 
     async def crash(self):

@@ -23,3 +23,13 @@ streams = Table(
     Column("newest", Double, nullable=False),  # the time of its latest reading
     Column("clock_offset", Double, nullable=False),  # what is added to its agent's times
 )
+
+# The latest record that a writer made of a fabric while it could not commit.
+outages = Table(
+    "outages",
+    metadata,
+    Column("writer", Text, primary_key=True),
+    Column("fabric", Text, primary_key=True),
+    Column("number", BigInteger, nullable=False),
+    Column("body", Text),  # an `OutageRecord`, as JSON. Null once its content is in the history
+)
