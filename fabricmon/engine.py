@@ -16,6 +16,7 @@ from fabricmon.alerts.tracker import Tracker
 from fabricmon.detect.diagnosis import diagnose
 from fabricmon.detect.finding import Finding
 from fabricmon.detect.registry import RULES, AllThresholds, Rule
+from fabricmon.detect.rules.link_degraded import slow_ports
 from fabricmon.detect.view import View
 from fabricmon.fabric import upkeep
 from fabricmon.fabric.facts import forget_faults
@@ -168,6 +169,8 @@ class Engine:
             if slow_too or not rule.slow:
                 self._run(rule, watched, view)
         findings = [finding for each in watched.findings.values() for finding in each]
+        if slow_too:
+            fabric.observer.judged(slow_ports(findings), now)
         findings += out_of_sight(view, watched.tracker.cases.values(), findings)
         return watched.tracker.update(view, diagnose(view, findings))
 

@@ -13,7 +13,7 @@ from fabricmon.alerts.ids import new_id
 from fabricmon.audit import burn_ins, past
 from fabricmon.audit.benchmark_logs import Run, parse_log
 from fabricmon.audit.burn_ins import BurnIn, ConflictError, Marks, UnknownError
-from fabricmon.audit.links import links_of
+from fabricmon.audit.links import plan_links
 from fabricmon.audit.marks import take_mark, usage_between
 from fabricmon.audit.plans.reading import parse_plan
 from fabricmon.audit.plans.tables import write_table
@@ -76,10 +76,16 @@ class LiveAudits:
             raise UnknownError(f"this hub has no fabric {name}")
         return sorted(found, key=lambda fabric: fabric.name)
 
-    async def cabling(self, fabric: str | None) -> str:
+    async def cabling(self, fabric: str | None) -> tuple[str, list[str]]:
+        """Return the cabling as a plan in CSV, and the warnings about it."""
         async with self._one_at_a_time:
             copies = [await copy_fabric(each) for each in self._fabrics(fabric)]
-            return await self.workers.heavy_compute(partial(_as_plan, copies, self.site))
+            return await self.workers.heavy_compute(partial(self._as_plan, copies, self.clock()))
+
+    def _as_plan(self, fabrics: list[Fabric], now: float) -> tuple[str, list[str]]:
+        rails = self.engine.settings.rails
+        links, warnings = plan_links(prepare(f, now, None, self.site, rails).view for f in fabrics)
+        return write_table(links), warnings
 
     async def audit(self, terms: Terms, start: float | None, end: float | None) -> Report:
         async def usage(live: Fabric, copy: Fabric, now: float) -> Usage | None:
@@ -191,12 +197,6 @@ def _parse_logs(logs: list[tuple[str, str]]) -> list[Run]:
         check_cancelled()
         runs += parse_log(text, name)
     return runs
-
-
-def _as_plan(fabrics: list[Fabric], site: Site) -> str:
-    for fabric in fabrics:
-        site.apply(fabric)  # for the cables' labels
-    return write_table(link for fabric in fabrics for link in links_of(fabric))
 
 
 def _count(progress: Progress, fabric: Fabric, usage: Usage, least_load: float) -> None:

@@ -51,13 +51,14 @@ def usage_between(
     """`ids` has the port of each row. None if no counter was read in between."""
     earlier = {Column(mark["signal"], mark["index"]): mark for mark in first}
     watched, saturated, totals = np.full(len(ids), np.nan), np.zeros(len(ids), bool), {}
+    spans = {}
     for now in last:
         column = Column(now["signal"], now["index"])
         if (then := earlier.get(column)) is None or not (len(then["ids"]) and len(now["ids"])):
             continue
         (was, in_first), (at, in_last) = _find(then["ids"], ids), _find(now["ids"], ids)
         seconds = np.where(in_first & in_last, now["until"][at] - then["until"][was], 0)
-        known = seconds > 0
+        known, spans[column] = seconds > 0, seconds
         amount = (now["total"][at] - then["total"][was]).astype(np.int64) / column.signal.scale
         totals[column] = np.where(known & (amount >= 0), amount, np.nan)
         if column.name in WATCH_SIGNALS:
@@ -66,7 +67,7 @@ def usage_between(
             saturated |= in_last & now["saturated"][at]
     if np.isnan(watched).all() or end <= start:
         return None
-    return Usage(start, end, np.nan_to_num(watched), saturated, totals)
+    return Usage(start, end, np.nan_to_num(watched), saturated, totals, spans)
 
 
 def _find(marked: Array, ids: Array) -> tuple[Array, Array]:

@@ -39,6 +39,7 @@ def stored_usage(
     since, until = max(start, min(first, window[0])), min(end, now)
     by_row = _by_row(fabric, port_totals(connection, fabric.name, since, until))
     seconds, saturated = np.zeros(fabric.table.capacity), np.zeros(fabric.table.capacity, bool)
+    counted = np.zeros(fabric.table.capacity)
     totals = {
         Column(mark["signal"], mark["index"]): np.where(
             np.isin(fabric.table.id, mark["ids"]), 0, np.nan
@@ -47,6 +48,7 @@ def stored_usage(
     }
     for row, its in by_row.items():
         seconds[row] = min(its.watched_seconds, until - since)
+        counted[row] = its.counted_seconds
         saturated[row] = not set(its.saturated).isdisjoint(ERROR_SIGNALS)
         for column, amount in its.increases.items():
             if column in totals:
@@ -54,17 +56,18 @@ def stored_usage(
     if not seconds.any():
         return None
     totals = {column: np.where(seconds > 0, total, np.nan) for column, total in totals.items()}
-    return Usage(since, until, seconds, saturated, totals)
+    return Usage(since, until, seconds, saturated, totals, dict.fromkeys(totals, counted))
 
 
 def without_gaps(connection: sa.Connection, fabric: Fabric, usage: Usage) -> Usage:
     """Two marks can't tell whether the port was there in between. The history can."""
-    watched = np.zeros(len(usage.seconds))
+    watched, off = np.zeros((2, len(usage.seconds)))
     for row, its in _by_row(
         fabric, port_totals(connection, fabric.name, usage.start, usage.end)
     ).items():
-        watched[row] = its.watched_seconds
-    return replace(usage, seconds=np.minimum(usage.seconds, watched))
+        watched[row], off[row] = its.watched_seconds, its.outage_seconds
+    spans = {column: span - off for column, span in usage.spans.items()}
+    return replace(usage, seconds=np.minimum(usage.seconds, watched), spans=spans)
 
 
 def _by_row(fabric: Fabric, totals: dict[int, PortTotals]) -> dict[int, PortTotals]:

@@ -1,6 +1,6 @@
 """What each port counted over a window."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -30,9 +30,10 @@ class Usage:
 
     start: float
     end: float
-    seconds: Array  # for which the port's counters are known
+    seconds: Array  # for which the port was watched; no rate is made from it
     saturated: Array  # an error counter stood at its ceiling, so its total is only a lower bound
-    totals: dict[Column, Array] = field(default_factory=dict)
+    totals: dict[Column, Array]
+    spans: dict[Column, Array]  # the seconds in which each total rose, with the gaps that it spans
 
     def by_index(self, name: str) -> dict[int | None, Array]:
         return {column.index: total for column, total in self.totals.items() if column.name == name}
@@ -45,9 +46,21 @@ class Usage:
                 result = np.where(np.isnan(total), result, np.nan_to_num(result) + total)
         return result
 
-    def bits_per_second(self, name: str) -> Array:
-        rate: Array = 8 * self.total(name) / np.where(self.seconds > 0, self.seconds, np.nan)
+    def span(self, *names: str) -> Array:
+        """The seconds that `total` of these signals is of."""
+        result = np.full(len(self.seconds), np.nan)
+        for column, span in self.spans.items():
+            if column.name in names:
+                result = np.fmax(result, np.where(span > 0, span, np.nan))
+        return result
+
+    def rate(self, *names: str) -> Array:
+        """The mean increase in a second."""
+        rate: Array = self.total(*names) / self.span(*names)
         return rate
+
+    def bits_per_second(self, name: str) -> Array:
+        return 8 * self.rate(name)
 
 
 class Tally(Observer):
@@ -55,7 +68,8 @@ class Tally(Observer):
 
     def __init__(self, fabric: Fabric) -> None:
         self._fabric = fabric
-        self._sums: dict[Column, Array] = {}  # amount, seconds and saturated readings, by id
+        self._sums: dict[Column, Array] = {}  # amount, seconds, saturated readings, span; by id
+        self._restarts: set[tuple[int, float]] = set()  # port id and time
         self._start, self._end = np.inf, -np.inf
 
     def counted(self, increases: Counted) -> None:
@@ -63,25 +77,35 @@ class Tally(Observer):
             return
         table, signal = self._fabric.table, increases.column.signal
         amount = increases.amount / signal.scale
+        span = increases.end - increases.start
         if signal.name in (*ERRORS, "link_recoveries", "fec_bit_errors"):
-            amount = amount * (increases.start >= table.training_until[increases.rows])
+            trained = increases.start >= table.training_until[increases.rows]
+            amount = amount * trained
+            if signal.name == "fec_bit_errors":  # a sound link has these all the time
+                span = span * trained
         # A counter keeps counting through a gap, but what it held before a reset is lost.
         seconds = (increases.end - increases.start) * ~increases.reset
         sums = self._room(increases.column)
-        sums[:, table.id[increases.rows]] += np.array([amount, seconds, increases.saturated])
+        ids = table.id[increases.rows]
+        for n in np.flatnonzero(increases.reset):
+            if (int(ids[n]), float(increases.end[n])) in self._restarts:
+                span[n] = 0  # its device was off
+        sums[:, ids] += np.array([amount, seconds, increases.saturated, span])
         if (measured := seconds > 0).any():
             self._start = min(self._start, float(increases.start[measured].min()))
             self._end = max(self._end, float(increases.end[measured].max()))
 
     def _room(self, column: Column) -> Array:
-        sums = self._sums.get(column, np.zeros((3, 0)))
+        sums = self._sums.get(column, np.zeros((4, 0)))
         if sums.shape[1] <= (last := self._fabric.ports.last_id):
             sums = self._sums[column] = np.pad(sums, ((0, 0), (0, 2 * last + 1 - sums.shape[1])))
         return sums
 
     def happened(self, event: Event) -> None:
-        """Two ports that prove to be one have counted the same things, so neither is added."""
-        if event.kind == "merged":
+        if event.kind == "restart":
+            self._restarts.add((event.port.id, event.time))
+        elif event.kind == "merged":
+            # Two ports that prove to be one have counted the same things, so neither is added.
             for column in self._sums:
                 sums, heir = self._room(column), event.detail["into"]
                 if sums[1, event.port.id] > sums[1, heir]:
@@ -93,11 +117,12 @@ class Tally(Observer):
             return None
         ids = self._fabric.table.id
         watched, saturated, totals = np.full(len(ids), np.nan), np.zeros(len(ids), bool), {}
+        spans = {}
         for column in list(self._sums):
-            amount, seconds, stuck = self._room(column)[:, ids] * (ids > 0)
+            amount, seconds, stuck, spans[column] = self._room(column)[:, ids] * (ids > 0)
             totals[column] = np.where(seconds > 0, amount, np.nan)
             if column.name in WATCH_SIGNALS:
                 watched = np.fmin(watched, np.where(seconds > 0, seconds, np.nan))
             if column.name in ERROR_SIGNALS:
                 saturated |= stuck > 0
-        return Usage(self._start, self._end, np.nan_to_num(watched), saturated, totals)
+        return Usage(self._start, self._end, np.nan_to_num(watched), saturated, totals, spans)

@@ -8,7 +8,7 @@ import typer
 from fabricmon.cli import audit_options as shared
 from fabricmon.cli.asking import FabricName
 from fabricmon.cli.options import Url
-from fabricmon.cli.output import tell
+from fabricmon.cli.output import tell, warn
 from fabricmon.model.errors import InputError
 
 plan = typer.Typer(
@@ -27,7 +27,7 @@ def save(
     force: Annotated[bool, typer.Option("--force", help="Replace a file that exists.")] = False,
     url: Url = None,
 ) -> None:
-    """Write today's cabling as a plan, in CSV."""
+    """Write today's cabling as a plan in CSV, with down links, and slow ones at full speed."""
     shared.check_writable(output)
     if output and output.is_file() and not force:
         raise InputError(f"{output} exists; give --force to replace it")
@@ -47,7 +47,7 @@ def save(
 
 def _from_files(files: list[Path], fabric: str | None) -> str:
     from fabricmon.audit.files import read_files, subjects_of
-    from fabricmon.audit.links import links_of
+    from fabricmon.audit.links import plan_links
     from fabricmon.audit.plans.tables import write_table
     from fabricmon.audit.settings import AuditSettings
     from fabricmon.audit.site import Site
@@ -57,7 +57,9 @@ def _from_files(files: list[Path], fabric: str | None) -> str:
         contents = read_files(paths)
         subjects = subjects_of(contents, EngineSettings(), Site(AuditSettings()), fabric)
     tell(*contents.notes)
-    return write_table(link for subject in subjects for link in links_of(subject.fabric))
+    links, warnings = plan_links(subject.view for subject in subjects)
+    warn(warnings)
+    return write_table(links)
 
 
 @plan.command()

@@ -1,5 +1,6 @@
 """What a fabric tells those who keep its history."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -36,6 +37,9 @@ class Observer:
 
     def measured(self, column: Column, rows: Array, times: Array, values: Array) -> None:
         """Gauges have been read."""
+
+    def judged(self, slow: Collection[Port], now: float) -> None:
+        """The rules have run, and found these ports slow. The health of devices is up to date."""
 
     def watch_ended(self, rows: Array, starts: Array, ends: Array) -> None:
         """These ports are heard again after a gap, which closes their earlier watch."""

@@ -20,7 +20,7 @@ from fabricmon.history.text import storable
 log = logging.getLogger(__name__)
 
 DOWN, SHUT, UNUSED = STATES = ("down", "shut", "unused")
-"""The kinds of spell that are no signal's name. A port is `unused` until it first comes up."""
+"""The kinds of spell that a port's state gives. A port is `unused` until it first comes up."""
 MOST_WAITING = 400_000
 EXCUSE_SECONDS = 3600.0  # how long after a drop a shutdown or restart may turn out to explain it
 _STATE = "state"
@@ -48,7 +48,7 @@ class Events:
     def add(self, event: Event) -> None:
         port, detail = event.port, event.detail
         if event.kind == "state" and (detail["was"] or detail["now"] != "up"):
-            self._turn(port.id, _STATE, event.time, self._spell(port, detail["now"]))
+            self.turn(port.id, _STATE, event.time, self._spell(port, detail["now"]))
         elif event.kind in ("merged", "retired"):
             self._end_spells(port, event.time)
         if event.kind == "state" and not detail["was"]:
@@ -80,11 +80,11 @@ class Events:
 
     def _end_spells(self, port: Port, time: float) -> None:
         if port.state not in (None, "up"):
-            self._turn(port.id, _STATE, time, None)
+            self.turn(port.id, _STATE, time, None)
         for column, ids in self._saturated.items():
             if port.id in ids:
                 ids.remove(port.id)
-                self._turn(port.id, column.name, time, None)
+                self.turn(port.id, column.name, time, None)
 
     def note_saturation(self, counted: Counted) -> None:
         column = counted.column
@@ -98,11 +98,10 @@ class Events:
             known.symmetric_difference_update((port,))
             others = (c for c, full in self._saturated.items() if c != column and port in full)
             if all(other.name != column.name for other in others):
-                self._turn(
-                    port, column.name, float(counted.end[n]), None if was[n] else column.name
-                )
+                self.turn(port, column.name, float(counted.end[n]), None if was[n] else column.name)
 
-    def _turn(self, port: int, subject: str, time: float, kind: str | None) -> None:
+    def turn(self, port: int, subject: str, time: float, kind: str | None) -> None:
+        """End the port's open spell on this subject, and begin one of `kind` unless it is None."""
         turns = self._turns.setdefault((port, subject), [])
         if turns:
             time = max(time, turns[-1][0])

@@ -1,6 +1,6 @@
 """Listen to one fabric, and hand each commit its history together with its state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import sqlalchemy as sa
@@ -14,6 +14,7 @@ from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
 from fabricmon.history.checkpoints import Checkpoints
+from fabricmon.history.conditions import Conditions
 from fabricmon.history.devices import Devices, drain_pulse, restore_watching
 from fabricmon.history.events import Events
 from fabricmon.history.increases import RESETS, Increases
@@ -32,6 +33,7 @@ class Recorder(Observer):
         self.summaries = Summaries(lambda: fabric.table.id)
         self.checkpoints = Checkpoints(fabric, self.summaries)
         self.events = Events(fabric)
+        self._conditions = Conditions(fabric, self.events)
         self._increases, self._watches = Increases(), Watches()
         self._ports, self._devices = Ports(fabric), Devices(fabric)
         self._changed: set[Port] = set()
@@ -46,6 +48,7 @@ class Recorder(Observer):
         self._heard, self._last_id = self._heard_times(), self.fabric.ports.last_id
         self.checkpoints.restore(connection, max(self._heard, default=NEVER))
         restore_watching(self.fabric, watching, data)
+        self._conditions.restore(connection)
         self._ports.restore(connection)
         self.events.restore()
 
@@ -93,6 +96,9 @@ class Recorder(Observer):
         if column.name in SUMMARISED and len(rows):
             parts = self._ports.parts.at(self.fabric.table.id[rows], times, inclusive=True)
             self.summaries.add_values(column, rows, parts, times, values)
+
+    def judged(self, slow: Collection[Port], now: float) -> None:
+        self._news |= self._conditions.update(slow, now)
 
     def watch_ended(self, rows: Array, starts: Array, ends: Array) -> None:
         for port in self.fabric.ports.at(rows):

@@ -1,4 +1,4 @@
-"""Remove old history, a little at a time. The log, seals, cabling and part swaps stay for good."""
+"""Remove old history, a little at a time. The log, seals, cabling, speeds and part swaps stay."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from fabricmon.history.tiers import DAY, HOUR, MINUTE
 
 ROWS_A_STEP = 5000
 _ABOUT_ALERTS = (acknowledgements, closures, comments, muted_alerts)
-_PASSING_EVENTS = ("state", "down", "speed", "restart", "reset", "merged", "retired")
+_PASSING_EVENTS = ("state", "down", "restart", "reset", "merged", "retired")
 
 
 def prune(connection: sa.Connection, fabric: str, retention: float, now: float) -> bool:

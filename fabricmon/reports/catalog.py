@@ -106,7 +106,7 @@ class Catalog:
         """As it was cabled when the window ended."""
         return self.ports.get(self.peers.get(port.port_id, 0))
 
-    def _events(self, connection: sa.Connection, kind: str, *conditions: Any) -> Iterator[Any]:
+    def events(self, connection: sa.Connection, kind: str, *conditions: Any) -> Iterator[Any]:
         own = sa.select(events.c.port_id, events.c.time, events.c.detail).where(*conditions)
         own = own.filter_by(fabric=self.fabric, kind=kind).order_by(events.c.time, events.c.id)
         return iter(connection.execute(own).all())
@@ -117,7 +117,7 @@ class Catalog:
         peers = {n: self.heir(port.peer_id) for n, port in self.ports.items() if port.peer_id}
 
         def joined(*conditions: Any) -> Iterator[tuple[int, int]]:
-            for port, _, detail in self._events(connection, "recabled", *conditions):
+            for port, _, detail in self.events(connection, "recabled", *conditions):
                 yield self.heir(port), self.heir(json.loads(detail)["peer"])
 
         moved = {port for pair in joined(events.c.time >= end) for port in pair}
@@ -132,7 +132,7 @@ class Catalog:
 
     def _load_swaps(self, connection: sa.Connection) -> dict[int, list[tuple[float, str]]]:
         swaps = defaultdict(list)
-        for port, time, text in self._events(connection, "part_swap"):
+        for port, time, text in self.events(connection, "part_swap"):
             if (detail := json.loads(text))["part"] == "module":
                 swaps[port].append((time, storable(detail["now"].strip())))
         return swaps

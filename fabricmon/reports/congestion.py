@@ -54,13 +54,20 @@ class Congestion(SummedSheet):
                 np.maximum(highest[share], self.amounts(held), out=highest[share])
         for row in rows.values():
             _in_seconds(row)
+        speed = self.mean_speed_bps(window)
         for name, amounts in highest.items():
-            self._fill_share(rows, groups, name, amounts, counted)
+            self._fill_share(rows, groups, name, amounts, counted, speed)
 
     def _fill_share(
-        self, rows: dict[int, Row], groups: range, name: str, amounts: Array, counted: Array
+        self,
+        rows: dict[int, Row],
+        groups: range,
+        name: str,
+        amounts: Array,
+        counted: Array,
+        speed: Array,
     ) -> None:
-        signal, speed = SIGNALS[SHARES[name][0]], self.speed_bps
+        signal = SIGNALS[SHARES[name][0]]
         if signal.unit == "seconds":
             a_second = np.full(len(speed), float(signal.scale))
         elif signal.unit == "bytes":

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fabricmon.model.alert import SEVERITY_ORDER
 from fabricmon.reports.request import Request, Row
+from fabricmon.reports.sheet import CLEAN_COVERAGE
 from fabricmon.reports.spreadsheet import as_text
 
 Cell = Callable[[Row], str]
@@ -62,6 +63,14 @@ def _errors(row: Row) -> str:
     return ", ".join(told + ["the window cuts a minute with errors"] * row["cut_minute"])
 
 
+def _available(row: Row) -> str:
+    """Show a range where unwatched time leaves the answer open."""
+    least, seen = row["min_availability"], row["availability"]
+    if least is None or (seen is not None and seen - least <= 1 - CLEAN_COVERAGE):
+        return percent(seen, 3)
+    return f"{percent(least)} to {percent(1 if seen is None else seen)}"
+
+
 def _held(row: Row) -> float | None:
     shares = [row[n] for n in ("paused_share", "wait_share") if row[n] is not None]
     return max(shares) if shares else None
@@ -96,19 +105,23 @@ _DIGESTS = {
         lambda row: (
             row["flaps"] * 60
             + row["down_seconds"]
+            + row["degraded_seconds"] / 2
             + (row["planned_flaps"] + row["excused_flaps"]) / 1e9
-            + (row["planned_down_seconds"] + row["shut_seconds"]) / 1e9
+            + (row["planned_down_seconds"] + row["shut_seconds"] + row["backdated_seconds"]) / 1e9
             or None
         ),
         {
             "Status": _field("status"),
             "Flaps": _field("flaps"),
             "Down": _field("down_seconds", duration),
-            "Available": _field("availability", lambda value: percent(value, 3)),
+            "Device off": _field("outage_seconds", duration),
+            "Degraded": _field("degraded_seconds", duration),
+            "Available": _available,
             "Planned flaps": _field("planned_flaps"),
             "Excused": _field("excused_flaps"),
             "Planned down": _field("planned_down_seconds", duration),
             "Shut": _field("shut_seconds", duration),
+            "Backdated": lambda row: "yes" * row["backdated"],
         },
         "Unplanned flaps",
         lambda row: row["flaps"],

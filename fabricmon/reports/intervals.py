@@ -22,6 +22,18 @@ class Intervals:
         owners, starts, ends = np.array(list(items), float).reshape(-1, 3).T
         return Intervals(owners.astype(np.intp), starts, ends)
 
+    @staticmethod
+    def joined(parts: Iterable["Intervals"]) -> "Intervals":
+        columns = zip(*((p.owners, p.starts, p.ends) for p in (NONE, *parts)), strict=True)
+        return Intervals(*map(np.concatenate, columns))
+
+    def only(self, mask: Array) -> "Intervals":
+        return Intervals(self.owners[mask], self.starts[mask], self.ends[mask])
+
+    def pooled(self) -> "Intervals":
+        """Return the time that any owner has, as owner 0's."""
+        return Intervals(np.zeros_like(self.owners), self.starts, self.ends) | NONE
+
     def __or__(self, other: "Intervals") -> "Intervals":
         return _sweep(self, other, np.logical_or)
 

@@ -92,6 +92,6 @@ class Optics(SummedSheet):
                 for number, amount in self.totals(held):
                     rows[number][name] = amount
                 corrected += self.amounts(held) * (name == "fec_bit_errors")
-        bits = self.speed_bps * counted * self.has.get("fec_bit_errors", False)
+        bits = self.mean_speed_bps(window) * counted * self.has.get("fec_bit_errors", False)
         worst = -self._least(-corrected / np.where(bits > 0, bits, np.nan), groups)
         self._fill(rows, "raw_ber", worst)

@@ -133,7 +133,12 @@ def _counted(request: Request) -> Content:
     return tag("p", f"Counted from {start} to {end} UTC.", class_="note")
 
 
-_STATUS_WORDS = {"errors": "with errors", "flaps": "with flaps", "down": "with downtime"}
+_STATUS_WORDS = {
+    "errors": "with errors",
+    "flaps": "with flaps",
+    "down": "with downtime",
+    "degraded": "below their speed",
+}
 
 
 def _chart(connection: sa.Connection, request: Request) -> Content:

@@ -31,7 +31,7 @@ ERRORS = tuple(name for name, signal in SIGNALS.items() if signal.topic == "erro
 EVENT_KINDS = (*get_args(EventKind), "reset")
 STATUSES = {
     "errors": ("errors", "clean", "unknown"),
-    "flaps": ("flaps", "down", "clean", "unused", "unknown"),
+    "flaps": ("flaps", "down", "degraded", "clean", "unused", "unknown"),
 }
 SPANS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
 MOST_BUCKETS = 10_000

@@ -10,8 +10,10 @@ from fabricmon.fabric.table import Array
 from fabricmon.history.summaries import PART_BITS
 from fabricmon.history.tiers import HOUR, widen
 from fabricmon.reports.catalog import Catalog
+from fabricmon.reports.gaps import Gaps
 from fabricmon.reports.groups import ANY_PART
 from fabricmon.reports.sheet import Sheet, Window
+from fabricmon.reports.speeds import Speeds
 from fabricmon.reports.stored import read_summaries
 
 Held = tuple[Array, Array]
@@ -21,14 +23,28 @@ Held = tuple[Array, Array]
 class SummedSheet(Sheet):
     def __init__(self, connection: sa.Connection, catalog: Catalog) -> None:
         super().__init__(connection, catalog)
-        self.speed_bps = np.array([member.port.speed_bps or 0.0 for member in self.members])
+        self._gaps = Gaps(connection, catalog, self.watch)
+        self._speed_bps = np.array([member.port.speed_bps or 0.0 for member in self.members])
+        self._at_speed = {
+            speed: self.watch.of_members(times) & self.watched
+            for speed, times in Speeds(connection, catalog).by_speed().items()
+        }
         whole = np.flatnonzero([member.part == ANY_PART for member in self.members])
         self._member_of = np.full(catalog.size, -1)
         self._member_of[self.watch.ids[whole]] = whole
         self._by_part = len(whole) < len(self.members)
 
     def counted_seconds(self, window: Window) -> Array:
-        return self.watch.counted_seconds(*widen(*window, HOUR))
+        return self._gaps.counted_seconds(*widen(*window, HOUR))
+
+    def mean_speed_bps(self, window: Window) -> Array:
+        """Return each member's speed in the window, which may differ from its speed today."""
+        bits, seconds = np.zeros((2, len(self.members)))
+        for speed, times in self._at_speed.items():
+            lasted = times.seconds(*widen(*window, HOUR), len(self.members))
+            bits, seconds = bits + speed * lasted, seconds + lasted
+        mean: Array = np.divide(bits, seconds, out=self._speed_bps.copy(), where=seconds > 0)
+        return mean
 
     def read(
         self, connection: sa.Connection, groups: range, window: Window, signals: Sequence[str]

@@ -12,6 +12,7 @@ from fabricmon.history.text import storable
 from fabricmon.history.tiers import MINUTE, widen
 from fabricmon.reports.catalog import Catalog
 from fabricmon.reports.errors import Errors
+from fabricmon.reports.gaps import Gaps
 from fabricmon.reports.request import Request, fabric_names
 from fabricmon.reports.stored import read_increases, read_summaries
 
@@ -19,6 +20,8 @@ from fabricmon.reports.stored import read_increases, read_summaries
 @dataclass
 class PortTotals:
     watched_seconds: float
+    counted_seconds: float  # in which the increases rose, so with the gaps that they span
+    outage_seconds: float  # in those gaps, for which the device was off and counted nothing
     saturated: list[str]  # error counters
     increases: Counter[Column]  # in each signal's stored unit, without zeros
 
@@ -33,9 +36,13 @@ def port_totals(
     catalog, window = Catalog(connection, storable(fabric), request), request.window
     errors = Errors(connection, catalog)
     rows = errors.rows(connection, range(len(errors.groups)), window)
+    gaps = Gaps(connection, catalog, errors.watch)
+    times = gaps.counted_seconds(*window).tolist(), gaps.outage_seconds(*window).tolist()
     totals = {
-        member.port.port_id: PortTotals(row["watched_seconds"], row["saturated"], Counter())
-        for member, row in zip(errors.members, rows, strict=True)
+        member.port.port_id: PortTotals(
+            row["watched_seconds"], counted, outage, row["saturated"], Counter()
+        )
+        for member, row, counted, outage in zip(errors.members, rows, *times, strict=True)
         if row
     }
     for found in read_increases(connection, catalog, totals, widen(*window, MINUTE)):

@@ -1,8 +1,8 @@
 """When the members of a report's groups were watched, and their spells."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -26,24 +26,24 @@ class Watch:
         self._heirs = np.arange(catalog.size)
         self._heirs[list(catalog.twins)] = list(map(catalog.heir, catalog.twins))
         edges = *catalog.request.window, *catalog.request.counted_window
-        self._start, self._end = min(edges), max(edges)
+        self.start, self.end = min(edges), max(edges)
         self.present = self._tenures(members)
-        kept = Intervals(
+        self.kept = Intervals(  # what retention has left of that
             self.present.owners,
             np.maximum(self.present.starts, catalog.kept_since),
             self.present.ends,
         )
-        self.watched = self.of_members(self._load_watches(connection)) & kept
-        self._first_seen = np.array([m.port.first_seen or math.inf for m in members], float)
+        self.by_port = self._load_watches(connection)
+        self.watched = self.of_members(self.by_port) & self.kept
 
     def _tenures(self, members: Sequence[Member]) -> Intervals:
         whole = np.flatnonzero([member.part == ANY_PART for member in members])
-        times = (np.full(len(whole), time, float) for time in (self._start, self._end))
+        times = (np.full(len(whole), time, float) for time in (self.start, self.end))
         always = Intervals(whole, *times)
         if len(whole) == len(members):
             return always
         return always | Intervals.of(
-            (position, max(start, self._start), min(end, self._end))
+            (position, max(start, self.start), min(end, self.end))
             for position, (port, own) in enumerate(members)
             for part, start, end in self._catalog.tenures(port)
             if part == own
@@ -51,19 +51,19 @@ class Watch:
 
     def _load_watches(self, connection: sa.Connection) -> Intervals:
         ended = sa.select(watches.c.data).filter_by(fabric=self._catalog.fabric)
-        ended = ended.where(watches.c.ends_at > self._start, watches.c.starts_at < self._end)
+        ended = ended.where(watches.c.ends_at > self.start, watches.c.starts_at < self.end)
         stored = [self._catalog.watching, *map(unpack, connection.scalars(ended))]
-        ids, starts, ends = (
-            np.concatenate([each[name] for each in stored])
-            for name in ("id", "watched_since", "heard")
-        )
-        known = (ids < self._catalog.size) & (ends > self._start)
-        return Intervals(ids[known], starts[known], ends[known])
+        found = Intervals.joined(watches_in(each, self._catalog) for each in stored)
+        return found.only(found.ends >= self.start)
+
+    def inherited(self, by_port: Intervals) -> Intervals:
+        """Give the intervals of merged ports to the ports that they were merged into."""
+        return Intervals(self._heirs[by_port.owners], by_port.starts, by_port.ends)
 
     def of_members(self, by_port: Intervals, ids: Array | None = None) -> Intervals:
         """Each member's share of intervals by port id: those of its own port, or of `ids`."""
-        inherited = Intervals(self._heirs[by_port.owners], by_port.starts, by_port.ends)
-        return inherited.handed_to(self.ids if ids is None else ids, np.arange(self.size))
+        givers = self.ids if ids is None else ids
+        return self.inherited(by_port).handed_to(givers, np.arange(self.size))
 
     def load_spells(
         self, connection: sa.Connection, kinds: Collection[str]
@@ -73,22 +73,16 @@ class Watch:
         own = own.filter_by(fabric=self._catalog.fabric).where(
             spells.c.kind.in_(list(kinds)),
             spells.c.port_id < self._catalog.size,
-            spells.c.starts_at < self._end,
-            spells.c.ends_at.is_(None) | (spells.c.ends_at > self._start),
+            spells.c.starts_at < self.end,
+            spells.c.ends_at.is_(None) | (spells.c.ends_at > self.start),
         )
         found = defaultdict(list)
         for kind, port, start, end in connection.execute(own).all():
-            found[kind].append((port, start, self._end if end is None else end))
+            found[kind].append((port, start, self.end if end is None else end))
         return {kind: Intervals.of(items) for kind, items in found.items()}
 
-    def counted_seconds(self, start: float, end: float) -> Array:
-        """The time that the increases read in a window stand for: it includes the gaps before."""
-        owners, starts, ends = self.watched.owners, self.watched.starts, self.watched.ends
-        tenure_began = np.full(self.size, math.inf)
-        np.minimum.at(tenure_began, self.present.owners, self.present.starts)
-        began = np.maximum(self._first_seen, tenure_began)[owners]
-        follows = np.diff(owners, prepend=-1) == 0
-        gaps = np.maximum(starts - np.where(follows, np.roll(ends, 1), began), 0)
-        closed = np.bincount(owners, gaps * ((starts >= start) & (starts < end)), self.size)
-        seconds: Array = self.watched.seconds(start, end, self.size) + closed
-        return seconds
+
+def watches_in(stored: dict[str, Any], catalog: Catalog) -> Intervals:
+    """Return the watches of a stored row by port id, without ports newer than the catalog."""
+    found = Intervals(stored["id"], stored["watched_since"], stored["heard"])
+    return found.only((found.owners < catalog.size) & np.isfinite(found.ends))

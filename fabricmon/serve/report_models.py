@@ -65,7 +65,7 @@ class ErrorQuery(ReportQuery):
 
 
 class FlapQuery(ReportQuery):
-    status: Repeatable[Literal["flaps", "down", "clean", "unused", "unknown"]] = None
+    status: Repeatable[Literal["flaps", "down", "degraded", "clean", "unused", "unknown"]] = None
 
 
 class AlertQuery(ReportQuery):
@@ -118,8 +118,11 @@ class ErrorRow(ReportRow):
 
 
 class FlapRow(ReportRow):
-    status: Literal["flaps", "down", "clean", "unused", "unknown"]
+    status: Literal["flaps", "down", "degraded", "clean", "unused", "unknown"]
     availability: float | None
+    """The share of the known time that the link was up; null if 100% would be a guess"""
+    min_availability: float | None
+    """The same, if the link was down whenever it was unwatched"""
     flaps: int
     flaps_across_gaps: int
     planned_flaps: int
@@ -129,6 +132,16 @@ class FlapRow(ReportRow):
     down_seconds: float
     planned_down_seconds: float
     shut_seconds: float
+    degraded_seconds: float
+    """Up, but slower than the plan, its own past or its siblings"""
+    outage_seconds: float
+    """The part of `down_seconds` for which the device at either end was down"""
+    inferred_outage_seconds: float
+    """The part of `outage_seconds` that is known only from a silence that ended in a restart"""
+    backdated: bool
+    """A maintenance window that was entered after the fact has changed this row"""
+    backdated_flaps: int
+    backdated_seconds: float
 
 
 class CongestionRow(ReportRow):

@@ -75,13 +75,13 @@ def check(subject: Subject) -> Outcome:
 
 
 def _measure(subject: Subject, usage: Usage) -> Measures:
-    view, speed = subject.view, np.fmax(subject.view.speed_bps, 0)
+    view, speed = subject.view, np.where(subject.view.speed_bps > 0, subject.view.speed_bps, np.nan)
     on_the_wire = np.fmax(usage.total("symbol_errors"), usage.total("fec_uncorrectable_blocks"))
     checksums = usage.total("crc_errors")
     # One bad symbol shows in several counters, so they are not added up.
     in_frames = np.where(np.isnan(checksums), usage.total("rx_errors"), checksums)
     errors = np.fmax(np.fmax(on_the_wire, in_frames), usage.total("link_integrity_errors"))
-    line_bits = np.where(speed * usage.seconds > 0, speed * usage.seconds, np.nan)
+    line_bits = speed * usage.span("symbol_errors", "fec_uncorrectable_blocks")
     # A checksum vouches only for the bits of frames, not for an idle line.
     bits = np.where(np.isnan(on_the_wire), 8 * usage.total("rx_bytes"), line_bits)
     light = view.lanes("optic_rx_dbm")
@@ -90,8 +90,8 @@ def _measure(subject: Subject, usage: Usage) -> Measures:
     return Measures(
         errors=errors,
         bits=np.where(bits > 0, bits, np.nan),
-        raw_ber=usage.total("fec_bit_errors") / line_bits,
-        load=8 * np.fmax(usage.total("rx_bytes"), usage.total("tx_bytes")) / line_bits,
+        raw_ber=usage.rate("fec_bit_errors") / speed,
+        load=8 * np.fmax(usage.rate("rx_bytes"), usage.rate("tx_bytes")) / speed,
         coverage=np.minimum((usage.seconds + slack) / (usage.end - usage.start), 1),
         drops=usage.total("link_downs"),
         recoveries=usage.total("link_recoveries"),

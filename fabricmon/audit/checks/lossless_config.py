@@ -155,11 +155,12 @@ def _lossy_bulk(subject: Subject, usage: Usage, scope: list[Port], outcome: Outc
     """Judged where it enters the fabric, since each later hop would only repeat it."""
     limit, speed = subject.criteria.lossless_config.lossy_share, subject.view.speed_bps
     sent, received = (usage.by_index(f"{way}_priority_bytes") for way in ("tx", "rx"))
+    seconds = usage.span("tx_priority_bytes", "rx_priority_bytes")
     for nic in (port for port in scope if port.device.kind == "host"):
         for port, counts in zip(nic.ends, (sent, received), strict=False):
             by_priority = {p: total[port.row] for p, total in counts.items() if total[port.row] > 0}
             lossless, total = _lossless(port), sum(by_priority.values())
-            if not lossless or not 8 * total > BUSY * speed[port.row] * usage.seconds[port.row]:
+            if not lossless or not 8 * total > BUSY * speed[port.row] * seconds[port.row]:
                 continue
             lossy = {p: amount for p, amount in by_priority.items() if p not in lossless}
             if (share := sum(lossy.values()) / total) > limit:
@@ -182,11 +183,11 @@ def _pauses_without_marks(
     """A switch should mark packets long before it has to pause their senders."""
     if subject.fabric.intent.settings.get("ecn_priorities") == "none":
         return
-    view, seconds = subject.view, np.where(usage.seconds > 0, usage.seconds, np.nan)
+    view = subject.view
 
     def pausing(way: str) -> np.ndarray:
-        time = usage.total(f"pfc_{way}_seconds") / seconds
-        frames = usage.total(f"pfc_{way}_frames", f"pfc_{way}_all_frames") / seconds
+        time = usage.rate(f"pfc_{way}_seconds")
+        frames = usage.rate(f"pfc_{way}_frames", f"pfc_{way}_all_frames")
         return np.where(np.isnan(time), frames >= PAUSE_FRAMES_A_SECOND, time >= PAUSED_SHARE)
 
     pauses = pausing("tx") | view.far(pausing("rx"))

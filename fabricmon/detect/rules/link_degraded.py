@@ -1,6 +1,6 @@
 """A link that is up, but slower or narrower than its own past, its siblings or the plan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 import numpy as np
@@ -46,6 +46,32 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
                 yield _slow_link(view, port, against, speed[port.row], width[port.row], limits)
         told |= slow
     yield from _slow_pcie(view, limits)
+
+
+def slow_ports(findings: Iterable[Finding]) -> list[Port]:
+    """Return the ports whose network link, rather than PCIe link, these findings call slow."""
+    return [
+        port
+        for found in findings
+        if found.kind == "link_degraded" and found.opens
+        for port, signal in found.rests_on
+        if signal is None
+    ]
+
+
+def full_speed_bps(view: View) -> Array:
+    """Return the speed that each link would have if it were sound, at both of its ends."""
+    table, speed = view.table, view.speed_bps
+    sibling_speed, sibling_width = _of_siblings(view)
+    full = np.fmax(table.best_speed_bps, sibling_speed)
+    # Ethernet reaches one speed over several lane counts.
+    narrow = (table.width < np.fmax(table.best_width, sibling_width)) & ~(speed < SLOWER * full)
+    for port in view.ports(narrow):
+        if port.link_layer != "ethernet":
+            lanes = np.fmax(table.best_width[port.row], sibling_width[port.row])
+            full[port.row] = speed[port.row] * lanes / table.width[port.row]
+    planned = np.fmax(table.planned_speed_bps, view.far(table.planned_speed_bps))
+    return np.where(np.isnan(planned), np.fmax(full, view.far(full)), planned)
 
 
 def _of_siblings(view: View) -> tuple[Array, Array]:

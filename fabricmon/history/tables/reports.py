@@ -102,6 +102,7 @@ events = Table(
 )
 
 # While a port was `down`, `shut` or `unused`, or the counter of this name stood at its ceiling.
+# `history.conditions` has further kinds.
 spells = Table(
     "spells",
     metadata,

@@ -17,7 +17,15 @@ from fabricmon.model.alert import rfc3339
 from fabricmon.serve.access import Auditor, Operator, Viewer
 from fabricmon.serve.disconnects import CancellableRoute
 from fabricmon.serve.guards import body_limit
-from fabricmon.serve.params import Cursor, From, To, make_cursor, parse_cursor, parse_window
+from fabricmon.serve.params import (
+    Cursor,
+    From,
+    To,
+    make_cursor,
+    parse_cursor,
+    parse_window,
+    warning_headers,
+)
 
 MOST_LOGS = 20_000
 Name = Annotated[str, Field(min_length=1, max_length=255)]
@@ -130,14 +138,16 @@ def audit_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
 
     @router.get(
         "/cabling",
-        summary="The links that are up, as a cabling plan in CSV",
+        summary="Every known link at its full speed, as a cabling plan in CSV",
         response_class=Response,
         responses={200: {"content": {"text/csv": {}}}},
     )
     async def cabling(_: Auditor, fabric: str | None = None) -> Response:
         with _refusals(active()):
-            text = await audits.cabling(fabric)
-        return Response(text.encode(errors="replace"), media_type="text/csv")
+            text, warnings = await audits.cabling(fabric)
+        return Response(
+            text.encode(errors="replace"), media_type="text/csv", headers=warning_headers(warnings)
+        )
 
     return router
 
