@@ -139,7 +139,7 @@ async def _work(core: Core, clock: SteadyClock, demo: bool) -> None:
     await in_thread(lambda: _restore(core))
     core.active = True
     if demo:
-        await core.part(Simulating).play_history()
+        await core.part(Simulating).begin()
     await _until_one_ends(core.detect(), core.keep_history(), *map(run_for_good, core.parts))
 
 

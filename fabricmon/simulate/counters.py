@@ -4,7 +4,7 @@ from math import factorial
 
 import numpy as np
 
-from fabricmon.model.signals import SIGNALS
+from fabricmon.model.signals import INDEX_RANGES, SIGNALS
 from fabricmon.simulate.conditions import Conditions
 from fabricmon.simulate.traffic import Flow
 from fabricmon.simulate.wiring import LANES, Floats, Ints, Wiring
@@ -36,6 +36,13 @@ class Counters:
             scarred = wiring.cabled & (random.random(wiring.ports) < _OLD_ERROR_PORTS)
             self._add(signal, scarred * random.integers(1, 200, wiring.ports))
         self._add_traffic(wiring.cabled * random.uniform(1e14, 1e16, wiring.ports), wiring.peer)
+
+    def set(self, signal: str, index: int | None, ports: list[int], counts: list[int]) -> None:
+        """Make one counter of these ports stand at these counts."""
+        total, kind = self._total(signal), SIGNALS[signal].index
+        if kind in _COLUMNS and index is not None:
+            total = total[:, INDEX_RANGES[kind].index(index)]
+        total[ports] = counts
 
     def mark(self) -> None:
         """Note where the counters stand as a step begins."""

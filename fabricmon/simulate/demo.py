@@ -1,8 +1,9 @@
 """The fabric behind `fabricmon demo`: two small pods, with three faults already under way."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from fabricmon.model.reading import Reading
+from fabricmon.simulate.last_seen import LastSeen
 from fabricmon.simulate.pod import Pod
 from fabricmon.simulate.simulation import Simulation
 
@@ -31,6 +32,13 @@ def demo_simulation(now: float, interval: float) -> tuple[Simulation, Iterator[l
     """
     simulation = Simulation(_PODS, interval=interval, start=now - _HISTORY_SECONDS)
     return simulation, _history(simulation)
+
+
+def resume_demo(simulation: Simulation, time: float, seen: Mapping[str, LastSeen]) -> None:
+    """Go on from an earlier run with the same three faults, in place of playing the history."""
+    simulation.resume(time, seen)
+    for _, name, fabric, device, port in _OPENING:
+        simulation.inject(name, fabric, device, port, _FAULT_SECONDS)
 
 
 def _history(simulation: Simulation) -> Iterator[list[Reading]]:

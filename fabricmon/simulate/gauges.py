@@ -4,7 +4,7 @@ import numpy as np
 
 from fabricmon.model.signals import DARK_DBM
 from fabricmon.simulate.conditions import Conditions
-from fabricmon.simulate.wiring import LANES, Floats, Wiring
+from fabricmon.simulate.wiring import LANES, Flags, Floats, Wiring
 
 _PCIE_LANES = 16
 _PCIE_TRANSFERS = 32e9
@@ -37,9 +37,8 @@ class Gauges:
         self._bias = random.uniform(0.055, 0.07, (ports, 1)) * random.uniform(0.97, 1.03, lanes)
         self._temperature = random.uniform(42, 56, ports)
 
-    def replace_modules(self, conditions: Conditions) -> None:
+    def replace_modules(self, swapped: Flags) -> None:
         """A new module has its own light level and bias: far enough off to trip an old baseline."""
-        swapped = conditions.swapped
         self._launch[swapped] += np.where(self._launch[swapped, :1] > 0, -2.2, 2.2)
         self._bias[swapped] *= np.where(self._bias[swapped, :1] < 0.068, 1.25, 0.8)
 

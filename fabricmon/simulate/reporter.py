@@ -17,6 +17,7 @@ from fabricmon.simulate.conditions import Conditions
 from fabricmon.simulate.counters import Counters
 from fabricmon.simulate.gauges import MODULE_LIMITS, PCIE_LIMITS, Gauges
 from fabricmon.simulate.identity import Identity
+from fabricmon.simulate.last_seen import LastSeen
 from fabricmon.simulate.offered import offered_signals
 from fabricmon.simulate.pod import View
 from fabricmon.simulate.wiring import LANES, Flags, Floats, Ints, Wiring
@@ -24,6 +25,12 @@ from fabricmon.simulate.wiring import LANES, Flags, Floats, Ints, Wiring
 SOURCE = "simulation"
 _RDMA_PRIORITY = "3"
 _CONSTANTS = MODULE_LIMITS | PCIE_LIMITS
+
+
+def _changes(name: str | None) -> int:
+    """Return how often a simulated boot id or serial has changed, which is its last part."""
+    count = (name or "").rpartition("-")[2]
+    return int(count) if count.isdecimal() else 0
 
 
 class Reporter:
@@ -54,11 +61,23 @@ class Reporter:
         """Keep what lasts beyond the fault that caused it: restarts and new modules."""
         self._boots += conditions.restarted
         if self._view.rich and conditions.swapped.any():
-            self._swaps += conditions.swapped
-            self._gauges.replace_modules(conditions)
-            for port in np.flatnonzero(conditions.swapped).tolist():
-                serial = self._identity.serial(port, self._swaps[port])
-                self._info[port] = self._info[port] | {"module_serial": serial}
+            self._swap_modules(conditions.swapped)
+
+    def _swap_modules(self, swapped: Flags) -> None:
+        self._swaps += swapped
+        self._gauges.replace_modules(swapped)
+        for port in np.flatnonzero(swapped).tolist():
+            serial = self._identity.serial(port, self._swaps[port])
+            self._info[port] = self._info[port] | {"module_serial": serial}
+
+    def resume(self, seen: LastSeen) -> None:
+        """Make up for the restarts and new modules of an earlier run."""
+        identity = self._identity
+        self._boots[:] = [_changes(seen.boot_ids.get(name)) for name in identity.devices]
+        places = map(identity.place, range(self._wiring.ports))
+        swaps = np.array([_changes(seen.module_serials.get(place)) for place in places])
+        for done in range(swaps.max()):
+            self._swap_modules(swaps > done)
 
     def readings(
         self, conditions: Conditions, counters: Counters, time: float, seconds: float

@@ -10,6 +10,7 @@ from fabricmon.simulate.conditions import Age, Conditions
 from fabricmon.simulate.counters import Counters
 from fabricmon.simulate.faults.fault import Effect, Fault, Plan, Site
 from fabricmon.simulate.identity import Identity
+from fabricmon.simulate.last_seen import LastSeen
 from fabricmon.simulate.pod import Pod, View
 from fabricmon.simulate.reporter import Reporter
 from fabricmon.simulate.targets import fitting_ports, whole_device
@@ -49,6 +50,14 @@ class RunningPod:
         self._traffic = Traffic(self.wiring, traffic)
         self._counters = Counters(self.wiring, counters, view.rich)
         self._reporter = Reporter(self.wiring, self.identity, view, reports)
+
+    def resume(self, seen: LastSeen) -> None:
+        """Go on from where an earlier run left this pod."""
+        numbers = {self.identity.place(port): port for port in range(self.wiring.ports)}
+        for (signal, index), counts in seen.counts.items():
+            own = {numbers[place]: count for place, count in counts.items() if place in numbers}
+            self._counters.set(signal, index, list(own), list(own.values()))
+        self._reporter.resume(seen)
 
     def step(self, start: float, seconds: float) -> list[Reading]:
         """Time is cut wherever a fault ends, so a fault covers all of a stretch or none."""

@@ -1,6 +1,6 @@
 """Several pods on one clock, which moves only when it is told to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import inf
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from fabricmon.model.reading import Reading
 from fabricmon.simulate.faults import FAULTS
 from fabricmon.simulate.faults.fault import Fault
+from fabricmon.simulate.last_seen import LastSeen
 from fabricmon.simulate.pod import Pod, View
 from fabricmon.simulate.running_pod import Injected, RunningPod
 
@@ -47,6 +48,12 @@ class Simulation:
     def active(self) -> list[Injected]:
         """The faults that have neither ended nor been cleared."""
         return [injected for running in self._running.values() for injected in running.faults]
+
+    def resume(self, time: float, seen: Mapping[str, LastSeen]) -> None:
+        """Before the first step, go on at `time` from where an earlier run left each fabric."""
+        self.time = time
+        for fabric, each in seen.items():
+            self._running[fabric].resume(each)
 
     def step(self, seconds: float | None = None) -> list[Reading]:
         """Advance by one interval, or by `seconds`, and read every device."""

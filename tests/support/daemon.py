@@ -26,12 +26,14 @@ class Rig:
     `http` calls as the daemon's owner, or with no token if the config has an `api` section.
     """
 
+    demo = False
+
     def __init__(self, folder, **config):
         self.now = START
         self.config = {"data_dir": str(folder), "collectors": {}} | config
 
     async def __aenter__(self):
-        self.core = main.build(Config.model_validate(self.config), lambda: self.now)
+        self.core = main.build(Config.model_validate(self.config), lambda: self.now, self.demo)
         self.core.restore()
         self.core.active = self.core.ready = True
         transport = httpx.ASGITransport(make_app(self.core))
