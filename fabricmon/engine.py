@@ -1,6 +1,7 @@
 """Readings in, alerts out. The daemon, a replay and the demo all run this, on their clocks."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from pydantic import Field
 
 from fabricmon.alerts.case import Update
 from fabricmon.alerts.parts import out_of_sight
+from fabricmon.alerts.renames import follow_rename
 from fabricmon.alerts.tracker import Tracker
 from fabricmon.detect.diagnosis import diagnose
 from fabricmon.detect.finding import Finding
@@ -19,6 +21,7 @@ from fabricmon.detect.registry import RULES, AllThresholds, Rule
 from fabricmon.detect.rules.link_degraded import slow_ports
 from fabricmon.detect.view import View
 from fabricmon.fabric import upkeep
+from fabricmon.fabric.addresses import review_shared_addresses
 from fabricmon.fabric.facts import forget_faults
 from fabricmon.fabric.intake import Intake
 from fabricmon.fabric.ports import Port
@@ -137,6 +140,11 @@ class Engine:
             for intake in intakes.values():
                 intake.flush()
 
+    def finish(self) -> None:
+        """Take in the readings that wait for later ones, as no more will come."""
+        for fabric in self.fabrics:
+            _release(fabric, math.inf)
+
     def evaluate(self, now: float, skip: Collection[str] = ()) -> list[Update]:
         """Time never runs backwards: a `now` that has already passed changes nothing.
 
@@ -155,6 +163,11 @@ class Engine:
 
     def _evaluate(self, watched: Watched, now: float) -> list[Update]:
         fabric, retire_after = watched.fabric, self.settings.limits.retire_after
+        _release(fabric, now)
+        review_shared_addresses(fabric, now)
+        updates: list[Update] = []
+        while fabric.renamed:
+            updates += follow_rename(watched.tracker.cases.values(), *fabric.renamed.pop(0))
         # After a long stop, sources get their chance to report before anything retires.
         if now - max(watched.retired_at, self.started) >= min(RETIRE_EVERY, retire_after):
             upkeep.retire(fabric, now, retire_after)
@@ -172,7 +185,7 @@ class Engine:
         if slow_too:
             fabric.observer.judged(slow_ports(findings), now)
         findings += out_of_sight(view, watched.tracker.cases.values(), findings)
-        return watched.tracker.update(view, diagnose(view, findings))
+        return updates + watched.tracker.update(view, diagnose(view, findings))
 
     def survey(self, watched: Watched) -> None:
         """Bring the rails up to date with the cabling."""
@@ -191,3 +204,12 @@ class Engine:
             if not self.rule_failures[rule.name]:
                 log.exception("The rule %s failed on fabric %s", rule.name, view.fabric.name)
             self.rule_failures[rule.name] += 1
+
+
+def _release(fabric: Fabric, now: float) -> None:
+    if fabric.waiting:
+        intake = Intake(fabric)
+        try:
+            intake.release(now)
+        finally:
+            intake.flush()

@@ -117,6 +117,7 @@ def subjects_of(
     if first:
         _play(engine, chain([first], recorded), contents.note)
         engine.ingest(reading for reading in saved if reading.time >= first.time)
+    engine.finish()
     subjects = []
     for fabric in sorted(engine.fabrics, key=lambda fabric: fabric.name):
         for reason, count in fabric.refused.items():

@@ -6,10 +6,12 @@ from collections.abc import Collection, Sequence
 import sqlalchemy as sa
 from fastapi import APIRouter
 
+from fabricmon.alerts.case import Update
 from fabricmon.collect.health import metric_text
 from fabricmon.config.agent import MqttSettings
 from fabricmon.config.daemon import Config
 from fabricmon.daemon.core import Core, Part
+from fabricmon.fabric.renames import former_names
 from fabricmon.fleet.metrics import hub_metrics
 from fabricmon.fleet.reception import Reception
 from fabricmon.history.store import Write
@@ -74,6 +76,10 @@ class Hub(Part):
 
     def catching_up(self) -> Collection[str]:
         return self.reception.catching_up()
+
+    def evaluated(self, updates: list[Update]) -> None:
+        for fabric in self.core.engine.fabrics:
+            self.reception.forget_renamed(fabric.name, former_names(fabric))
 
     def drain(self) -> Write | None:
         self.reception.retire()

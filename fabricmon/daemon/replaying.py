@@ -66,6 +66,9 @@ def play(
     with rare_garbage_collection():
         for now in Player(on_wrong_clock).feed(engine, readings):
             yield engine.evaluate(now)
+        if any(fabric.waiting for fabric in engine.fabrics):
+            engine.finish()
+            yield engine.evaluate(engine.now)
 
 
 def _kept(

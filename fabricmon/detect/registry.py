@@ -12,6 +12,7 @@ from fabricmon.detect.rules import (
     config_drift,
     congestion,
     device_down,
+    duplicate_name,
     link_degraded,
     link_down,
     link_errors,
@@ -63,6 +64,7 @@ RULES = (
     Rule(off_plan, ("peer",), slow=True),
     Rule(config_drift, ("state",), slow=True),
     Rule(subnet, ("subnet", "state")),
+    Rule(duplicate_name, ("state",), slow=True),
     Rule(monitoring_gap, ("state",), slow=True),
 )
 

@@ -2,10 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
-from fabricmon.fabric.names import device_key, port_key, short_name
-from fabricmon.fabric.ports import Device, Port, PortTable
+from fabricmon.fabric.names import address_family, device_key, port_key, short_name
+from fabricmon.fabric.ports import Device, Feed, Origin, Port, PortTable
 from fabricmon.model.alert import Place
+from fabricmon.model.reading import PortReading
+
+MAX_ALIASES = 8  # that one source may give one port
 
 
 class Directory:
@@ -13,11 +17,15 @@ class Directory:
         self.table = PortTable()
         self.by_row: list[Port | None] = [None]
         self.by_id: dict[int, Port] = {}
-        self.by_address: dict[str, Port] = {}
+        self.by_address: dict[str, tuple[Port, ...]] = {}  # those that claim it, oldest first
+        # The addresses that several ports claim, each with its likeliest holder at the last look.
+        self.shared_addresses: dict[str, Port | None] = {}
+        self.by_boot_id: dict[str, Device | None] = {}  # None where several devices report it
         self.devices: dict[Device, list[str]] = {}  # with the keys that each is known by
         self.last_id = 0
         self._by_key: dict[str, Device] = {}
         self._by_short_name: dict[str, list[Device]] = defaultdict(list)
+        self._by_serial: dict[str, Port] = {}
         self._free_rows: list[int] = []
 
     def __iter__(self) -> Iterator[Port]:
@@ -39,6 +47,10 @@ class Directory:
         if len(namesakes) == 1 and (key == short or self.devices[namesakes[0]] == [short]):
             return namesakes[0]
         return None
+
+    def namesakes(self, name: str) -> list[Device]:
+        """Return the devices that have the same short name."""
+        return self._by_short_name.get(short_name(device_key(name)), [])
 
     def find_port(self, device: str, port: str) -> Port | None:
         found = self.find_device(device)
@@ -65,12 +77,19 @@ class Directory:
             if device not in namesakes:
                 namesakes.append(device)
 
+    def drop_device_name(self, device: Device, key: str) -> None:
+        keys, short = self.devices[device], short_name(key)
+        keys.remove(key)
+        del self._by_key[key]
+        if short not in map(short_name, keys):
+            self._by_short_name[short].remove(device)
+            if not self._by_short_name[short]:
+                del self._by_short_name[short]
+
     def drop_device(self, device: Device) -> None:
-        for key in self.devices.pop(device, []):
-            del self._by_key[key]
-            others = [d for d in self._by_short_name.pop(short_name(key), []) if d is not device]
-            if others:
-                self._by_short_name[short_name(key)] = others
+        for key in list(self.devices.get(device, ())):
+            self.drop_device_name(device, key)
+        self.devices.pop(device, None)
 
     def add_port(self, device: Device, name: str, port_id: int | None = None) -> Port:
         """`port_id` is for a port that is being restored."""
@@ -90,15 +109,62 @@ class Directory:
         return port
 
     def add_address(self, port: Port, address: str) -> None:
-        if holder := self.by_address.get(address):
-            holder.addresses.remove(address)
-        self.by_address[address] = port
+        others = self.by_address.get(address, ())
+        self.by_address[address] = tuple(sorted((*others, port), key=lambda each: each.id))
         port.addresses.append(address)
+        if others:
+            self.shared_addresses.setdefault(address, None)
 
-    def drop_address(self, address: str) -> None:
-        self.by_address.pop(address).addresses.remove(address)
+    def drop_address(self, port: Port, address: str) -> None:
+        port.addresses.remove(address)
+        others = tuple(each for each in self.by_address.pop(address) if each is not port)
+        if others:
+            self.by_address[address] = others
+        if len(others) < 2:
+            self.shared_addresses.pop(address, None)
+
+    def add_aliases(self, device: Device, port: Port, aliases: Iterable[str]) -> None:
+        """Add those names that no other port has."""
+        for alias in islice(aliases, MAX_ALIASES):
+            device.names.setdefault(port_key(alias), port)
+
+    def attach(self, origin: Origin, port: Port, reported: PortReading, time: float) -> Feed:
+        """Make this the origin's feed of the port. A source has only one feed of each port."""
+        device, feed = origin.device, port.feed_of(origin.source)
+        for old in filter(None, {feed, origin.feeds.get(reported.name)}):
+            self.detach(old)
+        feed = feed or Feed(port, origin, reported.name)
+        feed.origin, feed.name = origin, reported.name
+        feed.identity = reported.guid, reported.mac, reported.aliases
+        self.add_feed(feed)
+        holder = device.names.get(key := port_key(feed.name))
+        # A sweep that is out of date must not take away a name that the device itself uses.
+        if not (holder and holder.device is device and holder.self_reported and origin.remote):
+            device.names[key] = port
+        for alias in map(port_key, reported.aliases[:MAX_ALIASES]):
+            holder = device.names.get(alias)
+            earlier = holder.feed_of(origin.source) if holder else None
+            # An interface's name passes to another port, as when virtual functions come and go.
+            if not holder or (earlier and earlier.time < time and port_key(earlier.name) != alias):
+                device.names[alias] = port
+        return feed
+
+    def add_feed(self, feed: Feed) -> None:
+        feed.origin.feeds[feed.name] = feed
+        feeds = sorted((*feed.port.feeds, feed), key=lambda each: each.origin.source)
+        feed.port.feeds = tuple(feeds)
+
+    def detach(self, feed: Feed) -> None:
+        """Forget a feed, and the names that only it has given its port."""
+        port, device = feed.port, feed.origin.device
+        del feed.origin.feeds[feed.name]
+        port.feeds = tuple(each for each in port.feeds if each is not feed)
+        for key in _given_names(feed) - reported_names(device, port):
+            if device.names.get(key) is port:
+                del device.names[key]
 
     def move_port(self, port: Port, device: Device) -> None:
+        self._pass_on_names(port, None)
         port.device.ports.remove(port)
         port.device = device
         device.ports.append(port)
@@ -106,20 +172,49 @@ class Directory:
 
     def drop_port(self, port: Port, heir: Port | None = None) -> None:
         """The heir takes over its names and addresses. The row stays taken until `free_row`."""
-        device = port.device
-        device.ports.remove(port)
-        for key in [key for key, named in device.names.items() if named is port]:
-            if heir:
-                device.names[key] = heir
-            else:
-                del device.names[key]
+        self._pass_on_names(port, heir)
+        for feed in port.feeds:
+            self.detach(feed)
+        port.device.ports.remove(port)
+        families = set(map(address_family, heir.addresses)) if heir else set()
         for address in list(port.addresses):
-            if heir:
+            self.drop_address(port, address)
+            if heir and address_family(address) not in families:
                 self.add_address(heir, address)
-            else:
-                self.drop_address(address)
         del self.by_id[port.id]
         self.by_row[port.row] = None
+
+    def _pass_on_names(self, port: Port, heir: Port | None) -> None:
+        names = port.device.names
+        for key in [key for key, named in names.items() if named is port]:
+            if heir and heir.device is port.device:
+                names[key] = heir
+            else:
+                del names[key]
+
+    def note_boot_id(self, device: Device, boot_id: str) -> None:
+        if self.by_boot_id.setdefault(boot_id, device) is not device:
+            self.by_boot_id[boot_id] = None
+
+    def note_serial(self, port: Port) -> None:
+        serial = port.info.get("module_serial", "").strip()
+        if serial and (port.device.kind == "host" or not self.with_serial(serial)):
+            self._by_serial[serial] = port
+
+    def with_serial(self, serial: str) -> Port | None:
+        """Return a port that has this module or cable, a host's if there is one."""
+        port = self._by_serial.get(serial)
+        current = port and self.holds(port) and port.info["module_serial"].strip() == serial
+        return port if current else None
+
+    def rebuild_indexes(self) -> None:
+        """Index the present boot ids and module serials, and forget the earlier ones."""
+        self.by_boot_id, self._by_serial = {}, {}
+        for device in self.devices:
+            for boot_id in filter(None, (origin.boot_id for origin in device.origins.values())):
+                self.note_boot_id(device, boot_id)
+        for port in self:
+            self.note_serial(port)
 
     def holds(self, port: Port) -> bool:
         """False once the port has merged or retired."""
@@ -128,3 +223,13 @@ class Directory:
     def free_row(self, row: int) -> None:
         self.table.clear(row)
         self._free_rows.append(row)
+
+
+def _given_names(feed: Feed) -> set[str]:
+    return set(map(port_key, (feed.name, *feed.identity[2][:MAX_ALIASES])))
+
+
+def reported_names(device: Device, port: Port) -> set[str]:
+    """Return the keys of the names that the port's sources use for it on this device."""
+    own = {port_key(port.name)} if port.device is device else set()
+    return own.union(*(_given_names(feed) for feed in port.feeds if feed.origin.device is device))

@@ -50,5 +50,11 @@ class Observer:
     def forgot_errors(self, port: Port) -> None:
         """The port's recent errors have been taken out of its windows."""
 
+    def baselines_forgotten(self, port: Port) -> None:
+        """The port's counters start afresh, as they are another adapter's."""
+
+    def reassigned(self, merged_id: int, heir: Port | None) -> None:
+        """The history of a merged port has proved to be another port's, or with None its own."""
+
     def changed(self, port: Port) -> None:
         """The port or its device has a new name, state, peer, flap or other fact."""

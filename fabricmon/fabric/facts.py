@@ -5,8 +5,8 @@ from typing import Any
 
 from fabricmon.fabric import downs
 from fabricmon.fabric.columns import Column
-from fabricmon.fabric.identity import join_peer
 from fabricmon.fabric.pace import stale_after
+from fabricmon.fabric.peers import join_peer
 from fabricmon.fabric.ports import NOT_A_CABLE, STATE_CODES, Feed, Port, Span, SpeedClaim
 from fabricmon.fabric.speeds import apply_speed
 from fabricmon.fabric.state import Fabric
@@ -60,6 +60,7 @@ def _apply_info(fabric: Fabric, port: Port, info: dict[str, str], time: float) -
         fabric.layout += 1
     fabric.info_changes += not info.items() <= port.info.items()
     port.info.update(info)
+    fabric.ports.note_serial(port)
     fabric.table.is_cable[port.row] = port.info.get("role") not in NOT_A_CABLE
     if (bits := info.get("wait_tick_bit_times", "")).isdecimal() and 0 < int(bits) < 2**32:
         fabric.table.wait_tick_bits[port.row] = int(bits)

@@ -1,194 +1,195 @@
-"""Decide which port a source means, and which port is at the other end of its cable."""
+"""Decide which port a source means.
 
-from fabricmon.fabric.names import address_keys, looks_like_a_nic, port_key
-from fabricmon.fabric.ports import Device, Port
+A port stays with its device. An address leads to a port of another device only where that device
+is the same machine under another name, such as the factory description that a sweep sees.
+"""
+
+from fabricmon.fabric.addresses import (
+    claimants,
+    find_holder,
+    has_moved,
+    has_other_address,
+    set_addresses,
+    still_has_adapter,
+)
+from fabricmon.fabric.confinement import is_confined, refuse
+from fabricmon.fabric.names import address_family, address_keys, is_anonymous, port_key
+from fabricmon.fabric.ports import REMOTE_SOURCES, Device, Feed, Origin, Port
 from fabricmon.fabric.state import Fabric
-from fabricmon.model.reading import DeviceKind, Peer, PortReading, Reading
-
-# These ask the fabric about a host, and get names that the host itself does not use.
-_REMOTE_SOURCES = ("ib_fabric", "ufm")
+from fabricmon.model.reading import PortReading, Reading
 
 
 def standing_of(reading: Reading) -> int:
     """How far to trust the reading's names: a device knows its own best."""
-    if reading.source in _REMOTE_SOURCES:
+    if reading.source in REMOTE_SOURCES:
         return 0
     return 2 if reading.boot_id else 1
 
 
 def identify(
-    fabric: Fabric, device: Device, reported: PortReading, reading: Reading, shared: set[str]
-) -> Port:
-    """Addresses in `shared` are on several ports of this reading, so they identify none."""
-    ports, standing = fabric.ports, standing_of(reading)
-    addresses = [
-        address
-        for address in address_keys(reported.guid, reported.mac, reported.name)
-        if address not in shared and _may_claim(fabric, address, device, reported, reading)
-    ]
-    by_address = [ports.by_address[a] for a in addresses if a in ports.by_address]
-    named = device.names.get(port_key(reported.name))
-    if named and named.observed and _is_another_port(named, by_address, addresses, reading):
-        named = None
-    aliased = [device.names.get(port_key(alias)) for alias in reported.aliases]
-    matches = [*by_address, named, *(p for p in aliased if p and not _is_fed(p, reading))]
-    found = list(dict.fromkeys(filter(None, matches)))
-    port = min(found, key=_seniority) if found else ports.add_port(device, reported.name)
+    fabric: Fabric, origin: Origin, reported: PortReading, reading: Reading, shared: set[str]
+) -> Feed:
+    """Find or add the reported port, and return the origin's feed of it.
 
-    if standing > port.standing or (_is_fed(port, reading) and standing == port.standing):
-        _rename(fabric, port, device, reported.name)
-        port.standing = standing
+    Addresses in `shared` are on several ports of this reading, so they identify none.
+    """
+    device, standing = origin.device, standing_of(reading)
+    # A virtual function gets its address from whoever uses it, so only its name identifies it.
+    keys = [] if is_virtual(reported) else address_keys(reported.guid, reported.mac, reported.name)
+    addresses = [address for address in keys if address not in shared]
+    found = _matches(fabric, origin, reported, reading, addresses)
+    port = min(found, key=_seniority) if found else fabric.ports.add_port(device, reported.name)
+
+    best = max(found, key=lambda each: each.standing, default=port)
+    if standing > best.standing or (standing == best.standing and _may_rename(port, origin)):
+        _rename(fabric, port, device, reported.name, standing)
+    elif best.standing > port.standing:
+        _rename(fabric, port, best.device, best.name, best.standing)
     for twin in found:
         if twin is not port:
             fabric.drop(twin, reading.time, heir=port)
-    device.names[port_key(reported.name)] = port
-    for alias in reported.aliases:
-        device.names.setdefault(port_key(alias), port)
-    _set_addresses(fabric, port, addresses, reading.time)
-    return port
+
+    if standing < port.standing and still_has_adapter(fabric, port, reading.time):
+        addresses = [each for each in addresses if not has_other_address(port, [each])]
+    set_addresses(fabric, port, addresses, reading.time)
+    if _reads_another_adapter(port.feed_of(origin.source), reported):
+        fabric.forget_baselines(port, origin.source)
+    return fabric.ports.attach(origin, port, reported, reading.time)
+
+
+def is_virtual(reported: PortReading) -> bool:
+    return reported.info.get("role") == "virtual"
+
+
+def _matches(
+    fabric: Fabric, origin: Origin, reported: PortReading, reading: Reading, addresses: list[str]
+) -> list[Port]:
+    """Return the known ports that are the reported one. Several have then proved to be one."""
+    device = origin.device
+    named = device.names.get(port_key(reported.name))
+    if named and named.device is not device:
+        named = None if addresses or is_confined(reading) else named
+    holders = (_holder(fabric, origin, each, named, reported, reading) for each in addresses)
+    by_address = list(filter(None, holders))
+    if named and named.observed and _is_another_port(named, by_address, addresses, origin):
+        named = None
+    aliased = [
+        port
+        for port in (device.names.get(port_key(alias)) for alias in reported.aliases)
+        if port and port.device is device and not port.feed_of(origin.source)
+        if not (port.observed and has_other_address(port, addresses))
+    ]
+    return list(dict.fromkeys(filter(None, [*by_address, named, *aliased])))
+
+
+def _holder(
+    fabric: Fabric,
+    origin: Origin,
+    address: str,
+    named: Port | None,
+    reported: PortReading,
+    reading: Reading,
+) -> Port | None:
+    """Return the known port that the address identifies as the reported one."""
+    if origin.remote:
+        holder = find_holder(fabric, address, reading.device, reading.time)
+        feed = holder.feed_of(origin.source) if holder else None
+        expected = feed is not None and feed.origin.device is feed.port.device
+        if holder and has_moved(fabric, holder, reading.device, named, reading.time, expected):
+            return None
+        return holder
+    if named and address in named.addresses:
+        return named
+    ports = claimants(fabric, address)
+    if own := next((port for port in ports if port.device is origin.device), None):
+        return own if _is_renumbered(own, named, address, origin, reported) else None
+    others = (port for port in ports if _is_same_machine(fabric, port, named, address, reading))
+    return next(others, None)
+
+
+def _is_renumbered(
+    holder: Port, named: Port | None, address: str, origin: Origin, reported: PortReading
+) -> bool:
+    """Return whether another port of the same device has only changed its name."""
+    slot = reported.info.get("pci_address")
+    if slot and named and named.info.get("pci_address") == slot != holder.info.get("pci_address"):
+        return False  # the card has moved to this port's slot, and the cable stays with the slot
+    feed = holder.feed_of(origin.source)
+    # The members of a bond share a MAC. Only a restart numbers adapters anew.
+    return feed is None or address_family(address) == "guid" or feed.time < origin.since
+
+
+def _is_same_machine(
+    fabric: Fabric, holder: Port, named: Port | None, address: str, reading: Reading
+) -> bool:
+    """Return whether the holder's device is the one that reports, under another name."""
+    other = holder.device
+    if named and has_other_address(named, [address]):
+        last_seen = (feed.time for feed in named.feeds if not feed.origin.remote)
+        if any(holder.adapter_since <= time for time in last_seen):
+            return False  # the two have had different adapters at the same time
+    if holder.self_reported:
+        if is_confined(reading) or other.confined or reading.source in other.origins:
+            return False
+        boots = {origin.boot_id for origin in other.origins.values()} - {None}
+        return reading.kind == "switch" or not (reading.boot_id and boots - {reading.boot_id})
+    if not holder.observed and holder.peer and holder.peer.device.confined:
+        return reading.kind == "switch"  # a confined agent may name a switch, but no host
+    if is_anonymous(other.name):
+        return True
+    if is_confined(reading):
+        refuse(fabric, reading.device, "an address that the fabric knows under another name")
+        return False
+    return not holder.observed or still_has_adapter(fabric, holder, reading.time)
+
+
+def _is_another_port(
+    named: Port, by_address: list[Port], addresses: list[str], origin: Origin
+) -> bool:
+    """The name has passed to another adapter, as when a restart numbers them anew."""
+    holders = [
+        port
+        for port in by_address
+        if port.observed and port is not named
+        if port.self_reported or port.device is named.device
+    ]
+    if origin.remote and any(port.device is not named.device for port in holders):
+        return True
+    # A source that only now tells a port's address has moved nothing.
+    told_before = named.feed_of(origin.source) and any(p.feed_of(origin.source) for p in holders)
+    return bool(holders and (told_before or has_other_address(named, addresses)))
 
 
 def _seniority(port: Port) -> tuple[bool, int]:
     return not port.observed, port.id
 
 
-def _is_fed(port: Port, reading: Reading) -> bool:
-    """Whether the reading's source already reports this port."""
-    origin = port.device.origins.get(reading.source)
-    feed = origin.feeds.get(port.name) if origin else None
-    return feed is not None and feed.port is port
+def _may_rename(port: Port, origin: Origin) -> bool:
+    """A source may change the name that it gave, but not to a booting host's factory name."""
+    loses_name = is_anonymous(origin.device.name) and not is_anonymous(port.device.name)
+    return port.feed_of(origin.source) is not None and not loses_name
 
 
-def _may_claim(
-    fabric: Fabric, address: str, device: Device, reported: PortReading, reading: Reading
-) -> bool:
-    """Refuse an address that the same source has on another live port: clones, bonds, VFs."""
-    holder = fabric.ports.by_address.get(address)
-    if holder is None or not _is_fed(holder, reading):
-        return True
-    if holder.device is device:
-        return address.startswith("guid") or port_key(holder.name) == port_key(reported.name)
-    # A host that gets a new name stops reporting under the old one. Between two readings that
-    # looks the same as a clone, which only a device that speaks for itself can be.
-    return standing_of(reading) == 0 or reading.time > fabric.table.fresh_until[holder.row]
-
-
-def _is_another_port(
-    named: Port, by_address: list[Port], addresses: list[str], reading: Reading
-) -> bool:
-    """The name has passed to another adapter, as when a restart numbers them anew."""
-    holders = [port for port in by_address if port.observed and port is not named]
-    has_guid = any(a.startswith("guid") and a not in addresses for a in named.addresses)
-    # A source that only now tells a port's address has moved nothing.
-    told_before = _is_fed(named, reading) and any(_is_fed(port, reading) for port in holders)
-    return bool(holders) and (has_guid or told_before)
-
-
-def _rename(fabric: Fabric, port: Port, device: Device, name: str) -> None:
-    if port.observed and port.device is device and port.name == name:
+def _rename(fabric: Fabric, port: Port, device: Device, name: str, standing: int) -> None:
+    was_observed, port.standing = port.observed, standing
+    if was_observed and port.device is device and port.name == name:
         return
     former = port.device
     if former is not device:
         fabric.ports.move_port(port, device)
         fabric.drop_if_empty(former)
     port.name = name
+    device.names[port_key(name)] = port
+    fabric.identify_again(port)  # another source may know it only by its former name
     fabric.layout += 1
 
 
-def _set_addresses(fabric: Fabric, port: Port, addresses: list[str], time: float) -> None:
-    for address in addresses:
-        if address in port.addresses:
-            continue
-        family = address.split()[0]
-        for old in [a for a in port.addresses if a.startswith(family)]:
-            fabric.ports.drop_address(old)
-            was, now = old.split()[1], address.split()[1]
-            if family == "guid" and was != now and port.state:
-                # Another adapter, whose counters have a past of their own.
-                for counter in fabric.counters.values():
-                    counter.forget_baselines(port.row)
-                fabric.record("part_swap", port, time, part="adapter", was=was, now=now)
-        fabric.ports.add_address(port, address)
-
-
-def join_peer(fabric: Fabric, port: Port, peer: Peer, time: float) -> bool:
-    """Return whether the cable now leads somewhere else than it did."""
-    known = port.peer
-    if known and port.state in ("down", "admin_down"):
-        return False  # a neighbour table outlives its link
-    far = _find_peer(fabric, peer)
-    if far is port:
+def _reads_another_adapter(feed: Feed | None, reported: PortReading) -> bool:
+    """Return whether the source has changed the GUID, or else the MAC, that it gives the port."""
+    if feed is None:
         return False
-    port.names_peer = True
-    if known and far is known:
+    guid, mac, _ = feed.identity
+    was, now = address_keys(guid, mac, ""), address_keys(reported.guid, reported.mac, "")
+    if not was or not now:
         return False
-    if known and known.observed and not (far and far.observed) and _confirms(fabric, known, time):
-        return False  # the far end is known by another name than the one it gives its neighbours
-    if far is None and len(fabric.ports) >= fabric.room:
-        fabric.refused["too_many_ports"] += 1
-        return False
-    far = far or _add_peer(fabric, port, peer)
-    if far.peer and not far.peer.observed and far.peer.device is port.device:
-        fabric.drop(far.peer, time, heir=port)  # the far end's name for this very port
-    moved = known is not None and known.device is not far.device
-    if port.peer is not far:
-        for vacated in filter(None, (port.peer, far.peer)):
-            _release(fabric, vacated)
-        fabric.connect(port, far)
-        fabric.record("recabled", port, time, peer=far.id)
-    return moved
-
-
-def _release(fabric: Fabric, port: Port) -> None:
-    """A dark switch port whose cable is up elsewhere is a spare again. A NIC still lacks a link."""
-    if port.device.kind == "switch" and port.state in ("down", "admin_down"):
-        fabric.table.seen_up[port.row] = False
-
-
-def _confirms(fabric: Fabric, port: Port, time: float) -> bool:
-    heard_lately = time <= fabric.table.fresh_until[port.row] or time <= port.device.heard + 1
-    return port.names_peer and port.state == "up" and heard_lately
-
-
-def _find_peer(fabric: Fabric, peer: Peer) -> Port | None:
-    guid, mac = address_keys(peer.guid, None, peer.port), address_keys(None, peer.mac, peer.port)
-    candidates = [fabric.ports.by_address.get(address) for address in guid]
-    for name in (peer.port, *peer.aliases):
-        named = fabric.ports.find_port(peer.device, name)
-        # Adapters that still have their factory name differ only by GUID.
-        if named and not (guid and not named.observed and _has_other_guid(named, guid)):
-            candidates.append(named)
-    mac += address_keys(None, peer.port, peer.port) if peer.port.count(":") == 5 else []
-    by_mac = [fabric.ports.by_address.get(address) for address in mac]
-    # A switch may give one MAC for all of its ports.
-    candidates += [port for port in by_mac if port and (port.observed or not port.peer)]
-    found = list(filter(None, candidates))
-    return next((port for port in found if port.observed), found[0] if found else None)
-
-
-def _has_other_guid(port: Port, guid: list[str]) -> bool:
-    return any(address.startswith("guid") and address not in guid for address in port.addresses)
-
-
-def _add_peer(fabric: Fabric, near: Port, peer: Peer) -> Port:
-    ports = fabric.ports
-    name = peer.device
-    if peer.guid and ports.find_port(name, peer.port):
-        name = f"{name} {peer.guid}"
-    device = ports.device(name)
-    device.kind = device.kind or peer.kind or _guess_kind(near, peer)
-    far = ports.add_port(device, peer.port)
-    far.link_layer = near.link_layer
-    for alias in peer.aliases:
-        device.names.setdefault(port_key(alias), far)
-    mac = peer.mac or (peer.port if peer.port.count(":") == 5 else None)
-    for address in address_keys(peer.guid, mac, peer.port):
-        if address not in ports.by_address:
-            ports.add_address(far, address)
-    return far
-
-
-def _guess_kind(near: Port, peer: Peer) -> DeviceKind | None:
-    if any(looks_like_a_nic(name) for name in (peer.port, *peer.aliases)):
-        return "host"
-    return "switch" if near.device.kind == "host" else None
+    return was[0] != now[0] and address_family(was[0]) == address_family(now[0])

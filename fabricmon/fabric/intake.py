@@ -5,12 +5,14 @@ from collections import Counter as Tally
 from collections import defaultdict
 from operator import attrgetter
 
-from fabricmon.fabric import downs
+from fabricmon.fabric import admission, downs
+from fabricmon.fabric.confinement import is_confined, refuse, screen
 from fabricmon.fabric.facts import apply_facts, known_text
 from fabricmon.fabric.identity import identify, standing_of
 from fabricmon.fabric.names import address_keys
 from fabricmon.fabric.pace import LONGEST_INFERRED_INTERVAL, stale_after
-from fabricmon.fabric.ports import Device, Feed, Origin, Port, Span
+from fabricmon.fabric.peers import unlink_confined_neighbours
+from fabricmon.fabric.ports import Device, Origin, Port, Span
 from fabricmon.fabric.state import Fabric, SubnetState
 from fabricmon.fabric.values import Batch
 from fabricmon.model.info import DEVICE_INFO
@@ -35,8 +37,18 @@ class Intake:
         self._batches: dict[tuple[str, int], list[Batch]] = defaultdict(list)
         self._depths: dict[Origin, int] = {}
         self._waiting = 0
+        fabric.count_pending = self._count_pending
 
     def take(self, reading: Reading) -> None:
+        for admitted in admission.admit(self.fabric, reading):
+            self._take(admitted)
+
+    def release(self, now: float) -> None:
+        """Take in the readings that `admission` has held back for long enough."""
+        for admitted in admission.release(self.fabric, now):
+            self._take(admitted)
+
+    def _take(self, reading: Reading) -> None:
         fabric = self.fabric
         if not (opened := _open(fabric, reading)):
             return
@@ -56,6 +68,14 @@ class Intake:
             self.flush()
 
     def flush(self) -> None:
+        self._apply_batches()
+        self.fabric.free_dropped_rows()
+
+    def _count_pending(self, port: Port) -> None:
+        if any(port.row in batch.taken for queue in self._batches.values() for batch in queue):
+            self._apply_batches()
+
+    def _apply_batches(self) -> None:
         queues = list(self._batches.values())
         self._batches.clear()
         self._depths.clear()
@@ -64,7 +84,6 @@ class Intake:
             for queue in queues:
                 if depth < len(queue):
                     queue[depth].apply(self.fabric)
-        self.fabric.free_dropped_rows()
 
 
 def _open(fabric: Fabric, reading: Reading) -> tuple[Device, Origin] | None:
@@ -80,12 +99,16 @@ def _open(fabric: Fabric, reading: Reading) -> tuple[Device, Origin] | None:
         fabric.refused["too_many_sources"] += 1
         return None
     if (standing := standing_of(reading)) > device.standing:
+        if not device.self_reported:
+            device.first_heard = reading.time
         device.name, device.kind, device.standing = reading.device, reading.kind, standing
         for port in device.ports:
             fabric.table.on_host[port.row] = device.kind == "host"
             fabric.observer.changed(port)
         fabric.layout += 1
-    return device, device.origins.setdefault(reading.source, Origin(reading.source))
+        if device.kind == "host":
+            unlink_confined_neighbours(fabric, device)
+    return device, device.origins.setdefault(reading.source, Origin(device, reading.source))
 
 
 def _hear(fabric: Fabric, device: Device, origin: Origin, reading: Reading) -> bool:
@@ -102,11 +125,24 @@ def _hear(fabric: Fabric, device: Device, origin: Origin, reading: Reading) -> b
         _note_restart(fabric, device, max(origin.heard, time - LONGEST_RESTART), time)
     if restarted or reading.info:
         _apply_device_info(fabric, device, reading)
-    origin.heard, origin.boot_id = time, reading.boot_id or origin.boot_id
-    device.heard = max(device.heard, time)
-    if reading.subnet:
+    _note_machine(fabric, origin, reading)
+    origin.heard, device.heard = time, max(device.heard, time)
+    if reading.subnet and is_confined(reading):
+        refuse(fabric, reading.device, "its view of the subnet")
+    elif reading.subnet:
         _note_subnet(fabric, reading.subnet, reading, origin.interval)
     return restarted
+
+
+def _note_machine(fabric: Fabric, origin: Origin, reading: Reading) -> None:
+    """Note the boot id and the agent, by which `admission` tells one machine from another."""
+    if reading.boot_id and reading.boot_id != origin.boot_id:
+        origin.boot_id, origin.since = reading.boot_id, reading.time
+        fabric.ports.note_boot_id(origin.device, reading.boot_id)
+    if sender := reading.sender:
+        origin.confined = sender.confined
+        if sender.stream != origin.stream:
+            origin.stream, origin.since = sender.stream, reading.time
 
 
 def _infer_interval(origin: Origin, gap: float) -> None:
@@ -134,6 +170,7 @@ def _note_restart(fabric: Fabric, device: Device, start: float, end: float) -> N
         device.outage = Span(start, end)
     downs.drop_excused(fabric, device.ports)
     for port in device.ports:
+        port.swaps = 0
         fabric.record("restart", port, end)
         for each in port.ends:
             fabric.table.training_until[each.row] = end + downs.TRAINING_SECONDS
@@ -161,13 +198,11 @@ def _ports(
 ) -> tuple[list[int], list[PortReading]]:
     """The row of each reported port, once its facts are up to date."""
     found: dict[int, PortReading] = {}
-    time, feeds, by_row = reading.time, origin.feeds, fabric.ports.by_row
+    time, feeds = reading.time, origin.feeds
     shared: set[str] | None = None
     for reported in reading.ports:
         feed, facts = feeds.get(reported.name), _facts(reported)
-        if feed is None or by_row[feed.port.row] is not feed.port:
-            feed = None
-        elif time < feed.time:
+        if feed and time < feed.time:
             found.setdefault(feed.port.row, reported)  # too late to say anything of its state
             continue
         if feed is None or feed.facts[_IDENTITY] != facts[_IDENTITY]:
@@ -175,11 +210,13 @@ def _ports(
                 fabric.refused["too_many_ports"] += 1
                 continue
             shared = _shared_addresses(reading) if shared is None else shared
-            feed = _feed(origin, identify(fabric, device, reported, reading, shared), reported.name)
+            feed = identify(fabric, origin, reported, reading, shared)
         port = feed.port
         if feed.facts != facts or (reported.state and reported.state != port.state):
-            apply_facts(fabric, feed, reported, reading, origin.interval)
-            feed.facts = facts
+            allowed = screen(fabric, feed, reported, time) if is_confined(reading) else reported
+            apply_facts(fabric, feed, allowed, reading, origin.interval)
+            # A refused claim is judged again with each reading, as the other end may come to agree.
+            feed.facts = facts if allowed is reported else facts[_IDENTITY]
             origin.gives_state |= reported.state is not None
         feed.time = time
         found.setdefault(port.row, reported)
@@ -192,13 +229,6 @@ def _is_full(fabric: Fabric, device: Device, origin: Origin, reported: PortReadi
     return len(fabric.ports) >= fabric.room and not fabric.ports.find_port(
         device.name, reported.name
     )
-
-
-def _feed(origin: Origin, port: Port, name: str) -> Feed:
-    feed = origin.feeds.get(name)
-    if feed is None or feed.port is not port:
-        feed = origin.feeds[name] = Feed(port)
-    return feed
 
 
 def _shared_addresses(reading: Reading) -> set[str]:

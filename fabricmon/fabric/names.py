@@ -23,6 +23,13 @@ def is_no_host_name(name: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
+def is_anonymous(name: str) -> bool:
+    """Return whether the name says nothing of which machine it is."""
+    key = device_key(name)
+    return is_no_host_name(key) or short_name(key) == "localhost" or bool(_ADDRESS.fullmatch(key))
+
+
+@lru_cache(maxsize=4096)
 def port_key(name: str) -> str:
     """`Eth1/1` is `Ethernet1/1`, and `Port 7` is `7`."""
     key = name.strip().casefold()
@@ -39,6 +46,11 @@ def address_keys(guid: str | None, mac: str | None, port_name: str) -> list[str]
     if digits := _hex_digits(mac):
         keys.append(f"mac {digits}")
     return keys
+
+
+def address_family(key: str) -> str:
+    """Return `guid` or `mac`."""
+    return key.partition(" ")[0]
 
 
 @lru_cache(maxsize=4096)

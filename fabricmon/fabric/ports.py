@@ -9,7 +9,7 @@ from fabricmon.fabric.names import is_no_host_name
 from fabricmon.fabric.pace import ASSUMED_INTERVAL
 from fabricmon.fabric.table import NEVER, Table, blank
 from fabricmon.model.alert import Place
-from fabricmon.model.reading import DeviceKind, LinkLayer, PortState
+from fabricmon.model.reading import DeviceKind, LinkLayer, Peer, PortState
 
 UNKNOWN, UP, INIT, DOWN, ADMIN_DOWN = range(5)
 STATE_CODES: dict[PortState, int] = {"up": UP, "init": INIT, "down": DOWN, "admin_down": ADMIN_DOWN}
@@ -19,6 +19,9 @@ HEARSAY = -1
 
 NOT_A_CABLE = ("virtual", "aggregation", "lag")
 """Roles whose state and counters say nothing of a link of their own."""
+
+REMOTE_SOURCES = ("ib_fabric", "ufm")
+"""These ask the fabric about a host, and get names that the host itself does not use."""
 
 
 @dataclass(slots=True)
@@ -41,24 +44,58 @@ class Feed:
     """What one source last said of one port."""
 
     port: "Port"
+    origin: "Origin"
+    name: str  # the source's name for the port
     time: float = NEVER
     state: PortState | None = None
     speed: SpeedClaim | None = None
     facts: tuple[Any, ...] = ()  # to tell quickly that nothing but the values has changed
+    identity: tuple[str | None, str | None, tuple[str, ...]] = None, None, ()  # GUID, MAC, aliases
+    refused_peer: Peer | None = None  # see `confinement`
 
 
 @dataclass(eq=False, slots=True)
 class Origin:
     """One source's view of one device."""
 
+    device: "Device"
     source: str
     heard: float = NEVER
     interval: float = ASSUMED_INTERVAL
     gaps: list[float] = field(default_factory=list)  # the latest times between its readings
     boot_id: str | None = None
+    stream: str | None = None  # see `Sender`
+    confined: bool = False
+    since: float = NEVER  # the time of its first reading with this boot id and stream
     regular: bool = False  # it reports on a timer, so its silence means something
     gives_state: bool = False
     feeds: dict[str, Feed] = field(default_factory=dict)  # by the source's name for the port
+
+    @property
+    def remote(self) -> bool:
+        return self.source in REMOTE_SOURCES
+
+
+@dataclass(slots=True)
+class Duplicate:
+    """A further machine that reports under a device's name, and whose readings are refused."""
+
+    mark: str  # what tells it apart, such as `boot id 7f3c`
+    since: float
+    heard: float
+    interval: float
+
+
+@dataclass(slots=True)
+class FormerName:
+    """A name that a device had before it was renamed."""
+
+    name: str
+    renamed_at: float
+    heard: float  # when a source last used it
+    sources: list[str]  # those that have taken up the new name
+    # If the rename may have to be undone: each port's name, its former id and its present id.
+    ports: list[tuple[str, int, int]] = field(default_factory=list)
 
 
 @dataclass(eq=False, slots=True)
@@ -75,6 +112,19 @@ class Device:
     health: Literal["alive", "doubtful", "down"] = "alive"
     outage: Span = field(default_factory=Span)  # the latest time that it was off or restarting
     ended_outage: Span = field(default_factory=Span)  # the latest that its links showed to its end
+    first_heard: float = NEVER  # when it first reported itself
+    duplicates: list[Duplicate] = field(default_factory=list)
+    former_names: list[FormerName] = field(default_factory=list)
+
+    @property
+    def self_reported(self) -> bool:
+        """Whether its own agent reports it, and not only a sweep or a neighbour."""
+        return self.standing > 0
+
+    @property
+    def confined(self) -> bool:
+        """Whether its agent may speak for no other device."""
+        return any(origin.confined for origin in self.origins.values())
 
     @property
     def observed(self) -> bool:
@@ -98,6 +148,9 @@ class Port:
     name: str
     standing: int = HEARSAY
     addresses: list[str] = field(default_factory=list)  # see `address_keys`
+    adapter_since: float = NEVER  # when it got its present addresses
+    swaps: int = 0  # changes of adapter since its device last restarted
+    feeds: tuple[Feed, ...] = ()  # one for each source
     link_layer: LinkLayer | None = None
     state: PortState | None = None
     state_feed: Feed | None = None  # who set the state
@@ -109,6 +162,13 @@ class Port:
     downs: list[float] = field(default_factory=list)  # when it dropped, with no excuse
     shut: Span = field(default_factory=Span)  # the latest time that it was down on purpose
     location: dict[str, str] = field(default_factory=dict)  # rack, unit, panel and cable
+
+    def feed_of(self, source: str) -> Feed | None:
+        return next((feed for feed in self.feeds if feed.origin.source == source), None)
+
+    @property
+    def self_reported(self) -> bool:
+        return self.standing > 0
 
     @property
     def observed(self) -> bool:

@@ -4,13 +4,24 @@ The copies are stored, so a key may be added but never renamed, and a reader mus
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import astuple
 from typing import Any
 
 import msgspec
 
-from fabricmon.fabric.ports import Device, Feed, Origin, Port, Span, SpeedClaim
-from fabricmon.fabric.state import Fabric, SubnetState
-from fabricmon.model.reading import Peer, Subnet, SubnetManager
+from fabricmon.fabric.ports import (
+    Device,
+    Duplicate,
+    Feed,
+    FormerName,
+    Origin,
+    Port,
+    Span,
+    SpeedClaim,
+)
+from fabricmon.fabric.state import Fabric, SubnetState, WaitingReading
+from fabricmon.model.reading import Peer, Reading, Subnet, SubnetManager
 
 Record = dict[str, Any]
 
@@ -18,8 +29,17 @@ WATCH_COLUMNS = ("watched_since", "heard", "fresh_until", "interval")
 """Of the port table. They move with every reading, so they are no part of a device's record."""
 # Rows differ from one start to the next, and the cabling plan is read anew.
 _NOT_COPIED = ("id", "peer", "planned", "planned_speed_bps", *WATCH_COLUMNS)
-_PORT_FIELDS = ("standing", "link_layer", "state", "names_peer", "declared_rail")
-_DEVICE_FIELDS = ("name", "kind", "standing", "health")
+_PORT_FIELDS = (
+    "standing",
+    "link_layer",
+    "state",
+    "names_peer",
+    "declared_rail",
+    "adapter_since",
+    "swaps",
+)
+_DEVICE_FIELDS = ("name", "kind", "standing", "health", "first_heard")
+_ORIGIN_FIELDS = ("boot_id", "stream", "confined", "since")
 
 
 def outline(fabric: Fabric, device: Device) -> tuple[Any, ...]:
@@ -28,7 +48,7 @@ def outline(fabric: Fabric, device: Device) -> tuple[Any, ...]:
         (device.name, device.kind, device.standing, device.health),
         (device.outage.start, device.outage.end, *device.info.values()),
         (len(fabric.ports.devices[device]), len(device.ports), len(device.names)),
-        [(each.source, each.boot_id, len(each.feeds)) for each in device.origins.values()],
+        [(o.source, o.since, o.confined, len(o.feeds)) for o in device.origins.values()],
     )
 
 
@@ -72,7 +92,19 @@ def _copy_origin(origin: Origin) -> Record:
         for name, feed in origin.feeds.items()
         if feed.speed
     }
-    return {"boot_id": origin.boot_id, "feeds": feeds, "speeds": speeds}
+    return {name: getattr(origin, name) for name in _ORIGIN_FIELDS} | {
+        "feeds": feeds,
+        "speeds": speeds,
+        # The facts begin with the identity, unless the feed is due to be identified again.
+        "identities": {
+            name: feed.identity for name, feed in origin.feeds.items() if not feed.facts
+        },
+    }
+
+
+def _stored(record: Record, names: Iterable[str]) -> Record:
+    """Return those of the fields that the record has. One from an earlier release lacks some."""
+    return {name: record[name] for name in names if name in record}
 
 
 def plain(value: Any) -> Any:
@@ -103,11 +135,15 @@ def restore_devices(fabric: Fabric, records: Iterable[Record]) -> None:
     for device, names, origins, peers in devices:
         device.names = {key: by_id[number] for key, number in names.items() if number in by_id}
         for source, stored in origins.items():
-            origin = device.origins[source] = Origin(source, boot_id=stored["boot_id"])
+            origin = device.origins[source] = Origin(
+                device, source, **_stored(stored, _ORIGIN_FIELDS)
+            )
             for name, number, state, has_the_say, facts in stored["feeds"]:
                 if port := by_id.get(number):
-                    feed = Feed(port, state=state, facts=tuple(map(_fact, facts)))
-                    origin.feeds[name] = feed
+                    feed = Feed(port, origin, name, state=state, facts=tuple(map(_fact, facts)))
+                    if identity := facts or stored.get("identities", {}).get(name):
+                        feed.identity = identity[0], identity[1], tuple(identity[2])
+                    ports.add_feed(feed)
                     port.state_feed = feed if has_the_say else port.state_feed
                     _restore_speed(feed, name, stored)
         for number, far in peers:
@@ -127,7 +163,7 @@ def _restore_speed(feed: Feed, name: str, origin: Record) -> None:
 
 
 def _restore_device(fabric: Fabric, record: Record) -> Device:
-    device = Device(**{name: record[name] for name in _DEVICE_FIELDS})
+    device = Device(**_stored(record, _DEVICE_FIELDS))
     device.info, device.outage = record["info"], Span(*record["outage"])
     device.ended_outage = Span(*record["ended_outage"])
     for key in record["keys"]:
@@ -136,8 +172,8 @@ def _restore_device(fabric: Fabric, record: Record) -> Device:
         fabric.troubled.add(device)
     for stored in record["ports"]:
         port = fabric.ports.add_port(device, stored["name"], stored["id"])
-        for name in (*_PORT_FIELDS, "info", "downs"):
-            setattr(port, name, stored[name])
+        for name, value in _stored(stored, (*_PORT_FIELDS, "info", "downs")).items():
+            setattr(port, name, value)
         port.shut = Span(*stored["shut"])
         for address in stored["addresses"]:
             fabric.ports.add_address(port, address)
@@ -162,7 +198,24 @@ def copy_hearing(fabric: Fabric) -> Record:
         for origin in device.origins.values()
     ]
     subnets = {name: dict(vars(state)) for name, state in fabric.subnets.items()}
-    return {"origins": origins, "subnets": subnets, "last_port_id": fabric.ports.last_id}
+    names = [
+        (keys[0], list(map(astuple, device.duplicates)), list(map(astuple, device.former_names)))
+        for device, keys in fabric.ports.devices.items()
+        if device.duplicates or device.former_names
+    ]
+    # Their agents are told that these readings are stored, and will not send them again.
+    waiting = [
+        (key, msgspec.to_builtins(each.reading, enc_hook=str), each.last_heard)
+        for key, queue in fabric.waiting.items()
+        for each in queue
+    ]
+    return {
+        "origins": origins,
+        "subnets": subnets,
+        "last_port_id": fabric.ports.last_id,
+        "names": names,
+        "waiting": waiting,
+    }
 
 
 def restore_hearing(fabric: Fabric, record: Record) -> None:
@@ -175,6 +228,14 @@ def restore_hearing(fabric: Fabric, record: Record) -> None:
             times = dict(lagging)
             for name, feed in origin.feeds.items():
                 feed.time = times.get(name, heard)
+    for key, duplicates, former_names in record.get("names", ()):
+        if device := fabric.ports.find_device(key):
+            device.duplicates = [Duplicate(*each) for each in duplicates]
+            device.former_names = [FormerName(*each) for each in former_names]
+    for key, reading, last_heard in record.get("waiting", ()):
+        with suppress(msgspec.ValidationError):  # a collector's reading has never been validated
+            waiting = WaitingReading(msgspec.convert(reading, Reading), last_heard)
+            fabric.waiting.setdefault(key, []).append(waiting)
     for name, stored in record["subnets"].items():
         managers = tuple(SubnetManager(**each) for each in stored["latest"]["managers"])
         stored["latest"] = Subnet(**stored["latest"] | {"managers": managers})

@@ -1,8 +1,9 @@
 """The state of one fabric."""
 
 from collections import Counter as Tally
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from fabricmon.fabric.columns import Column
 from fabricmon.fabric.counters import Counter
@@ -10,10 +11,19 @@ from fabricmon.fabric.directory import Directory
 from fabricmon.fabric.events import Event, EventKind, Observer
 from fabricmon.fabric.gauges import Gauge
 from fabricmon.fabric.intent import Intent
-from fabricmon.fabric.ports import Device, Port
+from fabricmon.fabric.ports import Device, FormerName, Port
 from fabricmon.fabric.rails import Rails
 from fabricmon.fabric.table import NEVER
-from fabricmon.model.reading import Subnet, SubnetManager
+from fabricmon.model.reading import Reading, Subnet, SubnetManager
+
+Verdict = Literal["take", "wait", "drop"]
+"""What becomes of a reading; see `admission`."""
+
+
+@dataclass
+class WaitingReading:
+    reading: Reading
+    last_heard: float | None = None  # when it arrived, the time of its source's latest reading
 
 
 @dataclass
@@ -44,6 +54,10 @@ class Fabric:
         self.intent = Intent()  # the plan and the settings that the site declares
         self.info_changes = 0  # rises when the `info` of a port or device changes
         self.refused: Tally[str] = Tally()  # input that was dropped, by reason
+        self.waiting: dict[str, list[WaitingReading]] = {}  # by `device_key`; see `admission`
+        self.renamed: list[tuple[Device, FormerName]] = []  # until the open alerts have followed
+        # Counts the port's values that wait in a batch. The intake sets it.
+        self.count_pending: Callable[[Port], None] = lambda port: None
         self._dropped_rows: list[int] = []
         self._serials: tuple[int, Tally[str | None]] = -1, Tally()
 
@@ -68,6 +82,23 @@ class Fabric:
         self.observer.happened(Event(kind, port, time, detail))
         self.observer.changed(port)
 
+    def identify_again(self, port: Port) -> None:
+        """Have the next reading of each end of the port's link matched with a port anew."""
+        for end in port.ends:
+            for feed in end.feeds:
+                feed.facts = ()
+            self.observer.changed(end)
+
+    def forget_baselines(self, port: Port, source: str | None = None) -> None:
+        """Start the port's counters afresh, for one source or for all."""
+        self.count_pending(port)  # or the former adapter's readings would become the baselines
+        for counter in self.counters.values():
+            if source is None:
+                counter.forget_baselines(port.row)
+            elif source in counter.sources:
+                counter.sources[source].forget(port.row)
+        self.observer.baselines_forgotten(port)
+
     def connect(self, port: Port, peer: Port | None) -> None:
         """Set both ends, and free whatever either was joined to before."""
         for end, other in ((port, peer), (peer, port)):
@@ -85,6 +116,7 @@ class Fabric:
 
     def drop(self, port: Port, time: float, heir: Port | None = None) -> None:
         """Retire a port, or merge it into the one that it has proved to be."""
+        self.count_pending(port)
         peer = port.peer
         self.connect(port, None)
         if heir and peer and heir.peer is None and peer is not heir:

@@ -6,13 +6,17 @@ from collections import defaultdict
 import numpy as np
 
 from fabricmon.fabric import downs
+from fabricmon.fabric.directory import reported_names
 from fabricmon.fabric.pace import overdue_after
-from fabricmon.fabric.ports import DOWN, INIT, Device, Port, Span
+from fabricmon.fabric.ports import DOWN, INIT, Device, Feed, Port, Span
+from fabricmon.fabric.renames import forget_name
 from fabricmon.fabric.state import Fabric
 
 # A port that a BMC or a standby supply keeps lit does not make its device alive.
 DEAD_SHARE = 0.8
 CLOCK_SLACK = 2.0
+VIRTUAL_PORT_SECONDS = 3600.0
+MAX_SPARE_NAMES = 2  # of one port: those that only a neighbour, or a merged port, has given it
 
 
 def judge_devices(fabric: Fabric, now: float) -> None:
@@ -65,13 +69,24 @@ def _judge(fabric: Fabric, device: Device, dropped: dict[Port, float], now: floa
     )
     enough = 1 if overdue else 2 if silent or not device.observed else 3
     lit = confirmed if silent or not device.observed else confirmed * math.inf if confirmed else 0
-    if len(dropped) >= enough and len(dropped) >= DEAD_SHARE * (len(dropped) + lit + awaited):
+    lost = _witnesses(dropped) if confirmed else len(dropped)
+    if lost >= enough and lost >= DEAD_SHARE * (lost + lit + awaited):
         _set_down(fabric, device, float(np.median(list(dropped.values()))))
     elif not confirmed and (awaited or (silent and not overdue)) and device.health != "down":
         device.health = "doubtful"
         fabric.troubled.add(device)
     elif confirmed or device.health != "down":
         _set_alive(fabric, device, now)
+
+
+def _witnesses(dropped: dict[Port, float]) -> int:
+    """Count lost links. Those that only one confined agent speaks of count as one."""
+    return len(
+        {
+            port.peer.device if port.peer and port.peer.device.confined and not port.feeds else port
+            for port in dropped
+        }
+    )
 
 
 def _set_down(fabric: Fabric, device: Device, since: float) -> None:
@@ -94,23 +109,53 @@ def _set_alive(fabric: Fabric, device: Device, now: float) -> None:
 
 
 def retire(fabric: Fabric, now: float, after: float) -> None:
-    """Forget the sources and ports that nobody has spoken of for `after` seconds."""
+    """Forget the sources, ports and names that nobody has spoken of for `after` seconds."""
     horizon = now - after
     for device in list(fabric.ports.devices):
-        device.origins = {name: o for name, o in device.origins.items() if o.heard > horizon}
         for origin in device.origins.values():
-            origin.feeds = {name: f for name, f in origin.feeds.items() if f.time > horizon}
-    fed = {
-        feed.port
-        for device in fabric.ports.devices
-        for origin in device.origins.values()
-        for feed in origin.feeds.values()
-    }
+            for feed in [each for each in origin.feeds.values() if _is_over(each, horizon)]:
+                fabric.ports.detach(feed)
+        device.origins = {name: o for name, o in device.origins.items() if o.heard > horizon}
+        device.duplicates = [each for each in device.duplicates if each.heard > horizon]
+        for former in [each for each in device.former_names if each.heard <= horizon]:
+            forget_name(fabric, device, former)
     for port in list(fabric.ports):
-        remembered = port.peer in fed and (port.peer.names_peer or not port.observed)
-        if port not in fed and not remembered and not fabric.table.planned[port.row]:
+        peer = port.peer
+        remembered = peer and peer.feeds and (peer.names_peer or not port.observed)
+        if not port.feeds and not remembered and not fabric.table.planned[port.row]:
             fabric.drop(port, now)
+    shed_names(fabric)
     for device in list(fabric.ports.devices):
         fabric.drop_if_empty(device)
     fabric.subnets = {name: s for name, s in fabric.subnets.items() if s.heard > horizon}
     fabric.free_dropped_rows()
+
+
+def _is_over(feed: Feed, horizon: float) -> bool:
+    """A virtual function that its device has stopped reporting is gone, not unwatched."""
+    if feed.port.info.get("role") == "virtual":
+        horizon = max(horizon, feed.origin.heard - VIRTUAL_PORT_SECONDS)
+    return feed.time <= horizon or feed.origin.heard <= horizon
+
+
+def shed_names(fabric: Fabric) -> None:
+    """Keep the names that sources use, and of the others only each port's latest few."""
+    for device in fabric.ports.devices:
+        for origin in device.origins.values():
+            # Release 0.1 kept a feed for every name that a source had given a port.
+            latest = {f.port: f for f in sorted(origin.feeds.values(), key=lambda f: f.time)}
+            for feed in [each for each in origin.feeds.values() if latest[each.port] is not each]:
+                fabric.ports.detach(feed)
+        if len(device.names) <= len(device.ports):
+            continue
+        keys: dict[Port, list[str]] = defaultdict(list)
+        for key, port in device.names.items():
+            keys[port].append(key)
+        for port, names in keys.items():
+            spare = MAX_SPARE_NAMES if fabric.table.is_cable[port.row] else 0
+            if len(names) > spare + 1:
+                used = reported_names(device, port)
+                unused = [name for name in reversed(names) if name not in used]
+                for name in unused[spare:]:
+                    del device.names[name]
+    fabric.ports.rebuild_indexes()

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import sqlalchemy as sa
 
@@ -14,7 +14,7 @@ from fabricmon.fleet.overload import Overload
 from fabricmon.fleet.positions import Positions, by_name, load_streams
 from fabricmon.fleet.roster import BEHIND_SECONDS, Agent, Roster, Stream
 from fabricmon.fleet.settings import IngestSettings
-from fabricmon.model.reading import Reading
+from fabricmon.model.reading import Reading, Sender
 from fabricmon.transport.mqtt_hub import AgentStatus
 from fabricmon.transport.receiver import Batch, Door, Outcome, Receiver
 from fabricmon.transport.wire import Message, UnusableError
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 HOLD_SECONDS, HOLD_WHILE_SHEDDING = 60.0, 120.0
 LINES_A_MINUTE = 20  # in the log, about single agents
 MOST_FAILING = 8
+POLLER_SECONDS = 900.0  # for so long after a broker let it poll, an agent is taken for a poller
 
 
 class Reception(Door):
@@ -32,6 +33,7 @@ class Reception(Door):
 
     _agent: Agent  # of the message in hand
     _stream: Stream
+    _polls: bool
 
     def __init__(
         self,
@@ -68,6 +70,10 @@ class Reception(Door):
         if (message.fabric, message.host) not in self.roster.agents:
             self._check_limits(message.fabric)
         agent, stream = self._agent, self._stream = self.roster.enrol(message.route)
+        stream.turn_to(message.epoch)
+        # Against the stream's previous message, so that it holds after an outage too.
+        poller = agent.streams.get("poller")
+        self._polls = poller is not None and poller.heard >= stream.heard - POLLER_SECONDS
         if stream.clock.observe(message.sent_at, self._now, self.overload.at_ease):
             self._tell_clock(agent, stream.clock.offset)
         if stream.dropped is not None and message.dropped > stream.dropped:
@@ -92,10 +98,36 @@ class Reception(Door):
         if batch.readings:
             stream.clock.correct(batch.readings, self._now)
             stream.interval = min(each.interval or stream.interval for each in batch.readings)
+            if batch.scope == "host":
+                sender = self._sender(batch)
+                for reading in batch.readings:
+                    reading.sender = sender
             self.readings += len(batch.readings)
             self._submit(batch.readings)
         self.positions.advance(stream, batch.stream.rpartition("/")[2], batch.seq)
         return True
+
+    def _sender(self, batch: Batch) -> Sender:
+        """A broker does not show its ACL. So an agent is confined until it has been let to poll."""
+        patterns, agents = batch.confined_to, self.roster.agents
+        proved = [
+            host
+            for host, epoch in batch.former_hosts
+            if (former := agents.get((batch.fabric, host)))
+            and any(epoch in stream.positions for stream in former.streams.values())
+        ]
+        return Sender(
+            stream=batch.stream.rpartition("/")[2],
+            confined=patterns is not None and (bool(patterns) or not self._polls),
+            hosts=patterns or (),
+            former_hosts=tuple(proved),
+        )
+
+    def forget_renamed(self, fabric: str, former_names: Iterable[str]) -> None:
+        """Take agents off the roster under the names that their hosts have given up."""
+        agents = (self.roster.agents.get((fabric, name)) for name in set(former_names))
+        if gone := list(filter(None, agents)):
+            self.positions.forget(self.roster.remove(gone))
 
     def handled(self, message: Message, outcome: Outcome) -> None:
         stream, now = self._stream, self._now

@@ -18,6 +18,7 @@ RETURN_SECONDS = 20.0  # for an agent to find a hub or broker that is back
 BEHIND_SECONDS = 30.0  # for one that is behind to send more
 RECENT_SECONDS = 120.0
 BEHIND_SHARE = 0.1  # of a fabric's hosts, or of its pollers
+MAX_OTHER_EPOCHS = 64
 
 
 @dataclass(eq=False, slots=True)
@@ -32,6 +33,19 @@ class Stream:
     backlog: int = 0
     dropped: int | None = None  # as its agent counts
     behind_until: float = -math.inf  # it has readings to come, and is given up on by then
+    epoch: str | None = None  # of the latest message
+    # The clock and `dropped` of its other epochs, which may be other machines with the same name.
+    others: dict[str, tuple[AgentClock, int | None]] = field(default_factory=dict)
+
+    def turn_to(self, epoch: str) -> None:
+        """Take up the clock of the spool that has sent a message."""
+        if self.epoch and self.epoch != epoch:
+            own = self.others.pop(epoch, (AgentClock(self.clock.offset, self.clock.newest), None))
+            self.others[self.epoch] = self.clock, self.dropped
+            self.clock, self.dropped = own
+            if len(self.others) > MAX_OTHER_EPOCHS:
+                del self.others[next(iter(self.others))]
+        self.epoch = epoch
 
 
 @dataclass(eq=False, slots=True)
@@ -113,7 +127,10 @@ class Roster:
 
     def retire(self, horizon: float) -> list[Stream]:
         """Forget the agents that were last heard before `horizon`, and return their streams."""
-        gone = [agent for agent in self.agents.values() if agent.heard < horizon]
+        return self.remove([agent for agent in self.agents.values() if agent.heard < horizon])
+
+    def remove(self, gone: list[Agent]) -> list[Stream]:
+        """Forget these agents, and return their streams."""
         for agent in gone:
             del self.agents[agent.fabric, agent.host]
         self.fabrics -= Counter(agent.fabric for agent in gone)

@@ -2,22 +2,19 @@
 
 import json
 from collections.abc import Callable
-from operator import attrgetter
 from typing import Any
 
 import sqlalchemy as sa
 
 from fabricmon.fabric import snapshot
 from fabricmon.fabric.column_snapshot import Tree, copy_read_times, restore_read_times, rows_by_id
-from fabricmon.fabric.ports import Device, Port
+from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
 from fabricmon.history.database import upsert
 from fabricmon.history.packing import pack, unpack
 from fabricmon.history.tables.ports import devices, fabrics
 from fabricmon.history.text import storable
-
-_port_of = attrgetter("port")
 
 
 def _stored_key(key: str) -> str:
@@ -45,10 +42,12 @@ class Devices:
     def drain(self, changed: set[Port]) -> Callable[[sa.Connection], None] | None:
         fabric, before = self._fabric, self._outlines
         self._outlines, owners = self._outline_all(), {port.device for port in changed}
+        # A source may report a port under another device's name.
+        owners.update(feed.origin.device for port in changed for feed in port.feeds)
         records = {
             key: snapshot.copy_device(fabric, device)
             for device, (key, *_) in fabric.ports.devices.items()
-            if device in owners or self._outlines[key] != before.get(key) or _feeds(device, changed)
+            if device in owners or self._outlines[key] != before.get(key)
         }
         gone = [{"gone": _stored_key(key)} for key in before.keys() - self._outlines.keys()]
         name = storable(fabric.name)
@@ -64,12 +63,6 @@ class Devices:
             upsert(connection, devices, rows)
 
         return write if records or gone else None
-
-
-def _feeds(device: Device, ports: set[Port]) -> bool:
-    """A source may report a port under another device's name."""
-    origins = device.origins.values() if ports else ()
-    return any(not ports.isdisjoint(map(_port_of, each.feeds.values())) for each in origins)
 
 
 def drain_pulse(fabric: Fabric, heard: float, now: float) -> Callable[[sa.Connection], None]:

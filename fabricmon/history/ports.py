@@ -65,6 +65,7 @@ class Ports:
         self._fabric = fabric
         self.parts = Parts()
         self._gone: list[tuple[Any, ...]] = []
+        self._reassigned: list[dict[str, int | None]] = []
         self._rails = fabric.rails
         self._rail_of: dict[int, str] = {}
         self._first_seen: dict[int, float] = {}
@@ -97,6 +98,10 @@ class Ports:
         self._gone.append(self._row(port, event.time, heir.id if heir else None, overlap))
         self._rail_of.pop(port.id, None)
         self._first_seen.pop(port.id, None)
+
+    def reassign(self, merged_id: int, heir: Port | None) -> None:
+        """Give the history of a merged port to another heir, or with None to no heir."""
+        self._reassigned.append({"merged": merged_id, "heir": heir.id if heir else None})
 
     def _overlap(self, twin: Port, heir: Port) -> str | None:
         """Two sources may have read one port under two names. Only the heir's count stands."""
@@ -157,7 +162,7 @@ class Ports:
     def drain(self, changed: Collection[Port]) -> Callable[[sa.Connection], None]:
         fabric, holds = storable(self._fabric.name), self._fabric.ports.holds
         rows = [self._row(port, None, None, None) for port in changed if holds(port)] + self._gone
-        self._gone = []
+        reassigned, self._reassigned, self._gone = self._reassigned, [], []
 
         def write(connection: sa.Connection) -> None:
             new = insert(connection, ports)
@@ -166,6 +171,9 @@ class Ports:
                 index_elements=list(ports.primary_key), set_=values
             )
             execute_many(connection, replacing, ports, [(fabric, *map(_stored, r)) for r in rows])
+            if reassigned:
+                merged = ports.update().filter_by(fabric=fabric, port_id=sa.bindparam("merged"))
+                connection.execute(merged.values(merged_into=sa.bindparam("heir")), reassigned)
 
         return write
 

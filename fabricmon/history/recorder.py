@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 import sqlalchemy as sa
 
-from fabricmon.fabric import snapshot
+from fabricmon.fabric import snapshot, upkeep
 from fabricmon.fabric.column_snapshot import Tree, is_error
 from fabricmon.fabric.columns import Column
 from fabricmon.fabric.counters import Counted
@@ -38,6 +38,7 @@ class Recorder(Observer):
         self._ports, self._devices = Ports(fabric), Devices(fabric)
         self._changed: set[Port] = set()
         self._news = False
+        self._waited = False  # the last commit held readings that were waiting to be admitted
         self._heard: list[float] = []  # of each source, at the last commit
         self._last_id, self._planned = 0, b""
         self._reset_at, self._reset_told = np.zeros(0), np.zeros(0)  # by port row
@@ -51,6 +52,7 @@ class Recorder(Observer):
         self._conditions.restore(connection)
         self._ports.restore(connection)
         self.events.restore()
+        upkeep.shed_names(self.fabric)
 
     def counted(self, increases: Counted) -> None:
         column, rows = increases.column, increases.rows
@@ -124,6 +126,14 @@ class Recorder(Observer):
                 self._watches.add(table.id[row], table.watched_since[row], table.heard[row])
             self._changed.add(self.fabric.ports.by_id.get(event.detail.get("into", 0), port))
 
+    def baselines_forgotten(self, port: Port) -> None:
+        self._news = True
+        self.checkpoints.upset.add(port.row)
+
+    def reassigned(self, merged_id: int, heir: Port | None) -> None:
+        self._news = True
+        self._ports.reassign(merged_id, heir)
+
     def changed(self, port: Port) -> None:
         self._changed.add(port)
 
@@ -144,6 +154,8 @@ class Recorder(Observer):
         relabelled = self._ports.on_other_rails()
         heard, planned = self._heard_times(), fabric.table.planned.tobytes()
         news = self._news or changed or (heard, planned) != (self._heard, self._planned)
+        waited, self._waited = self._waited, bool(fabric.waiting)
+        news = news or waited or self._waited
         self._news, self._heard, self._planned = False, heard, planned
         self._last_id = fabric.ports.last_id
         newest = max(heard, default=NEVER)

@@ -10,7 +10,7 @@ from fabricmon.history.summaries import SUMMARISED
 from fabricmon.history.tables.alerts import alerts
 from fabricmon.history.tables.oncall import acknowledgements, closures, comments, muted_alerts
 from fabricmon.history.tables.ports import fabrics
-from fabricmon.history.tables.reports import events, increases, spells, summaries, watches
+from fabricmon.history.tables.reports import events, increases, ports, spells, summaries, watches
 from fabricmon.history.tiers import DAY, HOUR, MINUTE
 
 ROWS_A_STEP = 5000
@@ -54,6 +54,11 @@ def _expired() -> Iterator[tuple[sa.Table, sa.ColumnElement[Any], list[Any]]]:
             )
     for kind in _PASSING_EVENTS:
         yield events, events.c.time, [events.c.kind == kind]
+    # Virtual functions come and go without end. Release 0.1 took each new one for a part swap.
+    virtual = ports.c.fabric == events.c.fabric, ports.c.port_id == events.c.port_id
+    of_virtual = sa.exists().where(*virtual, ~ports.c.is_cable)
+    yield events, events.c.time, [events.c.kind.in_(("part_swap", "recabled")), of_virtual]
+    yield ports, ports.c.retired_at, [~ports.c.is_cable, ports.c.merged_into.is_(None)]
     yield spells, spells.c.ends_at, []
     yield watches, watches.c.ends_at, []
     yield alerts, alerts.c.resolved_at, [alerts.c.state == "resolved"]

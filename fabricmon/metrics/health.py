@@ -34,7 +34,7 @@ STORE_UP = Family("fabricmon_store_up", "Whether the latest commit to the histor
 STORE_FAILURES = Family("fabricmon_store_failures_total", "Commits to the history that failed")
 REFUSED = Family(
     "fabricmon_refused_total",
-    "Values, ports and readings that were dropped as unusable or past a limit",
+    "Values, ports, claims and readings that were dropped as unusable, forbidden or past a limit",
     ("fabric", "reason"),
 )
 FAMILIES = (
@@ -42,7 +42,7 @@ FAMILIES = (
     *(STORE_UP, STORE_FAILURES, REFUSED),
 )
 
-_REASONS = ("bad_value", "too_many_ports", "too_many_sources")
+_REASONS = ("bad_value", "confined_claim", "duplicate_name", "too_many_ports", "too_many_sources")
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ _KINDS = (
     Kind("subnet_manager", "subnet", "An InfiniBand subnet has no master manager, or a new one"),
     Kind("port_init", "init", "InfiniBand ports have a link but were never made active"),
     Kind("config_drift", "config", "A setting differs from the intent, or from most of the fabric"),
+    Kind("duplicate_name", "name", "Several machines report under one name, and one is watched"),
     Kind("monitoring_gap", "watch", "A source has gone quiet, so nobody is watching its ports"),
 )
 

@@ -63,6 +63,15 @@ class Subnet(Struct, kw_only=True, gc=False):
     partial: bool = False  # discovery missed a part, so absent is not down
 
 
+class Sender(Struct, kw_only=True, frozen=True, gc=False):
+    """What a hub knows of the agent that sent a reading of its own host. Only the hub sets it."""
+
+    stream: Name  # names the agent's spool
+    confined: bool  # it may speak only for its own host
+    hosts: tuple[str, ...] = ()  # patterns for the other names that its token may use
+    former_hosts: tuple[Name, ...] = ()  # the names that it has proved to have had
+
+
 class Reading(Struct, kw_only=True, omit_defaults=True, gc=False):
     v: int
     time: Time
@@ -78,3 +87,4 @@ class Reading(Struct, kw_only=True, omit_defaults=True, gc=False):
     ports: list[PortReading] = []
     info: dict[str, Any] = {}  # see `info.DEVICE_INFO`
     subnet: Subnet | None = None
+    sender: Sender | None = None

@@ -28,8 +28,13 @@ class Grant(Settings):
         return (
             any(fnmatchcase(route.fabric, pattern) for pattern in self.fabrics)
             and any(fnmatchcase(route.host, pattern) for pattern in self.hosts)
-            and (route.scope == "host" or self.poller or "*" in self.hosts)
+            and (route.scope == "host" or self.confined_to is None)
         )
+
+    @property
+    def confined_to(self) -> tuple[str, ...] | None:
+        """The patterns of the hosts that it may speak for, or None if it may for any device."""
+        return None if self.poller or "*" in self.hosts else self.hosts
 
 
 class Response(NamedTuple):
@@ -45,7 +50,7 @@ def handle_ingest(receiver: Receiver, grant: Grant, body: bytes, client: str = "
             raise UnusableError("uncovered", f"the token does not cover {message.route.path}")
         if not receiver.takes(message.fabric):
             raise UnusableError("uncovered", f"this hub does not take {message.route.path}")
-        ack = receiver.receive(message)
+        ack = receiver.receive(message, grant.confined_to)
     except UnusableError as error:
         receiver.drop(client or "HTTPS", error)
         status = {"oversized": 413, "uncovered": 403, "limit": 403}.get(error.reason, 400)

@@ -22,7 +22,15 @@ from fabricmon.model.errors import InputError, RunError
 from fabricmon.model.reading import Reading
 from fabricmon.transport.sender import Sender
 from fabricmon.transport.spool import Spool
-from fabricmon.transport.wire import RECORD_BYTES, Ack, Message, Route, Scope, pack
+from fabricmon.transport.wire import (
+    MAX_FORMER_HOSTS,
+    RECORD_BYTES,
+    Ack,
+    Message,
+    Route,
+    Scope,
+    pack,
+)
 
 log = logging.getLogger(__name__)
 
@@ -56,8 +64,8 @@ class Outbox:
         except BlockingIOError:
             self._lock.close()
             raise RunError(f"another agent is using {self._folder}") from None
-        self.configure(config)
         self._open_earlier_streams()
+        self.configure(config)
 
     @property
     def home(self) -> Route:
@@ -71,7 +79,8 @@ class Outbox:
     def configure(self, config: AgentConfig) -> None:
         self._config = config
         for route in {self.home, *self.senders}:
-            self._sender(route).heartbeat = self._heartbeat
+            sender = self._sender(route)
+            sender.heartbeat, sender.former_hosts = self._heartbeat, self._former_hosts(route)
 
     def add(self, readings: list[Reading], more_coming: bool = False) -> None:
         host = self._config.host
@@ -142,7 +151,19 @@ class Outbox:
         if route not in self.senders:
             self.senders[route] = Sender(route, Spool(self._folder / route.path), self._status)
             self.senders[route].heartbeat = self._heartbeat
+            self.senders[route].former_hosts = self._former_hosts(route)
         return self.senders[route]
+
+    def _former_hosts(self, route: Route) -> tuple[tuple[str, str], ...]:
+        """The streams of this host's earlier names prove to the hub that it is the same machine."""
+        if route.scope != "host" or route.host != self._config.host:
+            return ()
+        earlier = [
+            (other.host, sender.spool.epoch)
+            for other, sender in self.senders.items()
+            if other[:2] == route[:2] and other != route
+        ]
+        return tuple(earlier[-MAX_FORMER_HOSTS:])
 
     def _open_earlier_streams(self) -> None:
         for scope in get_args(Scope):

@@ -5,7 +5,7 @@ import math
 import time
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 import msgspec
@@ -14,6 +14,7 @@ from fabricmon.collect.health import CollectorHealth, metric_text
 from fabricmon.collect.salvage import BrokenReadingError, drop_null_values, salvage
 from fabricmon.model.reading import FORMAT_VERSION, Reading
 from fabricmon.transport.wire import (
+    MAX_SEQ,
     MAX_UNPACKED_BYTES,
     Ack,
     Message,
@@ -30,6 +31,8 @@ MAX_ROUTES = 200_000
 STREAMS_PER_ROUTE = 4  # so that one agent that makes up epochs cannot crowd out the others
 MAX_BROKEN_LINES = 16  # in a message; past that, the rest of it is not worth the time
 LOG_EVERY = 60.0
+MAX_RUNS = 8  # that are remembered of one stream
+ATTEMPTS_IN_A_RUN = 2**16  # each start of an agent counts them from a random number
 
 Outcome = Literal["accepted", "duplicate", "out_of_order", "refused"]
 _decode = msgspec.json.Decoder(Reading).decode
@@ -49,6 +52,8 @@ class Batch(msgspec.Struct, frozen=True, gc=False):
     backlog: int  # readings that the agent has yet to send on this stream
     dropped: int  # readings of this stream that the agent has ever had to give up
     health: dict[str, CollectorHealth]
+    confined_to: tuple[str, ...] | None = ()  # see `Receiver.receive`
+    former_hosts: tuple[tuple[str, str], ...] = ()  # see `Message`
 
 
 class Door:
@@ -71,6 +76,17 @@ class _Position:
     received: int = 0
     committed: int = 0
     refused: bool = False  # the latest batch; messages behind it are then told to wait too
+    # For each start of the agent, the latest last: its attempt number, and when it first sent.
+    runs: list[tuple[int, float]] = field(default_factory=list)
+    copied: bool = False  # two agents send this stream, from copies of one spool
+
+    def note_run(self, message: Message) -> None:
+        """An agent that sends after its successor has started is a second agent."""
+        for run in self.runs:
+            if abs(message.attempt - run[0]) < ATTEMPTS_IN_A_RUN:
+                self.copied |= run is not self.runs[-1] and message.sent_at > self.runs[-1][1]
+                return
+        self.runs = [*self.runs[1 - MAX_RUNS :], (message.attempt, message.sent_at)]
 
 
 class Receiver:
@@ -114,12 +130,21 @@ class Receiver:
     def takes(self, fabric: str) -> bool:
         return not self.fabrics or fabric in self.fabrics
 
-    def receive(self, message: Message) -> Ack | None:
-        """Take a message whose sender may use its route. Return the answer, if one is due."""
+    def receive(self, message: Message, confined_to: tuple[str, ...] | None = ()) -> Ack | None:
+        """Take a message whose sender may use its route. Return the answer, if one is due.
+
+        `confined_to` has the patterns of the hosts that the sender may speak for. It is None if
+        the sender may speak for any device, and empty where only a broker's ACL knows.
+        """
         route, admitted = message.route, self._door.admits(message)
         stream, position = self._find_stream(route.path, message.epoch)
         position.received = max(position.received, position.committed)
-        outcome = self._take(message, route, stream, position) if admitted else "refused"
+        position.note_run(message)
+        if position.copied:
+            # An agent that hears that the hub is ahead of its spool starts a stream of its own.
+            self.messages["refused"] += 1
+            return Ack(message.epoch, message.attempt, MAX_SEQ, 0)
+        outcome = self._take(message, stream, position, confined_to) if admitted else "refused"
         self._door.handled(message, outcome)
         self.messages[outcome] += 1
         if outcome != "out_of_order":
@@ -168,7 +193,14 @@ class Receiver:
                     del self._positions[idle]
         return stream, self._positions[stream]
 
-    def _take(self, message: Message, route: Route, stream: str, position: _Position) -> Outcome:
+    def _take(
+        self,
+        message: Message,
+        stream: str,
+        position: _Position,
+        confined_to: tuple[str, ...] | None,
+    ) -> Outcome:
+        route = message.route
         if message.after > position.received:
             return "out_of_order"
         seq, fresh = position.received, []
@@ -191,6 +223,8 @@ class Receiver:
             backlog=message.backlog,
             dropped=message.dropped,
             health=message.health,
+            confined_to=confined_to,
+            former_hosts=message.former_hosts,
         )
         try:
             if not self._deliver(batch):
@@ -248,4 +282,5 @@ def _read_line(line: bytes, route: Route, problems: list[UnusableError]) -> Read
     if b"null" in line:
         drop_null_values(reading)
     reading.stream = reading.seq = None  # the batch has the numbers, and they cannot be forged
+    reading.sender = None
     return reading

@@ -35,6 +35,7 @@ class Sender:
         self.route = route
         self.spool = spool
         self.heartbeat = 15.0
+        self.former_hosts: tuple[tuple[str, str], ...] = ()  # see `Message`
         self.last_ack: float | None = None
         self._status = status
         self._sent = 0
@@ -81,6 +82,7 @@ class Sender:
             dropped=self.spool.dropped,
             health=health,
             records=[(record.seq, record.packed.data) for record in records],
+            former_hosts=self.former_hosts,
         )
 
     def on_ack(self, ack: Ack, now: float) -> None:
@@ -91,7 +93,9 @@ class Sender:
         self.last_ack, self._waiting_since, self._warned = now, None, False
         if max(ack.received, ack.committed) > self.spool.last:
             log.warning(
-                "%s is older than what the hub has; starting a new stream", self.spool.folder
+                "%s is older than what the hub has, or is a copy of another agent's; "
+                "starting a new stream",
+                self.spool.folder,
             )
             self.spool.renew()
             self._go_back(0)

@@ -23,6 +23,7 @@ CONTENT_TYPE = "application/octet-stream"
 MAX_MESSAGE_BYTES = 2**20
 MAX_UNPACKED_BYTES = 2 * 2**20  # of all the records in a message
 MAX_RECORDS = 1024
+MAX_FORMER_HOSTS = 4
 RECORD_BYTES = 2**19  # agents fill a record, and a message, to this size before packing
 
 _MAGIC = b"FM"
@@ -30,7 +31,8 @@ _HEAD = _MAGIC + bytes([VERSION])
 
 Scope = Literal["host", "poller"]
 """Whom readings may be about: the agent's own host, or the other devices that it polls."""
-Seq = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+MAX_SEQ = 2**63 - 1
+Seq = Annotated[int, Meta(ge=0, le=MAX_SEQ)]
 Epoch = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
 Reason = Literal["malformed", "oversized", "version", "uncovered", "limit"]
 
@@ -67,6 +69,8 @@ class Message(Struct, array_like=True, gc=False):
     dropped: Seq
     health: Annotated[dict[Name, CollectorHealth], Meta(max_length=64)]
     records: Annotated[list[tuple[Seq, bytes]], Meta(max_length=MAX_RECORDS)]
+    # The host names that this agent had before, each with its epoch as the proof.
+    former_hosts: Annotated[tuple[tuple[Name, Epoch], ...], Meta(max_length=MAX_FORMER_HOSTS)] = ()
 
     @property
     def route(self) -> Route:

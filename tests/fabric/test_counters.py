@@ -26,6 +26,7 @@ class Tally(Observer):
         self.fabric.observer = self
         for batch in [readings] if at_once else [[each] for each in readings]:
             self.engine.ingest(batch)
+        self.engine.finish()
 
     def counted(self, increases):
         assert (increases.amount >= 0).all()

@@ -22,13 +22,13 @@ def plain(value, top=False):
     if isinstance(value, Port | Device) and not top:
         return getattr(value, "id", value.name)
     if isinstance(value, Feed):
-        return value.port.id, value.time, value.state, value.facts
+        return value.port.id, value.time, value.state, value.facts, value.identity
     if dataclasses.is_dataclass(value):
         names = (field.name for field in dataclasses.fields(value) if field.name != "row")
         return {name: plain(getattr(value, name)) for name in names}
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}
-    return [plain(each) for each in value] if isinstance(value, list) else value
+    return [plain(each) for each in value] if isinstance(value, list | tuple) else value
 
 
 def state_of(fabric, everything):
