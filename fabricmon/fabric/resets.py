@@ -87,19 +87,24 @@ class _Suspects:
         raw, start = baselines.raw[self.slots], baselines.time[self.slots]
         self.value, self.before = samples.values.astype(float), raw.astype(float)
         self.most = baselines.most_gain(samples, start)
-        lower = (samples.values < raw) & (raw <= GARBAGE)
-        # Zeros and stale values can also pass for a wrap.
-        misread = (samples.values == 0) | _is_near(self.before, self.value)
-        self.fell = lower & (misread | ~baselines.wrapped(samples, raw, self.most))
-        failed_read = self.is_error & (samples.values == _ALL_ONES) & (raw < WRAP // 2)
-        self.leapt = self.value - self.before > np.minimum(GLITCH_FACTOR * self.most, GARBAGE)
-        self.leapt |= failed_read & ~samples.saturated & ~samples.wraps
 
         self.held_value = falls.held_value[self.fall_slots]
         self.held_at = falls.held_at[self.fall_slots]
         self.held = self.held_at > start
         self.held_low = self.held & (self.held_value < raw)
         self.repeated = self.held & (samples.times <= falls.last_seen[self.fall_slots])
+
+        lower = (samples.values < raw) & (raw <= GARBAGE)
+        # Zeros and stale values can also pass for a wrap.
+        misread = (samples.values == 0) | _is_near(self.before, self.value)
+        # A fall that was no wrap when it was first seen does not become one later.
+        self.cannot_wrap = self.held_low & (self.held_value > 0)
+        self.cannot_wrap &= ~_is_near(self.before, self.held_value.astype(float))
+        wrapped = baselines.wrapped(samples, raw, self.most) & ~self.cannot_wrap
+        self.fell = lower & (misread | ~wrapped)
+        failed_read = self.is_error & (samples.values == _ALL_ONES) & (raw < WRAP // 2)
+        self.leapt = self.value - self.before > np.minimum(GLITCH_FACTOR * self.most, GARBAGE)
+        self.leapt |= failed_read & ~samples.saturated & ~samples.wraps
 
         self.former = falls.former[self.fall_slots].astype(float)
         self.reset_age = samples.times - falls.reset_at[self.fall_slots]
@@ -201,7 +206,9 @@ def _release_held(s: _Suspects, evidence: _Evidence) -> Samples | None:
     if not reset.any():
         return None
     _remember(s, reset, s.held_at)
-    held = replace(samples, times=s.held_at, values=s.held_value)
+    held = replace(
+        samples, times=s.held_at, values=s.held_value, wraps=samples.wraps & ~s.cannot_wrap
+    )
     unflagged = np.zeros(len(reset), bool)
     return replace(held, restarted=unflagged, saturated=unflagged).only(reset)
 
