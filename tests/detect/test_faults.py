@@ -21,7 +21,8 @@ def test_one_fault_one_alert(name, layer):
 
 def test_the_simulator_can_show_every_kind():
     shown = {kind for fault in FAULTS.values() for kind in fault.kinds}
-    assert KINDS.keys() - shown == {"monitoring_gap"}  # which `collector_quiet` raises
+    # These are faults of the monitoring, not of the fabric. `collector_quiet` raises the first.
+    assert KINDS.keys() - shown == {"monitoring_gap", "duplicate_name"}
 
 
 @pytest.mark.parametrize(("name", "layer"), STORMS)
