@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from fabricmon.config.agent import AgentConfig
+from fabricmon.fabric.resets import LOW_READINGS
 from fabricmon.model.reading import Peer, PortReading, Reading
 from fabricmon.service import stop_tasks
 from fabricmon.transport.https_agent import HttpsUplink
@@ -52,16 +53,16 @@ class Hardware:
         stamp: dict[str, Any] = {"v": 1, "time": time.time(), "interval": 3600}
         return Reading(source="rdma", device=host, kind="host", ports=ports, **stamp)
 
-    def change(self) -> Reading:
+    def change(self) -> list[Reading]:
         host = f"gpu-{self._chance.randrange(self.flapping)}"
         values = self.shown[host]
         if self._chance.random() < 0.1:
             values.update(dict.fromkeys(SIGNALS, 0))
-        else:
-            for signal, amount in zip(SIGNALS, (3, self._chance.randint(1, 9)), strict=True):
-                values[signal] += amount
-                self.expected[host, PORT, signal] += amount
-        return self.read(host)
+            return [self.read(host) for _ in range(LOW_READINGS)]  # fewer would be a glitch
+        for signal, amount in zip(SIGNALS, (3, self._chance.randint(1, 8)), strict=True):
+            values[signal] += amount
+            self.expected[host, PORT, signal] += amount
+        return [self.read(host)]
 
 
 def alert_ids(daemon: DaemonProcess) -> dict[str, str]:
@@ -129,7 +130,7 @@ async def run(folder: Path, kills: int, seed: int, url: str | None = None) -> st
         outbox.add(list(map(hardware.read, hardware.shown)))
         while not killing.done():
             await asyncio.sleep(STEP_SECONDS)
-            outbox.add([hardware.change()])
+            outbox.add(hardware.change())
         early = killing.result()
         flapped = sorted({host for host, _, _ in hardware.expected})
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fabricmon.fabric.baselines import Baselines
+from fabricmon.fabric.baselines import Baselines, Falls
 from fabricmon.fabric.columns import Column
 from fabricmon.fabric.counters import Counter
 from fabricmon.fabric.gauges import Gauge
@@ -87,6 +87,9 @@ def restore_column(fabric: Fabric, column: Column, tree: Tree, row_of: Array) ->
             restore(window, tree["windows"][name])
 
 
+_Marked = Counter | Baselines | Falls
+
+
 class Changes:
     """Finds the ports whose counter has changed in more than the time of its latest reading.
 
@@ -100,7 +103,8 @@ class Changes:
     def take(self, rows: int) -> Array:
         """Those among the first `rows` rows since the last call."""
         found = [np.zeros(0, np.intp)]
-        tables: list[Counter | Baselines] = [self._counter, *self._counter.sources.values()]
+        sources = self._counter.sources.values()
+        tables: list[_Marked] = [self._counter, *sources, *(each.falls for each in sources)]
         for table in tables:
             marks, before = _marks(table), self._marks.get(table, np.zeros(0, np.uint64))
             differs = np.ones(len(marks), bool)
@@ -112,13 +116,16 @@ class Changes:
         return np.unique(np.concatenate(found))
 
 
-def _marks(table: Counter | Baselines) -> Array:
+def _marks(table: _Marked) -> Array:
     """A number for each slot that changes whenever its state does."""
     used = slice(table.used)
     marks: Array
     if isinstance(table, Counter):
         role = (table.owner[used].astype(np.int32) << 9) + (table.rank[used].astype(np.int32) << 1)
         marks = table.total[used] * _SPREAD + (role + table.saturated[used]).astype(np.uint64)
+    elif isinstance(table, Falls):
+        marks = table.held_at[used].view(np.uint64) * _SPREAD + table.reset_at[used].view(np.uint64)
+        marks += table.low_readings[used].astype(np.uint64)
     else:
         marks = table.raw[used] * _SPREAD + table.tally[used] * np.uint64(2)
         marks += table.time[used] > NEVER

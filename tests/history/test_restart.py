@@ -9,6 +9,7 @@ from fabricmon.fabric.ports import Device, Feed, Port
 from fabricmon.model.reading import PortReading, Reading, Subnet, SubnetManager
 from fabricmon.simulate import Pod, Simulation, View
 from tests.support.daemon import START, Rig
+from tests.support.watch import port, reading
 
 FAULTS = (
     *("link_flap", "link_slow", "link_errors", "miscabled", "dirty_connector", "switch_down"),
@@ -45,6 +46,7 @@ def state_of(fabric, everything):
             add(column, series)
             for number, (source, baselines) in enumerate(getattr(series, "sources", {}).items()):
                 add((column, number, source), baselines)
+                add((column, number, source, "falls"), baselines.falls)
         if error:
             add((column, "minutes"), series.minutes)
             add((column, "hours"), series.hours)
@@ -53,6 +55,7 @@ def state_of(fabric, everything):
         for name, (table, where) in tables.items()
         for field, array in table.arrays().items()
         if field not in ("rates", "peer", "training_until")
+        if everything or field != "still"  # it only shapes charts
     }
     arrays["peer"] = fabric.table.id[fabric.table.peer[rows]]
     return arrays, {
@@ -112,6 +115,15 @@ async def test_an_alert_keeps_firing_under_its_id(tmp_path, fault):
         await rig.play(simulation, 400)
         after = await rig.alerts()
         assert [(alert["id"], alert["state"]) for alert in after] == [(before[0]["id"], "firing")]
+
+
+async def test_a_reset_that_is_still_in_doubt_outlasts_a_crash(tmp_path):
+    async with Rig(tmp_path) as rig:
+        for number, value in enumerate((5, 5, 0, 0, 0, 7)):
+            await rig.feed([reading(10 * number, port(crc_errors=value))])
+            await rig.crash()
+        [row] = (await rig.http.get("/api/v1/reports/errors?to=2027-01-01T00:00:00Z")).json()["rows"]
+        assert row["errors"]["crc_errors"] == 7
 
 
 async def test_odd_text_a_subnet_and_a_retired_port(tmp_path, history_config):

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 
+from fabricmon.fabric.resets import LOW_READINGS
 from tests.support.agents import AgentProcess
 from tests.support.daemon import DaemonProcess
 from tests.support.history import error_totals, metric
@@ -57,9 +58,22 @@ class Host:
 
     def flap_around_a_reset(self):
         """The last value alone would hide what came before it."""
-        for step in (self.flap, self.reset, lambda: self.flap(2)):
-            step()
-            self.wait_until_read()
+        self.flap()
+        self.wait_until_read()
+        self.reset()
+        self.wait_until_read()
+        self.wait_for_collections(LOW_READINGS)  # or the zeros would be a glitch
+        self.flap(2)
+        self.wait_until_read()
+
+    def wait_for_collections(self, count):
+        times = set()
+
+        def is_enough():
+            times.add(self.agent.metric("fabricmon_collector_last_success_timestamp_seconds"))
+            return len(times) > count
+
+        wait_for(is_enough, "more collections")
 
 
 @contextmanager
