@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fabricmon.engine import Engine
+from fabricmon.fabric.resets import LOW_READINGS
 from fabricmon.history.database import open_database
 from fabricmon.history.keeper import Keeper
 from fabricmon.history.settings import HistorySettings
@@ -71,15 +72,21 @@ class Hub:
 
 
 def zero(bench, step):
-    """Only where a monitor could tell: some counter must end up below its last reading."""
+    """Clear the counters, but only where a monitor could tell: each must fall to half or less."""
     values = bench.ports[step["end"]]["values"]
-    if not step["zeroed"] or any(0 < values[name] <= step[name] for name in SIGNALS):
+    if not step["zeroed"] or any(0 < values[name] < 2 * step[name] for name in SIGNALS):
         return False
     if step["zeroed"] == "restarted":
         bench.boots[step["end"][0]] = bench.time
-    seen = any(values.values()) or (step["zeroed"] == "restarted" and any(map(step.get, SIGNALS)))
     values.update(dict.fromkeys(SIGNALS, 0))
-    return seen
+    return True
+
+
+def with_traffic_after_each_reset(steps):
+    """Add the later readings that tell a reset from a glitch."""
+    busy = {"gap": 0, "zeroed": None, "crc_errors": 0, "link_downs": 0, "tx_bytes": 10**11}
+    later = [[step | busy] * LOW_READINGS * bool(step["zeroed"]) for step in steps]
+    return [each for step, more in zip(steps, later, strict=True) for each in (step, *more)]
 
 
 @pytest.fixture
@@ -90,7 +97,7 @@ def database(tmp_path, history_config):
 
 
 @settings(max_examples=30, suppress_health_check=list(HealthCheck))
-@given(STEPS, st.data())
+@given(STEPS.map(with_traffic_after_each_reset), st.data())
 def test_totals_equal_what_was_injected(database, steps, data):
     bench = Bench(fabric=f"fabric-{next(_numbers)}")
     hub, sent, injected = Hub(database, bench.fabric), bench.read(), []
