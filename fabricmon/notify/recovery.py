@@ -20,7 +20,7 @@ from fabricmon.model.alert import Alert, Place
 from fabricmon.notify import digest
 from fabricmon.notify.desk import Desk
 from fabricmon.notify.dispatch import above
-from fabricmon.notify.notice import ENDINGS
+from fabricmon.notify.notice import ENDINGS, Notice
 from fabricmon.notify.outage_record import OutageRecord
 from fabricmon.notify.threads import Thread, digest_of
 
@@ -70,6 +70,17 @@ class Recovery:
             overruled = late and entry.notice.alert_id in known and entry.notice.event in ENDINGS
             if not (overruled and entry.state == "pending"):
                 desk.recover(entry, entry.notice.id in found.stored_notices, stands=not overruled)
+            if overruled and entry.state == "sent" and entry.notice.event == "resolved":
+                self._reopen(entry.notice)
+
+    def _reopen(self, ending: Notice) -> None:
+        """Tell of a fault anew if the former hub resolved it, but this hub finds it again."""
+        threads, key = self._desk.dispatcher.threads, ending.alert_id or ""
+        case = self._engine.watched[ending.fabric].tracker.cases.get(key)
+        found = case and not case.alert.stale and case.tracking.quiet_since is None
+        if case and found and (thread := threads.get(ending.receiver, key)):
+            threads.drop(thread)
+            self._desk.take([Update(case.alert, case.tracking, None)])
 
     def _take_alerts(
         self, record: OutageRecord, known: dict[str, Alert], late: bool, now: float

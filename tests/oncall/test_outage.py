@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from fabricmon.daemon import main
 from fabricmon.history.outage_file import OutageFile
 from fabricmon.history.store import Store
+from fabricmon.model.alert import rfc3339
 from fabricmon.model.errors import RunError
 from fabricmon.model.reading import PortReading, Reading
 from tests.oncall.rig import Hub
@@ -194,6 +195,22 @@ async def test_the_budget_and_its_digest_go_on(hub, hook, database):
     assert hook.types == ["alert.opened", "digest.opened", "alert.resolved", "digest.resolved"]
 
 
+async def test_alertmanager_goes_on_hearing_of_the_alert(hub, database):
+    with Webhook() as manager:
+        manager.path = "/api/v2/alerts"
+        hub.notify(alertmanager=[{"url": manager.origin}])
+        database.away = True
+        key = hub.open()
+        await hub.wait(140, step=10)
+        await hub.crash()
+        labels = manager.bodies[0][0]["labels"]
+        manager.bodies.clear()
+        await hub.wait(10, step=10)
+        ((repeated,),) = manager.bodies
+        assert repeated["labels"] == labels and labels["alert_id"] == key
+        assert repeated["endsAt"] > rfc3339(int(hub.now))
+
+
 async def test_a_maintenance_window_closes_once(hub, hook, database):
     await watch(hub, 20)
     await hub.silence("1m", device="gpu-1", maintenance=True)
@@ -271,6 +288,23 @@ async def test_after_a_takeover_the_former_hubs_page_is_closed_and_stored(
     assert list(pagerduty.open) == [own] and len(pagerduty.pages) == 3
     assert await stored(hub) == {own: "firing"} | dict.fromkeys(former.values(), "resolved")
     assert (await hub.get(f"/api/v1/alerts/{former['gpu-2']}"))["superseded_by"] == own
+
+
+@pytest.mark.parametrize("down", [[], ["gpu-2"]])
+async def test_after_a_takeover_a_fault_that_was_resolved_pages_only_if_it_is_back(
+    hub, pagerduty, database, tmp_path, down
+):
+    await watch(hub, 20)
+    await watch(hub, 100, down=["gpu-2"])
+    database.away = True
+    await watch(hub, 240)
+    assert len(pagerduty.pages) == 1 and not pagerduty.open
+    database.away = False
+    async with taken_over(hub, tmp_path / "former") as hand_over:
+        await watch(hub, 20, down=down)
+        await hand_over()
+    await watch(hub, 100, down=down)
+    assert (len(pagerduty.open), len(pagerduty.pages)) == (len(down), 1 + len(down))
 
 
 async def test_after_a_takeover_what_was_never_sent_pages_nobody(hub, hook, database, tmp_path):
