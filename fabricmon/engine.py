@@ -177,10 +177,12 @@ class Engine:
             watched.slow_rules_ran = now
             self.survey(watched)
         upkeep.judge_devices(fabric, now)
-        view = View(fabric, now, self.started)
+        view = View(fabric, now, self.started, watched.tracker.onsets)
         for rule in RULES:
             if slow_too or not rule.slow:
                 self._run(rule, watched, view)
+        if slow_too:
+            view.onsets.forget_mended(now, self.started)
         findings = [finding for each in watched.findings.values() for finding in each]
         if slow_too:
             fabric.observer.judged(slow_ports(findings), now)

@@ -52,6 +52,7 @@ class Tracking(Struct, kw_only=True):
     yields_to: list[str] = []
     absorbed: list[str] = []  # the kind and keys of alerts and symptoms that it has taken over
     quiet_since: float | None = None
+    announced_victims: int | None = None  # how many it had when receivers were last told
     # By key, the time up to which evidence raises no other alert. See `is_dismissed`.
     dismissed: dict[str, float] = {}
 

@@ -8,13 +8,15 @@ from typing import Any
 
 from fabricmon.alerts import evidence
 from fabricmon.alerts.case import Case, Tracking, Update
-from fabricmon.alerts.describe import describe, track
+from fabricmon.alerts.describe import add_failed_requests, describe, list_victims, track
+from fabricmon.alerts.failed_requests import find_cause
 from fabricmon.alerts.ids import new_id
 from fabricmon.alerts.resolution import can_see_recovery, has_retired_ports, is_dismissed
 from fabricmon.detect.diagnosis import Fault, join
 from fabricmon.detect.finding import Finding, rank
+from fabricmon.detect.onsets import TOGETHER_SECONDS, Onsets
+from fabricmon.detect.rules import retries_exceeded
 from fabricmon.detect.rules.pause_storm import STORMS
-from fabricmon.detect.shared_causes import TOGETHER_SECONDS
 from fabricmon.detect.view import View
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.windows import MINUTES_KEPT
@@ -24,6 +26,10 @@ from fabricmon.model.kinds import KINDS
 REFRESH_SECONDS = 30.0  # how often the figures of an alert that only goes on are brought up to date
 RELAPSE_SECONDS = 600.0  # a storm that is back this soon must then stay away for as long
 EASE_SECONDS = 120.0  # a fault that hovers at a limit would otherwise page each time it crossed
+# An alert has grown markedly with this many times the victims, and at least this many more.
+GROWTH_FACTOR, LEAST_GROWTH = 2, 4
+GROWTH_SECONDS = 120.0  # after the last news; the readings of one event take a while to arrive
+_NEWS = ("opened", "escalated", "sharpened", "grew")  # receivers are told of these at once
 MOST_EARLIER = 5
 MOST_REMEMBERED = 5000
 MOST_ABSORBED = 256
@@ -34,6 +40,7 @@ _CHRONIC = {"congestion", "rail_asymmetry"}  # one back-pressure, told apart onl
 class Tracker:
     def __init__(self) -> None:
         self.cases: dict[str, Case] = {}  # those that are firing, oldest first
+        self.onsets = Onsets()
         self._resolved: deque[tuple[Alert, frozenset[int]]] = deque(maxlen=MOST_REMEMBERED)
         self._waiting: dict[str, float] = {}  # since when each key has had a fault but no alert
         self._dismissed: dict[str, float] = {}  # `Tracking.dismissed`, of all alerts
@@ -46,6 +53,10 @@ class Tracker:
                 self._dismissed[key] = max(time, self._dismissed.get(key, time))
             if alert.state == "firing":
                 tracking.quiet_since = None
+                if tracking.announced_victims is None:
+                    tracking.announced_victims = alert.affected_count
+                ports = [*tracking.port_ids, *tracking.victim_ids]
+                self.onsets.restore(alert.kind, ports, alert.began_at)
                 if alert.kind in _CHRONIC:  # the minutes of signal behind it died with the daemon
                     tracking.clear_after = max(tracking.clear_after, MINUTES_KEPT)
                 self.cases[alert.id] = Case(alert, tracking)
@@ -74,8 +85,9 @@ class Tracker:
         for case in self.cases.values():
             for key in case.tracking.keys:
                 by_key[key].append(case)
+        faults = [each for each in faults if not self._put_under_cause(view, each, by_key)]
         faults = _rejoin(faults, by_key)
-        own = {fault: {c for key in fault.keys for c in by_key.get(key, ())} for fault in faults}
+        own = _match(faults, by_key)
         unmatched = set(self.cases.values()).difference(*own.values())
         absorbing = [case for case in self.cases.values() if case.tracking.absorbed]
         waited, self._waiting = self._waiting, {}
@@ -94,6 +106,10 @@ class Tracker:
         for case in list(self.cases.values()):
             if case not in upheld:
                 self._fade(view, case)
+        for case in self.cases.values():
+            if _has_grown(case, view.now):
+                before, count = case.tracking.announced_victims, case.alert.affected_count
+                self._tell(view, case, "grew", f"It affects {count:,} ports, up from {before:,}")
         return self.take_updates()
 
     def take_updates(self) -> list[Update]:
@@ -122,6 +138,30 @@ class Tracker:
         dismissed = dict.fromkeys(keys, now)
         case.tracking.dismissed = case.tracking.dismissed | dismissed
         self._dismissed |= dismissed
+
+    def _put_under_cause(self, view: View, fault: Fault, by_key: dict[str, list[Case]]) -> bool:
+        """Record failed requests in the alert that explains them. Return whether there is one."""
+        head = fault.head
+        if head.kind != retries_exceeded.KIND or head.last_event_at is None or not head.opens:
+            return False
+        own = {c for key in fault.keys for c in by_key.get(key, ()) if c.alert.id in self.cases}
+        own = {case for case in own if case.tracking.quiet_since is None}
+        # Failures that already have an alert are not explained by what happens while they go on.
+        times = [head.began_at] if own else [head.last_event_at, head.began_at]
+        causes = (find_cause(view, head.victims, time, self.cases.values()) for time in times)
+        if not (cause := next(filter(None, causes), None)):
+            return False
+        for case in own:
+            self._supersede(view, case, cause)
+        if not is_dismissed(view, fault, cause.tracking.dismissed):
+            self._dismiss(cause, fault.keys, view.now)
+            add_failed_requests(cause, view, head)
+            self._tell(view, cause, None, "")
+        return True
+
+    def _supersede(self, view: View, case: Case, by: Case) -> None:
+        case.alert.superseded_by = by.alert.id
+        self._close(view, case, "superseded", f"The same fault as alert {by.alert.id}")
 
     def _mistaken(self, fault: Fault, own: dict[Fault, set[Case]], rest: set[Case]) -> set[Case]:
         """Alerts that were raised for what now proves to be a symptom of this fault."""
@@ -179,9 +219,8 @@ class Tracker:
         """If several alerts prove to be one fault, the first keeps it."""
         first, *later = sorted(cases, key=lambda case: (case.alert.opened_at, case.alert.id))
         for case in later if fault.head.opens else ():
-            case.alert.superseded_by = first.alert.id
             _absorb(first, _marks(case.alert.kind, case.tracking.keys))
-            self._close(view, case, "superseded", f"The same fault as alert {first.alert.id}")
+            self._supersede(view, case, first)
         return first
 
     def _follow(self, view: View, case: Case, fault: Fault) -> bool:
@@ -190,9 +229,10 @@ class Tracker:
         if head is None:
             return False
         case.tracking.quiet_since = None
-        if not head.opens or (_says_less(alert, head) and not alert.stale):
+        if not head.opens:
             return True
-        if _is_a_lull(case, fault, view.now):
+        if (_says_less(alert, head) and not alert.stale) or _is_a_lull(case, fault, view.now):
+            list_victims(case, view, fault)  # it keeps its words, but may still spread
             return True
         # Minutes of back-pressure show for some readings after their cause has gone.
         for symptom in (each for each in fault.symptoms if each.head.kind in _CHRONIC):
@@ -265,6 +305,8 @@ class Tracker:
         change = Change(time=view.now, event=event, text=text) if event else None
         if change:
             alert.timeline = [*alert.timeline[:1], *alert.timeline[1:][-MOST_CHANGES:], change]
+        if event in _NEWS:
+            case.tracking.announced_victims = alert.affected_count
         alert.updated_at = case.told_at = view.now
         self._updates.append(Update(copy.copy(alert), copy.copy(case.tracking), change))
 
@@ -288,6 +330,30 @@ def _rejoin(faults: list[Fault], by_key: dict[str, list[Case]]) -> list[Fault]:
             parts[first] += parts.pop(other, [])
             merged = {c: first if to is other else to for c, to in merged.items()} | {other: first}
     return [join(each) if len(each) > 1 else each[0] for each in parts.values()]
+
+
+def _match(faults: list[Fault], by_key: dict[str, list[Case]]) -> dict[Fault, set[Case]]:
+    """Return each fault's alerts. Of two of a kind with different onsets, the earlier keeps one."""
+    own = {fault: {c for key in fault.keys for c in by_key.get(key, ())} for fault in faults}
+    earliest: dict[tuple[Case, str], float] = {}
+    for fault in sorted((f for f in faults if own[f] and f.head.opens), key=lambda f: f.began_at):
+        kind, began = fault.head.kind, fault.began_at
+        own[fault] = {
+            case
+            for case in own[fault]
+            if began - earliest.setdefault((case, kind), began) <= TOGETHER_SECONDS
+        }
+    return own
+
+
+def _has_grown(case: Case, now: float) -> bool:
+    before = case.tracking.announced_victims
+    if before is None or case.alert.affected_count < max(
+        GROWTH_FACTOR * before, before + LEAST_GROWTH
+    ):
+        return False
+    news = (change.time for change in case.alert.timeline if change.event in _NEWS)
+    return now - max(news, default=case.alert.opened_at) >= GROWTH_SECONDS
 
 
 def _marks(kind: str, keys: Iterable[str]) -> set[str]:

@@ -1,7 +1,7 @@
 """Back-pressure that lasts for minutes, sorted by its shape in the grid of hosts and rails."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -48,6 +48,7 @@ class Drag:
     roots: list[Root]
     opens: bool = True
     suspects: list[Port] = field(default_factory=list)  # the source, where it is only inferred
+    since: float | None = None  # when it was first found, if other congestion began at another time
 
     def finding(
         self, view: View, limits: ChronicSettings, kind: str, summary: str, action: str
@@ -69,7 +70,7 @@ class Drag:
             interchangeable=self.shape == "widespread",
             summary=summary,
             action=action,
-            began_at=view.now - limits.lasting,
+            began_at=(self.since or view.now) - limits.lasting,
             evidence=[_evidence(view, root, limits) for root in self.roots[:8]]
             + self.roots[0].path(),
             rests_on=[basis for hold in holds[:64] for basis in backpressure.basis(hold)],
@@ -116,12 +117,45 @@ def drags(view: View, limits: ChronicSettings) -> list[Drag]:
         found += _inferred(view, trace, by_type["blind"]) or [
             _behind_unwatched(view, pressure, by_type["blind"], limits)
         ]
+    found = _split_by_onset(view, found)
     # What has eased a little keeps its alert open.
     told = {root.hold for root in roots}
     for hold in trace.holds:
         if hold not in told and hold.share >= limits.share / 2 and _may_be_a_root(hold):
             found.append(Drag("link", hold.port, [Root("host", hold)], opens=False))
     return found
+
+
+def outbreaks(view: View, ports: list[Port]) -> dict[float, list[Port]]:
+    """Group congested ports by onset, the earliest first.
+
+    Congestion wanders with the load, so a few ports that follow later belong to what was there.
+    They are a new fault only if they are many, and more than those before them.
+    """
+    found: dict[float, list[Port]] = {}
+    for onset, wave in view.waves("congestion", ports).items():
+        earlier = found[max(found)] if found else None
+        if earlier is None or len(wave) >= max(WIDESPREAD, len(earlier)):
+            found[onset] = wave
+        else:
+            earlier += wave
+    return found
+
+
+def _split_by_onset(view: View, found: list[Drag]) -> list[Drag]:
+    """Keep congestion that spreads over the fabric apart from what was congested long before."""
+    split = []
+    for drag in found:
+        roots = {root.hold.port: root for root in drag.roots}
+        by_onset = outbreaks(view, list(roots))
+        if drag.shape == "widespread" and len(by_onset) > 1:
+            split += [
+                replace(_widespread([roots[port] for port in ports]), since=onset)
+                for onset, ports in by_onset.items()
+            ]
+        else:
+            split.append(drag)
+    return split
 
 
 def _may_be_a_root(hold: Hold) -> bool:

@@ -98,11 +98,12 @@ def _group(findings: list[Finding], split_cables: set[str]) -> list[Fault]:
 def _keys(finding: Finding, split_cables: set[str]) -> set[str]:
     family = KINDS[finding.kind].family
     keys = {f"port {port.id}" for port in finding.ports}
-    keys.update(f"device {device_key(device.name)}" for device in finding.devices)
     keys.update(subject for subject in finding.also if isinstance(subject, str))
     if family == "link":
         keys.update(filter(None, map(_module_key, finding.ports)))
         keys.update(f"cable {serial}" for serial in _serials(finding) & split_cables)
+    else:  # links of one device that fail at different times are different faults
+        keys.update(f"device {device_key(device.name)}" for device in finding.devices)
     return {f"{family}: {key}" for key in keys}
 
 

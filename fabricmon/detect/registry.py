@@ -24,6 +24,7 @@ from fabricmon.detect.rules import (
     pause_storm,
     pfc_deadlock,
     rail_asymmetry,
+    retries_exceeded,
     subnet,
 )
 from fabricmon.detect.view import View
@@ -60,6 +61,7 @@ RULES = (
     Rule(pfc_deadlock, PRESSURE),
     Rule(congestion, (*PRESSURE, *congestion.DROPS, *congestion.RESENDS), slow=True),
     Rule(rail_asymmetry, (*PRESSURE, "tx_bytes"), slow=True, also_takes=("congestion",)),
+    Rule(retries_exceeded, (retries_exceeded.SIGNAL,), slow=True),
     Rule(miscabled, ("peer",), slow=True),
     Rule(off_plan, ("peer",), slow=True),
     Rule(config_drift, ("state",), slow=True),

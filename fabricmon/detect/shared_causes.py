@@ -1,16 +1,16 @@
 """Findings too many and too close in time to be chance, told as one finding about their cause."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 
 from fabricmon.detect import words
 from fabricmon.detect.finding import Finding, weight
+from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.model.kinds import KINDS
 
 CROWD = 4  # so many links of one device, or so many devices, don't fail together by chance
-TOGETHER_SECONDS = 90.0
 AT_ONCE = 3  # so many hosts don't lose the same NIC's link in the same moment by chance
 SUDDEN = ("link_down", "link_flap")  # the kinds whose onset is known to the reading
 
@@ -30,15 +30,22 @@ def _crowds(findings: list[Finding]) -> list[Finding]:
     for (device, kind), links in sorted(by_device.items(), key=lambda item: -len(item[1])):
         if len(links) < CROWD:
             break
-        middle = sorted(each.began_at for each in links.values())[len(links) // 2]
-        ports = [p for p, each in links.items() if abs(each.began_at - middle) <= TOGETHER_SECONDS]
-        ports = [port for port in ports if port not in taken]
         # What is merely found at the same time, as on a first day, needs more to be no chance.
         cabled = sum(port.peer is not None or port.state == "up" for port in device.ports)
-        if len(ports) >= CROWD and (kind in SUDDEN or 2 * len(ports) >= cabled):
-            taken.update(end for port in ports for end in port.ends)
-            crowds.append(_crowd(device, ports, [links[port] for port in ports]))
+        for together in _by_onset(links):
+            ports = [port for port in together if port not in taken]
+            if len(ports) >= CROWD and (kind in SUDDEN or 2 * len(ports) >= cabled):
+                taken.update(end for port in ports for end in port.ends)
+                crowds.append(_crowd(device, ports, [links[port] for port in ports]))
     return crowds
+
+
+def _by_onset(links: dict[Port, Finding]) -> Iterator[list[Port]]:
+    """Yield each set of links whose trouble began at about the same time."""
+    for run in runs(links, lambda port: links[port].began_at, TOGETHER_SECONDS):
+        middle = links[run[len(run) // 2]].began_at
+        near = {port for port in run if abs(links[port].began_at - middle) <= TOGETHER_SECONDS}
+        yield [port for port in links if port in near]
 
 
 def _crowd(device: Device, ports: list[Port], findings: list[Finding]) -> Finding:
@@ -108,17 +115,16 @@ def _blackout(findings: list[Finding]) -> Finding:
 def _together(
     findings: Iterable[Finding], alike: Callable[[Finding], Hashable], least: int
 ) -> list[list[Finding]]:
-    """Runs of findings that are alike, each soon after the last, with `least` of them at once.
-
-    Groups of a fixed span would shift whenever their first member is mended.
-    """
-    by_likeness: dict[Hashable, list[list[Finding]]] = defaultdict(list)
-    for each in sorted(findings, key=lambda each: each.began_at):
-        groups = by_likeness[alike(each)]
-        if not groups or each.began_at - groups[-1][-1].began_at > TOGETHER_SECONDS:
-            groups.append([])
-        groups[-1].append(each)
-    return [group for groups in by_likeness.values() for group in groups if _at_once(group, least)]
+    """Runs of findings that are alike, each soon after the last, with `least` of them at once."""
+    by_likeness: dict[Hashable, list[Finding]] = defaultdict(list)
+    for each in findings:
+        by_likeness[alike(each)].append(each)
+    return [
+        run
+        for group in by_likeness.values()
+        for run in runs(group, lambda each: each.began_at, TOGETHER_SECONDS)
+        if _at_once(run, least)
+    ]
 
 
 def _at_once(run: list[Finding], count: int) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fabricmon.detect.onsets import SPREADING_SECONDS, Onsets
 from fabricmon.fabric.counters import RECENT_SAMPLES, Counter
 from fabricmon.fabric.gauges import Gauge
 from fabricmon.fabric.ports import UP, Port
@@ -16,9 +17,12 @@ T = TypeVar("T")
 
 
 class View:
-    def __init__(self, fabric: Fabric, now: float, started: float = NEVER) -> None:
+    def __init__(
+        self, fabric: Fabric, now: float, started: float = NEVER, onsets: Onsets | None = None
+    ) -> None:
         self.fabric, self.now = fabric, now
         self.started = started  # nothing could be heard before this
+        self.onsets = onsets or Onsets()
         self.table, self.rails = fabric.table, fabric.rails
         self.size = fabric.table.capacity
         self._results: dict[Hashable, Any] = {}
@@ -58,6 +62,11 @@ class View:
         """The time between readings at the slower of the link's watched ends."""
         watched = [end for end in port.ends if self.table.heard[end.row] > NEVER] or [port]
         return float(max(self.table.interval[end.row] for end in watched))
+
+    def waves(self, kind: str, ports: list[Port]) -> dict[float, list[Port]]:
+        """Group the ports that have a slowly spreading fault by when it began, earliest first."""
+        gap = SPREADING_SECONDS + (self.interval(ports[0]) if ports else 0)
+        return self.onsets.waves(kind, ports, self.now, gap)
 
     def counters(self, *names: str) -> list[Counter]:
         return [counter for column, counter in self.fabric.counters.items() if column.name in names]

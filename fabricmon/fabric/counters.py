@@ -13,6 +13,8 @@ from fabricmon.fabric.table import NEVER, Array, SparseTable, blank
 RECENT_SAMPLES = 3
 # Devices refresh their counters in steps, so a much shorter span than usual gives a wild rate.
 SHORTEST_RATE_SPAN = 0.3
+# A link that trains makes errors that mean nothing, but a request that fails then still ends a job.
+_NEVER_EXCUSED = {"retries_exceeded"}
 _STEADY = {"rx_bytes", "tx_bytes", "fec_bit_errors"}
 
 
@@ -126,7 +128,7 @@ class Counter(SparseTable):
         if self.minutes is None:
             return
         kept = usable if self.steady else usable & (amount > 0)
-        if self.column.signal.topic in ("error", "fec"):
+        if self.column.signal.topic in ("error", "fec") and self.column.name not in _NEVER_EXCUSED:
             kept = kept & (steps.start >= training_until[samples.rows])
         if isinstance(self.minutes, windows.BurstWindow) and (self.minutes.used > 1 or kept.any()):
             self._note_still(self.minutes, steps, slots, usable & ~kept, kept)

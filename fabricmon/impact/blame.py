@@ -39,6 +39,8 @@ def at_fault(alert: Alert, others: Sequence[Port | Device]) -> list[str]:
         return [] if unseen_switch and alert.kind in SUDDEN else list(ends)
     if family in ("config", "cabling") and near in alert.hosts:  # the same mistake, on more hosts
         return list(dict.fromkeys([near, *(p.device.name for p in others if isinstance(p, Port))]))
+    if family == "transport" and len(alert.hosts) > 1:  # no sender stands out
+        return []
     if family == "pressure" and _only_waits(alert):
         return far
     return [near]

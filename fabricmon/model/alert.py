@@ -11,6 +11,9 @@ SEVERITY_ORDER: dict[Severity, int] = {"info": 0, "warning": 1, "critical": 2}
 # How an alert ended: data showed the fault gone; it was the same fault as another alert; an
 # operator closed it; or its data stopped for good.
 Resolution = Literal["mended", "superseded", "manual", "expired"]
+TimelineEvent = Literal[
+    "opened", "escalated", "eased", "sharpened", "grew", "resolved", "superseded"
+]
 
 
 class Place(Struct, frozen=True):
@@ -43,7 +46,7 @@ class Change(Struct, kw_only=True):
     """An entry in an alert's timeline."""
 
     time: float
-    event: Literal["opened", "escalated", "eased", "sharpened", "resolved", "superseded"]
+    event: TimelineEvent
     text: str
 
 

@@ -23,6 +23,7 @@ _KINDS = (
     Kind("credit_stall", "pressure", "One InfiniBand port stops its traffic by giving no credit"),
     Kind("rail_asymmetry", "pressure", "A NIC, host or leaf lags behind its like"),
     Kind("congestion", "pressure", "Traffic waits, drops or is sent again for minutes on end"),
+    Kind("retries_exceeded", "transport", "RDMA requests failed after their last retry"),
     Kind("miscabled", "cabling", "A cable is on another rail's leaf, or not where the plan has it"),
     Kind("subnet_manager", "subnet", "An InfiniBand subnet has no master manager, or a new one"),
     Kind("port_init", "init", "InfiniBand ports have a link but were never made active"),

@@ -93,6 +93,7 @@ def _alert(each: Posted, message: Message, now: float) -> dict[str, Any]:
         "device": identity.device,
         "port": identity.port,
         "rail": identity.rail,
+        "affected": str(identity.affected or ""),
     }
     annotations = {
         "summary": message.title,

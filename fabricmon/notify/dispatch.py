@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.structs import replace
+
 from fabricmon.alerts.ids import new_id
 from fabricmon.model.alert import SEVERITY_ORDER, Alert, Severity, rfc3339
 from fabricmon.notify import wording
@@ -50,6 +52,10 @@ def _identity(alert: Alert, severity: Severity) -> Identity:
 
 def _diagnosis(alert: Alert) -> str:
     return f"{alert.kind} {alert.culprit}"
+
+
+def _grew_at(alert: Alert) -> float:
+    return max((change.time for change in alert.timeline if change.event == "grew"), default=0.0)
 
 
 @contextmanager
@@ -120,7 +126,11 @@ class Dispatcher:
                 self._update(receiver, thread, status, event, now)
             return
         # What is in a digest stays there unless it worsens, or it would page after all.
-        is_news = not thread or above(alert.current_severity, thread.severity)
+        is_news = (
+            not thread
+            or above(alert.current_severity, thread.severity)
+            or _grew_at(alert) > thread.grew_at
+        )
         if is_news and not status.muted_by and receiver.takes(alert, status.other_devices):
             self._open(receiver, status, now)
 
@@ -135,6 +145,7 @@ class Dispatcher:
             severity=alert.current_severity,
             diagnosis=_diagnosis(alert),
             began_at=alert.began_at,
+            grew_at=_grew_at(alert),
             shadow=receiver.shadow,
             acknowledged=bool(status.acknowledged),
         )
@@ -157,6 +168,8 @@ class Dispatcher:
             return "escalated"
         if _diagnosis(alert) != thread.diagnosis:
             return "sharpened"
+        if _grew_at(alert) > thread.grew_at:
+            return "grew"
         if thread.milder_since and now - thread.milder_since >= EASED_FOR:
             return "eased"
         return "acknowledged" if status.acknowledged and not thread.acknowledged else None
@@ -169,8 +182,12 @@ class Dispatcher:
             thread.severity = alert.current_severity
         if event == "unmuted" or above(thread.severity, former.severity):
             thread.identity = _identity(alert, thread.severity)
-        elif event in ("sharpened", "escalated") and former.severity != "critical":
-            thread.identity = _identity(alert, former.severity)  # a page's would page again
+        elif event in ("sharpened", "escalated", "grew") and former.severity != "critical":
+            # Alertmanager passes on only what has a new identity. A page's would page again.
+            affected = alert.affected_count if event == "grew" else former.affected
+            thread.identity = replace(_identity(alert, former.severity), affected=affected)
+        if event in ("grew", "unmuted"):
+            thread.grew_at = _grew_at(alert)
         thread.diagnosis, thread.muted = _diagnosis(alert), event == "muted"
         thread.acknowledged |= event == "acknowledged"
         self.threads.save(thread)

@@ -11,6 +11,7 @@ Event = Literal[
     "opened",
     "escalated",
     "sharpened",
+    "grew",
     "eased",
     "updated",
     "acknowledged",
@@ -32,6 +33,7 @@ class Identity(Struct, frozen=True):
     device: str | None = None
     port: str | None = None
     rail: str | None = None
+    affected: int | None = None  # how many ports, once the alert has grown
 
 
 class Message(Struct, kw_only=True, omit_defaults=True):

@@ -30,6 +30,7 @@ class Thread(Struct, kw_only=True):
     shadow: bool
     told_at: float | None = None  # None while it waits in a digest, or is a digest not yet sent
     held_at: float | None = None
+    grew_at: float = 0.0  # the alert's latest growth that the receiver knows of
     milder_since: float | None = None
     acknowledged: bool = False
     muted: bool = False

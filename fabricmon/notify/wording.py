@@ -19,6 +19,7 @@ MOST_LISTED = 100  # in the JSON of a webhook
 _HEADINGS: dict[Event, str] = {
     "escalated": "NOW {}",
     "sharpened": "{}, new diagnosis",
+    "grew": "{}, has GROWN",
     "eased": "EASED to {}",
     "unmuted": "{}, still firing",
     "acknowledged": "ACKNOWLEDGED",
@@ -52,6 +53,8 @@ def of_alert(alert: Alert, event: Event, site: Site, notes: Sequence[str] = ()) 
         details.append(f"It lasted {words.duration(alert.resolved_at - alert.began_at)}.")
     else:
         details += ["Its data has stopped, so it stays open."] if alert.stale else []
+        growth = [change.text + "." for change in alert.timeline if change.event == "grew"]
+        details += growth[-1:] if event == "grew" else []
         details.append(f"Since {rfc3339(int(alert.began_at))}.")
         details += [e.text for e in alert.evidence if e.type in ("measure", "path")][:4]
         details += [e.text for e in alert.evidence if e.type == "end"]

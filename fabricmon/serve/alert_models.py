@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from fabricmon.model.alert import Resolution, Severity
+from fabricmon.model.alert import Resolution, Severity, TimelineEvent
 
 
 class Place(BaseModel):
@@ -29,7 +29,7 @@ class Evidence(BaseModel):
 
 class Change(BaseModel):
     time: datetime
-    event: Literal["opened", "escalated", "eased", "sharpened", "resolved", "superseded"]
+    event: TimelineEvent
     text: str
 
 

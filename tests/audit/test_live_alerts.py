@@ -131,3 +131,13 @@ def test_a_majority_of_the_few_that_have_told_is_none():
         set_info(readings, f"gpu-00{host}", dcqcn=None)
     set_info(readings, *NIC_0, dcqcn="rpg_ai_rate=50")
     assert alerts(readings) == []
+
+
+def test_many_cables_that_move_later_do_not_join_the_alert_of_a_crossed_pair(tmp_path):
+    readings = record(steps=20)
+    cross(readings, ("gpu-001", "mlx5_0/1"), ("gpu-002", "mlx5_0/1"))
+    for rail in ("mlx5_1/1", "mlx5_2/1", "mlx5_3/1"):
+        cross(later(readings, 800), ("gpu-005", rail), ("gpu-006", rail))
+    rules = {"off_plan": {"most_alerts": 1}}
+    first, second = alerts(readings, tmp_path, plan_of(record()), rules=rules)
+    assert (first.hosts, second.hosts) == (["gpu-001", "gpu-002"], ["gpu-005", "gpu-006"])

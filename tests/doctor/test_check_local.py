@@ -97,3 +97,11 @@ def test_a_clock_that_steps_back_makes_no_burst_of_old_flaps(host):
         host.set_counters("mlx5_2", link_downed=drops)
         host.check(after=48 * HOUR)
     assert host.check(after=-365 * 24 * HOUR).startswith("ok")
+
+
+def test_requests_that_failed_between_runs_warn_for_an_hour(host):
+    host.set_counters("mlx5_1", req_transport_retries_exceeded=40)
+    assert host.check().startswith("ok")
+    host.set_counters("mlx5_1", req_transport_retries_exceeded=48)
+    assert host.check() == "warning: RDMA requests from mlx5_1/1 failed after their last retry"
+    assert host.check(after=HOUR + 1).startswith("ok")

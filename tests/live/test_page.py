@@ -303,3 +303,14 @@ def test_the_owner_signs_in_by_a_link_which_lasts_until_a_restart(visit, tmp_pat
         page.get_by_label("Token").fill(link.rpartition("=")[2])
         page.keyboard.press("Enter")
         expect(page.locator("#toast")).to_contain_text("this token is not known")
+
+
+def test_close_an_alert(visit, demo):
+    firing = demo.request("GET", "/api/v1/alerts?state=firing").json()["alerts"]
+    alert = next(each for each in firing if each["id"] != demo.storm["id"])
+    page = visit(f"/#/alerts/{alert['id']}", "operator")
+    page.get_by_text("Close this alert").click()
+    page.get_by_label("Why close it").fill(MARKUP)
+    page.get_by_role("button", name="Close alert").click()
+    expect(page.locator(".heading")).to_contain_text("Closed by hand")
+    expect(page.locator(".timeline")).to_contain_text(f"Closed by operator: {MARKUP}")

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from fabricmon.model.alert import Place
+from fabricmon.model.alert import Change, Place
 from tests.oncall.rig import Hub
 from tests.support.alertmanager import Alertmanager
 from tests.support.needs import wait_for
@@ -147,3 +147,14 @@ async def test_what_ended_while_it_was_out_of_the_config_is_not_left_over(hub, m
     hub.notify(**section)
     await hub.wait(2)
     assert not manager.alerts()
+
+
+async def test_a_warning_that_has_grown_reaches_alertmanagers_own_receivers(hub, manager, pager):
+    key = hub.open(severity="warning", kind="monitoring_gap")
+    await hub.wait(2)
+    wait_for(lambda: pager.bodies, "the first message")
+    growth = Change(time=hub.now, event="grew", text="It affects 96 ports, up from 8")
+    hub.change(key, affected_count=96, timeline=[growth])
+    await hub.wait(2)
+    assert holds(manager, "alert_id", "affected") == [(key, "96")]
+    wait_for(lambda: "up from 8" in str(pager.bodies), "the message of its growth")

@@ -131,3 +131,14 @@ async def test_only_mended_alerts_count_in_the_time_to_resolve(hub):
     (row,) = (await hub.get("/api/v1/reports/alerts", group="device", **window))["rows"]
     assert (row["resolved"], row["mean_seconds_to_resolve"]) == (3, 100)
     assert row["resolutions"] == {"mended": 1, "expired": 1, "manual": 1}
+
+
+async def test_failed_requests_warn_of_their_host_until_closed_and_never_drain_it(hub):
+    simulation, key = await strike(hub, "retries_exceeded", duration=10, view=View())
+    path = f"/api/v1/hosts/{NIC[0]}/verdict"
+    verdict = await hub.get(path)
+    assert (verdict["status"], verdict["drain"]) == ("warning", False)
+    await close(hub, key, reason="The job was cancelled")
+    await hub.crash()
+    await hub.run(simulation, 120)
+    assert (await hub.get(path))["status"] == "ok"

@@ -105,6 +105,14 @@ groups:
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
+  - alert: FabricRetriesExceeded
+    expr: alert_id:fabricmon_alert_firing:to_send{kind="retries_exceeded"}
+    annotations:
+      summary: RDMA requests failed after their last retry
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
+      alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
+      runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
   - alert: FabricMiscabled
     expr: alert_id:fabricmon_alert_firing:to_send{kind="miscabled"}
     annotations:
@@ -154,7 +162,7 @@ groups:
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
   - alert: FabricFault
-    expr: alert_id:fabricmon_alert_firing:to_send{kind!~"device_down|link_flap|link_down|link_degraded|optic_degraded|link_errors|pfc_deadlock|pause_storm|credit_stall|rail_asymmetry|congestion|miscabled|subnet_manager|port_init|config_drift|duplicate_name|monitoring_gap"}
+    expr: alert_id:fabricmon_alert_firing:to_send{kind!~"device_down|link_flap|link_down|link_degraded|optic_degraded|link_errors|pfc_deadlock|pause_storm|credit_stall|rail_asymmetry|congestion|retries_exceeded|miscabled|subnet_manager|port_init|config_drift|duplicate_name|monitoring_gap"}
     annotations:
       summary: A kind of fault that is newer than these rules
       description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'

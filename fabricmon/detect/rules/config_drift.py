@@ -29,8 +29,12 @@ class Thresholds(RuleSettings):
 
 def find(view: View, limits: Thresholds) -> Iterator[Finding]:
     for drift in _drifts(view):
-        ports = [port for port in drift.ports if _counts(view, port, limits)]
-        yield _finding(view, drift, ports or drift.ports, bool(ports), limits)
+        for onset, wave in view.waves("config_drift", drift.ports).items():
+            ports = [port for port in wave if _counts(view, port, limits)]
+            finding = _finding(view, drift, ports or wave, bool(ports), limits)
+            # However many ports or values a setting goes wrong on at once, it is one alert.
+            finding.also.append(f"setting {drift.setting} since {onset:.0f}")
+            yield finding
 
 
 def _drifts(view: View) -> list[Drift]:
@@ -61,8 +65,7 @@ def _finding(
         kind="config_drift",
         severity="warning",
         culprit=first.device if several and all(p.device is first.device for p in ports) else first,
-        # However many ports or values a setting goes wrong on, it stays one alert.
-        also=[f"setting {drift.setting}", *ports[:MOST_NAMED]],
+        also=[*ports[:MOST_NAMED]],
         summary=f"{who} {told}",
         action=f"{action}, and make it last through a restart.",
         began_at=view.now,

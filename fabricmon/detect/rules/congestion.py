@@ -75,7 +75,17 @@ def _losses(
         by_device[port.device].append(port)
     # Packets are sent again for a loss anywhere on their path, so those ports share a cause.
     together = signals is RESENDS or len(by_device) >= chronic.WIDESPREAD
-    for group in filter(None, [ports] if together else by_device.values()):
+    by_onset = chronic.outbreaks(view, ports)
+    if together and len(by_onset) > 1:
+        order = {port: position for position, port in enumerate(ports)}
+        groups = [(onset, sorted(its, key=order.__getitem__)) for onset, its in by_onset.items()]
+    else:
+        groups = [
+            (view.now - limits.lasting, its)
+            for its in ([ports] if together else by_device.values())
+            if its
+        ]
+    for began_at, group in groups:
         worst, rate = group[0], rates[group[0].row]
         signal = max(signals, key=lambda s: np.nan_to_num(view.mean_rate(window, s)[worst.row]))
         told = f"{'sends again' if signals is RESENDS else 'drops'} {rate:,.0f} packets a second"
@@ -90,7 +100,7 @@ def _losses(
             summary=f"Congestion: {worst} {told}{others}",
             action="Check that RDMA traffic is on a lossless priority with enough headroom "
             "(`fabricmon audit`), and look for discards and errors along its path.",
-            began_at=view.now - limits.lasting,
+            began_at=began_at,
             evidence=[measure(worst, signal, rate, limit, "packets/s", f"{told}; limit {limit:g}")],
             rests_on=[(port, signal) for port in group[:64]],
             clear_after=limits.clear_after,
@@ -98,6 +108,6 @@ def _losses(
             wait=30,
             victims=group[1:],
             yields_to=(*chronic.CAUSES, "link_flap", "rail_asymmetry")
-            + (("congestion",) if signals is RESENDS else ()),
+            + (("congestion",) if signals is RESENDS and began_at == groups[0][0] else ()),
             suspects=[port for device in near for port in device.ports if signals is RESENDS],
         )

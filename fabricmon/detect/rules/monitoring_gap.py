@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain
 
 from fabricmon.detect import words
 from fabricmon.detect.finding import Finding, RuleSettings
+from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
 from fabricmon.detect.view import View
 from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.ports import UP, Device, Origin, Port
@@ -27,23 +27,34 @@ class Thresholds(RuleSettings):
 
 def find(view: View, limits: Thresholds) -> Iterator[Finding]:
     by_source: dict[str, list[Quiet]] = defaultdict(list)
+    # A device's later gaps go with its first. Or one long gap would draw a whole fleet's into it.
+    since: dict[Device, float] = {}
     for device in view.fabric.ports.devices:
         for origin in device.origins.values():
             silence = view.now - max(origin.heard, view.started)
             if silence > stale_after(origin.interval) and _is_missed(view, device, origin):
                 by_source[origin.source].append((device, origin))
+                since[device] = min(origin.heard, since.get(device, origin.heard))
     for quiet in by_source.values():
         quiet.sort(key=lambda pair: (pair[1].heard, pair[0].name))
-        for group in [quiet] if len(quiet) >= SHARED_CAUSE else [[one] for one in quiet]:
-            yield _finding(view, group, limits)
+        # Sources that stop at the same moment were last heard up to an interval apart.
+        gap = TOGETHER_SECONDS + max(origin.interval for _, origin in quiet)
+        for run in runs(quiet, lambda pair: since[pair[0]], gap):
+            for group in [run] if len(run) >= SHARED_CAUSE else [[one] for one in run]:
+                yield _finding(view, group, limits)
     lost = _lost_nics(view)
-    for nics in [list(chain(*lost))] if len(lost) >= SHARED_CAUSE else lost:
-        yield _nic_finding(view, nics, limits)
+    gap = TOGETHER_SECONDS + max(map(view.interval, lost), default=0)
+    for nics in runs(lost, lambda nic: view.table.heard[nic.row], gap):
+        by_host: dict[Device, list[Port]] = defaultdict(list)
+        for nic in nics:
+            by_host[nic.device].append(nic)
+        for together in [nics] if len(by_host) >= SHARED_CAUSE else by_host.values():
+            yield _nic_finding(view, together, limits)
 
 
-def _lost_nics(view: View) -> list[list[Port]]:
-    """By host, the rails that it has stopped reporting: a NIC has hung, or left the PCI bus."""
-    by_host: dict[Device, list[Port]] = defaultdict(list)
+def _lost_nics(view: View) -> list[Port]:
+    """Return the NICs that their hosts no longer report: they have hung, or left the PCI bus."""
+    lost = []
     rows = view.rails.grid.ravel()
     unheard = (view.table.state == UP) & view.up & ~view.fresh
     for nic in view.fabric.ports.at(rows[unheard[rows]]):
@@ -54,8 +65,8 @@ def _lost_nics(view: View) -> list[list[Port]]:
             and nic.state_feed in origin.feeds.values()
             for origin in nic.device.origins.values()
         ):
-            by_host[nic.device].append(nic)
-    return list(by_host.values())
+            lost.append(nic)
+    return lost
 
 
 def _is_missed(view: View, device: Device, origin: Origin) -> bool:

@@ -20,7 +20,7 @@ class Thresholds(RuleSettings):
     settle_for: Seconds = 90
     """How long the cabling must differ. It is learnt bit by bit, and changed by hand."""
     most_alerts: Annotated[int, Field(ge=1)] = 10
-    """More mistakes than this become one alert, as the plan itself is then likely wrong."""
+    """More mistakes than this at once become one alert, as the plan itself is then likely wrong."""
 
 
 def find(view: View, limits: Thresholds) -> Iterator[Finding]:
@@ -28,17 +28,23 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
     if cabling is None:
         return
     groups = crossings.mistakes([each for each in cabling.miswired if each.port.peer])
-    if len(groups) > limits.most_alerts:
-        finding = _miswired(view, [each for group in groups for each in group], limits)
-        finding.action = "Run `fabricmon audit` for the list. If the cables are right, "
-        finding.action += "save them with `fabricmon plan save` and reload."
-        yield finding
-    else:
-        yield from (_miswired(view, group, limits) for group in groups)
+    by_port = {group[0].port: group for group in groups}
+    for wave in view.waves("miscabled", list(by_port)).values():
+        yield from _mistakes(view, [by_port[port] for port in wave], limits)
     # One that is on the wrong rail already has its own alert.
     misplaced = {each.port for each in view.rails.misplaced}
-    if extra := [p for p in cabling.unplanned if p.peer and view.up[p.row] and p not in misplaced]:
-        yield _unplanned(view, extra, limits)
+    extra = [p for p in cabling.unplanned if p.peer and view.up[p.row] and p not in misplaced]
+    for onset, wave in view.waves("miscabled", extra).items():
+        yield _unplanned(view, wave, onset, limits)
+
+
+def _mistakes(view: View, groups: list[list[Miswired]], limits: Thresholds) -> list[Finding]:
+    if len(groups) <= limits.most_alerts:
+        return [_miswired(view, group, limits) for group in groups]
+    finding = _miswired(view, [each for group in groups for each in group], limits)
+    finding.action = "Run `fabricmon audit` for the list. If the cables are right, "
+    finding.action += "save them with `fabricmon plan save` and reload."
+    return [finding]
 
 
 def _miswired(view: View, group: list[Miswired], limits: Thresholds) -> Finding:
@@ -68,13 +74,13 @@ def _miswired(view: View, group: list[Miswired], limits: Thresholds) -> Finding:
     )
 
 
-def _unplanned(view: View, ports: list[Port], limits: Thresholds) -> Finding:
+def _unplanned(view: View, ports: list[Port], onset: float, limits: Thresholds) -> Finding:
     links = [words.link(port) for port in ports[:MOST_TOLD]]
     return Finding(
         kind="miscabled",
         severity="info",
         culprit=ports[0],
-        also=["unplanned links"],
+        also=[f"unplanned links since {onset:.0f}"],
         summary=f"The plan lacks {words.count(len(ports), 'link')}, such as {links[0]}",
         action="Add them to the plan and reload, or take the cables out.",
         began_at=view.now,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fabricmon.detect import words
 from fabricmon.detect.finding import Basis, Finding, RuleSettings, either_end, measure
+from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
 from fabricmon.detect.view import View
 from fabricmon.fabric.ports import INIT, Device, Port
 from fabricmon.fabric.state import SubnetState
@@ -29,8 +30,9 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
             yield _masterless(view, state, state.masterless_since, in_init, limits)
         elif view.now - state.failed_over_at < limits.failover_hold:
             yield _failover(view, state)
-    if in_init:
-        yield _stuck(view, in_init, limits)
+    gap = TOGETHER_SECONDS + max(map(view.interval, in_init), default=0)
+    for ports in runs(in_init, lambda port: view.table.since[port.row], gap):
+        yield _stuck(view, ports, limits)
 
 
 def _masterless(

@@ -1,4 +1,4 @@
-"""Judge this host with no daemon: by its ports' state, speed and recent flaps."""
+"""Judge this host with no daemon: by its ports' state, speed, recent flaps and failed requests."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +16,7 @@ from fabricmon.inspection.text import counted, link_text
 
 # Drops, within so many seconds, and the words for it: the defaults of the rule `link_flap`.
 _FLAPS = {"critical": (3, 600, "10 min"), "warning": (2, 86400, "24 h")}
+_FAILED_REQUESTS_SECONDS = 3600  # as long as the alert `retries_exceeded` lasts by default
 _GRAVEST_FIRST = ("critical", "warning", "unknown")
 
 Problem = tuple[str, str]  # a status and its reason
@@ -89,6 +90,8 @@ def _port_problems(
             if (count := sum(abs(now - time) <= seconds for time in past.drops)) >= drops:
                 yield status, f"{port.name} dropped {count} times in {words}"
                 break
+        if past.failed_at is not None and abs(now - past.failed_at) <= _FAILED_REQUESTS_SECONDS:
+            yield "warning", f"RDMA requests from {port.name} failed after their last retry"
 
 
 def _speed_problems(

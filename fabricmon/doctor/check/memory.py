@@ -23,6 +23,8 @@ class PortMemory(Struct, kw_only=True):
     best_speed_bps: float = 0.0
     best_at: float = 0.0
     link_downs: int | None = None
+    retries_exceeded: int | None = None
+    failed_at: float | None = None  # when requests were last found to have failed
     shut: bool = False
     drops: list[float] = []  # the earliest time that each can have happened
 
@@ -38,6 +40,7 @@ class Memory(Struct, kw_only=True):
         for port in ports:
             past = self.ports.setdefault(port.name, PortMemory())
             _count_drops(past, port, excused=restarted or past.shut or port.state == "admin_down")
+            _note_failed_requests(past, port, restarted, now)
             past.seen_at, past.shut = now, port.state == "admin_down"
             if port.state in ("up", "init"):
                 past.up_at, speed = now, port.speed_bps or 0
@@ -56,6 +59,13 @@ def _count_drops(past: PortMemory, port: PortReading, excused: bool) -> None:
         new = count - before if count >= before else count  # a decrease is a reset
         past.drops = (past.drops + [past.seen_at] * min(new, MOST_DROPS))[-MOST_DROPS:]
     past.link_downs = count
+
+
+def _note_failed_requests(past: PortMemory, port: PortReading, restarted: bool, now: float) -> None:
+    count, before = port.values.get("retries_exceeded"), past.retries_exceeded
+    if count is not None and before is not None and count > before and not restarted:
+        past.failed_at = now
+    past.retries_exceeded = count
 
 
 def recall(folder: Path, sysfs_root: Path) -> Memory:

@@ -106,6 +106,18 @@ def _slow_leaf(site: Site) -> Plan:
     return Plan(effect, devices=(site.device,))
 
 
+def _black_hole(site: Site) -> Plan:
+    def effect(conditions: Conditions, age: Age) -> None:
+        for signal, count in (
+            ("ack_timeouts", 56),
+            ("retries_exceeded", 8),
+            ("completion_errors", 8),
+        ):
+            conditions.count(signal, site.port, count * age.beats(240))
+
+    return Plan(effect, site.link[:1])
+
+
 # fmt: off
 FAULTS = (
     Fault("pause_storm", "A stuck NIC pauses its leaf, and the pauses spread to its job",
@@ -126,5 +138,7 @@ FAULTS = (
           ("rail_asymmetry",), "host", _slow_host, needs_traffic=True),
     Fault("slow_leaf", "One leaf holds back every NIC under it",
           ("rail_asymmetry",), "leaf", _slow_leaf, needs_traffic=True),
+    Fault("retries_exceeded", "One NIC's requests get no answer, and each job on it dies",
+          ("retries_exceeded",), "nic", _black_hole, needs_rich=True),
 )
 # fmt: on
