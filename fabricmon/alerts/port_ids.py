@@ -19,10 +19,10 @@ def port_ids_of(tracking: Tracking) -> set[int]:
 
 
 def renumbered(tracking: Tracking, new_ids: Mapping[int, int]) -> Tracking:
-    """Return a copy with new port ids. A port that has none gets 0, which stands for no port."""
+    """Return a copy in which the ports of `new_ids` have their new ids."""
 
     def new(number: int) -> int:
-        return new_ids.get(number, 0)
+        return new_ids.get(number, number)
 
     def keys(old: Iterable[str]) -> list[str]:
         return [_PORT_KEY.sub(lambda found: str(new(int(found[0]))), key) for key in old]

@@ -97,8 +97,8 @@ class Recovery:
         for update in sorted(record.alerts, key=lambda each: each.alert.opened_at):
             alert, firing = update.alert, update.alert.state == "firing"
             new_ids = {
-                number: _port_id(watched.fabric, record.ports[number], add=firing)
-                for number in port_ids_of(update.tracking) & record.ports.keys()
+                number: _port_id(watched.fabric, record.ports.get(number), add=firing)
+                for number in port_ids_of(update.tracking)
             }
             tracking = renumbered(update.tracking, new_ids)
             if alert.kind == "link_flap":  # the drops behind it may have died with the process
@@ -136,11 +136,13 @@ def _keep_only_what_was_sent(record: OutageRecord) -> None:
     record.alerts = [each for each in record.alerts if each.alert.id in told]
 
 
-def _port_id(fabric: Fabric, place: Place, add: bool) -> int:
+def _port_id(fabric: Fabric, place: Place | None, add: bool) -> int:
     """Return the id that a port has here, or 0. With `add`, an unknown port is added by name.
 
     It then waits for its first reading, as one does that only a neighbour has named.
     """
+    if place is None:  # it had left the fabric
+        return 0
     ports, name = fabric.ports, place.port or ""
     port = ports.find_port(place.device, name)
     if add and not port:
