@@ -100,6 +100,8 @@ def _has_other_adapters(origin: Origin, reading: Reading) -> bool:
         was, now = address_keys(*feed.identity[:2], ""), address_keys(port.guid, port.mac, "")
         if not was or not now or not set(was).isdisjoint(now):
             return False
+        if any(address in each.addresses for each in origin.device.ports for address in now):
+            return False  # the device has numbered its adapters anew
         compared = True
     return compared
 
