@@ -13,7 +13,7 @@ from fabricmon.model.kinds import KINDS
 
 ROOT = Path(__file__).parents[1]
 RUNBOOKS = ROOT / "fabricmon/runbooks"
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), *sorted(RUNBOOKS.iterdir())]
+PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").rglob("*.md")), *sorted(RUNBOOKS.iterdir())]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 

@@ -122,7 +122,9 @@ async def test_a_reset_that_is_still_in_doubt_outlasts_a_crash(tmp_path):
         for number, value in enumerate((5, 5, 0, 0, 0, 7)):
             await rig.feed([reading(10 * number, port(crc_errors=value))])
             await rig.crash()
-        [row] = (await rig.http.get("/api/v1/reports/errors?to=2027-01-01T00:00:00Z")).json()["rows"]
+        [row] = (await rig.http.get("/api/v1/reports/errors?to=2027-01-01T00:00:00Z")).json()[
+            "rows"
+        ]
         assert row["errors"]["crc_errors"] == 7
 
 

@@ -14,7 +14,7 @@ async def rig(tmp_path):
 
 
 async def test_a_counter_is_its_first_value_plus_every_increase(rig):
-    for seconds, errors in ((0, 40), (10, 45), (20, 2)):  # cleared before the last reading
+    for seconds, errors in ((0, 40), (10, 45), (20, 1), (30, 2)):  # cleared after 10 s
         await rig.feed([reading(seconds, port(values={"symbol_errors": errors}))])
     assert (await scrape(rig)).value("fabricmon_port_symbol_errors_total", **NIC) == 47
 
