@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from fabricmon.alerts import evidence
+from fabricmon.alerts import evidence, growth
 from fabricmon.alerts.case import Case, Tracking, Update
 from fabricmon.alerts.describe import add_failed_requests, describe, list_victims, track
 from fabricmon.alerts.failed_requests import find_cause
@@ -26,10 +26,6 @@ from fabricmon.model.kinds import KINDS
 REFRESH_SECONDS = 30.0  # how often the figures of an alert that only goes on are brought up to date
 RELAPSE_SECONDS = 600.0  # a storm that is back this soon must then stay away for as long
 EASE_SECONDS = 120.0  # a fault that hovers at a limit would otherwise page each time it crossed
-# An alert has grown markedly with this many times the victims, and at least this many more.
-GROWTH_FACTOR, LEAST_GROWTH = 2, 4
-GROWTH_SECONDS = 120.0  # after the last news; the readings of one event take a while to arrive
-_NEWS = ("opened", "escalated", "sharpened", "grew")  # receivers are told of these at once
 MOST_EARLIER = 5
 MOST_REMEMBERED = 5000
 MOST_ABSORBED = 256
@@ -107,7 +103,7 @@ class Tracker:
             if case not in upheld:
                 self._fade(view, case)
         for case in self.cases.values():
-            if _has_grown(case, view.now):
+            if growth.has_grown(case, view.now):
                 before, count = case.tracking.announced_victims, case.alert.affected_count
                 self._tell(view, case, "grew", f"It affects {count:,} ports, up from {before:,}")
         return self.take_updates()
@@ -305,7 +301,7 @@ class Tracker:
         change = Change(time=view.now, event=event, text=text) if event else None
         if change:
             alert.timeline = [*alert.timeline[:1], *alert.timeline[1:][-MOST_CHANGES:], change]
-        if event in _NEWS:
+        if event in growth.NEWS:
             case.tracking.announced_victims = alert.affected_count
         alert.updated_at = case.told_at = view.now
         self._updates.append(Update(copy.copy(alert), copy.copy(case.tracking), change))
@@ -344,16 +340,6 @@ def _match(faults: list[Fault], by_key: dict[str, list[Case]]) -> dict[Fault, se
             if began - earliest.setdefault((case, kind), began) <= TOGETHER_SECONDS
         }
     return own
-
-
-def _has_grown(case: Case, now: float) -> bool:
-    before = case.tracking.announced_victims
-    if before is None or case.alert.affected_count < max(
-        GROWTH_FACTOR * before, before + LEAST_GROWTH
-    ):
-        return False
-    news = (change.time for change in case.alert.timeline if change.event in _NEWS)
-    return now - max(news, default=case.alert.opened_at) >= GROWTH_SECONDS
 
 
 def _marks(kind: str, keys: Iterable[str]) -> set[str]:

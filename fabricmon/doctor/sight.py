@@ -13,7 +13,7 @@ from fabricmon.model.settings import Settings
 from fabricmon.model.signals import SIGNALS
 
 _SWITCHES = "watch the switches with the ib_fabric, ufm, snmp or gnmi collector"
-# By the topic of a rule's first need: what is missing, and where it would come from.
+# By a rule's first need, or its topic: what is missing, and where it would come from.
 _CURES = {
     "state": ("link state", f"Run the rdma or ethtool collector, or {_SWITCHES}."),
     "speed": ("link speed", f"Some virtual NICs have none; {_SWITCHES}."),
@@ -23,6 +23,10 @@ _CURES = {
         "On InfiniBand, turn on the ib_fabric collector on one node.",
     ),
     "error": ("error counters", f"Run the rdma and ethtool collectors, or {_SWITCHES}."),
+    "retries_exceeded": (
+        "counts of failed RDMA requests",
+        "Run the rdma collector on the hosts. Some drivers, and older ones, have no such counter.",
+    ),
     "congestion": (
         "pause or transmit-wait counters",
         f"On RoCE, run the ethtool collector in the host's network namespace; or {_SWITCHES}.",
@@ -61,6 +65,8 @@ def rule_notes(readings: Sequence[Reading], thresholds: Settings) -> Iterator[No
 def _blind_spots(rule: Rule, offers: Mapping[Row, set[str]]) -> Iterator[Note]:
     """Where a rule needs more than a link's state, the state alone is only its last resort."""
     rows = [row for row in offers if _applies(rule, row)]
+    if rule.needs[0] == "retries_exceeded":  # only a NIC sends requests
+        rows = [row for row in rows if row.kind == "host"] or rows
     seen = {row: offers[row].intersection(rule.needs) for row in rows}
     if unseen := [row for row in rows if not seen[row]]:
         yield _blind(rule, "blind", unseen, len(rows))
@@ -83,7 +89,8 @@ def _offers(row: Row, subnet: bool) -> set[str]:
 
 def _blind(rule: Rule, how: str, unseen: Sequence[Row], ports: int) -> Note:
     need = rule.needs[0]
-    what, cure = _CURES.get(SIGNALS[need].topic if need in SIGNALS else need, (need, ""))
+    topic = SIGNALS[need].topic if need in SIGNALS else need
+    what, cure = _CURES.get(need) or _CURES.get(topic, (need, ""))
     why = f"no source gives {what}"
     full = [sorted(set(rule.needs).intersection(row.port.saturated)) for row in unseen]
     if all(full):

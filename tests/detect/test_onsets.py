@@ -61,6 +61,12 @@ def test_the_two_alerts_stay_apart_through_a_restart(fault):
     assert [alert.state for alert in watch.alerts] == ["firing", "firing"]
 
 
+def test_pauses_across_the_fabric_do_not_join_the_alert_of_one_slow_nic():
+    onsets = dict.fromkeys(range(HOSTS), LATE) | {0: EARLY}
+    first, second = play("pauses", onsets, LATE + 450).alerts
+    assert (first.hosts, second.kind, len(second.hosts)) == (["h0"], "congestion", HOSTS - 1)
+
+
 def test_a_host_with_one_dead_source_does_not_draw_the_fleet_into_its_alert():
     watch = Watch()
     for time in range(0, LATE + 300, STEP):
