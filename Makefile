@@ -25,8 +25,8 @@ test-kernel: .venv/.dev
 
 generate: .venv/.dev
 	$(BIN)/python -m dashboard_source
-	$(BIN)/python -m fabricmon.metrics.reference > docs/metrics.md
-	$(BIN)/python -m fabricmon.config.reference > docs/configuration.md
+	$(BIN)/python -m fabricmon.features.metrics.reference > docs/metrics.md
+	$(BIN)/python -m fabricmon.daemon.config_reference > docs/configuration.md
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

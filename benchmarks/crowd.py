@@ -14,15 +14,15 @@ from typing import Any
 
 import msgspec
 
-from fabricmon.config.agent import AgentConfig, MqttSettings
+from fabricmon.features.demo.simulator import Simulation
+from fabricmon.fleet.settings import AgentConfig, MqttSettings
+from fabricmon.fleet.transport.https_agent import HttpsUplink
+from fabricmon.fleet.transport.mqtt import Topics
+from fabricmon.fleet.transport.outbox import Outbox
+from fabricmon.fleet.transport.subscriber import connect
+from fabricmon.fleet.transport.wire import Ack, decode, encode
 from fabricmon.model.reading import Reading
-from fabricmon.service import stop_tasks
-from fabricmon.simulate import Simulation
-from fabricmon.transport.https_agent import HttpsUplink
-from fabricmon.transport.mqtt import Topics
-from fabricmon.transport.outbox import Outbox
-from fabricmon.transport.subscriber import connect
-from fabricmon.transport.wire import Ack, decode, encode
+from fabricmon.util.service import stop_tasks
 
 SWITCHES_A_POLLER = 16
 

@@ -8,10 +8,10 @@ import statistics
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from fabricmon.config.daemon import Config
-from fabricmon.daemon.replaying import make_engine, play
-from fabricmon.simulate import FAULTS, Pod, Simulation, View
-from fabricmon.simulate.scoring import Score, score
+from fabricmon.daemon.config import Config
+from fabricmon.daemon.replay import make_engine, play
+from fabricmon.features.demo.simulator import FAULTS, Pod, Simulation, View
+from fabricmon.features.demo.simulator.scoring import Score, score
 
 CALM_SECONDS, FAULT_SECONDS, AFTER_SECONDS = 120, 420, 60
 SMALL = Pod("a", hosts=8, hosts_per_leaf=4, spines=2)

@@ -18,12 +18,12 @@ import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.fabric.columns import Column
-from fabricmon.garbage import DAEMON_OBJECTS, rare_garbage_collection
-from fabricmon.history.increases import Increases
-from fabricmon.history.tiers import DAY, HOUR, MINUTE
-from fabricmon.model.alert import rfc3339
+from fabricmon.features.demo.simulator import Pod, Simulation
 from fabricmon.model.reading import Reading
-from fabricmon.simulate import Pod, Simulation
+from fabricmon.storage.increases import Increases
+from fabricmon.storage.tiers import DAY, HOUR, MINUTE
+from fabricmon.util.garbage import DAEMON_OBJECTS, rare_garbage_collection
+from fabricmon.util.times import rfc3339
 from tests.support.daemon import START, Rig
 from tests.support.postgres import Postgres
 

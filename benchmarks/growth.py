@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fabricmon.collect.recording import RecordingWriter
-from fabricmon.simulate import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, View
 from tests.support.daemon import FABRICMON
 
 TIMES = 10

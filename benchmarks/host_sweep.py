@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from fabricmon.model.collector import Context
-from fabricmon.model.tools import find_tool
+from fabricmon.util.tools import find_tool
 from fabricmon_collectors.ethtool import EthtoolCollector, EthtoolSettings
 from fabricmon_collectors.rdma import RdmaCollector, RdmaSettings
 from tests.support.needs import free_port, wait_for

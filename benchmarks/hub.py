@@ -22,8 +22,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.agent import peak_mib
 from benchmarks.crowd import Crowd, raise_file_limit
-from fabricmon.garbage import rare_garbage_collection
-from fabricmon.simulate import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.util.garbage import rare_garbage_collection
 from tests.support.daemon import DaemonProcess
 from tests.support.mosquitto import Mosquitto
 from tests.support.postgres import Postgres

@@ -14,9 +14,9 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from fabricmon.garbage import DAEMON_OBJECTS, rare_garbage_collection
 from fabricmon.model.collector import Context
-from fabricmon.model.files import read_text
+from fabricmon.util.files import read_text
+from fabricmon.util.garbage import DAEMON_OBJECTS, rare_garbage_collection
 from fabricmon_collectors.ib_fabric import IbFabricCollector
 from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
 from tests.support.ibsim import Simulator, rail_fabric

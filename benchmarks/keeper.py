@@ -10,12 +10,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from fabricmon.engine import Engine
-from fabricmon.history.database import open_database
-from fabricmon.history.keeper import Keeper
-from fabricmon.history.settings import HistorySettings
-from fabricmon.history.store import Store
-from fabricmon.simulate import Pod, Simulation, View
+from fabricmon.detect.engine import Engine
+from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.storage.database import open_database
+from fabricmon.storage.keeper import Keeper
+from fabricmon.storage.settings import HistorySettings
+from fabricmon.storage.store import Store
 
 POD = Pod("bench", hosts=3125, hosts_per_leaf=32, spines=32, spare_ports=0)
 WARM_SWEEPS, SWEEPS, FAULTS = 8, 24, 100

@@ -18,12 +18,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from fabricmon.config.agent import AgentConfig
 from fabricmon.fabric.resets import LOW_READINGS
+from fabricmon.fleet.settings import AgentConfig
+from fabricmon.fleet.transport.https_agent import HttpsUplink
+from fabricmon.fleet.transport.outbox import Outbox
 from fabricmon.model.reading import Peer, PortReading, Reading
-from fabricmon.service import stop_tasks
-from fabricmon.transport.https_agent import HttpsUplink
-from fabricmon.transport.outbox import Outbox
+from fabricmon.util.service import stop_tasks
 from tests.support.daemon import FABRICMON, DaemonProcess
 from tests.support.history import error_totals
 from tests.support.needs import wait_for

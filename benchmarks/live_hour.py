@@ -15,7 +15,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from fabricmon.simulate import FAULTS
+from fabricmon.features.demo.simulator import FAULTS
 from tests.support.alertmanager import Alertmanager
 from tests.support.daemon import DaemonProcess
 from tests.support.sysfs import unpack_capture

@@ -12,10 +12,10 @@ import time
 
 import httpx
 
-from fabricmon.config.daemon import Config
 from fabricmon.daemon import main as daemon
 from fabricmon.daemon.api import make_app
-from fabricmon.simulate import Pod, Simulation, View
+from fabricmon.daemon.config import Config
+from fabricmon.features.demo.simulator import Pod, Simulation, View
 
 ROUTES = (
     "status",

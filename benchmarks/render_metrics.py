@@ -14,11 +14,11 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.parser import text_string_to_metric_families
 
-from fabricmon.engine import Engine
-from fabricmon.metrics.exposition import Exposition
-from fabricmon.metrics.settings import LEVELS, MetricsSettings
-from fabricmon.metrics.stream import stream
-from fabricmon.simulate import Pod, Simulation, View
+from fabricmon.detect.engine import Engine
+from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.features.metrics.exposition import Exposition
+from fabricmon.features.metrics.settings import LEVELS, MetricsSettings
+from fabricmon.features.metrics.stream import stream
 
 TARGET = 20
 RUNS = 3

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from fabricmon.collect.recording import RecordingWriter
-from fabricmon.simulate import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, View
 from tests.support.daemon import FABRICMON
 
 TARGET = 3

@@ -20,7 +20,7 @@ import yaml
 
 from fabricmon.model.collector import Context
 from fabricmon.model.reading import Reading
-from fabricmon.model.tools import find_tool
+from fabricmon.util.tools import find_tool
 from fabricmon_collectors.snmp import SnmpCollector
 from fabricmon_collectors.snmp.settings import SnmpSettings
 from tests.support.needs import free_port, wait_for

@@ -16,11 +16,11 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from fabricmon.garbage import DAEMON_OBJECTS, rare_garbage_collection
-from fabricmon.history.alerts import decode_alert
-from fabricmon.history.tables.alerts import alerts
-from fabricmon.simulate import FAULTS, Pod, Simulation, View
-from fabricmon.simulate.scoring import score
+from fabricmon.features.demo.simulator import FAULTS, Pod, Simulation, View
+from fabricmon.features.demo.simulator.scoring import score
+from fabricmon.storage.alerts import decode_alert
+from fabricmon.storage.tables.alerts import alerts
+from fabricmon.util.garbage import DAEMON_OBJECTS, rare_garbage_collection
 from tests.support.daemon import Rig
 from tests.support.needs import need_shared
 

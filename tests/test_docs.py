@@ -8,11 +8,11 @@ import pytest
 import typer
 
 from fabricmon.cli import make_app
-from fabricmon.config import reference
-from fabricmon.model.kinds import KINDS
+from fabricmon.daemon import config_reference as reference
+from fabricmon.detect.kinds import KINDS
 
 ROOT = Path(__file__).parents[1]
-RUNBOOKS = ROOT / "fabricmon/runbooks"
+RUNBOOKS = ROOT / "fabricmon/detect/runbooks"
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").rglob("*.md")), *sorted(RUNBOOKS.iterdir())]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
-from fabricmon.model.document import Document
 from fabricmon.model.errors import InputError
 from fabricmon.model.settings import Settings
+from fabricmon.util.yaml_file import Document
 
 ProfileName = Annotated[str, Field(min_length=1), AfterValidator(str.lower)]  # people write SONiC
 P = TypeVar("P", bound=Settings)

@@ -20,9 +20,9 @@ def agent(
     """Collect on this host, and send the readings to a hub."""
     import asyncio
 
-    from fabricmon.agent.main import Agent
-    from fabricmon.config.agent import AgentConfig
-    from fabricmon.config.load import load_config
+    from fabricmon.fleet.agent.main import Agent
+    from fabricmon.fleet.settings import AgentConfig
+    from fabricmon.util.config_file import load_config
 
     flags = {"data_dir": data_dir, "sysfs_root": sysfs_root, "interval": interval, "host": host}
     asyncio.run(Agent(lambda: load_config(config, AgentConfig, flags)).run())

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fabricmon.cli.output import moment, place, print_table
-from fabricmon.inspection.text import printable
+from fabricmon.util.text import printable
 
 _ORDER = {"critical": 0, "warning": 1, "info": 2}
 _RESOLUTIONS = {

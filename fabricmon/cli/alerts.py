@@ -89,7 +89,7 @@ def show(alert_id: Id, output: Output = Format.table, url: Url = None) -> None:
 def ack(alert_id: Id, comment: str | None = None, url: Url = None) -> None:
     """Say that you are on it. The first acknowledgement stands."""
     from fabricmon.cli.client import Client
-    from fabricmon.inspection.text import printable
+    from fabricmon.util.text import printable
 
     answer = Client(url).ask(
         "POST", path_of("alerts", alert_id) + "/acknowledge", {"comment": comment}

@@ -14,9 +14,9 @@ from fabricmon.cli.window import From, To, as_query, parse_window
 from fabricmon.model.errors import InputError
 
 if TYPE_CHECKING:
-    from fabricmon.audit.report import Report
-    from fabricmon.audit.settings import AuditSettings, TopologySettings
-    from fabricmon.engine import EngineSettings
+    from fabricmon.detect.engine import EngineSettings
+    from fabricmon.features.audit.report import Report
+    from fabricmon.features.audit.settings import AuditSettings, TopologySettings
 
 Files = Annotated[
     list[Path] | None,
@@ -52,7 +52,7 @@ def audit(
     url: Url = None,
 ) -> None:
     """Check a fabric's cabling, settings, links and benchmarks. Exits 1 if it fails."""
-    from fabricmon.audit.files import is_report
+    from fabricmon.features.audit.files import is_report
 
     shared.check_writable(output)
     before = _saved_report(compare) if compare else None
@@ -79,17 +79,17 @@ def audit(
 
 
 def _saved_report(path: Path) -> "Report":
-    from fabricmon.audit.report import decode_report
-    from fabricmon.inspection.limits import check_values
-    from fabricmon.model.files import read_text
+    from fabricmon.features.audit.report import decode_report
+    from fabricmon.util.files import read_text
+    from fabricmon.util.text_limits import check_values
 
     check_values(text := read_text(path), str(path))
     return decode_report(text, str(path))
 
 
 def _ask_daemon(url: str | None, body: dict[str, object]) -> "Report":
-    from fabricmon.audit.report import decode_report
     from fabricmon.cli.client import Client
+    from fabricmon.features.audit.report import decode_report
 
     client = Client(url, shared.AUDIT_SECONDS)
     return decode_report(client.request("POST", "/api/v1/audit", body).text, client.url)
@@ -97,13 +97,13 @@ def _ask_daemon(url: str | None, body: dict[str, object]) -> "Report":
 
 def _configured(path: Path | None) -> "tuple[EngineSettings, TopologySettings, AuditSettings]":
     """The whole config's model is slow to import, so it is loaded only for a file."""
-    from fabricmon.audit.settings import AuditSettings, TopologySettings
-    from fabricmon.engine import EngineSettings
+    from fabricmon.detect.engine import EngineSettings
+    from fabricmon.features.audit.settings import AuditSettings, TopologySettings
 
     if path is None:
         return EngineSettings(), TopologySettings(), AuditSettings()
-    from fabricmon.config.daemon import Config
-    from fabricmon.config.load import load_config
+    from fabricmon.daemon.config import Config
+    from fabricmon.util.config_file import load_config
 
     config = load_config(path, Config)
     return config, config.topology, config.audit
@@ -116,9 +116,9 @@ def _audit_files(
     config: Path | None,
     fabric: str | None,
 ) -> "Report":
-    from fabricmon.audit.files import read_files, subjects_of
-    from fabricmon.audit.running import run_audit
-    from fabricmon.audit.site import read_site
+    from fabricmon.features.audit.files import read_files, subjects_of
+    from fabricmon.features.audit.running import run_audit
+    from fabricmon.features.audit.site import read_site
 
     settings, topology, configured = _configured(config)
     topology = topology.model_copy(update={"plan": plan}) if plan else topology

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fabricmon.cli import output as out
-from fabricmon.garbage import rare_garbage_collection
 from fabricmon.model.errors import InputError
-from fabricmon.model.files import MAX_TEXT_BYTES, read_text
+from fabricmon.util.files import MAX_TEXT_BYTES, read_text
+from fabricmon.util.garbage import rare_garbage_collection
 
 if TYPE_CHECKING:
-    from fabricmon.audit.report import Report
-    from fabricmon.audit.settings import AuditSettings
+    from fabricmon.features.audit.report import Report
+    from fabricmon.features.audit.settings import AuditSettings
 
 AUDIT_SECONDS = 600  # that the daemon may take
 
@@ -47,8 +47,8 @@ Strict = Annotated[
 
 
 def read_criteria(path: Path) -> "AuditSettings":
-    from fabricmon.audit.settings import AuditSettings
-    from fabricmon.config.load import load_config
+    from fabricmon.features.audit.settings import AuditSettings
+    from fabricmon.util.config_file import load_config
 
     criteria = load_config(path, AuditSettings)
     if not criteria.model_fields_set:  # a fabric would be signed off against the defaults
@@ -58,8 +58,8 @@ def read_criteria(path: Path) -> "AuditSettings":
 
 def request_body(plan: Path | None, criteria: Path | None, fabric: str | None) -> dict[str, Any]:
     """The files are checked here, so that a mistake shows before a burn-in and not after it."""
-    from fabricmon.audit.plans.reading import parse_plan
-    from fabricmon.audit.plans.sheet import MAX_BYTES
+    from fabricmon.fabric.plans.reading import parse_plan
+    from fabricmon.fabric.plans.sheet import MAX_BYTES
 
     body: dict[str, Any] = {"fabric": fabric}
     if criteria:
@@ -72,14 +72,14 @@ def request_body(plan: Path | None, criteria: Path | None, fabric: str | None) -
 
 
 def attachment(name: str, text: str) -> dict[str, str]:
-    from fabricmon.inspection.text import printable
+    from fabricmon.util.text import printable
 
     return {"name": printable(name)[-255:], "text": text.replace("\0", "")}
 
 
 def log_attachments(paths: Sequence[Path]) -> list[dict[str, str]]:
-    from fabricmon.audit.benchmark_logs import parse_log, without_chatter
-    from fabricmon.inspection.limits import read_output
+    from fabricmon.features.audit.benchmark_logs import parse_log, without_chatter
+    from fabricmon.util.text_limits import read_output
 
     texts = {str(path): without_chatter(read_output(path)) for path in paths}
     return [attachment(name, text) for name, text in texts.items() if parse_log(text, name)]
@@ -129,9 +129,9 @@ def show(
     everything: bool = False,
     before: "Report | None" = None,
 ) -> None:
-    from fabricmon.audit.comparison import compare
-    from fabricmon.audit.render import page, terminal
-    from fabricmon.audit.report import to_json
+    from fabricmon.features.audit.comparison import compare
+    from fabricmon.features.audit.render import page, terminal
+    from fabricmon.features.audit.report import to_json
 
     suffix = output.suffix.lower() if output else ""
     form = form or {".json": Format.json, ".html": Format.html}.get(suffix, Format.table)

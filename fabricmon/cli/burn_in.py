@@ -14,8 +14,8 @@ from fabricmon.cli.output import moment, print_table, tell
 from fabricmon.model.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from fabricmon.audit.wrapping import Wrapped
     from fabricmon.cli.client import Client
+    from fabricmon.features.audit.wrapping import Wrapped
 
 PATH = "/api/v1/burn-ins"
 TICK_SECONDS = 0.2
@@ -52,8 +52,8 @@ def burn_in(
 
     With neither a duration nor a command, the window lasts until Ctrl-C.
     """
-    from fabricmon.audit.report import decode_report
     from fabricmon.cli.client import Client
+    from fabricmon.features.audit.report import decode_report
 
     if sum(map(bool, (command or duration, start, end, cancel, listing))) > 1:
         raise InputError(
@@ -128,7 +128,7 @@ def _watch(
     seconds: float | None,
 ) -> tuple[str, str | None, list[dict[str, str]]]:
     """Return the burn-in's id, how its command failed, and the command's log."""
-    from fabricmon.audit.wrapping import Wrapped
+    from fabricmon.features.audit.wrapping import Wrapped
 
     wrapped = Wrapped(command) if command else None
     watch = _Watch(client, _start(client, name, fabric), seconds)

@@ -15,12 +15,12 @@ import typer
 from fabricmon.cli.asking import DEFAULT_URL
 from fabricmon.cli.options import ConfigFile, DataDir, SysfsRoot, Url
 from fabricmon.cli.repeats import Group
-from fabricmon.doctor.check.answer import Answer, Format, tell
-from fabricmon.doctor.check.ask import Daemon, NoAnswerError, ask
+from fabricmon.features.doctor.check.answer import Answer, Format, tell
+from fabricmon.features.doctor.check.ask import Daemon, NoAnswerError, ask
 from fabricmon.model.errors import InputError
 
 if TYPE_CHECKING:
-    from fabricmon.doctor.check.config import CheckConfig
+    from fabricmon.features.doctor.check.config import CheckConfig
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ def _check(
     """Give this host's verdict, for a Slurm prolog, NHC, Nagios or node-problem-detector."""
 
     def look() -> Answer:
-        from fabricmon.doctor.check.local import Expected, judge_host
+        from fabricmon.features.doctor.check.local import Expected, judge_host
 
         expected = Expected(ports, speed and speed * 1e9, exclude or ())
         return judge_host(settings or _load(None, flags), expected, timeout)
@@ -109,8 +109,8 @@ def _end(answer: Answer, caller: Format) -> NoReturn:
 
 
 def _load(path: Path | None, flags: dict[str, Any]) -> "CheckConfig":
-    from fabricmon.config.load import load_config
-    from fabricmon.doctor.check.config import CheckConfig
+    from fabricmon.features.doctor.check.config import CheckConfig
+    from fabricmon.util.config_file import load_config
 
     return load_config(path, CheckConfig, flags)
 

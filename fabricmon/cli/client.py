@@ -11,9 +11,9 @@ import httpx
 
 from fabricmon.cli.asking import DEFAULT_URL
 from fabricmon.cli.output import warn
-from fabricmon.inspection.text import printable
 from fabricmon.model.errors import InputError, RunError
-from fabricmon.serve import owner
+from fabricmon.util.text import printable
+from fabricmon.web import owner
 
 
 class OwnerAuth(httpx.Auth):

@@ -20,9 +20,9 @@ def demo(
     import asyncio
     import tempfile
 
-    from fabricmon.config.daemon import Config
-    from fabricmon.config.load import load_config
     from fabricmon.daemon import main
+    from fabricmon.daemon.config import Config
+    from fabricmon.util.config_file import load_config
 
     with tempfile.TemporaryDirectory(prefix="fabricmon-demo-") as scratch:
         flags = {"listen": listen, "data_dir": data_dir or Path(scratch), "interval": interval}

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fabricmon.cli.options import ConfigFile, DataDir, Interval, SysfsRoot
-from fabricmon.inspection.text import printable
+from fabricmon.util.text import printable
 
 if TYPE_CHECKING:
     from fabricmon.model.collector import Note
@@ -44,10 +44,10 @@ def doctor(
     output: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.text,
 ) -> None:
     """Say what can be watched from here, which rules are blind, and what would fix that."""
-    from fabricmon.config.daemon import Config
-    from fabricmon.config.load import load_config
-    from fabricmon.doctor.examination import examine
-    from fabricmon.doctor.starter import write_starter
+    from fabricmon.daemon.config import Config
+    from fabricmon.features.doctor.examination import examine
+    from fabricmon.features.doctor.starter import write_starter
+    from fabricmon.util.config_file import load_config
 
     flags = {"sysfs_root": sysfs_root, "data_dir": data_dir, "interval": interval}
     settings = load_config(config, Config, flags)

@@ -16,7 +16,7 @@ Backup = Annotated[Path, typer.Argument(help="The backup, a SQLite file.")]
 @history.command()
 def backup(file: Backup, config: ConfigFile = None, data_dir: DataDir = None) -> None:
     """Write the history to a new file. The daemon may go on running."""
-    from fabricmon.history.backup import back_up
+    from fabricmon.storage.backup import back_up
 
     back_up(*_locate(config, data_dir), file)
     print(f"Wrote {file} ({file.stat().st_size / 2**20:,.1f} MiB)")
@@ -25,7 +25,7 @@ def backup(file: Backup, config: ConfigFile = None, data_dir: DataDir = None) ->
 @history.command()
 def restore(file: Backup, config: ConfigFile = None, data_dir: DataDir = None) -> None:
     """Put a backup in the data folder, or in the empty database at history.url."""
-    from fabricmon.history.backup import restore
+    from fabricmon.storage.backup import restore
 
     former = restore(*_locate(config, data_dir), file)
     print(f"Restored {file}" + (f"; the history before it is now {former}" if former else ""))
@@ -36,7 +36,7 @@ def salvage(config: ConfigFile = None, data_dir: DataDir = None) -> None:
     """Rebuild a damaged SQLite history from what can still be read. Stop the daemon first."""
     from fabricmon.cli.stored_types import TYPED
     from fabricmon.cli.token import local_user
-    from fabricmon.history.backup import salvage
+    from fabricmon.storage.backup import salvage
 
     folder, url = _locate(config, data_dir)
     if url:
@@ -55,7 +55,7 @@ def salvage(config: ConfigFile = None, data_dir: DataDir = None) -> None:
 @history.command()
 def move(config: ConfigFile = None, data_dir: DataDir = None) -> None:
     """Copy the data folder's SQLite history to the empty database at history.url."""
-    from fabricmon.history.move import move
+    from fabricmon.storage.move import move
 
     folder, url = _locate(config, data_dir)
     if not url:
@@ -64,8 +64,8 @@ def move(config: ConfigFile = None, data_dir: DataDir = None) -> None:
 
 
 def _locate(file: Path | None, data_dir: Path | None) -> tuple[Path, str | None]:
-    from fabricmon.config.daemon import Config
-    from fabricmon.config.load import load_config
+    from fabricmon.daemon.config import Config
+    from fabricmon.util.config_file import load_config
 
     config = load_config(file, Config, {"data_dir": data_dir})
     return config.data_dir, config.history.url.get_secret_value() if config.history.url else None

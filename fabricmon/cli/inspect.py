@@ -9,12 +9,12 @@ from typing import Annotated
 import msgspec
 import typer
 
-from fabricmon.inspection.files import device_names, read_saved
-from fabricmon.inspection.table import print_ports
-from fabricmon.inspection.text import counted, printable
+from fabricmon.collect.saved_output import device_names, read_saved
+from fabricmon.features.doctor.inspect.table import print_ports
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
 from fabricmon.model.saved import Parsed
+from fabricmon.util.text import counted, printable
 
 SKIPPED_LINES_SHOWN = 10
 _LONGEST_SHOWN = 200

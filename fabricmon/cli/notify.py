@@ -69,11 +69,11 @@ def _send_from_here(path: Path, asked: Row) -> list[Row]:
     import asyncio
     import time
 
-    from fabricmon.config.daemon import Config
-    from fabricmon.config.load import load_config
-    from fabricmon.notify.receiver import receivers
-    from fabricmon.notify.site import site_of
-    from fabricmon.notify.trial import Trial, send_tests
+    from fabricmon.daemon.config import Config
+    from fabricmon.features.notify.receiver import receivers
+    from fabricmon.features.notify.site import site_of
+    from fabricmon.features.notify.trial import Trial, send_tests
+    from fabricmon.util.config_file import load_config
 
     config = load_config(path, Config)
     site = site_of(config.notify, config.listen, config.host, bool(config.api.tls))

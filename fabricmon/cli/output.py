@@ -11,8 +11,8 @@ from typing import Annotated, Any
 
 import typer
 
-from fabricmon.inspection.text import printable
 from fabricmon.model.errors import InputError
+from fabricmon.util.text import printable
 
 
 class Format(StrEnum):

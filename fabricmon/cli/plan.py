@@ -46,12 +46,12 @@ def save(
 
 
 def _from_files(files: list[Path], fabric: str | None) -> str:
-    from fabricmon.audit.files import read_files, subjects_of
-    from fabricmon.audit.links import plan_links
-    from fabricmon.audit.plans.tables import write_table
-    from fabricmon.audit.settings import AuditSettings
-    from fabricmon.audit.site import Site
-    from fabricmon.engine import EngineSettings
+    from fabricmon.detect.engine import EngineSettings
+    from fabricmon.fabric.plans.tables import write_table
+    from fabricmon.features.audit.files import read_files, subjects_of
+    from fabricmon.features.audit.links import plan_links
+    from fabricmon.features.audit.settings import AuditSettings
+    from fabricmon.features.audit.site import Site
 
     with shared.rereadable(files) as paths, shared.building_fabrics():
         contents = read_files(paths)
@@ -65,8 +65,8 @@ def _from_files(files: list[Path], fabric: str | None) -> str:
 @plan.command()
 def check(file: Annotated[Path, typer.Argument(help="A plan in any form.")]) -> None:
     """Read a plan, and print it as CSV; or say which lines are wrong."""
-    from fabricmon.audit.plans.reading import read_plan
-    from fabricmon.audit.plans.tables import write_table
+    from fabricmon.fabric.plans.reading import read_plan
+    from fabricmon.fabric.plans.tables import write_table
 
     found = read_plan(file)
     shared.write(None, write_table(found.links))

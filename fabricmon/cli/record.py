@@ -23,9 +23,9 @@ def record(
 
     from fabricmon.collect.recorder import record_collectors
     from fabricmon.collect.recording import RecordingWriter
-    from fabricmon.config.agent import AgentConfig
-    from fabricmon.config.load import load_config
+    from fabricmon.fleet.settings import AgentConfig
     from fabricmon.model.settings import parse_duration
+    from fabricmon.util.config_file import load_config
 
     try:
         seconds = None if duration is None else parse_duration(duration)

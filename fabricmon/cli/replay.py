@@ -17,10 +17,10 @@ def replay(
 ) -> None:
     """Run a recording at full speed on its own clock, and print its alerts. Notifies nobody."""
     from fabricmon.cli.alert_table import print_alerts
-    from fabricmon.config.daemon import Config
-    from fabricmon.config.load import load_config
-    from fabricmon.daemon.replaying import replay_file
-    from fabricmon.model.alert import alert_json
+    from fabricmon.daemon.config import Config
+    from fabricmon.daemon.replay import replay_file
+    from fabricmon.detect.alert import alert_json
+    from fabricmon.util.config_file import load_config
 
     settings = load_config(config, Config, {"data_dir": data_dir})
     alerts = replay_file(file, settings, keep=data_dir is not None, warn=tell)

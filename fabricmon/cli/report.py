@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
     from fabricmon.cli.report_sources import Source
-    from fabricmon.reports.request import Request, Row
+    from fabricmon.features.reports.request import Request, Row
 
 REPORTS = {
     "errors": "The exact increase of every error counter.",
@@ -82,7 +82,7 @@ def _show(
             raise InputError(f"put the options after `{context.invoked_subcommand}`")
         context.default_map = {context.invoked_subcommand: {"url": url}}
         return
-    from fabricmon.reports.request import Request
+    from fabricmon.features.reports.request import Request
 
     name = context.info_name if context.info_name in REPORTS else None
     filters = fabric, device, port, rail, serial, signal, status, kind, severity
@@ -171,8 +171,8 @@ def log(
     data_dir: DataDir = None,
 ) -> None:
     """Who changed what, and when."""
-    from fabricmon.history.log import COLUMNS
-    from fabricmon.reports import spreadsheet
+    from fabricmon.storage.log import COLUMNS
+    from fabricmon.util import spreadsheet
 
     filters = {"actor": _checked(actor), "action": _checked(action), "subject": _checked(subject)}
     with _source(url, config, data_dir) as source:
@@ -204,7 +204,7 @@ def _source(
 
 
 def _checked(text: str | None) -> str | None:
-    from fabricmon.history.text import storable
+    from fabricmon.storage.text import storable
 
     return storable(text) if text else None
 
@@ -217,7 +217,7 @@ def _json(heading: "Row", key: str, rows: Iterable["Row"]) -> Iterator[bytes]:
 
 
 def _aligned(head: Iterable[str], rows: Iterable[Iterable[Any]]) -> list[bytes]:
-    from fabricmon.reports.spreadsheet import as_text
+    from fabricmon.util.spreadsheet import as_text
 
     names = tuple(name.upper().replace("_", " ") for name in head)
     return [
@@ -228,7 +228,7 @@ def _aligned(head: Iterable[str], rows: Iterable[Iterable[Any]]) -> list[bytes]:
 def _table(request: "Request", heading: "Row", rows: Iterable["Row"], every: bool) -> list[bytes]:
     from dataclasses import replace
 
-    from fabricmon.reports import digest
+    from fabricmon.features.reports import digest
 
     request = replace(request, group=heading["group"])
     own, columns = digest.digest_of(request), digest.all_columns(request)

@@ -18,18 +18,25 @@ from fabricmon.cli.client import Client, check
 from fabricmon.cli.output import warn
 from fabricmon.cli.token import local_user
 from fabricmon.cli.window import Window, as_query
-from fabricmon.config.daemon import Config
-from fabricmon.config.load import load_config
-from fabricmon.history import log
-from fabricmon.history.database import FILE_NAME, transact
-from fabricmon.history.reading import open_for_reports
-from fabricmon.history.tables.alerts import alerts
-from fabricmon.history.trouble import failing_as
+from fabricmon.daemon.config import Config
+from fabricmon.features.reports import page, seals
+from fabricmon.features.reports.filters import filter_warnings
+from fabricmon.features.reports.reader import STREAM_ROWS, Position, Reader
+from fabricmon.features.reports.request import (
+    INSTANT,
+    Request,
+    Row,
+    fabric_names,
+    newest_reading,
+    settle,
+)
 from fabricmon.model.errors import InputError, RunError
-from fabricmon.reports import page, seals
-from fabricmon.reports.filters import filter_warnings
-from fabricmon.reports.reader import STREAM_ROWS, Position, Reader
-from fabricmon.reports.request import INSTANT, Request, Row, fabric_names, newest_reading, settle
+from fabricmon.storage import log
+from fabricmon.storage.database import FILE_NAME, transact
+from fabricmon.storage.reading import open_for_reports
+from fabricmon.storage.tables.alerts import alerts
+from fabricmon.storage.trouble import failing_as
+from fabricmon.util.config_file import load_config
 
 T = TypeVar("T")
 SEALS = "/api/v1/reports/seals"

@@ -13,9 +13,9 @@ def run(
     """Run the daemon: collect, detect, store, serve and notify. It is also the agents' hub."""
     import asyncio
 
-    from fabricmon.config.daemon import Config
-    from fabricmon.config.load import load_config
     from fabricmon.daemon import main
+    from fabricmon.daemon.config import Config
+    from fabricmon.util.config_file import load_config
 
     flags = {"listen": listen, "data_dir": data_dir, "sysfs_root": sysfs_root, "interval": interval}
     asyncio.run(main.run(lambda: load_config(config, Config, flags)))

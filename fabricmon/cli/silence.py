@@ -9,8 +9,8 @@ from fabricmon.cli import output as out
 from fabricmon.cli.asking import FabricName, given, path_of, poll, with_unit
 from fabricmon.cli.options import Url
 from fabricmon.cli.output import Format, Output, Row
-from fabricmon.inspection.text import printable
 from fabricmon.model.errors import InputError
+from fabricmon.util.text import printable
 
 CLOSING_SECONDS = 150.0  # a window waits up to two minutes for its links' next readings
 _SELECTORS = ("fabric", "device", "port", "rail", "kind")

@@ -19,9 +19,9 @@ def snapshot(
 ) -> None:
     """Collect once, and show every port, with what looks wrong first."""
     from fabricmon.collect.once import collect_once
-    from fabricmon.config.agent import AgentConfig
-    from fabricmon.config.load import load_config
-    from fabricmon.inspection.rows import join_devices
+    from fabricmon.features.doctor.inspect.rows import join_devices
+    from fabricmon.fleet.settings import AgentConfig
+    from fabricmon.util.config_file import load_config
 
     look = collect_once(load_config(config, AgentConfig, {"sysfs_root": sysfs_root}))
     if not look.readings and (look.failed or look.silent):

@@ -4,18 +4,18 @@ import json
 
 from msgspec.json import Decoder
 
-from fabricmon.alerts.case import Tracking
-from fabricmon.history import encoded
-from fabricmon.impact.jobs import RunningJob
-from fabricmon.model.alert import Alert
-from fabricmon.notify.notice import Notice
-from fabricmon.notify.outage_record import OutageRecord
-from fabricmon.notify.threads import Thread
-from fabricmon.oncall.closing import Baseline, Closing
-from fabricmon.oncall.condition import Condition
-from fabricmon.oncall.proving import Result
-from fabricmon.reports.request import Request
-from fabricmon.transport.https_hub import Grant
+from fabricmon.detect.alert import Alert
+from fabricmon.detect.case import Tracking
+from fabricmon.features.jobs.jobs import RunningJob
+from fabricmon.features.notify.notice import Notice
+from fabricmon.features.notify.outage_record import OutageRecord
+from fabricmon.features.notify.threads import Thread
+from fabricmon.features.oncall.closing import Baseline, Closing
+from fabricmon.features.oncall.condition import Condition
+from fabricmon.features.oncall.proving import Result
+from fabricmon.features.reports.request import Request
+from fabricmon.storage import encoded
+from fabricmon.web.settings import Grant
 
 TYPED: dict[str, encoded.Decoder] = {
     "alerts.body": Decoder(Alert).decode,

@@ -19,7 +19,7 @@ from fabricmon.model.errors import InputError, RunError
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from fabricmon.serve.settings import ApiSettings
+    from fabricmon.web.settings import ApiSettings
 
 T = TypeVar("T")
 
@@ -57,8 +57,8 @@ def create(
     """Make a token, and print it this once."""
     from pydantic import ValidationError
 
-    from fabricmon.serve import tokens
-    from fabricmon.serve.errors import one_line
+    from fabricmon.web import tokens
+    from fabricmon.web.errors import one_line
 
     asked: dict[str, object] = {"name": name, "role": role.value, "poller": poller}
     asked["expires_in"] = with_unit("--expires", expires)
@@ -83,7 +83,7 @@ def list_tokens(
     data_dir: DataDir = None,
 ) -> None:
     """List the tokens that have not been revoked."""
-    from fabricmon.serve import tokens
+    from fabricmon.web import tokens
 
     listed = _run(config, data_dir, tokens.describe)
     if output is Format.json:
@@ -102,7 +102,7 @@ def list_tokens(
 @token.command()
 def revoke(name: str, config: ConfigFile = None, data_dir: DataDir = None) -> None:
     """Revoke a token. Running daemons refuse it within seconds."""
-    from fabricmon.serve import tokens
+    from fabricmon.web import tokens
 
     _run(config, data_dir, lambda c, api: tokens.revoke(c, api, name, local_user(), time.time()))
     print(f"Revoked {name}.", file=sys.stderr)
@@ -113,10 +113,10 @@ def _run(
 ) -> T:
     from sqlalchemy.exc import SQLAlchemyError
 
-    from fabricmon.config.daemon import Config
-    from fabricmon.config.load import load_config
-    from fabricmon.history.database import open_database, transact
-    from fabricmon.history.trouble import explain
+    from fabricmon.daemon.config import Config
+    from fabricmon.storage.database import open_database, transact
+    from fabricmon.storage.trouble import explain
+    from fabricmon.util.config_file import load_config
 
     settings = load_config(config, Config, {"data_dir": data_dir})
     # A token in another database than the daemon's is the likely mistake.

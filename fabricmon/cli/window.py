@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from fabricmon.model.alert import rfc3339
 from fabricmon.model.errors import InputError
 from fabricmon.model.settings import parse_duration
+from fabricmon.util.times import rfc3339
 
 Window = tuple[float | None, float | None]
 From = Annotated[

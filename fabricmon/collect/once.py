@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from fabricmon.collect.runner import CollectorRunner
-from fabricmon.config.agent import AgentConfig
+from fabricmon.collect.settings import CollectConfig
 from fabricmon.model.collector import Note
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
@@ -18,14 +18,14 @@ class Look:
     silent: list[str] = field(default_factory=list)  # devices that did not answer
 
 
-def collect_once(config: AgentConfig, examine: bool = False) -> Look:
+def collect_once(config: CollectConfig, examine: bool = False) -> Look:
     """With `examine`, the collectors' notes are returned instead of logged."""
     if not config.sysfs_root.is_dir():
         raise InputError(f"the sysfs root {config.sysfs_root} is not a folder")
     return asyncio.run(_look(config, examine))
 
 
-async def _look(config: AgentConfig, examine: bool) -> Look:
+async def _look(config: CollectConfig, examine: bool) -> Look:
     look = Look()
     runner = CollectorRunner(config, look.readings.extend)
     try:

@@ -2,16 +2,16 @@
 
 import asyncio
 
-from fabricmon import service
 from fabricmon.collect.recording import RecordingWriter
 from fabricmon.collect.runner import CollectorRunner
-from fabricmon.config.agent import AgentConfig
+from fabricmon.collect.settings import CollectConfig
 from fabricmon.model.errors import RunError
 from fabricmon.model.reading import Reading
+from fabricmon.util import service
 
 
 async def record_collectors(
-    config: AgentConfig, writer: RecordingWriter, seconds: float | None
+    config: CollectConfig, writer: RecordingWriter, seconds: float | None
 ) -> None:
     """Stop on a signal, or after `seconds` once every collector has had its first turn."""
     stop = asyncio.Event()

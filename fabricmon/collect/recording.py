@@ -22,8 +22,9 @@ from fabricmon.collect.salvage import (
     salvage,
 )
 from fabricmon.model.errors import InputError, RunError
-from fabricmon.model.files import DAMAGED, open_unpacked, wide_encoding
 from fabricmon.model.reading import FORMAT_VERSION, Reading
+from fabricmon.model.settings import wide_encoding
+from fabricmon.util.files import DAMAGED, open_unpacked
 
 MAX_LINE_BYTES = 8 * 2**20
 # Blank, broken and repeated lines are filler. A recording may hold this much of it, plus twice

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from fabricmon.collect.health import CollectorHealth
-from fabricmon.config.agent import AgentConfig
-from fabricmon.config.collectors import HOST_COLLECTORS, collector_class
+from fabricmon.collect.settings import CollectConfig
 from fabricmon.model.collector import (
     Collection,
     Collector,
@@ -19,6 +18,7 @@ from fabricmon.model.collector import (
     Note,
 )
 from fabricmon.model.reading import Reading
+from fabricmon.util.plugins import HOST_COLLECTORS, collector_class
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class _Slot:
 class CollectorRunner:
     def __init__(
         self,
-        config: AgentConfig,
+        config: CollectConfig,
         emit: Callable[[list[Reading]], None],
         clock: Callable[[], float] = time.time,
     ) -> None:
@@ -217,7 +217,7 @@ class CollectorRunner:
         log.log(_LEVELS.get(note.level, logging.ERROR), "%s: %s%s", name, note.message, fix)
 
 
-def _settings_of(name: str, config: AgentConfig) -> CollectorSettings:
+def _settings_of(name: str, config: CollectConfig) -> CollectorSettings:
     """A device that `rdma` excludes is left alone by the other host collectors too."""
     sections: dict[str, Any] = config.collectors or {}
     settings: Any = sections.get(name) or collector_class(name).settings_model()

@@ -9,28 +9,28 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from fastapi import APIRouter, FastAPI
 
-from fabricmon.config.agent import split_address
-from fabricmon.config.daemon import Config
-from fabricmon.daemon.core import Core, Part
-from fabricmon.daemon.oncall import OnCall
-from fabricmon.fleet.threads import in_thread
-from fabricmon.history.database import transact
-from fabricmon.model.alert import Alert
+from fabricmon.detect.alert import Alert
+from fabricmon.features.console.alert_search import AlertFinder
+from fabricmon.features.console.routes.alerts import alert_routes
+from fabricmon.features.notify.component import OnCall
+from fabricmon.fleet.hub.core import Core, Part
+from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.model.errors import InputError
-from fabricmon.serve import owner, server
-from fabricmon.serve.alert_search import AlertFinder
-from fabricmon.serve.app import build_app
-from fabricmon.serve.gate import Gate
-from fabricmon.serve.routes.alerts import alert_routes
-from fabricmon.serve.routes.health import health_routes
-from fabricmon.serve.routes.tokens import token_routes
+from fabricmon.storage.database import transact
+from fabricmon.util.addresses import split_address
+from fabricmon.util.threads import in_thread
+from fabricmon.web import owner, server
+from fabricmon.web.app import build_app
+from fabricmon.web.gate import Gate
+from fabricmon.web.health_routes import health_routes
+from fabricmon.web.token_routes import token_routes
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 
-class Api(Part):
+class Api(Part[HubConfig]):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self.gate = Gate(core.config.api, core.config.listen, self._query_at_once, core.clock)
@@ -54,11 +54,11 @@ class Api(Part):
     def restore(self, connection: sa.Connection) -> None:
         self.gate.load(connection)
 
-    def check(self, config: Config) -> None:
+    def check(self, config: HubConfig) -> None:
         if config.api.tls:
             server.tls_context(config.api.tls)
 
-    def reconfigure(self, before: Config) -> None:
+    def reconfigure(self, before: HubConfig) -> None:
         settings = self.core.config.api
         self.gate.configure(settings)
         if self.certificate and settings.tls:

@@ -10,28 +10,28 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from fabricmon import service
-from fabricmon.clock import SteadyClock
-from fabricmon.config.daemon import Config
 from fabricmon.daemon.api import Api, Server
-from fabricmon.daemon.auditing import Auditing
-from fabricmon.daemon.collecting import Collecting
-from fabricmon.daemon.core import Core, Part
-from fabricmon.daemon.exporting import Exporting
-from fabricmon.daemon.hub import Hub
-from fabricmon.daemon.oncall import OnCall
-from fabricmon.daemon.page import Page
-from fabricmon.daemon.reporting import Reporting
-from fabricmon.daemon.scheduling import Scheduling
-from fabricmon.daemon.simulating import Simulating
-from fabricmon.fleet.leadership import Leadership
-from fabricmon.fleet.threads import in_thread
-from fabricmon.garbage import DAEMON_OBJECTS, rare_garbage_collection, sweep_garbage
-from fabricmon.history.database import hold_folder, is_postgres, open_database
-from fabricmon.history.fence import last_commit_time
-from fabricmon.history.trouble import explain
+from fabricmon.features.audit.component import Auditing
+from fabricmon.features.console.component import Page
+from fabricmon.features.demo.component import Simulating
+from fabricmon.features.jobs.component import Scheduling
+from fabricmon.features.metrics.component import Exporting
+from fabricmon.features.notify.component import OnCall
+from fabricmon.features.notify.outage import OutageLog
+from fabricmon.features.reports.component import Reporting
+from fabricmon.fleet.hub.collecting import Collecting
+from fabricmon.fleet.hub.component import Hub
+from fabricmon.fleet.hub.core import Core, Part
+from fabricmon.fleet.hub.leadership import Leadership
+from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.model.errors import InputError, RunError
-from fabricmon.notify.outage import OutageLog
+from fabricmon.storage.database import hold_folder, is_postgres, open_database
+from fabricmon.storage.fence import last_commit_time
+from fabricmon.storage.trouble import explain
+from fabricmon.util import service
+from fabricmon.util.clock import SteadyClock
+from fabricmon.util.garbage import DAEMON_OBJECTS, rare_garbage_collection, sweep_garbage
+from fabricmon.util.threads import in_thread
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ HAND_OVER_RETRY_SECONDS = 5.0
 
 
 def build(
-    config: Config,
+    config: HubConfig,
     clock: Callable[[], float],
     demo: bool = False,
     database: sa.Engine | None = None,
@@ -57,7 +57,7 @@ def build(
     return core
 
 
-async def run(load: Callable[[], Config], demo: bool = False) -> None:
+async def run(load: Callable[[], HubConfig], demo: bool = False) -> None:
     config, clock, stop = load(), SteadyClock(), asyncio.Event()
     core: Core | None = None
     # A handler runs only once this task waits, and by then there is a core.
@@ -131,7 +131,7 @@ async def _until_one_ends(*jobs: Coroutine[Any, Any, Any]) -> None:
 async def _work(core: Core, clock: SteadyClock, demo: bool) -> None:
     """Return only if the database is no longer the one that the state was restored from."""
 
-    async def run_for_good(part: Part) -> None:
+    async def run_for_good(part: Part[Any]) -> None:
         await core.run_part(part)
         await asyncio.Event().wait()
 
@@ -168,7 +168,7 @@ async def _flush(core: Core) -> None:
     raise RunError(f"stopped with the latest history unwritten: {why}")
 
 
-def reload(core: Core, load: Callable[[], Config]) -> None:
+def reload(core: Core, load: Callable[[], HubConfig]) -> None:
     service.notify_reloading()
     before = core.config
     try:
@@ -188,7 +188,7 @@ def reload(core: Core, load: Callable[[], Config]) -> None:
     service.notify_ready()
 
 
-def _keep_what_needs_a_restart(config: Config, before: Config) -> Config:
+def _keep_what_needs_a_restart(config: HubConfig, before: HubConfig) -> HubConfig:
     for key in NEEDS_RESTART:
         path = key.split(".")
         old, new = (reduce(getattr, path, each) for each in (before, config))

@@ -1,1 +1,1 @@
-"""Rules turn the state of a fabric into findings, and diagnosis folds those into faults."""
+"""Rules turn the state of a fabric into findings, which are then grouped into alerts."""

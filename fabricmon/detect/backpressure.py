@@ -9,11 +9,11 @@ is about what it receives, and may hold back itself.
 
 import numpy as np
 
+from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Basis, measure
 from fabricmon.detect.tracing import Hold, Pressure
 from fabricmon.detect.view import View
 from fabricmon.fabric.table import Array
-from fabricmon.model.alert import Evidence
 
 OUT, IN = 0, 1
 TIME = (("pfc_rx_seconds", "pause_rx_seconds"), ("pfc_tx_seconds", "pause_tx_seconds"))

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from fabricmon.detect import backpressure
+from fabricmon.detect.alert import Evidence
 from fabricmon.detect.backpressure import IN, OUT
 from fabricmon.detect.finding import Finding, RuleSettings, measure
 from fabricmon.detect.suspects import suspects
@@ -15,7 +16,6 @@ from fabricmon.detect.tracing import FULL, Hold, Pressure, Root, Trace
 from fabricmon.detect.view import View, median_known
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
-from fabricmon.model.alert import Evidence
 from fabricmon.model.settings import Seconds, Share
 
 CAUSES = (

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from fabricmon.detect import words
+from fabricmon.fabric import words
 from fabricmon.fabric.intent import Miswired
 from fabricmon.fabric.ports import Port
 

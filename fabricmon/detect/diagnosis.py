@@ -5,13 +5,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from fabricmon.detect import words
 from fabricmon.detect.finding import Finding, weight
+from fabricmon.detect.kinds import KINDS
 from fabricmon.detect.shared_causes import shared_causes
 from fabricmon.detect.view import View
+from fabricmon.fabric import words
 from fabricmon.fabric.names import device_key
 from fabricmon.fabric.ports import Port
-from fabricmon.model.kinds import KINDS
 
 LINKS_IN_A_MODULE = 8  # a serial on more ports than this is a placeholder
 

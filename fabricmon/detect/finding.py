@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from fabricmon.detect.alert import SEVERITY_ORDER, Evidence, Severity
+from fabricmon.detect.kinds import KINDS
 from fabricmon.fabric.ports import Device, Port
-from fabricmon.model.alert import SEVERITY_ORDER, Evidence, Severity
-from fabricmon.model.kinds import KINDS
 from fabricmon.model.settings import Settings
 
 _PRECEDENCE = {name: -position for position, name in enumerate(KINDS)}

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 
-from fabricmon.detect import words
 from fabricmon.detect.finding import Finding, weight
+from fabricmon.detect.kinds import KINDS
 from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
+from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
-from fabricmon.model.kinds import KINDS
 
 CROWD = 4  # so many links of one device, or so many devices, don't fail together by chance
 AT_ONCE = 3  # so many hosts don't lose the same NIC's link in the same moment by chance

@@ -10,10 +10,10 @@ from typing import Literal
 
 import numpy as np
 
+from fabricmon.detect.alert import Evidence
 from fabricmon.detect.view import View
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
-from fabricmon.model.alert import Evidence
 
 FULL = 0.8  # of the line rate, used or held back
 # Many senders share one way out, so each may wait several times longer than it does.

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from fabricmon.fabric.names import address_family, device_key, port_key, short_name
+from fabricmon.fabric.names import Place, address_family, device_key, port_key, short_name
 from fabricmon.fabric.ports import Device, Feed, Origin, Port, PortTable
-from fabricmon.model.alert import Place
 from fabricmon.model.reading import PortReading
 
 MAX_ALIASES = 8  # that one source may give one port

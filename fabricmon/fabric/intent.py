@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Port
-from fabricmon.model.alert import Place
 
 
 @dataclass(frozen=True, slots=True)

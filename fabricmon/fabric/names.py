@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from msgspec import Struct
+
 _ADDRESS = re.compile(r"[\d.]+|[\da-f]{4}(\.[\da-f]{4}){2}")
 _ABBREVIATED = re.compile(r"(et|eth|ethernet|hu|hundredgige|fh|fourhundredgige|port)\s*(\d.*)")
 _LONG_FORMS = {"et": "ethernet", "eth": "ethernet", "hu": "hundredgige", "fh": "fourhundredgige"}
@@ -72,3 +74,13 @@ def looks_like_a_nic(port_name: str) -> bool:
 def natural_order(name: str) -> tuple[str, ...]:
     """Sorts `mlx5_2` before `mlx5_10`."""
     return tuple(part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name))
+
+
+class Place(Struct, frozen=True):
+    """A port, or with no port a whole device."""
+
+    device: str
+    port: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.device} {self.port}" if self.port else self.device

@@ -21,3 +21,6 @@ def device_matches(pattern: str, name: str) -> bool:
 
 def port_matches(pattern: str, name: str) -> bool:
     return matches(port_key(pattern), port_key(name)) or matches(pattern, name)
+
+
+MAX_VALUES = 100  # of one filter

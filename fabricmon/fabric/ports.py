@@ -5,10 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fabricmon.fabric.names import is_no_host_name
+from fabricmon.fabric.names import Place, is_no_host_name
 from fabricmon.fabric.pace import ASSUMED_INTERVAL
 from fabricmon.fabric.table import NEVER, Table, blank
-from fabricmon.model.alert import Place
 from fabricmon.model.reading import DeviceKind, LinkLayer, Peer, PortState
 
 UNKNOWN, UP, INIT, DOWN, ADMIN_DOWN = range(5)

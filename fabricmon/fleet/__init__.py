@@ -1,1 +1,1 @@
-"""The hub of many agents: overload, wrong clocks, and a standby to take over."""
+"""Agents, their hub, and the transport between them."""

@@ -1,17 +1,130 @@
-"""The `ingest` section of the config."""
+"""The settings that the agent and the daemon share."""
 
-from typing import Annotated
+import re
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import (
+    AfterValidator,
+    Field,
+    SecretStr,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
-from fabricmon.config.agent import Label
-from fabricmon.model.settings import Seconds, Settings
+from fabricmon.collect.settings import CollectConfig
+from fabricmon.model.settings import Secret, Settings
+from fabricmon.util.addresses import Address, Token
+
+_TOKEN: TypeAdapter[SecretStr] = TypeAdapter(Token)
 
 
-class IngestSettings(Settings):
-    fabrics: tuple[Label, ...] = ()
-    """The fabrics that this hub takes; by default all. Of hubs that share one, one is active."""
-    max_agents: Annotated[int, Field(ge=1, le=100_000)] = 50_000
-    """Messages of further agents are counted and dropped. Those agents keep their readings."""
-    shed_after: Seconds = 300
-    """How long the hub may have more to take in than it can, before it thins out late readings."""
+def _url_of(*schemes: str) -> AfterValidator:
+    def check(url: str) -> str:
+        if "@" in url:
+            raise ValueError("credentials have keys of their own; in a URL they would reach logs")
+        try:
+            parts = urlsplit(url)
+            usable = parts.scheme in schemes and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable or not re.fullmatch(r"[!-~]+", url) or parts.query or parts.fragment:
+            raise ValueError("expected " + " or ".join(f"{s}://HOST[:PORT]" for s in schemes))
+        return url.rstrip("/")
+
+    return AfterValidator(check)
+
+
+class ServerSettings(Settings):
+    url: str
+    ca_file: Path | None = None
+    """The certificate authorities to trust, in PEM; by default the system's."""
+    cert_file: Path | None = None
+    """A client certificate, in PEM."""
+    key_file: Path | None = None
+    """Its unencrypted private key, unless `cert_file` holds that too."""
+
+    @property
+    def uses_tls(self) -> bool:
+        return urlsplit(self.url).scheme in ("mqtts", "https")
+
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        if (self.ca_file or self.cert_file) and not self.uses_tls:
+            raise ValueError("certificates need a url that starts with mqtts:// or https://")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        return self
+
+
+class MqttSettings(ServerSettings):
+    url: Annotated[str, _url_of("mqtt", "mqtts")]
+    """The broker, as `mqtt://HOST:1883`, or `mqtts://HOST:8883` for TLS."""
+    username: str | None = None
+    """The name to log in with."""
+    password: Secret | None = None
+    """Its password."""
+    topic_prefix: Annotated[str, Field(pattern=r"^[\w.-]+(/[\w.-]+)*$")] = "fabricmon"
+    """The first levels of every topic. Agents and their hub must agree."""
+
+    @model_validator(mode="after")
+    def _check_login(self) -> Self:
+        if self.password and not self.username:
+            raise ValueError("password needs username")
+        return self
+
+
+class HubSettings(ServerSettings):
+    url: Annotated[str, _url_of("https", "http")]
+    """The hub, as `https://HOST:9743`. Without `mqtt`, an agent sends its readings there."""
+    token: Token | None = None
+    """The token that the hub knows this host by."""
+    token_file: Path | None = None
+    """A file that holds the token, in place of `token`. It is read each time that it is needed."""
+
+    def current_token(self) -> str:
+        """Return the token, or "" if none is set. Raise `OSError` if its file is unusable."""
+        if self.token_file is None:
+            return self.token.get_secret_value() if self.token else ""
+        try:
+            return _TOKEN.validate_python({"file": str(self.token_file)}).get_secret_value()
+        except ValidationError as error:
+            why = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise OSError(f"hub.token_file: {why}") from None
+
+    @model_validator(mode="after")
+    def _check_one_token(self) -> Self:
+        if self.token and self.token_file:
+            raise ValueError("give either token or token_file")
+        return self
+
+
+class AgentSettings(Settings):
+    listen: Address | None = None
+    """Where the agent serves its own `/metrics`, as `127.0.0.1:9744`; by default nowhere."""
+    spool_max_mib: Annotated[int, Field(ge=1, le=65536)] = 256
+    """Disk for readings that the hub has not committed. Past it the oldest go."""
+
+
+class AgentConfig(CollectConfig):
+    hub_sections: ClassVar[frozenset[str]] = frozenset(
+        {"api", "audit", "history", "impact", "ingest", "limits", "listen", "metrics", "notify"}
+        | {"rails", "rules", "topology"}
+    )
+    """Keys that only the daemon reads. An agent skips them, so that one file can serve both."""
+
+    mqtt: MqttSettings | None = None
+    """The broker between agents and their hub."""
+    hub: HubSettings | None = None
+    """How this host reaches its hub over HTTPS."""
+    agent: AgentSettings = Field(default_factory=AgentSettings)
+    """Settings of `fabricmon agent` alone."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_hub_sections(cls, value: Any) -> Any:
+        if cls is AgentConfig and isinstance(value, dict):
+            return {key: item for key, item in value.items() if key not in cls.hub_sections}
+        return value

@@ -1,1 +1,1 @@
-"""The vocabulary that every other package shares. It imports nothing else of the project."""
+"""The types that a collector plugin needs. This package imports no other."""

@@ -1,13 +1,12 @@
 """What every section of the config file is built from."""
 
+import codecs
 import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
-
-from fabricmon.model.files import wide_encoding
 
 _MAX_SECRET_BYTES = 2**20
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
@@ -81,3 +80,14 @@ Secret = Annotated[
     SecretStr, BeforeValidator(_resolve_secret, json_schema_input_type=str | dict[str, str])
 ]
 """Given as text, `{env: NAME}` or `{file: PATH}`. It prints as stars."""
+
+
+def wide_encoding(start: bytes) -> str | None:
+    """Name the kind of UTF-16 that a file starts in, if any."""
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if len(start) >= 4 and start[0] and start[2] and not (start[1] or start[3]):
+        return "utf-16-le"
+    if len(start) >= 4 and start[1] and start[3] and not (start[0] or start[2]):
+        return "utf-16-be"
+    return None

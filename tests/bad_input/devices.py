@@ -7,7 +7,7 @@ import msgspec
 from google.protobuf.message import DecodeError
 from pygnmi.spec.v080.gnmi_pb2 import Notification, TypedValue
 
-from fabricmon.impact.slurm import parse_jobs
+from fabricmon.features.jobs.slurm import parse_jobs
 from fabricmon.model.reading import PortReading, Subnet
 from fabricmon_collectors.ethtool import netlink, queries
 from fabricmon_collectors.ethtool.links import parse_link

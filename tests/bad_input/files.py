@@ -4,29 +4,29 @@ import io
 import json
 from pathlib import Path
 
-from fabricmon.audit.files import Contents, read_files, subjects_of
-from fabricmon.audit.plans.locations import read_locations
-from fabricmon.audit.plans.reading import read_plan
-from fabricmon.audit.plans.tables import write_table
-from fabricmon.audit.render import page, terminal
-from fabricmon.audit.report import decode_report, to_json
-from fabricmon.audit.running import run_audit
-from fabricmon.audit.settings import AuditSettings
-from fabricmon.audit.site import Site
 from fabricmon.collect.recording import read_recording
-from fabricmon.config.daemon import Config
-from fabricmon.config.load import load_config
-from fabricmon.engine import EngineSettings
-from fabricmon.inspection.files import read_saved
-from fabricmon.model.files import read_text
-from fabricmon.simulate import Pod, Simulation
+from fabricmon.collect.saved_output import read_saved
+from fabricmon.daemon.config import Config
+from fabricmon.detect.engine import EngineSettings
+from fabricmon.fabric.plans.locations import read_locations
+from fabricmon.fabric.plans.reading import read_plan
+from fabricmon.fabric.plans.tables import write_table
+from fabricmon.features.audit.files import Contents, read_files, subjects_of
+from fabricmon.features.audit.render import page, terminal
+from fabricmon.features.audit.report import decode_report, to_json
+from fabricmon.features.audit.running import run_audit
+from fabricmon.features.audit.settings import AuditSettings
+from fabricmon.features.audit.site import Site
+from fabricmon.features.demo.simulator import Pod, Simulation
+from fabricmon.util.config_file import load_config
+from fabricmon.util.files import read_text
 from fabricmon_collectors import gnmi, snmp
 from fabricmon_collectors.ib_fabric.naming import read_name_map
 from fabricmon_collectors.snmp.settings import SnmpSettings, TargetsFile
-from tests.audit.logs import nccl, perftest
 from tests.bad_input.fit import NOW, use
 from tests.collectors.ib_fabric.test_discovery import FULL
 from tests.collectors.snmp.test_walks import WITH_MIBS
+from tests.features.audit.logs import nccl, perftest
 from tests.support import saved
 from tests.support.optics import mlxlink_json, module_text
 from tests.support.snmp_switch import ARISTA_PFC, SwitchMib

@@ -4,9 +4,9 @@ import json
 
 import msgspec
 
-from fabricmon.engine import Engine
-from fabricmon.inspection.table import table_lines
-from fabricmon.model.alert import alert_json
+from fabricmon.detect.alert import alert_json
+from fabricmon.detect.engine import Engine
+from fabricmon.features.doctor.inspect.table import table_lines
 from fabricmon.model.reading import Reading
 
 NOW = 1_767_225_600.0

@@ -11,17 +11,17 @@ import msgspec
 
 from fabricmon.cli import window
 from fabricmon.collect.health import CollectorHealth
-from fabricmon.model.alert import rfc3339
-from fabricmon.serve import params
-from fabricmon.transport import wire
-from fabricmon.transport.receiver import Receiver
-from fabricmon.transport.spool import Spool
-from fabricmon.transport.subscriber import Subscriber
+from fabricmon.fleet.transport import wire
+from fabricmon.fleet.transport.receiver import Receiver
+from fabricmon.fleet.transport.spool import Spool
+from fabricmon.fleet.transport.subscriber import Subscriber
+from fabricmon.util.times import rfc3339
+from fabricmon.web import params
 from tests.bad_input.files import recording
 from tests.bad_input.fit import text_of, use
+from tests.fleet.transport.rig import EPOCH, message_of
+from tests.fleet.transport.test_released import RELEASES
 from tests.support.counting import numbered
-from tests.transport.rig import EPOCH, message_of
-from tests.transport.test_released import RELEASES
 
 [SEGMENT] = RELEASES[0].glob("spool/*/*/*/*.seg")
 STATE = json.dumps({"epoch": EPOCH, "base": 2**32, "released": 2**32 + 1, "dropped": 0})

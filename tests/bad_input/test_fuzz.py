@@ -10,10 +10,10 @@ from contextlib import suppress
 import pytest
 from fastapi import HTTPException
 
-from fabricmon.impact.jobs import SchedulerError
+from fabricmon.features.jobs.jobs import SchedulerError
+from fabricmon.fleet.transport.wire import UnusableError
 from fabricmon.model.errors import InputError
-from fabricmon.model.tools import ToolError
-from fabricmon.transport.wire import UnusableError
+from fabricmon.util.tools import ToolError
 from fabricmon_collectors.ufm.table import TableError
 from tests.bad_input.devices import LAYOUTS, REPLIES
 from tests.bad_input.files import FILES

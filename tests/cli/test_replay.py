@@ -6,9 +6,9 @@ import json
 import msgspec
 import pytest
 
-from fabricmon.daemon.replaying import play
-from fabricmon.engine import Engine
-from fabricmon.replay import Player
+from fabricmon.daemon.replay import play
+from fabricmon.detect.engine import Engine
+from fabricmon.detect.playback import Player
 from tests.support.commands import fabricmon, write_config
 from tests.support.watch import START, port, reading
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from fabricmon.collect import runner
-from fabricmon.config.agent import AgentConfig
+from fabricmon.fleet.settings import AgentConfig
 from fabricmon.model.collector import Collection, Collector
 from tests.support.counting import numbered, numbers
 

@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from fabricmon.collect import runner as runner_module
 from fabricmon.collect.health import CollectorHealth, health_metrics
 from fabricmon.collect.runner import CollectorRunner
-from fabricmon.config.agent import AgentConfig
+from fabricmon.fleet.settings import AgentConfig
 from fabricmon.model.collector import Collection, Collector, CollectorError, CollectorSettings, Note
 from tests.support.counting import numbered, numbers
 

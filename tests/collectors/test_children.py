@@ -7,13 +7,13 @@ import sys
 
 import pytest
 
-from fabricmon.model.tools import ToolError, run_tool
+from fabricmon.util.tools import ToolError, run_tool
 from tests.support.needs import is_running, wait_for
 
 # Each prints the ids of the processes that it started, and then waits for its input to end.
 TOOL = """
 import asyncio, pathlib, sys
-from fabricmon.model.tools import run_tool
+from fabricmon.util.tools import run_tool
 
 script = "trap '' HUP TERM IO; sleep 600 & head -c 1000000 /dev/zero; echo $$ $! > pids; wait"
 pids, loop = pathlib.Path("pids"), asyncio.new_event_loop()

@@ -9,9 +9,9 @@ import subprocess
 import pytest
 import yaml
 
-from fabricmon.config.agent import AgentConfig
-from fabricmon.config.daemon import Config
-from fabricmon.config.load import load_config
+from fabricmon.daemon.config import Config
+from fabricmon.fleet.settings import AgentConfig
+from fabricmon.util.config_file import load_config
 from tests.dashboards.shipped import DASHBOARDS, RULE_FILES
 from tests.deploy.rig import CHART, DEPLOY, ROOT, make_certs, moved, render_chart, run
 from tests.support.daemon import FABRICMON

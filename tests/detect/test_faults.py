@@ -2,8 +2,8 @@
 
 import pytest
 
-from fabricmon.model.kinds import KINDS
-from fabricmon.simulate import FAULTS, View
+from fabricmon.detect.kinds import KINDS
+from fabricmon.features.demo.simulator import FAULTS, View
 from tests.support.watch import Simulated
 
 LAYERS = ("ethernet", "infiniband")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from fabricmon.model.alert import Place
-from fabricmon.simulate import View
+from fabricmon.fabric.names import Place
+from fabricmon.features.demo.simulator import View
 from tests.support.watch import START, Simulated, Watch, port, reading
 
 NIC = ("gpu-002", "mlx5_1/1")

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fabricmon.detect.engine import Engine
 from fabricmon.detect.view import View
-from fabricmon.engine import Engine
 from fabricmon.fabric.columns import Splitter
 from fabricmon.fabric.events import Observer
 from tests.support.watch import START, port, reading

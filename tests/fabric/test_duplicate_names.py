@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricmon.daemon.replaying import play
+from fabricmon.daemon.replay import play
 from fabricmon.model.reading import Sender
 from tests.fabric.hosts import counted, events, host, nic
 from tests.support.daemon import Rig

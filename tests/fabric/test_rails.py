@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricmon.simulate import View
+from fabricmon.features.demo.simulator import View
 from tests.support.watch import Simulated, Watch, port, reading
 
 

@@ -4,8 +4,8 @@ import pytest
 import sqlalchemy as sa
 
 from fabricmon.fabric.ports import Feed
-from fabricmon.history.retention import prune
-from fabricmon.history.tables.reports import events as events_table
+from fabricmon.storage.retention import prune
+from fabricmon.storage.tables.reports import events as events_table
 from tests.fabric.hosts import counted, events, host, nic
 from tests.support.daemon import START, Rig
 from tests.support.watch import Watch

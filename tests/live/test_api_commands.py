@@ -9,10 +9,10 @@ import httpx
 import pytest
 
 from fabricmon.cli import main
-from tests.serve.rig import bearer
 from tests.support.daemon import DaemonProcess
 from tests.support.needs import wait_for
 from tests.support.tls import Authority
+from tests.web.rig import bearer
 
 
 class SecureDemo(DaemonProcess):

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.audit.logs import nccl
+from tests.features.audit.logs import nccl
 from tests.support.daemon import FABRICMON, DaemonProcess
 
 

@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 from benchmarks import kills
-from fabricmon.history.database import FILE_NAME
+from fabricmon.storage.database import FILE_NAME
 from tests.live.test_chaos import Host, faults
 from tests.support.daemon import FABRICMON, DaemonProcess
 from tests.support.history import error_totals, metric

@@ -14,7 +14,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from fabricmon.model.tools import find_tool
+from fabricmon.util.tools import find_tool
 from tests.dashboards.shipped import DASHBOARDS, RULE_FILES, expressions
 from tests.deploy.rig import DEPLOY, Program, fabricmon, get, make_certs, moved, run
 from tests.support.daemon import FABRICMON

@@ -8,12 +8,12 @@ import httpx
 import pytest
 
 from tests.deploy.rig import CHART, fabricmon, get, moved
-from tests.serve.rig import bearer
 from tests.support.kubernetes import Kubernetes
 from tests.support.needs import free_port
 from tests.support.prometheus import Scrape
 from tests.support.sysfs import FakeSysfs
 from tests.support.tls import Authority
+from tests.web.rig import bearer
 
 CORE, APPS = "/api/v1/namespaces/{}", "/apis/apps/v1/namespaces/{}"
 

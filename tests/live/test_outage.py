@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from fabricmon.history.database import FILE_NAME
+from fabricmon.storage.database import FILE_NAME
 from tests.live.test_chaos import Host, faults
 from tests.live.test_daemon_life import watching
 from tests.support.daemon import FABRICMON

@@ -6,13 +6,13 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from fabricmon.model.kinds import KINDS
-from fabricmon.simulate import FAULTS
-from tests.serve.rig import TOKENS, WITH_TOKENS, bearer
+from fabricmon.detect.kinds import KINDS
+from fabricmon.features.demo.simulator import FAULTS
 from tests.support.browser import chromium
 from tests.support.commands import fabricmon
 from tests.support.daemon import DaemonProcess
 from tests.support.needs import wait_for
+from tests.web.rig import TOKENS, WITH_TOKENS, bearer
 
 PHONE = {"width": 360, "height": 740}
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"

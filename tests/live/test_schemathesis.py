@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.serve.rig import TOKENS, WITH_TOKENS
 from tests.support.daemon import DaemonProcess
 from tests.support.needs import wait_for
 from tests.support.postgres import history_config, postgres  # noqa: F401
+from tests.web.rig import TOKENS, WITH_TOKENS
 
 # Names that exist, so that requests get past the first lookup.
 CONFIG = """

@@ -1,6 +1,6 @@
 """The real Slurm: its jobs reach an alert, and `fabricmon check` in its prolog drains a node."""
 
-from fabricmon.impact.hostlist import expand
+from fabricmon.util.hostlist import expand
 from tests.support.daemon import FABRICMON, DaemonProcess
 from tests.support.needs import wait_for
 from tests.support.slurm import Slurm

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from fabricmon.history.database import FILE_NAME
+from fabricmon.storage.database import FILE_NAME
 from tests.released.surfaces import SHADOW, SURFACES, simulation
 from tests.support.daemon import Rig
 

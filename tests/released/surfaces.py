@@ -16,18 +16,19 @@ from prometheus_client.parser import text_string_to_metric_families
 import fabricmon.model
 from fabricmon.cli import make_app
 from fabricmon.collect.health import metric_text
-from fabricmon.config.agent import AgentConfig
-from fabricmon.config.reference import config_schema
-from fabricmon.daemon.hub import Hub
-from fabricmon.metrics.text import Family
+from fabricmon.daemon.config_reference import config_schema
+from fabricmon.detect.kinds import KINDS
+from fabricmon.features.demo.simulator import Simulation
+from fabricmon.features.metrics.text import Family
+from fabricmon.features.reports.reader import SHEETS
+from fabricmon.fleet.hub.component import Hub
+from fabricmon.fleet.settings import AgentConfig
+from fabricmon.fleet.transport import wire
 from fabricmon.model.info import DEVICE_INFO, PORT_INFO
-from fabricmon.model.kinds import KINDS
 from fabricmon.model.reading import Reading
 from fabricmon.model.signals import SIGNALS
-from fabricmon.reports.reader import SHEETS
-from fabricmon.simulate import Simulation
-from fabricmon.transport import wire
-from tests.oncall.rig import Hub as OnCallHub
+from tests.features.oncall.rig import Hub as OnCallHub
+from tests.fleet.transport.rig import message_of
 from tests.released.schemas import BOTH, TAKES, openapi_facts, schema_facts
 from tests.released.signatures import command_facts, message_facts, module_facts
 from tests.support.agents import AgentProcess, BareHub
@@ -37,7 +38,6 @@ from tests.support.mosquitto import Mosquitto
 from tests.support.needs import wait_for
 from tests.support.receivers import Webhook
 from tests.support.watch import SMALL
-from tests.transport.rig import message_of
 
 SHADOW = {"shadow": True, "webhook": [{"name": "noc", "url": "http://127.0.0.1:9/hook"}]}
 

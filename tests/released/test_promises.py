@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from fabricmon.history.backup import restore
-from fabricmon.history.database import FILE_NAME
+from fabricmon.storage.backup import restore
+from fabricmon.storage.database import FILE_NAME
 from tests.released.breaks import breaks
 from tests.released.freeze import CONFIG, SECONDS, answer_to
 from tests.released.surfaces import SURFACES, simulation

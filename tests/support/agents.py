@@ -13,12 +13,13 @@ import uvicorn
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from fabricmon.config.agent import MqttSettings
-from fabricmon.service import stop_tasks
-from fabricmon.transport.https_hub import Grant, Response, handle_ingest
-from fabricmon.transport.mqtt_hub import MqttIngest
-from fabricmon.transport.receiver import Receiver
-from fabricmon.transport.wire import INGEST_PATH
+from fabricmon.fleet.settings import MqttSettings
+from fabricmon.fleet.transport.https_hub import Response, handle_ingest
+from fabricmon.fleet.transport.mqtt_hub import MqttIngest
+from fabricmon.fleet.transport.receiver import Receiver
+from fabricmon.fleet.transport.wire import INGEST_PATH
+from fabricmon.util.service import stop_tasks
+from fabricmon.web.settings import Grant
 from tests.support import counting
 from tests.support.needs import free_port, wait_for
 from tests.support.process import Restartable

@@ -6,7 +6,7 @@ from pathlib import Path
 import httpx
 import yaml
 
-from fabricmon.model.tools import find_tool
+from fabricmon.util.tools import find_tool
 from tests.support.needs import free_port, need_tool, wait_for
 from tests.support.process import Restartable
 

@@ -8,10 +8,10 @@ import httpx
 import yaml
 
 from fabricmon.cli.client import OwnerAuth
-from fabricmon.config.daemon import Config
 from fabricmon.daemon import main
 from fabricmon.daemon.api import Api, make_app
-from fabricmon.daemon.oncall import OnCall
+from fabricmon.daemon.config import Config
+from fabricmon.features.notify.component import OnCall
 from tests.support.needs import free_port, wait_for
 from tests.support.process import Restartable
 

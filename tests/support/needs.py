@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from fabricmon.model.tools import find_tool
+from fabricmon.util.tools import find_tool
 
 
 def missing(reason):

@@ -1,6 +1,6 @@
 """Small saved outputs of each tool, and a way to look at what was read from them."""
 
-from fabricmon.inspection.files import read_saved
+from fabricmon.collect.saved_output import read_saved
 
 IBSTAT = """\
 CA 'mlx5_0'

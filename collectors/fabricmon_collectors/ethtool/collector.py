@@ -8,7 +8,7 @@ from pathlib import Path
 from fabricmon.model.collector import Collection, CollectorError, Context, Note
 from fabricmon.model.reading import Peer, PortReading, PortState
 from fabricmon.model.settings import Seconds
-from fabricmon.model.tools import ToolError, find_tool
+from fabricmon.util.tools import ToolError, find_tool
 from fabricmon_collectors.ethtool import selection
 from fabricmon_collectors.ethtool.interface import InterfaceReader
 from fabricmon_collectors.ethtool.links import ETHERNET, DownTimes, LinkEvents, Netdev, list_links

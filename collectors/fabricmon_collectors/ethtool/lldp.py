@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fabricmon.model.reading import Peer
-from fabricmon.model.tools import ToolError, run_tool
+from fabricmon.util.tools import ToolError, run_tool
 
 _MAX_NAME = 255
 

@@ -10,7 +10,7 @@ import grpc
 from pygnmi.spec.v080 import gnmi_pb2, gnmi_pb2_grpc
 
 from fabricmon.model.errors import InputError
-from fabricmon.model.files import read_text
+from fabricmon.util.files import read_text
 from fabricmon_collectors.gnmi.fields import text
 from fabricmon_collectors.gnmi.paths import parse_path
 from fabricmon_collectors.gnmi.profile import Subscription

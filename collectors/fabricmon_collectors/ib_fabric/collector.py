@@ -4,7 +4,7 @@ import asyncio
 from fnmatch import fnmatchcase
 
 from fabricmon.model.collector import Collection, Collector, CollectorError, Context, Note
-from fabricmon.model.tools import find_tool
+from fabricmon.util.tools import find_tool
 from fabricmon_collectors.ib_fabric.channel import Channel, MadClient
 from fabricmon_collectors.ib_fabric.local_ports import LocalPorts, ProbedPort
 from fabricmon_collectors.ib_fabric.monitor import SubnetMonitor

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from fabricmon.model.collector import CollectorError
 from fabricmon.model.reading import PortState
 from fabricmon.model.saved import Parsed
-from fabricmon.model.tools import ToolError, find_tool, run_tool
+from fabricmon.util.tools import ToolError, find_tool, run_tool
 from fabricmon_collectors.ib_fabric.channel import LocalPort
 from fabricmon_collectors.ib_fabric.naming import is_factory_name, name_nodes
 from fabricmon_collectors.ib_fabric.topology import (

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fabricmon.model.collector import Note
 from fabricmon.model.errors import InputError
-from fabricmon.model.files import read_text
+from fabricmon.util.files import read_text
 from fabricmon_collectors.ib_fabric.topology import IbNode, guid_text
 
 # These are the default descriptions of firmware, and of hosts that have no name yet.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from fabricmon.model.collector import Note
 from fabricmon.model.reading import PortReading
-from fabricmon.model.tools import ToolError, find_tool, run_tool
+from fabricmon.util.tools import ToolError, find_tool, run_tool
 from fabricmon_collectors.ib_fabric.channel import LocalPort
 from fabricmon_collectors.ib_fabric.subnet import Endport, KnownSubnet
 from fabricmon_collectors.ib_fabric.topology import IbNode, IbPort, guid_text

@@ -8,7 +8,7 @@ from functools import partial
 from fabricmon.model.collector import Collection, CollectorError, Context, Note
 from fabricmon.model.reading import PortReading
 from fabricmon.model.settings import Seconds
-from fabricmon.model.tools import Output, ToolError, find_tool, run_tool
+from fabricmon.util.tools import Output, ToolError, find_tool, run_tool
 from fabricmon_collectors.ethtool.links import list_links
 from fabricmon_collectors.host.collector import (
     HostCollector,

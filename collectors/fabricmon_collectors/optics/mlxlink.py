@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from fabricmon.model.reading import PortReading, Values
 from fabricmon.model.signals import DARK_DBM, INDEX_RANGES
-from fabricmon.model.tools import find_tool
+from fabricmon.util.tools import find_tool
 from fabricmon_collectors.optics.module import NUMBER, Module, Quantity, clean_info
 
 ARGUMENTS = ("--show_module", "--show_counters", "--json")

@@ -16,10 +16,10 @@ from pydantic import (
 )
 
 from fabricmon.model.collector import CollectorSettings
-from fabricmon.model.document import Document
 from fabricmon.model.errors import InputError
-from fabricmon.model.files import read_text
 from fabricmon.model.settings import Seconds, Secret, Settings
+from fabricmon.util.files import read_text
+from fabricmon.util.yaml_file import Document
 from fabricmon_collectors.profile_files import ProfileName, first_problem, in_place_or_file
 from fabricmon_collectors.snmp.profile import SnmpProfile, resolve_profiles
 

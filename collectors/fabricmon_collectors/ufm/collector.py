@@ -19,9 +19,8 @@ from fabricmon.model.collector import (
     Context,
     Note,
 )
-from fabricmon.model.files import wide_encoding
 from fabricmon.model.reading import Reading
-from fabricmon.model.settings import Seconds, Secret
+from fabricmon.model.settings import Seconds, Secret, wide_encoding
 from fabricmon_collectors.ib_fabric.naming import read_name_map
 from fabricmon_collectors.ufm.readings import sample_time, shows_dbm, to_readings
 from fabricmon_collectors.ufm.table import TableError, UfmTable, read_table

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
-from fabricmon.detect import words
+from fabricmon.detect.alert import Evidence
 from fabricmon.detect.drift import SETTINGS, Drift, compare_settings
 from fabricmon.detect.finding import Finding, RuleSettings
 from fabricmon.detect.view import View
+from fabricmon.fabric import words
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
-from fabricmon.model.alert import Evidence
 from fabricmon.model.settings import Seconds
 
 MOST_NAMED = 64

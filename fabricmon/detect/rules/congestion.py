@@ -10,9 +10,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from fabricmon.detect import chronic, words
+from fabricmon.detect import chronic
 from fabricmon.detect.finding import Finding, measure
 from fabricmon.detect.view import View
+from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
 
 DROPS = ("rx_discards", "tx_discards", "rx_priority_discards", "tx_queue_discards")

@@ -5,11 +5,11 @@
 
 from collections.abc import Iterator
 
-from fabricmon.detect import words
+from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, RuleSettings, either_end
 from fabricmon.detect.view import View
+from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
-from fabricmon.model.alert import Evidence
 from fabricmon.model.settings import Seconds
 
 

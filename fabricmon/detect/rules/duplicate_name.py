@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from fabricmon.detect import words
+from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, RuleSettings
 from fabricmon.detect.view import View
+from fabricmon.fabric import words
 from fabricmon.fabric.duplicates import MAX_DUPLICATES
 from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.ports import Device, Duplicate
-from fabricmon.model.alert import Evidence
 from fabricmon.model.settings import Seconds
 
 

@@ -5,13 +5,13 @@ from functools import cache
 
 import numpy as np
 
-from fabricmon.detect import words
+from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, RuleSettings, either_end, measure
 from fabricmon.detect.likeness import is_a_whole_set
 from fabricmon.detect.view import View, median_known
+from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
-from fabricmon.model.alert import Evidence
 from fabricmon.model.settings import Seconds
 
 SLOWER = 0.9  # sources round a line rate differently

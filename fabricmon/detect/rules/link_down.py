@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from fabricmon.detect import words
 from fabricmon.detect.finding import Finding, RuleSettings, either_end, measure
 from fabricmon.detect.view import View
+from fabricmon.fabric import words
 from fabricmon.fabric.ports import ADMIN_DOWN, DOWN, UP
 from fabricmon.model.settings import Seconds
 

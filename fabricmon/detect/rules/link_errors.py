@@ -10,9 +10,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from fabricmon.detect import words
 from fabricmon.detect.finding import Finding, RuleSettings, measure
 from fabricmon.detect.view import View
+from fabricmon.fabric import words
 from fabricmon.fabric.counters import Counter
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.windows import MINUTE_BUCKET

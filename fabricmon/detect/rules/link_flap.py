@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fabricmon.detect import words
 from fabricmon.detect.finding import Finding, RuleSettings, either_end, measure
 from fabricmon.detect.view import View
+from fabricmon.fabric import words
 from fabricmon.fabric.downs import LONGEST_KEPT, MOST_KEPT
 from fabricmon.fabric.pace import overdue_after
 from fabricmon.fabric.ports import Port

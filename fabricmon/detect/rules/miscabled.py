@@ -6,12 +6,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from fabricmon.detect import words
+from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, RuleSettings, either_end
 from fabricmon.detect.view import View
+from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device
 from fabricmon.fabric.rails import Misplaced
-from fabricmon.model.alert import Evidence
 from fabricmon.model.settings import Seconds
 
 

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from fabricmon.detect import words
+from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, RuleSettings
 from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
 from fabricmon.detect.view import View
+from fabricmon.fabric import words
 from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.ports import UP, Device, Origin, Port
-from fabricmon.model.alert import Evidence
 from fabricmon.model.settings import Seconds
 
 SHARED_CAUSE = 3  # so many devices quiet on one source point at the source, not at them

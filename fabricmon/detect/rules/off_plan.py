@@ -5,12 +5,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fabricmon.detect import crossings, words
+from fabricmon.detect import crossings
+from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, RuleSettings, either_end
 from fabricmon.detect.view import View
+from fabricmon.fabric import words
 from fabricmon.fabric.intent import Miswired
 from fabricmon.fabric.ports import Port
-from fabricmon.model.alert import Evidence
 from fabricmon.model.settings import Seconds
 
 MOST_TOLD = 8

@@ -8,9 +8,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from fabricmon.detect import words
 from fabricmon.detect.finding import Finding, RuleSettings, measure
 from fabricmon.detect.view import View, median_known
+from fabricmon.fabric import words
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.table import Array
 from fabricmon.model.settings import Seconds

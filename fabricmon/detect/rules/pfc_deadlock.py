@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from fabricmon.detect import backpressure, words
+from fabricmon.detect import backpressure
+from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, RuleSettings
 from fabricmon.detect.tracing import NOISE, Hold, Root, Trace
 from fabricmon.detect.view import View
+from fabricmon.fabric import words
 from fabricmon.fabric.counters import RECENT_SAMPLES
 from fabricmon.fabric.ports import Device
-from fabricmon.model.alert import Evidence
 from fabricmon.model.settings import Seconds, Share
 
 # For each switch, the switches that hold it back.

@@ -10,10 +10,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fabricmon.detect import backpressure, chronic, words
+from fabricmon.detect import backpressure, chronic
 from fabricmon.detect.finding import Finding, RuleSettings, either_end, measure
 from fabricmon.detect.likeness import is_a_whole_set
 from fabricmon.detect.view import View, median_known
+from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
 from fabricmon.fabric.windows import MINUTE_BUCKET

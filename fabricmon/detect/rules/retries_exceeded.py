@@ -6,14 +6,16 @@ Completion errors alone are no sign of it: every job that is cancelled flushes i
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fabricmon.detect import paths, words
+from fabricmon.detect import paths
+from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, RuleSettings, measure
 from fabricmon.detect.onsets import TOGETHER_SECONDS
 from fabricmon.detect.view import View
+from fabricmon.fabric import words
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.windows import MINUTE_BUCKET, Window
-from fabricmon.model.alert import Evidence, rfc3339
 from fabricmon.model.settings import Seconds
+from fabricmon.util.times import rfc3339
 
 KIND = SIGNAL = "retries_exceeded"
 WINDOW = 600.0

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from fabricmon.detect import words
+from fabricmon.detect.alert import Evidence, Severity
 from fabricmon.detect.finding import Basis, Finding, RuleSettings, either_end, measure
 from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
 from fabricmon.detect.view import View
+from fabricmon.fabric import words
 from fabricmon.fabric.ports import INIT, Device, Port
 from fabricmon.fabric.state import SubnetState
-from fabricmon.model.alert import Evidence, Severity
 from fabricmon.model.settings import Seconds
 
 

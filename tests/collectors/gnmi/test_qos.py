@@ -3,10 +3,10 @@
 import pytest
 
 from fabricmon_collectors.gnmi.store import GnmiStream
-from tests.audit.rig import checked, places, record
 from tests.collectors.auditing import with_switch_settings
 from tests.collectors.gnmi.leaves import MODULE, PLUGGED, UP, port, queue
 from tests.collectors.gnmi.rig import Timeline, collect_once, interface, ports_of
+from tests.features.audit.rig import checked, places, record
 from tests.support.gnmi import notification
 from tests.support.gnmi_captures import sonic
 

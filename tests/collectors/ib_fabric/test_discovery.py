@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fabricmon.model.files import read_text
+from fabricmon.util.files import read_text
 from fabricmon_collectors.ib_fabric.discovery import parse_saved, recognise
 from fabricmon_collectors.ib_fabric.naming import name_nodes, read_name_map
 from fabricmon_collectors.ib_fabric.topology import IbNode, IbPort

@@ -8,8 +8,8 @@ from fabricmon.model.collector import CollectorError
 from fabricmon_collectors.ib_fabric.channel import PROBLEMS, Channel
 from fabricmon_collectors.ib_fabric.inventory import GENERAL_INFO, decode_firmware
 from fabricmon_collectors.ib_fabric.worker import VENDOR_CLASS
-from tests.audit.rig import checked, places, set_info
 from tests.collectors.ib_fabric.test_worker import Library, run
+from tests.features.audit.rig import checked, places, set_info
 
 QUANTUM_2, INFINISCALE_3 = 0xD2F2, 47396
 

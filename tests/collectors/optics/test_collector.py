@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from fabricmon.model import tools
+from fabricmon.util import tools
 from fabricmon_collectors.ethtool.links import ETHERNET, Netdev
 from fabricmon_collectors.optics import OpticsCollector
 from fabricmon_collectors.optics.cages import Cage, find_cages, rdma_ports

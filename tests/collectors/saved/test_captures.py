@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from fabricmon.inspection.files import read_saved
-from fabricmon.inspection.rows import join_rows
-from fabricmon.inspection.suspects import find_suspects
+from fabricmon.collect.saved_output import read_saved
+from fabricmon.features.doctor.inspect.rows import join_rows
+from fabricmon.features.doctor.inspect.suspects import find_suspects
 from fabricmon.model.errors import InputError
 from tests.support.needs import need_shared
 from tests.support.saved import ports_of

@@ -1,4 +1,4 @@
-from fabricmon.inspection.files import read_saved
+from fabricmon.collect.saved_output import read_saved
 from tests.support.needs import need_shared
 from tests.support.saved import MLNX_QOS, ports_of, read_pasted
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from fabricmon.config.daemon import Config
-from fabricmon.config.load import load_config
+from fabricmon.daemon.config import Config
 from fabricmon.model.errors import InputError
+from fabricmon.util.config_file import load_config
 from fabricmon_collectors.snmp.profile import choose_profile, resolve_profiles
 from tests.support.snmp_switch import VENDORS, E, SwitchMib
 

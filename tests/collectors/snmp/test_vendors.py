@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.audit.rig import checked, record
 from tests.collectors.auditing import with_switch_settings
 from tests.collectors.snmp.rig import by_name
+from tests.features.audit.rig import checked, record
 from tests.support.snmp_agent import COUNTER32, INTEGER
 from tests.support.snmp_switch import ARISTA_PFC, CISCO_PFC, CUMULUS_PFC, E, SwitchMib
 

@@ -1,1 +1,0 @@
-"""The life of an alert, and who hears of it."""

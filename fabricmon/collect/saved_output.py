@@ -1,0 +1,136 @@
+"""Recognise a saved file's format and read it. Formats come from an entry-point group."""
+
+import functools
+import logging
+import re
+import time
+from collections import Counter
+from collections.abc import Sequence
+from importlib.metadata import entry_points
+from pathlib import Path
+
+import msgspec
+
+from fabricmon.collect.terminal_log import Passage, split_passages
+from fabricmon.model.errors import InputError
+from fabricmon.model.reading import Reading
+from fabricmon.model.saved import Parsed, SavedFormat
+from fabricmon.util.text import printable
+from fabricmon.util.text_limits import read_output
+
+PROBE_LENGTH = 8 * 2**20
+_SUFFIXES = re.compile(r"(?<=.)(\.(txt|log|out|json|snmpwalk|snmprec|walk|gz|xz|bz2))+$", re.I)
+_SECRET_ARGUMENTS = re.compile(
+    r"(\bsnmp(?:bulk)?(?:walk|get)\b|\bsshpass\b| -y(?= )| --(?:m_key|sm_?key)\b)[ =].+"
+)
+
+log = logging.getLogger(__name__)
+
+
+@functools.cache
+def known_formats() -> tuple[SavedFormat, ...]:
+    formats: list[SavedFormat] = []
+    for entry in sorted(entry_points(group="fabricmon.formats"), key=lambda entry: entry.name):
+        try:
+            formats += entry.load()
+        except Exception as error:  # a broken plug-in must not cost the other formats
+            log.warning("cannot load the formats of %s: %s", entry.value, error)
+    return tuple(formats)
+
+
+def device_names(paths: Sequence[Path]) -> dict[Path, str]:
+    """What to call each file's device where it names none. Namesakes go by their whole paths."""
+    names = {path: "stdin" if str(path) == "-" else _SUFFIXES.sub("", path.name) for path in paths}
+    uses = Counter(names.values())
+    return {
+        path: printable(name if uses[name] == 1 else path)[-255:] for path, name in names.items()
+    }
+
+
+def read_saved(path: Path, device: str | None = None) -> tuple[str, Parsed]:
+    """Return the format's name and the content. A log of several tools names each of them.
+
+    A reading with no device gets the host of the shell prompt above it, else `device`, else the
+    file's name. One with no time gets the file's modification time.
+    """
+    text = read_output(path)
+    device, saved_at = device or device_names([path])[path], _modified(path)
+    content = _Content()
+    for passage in split_passages(text) if _begins_well(text) else ():
+        for reading in content.read(passage):
+            host = passage.host if reading.kind == "host" else ""  # a switch is asked from afar
+            reading.device = reading.device or host or device
+            reading.time = reading.time or saved_at
+            content.keep(reading)
+    if content.failures and not content.parsed.readings:
+        raise InputError(f"{path}: {printable(content.failures[0])}")
+    if not content.formats:
+        cause = "its format is not recognised" if text.strip() else "it is empty"
+        cause = content.doubts[0] if content.doubts else cause
+        known = ", ".join(saved.name for saved in known_formats())
+        raise InputError(f"{path}: {cause}. Known formats: {known}")
+    content.parsed.warnings += content.failures
+    content.parsed.skipped.sort()
+    return ", ".join(content.formats), content.parsed
+
+
+def _begins_well(text: str) -> bool:
+    """Cleaning a large file takes long, so its start must show that it is worth it."""
+    if len(text) <= PROBE_LENGTH:
+        return True
+    passages = ("\n".join(each.lines) for each in split_passages(text[:PROBE_LENGTH]))
+    return any(saved.recognise(start) for start in passages for saved in known_formats())
+
+
+def _without_secrets(line: str) -> str:
+    """Skipped lines are shown, and a command in a log may hold a community or a key."""
+    return _SECRET_ARGUMENTS.sub(r"\1 (hidden)", line)
+
+
+def _modified(path: Path) -> float:
+    modified = path.stat().st_mtime if str(path) != "-" and path.is_file() else time.time()
+    return modified if 0 <= modified < 2**35 else time.time()
+
+
+class _Content:
+    def __init__(self) -> None:
+        self.formats: list[str] = []
+        self.failures: list[str] = []
+        self.doubts: list[str] = []  # worth telling only if no format fits
+        self.parsed = Parsed()
+
+    def read(self, passage: Passage) -> list[Reading]:
+        """Every format that recognises the passage reads it. A line that none took is skipped."""
+        text = "\n".join(passage.lines)
+        unread = {at for at, line in enumerate(passage.lines, 1) if line.strip()}
+        readings = []
+        for saved in known_formats():
+            if not saved.recognise(text):
+                continue
+            try:
+                parsed = saved.parse(text)
+            except InputError as error:
+                self.failures.append(f"{passage.host}: {error}" if passage.host else str(error))
+                continue
+            if not (parsed.readings or parsed.warnings):
+                self.doubts.append(f"it looks like {saved.name}, but holds no whole port")
+                continue
+            if saved.name not in self.formats:
+                self.formats.append(saved.name)
+            readings += parsed.readings
+            self.parsed.warnings += parsed.warnings
+            unread &= {number for number, _ in parsed.skipped}
+        self.parsed.skipped += [
+            (passage.numbers[at - 1], _without_secrets(passage.lines[at - 1].strip()))
+            for at in unread
+        ]
+        return readings
+
+    def keep(self, reading: Reading) -> None:
+        """Keep only what a recording may hold, so that the output can always be replayed."""
+        try:
+            msgspec.json.decode(msgspec.json.encode(reading), type=Reading)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            self.failures.append(f"left out {reading.device[:60]}: {error}")
+        else:
+            self.parsed.readings.append(reading)

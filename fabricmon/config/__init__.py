@@ -1,1 +1,0 @@
-"""The config file: how it is read, and what it may hold."""

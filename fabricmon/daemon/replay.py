@@ -1,0 +1,108 @@
+"""Run a recording through the same engine as live readings, with nobody to notify."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fabricmon.collect.recording import read_recording
+from fabricmon.daemon.config import Config
+from fabricmon.detect.alert import Alert
+from fabricmon.detect.case import Update
+from fabricmon.detect.engine import Engine
+from fabricmon.detect.playback import Clock, Player
+from fabricmon.features.audit.site import read_site
+from fabricmon.model.errors import RunError
+from fabricmon.model.reading import Reading
+from fabricmon.util.garbage import rare_garbage_collection
+from fabricmon.util.times import rfc3339
+
+if TYPE_CHECKING:
+    from fabricmon.storage.keeper import Keeper
+
+MOST_PROBLEMS_SHOWN = 1000
+COMMIT_SECONDS = 600.0  # of the recording's time
+
+
+def replay_file(path: Path, config: Config, keep: bool, warn: Callable[[str], None]) -> list[Alert]:
+    """Each alert once, in its last state. With `keep`, history goes to the config's data folder."""
+    problems = 0
+
+    def on_problem(line: int, text: str) -> None:
+        nonlocal problems
+        problems += 1
+        if problems <= MOST_PROBLEMS_SHOWN:
+            warn(f"{path}: line {line}: {text}")
+
+    engine = make_engine(config)
+    alerts: dict[str, Alert] = {}
+    steps = play(engine, read_recording(path, on_problem), warn)
+    for updates in _kept(engine, config, steps, warn) if keep else steps:
+        alerts.update({update.alert.id: update.alert for update in updates})
+    alerts.update({alert.id: alert for alert in engine.firing})
+    if problems > MOST_PROBLEMS_SHOWN:
+        warn(f"{path}: and {problems - MOST_PROBLEMS_SHOWN:,} more odd lines")
+    refused = sum((fabric.refused for fabric in engine.fabrics), Counter[str]())
+    refused["too_many_fabrics"] = engine.refused_readings
+    for reason, count in (+refused).items():
+        warn(f"{path}: left out {count:,}: {reason.replace('_', ' ')}")
+    if engine.rule_failures:
+        raise RunError(f"these rules failed: {', '.join(engine.rule_failures)}")
+    return list(alerts.values())
+
+
+def make_engine(config: Config) -> Engine:
+    engine = Engine(config)
+    engine.on_layout.append(read_site(config.topology, config.audit).apply)
+    return engine
+
+
+def play(
+    engine: Engine, readings: Iterable[Reading], warn: Callable[[str], None]
+) -> Iterator[list[Update]]:
+    def on_wrong_clock(clock: Clock, ahead: float) -> None:
+        way = "ahead" if ahead > 0 else "behind"
+        warn(f"the clock of {clock[1]} is {abs(ahead):,.0f} s {way}; its times are corrected")
+
+    with rare_garbage_collection():
+        for now in Player(on_wrong_clock).feed(engine, readings):
+            yield engine.evaluate(now)
+        if any(fabric.waiting for fabric in engine.fabrics):
+            engine.finish()
+            yield engine.evaluate(engine.now)
+
+
+def _kept(
+    engine: Engine, config: Config, steps: Iterator[list[Update]], warn: Callable[[str], None]
+) -> Iterator[list[Update]]:
+    from fabricmon.storage.database import hold_folder, open_database
+    from fabricmon.storage.keeper import Keeper
+    from fabricmon.storage.store import Store
+
+    with hold_folder(config.data_dir):
+        database = open_database(config.data_dir, config.history.model_copy(update={"url": None}))
+        keeper = Keeper(engine, Store(database), config.history)
+        with database.connect() as connection:
+            keeper.restore(connection)
+        committed = known_until = engine.now
+        try:
+            for updates in steps:
+                keeper.alerts.add(updates)
+                yield updates
+                if engine.now - committed >= COMMIT_SECONDS:
+                    committed = engine.now
+                    _commit(keeper)
+        finally:  # what was read before an unusable line stays
+            keeper.wind_up()
+            _commit(keeper)
+            database.dispose()
+    if engine.now == known_until:
+        warn(
+            f"{config.data_dir} already holds history up to {rfc3339(known_until)}; what it had "
+            "from the same sources was not counted again, and only its firing alerts are shown"
+        )
+
+
+def _commit(keeper: "Keeper") -> None:
+    if not keeper.store.commit():
+        raise RunError(f"cannot write the history: {keeper.store.trouble}")

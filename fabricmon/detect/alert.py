@@ -1,0 +1,97 @@
+"""An alert: one fault, its culprit, the evidence and the next step. Times are Unix seconds."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from fabricmon.fabric.names import Place
+from fabricmon.util.times import rfc3339
+
+Severity = Literal["info", "warning", "critical"]
+SEVERITY_ORDER: dict[Severity, int] = {"info": 0, "warning": 1, "critical": 2}
+# How an alert ended: data showed the fault gone; it was the same fault as another alert; an
+# operator closed it; or its data stopped for good.
+Resolution = Literal["mended", "superseded", "manual", "expired"]
+TimelineEvent = Literal[
+    "opened", "escalated", "eased", "sharpened", "grew", "resolved", "superseded"
+]
+
+
+class Evidence(Struct, kw_only=True, omit_defaults=True):
+    """`text` always says it in words. The other fields that are set depend on the type."""
+
+    type: Literal["measure", "path", "end", "related", "earlier_alert", "series"]
+    text: str
+    device: str | None = None
+    port: str | None = None
+    signal: str | None = None
+    value: float | None = None
+    threshold: float | None = None
+    unit: str | None = None
+    path: list[Place] = []  # from a victim to the source
+    details: dict[str, str] = {}  # an end's serial and location; an earlier alert's id
+    points: list[tuple[float, float]] = []  # time and value
+
+
+class Change(Struct, kw_only=True):
+    """An entry in an alert's timeline."""
+
+    time: float
+    event: TimelineEvent
+    text: str
+
+
+class Job(Struct, kw_only=True):
+    id: str
+    name: str = ""
+    tenant: str = ""
+    gpus: float = 0.0
+
+
+class Impact(Struct, kw_only=True):
+    """The work that has run on an alert's hosts while it fired."""
+
+    jobs: list[Job] = []
+    tenants: list[str] = []
+    gpu_hours: float = 0.0
+
+
+class Alert(Struct, kw_only=True):
+    id: str
+    kind: str
+    severity: Severity  # the highest that it has reached
+    current_severity: Severity
+    state: Literal["firing", "resolved"] = "firing"
+    began_at: float
+    opened_at: float
+    updated_at: float
+    resolved_at: float | None = None
+    resolution: Resolution | None = None
+    superseded_by: str | None = None
+    stale: bool = False  # the data behind it has stopped, so it can't resolve
+    fabric: str
+    culprit: Place
+    far_end: Place | None = None
+    rail: str | None = None
+    summary: str
+    action: str
+    evidence: list[Evidence] = []
+    affected: list[Place] = []  # the first of the victims
+    affected_count: int = 0
+    hosts: list[str] = []  # every host that it touches, the culprit included
+    impact: Impact | None = None  # None where no scheduler is known
+    timeline: list[Change] = []
+
+
+def alert_json(alert: Alert) -> dict[str, Any]:
+    """The form that users see, with times in RFC 3339."""
+    shown: dict[str, Any] = msgspec.to_builtins(alert)
+    for key in ("began_at", "opened_at", "updated_at", "resolved_at"):
+        shown[key] = None if shown[key] is None else rfc3339(shown[key])
+    for change in shown["timeline"]:
+        change["time"] = rfc3339(change["time"])
+    for item in shown["evidence"]:
+        if "points" in item:
+            item["points"] = [[rfc3339(time), value] for time, value in item["points"]]
+    return shown

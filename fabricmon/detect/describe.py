@@ -1,0 +1,97 @@
+"""Write what is known of a fault into its alert."""
+
+from fabricmon.detect import evidence
+from fabricmon.detect.alert import Evidence
+from fabricmon.detect.case import Case, store_bases
+from fabricmon.detect.diagnosis import Fault
+from fabricmon.detect.finding import Finding
+from fabricmon.detect.parts import parts_of
+from fabricmon.detect.rules import retries_exceeded
+from fabricmon.detect.view import View
+from fabricmon.fabric.ports import Port
+
+MOST_AFFECTED = 500
+MOST_BASES = 512
+# The charts of an alert grow for this long, and then stay as the record of its onset.
+CHARTS_GROW_FOR = 240.0
+
+
+def describe(case: Case, view: View, fault: Fault, head: Finding) -> None:
+    alert = case.alert
+    port = head.culprit if isinstance(head.culprit, Port) else None
+    alert.kind, alert.culprit = head.kind, head.culprit.place
+    alert.summary = head.summary + fault.note
+    alert.far_end = port.peer.place if port and port.peer else None
+    rails = {view.rails.of(each) for each in head.ports or head.victims} - {None}
+    alert.rail = rails.pop() if len(rails) == 1 else None
+    # Light levels say best what to do about a link, whatever else is wrong with it.
+    optic = next((f for f in fault.findings if f.kind == "optic_degraded" and f.opens), None)
+    alert.action = (optic if optic and port else head).action
+
+    kept = [item for item in alert.evidence if _is_lasting(item)]
+    if view.now - alert.opened_at <= CHARTS_GROW_FOR and alert.opened_at >= view.started:
+        kept = [item for item in kept if item.type != "series"]
+        kept += evidence.of_signals(view.fabric, head, alert.began_at)
+    alert.evidence = (
+        evidence.of_findings(fault, head) + (evidence.of_ends(port) if port else []) + kept
+    )
+    list_victims(case, view, fault)
+
+
+def _is_lasting(item: Evidence) -> bool:
+    """Return whether the item records the past, so that no later finding would bring it back."""
+    return item.type in ("earlier_alert", "series") or _is_failed_requests(item)
+
+
+def _is_failed_requests(item: Evidence) -> bool:
+    return (item.type, item.signal) == ("related", retries_exceeded.SIGNAL)
+
+
+def add_failed_requests(case: Case, view: View, failed: Finding) -> None:
+    """Record in an alert the latest RDMA requests that its fault made fail."""
+    alert = case.alert
+    item = Evidence(type="related", text=failed.summary, signal=retries_exceeded.SIGNAL)
+    alert.evidence = [*(each for each in alert.evidence if not _is_failed_requests(each)), item]
+    _add_victims(case, view, failed.victims)
+    hosts = (nic.device.name for nic in failed.victims if nic.device.kind == "host")
+    alert.hosts = sorted({*alert.hosts, *hosts})
+
+
+def list_victims(case: Case, view: View, fault: Fault) -> None:
+    """Add the fault's victims to the alert, and name every host that it touches."""
+    own = [port for each in fault.findings if each.opens for port in each.ports]
+    hit = [port for each in fault.findings if each.opens for port in each.victims]
+    for symptom in fault.symptoms:
+        if symptom.head.opens:
+            hit += [*symptom.head.ports, *symptom.head.victims]
+    if case.alert.culprit.port:
+        hit += [port for port in own if port.observed]  # the other links of a shared part
+    devices = {port.device for port in (*own, *_add_victims(case, view, hit))}
+    devices.update(device for each in fault.findings if each.opens for device in each.devices)
+    case.alert.hosts = sorted(device.name for device in devices if device.kind == "host")
+
+
+def _add_victims(case: Case, view: View, hit: list[Port]) -> list[Port]:
+    """Return all victims. They only ever grow: the record is of all that the fault has touched."""
+    alert, directory = case.alert, view.fabric.ports
+    earlier = filter(None, map(directory.by_id.get, case.tracking.victim_ids))
+    culprit = directory.find(alert.culprit)
+    named = culprit.ends if isinstance(culprit, Port) else []
+    victims = [port for port in dict.fromkeys([*earlier, *hit]) if port not in named]
+    case.tracking.victim_ids = [port.id for port in victims]
+    victims.sort(key=lambda port: port.device.kind != "host")
+    alert.affected = [port.place for port in victims[:MOST_AFFECTED]]
+    alert.affected_count = len(victims)
+    return victims
+
+
+def track(case: Case, fault: Fault, head: Finding) -> None:
+    tracking = case.tracking
+    tracking.keys = sorted(fault.keys)
+    tracking.port_ids = sorted({port.id for each in fault.findings for port in each.ports})
+    tracking.devices = sorted({device.name for each in fault.findings for device in each.devices})
+    tracking.parts = parts_of(fault)
+    ends = (end for part in tracking.parts for end in (part.culprit, part.far_end) if end)
+    tracking.ever_shared = sorted({*tracking.ever_shared, *(end.device for end in ends)})
+    tracking.rests_on = store_bases(head.rests_on[:MOST_BASES])
+    tracking.clear_after, tracking.yields_to = head.clear_after, list(head.yields_to)

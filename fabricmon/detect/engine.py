@@ -1,0 +1,217 @@
+"""Readings in, alerts out. The daemon, a replay and the demo all run this, on their clocks."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
+from typing import Annotated
+
+from pydantic import Field
+
+from fabricmon.detect.alert import Alert
+from fabricmon.detect.case import Update
+from fabricmon.detect.diagnosis import diagnose
+from fabricmon.detect.finding import Finding
+from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.parts import out_of_sight
+from fabricmon.detect.registry import RULES, AllThresholds, Rule
+from fabricmon.detect.renames import follow_rename
+from fabricmon.detect.rules.link_degraded import slow_ports
+from fabricmon.detect.tracker import Tracker
+from fabricmon.detect.view import View
+from fabricmon.fabric import upkeep
+from fabricmon.fabric.addresses import review_shared_addresses
+from fabricmon.fabric.facts import forget_faults
+from fabricmon.fabric.intake import Intake
+from fabricmon.fabric.ports import Port
+from fabricmon.fabric.rail_inference import infer_rails
+from fabricmon.fabric.rails import RailSettings
+from fabricmon.fabric.state import Fabric
+from fabricmon.fabric.table import NEVER
+from fabricmon.model.reading import Reading
+from fabricmon.model.settings import Seconds, Settings
+
+log = logging.getLogger(__name__)
+
+SLOW_RULE_SECONDS = 14.0  # just under a multiple of the usual intervals, so that jitter skips none
+RETIRE_EVERY = 3600.0
+
+
+class Limits(Settings):
+    fabrics: Annotated[int, Field(ge=1)] = 64
+    """Readings of further fabrics are counted and dropped."""
+    ports: Annotated[int, Field(ge=1)] = 250_000
+    """Ports in all fabrics together. Further ones are counted and dropped."""
+    retire_after: Seconds = 7 * 86400
+    """A port that nobody has reported for this long is forgotten. Its history stays."""
+
+
+class EngineSettings(Settings):
+    rules: AllThresholds = Field(default_factory=AllThresholds)
+    """The thresholds of each rule."""
+    rails: RailSettings = Field(default_factory=RailSettings)
+    """Overrides for the rails, which are otherwise inferred from the cabling."""
+    limits: Limits = Field(default_factory=Limits)
+    """Bounds on what is kept in memory."""
+
+
+@dataclass
+class Watched:
+    """One fabric, with its alerts."""
+
+    fabric: Fabric
+    tracker: Tracker = field(default_factory=Tracker)
+    findings: dict[Rule, list[Finding]] = field(default_factory=dict)
+    slow_rules_ran: float = NEVER
+    surveyed_layout: int = -1
+    retired_at: float = NEVER
+
+    def close_alert(self, alert_id: str, text: str, now: float) -> None:
+        """End an alert by hand, if it still fires. Its links start with a clean record."""
+        if not (case := self.tracker.cases.get(alert_id)):
+            return
+        if KINDS[case.alert.kind].family == "link":
+            for port in filter(None, map(self.fabric.ports.by_id.get, case.tracking.port_ids)):
+                self._forget_faults(port)
+        self.tracker.close_by_hand(View(self.fabric, now), case, text)
+
+    def link_verified(self, port: Port, text: str, now: float) -> None:
+        """Give a link that has passed a test a clean record, and end its alert."""
+        self._forget_faults(port)
+        self.tracker.link_verified(View(self.fabric, now), port, text)
+
+    def _forget_faults(self, port: Port) -> None:
+        forget_faults(self.fabric, port)
+        self.slow_rules_ran = NEVER  # their last findings still rest on what is now forgotten
+
+
+class Engine:
+    def __init__(self, settings: EngineSettings | None = None) -> None:
+        self.settings = settings or EngineSettings()
+        self.watched: dict[str, Watched] = {}
+        self.now = NEVER  # of the latest evaluation
+        self.started = NEVER  # of the first one; nothing could be heard before
+        self.refused_readings = 0  # of fabrics beyond the limit
+        self.rule_failures: dict[str, int] = defaultdict(int)
+        # Called with each new fabric, before its first reading.
+        self.on_fabric: list[Callable[[Fabric], None]] = []
+        # Called when a fabric's ports or cabling have changed, to add what the site knows of them.
+        self.on_layout: list[Callable[[Fabric], None]] = []
+
+    @property
+    def fabrics(self) -> list[Fabric]:
+        return [each.fabric for each in self.watched.values()]
+
+    @property
+    def firing(self) -> list[Alert]:
+        cases = (case for each in self.watched.values() for case in each.tracker.cases.values())
+        return [case.alert for case in cases]
+
+    def watch(self, name: str) -> Watched:
+        if name not in self.watched:
+            self.watched[name] = Watched(Fabric(name))
+            for hook in self.on_fabric:
+                hook(self.watched[name].fabric)
+        return self.watched[name]
+
+    def configure(self, settings: EngineSettings) -> None:
+        self.settings = settings
+        for each in self.watched.values():
+            each.surveyed_layout, each.slow_rules_ran = -1, NEVER
+
+    def ingest(self, readings: Iterable[Reading]) -> None:
+        """Readings are let go of one by one, so an iterator's stay in the processor's cache."""
+        intakes: dict[str, Intake] = {}
+        try:
+            for name, its in groupby(readings, attrgetter("fabric")):
+                if name not in self.watched and len(self.watched) >= self.settings.limits.fabrics:
+                    self.refused_readings += sum(1 for _ in its)
+                    continue
+                fabric = self.watch(name).fabric
+                elsewhere = sum(len(other.ports) for other in self.fabrics if other is not fabric)
+                fabric.room = self.settings.limits.ports - elsewhere
+                intake = intakes[name] = intakes.get(name) or Intake(fabric)
+                for reading in its:
+                    intake.take(reading)
+        finally:
+            for intake in intakes.values():
+                intake.flush()
+
+    def finish(self) -> None:
+        """Take in the readings that wait for later ones, as no more will come."""
+        for fabric in self.fabrics:
+            _release(fabric, math.inf)
+
+    def evaluate(self, now: float, skip: Collection[str] = ()) -> list[Update]:
+        """Time never runs backwards: a `now` that has already passed changes nothing.
+
+        The fabrics in `skip` keep their alerts as they are.
+        """
+        if now < self.now:
+            return []
+        self.now = now
+        self.started = now if self.started == NEVER else self.started
+        due = [each for name, each in self.watched.items() if name not in skip]
+        return [update for each in due for update in self._evaluate(each, now)]
+
+    def take_updates(self) -> list[Update]:
+        """Return what has happened to alerts since the last evaluation, such as closing by hand."""
+        return [update for each in self.watched.values() for update in each.tracker.take_updates()]
+
+    def _evaluate(self, watched: Watched, now: float) -> list[Update]:
+        fabric, retire_after = watched.fabric, self.settings.limits.retire_after
+        _release(fabric, now)
+        review_shared_addresses(fabric, now)
+        updates: list[Update] = []
+        while fabric.renamed:
+            updates += follow_rename(watched.tracker.cases.values(), *fabric.renamed.pop(0))
+        # After a long stop, sources get their chance to report before anything retires.
+        if now - max(watched.retired_at, self.started) >= min(RETIRE_EVERY, retire_after):
+            upkeep.retire(fabric, now, retire_after)
+            watched.retired_at, watched.slow_rules_ran = now, NEVER
+        slow_too = now - watched.slow_rules_ran >= SLOW_RULE_SECONDS
+        if slow_too:
+            watched.slow_rules_ran = now
+            self.survey(watched)
+        upkeep.judge_devices(fabric, now)
+        view = View(fabric, now, self.started, watched.tracker.onsets)
+        for rule in RULES:
+            if slow_too or not rule.slow:
+                self._run(rule, watched, view)
+        if slow_too:
+            view.onsets.forget_mended(now, self.started)
+        findings = [finding for each in watched.findings.values() for finding in each]
+        if slow_too:
+            fabric.observer.judged(slow_ports(findings), now)
+        findings += out_of_sight(view, watched.tracker.cases.values(), findings)
+        return updates + watched.tracker.update(view, diagnose(view, findings))
+
+    def survey(self, watched: Watched) -> None:
+        """Bring the rails up to date with the cabling."""
+        fabric = watched.fabric
+        if fabric.layout != watched.surveyed_layout:
+            for hook in self.on_layout:
+                hook(fabric)
+            fabric.rails = infer_rails(fabric, self.settings.rails)
+            watched.surveyed_layout = fabric.layout
+
+    def _run(self, rule: Rule, watched: Watched, view: View) -> None:
+        """A rule that fails keeps its last findings, and costs no other rule its turn."""
+        try:
+            watched.findings[rule] = rule.run(view, self.settings.rules)
+        except Exception:
+            if not self.rule_failures[rule.name]:
+                log.exception("The rule %s failed on fabric %s", rule.name, view.fabric.name)
+            self.rule_failures[rule.name] += 1
+
+
+def _release(fabric: Fabric, now: float) -> None:
+    if fabric.waiting:
+        intake = Intake(fabric)
+        try:
+            intake.release(now)
+        finally:
+            intake.flush()

@@ -1,0 +1,91 @@
+"""The links or devices that share one alert. Each has its own trouble, and its own end."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from fabricmon.detect.alert import SEVERITY_ORDER, Alert
+from fabricmon.detect.case import Case, Part, Tracking, load_bases, store_bases
+from fabricmon.detect.diagnosis import Fault
+from fabricmon.detect.finding import Finding
+from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.view import View
+from fabricmon.fabric.ports import Port
+
+MOST_PARTS = 256
+MOST_BASES = 32  # of each
+
+
+def parts_of(fault: Fault) -> list[Part]:
+    """The gravest finding about each link or device, where there are several."""
+    if KINDS[fault.head.kind].family not in ("link", "device"):
+        return []
+    gravest: dict[frozenset[object], Finding] = {}
+    for finding in fault.findings:
+        if finding.opens and not finding.also:
+            gravest.setdefault(frozenset(finding.ports or finding.devices), finding)
+    findings = list(gravest.values())[:MOST_PARTS]
+    return [_part(each) for each in findings] if len(findings) > 1 else []
+
+
+def _part(finding: Finding) -> Part:
+    port = finding.culprit if isinstance(finding.culprit, Port) else None
+    return Part(
+        kind=finding.kind,
+        severity=finding.severity,
+        culprit=finding.culprit.place,
+        far_end=port.peer.place if port and port.peer else None,
+        summary=finding.summary,
+        action=finding.action,
+        began_at=finding.began_at,
+        evidence=finding.evidence,
+        rests_on=store_bases(finding.rests_on[:MOST_BASES]),
+        clear_after=finding.clear_after,
+        yields_to=finding.yields_to,
+    )
+
+
+def out_of_sight(view: View, cases: Iterable[Case], findings: list[Finding]) -> list[Finding]:
+    """What was last found of the parts whose data has stopped, lest they pass for mended."""
+    lost = [each for case in cases for each in _unseen(view, case.tracking)]
+    found = {(each.kind, each.culprit) for each in findings} if lost else set()
+    return [each for each in lost if (each.kind, each.culprit) not in found]
+
+
+def _unseen(view: View, tracking: Tracking) -> Iterator[Finding]:
+    if tracking.quiet_since is not None:  # all were seen mended
+        return
+    for part in tracking.parts:
+        bases = load_bases(view.fabric, part.rests_on)
+        if not bases or any(view.fresh[port.row] for port, _ in bases):
+            continue
+        if culprit := view.fabric.ports.find(part.culprit):
+            yield Finding(
+                kind=part.kind,
+                severity=part.severity,
+                culprit=culprit,
+                summary=part.summary,
+                action=part.action,
+                began_at=part.began_at,
+                evidence=part.evidence,
+                rests_on=bases,
+                clear_after=part.clear_after,
+                yields_to=part.yields_to,
+            )
+
+
+def milder_parts(alert: Alert, tracking: Tracking) -> list[Alert]:
+    """The alert as it would read, were it only about one of its links that is less grave."""
+    return [
+        replace(
+            alert,
+            kind=part.kind,
+            current_severity=part.severity,
+            culprit=part.culprit,
+            far_end=part.far_end,
+            summary=part.summary,
+            action=part.action,
+        )
+        for part in tracking.parts
+        if SEVERITY_ORDER[part.severity] < SEVERITY_ORDER[tracking.parts[0].severity]
+    ]

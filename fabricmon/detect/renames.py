@@ -1,0 +1,31 @@
+"""Keep the open alerts of a device that has been renamed."""
+
+import copy
+from collections.abc import Iterable, Iterator
+
+from fabricmon.detect.case import Case, Update
+from fabricmon.detect.port_ids import renumbered
+from fabricmon.fabric.names import device_key
+from fabricmon.fabric.ports import Device, FormerName
+
+
+def follow_rename(cases: Iterable[Case], device: Device, former: FormerName) -> Iterator[Update]:
+    """Give each alert the keys and port ids that the rules will find, and yield it to store.
+
+    The tracker then sees the same fault with a new culprit, and tells the alert's receivers.
+    """
+    heirs = {old: new for _, old, new in former.ports}
+    was, now = device_key(former.name), device_key(device.name)
+
+    def key(text: str) -> str:
+        family, _, subject = text.partition(": ")
+        subject = f"device {now}" if subject == f"device {was}" else subject
+        return f"{family}: " + subject.replace(f"module {was} ", f"module {now} ", 1)
+
+    for case in cases:
+        tracking = renumbered(case.tracking, heirs)
+        tracking.keys = [key(each) for each in tracking.keys]
+        tracking.devices = [device.name if n == former.name else n for n in tracking.devices]
+        if tracking != case.tracking:
+            case.tracking = tracking
+            yield Update(copy.copy(case.alert), copy.copy(tracking), None)

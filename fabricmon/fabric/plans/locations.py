@@ -1,0 +1,76 @@
+"""The CSV that tells a technician where each port is."""
+
+from pathlib import Path
+
+from fabricmon.fabric.names import Place
+from fabricmon.fabric.plans.plan import Location, is_usable
+from fabricmon.fabric.plans.sheet import LONGEST_CELL, MAX_BYTES, Problems, read_sheet
+from fabricmon.fabric.plans.spelling import Finder, plain_key
+from fabricmon.fabric.state import Fabric
+from fabricmon.model.errors import InputError
+from fabricmon.util.files import read_text
+
+FACTS = ("rack", "unit", "panel", "cable")
+_COLUMNS = {
+    "device": {"device", "device name", "host", "hostname", "host name", "node", "switch", "name"},
+    "port": {"port", "port name", "interface"},
+    "rack": {"rack", "rack name", "cabinet"},
+    "unit": {"unit", "u", "ru", "rack unit", "position"},
+    "panel": {"panel", "front panel", "front panel name", "panel name", "front panel port"},
+    "cable": {"cable", "label", "cable label", "cable id"},
+    "fabric": {"fabric"},
+}
+
+
+def read_locations(path: Path) -> list[Location]:
+    problems = Problems(str(path))
+    wanted = f"device and any of port, {', '.join(FACTS)}"
+    locations = []
+    given: dict[object, tuple[str, int]] = {}
+    for line, row in read_sheet(read_text(path, MAX_BYTES), _columns, wanted, problems):
+        facts = {key: row[key][:LONGEST_CELL] for key in FACTS if key in row}
+        place, fabric = Place(row.get("device", ""), row.get("port")), row.get("fabric", "")
+        if facts and not place.device:
+            problems.add(line, "device left empty")
+        elif not place.port and facts.keys() & {"panel", "cable"}:
+            problems.add(line, "a front-panel name or cable label needs its port")
+        elif facts and is_usable(place, line, problems):
+            locations.append(Location(place, facts, fabric))
+            for key, value in facts.items():
+                was, at = given.setdefault((fabric, plain_key(place), key), (value, line))
+                if was.casefold() != value.casefold():
+                    problems.add(line, f"{place} has {key} {value}, but {was} on line {at}")
+    problems.stop_if_any()
+    if not locations:
+        raise InputError(f"{path}: holds no location")
+    return locations
+
+
+def _columns(cells: list[str]) -> list[str | None]:
+    columns = [next((c for c, names in _COLUMNS.items() if cell in names), None) for cell in cells]
+    return columns if "device" in columns and set(FACTS) & set(columns) else []
+
+
+def apply_locations(fabric: Fabric, finder: Finder, locations: list[Location]) -> list[Place]:
+    """A port's own row wins over its device's, and a later row over an earlier one.
+
+    Return the places that the fabric does not know.
+    """
+    unknown = []
+    for port in fabric.ports:
+        if port.location:
+            port.location = {}
+    for each in sorted(locations, key=lambda each: each.place.port is not None):
+        if each.fabric not in ("", fabric.name):
+            continue
+        if each.place.port is None:
+            device = finder.device(each.place.device)
+            ports = device.ports if device else []
+        else:
+            found = finder.find(each.place).ports
+            ports = [*found] if len(found) == 1 else []
+        for port in ports:
+            port.location |= each.facts
+        if not ports:
+            unknown.append(each.place)
+    return unknown

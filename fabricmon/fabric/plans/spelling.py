@@ -1,0 +1,152 @@
+"""Find the port that a person meant: `Port 07`, `swp7` and `IB1/7` may all be port 7."""
+
+import re
+from collections import defaultdict
+from functools import lru_cache
+from typing import NamedTuple
+
+from fabricmon.fabric.directory import Directory
+from fabricmon.fabric.names import Place, device_key, port_key
+from fabricmon.fabric.ports import Device, Port
+
+# Words that say only that the number is a front-panel port.
+_PLAIN = {"", "p", "port", "sw", "swp", "ib", "e", "et", "eth", "ethernet", "osfp", "qsfp"}
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_DATE = re.compile(
+    rf"\d\d?[-. ]+({_MONTHS})[a-z]*([-. ]+\d+)?|({_MONTHS})[a-z]*[-. ]+\d+"
+    r"|(19|20)\d\d[-/]\d\d?[-/]\d\d?.*|\d\d?[/.]\d\d?[/.](19|20)\d\d.*"
+)
+_SWITCH_PORT = re.compile(r"([a-z]*)[ \-_#:]*(\d{1,6}(?:\s*[/:\-_.s]\s*\d{1,6}){0,4})")
+_ADAPTER_PORT = re.compile(r"(.+?)(?:\s*[/:]\s*p?|[ ,]+(?:port|p)\s*)(\d)")
+_MANAGED_SWITCH = re.compile(r"MF\d+;([^:]+):[^/]+(?:/U1)?", re.IGNORECASE)
+
+
+class Spelling(NamedTuple):
+    word: str
+    numbers: tuple[int, ...]
+
+
+class Match(NamedTuple):
+    device: Device | None = None
+    ports: tuple[Port, ...] = ()  # more than one where the name is ambiguous
+    absent: bool = False  # the device names its ports this way, but has not shown this one
+
+
+def looks_like_a_date(port: str) -> bool:
+    """A spreadsheet turns `1/2` into the second of January, or the first of February."""
+    return bool(_DATE.fullmatch(port.casefold()))
+
+
+def plain_key(place: Place) -> tuple[str, object]:
+    """Equal for spellings that are one port on any device."""
+    spelling = _switch_spelling(place.port or "")
+    if spelling and spelling.word in ("", "p", "port"):
+        return device_key(place.device), spelling.numbers
+    return device_key(place.device), spelling or port_key(place.port or "")
+
+
+class Finder:
+    """For one pass over a fabric: it does not see ports that are added later."""
+
+    def __init__(self, directory: Directory) -> None:
+        self._directory = directory
+        self._devices: dict[str, Device | None] = {}
+        self._spellings: dict[Device, dict[tuple[int, ...], list[tuple[str, Port]]]] = {}
+        self._loose: dict[str, list[Device]] | None = None
+
+    def device(self, name: str) -> Device | None:
+        if name not in self._devices:
+            managed = _MANAGED_SWITCH.fullmatch(name)
+            plain = managed[1] if managed else name
+            self._devices[name] = self._directory.find_device(plain) or self._loosely(plain)
+        return self._devices[name]
+
+    def _loosely(self, name: str) -> Device | None:
+        """`Leaf 1` for `leaf-01`, if it can be no other."""
+        if self._loose is None:
+            self._loose = defaultdict(list)
+            for device in self._directory.devices:
+                self._loose[_loose_name(device.name)].append(device)
+        found = self._loose.get(_loose_name(name), [])
+        return found[0] if len(found) == 1 else None
+
+    def find(self, place: Place) -> Match:
+        device, name = self.device(place.device), place.port or ""
+        if device is None:
+            return Match()
+        if port := device.names.get(port_key(name)):
+            return Match(device, (port,))
+        return (
+            self._on_host(device, name) if device.kind == "host" else self._on_switch(device, name)
+        )
+
+    def _on_host(self, host: Device, name: str) -> Match:
+        adapter, number = _adapter_spelling(name)
+        known = [(_adapter_spelling(key), port) for key, port in host.names.items()]
+        found = [p for (a, n), p in known if a == adapter and (None in (n, number) or n == number)]
+        familiar = any(_shape(a) == _shape(adapter) for (a, _), _ in known)
+        return Match(host, tuple(dict.fromkeys(found)), familiar and not found)
+
+    def _on_switch(self, switch: Device, name: str) -> Match:
+        wanted = _switch_spelling(name)
+        if wanted is None:
+            return Match(switch)
+        if switch not in self._spellings:
+            self._spellings[switch] = defaultdict(list)
+            for key, port in switch.names.items():
+                if spelling := _switch_spelling(key):
+                    self._spellings[switch][spelling.numbers].append((spelling.word, port))
+        known, numbers = self._spellings[switch], wanted.numbers
+        if all(port.name.isdecimal() and port.link_layer != "ethernet" for port in switch.ports):
+            numbers = _infiniband_number(numbers)
+        candidates = known.get(numbers, [])
+        found = [port for word, port in candidates if word == wanted.word]
+        found = found or [port for word, port in candidates if _same_word(wanted.word, word)]
+        familiar = not found and any(
+            len(others) == len(numbers) and _same_word(wanted.word, word)
+            for others, ports in known.items()
+            for word, _ in ports
+        )
+        return Match(switch, tuple(dict.fromkeys(found)), familiar)
+
+
+def _infiniband_number(numbers: tuple[int, ...]) -> tuple[int, ...]:
+    """`1/7` is port 7 of the only module; `7/2` and `1/7/2` are the second port of cage 7."""
+    if len(numbers) > 1 and numbers[0] == 1:
+        numbers = numbers[1:]
+    if len(numbers) == 2 and numbers[1] in (1, 2):
+        return (2 * (numbers[0] - 1) + numbers[1],)
+    return numbers
+
+
+def _same_word(wanted: str, actual: str) -> bool:
+    if wanted in _PLAIN and actual in _PLAIN:
+        return True
+    front_panel = actual.endswith("gige") or actual in ("xe", "ge")
+    return (wanted in _PLAIN and front_panel) or (len(wanted) > 1 and actual.startswith(wanted))
+
+
+@lru_cache(maxsize=4096)
+def _switch_spelling(name: str) -> Spelling | None:
+    if match := _SWITCH_PORT.fullmatch(name.strip().casefold()):
+        return Spelling(match[1], tuple(map(int, re.findall(r"\d+", match[2]))))
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _adapter_spelling(name: str) -> tuple[str, int | None]:
+    """`mlx5_0:1` and `MLX5-0 port 1` are adapter `mlx5 0`, port 1."""
+    name = name.strip().casefold()
+    if match := _ADAPTER_PORT.fullmatch(name):
+        return _loose_name(match[1]), int(match[2])
+    return _loose_name(name), None
+
+
+def _loose_name(name: str) -> str:
+    return " ".join(
+        part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", name.casefold())
+    )
+
+
+def _shape(name: str) -> str:
+    return re.sub(r"\d+", "#", name)

@@ -1,0 +1,91 @@
+"""Keep burn-ins in the database, so that one outlasts a restart and its report stays as signed."""
+
+import zlib
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from fabricmon.features.audit.marks import CounterMark
+from fabricmon.features.audit.report import Report, Verdict, decode_report, to_json
+from fabricmon.storage import log
+from fabricmon.storage.packing import pack, unpack
+from fabricmon.storage.tables.audits import burn_ins
+
+MOST_RUNNING = 32
+
+Marks = dict[str, list[CounterMark]]  # by fabric
+
+
+class UnknownError(Exception):
+    pass
+
+
+class ConflictError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class BurnIn:
+    id: str
+    name: str
+    started_at: float
+    started_by: str
+    ended_at: float | None = None
+    ended_by: str | None = None
+    verdict: Verdict | None = None
+
+
+_LISTED = sa.select(*(burn_ins.c[name] for name in BurnIn.__dataclass_fields__))
+_RUNNING = burn_ins.c.ended_at.is_(None)
+
+
+def start(connection: sa.Connection, new: BurnIn, marks: Marks) -> None:
+    running = connection.scalar(sa.select(sa.func.count()).select_from(burn_ins).where(_RUNNING))
+    if (running or 0) >= MOST_RUNNING:
+        raise ConflictError(f"{MOST_RUNNING} burn-ins are running; end or cancel one")
+    connection.execute(burn_ins.insert(), vars(new) | {"mark": pack(list(marks.items()))})
+    log.append(connection, new.started_at, new.started_by, "burn_in.started", new.id, name=new.name)
+
+
+def find(connection: sa.Connection, id: str) -> BurnIn:
+    if (row := connection.execute(_LISTED.where(burn_ins.c.id == id)).first()) is None:
+        raise UnknownError(f"no burn-in has the id {id[:64]}")
+    return BurnIn(*row)
+
+
+def page(connection: sa.Connection, before: str | None, limit: int) -> list[BurnIn]:
+    """Newest first."""
+    query = _LISTED if before is None else _LISTED.where(burn_ins.c.id < before)
+    rows = connection.execute(query.order_by(burn_ins.c.id.desc()).limit(limit))
+    return [BurnIn(*row) for row in rows]
+
+
+def marks_of(connection: sa.Connection, id: str) -> Marks:
+    find(connection, id)
+    if (mark := connection.scalar(sa.select(burn_ins.c.mark).filter_by(id=id))) is None:
+        raise ConflictError(f"burn-in {id} has ended")
+    return dict(unpack(mark))
+
+
+def end(connection: sa.Connection, id: str, by: str, now: float, report: Report) -> None:
+    stored = zlib.compress(to_json(report).encode())
+    ending = burn_ins.update().where(burn_ins.c.id == id, _RUNNING)
+    changes = {"ended_at": now, "ended_by": by, "verdict": report.verdict, "report": stored}
+    if not connection.execute(ending.values(changes | {"mark": None})).rowcount:
+        raise ConflictError(f"burn-in {id} has ended")
+    log.append(connection, now, by, "burn_in.ended", id, verdict=report.verdict)
+
+
+def cancel(connection: sa.Connection, id: str, by: str, now: float) -> None:
+    """A report, once written, is never removed."""
+    find(connection, id)
+    if not connection.execute(burn_ins.delete().where(burn_ins.c.id == id, _RUNNING)).rowcount:
+        raise ConflictError(f"burn-in {id} has ended, and its report stays")
+    log.append(connection, now, by, "burn_in.cancelled", id)
+
+
+def report_of(connection: sa.Connection, id: str) -> Report:
+    find(connection, id)
+    if (stored := connection.scalar(sa.select(burn_ins.c.report).filter_by(id=id))) is None:
+        raise ConflictError(f"burn-in {id} is still running")
+    return decode_report(zlib.decompress(stored).decode(), f"burn-in {id}")

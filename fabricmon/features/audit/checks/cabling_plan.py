@@ -1,0 +1,92 @@
+"""Miswired, missing and unplanned links, against the cabling plan."""
+
+from fabricmon.detect import crossings
+from fabricmon.fabric import words
+from fabricmon.fabric.intent import Cabling, Located, PlannedLink
+from fabricmon.features.audit.links import is_linked
+from fabricmon.features.audit.outcome import Outcome, too_little
+from fabricmon.features.audit.report import Figure
+from fabricmon.features.audit.subject import Subject
+
+
+def check(subject: Subject) -> Outcome:
+    fabric, cabling = subject.fabric, subject.fabric.intent.cabling
+    if cabling is None or subject.plan is None:
+        return too_little("No plan was given", "Give one with --plan, or as `topology.plan`")
+    if not cabling.size:
+        return too_little(
+            f"The plan has no link for fabric {fabric.name}",
+            "Check its `fabric` column against --fabric, and `cabling_plan.ignore`",
+        )
+    outcome = Outcome(notes=list(subject.plan.notes))
+    miswired = _miswired(subject, cabling, outcome)
+    dark = [each for each in cabling.matched if not is_linked(fabric, each.ports[0])]
+    dark += [each for each in cabling.unlinked if _is_dark(subject, each)]
+    for each in dark:
+        _missing(each, outcome)
+    unplanned = [port for port in cabling.unplanned if is_linked(fabric, port)]
+    for port in unplanned:
+        outcome.add(
+            "warn",
+            port,
+            f"Unplanned: {words.link(port)}",
+            expected="no link",
+            actual=port.peer,
+            fix=f"Add it to the plan, or take out the cable at {words.both_ends(port)}.",
+        )
+    unclear = [f"{_row(link)}: {why}" for link, why in cabling.unclear]
+    outcome.cannot_judge("Planned links that are ambiguous, or out of sight", unclear)
+    blind = [_row(each.link) for each in cabling.unlinked if not _is_dark(subject, each)]
+    outcome.cannot_judge("Planned links that tell no far end; turn LLDP on", blind)
+    stale = [_row(each.link) for each in cabling.matched if not subject.is_fresh(each.ports[0])]
+    outcome.cannot_judge("Planned links that are no longer reported", stale)
+    counts = {"miswired": miswired, "missing": len(dark), "unplanned": len(unplanned)}
+    told = ", ".join(f"{count:,} {word}" for word, count in counts.items())
+    outcome.summary = f"{words.count(cabling.size, 'planned link')}: {told}"
+    outcome.figures += [
+        Figure(name=f"{word.capitalize()} links", value=count, better="lower")
+        for word, count in counts.items()
+    ]
+    return outcome
+
+
+def _miswired(subject: Subject, cabling: Cabling, outcome: Outcome) -> int:
+    for group in crossings.mistakes(cabling.miswired):
+        for each in group:
+            outcome.add(
+                "fail",
+                each.port,
+                f"Miswired: {each.port} is cabled to {each.port.peer}, but "
+                f"{_in_plan(each.link)} has {each.wanted}",
+                expected=each.wanted,
+                actual=each.port.peer,
+                fix=crossings.remedy(each, group),
+            )
+    return len(cabling.miswired)
+
+
+def _is_dark(subject: Subject, each: Located) -> bool:
+    return not each.ports or not all(is_linked(subject.fabric, port) for port in each.ports)
+
+
+def _missing(each: Located, outcome: Outcome) -> None:
+    link = each.link
+    shut = [end for port in each.ports for end in port.ends if end.state == "admin_down"]
+    ends = " and ".join(map(words.located, each.ports)) or f"{link.a} and {link.b}"
+    cable = f"cable {link.label}" if link.label else "the cable"
+    outcome.add(
+        "fail",
+        each.ports[0] if each.ports else link.a,
+        f"Missing: {_in_plan(link)} has {link.a} to {link.b or 'a patch panel'}",
+        expected="a link",
+        actual=f"{shut[0]} is shut down" if shut else "no link",
+        fix=f"Enable {shut[0]}." if shut else f"Connect or reseat {cable} at {ends}.",
+    )
+
+
+def _in_plan(link: PlannedLink) -> str:
+    return f"line {link.line} of the plan" if link.line else "the plan"
+
+
+def _row(link: PlannedLink) -> str:
+    return f"line {link.line}" if link.line else f"{link.a} to {link.b}"

@@ -1,0 +1,299 @@
+"""Benchmark logs: bandwidth against targets, the slow tail, and consistency across hosts."""
+
+import re
+import statistics
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fabricmon.fabric import words
+from fabricmon.fabric.names import Place
+from fabricmon.fabric.plans.matching import matches_any
+from fabricmon.fabric.plans.spelling import Finder
+from fabricmon.features.audit.benchmark_logs import Run
+from fabricmon.features.audit.outcome import Outcome, rounded, too_little
+from fabricmon.features.audit.report import Cell, Chart, Figure, Table
+from fabricmon.features.audit.settings import Collectives, Target
+from fabricmon.features.audit.subject import Subject
+from fabricmon.util.quantities import size_text
+
+ENOUGH = 3  # runs for a tail, or hosts for a median
+NEARLY = 0.97  # tests round a size down to a multiple of the ranks
+MOST_LINES = 6
+_TUNE = (
+    "Clear the other checks' findings first. Then check GPUDirect RDMA, NCCL_IB_HCA and the "
+    "ranks' CPU affinity, and halve the set of hosts to find a slow one."
+)
+
+
+@dataclass
+class Series:
+    """Every result of one test on one set of hosts."""
+
+    first: Run
+    place: Place | None
+    where: str
+    line_rate: float | None  # the bus bandwidth, in bytes a second, that fills the NICs
+    rates: dict[int, list[float]] = field(default_factory=lambda: defaultdict(list))  # by size
+
+    @property
+    def kind(self) -> str:
+        """Series of one kind should give the same figures."""
+        run = self.first
+        if run.is_perftest:
+            return run.test + " both ways" * run.both_ways + " loopback" * run.loopback
+        shape = f"{words.count(len(run.ranks), 'rank')} on {words.count(len(run.hosts), 'host')}"
+        return f"{run.test or 'collective'}, {shape}"
+
+    @property
+    def crosses_fabric(self) -> bool:
+        return not self.first.loopback if self.first.is_perftest else len(self.first.hosts) != 1
+
+    def median(self, size: int) -> float:
+        return statistics.median(self.rates[size])
+
+
+def check(runs: list[Run], subjects: list[Subject], limits: Collectives) -> Outcome:
+    if not runs:
+        return too_little(
+            "No benchmark log was given", "Add nccl-tests, rccl-tests or perftest logs"
+        )
+    outcome, finders = Outcome(), [(each, Finder(each.fabric.ports)) for each in subjects]
+    by_key: dict[tuple[str, str], Series] = {}
+    rows: list[list[Cell]] = []
+    for run in runs:
+        new = _series(run, finders, limits)
+        series = by_key.setdefault((new.kind, " ".join(run.hosts) or new.where), new)
+        _judge_run(run, series, outcome)
+        rows += _record(run, series)
+    kinds: dict[str, list[Series]] = defaultdict(list)
+    doubts: dict[str, list[str]] = defaultdict(list)
+    for series in (series for series in by_key.values() if series.rates):
+        kinds[series.kind].append(series)
+        if doubt := _judge_targets(series, limits, outcome):
+            doubts[doubt].append(f"{series.kind}: {series.where}")
+        _judge_tail(series, limits, outcome)
+    for alike in kinds.values():
+        _judge_consistency(alike, limits, outcome)
+    for doubt, names in doubts.items():
+        outcome.cannot_judge(doubt, names)
+    outcome.cannot_judge(
+        "Runs that end early", [r.source for r in runs if not (r.finished or r.failure)]
+    )
+    if not kinds:
+        outcome.cannot_judge("No log gives a bandwidth")
+    columns = ["Log", "Test", "Where", "Bytes", "Result", "In place", "Unit", "Share of line rate"]
+    rows.sort(key=lambda row: -int(row[3] or 0))
+    outcome.tables.append(Table(title="Results", columns=columns, rows=rows))
+    outcome.summary = _describe(kinds, outcome) or words.count(len(runs), "run")
+    return outcome
+
+
+def _series(run: Run, finders: list[tuple[Subject, Finder]], limits: Collectives) -> Series:
+    hosts = run.hosts
+    if run.is_perftest:  # it does not print its host, but its file is often named for it
+        names = re.findall(r"[A-Za-z][A-Za-z0-9-]*\d", run.source)
+        found = (finder.device(name) for name in names for _, finder in finders)
+        named = run.host or next((d.name for d in found if d and d.kind == "host"), None)
+        hosts = [named] if named else []
+    nic_bps, nics = _nics(hosts, finders)
+    nic_bps = (limits.line_rate_gbps or 0) * 1e9 or nic_bps
+    line_rate = nic_bps and nic_bps / 8 * _nics_at_work(run, limits.nics_per_host or nics)
+    where = words.some(hosts) or run.source
+    place = Place(hosts[0], run.adapter) if len(hosts) == 1 else None
+    return Series(run, place, f"{where} {run.adapter or ''}".strip(), line_rate or None)
+
+
+def _nics(
+    hosts: list[str], finders: list[tuple[Subject, Finder]]
+) -> tuple[float | None, int | None]:
+    """The usual speed and number of compute NICs, in the fabric that these hosts are on."""
+    knowing = [each for each, finder in finders if any(map(finder.device, hosts[:8]))]
+    candidates = knowing or [each for each, _ in finders]
+    grid = candidates[0].fabric.rails.grid if len(candidates) == 1 else np.zeros(0, int)
+    if not grid.size:
+        return None, None
+    speeds = candidates[0].view.speed_bps[grid[grid > 0]]
+    usual = Counter(speeds[speeds > 0].tolist()).most_common(1)
+    return usual[0][0] if usual else None, int(np.median((grid > 0).sum(1)))
+
+
+def _nics_at_work(run: Run, nics: int | None) -> float:
+    """How many NICs' worth of bus bandwidth the test shows when the network is full."""
+    if run.is_perftest:
+        return 2 if run.both_ways else 1
+    ranks, hosts = len(run.ranks), len(run.hosts)
+    if hosts < 2:
+        return 0
+    local = ranks / hosts
+    used = min(local, nics or local)
+    if run.test.startswith("alltoall"):  # counted for each rank, with what stays inside its host
+        return used / local * (ranks - 1) / (ranks - local)
+    return 1 if run.test == "sendrecv" else used
+
+
+def _record(run: Run, series: Series) -> list[list[Cell]]:
+    rows: list[list[Cell]] = []
+    for point in run.points:
+        rate = run.bytes_per_second(point)
+        if rate is not None and point.size:
+            series.rates[point.size].append(rate)
+        share = rounded(rate / series.line_rate) if rate is not None and series.line_rate else None
+        facts = (point.size, point.value, point.in_place, run.unit, share)
+        rows.append([run.source, run.test or "collective", series.where, *facts])
+    return rows
+
+
+def _judge_run(run: Run, series: Series, outcome: Outcome) -> None:
+    if run.failure or run.wrong:
+        outcome.add(
+            "fail",
+            series.place,
+            f"{series.kind} in {run.source} " + ("failed" if run.failure else "gave wrong values"),
+            expected="a clean run",
+            actual=run.failure or words.count(run.wrong, "wrong value"),
+            fix="Run it again with NCCL_DEBUG=INFO, and read the kernel's log on its hosts.",
+        )
+
+
+def _judge_targets(series: Series, limits: Collectives, outcome: Outcome) -> str | None:
+    """Return why no target could be judged, if none could."""
+    targets = [each for each in limits.targets if matches_any(series.first.test, [each.test])]
+    wanted: dict[int, float] = {}
+    reached = False
+    for target in targets:
+        size = min((size for size in series.rates if size >= NEARLY * target.size), default=None)
+        reached |= size is not None
+        if size and (least := _least(target, series)):
+            wanted[size] = max(least, wanted.get(size, 0))
+    for size, least in sorted(wanted.items()):
+        if series.median(size) < least:
+            outcome.add(
+                "fail",
+                series.place,
+                f"{series.kind} is below its target at {size_text(size)}: {series.where}",
+                expected=f"at least {_rate(least, series)}",
+                actual=_rate(series.median(size), series),
+                fix=_TUNE,
+            )
+    if wanted:
+        return None
+    if not series.crosses_fabric:
+        return "Runs within one host, which do not test the fabric; give them a target in GB/s"
+    if not targets:
+        return "Tests with no target; add one, or put the test's name in its file's name"
+    if not reached:
+        return "Runs that stop below the smallest size with a target"
+    return "Runs whose line rate is not known; state `collectives.line_rate_gbps`"
+
+
+def _least(target: Target, series: Series) -> float:
+    of_line = (target.share or 0) * (series.line_rate or 0) if series.crosses_fabric else 0
+    return max(of_line, (target.gbytes_per_second or 0) * 1e9)
+
+
+def _rate(rate: float, series: Series) -> str:
+    text = words.speed(8 * rate) if series.first.is_perftest else f"{rate / 1e9:.2f} GB/s"
+    return text + (f", {rate / series.line_rate:.0%} of line rate" if series.line_rate else "")
+
+
+def _judge_tail(series: Series, limits: Collectives, outcome: Outcome) -> None:
+    """A job runs at the pace of its slowest steps, which a mean hides."""
+    repeated = [size for size, rates in series.rates.items() if len(rates) >= ENOUGH]
+    # Old versions repeat the smallest sizes within one run, where only latency shows.
+    size = max(repeated, default=0)
+    if size < max(series.rates) / 2 or not series.median(size):
+        return
+    rates, median = series.rates[size], series.median(size)
+    slow = [rate for rate in rates if rate < limits.tail * median]
+    name = f"{series.kind}: slowest run against the median"
+    value = rounded(100 * min(rates) / median)
+    same = next((figure for figure in outcome.figures if figure.name == name), None)
+    if same:
+        same.value = min(same.value, value)
+    else:
+        outcome.figures.append(Figure(name=name, value=value, unit="%", better="higher"))
+    if slow:
+        outcome.add(
+            "fail",
+            series.place,
+            f"{series.kind} is slow in {len(slow)} of {len(rates)} runs at {size_text(size)}: "
+            f"{series.where}",
+            expected=f"at least {_rate(limits.tail * median, series)}",
+            actual=_rate(min(rates), series),
+            fix="Look for drops, pauses and uneven paths at the time of the slow runs.",
+        )
+
+
+def _judge_consistency(alike: list[Series], limits: Collectives, outcome: Outcome) -> None:
+    sizes = Counter(size for series in alike for size in series.rates)
+    size = max((size for size, count in sizes.items() if count >= ENOUGH), default=None)
+    if size is None:
+        return
+    measured = [series for series in alike if size in series.rates]
+    median = statistics.median(series.median(size) for series in measured)
+    slow = [series for series in measured if series.median(size) < limits.consistency * median]
+    sound = [series for series in measured if series.median(size) >= limits.consistency * median]
+    cleared = {host for series in sound for host in series.first.hosts}
+    slow_on = Counter(series.first.adapter for series in slow if series.first.adapter)
+    slow_rails = {name for name, count in slow_on.items() if count > 1}
+    slow_rails -= {series.first.adapter for series in sound}
+    for series in slow:
+        outcome.add(
+            "fail",
+            series.place,
+            f"{series.kind} is slower on {series.where} than elsewhere, at {size_text(size)}",
+            expected=f"at least {_rate(limits.consistency * median, series)}",
+            actual=_rate(series.median(size), series),
+            fix=_suspect(series, slow_rails, cleared),
+        )
+
+
+def _suspect(series: Series, slow_rails: set[str], cleared: set[str]) -> str:
+    if (adapter := series.first.adapter) in slow_rails:
+        return f"{adapter} is slow on every host: look at that rail's leaves and PCIe slots."
+    left = [host for host in series.first.hosts if host not in cleared]
+    return f"Check the links, PCIe and GPUs of {words.some(left, most=8) or series.where}."
+
+
+def _describe(kinds: dict[str, list[Series]], outcome: Outcome) -> str:
+    told = []
+    curves: dict[str, dict[int, float]] = {}
+    for kind, alike in kinds.items():
+        sizes = sorted({size for series in alike for size in series.rates})
+        curve = curves[kind] = {
+            size: statistics.median(each.median(size) for each in alike if size in each.rates)
+            for size in sizes
+        }
+        told.append(f"{kind}: {_rate(curve[sizes[-1]], alike[0])}")
+        if alike[0].first.unit in ("MB/s", "MiB/s"):  # so that it can be found in the log
+            told[-1] += f" ({curve[sizes[-1]] / 2**20:.2f} {alike[0].first.unit})"
+        for size in sizes[:-8:-3]:
+            name, value = f"{kind} at {size_text(size)}", round(curve[size] / 1e9, 2)
+            outcome.figures.append(Figure(name=name, value=value, unit="GB/s", better="higher"))
+            if line_rate := alike[0].line_rate:
+                share = rounded(100 * curve[size] / line_rate)
+                outcome.figures.append(
+                    Figure(name=f"{name}, of line rate", value=share, unit="%", better="higher")
+                )
+    if curves:
+        outcome.charts.append(_chart(dict(list(curves.items())[:MOST_LINES])))
+    return "; ".join(told[:4]) + f"; and {len(told) - 4} more" * (len(told) > 4)
+
+
+def _chart(curves: dict[str, dict[int, float]]) -> Chart:
+    """Each size goes to its nearest power of two."""
+    by_power = {
+        kind: {round(np.log2(size)): round(rate / 1e9, 2) for size, rate in curve.items()}
+        for kind, curve in curves.items()
+    }
+    known = [power for curve in by_power.values() for power in curve]
+    powers = range(min(known), max(known) + 1)
+    return Chart(
+        kind="lines",
+        title="Bus bandwidth by message size",
+        unit="GB/s",
+        labels=[size_text(2**power) for power in powers],
+        series={kind: [curve.get(power) for power in powers] for kind, curve in by_power.items()},
+    )

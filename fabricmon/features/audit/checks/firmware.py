@@ -1,0 +1,103 @@
+"""Firmware and driver versions that differ within a model, or from the accepted ones."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from fabricmon.fabric import words
+from fabricmon.fabric.names import natural_order
+from fabricmon.fabric.plans.matching import matches_any
+from fabricmon.fabric.ports import Device, Port
+from fabricmon.features.audit.outcome import Outcome, too_little
+from fabricmon.features.audit.report import Cell, Figure, Table
+from fabricmon.features.audit.subject import Subject
+
+Part = Port | Device
+# A guest sees every ConnectX under this name. The firmware's first number tells the chip.
+ANY_CONNECTX_FUNCTION = "MT4126"
+
+
+def check(subject: Subject) -> Outcome:
+    groups: dict[tuple[str, str], dict[str, list[Part]]] = defaultdict(lambda: defaultdict(list))
+    for what, model, version, part in _versions(subject):
+        groups[what, model][version].append(part)
+    if not groups:
+        return too_little(
+            "No device tells its model and firmware", "Give ibstat output, or audit a daemon"
+        )
+    outcome, compared = Outcome(), False
+    rows: list[list[Cell]] = []
+    for (what, model), versions in sorted(groups.items()):
+        compared |= _judge(subject, what, model, versions, outcome)
+        rows += [[what, model, version, len(parts)] for version, parts in sorted(versions.items())]
+    outcome.tables.append(
+        Table(title="Versions", columns=["Of", "Model or driver", "Version", "Count"], rows=rows)
+    )
+    told = {_device(part) for group in groups.values() for its in group.values() for part in its}
+    due = [
+        *subject.fabric.rails.hosts,
+        *(subject.tiers.number if subject.criteria.firmware.switches else ()),
+    ]
+    silent = [device for device in due if subject.must_be_watched(device) and device not in told]
+    outcome.cannot_judge("Devices that do not tell their model and firmware", silent)
+    if not compared:
+        outcome.cannot_judge("There is only one of each model; state `firmware.versions`")
+    mixed = sum(len(versions) > 1 for versions in groups.values())
+    outcome.summary = f"{mixed} of {len(groups)} models and drivers run mixed versions"
+    outcome.figures.append(Figure(name="Odd versions", value=len(outcome.findings), better="lower"))
+    return outcome
+
+
+def _versions(subject: Subject) -> Iterator[tuple[str, str, str, Part]]:
+    for device in subject.fabric.ports.devices:
+        if "model" in device.info and "firmware" in device.info:
+            yield "firmware", device.info["model"], device.info["firmware"], device
+        # By board, as a NIC's is: an unmanaged switch tells no model.
+        board = device.info.get("board_id") or device.info.get("model")
+        if board and "chip_firmware" in device.info:
+            yield "chip firmware", board, device.info["chip_firmware"], device
+        drivers = set()
+        for port in device.ports if device.kind == "host" else ():
+            info = port.info
+            if "model" in info and "firmware" in info and subject.fabric.table.is_cable[port.row]:
+                # ethtool adds the board's id in brackets, where sysfs gives the bare version.
+                model, version = info["model"], info["firmware"].partition(" (")[0]
+                if model == ANY_CONNECTX_FUNCTION:
+                    model += f" of firmware {version.partition('.')[0]}"
+                yield "firmware", model, version, port
+            if "driver" in info and "driver_version" in info:
+                drivers.add((info["driver"], info["driver_version"]))
+        yield from (("driver", driver, version, device) for driver, version in sorted(drivers))
+
+
+def _device(part: Part) -> Device:
+    return part.device if isinstance(part, Port) else part
+
+
+def _judge(
+    subject: Subject, what: str, model: str, versions: dict[str, list[Part]], outcome: Outcome
+) -> bool:
+    """Return whether there was anything to hold the versions against."""
+    criteria = subject.criteria.firmware
+    stated = criteria.drivers if what == "driver" else criteria.versions
+    accepted = next((each for name, each in stated.items() if matches_any(model, [name])), None)
+    usual = max(versions, key=lambda version: (len(versions[version]), natural_order(version)))
+    expected = " or ".join(accepted or [usual])
+    for version, parts in versions.items():
+        if matches_any(version, accepted) if accepted else version == usual:
+            continue
+        by_device: dict[Device, list[Part]] = defaultdict(list)
+        for part in parts:
+            by_device[_device(part)].append(part)
+        for device, its in by_device.items():
+            nics = [part.name for part in its if isinstance(part, Port)]
+            where = f"{device.name} {words.some(nics, most=8)}".strip()
+            against = "the criteria accept" if accepted else f"most of {model} have"
+            outcome.add(
+                "fail",
+                its[0] if len(its) == 1 else device,
+                f"{where} has {what} {version}, where {against} {expected}",
+                expected=expected,
+                actual=version,
+                fix=f"Install {what} {expected} for {model}.",
+            )
+    return bool(accepted) or sum(map(len, versions.values())) > 1

@@ -1,0 +1,279 @@
+"""Each link over the window: drops, errors with their confidence bound, light, and traffic.
+
+A link passes only by proof. One that was idle, unwatched or watched too briefly is unjudged.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from fabricmon.detect.rules import optic_degraded
+from fabricmon.fabric import downs, words
+from fabricmon.fabric.ports import Port
+from fabricmon.fabric.table import Array
+from fabricmon.features.audit.confidence import fewest_errors, most_errors
+from fabricmon.features.audit.outcome import Outcome, rounded, too_little
+from fabricmon.features.audit.report import Cell, Figure, Table
+from fabricmon.features.audit.subject import Subject
+from fabricmon.features.audit.usage import Usage
+from fabricmon.model.signals import DARK_DBM
+
+FEWEST_TO_FAIL = 3  # errors come in bursts, so one or two say little of a rate
+_CLEAN = "Clean and reseat the cable at {}. If it goes on, replace the cable, then the modules."
+_COLUMNS = [
+    *("Device", "Port", "Far end", "Verdict", "Drops", "Errors", "BER at most", "Raw BER"),
+    *("Light margin, dB", "Load", "Coverage", "Module serials"),
+]
+
+
+@dataclass(frozen=True)
+class Measures:
+    """By port row, for what each port receives. NaN means unknown."""
+
+    errors: Array
+    bits: Array  # in which an error would have been seen
+    raw_ber: Array
+    load: Array
+    coverage: Array
+    drops: Array
+    recoveries: Array
+    margin_db: Array
+
+
+def check(subject: Subject) -> Outcome:
+    usage, links = subject.usage, subject.links
+    outcome = Outcome()
+    _optics(subject, outcome)
+    _device_averages(subject, outcome)
+    if usage is None or not links:
+        lacking = too_little("No counter was read twice", "Audit a daemon or a recording")
+        lacking.findings = outcome.findings
+        return lacking
+    measures = _measure(subject, usage)
+    faulted = {(finding.device, finding.port): finding.verdict for finding in outcome.findings}
+    doubts: dict[str, list[str]] = defaultdict(list)
+    rows: list[list[Cell]] = []
+    for port in (port for port in links if _is_in_use(subject, usage, port)):
+        before = len(outcome.findings)
+        drops = _judge_drops(subject, usage, measures, port, outcome)
+        bound = _judge_errors(subject, measures, port, outcome)
+        verdicts = {finding.verdict for finding in outcome.findings[before:]}
+        verdicts |= {v for end in port.ends if (v := faulted.get((end.device.name, end.name)))}
+        doubt = None if "fail" in verdicts else _doubt(subject, usage, measures, port, bound)
+        if doubt:
+            doubts[doubt].append(words.link(port))
+        verdict = "insufficient_data" if doubt else min(verdicts, default="pass")
+        rows.append(_row(port, verdict, drops, bound, measures))
+    for doubt, names in doubts.items():
+        outcome.cannot_judge(doubt, names)
+    if not rows:
+        outcome.cannot_judge("No link was up in the window")
+    _describe(rows, usage, outcome)
+    return outcome
+
+
+def _measure(subject: Subject, usage: Usage) -> Measures:
+    view, speed = subject.view, np.where(subject.view.speed_bps > 0, subject.view.speed_bps, np.nan)
+    on_the_wire = np.fmax(usage.total("symbol_errors"), usage.total("fec_uncorrectable_blocks"))
+    checksums = usage.total("crc_errors")
+    # One bad symbol shows in several counters, so they are not added up.
+    in_frames = np.where(np.isnan(checksums), usage.total("rx_errors"), checksums)
+    errors = np.fmax(np.fmax(on_the_wire, in_frames), usage.total("link_integrity_errors"))
+    line_bits = speed * usage.span("symbol_errors", "fec_uncorrectable_blocks")
+    # A checksum vouches only for the bits of frames, not for an idle line.
+    bits = np.where(np.isnan(on_the_wire), 8 * usage.total("rx_bytes"), line_bits)
+    light = view.lanes("optic_rx_dbm")
+    weakest = np.fmin.reduce(np.where(light > DARK_DBM, light, np.nan))
+    slack = np.where(usage.seconds > 0, 2 * view.table.interval, 0)  # the window's two edges
+    return Measures(
+        errors=errors,
+        bits=np.where(bits > 0, bits, np.nan),
+        raw_ber=usage.rate("fec_bit_errors") / speed,
+        load=8 * np.fmax(usage.rate("rx_bytes"), usage.rate("tx_bytes")) / speed,
+        coverage=np.minimum((usage.seconds + slack) / (usage.end - usage.start), 1),
+        drops=usage.total("link_downs"),
+        recoveries=usage.total("link_recoveries"),
+        margin_db=weakest - view.gauge("optic_rx_low_alarm_dbm"),
+    )
+
+
+def _is_in_use(subject: Subject, usage: Usage, port: Port) -> bool:
+    """Not a link that was shut on purpose all along, or never came up."""
+    if any(end.state == "admin_down" and end.shut.start <= usage.start for end in port.ends):
+        return False
+    return any(subject.fabric.table.seen_up[end.row] or end.state == "init" for end in port.ends)
+
+
+def _drops(subject: Subject, usage: Usage, measures: Measures, port: Port) -> int:
+    """The fabric remembers a week of drops, and which were excused. Counters know the rest."""
+    noted = max(sum(usage.start <= time <= usage.end for time in end.downs) for end in port.ends)
+    counted = int(np.nan_to_num(measures.drops[[end.row for end in port.ends]]).max())
+    spans = [span for end in port.ends for span in (end.shut, end.device.outage)]
+    excused = any(span.end + downs.STARTING_SECONDS >= usage.start for span in spans)
+    return noted if excused else max(noted, counted)
+
+
+def _judge_drops(
+    subject: Subject, usage: Usage, measures: Measures, port: Port, outcome: Outcome
+) -> int:
+    drops, allowed = _drops(subject, usage, measures, port), subject.criteria.link_health.flaps
+    link, table = words.link(port), subject.fabric.table
+    fix = _CLEAN.format(words.both_ends(port))
+    states = {end.state or "" for end in port.ends if table.since[end.row] <= usage.end}
+    stuck = None if "admin_down" in states else min(states & {"down", "init"}, default=None)
+    if drops > allowed:
+        told = f"Link {link} dropped {words.count(drops, 'time')}"
+        told += ", and is down" if stuck == "down" else ""
+        outcome.add("fail", port, told, expected=f"at most {allowed}", actual=drops, fix=fix)
+    elif stuck:
+        fix = fix if stuck == "down" else "Read the subnet manager's log for this port."
+        outcome.add(
+            "fail", port, f"Link {link} is not active", expected="up", actual=stuck, fix=fix
+        )
+    elif (count := np.fmax.reduce(measures.recoveries[[e.row for e in port.ends]])) > allowed:
+        told = f"Link {link} retrained {words.count(count, 'time')} without dropping"
+        outcome.add("warn", port, told, expected=f"at most {allowed}", actual=int(count), fix=fix)
+    return drops
+
+
+def _judge_errors(subject: Subject, measures: Measures, port: Port, outcome: Outcome) -> float:
+    """Return the upper bound of the link's BER, in its worse direction."""
+    limits, bounds = subject.criteria.link_health, []
+    for end in port.ends:
+        errors, bits, raw = (a[end.row] for a in (measures.errors, measures.bits, measures.raw_ber))
+        if raw > limits.raw_ber:
+            _add_ratio(outcome, end, "before FEC", raw, limits.raw_ber)
+        if np.isnan(errors + bits):
+            continue
+        bounds.append(most_errors(int(errors), limits.confidence) / bits)
+        if errors / bits > limits.ber:
+            least = fewest_errors(int(errors), limits.confidence) / bits
+            proven = least > limits.ber and errors >= FEWEST_TO_FAIL
+            outcome.add(
+                "fail" if proven else "warn",
+                end,
+                f"{end} received {words.count(errors, 'error')} in {bits:.1e} bits",
+                expected=f"BER at most {limits.ber:g}",
+                actual=f"{errors / bits:.1e}, and at most {bounds[-1]:.1e}",
+                fix=_CLEAN.format(words.both_ends(end)),
+            )
+    return max(bounds, default=np.nan)
+
+
+def _add_ratio(outcome: Outcome, port: Port, where: str, ratio: float, limit: float) -> None:
+    outcome.add(
+        "fail",
+        port,
+        f"{port} has a high bit error ratio {where}",
+        expected=f"at most {limit:g}",
+        actual=f"{ratio:.1e}",
+        fix=_CLEAN.format(words.both_ends(port)),
+    )
+
+
+def _device_averages(subject: Subject, outcome: Outcome) -> None:
+    """Ratios that a device works out itself, where there are no counts to do better with."""
+    view, limits, usage = subject.view, subject.criteria.link_health, subject.usage
+    for gauge, counter, where, limit in (
+        ("raw_ber", "fec_bit_errors", "before FEC", limits.raw_ber),
+        ("symbol_ber", "symbol_errors", "after FEC", limits.ber),
+    ):
+        ratios = view.gauge(gauge)
+        uncounted = np.isnan(usage.total(counter)) if usage else True
+        for port in view.ports(view.up & uncounted & (ratios > limit)):
+            _add_ratio(outcome, port, f"{where}, by its own average", ratios[port.row], limit)
+
+
+def _optics(subject: Subject, outcome: Outcome) -> None:
+    """As the alert has it, with its advice on whether to clean, reseat or replace."""
+    margin = subject.criteria.link_health.optic_margin_db
+    for found in optic_degraded.find(
+        subject.view, optic_degraded.Thresholds(alarm_margin_db=margin)
+    ):
+        if found.opens:
+            first = found.evidence[0]
+            low = (first.value or 0) < (first.threshold or 0)
+            outcome.add(
+                "fail",
+                found.culprit,
+                found.summary,
+                expected=f"at {'least' if low else 'most'} {first.threshold:.3g} {first.unit}",
+                actual=f"{first.value:.3g} {first.unit}",
+                fix=found.action,
+            )
+
+
+def _doubt(
+    subject: Subject, usage: Usage, measures: Measures, port: Port, bound: float
+) -> str | None:
+    limits = subject.criteria.link_health
+    rows = [end.row for end in port.ends if subject.must_be_watched(end.device)]
+    rows = rows or [end.row for end in port.ends if not np.isnan(measures.errors[end.row])]
+    if usage.saturated[rows].any():
+        return "Links with a counter stuck at its ceiling; clear it, and run again"
+    if not rows or np.isnan(measures.errors[rows]).any():
+        return "Links with an end whose errors are not counted; watch it, or set `watched`"
+    if measures.coverage[rows].min() < limits.least_coverage:
+        return f"Links watched for under {limits.least_coverage:.0%} of the window"
+    if not np.fmax.reduce(measures.load[rows]) >= limits.least_load:
+        return f"Links that carried under {limits.least_load:.1%} of their line rate"
+    if not bound <= limits.ber or np.isnan(measures.bits[rows]).any():
+        needed = most_errors(0, limits.confidence) / limits.ber / subject.view.speed_bps[port.row]
+        return (
+            f"Links not yet proven below a BER of {limits.ber:g}, which takes at least "
+            f"{words.duration(needed)} without errors"
+        )
+    return None
+
+
+def _row(port: Port, verdict: str, drops: int, bound: float, measures: Measures) -> list[Cell]:
+    def known(values: Array) -> list[float]:
+        return [value for end in port.ends if not np.isnan(value := float(values[end.row]))]
+
+    errors = known(measures.errors)
+    figures = (
+        None if np.isnan(bound) else bound,
+        max(known(measures.raw_ber), default=None),
+        min(known(measures.margin_db), default=None),
+        max(known(measures.load), default=None),
+        min(filter(None, known(measures.coverage)), default=0),
+    )
+    serials = [end.info["module_serial"] for end in port.ends if "module_serial" in end.info]
+    return [
+        *(port.device.name, port.name, str(port.peer) if port.peer else None, verdict, drops),
+        int(sum(errors)) if errors else None,
+        *(None if value is None else rounded(value) for value in figures),
+        ", ".join(serials) or None,
+    ]
+
+
+def _describe(rows: list[list[Cell]], usage: Usage, outcome: Outcome) -> None:
+    def numbers(column: str) -> list[float]:
+        at = _COLUMNS.index(column)
+        return [value for row in rows if isinstance(value := row[at], int | float)]
+
+    order = ["fail", "warn", "insufficient_data", "pass"]
+    rows.sort(key=lambda row: (order.index(str(row[3])), -float(row[4] or 0), -float(row[5] or 0)))
+    outcome.tables.append(Table(title="Links", columns=_COLUMNS, rows=rows))
+    passed = sum(row[3] == "pass" for row in rows)
+    span = words.duration(usage.end - usage.start)
+    outcome.summary = f"{passed:,} of {words.count(len(rows), 'link')} proven sound over {span}"
+    outcome.figures += [
+        Figure(
+            name="Links proven sound",
+            value=rounded(100 * passed / max(len(rows), 1)),
+            unit="%",
+            better="higher",
+        ),
+        Figure(name="Link drops", value=sum(numbers("Drops")), better="lower"),
+        Figure(name="Errors after FEC", value=sum(numbers("Errors")), better="lower"),
+    ]
+    if raw := numbers("Raw BER"):
+        outcome.figures.append(Figure(name="Worst raw BER", value=max(raw), better="lower"))
+    if margins := numbers("Light margin, dB"):
+        outcome.figures.append(
+            Figure(name="Least light margin", value=min(margins), unit="dB", better="higher")
+        )
+    for title, at in (("Most drops", 4), ("Most errors", 5)):
+        outcome.bars(title, "", {f"{r[0]} {r[1]}": float(r[at] or 0) for r in rows if r[at]}, None)

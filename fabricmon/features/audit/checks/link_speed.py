@@ -1,0 +1,207 @@
+"""Links and PCIe links below their like, NICs in the wrong mode, and NICs far from their GPU."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from fabricmon.detect.alert import Evidence
+from fabricmon.detect.drift import MAJORITY
+from fabricmon.detect.rules import link_degraded
+from fabricmon.detect.view import median_known
+from fabricmon.fabric import words
+from fabricmon.fabric.ports import Port
+from fabricmon.features.audit.outcome import Outcome, too_little
+from fabricmon.features.audit.report import Figure
+from fabricmon.features.audit.subject import Subject
+
+_DISTANCES = {
+    "switch": "on its GPU's PCIe switch",
+    "root": "on its GPU's root complex",
+    "numa": "on another root complex than any GPU",
+    "remote": "on another NUMA node than any GPU",
+}
+_PCIE_SLACK = 0.9  # sources round a line rate differently
+ENOUGH_LINKS = 4
+ENOUGH_HOSTS = 3
+
+
+def check(subject: Subject) -> Outcome:
+    view, links = subject.view, subject.live_links
+    known = [port for port in links if view.speed_bps[port.row] > 0 and subject.is_fresh(port)]
+    if not known:
+        return too_little("No link tells its speed", "Give ibnetdiscover, ibstat or a recording")
+    outcome = Outcome()
+    _below_their_like(subject, outcome)
+    _below_their_rail(subject, outcome)
+    _below_stated(subject, outcome)
+    _wrong_mode(subject, outcome)
+    _absent_nics(subject, outcome)
+    _far_from_gpu(subject, outcome)
+    _starved_by_pcie(subject, outcome)
+    untold = set(links) - set(known)
+    outcome.cannot_judge("Links that tell no speed now", [port for port in links if port in untold])
+    if len(known) < ENOUGH_LINKS and not subject.criteria.link_speed.nic_gbps:
+        outcome.cannot_judge("Too few links to compare; state `link_speed.nic_gbps`")
+    if not view.gauges("pcie_lanes"):
+        outcome.notes.append("PCIe links and GPU distance were not checked; a host must tell them")
+    speeds = Counter(view.speed_bps[[port.row for port in known]].tolist()).most_common()
+    outcome.summary = words.some([f"{n:,} at {words.speed(bps)}" for bps, n in speeds])
+    outcome.figures += [
+        Figure(name="Usual link speed", value=speeds[0][0] / 1e9, unit="Gb/s", better="higher"),
+        Figure(name="Slow links and NICs", value=len(outcome.findings), better="lower"),
+    ]
+    return outcome
+
+
+def _below_their_like(subject: Subject, outcome: Outcome) -> None:
+    """As the alert has it: against the plan, the link's own past and its siblings."""
+    told = set()
+    for found in link_degraded.find(subject.view, link_degraded.Thresholds()):
+        measures = [item for item in found.evidence if item.type == "measure"]
+        key = found.culprit, any(item.signal == "pcie_lanes" for item in measures)
+        ends = found.culprit.ends if isinstance(found.culprit, Port) else []
+        if key not in told and not any(end.info.get("role") == "management" for end in ends):
+            told.add(key)
+            expected = ", ".join(_amount(item, item.threshold) for item in measures)
+            actual = ", ".join(_amount(item, item.value) for item in measures)
+            outcome.add(
+                "fail",
+                found.culprit,
+                found.summary,
+                expected=expected,
+                actual=actual,
+                fix=found.action,
+            )
+    for port in subject.live_links:
+        better = next((end.info["could_be"] for end in port.ends if "could_be" in end.info), None)
+        if better and (port, False) not in told:
+            _slow(subject, port, better, "what both ends support", outcome)
+
+
+def _amount(item: Evidence, value: float | None) -> str:
+    if item.signal == "pcie_lanes":
+        return f"{(value or 0) / 1e9:g} GT/s over all lanes"
+    return words.speed(value or 0) if item.signal == "speed_bps" else f"{value:g} {item.unit}"
+
+
+def _below_their_rail(subject: Subject, outcome: Outcome) -> None:
+    """An alert wants a large majority. Here a faster sibling and a faster rail are enough."""
+    rails, view = subject.fabric.rails, subject.view
+    told = {(finding.device, finding.port) for finding in outcome.findings}
+    for build in np.unique(rails.builds):
+        rows = rails.grid[rails.builds == build]
+        speeds = np.where(view.up[rows], view.speed_bps[rows], np.nan)
+        usual = np.minimum(np.fmax.reduce(speeds, axis=1)[:, None], median_known(speeds, axis=0))
+        slow = speeds < link_degraded.SLOWER * usual
+        for port, speed in zip(subject.fabric.ports.at(rows[slow]), usual[slow], strict=True):
+            if not any((end.device.name, end.name) in told for end in port.ends):
+                _slow(subject, port, words.speed(speed), "its siblings and its rail", outcome)
+
+
+def _below_stated(subject: Subject, outcome: Outcome) -> None:
+    wanted = (subject.criteria.link_speed.nic_gbps or 0) * 1e9
+    told = {(finding.device, finding.port) for finding in outcome.findings}
+    view = subject.view
+    for port in subject.fabric.rails.cells:
+        slow = view.up[port.row] and view.speed_bps[port.row] < link_degraded.SLOWER * wanted
+        if slow and not any((end.device.name, end.name) in told for end in port.ends):
+            _slow(subject, port, words.speed(wanted), "the stated speed", outcome)
+
+
+def _slow(subject: Subject, port: Port, expected: str, against: str, outcome: Outcome) -> None:
+    width = subject.fabric.table.width[port.row]
+    outcome.add(
+        "fail",
+        port,
+        f"Link {words.link(port)} runs below {against}",
+        expected=expected,
+        actual=words.speed(subject.view.speed_bps[port.row]) + (f", {width:g}X" * bool(width > 0)),
+        fix=f"Check the speed setting and the cable's rating, and reseat {words.both_ends(port)}.",
+    )
+
+
+def _wrong_mode(subject: Subject, outcome: Outcome) -> None:
+    """Such a NIC has no link, and may have another name, so it goes by its place in the host."""
+    slots: dict[tuple[frozenset[str], str], list[Port]] = defaultdict(list)
+    for host in subject.fabric.ports.devices:
+        if host.kind == "host":
+            nics = {_slot(p): p for p in host.ports if p.link_layer and "role" not in p.info}
+            build = frozenset(nics)
+            for slot, port in nics.items():
+                slots[build, slot].append(port)
+    for ports in slots.values():
+        usual, count = Counter(port.link_layer for port in ports).most_common(1)[0]
+        agreed = count >= ENOUGH_HOSTS and count >= min(len(ports) - 1, MAJORITY * len(ports))
+        on_a_rail = any(port in subject.fabric.rails.cells for port in ports)
+        stated = subject.criteria.link_speed.link_layer if on_a_rail else None
+        wanted = stated or (usual if agreed else None)
+        for port in (port for port in ports if wanted and port.link_layer != wanted):
+            outcome.add(
+                "fail",
+                port,
+                f"{port} is in the wrong link mode",
+                expected=wanted,
+                actual=port.link_layer,
+                fix="Set the port's link type in the NIC's firmware (LINK_TYPE_P1 for mlxconfig), "
+                "and restart the host.",
+            )
+
+
+def _slot(port: Port) -> str:
+    address = port.info.get("pci_address")
+    return f"{address}/{port.name.partition('/')[2]}" if address else port.name
+
+
+def _absent_nics(subject: Subject, outcome: Outcome) -> None:
+    """A dump does not list a NIC that has no link. Its place in the rails gives it away."""
+    rails = subject.fabric.rails
+    told = {finding.device for finding in outcome.findings}
+    for build in np.unique(rails.builds) if rails.optimised else ():
+        members = np.flatnonzero(rails.builds == build)
+        present = rails.grid[members] > 0
+        usual = present.mean(axis=0) >= MAJORITY
+        for member, lacking in zip(members, usual & ~present, strict=True):
+            if lacking.any() and (host := rails.hosts[member]).name not in told:
+                names = words.some([rails.names[n] for n in np.flatnonzero(lacking)], most=8)
+                outcome.add(
+                    "warn",
+                    host,
+                    f"{host.name} has no link on rail {names}, as hosts like it have",
+                    expected=words.count(usual.sum(), "rail"),
+                    actual=words.count((usual & ~lacking).sum(), "rail"),
+                    fix="Check that the NIC is there, in the right link mode, and cabled.",
+                )
+
+
+def _far_from_gpu(subject: Subject, outcome: Outcome) -> None:
+    criteria, order = subject.criteria.link_speed, list(_DISTANCES)
+    too_far = order[order.index(criteria.gpu_distance) + 1 :]
+    for port in subject.fabric.rails.cells:
+        if (distance := port.info.get("gpu_distance")) in too_far:
+            outcome.add(
+                "fail",
+                port,
+                f"{port} is {_DISTANCES[distance or '']}, which slows GPUDirect RDMA",
+                expected=f"{_DISTANCES[criteria.gpu_distance]}, or nearer",
+                actual=_DISTANCES[distance or ""],
+                fix="Move the NIC to a slot beside its GPU. If it is not for GPUs, "
+                "list it under `rails.exclude`.",
+            )
+
+
+def _starved_by_pcie(subject: Subject, outcome: Outcome) -> None:
+    """This shows even where every host has the same wrong slot or BIOS setting."""
+    view = subject.view
+    rate, lanes = view.gauge("pcie_transfers_per_second"), view.gauge("pcie_lanes")
+    told = {(finding.device, finding.port) for finding in outcome.findings}
+    for port in view.ports(view.up & (rate * lanes < _PCIE_SLACK * np.nan_to_num(view.speed_bps))):
+        if (port.device.name, port.name) not in told:
+            outcome.add(
+                "warn",
+                port,
+                f"The PCIe link of {port} is too slow to fill its network link",
+                expected=f"over {words.speed(view.speed_bps[port.row])}",
+                actual=f"x{lanes[port.row]:g} at {rate[port.row] / 1e9:g} GT/s",
+                fix="Check the slot's width and its generation in the BIOS, unless the NIC has a "
+                "second PCIe link.",
+            )

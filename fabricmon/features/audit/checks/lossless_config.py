@@ -1,0 +1,240 @@
+"""RoCE settings against the intent, the majority and the far end; and what the counters betray."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from fabricmon.detect.drift import SETTINGS, Drift, pairs, priorities
+from fabricmon.fabric import words
+from fabricmon.fabric.ports import Device, Port
+from fabricmon.features.audit.outcome import Outcome, not_applicable, too_little
+from fabricmon.features.audit.report import Figure
+from fabricmon.features.audit.subject import Subject
+from fabricmon.features.audit.usage import Usage
+
+BUSY = 0.01  # of line rate; below it a port's traffic says nothing of the jobs
+# A healthy run makes some pauses. These many are the way in which the fabric holds senders back.
+PAUSED_SHARE = 0.005
+PAUSE_FRAMES_A_SECOND = 500
+
+_HOW = {
+    "pfc_priorities": "`dcb pfc set` or `mlnx_qos --pfc`",
+    "trust": "`dcb apptrust set` or `mlnx_qos --trust`",
+    "dscp_map": "`dcb app add` or `mlnx_qos --dscp2prio`",
+    "ecn_priorities": "the interface's `ecn/` folder in sysfs",
+    "dcqcn": "the interface's `ecn/` folder in sysfs",
+    "global_pause": "`ethtool --pause`",
+    "mtu": "`ip link set`",
+    "fec": "`ethtool --set-fec`",
+}
+
+
+def check(subject: Subject) -> Outcome:
+    if subject.link_layers == {"infiniband"} or _is_infiniband(subject):
+        return not_applicable("InfiniBand is lossless by its credits")
+    ports = [port for port in subject.fabric.ports if port.link_layer != "infiniband"]
+    if not any(port.info.keys() & SETTINGS.keys() for port in ports):
+        return too_little("No port tells its settings", "Run the host collectors, gNMI or SNMP")
+    outcome = Outcome()
+    for drift in subject.settings.drifts:
+        if drift.ports[0].link_layer != "infiniband":
+            add_drift(drift, outcome)
+    scope = [port for port in _scope(subject) if port.link_layer != "infiniband"]
+    _unsound(subject, scope, outcome)
+    if subject.usage:
+        _drops(subject.usage, ports, outcome)
+        _lossy_bulk(subject, subject.usage, scope, outcome)
+        _pauses_without_marks(subject, subject.usage, scope, outcome)
+    else:
+        outcome.notes.append("No traffic was measured, so only the settings were checked")
+    _coverage(subject, scope, outcome)
+    faulty = len({(finding.device, finding.port) for finding in outcome.findings})
+    outcome.summary = f"Findings on {faulty:,} of {words.count(len(scope), 'port')}"
+    outcome.figures.append(Figure(name="Ports with a RoCE finding", value=faulty, better="lower"))
+    return outcome
+
+
+def _is_infiniband(subject: Subject) -> bool:
+    """Its hosts may have an Ethernet NIC as well, for storage."""
+    rails = subject.fabric.rails.cells
+    return bool(rails) and all(port.link_layer == "infiniband" for port in rails)
+
+
+def _scope(subject: Subject) -> list[Port]:
+    """Both ends of the compute fabric's links, whether or not they have told anything."""
+    rails, tiers = subject.fabric.rails.cells, subject.tiers
+    compute = tiers.number.keys() - tiers.service
+    links = [
+        port
+        for port in subject.live_links
+        if port in rails or port.peer in rails or all(end.device in compute for end in port.ends)
+    ]
+    return [end for port in links or subject.live_links for end in port.ends]
+
+
+def add_drift(drift: Drift, outcome: Outcome) -> None:
+    name = SETTINGS[drift.setting]
+    for port in drift.ports:
+        on_roce_host = port.device.kind == "host" and port.link_layer != "infiniband"
+        fix = f"Set it to {drift.expected}" + f", with {_HOW[drift.setting]}" * on_roce_host
+        if drift.against == "the far end":
+            fix = f"Give {words.both_ends(port)} the same {name}"
+        outcome.add(
+            "fail",
+            port,
+            f"{port} has {name} {drift.actual}, where {drift.against} has {drift.expected}",
+            expected=drift.expected,
+            actual=drift.actual,
+            fix=f"{fix}.",
+        )
+
+
+def _lossless(port: Port) -> set[int]:
+    return priorities(port.info.get("pfc_priorities", ""))
+
+
+def _unsound(subject: Subject, scope: list[Port], outcome: Outcome) -> None:
+    """Settings that are wrong even where every port has them, unless the intent says so."""
+    stated = subject.fabric.intent.settings
+    told = [port for port in scope if "pfc_priorities" in port.info]
+    if told and "pfc_priorities" not in stated and not any(map(_lossless, told)):
+        outcome.add(
+            "warn",
+            None,
+            "PFC is off on every port, so the fabric drops under congestion",
+            expected="PFC on the RDMA priority",
+            actual="none",
+            fix="Turn PFC on, or state `pfc_priorities: none` if the fabric is lossy by design.",
+        )
+    drifted = {(port, drift.setting) for drift in subject.settings.drifts for port in drift.ports}
+    for port in (port for port in told if _lossless(port)):
+        for setting, expected in _conflicts(port).items():
+            if setting not in stated and (port, setting) not in drifted:
+                actual = port.info[setting][:80]
+                outcome.add(
+                    "warn",
+                    port,
+                    f"{port} has PFC on, but {SETTINGS[setting]} {actual}",
+                    expected=expected,
+                    actual=actual,
+                    fix=f"Change it, or state `{setting}` in the criteria if it is meant.",
+                )
+
+
+def _conflicts(port: Port) -> dict[str, str]:
+    wanted = {}
+    if port.info.get("global_pause", "off") != "off":
+        wanted["global_pause"] = "off, as it stops every priority"
+    ecn = port.info.get("ecn_priorities")
+    if ecn and not priorities(ecn) & _lossless(port):
+        wanted["ecn_priorities"] = "ECN on a lossless priority"
+    return wanted
+
+
+def _drops(usage: Usage, ports: list[Port], outcome: Outcome) -> None:
+    """A queue is taken to carry the priority of its own number, as it does by default."""
+    fixes = {
+        "rx_priority_discards": "Raise the priority's headroom to suit the cable's length and MTU, "
+        "and check that the far end obeys PFC.",
+        "tx_queue_discards": "Check the queue's lossless buffer profile, and the PFC watchdog.",
+    }
+    for signal, fix in fixes.items():
+        for priority, drops in usage.by_index(signal).items():
+            for port in (p for p in ports if drops[p.row] > 0 and priority in _lossless(p)):
+                outcome.add(
+                    "fail",
+                    port,
+                    f"{port} dropped packets on lossless priority {priority}",
+                    expected="0 packets",
+                    actual=words.count(drops[port.row], "packet"),
+                    fix=fix,
+                )
+
+
+def _lossy_bulk(subject: Subject, usage: Usage, scope: list[Port], outcome: Outcome) -> None:
+    """Judged where it enters the fabric, since each later hop would only repeat it."""
+    limit, speed = subject.criteria.lossless_config.lossy_share, subject.view.speed_bps
+    sent, received = (usage.by_index(f"{way}_priority_bytes") for way in ("tx", "rx"))
+    seconds = usage.span("tx_priority_bytes", "rx_priority_bytes")
+    for nic in (port for port in scope if port.device.kind == "host"):
+        for port, counts in zip(nic.ends, (sent, received), strict=False):
+            by_priority = {p: total[port.row] for p, total in counts.items() if total[port.row] > 0}
+            lossless, total = _lossless(port), sum(by_priority.values())
+            if not lossless or not 8 * total > BUSY * speed[port.row] * seconds[port.row]:
+                continue
+            lossy = {p: amount for p, amount in by_priority.items() if p not in lossless}
+            if (share := sum(lossy.values()) / total) > limit:
+                most = max(lossy, key=lossy.__getitem__)
+                outcome.add(
+                    "fail",
+                    port,
+                    f"Traffic from {nic} runs on priority {most}, which has no PFC",
+                    expected=f"at most {limit:.0%} on lossy priorities",
+                    actual=f"{share:.0%}",
+                    fix="Set the jobs' traffic class (NCCL_IB_TC) to a DSCP value that maps to "
+                    f"priority {min(lossless)}, and trust DSCP at both ends.",
+                )
+                break
+
+
+def _pauses_without_marks(
+    subject: Subject, usage: Usage, scope: list[Port], outcome: Outcome
+) -> None:
+    """A switch should mark packets long before it has to pause their senders."""
+    if subject.fabric.intent.settings.get("ecn_priorities") == "none":
+        return
+    view = subject.view
+
+    def pausing(way: str) -> np.ndarray:
+        time = usage.rate(f"pfc_{way}_seconds")
+        frames = usage.rate(f"pfc_{way}_frames", f"pfc_{way}_all_frames")
+        return np.where(np.isnan(time), frames >= PAUSE_FRAMES_A_SECOND, time >= PAUSED_SHARE)
+
+    pauses = pausing("tx") | view.far(pausing("rx"))
+    marks, slowed = usage.total("ecn_marked_tx_packets"), usage.total("cnp_handled")
+    by_switch: dict[Device, list[Port]] = defaultdict(list)
+    for port in (port for port in scope if port.device.kind != "host" and pauses[port.row]):
+        by_switch[port.device].append(port)
+    for switch, ports in by_switch.items():
+        # Where the switch does not count its marks, the NICs that it pauses tell of them.
+        counts = marks[[port.row for port in switch.ports]]
+        if np.isnan(counts).all():
+            counts = view.far(slowed)[[port.row for port in ports]]
+        if not np.isnan(counts).all() and not np.nansum(counts):
+            outcome.add(
+                "fail",
+                switch,
+                f"{switch.name} pauses its senders on {words.some([p.name for p in ports])}, "
+                "but marks no packet",
+                expected="ECN marks before pauses",
+                actual="0 marks",
+                fix="Turn ECN on for the lossless queue, with a threshold below that of PFC; or "
+                "state `ecn_priorities: none` if the fabric runs without it.",
+            )
+
+
+def _untold(stated: dict[str, str], ports: list[Port]) -> list[str]:
+    """A DCQCN parameter counts on its own, as NICs have some and switches others."""
+    untold = [SETTINGS[key] for key in stated if not any(key in port.info for port in ports)]
+    texts = {port.info["dcqcn"] for port in ports if "dcqcn" in port.info}
+    if texts and "dcqcn" in stated:
+        told = {name for text in texts for name in pairs("dcqcn", text)}
+        untold += [name for name in pairs("dcqcn", stated["dcqcn"]) if name not in told]
+    return untold
+
+
+def _coverage(subject: Subject, scope: list[Port], outcome: Outcome) -> None:
+    due = [port for port in scope if subject.must_be_watched(port.device)]
+    silent = [p for p in due if "pfc_priorities" not in p.info or not subject.is_fresh(p)]
+    outcome.cannot_judge("Ports that do not tell their PFC priorities", silent)
+    alone = [p for p in due if "pfc_priorities" in p.info and p not in subject.settings.compared]
+    outcome.cannot_judge("Ports with no like to compare with; state `pfc_priorities`", alone)
+    if due and (untold := _untold(subject.fabric.intent.settings, due)):
+        outcome.cannot_judge(f"No port tells what the criteria state of: {', '.join(untold)}")
+    if not due:
+        outcome.cannot_judge("No link of the compute fabric is up")
+    for kind, plural in (("host", "NIC"), ("switch", "switch port")):
+        its = [port for port in due if (port.device.kind == "host") == (kind == "host")]
+        unread = [name for key, name in SETTINGS.items() if not any(key in p.info for p in its)]
+        if its and unread:
+            outcome.notes.append(f"No {plural} tells its {', '.join(unread)}")

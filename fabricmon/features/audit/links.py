@@ -1,0 +1,71 @@
+"""A fabric's cabling as it is, and as a plan."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from fabricmon.detect.rules.link_degraded import SLOWER, full_speed_bps
+from fabricmon.detect.view import View
+from fabricmon.fabric import words
+from fabricmon.fabric.intent import PlannedLink
+from fabricmon.fabric.names import natural_order
+from fabricmon.fabric.ports import Port
+from fabricmon.fabric.state import Fabric
+
+_DARK = ("down", "admin_down")
+_SLOW = "slow links, planned at their full speed"
+_SLOW_AND_OPEN = "links slower than their ends support, planned without a speed"
+_DOWN = "links that are down or shut, planned as they were last cabled"
+_NEVER_UP = "host ports left out, as they are down and their far end is unknown"
+_SPARE = "switch ports left out as spare, since they are down and their far end is unknown"
+_NO_FAR_END = "ports left out, as they are up but name no far end"
+
+
+def plan_links(views: Iterable[View]) -> tuple[list[PlannedLink], list[str]]:
+    """Return every known link as it should be, and warnings of where that is not how it is.
+
+    The order keeps two saved plans easy to compare.
+    """
+    links: list[PlannedLink] = []
+    doubts: dict[str, list[str]] = defaultdict(list)
+    for view in views:
+        fabric, is_cable = view.fabric, view.table.is_cable
+        speeds, full_speeds = view.speed_bps.tolist(), full_speed_bps(view).tolist()
+        for port in sorted((port for port in fabric.ports if is_cable[port.row]), key=_order):
+            far = port.peer
+            if not far and port.state:
+                dark = _NEVER_UP if port.device.kind == "host" else _SPARE
+                doubts[dark if port.state in _DARK else _NO_FAR_END].append(str(port))
+            elif far and is_cable[far.row] and _order(port) < _order(far):
+                speed, doubt = _speed_to_plan(fabric, port, speeds[port.row], full_speeds[port.row])
+                label = port.location.get("cable") or far.location.get("cable", "")
+                links.append(PlannedLink(port.place, far.place, 0, speed, label, fabric.name))
+                if doubt:
+                    doubts[doubt].append(str(port))
+    return links, [
+        f"{why}: {len(ports):,} ({words.some([name[:80] for name in ports], most=5)})"
+        for why, ports in doubts.items()
+    ]
+
+
+def _speed_to_plan(
+    fabric: Fabric, port: Port, speed: float, full: float
+) -> tuple[float | None, str | None]:
+    """Also return why the plan differs from the link as it is, if it does."""
+    if not is_linked(fabric, port):
+        return None if math.isnan(full) else full, _DOWN
+    if speed < SLOWER * full:
+        return full, _SLOW
+    if any("could_be" in end.info for end in port.ends):
+        return None, _SLOW_AND_OPEN
+    return None if math.isnan(speed) else speed, None
+
+
+def _order(port: Port) -> tuple[object, ...]:
+    return port.device.kind != "host", natural_order(port.device.name), natural_order(port.name)
+
+
+def is_linked(fabric: Fabric, port: Port) -> bool:
+    far, is_cable = port.peer or port, fabric.table.is_cable
+    dark = port.state in _DARK or far.state in _DARK
+    return not dark and bool(is_cable[port.row] and is_cable[far.row])

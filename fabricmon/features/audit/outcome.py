@@ -1,0 +1,93 @@
+"""What a check gives back. Its verdict follows from what it found and what it could not tell."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fabricmon.fabric.names import Place
+from fabricmon.fabric.ports import Device, Port
+from fabricmon.features.audit.report import (
+    Chart,
+    Figure,
+    Finding,
+    Level,
+    Table,
+    Unjudged,
+    Verdict,
+    worst,
+)
+
+MOST_EXAMPLES = 100
+MOST_BARS = 16
+
+
+@dataclass
+class Outcome:
+    summary: str = ""
+    applies: bool = True
+    findings: list[Finding] = field(default_factory=list)
+    unjudged: list[Unjudged] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    figures: list[Figure] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    charts: list[Chart] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        if not self.applies:
+            return "not_applicable"
+        found: list[Verdict] = [finding.verdict for finding in self.findings]
+        return worst([*found, "insufficient_data" if self.unjudged else "pass"])
+
+    def add(
+        self,
+        level: Level,
+        at: Port | Device | Place | None,
+        message: str,
+        *,
+        expected: object,
+        actual: object,
+        fix: str,
+    ) -> None:
+        place = at.place if isinstance(at, Port | Device) else at
+        finding = Finding(
+            verdict=level,
+            device=place.device if place else None,
+            port=place.port if place else None,
+            message=message,
+            expected=str(expected),
+            actual=str(actual),
+            fix=fix,
+        )
+        self.findings.append(finding)
+
+    def cannot_judge(self, reason: str, things: Sequence[object] | None = None) -> None:
+        """With an empty list of things, there is nothing to tell."""
+        if things is None or things:
+            shown = (things or ())[:MOST_EXAMPLES]
+            examples = [thing.name if isinstance(thing, Device) else str(thing) for thing in shown]
+            self.unjudged.append(
+                Unjudged(reason=reason, count=len(things or ()), examples=examples)
+            )
+
+    def bars(self, title: str, unit: str, values: dict[str, float], limit: float | None) -> None:
+        """The highest values, beside their limit."""
+        top = sorted(values, key=lambda label: -values[label])[:MOST_BARS]
+        if top:
+            series: dict[str, list[float | None]] = {title: [rounded(values[x]) for x in top]}
+            self.charts.append(
+                Chart(kind="bars", title=title, unit=unit, labels=top, series=series, limit=limit)
+            )
+
+
+def not_applicable(reason: str) -> Outcome:
+    return Outcome(reason, applies=False)
+
+
+def too_little(summary: str, remedy: str) -> Outcome:
+    outcome = Outcome(summary)
+    outcome.cannot_judge(remedy)
+    return outcome
+
+
+def rounded(value: float) -> float:
+    return float(f"{value:.4g}")

@@ -1,0 +1,210 @@
+"""Audits, burn-ins, and today's cabling as a plan."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, HTTPException, Query, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from fabricmon.fabric.plans.sheet import MAX_BYTES
+from fabricmon.features.audit import burn_ins
+from fabricmon.features.audit.live import LiveAudits, Progress, Terms
+from fabricmon.features.audit.render.page import report_page
+from fabricmon.features.audit.report import Report, Verdict, to_json
+from fabricmon.features.audit.settings import AuditSettings
+from fabricmon.util.times import rfc3339
+from fabricmon.web.access import Auditor, Operator, Viewer
+from fabricmon.web.disconnects import CancellableRoute
+from fabricmon.web.guards import body_limit
+from fabricmon.web.params import (
+    Cursor,
+    From,
+    To,
+    make_cursor,
+    parse_cursor,
+    parse_window,
+    warning_headers,
+)
+
+MOST_LOGS = 20_000
+Name = Annotated[str, Field(min_length=1, max_length=255)]
+Form = Annotated[Literal["json", "html"], Query(alias="format")]
+_REPORT: dict[str, Any] = {
+    "response_model": Report,
+    "responses": {200: {"content": {"text/html": {}}}},
+}
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class AttachedFile(_Body):
+    name: Name
+    text: str
+
+
+class AuditTerms(_Body):
+    criteria: AuditSettings | None = Field(None, description="In place of the config's `audit`")
+    plan: AttachedFile | None = Field(None, description="In place of the config's plan")
+    logs: list[AttachedFile] = Field([], max_length=MOST_LOGS, description="Benchmark logs")
+
+    def terms(self, fabric: str | None = None) -> Terms:
+        plan = (self.plan.name, self.plan.text) if self.plan else None
+        return Terms(fabric, self.criteria, plan, [(log.name, log.text) for log in self.logs])
+
+
+class NewAudit(AuditTerms):
+    fabric: Name | None = None
+    start: Name | None = Field(None, alias="from", description="RFC 3339")
+    to: Name | None = Field(None, description="RFC 3339")
+
+
+class NewBurnIn(_Body):
+    name: Name = "Burn-in"
+    fabric: Name | None = Field(None, description="By default, all of this hub's")
+
+
+class BurnIn(BaseModel):
+    id: str
+    name: str
+    started_at: str
+    started_by: str
+    ended_at: str | None
+    ended_by: str | None
+    verdict: Verdict | None
+    seconds: float = Field(description="How long it has run")
+    progress: Progress | None = Field(None, description="Of one that runs, asked for by its id")
+
+
+class BurnIns(BaseModel):
+    burn_ins: list[BurnIn]
+    next: str | None
+
+
+def _shown(found: burn_ins.BurnIn, now: float, progress: Progress | None = None) -> BurnIn:
+    times = {
+        "started_at": rfc3339(found.started_at),
+        "ended_at": found.ended_at and rfc3339(found.ended_at),
+    }
+    seconds = round((found.ended_at or now) - found.started_at, 3)
+    return BurnIn.model_validate(vars(found) | times | {"seconds": seconds, "progress": progress})
+
+
+async def _answer(audits: LiveAudits, report: Report, form: str) -> Response:
+    render, kind = (report_page, "text/html") if form == "html" else (to_json, "application/json")
+    return Response(await audits.workers.heavy_compute(lambda: render(report)), media_type=kind)
+
+
+@contextmanager
+def _refusals(active: bool = True) -> Iterator[None]:
+    if not active:
+        raise HTTPException(503, "this hub is starting, or is a standby")
+    try:
+        yield
+    except burn_ins.UnknownError as error:
+        raise HTTPException(404, str(error)) from None
+    except burn_ins.ConflictError as error:
+        raise HTTPException(409, str(error)) from None
+
+
+def audit_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
+    router = APIRouter(prefix="/api/v1", tags=["audits"], route_class=CancellableRoute)
+
+    @router.get("/audit", summary="Audit this hub's fabrics by its own config", **_REPORT)
+    async def audit(
+        _: Auditor,
+        fabric: str | None = None,
+        start: From = None,
+        to: To = None,
+        form: Form = "json",
+    ) -> Response:
+        with _refusals(active()):
+            return await _answer(
+                audits, await audits.audit(Terms(fabric), *parse_window(start, to)), form
+            )
+
+    @router.post(
+        "/audit",
+        summary="Audit against other criteria or another plan, or with benchmark logs",
+        openapi_extra=body_limit(MAX_BYTES),
+        **_REPORT,
+    )
+    async def audit_with(_: Auditor, new: NewAudit, form: Form = "json") -> Response:
+        with _refusals(active()):
+            window = parse_window(new.start, new.to)
+            return await _answer(audits, await audits.audit(new.terms(new.fabric), *window), form)
+
+    @router.get(
+        "/cabling",
+        summary="Every known link at its full speed, as a cabling plan in CSV",
+        response_class=Response,
+        responses={200: {"content": {"text/csv": {}}}},
+    )
+    async def cabling(_: Auditor, fabric: str | None = None) -> Response:
+        with _refusals(active()):
+            text, warnings = await audits.cabling(fabric)
+        return Response(
+            text.encode(errors="replace"), media_type="text/csv", headers=warning_headers(warnings)
+        )
+
+    return router
+
+
+def burn_in_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
+    """Unlike an audit, a burn-in ends even if its client leaves, as its report is kept."""
+    router = APIRouter(prefix="/api/v1", tags=["audits"])
+
+    @router.post("/burn-ins", summary="Mark the start of a burn-in", status_code=201)
+    async def start_burn_in(caller: Operator, new: NewBurnIn) -> BurnIn:
+        with _refusals(active()):
+            return _shown(await audits.start(new.name, new.fabric, caller.name), audits.clock())
+
+    @router.get("/burn-ins", summary="List burn-ins, newest first")
+    async def list_burn_ins(
+        _: Viewer, limit: Annotated[int, Query(ge=1, le=1000)] = 200, cursor: Cursor = None
+    ) -> BurnIns:
+        before = parse_cursor(cursor, str)[0] if cursor else None
+        found = await audits.workers.query(
+            lambda connection: burn_ins.page(connection, before, limit + 1)
+        )
+        return BurnIns(
+            burn_ins=[_shown(each, audits.clock()) for each in found[:limit]],
+            next=make_cursor(found[limit - 1].id) if len(found) > limit else None,
+        )
+
+    @router.get("/burn-ins/{id}", summary="A burn-in, with its progress")
+    async def get_burn_in(_: Viewer, id: str) -> BurnIn:
+        with _refusals():
+            found = await audits.workers.query(lambda connection: burn_ins.find(connection, id))
+            running = found.ended_at is None and active()
+            return _shown(found, audits.clock(), await audits.progress(found) if running else None)
+
+    @router.post(
+        "/burn-ins/{id}/end",
+        summary="End a burn-in, audit its window and keep the report",
+        openapi_extra=body_limit(MAX_BYTES),
+        **_REPORT,
+    )
+    async def end_burn_in(
+        caller: Operator, id: str, given: AuditTerms, form: Form = "json"
+    ) -> Response:
+        with _refusals(active()):
+            found = await audits.workers.query(lambda connection: burn_ins.find(connection, id))
+            return await _answer(audits, await audits.end(found, given.terms(), caller.name), form)
+
+    @router.get("/burn-ins/{id}/report", summary="The report that ended a burn-in", **_REPORT)
+    async def burn_in_report(_: Auditor, id: str, form: Form = "json") -> Response:
+        with _refusals():
+            report = await audits.workers.heavy_query(lambda c: burn_ins.report_of(c, id))
+            return await _answer(audits, report, form)
+
+    @router.delete("/burn-ins/{id}", summary="Cancel a burn-in that runs", status_code=204)
+    async def cancel_burn_in(caller: Operator, id: str) -> None:
+        with _refusals():
+            await audits.workers.query(
+                lambda c: burn_ins.cancel(c, id, caller.name, audits.clock())
+            )
+
+    return router

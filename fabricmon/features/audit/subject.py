@@ -1,0 +1,58 @@
+"""All that a check may look at: one fabric that no longer changes, and what it counted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from fabricmon.detect.drift import Comparison, compare_settings
+from fabricmon.detect.view import View
+from fabricmon.fabric import words
+from fabricmon.fabric.plans.plan import Plan
+from fabricmon.fabric.ports import Device, Port
+from fabricmon.fabric.state import Fabric
+from fabricmon.features.audit.links import is_linked
+from fabricmon.features.audit.settings import AuditSettings
+from fabricmon.features.audit.tiers import Tiers, find_tiers
+from fabricmon.features.audit.usage import Usage
+
+
+@dataclass
+class Subject:
+    fabric: Fabric
+    now: float
+    criteria: AuditSettings
+    usage: Usage | None = None
+    plan: Plan | None = None
+
+    @cached_property
+    def view(self) -> View:
+        return View(self.fabric, self.now)
+
+    @cached_property
+    def links(self) -> list[Port]:
+        """One end of each link that is or was up."""
+        table = self.fabric.table
+        real = table.is_cable & ((table.peer > 0) | table.seen_up)
+        return [port for port in self.view.ports(real) if words.near_end(port) is port]
+
+    @cached_property
+    def live_links(self) -> list[Port]:
+        return [port for port in self.links if is_linked(self.fabric, port)]
+
+    @cached_property
+    def link_layers(self) -> set[str]:
+        return {port.link_layer for port in self.fabric.ports if port.link_layer}
+
+    @cached_property
+    def tiers(self) -> Tiers:
+        return find_tiers(self.fabric, self.criteria.leaves)
+
+    @cached_property
+    def settings(self) -> Comparison:
+        return compare_settings(self.fabric)
+
+    def is_fresh(self, port: Port) -> bool:
+        """Whether either end of the link is still being reported."""
+        return any(self.view.fresh[end.row] for end in port.ends)
+
+    def must_be_watched(self, device: Device) -> bool:
+        return self.criteria.watched != ("switches" if device.kind == "host" else "hosts")

@@ -1,0 +1,176 @@
+"""Find alerts: in the database, and in memory for as long as the database is away or behind."""
+
+import asyncio
+import copy
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+
+from fabricmon.detect.alert import Alert, alert_json
+from fabricmon.fabric.patterns import device_matches, matches
+from fabricmon.storage.alerts import decode_alert
+from fabricmon.storage.tables.alerts import alerts
+from fabricmon.web.errors import database_away
+from fabricmon.web.params import RunQuery
+
+PATIENCE_SECONDS = 5.0  # with the database, where memory can answer instead
+MILLISECOND = 0.001  # times are shown cut to it, and come back as the ends of windows
+
+Position = tuple[float, str]
+Annotate = Callable[[sa.Connection, list[dict[str, Any]]], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """`matches` says of memory what `conditions` and `has_names` say of the database."""
+
+    id: str | None = None
+    state: str | None = None
+    kinds: Collection[str] = ()
+    severities: Collection[str] = ()
+    fabrics: Collection[str] = ()  # names or patterns, as are `devices`
+    devices: Collection[str] = ()
+    shared: Collection[str] = ()  # firing alerts that name another, but find a device at fault too
+    start: float | None = None
+    end: float | None = None
+    before: Position | None = None
+    limit: int = 1
+    brief: bool = False
+
+    def has_names(self, alert_id: str, fabric: str, at_a_device: bool) -> bool:
+        """Return whether an alert passes the filters on fabrics and devices."""
+        in_fabric = not self.fabrics or any(matches(each, fabric) for each in self.fabrics)
+        return in_fabric and (not self.devices or at_a_device or alert_id in self.shared)
+
+    def selects(self, device: str) -> bool:
+        return any(device_matches(each, device) for each in self.devices)
+
+    def matches(self, alert: Alert) -> bool:
+        ends = [place.device for place in (alert.culprit, alert.far_end) if place]
+        resolved_at = alert.resolved_at
+        return (
+            self.id in (None, alert.id)
+            and self.state in (None, alert.state)
+            and (not self.kinds or alert.kind in self.kinds)
+            and (not self.severities or alert.severity in self.severities)
+            and self.has_names(alert.id, alert.fabric, any(map(self.selects, ends)))
+            and (not self.start or not resolved_at or resolved_at >= self.start + MILLISECOND)
+            and (self.end is None or alert.opened_at < self.end)
+            and (self.before is None or _position(alert) < self.before)
+        )
+
+    def conditions(self) -> Iterable[sa.ColumnElement[bool]]:
+        column = alerts.c
+        for name in ("id", "state"):
+            if (value := getattr(self, name)) is not None:
+                yield column[name] == value
+        if self.kinds:
+            yield column.kind.in_(self.kinds)
+        if self.severities:
+            yield column.severity.in_(self.severities)
+        if self.start:
+            yield column.resolved_at.is_(None) | (column.resolved_at >= self.start + MILLISECOND)
+        if self.end is not None:
+            yield column.opened_at < self.end
+        if self.before:
+            yield sa.tuple_(column.opened_at, column.id) < self.before
+
+
+@dataclass(frozen=True)
+class Found:
+    alerts: list[dict[str, Any]]  # newest first
+    next: Position | None
+    from_memory: bool = False
+
+
+class AlertFinder:
+    def __init__(
+        self,
+        query: RunQuery,
+        annotate: Annotate,
+        firing: Callable[[], list[Alert]],
+        unsaved: Callable[[], list[Alert]],
+        other_devices: Callable[[], Mapping[str, Collection[str]]],  # at fault, by firing alert
+    ) -> None:
+        self._query, self._annotate = query, annotate
+        self._firing, self._unsaved = firing, unsaved
+        self._other_devices = other_devices
+        self._overdue: asyncio.Task[Found] | None = None
+
+    async def find(self, search: Search) -> Found:
+        unsaved = self._unsaved()
+        if search.devices:
+            others = self._other_devices().items()
+            shared = {key for key, names in others if any(map(search.selects, names))}
+            search = replace(search, shared=shared)
+
+        def read(connection: sa.Connection) -> Found:
+            found = _page(search, _stored(connection, search, unsaved))
+            if found.alerts:
+                self._annotate(connection, found.alerts)
+            return found
+
+        if search.state != "firing" and not (search.id and self._from_memory(search)):
+            return await self._query(read)
+        # A database that hangs must not collect a thread from each refresh of the page.
+        if self._overdue is None or self._overdue.done():
+            reading = asyncio.create_task(self._query(read))
+            reading.add_done_callback(lambda task: task.cancelled() or task.exception())
+            await asyncio.wait([reading], timeout=PATIENCE_SECONDS)
+            if not reading.done():
+                self._overdue = reading
+            elif not isinstance(reading.exception(), sa.exc.SQLAlchemyError):
+                return reading.result()
+        found = await asyncio.to_thread(_page, search, self._from_memory(search))
+        if search.id and not found.alerts:
+            raise database_away()
+        return Found(found.alerts, found.next, from_memory=True)
+
+    def _from_memory(self, search: Search) -> list[Alert]:
+        return [copy.copy(alert) for alert in self._firing() if search.matches(alert)]
+
+
+def _stored(connection: sa.Connection, search: Search, unsaved: list[Alert]) -> list[Alert]:
+    select = sa.select(alerts.c.id, alerts.c.body).where(*search.conditions())
+    select = select.order_by(alerts.c.opened_at.desc(), alerts.c.id.desc())
+    most = search.limit + 1 + len(unsaved)
+    if search.fabrics or search.devices:
+        select = select.where(alerts.c.id.in_(_named_ids(connection, search, select, most)))
+    rows = connection.execute(select.limit(most))
+    newer = {alert.id for alert in unsaved}
+    stored = [decode_alert(row.body) for row in rows if row.id not in newer]
+    return stored + [copy.copy(alert) for alert in unsaved if search.matches(alert)]
+
+
+def _named_ids(
+    connection: sa.Connection, search: Search, select: sa.Select[Any], most: int
+) -> list[str]:
+    """Return the first ids whose names match. SQL can't match names as people write them."""
+    column, selects = alerts.c, cache(search.selects)
+    names = select.with_only_columns(
+        column.id, column.fabric, column.device, column.far_device, column.shared_devices
+    )
+    with connection.execute(names.execution_options(yield_per=1000)) as rows:
+        ids = (
+            alert_id
+            for alert_id, fabric, *ends, shared in rows
+            for devices in [filter(None, (*ends, *(shared or "").split("\n")))]
+            if search.has_names(alert_id, fabric, any(map(selects, devices)))
+        )
+        return list(islice(ids, most))
+
+
+def _page(search: Search, candidates: list[Alert]) -> Found:
+    page = sorted(candidates, key=_position, reverse=True)[: search.limit]
+    for alert in page if search.brief else ():
+        alert.evidence, alert.affected, alert.hosts, alert.timeline = [], [], [], []
+    more = len(candidates) > search.limit
+    return Found([alert_json(alert) for alert in page], _position(page[-1]) if more else None)
+
+
+def _position(alert: Alert) -> Position:
+    return alert.opened_at, alert.id

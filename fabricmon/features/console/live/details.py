@@ -1,0 +1,188 @@
+"""One device with its links, and one port with both of its ends."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from fabricmon.detect.engine import Watched
+from fabricmon.fabric.columns import Column
+from fabricmon.fabric.names import natural_order
+from fabricmon.fabric.ports import Device, Port
+from fabricmon.fabric.series import series
+from fabricmon.fabric.state import Fabric
+from fabricmon.fabric.table import NEVER
+from fabricmon.features.console.live.links import Blame, Link, describe_links, shown_time
+from fabricmon.model.reading import DeviceKind, LinkLayer, PortState
+from fabricmon.model.signals import SIGNALS, Topic
+from fabricmon.util.times import rfc3339
+
+SERIES_SECONDS = 900  # more than the windows hold
+MOST_DOWNS = 20
+_ORDER = {name: position for position, name in enumerate(SIGNALS)}
+
+
+class DeviceSummary(BaseModel):
+    fabric: str
+    name: str
+    kind: DeviceKind | None
+    health: Literal["alive", "doubtful", "down"]
+    heard_at: str | None = Field(description="Null where only its neighbours have spoken of it")
+    stale: bool = Field(description="None of its ports has a fresh reading")
+    ports: int
+
+
+class DeviceDetail(DeviceSummary):
+    info: dict[str, str]
+    sources: list[str]
+    links: list[Link]
+    next: str | None = None
+
+
+class Value(BaseModel):
+    signal: str
+    index: int | None = Field(description="The priority, queue, lane or bin")
+    kind: Literal["counter", "gauge"]
+    topic: Topic
+    unit: str
+    value: int | float = Field(description="A gauge's reading, or a counter's total")
+    rate: float | None = Field(None, description="A counter's latest increase per second")
+    saturated: bool = False
+    stale: bool
+
+
+class Series(BaseModel):
+    signal: str
+    label: str
+    unit: str
+    points: list[tuple[str, float]] = Field(description="The rate or mean of each half minute")
+
+
+class End(BaseModel):
+    device: str
+    kind: DeviceKind | None
+    port: str
+    link_layer: LinkLayer | None
+    state: PortState | None = Field(description="The last that was reported")
+    since: str | None
+    heard_at: str | None = Field(description="Null where no source watches this end")
+    stale: bool
+    speed_bps: float | None
+    width: int | None
+    info: dict[str, str]
+    location: dict[str, str]
+    downs: list[str] = Field(description="When it last dropped, planned shutdowns aside")
+    values: list[Value]
+    series: list[Series] = Field(description="The last 13 minutes of traffic, and of what moved")
+
+
+class PortDetail(BaseModel):
+    fabric: str
+    rail: str | None
+    link: Link
+    near_end: End
+    far_end: End | None
+
+
+def summarise_device(fabric: Fabric, device: Device, now: float) -> DeviceSummary:
+    fresh_until = fabric.table.fresh_until[[port.row for port in device.ports]]
+    return DeviceSummary(
+        fabric=fabric.name,
+        name=device.name,
+        kind=device.kind,
+        health=device.health,
+        heard_at=shown_time(device.heard),
+        stale=not (fresh_until >= now).any(),
+        ports=len(device.ports),
+    )
+
+
+def describe_device(watched: Watched, device: Device, now: float, page: slice) -> DeviceDetail:
+    ports = sorted(device.ports, key=lambda port: natural_order(port.name))[page]
+    return DeviceDetail(
+        **summarise_device(watched.fabric, device, now).model_dump(),
+        info=device.info,
+        sources=sorted(device.origins),
+        links=describe_links(watched.fabric, ports, Blame(watched), now),
+    )
+
+
+def describe_port(watched: Watched, port: Port, now: float) -> PortDetail:
+    fabric = watched.fabric
+    return PortDetail(
+        fabric=fabric.name,
+        rail=fabric.rails.of(port),
+        link=describe_links(fabric, [port], Blame(watched), now)[0],
+        near_end=_end(fabric, port, now),
+        far_end=_end(fabric, port.peer, now) if port.peer else None,
+    )
+
+
+def _end(fabric: Fabric, port: Port, now: float) -> End:
+    table, row = fabric.table, port.row
+    width = _finite(table.width[row])
+    values = sorted(_values(fabric, row, now), key=lambda v: (_ORDER[v.signal], v.index or 0))
+    return End(
+        device=port.device.name,
+        kind=port.device.kind,
+        port=port.name,
+        link_layer=port.link_layer,
+        state=port.state,
+        since=shown_time(table.since[row]),
+        heard_at=shown_time(table.heard[row]),
+        stale=bool(table.fresh_until[row] < now),
+        speed_bps=_finite(table.speed_bps[row]),
+        width=None if width is None else int(width),
+        info=port.info,
+        location=port.location,
+        downs=[rfc3339(time) for time in port.downs[-MOST_DOWNS:]],
+        values=values,
+        series=[
+            Series(
+                signal=signal,
+                label=line.label,
+                unit=line.unit,
+                points=[(rfc3339(time), value) for time, value in line.points],
+            )
+            for signal in dict.fromkeys(value.signal for value in values)
+            for line in series(fabric, port, signal, now - SERIES_SECONDS)
+            if _is_always_charted(line.column) or any(value for _, value in line.points)
+        ],
+    )
+
+
+def _is_always_charted(column: Column) -> bool:
+    return column.signal.kind == "gauge" or column.signal.topic == "traffic"
+
+
+def _values(fabric: Fabric, row: int, now: float) -> Iterator[Value]:
+    for column, counter in fabric.counters.items():
+        if counter.until[slot := counter.slot(row)] > NEVER:
+            total, scale = int(counter.total[slot]), column.signal.scale
+            value = _value(
+                column, total / scale if scale > 1 else total, counter.fresh_until[slot] < now
+            )
+            value.saturated = bool(counter.saturated[slot])
+            value.rate = None if value.stale else _finite(counter.rates[0, slot])
+            yield value
+    for column, gauge in fabric.gauges.items():
+        if gauge.time[slot := gauge.slot(row)] > NEVER:
+            yield _value(column, float(gauge.value[slot]), gauge.fresh_until[slot] < now)
+
+
+def _value(column: Column, value: float, stale: bool) -> Value:
+    signal = column.signal
+    return Value(
+        signal=signal.name,
+        index=column.index,
+        kind=signal.kind,
+        topic=signal.topic,
+        unit=signal.unit,
+        value=value,
+        stale=bool(stale),
+    )
+
+
+def _finite(number: float) -> float | None:
+    return float(f"{number:.6g}") if np.isfinite(number) else None

@@ -1,0 +1,167 @@
+"""How some ports are doing, in a few figures each. The cost goes by their number alone."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Severity
+from fabricmon.detect.backpressure import BYTES, IN, OUT, TIME, WAIT
+from fabricmon.detect.engine import Watched
+from fabricmon.detect.rules.link_errors import ERRORS
+from fabricmon.fabric.ports import ADMIN_DOWN, DOWN, INIT, STATE_CODES, UNKNOWN, Port
+from fabricmon.fabric.state import Fabric
+from fabricmon.fabric.table import NEVER, Array
+from fabricmon.model.reading import PortState
+from fabricmon.util.times import rfc3339
+from fabricmon.web.alert_models import Place
+
+LinkState = PortState | Literal["unknown", "unused"]
+STATES: dict[int, LinkState] = {code: name for name, code in STATE_CODES.items()}
+UNUSED = -1  # down, and neither planned nor ever seen up
+STATES |= {UNKNOWN: "unknown", UNUSED: "unused"}
+
+
+class Involvement(BaseModel):
+    id: str
+    kind: str
+    severity: Severity
+    role: Literal["culprit", "far_end", "victim"] = Field(description="`far_end` faces the culprit")
+
+
+class Link(BaseModel):
+    """Each figure is from whichever end counts it, over its last readings. Null is unknown."""
+
+    port: str
+    peer: Place | None
+    state: LinkState = Field(
+        description="`unknown`: no end has fresh data. `unused`: never seen up"
+    )
+    speed_bps: float | None
+    tx_ratio: float | None = Field(description="Share of the line rate")
+    rx_ratio: float | None
+    held_ratio: float | None = Field(description="Share of the time that its peer held it back")
+    holding_ratio: float | None = Field(description="Share of the time that it held its peer back")
+    errors_per_second: float | None = Field(description="Damaged data, by the highest counter")
+    alert: Involvement | None = Field(description="The firing alert that concerns it most")
+
+
+class Blame:
+    """For each port row, the firing alert that concerns it most. Being the culprit counts first."""
+
+    def __init__(self, watched: Watched) -> None:
+        fabric = watched.fabric
+        cases = sorted(
+            watched.tracker.cases.values(), key=lambda c: SEVERITY_ORDER[c.alert.current_severity]
+        )
+        self.alerts = [case.alert for case in cases]
+        touched = [(*case.tracking.port_ids, *case.tracking.victim_ids) for case in cases]
+        ids = np.fromiter(itertools.chain.from_iterable(touched), np.int64)
+        numbers = np.repeat(np.arange(1, len(cases) + 1), [len(each) for each in touched])
+        by_id = np.zeros(max(fabric.ports.last_id, ids.max(initial=0)) + 1, np.intp)
+        np.maximum.at(by_id, ids, numbers)
+        # 0 for none, then 1 to n for each alert's victims, then n + 1 to 2n for its culprits.
+        self.rank: Array = by_id[fabric.table.id]
+        for number, alert in enumerate(self.alerts, len(cases) + 1):
+            self.rank[[port.row for port in _culprits(fabric, alert)]] = number
+
+    def at(self, port: Port) -> Involvement | None:
+        if not (rank := int(self.rank[port.row])):
+            return None
+        is_culprit, position = divmod(rank - 1, len(self.alerts))
+        alert = self.alerts[position]
+        is_far = alert.culprit.port is not None and alert.far_end == port.place
+        return Involvement(
+            id=alert.id,
+            kind=alert.kind,
+            severity=alert.current_severity,
+            role=("far_end" if is_far else "culprit") if is_culprit else "victim",
+        )
+
+
+def _culprits(fabric: Fabric, alert: Alert) -> list[Port]:
+    if alert.culprit.port is None:
+        device = fabric.ports.find_device(alert.culprit.device)
+        return device.ports if device else []
+    port = fabric.ports.find_port(alert.culprit.device, alert.culprit.port)
+    return port.ends if port else []
+
+
+def link_states(fabric: Fabric, rows: Array, now: float) -> Array:
+    """A port's own state while that is fresh, else its peer's. Either end can shut the link."""
+    table = fabric.table
+    own, far = (
+        np.where(table.fresh_until[end] >= now, table.state[end], UNKNOWN)
+        for end in (rows, table.peer[rows])
+    )
+    states = np.where((own == UNKNOWN) | ((own == DOWN) & (far == ADMIN_DOWN)), far, own)
+    wanted = table.seen_up[rows] | table.seen_up[table.peer[rows]] | table.planned[rows]
+    return np.where((states == DOWN) & ~wanted, UNUSED, states)
+
+
+def describe_links(fabric: Fabric, ports: Sequence[Port], blame: Blame, now: float) -> list[Link]:
+    table = fabric.table
+    rows = np.array([port.row for port in ports], np.intp)
+    ends = np.array([rows, table.peer[rows]])
+    speed = np.fmax.reduce(table.speed_bps[ends])
+    bit_seconds = 1 / np.where(speed > 0, speed, np.nan)
+
+    def rate(*names: str) -> Array:
+        return _recent_rate(fabric, ends, names, now)
+
+    def both_ways(sent: Array, received: Array) -> Array:
+        """What one end sends the other receives. Row 0 is outward from `ports`, row 1 inward."""
+        either: Array = np.minimum(np.fmax(sent, received[::-1]), 1)
+        return either.round(4)
+
+    load = both_ways(rate(BYTES[OUT]) * 8 * bit_seconds, rate(BYTES[IN]) * 8 * bit_seconds)
+    waiting = rate(WAIT) * table.wait_tick_bits[ends] * bit_seconds
+    held = both_ways(np.fmax(rate(*TIME[OUT]), waiting), rate(*TIME[IN]))
+    figures = {
+        "speed_bps": speed,
+        "tx_ratio": load[0],
+        "rx_ratio": load[1],
+        "held_ratio": held[0],
+        "holding_ratio": held[1],
+        "errors_per_second": np.fmax.reduce(rate(*ERRORS)).round(4),
+    }
+    known = {
+        name: [value if math.isfinite(value) else None for value in values.tolist()]
+        for name, values in figures.items()
+    }
+    states = link_states(fabric, rows, now).tolist()
+    return [
+        Link(
+            port=port.name,
+            peer=Place(device=port.peer.device.name, port=port.peer.name) if port.peer else None,
+            state=STATES[states[n]],
+            alert=blame.at(port),
+            **{name: values[n] for name, values in known.items()},
+        )
+        for n, port in enumerate(ports)
+    ]
+
+
+def _recent_rate(fabric: Fabric, rows: Array, names: Sequence[str], now: float) -> Array:
+    """The mean of the latest samples, for the highest of these signals and of their indexes."""
+    highest = np.full(rows.shape, np.nan)
+    for column, counter in fabric.counters.items():
+        if column.name in names:
+            slots = counter.slot_map(fabric.table.capacity)[rows]
+            rates = counter.rates[:, slots]
+            mean = np.nansum(rates, 0) / np.maximum(np.isfinite(rates).sum(0), 1)
+            current = (counter.fresh_until[slots] >= now) & np.isfinite(rates[0])
+            highest = np.fmax(highest, np.where(current, mean, np.nan))
+    return highest
+
+
+def is_down(states: Array) -> Array:
+    down: Array = (states == DOWN) | (states == INIT)
+    return down
+
+
+def shown_time(time: float) -> str | None:
+    return rfc3339(float(time)) if time > NEVER else None

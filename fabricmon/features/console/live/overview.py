@@ -1,0 +1,105 @@
+"""A fabric at a glance: its counts, and its hosts by rail."""
+
+from collections import Counter
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from fabricmon.detect.alert import SEVERITY_ORDER, Severity
+from fabricmon.detect.engine import Watched
+from fabricmon.fabric.ports import UNKNOWN, UP
+from fabricmon.fabric.table import NEVER
+from fabricmon.features.console.live.links import (
+    Blame,
+    Link,
+    describe_links,
+    is_down,
+    link_states,
+    shown_time,
+)
+
+
+class FabricSummary(BaseModel):
+    name: str
+    hosts: int
+    switches: int
+    rails: int
+    ports: int = Field(description="Physical ports that some source has reported")
+    ports_up: int
+    ports_down: int = Field(description="Leaves out those never seen up, and those shut on purpose")
+    ports_stale: int = Field(description="Their readings have stopped")
+    heard_at: str | None = Field(description="The time of the latest reading")
+    firing: dict[Severity, int]
+
+
+class HostRow(BaseModel):
+    name: str
+    links: list[Link | None] = Field(description="In the order of `rails`; null where it has none")
+
+
+class RailMap(BaseModel):
+    rails: list[str]
+    hosts: list[HostRow]
+    matching: int = Field(description="Hosts on all pages")
+    troubled: int = Field(description="Those of them with an alert, or a link down or unknown")
+    next: str | None = None
+
+
+def summarise(watched: Watched, now: float) -> FabricSummary:
+    fabric, table = watched.fabric, watched.fabric.table
+    rows = np.flatnonzero(table.is_cable & (table.heard > NEVER))
+    fresh = rows[table.fresh_until[rows] >= now]
+    kinds = Counter(device.kind for device in fabric.ports.devices)
+    firing = Counter(case.alert.current_severity for case in watched.tracker.cases.values())
+    return FabricSummary(
+        name=fabric.name,
+        hosts=kinds["host"],
+        switches=kinds["switch"],
+        rails=len(fabric.rails.names),
+        ports=len(rows),
+        ports_up=int((table.state[fresh] == UP).sum()),
+        ports_down=int(is_down(link_states(fabric, fresh, now)).sum()),
+        ports_stale=len(rows) - len(fresh),
+        heard_at=shown_time(table.heard.max()),
+        firing={severity: firing[severity] for severity in SEVERITY_ORDER},
+    )
+
+
+def rail_map(
+    watched: Watched, now: float, search: str, trouble_first: bool, page: slice
+) -> RailMap:
+    fabric, rails, blame = watched.fabric, watched.fabric.rails, Blame(watched)
+    grid = rails.grid
+    states = link_states(fabric, grid, now)
+    unwell = is_down(states) | ((states == UNKNOWN) & (grid > 0))
+    # Culprits, then dead or silent links, then victims.
+    rank, alerts = blame.rank[grid], len(blame.alerts)
+    trouble = np.where(rank > alerts, rank + 1, np.where(unwell, alerts + 1, rank)).max(
+        1, initial=0
+    )
+
+    chosen = np.arange(len(rails.hosts))
+    if search := search.casefold():
+        chosen = np.flatnonzero([search in host.name.casefold() for host in rails.hosts])
+    if trouble_first:
+        chosen = chosen[np.argsort(-trouble[chosen], kind="stable")]
+    hosts = [rails.hosts[number] for number in chosen[page]]
+    # The grid follows the cabling some seconds behind, so a row may have changed hands.
+    cells = [
+        [
+            port if (port := fabric.ports.by_row[row]) and port.device is host else None
+            for row in rows
+        ]
+        for host, rows in zip(hosts, grid[chosen[page]].tolist(), strict=True)
+    ]
+    ports = [port for row in cells for port in row if port]
+    links = iter(describe_links(fabric, ports, blame, now))
+    return RailMap(
+        rails=rails.names,
+        hosts=[
+            HostRow(name=host.name, links=[next(links) if port else None for port in row])
+            for host, row in zip(hosts, cells, strict=True)
+        ],
+        matching=len(chosen),
+        troubled=int((trouble[chosen] > 0).sum()),
+    )

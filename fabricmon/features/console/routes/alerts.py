@@ -1,0 +1,78 @@
+"""List alerts, and show one."""
+
+import asyncio
+from typing import Annotated, Any, Literal
+
+import msgspec
+from fastapi import APIRouter, HTTPException, Query, Response
+
+from fabricmon.detect.alert import Severity
+from fabricmon.detect.kinds import KINDS
+from fabricmon.features.console.alert_search import AlertFinder, Search
+from fabricmon.util.config_file import suggest
+from fabricmon.web.access import Viewer
+from fabricmon.web.alert_models import Alert, AlertPage
+from fabricmon.web.params import Cursor, From, Names, To, make_cursor, parse_cursor, parse_window
+
+MOST_ALERTS = 1000
+_KINDS: dict[str, Any] = {"items": {"type": "string", "enum": list(KINDS)}}
+
+
+def alert_routes(finder: AlertFinder) -> APIRouter:
+    router = APIRouter(tags=["alerts"])
+
+    @router.get("/api/v1/alerts", summary="List alerts, newest first", response_model=AlertPage)
+    async def list_alerts(
+        _: Viewer,
+        *,
+        state: Literal["firing", "resolved"] | None = None,
+        kind: Annotated[list[str], Query(default_factory=list, json_schema_extra=_KINDS)],
+        severity: Annotated[list[Severity], Query(default_factory=list)],
+        fabric: Names = None,
+        device: Names = None,
+        start: From = None,
+        to: To = None,
+        brief: Annotated[
+            bool, Query(description="Leave `evidence`, `affected`, `hosts` and `timeline` empty")
+        ] = False,
+        limit: Annotated[int, Query(ge=1, le=MOST_ALERTS)] = 200,
+        cursor: Cursor = None,
+    ) -> Response:
+        """A window selects the alerts that were firing at some time within it.
+
+        `device` matches either end of the link, by its short or full name.
+        """
+        for name in (name for name in kind if name not in KINDS):
+            raise HTTPException(400, f"kind: no kind is called {name[:64]}{suggest(name, KINDS)}")
+        window = parse_window(start, to)
+        search = Search(
+            state=state,
+            kinds=kind,
+            severities=severity,
+            fabrics=fabric or (),
+            devices=device or (),
+            start=window[0],
+            end=window[1],
+            before=tuple(parse_cursor(cursor, float, str)) if cursor else None,
+            limit=limit,
+            brief=brief,
+        )
+        found = await finder.find(search)
+        following = make_cursor(float(found.next[0]), found.next[1]) if found.next else None
+        page: dict[str, Any] = {"alerts": found.alerts, "next": following}
+        return await _json(page | ({"from_memory": True} if found.from_memory else {}))
+
+    @router.get("/api/v1/alerts/{id}", summary="One alert, with its timeline", response_model=Alert)
+    async def show_alert(_: Viewer, id: str) -> Response:
+        found = await finder.find(Search(id=id))
+        if not found.alerts:
+            raise HTTPException(404, f"no alert has the id {id[:64]}")
+        return await _json(found.alerts[0])
+
+    return router
+
+
+async def _json(content: Any) -> Response:
+    """A page of alerts can be megabytes, which FastAPI would check and encode on the loop."""
+    body = await asyncio.to_thread(msgspec.json.encode, content)
+    return Response(body, media_type="application/json")

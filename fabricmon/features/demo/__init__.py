@@ -1,0 +1,1 @@
+"""`fabricmon demo`: the daemon on a simulated fabric."""

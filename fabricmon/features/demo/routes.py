@@ -1,0 +1,103 @@
+"""Inject faults into the demo's simulated fabric, and clear them. No other daemon has these."""
+
+import itertools
+from collections.abc import Callable
+from typing import Annotated
+from weakref import WeakKeyDictionary
+
+from fastapi import APIRouter, HTTPException
+from pydantic import BaseModel, ConfigDict, Field
+
+from fabricmon.features.demo.simulator import FAULTS, Injected, Simulation
+from fabricmon.model.reading import LinkLayer
+from fabricmon.model.settings import Seconds
+from fabricmon.util.times import rfc3339
+from fabricmon.web.access import Operator, Viewer
+from fabricmon.web.alert_models import Place
+
+Name = Annotated[str, Field(max_length=255)]
+
+
+class FaultKind(BaseModel):
+    name: str
+    description: str
+    raises: list[str] = Field(description="One alert of these kinds; empty for a harmless event")
+    link_layer: LinkLayer | None = Field(description="The only one on which it can happen")
+
+
+class ActiveFault(BaseModel):
+    id: int
+    name: str
+    fabric: str
+    culprit: Place | None
+    started_at: str
+    ends_at: str | None
+
+
+class Faults(BaseModel):
+    kinds: list[FaultKind]
+    active: list[ActiveFault]
+
+
+class NewFault(BaseModel):
+    """Whatever part of the target is left out is picked at random."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: Annotated[Name, Field(json_schema_extra={"enum": list(FAULTS)})]
+    fabric: Name | None = None
+    device: Name | None = None
+    port: Name | None = None
+    duration: Annotated[Seconds, Field(le=30 * 86400)] | None = None
+
+
+def demo_routes(simulation: Simulation, started: Callable[[], bool]) -> APIRouter:
+    router = APIRouter(tags=["demo"])
+    ids: WeakKeyDictionary[Injected, int] = WeakKeyDictionary()
+    numbers = itertools.count(1)
+
+    def shown(injected: Injected) -> ActiveFault:
+        if injected not in ids:
+            ids[injected] = next(numbers)
+        culprits = [Place(device=device, port=port) for device, port in injected.culprits[:1]]
+        return ActiveFault(
+            id=ids[injected],
+            name=injected.name,
+            fabric=injected.fabric,
+            culprit=culprits[0] if culprits else None,
+            started_at=rfc3339(injected.start),
+            ends_at=None if injected.end is None else rfc3339(injected.end),
+        )
+
+    @router.get("/api/v1/demo/faults", summary="The faults that can be injected, and those at work")
+    async def list_faults(_: Viewer) -> Faults:
+        kinds = [
+            FaultKind(
+                name=f.name,
+                description=f.description,
+                raises=list(f.kinds),
+                link_layer=f.link_layer,
+            )
+            for f in FAULTS.values()
+        ]
+        return Faults(kinds=kinds, active=[shown(each) for each in simulation.active])
+
+    @router.post("/api/v1/demo/faults", summary="Inject a fault", status_code=201)
+    async def inject_fault(_: Operator, new: NewFault) -> ActiveFault:
+        if not started():
+            raise HTTPException(409, "the demo is still playing its history; try again")
+        try:
+            return shown(
+                simulation.inject(new.name, new.fabric, new.device, new.port, new.duration)
+            )
+        except ValueError as refusal:
+            raise HTTPException(400, str(refusal)) from None
+
+    @router.delete("/api/v1/demo/faults/{id}", summary="Clear a fault", status_code=204)
+    async def clear_fault(_: Operator, id: int) -> None:
+        injected = next((each for each in simulation.active if ids.get(each) == id), None)
+        if injected is None:
+            raise HTTPException(404, "no fault with that id is at work")
+        simulation.clear(injected)
+
+    return router

@@ -1,0 +1,144 @@
+"""Faults in how traffic flows: storms, stalls, congestion and uneven rails."""
+
+import numpy as np
+
+from fabricmon.features.demo.simulator.conditions import Age, Conditions
+from fabricmon.features.demo.simulator.faults.backpressure import slow_nic
+from fabricmon.features.demo.simulator.faults.fault import Fault, Plan, Site
+
+
+def _stuck_nic(site: Site) -> Plan:
+    backlog = slow_nic(site, site.port, site.random.uniform(0.96, 0.998))
+
+    def effect(conditions: Conditions, age: Age) -> None:
+        backlog(conditions, age)
+        conditions.count("pfc_storm_warnings", site.port, age.beats(8))
+        conditions.count("pfc_watchdog_events", site.peer, age.beats(30))
+
+    return Plan(effect, site.link[:1])
+
+
+def _storm_bursts(site: Site) -> Plan:
+    """The watchdogs cut each burst short, so pause time stays low and packets are dropped."""
+    period = site.random.uniform(8, 15)
+    backlog = slow_nic(site, site.port, 0.3 / period)
+
+    def effect(conditions: Conditions, age: Age) -> None:
+        backlog(conditions, age)
+        bursts = age.beats(period)
+        for signal in ("pfc_storm_warnings", "pfc_storm_events"):
+            conditions.count(signal, site.port, bursts)
+        conditions.count("pfc_watchdog_events", site.peer, bursts)
+        for signal in ("tx_discards", "tx_queue_discards"):
+            conditions.count(signal, site.peer, 4000 * bursts)
+
+    return Plan(effect, site.link[:1])
+
+
+def _deadlock(site: Site) -> Plan:
+    wiring, leaf = site.wiring, site.device
+    if len(wiring.leaves) < 2 or len(wiring.spines) < 2:
+        raise ValueError("pfc_deadlock needs two leaves and two spines or more")
+    other = int(site.random.choice(wiring.leaves[wiring.leaves != leaf]))
+    out, back = site.random.choice(wiring.spines, 2, replace=False).tolist()
+    ring = (leaf, out, other, back)
+    cycle = np.array([wiring.ports_between(ring[n - 1], ring[n])[0] for n in range(len(ring))])
+    nics = np.concatenate((wiring.nics_under(leaf), wiring.nics_under(other)))
+    jobs = wiring.job[wiring.device[nics]]
+    victims = nics[jobs == site.random.choice(jobs)]
+
+    def effect(conditions: Conditions, age: Age) -> None:
+        conditions.hold(cycle, 1)
+        conditions.hold(victims, age.share(1))
+
+    return Plan(effect, np.concatenate((cycle, wiring.peer[cycle])), ring)
+
+
+def _hot_uplink(site: Site) -> Plan:
+    senders = site.wiring.nics_under(site.device)
+    senders = site.random.choice(senders, min(3, len(senders)), replace=False)
+    share = site.random.uniform(0.15, 0.3)
+
+    def effect(conditions: Conditions, age: Age) -> None:
+        conditions.flood[site.port] = 1
+        conditions.hold(site.port, share)
+        conditions.hold(senders, share / 2)
+        for signal in ("tx_discards", "tx_queue_discards"):
+            conditions.count(signal, site.port, 3 * age.beats(1))
+        conditions.count("retransmits", senders, age.beats(1))
+
+    return Plan(effect, site.link)
+
+
+def _slow_receiver(site: Site) -> Plan:
+    return Plan(slow_nic(site, site.port, site.random.uniform(0.25, 0.45)), site.link[:1])
+
+
+def _idle_nic(site: Site) -> Plan:
+    def effect(conditions: Conditions, _: Age) -> None:
+        conditions.unused[site.port] = True
+
+    return Plan(effect, site.link[:1])
+
+
+def _slow_host(site: Site) -> Plan:
+    share = site.random.uniform(0.25, 0.4)
+    backlogs = [
+        slow_nic(site, nic, share * site.random.uniform(0.9, 1.1))
+        for nic in site.wiring.nics[site.device]
+    ]
+
+    def effect(conditions: Conditions, age: Age) -> None:
+        for backlog in backlogs:
+            backlog(conditions, age)
+
+    return Plan(effect, devices=(site.device,))
+
+
+def _slow_leaf(site: Site) -> Plan:
+    nics = site.wiring.nics_under(site.device)
+    shares = site.random.uniform(0.25, 0.4) * site.random.uniform(0.9, 1.1, len(nics))
+
+    def effect(conditions: Conditions, _: Age) -> None:
+        for nic, share in zip(nics, shares, strict=True):
+            conditions.hold(nic, share)
+
+    return Plan(effect, devices=(site.device,))
+
+
+def _black_hole(site: Site) -> Plan:
+    def effect(conditions: Conditions, age: Age) -> None:
+        for signal, count in (
+            ("ack_timeouts", 56),
+            ("retries_exceeded", 8),
+            ("completion_errors", 8),
+        ):
+            conditions.count(signal, site.port, count * age.beats(240))
+
+    return Plan(effect, site.link[:1])
+
+
+# fmt: off
+FAULTS = (
+    Fault("pause_storm", "A stuck NIC pauses its leaf, and the pauses spread to its job",
+          ("pause_storm",), "nic", _stuck_nic, "ethernet", needs_traffic=True),
+    Fault("pause_storm_bursts", "A NIC storms in short bursts that only the watchdogs count",
+          ("pause_storm",), "nic", _storm_bursts, "ethernet", needs_traffic=True),
+    Fault("credit_stall", "A stuck NIC returns no credits, and the wait spreads to its job",
+          ("credit_stall",), "nic", _stuck_nic, "infiniband", needs_traffic=True),
+    Fault("pfc_deadlock", "Two leaves and two spines pause each other in a ring",
+          ("pfc_deadlock",), "leaf", _deadlock, "ethernet", needs_traffic=True),
+    Fault("congestion", "Too many flows hash to one uplink, and stay there",
+          ("congestion",), "uplink", _hot_uplink, needs_traffic=True),
+    Fault("slow_receiver", "One NIC drains slowly and drags its whole job down",
+          ("rail_asymmetry",), "nic", _slow_receiver, needs_traffic=True),
+    Fault("idle_nic", "One NIC carries nothing while its siblings work",
+          ("rail_asymmetry",), "nic", _idle_nic, needs_traffic=True),
+    Fault("slow_host", "Every NIC of one host drains slowly",
+          ("rail_asymmetry",), "host", _slow_host, needs_traffic=True),
+    Fault("slow_leaf", "One leaf holds back every NIC under it",
+          ("rail_asymmetry",), "leaf", _slow_leaf, needs_traffic=True),
+    Fault("retries_exceeded", "One NIC's requests get no answer, and each job on it dies",
+          ("retries_exceeded",), "nic", _black_hole, needs_rich=True),
+)
+# fmt: on

@@ -1,0 +1,79 @@
+"""Everyday events that look like faults. None of them should page anyone."""
+
+from fabricmon.features.demo.simulator.conditions import Age, Conditions
+from fabricmon.features.demo.simulator.faults.backpressure import feeders, spread
+from fabricmon.features.demo.simulator.faults.fault import Fault, Plan, Site
+
+
+def _reboot(site: Site) -> Plan:
+    dark = site.random.uniform(90, 200)
+    ports = site.wiring.cabled_ports_of(site.device)
+
+    def effect(conditions: Conditions, age: Age) -> None:
+        # The links come up under the firmware, and drop again as the driver loads.
+        conditions.power_off(site.device, age, dark - 20)
+        conditions.outage(ports, age, dark - 10, dark)
+        conditions.unwatched[site.device] = age.after <= dark
+
+    return Plan(effect, devices=(site.device,))
+
+
+def _clear_counters(site: Site) -> Plan:
+    def effect(conditions: Conditions, age: Age) -> None:
+        conditions.cleared[site.wiring.ports_of(site.device)] |= age.includes(0)
+
+    return Plan(effect, devices=(site.device,))
+
+
+def _incast(site: Site) -> Plan:
+    """The last hop runs flat out, so the switch holds the senders back. The NIC pauses nobody."""
+    backlog = spread(feeders(site, site.port)[1:], site.random.uniform(0.3, 0.6))
+
+    def effect(conditions: Conditions, age: Age) -> None:
+        conditions.flood[site.peer] = 1
+        backlog(conditions, age)
+
+    return Plan(effect, site.link)
+
+
+def _shut(site: Site) -> Plan:
+    def effect(conditions: Conditions, age: Age) -> None:
+        conditions.shut[site.port] = True
+        conditions.outage(site.port, age, 0)
+
+    return Plan(effect, site.link)
+
+
+def _swap(site: Site) -> Plan:
+    unplugged = site.random.uniform(20, 40)
+
+    def effect(conditions: Conditions, age: Age) -> None:
+        conditions.outage(site.port, age, 0, unplugged)
+        conditions.swapped[site.port] = age.includes(unplugged)
+
+    return Plan(effect, site.link)
+
+
+def _quiet(site: Site) -> Plan:
+    def effect(conditions: Conditions, _: Age) -> None:
+        conditions.unwatched[site.device] = True
+
+    return Plan(effect, devices=(site.device,))
+
+
+# fmt: off
+FAULTS = (
+    Fault("host_reboot", "A host restarts: its links bounce and its counters start again",
+          (), "host", _reboot, duration=210),
+    Fault("counters_cleared", "Someone clears a device's counters",
+          (), "device", _clear_counters, duration=1),
+    Fault("checkpoint_incast", "A job writes a checkpoint to one NIC at full speed",
+          (), "nic", _incast, needs_traffic=True, duration=40),
+    Fault("port_shut", "A port is shut down on purpose",
+          (), "link", _shut),
+    Fault("part_swap", "A NIC's module is replaced by one with another serial and light level",
+          (), "nic", _swap, duration=45),
+    Fault("collector_quiet", "A device stops reporting while its links stay up",
+          (), "device", _quiet, duration=300),
+)
+# fmt: on

@@ -1,0 +1,54 @@
+"""Optics that fade. Each gets worse over two minutes, and none loses frames yet."""
+
+from fabricmon.features.demo.simulator.conditions import Age, Conditions
+from fabricmon.features.demo.simulator.faults.fault import Fault, Plan, Site
+from fabricmon.features.demo.simulator.wiring import LANES
+
+_ONSET_SECONDS = 120
+
+
+def _dirty_connector(site: Site) -> Plan:
+    lane, loss = site.random.integers(LANES), site.random.uniform(5, 7.5)
+
+    def effect(conditions: Conditions, age: Age) -> None:
+        conditions.light_lost[site.port, lane] = loss * age.ramp(_ONSET_SECONDS)
+
+    return Plan(effect, site.link)
+
+
+def _bent_fibre(site: Site) -> Plan:
+    loss = site.random.uniform(5, 7) + site.random.uniform(-0.4, 0.4, (2, LANES))
+
+    def effect(conditions: Conditions, age: Age) -> None:
+        conditions.light_lost[site.link] = loss * age.ramp(_ONSET_SECONDS)
+
+    return Plan(effect, site.link)
+
+
+def _ageing_laser(site: Site) -> Plan:
+    lane = site.random.integers(LANES)
+
+    def effect(conditions: Conditions, age: Age) -> None:
+        conditions.laser_wear[site.port, lane] = age.ramp(_ONSET_SECONDS)
+
+    return Plan(effect, site.link)
+
+
+def _hot_module(site: Site) -> Plan:
+    ports, heat = site.wiring.module_ports(site.port), site.random.uniform(30, 34)
+
+    def effect(conditions: Conditions, age: Age) -> None:
+        conditions.heat[ports] = heat * age.ramp(_ONSET_SECONDS)
+
+    return Plan(effect, ports)
+
+
+FAULTS = tuple(
+    Fault(name, description, ("optic_degraded",), "link", plan, needs_rich=True)
+    for name, description, plan in (
+        ("dirty_connector", "Dirt dims one lane in one direction", _dirty_connector),
+        ("bent_fibre", "A bent fibre dims every lane in both directions", _bent_fibre),
+        ("ageing_laser", "One laser draws more current, then fades", _ageing_laser),
+        ("hot_module", "A module heats up past its own limit", _hot_module),
+    )
+)

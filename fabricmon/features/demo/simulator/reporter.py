@@ -1,0 +1,190 @@
+"""Turns a pod's arrays into the readings that its sources would give."""
+
+from typing import Any
+
+import numpy as np
+
+from fabricmon.features.demo.simulator.conditions import Conditions
+from fabricmon.features.demo.simulator.counters import Counters
+from fabricmon.features.demo.simulator.gauges import MODULE_LIMITS, PCIE_LIMITS, Gauges
+from fabricmon.features.demo.simulator.identity import Identity
+from fabricmon.features.demo.simulator.last_seen import LastSeen
+from fabricmon.features.demo.simulator.offered import offered_signals
+from fabricmon.features.demo.simulator.pod import View
+from fabricmon.features.demo.simulator.wiring import LANES, Flags, Floats, Ints, Wiring
+from fabricmon.model.reading import (
+    FORMAT_VERSION,
+    PortReading,
+    Reading,
+    Subnet,
+    SubnetManager,
+    Values,
+)
+from fabricmon.model.signals import INDEX_RANGES, SIGNALS
+
+SOURCE = "simulation"
+_RDMA_PRIORITY = "3"
+_CONSTANTS = MODULE_LIMITS | PCIE_LIMITS
+
+
+def _changes(name: str | None) -> int:
+    """Return how often a simulated boot id or serial has changed, which is its last part."""
+    count = (name or "").rpartition("-")[2]
+    return int(count) if count.isdecimal() else 0
+
+
+class Reporter:
+    """Readings share their `peer` and `info` objects from step to step: treat them as read-only."""
+
+    def __init__(
+        self, wiring: Wiring, identity: Identity, view: View, random: np.random.Generator
+    ) -> None:
+        self._wiring = wiring
+        self._identity = identity
+        self._view = view
+        self._random = random
+        self._skew = random.uniform(-1, 1, wiring.devices) * view.clock_skew
+        self._early = random.random(wiring.devices) * view.poll_phase
+        self._gauges = Gauges(wiring, random.spawn(1)[0])
+        self._boots = np.zeros(wiring.devices, int)
+        self._swaps = np.zeros(wiring.ports, int)
+        is_host = np.arange(wiring.devices) < wiring.pod.hosts
+        hidden = {"both": np.zeros_like(is_host), "hosts": ~is_host, "switches": is_host}
+        self.watched: Flags = ~hidden[view.devices]
+
+        ports = range(wiring.ports)
+        self._peers = [identity.as_peer(port) for port in ports]
+        self._aliases = [identity.aliases(port) for port in ports]
+        self._info = [identity.port_info(port) if view.rich else {} for port in ports]
+
+    def note_changes(self, conditions: Conditions) -> None:
+        """Keep what lasts beyond the fault that caused it: restarts and new modules."""
+        self._boots += conditions.restarted
+        if self._view.rich and conditions.swapped.any():
+            self._swap_modules(conditions.swapped)
+
+    def _swap_modules(self, swapped: Flags) -> None:
+        self._swaps += swapped
+        self._gauges.replace_modules(swapped)
+        for port in np.flatnonzero(swapped).tolist():
+            serial = self._identity.serial(port, self._swaps[port])
+            self._info[port] = self._info[port] | {"module_serial": serial}
+
+    def resume(self, seen: LastSeen) -> None:
+        """Make up for the restarts and new modules of an earlier run."""
+        identity = self._identity
+        self._boots[:] = [_changes(seen.boot_ids.get(name)) for name in identity.devices]
+        places = map(identity.place, range(self._wiring.ports))
+        swaps = np.array([_changes(seen.module_serials.get(place)) for place in places])
+        for done in range(swaps.max()):
+            self._swap_modules(swaps > done)
+
+    def readings(
+        self, conditions: Conditions, counters: Counters, time: float, seconds: float
+    ) -> list[Reading]:
+        wiring, identity = self._wiring, self._identity
+        ports = self._ports(conditions, self._values(conditions, counters))
+        heard = self.watched & ~conditions.off & ~conditions.unwatched
+        heard &= self._random.random(wiring.devices) >= self._view.loss
+        times = (time - self._early * seconds + self._skew).tolist()
+        first_port = wiring.first_port.tolist()
+        readings = [
+            Reading(
+                v=FORMAT_VERSION,
+                time=times[device],
+                source=SOURCE,
+                device=identity.devices[device],
+                kind=identity.kind(device),
+                fabric=wiring.pod.fabric,
+                boot_id=f"{device:x}-{self._boots[device]}",
+                interval=seconds,
+                ports=ports[first_port[device] : first_port[device + 1]],
+                info=identity.device_info(device) if self._view.rich else {},
+            )
+            for device in np.flatnonzero(heard).tolist()
+        ]
+        if wiring.pod.infiniband and readings:
+            readings[0].subnet = self._subnet(conditions)
+        return readings
+
+    def _subnet(self, conditions: Conditions) -> Subnet:
+        """The last two switches run managers, and the first of them that is alive leads."""
+        wiring, identity = self._wiring, self._identity
+        alive = [d for d in wiring.managers if conditions.subnet_managed and not conditions.off[d]]
+        managers = tuple(
+            SubnetManager(
+                guid=str(identity.guid(int(wiring.first_port[device]))),
+                device=identity.devices[device],
+                state="master" if device == alive[0] else "standby",
+                priority=14 if device == wiring.managers[0] else 8,
+            )
+            for device in alive
+        )
+        return Subnet(name=wiring.pod.fabric, managers=managers)
+
+    def _ports(self, conditions: Conditions, values: list[Values]) -> list[PortReading]:
+        wiring, pod = self._wiring, self._wiring.pod
+        states = np.where(conditions.up, "up", np.where(conditions.shut, "admin_down", "down"))
+        states[conditions.up & conditions.inactive] = "init"
+        speeds = pod.speed_bps * conditions.lanes / LANES * conditions.lane_speed
+        # An InfiniBand host has no LLDP, so only the switch knows who is at the far end.
+        knows_peer = conditions.up & ~(wiring.on_host & pod.infiniband)
+        columns = (conditions.up, states, speeds, conditions.lanes, knows_peer, conditions.peer)
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        names, peers = self._identity.ports, self._peers
+        ports = [
+            PortReading(
+                name=names[port],
+                link_layer=pod.link_layer,
+                state=state,
+                speed_bps=speed if up else None,
+                width=lanes if up else None,
+                guid=peers[port].guid,
+                mac=peers[port].mac,
+                aliases=self._aliases[port],
+                peer=peers[peer] if known else None,
+                values=values[port],
+                info=self._info[port],
+            )
+            for port, (up, state, speed, lanes, known, peer) in enumerate(rows)
+        ]
+        for port, changes in conditions.info.items():
+            ports[port].info = ports[port].info | changes
+        return ports
+
+    def _values(self, conditions: Conditions, counters: Counters) -> list[Values]:
+        """Build a column at a time, for all the ports that have the same signals."""
+        wiring, view = self._wiring, self._view
+        gauges = self._gauges.read(conditions, counters.raw_ber) if view.rich else {}
+        values: list[Values] = [{}] * wiring.ports
+        for members, nic, rich in (
+            (wiring.on_host, True, view.rich),
+            (~wiring.on_host & wiring.cabled, False, view.rich),
+            (~wiring.cabled, False, False),
+        ):
+            ports = np.flatnonzero(members & self.watched[wiring.device])
+            offered = offered_signals(infiniband=wiring.pod.infiniband, nic=nic, rich=rich)
+            signals = [signal for signal in offered if signal not in view.without]
+            columns = [self._column(signal, ports, counters, gauges) for signal in signals]
+            for port, row in zip(ports.tolist(), zip(*columns, strict=True), strict=False):
+                values[port] = dict(zip(signals, row, strict=True))
+        return values
+
+    def _column(
+        self, name: str, ports: Ints, counters: Counters, gauges: dict[str, Floats]
+    ) -> list[Any]:
+        signal = SIGNALS[name]
+        numbers: list[Any]
+        if name in _CONSTANTS:
+            numbers = [_CONSTANTS[name]] * len(ports)
+        elif signal.kind == "gauge":
+            numbers = gauges[name][ports].tolist()
+        else:
+            counts = counters.read(name, ports, self._early[self._wiring.device[ports]])
+            numbers = (counts if signal.scale == 1 else counts / signal.scale).tolist()
+        if signal.index is None:
+            return numbers
+        if signal.index in ("priority", "queue"):
+            return [{_RDMA_PRIORITY: number} for number in numbers]
+        keys = [str(index) for index in INDEX_RANGES[signal.index]]
+        return [dict(zip(keys, row, strict=False)) for row in numbers]

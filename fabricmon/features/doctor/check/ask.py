@@ -1,0 +1,113 @@
+"""Ask a daemon for a host's verdict. httpx would double the time that `check` takes."""
+
+import http.client
+import json
+import ssl
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlsplit
+
+from fabricmon.features.doctor.check.answer import NAGIOS, Answer
+from fabricmon.model.errors import InputError
+from fabricmon.web import owner
+
+MOST_BYTES = 2**20
+
+
+class NoAnswerError(Exception):
+    pass
+
+
+class Daemon(NamedTuple):
+    url: str
+    read_token: Callable[[], str] = lambda: ""  # may raise `OSError`
+    ca_file: str | Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+
+def ask(daemon: Daemon, host: str, seconds: float) -> Answer:
+    """The time covers the look-up of its name too, which only a thread can be cut loose from."""
+    connection, path = _prepare(daemon, seconds)
+    path += f"/api/v1/hosts/{quote(host, safe='', errors='replace')}/verdict"
+    outcome: list[Answer | Exception] = []
+
+    def get() -> None:
+        try:
+            response = _request(connection, path, daemon.read_token())
+            outcome.append(_parse(response.status, response.read(MOST_BYTES)))
+        except (OSError, ValueError, http.client.HTTPException, NoAnswerError) as error:
+            outcome.append(error)
+        finally:
+            connection.close()
+
+    thread = threading.Thread(target=get, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    result = outcome[0] if outcome else TimeoutError("timed out")
+    if isinstance(result, Answer):
+        return result
+    raise NoAnswerError(f"{daemon.url}: {getattr(result, 'strerror', None) or result!s:.200}")
+
+
+def _request(
+    connection: http.client.HTTPConnection, path: str, token: str
+) -> http.client.HTTPResponse:
+    """Ask with the token. If there is none and one is needed, ask again as the daemon's owner."""
+    connection.connect()
+    client, server = connection.sock.getsockname()[0], connection.sock.getpeername()[:2]
+    if not token:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        token = owner.find_token(response.getheader(owner.HEADER), client, *server) or ""
+        if not token:
+            return response
+        connection.close()
+        connection.connect()
+        if connection.sock.getpeername()[:2] != server:
+            raise NoAnswerError("its name led to another address the second time")
+    connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
+    return connection.getresponse()
+
+
+def _prepare(daemon: Daemon, seconds: float) -> tuple[http.client.HTTPConnection, str]:
+    try:
+        url = urlsplit(daemon.url if "://" in daemon.url else f"http://{daemon.url}")
+        if url.scheme not in ("http", "https") or not url.hostname or "@" in url.netloc:
+            raise ValueError
+        if url.scheme == "http":
+            connection = http.client.HTTPConnection(url.hostname, url.port or 80, timeout=seconds)
+        else:
+            connection = http.client.HTTPSConnection(
+                url.hostname, url.port or 443, timeout=seconds, context=_tls(daemon)
+            )
+    except (ValueError, http.client.InvalidURL):
+        raise InputError("--url: expected http://HOST:PORT or https://HOST:PORT") from None
+    return connection, url.path.rstrip("/")
+
+
+def _tls(daemon: Daemon) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=daemon.ca_file)
+        if daemon.cert_file:
+            context.load_cert_chain(daemon.cert_file, daemon.key_file, password="")
+    except OSError as error:
+        raise NoAnswerError(f"{daemon.url}: cannot load the certificates: {error}") from None
+    return context
+
+
+def _parse(status: int, body: bytes) -> Answer:
+    try:
+        shown: Any = json.loads(body)
+    except (ValueError, RecursionError):
+        shown = None
+    match shown:
+        case {"status": str(verdict), "summary": str(summary), "drain": bool(drain)} if (
+            status == 200 and verdict in NAGIOS
+        ):
+            return Answer(verdict, summary, drain, "daemon", shown)
+        case {"detail": str(detail)}:
+            raise NoAnswerError(f"{detail} (HTTP {status})")
+    raise NoAnswerError(f"not a verdict (HTTP {status})")

@@ -1,0 +1,91 @@
+"""All that `fabricmon doctor` has to say, by section."""
+
+import asyncio
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fabricmon.collect.once import Look, collect_once
+from fabricmon.features.doctor.sight import rule_notes, saturation_notes
+from fabricmon.features.jobs.jobs import SchedulerError
+from fabricmon.features.jobs.schedulers import schedulers
+from fabricmon.features.jobs.settings import JobsConfig
+from fabricmon.model.collector import Context, Note
+from fabricmon.model.reading import Reading
+from fabricmon.util.plugins import collector_class
+
+LIVE_ROOT = Path("/sys")
+
+
+@dataclass
+class Examination:
+    sections: dict[str, list[Note]]
+    readings: list[Reading]
+
+    @property
+    def failed(self) -> bool:
+        return any(note.level == "error" for notes in self.sections.values() for note in notes)
+
+
+def examine(config: JobsConfig, discover: bool | None) -> Examination:
+    """`discover` is whether to size up an InfiniBand fabric that is not being watched."""
+    look = collect_once(config, examine=True)
+    sections = {f"Collector {name}": notes for name, notes in look.notes.items()}
+    if "ib_fabric" not in look.notes:
+        sections["Collector ib_fabric (off)"] = _preview_ib_fabric(config, look, discover)
+    sections["Rules"] = list(_rules(config, look))
+    sections["Counters"] = list(saturation_notes(look.readings)) if look.readings else []
+    sections["Daemon"] = [_data_folder(config.data_dir), *asyncio.run(_ask_schedulers(config))]
+    return Examination({title: notes for title, notes in sections.items() if notes}, look.readings)
+
+
+def _rules(config: JobsConfig, look: Look) -> Iterator[Note]:
+    if config.mqtt or config.collectors == {}:
+        yield Note("info", "This is about this machine's collectors alone, not what a hub is sent")
+    if config.collectors != {}:
+        yield from rule_notes(look.readings, config.rules)
+
+
+def _preview_ib_fabric(config: JobsConfig, look: Look, discover: bool | None) -> list[Note]:
+    layers = {port.link_layer for reading in look.readings for port in reading.ports}
+    if "infiniband" not in layers and not discover:
+        return []
+    off = Note(
+        "info",
+        "The switches and the other hosts are not watched from here",
+        "Add `ib_fabric: {}` under `collectors` on one node of the fabric.",
+    )
+    # A captured tree says nothing of the fabric that this machine is on.
+    if not (config.sysfs_root == LIVE_ROOT if discover is None else discover):
+        return [off, Note("info", "Its load is not known", "Run `fabricmon doctor --discover`.")]
+    notes = asyncio.run(_discover(config))
+    # What keeps it from running is no failure, since nobody has turned it on.
+    return [off, *(replace(n, level="warning") if n.level == "error" else n for n in notes)]
+
+
+async def _discover(config: JobsConfig) -> list[Note]:
+    kind = collector_class("ib_fabric")
+    collector = kind(kind.settings_model(), Context(config.host, config.fabric, config.interval))
+    try:
+        return await collector.examine()
+    finally:
+        await collector.close()
+
+
+def _data_folder(folder: Path) -> Note:
+    nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+    if os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK):  # noqa: PTH112 - no raise
+        return Note("ok", f"The data folder {folder} can be written")
+    message = f"This user cannot write to the data folder {folder}"
+    return Note("warning", message, "Run as the service's user, or set data_dir.")
+
+
+async def _ask_schedulers(config: JobsConfig) -> list[Note]:
+    notes = []
+    for name, list_jobs in schedulers(config.impact).items():
+        try:
+            notes.append(Note("ok", f"{name}: {len(await list_jobs()):,} running jobs"))
+        except SchedulerError as error:
+            notes.append(Note("error", f"{name}: {error}", f"Check impact.{name} in the config."))
+    return notes

@@ -1,0 +1,60 @@
+"""Add up what runs on each alert's hosts while it fires."""
+
+from collections import defaultdict
+
+from fabricmon.detect.alert import Alert, Impact
+from fabricmon.features.jobs.jobs import JobMap
+
+MOST_LISTED = 200  # jobs, and tenants; the hours count all of them
+_HARMLESS = ("monitoring_gap",)
+
+
+class Accounts:
+    """A job counts with all of its GPUs, since one slow link holds back every rank."""
+
+    def __init__(self) -> None:
+        self.maps: dict[str, JobMap] = {}  # by source
+        # For each firing alert and source, the time up to which its hours are counted.
+        self._counted: dict[str, dict[str, float]] = {}
+        self._latest: dict[str, Impact | None] = {}  # one evaluation may copy an alert twice
+
+    def resume(self, alert: Alert) -> None:
+        """After a restart: the stored hours run up to the time that the alert was stored."""
+        if alert.impact:
+            stored_at = alert.updated_at
+            self._counted[alert.id] = defaultdict(lambda: stored_at)
+
+    def settle(self, alert: Alert, now: float) -> Impact | None:
+        """Return the alert's impact up to `now`. While a source is away its hours wait."""
+        if alert.kind in _HARMLESS:
+            return alert.impact
+        began_at = alert.began_at
+        counted = self._counted.setdefault(alert.id, defaultdict(lambda: began_at))
+        impact = self._latest.get(alert.id, alert.impact)
+        for source, job_map in self.maps.items():
+            until = min(now, job_map.valid_until)
+            if until >= counted[source] and (impact or now <= job_map.valid_until):
+                impact = _add(impact or Impact(), job_map, alert.hosts, counted[source], until)
+                counted[source] = until
+        self._latest[alert.id] = impact
+        return impact
+
+    def close(self, alert: Alert) -> None:
+        self._counted.pop(alert.id, None)
+        self._latest.pop(alert.id, None)
+
+
+def _add(old: Impact, job_map: JobMap, hosts: list[str], start: float, end: float) -> Impact:
+    """A new `Impact`, as copies of the alert share the old one."""
+    jobs = {job.id: job for job in old.jobs}
+    gpu_seconds = 0.0
+    for running in job_map.on(hosts):
+        began = job_map.read_at if running.started_at is None else running.started_at
+        gpu_seconds += running.job.gpus * max(0, end - max(start, began))
+        jobs[running.job.id] = running.job
+    tenants = {*old.tenants, *(job.tenant for job in jobs.values())} - {""}
+    return Impact(
+        jobs=sorted(jobs.values(), key=lambda job: (-job.gpus, job.id))[:MOST_LISTED],
+        tenants=sorted(tenants)[:MOST_LISTED],
+        gpu_hours=round(old.gpu_hours + gpu_seconds / 3600, 6),
+    )

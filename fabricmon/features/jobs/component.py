@@ -1,0 +1,200 @@
+"""What the daemon takes from, and tells, the cluster's scheduler."""
+
+import asyncio
+import copy
+import logging
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+from fastapi import APIRouter
+
+from fabricmon.collect.health import metric_text
+from fabricmon.detect.alert import Alert
+from fabricmon.detect.case import Case, Update
+from fabricmon.detect.parts import milder_parts
+from fabricmon.fabric.state import Fabric
+from fabricmon.features.jobs.accounts import Accounts
+from fabricmon.features.jobs.blame import Charge, at_fault
+from fabricmon.features.jobs.jobs import JobMap, SchedulerError
+from fabricmon.features.jobs.planned import planned_hosts
+from fabricmon.features.jobs.posted import load_maps, save_map
+from fabricmon.features.jobs.routes.hosts import host_routes
+from fabricmon.features.jobs.routes.jobs import job_routes
+from fabricmon.features.jobs.schedulers import ListJobs, schedulers
+from fabricmon.features.jobs.settings import JobsConfig
+from fabricmon.features.jobs.verdicts import Verdicts, fleet_size
+from fabricmon.features.notify.component import OnCall
+from fabricmon.features.oncall.cover import Cover
+from fabricmon.features.oncall.grouped import Subject, others_at_fault
+from fabricmon.fleet.hub.core import Core, Part
+
+log = logging.getLogger(__name__)
+
+TRUSTED_POLLS = 3  # a scheduler's last answer stands for so many intervals
+
+
+class Scheduling(Part[JobsConfig]):
+    def __init__(self, core: Core) -> None:
+        super().__init__(core)
+        self._accounts = Accounts()
+        self._troubles: dict[str, str] = {}
+        self._verdicts: Verdicts | None = None
+        self._fleet: tuple[list[int], int] = ([], 0)  # the fabrics' layouts, and the size then
+        self._windows: list[Cover] = []  # the maintenance windows that the verdicts allow for
+        self._planned: set[str] = set()  # the hosts whose faults they cover
+        self._planned_until: dict[str, float] = {}
+
+    def routers(self) -> Sequence[APIRouter]:
+        return [
+            host_routes(self.verdicts, self.core.clock),
+            job_routes(self._accounts.maps, self._troubles, self._post, self.core.clock),
+        ]
+
+    def restore(self, connection: sa.Connection) -> None:
+        # One that ran out while the daemon was stopped still has hours to give.
+        self._accounts.maps.update(load_maps(connection, {}, valid_at=0))
+        for alert in self.core.engine.firing:
+            self._accounts.resume(alert)
+
+    def verdicts(self) -> Verdicts | None:
+        """Worked out when first asked for after a change, since every host may be asking."""
+        engine = self.core.engine
+        if not (self.core.active and self.core.ready):
+            return None
+        layouts = [fabric.layout for fabric in engine.fabrics]
+        if layouts != self._fleet[0]:
+            self._fleet, self._verdicts = (layouts, fleet_size(engine.fabrics)), None
+        covers = self.core.part(OnCall).desk.muting.covers.values()
+        windows = [cover for cover in covers if cover.silence.maintenance]
+        if self._verdicts is None or windows != self._windows:
+            self._windows = windows
+            self._verdicts = self._judge_hosts()
+        return self._verdicts
+
+    def _judge_hosts(self) -> Verdicts:
+        engine, drain = self.core.engine, self.config.impact.drain
+        charges: list[Charge] = []
+        for each in engine.watched.values():
+            windows = [window for window in self._windows if window.fabric is each.fabric]
+            for case in each.tracker.cases.values():
+                charges += _charges(each.fabric, case, windows)
+        self._planned_until |= dict.fromkeys(self._planned, self.core.clock())
+        found = Verdicts(engine.fabrics, charges, self._fleet[1], drain, self._planned_until)
+        self._planned = {each.host for each in found.candidates if each.planned}
+        self._planned_until = {
+            each.host: self._planned_until[each.host]
+            for each in found.candidates
+            if each.host in self._planned_until
+        }
+        return found
+
+    def evaluated(self, updates: list[Update]) -> None:
+        for alert in (update.alert for update in updates):
+            self._verdicts = None
+            alert.impact = self._accounts.settle(alert, alert.updated_at)
+            if case := self.core.engine.watched[alert.fabric].tracker.cases.get(alert.id):
+                case.alert.impact = alert.impact
+            if alert.state == "resolved":
+                self._accounts.close(alert)
+
+    def reconfigure(self, before: JobsConfig) -> None:
+        self._verdicts = None
+        for name in schedulers(before.impact).keys() - schedulers(self.config.impact).keys():
+            self._accounts.maps.pop(name, None)
+            self._troubles.pop(name, None)
+
+    async def run(self) -> None:
+        while True:
+            await self.poll()
+            await asyncio.sleep(self.config.impact.interval)
+
+    async def poll(self) -> None:
+        polls = (self._poll(*each) for each in schedulers(self.config.impact).items())
+        await asyncio.gather(self._load_posted(), *polls)
+
+    async def _poll(self, name: str, list_jobs: ListJobs) -> None:
+        settings = self.config.impact
+        try:
+            jobs = await list_jobs()
+        except SchedulerError as error:
+            if str(error) != self._troubles.get(name):
+                log.warning("Cannot learn the running jobs from %s: %s", name, error)
+            self._troubles[name] = str(error)
+            return
+        self._troubles.pop(name, None)
+        now = self.core.clock()
+        valid_until = now + TRUSTED_POLLS * settings.interval + settings.timeout
+        self._take(name, await asyncio.to_thread(JobMap, jobs, now, valid_until))
+
+    async def _load_posted(self) -> None:
+        """Another hub may have taken the post."""
+        held, now = dict(self._accounts.maps), self.core.clock()
+        try:
+            maps = await self.core.query(lambda connection: load_maps(connection, held, now))
+        except sa.exc.SQLAlchemyError:
+            return  # the store reports that the database is away
+        for source, job_map in maps.items():
+            self._take(source, job_map)
+
+    async def _post(self, source: str, job_map: JobMap) -> bool:
+        saved = await self.core.query(lambda connection: save_map(connection, source, job_map))
+        if saved:
+            self._take(source, job_map)
+        return saved
+
+    def _take(self, source: str, job_map: JobMap) -> None:
+        """The jobs that have just ended get their hours first."""
+        now, maps = self.core.clock(), self._accounts.maps
+        if source in maps and job_map.read_at < maps[source].read_at:
+            return
+        watched = self.core.engine.watched.values() if self.core.active else ()
+        cases = [case for each in watched for case in each.tracker.cases.values()]
+        before = [case.alert.impact for case in cases]
+        self._settle(cases, now)
+        for name in [name for name, held in maps.items() if held.valid_until < now]:
+            del maps[name]
+        maps[source] = job_map
+        self._settle(cases, now)
+        # No rule may have news of these for a long while.
+        changed = [c for c, was in zip(cases, before, strict=True) if c.alert.impact != was]
+        for case in changed:
+            case.alert.updated_at = max(now, case.alert.updated_at)
+        updates = [Update(copy.copy(c.alert), copy.copy(c.tracking), None) for c in changed]
+        self.core.keeper.alerts.add(updates)
+
+    def _settle(self, cases: list[Case], now: float) -> None:
+        for case in cases:
+            case.alert.impact = self._accounts.settle(case.alert, now)
+
+    def metrics(self) -> str:
+        maps, found = self._accounts.maps, self.verdicts()
+        up = [
+            ({"source": name}, int(name in maps and name not in self._troubles))
+            for name in schedulers(self.config.impact)
+        ]
+        counts = [("listed", len(found.listed)), ("withheld", len(found.withheld))] if found else []
+        return metric_text(
+            "fabricmon_scheduler_up", "Whether the latest poll of a scheduler succeeded", up
+        ) + metric_text(
+            "fabricmon_drain_hosts",
+            "Hosts worth draining: those listed, and those that the limit withholds",
+            [({"state": state}, count) for state, count in counts],
+        )
+
+
+def _charges(fabric: Fabric, case: Case, windows: list[Cover]) -> list[Charge]:
+    """A host answers for its own link, and not for a graver one that shares its alert."""
+    alert = case.alert
+    others = others_at_fault(fabric, alert, case.tracking)
+    blamed = at_fault(alert, others)  # no host, if the links point at their switch
+    milder = milder_parts(alert, case.tracking)
+    if not milder:
+        return [Charge(alert, blamed, planned_hosts(alert, others, windows))]
+
+    def charge(told: Alert, links: list[Subject]) -> Charge:
+        devices = [name for name in at_fault(told, links) if name in blamed]
+        return Charge(told, devices, planned_hosts(told, links, windows))
+
+    ends = {end for each in milder for end in (each.culprit, each.far_end)}
+    gravest = [each for each in others if each.place not in ends]
+    return [charge(alert, gravest), *(charge(each, []) for each in milder)]

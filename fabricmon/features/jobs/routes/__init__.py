@@ -1,0 +1,1 @@
+"""The routes for jobs and for the verdicts on hosts."""

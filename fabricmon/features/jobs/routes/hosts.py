@@ -1,0 +1,109 @@
+"""What a scheduler asks: whether a host is fit for jobs, and which hosts are worth draining."""
+
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+
+from fastapi import APIRouter, HTTPException
+from pydantic import BaseModel, Field
+
+from fabricmon.detect.alert import Alert, Severity
+from fabricmon.features.jobs.verdicts import Candidate, Status, Verdicts
+from fabricmon.util.times import rfc3339
+from fabricmon.web.access import Viewer, ViewerOrIngester
+
+MOST_ALERTS = 20
+
+
+class BriefAlert(BaseModel):
+    id: str
+    kind: str
+    severity: Severity = Field(description="As it is now")
+    fabric: str
+    summary: str
+    action: str
+
+
+class HostVerdict(BaseModel):
+    host: str
+    status: Status
+    drain: bool = Field(description="Whether `/api/v1/drain` has it in `hosts` or `maintenance`")
+    summary: str
+    causes: list[BriefAlert] = Field(description="Faults of its own, the gravest first")
+    suffers: list[BriefAlert] = Field(description="Faults elsewhere that hold it back")
+
+
+class HostToDrain(BaseModel):
+    host: str
+    since: str
+    reason: str
+    alerts: list[BriefAlert]
+
+
+class DrainList(BaseModel):
+    hosts: list[HostToDrain] = Field(description="The oldest faults first")
+    fleet: int = Field(description="How many hosts this hub knows")
+    limit: int = Field(description="How many may be listed")
+    withheld: int = Field(description="Culprits that the limit keeps off the list")
+    maintenance: list[HostToDrain] = Field(
+        description="Culprits that a maintenance window names. The limit does not count them"
+    )
+
+
+def host_routes(current: Callable[[], Verdicts | None], clock: Callable[[], float]) -> APIRouter:
+    router = APIRouter(prefix="/api/v1", tags=["hosts"])
+
+    def verdicts() -> Verdicts:
+        if (found := current()) is None:
+            raise HTTPException(503, "this hub is starting, or is a standby")
+        return found
+
+    @router.get("/hosts/{name}/verdict", summary="Whether a host's links are fit for jobs")
+    async def host_verdict(name: str, caller: ViewerOrIngester) -> HostVerdict:
+        if not any(fnmatchcase(name, pattern) for pattern in caller.grant.hosts):
+            raise HTTPException(403, "this token is for other hosts")
+        if (verdict := verdicts().of(name, clock())) is None:
+            raise HTTPException(404, f"no host is called {name[:255]}")
+        return HostVerdict(
+            host=verdict.host,
+            status=verdict.status,
+            drain=verdict.drain,
+            summary=verdict.summary,
+            causes=_briefly(verdict.causes),
+            suffers=_briefly(verdict.suffers),
+        )
+
+    @router.get("/drain", summary="The hosts worth draining: culprits, never victims")
+    async def drain_list(_: Viewer) -> DrainList:
+        found = verdicts()
+        return DrainList(
+            hosts=[_to_drain(each) for each in found.listed],
+            fleet=found.fleet,
+            limit=found.limit,
+            withheld=len(found.withheld),
+            maintenance=[_to_drain(each) for each in found.under_maintenance],
+        )
+
+    return router
+
+
+def _to_drain(candidate: Candidate) -> HostToDrain:
+    return HostToDrain(
+        host=candidate.host,
+        since=rfc3339(candidate.since),
+        reason=candidate.alerts[0].summary,
+        alerts=_briefly(candidate.alerts),
+    )
+
+
+def _briefly(alerts: list[Alert]) -> list[BriefAlert]:
+    return [
+        BriefAlert(
+            id=alert.id,
+            kind=alert.kind,
+            severity=alert.current_severity,
+            fabric=alert.fabric,
+            summary=alert.summary,
+            action=alert.action,
+        )
+        for alert in alerts[:MOST_ALERTS]
+    ]

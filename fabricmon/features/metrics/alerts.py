@@ -1,0 +1,78 @@
+"""Firing alerts, with their culprits and their victims apart."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+from fabricmon.detect.alert import SEVERITY_ORDER, Alert
+from fabricmon.detect.kinds import KINDS
+from fabricmon.fabric.names import Place
+from fabricmon.features.metrics.text import Family, Sample
+
+MOST_ALERTS = 2000
+MOST_VICTIMS_OF_ONE = 50
+MOST_VICTIMS = 2000
+
+_ID = ("fabric", "alert_id")
+COUNT = Family("fabricmon_alerts", "Alerts that are firing", ("fabric", "kind", "severity"))
+FIRING = Family(
+    "fabricmon_alert_firing",
+    "1 for each firing alert, with its culprit and the highest severity that it has reached",
+    (*_ID, "kind", "severity", "device", "port", "peer_device", "peer_port", "rail"),
+)
+INFO = Family(
+    "fabricmon_alert_info",
+    "What the alert said when it last changed, and the next step; always 1",
+    (*_ID, "summary", "action"),
+)
+BEGAN = Family("fabricmon_alert_began_timestamp_seconds", "When the fault began", _ID)
+STALE = Family("fabricmon_alert_stale", "1 while the data behind the alert has stopped", _ID)
+MUTED = Family("fabricmon_alert_muted", "1 while a silence covers the alert", _ID)
+VICTIMS = Family("fabricmon_alert_victims", "Ports that suffer from the fault", _ID)
+VICTIM = Family(
+    "fabricmon_alert_victim",
+    f"1 for each of an alert's first {MOST_VICTIMS_OF_ONE} victims",
+    (*_ID, "kind", "device", "port"),
+)
+FAMILIES = (COUNT, FIRING, INFO, BEGAN, STALE, MUTED, VICTIMS, VICTIM)
+
+
+def urgency(alert: Alert) -> tuple[int, float]:
+    return -SEVERITY_ORDER[alert.severity], alert.opened_at
+
+
+def render_alerts(
+    fabrics: Sequence[str], firing: Sequence[Alert], muted: Callable[[str], object]
+) -> Iterator[bytes]:
+    counts = Counter((alert.fabric, alert.kind, alert.severity) for alert in firing)
+    known = ((f, kind, severity) for f in fabrics for kind in KINDS for severity in SEVERITY_ORDER)
+    yield COUNT.text((dict.fromkeys(known, 0) | counts).items())
+
+    # Prometheus can send only what is listed here, so muted alerts are the first to be left out.
+    alerts = sorted(firing, key=lambda a: (bool(muted(a.id)), urgency(a)))[:MOST_ALERTS]
+    yield FIRING.text((_firing(alert), 1) for alert in alerts)
+    yield INFO.text(((a.fabric, a.id, _last_said(a), a.action), 1) for a in alerts)
+    yield BEGAN.text(((a.fabric, a.id), float(a.began_at)) for a in alerts)
+    yield STALE.text(((a.fabric, a.id), a.stale) for a in alerts)
+    yield MUTED.text(((a.fabric, a.id), bool(muted(a.id))) for a in alerts)
+    yield VICTIMS.text(((a.fabric, a.id), a.affected_count) for a in alerts)
+    yield VICTIM.text(islice((each for alert in alerts for each in _victims(alert)), MOST_VICTIMS))
+
+
+def _names(place: Place | None) -> tuple[str, str]:
+    return (place.device, place.port or "") if place else ("", "")
+
+
+def _firing(alert: Alert) -> tuple[str, ...]:
+    ends = (*_names(alert.culprit), *_names(alert.far_end))
+    return (alert.fabric, alert.id, alert.kind, alert.severity, *ends, alert.rail or "")
+
+
+def _last_said(alert: Alert) -> str:
+    """The summary itself has figures that move, and each new text would be a new series."""
+    return alert.timeline[-1].text if alert.timeline else alert.summary
+
+
+def _victims(alert: Alert) -> Iterator[Sample]:
+    for place in dict.fromkeys(alert.affected[:MOST_VICTIMS_OF_ONE]):
+        yield (alert.fabric, alert.id, alert.kind, *_names(place)), 1

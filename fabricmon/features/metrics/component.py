@@ -1,0 +1,48 @@
+"""`/metrics`: the daemon's own health, what each part has to say, and the fabrics."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from fastapi import APIRouter
+
+from fabricmon.features.metrics.alerts import render_alerts
+from fabricmon.features.metrics.exposition import Exposition
+from fabricmon.features.metrics.health import Status, render_health
+from fabricmon.features.metrics.routes import metrics_router
+from fabricmon.features.metrics.settings import MetricsConfig
+from fabricmon.features.metrics.text import merge
+from fabricmon.features.notify.component import OnCall
+from fabricmon.fleet.hub.core import Core, Part
+
+
+class Exporting(Part[MetricsConfig]):
+    def __init__(self, core: Core) -> None:
+        super().__init__(core)
+        self._exposition = Exposition()
+
+    def routers(self) -> Sequence[APIRouter]:
+        return [metrics_router(self.render)]
+
+    def render(self) -> Iterator[bytes]:
+        core, config, engine = self.core, self.config, self.core.engine
+        oncall = core.part(OnCall)
+        yield merge([self._text_of(part) for part in core.parts])
+        status = Status(
+            external_url=oncall.desk.dispatcher.site.url,
+            active=core.active,
+            ready=core.ready,
+            pushing=bool(config.notify.alertmanager) or config.notify.shadow,
+            evaluation_seconds=core.evaluation_seconds,
+            tasks=len(asyncio.all_tasks()),
+        )
+        yield from render_health(status, engine, core.store)
+        # A standby says nothing of the fabrics, so that scraping both hubs takes no port twice.
+        if status.active:
+            yield from render_alerts(list(engine.watched), engine.firing, oncall.muted_by)
+            yield from self._exposition.render(engine, config.metrics, core.clock())
+
+    def _text_of(self, part: Part[Any]) -> str:
+        with self.core.guard(part, "metrics"):
+            return part.metrics()
+        return ""

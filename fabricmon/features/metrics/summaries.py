@@ -1,0 +1,210 @@
+"""Gauges for whole fabrics, rails and switches, for each NIC on a rail, and for the worst ports.
+
+They are gauges because a sum of counters would jump whenever a port comes, goes or turns stale.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from fabricmon.detect.view import View
+from fabricmon.fabric.state import Fabric
+from fabricmon.fabric.table import Array
+from fabricmon.features.metrics import measures as m
+from fabricmon.features.metrics.groups import SCOPES, Groups, Layout
+from fabricmon.features.metrics.labels import PORT
+from fabricmon.features.metrics.ports import Run, Runs
+from fabricmon.features.metrics.text import Family, pairs
+
+MOST_WORST = 20
+_DIGITS = 5
+
+
+@dataclass(frozen=True)
+class Summary:
+    name: str
+    measure: m.Measure
+    over: Literal["sum", "mean", "max", "min"]
+    help: str
+
+
+@dataclass(frozen=True)
+class Ranking:
+    name: str
+    measure: m.Measure
+    help: str
+    beyond: float  # a port is listed only past this, so that healthy ones do not come and go
+    low_is_bad: bool = False
+
+
+# fmt: off
+SUMMARIES = (
+    Summary("tx_bytes_per_second", m.tx_bytes, "sum", "Traffic sent"),
+    Summary("rx_bytes_per_second", m.rx_bytes, "sum", "Traffic received"),
+    Summary("load_ratio", m.load, "mean", "Traffic sent, as a share of the line rate"),
+    Summary("stalled_ratio", m.stalled, "mean", "Share of time held back by the peer"),
+    Summary("max_stalled_ratio", m.stalled, "max", "Share of time held back by the peer"),
+    Summary("max_stalling_ratio", m.stalling, "max", "Share of time holding the peer back"),
+    Summary("max_xmit_wait_ratio", m.xmit_wait, "max", "Share of time waiting for credit"),
+    Summary("ecn_marked_tx_packets_per_second", m.rate_of("ecn_marked_tx_packets"), "sum",
+            "Packets marked by switches"),
+    Summary("ecn_marked_rx_packets_per_second", m.rate_of("ecn_marked_rx_packets"), "sum",
+            "Marked packets that reached NICs"),
+    Summary("cnp_sent_per_second", m.rate_of("cnp_sent"), "sum", "Congestion notifications sent"),
+    Summary("cnp_handled_per_second", m.rate_of("cnp_handled"), "sum",
+            "Congestion notifications that slowed a NIC"),
+    Summary("resends_per_second", m.resends, "sum", "RDMA retransmissions, timeouts or NAKs"),
+    Summary("recent_errors", m.errors, "sum", "Receive errors in the last 10 minutes"),
+    Summary("recent_discards", m.discards, "sum", "Packets dropped in the last 10 minutes"),
+    Summary("recent_flaps", m.flaps, "sum", "Unexcused link downs in the last 24 hours"),
+    Summary("max_raw_ber", m.raw_ber, "max", "Bit error ratio before FEC"),
+    Summary("min_optic_margin_db", m.optic_margin, "min", "Light received above the low alarm"),
+    Summary("max_optic_fade_db", m.optic_fade, "max", "Light received below the lane's own past"),
+    Summary("max_optic_temperature_celsius", m.optic_temperature, "max", "Module temperature"),
+    Summary("saturated_ports", m.saturated, "sum", "Ports with a counter at its ceiling"),
+)
+RANKINGS = (
+    Ranking("recent_flaps", m.flaps, "Unexcused link downs in the last 24 hours", 0),
+    Ranking("recent_errors", m.errors, "Receive errors in the last 10 minutes", 0),
+    Ranking("recent_discards", m.discards, "Packets dropped in the last 10 minutes", 0),
+    Ranking("stalled_ratio", m.stalled, "Share of time held back by the peer", 0.02),
+    Ranking("stalling_ratio", m.stalling, "Share of time holding the peer back", 0.02),
+    Ranking("speed_ratio", m.speed_ratio, "Speed as a share of its best or planned", 0.9, True),
+    Ranking("raw_ber", m.raw_ber, "Bit error ratio before FEC", 0),
+    Ranking("optic_margin_db", m.optic_margin, "Light received above the low alarm", np.inf, True),
+    Ranking("optic_fade_db", m.optic_fade, "Light received below the lane's own past", 0.5),
+    Ranking("optic_temperature_celsius", m.optic_temperature, "Module temperature", -np.inf),
+)
+_NIC_GAUGES = (
+    ("load_ratio", m.load, "Traffic sent, as a share of the line rate"),
+    ("stalled_ratio", m.stalled, "Share of time held back by the peer"),
+    ("recent_errors", m.link_errors, "Receive errors at either end in the last 10 minutes"),
+)
+# fmt: on
+
+_OVER = {"sum": "added up", "mean": "the mean", "max": "the highest", "min": "the lowest"}
+
+
+def _family(scope: str, name: str, text: str, *more: str) -> Family:
+    return Family(f"fabricmon_{scope}_{name}", text, (*SCOPES[scope], *more))
+
+
+PORTS = {scope: _family(scope, "ports", "Physical ports, by state", "state") for scope in SCOPES}
+OF_SUMMARY = {
+    (scope, each): _family(scope, each.name, f"{each.help}; {_OVER[each.over]}")
+    for scope in SCOPES
+    for each in SUMMARIES
+}
+_BY_PRIORITY = ("direction", "priority")
+PFC_FRAMES = _family("fabric", "pfc_frames_per_second", "PFC frames; added up", *_BY_PRIORITY)
+PFC_PAUSED = _family("fabric", "max_pfc_ratio", "Share of time paused; the highest", *_BY_PRIORITY)
+WORST = {
+    each: Family(f"fabricmon_worst_{each.name}", each.help, (*PORT, "peer_device", "peer_port"))
+    for each in RANKINGS
+}
+NICS = {
+    measure: Family(f"fabricmon_nic_{name}", text, (*PORT, "rail"))
+    for name, measure, text in _NIC_GAUGES
+}
+FAMILIES = (
+    *(*PORTS.values(), *OF_SUMMARY.values(), PFC_FRAMES, PFC_PAUSED),
+    *(*WORST.values(), *NICS.values()),
+)
+
+
+class Summariser:
+    """One scrape's summaries of one fabric. `work` takes one measure between two pauses."""
+
+    def __init__(self, fabric: Fabric, layout: Layout, now: float) -> None:
+        self.runs: Runs = defaultdict(list)
+        self.worst: list[list[int]] = []  # the rows of each ranking, worst first
+        self._layout = layout
+        self._view = View(fabric, now)
+        self._ids = fabric.table.id.copy()
+
+    def work(self) -> Iterator[bytes]:
+        self._count_states()
+        for summary in SUMMARIES:
+            yield b""
+            values = self._take(summary.measure)
+            for scope, groups in self._layout.groups.items():
+                self._add(OF_SUMMARY[scope, summary], groups, groups.fold(values, summary.over))
+        for ranking in RANKINGS:
+            yield b""
+            self._rank(ranking)
+        yield from self._by_priority()
+
+    def add_nics(self, wanted: Array) -> None:
+        """`wanted` are positions in the layout's NICs."""
+        nics = self._layout.nics
+        for measure, family in NICS.items():
+            values = self._take(measure)[nics.rows[wanted]]
+            known = np.isfinite(values)
+            self.runs[family].append(Run(nics.labels, wanted[known], _rounded(values[known])))
+
+    def _current_view(self) -> View:
+        """Ports may have been added in a pause, and a view's arrays have the length of its time."""
+        if self._view.size != self._view.table.capacity:
+            self._view = View(self._view.fabric, self._view.now)
+        return self._view
+
+    def _take(self, measure: m.Measure) -> Array:
+        view, size = self._current_view(), len(self._ids)
+        ours = view.table.is_cable[:size] & (view.table.id[:size] == self._ids)
+        with np.errstate(all="ignore"):
+            return np.where(ours, view.once(measure)[:size], np.nan)
+
+    def _add(self, family: Family, groups: Groups, values: Array, more: str = "") -> None:
+        known = np.flatnonzero(np.isfinite(values))
+        self.runs[family].append(Run(groups.labels, known, _rounded(values[known]), more))
+
+    def _count_states(self) -> None:
+        states = self._take(m.state)
+        for scope, groups in self._layout.groups.items():
+            watched = np.isfinite(groups.fold(states, "max"))
+            for code, name in enumerate(m.STATES):
+                counts = groups.fold((states == code).astype(float), "sum")
+                self._add(
+                    PORTS[scope], groups, np.where(watched, counts, np.nan), f',state="{name}"'
+                )
+
+    def _rank(self, ranking: Ranking) -> None:
+        values, sign = self._take(ranking.measure), -1 if ranking.low_is_bad else 1
+        rows = np.flatnonzero(np.isfinite(values) & (sign * values > sign * ranking.beyond))
+        if len(rows) > MOST_WORST:
+            rows = rows[np.argpartition(-sign * values[rows], MOST_WORST)[:MOST_WORST]]
+        fabric, family = self._view.fabric, WORST[ranking]
+        listed: dict[tuple[str, ...], tuple[int, bytes]] = {}
+        for port in fabric.ports.at(rows[np.argsort(-sign * values[rows])]):
+            far = (port.peer.device.name, port.peer.name) if port.peer else ("", "")
+            names = (fabric.name, port.device.name, port.name, *far)
+            listed.setdefault(names, (port.row, pairs(zip(family.labels, names, strict=True))))
+        self.worst.append([row for row, _ in listed.values()])
+        labels = np.array([text for _, text in listed.values()], object)
+        run = Run(labels, np.arange(len(labels)), _rounded(values[self.worst[-1]]))
+        self.runs[family].append(run)
+
+    def _by_priority(self) -> Iterator[bytes]:
+        whole = self._layout.groups["fabric"]
+        for column, counter in list(self._view.fabric.counters.items()):
+            if column.signal.topic == "congestion" and column.name.startswith("pfc_"):
+                yield b""
+                rates = self._take(partial(m.rate, counter=counter))
+                priority = "all" if column.index is None else column.index
+                more = f',direction="{column.name.split("_")[1]}",priority="{priority}"'
+                if column.signal.unit == "seconds":
+                    self._add(PFC_PAUSED, whole, np.minimum(whole.fold(rates, "max"), 1), more)
+                else:
+                    self._add(PFC_FRAMES, whole, whole.fold(rates, "sum"), more)
+
+
+def _rounded(values: Array) -> Array:
+    """Digits that mean nothing cost Prometheus disk. Whole numbers stay exact."""
+    exponents = np.floor(np.log10(np.abs(values), out=np.zeros(len(values)), where=values != 0))
+    scale = 10.0 ** np.clip(_DIGITS - 1 - exponents, 0, 22)
+    rounded: Array = np.rint(values * scale) / scale
+    return rounded

@@ -1,0 +1,50 @@
+"""How many new alerts each receiver has been told of lately."""
+
+from bisect import insort
+from collections import defaultdict, deque
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from fabricmon.detect.alert import Alert
+from fabricmon.detect.kinds import KINDS
+from fabricmon.features.notify.receiver import Receiver
+from fabricmon.storage.tables.oncall import outbox
+
+LONGEST_PERIOD = 86400.0
+
+
+def account(alert: Alert, shadow: bool) -> str:
+    """Warnings never use up what pages need, nor bad cables what a storm or dead switch needs."""
+    of_link = KINDS[alert.kind].family == "link"
+    return f"{alert.current_severity} {'link' if of_link else 'other'}" + " shadow" * shadow
+
+
+class Budget:
+    def __init__(self) -> None:
+        self.period = LONGEST_PERIOD
+        self._spent: dict[tuple[str, str, str], deque[float]] = defaultdict(deque)
+
+    def allows(self, receiver: Receiver, alert: Alert, now: float) -> bool:
+        times = self._spent[receiver.name, alert.fabric, account(alert, receiver.shadow)]
+        while times and times[0] <= now - self.period:
+            times.popleft()
+        return receiver.settings.budget is None or len(times) < receiver.settings.budget
+
+    def charge(self, receiver: Receiver, alert: Alert, now: float) -> str:
+        name = account(alert, receiver.shadow)
+        self._spent[receiver.name, alert.fabric, name].append(now)
+        return name
+
+    def recall(self, receiver: str, fabric: str, account: str, time: float) -> None:
+        """Count a charge that an earlier process made."""
+        insort(self._spent[receiver, fabric, account], time)
+
+    def restore(self, connection: sa.Connection, fabrics: Collection[str], now: float) -> None:
+        query = sa.select(outbox.c.receiver, outbox.c.fabric, outbox.c.budget, outbox.c.time).where(
+            outbox.c.sequence > int((now - LONGEST_PERIOD) * 1e6),
+            outbox.c.budget.is_not(None),
+            outbox.c.fabric.in_(fabrics),
+        )
+        for receiver, fabric, name, time in connection.execute(query.order_by(outbox.c.sequence)):
+            self.recall(receiver, fabric, name, time)

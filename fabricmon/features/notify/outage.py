@@ -1,0 +1,197 @@
+"""Keep what is sent while the database is away, until it is committed.
+
+Before an uncommitted notification leaves, the hub saves its outage records to the outage file. A
+hub that starts takes them up. On PostgreSQL it first moves them to the table `outages`, since
+another hub may be the active one by then. The commit that stores a record's content also marks the
+record in that table, so that each is taken up once.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from fabricmon.detect.engine import Engine
+from fabricmon.features.notify.desk import Desk
+from fabricmon.features.notify.outage_record import OutageRecord, capture
+from fabricmon.features.notify.outbox import Entry, Queue, State
+from fabricmon.features.notify.recovery import Found, Recovery
+from fabricmon.storage.alerts import AlertLedger, encode_json
+from fabricmon.storage.database import insert, writing
+from fabricmon.storage.outage_file import OutageFile
+from fabricmon.storage.store import Store, Write
+from fabricmon.storage.tables.fleet import outages
+from fabricmon.storage.text import storable
+from fabricmon.util.threads import in_thread
+
+log = logging.getLogger(__name__)
+
+SAVE_SECONDS = 5.0  # a disk that hangs must not hold back a page for longer
+
+RecordKey = tuple[str, str]  # the writer and the fabric
+
+
+class OutageLog:
+    """Saves this hub's outage records, and takes up those of the hubs before it."""
+
+    def __init__(
+        self,
+        file: OutageFile,
+        engine: Engine,
+        store: Store,
+        ledger: AlertLedger,
+        desk: Desk,
+        owns: Callable[[str], bool],
+    ) -> None:
+        self.file, self._store, self._owns = file, store, owns
+        self._engine, self._ledger, self._desk = engine, ledger, desk
+        self._recovery = Recovery(engine, ledger, desk)
+        self._failures = 0
+        self._saves = 0
+        self._clearing: asyncio.Task[None] | None = None
+        self._saving = asyncio.Lock()
+        self._saved: dict[Entry, State] = {}  # what the file has, of what may have been sent
+        self._unmarked: dict[RecordKey, int] = {}  # records whose content is in memory
+        self._taken_up: set[tuple[str, str, int]] = set()
+        self._foreign: list[OutageRecord] = []  # from the file, of another hub's fabrics
+
+    async def before_sending(self, entry: Entry, queue: Queue, now: float) -> None:
+        """Save the entry, and the delivery before it, unless the database or the file has them."""
+        before = queue.unrecorded.get(entry.notice.key)
+        if not (entry.stored or entry in self._saved) or (before and self._is_unsaved(before)):
+            await self.save(now)
+
+    async def after_sending(self, queue: Queue, now: float) -> None:
+        """Save the deliveries that the database cannot take, so that a restart repeats none."""
+        away = self._store.trouble is not None
+        if any(self._is_unsaved(e) and (away or not e.stored) for e in queue.unrecorded.values()):
+            await self.save(now)
+
+    def _is_unsaved(self, entry: Entry) -> bool:
+        return self._saved.get(entry) != entry.state
+
+    async def save(self, now: float) -> None:
+        """Write all uncommitted alerts and notifications to the file. A failure is only logged."""
+        async with self._saving:
+            self._saves += 1
+            writer = self._store.fence.id
+            records = [*capture(self._engine, self._ledger, self._desk, writer, self._saves, now)]
+            self._unmarked |= {(writer, record.fabric): self._saves for record in records}
+            saved = {e: e.state for r in records for e in r.entries if r.may_have_sent(e)}
+            await self._write(encode_json(records + self._foreign).encode())
+            self._saved = saved
+
+    async def _write(self, value: bytes) -> None:
+        try:
+            async with asyncio.timeout(SAVE_SECONDS):
+                await in_thread(lambda: self.file.write(value))
+        except OSError as error:  # a timeout is one too
+            self._failures += 1
+            if self._failures.bit_count() == 1:  # ever more rarely
+                why = error.strerror or "the disk does not answer"
+                log.error("Cannot write the outage file, so a restart may page again: %s", why)
+
+    def _read_file(self) -> list[OutageRecord]:
+        """Return what the process before this one left, and reserve the file's room."""
+        value = b""
+        try:
+            value = self.file.read()
+            self.file.reserve()
+        except OSError as error:
+            log.warning("Cannot prepare the outage file in the data folder: %s", error.strerror)
+        try:
+            return msgspec.json.decode(value, type=list[OutageRecord]) if value else []
+        except msgspec.DecodeError as error:
+            log.error("Ignoring the outage file, which this release cannot read: %s", error)
+            return []
+
+    def hand_over(self) -> None:
+        """Move the file's records to the database, for whichever hub is active. It blocks."""
+        if records := self._read_file():
+            with writing(self._store.database) as connection:
+                _offer(connection, records)
+            with suppress(OSError):  # the database takes each record only once
+                self.file.write(b"")
+
+    def restore(self, connection: sa.Connection, now: float) -> None:
+        """Take up the records in the file and in the database, after all else is restored."""
+        in_file = self._read_file()
+        self._foreign = [record for record in in_file if not self._owns(record.fabric)]
+        for each in self.find(connection, in_file):
+            self.take_up(each, now, late=self._engine.now > each.record.saved_at)
+
+    def find(self, connection: sa.Connection, in_file: Iterable[OutageRecord] = ()) -> list[Found]:
+        """Return the records that wait for this hub, oldest first. It may run on another thread."""
+        bodies = connection.scalars(sa.select(outages.c.body).where(outages.c.body.is_not(None)))
+        records = [msgspec.json.decode(body, type=OutageRecord) for body in bodies]
+        for record in in_file:
+            own = outages.select().filter_by(writer=record.writer, fabric=storable(record.fabric))
+            if not connection.execute(own.where(outages.c.number >= record.number)).first():
+                records.append(record)
+        records.sort(key=lambda record: record.saved_at)
+        return [Found.read(connection, each) for each in records if self._owns(each.fabric)]
+
+    def take_up(self, found: Found, now: float, late: bool) -> None:
+        """Put a record's content into memory. It is `late` if a hub has been active since."""
+        record = found.record
+        if (key := (record.writer, record.fabric, record.number)) not in self._taken_up:
+            self._taken_up.add(key)
+            self._unmarked[record.writer, record.fabric] = record.number
+            self._recovery.take_up(found, now, late)
+            text = "Fabric %s: took up what a database outage left (alerts: %d, notifications: %d)"
+            log.info(text, record.fabric, len(record.alerts), len(record.entries))
+
+    async def close(self) -> None:
+        """Leave the file to the next process."""
+        if self._clearing:
+            await self._clearing
+        self.file.close()
+
+    def drain(self) -> Write | None:
+        """Mark the records whose content the other ledgers hand to this same commit."""
+        marks, self._unmarked, foreign, saves = self._unmarked, {}, self._foreign, self._saves
+        rows = [
+            {"writer": writer, "fabric": storable(fabric), "number": number, "body": None}
+            for (writer, fabric), number in marks.items()
+        ]
+
+        def apply(connection: sa.Connection) -> None:
+            _offer(connection, foreign)
+            _replace_older(connection, rows, or_same=True)
+
+        def done() -> None:
+            self._foreign = []
+            self._clearing = asyncio.create_task(self._clear(saves))
+
+        return Write(apply, done) if rows or foreign else None
+
+    async def _clear(self, saves: int) -> None:
+        """Empty the file, or its records would come back with an older backup."""
+        async with self._saving:
+            if self._saves == saves:
+                self._saved = {}
+                await self._write(b"")
+
+
+def _offer(connection: sa.Connection, records: list[OutageRecord]) -> None:
+    rows = [
+        {"writer": r.writer, "fabric": storable(r.fabric), "number": r.number}
+        | {"body": encode_json(r)}
+        for r in records
+    ]
+    _replace_older(connection, rows, or_same=False)
+
+
+def _replace_older(connection: sa.Connection, rows: list[dict[str, Any]], or_same: bool) -> None:
+    if rows:
+        new, number = insert(connection, outages), outages.c.number
+        replacing = new.on_conflict_do_update(
+            index_elements=list(outages.primary_key),
+            set_={"number": new.excluded.number, "body": new.excluded.body},
+            where=number <= new.excluded.number if or_same else number < new.excluded.number,
+        )
+        connection.execute(replacing, rows)

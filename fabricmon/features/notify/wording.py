@@ -1,0 +1,134 @@
+"""What a message says: what broke and where, the impact, the next step, and links."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from fabricmon.detect.alert import Alert, Resolution, Severity, alert_json
+from fabricmon.fabric import words
+from fabricmon.features.notify.notice import Event, Message
+from fabricmon.features.notify.site import Site
+from fabricmon.util.text import printable
+from fabricmon.util.times import rfc3339
+
+LONGEST_LINE = 1000
+MOST_LINES = 10
+MOST_LISTED = 100  # in the JSON of a webhook
+
+_HEADINGS: dict[Event, str] = {
+    "escalated": "NOW {}",
+    "sharpened": "{}, new diagnosis",
+    "grew": "{}, has GROWN",
+    "eased": "EASED to {}",
+    "unmuted": "{}, still firing",
+    "acknowledged": "ACKNOWLEDGED",
+    "muted": "MUTED",
+    "resolved": "RESOLVED",
+    "superseded": "MERGED",
+}
+# Nobody saw these faults mended, so their headings must not say "resolved".
+_UNMENDED: dict[Resolution | None, str] = {"manual": "CLOSED", "expired": "EXPIRED"}
+
+
+def line(text: str, longest: int = LONGEST_LINE) -> str:
+    text = printable(text[: longest + 1])
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def heading(event: Event, severity: Severity) -> str:
+    return _HEADINGS.get(event, "{}").format(severity.upper())
+
+
+def of_alert(alert: Alert, event: Event, site: Site, notes: Sequence[str] = ()) -> Message:
+    where = "" if alert.culprit.device in alert.summary else f", at {alert.culprit}"
+    lead = _UNMENDED.get(alert.resolution) or heading(event, alert.current_severity)
+    title = f"{lead}: {alert.summary}{where} [{alert.fabric}]"
+    details = list(notes)
+    if alert.superseded_by:
+        details.append(f"It is the same fault as alert {alert.superseded_by}, which goes on.")
+    elif alert.resolution in _UNMENDED:
+        details += [change.text for change in alert.timeline[-1:]]
+    elif alert.resolved_at:
+        details.append(f"It lasted {words.duration(alert.resolved_at - alert.began_at)}.")
+    else:
+        details += ["Its data has stopped, so it stays open."] if alert.stale else []
+        growth = [change.text + "." for change in alert.timeline if change.event == "grew"]
+        details += growth[-1:] if event == "grew" else []
+        details.append(f"Since {rfc3339(int(alert.began_at))}.")
+        details += [e.text for e in alert.evidence if e.type in ("measure", "path")][:4]
+        details += [e.text for e in alert.evidence if e.type == "end"]
+    facts = {
+        "id": alert.id,
+        "kind": alert.kind,
+        "culprit": line(str(alert.culprit)),
+        "current_severity": alert.current_severity,
+    }
+    facts |= {"resolution": alert.resolution} if alert.resolution else {}
+    return Message(
+        title=line(title),
+        impact=line(_impact(alert)),
+        action="" if alert.resolved_at else line(alert.action),
+        details=[line(text) for text in details],
+        links=site.of_alert(alert),
+        facts=facts,
+    )
+
+
+def _impact(alert: Alert) -> str:
+    parts = []
+    if alert.impact and alert.impact.jobs:
+        jobs = [f"{job.id} {job.name}".strip() for job in alert.impact.jobs]
+        tenants = f" of {words.some(alert.impact.tenants)}" if alert.impact.tenants else ""
+        parts.append(f"{words.count(len(jobs), 'job')} ({words.some(jobs)}){tenants}")
+        if alert.impact.gpu_hours >= 0.05:
+            parts.append(f"{alert.impact.gpu_hours:,.1f} GPU-hours so far")
+    if alert.hosts:
+        parts.append(f"{words.count(len(alert.hosts), 'host')} ({words.some(alert.hosts, 5)})")
+        if alert.impact and not alert.impact.jobs:
+            parts.append("no job is known to run there")
+    if alert.affected_count:
+        parts.append(words.count(alert.affected_count, "other port"))
+    if alert.rail and parts:
+        parts.append(f"rail {alert.rail}")
+    return "; ".join(parts or ["no host is known to be affected"]) + "."
+
+
+def brief_json(alert: Alert) -> dict[str, Any]:
+    """As the API shows it, without its charts and with long lists cut."""
+    brief = msgspec.structs.replace(
+        alert,
+        evidence=[item for item in alert.evidence if item.type != "series"],
+        affected=alert.affected[:MOST_LISTED],
+        timeline=alert.timeline[-MOST_LINES:],
+    )
+    return alert_json(brief)
+
+
+def listed(lines: Sequence[str], total: int) -> list[str]:
+    rest = [f"And {total - MOST_LINES:,} more."] if total > MOST_LINES else []
+    return [line(text, 250) for text in lines[:MOST_LINES]] + rest
+
+
+def of_digest(
+    fabric: str, worst_first: Sequence[Alert], event: Event, severity: Severity, site: Site
+) -> Message:
+    links = {"alerts": f"{site.url}/", "dashboard": site.dashboard(fabric)}
+    if not worst_first:
+        title = f"RESOLVED: no alert is left in the digest [{fabric}]"
+        return Message(title=line(title), links=links)
+    kinds = Counter(alert.kind for alert in worst_first).most_common()
+    hosts = sorted({host for alert in worst_first for host in alert.hosts})
+    total = len(worst_first)
+    return Message(
+        title=line(
+            f"{heading(event, severity)}: digest of {words.count(total, 'alert')} over the page "
+            f"budget: {', '.join(f'{count} {kind}' for kind, count in kinds)} [{fabric}]"
+        ),
+        impact=line(f"{words.count(len(hosts), 'host')} ({words.some(hosts, 5)})." * bool(hosts)),
+        action="See them all with `fabricmon alerts`. Work down `fabricmon repair list`, and mark "
+        "the links that must wait as known.",
+        details=listed([f"{a.current_severity}: {a.summary}" for a in worst_first], total),
+        links=links,
+    )

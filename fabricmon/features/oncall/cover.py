@@ -1,0 +1,155 @@
+"""Which ports of a fabric a silence is about, and so which alerts."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fabricmon.detect.alert import Alert
+from fabricmon.detect.case import Tracking
+from fabricmon.fabric.patterns import device_matches, is_pattern, matches, port_matches
+from fabricmon.fabric.ports import Device, Port
+from fabricmon.fabric.state import Fabric
+from fabricmon.fabric.table import Array
+from fabricmon.features.oncall.grouped import Subject, devices_of
+from fabricmon.features.oncall.silences import Silence
+
+# What a fabric shows while it has less capacity than usual.
+SYMPTOMS = ("congestion", "rail_asymmetry")
+
+
+def applies_to(silence: Silence, fabric: str) -> bool:
+    return matches(silence.fabric or "*", fabric)
+
+
+def find_devices(fabric: Fabric, pattern: str) -> list[Device]:
+    if not is_pattern(pattern) and (device := fabric.ports.find_device(pattern)):
+        return [device]
+    return [device for device in fabric.ports.devices if device_matches(pattern, device.name)]
+
+
+def find_ports(fabric: Fabric, device: Device, pattern: str) -> list[Port]:
+    """A port answers to its aliases too, and an adapter's name stands for its ports."""
+    if port := fabric.ports.find_port(device.name, pattern):
+        return [port]
+    found = [port for port in device.ports if port_matches(pattern, port.name)]
+    if found or device.kind != "host":
+        return found
+    return [port for port in device.ports if port_matches(pattern, port.name.partition("/")[0])]
+
+
+class Cover:
+    """It holds for as long as the fabric's layout and rails do."""
+
+    def __init__(self, silence: Silence, fabric: Fabric) -> None:
+        self.silence, self.fabric = silence, fabric
+        self._layout, self._rails = fabric.layout, fabric.rails
+        self._everywhere = not (silence.device or silence.rail)
+
+    @property
+    def outdated(self) -> bool:
+        return self._layout != self.fabric.layout or self._rails is not self.fabric.rails
+
+    @cached_property
+    def _devices(self) -> set[Device]:
+        """Those that it is about as a whole."""
+        silence = self.silence
+        whole = silence.device and not silence.port and not silence.rail
+        return set(find_devices(self.fabric, silence.device or "")) if whole else set()
+
+    @cached_property
+    def rows(self) -> Array:
+        """Both ends of each link."""
+        silence, fabric, table = self.silence, self.fabric, self.fabric.table
+        chosen = table.id > 0
+        if silence.device:
+            devices = find_devices(fabric, silence.device)
+            lists = (
+                find_ports(fabric, d, silence.port) if silence.port else d.ports for d in devices
+            )
+            chosen = np.zeros(table.capacity, bool)
+            chosen[[port.row for ports in lists for port in ports]] = True
+            chosen |= chosen[table.peer]
+        if silence.rail:
+            on_rail = np.zeros(table.capacity, bool)
+            wanted = [n for n, name in enumerate(fabric.rails.names) if matches(silence.rail, name)]
+            on_rail[fabric.rails.grid[:, wanted]] = True
+            on_rail[0] = False
+            chosen &= on_rail | on_rail[table.peer]
+        return np.flatnonzero(chosen)
+
+    @cached_property
+    def _ids(self) -> frozenset[int]:
+        return frozenset(self.fabric.table.id[self.rows].tolist())
+
+    @cached_property
+    def _neighbours(self) -> set[Device]:
+        switches = (device for device in self._devices if device.kind != "host")
+        return {port.peer.device for switch in switches for port in switch.ports if port.peer}
+
+    def takes_culprit(self, alert: Alert, tracking: Tracking, culprit: Subject | None) -> bool:
+        """`culprit` is None if the fabric no longer knows it."""
+        silence = self.silence
+        if not self._is_of_kind(alert):
+            return False
+        if silence.rail and alert.rail and not silence.port:
+            # The alert knows its rail even after a restart, before the rails are worked out again.
+            ends = (end.device for end in (alert.culprit, alert.far_end) if end)
+            return matches(silence.rail, alert.rail) and any(
+                device_matches(silence.device or "*", name) for name in ends
+            )
+        if not culprit:
+            return self._everywhere
+        by_its_links = isinstance(culprit, Device) and self._has_all(tracking.port_ids)
+        return by_its_links or self.takes(alert, culprit)
+
+    def takes(self, alert: Alert, subject: Subject) -> bool:
+        """Whether it covers one of the links or devices that the alert finds at fault."""
+        if not self._is_of_kind(alert):
+            return False
+        if self._everywhere:
+            return True
+        if isinstance(subject, Port):
+            covered = subject.id in self._ids or self._is_on_unsettled_rail(alert, subject)
+        else:
+            covered = (
+                subject in self._devices or self._is_cut_off(subject) or self._is_leaf(subject)
+            )
+        return covered or self._is_symptom(alert, subject)
+
+    def _is_of_kind(self, alert: Alert) -> bool:
+        return self.silence.kind in (None, alert.kind)
+
+    def _has_all(self, port_ids: list[int]) -> bool:
+        return bool(port_ids) and self._ids.issuperset(port_ids)
+
+    def _is_on_unsettled_rail(self, alert: Alert, port: Port) -> bool:
+        """Until the rails are worked out after a restart, the alert's word for its own stands."""
+        silence = self.silence
+        if self.fabric.rails.names or silence.port or not (silence.rail and alert.rail):
+            return False
+        return matches(silence.rail, alert.rail) and any(
+            device_matches(silence.device or "*", end.device.name) for end in port.ends
+        )
+
+    def _is_leaf(self, device: Device) -> bool:
+        """It serves only the rail that is silenced."""
+        to_hosts = (p.id for p in device.ports if p.peer and p.peer.device.kind == "host")
+        return bool(self.silence.rail) and self._has_all(list(to_hosts))
+
+    def _is_cut_off(self, device: Device) -> bool:
+        """Every link that it has is under maintenance."""
+        if not self.silence.maintenance:
+            return False
+        links = [p.id for p in device.ports if p.peer and p.info.get("role") != "management"]
+        return self._has_all(links)
+
+    def _is_symptom(self, alert: Alert, subject: Subject) -> bool:
+        """While a switch is out, its hosts lack a rail, and its neighbours' uplinks carry more."""
+        silence = self.silence
+        if not silence.maintenance or alert.kind not in SYMPTOMS:
+            return False
+        if alert.opened_at < silence.starts_at:
+            return False
+        devices = devices_of(subject)
+        hosts = [device for device in devices if device.kind == "host"]
+        return not self._neighbours.isdisjoint(hosts or devices)

@@ -1,0 +1,80 @@
+"""Acknowledgements and comments."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from fabricmon.features.oncall.errors import ConflictError, NotFoundError
+from fabricmon.storage import log
+from fabricmon.storage.database import insert
+from fabricmon.storage.tables.alerts import alerts
+from fabricmon.storage.tables.oncall import acknowledgements, comments, muted_alerts
+from fabricmon.util.times import rfc3339
+
+MOST_COMMENTS = 200  # on one alert
+_IDS_IN_A_QUERY = 500
+
+
+@dataclass(frozen=True)
+class Acknowledgement:
+    by: str
+    at: float
+
+
+def acknowledge(connection: sa.Connection, alert_id: str, by: str, now: float) -> None:
+    """The first one stands, so that the time to acknowledge is never rewritten."""
+    _require(connection, alert_id)
+    first = insert(connection, acknowledgements).on_conflict_do_nothing()
+    row = {"alert_id": alert_id, "time": now, "actor": by}
+    if connection.scalar(first.values(row).returning(acknowledgements.c.alert_id)):
+        log.append(connection, now, by, "alert.acknowledged", alert_id)
+
+
+def comment(connection: sa.Connection, alert_id: str, text: str, by: str, now: float) -> None:
+    _require(connection, alert_id)
+    count = connection.scalar(sa.select(sa.func.count()).where(comments.c.alert_id == alert_id))
+    if (count or 0) >= MOST_COMMENTS:
+        raise ConflictError(f"this alert has reached the limit of {MOST_COMMENTS} comments")
+    row = {"alert_id": alert_id, "time": now, "actor": by, "text": text}
+    connection.execute(comments.insert(), row)
+    log.append(connection, now, by, "alert.commented", alert_id, text=text)
+
+
+def _require(connection: sa.Connection, alert_id: str) -> None:
+    if not connection.scalar(sa.select(alerts.c.id).where(alerts.c.id == alert_id)):
+        raise NotFoundError("no alert has this id")
+
+
+def of_firing(connection: sa.Connection) -> dict[str, Acknowledgement]:
+    query = acknowledgements.select().join(alerts, alerts.c.id == acknowledgements.c.alert_id)
+    rows = connection.execute(query.where(alerts.c.state == "firing"))
+    return {row.alert_id: Acknowledgement(row.actor, row.time) for row in rows}
+
+
+def muted_now(connection: sa.Connection) -> dict[str, str]:
+    query = muted_alerts.select().join(alerts, alerts.c.id == muted_alerts.c.alert_id)
+    rows = connection.execute(query.where(alerts.c.state == "firing"))
+    return {row.alert_id: row.reason for row in rows}
+
+
+def annotate(connection: sa.Connection, shown: list[dict[str, Any]]) -> None:
+    ids = [alert["id"] for alert in shown]
+    seen = {
+        row.alert_id: {"by": row.actor, "at": rfc3339(row.time)}
+        for row in _rows(connection, acknowledgements, ids)
+    }
+    muted = {row.alert_id: row.reason for row in _rows(connection, muted_alerts, ids)}
+    said = defaultdict(list)
+    for row in sorted(_rows(connection, comments, ids), key=lambda row: row.id):
+        said[row.alert_id].append({"by": row.actor, "at": rfc3339(row.time), "text": row.text})
+    for alert in shown:
+        key = alert["id"]
+        alert.update(acknowledged=seen.get(key), comments=said[key], muted_by=muted.get(key))
+
+
+def _rows(connection: sa.Connection, table: sa.Table, ids: list[str]) -> list[sa.Row[Any]]:
+    batches = (ids[at : at + _IDS_IN_A_QUERY] for at in range(0, len(ids), _IDS_IN_A_QUERY))
+    queries = (table.select().where(table.c.alert_id.in_(batch)) for batch in batches)
+    return [row for query in queries for row in connection.execute(query)]

@@ -1,0 +1,73 @@
+"""What the on-call routes share."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+import sqlalchemy as sa
+from fastapi import HTTPException, Query
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from fabricmon.features.oncall.errors import ConflictError, NotFoundError
+from fabricmon.model.settings import Seconds
+from fabricmon.web.params import RunQuery, make_cursor, parse_cursor, parse_time
+
+T = TypeVar("T")
+
+LONGEST = 366 * 86400
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255)]
+Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+Time = Annotated[str, Field(max_length=64, json_schema_extra={"format": "date-time"})]
+Duration = Annotated[Seconds, Field(le=LONGEST, description="Seconds, or as `90m`, `2h` or `7d`")]
+PageSize = Annotated[int, Query(ge=1, le=1000, description="Rows in a page")]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+@dataclass(frozen=True)
+class Backend:
+    query: RunQuery
+    clock: Callable[[], float]
+    changed: Callable[[], Awaitable[None]]  # has this hub act on a write at once
+
+    async def read(self, work: Callable[[sa.Connection], T]) -> T:
+        try:
+            return await self.query(work)
+        except NotFoundError as error:
+            raise HTTPException(404, str(error)) from None
+        except ConflictError as error:
+            raise HTTPException(409, str(error)) from None
+
+    async def write(self, work: Callable[[sa.Connection], T]) -> T:
+        result = await self.read(work)
+        await self.changed()
+        return result
+
+
+def end_time(
+    name: str, text: str | None, duration: float | None, start: float, now: float
+) -> float:
+    """From the key `name` or from `duration`, whichever is given."""
+    end = parse_time(name, text)
+    if (end is None) == (duration is None):
+        raise HTTPException(400, f"{name}: give either this or `duration`")
+    end = start + duration if duration is not None else end or 0.0
+    if end <= start and start > now:
+        raise HTTPException(400, f"{name}: the window is reversed; it must end after it starts")
+    if end <= now:
+        raise HTTPException(400, f"{name}: it would have ended already")
+    if end > now + LONGEST:
+        raise HTTPException(400, f"{name}: it must end within 366 days")
+    return end
+
+
+def id_before(cursor: str | None) -> str | None:
+    return parse_cursor(cursor, str)[0] if cursor else None
+
+
+def next_page(rows: Sequence[Any], limit: int) -> str | None:
+    """For rows in the order of their ids, of which one more than `limit` was asked for."""
+    return make_cursor(rows[limit - 1].id) if len(rows) > limit else None

@@ -1,0 +1,219 @@
+"""The repair list, and the links on it that are known."""
+
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+import sqlalchemy as sa
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import BaseModel, Field
+
+from fabricmon.detect.alert import Severity
+from fabricmon.detect.ids import new_id
+from fabricmon.fabric import names
+from fabricmon.features.oncall import known, repairs
+from fabricmon.features.oncall.condition import condition_of, worst_measure
+from fabricmon.features.oncall.errors import NotFoundError
+from fabricmon.features.oncall.links import Link
+from fabricmon.features.oncall.routes.backend import (
+    Backend,
+    Body,
+    Duration,
+    Name,
+    PageSize,
+    Time,
+    Words,
+    end_time,
+    id_before,
+    next_page,
+)
+from fabricmon.util.times import rfc3339
+from fabricmon.web.access import Operator, Viewer
+from fabricmon.web.alert_models import Place
+from fabricmon.web.params import Cursor, make_cursor, parse_cursor
+
+MOST_MARKED = 500  # in one request
+
+Locate = Callable[[str | None, names.Place], Link]
+
+
+class NamedLink(Body):
+    fabric: Name | None = Field(None, description="Needed where two fabrics have the name")
+    device: Name
+    port: Name | None = Field(description="Either end; null for an alert that names a device")
+
+
+class NewKnownLinks(Body):
+    links: list[NamedLink] = Field(min_length=1, max_length=MOST_MARKED)
+    ticket: Name
+    expires_at: Time | None = None
+    duration: Duration | None = None
+    comment: Words | None = None
+
+
+class KnownLink(BaseModel):
+    id: str
+    state: Literal["active", "expired", "ended"]
+    fabric: str
+    device: str
+    port: str | None
+    ticket: str
+    comment: str
+    created_at: Time
+    created_by: str
+    expires_at: Time
+    ended_at: Time | None
+    ended_because: str | None = Field(description="`removed`, `replaced`, or `worsened: ` and how")
+
+
+class KnownLinks(BaseModel):
+    known_links: list[KnownLink]
+    next: str | None = None
+
+
+class Repair(BaseModel):
+    rank: int
+    fabric: str
+    end: Place
+    far_end: Place | None
+    rail: str | None
+    firing: bool = Field(description="If not, it is listed because its alerts come and go")
+    kind: str
+    severity: Severity
+    summary: str
+    action: str
+    measure: str = Field(description="The one that is furthest past its limit")
+    excess: float = Field(description="How many times past")
+    since: Time
+    alert_id: str
+    alerts: int = Field(description="In the last 7 days")
+    gpu_hours: float | None = Field(description="Spent under those alerts")
+    known: KnownLink | None
+
+
+class RepairPage(BaseModel):
+    links: list[Repair]
+    next: str | None
+
+
+def _known(mark: known.Mark, now: float) -> KnownLink:
+    times = {name: getattr(mark, name) for name in ("created_at", "expires_at", "ended_at")}
+    shown = {name: time and rfc3339(time) for name, time in times.items()}
+    return KnownLink.model_validate(vars(mark) | shown | {"state": mark.state(now)})
+
+
+def _repair(rank: int, link: repairs.BadLink, mark: KnownLink | None) -> Repair:
+    alert, far = link.latest, link.latest.far_end
+    excess, measure = worst_measure(alert)
+    hours = [each.impact.gpu_hours for each in link.alerts if each.impact]
+    return Repair(
+        rank=rank,
+        fabric=alert.fabric,
+        end=Place(device=alert.culprit.device, port=alert.culprit.port),
+        far_end=Place(device=far.device, port=far.port) if far else None,
+        rail=alert.rail,
+        firing=link.firing,
+        kind=alert.kind,
+        severity=alert.current_severity,
+        summary=alert.summary,
+        action=alert.action,
+        measure=measure,
+        excess=float(f"{excess:.3g}"),
+        since=rfc3339(min(each.began_at for each in link.alerts)),
+        alert_id=alert.id,
+        alerts=len(link.alerts),
+        gpu_hours=sum(hours) if hours else None,
+        known=mark,
+    )
+
+
+def _repair_list(
+    connection: sa.Connection, fabric: str | None, is_known: bool | None, now: float
+) -> list[Repair]:
+    marks = {(mark.fabric, mark.place): mark for mark in known.current(connection, now)}
+    rows = []
+    for rank, link in enumerate(repairs.ranked(repairs.bad_links(connection, fabric, now)), 1):
+        mark = next(filter(None, (marks.get((link.latest.fabric, end)) for end in link.ends)), None)
+        if is_known in (None, bool(mark)):
+            rows.append(_repair(rank, link, _known(mark, now) if mark else None))
+    return rows
+
+
+def _mark(
+    connection: sa.Connection, links: list[Link], new: NewKnownLinks, by: str, now: float
+) -> list[known.Mark]:
+    expires_at = end_time("expires_at", new.expires_at, new.duration, now, now)
+    listed = repairs.bad_links(connection, None, now)
+    by_end = {(each.latest.fabric, end): each for each in listed for end in each.ends}
+    marks = {}
+    for link in links:
+        bad = next(filter(None, (by_end.get((link.fabric, end)) for end in link.ends)), None)
+        if not bad and not link.end.port:
+            raise HTTPException(400, f"port: required, as no alert names {link.end} as a whole")
+        alerts = [each for each in bad.alerts if each.state == bad.latest.state] if bad else []
+        ends = link.ends | (bad.ends if bad else set())
+        marks[link.fabric, frozenset(ends)] = known.Mark(
+            id=new_id(now),
+            fabric=link.fabric,
+            device=link.end.device,
+            port=link.end.port,
+            ticket=new.ticket,
+            comment=new.comment or "",
+            created_at=now,
+            created_by=by,
+            expires_at=expires_at,
+            condition=condition_of(alerts, bad.port_ids if bad else ()),
+        )
+    known.create(connection, [(mark, set(ends)) for (_, ends), mark in marks.items()], now)
+    return list(marks.values())
+
+
+def find_link(locate: Locate, named: NamedLink) -> Link:
+    try:
+        return locate(named.fabric, names.Place(named.device, named.port))
+    except NotFoundError as error:
+        raise HTTPException(404, str(error)) from None
+
+
+def repair_routes(backend: Backend, locate: Locate) -> APIRouter:
+    router = APIRouter(tags=["on-call"])
+
+    @router.get("/api/v1/repairs", summary="The links that need repair, worst first")
+    async def list_repairs(
+        _: Viewer,
+        fabric: str | None = None,
+        is_known: Annotated[bool | None, Query(alias="known")] = None,
+        limit: PageSize = 200,
+        cursor: Cursor = None,
+    ) -> RepairPage:
+        after = parse_cursor(cursor, int)[0] if cursor else 0
+        every = await backend.read(lambda c: _repair_list(c, fabric, is_known, backend.clock()))
+        rest = [row for row in every if row.rank > after]
+        following = make_cursor(rest[limit - 1].rank) if len(rest) > limit else None
+        return RepairPage(links=rest[:limit], next=following)
+
+    @router.get("/api/v1/known-links", summary="List the links marked as known, newest first")
+    async def list_known_links(
+        _: Viewer,
+        state: Literal["active", "all"] = "active",
+        limit: PageSize = 200,
+        cursor: Cursor = None,
+    ) -> KnownLinks:
+        before, now = id_before(cursor), backend.clock()
+        found = await backend.read(lambda c: known.page(c, state != "all", before, limit + 1, now))
+        shown = [_known(mark, now) for mark in found[:limit]]
+        return KnownLinks(known_links=shown, next=next_page(found, limit))
+
+    @router.post("/api/v1/known-links", summary="Mute links until they worsen", status_code=201)
+    async def mark_known_links(caller: Operator, new: NewKnownLinks) -> KnownLinks:
+        """All of them are marked, or none."""
+        now, links = backend.clock(), [find_link(locate, named) for named in new.links]
+        marks = await backend.write(lambda c: _mark(c, links, new, caller.name, now))
+        return KnownLinks(known_links=[_known(mark, now) for mark in marks])
+
+    @router.delete("/api/v1/known-links/{id}", summary="Take a link's mark away")
+    async def forget_known_link(caller: Operator, id: str) -> KnownLink:
+        now = backend.clock()
+        mark = await backend.write(lambda c: known.end(c, id, "removed", caller.name, now))
+        return _known(mark, now)
+
+    return router

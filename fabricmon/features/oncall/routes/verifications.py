@@ -1,0 +1,105 @@
+"""Verify a link under traffic, after its repair."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from fabricmon.detect.ids import new_id
+from fabricmon.features.oncall import verifications
+from fabricmon.features.oncall.proving import Verdict
+from fabricmon.features.oncall.routes.backend import (
+    Backend,
+    Name,
+    PageSize,
+    Time,
+    id_before,
+    next_page,
+)
+from fabricmon.features.oncall.routes.repairs import Locate, NamedLink, find_link
+from fabricmon.model.settings import Seconds, Share
+from fabricmon.util.times import rfc3339
+from fabricmon.web.access import Operator, Viewer
+from fabricmon.web.params import Cursor
+
+
+class NewVerification(NamedLink):
+    port: Name = Field(description="Either end")
+    duration: Annotated[Seconds, Field(le=86400)] = Field(600, description="Seconds, or as `30m`")
+    least_load: Share = Field(
+        0.05, description="The share of its line rate that it must carry each way, on average"
+    )
+
+
+class Verification(BaseModel):
+    id: str
+    state: Literal["running", "ended"]
+    fabric: str
+    device: str
+    port: str
+    duration: float
+    least_load: float
+    created_at: Time
+    created_by: str
+    ended_at: Time | None
+    verdict: Verdict | None = None
+    reasons: list[str] = []
+    watched_seconds: float | None = None
+    rx_bytes: int | None = Field(None, description="At the named end")
+    tx_bytes: int | None = None
+    errors: dict[str, int] = Field({}, description="By signal, at both ends together")
+
+
+class VerificationPage(BaseModel):
+    verifications: list[Verification]
+    next: str | None
+
+
+def _shown(each: verifications.Verification, now: float) -> Verification:
+    result = each.outcome(now)
+    return Verification.model_validate(
+        vars(each)
+        | (msgspec.to_builtins(result) if result else {})
+        | {
+            "state": "ended" if result else "running",
+            "created_at": rfc3339(each.created_at),
+            "ended_at": each.ended_at and rfc3339(each.ended_at),
+        }
+    )
+
+
+def verification_routes(backend: Backend, locate: Locate) -> APIRouter:
+    router = APIRouter(tags=["on-call"])
+
+    @router.post("/api/v1/verifications", summary="Begin to verify a link", status_code=201)
+    async def start_verification(caller: Operator, new: NewVerification) -> Verification:
+        """fabricmon only watches: the traffic is yours to run."""
+        now, link = backend.clock(), find_link(locate, new)
+        started = verifications.Verification(
+            id=new_id(now),
+            fabric=link.fabric,
+            device=link.end.device,
+            port=link.end.port or new.port,
+            duration=new.duration,
+            least_load=new.least_load,
+            created_at=now,
+            created_by=caller.name,
+        )
+        await backend.write(lambda connection: verifications.create(connection, started))
+        return _shown(started, now)
+
+    @router.get("/api/v1/verifications", summary="List verifications, newest first")
+    async def list_verifications(
+        _: Viewer, limit: PageSize = 200, cursor: Cursor = None
+    ) -> VerificationPage:
+        before = id_before(cursor)
+        found = await backend.read(lambda c: verifications.page(c, before, limit + 1))
+        shown = [_shown(each, backend.clock()) for each in found[:limit]]
+        return VerificationPage(verifications=shown, next=next_page(found, limit))
+
+    @router.get("/api/v1/verifications/{id}", summary="One verification, with its verdict")
+    async def show_verification(_: Viewer, id: str) -> Verification:
+        return _shown(await backend.read(lambda c: verifications.get(c, id)), backend.clock())
+
+    return router

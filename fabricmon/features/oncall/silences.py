@@ -1,0 +1,109 @@
+"""Silences and maintenance windows, as they are stored."""
+
+from dataclasses import asdict, dataclass, replace
+
+import sqlalchemy as sa
+
+from fabricmon.features.oncall.errors import ConflictError, NotFoundError
+from fabricmon.storage import log
+from fabricmon.storage.tables.oncall import maintenance, planned_downtime, silences
+from fabricmon.util.times import rfc3339
+
+MOST_SILENCES = 1000  # that have not ended
+SELECTORS = ("fabric", "device", "port", "rail", "kind")
+# A window that ended while its hub was stopped is still closed, if that is no longer ago than this.
+CLOSED_WITHIN = 7 * 86400.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Silence:
+    id: str
+    fabric: str | None
+    device: str | None
+    port: str | None
+    rail: str | None
+    kind: str | None
+    maintenance: bool
+    starts_at: float
+    ends_at: float
+    comment: str
+    created_at: float
+    created_by: str
+    ended_by: str | None = None
+
+    def state(self, now: float) -> str:
+        return "ended" if now >= self.ends_at else "active" if now >= self.starts_at else "pending"
+
+    @property
+    def reason(self) -> str:
+        noun = "maintenance" if self.maintenance else "silence"
+        return f"{noun} {self.id} of {self.created_by}: {self.comment}"
+
+    @property
+    def selectors(self) -> dict[str, str]:
+        return {name: value for name in SELECTORS if (value := getattr(self, name))}
+
+
+def create(connection: sa.Connection, silence: Silence) -> None:
+    count = sa.select(sa.func.count()).where(silences.c.ends_at > silence.created_at)
+    if (connection.scalar(count) or 0) >= MOST_SILENCES:
+        raise ConflictError(f"there are {MOST_SILENCES:,} silences already, which is the limit")
+    connection.execute(silences.insert(), asdict(silence))
+    log.append(
+        connection,
+        silence.created_at,
+        silence.created_by,
+        "silence.created",
+        silence.id,
+        **silence.selectors,
+        maintenance=silence.maintenance,
+        starts_at=rfc3339(silence.starts_at),
+        ends_at=rfc3339(silence.ends_at),
+        comment=silence.comment,
+    )
+
+
+def get(connection: sa.Connection, silence_id: str) -> Silence:
+    row = connection.execute(silences.select().where(silences.c.id == silence_id)).first()
+    if not row:
+        raise NotFoundError("no silence has this id")
+    return Silence(**row._asdict())
+
+
+def end(connection: sa.Connection, silence_id: str, by: str, now: float) -> Silence:
+    """The record stays. One that had not begun is left with no length."""
+    silence = get(connection, silence_id)
+    if now >= silence.ends_at:
+        return silence
+    ended = replace(silence, starts_at=min(silence.starts_at, now), ends_at=now, ended_by=by)
+    connection.execute(silences.update().where(silences.c.id == silence_id), asdict(ended))
+    cut_downtime(connection, ended)
+    log.append(connection, now, by, "silence.ended", silence_id)
+    return ended
+
+
+def cut_downtime(connection: sa.Connection, silence: Silence) -> None:
+    rows = planned_downtime.c.silence_id == silence.id
+    rows &= planned_downtime.c.ends_at != silence.ends_at
+    connection.execute(planned_downtime.update().where(rows), {"ends_at": silence.ends_at})
+
+
+def current(connection: sa.Connection, now: float) -> list[Silence]:
+    """Those that have not ended, and the windows that some hub may still have to close."""
+    unclosed = sa.select(maintenance.c.silence_id).where(maintenance.c.closing.is_(None))
+    recent = silences.c.maintenance & (silences.c.ends_at > now - CLOSED_WITHIN)
+    wanted = (silences.c.ends_at > now) | recent | silences.c.id.in_(unclosed)
+    rows = connection.execute(silences.select().where(wanted).order_by(silences.c.id))
+    return [Silence(**row._asdict()) for row in rows]
+
+
+def page(
+    connection: sa.Connection, state: str | None, before: str | None, limit: int, now: float
+) -> list[Silence]:
+    """Newest first."""
+    ended, begun = silences.c.ends_at <= now, silences.c.starts_at <= now
+    states = {"ended": ended, "active": begun & ~ended, "pending": ~begun, "open": ~ended}
+    query = silences.select().order_by(silences.c.id.desc()).limit(limit)
+    query = query.where(states[state]) if state else query
+    query = query.where(silences.c.id < before) if before else query
+    return [Silence(**row._asdict()) for row in connection.execute(query)]

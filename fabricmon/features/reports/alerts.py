@@ -1,0 +1,236 @@
+"""The alerts that fired in a window: their impact, and how long they waited for people."""
+
+import math
+import statistics
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from fabricmon.detect.alert import SEVERITY_ORDER, Impact
+from fabricmon.fabric.names import natural_order
+from fabricmon.fabric.table import Array
+from fabricmon.features.reports.catalog import Catalog, Known
+from fabricmon.features.reports.groups import LABELS, Group, Member, labels
+from fabricmon.features.reports.request import Request, Row
+from fabricmon.features.reports.sheet import COMMON, Sheet, Window
+from fabricmon.storage.tables.alerts import alerts
+from fabricmon.storage.tables.oncall import acknowledgements, muted_alerts
+from fabricmon.util.times import rfc3339
+
+_SINGLE = (
+    *("id", "kind", "severity", "state", "summary", "began_at", "opened_at"),
+    *("acknowledged_at", "acknowledged_by", "resolved_at", "superseded_by", "muted_by"),
+    *("seconds_to_acknowledge", "seconds_to_resolve", "jobs", "tenants", "gpu_hours"),
+    "resolution",
+)
+
+
+class _Body(msgspec.Struct):
+    summary: str
+    resolution: str | None = None
+    superseded_by: str | None = None
+    impact: Impact | None = None
+
+
+class _Tracking(msgspec.Struct):
+    port_ids: list[int] = []
+
+
+class _Alert(NamedTuple):
+    opened_at: float
+    members: Group  # the culprit, or all ports of a device
+    labels: Row
+    row: Row
+
+
+class Alerts(Sheet):
+    """Unlike the other reports it has rows only where there were alerts."""
+
+    fields = (
+        *("alerts", *SEVERITY_ORDER, "kinds", "acknowledged", "resolved"),
+        *("mean_seconds_to_acknowledge", "mean_seconds_to_resolve", "jobs", "tenants", "gpu_hours"),
+        "resolutions",
+    )
+
+    def __init__(self, connection: sa.Connection, catalog: Catalog) -> None:
+        grouping = catalog.request.group
+        grouped: dict[Any, list[_Alert]] = defaultdict(list)
+        for alert in _load(connection, catalog):
+            if grouping is None:
+                grouped[alert.row["id"]].append(alert)
+            elif not alert.row["superseded_by"]:  # it is the same fault as another
+                names = ("device", "port") if grouping in ("port", "link") else LABELS[grouping][:1]
+                grouped[tuple(alert.labels[name] or "" for name in names)].append(alert)
+        keys = sorted(grouped, key=lambda key: [*map(natural_order, key)]) if grouping else grouped
+        self._alerts = [grouped[key] for key in keys]
+        self.signals = catalog.request.signals
+        super().__init__(connection, catalog)
+
+    @classmethod
+    def columns(cls, request: Request) -> list[str]:
+        if request.group:
+            return super().columns(request)
+        return ["fabric", *LABELS["port"], *COMMON, *_SINGLE]
+
+    def make_groups(self) -> list[Group]:
+        return [list({m: 0 for alert in own for m in alert.members}) for own in self._alerts]
+
+    def mark(self, number: int) -> str:
+        return str(self._alerts[number][0].row["id"])
+
+    def find(self, mark: str) -> int | None:
+        holders = (n for n, own in enumerate(self._alerts) if any(a.row["id"] == mark for a in own))
+        return next(holders, None)
+
+    def labels(self, number: int) -> Row:
+        row = dict(self._alerts[number][0].labels)
+        if "places" in row:
+            row["places"] = sorted(
+                {p for each in self._alerts[number] for p in each.labels["places"]}
+            )
+        return row
+
+    def shows(self, row: Row) -> bool:
+        return bool(row.get("alerts", True))
+
+    def figures(
+        self,
+        connection: sa.Connection,
+        rows: dict[int, Row],
+        groups: range,
+        window: Window,
+        sure: Array,
+    ) -> None:
+        super().figures(connection, rows, groups, window, sure)
+        # An alert that was already firing counts in the first bucket.
+        start = -math.inf if window[0] == self.request.window[0] else window[0]
+        for number, row in rows.items():
+            own = [each.row for each in self._alerts[number] if start <= each.opened_at < window[1]]
+            row.update(_summed(own) if self.request.group else own[0])
+
+
+def _summed(own: list[Row]) -> Row:
+    def known(field: str) -> list[float]:
+        return [row[field] for row in own if row[field] is not None]
+
+    acknowledged, mended = known("seconds_to_acknowledge"), known("seconds_to_resolve")
+    resolutions = Counter(row["resolution"] for row in own if row["resolution"])
+    return {
+        "alerts": len(own),
+        **{level: sum(row["severity"] == level for row in own) for level in SEVERITY_ORDER},
+        "kinds": dict(Counter(row["kind"] for row in own)),
+        "acknowledged": len(acknowledged),
+        "resolved": resolutions.total(),
+        "resolutions": dict(resolutions),
+        "mean_seconds_to_acknowledge": round(statistics.fmean(acknowledged), 3)
+        if acknowledged
+        else None,
+        "mean_seconds_to_resolve": round(statistics.fmean(mended), 3) if mended else None,
+        "jobs": sorted({job for row in own for job in row["jobs"]}),
+        "tenants": sorted({tenant for row in own for tenant in row["tenants"]}),
+        "gpu_hours": round(sum(known("gpu_hours")), 3) if known("gpu_hours") else None,
+    }
+
+
+def _load(connection: sa.Connection, catalog: Catalog) -> list[_Alert]:
+    request, (start, end) = catalog.request, catalog.request.window
+    acked, muted = acknowledgements.c, muted_alerts.c
+    wanted = [
+        alerts.c[name].in_(values)
+        for name in ("kind", "severity")
+        if (values := request.filters.get(name))
+    ]
+    own = (
+        sa.select(alerts, acked.time, acked.actor, muted.reason)
+        .where(alerts.c.fabric == catalog.fabric, *wanted)
+        .outerjoin(acknowledgements, acked.alert_id == alerts.c.id)
+        .outerjoin(muted_alerts, muted.alert_id == alerts.c.id)
+        .where(alerts.c.opened_at < end, sa.func.coalesce(alerts.c.resolved_at, end) >= start)
+        .order_by(alerts.c.opened_at, alerts.c.id)
+    )
+    devices: dict[str, list[Known]] = defaultdict(list)
+    for port in catalog.ports.values():
+        devices[port.device].append(port)
+    found = []
+    for stored in connection.execute(own.execution_options(yield_per=200)):
+        if placed := _place(catalog, stored, devices.get(stored.device, [])):
+            found.append(_Alert(stored.opened_at, *placed, _single(stored)))
+    return found
+
+
+def _place(catalog: Catalog, stored: Any, device: list[Known]) -> tuple[Group, Row] | None:
+    """The ports that an alert is about, and its labels. None if the filters leave it out."""
+    request, culprit = catalog.request, _culprit(catalog, stored, device)
+    shared = _is_shared_by(stored, request)
+    if culprit is None:
+        named = shared or request.selects("device", stored.device)
+        named &= request.selects("port", stored.port)
+        if not named or request.filters.keys() & {"rail", "serial"}:
+            return None
+        known = {"device": stored.device, "port": stored.port, "places": [stored.device]}
+        row = {"fabric": catalog.fabric} | {
+            n: known.get(n) for n in LABELS[request.group or "port"]
+        }
+        return [Member(port) for port in device if stored.port is None], row
+
+    known_ends = filter(None, (culprit, catalog.peer(culprit)))
+    ends = [Member(port, catalog.part_at(port, stored.began_at)) for port in known_ends]
+    has_serial = any(request.selects("serial", port.modules[part]) for port, part in ends)
+    if not (has_serial and (shared or any(catalog.matches(port) for port, _ in ends))):
+        return None
+    if request.group == "link":
+        ends.sort(
+            key=lambda end: (not end.port.on_host, natural_order(end.port.device), end.port.port)
+        )
+    members = ends if request.group == "link" else ends[:1]
+    row = labels(catalog, members)
+    return members if request.group == "serial" else [Member(port) for port, _ in members], row
+
+
+def _is_shared_by(stored: Any, request: Request) -> bool:
+    """Whether the device that is asked for, as a whole, was one of several at fault."""
+    if request.filters.keys() & {"device", "port", "rail"} != {"device"}:
+        return False
+    names = filter(None, (stored.shared_devices or "").split("\n"))
+    return any(request.selects("device", name) for name in names)
+
+
+def _culprit(catalog: Catalog, stored: Any, device: list[Known]) -> Known | None:
+    """By name, or by id if it has been renamed since."""
+    if stored.port is None:
+        return None
+    ids = msgspec.json.decode(stored.tracking, type=_Tracking).port_ids
+    at_fault = [port for number in ids if (port := catalog.ports.get(catalog.heir(number)))]
+    place = stored.device, stored.port
+    named = [port for port in (*at_fault, *device) if (port.device, port.port) == place]
+    return next(iter(named or at_fault), None)
+
+
+def _single(stored: Any) -> Row:
+    body = msgspec.json.decode(stored.body, type=_Body)
+    impact = body.impact or Impact()
+
+    def shown(time: float | None) -> str | None:
+        return None if time is None else rfc3339(time)
+
+    def waited(time: float | None) -> float | None:
+        return None if time is None else round(max(time - stored.opened_at, 0.0), 3)
+
+    return {name: getattr(stored, name) for name in ("id", "kind", "severity", "state")} | {
+        "summary": body.summary,
+        "began_at": shown(stored.began_at),
+        "opened_at": shown(stored.opened_at),
+        "acknowledged_at": shown(stored.time),
+        "acknowledged_by": stored.actor,
+        "resolved_at": shown(stored.resolved_at),
+        "resolution": body.resolution,
+        "superseded_by": body.superseded_by,
+        "muted_by": stored.reason,
+        "seconds_to_acknowledge": waited(stored.time),
+        "seconds_to_resolve": waited(stored.resolved_at) if body.resolution == "mended" else None,
+        "jobs": [job.id for job in impact.jobs],
+        "tenants": impact.tenants,
+        "gpu_hours": round(impact.gpu_hours, 3) if body.impact else None,
+    }

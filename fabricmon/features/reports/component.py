@@ -1,0 +1,118 @@
+"""Reports and seals, the log of thresholds, and the removal of old history."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+from fastapi import APIRouter
+
+from fabricmon.collect.health import metric_text
+from fabricmon.features.reports import seals
+from fabricmon.features.reports.request import Name
+from fabricmon.features.reports.routes.records import log_routes, seal_routes
+from fabricmon.features.reports.routes.reports import report_routes
+from fabricmon.fleet.hub.core import Core, Part
+from fabricmon.fleet.hub.settings import HubConfig
+from fabricmon.storage import retention, thresholds
+from fabricmon.storage.store import Write
+from fabricmon.storage.summaries import FEC, GAUGES, SUMMARISED
+from fabricmon.storage.text import storable
+from fabricmon.storage.tiers import DAY, HOUR
+
+log = logging.getLogger(__name__)
+
+FIRST_UPKEEP_SECONDS = 60.0
+PRUNE_PAUSE_SECONDS = 0.05  # lets a commit in between two steps
+WATCHED_SEALS_SECONDS = 7 * DAY  # an older seal is checked for late data when it is asked for
+MOST_WATCHED_SEALS = 100
+MOST_COMMITS_FOR_A_REPORT = 200
+_SUMMARIES = {"optics": {*GAUGES, *FEC}, "congestion": SUMMARISED - {*GAUGES, *FEC}}
+
+
+class Reporting(Part[HubConfig]):
+    def __init__(self, core: Core) -> None:
+        super().__init__(core)
+        self._thresholds: list[tuple[float, str, dict[str, Any]]] = []  # yet to be logged
+
+    def routers(self) -> Sequence[APIRouter]:
+        query, heavy, clock = self.core.query, self.core.heavy_query, self.core.clock
+        return [
+            report_routes(heavy, clock, self.refresh),
+            seal_routes(query, heavy, clock, self.refresh, self.amend),
+            log_routes(heavy, self.refresh),
+        ]
+
+    def restore(self, connection: sa.Connection) -> None:
+        # The rules would wait for a time that a wrong clock, or a recording, has left behind.
+        engine = self.core.engine
+        engine.now = min(engine.now, self.core.clock())
+        self._note_thresholds("start")
+
+    def reconfigure(self, before: HubConfig) -> None:
+        if self.core.active:
+            self._note_thresholds("reload")
+            self.core.commit_soon()
+
+    def _note_thresholds(self, occasion: str) -> None:
+        now, actor = self.core.clock(), f"config:{occasion}@{socket.gethostname()}"
+        self._thresholds.append((now, actor, thresholds.flatten(self.core.config.rules)))
+
+    def drain(self) -> Write | None:
+        noted, self._thresholds = self._thresholds, []
+        fabrics = ",".join(sorted(self.core.fabrics)) or "*"
+
+        def apply(connection: sa.Connection) -> None:
+            for time, actor, values in noted:
+                thresholds.note(connection, time, actor, fabrics, values)
+
+        return Write(apply) if noted else None
+
+    async def refresh(self, reports: list[Name]) -> None:
+        """While nothing can be written, a report shows what is stored, and its coverage says so."""
+        core = self.core
+        if not core.active or core.store.trouble:
+            return
+        core.flush_inbox()
+        core.keeper.want_summaries({name for each in reports for name in _SUMMARIES.get(each, ())})
+        for _ in range(MOST_COMMITS_FOR_A_REPORT):
+            if not await core.commit() or not core.keeper.behind:
+                return
+
+    async def amend(self, seal: str) -> None:
+        query, heavy = self.core.query, self.core.heavy_query
+        if described := await query(lambda c: seals.describe(c, [seal])):
+            await self.refresh([described[0]["report"]])
+            if draft := await heavy(lambda c: seals.draft_amendment(c, seal, self.core.clock())):
+                await query(lambda c: seals.store(c, draft))
+
+    async def run(self) -> None:
+        await asyncio.sleep(FIRST_UPKEEP_SECONDS)
+        while True:
+            try:
+                await self.upkeep()
+            except sa.exc.SQLAlchemyError as error:
+                log.debug("The upkeep of the history waits for the database: %s", error)
+            await asyncio.sleep(HOUR)
+
+    async def upkeep(self) -> None:
+        core = self.core
+        since = core.clock() - WATCHED_SEALS_SECONDS
+        for seal in await core.query(lambda c: seals.list_ids(c, "", MOST_WATCHED_SEALS, since)):
+            await self.amend(seal)
+        prune = partial(retention.prune, retention=core.config.history.retention, now=core.clock())
+        for name in list(core.engine.watched):
+            while await core.query(partial(prune, fabric=storable(name))):
+                await asyncio.sleep(PRUNE_PAUSE_SECONDS)
+
+    def metrics(self) -> str:
+        keeper = self.core.keeper
+        events = sum(recorder.events.dropped for recorder in keeper.recorders.values())
+        return metric_text(
+            "fabricmon_history_dropped_total",
+            "Records that found no room in memory while the database was away",
+            [({"record": "event"}, events), ({"record": "alert"}, keeper.alerts.dropped)],
+        )

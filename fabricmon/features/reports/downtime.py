@@ -1,0 +1,119 @@
+"""Sort each link's time into up, slow, down, shut, planned and unseen."""
+
+import math
+
+import numpy as np
+import sqlalchemy as sa
+
+from fabricmon.fabric.table import Array
+from fabricmon.features.reports.catalog import Catalog
+from fabricmon.features.reports.gaps import Gaps
+from fabricmon.features.reports.intervals import NONE, Intervals
+from fabricmon.features.reports.speeds import Speeds
+from fabricmon.features.reports.watch import Watch
+from fabricmon.storage.conditions import OUTAGE, SLOW, SLOW_BY_PLAN
+from fabricmon.storage.events import DOWN, SHUT, STATES, UNUSED
+from fabricmon.storage.tables.oncall import planned_downtime, silences
+from fabricmon.storage.tables.reports import events
+
+
+class Downtime:
+    """A link's time is owned by the member that `link_of` gives for either of its ends."""
+
+    def __init__(
+        self, connection: sa.Connection, catalog: Catalog, watch: Watch, link_of: Array
+    ) -> None:
+        self._catalog, self._watch, self._link_of = catalog, watch, link_of
+        self._peers = np.array([catalog.peers.get(port, 0) for port in watch.ids.tolist()], np.intp)
+        self._peers[self._peers >= catalog.size] = 0
+        self._tells_state = np.zeros(catalog.size, bool)
+        self._tells_state[[n for n, port in catalog.ports.items() if port.state]] = True
+        kinds = (*STATES, OUTAGE, SLOW, SLOW_BY_PLAN)
+        stored = dict.fromkeys(kinds, NONE) | watch.load_spells(connection, kinds)
+        of_links, at_either_end = self.of_links, self._at_either_end
+
+        # A state is known from the port itself, or else its far end, or else its device's restart.
+        own = self._stating(watch.watched)
+        borrowed = self._watched_from_afar(connection) - own
+        inferred = self._stating(Gaps(connection, catalog, watch).outages) & watch.kept
+        inferred = of_links((inferred - borrowed) - watch.of_members(stored[UNUSED]))
+        down, shut, unused = (
+            of_links(
+                (watch.of_members(stored[kind]) & own)
+                | (watch.of_members(stored[kind], self._peers) & borrowed)
+            )
+            for kind in (DOWN, SHUT, UNUSED)
+        )
+        down |= inferred
+        off = down | shut
+
+        # These two are by member, as drops are.
+        self.maintenance, announced = map(at_either_end, _load_maintenance(connection, catalog))
+        self.backdated = self.maintenance - announced
+        planned = of_links(self.maintenance)
+        on_purpose = (off - planned) & of_links(at_either_end(stored[SHUT]))
+        unplanned = (off - planned) - on_purpose
+
+        self.known = of_links(own | borrowed) | inferred
+        self.in_service = (self.known - (off - unplanned)) - (unused - down)
+        self.up = self.in_service - unplanned
+        watched = of_links(own)
+        self.seen_up = self.up & watched
+        unseen = (of_links(self._since_first_seen()) - self.known) - planned
+        self.expected = self.in_service | unseen
+
+        slow = stored[SLOW] | Speeds(connection, catalog).below_own_past(connection)
+        slow = of_links(at_either_end(slow) - at_either_end(stored[SLOW_BY_PLAN])) & self.up
+        outage = of_links(at_either_end(stored[OUTAGE])) | inferred
+        self.reported = {
+            "down_seconds": unplanned,
+            "planned_down_seconds": off & planned,
+            "shut_seconds": on_purpose,
+            "degraded_seconds": slow - planned,
+            "outage_seconds": unplanned & outage,
+            "inferred_outage_seconds": unplanned & inferred,
+            "backdated_seconds": (off | slow) & of_links(self.backdated),
+        }
+
+    def of_links(self, by_member: Intervals) -> Intervals:
+        return Intervals(self._link_of[by_member.owners], by_member.starts, by_member.ends) | NONE
+
+    def _at_either_end(self, by_port: Intervals) -> Intervals:
+        return self._watch.of_members(by_port) | self._watch.of_members(by_port, self._peers)
+
+    def _stating(self, by_member: Intervals) -> Intervals:
+        return by_member.only(self._tells_state[self._watch.ids[by_member.owners]])
+
+    def _watched_from_afar(self, connection: sa.Connection) -> Intervals:
+        """Return when each member's far end was watched, since the two were cabled together."""
+        catalog, watch = self._catalog, self._watch
+        latest = sa.select(events.c.port_id, sa.func.max(events.c.time))
+        latest = latest.filter_by(fabric=catalog.fabric, kind="recabled")
+        latest = latest.where(events.c.time < watch.end, events.c.port_id < catalog.size)
+        cabled = np.full(catalog.size, -math.inf)
+        for port, time in connection.execute(latest.group_by(events.c.port_id)):
+            cabled[catalog.heir(port)] = max(cabled[catalog.heir(port)], time)
+        far = watch.of_members(watch.by_port, self._peers * self._tells_state[self._peers])
+        return far & self._since(np.maximum(cabled[watch.ids], cabled[self._peers]))
+
+    def _since_first_seen(self) -> Intervals:
+        ports = map(self._catalog.ports.__getitem__, self._watch.ids.tolist())
+        return self._since(np.array([port.first_seen or math.inf for port in ports]))
+
+    def _since(self, times: Array) -> Intervals:
+        kept = self._watch.kept
+        return Intervals(kept.owners, np.maximum(kept.starts, times[kept.owners]), kept.ends) | NONE
+
+
+def _load_maintenance(connection: sa.Connection, catalog: Catalog) -> tuple[Intervals, Intervals]:
+    """Return by port id the maintenance windows, and their part after each was entered."""
+    (start, end), table = catalog.request.window, planned_downtime.c
+    entered = sa.func.coalesce(silences.c.created_at, table.starts_at)
+    own = sa.select(table.port_id, table.starts_at, table.ends_at, entered)
+    own = own.outerjoin(silences, silences.c.id == table.silence_id)
+    own = own.where(table.fabric == catalog.fabric, table.port_id < catalog.size)
+    rows = connection.execute(own.where(table.ends_at > start, table.starts_at < end)).all()
+    return (
+        Intervals.of((port, first, last) for port, first, last, _ in rows),
+        Intervals.of((port, max(first, made), last) for port, first, last, made in rows),
+    )

@@ -1,0 +1,71 @@
+"""Find the filters that match nothing, so that a mistyped name never passes for a healthy one."""
+
+import difflib
+from collections.abc import Collection, Iterator
+from itertools import islice
+
+import sqlalchemy as sa
+
+from fabricmon.fabric.patterns import is_pattern
+from fabricmon.features.reports.catalog import parse_serials
+from fabricmon.features.reports.request import MATCHERS, Request
+from fabricmon.storage.tables.alerts import alerts
+from fabricmon.storage.tables.ports import fabrics
+from fabricmon.storage.tables.reports import ports
+
+MAX_WARNINGS = 10
+
+
+def filter_warnings(connection: sa.Connection, request: Request) -> list[str]:
+    """Return a sentence for each name or pattern that matches nothing in the history."""
+    return list(islice(_warnings(connection, request), MAX_WARNINGS))
+
+
+def _warnings(connection: sa.Connection, request: Request) -> Iterator[str]:
+    asked = [name for name in MATCHERS if name in request.filters]
+    for name in asked:
+        known, matches = _known_names(connection, request, name), MATCHERS[name]
+        for value in request.filters[name]:
+            if not any(matches(value, each) for each in known):
+                yield f"{name}: nothing in the history matches {value[:64]!r}{_hint(value, known)}"
+                asked = []
+    if {*asked} - {"fabric"} and request.report != "alerts":
+        yield from _combined_warnings(connection, request)
+
+
+def _known_names(connection: sa.Connection, request: Request, name: str) -> set[str]:
+    if name == "fabric":
+        return set(connection.scalars(sa.select(fabrics.c.fabric)))
+    column = ports.c["serials" if name == "serial" else name]
+    own = sa.select(column).where(ports.c.merged_into.is_(None))
+    found = set(filter(None, connection.scalars(own.distinct())))
+    if name == "serial":
+        return {serial for each in found for serial in parse_serials(each) if serial}
+    if name == "device" and request.report == "alerts":  # an alert may name one that has no port
+        found.update(connection.scalars(sa.select(alerts.c.device).distinct()))
+    return found
+
+
+def _hint(value: str, known: Collection[str]) -> str:
+    if "[" in value or "," in value:
+        return "; repeat the filter for each name, or use * and ?"
+    near = [] if is_pattern(value) else difflib.get_close_matches(value[:64], known, 1, 0.8)
+    return f"; did you mean {near[0][:64]!r}?" if near else ""
+
+
+def _combined_warnings(connection: sa.Connection, request: Request) -> Iterator[str]:
+    """Explain an empty report whose filters each match something."""
+    names = ("fabric", "device", "port", "rail")
+    own = sa.select(ports.c.first_seen, ports.c.serials, *(ports.c[name] for name in names))
+    matched = False
+    for first_seen, serials, *values in connection.execute(own.filter_by(merged_into=None)).all():
+        if all(map(request.selects, names, values)) and any(
+            request.selects("serial", each) for each in parse_serials(serials)
+        ):
+            if first_seen is not None:
+                return
+            matched = True
+    if matched:
+        yield "no port that matches has ever been watched; ask for the far end of its link"
+    else:
+        yield "no port matches all of these filters at once"

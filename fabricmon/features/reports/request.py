@@ -1,0 +1,190 @@
+"""What a report is asked for."""
+
+import difflib
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, get_args
+
+import sqlalchemy as sa
+
+from fabricmon.detect.alert import SEVERITY_ORDER
+from fabricmon.detect.kinds import KINDS
+from fabricmon.fabric.events import EventKind
+from fabricmon.fabric.patterns import MAX_VALUES, device_matches, matches, port_matches
+from fabricmon.model.errors import InputError
+from fabricmon.model.signals import SIGNALS
+from fabricmon.storage.cancellation import check_cancelled
+from fabricmon.storage.tables.ports import fabrics
+from fabricmon.storage.tables.reports import ports
+from fabricmon.storage.tiers import DAY, HOUR, MINUTE, widen
+from fabricmon.util.times import rfc3339
+
+Name = Literal["errors", "flaps", "congestion", "optics", "alerts", "events"]
+Grouping = Literal["port", "link", "device", "rail", "serial", "fabric"]
+Bucket = Literal["total", "minute", "hour", "day"]
+Row = dict[str, Any]
+Filter = str | Sequence[str] | None
+"""One value, or several of which any may match."""
+
+ERRORS = tuple(name for name, signal in SIGNALS.items() if signal.topic == "error")
+EVENT_KINDS = (*get_args(EventKind), "reset")
+STATUSES = {
+    "errors": ("errors", "clean", "unknown"),
+    "flaps": ("flaps", "down", "degraded", "clean", "unused", "unknown"),
+}
+SPANS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
+MOST_BUCKETS = 10_000
+INSTANT = 1e-6  # added to an open end, so that a reading of that very time counts
+HOURLY = ("congestion", "optics")  # their figures are kept by the hour
+MATCHERS: dict[str, Callable[[str, str], bool]] = {
+    "fabric": matches,
+    "device": device_matches,
+    "port": port_matches,
+    "rail": matches,
+    "serial": matches,
+}
+"""The filters that take names and patterns."""
+FILTERS = (*MATCHERS, "signal", "status", "kind", "severity")
+
+
+@dataclass(frozen=True)
+class Request:
+    """Seals store it, so a field may be added but never renamed."""
+
+    report: Name
+    start: float | None = None  # by default, when history begins
+    end: float | None = None  # by default, now
+    group: Grouping | None = None  # by default ports, or single alerts and events
+    by: Bucket = "total"
+    fabric: Filter = None
+    device: Filter = None
+    port: Filter = None
+    rail: Filter = None
+    serial: Filter = None
+    signal: Filter = None  # a value may also list several, between commas
+    status: Filter = None
+    kind: Filter = None
+    severity: Filter = None
+    zeros: bool = False  # list the error counters that a port has but that stood still
+    known_at: float | None = None  # leave out the ports that were first seen later
+
+    @property
+    def window(self) -> tuple[float, float]:
+        assert self.start is not None and self.end is not None, "call `settle` first"
+        return self.start, self.end
+
+    @property
+    def counted_window(self) -> tuple[float, float]:
+        """The time that its figures are really of."""
+        return widen(*self.window, HOUR) if self.report in HOURLY else self.window
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return tuple(self.filters.get("signal", ERRORS))
+
+    @property
+    def buckets(self) -> list[tuple[float, float]]:
+        start, end = self.window
+        if self.by == "total":
+            return [(start, end)]
+        span = SPANS[self.by]
+        return [
+            (max(at, start), min(at + span, end)) for at in range(*widen(start, end, span), span)
+        ]
+
+    @cached_property
+    def filters(self) -> dict[str, list[str]]:
+        """The values of each filter that has any."""
+        return {name: values for name in FILTERS if (values := _listed(name, getattr(self, name)))}
+
+    def selects(self, name: str, value: str | None) -> bool:
+        """Return whether a value passes the filter of that name."""
+        if not (wanted := self.filters.get(name)):
+            return True
+        if value is None or name not in MATCHERS:
+            return value in wanted
+        if (name, value) not in self._selected:
+            check_cancelled()
+            self._selected[name, value] = any(MATCHERS[name](each, value) for each in wanted)
+        return self._selected[name, value]
+
+    @cached_property
+    def _selected(self) -> dict[tuple[str, str], bool]:
+        return {}
+
+    def heading(self) -> Row:
+        """What goes before the rows."""
+        times = map(rfc3339, (*self.window, *self.counted_window))
+        window = dict(zip(("from", "to", "counted_from", "counted_to"), times, strict=True))
+        filters = {name: ",".join(values) for name, values in self.filters.items()}
+        shape = {"group": self.group, "by": self.by, "filters": filters}
+        return {"report": self.report} | window | shape
+
+
+def _listed(name: str, given: Filter) -> list[str]:
+    values = [given] if isinstance(given, str) else given or []
+    if name == "signal":
+        values = ",".join(values).split(",")
+    return list(dict.fromkeys(filter(None, map(str.strip, values))))
+
+
+def fabric_names(connection: sa.Connection, request: Request) -> list[str]:
+    names = sorted(connection.scalars(sa.select(fabrics.c.fabric)))
+    return [name for name in names if request.selects("fabric", name)]
+
+
+def newest_reading(connection: sa.Connection, request: Request) -> float:
+    """Return the time of the newest reading in the request's fabrics, or 0."""
+    own = fabrics.c.fabric.in_(fabric_names(connection, request))
+    return connection.scalar(sa.select(sa.func.max(fabrics.c.heard)).where(own)) or 0.0
+
+
+def settle(connection: sa.Connection, request: Request, now: float) -> Request:
+    """Check it, and fill in what it leaves open. The future is no part of any window."""
+    _check(request)
+    now = max(now, newest_reading(connection, request)) + INSTANT
+    end = now if request.end is None else request.end
+    start = request.start
+    if start is None:
+        first = connection.scalar(sa.select(sa.func.min(ports.c.first_seen)))
+        kept = connection.scalar(sa.select(sa.func.min(sa.func.coalesce(fabrics.c.kept_since, 0))))
+        start = min(end, end if first is None else max(math.floor(first), kept or 0))
+    elif request.end is not None and start > end:
+        raise InputError("from: the window is reversed; `from` must come before `to`")
+    start, end = (min(max(float(time), 0.0), now) for time in (start, end))
+    if request.by != "total" and (end - start) / SPANS[request.by] > MOST_BUCKETS:
+        raise InputError(
+            f"by: the window has more than {MOST_BUCKETS:,} {request.by}s; shorten it with `from`"
+        )
+    group = request.group or (None if request.report in ("alerts", "events") else "port")
+    if group is None and request.by != "total":
+        group = "fabric"
+    return replace(request, start=start, end=end, group=group)
+
+
+def _check(request: Request) -> None:
+    report = request.report
+    allowed: dict[str, Collection[str]] = {
+        "signal": ERRORS if report == "errors" else (),
+        "status": STATUSES.get(report, ()),
+        "kind": {"alerts": tuple(KINDS), "events": EVENT_KINDS}.get(report, ()),
+        "severity": tuple(SEVERITY_ORDER) if report == "alerts" else (),
+    }
+    for name, values in request.filters.items():
+        if len(values) > MAX_VALUES:
+            raise InputError(f"{name}: at most {MAX_VALUES} values; use a pattern such as gpu-*")
+    for name, choices in allowed.items():
+        values = request.filters.get(name, [])
+        if values and not choices:
+            raise InputError(f"{name}: the {report} report has no such filter")
+        for each in values:
+            if each not in choices:
+                near = difflib.get_close_matches(each[:64], list(choices), 1)
+                hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(choices)}"
+                raise InputError(f"{name}: unknown value {each[:64]!r}; {hint}")
+    if report == "events" and (request.group or request.by != "total"):
+        raise InputError(f"{'group' if request.group else 'by'}: events are listed one by one")
+    if request.by == "minute" and report in HOURLY:
+        raise InputError(f"by: {report} is kept by the hour and the day")

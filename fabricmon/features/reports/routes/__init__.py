@@ -1,0 +1,1 @@
+"""The routes for reports, seals and the log."""

@@ -1,0 +1,181 @@
+"""Reports, as JSON in pages, streamed CSV, or printable HTML."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import replace
+from typing import Annotated, Any
+
+import msgspec
+import sqlalchemy as sa
+from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi.responses import HTMLResponse, StreamingResponse
+
+from fabricmon.features.reports import page
+from fabricmon.features.reports.filters import filter_warnings
+from fabricmon.features.reports.reader import STREAM_ROWS, Position, Reader
+from fabricmon.features.reports.request import Name, Request, settle
+from fabricmon.features.reports.routes import models
+from fabricmon.web.access import Viewer
+from fabricmon.web.disconnects import CancellableRoute
+from fabricmon.web.params import RunQuery, make_cursor, parse_cursor, warning_headers
+
+Refresh = Callable[[list[Name]], Awaitable[None]]
+"""Commit all that these reports would show."""
+
+MOST_PAUSED, PAUSE_SECONDS = 2, 10.0
+_CURSOR = (str, float, float, str, float, str)
+_OTHER_FORMS: dict[int | str, dict[str, Any]] = {
+    200: {"content": {"text/csv": {}, "text/html": {}}}
+}
+
+
+def csv_response(name: str, chunks: AsyncIterator[bytes]) -> Response:
+    disposition = {"Content-Disposition": f'attachment; filename="fabricmon-{name}.csv"'}
+    return StreamingResponse(chunks, media_type="text/csv", headers=disposition)
+
+
+class _Answers:
+    def __init__(self, query: RunQuery, clock: Callable[[], float], refresh: Refresh) -> None:
+        self._query, self._clock, self._refresh = query, clock, refresh
+        self._paused: dict[str, Reader] = {}  # by the cursor that would carry each on
+
+    async def _settle(self, request: Request) -> Request:
+        return await self._query(lambda connection: settle(connection, request, self._clock()))
+
+    async def report(self, request: Request, paging: models.Paging) -> Response:
+        if paging.cursor and paging.format != "json":
+            raise HTTPException(400, f"cursor: format={paging.format} has no pages")
+        warnings = []
+        if not paging.cursor:
+            await self._refresh([request.report])
+            warnings = await self._warnings(request)
+        if paging.format == "json":
+            response = await self._json(request, paging, warnings)
+        elif paging.format == "csv":
+            response = await self._csv(await self._settle(request))
+        else:
+            response = await self._html([await self._settle(request)], warnings)
+        response.headers.update(warning_headers(warnings))
+        return response
+
+    async def summary(self, request: Request) -> Response:
+        await self._refresh([each.report for each in page.summary_requests(request)])
+        warnings = await self._warnings(request)
+        response = await self._html(page.summary_requests(await self._settle(request)), warnings)
+        response.headers.update(warning_headers(warnings))
+        return response
+
+    async def _warnings(self, request: Request) -> list[str]:
+        return await self._query(lambda c: filter_warnings(c, request)) if request.filters else []
+
+    async def _html(self, requests: list[Request], warnings: list[str]) -> Response:
+        html = await self._query(lambda c: page.render(c, requests, self._clock(), warnings))
+        return HTMLResponse(html)
+
+    async def _json(self, request: Request, paging: models.Paging, warnings: list[str]) -> Response:
+        """A cursor holds the window, which would otherwise move with the clock."""
+        timeless = ascii(replace(request, start=None, end=None))
+        asked = hashlib.sha256(timeless.encode()).hexdigest()[:8]
+        position = Position()
+        if paging.cursor:
+            its, start, end, *rest = parse_cursor(paging.cursor, *_CURSOR)
+            if its != asked or start > end:
+                raise HTTPException(400, "cursor: it belongs to another report or other filters")
+            request = replace(request, start=start, end=end)
+            position = Position(*rest)
+        request = await self._settle(request)
+
+        reader = self._paused.pop(paging.cursor or "", None) or Reader(request)
+
+        def encoded(connection: sa.Connection) -> tuple[bytes, str | None]:
+            rows, following = reader.read(connection, position, paging.limit)
+            cursor = make_cursor(asked, *request.window, *following) if following else None
+            whole = request.heading() | {"warnings": warnings, "rows": rows, "next": cursor}
+            try:
+                return msgspec.json.encode(whole), cursor
+            except UnicodeEncodeError:  # a lone surrogate in an event's detail
+                return json.dumps(whole).encode(), cursor
+
+        body, cursor = await self._query(encoded)
+        if cursor:
+            self._pause(cursor, reader)
+        return Response(body, media_type="application/json")
+
+    def _pause(self, cursor: str, reader: Reader) -> None:
+        """A reader has every port of a fabric sorted, which the next page need not do again."""
+        self._paused[cursor] = reader
+        if len(self._paused) > MOST_PAUSED:
+            del self._paused[next(iter(self._paused))]
+        asyncio.get_running_loop().call_later(PAUSE_SECONDS, self._paused.pop, cursor, None)
+
+    async def _csv(self, request: Request) -> Response:
+        reader = Reader(replace(request, zeros=True))
+
+        async def read(position: Position) -> tuple[bytes, Position | None]:
+            def work(connection: sa.Connection) -> tuple[bytes, Position | None]:
+                rows, following = reader.read(connection, position, STREAM_ROWS)
+                return reader.csv(rows, with_header=position == Position()), following
+
+            return await self._query(work)
+
+        first = await read(Position())  # before the status line, so that it can still be an error
+
+        async def chunks() -> AsyncIterator[bytes]:
+            lines, position = first
+            yield lines
+            while position:
+                lines, position = await read(position)
+                yield lines
+
+        return csv_response(request.report, chunks())
+
+
+def report_routes(query: RunQuery, clock: Callable[[], float], refresh: Refresh) -> APIRouter:
+    router = APIRouter(tags=["reports"], route_class=CancellableRoute)
+    answers = _Answers(query, clock, refresh)
+
+    def route(name: Name, summary: str, model: Any) -> Callable[[Any], Any]:
+        path = f"/api/v1/reports/{name}"
+        return router.get(path, summary=summary, response_model=model, responses=_OTHER_FORMS)
+
+    @route(
+        "errors", "The exact increase of every error counter", models.ReportPage[models.ErrorRow]
+    )
+    async def errors(_: Viewer, asked: Annotated[models.ErrorQuery, Query()]) -> Response:
+        return await answers.report(asked.request("errors"), asked)
+
+    @route("flaps", "Flaps, downtime and availability", models.ReportPage[models.FlapRow])
+    async def flaps(_: Viewer, asked: Annotated[models.FlapQuery, Query()]) -> Response:
+        return await answers.report(asked.request("flaps"), asked)
+
+    @route("congestion", "Traffic, pauses and ECN", models.ReportPage[models.CongestionRow])
+    async def congestion(_: Viewer, asked: Annotated[models.ReportQuery, Query()]) -> Response:
+        return await answers.report(asked.request("congestion"), asked)
+
+    @route("optics", "Light, bias, heat and corrected errors", models.ReportPage[models.OpticRow])
+    async def optics(_: Viewer, asked: Annotated[models.ReportQuery, Query()]) -> Response:
+        return await answers.report(asked.request("optics"), asked)
+
+    @route(
+        "alerts",
+        "Alerts, their impact, and time to acknowledge and resolve",
+        models.AlertReportPage,
+    )
+    async def alerts(_: Viewer, asked: Annotated[models.AlertQuery, Query()]) -> Response:
+        return await answers.report(asked.request("alerts"), asked)
+
+    @route("events", "Link, reset and part-swap events", models.ReportPage[models.EventRow])
+    async def events(_: Viewer, asked: Annotated[models.EventQuery, Query()]) -> Response:
+        return await answers.report(asked.request("events"), asked)
+
+    @router.get(
+        "/api/v1/reports/summary",
+        summary="All reports on one printable page",
+        response_class=HTMLResponse,
+    )
+    async def summary(_: Viewer, asked: Annotated[models.Scope, Query()]) -> Response:
+        return await answers.summary(asked.request("errors"))
+
+    return router

@@ -1,0 +1,57 @@
+"""A window's figures for each port id, for code that judges a fabric by them."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from fabricmon.fabric.columns import Column
+from fabricmon.features.reports.catalog import Catalog
+from fabricmon.features.reports.errors import Errors
+from fabricmon.features.reports.gaps import Gaps
+from fabricmon.features.reports.request import Request, fabric_names
+from fabricmon.features.reports.stored import read_increases, read_summaries
+from fabricmon.storage.increases import RESETS
+from fabricmon.storage.summaries import GAUGES, PART_BITS, SUMMARISED
+from fabricmon.storage.text import storable
+from fabricmon.storage.tiers import MINUTE, widen
+
+
+@dataclass
+class PortTotals:
+    watched_seconds: float
+    counted_seconds: float  # in which the increases rose, so with the gaps that they span
+    outage_seconds: float  # in those gaps, for which the device was off and counted nothing
+    saturated: list[str]  # error counters
+    increases: Counter[Column]  # in each signal's stored unit, without zeros
+
+
+def port_totals(
+    connection: sa.Connection, fabric: str, start: float, end: float
+) -> dict[int, PortTotals]:
+    """A verdict must miss nothing, so every minute or hour that the window touches counts."""
+    request = Request("errors", start, end, group="port")
+    if storable(fabric) not in fabric_names(connection, request):
+        return {}
+    catalog, window = Catalog(connection, storable(fabric), request), request.window
+    errors = Errors(connection, catalog)
+    rows = errors.rows(connection, range(len(errors.groups)), window)
+    gaps = Gaps(connection, catalog, errors.watch)
+    times = gaps.counted_seconds(*window).tolist(), gaps.outage_seconds(*window).tolist()
+    totals = {
+        member.port.port_id: PortTotals(
+            row["watched_seconds"], counted, outage, row["saturated"], Counter()
+        )
+        for member, row, counted, outage in zip(errors.members, rows, *times, strict=True)
+        if row
+    }
+    for found in read_increases(connection, catalog, totals, widen(*window, MINUTE)):
+        if found.signal != RESETS:
+            index = None if found.signal_index < 0 else found.signal_index
+            totals[found.port_id].increases[Column(found.signal, index)] += found.amount
+    signals = sorted(SUMMARISED - GAUGES.keys())
+    for column, entries in read_summaries(connection, catalog, totals, window, signals).items():
+        ports, amounts = (entries.keys >> PART_BITS).tolist(), entries.values[0].tolist()
+        for port, amount in zip(ports, amounts, strict=True):
+            totals[port].increases[column] += amount
+    return totals

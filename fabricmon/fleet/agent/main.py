@@ -1,0 +1,151 @@
+"""Start, reload and stop the agent's parts."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Literal, Protocol
+
+from fabricmon.collect.runner import CollectorRunner
+from fabricmon.fleet.agent.metrics import HostPorts, agent_metrics
+from fabricmon.fleet.agent.server import start_server
+from fabricmon.fleet.settings import AgentConfig
+from fabricmon.fleet.transport.outbox import Outbox
+from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.reading import Reading
+from fabricmon.util import service
+
+log = logging.getLogger(__name__)
+
+FLUSH_SECONDS = 3.0
+
+
+class Uplink(Protocol):
+    @property
+    def connected(self) -> bool: ...
+    async def run(self) -> None: ...
+    def expect_stop(self) -> None:
+        """Unless this is called first, the end of `run` is a failure to the hub."""
+
+
+def _check_destination(config: AgentConfig) -> None:
+    if not (config.mqtt or config.hub):
+        raise InputError(
+            "an agent needs somewhere to send: set `mqtt.url` or `hub.url` in --config"
+        )
+
+
+def _make_uplink(config: AgentConfig, outbox: Outbox) -> Uplink:
+    """Import only the one that is used."""
+    if config.mqtt:
+        from fabricmon.fleet.transport.mqtt_agent import MqttUplink
+
+        return MqttUplink(config.mqtt, outbox)
+    from fabricmon.fleet.transport.https_agent import HttpsUplink
+
+    assert config.hub
+    return HttpsUplink(config.hub, outbox)
+
+
+class Agent:
+    """`load` reads the config: at the start, and again on each SIGHUP."""
+
+    def __init__(self, load: Callable[[], AgentConfig]) -> None:
+        self._load = load
+        self._config = load()
+        _check_destination(self._config)
+        self._outbox = Outbox(self._config)
+        self._requests: asyncio.Queue[Literal["stop", "reload", "crash"]] = asyncio.Queue()
+        self._server: asyncio.Server | None = None
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def run(self) -> None:
+        ask = self._requests.put_nowait
+        service.handle_signals(stop=lambda: ask("stop"), reload=lambda: ask("reload"))
+        watchdog = asyncio.create_task(service.feed_watchdog())
+        try:
+            uplink = _make_uplink(self._config, self._outbox)
+            self._server = await self._listen(self._config)
+            self._start(uplink)
+            service.notify_ready()
+            while (request := await self._requests.get()) == "reload":
+                service.notify_reloading()
+                await self._reload()
+                service.notify_ready()
+            service.notify_stopping()
+            await self._runner.close()
+            if request == "crash":
+                raise RunError("the agent stopped on an internal error; its spool is kept")
+            await self._flush()
+            self._uplink.expect_stop()
+        finally:
+            await service.stop_tasks(watchdog, *self._tasks)
+            if self._server:
+                self._server.close()
+            self._outbox.close()
+
+    def _start(self, uplink: Uplink) -> None:
+        self._uplink = uplink
+        self._ports = HostPorts(self._config.host, self._config.interval)
+        self._runner = CollectorRunner(self._config, self._take)
+        self._outbox.health = self._runner.health
+        self._tasks = [asyncio.create_task(part.run()) for part in (self._runner, uplink)]
+        for task in self._tasks:
+            task.add_done_callback(self._on_task_done)
+
+    def _on_task_done(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            log.error("internal error", exc_info=error)
+            self._requests.put_nowait("crash")
+
+    def _take(self, readings: list[Reading]) -> None:
+        self._outbox.add(readings, more_coming=self._runner.busy)
+        if self._server:
+            self._ports.update(readings, time.monotonic())
+
+    async def _listen(self, config: AgentConfig) -> asyncio.Server | None:
+        return await start_server(config.agent.listen, self._page) if config.agent.listen else None
+
+    async def _reload(self) -> None:
+        try:
+            config = self._load()
+            _check_destination(config)
+            if config.data_dir != self._config.data_dir:
+                raise InputError("a new data_dir takes a restart")
+            uplink = _make_uplink(config, self._outbox)
+            if config.agent.listen != self._config.agent.listen:
+                old, self._server = self._server, await self._listen(config)
+                if old:
+                    old.close()
+        except (InputError, RunError) as error:
+            log.error("keeping the old config: %s", error)
+            return
+        await self._runner.close()
+        self._uplink.expect_stop()
+        await service.stop_tasks(*self._tasks)
+        self._config = config
+        self._outbox.configure(config)
+        self._start(uplink)
+        log.info("reloaded the config")
+
+    async def _flush(self) -> None:
+        deadline = time.monotonic() + FLUSH_SECONDS
+        while left := sum(spool.readings for spool in self._outbox.spools):
+            if not self._uplink.connected or time.monotonic() > deadline:
+                log.info("%d readings stay in the spool for the next start", left)
+                return
+            self._outbox.ask()
+            await asyncio.sleep(0.25)
+
+    def _page(self, target: str) -> tuple[HTTPStatus, str]:
+        path, _, query = target.partition("?")
+        if path == "/metrics":
+            now = time.monotonic()
+            ports = "" if "ports=false" in query.split("&") else self._ports.metrics(now)
+            return HTTPStatus.OK, agent_metrics(self._outbox, self._uplink.connected, now) + ports
+        if path == "/readyz" and not self._runner.first_round.is_set():
+            return HTTPStatus.SERVICE_UNAVAILABLE, "the first collection has not ended\n"
+        if path in ("/healthz", "/readyz"):
+            return HTTPStatus.OK, "ok\n"
+        return HTTPStatus.NOT_FOUND, "try /metrics\n"

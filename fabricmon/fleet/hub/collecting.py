@@ -1,0 +1,48 @@
+"""The daemon's own collectors."""
+
+import asyncio
+from collections.abc import Mapping
+
+from fabricmon.collect.health import CollectorHealth, health_metrics
+from fabricmon.collect.runner import CollectorRunner
+from fabricmon.fleet.hub.core import Core, Part
+from fabricmon.fleet.hub.settings import HubConfig
+from fabricmon.util.service import stop_tasks
+
+_SETTINGS = ("collectors", "interval", "sysfs_root", "host", "fabric")
+
+
+class Collecting(Part[HubConfig]):
+    def __init__(self, core: Core) -> None:
+        super().__init__(core)
+        self._runner: CollectorRunner | None = None
+        self._restart = asyncio.Event()
+
+    async def run(self) -> None:
+        while True:
+            self._restart.clear()
+            runner = self._runner = CollectorRunner(
+                self.core.config, self.core.submit, self.core.clock
+            )
+            tasks = asyncio.create_task(runner.run()), asyncio.create_task(self._get_ready(runner))
+            try:
+                await self._restart.wait()
+            finally:
+                await runner.close()
+                await stop_tasks(*tasks)
+
+    async def _get_ready(self, runner: CollectorRunner) -> None:
+        await runner.first_round.wait()
+        self.core.flush_inbox()
+        self.core.ready = True
+
+    @property
+    def health(self) -> Mapping[str, CollectorHealth]:
+        return self._runner.health if self._runner else {}
+
+    def metrics(self) -> str:
+        return health_metrics(self.health)
+
+    def reconfigure(self, before: HubConfig) -> None:
+        if any(getattr(before, name) != getattr(self.core.config, name) for name in _SETTINGS):
+            self._restart.set()

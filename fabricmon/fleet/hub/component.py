@@ -1,0 +1,114 @@
+"""Take agents' readings into the core, from the broker and over HTTPS."""
+
+import asyncio
+from collections.abc import Collection, Sequence
+
+import sqlalchemy as sa
+from fastapi import APIRouter
+
+from fabricmon.collect.health import metric_text
+from fabricmon.detect.case import Update
+from fabricmon.fabric.renames import former_names
+from fabricmon.fleet.hub.core import Core, Part
+from fabricmon.fleet.hub.metrics import hub_metrics
+from fabricmon.fleet.hub.reception import Reception
+from fabricmon.fleet.hub.routes import agent_routes
+from fabricmon.fleet.hub.settings import HubConfig
+from fabricmon.fleet.settings import MqttSettings
+from fabricmon.fleet.transport.mqtt_hub import MqttIngest
+from fabricmon.fleet.transport.tls import client_context
+from fabricmon.storage.store import Write
+from fabricmon.util.service import stop_tasks
+
+UPKEEP_SECONDS = 0.25
+
+
+class Hub(Part[HubConfig]):
+    def __init__(self, core: Core) -> None:
+        super().__init__(core)
+        config = core.config
+        self.reception = Reception(config.ingest, config.limits, core.submit, core.clock)
+        self._broker: MqttIngest | None = None
+        self._mqtt: MqttSettings | None = None  # what it is connected with
+
+    def routers(self) -> Sequence[APIRouter]:
+        return [agent_routes(self.reception, lambda: self.core.active, self.core.clock)]
+
+    def restore(self, connection: sa.Connection) -> None:
+        self.reception.restore(connection)
+        self._await_agents()
+
+    def check(self, config: HubConfig) -> None:
+        if config.mqtt:
+            client_context(config.mqtt)
+
+    def reconfigure(self, before: HubConfig) -> None:
+        self.reception.configure(self.core.config.ingest, self.core.config.limits)
+        if self._broker and self._mqtt and self._mqtt == self.core.config.mqtt:
+            self._broker.reload_certificates()
+
+    async def run(self) -> None:
+        self._await_agents()
+        while True:
+            self._mqtt, self._broker, tasks = self.core.config.mqtt, None, []
+            if self._mqtt:
+                receiver, on_status = self.reception.receiver, self.reception.take_status
+                self._broker = MqttIngest(self._mqtt, receiver, on_status, self._await_agents)
+                tasks.append(asyncio.create_task(self._broker.run()))
+            try:
+                await self._keep_up(tasks)
+            finally:
+                await stop_tasks(*tasks)
+
+    async def _keep_up(self, tasks: list[asyncio.Task[None]]) -> None:
+        """Until the broker's settings change."""
+        steps = self.core.clock_steps
+        while self._mqtt == self.core.config.mqtt:
+            await asyncio.sleep(UPKEEP_SECONDS)
+            for ended in filter(asyncio.Task.done, tasks):
+                ended.result()
+            if steps != self.core.clock_steps:
+                steps = self.core.clock_steps
+                self.reception.clock_stepped()
+
+    def _await_agents(self) -> None:
+        self.reception.roster.await_return(self.core.clock())
+
+    def catching_up(self) -> Collection[str]:
+        return self.reception.catching_up()
+
+    def evaluated(self, updates: list[Update]) -> None:
+        for fabric in self.core.engine.fabrics:
+            self.reception.forget_renamed(fabric.name, former_names(fabric))
+
+    def drain(self) -> Write | None:
+        self.reception.retire()
+        return self.reception.positions.drain()
+
+    def metrics(self) -> str:
+        core = self.core
+        families = [
+            metric_text(
+                "fabricmon_internal_errors_total",
+                "Exceptions that a part of the daemon raised; the log has them",
+                [({"part": part, "hook": hook}, n) for (part, hook), n in core.errors.items()],
+            ),
+            metric_text(
+                "fabricmon_store_lost_writes_total",
+                "Writes to the history that could never succeed, and were given up",
+                [({"ledger": ledger}, n) for ledger, n in core.store.lost.items()],
+            ),
+            metric_text(
+                "fabricmon_clock_steps_total",
+                "Times that this machine's clock has stepped forward",
+                [({}, core.clock_steps)],
+            ),
+            metric_text(
+                "fabricmon_ingest_broker_up",
+                "Whether the hub is connected to the MQTT broker",
+                [({}, self._broker.connected)] if self._broker else [],
+            ),
+        ]
+        if core.active:
+            families.append(hub_metrics(self.reception, core.clock()))
+        return "".join(families)

@@ -1,0 +1,102 @@
+"""The hub's own metrics. Only agents in trouble have series of their own."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import get_args
+
+from fabricmon.collect.health import metric_text
+from fabricmon.fleet.hub.reception import Reception
+from fabricmon.fleet.hub.roster import Agent, Status
+
+MOST_AGENT_SERIES = 1000
+
+
+def hub_metrics(reception: Reception, now: float) -> str:
+    roster = reception.roster
+    statuses = {agent: agent.status(now) for agent in roster.agents.values()}
+    counts = Counter((agent.fabric, status) for agent, status in statuses.items())
+    backlog: Counter[str] = Counter()
+    lag: dict[str, float] = {}
+    for stream in roster.streams:
+        fabric = stream.route.fabric
+        backlog[fabric] += stream.backlog
+        if stream.behind_until > now and stream.clock.newest > 0:
+            lag[fabric] = max(lag.get(fabric, 0.0), now - stream.clock.newest)
+
+    def by_fabric(name: str, text: str, values: Mapping[str, float]) -> str:
+        return metric_text(name, text, [({"fabric": f}, values.get(f, 0)) for f in roster.fabrics])
+
+    troubles = (
+        (_labels(agent) | {"trouble": trouble}, 1)
+        for agent, status in statuses.items()
+        for trouble in _troubles(agent, status)
+    )
+    wrong_clocks = ((_labels(agent), agent.clock_error) for agent in statuses if agent.clock_error)
+    families = [
+        metric_text(
+            "fabricmon_agents",
+            "Agents that the hub knows",
+            [
+                ({"fabric": fabric, "status": status}, counts[fabric, status])
+                for fabric in roster.fabrics
+                for status in get_args(Status)
+            ],
+        ),
+        metric_text(
+            "fabricmon_agent_trouble",
+            "1 for an agent that is silent or lost, or has a wrong clock or a failing collector",
+            islice(troubles, MOST_AGENT_SERIES),
+        ),
+        metric_text(
+            "fabricmon_agent_clock_error_seconds",
+            "How far a wrong clock is ahead of the hub's",
+            islice(wrong_clocks, MOST_AGENT_SERIES),
+        ),
+        by_fabric("fabricmon_ingest_backlog_readings", "What agents have yet to send", backlog),
+        by_fabric(
+            "fabricmon_ingest_lag_seconds",
+            "The age of the latest reading from the agent that is furthest behind",
+            lag,
+        ),
+        by_fabric(
+            "fabricmon_ingest_catching_up",
+            "1 while the rules wait for agents' backlogs",
+            dict.fromkeys(reception.held, 1),
+        ),
+        by_fabric(
+            "fabricmon_ingest_agent_dropped_readings_total",
+            "Readings that agents had to give up",
+            reception.dropped,
+        ),
+        metric_text(
+            "fabricmon_ingest_readings_total",
+            "Readings taken in from agents",
+            [({}, reception.readings)],
+        ),
+        metric_text(
+            "fabricmon_ingest_overload_level",
+            "0 while the hub keeps up, 1 while it has agents wait, 2 while it also sheds readings",
+            [({}, reception.overload.level)],
+        ),
+        metric_text(
+            "fabricmon_ingest_shed_readings_total",
+            "Late readings that were passed over under overload",
+            [({}, reception.overload.shed)],
+        ),
+    ]
+    return "".join(families) + reception.receiver.metrics()
+
+
+def _labels(agent: Agent) -> dict[str, str]:
+    return {"fabric": agent.fabric, "host": agent.host}
+
+
+def _troubles(agent: Agent, status: Status) -> Iterator[str]:
+    if status in ("silent", "lost"):
+        yield status
+    elif status != "stopped":
+        if agent.clock_error:
+            yield "clock"
+        if agent.failing:
+            yield "collector"

@@ -1,0 +1,152 @@
+"""What gives way when agents send more than the hub can take in.
+
+First it defers: agents keep their readings and ask again, those with a backlog before the others.
+If that goes on, it sheds: late readings are thinned out before they are decoded.
+"""
+
+import logging
+import math
+from collections import OrderedDict
+from collections.abc import Hashable
+from enum import IntEnum
+
+import msgspec
+
+from fabricmon.fleet.transport.wire import Message, Route
+
+log = logging.getLogger(__name__)
+
+SHARE = 0.7  # of the event loop's time; the rest is for the rules, the history and the API
+BURST_SECONDS = 10.0  # of work, as a whole fleet may report in the same second
+# The share of the burst that a backlog leaves to readings that are on time. An agent that only asks
+# must find more, so that what it then sends gets in, and the most if it has not waited long.
+LEFT_BY_BACKLOG, LEFT_BY_SENIOR, LEFT_BY_NEWCOMER = 0.3, 0.5, 0.9
+CALM_SECONDS = 30.0  # with nothing deferred, and the overload is over
+RECENT_INTERVALS = 3  # are never shed: a storm shows in two rates, which take three readings
+THINNED_INTERVAL = 300.0
+MOST_SERIES = 500_000
+
+
+class Level(IntEnum):
+    NONE = 0
+    DEFERRING = 1
+    SHEDDING = 2
+
+
+class _Named(msgspec.Struct, gc=False):
+    name: str
+
+
+class _Outline(msgspec.Struct, gc=False):
+    """Of a reading: several times cheaper to decode than the whole."""
+
+    time: float
+    device: str
+    source: str
+    interval: float  # without one it tells of an event, and is never shed
+    boot_id: str | None = None
+    ports: list[_Named] = []
+
+
+_outline = msgspec.json.Decoder(_Outline).decode
+
+
+class Overload:
+    def __init__(self, shed_after: float) -> None:
+        self.shed_after = shed_after
+        self.level = Level.NONE
+        self.shed = 0  # readings
+        self._credit = BURST_SECONDS
+        self._credited_at = self._began_at = self._deferred_at = -math.inf
+        # When each deferred stream was first and last turned away, the longest waiting first.
+        self._waiting: OrderedDict[Route, tuple[float, float]] = OrderedDict()
+        self._kept: dict[Hashable, tuple[float, str | None]] = {}
+
+    @property
+    def at_ease(self) -> bool:
+        """Whether messages are unlikely to have waited in a queue."""
+        return not self.level and self._credit > LEFT_BY_BACKLOG * BURST_SECONDS
+
+    def spend(self, seconds: float) -> None:
+        self._credit = max(self._credit - seconds, -BURST_SECONDS)
+
+    def admits(self, message: Message, now: float) -> bool:
+        self.review(now)
+        if not message.records and not message.backlog:
+            return True
+        route = message.route
+        if self._credit > self._to_leave(message, route, now) * BURST_SECONDS:
+            if message.records:
+                self._waiting.pop(route, None)
+            return True
+        if not self.level:
+            log.warning("More readings arrive than can be taken in; agents will keep them a while")
+            self.level, self._began_at = Level.DEFERRING, now
+        self._deferred_at = now
+        self._waiting[route] = self._waiting.get(route, (now, now))[0], now
+        return False
+
+    def _to_leave(self, message: Message, route: Route, now: float) -> float:
+        """The share of the burst that must be left for this message to get in."""
+        if not message.records:
+            return LEFT_BY_NEWCOMER - (LEFT_BY_NEWCOMER - LEFT_BY_SENIOR) * self._rank(route, now)
+        if message.backlog or route in self._waiting:
+            return LEFT_BY_BACKLOG
+        # When it sheds, all take turns, or the agents that are on time would starve the others.
+        return LEFT_BY_NEWCOMER if self.level == Level.SHEDDING else 0.0
+
+    def _rank(self, route: Route, now: float) -> float:
+        """From 0 to 1, for the stream that has waited longest."""
+        while self._waiting:
+            first, (since, asked) = next(iter(self._waiting.items()))
+            if now - asked < CALM_SECONDS:
+                waited = now - self._waiting.get(route, (now, now))[0]
+                return waited / (now - since) if now > since else 0.0
+            del self._waiting[first]
+        return 0.0
+
+    def review(self, now: float) -> None:
+        self._credit = min(self._credit + SHARE * max(0.0, now - self._credited_at), BURST_SECONDS)
+        self._credited_at = now
+        if self.level and now - self._deferred_at >= CALM_SECONDS:
+            log.info("The hub keeps up again")
+            self.level = Level.NONE
+            self._waiting.clear()
+            self._kept.clear()
+        elif (
+            self.level == Level.DEFERRING and self._deferred_at - self._began_at >= self.shed_after
+        ):
+            log.error("Overloaded for %.0f s; thinning out late readings", now - self._began_at)
+            self.level = Level.SHEDDING
+
+    def sift(self, message: Message, lines: list[bytes]) -> list[bytes]:
+        """Counters are cumulative, so the readings that stay hold the increases of the others."""
+        if self.level < Level.SHEDDING or (len(message.records) < 2 and not message.backlog):
+            return lines
+        if len(self._kept) > MOST_SERIES:
+            self._kept.clear()
+        passed_over: dict[Hashable, int] = {}  # the latest line of each series
+        kept = []
+        for number, line in enumerate(lines):
+            try:
+                reading = _outline(line)
+            except (msgspec.MsgspecError, ValueError, RecursionError):
+                kept.append(number)
+                continue
+            first_port = reading.ports[0].name if reading.ports else ""
+            # As a hash, so that long names take no room.
+            series = hash((message.fabric, reading.device, reading.source, first_port))
+            time, boot_id = self._kept.get(series, (-math.inf, reading.boot_id))
+            late = message.sent_at - reading.time > RECENT_INTERVALS * reading.interval
+            if late and boot_id == reading.boot_id and abs(reading.time - time) < THINNED_INTERVAL:
+                passed_over[series] = number
+                continue
+            before = passed_over.pop(series, None)
+            if before is not None and boot_id != reading.boot_id:
+                kept.append(before)  # the last sight of counters that the restart has reset
+            kept.append(number)
+            self._kept[series] = reading.time, reading.boot_id
+        if not message.backlog:  # nothing follows that would make up for them
+            kept += passed_over.values()
+        self.shed += len(lines) - len(kept)
+        return [lines[number] for number in sorted(kept)]

@@ -1,0 +1,107 @@
+"""The agent's end over HTTPS. It uses `http.client`, since httpx would add 7 MiB."""
+
+import asyncio
+import http.client
+import logging
+import socket
+import ssl
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from fabricmon.fleet.settings import HubSettings
+from fabricmon.fleet.transport.outbox import Outbox
+from fabricmon.fleet.transport.retry import Retry
+from fabricmon.fleet.transport.tls import client_context
+from fabricmon.fleet.transport.wire import (
+    CONTENT_TYPE,
+    INGEST_PATH,
+    Ack,
+    Message,
+    Route,
+    UnusableError,
+    decode,
+    encode,
+)
+
+log = logging.getLogger(__name__)
+
+TIMEOUT = 10.0
+MAX_ANSWER_BYTES = 4096
+_CLOSED_WHILE_IDLE = (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
+
+
+class HttpsUplink:
+    def __init__(self, settings: HubSettings, outbox: Outbox) -> None:
+        self._settings, self._outbox = settings, outbox
+        self._retry = Retry(settings.url)
+        self._forbidden: set[Route] = set()
+        url = urlsplit(settings.url)
+        self._path = url.path + INGEST_PATH
+        self._http = (
+            http.client.HTTPSConnection(url.netloc, timeout=TIMEOUT, context=context)
+            if (context := client_context(settings))
+            else http.client.HTTPConnection(url.netloc, timeout=TIMEOUT)
+        )
+
+    @property
+    def connected(self) -> bool:
+        return self._retry.connected
+
+    async def run(self) -> None:
+        self._outbox.ask()
+        try:
+            while True:
+                for message in await self._outbox.next_messages():
+                    await self._send(message)
+        finally:
+            sock, self._http.auto_open = self._http.sock, 0
+            if sock:
+                with suppress(OSError):  # frees a thread that waits for a hub that hangs
+                    sock.shutdown(socket.SHUT_RDWR)
+                sock.close()
+
+    def expect_stop(self) -> None:
+        """HTTPS has no status to leave behind."""
+
+    async def _send(self, message: Message) -> None:
+        try:
+            status, body = await asyncio.to_thread(self._post, encode(message))
+            if status == 403:  # the other streams go on
+                if message.route not in self._forbidden:
+                    log.error("the hub refuses readings, which are kept: %s", _shown(body))
+                self._forbidden.add(message.route)
+                return
+            if status not in (200, 204):
+                raise http.client.HTTPException(f"HTTP {status} {_shown(body)}")
+            if status == 200:
+                self._outbox.on_ack(decode(body, Ack))
+        except (OSError, http.client.HTTPException, UnusableError) as error:
+            await self._retry.failed(error)
+            self._outbox.ask()
+        else:
+            self._retry.succeeded()
+
+    def _post(self, body: bytes) -> tuple[int, bytes]:
+        if self._http.sock is not None:
+            with suppress(*_CLOSED_WHILE_IDLE):  # the hub counts a repeat once
+                return self._request(body)
+        return self._request(body)
+
+    def _request(self, body: bytes) -> tuple[int, bytes]:
+        headers = {"Content-Type": CONTENT_TYPE}
+        if token := self._settings.current_token():
+            headers["Authorization"] = f"Bearer {token}"
+        reusable = False
+        try:
+            self._http.request("POST", self._path, body, headers)
+            response = self._http.getresponse()
+            answer = response.read(MAX_ANSWER_BYTES)
+            reusable = response.isclosed()
+            return response.status, answer
+        finally:
+            if not reusable:
+                self._http.close()
+
+
+def _shown(body: bytes) -> str:
+    return repr(body[:200].decode(errors="replace"))

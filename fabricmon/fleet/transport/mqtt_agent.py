@@ -1,0 +1,168 @@
+"""The agent's end on MQTT. Sessions are clean: the spool keeps what an absent hub has missed."""
+
+import asyncio
+import logging
+import math
+import random
+import socket
+from contextlib import suppress
+
+import aiomqtt
+
+from fabricmon.fleet.settings import MqttSettings
+from fabricmon.fleet.transport.mqtt import (
+    KEEPALIVE,
+    NO_BROKER,
+    SILENT_BROKER,
+    Topics,
+    broker_address,
+    refusal,
+)
+from fabricmon.fleet.transport.outbox import Outbox
+from fabricmon.fleet.transport.retry import Retry
+from fabricmon.fleet.transport.tls import client_context
+from fabricmon.fleet.transport.wire import Ack, UnusableError, decode, encode
+from fabricmon.util.service import stop_tasks
+
+log = logging.getLogger(__name__)
+
+GREETING_SPREAD = 2.0  # seconds over which a fleet answers a hub that has just arrived
+MAX_UNREAD_ANSWERS = 256
+ANSWER_PATIENCE = 10.0
+# paho reports in MQTT 5's reason codes, whichever version it speaks.
+_REASONS = {
+    0x80: "the connection was lost",
+    0x8D: SILENT_BROKER,
+    0x84: refusal(1),
+    0x85: refusal(2),
+    0x88: refusal(3),
+    0x86: refusal(4),
+    0x87: refusal(5),
+}
+
+
+class _Client(aiomqtt.Client):
+    async def _misc_loop(self) -> None:
+        # aiomqtt looks at the keepalive every second, which costs as much as the sending does.
+        # Heartbeats satisfy the broker, so a ping only has to expose a broker that is gone.
+        while not self._client.loop_misc():
+            await asyncio.sleep(KEEPALIVE / 3)
+
+
+class _SocketErrors(logging.Handler):
+    """paho only logs why a socket failed, such as a TLS alert, and does so at every attempt."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.latest = ""
+        self.logger = logging.Logger("paho", logging.ERROR)
+        self.logger.addHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.latest = record.getMessage()
+
+
+class MqttUplink:
+    def __init__(self, settings: MqttSettings, outbox: Outbox) -> None:
+        self._settings = settings
+        self._outbox = outbox
+        self._tls = client_context(settings)
+        self._topics = Topics(settings.topic_prefix)
+        self._retry = Retry(settings.url)
+        self._parting_status = b"lost"
+
+    @property
+    def connected(self) -> bool:
+        return self._retry.connected
+
+    async def run(self) -> None:
+        while True:
+            socket_errors, logged_in = _SocketErrors(), False
+            try:
+                async with self._new_client(socket_errors.logger) as client:
+                    logged_in = True
+                    await self._converse(client)
+            except (aiomqtt.MqttError, OSError) as error:
+                task = asyncio.current_task()
+                if task and task.cancelling():  # the error came from disconnecting
+                    raise asyncio.CancelledError from None
+                problem = _explain(error.__cause__ or error, logged_in)
+                detail = f" ({socket_errors.latest})" if socket_errors.latest else ""
+                await self._retry.failed(ConnectionError(problem + detail))
+
+    def expect_stop(self) -> None:
+        self._parting_status = b"stopped"
+
+    @property
+    def _status_topic(self) -> str:
+        return self._topics.of(self._outbox.home.fabric, "status", self._outbox.home.host)
+
+    def _new_client(self, logger: logging.Logger) -> aiomqtt.Client:
+        settings, outbox = self._settings, self._outbox
+        return _Client(
+            *broker_address(settings),
+            username=settings.username,
+            password=settings.password.get_secret_value() if settings.password else None,
+            # The same name after a restart ends the old session at once, and with it its will.
+            # A broker need take no more than 23 letters and digits.
+            identifier="fabricmon" + outbox.senders[outbox.home].spool.epoch[:14],
+            logger=logger,
+            will=aiomqtt.Will(self._status_topic, b"lost", qos=1, retain=True),
+            keepalive=KEEPALIVE,
+            timeout=ANSWER_PATIENCE,
+            max_queued_incoming_messages=MAX_UNREAD_ANSWERS,
+            tls_context=self._tls,
+            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+        )
+
+    async def _converse(self, client: aiomqtt.Client) -> None:
+        tasks = [asyncio.create_task(self._send(client)), asyncio.create_task(self._listen(client))]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            await stop_tasks(*tasks)
+            # aiomqtt always disconnects in good order, and then the broker discards the will.
+            with suppress(aiomqtt.MqttError):
+                await client.publish(self._status_topic, self._parting_status, 1, True, timeout=1)
+        done.pop().result()
+
+    async def _send(self, client: aiomqtt.Client) -> None:
+        await _subscribe(client, self._topics.hubs)
+        await client.publish(self._status_topic, b"online", qos=1, retain=True)
+        self._retry.succeeded()
+        self._outbox.ask()
+        listening: set[tuple[str, str]] = set()
+        while True:
+            for message in await self._outbox.next_messages():
+                fabric, scope, host = message.route
+                if (fabric, host) not in listening:
+                    await _subscribe(client, self._topics.of(fabric, "ack", host))
+                    listening.add((fabric, host))
+                # The keepalive ends a dead connection; a timeout here would cost a task each time.
+                topic = self._topics.of(fabric, scope, host)
+                await client.publish(topic, encode(message), qos=1, timeout=math.inf)
+
+    async def _listen(self, client: aiomqtt.Client) -> None:
+        async for message in client.messages:
+            if message.topic.value == self._topics.hubs:
+                self._outbox.ask(within=random.uniform(0, GREETING_SPREAD))
+                continue
+            try:
+                self._outbox.on_ack(decode(message.payload, Ack))
+            except UnusableError as error:
+                log.warning("ignored an answer on %r: %s", message.topic.value, error)
+
+
+async def _subscribe(client: aiomqtt.Client, topic: str) -> None:
+    if any(getattr(code, "is_failure", False) for code in await client.subscribe(topic)):
+        log.error("the broker refuses a subscription to %s; check its ACL", topic)
+
+
+def _explain(error: BaseException, logged_in: bool) -> str:
+    code = getattr(getattr(error, "rc", None), "value", None)
+    if code in _REASONS:
+        return _REASONS[code]
+    # aiomqtt waits in vain for an answer when the broker hangs up during the login.
+    if not logged_in and str(error) == "Operation timed out":
+        return NO_BROKER
+    return str(error) or type(error).__name__

@@ -1,0 +1,286 @@
+"""The hub's end of every stream: check each message, and pass on its readings once, in order."""
+
+import logging
+import math
+import time
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+import msgspec
+
+from fabricmon.collect.health import CollectorHealth, metric_text
+from fabricmon.collect.salvage import BrokenReadingError, drop_null_values, salvage
+from fabricmon.fleet.transport.wire import (
+    MAX_SEQ,
+    MAX_UNPACKED_BYTES,
+    Ack,
+    Message,
+    Reason,
+    Route,
+    Scope,
+    UnusableError,
+    unpack,
+)
+from fabricmon.model.reading import FORMAT_VERSION, Reading
+
+log = logging.getLogger(__name__)
+
+MAX_ROUTES = 200_000
+STREAMS_PER_ROUTE = 4  # so that one agent that makes up epochs cannot crowd out the others
+MAX_BROKEN_LINES = 16  # in a message; past that, the rest of it is not worth the time
+LOG_EVERY = 60.0
+MAX_RUNS = 8  # that are remembered of one stream
+ATTEMPTS_IN_A_RUN = 2**16  # each start of an agent counts them from a random number
+
+Outcome = Literal["accepted", "duplicate", "out_of_order", "refused"]
+_decode = msgspec.json.Decoder(Reading).decode
+
+
+class Batch(msgspec.Struct, frozen=True, gc=False):
+    """What one message brought. A heartbeat has no readings, and its `seq` has not moved."""
+
+    readings: list[Reading]  # oldest first
+    stream: str
+    seq: int  # store it with the readings, then pass it to `Receiver.committed`; needs 64 bits
+    fabric: str
+    scope: Scope
+    agent: str  # its host's name
+    sent_at: float  # by the agent's clock, which also stamped the readings
+    received_at: float  # by the hub's; the least difference over many batches is the clock error
+    backlog: int  # readings that the agent has yet to send on this stream
+    dropped: int  # readings of this stream that the agent has ever had to give up
+    health: dict[str, CollectorHealth]
+    confined_to: tuple[str, ...] | None = ()  # see `Receiver.receive`
+    former_hosts: tuple[tuple[str, str], ...] = ()  # see `Message`
+
+
+class Door:
+    """Decides what gets in. This one lets everything in."""
+
+    def admits(self, message: Message) -> bool:
+        """Asked first of each message. False has it wait, and `UnusableError` drops it."""
+        return True
+
+    def sift(self, message: Message, lines: list[bytes]) -> list[bytes]:
+        """The lines that are worth decoding."""
+        return lines
+
+    def handled(self, message: Message, outcome: Outcome) -> None:
+        """Told last of each message."""
+
+
+@dataclass(slots=True)
+class _Position:
+    received: int = 0
+    committed: int = 0
+    refused: bool = False  # the latest batch; messages behind it are then told to wait too
+    # For each start of the agent, the latest last: its attempt number, and when it first sent.
+    runs: list[tuple[int, float]] = field(default_factory=list)
+    copied: bool = False  # two agents send this stream, from copies of one spool
+
+    def note_run(self, message: Message) -> None:
+        """An agent that sends after its successor has started is a second agent."""
+        for run in self.runs:
+            if abs(message.attempt - run[0]) < ATTEMPTS_IN_A_RUN:
+                self.copied |= run is not self.runs[-1] and message.sent_at > self.runs[-1][1]
+                return
+        self.runs = [*self.runs[1 - MAX_RUNS :], (message.attempt, message.sent_at)]
+
+
+class Receiver:
+    """Call it from one thread.
+
+    `deliver` must not block. It returns False when it has no room, and the agent then keeps the
+    batch and offers it again. With `fabrics`, the hub takes only those.
+    """
+
+    def __init__(
+        self,
+        deliver: Callable[[Batch], bool],
+        positions: Mapping[str, int],
+        fabrics: Collection[str] = (),
+        clock: Callable[[], float] = time.time,
+        door: Door | None = None,
+    ) -> None:
+        self.fabrics = frozenset(fabrics)
+        self.messages: Counter[Outcome] = Counter()
+        self.dropped: Counter[Reason] = Counter()
+        self._deliver = deliver
+        self._clock = clock
+        self._door = door or Door()
+        self._logged_at: dict[Reason, float] = {}
+        self.restore(positions)
+
+    def restore(self, positions: Mapping[str, int]) -> None:
+        """Go back to the stored positions, after losing batches that were not yet committed."""
+        self._positions: dict[str, _Position] = {}
+        self._routes: OrderedDict[str, list[str]] = OrderedDict()
+        for stream, seq in positions.items():
+            self._positions[stream] = _Position(seq, seq)
+            self._routes.setdefault(stream.rpartition("/")[0], []).append(stream)
+
+    def committed(self, positions: Mapping[str, int]) -> None:
+        """Say that these are in the database. Agents hear of it in their next answer."""
+        for stream, seq in positions.items():
+            if position := self._positions.get(stream):
+                position.committed = max(position.committed, seq)
+
+    def takes(self, fabric: str) -> bool:
+        return not self.fabrics or fabric in self.fabrics
+
+    def receive(self, message: Message, confined_to: tuple[str, ...] | None = ()) -> Ack | None:
+        """Take a message whose sender may use its route. Return the answer, if one is due.
+
+        `confined_to` has the patterns of the hosts that the sender may speak for. It is None if
+        the sender may speak for any device, and empty where only a broker's ACL knows.
+        """
+        route, admitted = message.route, self._door.admits(message)
+        stream, position = self._find_stream(route.path, message.epoch)
+        position.received = max(position.received, position.committed)
+        position.note_run(message)
+        if position.copied:
+            # An agent that hears that the hub is ahead of its spool starts a stream of its own.
+            self.messages["refused"] += 1
+            return Ack(message.epoch, message.attempt, MAX_SEQ, 0)
+        outcome = self._take(message, stream, position, confined_to) if admitted else "refused"
+        self._door.handled(message, outcome)
+        self.messages[outcome] += 1
+        if outcome != "out_of_order":
+            position.refused = outcome == "refused"
+        if outcome == "accepted" and not message.wants_ack:
+            return None
+        return Ack(
+            message.epoch,
+            message.attempt,
+            position.received,
+            position.committed,
+            resend=outcome in ("out_of_order", "refused"),
+            busy=position.refused,
+        )
+
+    def drop(self, origin: str, error: UnusableError) -> None:
+        """Count something unusable, and log each kind at most once a minute."""
+        self.dropped[error.reason] += 1
+        now = self._clock()
+        if abs(now - self._logged_at.get(error.reason, -math.inf)) >= LOG_EVERY:
+            self._logged_at[error.reason] = now
+            log.warning("dropped data from %r (%s): %r", origin[:200], error.reason, str(error))
+
+    def metrics(self) -> str:
+        return metric_text(
+            "fabricmon_ingest_messages_total",
+            "Messages from agents; those out of order or refused are sent again",
+            [({"outcome": each}, self.messages[each]) for each in get_args(Outcome)],
+        ) + metric_text(
+            "fabricmon_ingest_dropped_total",
+            "Messages from agents, or parts of them, that were dropped as unusable",
+            [({"reason": each}, self.dropped[each]) for each in get_args(Reason)],
+        )
+
+    def _find_stream(self, path: str, epoch: str) -> tuple[str, _Position]:
+        stream = f"{path}/{epoch}"
+        streams = self._routes.setdefault(path, [])
+        self._routes.move_to_end(path)
+        if stream not in self._positions:
+            self._positions[stream] = _Position()
+            streams.append(stream)
+            if len(streams) > STREAMS_PER_ROUTE:
+                del self._positions[streams.pop(0)]
+            if len(self._routes) > MAX_ROUTES:
+                for idle in self._routes.popitem(last=False)[1]:
+                    del self._positions[idle]
+        return stream, self._positions[stream]
+
+    def _take(
+        self,
+        message: Message,
+        stream: str,
+        position: _Position,
+        confined_to: tuple[str, ...] | None,
+    ) -> Outcome:
+        route = message.route
+        if message.after > position.received:
+            return "out_of_order"
+        seq, fresh = position.received, []
+        for number, data in message.records:
+            if number > seq:
+                seq = number
+                fresh.append(data)
+        if message.records and not fresh:
+            return "duplicate"
+        # An unusable record is passed over. Asking for it again would block its stream for ever.
+        problems: list[UnusableError] = []
+        lines = self._door.sift(message, _unpack_records(fresh, problems))
+        batch = Batch(
+            _read_lines(lines, route, problems),
+            stream,
+            seq,
+            *route,
+            sent_at=message.sent_at,
+            received_at=self._clock(),
+            backlog=message.backlog,
+            dropped=message.dropped,
+            health=message.health,
+            confined_to=confined_to,
+            former_hosts=message.former_hosts,
+        )
+        try:
+            if not self._deliver(batch):
+                return "refused"
+        except Exception:
+            log.exception("could not take in a batch of %s", stream)
+            return "refused"
+        position.received = seq
+        for problem in {problem.reason: problem for problem in problems}.values():
+            self.drop(route.path, problem)
+        return "accepted"
+
+
+def _unpack_records(records: list[bytes], problems: list[UnusableError]) -> list[bytes]:
+    texts = []
+    room = MAX_UNPACKED_BYTES
+    for data in records:
+        try:
+            texts.append(unpack(data, room))
+            room -= len(texts[-1])
+        except UnusableError as error:
+            problems.append(error)
+            if error.reason == "oversized" or len(problems) >= MAX_BROKEN_LINES:
+                break
+    return b"\n".join(texts).split(b"\n") if texts else []
+
+
+def _read_lines(lines: list[bytes], route: Route, problems: list[UnusableError]) -> list[Reading]:
+    readings = []
+    for line in lines:
+        try:
+            readings.append(_read_line(line, route, problems))
+        except UnusableError as error:
+            problems.append(error)
+            if len(problems) >= MAX_BROKEN_LINES:
+                break
+    return readings
+
+
+def _read_line(line: bytes, route: Route, problems: list[UnusableError]) -> Reading:
+    try:
+        reading = _decode(line)
+    except (msgspec.MsgspecError, ValueError, RecursionError):
+        odd: list[str] = []
+        try:
+            reading = salvage(line, odd.append)
+        except BrokenReadingError as error:
+            raise UnusableError("malformed", str(error)) from None
+        if odd and not problems:
+            problems.append(UnusableError("malformed", f"{reading.device}: {odd[0]}"))
+    if reading.v != FORMAT_VERSION:
+        raise UnusableError("version", f"a reading of format version {reading.v}")
+    if reading.fabric != route.fabric or (route.scope == "host" and reading.device != route.host):
+        raise UnusableError("uncovered", f"a reading about {reading.fabric}/{reading.device}")
+    if b"null" in line:
+        drop_null_values(reading)
+    reading.stream = reading.seq = None  # the batch has the numbers, and they cannot be forged
+    reading.sender = None
+    return reading

@@ -1,0 +1,161 @@
+"""Decide what one stream sends next. It does no network I/O, and is told the time.
+
+The agent never repeats itself on a timer. Each message says which record it follows, and a hub
+that lacks that record asks for a resend; a timer only sends an empty message to prompt it.
+"""
+
+import logging
+import math
+import random
+from collections import deque
+from collections.abc import Callable
+
+from fabricmon.collect.health import CollectorHealth
+from fabricmon.fleet.transport.segment import Record
+from fabricmon.fleet.transport.spool import Spool
+from fabricmon.fleet.transport.wire import MAX_RECORDS, RECORD_BYTES, Ack, Message, Route
+
+log = logging.getLogger(__name__)
+
+# How far the agent runs ahead of the hub's answers. After a setback it starts again with one
+# message, or a whole fleet would bury the broker and the hub in its backlog at once.
+WINDOW_MESSAGES = 32
+WINDOW_BYTES = 4 * RECORD_BYTES
+ACK_EVERY = 30.0  # answering every message would nearly double the hub's work
+FIRST_RETRY, LAST_RETRY = 2.0, 15.0
+BUSY_PAUSE = 3.0
+SILENCE_WORTH_A_WARNING = 60.0
+
+Status = Callable[[], tuple[float, dict[str, CollectorHealth]]]
+"""Gives the time of day and the collectors' health."""
+
+
+class Sender:
+    def __init__(self, route: Route, spool: Spool, status: Status) -> None:
+        self.route = route
+        self.spool = spool
+        self.heartbeat = 15.0
+        self.former_hosts: tuple[tuple[str, str], ...] = ()  # see `Message`
+        self.last_ack: float | None = None
+        self._status = status
+        self._sent = 0
+        self._attempt = random.getrandbits(31)
+        self._in_flight: deque[tuple[int, int]] = deque()  # last record and size of each message
+        self._window = WINDOW_MESSAGES  # 0 while the hub is busy: then it only asks
+        self._paused_until = -math.inf
+        self._spoke_at = self._asked_at = -math.inf
+        self._ask_at = -math.inf  # when to send a message even if there is nothing new
+        self._waiting_since: float | None = None
+        self._warned = False
+
+    @property
+    def due(self) -> float:
+        """When `next_message` will have something, unless readings or an answer come first."""
+        return max(self._ask_at, self._paused_until)
+
+    def ask(self, at: float) -> None:
+        """Ask where the hub stands, by this time."""
+        self._ask_at = min(self._ask_at, at)
+
+    def next_message(self, now: float) -> Message | None:
+        if now < self._paused_until:
+            return None
+        after = self._sent
+        records = self._take_records() if self._window_used() < 1 else []
+        prompted = now >= self._ask_at
+        if not records and not prompted:
+            return None
+        backlog = self.spool.readings_after(self._sent)
+        hurried = backlog > 0 or len(records) > 16 or self._window_used() >= 0.5
+        wants_ack = prompted or hurried or now - self._asked_at >= ACK_EVERY
+        self._spoke_at = now
+        self._plan_next_question(now, wants_ack)
+        time_of_day, health = self._status()
+        return Message(
+            *self.route,
+            epoch=self.spool.epoch,
+            after=after,
+            attempt=self._attempt,
+            wants_ack=wants_ack,
+            sent_at=time_of_day,
+            backlog=backlog,
+            dropped=self.spool.dropped,
+            health=health,
+            records=[(record.seq, record.packed.data) for record in records],
+            former_hosts=self.former_hosts,
+        )
+
+    def on_ack(self, ack: Ack, now: float) -> None:
+        if ack.epoch != self.spool.epoch:
+            return
+        if self._warned:
+            log.info("the hub answers again on %s", self.route.path)
+        self.last_ack, self._waiting_since, self._warned = now, None, False
+        if max(ack.received, ack.committed) > self.spool.last:
+            log.warning(
+                "%s is older than what the hub has, or is a copy of another agent's; "
+                "starting a new stream",
+                self.spool.folder,
+            )
+            self.spool.renew()
+            self._go_back(0)
+            return
+        self.spool.release(ack.committed)
+        if ack.resend and ack.attempt == self._attempt:
+            self._go_back(ack.received)
+            self._window = 0 if ack.busy else 1
+            if ack.busy:
+                self._paused_until = now + BUSY_PAUSE * random.uniform(0.5, 1.5)
+        elif ack.attempt == self._attempt:
+            self._window = min(self._window + 1, WINDOW_MESSAGES)
+        self._sent = max(self._sent, ack.received)
+        while self._in_flight and self._in_flight[0][0] <= ack.received:
+            self._in_flight.popleft()
+        # With messages still on their way, the last of them may be lost and nothing follow it.
+        wait = FIRST_RETRY if self._in_flight else math.inf
+        self._ask_at = min(now + wait, self._spoke_at + self.heartbeat) if self._window else now
+
+    def _go_back(self, seq: int) -> None:
+        self._sent = seq
+        self._attempt += 1
+        self._in_flight.clear()
+        self._asked_at = -math.inf
+
+    def _window_used(self) -> float:
+        if not self._window:
+            return 1.0
+        size = sum(size for _, size in self._in_flight)
+        return max(len(self._in_flight) / self._window, size / WINDOW_BYTES)
+
+    def _take_records(self) -> list[Record]:
+        records: list[Record] = []
+        size = 0
+        for record in self.spool.after(self._sent):
+            full = size + record.packed.size > RECORD_BYTES or len(records) == MAX_RECORDS
+            if records and full:
+                break
+            records.append(record)
+            size += record.packed.size
+        if records:
+            self._sent = records[-1].seq
+            self._in_flight.append((self._sent, size))
+        return records
+
+    def _plan_next_question(self, now: float, asking: bool) -> None:
+        if asking:
+            self._asked_at = now
+            if self._waiting_since is None:
+                self._waiting_since = now
+        if self._waiting_since is None:
+            self._ask_at = now + self.heartbeat
+            return
+        waited = now - self._waiting_since
+        self._ask_at = now + min(max(waited, FIRST_RETRY), LAST_RETRY)
+        if waited >= SILENCE_WORTH_A_WARNING and not self._warned:
+            self._warned = True
+            log.warning(
+                "no answer from the hub on %s for %d s; readings are kept. Check that it runs "
+                "and takes this fabric, and that the broker's ACL or the token allows this host",
+                self.route.path,
+                waited,
+            )

@@ -1,0 +1,260 @@
+"""Open the database, and bring its schema up to date."""
+
+import fcntl
+import hashlib
+import math
+import os
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy.dialects import postgresql, sqlite
+
+from fabricmon.model.errors import InputError, RunError
+from fabricmon.storage.drafts import remove_abandoned_drafts
+from fabricmon.storage.settings import HistorySettings
+from fabricmon.storage.trouble import (
+    UNREADABLE,
+    DamagedError,
+    NoRoomError,
+    explain,
+    lacks_room,
+    sqlite_code,
+)
+from fabricmon.util.data_folder import check_not_planted, prepare_data_folder, private_opener
+
+T = TypeVar("T")
+
+FILE_NAME = "fabricmon.db"
+LOCK_NAME = "fabricmon.lock"
+
+
+def open_database(data_dir: Path, settings: HistorySettings) -> sa.Engine:
+    if settings.url:
+        database, name = postgres_engine(settings.url.get_secret_value()), "at history.url"
+    else:
+        _prepare_folder(data_dir)
+        _create(data_dir / FILE_NAME)
+        database, name = sqlite_engine(data_dir / FILE_NAME), str(data_dir / FILE_NAME)
+    try:
+        migrate(database)
+    except BaseException as error:
+        database.dispose()
+        if isinstance(error, sa.exc.SQLAlchemyError):
+            kind = NoRoomError if lacks_room(error) else RunError
+            raise kind(f"cannot open the database {name}: {explain(error)}") from None
+        raise
+    return database
+
+
+def postgres_engine(url: str) -> sa.Engine:
+    try:
+        from fabricmon.storage.postgres import make_engine
+    except ImportError:
+        raise InputError("history.url needs psycopg: install fabricmon[postgres]") from None
+    return make_engine(url)
+
+
+def sqlite_engine(path: Path) -> sa.Engine:
+    database = sa.create_engine(sa.URL.create("sqlite", database=str(path)), hide_parameters=True)
+    sa.event.listen(database, "connect", _tune_sqlite)
+    sa.event.listen(database, "begin", _begin_sqlite)
+    return database
+
+
+def _tune_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None  # the driver would begin no transaction for a read or DDL
+    connection.execute("PRAGMA busy_timeout = 10000")
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute("PRAGMA synchronous = FULL")  # agents forget what is committed
+    connection.execute("PRAGMA journal_size_limit = 67108864")
+
+
+def _begin_sqlite(connection: sa.Connection) -> None:
+    options = connection.get_execution_options()
+    if options.get("isolation_level") != "AUTOCOMMIT":
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writing") else "BEGIN")
+
+
+def _prepare_folder(data_dir: Path) -> None:
+    try:
+        prepare_data_folder(data_dir)
+    except OSError as error:
+        raise _unwritable(data_dir, error.strerror) from None
+    # Opening the file to find out would, on closing it, drop this process's SQLite locks.
+    for path in (data_dir, data_dir / FILE_NAME):
+        if os.path.lexists(path) and not os.access(path, os.W_OK):
+            raise _unwritable(data_dir, f"{path} is read-only for this user")
+
+
+def _create(path: Path) -> None:
+    """Make a missing file private from the start. SQLite gives its -wal and -shm the same mode."""
+    with suppress(OSError):  # it exists, or SQLite will say what is wrong
+        os.close(private_opener(path.resolve(), os.O_CREAT | os.O_EXCL))
+
+
+def give_to_daemon(path: Path, data_dir: Path) -> None:
+    """If root has made this file, hand it to the user who owns the history, or else its folder."""
+    if os.geteuid() == 0:
+        live = data_dir / FILE_NAME
+        owner = (live if live.exists() else data_dir).stat()
+        with suppress(PermissionError):  # root in a container may lack the capability
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+
+def _unwritable(data_dir: Path, why: str | None) -> InputError:
+    return InputError(f"cannot write to the data folder {data_dir}: {why}")
+
+
+@contextmanager
+def hold_folder(data_dir: Path) -> Iterator[None]:
+    """Be the only process that keeps fabric state in this folder. Others may still query it."""
+    _prepare_folder(data_dir)
+    try:
+        for suffix in ("", "-wal", "-shm"):
+            check_not_planted(data_dir / (FILE_NAME + suffix))
+        lock = os.fdopen(private_opener(data_dir / LOCK_NAME, os.O_RDONLY | os.O_CREAT))
+        give_to_daemon(data_dir / LOCK_NAME, data_dir)
+    except OSError as error:
+        raise _unwritable(data_dir, error.strerror) from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RunError(f"another fabricmon is using the data folder {data_dir}") from None
+        remove_abandoned_drafts(data_dir)
+        yield
+
+
+def is_postgres(database: sa.Engine | sa.Connection) -> bool:
+    return database.dialect.name == "postgresql"
+
+
+def writing(database: sa.Engine) -> AbstractContextManager[sa.Connection]:
+    """A transaction that may write after it has read. SQLite makes it wait its turn first."""
+    return database.execution_options(writing=True).begin()
+
+
+def transact(database: sa.Engine, work: Callable[[sa.Connection], T]) -> T:
+    """Run `work` in a transaction. If another writer or a full disk stops it, it runs once more."""
+    try:
+        return _transact(database, work)
+    except UNREADABLE as error:
+        raise DamagedError(str(error)) from None
+
+
+def _transact(database: sa.Engine, work: Callable[[sa.Connection], T]) -> T:
+    try:
+        with database.begin() as connection:
+            return work(connection)
+    except sa.exc.OperationalError as error:
+        if lacks_room(error):
+            return _without_temporary_files(database, work)
+        if sqlite_code(error) != sqlite3.SQLITE_BUSY:
+            raise
+    with writing(database) as connection:
+        return work(connection)
+
+
+def _without_temporary_files(database: sa.Engine, work: Callable[[sa.Connection], T]) -> T:
+    """Have SQLite sort in memory. That has no bound, so it is kept for when the disk is full."""
+    with database.connect() as connection:
+        driver: Any = connection.connection.driver_connection
+        driver.execute("PRAGMA temp_store = MEMORY")
+        try:
+            with connection.begin():
+                return work(connection)
+        finally:
+            driver.execute("PRAGMA temp_store = DEFAULT")
+
+
+def lock_key(name: str) -> int:
+    """For a PostgreSQL advisory lock. Every release must give the same number."""
+    return int.from_bytes(hashlib.sha256(f"fabricmon {name}".encode()).digest()[:8], signed=True)
+
+
+def migrate(database: sa.Engine) -> None:
+    with database.connect() as connection:
+        if is_current(connection):
+            return
+    with writing(database) as connection:
+        upgrade(connection)
+
+
+def is_current(connection: sa.Connection) -> bool:
+    """Tell whether the database has had every migration."""
+    return schema_of(connection) == _revisions()[0]
+
+
+def upgrade(connection: sa.Connection, revision: str = "head") -> None:
+    """In the caller's transaction, which may from then on take as long as it needs."""
+    if is_postgres(connection):
+        take_your_time(connection)
+        # Two hubs may start at once.
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(lock_key("schema"))))
+    schema_of(connection)
+    config = _alembic()
+    config.attributes["connection"] = connection
+    command.upgrade(config, revision)
+
+
+def take_your_time(connection: sa.Connection) -> None:
+    """Lift PostgreSQL's time limits for this transaction."""
+    driver: Any = connection.connection.driver_connection
+    driver.patience = math.inf
+    connection.execute(sa.text("SET LOCAL statement_timeout = 0"))
+
+
+def schema_of(connection: sa.Connection) -> str | None:
+    """Its revision, or None for an empty database. Raises for one that this release lacks."""
+    revision, known = MigrationContext.configure(connection).get_current_revision(), _revisions()
+    if revision is not None and revision not in known:
+        raise RunError(
+            f"the database is from a newer release (schema {revision}; this one knows up to "
+            f"{known[0]}): upgrade fabricmon, or restore a backup"
+        )
+    return revision
+
+
+@cache
+def _revisions() -> list[str]:
+    """Newest first."""
+    return [each.revision for each in ScriptDirectory.from_config(_alembic()).walk_revisions()]
+
+
+def _alembic() -> Config:
+    config = Config()
+    config.set_main_option("script_location", "fabricmon.storage:migrations")
+    return config
+
+
+def insert(connection: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
+    return postgresql.insert(table) if is_postgres(connection) else sqlite.insert(table)
+
+
+def in_batches(
+    connection: sa.Connection, wanted: sa.Column[Any], key: sa.Column[Any], values: Iterable[Any]
+) -> Iterator[Any]:
+    """Select a column of the rows with these keys, which may be more than a statement can hold."""
+    rest = iter(values)
+    while batch := list(islice(rest, 1000)):
+        yield from connection.scalars(sa.select(wanted).where(key.in_(batch)))
+
+
+def upsert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
+    """Insert the rows, or replace those that have the same primary key."""
+    if rows:
+        new = insert(connection, table)
+        keys = [column.name for column in table.primary_key]
+        values = {name: new.excluded[name] for name in rows[0] if name not in keys}
+        connection.execute(new.on_conflict_do_update(index_elements=keys, set_=values), rows)

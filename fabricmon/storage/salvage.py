@@ -1,0 +1,144 @@
+"""Copy what can still be read of a damaged SQLite history, and claim no more than that."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from fabricmon.model.errors import RunError
+from fabricmon.storage import log
+from fabricmon.storage.database import schema_of, upgrade
+from fabricmon.storage.encoded import GARBLED, Decoder
+from fabricmon.storage.move import sqlite_file
+from fabricmon.storage.packing import pack, unpack
+from fabricmon.storage.tables.audits import burn_ins
+from fabricmon.storage.tables.ports import checkpoints, fabrics
+from fabricmon.storage.tables.reports import watches
+from fabricmon.storage.trouble import is_damage
+
+_IDENTITY = {"fabrics", "devices", "ports"}  # all other history names a port by its id in these
+_RECORDS = {"log", "seals", "tokens", "burn_ins"}  # these stand without the ports
+_FIGURES = {"increases", "summaries", "events", "spells"}
+_NO_TABLES = (
+    "cannot salvage: the file's list of tables is damaged; restore a backup, or move the file "
+    "away to start with no history"
+)
+
+
+@dataclass
+class Salvaged:
+    rows: int = 0
+    hurt: list[str] = field(default_factory=list)  # the tables that have lost rows
+
+    @property
+    def only_records(self) -> bool:
+        """New ports would take the ids of the lost ones, and with them their history."""
+        return not _IDENTITY.isdisjoint(self.hurt)
+
+    @property
+    def unwatched(self) -> bool:
+        """Nobody can tell which ports and times the lost figures were of."""
+        return not _FIGURES.isdisjoint(self.hurt)
+
+
+def copy_what_is_sound(
+    damaged: Path, fresh: Path, decoders: dict[str, Decoder], actor: str, now: float
+) -> Salvaged:
+    salvaged, schema = Salvaged(), sa.MetaData()
+    with sqlite_file(damaged) as source, sqlite_file(fresh, writable=True) as target:
+        upgrade(target, _revision(source))
+        schema.reflect(target)
+        if schema.tables.keys() - sa.inspect(source).get_table_names():
+            raise RunError(_NO_TABLES)
+        tables = [table for table in schema.sorted_tables if table.name != "alembic_version"]
+        salvaged.hurt = [
+            each.name for each in tables if not _copy_table(source, target, each, decoders)
+        ]
+        if salvaged.only_records:
+            for table in (each for each in reversed(tables) if each.name not in _RECORDS):
+                target.execute(table.delete())
+            target.execute(burn_ins.delete().filter_by(ended_at=None))
+        for table in tables:
+            salvaged.rows += target.scalar(sa.select(sa.func.count()).select_from(table)) or 0
+        upgrade(target)
+        if "checkpoints" in salvaged.hurt:  # an older baseline would count increases again
+            target.execute(checkpoints.delete())
+        if salvaged.unwatched:
+            _forget_watches(target)
+        log.append(target, now, actor, "history.salvaged", "*", lost_rows_of=salvaged.hurt)
+    return salvaged
+
+
+def _revision(source: sa.Connection) -> str:
+    revision = None
+    try:
+        source.exec_driver_sql("PRAGMA writable_schema = ON")  # or a file cut short won't open
+        revision = schema_of(source)
+    except sa.exc.DatabaseError as error:
+        if not is_damage(error):
+            raise
+    if revision is None:
+        raise RunError(_NO_TABLES)
+    return revision
+
+
+def _copy_table(
+    source: sa.Connection, target: sa.Connection, table: sa.Table, decoders: dict[str, Decoder]
+) -> bool:
+    """From each end up to the damage. Return whether there was none."""
+    reader: Any = source.connection.driver_connection
+    writer: Any = target.connection.driver_connection
+    names = table.columns.keys()
+    keys = [f"{table.name}.{name}" for name in names]
+    checks = [(at, decoders[key]) for at, key in enumerate(keys) if key in decoders]
+    whole = True
+
+    def sound(rows: Iterator[Any]) -> Iterator[Any]:
+        nonlocal whole
+        for row in rows:
+            try:
+                [decode(row[at]) for at, decode in checks if row[at] is not None]
+            except GARBLED:
+                whole = False
+            else:
+                yield row
+
+    columns, places = ", ".join(f'"{name}"' for name in names), ", ".join("?" * len(names))
+    for way in ("ASC", "DESC"):
+        order = ", ".join(f"{key} {way}" for key in _stored_order(writer, table))
+        try:
+            rows = reader.execute(
+                f'SELECT {columns} FROM "{table.name}" NOT INDEXED ORDER BY {order}'
+            )
+            writer.executemany(
+                f'INSERT INTO "{table.name}" ({columns}) VALUES ({places})', sound(rows)
+            )
+            break
+        except sqlite3.DatabaseError as error:
+            # A row that is garbled, or was copied from the other end, breaks a constraint.
+            garbage = isinstance(error, sqlite3.IntegrityError) or "UTF-8" in str(error)
+            if not (garbage or is_damage(error)):
+                raise
+            whole = False
+    return whole
+
+
+def _stored_order(writer: sqlite3.Connection, table: sa.Table) -> list[str]:
+    """Any other order would read the whole table before it gave a row."""
+    with suppress(sqlite3.OperationalError):
+        writer.execute(f'SELECT rowid FROM "{table.name}" LIMIT 0')
+        return ["rowid"]
+    return [f'"{column.name}"' for column in table.primary_key]
+
+
+def _forget_watches(connection: sa.Connection) -> None:
+    """So that a port whose errors were lost is not shown as a clean one."""
+    connection.execute(watches.delete())
+    for fabric, stored in connection.execute(sa.select(fabrics.c.fabric, fabrics.c.watching)).all():
+        watching = unpack(stored)
+        watching["watched_since"] = watching["heard"]
+        connection.execute(fabrics.update().filter_by(fabric=fabric), {"watching": pack(watching)})

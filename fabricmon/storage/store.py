@@ -1,0 +1,115 @@
+"""Commit what several ledgers hold in one transaction, so that they never disagree."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import sqlalchemy as sa
+
+from fabricmon.storage.database import writing
+from fabricmon.storage.fence import DeposedError, Fence
+from fabricmon.storage.trouble import explain, may_pass
+
+log = logging.getLogger(__name__)
+
+TRIES = 3  # of a write that fails by its own fault; a race with another writer can look the same
+
+
+@dataclass(frozen=True)
+class Write:
+    apply: Callable[[sa.Connection], None]  # runs on another thread, and again after a failure
+    done: Callable[[], None] = lambda: None  # runs on the caller's thread, once it is committed
+    lost: Callable[[], None] = lambda: None  # runs in place of `done` if it can never be written
+
+
+class Ledger(Protocol):
+    def drain(self) -> Write | None:
+        """Hand over a copy of what has changed. While the database is away it is not called, so
+        a ledger must bound what it holds."""
+
+
+@dataclass
+class _Pending:
+    ledger: str
+    write: Write
+    faults: int = 0
+
+
+class Store:
+    """`begin`, `write` and `finish` make one commit. Only `write` may run on another thread."""
+
+    def __init__(self, database: sa.Engine, clock: Callable[[], float] = time.time) -> None:
+        self.database = database
+        self.fence = Fence(clock)
+        self.ledgers: list[Ledger] = []
+        self.trouble: str | None = None  # why the latest commit failed
+        self.failures = 0
+        self.deposed = False  # it will never commit again
+        self.lost: Counter[str] = Counter()  # writes that were given up, by ledger
+        self._pending: list[_Pending] = []
+
+    def begin(self) -> bool:
+        """Return whether there is anything to write. A failed commit is repeated as it was."""
+        for ledger in () if self._pending else self.ledgers:
+            name = type(ledger).__name__
+            try:
+                if write := ledger.drain():
+                    self._pending.append(_Pending(name, write))
+            except Exception as error:
+                self._count_loss(name, error)
+        return bool(self._pending)
+
+    def write(self) -> bool:
+        try:
+            with writing(self.database) as connection:
+                if self.fence.advance(connection):
+                    self._apply(connection)
+        except Exception as error:
+            self.deposed |= isinstance(error, DeposedError)
+            trouble = explain(error)
+            if trouble != self.trouble:
+                then = "" if self.deposed else ", and will keep trying"
+                log.error("Cannot write the history%s: %s", then, trouble)
+            self.trouble, self.failures = trouble, self.failures + 1
+            return False
+        self.fence.commits += 1
+        if self.trouble:
+            log.info("The history is being written again")
+        self.trouble = None
+        return True
+
+    def _apply(self, connection: sa.Connection) -> None:
+        for each in self._pending:
+            try:
+                if each.faults < TRIES:
+                    each.write.apply(connection)
+            except Exception as error:
+                each.faults += not may_pass(error)
+                if each.faults == TRIES:  # or it would keep all later history out
+                    self._count_loss(each.ledger, error)
+                raise
+
+    def _count_loss(self, ledger: str, error: Exception) -> None:
+        self.lost[ledger] += 1
+        if self.lost[ledger].bit_count() == 1:  # ever more rarely
+            log.error(
+                "Gave up a write of %s (%d so far)", ledger, self.lost[ledger], exc_info=error
+            )
+
+    def finish(self) -> None:
+        pending, self._pending = self._pending, []
+        for each in pending:
+            try:
+                (each.write.done if each.faults < TRIES else each.write.lost)()
+            except Exception:
+                log.exception("%s failed after a commit", each.ledger)
+
+    def commit(self) -> bool:
+        """All three at once, for a caller with no event loop to keep free."""
+        if self.begin() and not self.write():
+            return False
+        self.finish()
+        return True

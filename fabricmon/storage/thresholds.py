@@ -1,0 +1,47 @@
+"""Keep the rules' thresholds in the log, so that an auditor can tell which were in force."""
+
+import json
+from typing import Any
+
+import sqlalchemy as sa
+
+from fabricmon.model.settings import Settings
+from fabricmon.storage import log
+from fabricmon.storage.tables.alerts import log as entries
+from fabricmon.util.times import rfc3339
+
+ACTION = "thresholds.changed"
+_ANY = sa.select(entries).filter_by(action=ACTION)
+
+
+def flatten(rules: Settings) -> dict[str, Any]:
+    """As `link_flap.critical_drops: 3`."""
+    sections = rules.model_dump(mode="json", warnings=False).items()
+    return {f"{rule}.{key}": value for rule, own in sections for key, value in own.items()}
+
+
+def note(
+    connection: sa.Connection, time: float, actor: str, fabrics: str, thresholds: dict[str, Any]
+) -> None:
+    """Only if they differ from the last that were logged for these fabrics."""
+    latest = _ANY.filter_by(subject=fabrics).order_by(entries.c.id.desc()).limit(1)
+    stored = connection.execute(latest).first()
+    before = json.loads(stored.detail)["thresholds"] if stored else {}
+    changes = {
+        key: {"was": before.get(key), "now": thresholds.get(key)}
+        for key in sorted({*before, *thresholds})
+        if stored and before.get(key) != thresholds.get(key)
+    }
+    if changes or not stored:
+        log.append(connection, time, actor, ACTION, fabrics, changes=changes, thresholds=thresholds)
+
+
+def in_force(connection: sa.Connection, start: float, end: float) -> list[dict[str, Any]]:
+    """Each set that held for some of the window, oldest first."""
+    stored = connection.execute(_ANY.where(entries.c.time < end).order_by(entries.c.id)).all()
+    at_start = {each.subject: each for each in stored if each.time <= start}
+    return [
+        {"since": rfc3339(each.time), "by": each.actor, "fabrics": each.subject}
+        | json.loads(each.detail)
+        for each in (*at_start.values(), *(each for each in stored if each.time > start))
+    ]

@@ -1,0 +1,47 @@
+"""The watches that have ended. Those that go on are part of their fabric's row."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+import sqlalchemy as sa
+
+from fabricmon.fabric.table import Array
+from fabricmon.storage.packing import pack
+from fabricmon.storage.tables.reports import watches
+
+MOST_WAITING_BYTES = 50_000_000
+
+
+class Watches:
+    def __init__(self) -> None:
+        self._ended: deque[tuple[Array, Array, Array]] = deque()
+        self._bytes = 0
+
+    def add(self, ids: Array, starts: Array, ends: Array) -> None:
+        """With the database away for long the oldest go, so coverage is never overstated."""
+        if len(ids):
+            self._ended.append((ids, starts, ends))
+            self._bytes += _size(ids)
+        while self._bytes > MOST_WAITING_BYTES:
+            self._bytes -= _size(self._ended.popleft()[0])
+
+    def drain(self, fabric: str) -> Callable[[sa.Connection], None]:
+        ended, self._ended, self._bytes = self._ended, deque(), 0
+
+        def write(connection: sa.Connection) -> None:
+            if ended:
+                ids, starts, ends = (np.concatenate(each) for each in zip(*ended, strict=True))
+                row = {
+                    "fabric": fabric,
+                    "starts_at": float(starts.min()),
+                    "ends_at": float(ends.max()),
+                }
+                data = pack({"id": ids, "watched_since": starts, "heard": ends})
+                connection.execute(watches.insert(), row | {"data": data})
+
+        return write
+
+
+def _size(ids: Array) -> int:
+    return 24 * len(ids) + 400

@@ -1,0 +1,173 @@
+"""Turn a YAML file and command-line flags into settings, or say what is wrong and where."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from fabricmon.model.errors import InputError
+from fabricmon.util.config_keys import keys_at
+from fabricmon.util.yaml_file import Document, Location
+
+T = TypeVar("T", bound=BaseModel)
+MAX_PROBLEMS_SHOWN = 5
+_PLAIN_WORDS = {
+    "missing": "this key is required",
+    "path_type": "expected a path",
+    "string_type": "expected text",
+    **dict.fromkeys(("model_type", "dict_type"), "expected keys and values"),
+    **dict.fromkeys(("list_type", "tuple_type"), "expected a list, as [a, b] or lines with -"),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "expected true or false"),
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "expected a whole number"),
+    **dict.fromkeys(("float_type", "float_parsing"), "expected a number, such as 0.5"),
+}
+
+
+def load_config(
+    path: Path | None, model: type[T], overrides: Mapping[str, Any] = MappingProxyType({})
+) -> T:
+    """`overrides` are flags, by top-level key; those that are None were not given.
+
+    Every relative `Path` in the file, and each `{file: PATH}`, starts from the file's folder.
+    """
+    document = Document(path) if path else None
+    data = {} if document is None or document.data is None else document.data
+    if not isinstance(data, dict):
+        raise InputError(f"{path}:1: expected keys and values, such as `interval: 10`")
+    flags = {
+        key: value.absolute() if isinstance(value, Path) else value
+        for key, value in overrides.items()
+        if value is not None
+    }
+    folder = path.absolute().parent if path else Path()
+    try:
+        config = model.model_validate(_anchor_secret_files(data, folder) | flags)
+    except ValidationError as error:
+        raise InputError(_report(error, model, document, flags)) from None
+    anchored: T = _anchor_paths(config, folder)
+    return anchored
+
+
+def _anchor(path: Path, folder: Path) -> Path:
+    try:
+        return folder / path.expanduser()
+    except RuntimeError:  # no such user, so the tilde is part of a name
+        return folder / path
+
+
+def _anchor_secret_files(value: Any, folder: Path) -> Any:
+    match value:
+        case {"file": str(name)} if len(value) == 1:
+            return {"file": str(_anchor(Path(name), folder))}
+        case dict():
+            return {key: _anchor_secret_files(item, folder) for key, item in value.items()}
+        case list():
+            return [_anchor_secret_files(item, folder) for item in value]
+    return value
+
+
+def _anchor_paths(value: Any, folder: Path) -> Any:
+    if isinstance(value, Path):
+        return _anchor(value, folder)
+    if isinstance(value, BaseModel):
+        given = value.model_fields_set
+        return value.model_copy(update={k: _anchor_paths(getattr(value, k), folder) for k in given})
+    if isinstance(value, dict):
+        return {key: _anchor_paths(item, folder) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_anchor_paths(item, folder) for item in value)
+    return value
+
+
+def _report(
+    error: ValidationError,
+    model: type[BaseModel],
+    document: Document | None,
+    flags: Mapping[str, Any],
+) -> str:
+    # A misspelt key comes first, since it often explains a missing one.
+    details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
+    places = [_written_part(detail, document) for detail in details]
+    owners = {at[:depth] for at in places for depth in range(len(at))}
+    complaints: dict[Location, dict[str, None]] = {}  # each member of a union has its own
+    for detail, at in zip(details, places, strict=True):
+        if at in owners and _is_echo(detail):
+            continue
+        complaints.setdefault(at, {})[_complaint(detail, model, at)] = None
+        if len(complaints) > MAX_PROBLEMS_SHOWN:
+            break
+    lines = []
+    for at, texts in complaints.items():
+        is_flag = at and at[0] in flags
+        place = f"--{str(at[0]).replace('_', '-')}" if is_flag else _place(at, document)
+        lines.append(f"{place}: {_either(*texts)}")
+    return "\n".join(lines[:MAX_PROBLEMS_SHOWN] + ["and more"] * (len(lines) > MAX_PROBLEMS_SHOWN))
+
+
+def _is_echo(detail: ErrorDetails) -> bool:
+    """A bad item also leaves its list too short, and its owner no other type of a union."""
+    return detail["type"] == "too_short" or detail["type"].endswith("_type")
+
+
+def _either(first: str, *others: str) -> str:
+    rest = (other.removeprefix("expected ") for other in others if other.startswith("expected "))
+    return ", or ".join([first, *rest])
+
+
+def _written_part(detail: ErrorDetails, document: Document | None) -> Location:
+    """Pydantic's location, without the labels that it adds for unions and validators."""
+    at: Location = ()
+    for step in detail["loc"]:
+        if not at or (document and (*at, step) in document.lines):
+            at = (*at, step)
+    # The key itself may be absent, or stand in another file.
+    if detail["type"] in ("missing", "extra_forbidden") and at[-1:] != detail["loc"][-1:]:
+        return (*at, detail["loc"][-1])
+    return at
+
+
+def _place(at: Location, document: Document | None) -> str:
+    steps = [f"[{step}]" if isinstance(step, int) else f".{_printable(step)}" for step in at]
+    if document is None:
+        return "".join(steps).lstrip(".") or "settings"
+    if at in document.bare_keys:
+        steps[-1] = ".(a key with no value; put text that holds a comma in quotes)"
+    line = document.lines.get(at) or document.lines.get(at[:-1], 1)
+    return f"{document.path}:{line}: {''.join(steps).lstrip('.')}".removesuffix(": ")
+
+
+def _printable(key: str) -> str:
+    """Cut `password:hunter2`, which YAML reads as one key for want of a space."""
+    return re.sub(r"[:=\x00-\x1f].*", "…", key[:80], flags=re.DOTALL)
+
+
+def _complaint(detail: ErrorDetails, model: type[BaseModel], at: Location) -> str:
+    if detail["type"] == "extra_forbidden":
+        return "unknown key" + _where_it_belongs(str(at[-1]), model, at[:-1])
+    message = _PLAIN_WORDS.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
+    if detail["type"] == "literal_error":
+        return message.replace("Input should be", "expected")
+    return re.sub(r"^\w+ should", "should", message).replace(" after validation", "")
+
+
+def _where_it_belongs(key: str, model: type[BaseModel], section: Location) -> str:
+    """A right key is often indented by one level too few or too many."""
+    known = keys_at(model, section)
+    if homes := sorted(each for each in known if key in keys_at(model, (*section, each))):
+        return f"; it belongs under {' or '.join(homes)}"
+    if section and key in keys_at(model, section[:-1]):
+        return f"; it belongs beside {section[-1]}, not under it"
+    return suggest(key, known)
+
+
+def suggest(wrong: str, names: Iterable[str]) -> str:
+    """The end of a message about a wrong name."""
+    names = sorted(names)
+    if nearest := difflib.get_close_matches(wrong[:80].lower(), names, n=1):
+        return f"; did you mean {nearest[0]!r}?"
+    return f"; expected one of {', '.join(names)}" if names else ""

@@ -1,0 +1,93 @@
+"""Run an outside program under a deadline."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import signal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from fabricmon.util.lifeline import Lifeline
+
+MAX_OUTPUT_BYTES = 256 * 2**20
+_ADMIN_PATH = "/usr/local/sbin:/usr/sbin:/sbin"
+
+
+class ToolError(Exception):
+    """The program is missing, could not start, ran too long or printed too much."""
+
+
+@dataclass(frozen=True)
+class Output:
+    status: int
+    stdout: str
+    stderr: str
+
+
+def find_tool(name: str) -> str | None:
+    """Look in the sbin folders too, which an ordinary user's PATH often lacks."""
+    return shutil.which(name) or shutil.which(name, path=_ADMIN_PATH)
+
+
+async def run_tool(
+    command: Sequence[str], deadline: float, env: Mapping[str, str] | None = None
+) -> Output:
+    """Run with no shell. Errors never quote the arguments, which may hold a key."""
+    name = command[0]
+    path = find_tool(name)
+    if path is None:
+        raise ToolError(f"{name} is not installed")
+    with contextlib.closing(Lifeline()) as lifeline:
+        process = await _start([path, *command[1:]], os.environ if env is None else env, lifeline)
+        return await _finish(process, name, deadline)
+
+
+async def _start(
+    command: Sequence[str], env: Mapping[str, str], lifeline: Lifeline
+) -> asyncio.subprocess.Process:
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *command,
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            env={**env, "LC_ALL": "C"},
+            start_new_session=True,
+            pass_fds=[lifeline.descriptor],
+        )
+    except OSError as error:
+        raise ToolError(f"cannot run {command[0]}: {error.strerror}") from None
+    lifeline.tie(process.pid)
+    return process
+
+
+async def _finish(process: asyncio.subprocess.Process, name: str, deadline: float) -> Output:
+    assert process.stdout and process.stderr
+    try:
+        async with asyncio.timeout(deadline):
+            stdout, stderr = await asyncio.gather(
+                _read(process.stdout, name), _read(process.stderr, name)
+            )
+            return Output(await process.wait(), stdout, stderr)
+    except TimeoutError:
+        raise ToolError(f"{name} did not finish in {deadline:g} s, and was killed") from None
+    finally:
+        await _kill_group(process)
+
+
+async def _read(stream: asyncio.StreamReader, name: str) -> str:
+    data = bytearray()
+    while chunk := await stream.read(2**16):
+        data += chunk
+        if len(data) > MAX_OUTPUT_BYTES:
+            raise ToolError(f"{name} printed more than {MAX_OUTPUT_BYTES >> 20} MiB")
+    return data.decode(errors="replace")
+
+
+async def _kill_group(process: asyncio.subprocess.Process) -> None:
+    """Children would otherwise go on querying the fabric."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    with contextlib.suppress(TimeoutError):  # one stuck in the kernel cannot be waited for
+        await asyncio.wait_for(process.wait(), 1)

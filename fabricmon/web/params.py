@@ -1,0 +1,80 @@
+"""What the routes share: times, windows and cursors. Each mistake gets a 4xx that names it."""
+
+import base64
+import json
+import math
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated, Any, Protocol, TypeVar
+
+import sqlalchemy as sa
+from fastapi import HTTPException, Query
+
+from fabricmon.fabric.patterns import MAX_VALUES
+
+T = TypeVar("T")
+
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # PostgreSQL and UTF-8 have no place for these
+WARNINGS_HEADER = "Fabricmon-Warnings"
+MOST_ROWS = 10_000
+From = Annotated[str | None, Query(alias="from", description="RFC 3339; the window includes it")]
+To = Annotated[str | None, Query(description="RFC 3339; the window ends just before it")]
+Cursor = Annotated[str | None, Query(description="The `next` of the page before")]
+Names = Annotated[
+    list[str] | None,
+    Query(max_length=MAX_VALUES, description="May be repeated; `*` and `?` match any"),
+]
+Limit = Annotated[int, Query(ge=1, le=MOST_ROWS, description="Rows in a page")]
+
+
+class RunQuery(Protocol):
+    """Runs `work` in a transaction of its own, off the event loop."""
+
+    async def __call__(self, work: Callable[[sa.Connection], T]) -> T: ...
+
+
+def parse_time(name: str, text: str | None) -> float | None:
+    if not text:
+        return None
+    try:
+        # An unescaped + in a query arrives as a space.
+        time = datetime.fromisoformat(text[:19].upper() + text[19:].upper().replace(" ", "+"))
+        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    except (ValueError, OverflowError):
+        raise HTTPException(400, f"{name}: expected a time like 2026-01-31T12:00:00Z") from None
+
+
+def parse_window(start: str | None, end: str | None) -> tuple[float | None, float | None]:
+    window = parse_time("from", start), parse_time("to", end)
+    if window[0] is not None and window[1] is not None and window[0] > window[1]:
+        raise HTTPException(400, "from: the window is reversed; `from` must come before `to`")
+    return window
+
+
+def warning_headers(warnings: list[str]) -> dict[str, str]:
+    """Put warnings in a header, as a JSON list, since CSV has no place for them."""
+    return {WARNINGS_HEADER: json.dumps(warnings)} if warnings else {}
+
+
+def make_cursor(*position: Any) -> str:
+    return base64.urlsafe_b64encode(json.dumps(position).encode()).decode().rstrip("=")
+
+
+def parse_cursor(cursor: str, *types: type) -> list[Any]:
+    try:
+        position = json.loads(base64.urlsafe_b64decode(cursor + "=="))
+    except (ValueError, RecursionError):
+        position = None
+    fits = isinstance(position, list) and [type(each) for each in position] == list(types)
+    if not fits or not all(map(_is_storable, position)):
+        raise HTTPException(400, "cursor: not one that this route gave out")
+    return list(position)
+
+
+def _is_storable(value: Any) -> bool:
+    if isinstance(value, str):
+        return not UNSTORABLE.search(value)
+    if isinstance(value, int):
+        return abs(value) < 2**63
+    return not isinstance(value, float) or math.isfinite(value)

@@ -1,0 +1,209 @@
+"""Sockets and TLS, under uvicorn. No client can hold a connection, or the shutdown, for long."""
+
+import asyncio
+import contextlib
+import errno
+import logging
+import os
+import resource
+import socket
+import ssl
+from collections.abc import Generator
+from typing import Any, ClassVar
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from fabricmon.model.errors import InputError
+from fabricmon.util.addresses import split_address
+from fabricmon.web.settings import TlsSettings
+
+log = logging.getLogger(__name__)
+
+IDLE_SECONDS = 75  # to send a request's head, or take some of an answer; over a scrape interval
+GRACE_SECONDS = 0.5  # for answers under way at a shutdown
+MOST_OPEN_FILES = 65536
+
+_LATE = b'{"detail":"the request came too slowly"}'
+_TOO_SLOW = (
+    b"HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Type: application/json\r\n"
+    b"Content-Length: %d\r\n\r\n%s" % (len(_LATE), _LATE)
+)
+
+
+def bind(listen: str) -> list[socket.socket]:
+    """A name may have several addresses. An empty host, or `[::]`, means all of both families."""
+    host, port = split_address(listen)
+    sockets: list[socket.socket] = []
+    try:
+        if not host:
+            host = "::" if socket.has_dualstack_ipv6() else "0.0.0.0"
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        addresses = list(dict.fromkeys((family, address) for family, *_, address in found))
+        for family, address in addresses:
+            both = address[0] == "::" and socket.has_dualstack_ipv6()
+            try:
+                sockets.append(socket.create_server(address, family=family, dualstack_ipv6=both))
+            except OSError as error:
+                # `localhost` also names ::1 on a machine that has no IPv6.
+                absent = error.errno in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
+                if not absent or (not sockets and address == addresses[-1][1]):
+                    raise
+    except (OSError, UnicodeError) as error:
+        for each in sockets:
+            each.close()
+        raise InputError(f"cannot listen on {listen}: {_why(error)}") from None
+    for each in sockets:  # inherited by connections; without it each answer waits 40 ms for an ACK
+        each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return sockets
+
+
+def _why(error: OSError | UnicodeError) -> str:
+    if isinstance(error, socket.gaierror | UnicodeError) or not error.errno:
+        return "no address has that name"
+    hint = "; choose another with --listen" if error.errno == errno.EADDRINUSE else ""
+    return os.strerror(error.errno) + hint
+
+
+def tls_context(settings: TlsSettings) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    try:  # the empty password keeps OpenSSL from prompting for one
+        context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+    except OSError as error:
+        files = ", ".join(str(path) for path in (settings.cert_file, settings.key_file) if path)
+        why = error.strerror
+        if isinstance(error, ssl.SSLError):
+            why = "expected a certificate in PEM, and its own key, unencrypted"
+        raise InputError(f"api.tls: {files}: {why}") from None
+    return context
+
+
+class Certificate:
+    """Each new connection gets the latest one. Those that are open carry on."""
+
+    def __init__(self, settings: TlsSettings) -> None:
+        self.listening = self._latest = tls_context(settings)
+        self.listening.sni_callback = self._choose  # called also when a client names no server
+
+    def replace(self, settings: TlsSettings) -> None:
+        self._latest = tls_context(settings)
+
+    def _choose(self, connection: Any, *_: Any) -> None:
+        connection.context = self._latest
+
+
+class _Connection(H11Protocol):
+    """Uvicorn would wait for ever on a client that stops in mid-request, or stops reading."""
+
+    most: ClassVar[int] = 1024
+    waiting: ClassVar[dict["_Connection", asyncio.TimerHandle]] = {}  # longest first
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._wait()
+        if len(self.connections) > self.most:
+            next(iter(self.waiting)).drop()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_waiting()
+        super().connection_lost(exc)
+
+    def handle_events(self) -> None:
+        cycle = self.cycle
+        super().handle_events()
+        if self.cycle is not cycle:  # a head is complete, and its body has its own time
+            self._stop_waiting()
+        self._judge()
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        self._judge()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._judge()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._stop_waiting()
+        self._judge()
+
+    def drop(self) -> None:
+        self._stop_waiting()
+        if self.flow.write_paused:
+            client = self.client[0] if self.client else "a client"
+            log.warning("Hung up on %s, which had stopped reading its answer", client)
+        elif self._is_in_mid_request():
+            self.transport.write(_TOO_SLOW)
+        self.transport.abort()
+
+    def _is_in_mid_request(self) -> bool:
+        if self.cycle and not self.cycle.response_complete:
+            return not self.cycle.response_started
+        return bool(self.conn.trailing_data[0])
+
+    def _judge(self) -> None:
+        """The clock runs whenever it is the client's turn."""
+        answering = self.cycle and not self.cycle.response_complete and not self.cycle.more_body
+        if answering and not self.flow.write_paused:
+            self._stop_waiting()
+        elif self in self.connections:
+            self._wait()
+
+    def _wait(self) -> None:
+        if self not in self.waiting:
+            self.waiting[self] = self.loop.call_later(IDLE_SECONDS, self.drop)
+
+    def _stop_waiting(self) -> None:
+        if timer := self.waiting.pop(self, None):
+            timer.cancel()
+
+
+class _Uvicorn(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Generator[None, None, None]:
+        yield  # the daemon handles them
+
+
+async def serve(app: ASGIApp, sockets: list[socket.socket], tls: Certificate | None) -> None:
+    """Until cancelled."""
+    _Connection.most = _raise_file_limit() // 2  # the rest are for collectors and the database
+    logging.getLogger("uvicorn.error").setLevel(logging.ERROR)  # it warns of every port scan
+    config = uvicorn.Config(
+        app,
+        http=_Connection,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=IDLE_SECONDS,
+    )
+    config.load()
+    config.ssl = tls.listening if tls else None
+    server = _Uvicorn(config)
+    serving = asyncio.create_task(server.serve(sockets))
+    try:
+        await asyncio.shield(serving)
+    finally:
+        server.should_exit = True
+        try:
+            await asyncio.wait([serving], timeout=GRACE_SECONDS)
+        finally:
+            server.force_exit = True
+            for connection in list(server.server_state.connections):
+                connection.transport.abort()
+        await asyncio.wait([serving], timeout=GRACE_SECONDS)
+        serving.cancel()
+
+
+def _raise_file_limit() -> int:
+    """Each agent keeps a connection open, and the usual soft limit is 1024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MOST_OPEN_FILES)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return wanted
