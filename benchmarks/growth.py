@@ -18,7 +18,7 @@ from fabricmon.features.demo.simulator import Pod, Simulation, View
 from tests.support.daemon import FABRICMON
 
 TIMES = 10
-MOST_GROWTH = 2 * TIMES  # a square would give 100
+MAX_GROWTH = 2 * TIMES  # a square would give 100
 NOISE_SECONDS, NOISE_MIB = 0.2, 4  # by which two starts of one command differ
 RAILS, LEAF_HOSTS, SPINE_PORTS = 8, 32, 64
 
@@ -157,8 +157,8 @@ def run_case(folder: Path, name: str) -> bool:
         ours.append(measure(folder, command, repeats))
         theirs.append(measure(folder, peer_command, repeats))
     (small, large), (peer_small, peer_large) = _net(*ours), _net(*theirs)
-    linear = large.seconds <= MOST_GROWTH * (small.seconds + NOISE_SECONDS)
-    linear &= large.mib <= MOST_GROWTH * (small.mib + NOISE_MIB)
+    linear = large.seconds <= MAX_GROWTH * (small.seconds + NOISE_SECONDS)
+    linear &= large.mib <= MAX_GROWTH * (small.mib + NOISE_MIB)
     cells = (
         f"{name}, {usual:,} {unit}",
         f"`{arguments.partition(' input')[0].replace(' tiny.jsonl', '')}`",

@@ -37,7 +37,7 @@ PODS = {
     "100k": Pod("a", hosts=3072, hosts_per_leaf=32, spines=32, job_hosts=64),
     "https": Pod("a", hosts=500, hosts_per_leaf=32, spines=32, job_hosts=64),
 }
-MOST_CORES, MOST_MIB, MOST_INTERVALS, MOST_GROWTH = 0.5, 2048, 3, 1.25
+MAX_CORES, MAX_MIB, MAX_INTERVALS, MAX_GROWTH = 0.5, 2048, 3, 1.25
 
 
 @dataclass
@@ -171,16 +171,16 @@ def main() -> int:
             results[name] = asyncio.run(measure(name, Path(folder), options))
     met = all(
         each.whole
-        and each.cores <= MOST_CORES
-        and each.mib <= MOST_MIB
-        and each.storm_seconds <= MOST_INTERVALS * INTERVAL
+        and each.cores <= MAX_CORES
+        and each.mib <= MAX_MIB
+        and each.storm_seconds <= MAX_INTERVALS * INTERVAL
         for each in results.values()
     )
     if (small := results.get("10k")) and (large := results.get("100k")):
         growth = (large.cores / large.ports) / (small.cores / small.ports)
         print(f"A port costs {growth:.2f} times as much at 100k as at 10k")
-        met = met and growth <= MOST_GROWTH
-    print(f"Targets: {MOST_CORES} cores, {MOST_MIB} MiB, {MOST_INTERVALS} intervals, linear")
+        met = met and growth <= MAX_GROWTH
+    print(f"Targets: {MAX_CORES} cores, {MAX_MIB} MiB, {MAX_INTERVALS} intervals, linear")
     return 0 if met else 1
 
 

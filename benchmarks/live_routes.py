@@ -47,7 +47,7 @@ async def measure(hosts: int, faults: int, folder: str) -> None:
 
     transport = httpx.ASGITransport(make_app(core))
     async with httpx.AsyncClient(transport=transport, base_url="http://localhost/api/v1") as http:
-        await core.query(core.part(daemon.Api).restore)
+        await core.query(core.component(daemon.Api).restore)
         for route in ROUTES:
             seconds = []
             for _ in range(15):

@@ -12,7 +12,7 @@ _RESOLUTIONS = {
     "manual": "Closed by hand",
     "expired": "Expired: its data stopped for good, and nobody saw it mended",
 }
-MOST_VICTIMS = 12
+MAX_VICTIMS = 12
 
 
 def print_alerts(alerts: Sequence[dict[str, Any]], none: str = "No alerts.") -> None:
@@ -33,7 +33,7 @@ def print_alerts(alerts: Sequence[dict[str, Any]], none: str = "No alerts.") -> 
 def print_alert(alert: dict[str, Any]) -> None:
     """One alert, with all that is known of it but its charts."""
     print_alerts([alert])
-    victims = [place(each) for each in alert["affected"][:MOST_VICTIMS]]
+    victims = [place(each) for each in alert["affected"][:MAX_VICTIMS]]
     if more := alert["affected_count"] - len(victims):
         victims.append(f"and {more} more")
     impact = alert["impact"] or {"jobs": []}

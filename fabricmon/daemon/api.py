@@ -13,7 +13,7 @@ from fabricmon.detect.alert import Alert
 from fabricmon.features.console.alert_search import AlertFinder
 from fabricmon.features.console.routes.alerts import alert_routes
 from fabricmon.features.notify.component import OnCall
-from fabricmon.fleet.hub.core import Core, Part
+from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.model.errors import InputError
 from fabricmon.storage.database import transact
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-class Api(Part[HubConfig]):
+class Api(Component[HubConfig]):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self.gate = Gate(core.config.api, core.config.listen, self._query_at_once, core.clock)
@@ -43,7 +43,7 @@ class Api(Part[HubConfig]):
             self._annotate,
             lambda: core.engine.firing,
             self._unsaved,
-            core.part(OnCall).other_devices,
+            core.component(OnCall).other_devices,
         )
         return [
             health_routes(self._why_not_ready),
@@ -82,7 +82,7 @@ class Api(Part[HubConfig]):
         return [update.alert for update in updates]
 
     def _annotate(self, connection: sa.Connection, alerts: list[dict[str, Any]]) -> None:
-        for part in self.core.parts:
+        for part in self.core.components:
             with self.core.guard(part, "annotate", passing=sa.exc.SQLAlchemyError):
                 part.annotate(connection, alerts)
 
@@ -92,14 +92,14 @@ class Api(Part[HubConfig]):
 
 
 def make_app(core: Core) -> FastAPI:
-    routers = [router for part in core.parts for router in part.routers()]
-    return build_app(routers, core.part(Api).gate)
+    routers = [router for part in core.components for router in part.routers()]
+    return build_app(routers, core.component(Api).gate)
 
 
 class Server:
     def __init__(self, core: Core) -> None:
         """Binds at once, so that a port in use stops the daemon before it does anything."""
-        self._api, config = core.part(Api), core.config
+        self._api, config = core.component(Api), core.config
         gate, tls = self._api.gate, config.api.tls
         with core.database.connect() as connection:
             gate.load(connection)

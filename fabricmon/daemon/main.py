@@ -21,7 +21,7 @@ from fabricmon.features.notify.outage import OutageLog
 from fabricmon.features.reports.component import Reporting
 from fabricmon.fleet.hub.collecting import Collecting
 from fabricmon.fleet.hub.component import Hub
-from fabricmon.fleet.hub.core import Core, Part
+from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.leadership import Leadership
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.model.errors import InputError, RunError
@@ -51,8 +51,8 @@ def build(
     core = Core(config, database or open_database(config.data_dir, config.history), clock)
     for kind in (Simulating if demo else Collecting, *PARTS):
         core.add(kind(core))
-    core.part(Api).gate.is_demo = demo
-    for part in core.parts:
+    core.component(Api).gate.is_demo = demo
+    for part in core.components:
         part.check(config)
     return core
 
@@ -80,7 +80,7 @@ async def _serve(core: Core, clock: SteadyClock, stop: asyncio.Event, demo: bool
     """Return when told to stop, or when deposed."""
     server = Server(core)
     leadership = Leadership(core.database, core.store.fence, core.fabrics)
-    outage = core.part(OnCall).outage
+    outage = core.component(OnCall).outage
     watchdog = asyncio.create_task(service.feed_watchdog())
     log.info("Serving on %s", server.url)
     service.notify_ready()
@@ -131,16 +131,16 @@ async def _until_one_ends(*jobs: Coroutine[Any, Any, Any]) -> None:
 async def _work(core: Core, clock: SteadyClock, demo: bool) -> None:
     """Return only if the database is no longer the one that the state was restored from."""
 
-    async def run_for_good(part: Part[Any]) -> None:
-        await core.run_part(part)
+    async def run_for_good(part: Component[Any]) -> None:
+        await core.run_component(part)
         await asyncio.Event().wait()
 
     clock.not_before(await core.query(lambda db: last_commit_time(db, core.fabrics)))
     await in_thread(lambda: _restore(core))
     core.active = True
     if demo:
-        await core.part(Simulating).begin()
-    await _until_one_ends(core.detect(), core.keep_history(), *map(run_for_good, core.parts))
+        await core.component(Simulating).begin()
+    await _until_one_ends(core.detect(), core.keep_history(), *map(run_for_good, core.components))
 
 
 def _restore(core: Core) -> None:
@@ -163,7 +163,7 @@ async def _flush(core: Core) -> None:
         async with asyncio.timeout(FLUSH_SECONDS):
             if await core.commit():
                 return
-    await core.part(OnCall).outage.save(core.clock())
+    await core.component(OnCall).outage.save(core.clock())
     why = core.store.trouble or "the database does not answer"
     raise RunError(f"stopped with the latest history unwritten: {why}")
 
@@ -173,7 +173,7 @@ def reload(core: Core, load: Callable[[], HubConfig]) -> None:
     before = core.config
     try:
         config = _keep_what_needs_a_restart(load(), before)
-        for part in core.parts:
+        for part in core.components:
             part.check(config)
     except Exception as error:
         foreseen = isinstance(error, InputError | RunError)
@@ -181,7 +181,7 @@ def reload(core: Core, load: Callable[[], HubConfig]) -> None:
     else:
         core.config, core.keeper.settings = config, config.history
         core.engine.configure(config)
-        for part in core.parts:
+        for part in core.components:
             with core.guard(part, "reconfigure"):
                 part.reconfigure(before)
         log.info("Reloaded the config")

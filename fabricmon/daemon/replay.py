@@ -20,7 +20,7 @@ from fabricmon.util.times import rfc3339
 if TYPE_CHECKING:
     from fabricmon.storage.keeper import Keeper
 
-MOST_PROBLEMS_SHOWN = 1000
+MAX_PROBLEMS_SHOWN = 1000
 COMMIT_SECONDS = 600.0  # of the recording's time
 
 
@@ -31,7 +31,7 @@ def replay_file(path: Path, config: Config, keep: bool, warn: Callable[[str], No
     def on_problem(line: int, text: str) -> None:
         nonlocal problems
         problems += 1
-        if problems <= MOST_PROBLEMS_SHOWN:
+        if problems <= MAX_PROBLEMS_SHOWN:
             warn(f"{path}: line {line}: {text}")
 
     engine = make_engine(config)
@@ -40,8 +40,8 @@ def replay_file(path: Path, config: Config, keep: bool, warn: Callable[[str], No
     for updates in _kept(engine, config, steps, warn) if keep else steps:
         alerts.update({update.alert.id: update.alert for update in updates})
     alerts.update({alert.id: alert for alert in engine.firing})
-    if problems > MOST_PROBLEMS_SHOWN:
-        warn(f"{path}: and {problems - MOST_PROBLEMS_SHOWN:,} more odd lines")
+    if problems > MAX_PROBLEMS_SHOWN:
+        warn(f"{path}: and {problems - MAX_PROBLEMS_SHOWN:,} more odd lines")
     refused = sum((fabric.refused for fabric in engine.fabrics), Counter[str]())
     refused["too_many_fabrics"] = engine.refused_readings
     for reason, count in (+refused).items():

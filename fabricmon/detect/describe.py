@@ -10,8 +10,8 @@ from fabricmon.detect.rules import retries_exceeded
 from fabricmon.detect.view import View
 from fabricmon.fabric.ports import Port
 
-MOST_AFFECTED = 500
-MOST_BASES = 512
+MAX_AFFECTED = 500
+MAX_BASES = 512
 # The charts of an alert grow for this long, and then stay as the record of its onset.
 CHARTS_GROW_FOR = 240.0
 
@@ -80,7 +80,7 @@ def _add_victims(case: Case, view: View, hit: list[Port]) -> list[Port]:
     victims = [port for port in dict.fromkeys([*earlier, *hit]) if port not in named]
     case.tracking.victim_ids = [port.id for port in victims]
     victims.sort(key=lambda port: port.device.kind != "host")
-    alert.affected = [port.place for port in victims[:MOST_AFFECTED]]
+    alert.affected = [port.place for port in victims[:MAX_AFFECTED]]
     alert.affected_count = len(victims)
     return victims
 
@@ -93,5 +93,5 @@ def track(case: Case, fault: Fault, head: Finding) -> None:
     tracking.parts = parts_of(fault)
     ends = (end for part in tracking.parts for end in (part.culprit, part.far_end) if end)
     tracking.ever_shared = sorted({*tracking.ever_shared, *(end.device for end in ends)})
-    tracking.rests_on = store_bases(head.rests_on[:MOST_BASES])
+    tracking.rests_on = store_bases(head.rests_on[:MAX_BASES])
     tracking.clear_after, tracking.yields_to = head.clear_after, list(head.yields_to)

@@ -14,9 +14,9 @@ from fabricmon.fabric.state import Fabric
 from fabricmon.model.signals import SIGNALS
 from fabricmon.util.times import rfc3339
 
-MOST_MEASURES = 16
-MOST_RELATED = 8
-MOST_SERIES = 8
+MAX_MEASURES = 16
+MAX_RELATED = 8
+MAX_SERIES = 8
 LEAD_SECONDS = 300.0  # of signal before the onset
 _PARTS = ("module_vendor", "module_part", "module_serial", "model", "firmware", "pci_address")
 
@@ -28,9 +28,9 @@ def of_findings(fault: Fault, head: Finding) -> list[Evidence]:
     measures = [item for item in distinct if item.type != "path"]
     others = [each for each in fault.findings if each.opens and each.kind != head.kind]
     others += [symptom.head for symptom in fault.symptoms if symptom.head.opens]
-    texts = list(dict.fromkeys(each.summary for each in others))[:MOST_RELATED]
+    texts = list(dict.fromkeys(each.summary for each in others))[:MAX_RELATED]
     related = [Evidence(type="related", text=text) for text in texts]
-    return measures[:MOST_MEASURES] + paths[:1] + related
+    return measures[:MAX_MEASURES] + paths[:1] + related
 
 
 def of_ends(port: Port) -> list[Evidence]:
@@ -79,4 +79,4 @@ def of_signals(fabric: Fabric, head: Finding, began_at: float) -> list[Evidence]
         for each, signal in dict.fromkeys(wanted)
         for line in series(fabric, each, signal, began_at - LEAD_SECONDS)
         if line.column.index is None or np.any([value for _, value in line.points])
-    ][:MOST_SERIES]
+    ][:MAX_SERIES]

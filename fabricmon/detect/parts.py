@@ -12,8 +12,8 @@ from fabricmon.detect.kinds import KINDS
 from fabricmon.detect.view import View
 from fabricmon.fabric.ports import Port
 
-MOST_PARTS = 256
-MOST_BASES = 32  # of each
+MAX_PARTS = 256
+MAX_BASES = 32  # of each
 
 
 def parts_of(fault: Fault) -> list[Part]:
@@ -24,7 +24,7 @@ def parts_of(fault: Fault) -> list[Part]:
     for finding in fault.findings:
         if finding.opens and not finding.also:
             gravest.setdefault(frozenset(finding.ports or finding.devices), finding)
-    findings = list(gravest.values())[:MOST_PARTS]
+    findings = list(gravest.values())[:MAX_PARTS]
     return [_part(each) for each in findings] if len(findings) > 1 else []
 
 
@@ -39,7 +39,7 @@ def _part(finding: Finding) -> Part:
         action=finding.action,
         began_at=finding.began_at,
         evidence=finding.evidence,
-        rests_on=store_bases(finding.rests_on[:MOST_BASES]),
+        rests_on=store_bases(finding.rests_on[:MAX_BASES]),
         clear_after=finding.clear_after,
         yields_to=finding.yields_to,
     )

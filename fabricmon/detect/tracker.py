@@ -27,10 +27,10 @@ from fabricmon.fabric.windows import MINUTES_KEPT
 REFRESH_SECONDS = 30.0  # how often the figures of an alert that only goes on are brought up to date
 RELAPSE_SECONDS = 600.0  # a storm that is back this soon must then stay away for as long
 EASE_SECONDS = 120.0  # a fault that hovers at a limit would otherwise page each time it crossed
-MOST_EARLIER = 5
-MOST_REMEMBERED = 5000
-MOST_ABSORBED = 256
-MOST_CHANGES = 200
+MAX_EARLIER = 5
+MAX_REMEMBERED = 5000
+MAX_ABSORBED = 256
+MAX_CHANGES = 200
 _CHRONIC = {"congestion", "rail_asymmetry"}  # one back-pressure, told apart only by its shape
 
 
@@ -38,7 +38,7 @@ class Tracker:
     def __init__(self) -> None:
         self.cases: dict[str, Case] = {}  # those that are firing, oldest first
         self.onsets = Onsets()
-        self._resolved: deque[tuple[Alert, frozenset[int]]] = deque(maxlen=MOST_REMEMBERED)
+        self._resolved: deque[tuple[Alert, frozenset[int]]] = deque(maxlen=MAX_REMEMBERED)
         self._waiting: dict[str, float] = {}  # since when each key has had a fault but no alert
         self._dismissed: dict[str, float] = {}  # `Tracking.dismissed`, of all alerts
         self._updates: list[Update] = []
@@ -204,7 +204,7 @@ class Tracker:
             culprit=head.culprit.place,
             summary=head.summary,
             action=head.action,
-            evidence=evidence.of_earlier(earlier[-MOST_EARLIER:]),
+            evidence=evidence.of_earlier(earlier[-MAX_EARLIER:]),
         )
         case = self.cases[alert.id] = Case(alert, Tracking(), worst_at=now)
         describe(case, view, fault, head)
@@ -301,7 +301,7 @@ class Tracker:
         alert = case.alert
         change = Change(time=view.now, event=event, text=text) if event else None
         if change:
-            alert.timeline = [*alert.timeline[:1], *alert.timeline[1:][-MOST_CHANGES:], change]
+            alert.timeline = [*alert.timeline[:1], *alert.timeline[1:][-MAX_CHANGES:], change]
         if event in growth.NEWS:
             case.tracking.announced_victims = alert.affected_count
         alert.updated_at = case.told_at = view.now
@@ -348,7 +348,7 @@ def _marks(kind: str, keys: Iterable[str]) -> set[str]:
 
 
 def _absorb(case: Case, marks: set[str]) -> None:
-    case.tracking.absorbed = sorted({*case.tracking.absorbed, *marks})[:MOST_ABSORBED]
+    case.tracking.absorbed = sorted({*case.tracking.absorbed, *marks})[:MAX_ABSORBED]
 
 
 def _is_a_lull(case: Case, fault: Fault, now: float) -> bool:

@@ -18,8 +18,8 @@ from fabricmon.fabric.values import Batch
 from fabricmon.model.info import DEVICE_INFO
 from fabricmon.model.reading import PortReading, Reading, Subnet
 
-MOST_SOURCES_A_DEVICE = 16
-MOST_PORTS_A_DEVICE = 4096
+MAX_SOURCES_A_DEVICE = 16
+MAX_PORTS_A_DEVICE = 4096
 BATCH_PORTS = 8192  # enough to spread NumPy's cost a call
 LONGEST_RESTART = 900.0
 
@@ -95,7 +95,7 @@ def _open(fabric: Fabric, reading: Reading) -> tuple[Device, Origin] | None:
         fabric.refused["too_many_ports"] += max(1, len(reading.ports))
         return None
     device = fabric.ports.device(reading.device)
-    if len(device.origins) >= MOST_SOURCES_A_DEVICE:
+    if len(device.origins) >= MAX_SOURCES_A_DEVICE:
         fabric.refused["too_many_sources"] += 1
         return None
     if (standing := standing_of(reading)) > device.standing:
@@ -177,7 +177,7 @@ def _note_restart(fabric: Fabric, device: Device, start: float, end: float) -> N
 
 
 def _note_subnet(fabric: Fabric, subnet: Subnet, reading: Reading, interval: float) -> None:
-    if subnet.name not in fabric.subnets and len(fabric.subnets) >= MOST_PORTS_A_DEVICE:
+    if subnet.name not in fabric.subnets and len(fabric.subnets) >= MAX_PORTS_A_DEVICE:
         return
     state = fabric.subnets.setdefault(subnet.name, SubnetState(subnet, reading.device))
     state.latest, state.reporter, state.heard = subnet, reading.device, reading.time
@@ -224,7 +224,7 @@ def _ports(
 
 
 def _is_full(fabric: Fabric, device: Device, origin: Origin, reported: PortReading) -> bool:
-    if len(origin.feeds) >= MOST_PORTS_A_DEVICE:
+    if len(origin.feeds) >= MAX_PORTS_A_DEVICE:
         return True
     return len(fabric.ports) >= fabric.room and not fabric.ports.find_port(
         device.name, reported.name

@@ -20,7 +20,7 @@ from fabricmon.fabric.state import Fabric
 Slots = dict[str, Port]
 ENOUGH_HOSTS = 3  # fewer make no majority
 CONFORMING_SHARE = 0.7  # of NICs on a leaf of their own slot, below which there are no rails
-MOST_RAILS = 64
+MAX_RAILS = 64
 _DECLARED = "rail "
 
 
@@ -152,7 +152,7 @@ def _compute_slots(fabric: Fabric, build: Build, islands: dict[Device, Device]) 
         commonest, count = Counter(usual.values()).most_common(1)[0]
         if commonest is not None and 2 * count > len(order):
             order = [slot for slot in order if usual[slot] in (commonest, None)]
-    return order[:MOST_RAILS]
+    return order[:MAX_RAILS]
 
 
 def _leaf(port: Port) -> Device | None:
@@ -233,7 +233,7 @@ def _proper_leaf(build: Build, slot: str, own_leaves: list[Device]) -> Device | 
 
 
 def _fill_grid(rails: Rails, rail_of: dict[Port, str]) -> None:
-    rails.names = sorted(set(rail_of.values()), key=natural_order)[:MOST_RAILS]
+    rails.names = sorted(set(rail_of.values()), key=natural_order)[:MAX_RAILS]
     across = {name: number for number, name in enumerate(rails.names)}
     down = {host: number for number, host in enumerate(rails.hosts)}
     rails.grid = np.zeros((len(down), len(across)), np.intp)

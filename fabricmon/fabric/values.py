@@ -125,7 +125,7 @@ class Batch:
             )
             exact = self._down_times[counted.positions[n]]
             times = sorted(time for time in exact if start < time <= end)[-count:]
-            unplaced = min(count, downs.MOST_KEPT) - len(times)
+            unplaced = min(count, downs.MAX_KEPT) - len(times)
             gap = bool(counted.gap[n]) and unplaced > 0
             # Drops that a restart caused are counted when the device is back.
             earliest = gap and not downs.is_excused(fabric, port, end)

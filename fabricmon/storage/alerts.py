@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from fabricmon.detect.alert import Alert, Change
 from fabricmon.detect.case import Tracking, Update
-from fabricmon.detect.tracker import MOST_REMEMBERED
+from fabricmon.detect.tracker import MAX_REMEMBERED
 from fabricmon.storage import log
 from fabricmon.storage.database import upsert
 from fabricmon.storage.store import Write
@@ -20,8 +20,8 @@ T = TypeVar("T")
 
 
 # While the database is away. Firing alerts are as many as the tracker holds anyway.
-MOST_RESOLVED_WAITING = 20_000
-MOST_CHANGES_WAITING = 200_000
+MAX_RESOLVED_WAITING = 20_000
+MAX_CHANGES_WAITING = 200_000
 
 
 class LoggedChange(msgspec.Struct):
@@ -47,7 +47,7 @@ class AlertLedger:
             if alert.state == "resolved":
                 del self._firing[alert.id]
                 # One that is stored as firing, and is dropped here, resolves anew after a restart.
-                self._keep(self._resolved, update, MOST_RESOLVED_WAITING)
+                self._keep(self._resolved, update, MAX_RESOLVED_WAITING)
             if update.change:
                 detail = {"kind": alert.kind, "severity": alert.current_severity}
                 detail |= {"resolution": alert.resolution} if alert.resolution else {}
@@ -55,7 +55,7 @@ class AlertLedger:
 
     def add_changes(self, changes: Iterable[LoggedChange]) -> None:
         for each in changes:
-            self._keep(self._changes, each, MOST_CHANGES_WAITING)
+            self._keep(self._changes, each, MAX_CHANGES_WAITING)
 
     def uncommitted(self) -> list[Update]:
         """Return the latest state of each alert that has changed since the last commit."""
@@ -123,7 +123,7 @@ def load_cases(connection: sa.Connection, fabric: str) -> list[tuple[Alert, Trac
     own = own.order_by(alerts.c.opened_at.desc())
     rows = [
         *connection.execute(own.where(alerts.c.state == "firing")),
-        *connection.execute(own.where(alerts.c.state == "resolved").limit(MOST_REMEMBERED)),
+        *connection.execute(own.where(alerts.c.state == "resolved").limit(MAX_REMEMBERED)),
     ]
     return [
         (decode_alert(body), msgspec.json.decode(tracking, type=Tracking))

@@ -43,7 +43,7 @@ from fabricmon.storage.text import storable
 # A cell is one column on one port. These set the cost, and how long a commit holds the loop.
 CELLS_A_SECOND = 10_000
 CELLS_A_COMMIT = 200_000
-MOST_CELLS_A_COMMIT = 1_000_000  # when commits are far apart, as in a replay
+MAX_CELLS_A_COMMIT = 1_000_000  # when commits are far apart, as in a replay
 SHORTEST_ROUND, LONGEST_ROUND = 60.0, 900.0
 
 
@@ -114,7 +114,7 @@ class Checkpoints:
         cells = sum(each.used for each in series.values())
         round_ = min(max(cells / CELLS_A_SECOND, SHORTEST_ROUND), LONGEST_ROUND)
         elapsed = now - self._drained_at if self._drained_at > NEVER else 0.0
-        room = min(max(cells * elapsed / round_, CELLS_A_COMMIT), MOST_CELLS_A_COMMIT)
+        room = min(max(cells * elapsed / round_, CELLS_A_COMMIT), MAX_CELLS_A_COMMIT)
         waiting = [
             column
             for column in self.read - self.wanted

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 DOWN, SHUT, UNUSED = STATES = ("down", "shut", "unused")
 """The kinds of spell that a port's state gives. A port is `unused` until it first comes up."""
-MOST_WAITING = 400_000
+MAX_WAITING = 400_000
 EXCUSE_SECONDS = 3600.0  # how long after a drop a shutdown or restart may turn out to explain it
 _STATE = "state"
 
@@ -58,12 +58,12 @@ class Events:
             and event.kind == "down"
             and not detail["excused"]
         ):
-            earlier = self._unexcused.get(port, [])[-downs.MOST_KEPT :]
+            earlier = self._unexcused.get(port, [])[-downs.MAX_KEPT :]
             self._unexcused[port] = [*earlier, event.time]
 
     def note(self, port: int, time: float, kind: str, detail: dict[str, Any]) -> bool:
         """Return whether there was room."""
-        if len(self._events) < MOST_WAITING:
+        if len(self._events) < MAX_WAITING:
             self._events.append((port, time, kind, detail))
             return True
         if not self.dropped:
@@ -105,7 +105,7 @@ class Events:
         turns = self._turns.setdefault((port, subject), [])
         if turns:
             time = max(time, turns[-1][0])
-        if turns and self._waiting_turns >= MOST_WAITING:
+        if turns and self._waiting_turns >= MAX_WAITING:
             turns.pop()  # the latest must stay, or a spell would never end
         else:
             self._waiting_turns += 1

@@ -16,7 +16,7 @@ from fabricmon.storage.tiers import DAY, HOUR, MINUTE, floor_to
 
 RESETS = "resets"
 """In place of a signal: readings that found one or more of a port's counters cleared."""
-MOST_WAITING = 300_000
+MAX_WAITING = 300_000
 
 _Key = tuple[int, int, int, str, int]  # start, port id, part, signal and index
 
@@ -57,7 +57,7 @@ class Increases:
         minutes, signal, index = self._minutes, column.name, stored_index(column)
         for time, port, part, amount, gap in zip(*(c.tolist() for c in columns), strict=True):
             key = floor_to(time, MINUTE), port, part, signal, index
-            if key in minutes or len(minutes) < MOST_WAITING:
+            if key in minutes or len(minutes) < MAX_WAITING:
                 _add(minutes, key, _Rise(amount, gap, time, time))
             else:  # the database has been away for long: keep the total, as if across a gap
                 _add(self._overflow, key[1:], _Rise(amount, amount, time, time))

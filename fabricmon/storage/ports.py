@@ -18,7 +18,7 @@ from fabricmon.storage.summaries import PART_BITS
 from fabricmon.storage.tables.reports import ports
 from fabricmon.storage.text import storable
 
-MOST_PARTS = 2**PART_BITS  # in one port; further ones share the last place
+MAX_PARTS = 2**PART_BITS  # in one port; further ones share the last place
 
 
 class Parts:
@@ -43,7 +43,7 @@ class Parts:
     def _note(self, port: int, time: float, serial: str) -> None:
         serials, serial = self.serials[port], serial.strip()
         if serial not in serials:
-            serials[MOST_PARTS - 1 :] = [serial]
+            serials[MAX_PARTS - 1 :] = [serial]
         self._swaps[port] = [*self._swaps.get(port, [])[-8:], (time, serials.index(serial))]
 
     def at(self, ids: Array, times: Array, inclusive: bool) -> Array | int:

@@ -35,7 +35,7 @@ SUMMARISED = {*TRAFFIC, "rx_priority_bytes", "tx_priority_bytes", *CONGESTION, *
 BLOCK = 2048  # port ids in a stored row
 PART_BITS, HOUR_BITS = 8, 24
 LARGEST = 2**62 - 1  # only a device that sends nonsense gets there; two of them still add up
-MOST_CLOSED_BYTES = 160_000_000
+MAX_CLOSED_BYTES = 160_000_000
 _LARGEST_STEP = 2**30
 
 
@@ -135,7 +135,7 @@ class Summaries:
         before = sums.keys[rows]
         if (moved := keys != before).any():
             # With the database away for long, a port's entry goes on into the next hour.
-            if self._closed_bytes >= MOST_CLOSED_BYTES:
+            if self._closed_bytes >= MAX_CLOSED_BYTES:
                 moved &= keys >> HOUR_BITS != before >> HOUR_BITS
             self._closed_bytes += sums.close(rows[moved])
             sums.keys[rows] = keys

@@ -10,7 +10,7 @@ from fabricmon.fabric.table import Array
 from fabricmon.storage.packing import pack
 from fabricmon.storage.tables.reports import watches
 
-MOST_WAITING_BYTES = 50_000_000
+MAX_WAITING_BYTES = 50_000_000
 
 
 class Watches:
@@ -23,7 +23,7 @@ class Watches:
         if len(ids):
             self._ended.append((ids, starts, ends))
             self._bytes += _size(ids)
-        while self._bytes > MOST_WAITING_BYTES:
+        while self._bytes > MAX_WAITING_BYTES:
             self._bytes -= _size(self._ended.popleft()[0])
 
     def drain(self, fabric: str) -> Callable[[sa.Connection], None]:

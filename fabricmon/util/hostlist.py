@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 
-MOST_HOSTS = 100_000
+MAX_HOSTS = 100_000
 LONGEST_HOST = 255
 
 # `|(?!)` never matches. Without it, Debian 12's Python keeps a part of a failed possessive repeat.
@@ -13,7 +13,7 @@ _BRACKETS = re.compile(r"\[([^\]]*)\]")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 
 
-def expand(text: str, most: int = MOST_HOSTS) -> list[str]:
+def expand(text: str, most: int = MAX_HOSTS) -> list[str]:
     """Raise `ValueError` if it is no host list, or before making more than `most` names."""
     if _ENTRY.sub("", text).replace(",", "").strip():
         raise ValueError(f"unbalanced brackets in the host list {text[:80]!r}")

@@ -11,7 +11,7 @@ _SPEED = re.compile(
 )
 _INFINIBAND_GBPS = {"qdr": 40, "fdr": 56, "edr": 100, "hdr100": 100, "hdr": 200, "ndr200": 200}
 _INFINIBAND_GBPS |= {"ndr": 400, "xdr": 800}
-_MOST_GBPS = 3200
+_MAX_GBPS = 3200
 _COPPER_MBPS = (1000, 2500)
 
 
@@ -42,7 +42,7 @@ def parse_speed(text: str) -> float | None:
         return None
     number = float(match[1].replace(",", "."))
     scales = {"t": [1e12], "g": [1e9], "m": [1e6], "": [1e9, 1e6, 1]}[match[2]]
-    fitting = [number * scale for scale in scales if 1e9 <= number * scale <= _MOST_GBPS * 1e9]
+    fitting = [number * scale for scale in scales if 1e9 <= number * scale <= _MAX_GBPS * 1e9]
     return fitting[-1 if number in _COPPER_MBPS else 0] if fitting else None
 
 

@@ -18,7 +18,7 @@ from fabricmon.util.text import printable
 
 log = logging.getLogger(__name__)
 
-MOST_PROBLEMS = 5
+MAX_PROBLEMS = 5
 LOG_EVERY = 60.0
 
 
@@ -34,7 +34,7 @@ def database_away() -> HTTPException:
 def one_line(problems: Sequence[Any]) -> str:
     """From pydantic's list of errors."""
     lines = []
-    for problem in problems[:MOST_PROBLEMS]:
+    for problem in problems[:MAX_PROBLEMS]:
         steps = [str(step)[:64] for step in problem["loc"]]
         if steps[1:] and steps[0] in ("body", "query", "path"):
             del steps[0]
@@ -42,8 +42,8 @@ def one_line(problems: Sequence[Any]) -> str:
             problem["type"], problem["msg"].removeprefix("Value error, ")
         )
         lines.append(f"{'.'.join(steps)}: {message[:1].lower()}{message[1:]}".removeprefix(": "))
-    if len(problems) > MOST_PROBLEMS:
-        lines.append(f"and {len(problems) - MOST_PROBLEMS} more")
+    if len(problems) > MAX_PROBLEMS:
+        lines.append(f"and {len(problems) - MAX_PROBLEMS} more")
     return "; ".join(lines)
 
 

@@ -24,9 +24,9 @@ from fabricmon.web.errors import error_response
 from fabricmon.web.gate import Gate
 from fabricmon.web.params import UNSTORABLE
 
-MOST_BODY_BYTES = 64 * 1024
-MOST_URL_BYTES = 8 * 1024
-MOST_NESTING = 32
+MAX_BODY_BYTES = 64 * 1024
+MAX_URL_BYTES = 8 * 1024
+MAX_NESTING = 32
 BODY_SECONDS = 60.0
 LIMIT_KEY, REFUSES_KEY = "x-max-body-bytes", "x-route-refuses"
 
@@ -67,7 +67,7 @@ class Terms:
             raise TypeError(f"{route.path} asks for more than one role")
         parameters = dict(pair for each in dependants for pair in _parameters(each))
         extra = route.openapi_extra or {}
-        most_bytes = extra.get(LIMIT_KEY, MOST_BODY_BYTES)
+        most_bytes = extra.get(LIMIT_KEY, MAX_BODY_BYTES)
         return cls(route, needs[0] if needs else None, parameters, most_bytes, REFUSES_KEY in extra)
 
 
@@ -94,8 +94,8 @@ class Guard:
     async def _check(self, request: Request, terms: Terms) -> Receive:
         scope = request.scope
         request.state.caller = await self.gate.admit(request, terms.need or "admin")
-        if len(scope["path"]) + len(scope["query_string"]) > MOST_URL_BYTES:
-            raise HTTPException(414, f"the URL is longer than {MOST_URL_BYTES} bytes")
+        if len(scope["path"]) + len(scope["query_string"]) > MAX_URL_BYTES:
+            raise HTTPException(414, f"the URL is longer than {MAX_URL_BYTES} bytes")
         _check_text("the path", scope["path"])
         if terms.route.include_in_schema:  # mail and chat programs add their own to a page's link
             scope["query_string"] = _checked_query(scope["query_string"], terms.parameters)
@@ -172,7 +172,7 @@ async def _check_json(request: Request, body: bytes) -> None:
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if kind != "application/json" and not kind.endswith("+json"):
         raise HTTPException(415, "Content-Type: expected application/json")
-    if len(body) > MOST_BODY_BYTES:
+    if len(body) > MAX_BODY_BYTES:
         await asyncio.to_thread(_check_document, body)
     else:
         _check_document(body)
@@ -182,13 +182,13 @@ def _check_document(body: bytes) -> None:
     try:
         _check_value("the body", json.loads(body), 0)
     except RecursionError:
-        raise HTTPException(400, f"the body: nested more than {MOST_NESTING} deep") from None
+        raise HTTPException(400, f"the body: nested more than {MAX_NESTING} deep") from None
     except ValueError as error:
         raise HTTPException(400, f"the body is not JSON: {error}") from None
 
 
 def _check_value(where: str, value: Any, depth: int) -> None:
-    if depth > MOST_NESTING:
+    if depth > MAX_NESTING:
         raise RecursionError
     if isinstance(value, str):
         _check_text(where, value)

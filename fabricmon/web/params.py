@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # PostgreSQL and UTF-8 have no place for these
 WARNINGS_HEADER = "Fabricmon-Warnings"
-MOST_ROWS = 10_000
+MAX_ROWS = 10_000
 From = Annotated[str | None, Query(alias="from", description="RFC 3339; the window includes it")]
 To = Annotated[str | None, Query(description="RFC 3339; the window ends just before it")]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before")]
@@ -25,7 +25,7 @@ Names = Annotated[
     list[str] | None,
     Query(max_length=MAX_VALUES, description="May be repeated; `*` and `?` match any"),
 ]
-Limit = Annotated[int, Query(ge=1, le=MOST_ROWS, description="Rows in a page")]
+Limit = Annotated[int, Query(ge=1, le=MAX_ROWS, description="Rows in a page")]
 
 
 class RunQuery(Protocol):

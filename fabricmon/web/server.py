@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 75  # to send a request's head, or take some of an answer; over a scrape interval
 GRACE_SECONDS = 0.5  # for answers under way at a shutdown
-MOST_OPEN_FILES = 65536
+MAX_OPEN_FILES = 65536
 
 _LATE = b'{"detail":"the request came too slowly"}'
 _TOO_SLOW = (
@@ -203,7 +203,7 @@ async def serve(app: ASGIApp, sockets: list[socket.socket], tls: Certificate | N
 def _raise_file_limit() -> int:
     """Each agent keeps a connection open, and the usual soft limit is 1024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MOST_OPEN_FILES)
+    wanted = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
     if 0 <= soft < wanted:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
     return wanted

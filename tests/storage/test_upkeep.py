@@ -30,9 +30,9 @@ def disk_full(rig):
 
 
 async def test_with_the_disk_full_memory_is_bounded_and_totals_catch_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(increases, "MOST_WAITING", 10)
-    monkeypatch.setattr(events, "MOST_WAITING", 10)
-    monkeypatch.setattr(summaries, "MOST_CLOSED_BYTES", 1000)
+    monkeypatch.setattr(increases, "MAX_WAITING", 10)
+    monkeypatch.setattr(events, "MAX_WAITING", 10)
+    monkeypatch.setattr(summaries, "MAX_CLOSED_BYTES", 1000)
     async with Rig(tmp_path) as rig:
         bench = Bench(interval=600)
         await bench.run(rig, 600)
@@ -56,7 +56,7 @@ async def test_with_the_disk_full_memory_is_bounded_and_totals_catch_up(tmp_path
         assert found["across_gaps"]["crc_errors"] > 250
         assert (await row(rig, "congestion"))["totals"] == {"tx_bytes": 100_000}
         assert (await row(rig, "flaps", from_=at(bench.time - 3000)))["down_seconds"] == 0
-        metrics = rig.core.part(reporting.Reporting).metrics()
+        metrics = rig.core.component(reporting.Reporting).metrics()
         assert 'record="event"} 0' not in metrics and 'record="alert"} 0' in metrics
 
 
@@ -86,7 +86,7 @@ async def test_old_history_goes_and_is_then_not_taken_for_clean(
         sealed = await rig.http.post("/api/v1/reports/seals", json={"report": "errors"})
         assert len(await rows(rig, "alerts")) == 1
         rig.now = START + 500 * DAY  # age goes by the newest reading
-        await rig.core.part(reporting.Reporting).upkeep()
+        await rig.core.component(reporting.Reporting).upkeep()
         days = await rows(rig, "errors", port=NIC[1], from_=at(0), to=at(4 * DAY), by="day")
         assert [(day["status"], day["coverage"], day["errors"]) for day in days] == [
             *[("unknown", 0, {})] * 2,

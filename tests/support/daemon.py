@@ -39,12 +39,13 @@ class Rig:
         transport = httpx.ASGITransport(make_app(self.core))
         self.http = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:9743")
         if "api" not in self.config:
-            self.http.headers["Authorization"] = f"Bearer {self.core.part(Api).gate.owner_token}"
+            token = self.core.component(Api).gate.owner_token
+            self.http.headers["Authorization"] = f"Bearer {token}"
         return self
 
     async def __aexit__(self, *exception):
         await self.http.aclose()
-        await self.core.part(OnCall).outage.close()
+        await self.core.component(OnCall).outage.close()
         self.core.database.dispose()
 
     async def crash(self):

@@ -28,7 +28,7 @@ async def role(rig, token=None, **headers):
 
 
 def owner_of(rig):
-    return rig.core.part(Api).gate.owner_token
+    return rig.core.component(Api).gate.owner_token
 
 
 async def make(rig, admin=None, **new):
@@ -85,7 +85,7 @@ async def test_hubs_over_one_database_share_tokens(tmp_path):
         assert (await other.get("/healthz")) and await role(other, root) == "admin"
         assert await role(other) == 401
         await one.http.delete("/api/v1/tokens/root", headers=bearer(root))
-        await other.core.part(Api).gate.refresh()
+        await other.core.component(Api).gate.refresh()
         assert await role(other, root) == 401
 
 
@@ -129,7 +129,7 @@ async def test_an_ingest_token_keeps_its_grant(tmp_path):
             rig, TOKENS["admin"], name="rack", role="ingest", fabrics=["pod"], hosts=["gpu-0*"]
         )
         await rig.crash()
-        key = rig.core.part(Api).gate._key(hashlib.sha256(token.encode()).hexdigest())
+        key = rig.core.component(Api).gate._key(hashlib.sha256(token.encode()).hexdigest())
         assert key.caller.grant.model_dump() == {
             "fabrics": ("pod",),
             "hosts": ("gpu-0*",),
@@ -190,6 +190,6 @@ async def test_no_other_address_without_tokens(tmp_path, listen):
         with pytest.raises(InputError, match="with no tokens: make one with `fabricmon token"):
             Server(rig.core)
         for api in (WITH_TOKENS, {"anonymous": "viewer"}):
-            gate = rig.core.part(Api).gate
+            gate = rig.core.component(Api).gate
             gate.configure(ApiSettings.model_validate(api))
             gate.check_exposure()

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fabricmon.features.console import alert_search
 from fabricmon.features.console.alert_search import Search
 from fabricmon.features.demo.simulator import Pod, Simulation
-from fabricmon.fleet.hub.core import Part
+from fabricmon.fleet.hub.core import Component
 from fabricmon.storage.trouble import DamagedError
 from fabricmon.web import alert_models
 from fabricmon.web.params import make_cursor
@@ -99,17 +99,17 @@ async def test_an_alert_has_the_shape_that_openapi_gives_it(tmp_path):
 
 
 async def test_parts_add_their_keys_and_a_broken_one_hides_no_alert(tmp_path):
-    class Broken(Part):
+    class Broken(Component):
         def annotate(self, connection, alerts):
             raise KeyError
 
-    class Noting(Part):
+    class Noting(Component):
         def annotate(self, connection, alerts):
             alerts[0]["noted"] = True
 
     async with Rig(tmp_path) as rig:
         await store(rig, ALERTS[0])
-        rig.core.parts += [Broken(rig.core), Noting(rig.core)]
+        rig.core.components += [Broken(rig.core), Noting(rig.core)]
         assert (await rig.get("/api/v1/alerts/a"))["noted"]
 
 

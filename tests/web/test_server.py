@@ -18,7 +18,7 @@ from fabricmon.daemon.api import Server
 from fabricmon.daemon.config import Config
 from fabricmon.features.metrics import routes as metrics
 from fabricmon.features.metrics.component import Exporting
-from fabricmon.fleet.hub.core import Part
+from fabricmon.fleet.hub.core import Component
 from fabricmon.model.errors import InputError
 from fabricmon.util.service import stop_tasks
 from fabricmon.web import server
@@ -31,7 +31,7 @@ HALF_A_BODY = b"POST /api/v1/tokens HTTP/1.1\r\nHost: localhost\r\nContent-Lengt
 NEVER_READ = b"GET /endless HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
-class Endless(Part):
+class Endless(Component):
     def routers(self):
         router = APIRouter()
         self.begun, self.ended = asyncio.Event(), asyncio.Event()
@@ -139,10 +139,10 @@ async def test_a_missing_certificate_stops_the_start(tmp_path):
 async def test_stalled_clients_delay_neither_others_nor_the_shutdown(tmp_path, caplog):
     async with serving(tmp_path) as rig:
         stalled = [await stall(rig, sent) for sent in (b"", HALF_A_HEAD, HALF_A_BODY, NEVER_READ)]
-        await rig.core.part(Endless).begun.wait()
+        await rig.core.component(Endless).begun.wait()
         assert await status(rig.url) == 200
         await stop_tasks(rig.serving)
-        await rig.core.part(Endless).ended.wait()
+        await rig.core.component(Endless).ended.wait()
         assert all([await is_hung_up_on(*each) for each in stalled])
         server.bind(f"127.0.0.1:{rig.port}")[0].close()  # a deposed hub listens again at once
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
@@ -153,7 +153,7 @@ async def test_a_client_that_stops_is_dropped(tmp_path, monkeypatch, caplog):
     async with serving(tmp_path) as rig:
         sent = (b"", HALF_A_HEAD, HALF_A_HEAD + b"alhost\r\n\r\n" + HALF_A_HEAD, NEVER_READ)
         stalled = [await stall(rig, each) for each in sent]
-        await asyncio.wait_for(rig.core.part(Endless).ended.wait(), 60)
+        await asyncio.wait_for(rig.core.component(Endless).ended.wait(), 60)
         assert all([await is_hung_up_on(*each) for each in stalled])
     assert caplog.text.count("Hung up on 127.0.0.1, which had stopped reading") == 1
 
@@ -169,7 +169,7 @@ async def test_half_a_request_is_told_that_it_was_too_slow(tmp_path, monkeypatch
 
 
 async def test_scrapes_that_nobody_reads_give_way_to_one_that_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(metrics, "MOST_AT_ONCE", 2)
+    monkeypatch.setattr(metrics, "MAX_AT_ONCE", 2)
     monkeypatch.setattr(metrics, "STALLED_SECONDS", 0)
     pages = [repeat(b"#" * 2**20), repeat(b"#" * 2**20), iter([b"up 1\n"])]
     monkeypatch.setattr(Exporting, "render", lambda part: pages.pop(0))

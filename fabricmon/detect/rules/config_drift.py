@@ -12,7 +12,7 @@ from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.model.settings import Seconds
 
-MOST_NAMED = 64
+MAX_NAMED = 64
 
 # Settings seldom change, and comparing them takes a pass over every port.
 _latest: WeakKeyDictionary[Fabric, tuple[object, list[Drift]]] = WeakKeyDictionary()
@@ -65,7 +65,7 @@ def _finding(
         kind="config_drift",
         severity="warning",
         culprit=first.device if several and all(p.device is first.device for p in ports) else first,
-        also=[*ports[:MOST_NAMED]],
+        also=[*ports[:MAX_NAMED]],
         summary=f"{who} {told}",
         action=f"{action}, and make it last through a restart.",
         began_at=view.now,
@@ -73,7 +73,7 @@ def _finding(
             Evidence(type="measure", text=f"{p}: {told}", device=p.device.name, port=p.name)
             for p in ports[:8]
         ],
-        rests_on=[(port, None) for port in ports[:MOST_NAMED]],
+        rests_on=[(port, None) for port in ports[:MAX_NAMED]],
         clear_after=limits.clear_after,
         opens=opens,
         wait=limits.settle_for,

@@ -8,12 +8,12 @@ from pydantic import Field
 from fabricmon.detect.finding import Finding, RuleSettings, either_end, measure
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
-from fabricmon.fabric.downs import LONGEST_KEPT, MOST_KEPT
+from fabricmon.fabric.downs import LONGEST_KEPT, MAX_KEPT
 from fabricmon.fabric.pace import overdue_after
 from fabricmon.fabric.ports import Port
 from fabricmon.model.settings import Seconds
 
-Drops = Annotated[int, Field(ge=1, le=MOST_KEPT)]
+Drops = Annotated[int, Field(ge=1, le=MAX_KEPT)]
 Window = Annotated[Seconds, Field(le=LONGEST_KEPT)]
 
 # A device that went quiet just before a drop may be restarting. It gets this long to say so.

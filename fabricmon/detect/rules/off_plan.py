@@ -14,7 +14,7 @@ from fabricmon.fabric.intent import Miswired
 from fabricmon.fabric.ports import Port
 from fabricmon.model.settings import Seconds
 
-MOST_TOLD = 8
+MAX_TOLD = 8
 
 
 class Thresholds(RuleSettings):
@@ -56,7 +56,7 @@ def _miswired(view: View, group: list[Miswired], limits: Thresholds) -> Finding:
         summary = _told(group[0])
     else:
         summary = f"{len(ports):,} cables are not where the plan has them: {words.some(ports)}"
-    shown = group[:MOST_TOLD]
+    shown = group[:MAX_TOLD]
     return Finding(
         kind="miscabled",
         severity="warning",
@@ -76,7 +76,7 @@ def _miswired(view: View, group: list[Miswired], limits: Thresholds) -> Finding:
 
 
 def _unplanned(view: View, ports: list[Port], onset: float, limits: Thresholds) -> Finding:
-    links = [words.link(port) for port in ports[:MOST_TOLD]]
+    links = [words.link(port) for port in ports[:MAX_TOLD]]
     return Finding(
         kind="miscabled",
         severity="info",
@@ -85,8 +85,8 @@ def _unplanned(view: View, ports: list[Port], onset: float, limits: Thresholds) 
         summary=f"The plan lacks {words.count(len(ports), 'link')}, such as {links[0]}",
         action="Add them to the plan and reload, or take the cables out.",
         began_at=view.now,
-        evidence=[_evidence(p, f"{words.link(p)} is not in the plan") for p in ports[:MOST_TOLD]],
-        rests_on=either_end(ports[:MOST_TOLD], None),
+        evidence=[_evidence(p, f"{words.link(p)} is not in the plan") for p in ports[:MAX_TOLD]],
+        rests_on=either_end(ports[:MAX_TOLD], None),
         clear_after=0,
         wait=limits.settle_for,
         victims=ports[1:],

@@ -14,8 +14,8 @@ from fabricmon.util.text_limits import check_lines
 
 MAX_BYTES = 32 * 2**20
 MAX_ROWS = 250_000
-MOST_TITLE_ROWS = 50
-MOST_PROBLEMS = 20
+MAX_TITLE_ROWS = 50
+MAX_PROBLEMS = 20
 LONGEST_CELL = 255
 _SEPARATORS = ",;\t|"
 _BLANKS = {"-", "--", "—", "–", "n/a", "#n/a", "na", "none", "null"}  # noqa: RUF001
@@ -42,7 +42,7 @@ class Problems:
 
     def add(self, line: int, text: str) -> None:
         self._lines.append(printable(f"{self.name}: line {line}: {text}"))
-        if len(self._lines) == MOST_PROBLEMS:
+        if len(self._lines) == MAX_PROBLEMS:
             self._lines.append("and perhaps more")
             self.stop_if_any()
 
@@ -84,7 +84,7 @@ def read_sheet(
 
 def _header(text: str, separator: str, naming: Naming) -> tuple[str, int, list[str | None]]:
     try:
-        for line, cells in islice(_rows(text[: 2**18], separator), MOST_TITLE_ROWS):
+        for line, cells in islice(_rows(text[: 2**18], separator), MAX_TITLE_ROWS):
             if columns := naming(_words(cells)):
                 return separator, line, columns
     except csv.Error:

@@ -11,7 +11,7 @@ from fabricmon.storage import log
 from fabricmon.storage.packing import pack, unpack
 from fabricmon.storage.tables.audits import burn_ins
 
-MOST_RUNNING = 32
+MAX_RUNNING = 32
 
 Marks = dict[str, list[CounterMark]]  # by fabric
 
@@ -41,8 +41,8 @@ _RUNNING = burn_ins.c.ended_at.is_(None)
 
 def start(connection: sa.Connection, new: BurnIn, marks: Marks) -> None:
     running = connection.scalar(sa.select(sa.func.count()).select_from(burn_ins).where(_RUNNING))
-    if (running or 0) >= MOST_RUNNING:
-        raise ConflictError(f"{MOST_RUNNING} burn-ins are running; end or cancel one")
+    if (running or 0) >= MAX_RUNNING:
+        raise ConflictError(f"{MAX_RUNNING} burn-ins are running; end or cancel one")
     connection.execute(burn_ins.insert(), vars(new) | {"mark": pack(list(marks.items()))})
     log.append(connection, new.started_at, new.started_by, "burn_in.started", new.id, name=new.name)
 

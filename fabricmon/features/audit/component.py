@@ -9,10 +9,10 @@ from fabricmon.features.audit.routes import audit_routes, burn_in_routes
 from fabricmon.features.audit.settings import AuditConfig
 from fabricmon.features.audit.site import read_site
 from fabricmon.features.reports.component import Reporting
-from fabricmon.fleet.hub.core import Core, Part
+from fabricmon.fleet.hub.core import Component, Core
 
 
-class Auditing(Part[AuditConfig]):
+class Auditing(Component[AuditConfig]):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self.audits = LiveAudits(core.engine, core, core.clock, self._store_all)
@@ -35,4 +35,4 @@ class Auditing(Part[AuditConfig]):
         return audit_routes(self.audits, active), burn_in_routes(self.audits, active)
 
     async def _store_all(self) -> None:
-        await self.core.part(Reporting).refresh(["congestion", "optics"])
+        await self.core.component(Reporting).refresh(["congestion", "optics"])

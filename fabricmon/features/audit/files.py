@@ -27,7 +27,7 @@ from fabricmon.model.settings import wide_encoding
 from fabricmon.util.files import DAMAGED, open_unpacked
 from fabricmon.util.text_limits import read_output
 
-MOST_NOTES = 50
+MAX_NOTES = 50
 _READING = re.compile(r'^[^\w\n]?[ \t]*\{(?=.*"time"\s*:)(?=.*"device"\s*:)', re.MULTILINE)
 _REPORT = re.compile(  # as written, or with its keys sorted
     r'\W?\s*\{\s*("v"\s*:\s*\d+\s*,\s*"verdict"|"checks"\s*:\s*\[)'
@@ -42,8 +42,8 @@ class Contents:
     notes: list[str] = field(default_factory=list)  # what could not be read
 
     def note(self, text: str) -> None:
-        if len(self.notes) <= MOST_NOTES:
-            self.notes.append(text if len(self.notes) < MOST_NOTES else "and more")
+        if len(self.notes) <= MAX_NOTES:
+            self.notes.append(text if len(self.notes) < MAX_NOTES else "and more")
 
 
 def is_report(path: Path) -> bool:

@@ -16,8 +16,8 @@ from fabricmon.features.audit.report import (
     worst,
 )
 
-MOST_EXAMPLES = 100
-MOST_BARS = 16
+MAX_EXAMPLES = 100
+MAX_BARS = 16
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Outcome:
     def cannot_judge(self, reason: str, things: Sequence[object] | None = None) -> None:
         """With an empty list of things, there is nothing to tell."""
         if things is None or things:
-            shown = (things or ())[:MOST_EXAMPLES]
+            shown = (things or ())[:MAX_EXAMPLES]
             examples = [thing.name if isinstance(thing, Device) else str(thing) for thing in shown]
             self.unjudged.append(
                 Unjudged(reason=reason, count=len(things or ()), examples=examples)
@@ -71,7 +71,7 @@ class Outcome:
 
     def bars(self, title: str, unit: str, values: dict[str, float], limit: float | None) -> None:
         """The highest values, beside their limit."""
-        top = sorted(values, key=lambda label: -values[label])[:MOST_BARS]
+        top = sorted(values, key=lambda label: -values[label])[:MAX_BARS]
         if top:
             series: dict[str, list[float | None]] = {title: [rounded(values[x]) for x in top]}
             self.charts.append(

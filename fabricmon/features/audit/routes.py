@@ -27,7 +27,7 @@ from fabricmon.web.params import (
     warning_headers,
 )
 
-MOST_LOGS = 20_000
+MAX_LOGS = 20_000
 Name = Annotated[str, Field(min_length=1, max_length=255)]
 Form = Annotated[Literal["json", "html"], Query(alias="format")]
 _REPORT: dict[str, Any] = {
@@ -48,7 +48,7 @@ class AttachedFile(_Body):
 class AuditTerms(_Body):
     criteria: AuditSettings | None = Field(None, description="In place of the config's `audit`")
     plan: AttachedFile | None = Field(None, description="In place of the config's plan")
-    logs: list[AttachedFile] = Field([], max_length=MOST_LOGS, description="Benchmark logs")
+    logs: list[AttachedFile] = Field([], max_length=MAX_LOGS, description="Benchmark logs")
 
     def terms(self, fabric: str | None = None) -> Terms:
         plan = (self.plan.name, self.plan.text) if self.plan else None

@@ -12,7 +12,7 @@ from typing import IO
 from fabricmon.features.audit.benchmark_logs import parse_log, without_chatter
 from fabricmon.model.errors import InputError
 
-MOST_LINES = 150_000  # the latest ones, which stay within what the daemon takes
+MAX_LINES = 150_000  # the latest ones, which stay within what the daemon takes
 LONGEST_LINE = 4096
 LONGEST_KEPT = 200
 STOP_SECONDS = 10
@@ -26,7 +26,7 @@ class Wrapped:
         program = next((word for word in command if "_perf" in word), command[0])
         self.name = PurePath(program).name[-80:]
         self._command = command
-        self._lines: deque[str] = deque(maxlen=MOST_LINES)
+        self._lines: deque[str] = deque(maxlen=MAX_LINES)
         self._process: subprocess.Popen[bytes] | None = None
         self._reader = threading.Thread()
 

@@ -10,18 +10,18 @@ from fabricmon.features.console.routes.state import CollectorStatus, DaemonStatu
 from fabricmon.features.demo.component import Simulating
 from fabricmon.features.demo.routes import demo_routes
 from fabricmon.fleet.hub.collecting import Collecting
-from fabricmon.fleet.hub.core import Part
+from fabricmon.fleet.hub.core import Component
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.util.times import rfc3339
 
 VERSION = version("fabricmon")
 
 
-class Page(Part[HubConfig]):
+class Page(Component[HubConfig]):
     def routers(self) -> Sequence[APIRouter]:
         core = self.core
         routers = [page_routes(), state_routes(lambda: core.engine, core.clock, self._status)]
-        for part in core.parts:
+        for part in core.components:
             if isinstance(part, Simulating):
                 routers.append(demo_routes(part.simulation, lambda: core.ready))
         return routers
@@ -32,7 +32,7 @@ class Page(Part[HubConfig]):
             version=VERSION,
             now=rfc3339(core.clock()),
             interval=core.config.interval,
-            simulated=any(isinstance(part, Simulating) for part in core.parts),
+            simulated=any(isinstance(part, Simulating) for part in core.components),
             active=core.active,
             ready=core.ready,
             history_trouble=core.store.trouble,
@@ -42,7 +42,7 @@ class Page(Part[HubConfig]):
                     up=health.success,
                     succeeded_at=rfc3339(health.last_success) if health.last_success else None,
                 )
-                for part in core.parts
+                for part in core.components
                 if isinstance(part, Collecting)
                 for name, health in part.health.items()
             ],

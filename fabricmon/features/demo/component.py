@@ -9,7 +9,7 @@ from fabricmon.collect.health import CollectorHealth, health_metrics, metric_tex
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
 from fabricmon.features.demo.simulator import SOURCE, LastSeen, demo_simulation, resume_demo
-from fabricmon.fleet.hub.core import Core, Part
+from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.settings import HubConfig
 
 log = logging.getLogger(__name__)
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 SHORTEST_STEP = 0.01
 
 
-class Simulating(Part[HubConfig]):
+class Simulating(Component[HubConfig]):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self.simulation, self._history = demo_simulation(core.clock(), core.config.interval)

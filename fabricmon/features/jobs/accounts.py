@@ -5,7 +5,7 @@ from collections import defaultdict
 from fabricmon.detect.alert import Alert, Impact
 from fabricmon.features.jobs.jobs import JobMap
 
-MOST_LISTED = 200  # jobs, and tenants; the hours count all of them
+MAX_LISTED = 200  # jobs, and tenants; the hours count all of them
 _HARMLESS = ("monitoring_gap",)
 
 
@@ -54,7 +54,7 @@ def _add(old: Impact, job_map: JobMap, hosts: list[str], start: float, end: floa
         jobs[running.job.id] = running.job
     tenants = {*old.tenants, *(job.tenant for job in jobs.values())} - {""}
     return Impact(
-        jobs=sorted(jobs.values(), key=lambda job: (-job.gpus, job.id))[:MOST_LISTED],
-        tenants=sorted(tenants)[:MOST_LISTED],
+        jobs=sorted(jobs.values(), key=lambda job: (-job.gpus, job.id))[:MAX_LISTED],
+        tenants=sorted(tenants)[:MAX_LISTED],
         gpu_hours=round(old.gpu_hours + gpu_seconds / 3600, 6),
     )

@@ -26,14 +26,14 @@ from fabricmon.features.jobs.verdicts import Verdicts, fleet_size
 from fabricmon.features.notify.component import OnCall
 from fabricmon.features.oncall.cover import Cover
 from fabricmon.features.oncall.grouped import Subject, others_at_fault
-from fabricmon.fleet.hub.core import Core, Part
+from fabricmon.fleet.hub.core import Component, Core
 
 log = logging.getLogger(__name__)
 
 TRUSTED_POLLS = 3  # a scheduler's last answer stands for so many intervals
 
 
-class Scheduling(Part[JobsConfig]):
+class Scheduling(Component[JobsConfig]):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self._accounts = Accounts()
@@ -64,7 +64,7 @@ class Scheduling(Part[JobsConfig]):
         layouts = [fabric.layout for fabric in engine.fabrics]
         if layouts != self._fleet[0]:
             self._fleet, self._verdicts = (layouts, fleet_size(engine.fabrics)), None
-        covers = self.core.part(OnCall).desk.muting.covers.values()
+        covers = self.core.component(OnCall).desk.muting.covers.values()
         windows = [cover for cover in covers if cover.silence.maintenance]
         if self._verdicts is None or windows != self._windows:
             self._windows = windows

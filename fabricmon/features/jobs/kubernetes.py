@@ -14,7 +14,7 @@ from fabricmon.model.errors import RunError
 from fabricmon.web.kubernetes import api_client
 
 PAGE = 500
-MOST_PAGE_BYTES = 128 * 2**20
+MAX_PAGE_BYTES = 128 * 2**20
 _QUANTITY = re.compile(r"([0-9]{1,9})(k?)")  # of an extended resource, which is whole
 
 
@@ -97,8 +97,8 @@ async def _get_page(client: httpx.AsyncClient, query: dict[str, str]) -> _PodLis
             raise error(f"listing pods gave HTTP {response.status_code}{hint}")
         async for chunk in response.aiter_bytes():
             body += chunk
-            if len(body) > MOST_PAGE_BYTES:
-                raise SchedulerError(f"a page of pods is over {MOST_PAGE_BYTES >> 20} MiB")
+            if len(body) > MAX_PAGE_BYTES:
+                raise SchedulerError(f"a page of pods is over {MAX_PAGE_BYTES >> 20} MiB")
     try:
         return msgspec.json.decode(body, type=_PodList)
     except (ValueError, RecursionError) as error:

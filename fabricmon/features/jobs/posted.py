@@ -9,14 +9,14 @@ from fabricmon.features.jobs.jobs import JobMap, RunningJob
 from fabricmon.storage.database import upsert
 from fabricmon.storage.tables.jobs import job_maps
 
-MOST_SOURCES = 32
+MAX_SOURCES = 32
 
 
 def save_map(connection: sa.Connection, source: str, job_map: JobMap) -> bool:
     """Return False if there is no room for another source."""
     connection.execute(job_maps.delete().where(job_maps.c.valid_until < job_map.read_at))
     others = sa.select(sa.func.count()).select_from(job_maps).where(job_maps.c.source != source)
-    if connection.execute(others).scalar_one() >= MOST_SOURCES:
+    if connection.execute(others).scalar_one() >= MAX_SOURCES:
         return False
     row = {"source": source, "posted_at": job_map.read_at, "valid_until": job_map.valid_until}
     upsert(connection, job_maps, [row | {"jobs": msgspec.json.encode(job_map.jobs).decode()}])

@@ -9,9 +9,9 @@ from fabricmon.detect.kinds import KINDS
 from fabricmon.fabric.names import Place
 from fabricmon.features.metrics.text import Family, Sample
 
-MOST_ALERTS = 2000
-MOST_VICTIMS_OF_ONE = 50
-MOST_VICTIMS = 2000
+MAX_ALERTS = 2000
+MAX_VICTIMS_OF_ONE = 50
+MAX_VICTIMS = 2000
 
 _ID = ("fabric", "alert_id")
 COUNT = Family("fabricmon_alerts", "Alerts that are firing", ("fabric", "kind", "severity"))
@@ -31,7 +31,7 @@ MUTED = Family("fabricmon_alert_muted", "1 while a silence covers the alert", _I
 VICTIMS = Family("fabricmon_alert_victims", "Ports that suffer from the fault", _ID)
 VICTIM = Family(
     "fabricmon_alert_victim",
-    f"1 for each of an alert's first {MOST_VICTIMS_OF_ONE} victims",
+    f"1 for each of an alert's first {MAX_VICTIMS_OF_ONE} victims",
     (*_ID, "kind", "device", "port"),
 )
 FAMILIES = (COUNT, FIRING, INFO, BEGAN, STALE, MUTED, VICTIMS, VICTIM)
@@ -49,14 +49,14 @@ def render_alerts(
     yield COUNT.text((dict.fromkeys(known, 0) | counts).items())
 
     # Prometheus can send only what is listed here, so muted alerts are the first to be left out.
-    alerts = sorted(firing, key=lambda a: (bool(muted(a.id)), urgency(a)))[:MOST_ALERTS]
+    alerts = sorted(firing, key=lambda a: (bool(muted(a.id)), urgency(a)))[:MAX_ALERTS]
     yield FIRING.text((_firing(alert), 1) for alert in alerts)
     yield INFO.text(((a.fabric, a.id, _last_said(a), a.action), 1) for a in alerts)
     yield BEGAN.text(((a.fabric, a.id), float(a.began_at)) for a in alerts)
     yield STALE.text(((a.fabric, a.id), a.stale) for a in alerts)
     yield MUTED.text(((a.fabric, a.id), bool(muted(a.id))) for a in alerts)
     yield VICTIMS.text(((a.fabric, a.id), a.affected_count) for a in alerts)
-    yield VICTIM.text(islice((each for alert in alerts for each in _victims(alert)), MOST_VICTIMS))
+    yield VICTIM.text(islice((each for alert in alerts for each in _victims(alert)), MAX_VICTIMS))
 
 
 def _names(place: Place | None) -> tuple[str, str]:
@@ -74,5 +74,5 @@ def _last_said(alert: Alert) -> str:
 
 
 def _victims(alert: Alert) -> Iterator[Sample]:
-    for place in dict.fromkeys(alert.affected[:MOST_VICTIMS_OF_ONE]):
+    for place in dict.fromkeys(alert.affected[:MAX_VICTIMS_OF_ONE]):
         yield (alert.fabric, alert.id, alert.kind, *_names(place)), 1

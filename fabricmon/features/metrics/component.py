@@ -13,10 +13,10 @@ from fabricmon.features.metrics.routes import metrics_router
 from fabricmon.features.metrics.settings import MetricsConfig
 from fabricmon.features.metrics.text import merge
 from fabricmon.features.notify.component import OnCall
-from fabricmon.fleet.hub.core import Core, Part
+from fabricmon.fleet.hub.core import Component, Core
 
 
-class Exporting(Part[MetricsConfig]):
+class Exporting(Component[MetricsConfig]):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self._exposition = Exposition()
@@ -26,8 +26,8 @@ class Exporting(Part[MetricsConfig]):
 
     def render(self) -> Iterator[bytes]:
         core, config, engine = self.core, self.config, self.core.engine
-        oncall = core.part(OnCall)
-        yield merge([self._text_of(part) for part in core.parts])
+        oncall = core.component(OnCall)
+        yield merge([self._text_of(part) for part in core.components])
         status = Status(
             external_url=oncall.desk.dispatcher.site.url,
             active=core.active,
@@ -42,7 +42,7 @@ class Exporting(Part[MetricsConfig]):
             yield from render_alerts(list(engine.watched), engine.firing, oncall.muted_by)
             yield from self._exposition.render(engine, config.metrics, core.clock())
 
-    def _text_of(self, part: Part[Any]) -> str:
+    def _text_of(self, part: Component[Any]) -> str:
         with self.core.guard(part, "metrics"):
             return part.metrics()
         return ""

@@ -10,7 +10,7 @@ from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
 from fabricmon.features.metrics import ports, summaries
 from fabricmon.features.metrics.alerts import urgency
-from fabricmon.features.metrics.focus import MOST_IN_FOCUS, Focus
+from fabricmon.features.metrics.focus import MAX_IN_FOCUS, Focus
 from fabricmon.features.metrics.groups import Surveyor
 from fabricmon.features.metrics.labels import PortLabels
 from fabricmon.features.metrics.settings import LEVELS, Level, MetricsSettings
@@ -67,7 +67,7 @@ class Exposition:
 
         copies: list[ports.Runs] = []
         for exporter in exporters:
-            room = max(2, MOST_IN_FOCUS // len(exporters))
+            room = max(2, MAX_IN_FOCUS // len(exporters))
             yield from _copy(exporter, settings, level, room, now, copies)
         families = (*summaries.FAMILIES, *ports.STATUS, *ports.OF_SIGNAL.values())
         yield from ports.render_runs(families, copies)

@@ -12,9 +12,9 @@ from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
 
-MOST_IN_FOCUS = 500  # in all fabrics together
+MAX_IN_FOCUS = 500  # in all fabrics together
 LINGER_SECONDS = 3600.0  # shows what became of a link, and keeps series from coming and going
-_MOST_OF_AN_ALERT = 16  # a dead switch must not take up all the room
+_MAX_OF_AN_ALERT = 16  # a dead switch must not take up all the room
 
 
 class Focus:
@@ -25,7 +25,7 @@ class Focus:
     def update(self, cases: Iterable[Case], worst: list[list[int]], room: int, now: float) -> None:
         """Both ends of the links at fault come first, then those of the worst links."""
         ports = self._fabric.ports
-        ids = (n for case in cases for n in case.tracking.port_ids[:_MOST_OF_AN_ALERT])
+        ids = (n for case in cases for n in case.tracking.port_ids[:_MAX_OF_AN_ALERT])
         at_fault = filter(None, map(ports.by_id.get, ids))
         ranked = ports.at(filter(None, chain.from_iterable(zip_longest(*worst))))
         ends = (end for port in islice(chain(at_fault, ranked), 2 * room) for end in port.ends)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from fabricmon.features.metrics import alerts, exposition, health, measures, ports, summaries
-from fabricmon.features.metrics.focus import MOST_IN_FOCUS
+from fabricmon.features.metrics.focus import MAX_IN_FOCUS
 from fabricmon.features.metrics.labels import PORT
 from fabricmon.features.metrics.settings import MetricsSettings
 from fabricmon.features.metrics.text import Family
@@ -146,15 +146,15 @@ def page() -> str:
     )
     return _PAGE.format(
         max_series=MetricsSettings().max_series,
-        focus=MOST_IN_FOCUS,
+        focus=MAX_IN_FOCUS,
         ports=_ports(),
         summaries=_summaries(),
         states=_code(measures.STATES),
         fabric=_families(whole),
-        worst=summaries.MOST_WORST,
+        worst=summaries.MAX_WORST,
         rankings=_families((*summaries.WORST.values(), *summaries.NICS.values())),
-        alerts=alerts.MOST_ALERTS,
-        victims=alerts.MOST_VICTIMS,
+        alerts=alerts.MAX_ALERTS,
+        victims=alerts.MAX_VICTIMS,
         alert_table=_families(alerts.FAMILIES),
         health=_families((*health.FAMILIES, exposition.DETAIL)),
     )

@@ -17,7 +17,7 @@ from fabricmon.web.access import Scraper
 log = logging.getLogger(__name__)
 
 # Each scrape holds a copy of the arrays until its client has read it all.
-MOST_AT_ONCE = 8
+MAX_AT_ONCE = 8
 LONGEST_SECONDS = 120.0
 STALLED_SECONDS = 1.0  # unread for so long, a scrape gives its place to a new one
 
@@ -35,8 +35,8 @@ class _Scrape(StreamingResponse):
             await send(message)
             self._waiting_since = math.inf
 
-        if len(self._running) >= MOST_AT_ONCE and not self._make_room():
-            detail = {"detail": f"{MOST_AT_ONCE} scrapes are under way already"}
+        if len(self._running) >= MAX_AT_ONCE and not self._make_room():
+            detail = {"detail": f"{MAX_AT_ONCE} scrapes are under way already"}
             await JSONResponse(detail, 503, {"Retry-After": "5"})(scope, receive, send)
             return
         try:

@@ -20,7 +20,7 @@ from fabricmon.features.metrics.labels import PORT
 from fabricmon.features.metrics.ports import Run, Runs
 from fabricmon.features.metrics.text import Family, pairs
 
-MOST_WORST = 20
+MAX_WORST = 20
 _DIGITS = 5
 
 
@@ -175,8 +175,8 @@ class Summariser:
     def _rank(self, ranking: Ranking) -> None:
         values, sign = self._take(ranking.measure), -1 if ranking.low_is_bad else 1
         rows = np.flatnonzero(np.isfinite(values) & (sign * values > sign * ranking.beyond))
-        if len(rows) > MOST_WORST:
-            rows = rows[np.argpartition(-sign * values[rows], MOST_WORST)[:MOST_WORST]]
+        if len(rows) > MAX_WORST:
+            rows = rows[np.argpartition(-sign * values[rows], MAX_WORST)[:MAX_WORST]]
         fabric, family = self._view.fabric, WORST[ranking]
         listed: dict[tuple[str, ...], tuple[int, bytes]] = {}
         for port in fabric.ports.at(rows[np.argsort(-sign * values[rows])]):

@@ -31,7 +31,7 @@ from fabricmon.features.oncall.routes.repairs import repair_routes
 from fabricmon.features.oncall.routes.silences import Reach, silence_routes
 from fabricmon.features.oncall.routes.verifications import verification_routes
 from fabricmon.features.oncall.silences import Silence
-from fabricmon.fleet.hub.core import Core, Part
+from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.model.errors import InputError
 from fabricmon.storage import log
 from fabricmon.storage.fence import DeposedError
@@ -47,7 +47,7 @@ PRUNE_EVERY = 3600.0
 MADE_UP_PAST = 30.0  # the rules lag this far behind the clock only while the demo plays its history
 
 
-class OnCall(Part[NotifyConfig]):
+class OnCall(Component[NotifyConfig]):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self.desk = Desk(core.engine, core.commit_soon)

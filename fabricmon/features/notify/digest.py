@@ -107,7 +107,7 @@ def _tell(
                 "culprit": {"device": alert.culprit.device, "port": alert.culprit.port},
                 "summary": alert.summary,
             }
-            for alert in alerts[: 10 * wording.MOST_LISTED]
+            for alert in alerts[: 10 * wording.MAX_LISTED]
         ],
     }
     message = wording.of_digest(digest.fabric, alerts, event, digest.severity, dispatcher.site)

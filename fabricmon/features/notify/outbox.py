@@ -18,8 +18,8 @@ from fabricmon.storage.tables.oncall import outbox, threads
 
 log = logging.getLogger(__name__)
 
-MOST_WAITING = 10_000  # for one receiver; beyond it the oldest is dropped
-MOST_UNSAVED = 10_000  # records of finished notices, while the database is away
+MAX_WAITING = 10_000  # for one receiver; beyond it the oldest is dropped
+MAX_UNSAVED = 10_000  # records of finished notices, while the database is away
 STUBBORN_AFTER = 5  # errors for one notice, after which other alerts' notices go before it
 
 State = Literal["pending", "sent", "shadow", "refused", "dropped"]
@@ -89,12 +89,12 @@ class Outbox:
         queue.waiting[notice.id] = entry
         self.save(entry)
         self._commit_soon()
-        if len(queue.waiting) > MOST_WAITING:
+        if len(queue.waiting) > MAX_WAITING:
             oldest = next(iter(queue.waiting.values()))
-            self.finish(oldest, "dropped", notice.time, f"over {MOST_WAITING:,} were waiting")
+            self.finish(oldest, "dropped", notice.time, f"over {MAX_WAITING:,} were waiting")
 
     def save(self, entry: Entry) -> None:
-        if entry.state == "pending" or entry.stored or len(self._unsaved) < MOST_UNSAVED:
+        if entry.state == "pending" or entry.stored or len(self._unsaved) < MAX_UNSAVED:
             self._unsaved[entry] = None
 
     def finish(self, entry: Entry, state: State, now: float, error: str | None = None) -> None:

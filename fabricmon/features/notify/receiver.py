@@ -31,7 +31,7 @@ NOTIFIERS: dict[str, Callable[[Any], Notifier]] = {
     "slack": SlackNotifier,
     "pagerduty": PagerDutyNotifier,
 }
-MOST_READ = 2048  # bytes of an answer
+MAX_READ = 2048  # bytes of an answer
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Receiver:
             ):
                 if reply.is_success:
                     return Answer(reply.status_code)
-                said = await anext(reply.aiter_raw(MOST_READ), b"")
+                said = await anext(reply.aiter_raw(MAX_READ), b"")
         except TimeoutError:
             return Answer(None, f"no answer within {own.timeout:g} s")
         except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:

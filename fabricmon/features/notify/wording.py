@@ -14,8 +14,8 @@ from fabricmon.util.text import printable
 from fabricmon.util.times import rfc3339
 
 LONGEST_LINE = 1000
-MOST_LINES = 10
-MOST_LISTED = 100  # in the JSON of a webhook
+MAX_LINES = 10
+MAX_LISTED = 100  # in the JSON of a webhook
 
 _HEADINGS: dict[Event, str] = {
     "escalated": "NOW {}",
@@ -100,15 +100,15 @@ def brief_json(alert: Alert) -> dict[str, Any]:
     brief = msgspec.structs.replace(
         alert,
         evidence=[item for item in alert.evidence if item.type != "series"],
-        affected=alert.affected[:MOST_LISTED],
-        timeline=alert.timeline[-MOST_LINES:],
+        affected=alert.affected[:MAX_LISTED],
+        timeline=alert.timeline[-MAX_LINES:],
     )
     return alert_json(brief)
 
 
 def listed(lines: Sequence[str], total: int) -> list[str]:
-    rest = [f"And {total - MOST_LINES:,} more."] if total > MOST_LINES else []
-    return [line(text, 250) for text in lines[:MOST_LINES]] + rest
+    rest = [f"And {total - MAX_LINES:,} more."] if total > MAX_LINES else []
+    return [line(text, 250) for text in lines[:MAX_LINES]] + rest
 
 
 def of_digest(

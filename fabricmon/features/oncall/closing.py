@@ -20,7 +20,7 @@ from fabricmon.model.signals import DARK_DBM
 
 EARLY_START = 3600.0  # work often begins before its window is declared
 DIMMER_DB = 2.0
-MOST_LISTED = 2000
+MAX_LISTED = 2000
 
 Outcome = Literal["down", "worse", "unknown"]
 
@@ -109,7 +109,7 @@ def compare(view: View, before: Baseline, cases: Iterable[Case], starts_at: floa
     problems: list[Problem] = []
     for outcome, port, text in by_link.values():
         counts[outcome] += 1
-        if len(problems) < MOST_LISTED:
+        if len(problems) < MAX_LISTED:
             problems.append(
                 Problem(outcome, port.place, port.peer.place if port.peer else None, text)
             )

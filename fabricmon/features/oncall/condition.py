@@ -18,7 +18,7 @@ _WORSE_BY |= dict.fromkeys(("errors", "blocks", "ratio"), 10.0)
 _LESS_IS_WORSE = ("b/s", "lanes", "transfers/s")
 _WORSE_BY |= dict.fromkeys(_LESS_IS_WORSE, 1.2)
 _FURTHEST = 1e12
-_MOST_GROWTH = 24
+_MAX_GROWTH = 24
 _FLAPS = link_flap.Thresholds()
 
 
@@ -84,7 +84,7 @@ def _growth(alert: Alert, item: Evidence) -> float:
         )
     else:
         return 1.0
-    return window / min(max(alert.updated_at - alert.began_at, window / _MOST_GROWTH), window)
+    return window / min(max(alert.updated_at - alert.began_at, window / _MAX_GROWTH), window)
 
 
 def worsening(known: Condition, alert: Alert) -> str | None:

@@ -2,7 +2,7 @@
 
 from fabricmon.detect.alert import Alert
 from fabricmon.detect.case import Tracking
-from fabricmon.detect.rules.config_drift import MOST_NAMED
+from fabricmon.detect.rules.config_drift import MAX_NAMED
 from fabricmon.detect.rules.pause_storm import STORMS, UNSEEN
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import Fabric
@@ -36,5 +36,5 @@ def _has_one_source(alert: Alert, tracking: Tracking) -> bool:
 
 def _is_cut_short(alert: Alert, tracking: Tracking) -> bool:
     """These can be about a whole fabric. They track a few ports, and list the rest as victims."""
-    many = len(tracking.port_ids) >= MOST_NAMED
+    many = len(tracking.port_ids) >= MAX_NAMED
     return alert.kind == "miscabled" or (alert.kind == "config_drift" and many)

@@ -7,13 +7,13 @@ import sqlalchemy as sa
 
 from fabricmon.storage.store import Write
 
-MOST_STEPS = 100_000  # while the database is away
+MAX_STEPS = 100_000  # while the database is away
 
 
 class Journal:
     def __init__(self, commit_soon: Callable[[], None]) -> None:
         self._commit_soon = commit_soon
-        self._steps: deque[Callable[[sa.Connection], object]] = deque(maxlen=MOST_STEPS)
+        self._steps: deque[Callable[[sa.Connection], object]] = deque(maxlen=MAX_STEPS)
 
     def add(self, step: Callable[[sa.Connection], object]) -> None:
         self._steps.append(step)

@@ -14,7 +14,7 @@ from fabricmon.storage import log
 from fabricmon.storage.tables.oncall import known_links
 from fabricmon.util.times import rfc3339
 
-MOST_KNOWN = 10_000  # at a time
+MAX_KNOWN = 10_000  # at a time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,8 +77,8 @@ def create(connection: sa.Connection, marks: Sequence[tuple[Mark, set[Place]]], 
         detail = {name: row[name] for name in ("fabric", "device", "port", "ticket", "comment")}
         detail["expires_at"] = rfc3339(mark.expires_at)
         log.append(connection, now, mark.created_by, "known_link.created", mark.id, **detail)
-    if len(earlier) > MOST_KNOWN:
-        raise ConflictError(f"at most {MOST_KNOWN:,} links can be known at a time")
+    if len(earlier) > MAX_KNOWN:
+        raise ConflictError(f"at most {MAX_KNOWN:,} links can be known at a time")
 
 
 def end(connection: sa.Connection, mark_id: str, because: str, by: str, now: float) -> Mark:

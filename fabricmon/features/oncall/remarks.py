@@ -13,7 +13,7 @@ from fabricmon.storage.tables.alerts import alerts
 from fabricmon.storage.tables.oncall import acknowledgements, comments, muted_alerts
 from fabricmon.util.times import rfc3339
 
-MOST_COMMENTS = 200  # on one alert
+MAX_COMMENTS = 200  # on one alert
 _IDS_IN_A_QUERY = 500
 
 
@@ -35,8 +35,8 @@ def acknowledge(connection: sa.Connection, alert_id: str, by: str, now: float) -
 def comment(connection: sa.Connection, alert_id: str, text: str, by: str, now: float) -> None:
     _require(connection, alert_id)
     count = connection.scalar(sa.select(sa.func.count()).where(comments.c.alert_id == alert_id))
-    if (count or 0) >= MOST_COMMENTS:
-        raise ConflictError(f"this alert has reached the limit of {MOST_COMMENTS} comments")
+    if (count or 0) >= MAX_COMMENTS:
+        raise ConflictError(f"this alert has reached the limit of {MAX_COMMENTS} comments")
     row = {"alert_id": alert_id, "time": now, "actor": by, "text": text}
     connection.execute(comments.insert(), row)
     log.append(connection, now, by, "alert.commented", alert_id, text=text)

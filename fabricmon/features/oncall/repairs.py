@@ -13,7 +13,7 @@ from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.tables.alerts import alerts
 
 LOOK_BACK = 7 * 86400.0
-MOST_RESOLVED = 5000  # alerts that are read
+MAX_RESOLVED = 5000  # alerts that are read
 
 
 @dataclass
@@ -39,7 +39,7 @@ def bad_links(connection: sa.Connection, fabric: str | None, now: float) -> list
     query = sa.select(alerts.c.body, alerts.c.tracking).where(alerts.c.kind.in_(LINK_KINDS))
     query = query.where(alerts.c.fabric == fabric) if fabric else query
     query = query.order_by(alerts.c.opened_at.desc())
-    resolved = query.where(alerts.c.resolved_at >= now - LOOK_BACK).limit(MOST_RESOLVED)
+    resolved = query.where(alerts.c.resolved_at >= now - LOOK_BACK).limit(MAX_RESOLVED)
     by_end: dict[tuple[str, Place | None], BadLink] = {}
     links = []
     for each in (query.where(alerts.c.state == "firing"), resolved):

@@ -9,7 +9,7 @@ from fabricmon.storage import log
 from fabricmon.storage.tables.oncall import maintenance, planned_downtime, silences
 from fabricmon.util.times import rfc3339
 
-MOST_SILENCES = 1000  # that have not ended
+MAX_SILENCES = 1000  # that have not ended
 SELECTORS = ("fabric", "device", "port", "rail", "kind")
 # A window that ended while its hub was stopped is still closed, if that is no longer ago than this.
 CLOSED_WITHIN = 7 * 86400.0
@@ -46,8 +46,8 @@ class Silence:
 
 def create(connection: sa.Connection, silence: Silence) -> None:
     count = sa.select(sa.func.count()).where(silences.c.ends_at > silence.created_at)
-    if (connection.scalar(count) or 0) >= MOST_SILENCES:
-        raise ConflictError(f"there are {MOST_SILENCES:,} silences already, which is the limit")
+    if (connection.scalar(count) or 0) >= MAX_SILENCES:
+        raise ConflictError(f"there are {MAX_SILENCES:,} silences already, which is the limit")
     connection.execute(silences.insert(), asdict(silence))
     log.append(
         connection,

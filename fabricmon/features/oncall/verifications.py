@@ -15,7 +15,7 @@ from fabricmon.features.oncall.proving import Proof, Result
 from fabricmon.storage import log
 from fabricmon.storage.tables.oncall import verifications
 
-MOST_RUNNING = 256
+MAX_RUNNING = 256
 # One that has no result this long after twice its duration has no hub.
 ABANDONED_AFTER = 3600.0
 
@@ -51,8 +51,8 @@ def running(connection: sa.Connection, now: float) -> list[Verification]:
 
 
 def create(connection: sa.Connection, new: Verification) -> None:
-    if len(running(connection, new.created_at)) >= MOST_RUNNING:
-        raise ConflictError(f"{MOST_RUNNING} verifications are running, which is the limit")
+    if len(running(connection, new.created_at)) >= MAX_RUNNING:
+        raise ConflictError(f"{MAX_RUNNING} verifications are running, which is the limit")
     row = asdict(new)
     connection.execute(verifications.insert(), row)
     detail = {name: row[name] for name in ("fabric", "device", "port", "duration", "least_load")}

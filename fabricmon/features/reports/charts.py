@@ -9,7 +9,7 @@ from fabricmon.features.reports.digest import percent, scaled
 from fabricmon.features.reports.markup import Html, tag
 
 WIDTH, LEFT, RIGHT, TOP, PLOT, STRIP = 900, 64, 40, 8, 120, 8
-MOST_TIME_LABELS = 8
+MAX_TIME_LABELS = 8
 _KEY = {"watched": "watched", "partly": "partly watched", "unwatched": "not watched"}
 
 
@@ -52,7 +52,7 @@ def time_chart(title: str, bars: Sequence[Bar], time_format: str) -> Html:
             kind = "watched" if bar.coverage >= 0.99 else "partly" if bar.coverage else "unwatched"
             tip = f"{when}: {percent(bar.coverage)} watched"
             shapes.append(_box(kind, x, base + 5, step + 0.1, STRIP, tip))
-        if number % math.ceil(len(bars) / MOST_TIME_LABELS) == 0:
+        if number % math.ceil(len(bars) / MAX_TIME_LABELS) == 0:
             shapes.append(_text(x + step / 2, base + 30, when, "middle"))
     key = [(tag("span", class_=f"key {kind}"), word) for kind, word in _KEY.items()]
     has_strip = any(bar.coverage is not None for bar in bars)

@@ -15,7 +15,7 @@ from fabricmon.features.reports import seals
 from fabricmon.features.reports.request import Name
 from fabricmon.features.reports.routes.records import log_routes, seal_routes
 from fabricmon.features.reports.routes.reports import report_routes
-from fabricmon.fleet.hub.core import Core, Part
+from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.storage import retention, thresholds
 from fabricmon.storage.store import Write
@@ -28,12 +28,12 @@ log = logging.getLogger(__name__)
 FIRST_UPKEEP_SECONDS = 60.0
 PRUNE_PAUSE_SECONDS = 0.05  # lets a commit in between two steps
 WATCHED_SEALS_SECONDS = 7 * DAY  # an older seal is checked for late data when it is asked for
-MOST_WATCHED_SEALS = 100
-MOST_COMMITS_FOR_A_REPORT = 200
+MAX_WATCHED_SEALS = 100
+MAX_COMMITS_FOR_A_REPORT = 200
 _SUMMARIES = {"optics": {*GAUGES, *FEC}, "congestion": SUMMARISED - {*GAUGES, *FEC}}
 
 
-class Reporting(Part[HubConfig]):
+class Reporting(Component[HubConfig]):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self._thresholds: list[tuple[float, str, dict[str, Any]]] = []  # yet to be logged
@@ -78,7 +78,7 @@ class Reporting(Part[HubConfig]):
             return
         core.flush_inbox()
         core.keeper.want_summaries({name for each in reports for name in _SUMMARIES.get(each, ())})
-        for _ in range(MOST_COMMITS_FOR_A_REPORT):
+        for _ in range(MAX_COMMITS_FOR_A_REPORT):
             if not await core.commit() or not core.keeper.behind:
                 return
 
@@ -101,7 +101,7 @@ class Reporting(Part[HubConfig]):
     async def upkeep(self) -> None:
         core = self.core
         since = core.clock() - WATCHED_SEALS_SECONDS
-        for seal in await core.query(lambda c: seals.list_ids(c, "", MOST_WATCHED_SEALS, since)):
+        for seal in await core.query(lambda c: seals.list_ids(c, "", MAX_WATCHED_SEALS, since)):
             await self.amend(seal)
         prune = partial(retention.prune, retention=core.config.history.retention, now=core.clock())
         for name in list(core.engine.watched):

@@ -19,7 +19,7 @@ LABELS = {
     "serial": ("serial", "places"),
     "fabric": (),
 }
-MOST_PLACES = 64
+MAX_PLACES = 64
 
 
 class Member(NamedTuple):
@@ -101,7 +101,7 @@ def labels(catalog: Catalog, group: Group) -> Row:
     elif grouping != "fabric":
         row[grouping] = _name(group[0], grouping)
     if grouping == "serial":
-        row["places"] = [f"{each.device} {each.port}" for each, _ in group[:MOST_PLACES]]
+        row["places"] = [f"{each.device} {each.port}" for each, _ in group[:MAX_PLACES]]
     return row
 
 

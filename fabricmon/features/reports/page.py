@@ -21,7 +21,7 @@ from fabricmon.storage.tiers import DAY, HOUR
 from fabricmon.util.times import rfc3339
 
 ROWS_ALONE, ROWS_IN_SUMMARY = 1000, 15
-MOST_BARS = 450
+MAX_BARS = 450
 _SUMMARY = {
     "errors": "link",
     "flaps": "link",
@@ -144,7 +144,7 @@ _STATUS_WORDS = {
 def _chart(connection: sa.Connection, request: Request) -> Content:
     """Of all that the filters select. Of several fabrics it shows the sum, or else the worst."""
     start, end = request.window
-    start = max(start, end - MOST_BARS * DAY)
+    start = max(start, end - MAX_BARS * DAY)
     fine = end - start <= 3 * HOUR and request.report in ("errors", "flaps", "alerts")
     by: Bucket = "minute" if fine else "hour" if end - start <= 5 * DAY else "day"
     over_time = replace(request, start=start, group="fabric", by=by, status=None)

@@ -27,7 +27,7 @@ SHEETS: dict[str, type[Sheet]] = {
     "alerts": Alerts,
 }
 STREAM_ROWS = 20_000
-MOST_BUCKETS_A_PAGE = 1000  # each costs a query or two, so a page may end short of its limit
+MAX_BUCKETS_A_PAGE = 1000  # each costs a query or two, so a page may end short of its limit
 _BAD_CURSOR = "cursor: its row is no longer in the report; start again without it"
 
 
@@ -103,7 +103,7 @@ class Reader:
         for done, window in enumerate(buckets[skipped:]):
             while number < count:
                 check_cancelled()
-                if len(rows) == limit or done == MOST_BUCKETS_A_PAGE:
+                if len(rows) == limit or done == MAX_BUCKETS_A_PAGE:
                     return rows, Position(catalog.fabric, float(window[0]), sheet.mark(number))
                 # A filter on the rows may leave few of them, so then more are worked out at once.
                 size = STREAM_ROWS if "status" in self.request.filters else limit - len(rows)

@@ -35,7 +35,7 @@ STATUSES = {
     "flaps": ("flaps", "down", "degraded", "clean", "unused", "unknown"),
 }
 SPANS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
-MOST_BUCKETS = 10_000
+MAX_BUCKETS = 10_000
 INSTANT = 1e-6  # added to an open end, so that a reading of that very time counts
 HOURLY = ("congestion", "optics")  # their figures are kept by the hour
 MATCHERS: dict[str, Callable[[str, str], bool]] = {
@@ -154,9 +154,9 @@ def settle(connection: sa.Connection, request: Request, now: float) -> Request:
     elif request.end is not None and start > end:
         raise InputError("from: the window is reversed; `from` must come before `to`")
     start, end = (min(max(float(time), 0.0), now) for time in (start, end))
-    if request.by != "total" and (end - start) / SPANS[request.by] > MOST_BUCKETS:
+    if request.by != "total" and (end - start) / SPANS[request.by] > MAX_BUCKETS:
         raise InputError(
-            f"by: the window has more than {MOST_BUCKETS:,} {request.by}s; shorten it with `from`"
+            f"by: the window has more than {MAX_BUCKETS:,} {request.by}s; shorten it with `from`"
         )
     group = request.group or (None if request.report in ("alerts", "events") else "port")
     if group is None and request.by != "total":

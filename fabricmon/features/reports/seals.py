@@ -24,7 +24,7 @@ from fabricmon.storage.thresholds import in_force
 from fabricmon.util.times import rfc3339
 
 FORMAT = 1
-MOST_ROWS = 250_000
+MAX_ROWS = 250_000
 CLOCK_SLACK_SECONDS = 60.0
 HASH_PATTERN = "^[0-9a-fA-F]{64}$"
 _FACTS = [column for column in seals.columns if column.name != "content"]
@@ -77,9 +77,9 @@ def draft_seal(connection: sa.Connection, request: Request, now: float, actor: s
     if warnings := filter_warnings(connection, request):
         raise InputError(warnings[0])
     request = dataclasses.replace(request, known_at=max(now, request.window[1]))
-    rows = list(itertools.islice(Reader(request).everything(connection), MOST_ROWS + 1))
-    if len(rows) > MOST_ROWS:
-        raise InputError(f"a seal holds at most {MOST_ROWS:,} rows; filter or group the report")
+    rows = list(itertools.islice(Reader(request).everything(connection), MAX_ROWS + 1))
+    if len(rows) > MAX_ROWS:
+        raise InputError(f"a seal holds at most {MAX_ROWS:,} rows; filter or group the report")
     facts = {"id": new_id(now), "number": 0, "sealed_at": now, "sealed_by": actor}
     more = {"thresholds": in_force(connection, *request.window)}
     return Draft(_draft(request, rows, facts, more), "report.sealed")

@@ -15,7 +15,7 @@ from fabricmon.storage.summaries import BLOCK, PART_BITS, Entries, combine, deco
 from fabricmon.storage.tables.reports import increases, summaries
 from fabricmon.storage.tiers import DAY, HOUR, MINUTE, Piece, ceil_to, floor_to, pieces
 
-MOST_LISTED_IDS = 1000
+MAX_LISTED_IDS = 1000
 _HALF = 31  # sums are taken in two halves, as SQLite has no integers beyond 64 bits
 _PARTS = (1 << PART_BITS) - 1
 
@@ -31,7 +31,7 @@ class Increase(NamedTuple):
 
 def among(column: sa.ColumnElement[Any], ids: Collection[int]) -> sa.ColumnElement[bool]:
     """With many ids it lets others through too."""
-    if len(ids) <= MOST_LISTED_IDS:
+    if len(ids) <= MAX_LISTED_IDS:
         return column.in_(list(ids))
     return column.between(min(ids), max(ids))
 

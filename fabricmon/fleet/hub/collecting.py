@@ -5,14 +5,14 @@ from collections.abc import Mapping
 
 from fabricmon.collect.health import CollectorHealth, health_metrics
 from fabricmon.collect.runner import CollectorRunner
-from fabricmon.fleet.hub.core import Core, Part
+from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.util.service import stop_tasks
 
 _SETTINGS = ("collectors", "interval", "sysfs_root", "host", "fabric")
 
 
-class Collecting(Part[HubConfig]):
+class Collecting(Component[HubConfig]):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self._runner: CollectorRunner | None = None

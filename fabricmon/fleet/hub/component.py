@@ -9,7 +9,7 @@ from fastapi import APIRouter
 from fabricmon.collect.health import metric_text
 from fabricmon.detect.case import Update
 from fabricmon.fabric.renames import former_names
-from fabricmon.fleet.hub.core import Core, Part
+from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.metrics import hub_metrics
 from fabricmon.fleet.hub.reception import Reception
 from fabricmon.fleet.hub.routes import agent_routes
@@ -23,7 +23,7 @@ from fabricmon.util.service import stop_tasks
 UPKEEP_SECONDS = 0.25
 
 
-class Hub(Part[HubConfig]):
+class Hub(Component[HubConfig]):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         config = core.config

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 C = TypeVar("C", bound=HubConfig)
-P = TypeVar("P", bound="Part[Any]")
+P = TypeVar("P", bound="Component[Any]")
 
 TICK_SECONDS = 0.25
 IDLE_EVALUATION_SECONDS = 2.0  # with no new readings, only the passing of time can change a verdict
@@ -43,10 +43,10 @@ QUERY_QUEUE_SECONDS, HEAVY_QUEUE_SECONDS = 15.0, 600.0
 CLOCK_STEP_SECONDS = 5.0
 FIRST_RESTART_SECONDS, LAST_RESTART_SECONDS = 1.0, 60.0
 
-_in_part = ContextVar("in_part", default=False)  # the running task comes from a `Part.run`
+_in_part = ContextVar("in_part", default=False)  # the running task comes from a `Component.run`
 
 
-class Part(Generic[C]):
+class Component(Generic[C]):
     """A feature of the daemon. Its constructor does no I/O, and every hook may be left out."""
 
     def __init__(self, core: "Core") -> None:
@@ -96,7 +96,7 @@ class Core:
         self.engine = Engine(config)
         self.store = Store(database, clock)
         self.keeper = Keeper(self.engine, self.store, config.history)
-        self.parts: list[Part[Any]] = []
+        self.components: list[Component[Any]] = []
         self.active = False  # restored, and no standby
         self.ready = False  # the first collection has ended
         self.evaluation_seconds = 0.0
@@ -111,12 +111,12 @@ class Core:
         self._query_turns = asyncio.Semaphore(MAX_QUERIES)
         self._heavy_turns = asyncio.Semaphore(MAX_HEAVY_TASKS)
 
-    def add(self, part: Part[Any]) -> None:
-        self.parts.append(part)
+    def add(self, part: Component[Any]) -> None:
+        self.components.append(part)
         self.store.ledgers.append(part)
 
-    def part(self, kind: type[P]) -> P:
-        return next(part for part in self.parts if isinstance(part, kind))
+    def component(self, kind: type[P]) -> P:
+        return next(part for part in self.components if isinstance(part, kind))
 
     def owns(self, fabric: str) -> bool:
         return not self.fabrics or fabric in self.fabrics
@@ -138,14 +138,14 @@ class Core:
         """Damage stops the start: a part without its state would, say, page through a silence."""
         with self.database.connect() as connection:
             self.keeper.restore(connection, self.fabrics)
-            for part in self.parts:
+            for part in self.components:
                 with self.guard(part, "restore", passing=sa.exc.SQLAlchemyError):
                     try:
                         part.restore(connection)
                     except (*UNREADABLE, pydantic.ValidationError) as error:
                         raise DamagedError(str(error)) from error
 
-    async def run_part(self, part: Part[Any]) -> None:
+    async def run_component(self, part: Component[Any]) -> None:
         _in_part.set(True)
         pause = FIRST_RESTART_SECONDS
         while True:
@@ -243,7 +243,7 @@ class Core:
         started = time.thread_time()
         self._news = False
         held: set[str] = set()
-        for part in self.parts:
+        for part in self.components:
             with self.guard(part, "catching_up"):
                 held.update(part.catching_up())
         updates: list[Update] = []
@@ -255,7 +255,7 @@ class Core:
     def publish(self, updates: list[Update]) -> None:
         """Hand updates to the history and to each part, then any that the parts have caused."""
         self.keeper.alerts.add(updates)
-        for part in self.parts:
+        for part in self.components:
             with self.guard(part, "evaluated"):
                 part.evaluated(updates)
         if any(update.change for update in updates):

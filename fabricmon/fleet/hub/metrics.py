@@ -9,7 +9,7 @@ from fabricmon.collect.health import metric_text
 from fabricmon.fleet.hub.reception import Reception
 from fabricmon.fleet.hub.roster import Agent, Status
 
-MOST_AGENT_SERIES = 1000
+MAX_AGENT_SERIES = 1000
 
 
 def hub_metrics(reception: Reception, now: float) -> str:
@@ -46,12 +46,12 @@ def hub_metrics(reception: Reception, now: float) -> str:
         metric_text(
             "fabricmon_agent_trouble",
             "1 for an agent that is silent or lost, or has a wrong clock or a failing collector",
-            islice(troubles, MOST_AGENT_SERIES),
+            islice(troubles, MAX_AGENT_SERIES),
         ),
         metric_text(
             "fabricmon_agent_clock_error_seconds",
             "How far a wrong clock is ahead of the hub's",
-            islice(wrong_clocks, MOST_AGENT_SERIES),
+            islice(wrong_clocks, MAX_AGENT_SERIES),
         ),
         by_fabric("fabricmon_ingest_backlog_readings", "What agents have yet to send", backlog),
         by_fabric(

@@ -24,7 +24,7 @@ LEFT_BY_BACKLOG, LEFT_BY_SENIOR, LEFT_BY_NEWCOMER = 0.3, 0.5, 0.9
 CALM_SECONDS = 30.0  # with nothing deferred, and the overload is over
 RECENT_INTERVALS = 3  # are never shed: a storm shows in two rates, which take three readings
 THINNED_INTERVAL = 300.0
-MOST_SERIES = 500_000
+MAX_SERIES = 500_000
 
 
 class Level(IntEnum):
@@ -123,7 +123,7 @@ class Overload:
         """Counters are cumulative, so the readings that stay hold the increases of the others."""
         if self.level < Level.SHEDDING or (len(message.records) < 2 and not message.backlog):
             return lines
-        if len(self._kept) > MOST_SERIES:
+        if len(self._kept) > MAX_SERIES:
             self._kept.clear()
         passed_over: dict[Hashable, int] = {}  # the latest line of each series
         kept = []

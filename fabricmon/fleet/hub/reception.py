@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 # How long rules wait for agents; and, when it is the hub that is slow, for shedding to work.
 HOLD_SECONDS, HOLD_WHILE_SHEDDING = 60.0, 120.0
 LINES_A_MINUTE = 20  # in the log, about single agents
-MOST_FAILING = 8
+MAX_FAILING = 8
 POLLER_SECONDS = 900.0  # for so long after a broker let it poll, an agent is taken for a poller
 
 
@@ -81,7 +81,7 @@ class Reception(Door):
             self._tell(agent, "has had to drop readings; see its log")
         stream.heard, stream.backlog, stream.dropped = self._now, message.backlog, message.dropped
         failing = (name for name, h in message.health.items() if h.failures and not h.success)
-        agent.farewell, agent.failing = None, tuple(failing)[:MOST_FAILING]
+        agent.farewell, agent.failing = None, tuple(failing)[:MAX_FAILING]
         return self.overload.admits(message, self._now)
 
     def _check_limits(self, fabric: str) -> None:

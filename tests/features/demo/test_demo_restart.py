@@ -26,7 +26,7 @@ class Demo(Rig):
 
     async def __aenter__(self):
         await super().__aenter__()
-        self.source = self.core.part(Simulating)
+        self.source = self.core.component(Simulating)
         await self.source.begin()
         return self
 

@@ -61,7 +61,7 @@ async def test_a_squeue_that_hangs_or_talks_nonsense(tmp_path, script, timeout, 
 async def test_a_failed_poll_shows_and_is_logged_once(tmp_path, caplog):
     slurm = fake_squeue(tmp_path, "echo Unable to contact slurm controller >&2; exit 1")
     async with Rig(tmp_path, impact={"slurm": slurm}) as rig:
-        part = rig.core.part(Scheduling)
+        part = rig.core.component(Scheduling)
         await part.poll()
         await part.poll()
         assert caplog.text.count("Unable to contact") == 1

@@ -8,7 +8,7 @@ from fabricmon.features.metrics import alerts, reference, stream
 from fabricmon.features.metrics import routes as route
 from fabricmon.features.metrics.component import Exporting
 from fabricmon.features.metrics.text import Family
-from fabricmon.fleet.hub.core import Part
+from fabricmon.fleet.hub.core import Component
 from tests.features.metrics.rig import port, reading, scrape
 from tests.support.daemon import START, Rig
 from tests.support.prometheus import Scrape, promtool_complaints
@@ -63,7 +63,7 @@ async def test_the_fabric_may_change_at_every_step(tmp_path):
             engine.evaluate(START + seconds)
 
         churn(0)
-        for step, piece in enumerate(rig.core.part(Exporting).render(), 1):
+        for step, piece in enumerate(rig.core.component(Exporting).render(), 1):
             text += piece
             churn(30 * step)
     sent = Scrape(text.decode()).find("fabricmon_port_tx_bytes_total")
@@ -83,12 +83,12 @@ async def test_scrapes_that_nobody_reads_are_bounded_and_cut_off(monkeypatch):
         return route._Scrape(iter([b"x"]), False, running)({"type": "http"}, never.wait, send)
 
     monkeypatch.setattr(route, "LONGEST_SECONDS", 0.05)
-    await asyncio.gather(*(request() for _ in range(route.MOST_AT_ONCE + 1)))
+    await asyncio.gather(*(request() for _ in range(route.MAX_AT_ONCE + 1)))
     assert statuses.count(503) == 1
     assert not running
 
 
-class Talker(Part):
+class Talker(Component):
     def __init__(self, core, name):
         super().__init__(core)
         self.name = name
@@ -100,7 +100,7 @@ class Talker(Part):
 
 async def test_parts_add_their_text_and_a_broken_one_costs_only_its_own(tmp_path):
     async with Rig(tmp_path) as rig:
-        rig.core.parts += [Talker(rig.core, name) for name in ("a", None, "b")]
+        rig.core.components += [Talker(rig.core, name) for name in ("a", None, "b")]
         scraped = await scrape(rig)
     assert [s.labels["part"] for s in scraped.find("fabricmon_shared")] == ["a", "b"]
     assert promtool_complaints(scraped.text) == ""
@@ -127,7 +127,7 @@ async def test_shadow_mode_turns_the_fault_rules_off_too(tmp_path):
 
 
 def test_muted_alerts_crowd_out_no_other(monkeypatch):
-    monkeypatch.setattr(alerts, "MOST_ALERTS", 1)
+    monkeypatch.setattr(alerts, "MAX_ALERTS", 1)
     firing = [make_alert("known", severity="critical"), make_alert("new", opened=60)]
     text = b"".join(alerts.render_alerts(["pod"], firing, lambda key: key == "known"))
     (listed,) = Scrape(text.decode()).find("fabricmon_alert_firing")

@@ -66,7 +66,7 @@ async def test_a_ranking_holds_only_the_worst(tmp_path):
             ports = [port(f"p{n}", values={"tx_discards": n * step}) for n in range(50)]
             await rig.feed([reading(10 * step, *ports)])
         worst = (await scrape(rig)).find("fabricmon_worst_recent_discards")
-    assert [each.value for each in worst] == list(range(49, 49 - summaries.MOST_WORST, -1))
+    assert [each.value for each in worst] == list(range(49, 49 - summaries.MAX_WORST, -1))
 
 
 async def test_culprits_stand_apart_from_victims(tmp_path):
@@ -106,7 +106,7 @@ def ports_with(scraped, metric):
 
 
 async def test_levels_bound_the_series_and_keep_the_link_at_fault(tmp_path, monkeypatch):
-    monkeypatch.setattr(exposition, "MOST_IN_FOCUS", 2)
+    monkeypatch.setattr(exposition, "MAX_IN_FOCUS", 2)
     simulation = Simulation([SMALL])
     async with Rig(tmp_path) as rig:
         await rig.play(simulation, 30)
@@ -137,7 +137,7 @@ async def test_levels_bound_the_series_and_keep_the_link_at_fault(tmp_path, monk
 
 
 async def test_auto_takes_the_highest_level_that_fits(tmp_path, monkeypatch):
-    monkeypatch.setattr(exposition, "MOST_IN_FOCUS", 2)
+    monkeypatch.setattr(exposition, "MAX_IN_FOCUS", 2)
     async with Rig(tmp_path) as rig:
         await rig.play(Simulation([SMALL]), 30)
         chosen = []

@@ -24,7 +24,7 @@ class Hub(Rig):
 
     @property
     def oncall(self):
-        return self.core.part(OnCall)
+        return self.core.component(OnCall)
 
     def notify(self, **section):
         """As after SIGHUP."""

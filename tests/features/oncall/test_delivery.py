@@ -161,7 +161,7 @@ async def test_a_hub_that_was_deposed_sends_nothing_more(hub, hook):
     await hub.core.query(lambda connection: connection.execute(writers.delete()))
     looks = []
     sa.event.listen(hub.core.database, "begin", looks.append)
-    running = asyncio.create_task(hub.core.run_part(hub.oncall))
+    running = asyncio.create_task(hub.core.run_component(hub.oncall))
     while len(looks) < 2:
         await asyncio.sleep(0.05)
     running.cancel()
@@ -246,7 +246,7 @@ async def test_each_hub_sends_only_for_its_own_fabrics(tmp_path, history_config)
 
 
 async def test_the_queue_and_the_record_are_bounded(hub, hook, monkeypatch):
-    monkeypatch.setattr(outbox, "MOST_WAITING", 2)
+    monkeypatch.setattr(outbox, "MAX_WAITING", 2)
     keys = [hub.open(f"gpu-{number}") for number in range(3)]
     await hub.deliver()
     assert [each["state"] for each in await hub.sent()] == ["dropped", "sent", "sent"]

@@ -51,7 +51,7 @@ async def test_it_is_muted_only_once_silences_cover_all_of_it(hub, group):
 
 async def test_ports_past_those_that_a_drift_tracks_count_too(hub, monkeypatch):
     for module in (config_drift, grouped):
-        monkeypatch.setattr(module, "MOST_NAMED", 2)
+        monkeypatch.setattr(module, "MAX_NAMED", 2)
     alert = await strike(hub, "drift")
     for host in HOSTS:
         assert not await is_muted(hub, alert)

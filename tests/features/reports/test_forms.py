@@ -56,7 +56,7 @@ async def test_every_report_has_the_same_rows_in_every_form(tmp_path, history_co
 
 
 async def test_a_cursor_keeps_its_window_and_its_place(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "MOST_BUCKETS_A_PAGE", 2)
+    monkeypatch.setattr(reader, "MAX_BUCKETS_A_PAGE", 2)
     async with Rig(tmp_path) as rig:
         bench = Bench()
         await bench.run(rig, 300)

@@ -41,7 +41,7 @@ async def test_late_data_amends_a_seal_and_never_changes_it(tmp_path, history_co
         await rig.feed(bench.read()[1:])
         assert (await rig.get(path))["amendments"] == []
         await rig.feed(backlog)
-        await rig.core.part(Reporting).upkeep()
+        await rig.core.component(Reporting).upkeep()
         (listed,) = (await rig.get(SEALS))["seals"]
         assert listed == await rig.get(path) == made | {"amendments": listed["amendments"]}
         assert (await rig.http.get(f"{path}/content")).content == original

@@ -25,7 +25,7 @@ class Fleet:
 
     @property
     def reception(self):
-        return self.rig.core.part(Hub).reception
+        return self.rig.core.component(Hub).reception
 
     def collect(self, seconds=10):
         for _ in range(seconds // 10):

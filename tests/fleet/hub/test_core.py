@@ -10,7 +10,7 @@ from fabricmon.daemon.config import Config
 from fabricmon.features.demo.simulator import Simulation
 from fabricmon.fleet.hub import core as module
 from fabricmon.fleet.hub.component import Hub
-from fabricmon.fleet.hub.core import Part
+from fabricmon.fleet.hub.core import Component
 from fabricmon.fleet.hub.leadership import Leadership
 from fabricmon.model.errors import InputError
 from fabricmon.storage.fence import DeposedError
@@ -21,7 +21,7 @@ from tests.support.daemon import Rig
 from tests.support.postgres import postgres  # noqa: F401
 
 
-class Broken(Part):
+class Broken(Component):
     runs = 0
 
     def _fail(self, *_):
@@ -45,17 +45,17 @@ async def test_a_part_that_fails_in_every_hook_stops_no_alert(tmp_path, caplog, 
     monkeypatch.setattr(module, "FIRST_RESTART_SECONDS", 0)
     async with Rig(tmp_path) as rig:
         broken, simulation = Broken(rig.core), Simulation([SMALL])
-        rig.core.parts.insert(0, broken)
+        rig.core.components.insert(0, broken)
         rig.core.store.ledgers.insert(0, broken)
         rig.core.restore()
-        await asyncio.create_task(rig.core.run_part(broken))
+        await asyncio.create_task(rig.core.run_component(broken))
         main.reload(rig.core, lambda: rig.core.config)
         simulation.inject("pause_storm")
         await rig.play(simulation, 60)
         assert [alert["kind"] for alert in await rig.alerts()] == ["pause_storm"]
         counts = {"restore": 1, "run": 2, "reconfigure": 1, "catching_up": 6, "evaluated": 6}
         assert rig.core.errors == {("Broken", hook): count for hook, count in counts.items()}
-        text = rig.core.part(Hub).metrics()
+        text = rig.core.component(Hub).metrics()
     assert 'fabricmon_internal_errors_total{part="Broken",hook="evaluated"} 6' in text
     assert caplog.text.count("Internal error in Broken.evaluated") == 3
 
@@ -93,7 +93,7 @@ async def test_a_reload_keeps_what_needs_a_restart_and_all_of_a_bad_config(tmp_p
         main.reload(rig.core, lambda: Config.model_validate(rig.config | changes))
         history, ingest = rig.core.config.history, rig.core.config.ingest
         assert (history.url, history.retention) == (None, 500 * 86400)
-        assert (ingest.fabrics, rig.core.part(Hub).reception.overload.shed_after) == ((), 7)
+        assert (ingest.fabrics, rig.core.component(Hub).reception.overload.shed_after) == ((), 7)
     assert "`history.url` takes a restart" in caplog.text
 
 
@@ -110,7 +110,7 @@ async def test_a_step_of_the_clock_retires_nothing_before_new_readings_come(tmp_
 
 
 async def test_the_parts_of_a_deposed_hub_can_no_longer_read(tmp_path, postgres):  # noqa: F811
-    class Courier(Part):
+    class Courier(Component):
         async def run(self):
             try:
                 await self.core.query(lambda connection: None)
@@ -122,10 +122,10 @@ async def test_the_parts_of_a_deposed_hub_can_no_longer_read(tmp_path, postgres)
     async with Rig(tmp_path, history=history) as old, Rig(tmp_path, history=history) as new:
         first, second = (Leadership(r.core.database, r.core.store.fence, []) for r in (old, new))
         await first.win()
-        assert await asyncio.create_task(old.core.run_part(Courier(old.core))) == "active"
+        assert await asyncio.create_task(old.core.run_component(Courier(old.core))) == "active"
         first.resign()
         await second.win()
-        assert await asyncio.create_task(old.core.run_part(Courier(old.core))) == "deposed"
+        assert await asyncio.create_task(old.core.run_component(Courier(old.core))) == "deposed"
         assert await old.alerts() == []  # the API still answers
         await first.keep()
         first.resign()

@@ -90,7 +90,7 @@ async def test_a_storm_is_not_blamed_on_a_victim_whose_backlog_came_first(fleet)
         fleet.rig.now += 6
         await fleet.settle()
         assert await kinds(fleet.rig) == []
-    assert 'fabricmon_ingest_catching_up{fabric="a"} 1' in fleet.rig.core.part(Hub).metrics()
+    assert 'fabricmon_ingest_catching_up{fabric="a"} 1' in fleet.rig.core.component(Hub).metrics()
     fleet.collect(20)
     await fleet.run(20)
     [alert] = await fleet.rig.alerts()
@@ -141,7 +141,7 @@ async def test_a_last_will_shows_and_an_agent_that_is_gone_expires(tmp_path, cap
         troubled = {host: each for host, each in (await statuses()).items() if each != "online"}
         assert troubled == {"gpu-001": "lost", "gpu-002": "stopped", "gpu-003": "silent"}
         assert "'gpu-001' of 'a' is lost" in caplog.text
-        text = rig.core.part(Hub).metrics()
+        text = rig.core.component(Hub).metrics()
         assert 'fabricmon_agent_trouble{fabric="a",host="gpu-001",trouble="lost"} 1' in text
         subprocess.run([need_tool("promtool"), "check", "metrics"], input=text.encode(), check=True)
 
@@ -175,7 +175,7 @@ async def test_what_is_past_a_limit_or_a_grant_is_dropped_and_counted(tmp_path):
         assert (await post(rig, message_of())).status_code == 401
         assert (await post(rig, b"junk", token)).status_code == 400
         assert (await post(rig, bytes(MAX_MESSAGE_BYTES + 1), token)).status_code == 413
-        dropped = rig.core.part(Hub).reception.receiver.dropped
+        dropped = rig.core.component(Hub).reception.receiver.dropped
         assert dropped == {"limit": 2, "uncovered": 2, "malformed": 1, "oversized": 1}
         rig.core.active = False
         assert await status("a", "gpu-1") == 503

@@ -26,7 +26,7 @@ async def over_https(rig, message):
 
 
 async def from_a_broker(rig, message):
-    return rig.core.part(Hub).reception.receiver.receive(decode(encode(message), Message))
+    return rig.core.component(Hub).reception.receiver.receive(decode(encode(message), Message))
 
 
 class Agent:

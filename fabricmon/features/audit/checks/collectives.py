@@ -20,7 +20,7 @@ from fabricmon.util.quantities import size_text
 
 ENOUGH = 3  # runs for a tail, or hosts for a median
 NEARLY = 0.97  # tests round a size down to a multiple of the ranks
-MOST_LINES = 6
+MAX_LINES = 6
 _TUNE = (
     "Clear the other checks' findings first. Then check GPUDirect RDMA, NCCL_IB_HCA and the "
     "ranks' CPU affinity, and halve the set of hosts to find a slow one."
@@ -278,7 +278,7 @@ def _describe(kinds: dict[str, list[Series]], outcome: Outcome) -> str:
                     Figure(name=f"{name}, of line rate", value=share, unit="%", better="higher")
                 )
     if curves:
-        outcome.charts.append(_chart(dict(list(curves.items())[:MOST_LINES])))
+        outcome.charts.append(_chart(dict(list(curves.items())[:MAX_LINES])))
     return "; ".join(told[:4]) + f"; and {len(told) - 4} more" * (len(told) > 4)
 
 

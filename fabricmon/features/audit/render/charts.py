@@ -9,7 +9,7 @@ from fabricmon.features.reports.markup import Html, join, tag
 
 WIDTH = 520
 LONGEST_LABEL = 30
-MOST_HOSTS_NAMED = 64  # with more, a host is a column of cells with no name
+MAX_HOSTS_NAMED = 64  # with more, a host is a column of cells with no name
 HOSTS_IN_A_BAND = 128
 _COLOURS = ("#1f5fa8", "#c2570c", "#2e7d4f", "#7b3fa0", "#a3234d", "#55606b")
 _DASHES = (None, "6 3", "2 3", "9 3 2 3", "12 4", "1 5")
@@ -101,7 +101,7 @@ def _lines(chart: Chart, top: float) -> tuple[Html, int]:
 def rail_map(rails: RailMap, caption: str) -> Html:
     """Hosts run across and rails down. A run of like cells is one shape, to keep the page small."""
     hosts = list(rails.hosts.items())
-    named = len(hosts) <= MOST_HOSTS_NAMED
+    named = len(hosts) <= MAX_HOSTS_NAMED
     size, left, parts, y = (14 if named else 7.5), 50, [], 2.0
     row_height = 14 if named else 10
     for first in range(0, len(hosts), HOSTS_IN_A_BAND):

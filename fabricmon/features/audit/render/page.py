@@ -18,9 +18,9 @@ from fabricmon.features.audit.report import (
 )
 from fabricmon.features.reports.markup import Content, Html, document, join, tag
 
-MOST_FINDINGS = 200
-MOST_ROWS = 20
-MOST_EXAMPLES = 10
+MAX_FINDINGS = 200
+MAX_ROWS = 20
+MAX_EXAMPLES = 10
 
 
 def report_page(report: Report) -> str:
@@ -72,7 +72,7 @@ def _verdict(verdict: Verdict | None) -> Html:
 
 
 def _facts(report: Report) -> Html:
-    sources = report.sources[:MOST_EXAMPLES]
+    sources = report.sources[:MAX_EXAMPLES]
     more = f" and {len(report.sources) - len(sources)} more" * (sources != report.sources)
     origin = (
         f"{report.created_at}, by fabricmon {report.fabricmon}, from {', '.join(sources)}{more}"
@@ -92,7 +92,7 @@ def _rail_maps(report: Report, label: str = "") -> Html:
 
 
 def _section(report: Report, check: Check) -> Html:
-    gaps = [wording.unjudged_text(report, gap, MOST_EXAMPLES) for gap in check.unjudged]
+    gaps = [wording.unjudged_text(report, gap, MAX_EXAMPLES) for gap in check.unjudged]
     drawn = [_chart(report, chart, charts.highest(chart)) for chart in check.charts]
     return tag(
         "section",
@@ -122,14 +122,14 @@ def _findings(report: Report, findings: list[Finding]) -> Content:
             f.actual,
             f.fix,
         )
-        for f in findings[:MOST_FINDINGS]
+        for f in findings[:MAX_FINDINGS]
     ]
     table = _table(("", "Finding", "Expected", "Actual", "Fix"), rows, "findings")
     return [table, _rest(len(findings), len(rows))] if rows else None
 
 
 def _data(report: Report, table: Table) -> Html:
-    rows = table.rows[:MOST_ROWS]
+    rows = table.rows[:MAX_ROWS]
     filled = [
         n for n in range(len(table.columns)) if any(r[n : n + 1] not in ([], [None]) for r in rows)
     ]

@@ -13,7 +13,7 @@ from fabricmon.features.audit.render import wording
 from fabricmon.features.audit.report import Check, Finding, Report, Verdict
 from fabricmon.util.text import printable
 
-MOST_FINDINGS = 10
+MAX_FINDINGS = 10
 PIPED_WIDTH = 200
 _STYLES = {"fail": "bold red", "warn": "yellow", "insufficient_data": "cyan", "pass": "green"}
 _STYLES |= {"better": "green", "worse": "bold red"}
@@ -30,7 +30,7 @@ def print_report(report: Report, file: TextIO, everything: bool = False) -> None
     _print_table(console, table)
     for check in report.checks:
         if _has_details(check):
-            _details(console, report, check, None if everything else MOST_FINDINGS)
+            _details(console, report, check, None if everything else MAX_FINDINGS)
     console.print(Text.assemble("\nVerdict: ", _verdict(report.verdict)))
 
 
@@ -52,7 +52,7 @@ def print_comparison(comparison: Comparison, file: TextIO, everything: bool = Fa
             )
             table.add_row(_text(f"  {figure.name}"), *values, _trend(figure.trend))
     _print_table(console, table)
-    most = None if everything else MOST_FINDINGS
+    most = None if everything else MAX_FINDINGS
     for pair in comparison.checks:
         for word, report, findings in (
             ("only before", before, pair.gone),

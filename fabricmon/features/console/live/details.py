@@ -19,7 +19,7 @@ from fabricmon.model.signals import SIGNALS, Topic
 from fabricmon.util.times import rfc3339
 
 SERIES_SECONDS = 900  # more than the windows hold
-MOST_DOWNS = 20
+MAX_DOWNS = 20
 _ORDER = {name: position for position, name in enumerate(SIGNALS)}
 
 
@@ -136,7 +136,7 @@ def _end(fabric: Fabric, port: Port, now: float) -> End:
         width=None if width is None else int(width),
         info=port.info,
         location=port.location,
-        downs=[rfc3339(time) for time in port.downs[-MOST_DOWNS:]],
+        downs=[rfc3339(time) for time in port.downs[-MAX_DOWNS:]],
         values=values,
         series=[
             Series(

@@ -9,7 +9,7 @@ import { linkTo, placeLink } from "./navigation.js";
 import { respondPanel } from "./respond.js";
 import { badge, facts, heading, panel, place, table } from "./widgets.js";
 
-const MOST_VICTIMS = 24; // the rest are folded away
+const MAX_VICTIMS = 24; // the rest are folded away
 
 export async function alertScreen({ status, me }, id) {
   const alert = await get(`alerts/${encodeURIComponent(id)}`);
@@ -74,10 +74,10 @@ function evidencePanel(items) {
 
 function victimsPanel({ fabric, affected, affected_count: all, hosts }) {
   const list = (places) => h("ul.chips", places.map((each) => h("li", place(fabric, each))));
-  const folded = affected.slice(MOST_VICTIMS);
+  const folded = affected.slice(MAX_VICTIMS);
   const aside = `${counted(all, "port")} · ${counted(hosts.length, "host")} touched`;
   return all > 0 && panel("Affected", { aside }, h("div.body",
-    list(affected.slice(0, MOST_VICTIMS)),
+    list(affected.slice(0, MAX_VICTIMS)),
     folded.length > 0 && h("details", h("summary", `${count(folded.length)} more`), list(folded))));
 }
 

@@ -10,8 +10,8 @@ import { linkTo } from "./navigation.js";
 import { ago, empty, field, filters, heading, icon, pager, panel, table } from "./widgets.js";
 
 const SEVERITIES = ["critical", "warning", "info"];
-const MOST_ALERTS = 8;
-const MOST_MAPS = 4;
+const MAX_ALERTS = 8;
+const MAX_MAPS = 4;
 const HOSTS_AT_A_GLANCE = 24;
 const HOSTS_IN_A_PAGE = 64;
 
@@ -21,7 +21,7 @@ const fabricLink = ({ name }) => h("a", { href: linkTo(["fabrics", name]) }, nam
 
 export async function overviewScreen({ status, fabrics }) {
   const worst = (a, b) => b.firing.critical - a.firing.critical || firingIn(b) - firingIn(a);
-  const chosen = new Set([...fabrics].sort(worst).slice(0, MOST_MAPS));
+  const chosen = new Set([...fabrics].sort(worst).slice(0, MAX_MAPS));
   const [alerts, maps] = await Promise.all([
     firingAlerts(),
     Promise.all(fabrics.filter((fabric) => chosen.has(fabric)).map((fabric) => glance(fabric, status))),
@@ -33,7 +33,7 @@ export async function overviewScreen({ status, fabrics }) {
       firingPanel(alerts, status),
       fabrics.some((fabric) => fabric.rails) && mapControls(),
       h("div.maps", { "data-key": "maps" }, maps),
-      fabrics.length > MOST_MAPS && panel("All fabrics", {}, fabricTable(fabrics, status)),
+      fabrics.length > MAX_MAPS && panel("All fabrics", {}, fabricTable(fabrics, status)),
       !fabrics.length && status.active && panel("No readings yet", {}, empty(
         h("code", "fabricmon doctor"), " says what this host has to watch, and ",
         h("code", "fabricmon demo"), " shows a simulated fabric.")),
@@ -103,9 +103,9 @@ async function firingAlerts(fabric) {
 }
 
 function firingPanel(alerts, status, fabric) {
-  const more = alerts.length > MOST_ALERTS;
+  const more = alerts.length > MAX_ALERTS;
   const aside = h("a", { href: linkTo(["alerts"], { fabric }) }, more ? "More are firing" : "All alerts");
-  return alerts.length > 0 && panel("Firing", { aside }, alertList(alerts.slice(0, MOST_ALERTS), status));
+  return alerts.length > 0 && panel("Firing", { aside }, alertList(alerts.slice(0, MAX_ALERTS), status));
 }
 
 async function glance(fabric, status) {

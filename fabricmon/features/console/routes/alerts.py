@@ -14,7 +14,7 @@ from fabricmon.web.access import Viewer
 from fabricmon.web.alert_models import Alert, AlertPage
 from fabricmon.web.params import Cursor, From, Names, To, make_cursor, parse_cursor, parse_window
 
-MOST_ALERTS = 1000
+MAX_ALERTS = 1000
 _KINDS: dict[str, Any] = {"items": {"type": "string", "enum": list(KINDS)}}
 
 
@@ -35,7 +35,7 @@ def alert_routes(finder: AlertFinder) -> APIRouter:
         brief: Annotated[
             bool, Query(description="Leave `evidence`, `affected`, `hosts` and `timeline` empty")
         ] = False,
-        limit: Annotated[int, Query(ge=1, le=MOST_ALERTS)] = 200,
+        limit: Annotated[int, Query(ge=1, le=MAX_ALERTS)] = 200,
         cursor: Cursor = None,
     ) -> Response:
         """A window selects the alerts that were firing at some time within it.

@@ -13,7 +13,7 @@ from fabricmon.features.doctor.check.answer import NAGIOS, Answer
 from fabricmon.model.errors import InputError
 from fabricmon.web import owner
 
-MOST_BYTES = 2**20
+MAX_BYTES = 2**20
 
 
 class NoAnswerError(Exception):
@@ -37,7 +37,7 @@ def ask(daemon: Daemon, host: str, seconds: float) -> Answer:
     def get() -> None:
         try:
             response = _request(connection, path, daemon.read_token())
-            outcome.append(_parse(response.status, response.read(MOST_BYTES)))
+            outcome.append(_parse(response.status, response.read(MAX_BYTES)))
         except (OSError, ValueError, http.client.HTTPException, NoAnswerError) as error:
             outcome.append(error)
         finally:

@@ -13,8 +13,8 @@ from fabricmon.util.data_folder import prepare_data_folder
 
 FILE_NAME = "check.json"
 FORGET_AFTER = 7 * 86400.0
-MOST_DROPS = 16
-MOST_BYTES = 2**20
+MAX_DROPS = 16
+MAX_BYTES = 2**20
 
 
 class PortMemory(Struct, kw_only=True):
@@ -57,7 +57,7 @@ def _count_drops(past: PortMemory, port: PortReading, excused: bool) -> None:
     count, before = port.values.get("link_downs"), past.link_downs
     if count is not None and before is not None and not excused:
         new = count - before if count >= before else count  # a decrease is a reset
-        past.drops = (past.drops + [past.seen_at] * min(new, MOST_DROPS))[-MOST_DROPS:]
+        past.drops = (past.drops + [past.seen_at] * min(new, MAX_DROPS))[-MAX_DROPS:]
     past.link_downs = count
 
 
@@ -73,7 +73,7 @@ def recall(folder: Path, sysfs_root: Path) -> Memory:
     blank = Memory(sysfs_root=str(sysfs_root))
     try:
         with (folder / FILE_NAME).open("rb") as file:
-            memory = msgspec.json.decode(file.read(MOST_BYTES), type=Memory)
+            memory = msgspec.json.decode(file.read(MAX_BYTES), type=Memory)
     except (OSError, ValueError, RecursionError):
         return blank
     return memory if (memory.v, memory.sysfs_root) == (blank.v, blank.sysfs_root) else blank

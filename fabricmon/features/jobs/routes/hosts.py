@@ -11,7 +11,7 @@ from fabricmon.features.jobs.verdicts import Candidate, Status, Verdicts
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Viewer, ViewerOrIngester
 
-MOST_ALERTS = 20
+MAX_ALERTS = 20
 
 
 class BriefAlert(BaseModel):
@@ -105,5 +105,5 @@ def _briefly(alerts: list[Alert]) -> list[BriefAlert]:
             summary=alert.summary,
             action=alert.action,
         )
-        for alert in alerts[:MOST_ALERTS]
+        for alert in alerts[:MAX_ALERTS]
     ]

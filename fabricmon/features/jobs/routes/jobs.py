@@ -8,17 +8,17 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from fabricmon.features.jobs.jobs import LONGEST_NAME, JobMap, RunningJob, make_job
-from fabricmon.features.jobs.posted import MOST_SOURCES
+from fabricmon.features.jobs.posted import MAX_SOURCES
 from fabricmon.model.settings import Seconds
-from fabricmon.util.hostlist import MOST_HOSTS, expand
+from fabricmon.util.hostlist import MAX_HOSTS, expand
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Operator, Viewer
 from fabricmon.web.guards import body_limit
 from fabricmon.web.params import parse_time
 
-MOST_BYTES = 8 * 2**20
-MOST_JOBS = 50_000
-MOST_PLACEMENTS = 500_000
+MAX_BYTES = 8 * 2**20
+MAX_JOBS = 50_000
+MAX_PLACEMENTS = 500_000
 _POLLED = ("slurm", "kubernetes")
 
 Name = Annotated[str, Field(max_length=LONGEST_NAME)]
@@ -38,7 +38,7 @@ class PostedJob(BaseModel):
 class PostedMap(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    jobs: list[PostedJob] = Field(max_length=MOST_JOBS, description="All that are running")
+    jobs: list[PostedJob] = Field(max_length=MAX_JOBS, description="All that are running")
     source: str = Field("api", pattern=r"^[A-Za-z0-9._-]{1,64}$", description="Whose map it is")
     valid_for: Annotated[Seconds, Field(le=30 * 86400)] = 3600
 
@@ -94,12 +94,12 @@ def job_routes(
         ]
         return KnownJobs(sources=[describe(name) for name in sorted({*maps, *troubles})], jobs=jobs)
 
-    @router.post("/jobs", summary="Replace a job map", openapi_extra=body_limit(MOST_BYTES))
+    @router.post("/jobs", summary="Replace a job map", openapi_extra=body_limit(MAX_BYTES))
     async def post_jobs(posted: PostedMap, _: Operator) -> JobSource:
         if posted.source in _POLLED:
             raise HTTPException(400, f"source: {posted.source} is kept for the scheduler's own")
         if not await post(posted.source, await asyncio.to_thread(_build, posted, clock())):
-            raise HTTPException(409, f"source: there are {MOST_SOURCES} others already")
+            raise HTTPException(409, f"source: there are {MAX_SOURCES} others already")
         return describe(posted.source)
 
     return router
@@ -107,14 +107,14 @@ def job_routes(
 
 def _build(posted: PostedMap, now: float) -> JobMap:
     jobs: dict[str, RunningJob] = {}
-    room = MOST_PLACEMENTS
+    room = MAX_PLACEMENTS
     for number, each in enumerate(posted.jobs):
         if each.id in jobs:
             raise HTTPException(400, f"jobs[{number}].id: another job has this id")
         hosts: list[str] = []
         try:
             for text in each.hosts:
-                hosts += expand(text, min(room, MOST_HOSTS) - len(hosts))
+                hosts += expand(text, min(room, MAX_HOSTS) - len(hosts))
         except ValueError as error:
             raise HTTPException(400, f"jobs[{number}].hosts: {error}") from None
         room -= len(hosts)

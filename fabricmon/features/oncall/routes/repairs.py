@@ -31,7 +31,7 @@ from fabricmon.web.access import Operator, Viewer
 from fabricmon.web.alert_models import Place
 from fabricmon.web.params import Cursor, make_cursor, parse_cursor
 
-MOST_MARKED = 500  # in one request
+MAX_MARKED = 500  # in one request
 
 Locate = Callable[[str | None, names.Place], Link]
 
@@ -43,7 +43,7 @@ class NamedLink(Body):
 
 
 class NewKnownLinks(Body):
-    links: list[NamedLink] = Field(min_length=1, max_length=MOST_MARKED)
+    links: list[NamedLink] = Field(min_length=1, max_length=MAX_MARKED)
     ticket: Name
     expires_at: Time | None = None
     duration: Duration | None = None

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from fabricmon.features.reports.request import Bucket, Grouping, Name, Request
-from fabricmon.web.params import MOST_ROWS, parse_window
+from fabricmon.web.params import MAX_ROWS, parse_window
 
 R = TypeVar("R", bound=BaseModel)
 V = TypeVar("V")
@@ -46,7 +46,7 @@ class Shape(_Window):
 class Paging(_Model):
     format: Literal["json", "csv", "html"] = "json"
     """CSV has all rows, and HTML the worst ones; `limit` and `cursor` are for JSON"""
-    limit: int = Field(MOST_ROWS, ge=1, le=MOST_ROWS)
+    limit: int = Field(MAX_ROWS, ge=1, le=MAX_ROWS)
     """A page may have fewer rows, even when there is a `next`"""
     cursor: str | None = None
     """The `next` of the page before"""

@@ -23,7 +23,7 @@ from fabricmon.util import spreadsheet
 from fabricmon.web.access import Auditor
 from fabricmon.web.disconnects import CancellableRoute
 from fabricmon.web.params import (
-    MOST_ROWS,
+    MAX_ROWS,
     Cursor,
     From,
     Limit,
@@ -129,7 +129,7 @@ def log_routes(query: RunQuery, refresh: Refresh) -> APIRouter:
 
         await refresh([])
         first = parse_cursor(cursor, int)[0] if cursor else 0
-        found = await read(first, limit + 1 if format == "json" else MOST_ROWS)
+        found = await read(first, limit + 1 if format == "json" else MAX_ROWS)
         if format == "json":
             following = make_cursor(found[limit - 1]["id"]) if len(found) > limit else None
             page = json.dumps({"entries": found[:limit], "next": following})
@@ -139,7 +139,7 @@ def log_routes(query: RunQuery, refresh: Refresh) -> APIRouter:
             yield spreadsheet.header(log.COLUMNS)
             while entries:
                 yield await asyncio.to_thread(spreadsheet.lines, log.COLUMNS, entries)
-                entries = await read(entries[-1]["id"], MOST_ROWS)
+                entries = await read(entries[-1]["id"], MAX_ROWS)
 
         return csv_response("log", chunks(found))
 

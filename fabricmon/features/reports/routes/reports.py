@@ -24,7 +24,7 @@ from fabricmon.web.params import RunQuery, make_cursor, parse_cursor, warning_he
 Refresh = Callable[[list[Name]], Awaitable[None]]
 """Commit all that these reports would show."""
 
-MOST_PAUSED, PAUSE_SECONDS = 2, 10.0
+MAX_PAUSED, PAUSE_SECONDS = 2, 10.0
 _CURSOR = (str, float, float, str, float, str)
 _OTHER_FORMS: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/csv": {}, "text/html": {}}}
@@ -106,7 +106,7 @@ class _Answers:
     def _pause(self, cursor: str, reader: Reader) -> None:
         """A reader has every port of a fabric sorted, which the next page need not do again."""
         self._paused[cursor] = reader
-        if len(self._paused) > MOST_PAUSED:
+        if len(self._paused) > MAX_PAUSED:
             del self._paused[next(iter(self._paused))]
         asyncio.get_running_loop().call_later(PAUSE_SECONDS, self._paused.pop, cursor, None)
 
