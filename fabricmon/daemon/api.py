@@ -31,6 +31,8 @@ T = TypeVar("T")
 
 
 class Api(Component[HubConfig]):
+    label = "Api"
+
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self.gate = Gate(core.config.api, core.config.listen, self._query_at_once, core.clock)
@@ -83,7 +85,7 @@ class Api(Component[HubConfig]):
 
     def _annotate(self, connection: sa.Connection, alerts: list[dict[str, Any]]) -> None:
         for part in self.core.components:
-            with self.core.guard(part, "annotate", passing=sa.exc.SQLAlchemyError):
+            with self.core.guard(part.label, "annotate", passing=sa.exc.SQLAlchemyError):
                 part.annotate(connection, alerts)
 
     async def _query_at_once(self, work: Callable[[sa.Connection], T]) -> T:

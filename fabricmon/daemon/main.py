@@ -182,7 +182,7 @@ def reload(core: Core, load: Callable[[], HubConfig]) -> None:
         core.config, core.keeper.settings = config, config.history
         core.engine.configure(config)
         for part in core.components:
-            with core.guard(part, "reconfigure"):
+            with core.guard(part.label, "reconfigure"):
                 part.reconfigure(before)
         log.info("Reloaded the config")
     service.notify_ready()

@@ -33,6 +33,8 @@ class LoggedChange(msgspec.Struct):
 
 
 class AlertLedger:
+    label = "AlertLedger"
+
     def __init__(self) -> None:
         self.dropped = 0
         self._firing: dict[str, Update] = {}

@@ -18,6 +18,8 @@ from fabricmon.storage.trouble import failing_as
 
 
 class Keeper:
+    label = "Keeper"
+
     def __init__(self, engine: Engine, store: Store, settings: HistorySettings) -> None:
         self.engine, self.store, self.settings = engine, store, settings
         self.alerts = AlertLedger()

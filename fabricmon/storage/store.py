@@ -26,6 +26,8 @@ class Write:
 
 
 class Ledger(Protocol):
+    label: str  # its `ledger` label in the metrics, which must outlast a rename of the class
+
     def drain(self) -> Write | None:
         """Hand over a copy of what has changed. While the database is away it is not called, so
         a ledger must bound what it holds."""
@@ -54,7 +56,7 @@ class Store:
     def begin(self) -> bool:
         """Return whether there is anything to write. A failed commit is repeated as it was."""
         for ledger in () if self._pending else self.ledgers:
-            name = type(ledger).__name__
+            name = ledger.label
             try:
                 if write := ledger.drain():
                     self._pending.append(_Pending(name, write))

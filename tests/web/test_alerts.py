@@ -100,10 +100,14 @@ async def test_an_alert_has_the_shape_that_openapi_gives_it(tmp_path):
 
 async def test_parts_add_their_keys_and_a_broken_one_hides_no_alert(tmp_path):
     class Broken(Component):
+        label = "Broken"
+
         def annotate(self, connection, alerts):
             raise KeyError
 
     class Noting(Component):
+        label = "Noting"
+
         def annotate(self, connection, alerts):
             alerts[0]["noted"] = True
 

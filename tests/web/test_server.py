@@ -32,6 +32,8 @@ NEVER_READ = b"GET /endless HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
 class Endless(Component):
+    label = "Endless"
+
     def routers(self):
         router = APIRouter()
         self.begun, self.ended = asyncio.Event(), asyncio.Event()

@@ -13,6 +13,8 @@ from fabricmon.fleet.hub.core import Component, Core
 
 
 class Auditing(Component[AuditConfig]):
+    label = "Auditing"
+
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self.audits = LiveAudits(core.engine, core, core.clock, self._store_all)

@@ -18,6 +18,8 @@ VERSION = version("fabricmon")
 
 
 class Page(Component[HubConfig]):
+    label = "Page"
+
     def routers(self) -> Sequence[APIRouter]:
         core = self.core
         routers = [page_routes(), state_routes(lambda: core.engine, core.clock, self._status)]

@@ -18,6 +18,8 @@ SHORTEST_STEP = 0.01
 
 
 class Simulating(Component[HubConfig]):
+    label = "Simulating"
+
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self.simulation, self._history = demo_simulation(core.clock(), core.config.interval)

@@ -34,6 +34,8 @@ TRUSTED_POLLS = 3  # a scheduler's last answer stands for so many intervals
 
 
 class Scheduling(Component[JobsConfig]):
+    label = "Scheduling"
+
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self._accounts = Accounts()

@@ -17,6 +17,8 @@ from fabricmon.fleet.hub.core import Component, Core
 
 
 class Exporting(Component[MetricsConfig]):
+    label = "Exporting"
+
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self._exposition = Exposition()
@@ -43,6 +45,6 @@ class Exporting(Component[MetricsConfig]):
             yield from self._exposition.render(engine, config.metrics, core.clock())
 
     def _text_of(self, part: Component[Any]) -> str:
-        with self.core.guard(part, "metrics"):
+        with self.core.guard(part.label, "metrics"):
             return part.metrics()
         return ""

@@ -48,6 +48,8 @@ MADE_UP_PAST = 30.0  # the rules lag this far behind the clock only while the de
 
 
 class OnCall(Component[NotifyConfig]):
+    label = "OnCall"
+
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self.desk = Desk(core.engine, core.commit_soon)

@@ -38,6 +38,8 @@ RecordKey = tuple[str, str]  # the writer and the fabric
 class OutageLog:
     """Saves this hub's outage records, and takes up those of the hubs before it."""
 
+    label = "OutageLog"
+
     def __init__(
         self,
         file: OutageFile,

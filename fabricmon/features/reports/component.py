@@ -34,6 +34,8 @@ _SUMMARIES = {"optics": {*GAUGES, *FEC}, "congestion": SUMMARISED - {*GAUGES, *F
 
 
 class Reporting(Component[HubConfig]):
+    label = "Reporting"
+
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self._thresholds: list[tuple[float, str, dict[str, Any]]] = []  # yet to be logged

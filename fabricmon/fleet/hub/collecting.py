@@ -13,6 +13,8 @@ _SETTINGS = ("collectors", "interval", "sysfs_root", "host", "fabric")
 
 
 class Collecting(Component[HubConfig]):
+    label = "Collecting"
+
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self._runner: CollectorRunner | None = None

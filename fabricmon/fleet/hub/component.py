@@ -24,6 +24,8 @@ UPKEEP_SECONDS = 0.25
 
 
 class Hub(Component[HubConfig]):
+    label = "Hub"
+
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         config = core.config

@@ -49,6 +49,9 @@ _in_part = ContextVar("in_part", default=False)  # the running task comes from a
 class Component(Generic[C]):
     """A feature of the daemon. Its constructor does no I/O, and every hook may be left out."""
 
+    # Its `part` and `ledger` label in the metrics, which must outlast a rename of the class.
+    label: str
+
     def __init__(self, core: "Core") -> None:
         self.core = core
 
@@ -122,14 +125,14 @@ class Core:
         return not self.fabrics or fabric in self.fabrics
 
     @contextmanager
-    def guard(self, owner: object, hook: str, passing: Any = ()) -> Iterator[None]:
+    def guard(self, label: str, hook: str, passing: Any = ()) -> Iterator[None]:
         """Log and count an exception, so that it costs only the one call."""
         try:
             yield
         except passing:
             raise
         except Exception:
-            key = type(owner).__name__, hook
+            key = label, hook
             self.errors[key] += 1
             if self.errors[key].bit_count() == 1:  # ever more rarely
                 log.exception("Internal error in %s.%s (%d so far)", *key, self.errors[key])
@@ -139,7 +142,7 @@ class Core:
         with self.database.connect() as connection:
             self.keeper.restore(connection, self.fabrics)
             for part in self.components:
-                with self.guard(part, "restore", passing=sa.exc.SQLAlchemyError):
+                with self.guard(part.label, "restore", passing=sa.exc.SQLAlchemyError):
                     try:
                         part.restore(connection)
                     except (*UNREADABLE, pydantic.ValidationError) as error:
@@ -149,7 +152,7 @@ class Core:
         _in_part.set(True)
         pause = FIRST_RESTART_SECONDS
         while True:
-            with self.guard(part, "run", passing=(InputError, RunError)):
+            with self.guard(part.label, "run", passing=(InputError, RunError)):
                 return await part.run()
             await asyncio.sleep(pause)
             pause = min(2 * pause, LAST_RESTART_SECONDS)
@@ -208,7 +211,7 @@ class Core:
             self.engine.ingest(readings)
         except Exception:
             for reading in readings:  # what the first try took in now counts as a repeat
-                with self.guard(self.engine, "ingest"):
+                with self.guard("Engine", "ingest"):
                     self.engine.ingest([reading])
         self._news = True
 
@@ -244,10 +247,10 @@ class Core:
         self._news = False
         held: set[str] = set()
         for part in self.components:
-            with self.guard(part, "catching_up"):
+            with self.guard(part.label, "catching_up"):
                 held.update(part.catching_up())
         updates: list[Update] = []
-        with self.guard(self.engine, "evaluate"):
+        with self.guard("Engine", "evaluate"):
             updates = self.engine.evaluate(now, skip=held)
         self.publish(updates)
         self.evaluation_seconds = time.thread_time() - started
@@ -256,7 +259,7 @@ class Core:
         """Hand updates to the history and to each part, then any that the parts have caused."""
         self.keeper.alerts.add(updates)
         for part in self.components:
-            with self.guard(part, "evaluated"):
+            with self.guard(part.label, "evaluated"):
                 part.evaluated(updates)
         if any(update.change for update in updates):
             self.commit_soon()

@@ -89,6 +89,8 @@ async def test_scrapes_that_nobody_reads_are_bounded_and_cut_off(monkeypatch):
 
 
 class Talker(Component):
+    label = "Talker"
+
     def __init__(self, core, name):
         super().__init__(core)
         self.name = name

@@ -22,6 +22,7 @@ from tests.support.postgres import postgres  # noqa: F401
 
 
 class Broken(Component):
+    label = "Broken"
     runs = 0
 
     def _fail(self, *_):
@@ -111,6 +112,8 @@ async def test_a_step_of_the_clock_retires_nothing_before_new_readings_come(tmp_
 
 async def test_the_parts_of_a_deposed_hub_can_no_longer_read(tmp_path, postgres):  # noqa: F811
     class Courier(Component):
+        label = "Courier"
+
         async def run(self):
             try:
                 await self.core.query(lambda connection: None)
@@ -172,3 +175,12 @@ async def test_slow_queries_keep_neither_the_loop_nor_a_commit_waiting(tmp_path)
         assert not any(query.done() for query in queries)
         released.append(True)
         await asyncio.gather(*queries)
+
+
+async def test_metric_labels_keep_the_values_of_release_0_1(tmp_path):
+    components = {"Api", "Auditing", "Collecting", "Exporting", "Hub", "OnCall", "Page"}
+    components |= {"Reporting", "Scheduling"}
+    async with Rig(tmp_path) as rig:
+        assert {each.label for each in rig.core.components} >= components
+        buffers = {each.label for each in rig.core.store.ledgers}
+        assert buffers >= components | {"Keeper", "AlertLedger", "OutageLog"}

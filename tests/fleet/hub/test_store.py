@@ -14,6 +14,8 @@ from tests.support.postgres import history_config, postgres  # noqa: F401
 
 
 class Notes:
+    label = "Notes"
+
     def __init__(self, store):
         self.waiting, self.done, self.lost = [], [], []
         store.ledgers.append(self)
