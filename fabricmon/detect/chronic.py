@@ -13,9 +13,10 @@ from fabricmon.detect.backpressure import IN, OUT
 from fabricmon.detect.finding import Finding, RuleSettings, measure
 from fabricmon.detect.suspects import suspects
 from fabricmon.detect.tracing import FULL, Hold, Pressure, Root, Trace
-from fabricmon.detect.view import View, median_known
+from fabricmon.detect.view import View
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
+from fabricmon.fabric.view import median_known
 from fabricmon.model.settings import Seconds, Share
 
 CAUSES = (

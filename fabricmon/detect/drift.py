@@ -12,8 +12,8 @@ from typing import Literal
 
 import numpy as np
 
-from fabricmon.detect.likeness import is_a_whole_set
 from fabricmon.fabric.ports import Device, Port
+from fabricmon.fabric.rails import is_a_whole_set
 from fabricmon.fabric.state import Fabric
 
 SETTINGS = {

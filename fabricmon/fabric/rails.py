@@ -45,3 +45,9 @@ class Rails:
         """The rail of a NIC, or of the switch port that faces it."""
         cell = self.cells.get(port) or (self.cells.get(port.peer) if port.peer else None)
         return self.names[cell[1]] if cell else None
+
+
+def is_a_whole_set(nics: Array) -> Array:
+    """Hosts have 4, 8 or 16 rails. When so many NICs agree, one that differs is for storage."""
+    whole: Array = (nics >= 4) & (nics & (nics - 1) == 0)
+    return whole

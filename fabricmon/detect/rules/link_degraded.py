@@ -7,11 +7,12 @@ import numpy as np
 
 from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, RuleSettings, either_end, measure
-from fabricmon.detect.likeness import is_a_whole_set
-from fabricmon.detect.view import View, median_known
+from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
+from fabricmon.fabric.rails import is_a_whole_set
 from fabricmon.fabric.table import Array
+from fabricmon.fabric.view import median_known
 from fabricmon.model.settings import Seconds
 
 SLOWER = 0.9  # sources round a line rate differently

@@ -9,10 +9,11 @@ import numpy as np
 from pydantic import Field
 
 from fabricmon.detect.finding import Finding, RuleSettings, measure
-from fabricmon.detect.view import View, median_known
+from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.table import Array
+from fabricmon.fabric.view import median_known
 from fabricmon.model.settings import Seconds
 from fabricmon.model.signals import DARK_DBM, SIGNALS
 

@@ -7,9 +7,9 @@ import numpy as np
 from fabricmon.detect.alert import Evidence
 from fabricmon.detect.drift import MAJORITY
 from fabricmon.detect.rules import link_degraded
-from fabricmon.detect.view import median_known
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Port
+from fabricmon.fabric.view import median_known
 from fabricmon.features.audit.outcome import Outcome, too_little
 from fabricmon.features.audit.report import Figure
 from fabricmon.features.audit.subject import Subject

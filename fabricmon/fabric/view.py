@@ -1,0 +1,140 @@
+"""A fabric at one moment, as arrays by port row. NaN means unknown."""
+
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fabricmon.fabric.counters import RECENT_SAMPLES, Counter
+from fabricmon.fabric.gauges import Gauge
+from fabricmon.fabric.ports import UP, Port
+from fabricmon.fabric.state import Fabric
+from fabricmon.fabric.table import NEVER, Array
+
+T = TypeVar("T")
+
+
+class FabricView:
+    def __init__(self, fabric: Fabric, now: float) -> None:
+        self.fabric, self.now = fabric, now
+        self.table, self.rails = fabric.table, fabric.rails
+        self.size = fabric.table.capacity
+        self._results: dict[Hashable, Any] = {}
+
+    def once(self, work: Callable[..., T], *args: Hashable) -> T:
+        """Share `work(view, *args)` among all who need it."""
+        if (work, args) not in self._results:
+            self._results[work, args] = work(self, *args)
+        result: T = self._results[work, args]
+        return result
+
+    def ports(self, mask: Array) -> list[Port]:
+        return self.fabric.ports.at(np.flatnonzero(mask))
+
+    def far(self, values: Array) -> Array:
+        """The values at the other end of each port's link."""
+        at_peer: Array = values[..., self.table.peer]
+        return at_peer
+
+    @cached_property
+    def fresh(self) -> Array:
+        return self.table.fresh_until >= self.now
+
+    @cached_property
+    def up(self) -> Array:
+        """Physical ports whose link is not known to be down, at either end."""
+        down = self.fresh & (self.table.state > UP)
+        up: Array = self.table.is_cable & ~down & ~self.far(down)
+        return up
+
+    @cached_property
+    def speed_bps(self) -> Array:
+        own = self.table.speed_bps
+        return np.where(np.isnan(own), self.far(own), own)
+
+    def interval(self, port: Port) -> float:
+        """The time between readings at the slower of the link's watched ends."""
+        watched = [end for end in port.ends if self.table.heard[end.row] > NEVER] or [port]
+        return float(max(self.table.interval[end.row] for end in watched))
+
+    def counters(self, *names: str) -> list[Counter]:
+        return [counter for column, counter in self.fabric.counters.items() if column.name in names]
+
+    def gauges(self, name: str) -> list[Gauge]:
+        named = [gauge for column, gauge in self.fabric.gauges.items() if column.name == name]
+        return sorted(named, key=lambda gauge: gauge.column)
+
+    def recent(self, *names: str) -> Array:
+        """The latest rates, newest first: the highest of these signals and of their indexes."""
+        highest = np.full((RECENT_SAMPLES, self.size), np.nan, np.float32)
+        for counter in self.counters(*names):
+            rates = np.where(counter.fresh_until >= self.now, counter.rates, np.nan)
+            np.fmax(highest, rates.take(counter.slot_map(self.size), axis=1), out=highest)
+        return highest
+
+    def current(self, counter: Counter) -> Array:
+        """Where the counter is being read, and can still move."""
+        moving = (counter.fresh_until >= self.now) & ~counter.saturated
+        by_row: Array = moving[counter.slot_map(self.size)]
+        return by_row
+
+    def increase(self, counter: Counter, seconds: float) -> Array:
+        """Over at least the last `seconds`, in whole buckets. Gaps and training are left out."""
+        window = counter.minutes
+        if window and counter.hours and seconds > window.width * (window.count - 1):
+            window = counter.hours
+        assert window
+        amount, _ = window.sums(self.now - seconds, self.size)
+        return np.where(self.current(counter), amount, np.nan)
+
+    def mean_rate(self, seconds: float, *names: str) -> Array:
+        """The highest of these signals' mean rates."""
+        highest = np.full(self.size, np.nan)
+        for counter in self.counters(*names):
+            assert counter.minutes
+            amount, time = counter.minutes.sums(self.now - seconds, self.size)
+            span = np.where(time > 0, time, np.nan) if counter.steady else np.maximum(time, seconds)
+            highest = np.fmax(highest, np.where(self.current(counter), amount / span, np.nan))
+        return highest
+
+    def seconds_above(self, rates: Array, seconds: float, *names: str) -> Array:
+        """For how much of the last `seconds` one of these signals was at or above `rates`."""
+        longest = np.zeros(self.size)
+        for counter in self.counters(*names):
+            assert counter.minutes
+            above = counter.minutes.weight_above(self.now - seconds, rates)
+            longest = np.maximum(longest, above * self.current(counter))
+        return longest
+
+    def lanes(self, name: str, field: str = "value") -> Array:
+        """A gauge's `value`, `previous` or `usual`, with a row for each lane that any port has."""
+        rows = [
+            np.where(gauge.fresh_until >= self.now, getattr(gauge, field), np.nan)[
+                gauge.slot_map(self.size)
+            ]
+            for gauge in self.gauges(name)
+        ]
+        return np.array(rows) if rows else np.full((1, self.size), np.nan)
+
+    def gauge(self, name: str, field: str = "value") -> Array:
+        values: Array = self.lanes(name, field)[0]
+        return values
+
+    def knows(self, port: Port, signal: str | None) -> bool:
+        """Whether there is fresh data on the signal, or with none on the port's state."""
+        if signal is None:
+            return bool(self.fresh[port.row])
+        for counter in self.counters(signal):
+            slot = counter.slot(port.row)
+            if counter.fresh_until[slot] >= self.now and not np.isnan(counter.rates[0, slot]):
+                return True
+        return any(g.fresh_until[g.slot(port.row)] >= self.now for g in self.gauges(signal))
+
+
+def median_known(values: Array, axis: int) -> Array:
+    """The upper median, leaving out NaN. `np.nanmedian` is slow, and warns where all are NaN."""
+    if not values.shape[axis]:
+        return np.full(np.delete(values.shape, axis), np.nan)
+    middle = np.expand_dims((~np.isnan(values)).sum(axis) // 2, axis)
+    return np.take_along_axis(np.sort(values, axis), middle, axis).squeeze(axis)
