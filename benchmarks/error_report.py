@@ -17,11 +17,11 @@ from contextlib import ExitStack
 import numpy as np
 import sqlalchemy as sa
 
-from fabricmon.fabric.columns import Column
+from fabricmon.fabric.count.columns import Column
 from fabricmon.features.demo.simulator import Pod, Simulation
 from fabricmon.model.reading import Reading
-from fabricmon.storage.increases import Increases
-from fabricmon.storage.tiers import DAY, HOUR, MINUTE
+from fabricmon.storage.history.increases import IncreaseBuffer
+from fabricmon.storage.history.periods import DAY, HOUR, MINUTE
 from fabricmon.util.garbage import DAEMON_OBJECTS, rare_garbage_collection
 from fabricmon.util.times import rfc3339
 from tests.support.daemon import START, Rig
@@ -49,7 +49,7 @@ def sizes(database: sa.Engine) -> Counter[str]:
 async def read(rig: Rig, readings: list[Reading]) -> None:
     for reading in readings:
         reading.interval = DAY * DAYS  # so that three readings make an unbroken watch
-    rig.core.keeper.wind_up()
+    rig.core.history.prepare_last_commit()
     await rig.feed(readings)
 
 
@@ -71,7 +71,7 @@ async def play_a_day(rig: Rig) -> Counter[str]:
     random, ports = np.random.default_rng(0), len(rig.core.engine.fabrics[0].ports)
     chronic = random.choice(ports, int(ports * CHRONIC_SHARE), replace=False) + 1
     for hour in range(24):
-        increases = Increases()
+        increases = IncreaseBuffer()
         for minute in range(60):
             ids = np.append(chronic, random.integers(1, ports + 1, STRAYS_A_MINUTE))
             for number, signal in enumerate(SIGNALS):

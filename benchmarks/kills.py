@@ -18,7 +18,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from fabricmon.fabric.resets import LOW_READINGS
+from fabricmon.fabric.count.resets import LOW_READINGS
 from fabricmon.fleet.settings import AgentConfig
 from fabricmon.fleet.transport.https_agent import HttpsUplink
 from fabricmon.fleet.transport.outbox import Outbox

@@ -81,7 +81,7 @@ async def soak(args: argparse.Namespace, folder: Path) -> bool:
             rig.core.ingest(readings)
             rig.core.evaluate(rig.now)
             if steps % 12 == 0 or rig.now - start >= day * DAY:
-                assert await rig.core.commit(), rig.core.store.trouble
+                assert await rig.core.commit(), rig.core.store.error
             if rig.now - start >= day * DAY:
                 await report(rig, day, folder)
                 day += 1

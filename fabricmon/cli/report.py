@@ -204,7 +204,7 @@ def _source(
 
 
 def _checked(text: str | None) -> str | None:
-    from fabricmon.storage.text import storable
+    from fabricmon.storage.sql import storable
 
     return storable(text) if text else None
 

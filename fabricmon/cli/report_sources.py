@@ -33,9 +33,9 @@ from fabricmon.features.reports.request import (
 from fabricmon.model.errors import InputError, RunError
 from fabricmon.storage import log
 from fabricmon.storage.database import FILE_NAME, transact
-from fabricmon.storage.reading import open_for_reports
+from fabricmon.storage.errors import failing_as
+from fabricmon.storage.read_only import open_for_reports
 from fabricmon.storage.tables.alerts import alerts
-from fabricmon.storage.trouble import failing_as
 from fabricmon.util.config_file import load_config
 
 T = TypeVar("T")

@@ -115,7 +115,7 @@ def _run(
 
     from fabricmon.daemon.config import Config
     from fabricmon.storage.database import open_database, transact
-    from fabricmon.storage.trouble import explain
+    from fabricmon.storage.errors import explain
     from fabricmon.util.config_file import load_config
 
     settings = load_config(config, Config, {"data_dir": data_dir})

@@ -80,7 +80,7 @@ class Api(Component[HubConfig]):
 
     def _unsaved(self) -> list[Alert]:
         """An alert shows once it is stored, so that a crash keeps its id; unless it can't be."""
-        updates = self.core.keeper.alerts.uncommitted() if self.core.store.trouble else []
+        updates = self.core.history.alerts.uncommitted() if self.core.store.error else []
         return [update.alert for update in updates]
 
     def _annotate(self, connection: sa.Connection, alerts: list[dict[str, Any]]) -> None:

@@ -25,9 +25,10 @@ from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.leadership import Leadership
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.model.errors import InputError, RunError
-from fabricmon.storage.database import hold_folder, is_postgres, open_database
+from fabricmon.storage.database import hold_folder, open_database
+from fabricmon.storage.errors import explain
 from fabricmon.storage.fence import last_commit_time
-from fabricmon.storage.trouble import explain
+from fabricmon.storage.sql import is_postgres
 from fabricmon.util import service
 from fabricmon.util.clock import SteadyClock
 from fabricmon.util.garbage import DAEMON_OBJECTS, rare_garbage_collection, sweep_garbage
@@ -158,13 +159,13 @@ def _restore(core: Core) -> None:
 
 async def _flush(core: Core) -> None:
     core.flush_inbox()
-    core.keeper.wind_up()
+    core.history.prepare_last_commit()
     with suppress(TimeoutError):
         async with asyncio.timeout(FLUSH_SECONDS):
             if await core.commit():
                 return
     await core.component(OnCall).outage.save(core.clock())
-    why = core.store.trouble or "the database does not answer"
+    why = core.store.error or "the database does not answer"
     raise RunError(f"stopped with the latest history unwritten: {why}")
 
 
@@ -179,7 +180,7 @@ def reload(core: Core, load: Callable[[], HubConfig]) -> None:
         foreseen = isinstance(error, InputError | RunError)
         log.error("Keeping the old config: %s", error, exc_info=not foreseen)
     else:
-        core.config, core.keeper.settings = config, config.history
+        core.config, core.history.settings = config, config.history
         core.engine.configure(config)
         for part in core.components:
             with core.guard(part.label, "reconfigure"):

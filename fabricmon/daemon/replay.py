@@ -18,7 +18,7 @@ from fabricmon.util.garbage import rare_garbage_collection
 from fabricmon.util.times import rfc3339
 
 if TYPE_CHECKING:
-    from fabricmon.storage.keeper import Keeper
+    from fabricmon.storage.history.writer import HistoryWriter
 
 MAX_PROBLEMS_SHOWN = 1000
 COMMIT_SECONDS = 600.0  # of the recording's time
@@ -76,25 +76,25 @@ def _kept(
     engine: Engine, config: Config, steps: Iterator[list[Update]], warn: Callable[[str], None]
 ) -> Iterator[list[Update]]:
     from fabricmon.storage.database import hold_folder, open_database
-    from fabricmon.storage.keeper import Keeper
+    from fabricmon.storage.history.writer import HistoryWriter
     from fabricmon.storage.store import Store
 
     with hold_folder(config.data_dir):
         database = open_database(config.data_dir, config.history.model_copy(update={"url": None}))
-        keeper = Keeper(engine, Store(database), config.history)
+        history = HistoryWriter(engine, Store(database), config.history)
         with database.connect() as connection:
-            keeper.restore(connection)
+            history.restore(connection)
         committed = known_until = engine.now
         try:
             for updates in steps:
-                keeper.alerts.add(updates)
+                history.alerts.add(updates)
                 yield updates
                 if engine.now - committed >= COMMIT_SECONDS:
                     committed = engine.now
-                    _commit(keeper)
+                    _commit(history)
         finally:  # what was read before an unusable line stays
-            keeper.wind_up()
-            _commit(keeper)
+            history.prepare_last_commit()
+            _commit(history)
             database.dispose()
     if engine.now == known_until:
         warn(
@@ -103,6 +103,6 @@ def _kept(
         )
 
 
-def _commit(keeper: "Keeper") -> None:
-    if not keeper.store.commit():
-        raise RunError(f"cannot write the history: {keeper.store.trouble}")
+def _commit(history: "HistoryWriter") -> None:
+    if not history.store.commit():
+        raise RunError(f"cannot write the history: {history.store.error}")

@@ -22,13 +22,13 @@ from fabricmon.detect.renames import follow_rename
 from fabricmon.detect.rules.link_degraded import slow_ports
 from fabricmon.detect.tracker import Tracker
 from fabricmon.detect.view import View
-from fabricmon.fabric import upkeep
-from fabricmon.fabric.addresses import review_shared_addresses
-from fabricmon.fabric.facts import forget_faults
-from fabricmon.fabric.intake import Intake
+from fabricmon.fabric import liveness, retirement
+from fabricmon.fabric.identify.addresses import review_shared_addresses
+from fabricmon.fabric.ingest import IngestPipeline
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.rail_inference import infer_rails
 from fabricmon.fabric.rails import RailSettings
+from fabricmon.fabric.record.status import forget_faults
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
 from fabricmon.model.reading import Reading
@@ -124,7 +124,7 @@ class Engine:
 
     def ingest(self, readings: Iterable[Reading]) -> None:
         """Readings are let go of one by one, so an iterator's stay in the processor's cache."""
-        intakes: dict[str, Intake] = {}
+        pipelines: dict[str, IngestPipeline] = {}
         try:
             for name, its in groupby(readings, attrgetter("fabric")):
                 if name not in self.watched and len(self.watched) >= self.settings.limits.fabrics:
@@ -132,13 +132,13 @@ class Engine:
                     continue
                 fabric = self.watch(name).fabric
                 elsewhere = sum(len(other.ports) for other in self.fabrics if other is not fabric)
-                fabric.room = self.settings.limits.ports - elsewhere
-                intake = intakes[name] = intakes.get(name) or Intake(fabric)
+                fabric.max_ports = self.settings.limits.ports - elsewhere
+                pipeline = pipelines[name] = pipelines.get(name) or IngestPipeline(fabric)
                 for reading in its:
-                    intake.take(reading)
+                    pipeline.take(reading)
         finally:
-            for intake in intakes.values():
-                intake.flush()
+            for pipeline in pipelines.values():
+                pipeline.flush()
 
     def finish(self) -> None:
         """Take in the readings that wait for later ones, as no more will come."""
@@ -170,13 +170,13 @@ class Engine:
             updates += follow_rename(watched.tracker.cases.values(), *fabric.renamed.pop(0))
         # After a long stop, sources get their chance to report before anything retires.
         if now - max(watched.retired_at, self.started) >= min(RETIRE_EVERY, retire_after):
-            upkeep.retire(fabric, now, retire_after)
+            retirement.retire(fabric, now, retire_after)
             watched.retired_at, watched.slow_rules_ran = now, NEVER
         slow_too = now - watched.slow_rules_ran >= SLOW_RULE_SECONDS
         if slow_too:
             watched.slow_rules_ran = now
             self.survey(watched)
-        upkeep.judge_devices(fabric, now)
+        liveness.judge_devices(fabric, now)
         view = View(fabric, now, self.started, watched.tracker.onsets)
         for rule in RULES:
             if slow_too or not rule.slow:
@@ -210,8 +210,8 @@ class Engine:
 
 def _release(fabric: Fabric, now: float) -> None:
     if fabric.waiting:
-        intake = Intake(fabric)
+        pipeline = IngestPipeline(fabric)
         try:
-            intake.release(now)
+            pipeline.release(now)
         finally:
-            intake.flush()
+            pipeline.flush()

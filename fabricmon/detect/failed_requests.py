@@ -10,8 +10,8 @@ from fabricmon.detect import paths
 from fabricmon.detect.case import Case
 from fabricmon.detect.rules.pause_storm import STORMS
 from fabricmon.detect.view import View
+from fabricmon.fabric.count.windows import MINUTE_BUCKET
 from fabricmon.fabric.ports import Port
-from fabricmon.fabric.windows import MINUTE_BUCKET
 
 _STALLS = (*STORMS, "pfc_deadlock")
 _OUTAGES = ("link_down", "device_down", "port_init")

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from fabricmon.fabric.count.windows import MINUTES_KEPT
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.table import NEVER
-from fabricmon.fabric.windows import MINUTES_KEPT
 
 T = TypeVar("T")
 

@@ -1,8 +1,8 @@
 """Which links a NIC's traffic may cross. Nobody knows where it sends, so this goes by rails."""
 
 from fabricmon.detect.view import View
+from fabricmon.fabric.count.windows import MINUTE_BUCKET
 from fabricmon.fabric.ports import Port
-from fabricmon.fabric.windows import MINUTE_BUCKET
 
 # Requests fail about 30 s into a loss. The job then dies, which fails those of its other hosts.
 LEAD_SECONDS = 180.0

@@ -30,7 +30,7 @@ def has_retired_ports(view: View, case: Case) -> bool:
     Such a port leaves the fabric, or stays without a source if a plan or a neighbour names it.
     """
     ports = (view.fabric.ports.by_id.get(number) for number, _ in case.tracking.rests_on)
-    return any(port is None or (port.observed and not port.device.origins) for port in ports)
+    return any(port is None or (port.observed and not port.device.sources) for port in ports)
 
 
 def is_dismissed(view: View, fault: Fault, dismissed: dict[str, float]) -> bool:

@@ -14,9 +14,9 @@ from fabricmon.detect import backpressure
 from fabricmon.detect.backpressure import IN, OUT, STILL
 from fabricmon.detect.tracing import Hold, Pressure, Trace
 from fabricmon.detect.view import View
+from fabricmon.fabric.count.windows import MINUTES_KEPT
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
-from fabricmon.fabric.windows import MINUTES_KEPT
 
 CALM = 0.1  # of the share that the victims wait
 IN_STEP = 1.3  # the hosts of one job carry the same traffic, to within this factor

@@ -20,9 +20,9 @@ from fabricmon.detect.resolution import can_see_recovery, has_retired_ports, is_
 from fabricmon.detect.rules import retries_exceeded
 from fabricmon.detect.rules.pause_storm import STORMS
 from fabricmon.detect.view import View
+from fabricmon.fabric.count.windows import MINUTES_KEPT
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Port
-from fabricmon.fabric.windows import MINUTES_KEPT
 
 REFRESH_SECONDS = 30.0  # how often the figures of an alert that only goes on are brought up to date
 RELAPSE_SECONDS = 600.0  # a storm that is back this soon must then stay away for as long

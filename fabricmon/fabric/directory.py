@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from fabricmon.fabric.names import Place, address_family, device_key, port_key, short_name
-from fabricmon.fabric.ports import Device, Feed, Origin, Port, PortTable
+from fabricmon.fabric.ports import Device, DeviceSource, Feed, Port, PortTable
 from fabricmon.model.reading import PortReading
 
 MAX_ALIASES = 8  # that one source may give one port
@@ -127,36 +127,36 @@ class Directory:
         for alias in islice(aliases, MAX_ALIASES):
             device.names.setdefault(port_key(alias), port)
 
-    def attach(self, origin: Origin, port: Port, reported: PortReading, time: float) -> Feed:
-        """Make this the origin's feed of the port. A source has only one feed of each port."""
-        device, feed = origin.device, port.feed_of(origin.source)
-        for old in filter(None, {feed, origin.feeds.get(reported.name)}):
+    def attach(self, source: DeviceSource, port: Port, reported: PortReading, time: float) -> Feed:
+        """Make this the source's feed of the port. A source has only one feed of each port."""
+        device, feed = source.device, port.feed_of(source.name)
+        for old in filter(None, {feed, source.feeds.get(reported.name)}):
             self.detach(old)
-        feed = feed or Feed(port, origin, reported.name)
-        feed.origin, feed.name = origin, reported.name
+        feed = feed or Feed(port, source, reported.name)
+        feed.source, feed.name = source, reported.name
         feed.identity = reported.guid, reported.mac, reported.aliases
         self.add_feed(feed)
         holder = device.names.get(key := port_key(feed.name))
         # A sweep that is out of date must not take away a name that the device itself uses.
-        if not (holder and holder.device is device and holder.self_reported and origin.remote):
+        if not (holder and holder.device is device and holder.self_reported and source.remote):
             device.names[key] = port
         for alias in map(port_key, reported.aliases[:MAX_ALIASES]):
             holder = device.names.get(alias)
-            earlier = holder.feed_of(origin.source) if holder else None
+            earlier = holder.feed_of(source.name) if holder else None
             # An interface's name passes to another port, as when virtual functions come and go.
             if not holder or (earlier and earlier.time < time and port_key(earlier.name) != alias):
                 device.names[alias] = port
         return feed
 
     def add_feed(self, feed: Feed) -> None:
-        feed.origin.feeds[feed.name] = feed
-        feeds = sorted((*feed.port.feeds, feed), key=lambda each: each.origin.source)
+        feed.source.feeds[feed.name] = feed
+        feeds = sorted((*feed.port.feeds, feed), key=lambda each: each.source.name)
         feed.port.feeds = tuple(feeds)
 
     def detach(self, feed: Feed) -> None:
         """Forget a feed, and the names that only it has given its port."""
-        port, device = feed.port, feed.origin.device
-        del feed.origin.feeds[feed.name]
+        port, device = feed.port, feed.source.device
+        del feed.source.feeds[feed.name]
         port.feeds = tuple(each for each in port.feeds if each is not feed)
         for key in _given_names(feed) - reported_names(device, port):
             if device.names.get(key) is port:
@@ -210,7 +210,7 @@ class Directory:
         """Index the present boot ids and module serials, and forget the earlier ones."""
         self.by_boot_id, self._by_serial = {}, {}
         for device in self.devices:
-            for boot_id in filter(None, (origin.boot_id for origin in device.origins.values())):
+            for boot_id in filter(None, (source.boot_id for source in device.sources.values())):
                 self.note_boot_id(device, boot_id)
         for port in self:
             self.note_serial(port)
@@ -231,4 +231,4 @@ def _given_names(feed: Feed) -> set[str]:
 def reported_names(device: Device, port: Port) -> set[str]:
     """Return the keys of the names that the port's sources use for it on this device."""
     own = {port_key(port.name)} if port.device is device else set()
-    return own.union(*(_given_names(feed) for feed in port.feeds if feed.origin.device is device))
+    return own.union(*(_given_names(feed) for feed in port.feeds if feed.source.device is device))

@@ -14,7 +14,7 @@ UNKNOWN, UP, INIT, DOWN, ADMIN_DOWN = range(5)
 STATE_CODES: dict[PortState, int] = {"up": UP, "init": INIT, "down": DOWN, "admin_down": ADMIN_DOWN}
 
 HEARSAY = -1
-"""The standing of a name that only a neighbour has given. A higher standing may rename."""
+"""The authority of a name that only a neighbour has given. A higher authority may rename."""
 
 NOT_A_CABLE = ("virtual", "aggregation", "lag")
 """Roles whose state and counters say nothing of a link of their own."""
@@ -43,7 +43,7 @@ class Feed:
     """What one source last said of one port."""
 
     port: "Port"
-    origin: "Origin"
+    source: "DeviceSource"
     name: str  # the source's name for the port
     time: float = NEVER
     state: PortState | None = None
@@ -54,11 +54,11 @@ class Feed:
 
 
 @dataclass(eq=False, slots=True)
-class Origin:
+class DeviceSource:
     """One source's view of one device."""
 
     device: "Device"
-    source: str
+    name: str
     heard: float = NEVER
     interval: float = ASSUMED_INTERVAL
     gaps: list[float] = field(default_factory=list)  # the latest times between its readings
@@ -72,7 +72,7 @@ class Origin:
 
     @property
     def remote(self) -> bool:
-        return self.source in REMOTE_SOURCES
+        return self.name in REMOTE_SOURCES
 
 
 @dataclass(slots=True)
@@ -101,11 +101,11 @@ class FormerName:
 class Device:
     name: str
     kind: DeviceKind | None = None  # a guess, until the device is observed
-    standing: int = HEARSAY
+    authority: int = HEARSAY
     info: dict[str, str] = field(default_factory=dict)
     ports: list["Port"] = field(default_factory=list)
     names: dict[str, "Port"] = field(default_factory=dict)  # by `port_key`, aliases included
-    origins: dict[str, Origin] = field(default_factory=dict)
+    sources: dict[str, DeviceSource] = field(default_factory=dict)
     heard: float = NEVER
     # "doubtful": links have dropped, and the readings that would tell why are still to come.
     health: Literal["alive", "doubtful", "down"] = "alive"
@@ -118,16 +118,16 @@ class Device:
     @property
     def self_reported(self) -> bool:
         """Whether its own agent reports it, and not only a sweep or a neighbour."""
-        return self.standing > 0
+        return self.authority > 0
 
     @property
     def confined(self) -> bool:
         """Whether its agent may speak for no other device."""
-        return any(origin.confined for origin in self.origins.values())
+        return any(source.confined for source in self.sources.values())
 
     @property
     def observed(self) -> bool:
-        return self.standing > HEARSAY
+        return self.authority > HEARSAY
 
     @property
     def nameless(self) -> bool:
@@ -145,7 +145,7 @@ class Port:
     row: int  # in the arrays; used again once the port has retired
     device: Device
     name: str
-    standing: int = HEARSAY
+    authority: int = HEARSAY
     addresses: list[str] = field(default_factory=list)  # see `address_keys`
     adapter_since: float = NEVER  # when it got its present addresses
     swaps: int = 0  # changes of adapter since its device last restarted
@@ -163,15 +163,15 @@ class Port:
     location: dict[str, str] = field(default_factory=dict)  # rack, unit, panel and cable
 
     def feed_of(self, source: str) -> Feed | None:
-        return next((feed for feed in self.feeds if feed.origin.source == source), None)
+        return next((feed for feed in self.feeds if feed.source.name == source), None)
 
     @property
     def self_reported(self) -> bool:
-        return self.standing > 0
+        return self.authority > 0
 
     @property
     def observed(self) -> bool:
-        return self.standing > HEARSAY
+        return self.authority > HEARSAY
 
     @property
     def place(self) -> Place:

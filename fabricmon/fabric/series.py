@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from fabricmon.fabric.columns import Column
-from fabricmon.fabric.counters import Counter
+from fabricmon.fabric.count.columns import Column
+from fabricmon.fabric.count.counters import Counter
+from fabricmon.fabric.count.windows import BurstWindow
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
-from fabricmon.fabric.windows import BurstWindow
 
 
 @dataclass(frozen=True)

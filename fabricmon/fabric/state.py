@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from fabricmon.fabric.columns import Column
-from fabricmon.fabric.counters import Counter
+from fabricmon.fabric.count.columns import Column
+from fabricmon.fabric.count.counters import Counter
+from fabricmon.fabric.count.gauges import Gauge
 from fabricmon.fabric.directory import Directory
-from fabricmon.fabric.events import Event, EventKind, Observer
-from fabricmon.fabric.gauges import Gauge
 from fabricmon.fabric.intent import Intent
+from fabricmon.fabric.observer import Event, EventKind, Observer
 from fabricmon.fabric.ports import Device, FormerName, Port
 from fabricmon.fabric.rails import Rails
 from fabricmon.fabric.table import NEVER
@@ -47,9 +47,9 @@ class Fabric:
         self.gauges: dict[Column, Gauge] = {}
         self.subnets: dict[str, SubnetState] = {}
         self.rails = Rails()
-        self.troubled: set[Device] = set()  # those that are not plainly alive
+        self.suspect_devices: set[Device] = set()  # those that are not plainly alive
         self.observer = Observer()
-        self.room = 2**31  # how many ports it may hold
+        self.max_ports = 2**31  # how many ports it may hold
         self.layout = 0  # rises when a port, name, cable or role changes
         self.intent = Intent()  # the plan and the settings that the site declares
         self.info_changes = 0  # rises when the `info` of a port or device changes
@@ -128,9 +128,9 @@ class Fabric:
         self.drop_if_empty(port.device)
 
     def drop_if_empty(self, device: Device) -> None:
-        if not device.ports and not device.origins:
+        if not device.ports and not device.sources:
             self.ports.drop_device(device)
-            self.troubled.discard(device)
+            self.suspect_devices.discard(device)
 
     def free_dropped_rows(self) -> None:
         """Call between batches, as a batch may still hold values for a dropped port."""

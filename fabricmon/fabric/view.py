@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fabricmon.fabric.counters import RECENT_SAMPLES, Counter
-from fabricmon.fabric.gauges import Gauge
+from fabricmon.fabric.count.counters import RECENT_SAMPLES, Counter
+from fabricmon.fabric.count.gauges import Gauge
 from fabricmon.fabric.ports import UP, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array

@@ -11,10 +11,9 @@ from fabricmon.detect.alert import Alert, Change
 from fabricmon.detect.case import Tracking, Update
 from fabricmon.detect.tracker import MAX_REMEMBERED
 from fabricmon.storage import log
-from fabricmon.storage.database import upsert
+from fabricmon.storage.sql import storable, upsert
 from fabricmon.storage.store import Write
 from fabricmon.storage.tables.alerts import alerts
-from fabricmon.storage.text import storable
 
 T = TypeVar("T")
 
@@ -32,7 +31,7 @@ class LoggedChange(msgspec.Struct):
     detail: dict[str, Any]
 
 
-class AlertLedger:
+class AlertBuffer:
     label = "AlertLedger"
 
     def __init__(self) -> None:

@@ -5,10 +5,9 @@ import hashlib
 import math
 import os
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,12 +16,10 @@ from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy.dialects import postgresql, sqlite
 
 from fabricmon.model.errors import InputError, RunError
 from fabricmon.storage.drafts import remove_abandoned_drafts
-from fabricmon.storage.settings import HistorySettings
-from fabricmon.storage.trouble import (
+from fabricmon.storage.errors import (
     UNREADABLE,
     DamagedError,
     NoRoomError,
@@ -30,6 +27,8 @@ from fabricmon.storage.trouble import (
     lacks_room,
     sqlite_code,
 )
+from fabricmon.storage.settings import HistorySettings
+from fabricmon.storage.sql import is_postgres
 from fabricmon.util.data_folder import check_not_planted, prepare_data_folder, private_opener
 
 T = TypeVar("T")
@@ -135,10 +134,6 @@ def hold_folder(data_dir: Path) -> Iterator[None]:
         yield
 
 
-def is_postgres(database: sa.Engine | sa.Connection) -> bool:
-    return database.dialect.name == "postgresql"
-
-
 def writing(database: sa.Engine) -> AbstractContextManager[sa.Connection]:
     """A transaction that may write after it has read. SQLite makes it wait its turn first."""
     return database.execution_options(writing=True).begin()
@@ -235,26 +230,3 @@ def _alembic() -> Config:
     config = Config()
     config.set_main_option("script_location", "fabricmon.storage:migrations")
     return config
-
-
-def insert(connection: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
-    """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
-    return postgresql.insert(table) if is_postgres(connection) else sqlite.insert(table)
-
-
-def in_batches(
-    connection: sa.Connection, wanted: sa.Column[Any], key: sa.Column[Any], values: Iterable[Any]
-) -> Iterator[Any]:
-    """Select a column of the rows with these keys, which may be more than a statement can hold."""
-    rest = iter(values)
-    while batch := list(islice(rest, 1000)):
-        yield from connection.scalars(sa.select(wanted).where(key.in_(batch)))
-
-
-def upsert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
-    """Insert the rows, or replace those that have the same primary key."""
-    if rows:
-        new = insert(connection, table)
-        keys = [column.name for column in table.primary_key]
-        values = {name: new.excluded[name] for name in rows[0] if name not in keys}
-        connection.execute(new.on_conflict_do_update(index_elements=keys, set_=values), rows)

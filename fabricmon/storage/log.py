@@ -5,8 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from fabricmon.storage.sql import storable
 from fabricmon.storage.tables.alerts import log
-from fabricmon.storage.text import storable
 from fabricmon.util.times import rfc3339
 
 SYSTEM = "fabricmon"

@@ -13,15 +13,15 @@ from fabricmon.model.errors import InputError, RunError
 from fabricmon.storage.database import (
     FILE_NAME,
     hold_folder,
-    is_postgres,
     lock_key,
     postgres_engine,
     schema_of,
     take_your_time,
     upgrade,
 )
-from fabricmon.storage.reading import connect_read_only
-from fabricmon.storage.trouble import failing_as
+from fabricmon.storage.errors import failing_as
+from fabricmon.storage.read_only import connect_read_only
+from fabricmon.storage.sql import is_postgres
 
 BATCH_ROWS = 10_000
 _NOT_HISTORY = ("alembic_version", "writers")

@@ -13,12 +13,12 @@ from fabricmon.model.errors import RunError
 from fabricmon.storage import log
 from fabricmon.storage.database import schema_of, upgrade
 from fabricmon.storage.encoded import GARBLED, Decoder
+from fabricmon.storage.errors import is_damage
 from fabricmon.storage.move import sqlite_file
 from fabricmon.storage.packing import pack, unpack
 from fabricmon.storage.tables.audits import burn_ins
 from fabricmon.storage.tables.ports import checkpoints, fabrics
 from fabricmon.storage.tables.reports import watches
-from fabricmon.storage.trouble import is_damage
 
 _IDENTITY = {"fabrics", "devices", "ports"}  # all other history names a port by its id in these
 _RECORDS = {"log", "seals", "tokens", "burn_ins"}  # these stand without the ports

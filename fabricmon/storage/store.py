@@ -10,8 +10,8 @@ from typing import Protocol
 import sqlalchemy as sa
 
 from fabricmon.storage.database import writing
+from fabricmon.storage.errors import explain, may_pass
 from fabricmon.storage.fence import DeposedError, Fence
-from fabricmon.storage.trouble import explain, may_pass
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class Write:
     lost: Callable[[], None] = lambda: None  # runs in place of `done` if it can never be written
 
 
-class Ledger(Protocol):
+class WriteBuffer(Protocol):
     label: str  # its `ledger` label in the metrics, which must outlast a rename of the class
 
     def drain(self) -> Write | None:
@@ -46,8 +46,8 @@ class Store:
     def __init__(self, database: sa.Engine, clock: Callable[[], float] = time.time) -> None:
         self.database = database
         self.fence = Fence(clock)
-        self.ledgers: list[Ledger] = []
-        self.trouble: str | None = None  # why the latest commit failed
+        self.buffers: list[WriteBuffer] = []
+        self.error: str | None = None  # why the latest commit failed
         self.failures = 0
         self.deposed = False  # it will never commit again
         self.lost: Counter[str] = Counter()  # writes that were given up, by ledger
@@ -55,7 +55,7 @@ class Store:
 
     def begin(self) -> bool:
         """Return whether there is anything to write. A failed commit is repeated as it was."""
-        for ledger in () if self._pending else self.ledgers:
+        for ledger in () if self._pending else self.buffers:
             name = ledger.label
             try:
                 if write := ledger.drain():
@@ -71,16 +71,16 @@ class Store:
                     self._apply(connection)
         except Exception as error:
             self.deposed |= isinstance(error, DeposedError)
-            trouble = explain(error)
-            if trouble != self.trouble:
+            error_text = explain(error)
+            if error_text != self.error:
                 then = "" if self.deposed else ", and will keep trying"
-                log.error("Cannot write the history%s: %s", then, trouble)
-            self.trouble, self.failures = trouble, self.failures + 1
+                log.error("Cannot write the history%s: %s", then, error_text)
+            self.error, self.failures = error_text, self.failures + 1
             return False
         self.fence.commits += 1
-        if self.trouble:
+        if self.error:
             log.info("The history is being written again")
-        self.trouble = None
+        self.error = None
         return True
 
     def _apply(self, connection: sa.Connection) -> None:

@@ -13,7 +13,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from fabricmon.model.errors import InputError
-from fabricmon.storage.trouble import explain, is_damage, sqlite_code
+from fabricmon.storage.errors import explain, is_damage, sqlite_code
 from fabricmon.util.text import printable
 
 log = logging.getLogger(__name__)

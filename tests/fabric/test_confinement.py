@@ -47,7 +47,7 @@ def test_errors_and_pages_stay_with_the_agent(view, claim, first):
         watch.feed(*VIEWS[view](time), flapping(time + 1, **CLAIMS[claim]))
     victim = watch.port("gpu-1", "mlx5_0/1")
     assert victim.device.name == "gpu-1"
-    assert [feed.origin.device for feed in victim.feeds] in ([], [victim.device])
+    assert [feed.source.device for feed in victim.feeds] in ([], [victim.device])
     assert watch.port("gpu-7", "mlx5_0/1").downs and not victim.downs
     assert watch.alerts and all(alert.hosts == ["gpu-7"] for alert in watch.alerts)
     # With hosts alone in view, nobody can tell which of two that name one switch port is right.

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.view import View
-from fabricmon.fabric.columns import Splitter
-from fabricmon.fabric.events import Observer
+from fabricmon.fabric.count.columns import Splitter
+from fabricmon.fabric.observer import Observer
 from tests.support.watch import START, port, reading
 
 NAMES = ["rx_bytes", "tx_bytes", "crc_errors", "link_downs"]

@@ -91,8 +91,8 @@ def test_machines_that_each_win_one_source_settle_on_one():
             (0, "rdma", "a"), (1, "ethtool", "b"), (2, "rdma", "b"), (3, "ethtool", "a"),
         ):  # fmt: skip
             watch.feed(host(time + delay, "h", nic(0), source=source, boot=boot))
-    origins = watch.fabric.ports.find_device("h").origins.values()
-    assert len({origin.boot_id for origin in origins}) == 1
+    sources = watch.fabric.ports.find_device("h").sources.values()
+    assert len({source.boot_id for source in sources}) == 1
     assert watch.alert.kind == "duplicate_name"
 
 

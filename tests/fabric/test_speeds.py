@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricmon.fabric.events import Observer
+from fabricmon.fabric.observer import Observer
 from tests.support.watch import Watch, port, reading
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricmon.fabric import columns
+from fabricmon.fabric.count import columns
 from tests.support.watch import Watch, port, reading
 
 

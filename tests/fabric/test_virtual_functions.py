@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from fabricmon.fabric.ports import Feed
-from fabricmon.storage.retention import prune
+from fabricmon.storage.history.retention import prune
 from fabricmon.storage.tables.reports import events as events_table
 from tests.fabric.hosts import counted, events, host, nic
 from tests.support.daemon import START, Rig
@@ -47,7 +47,7 @@ def test_an_adapter_with_ever_new_names_keeps_only_the_latest():
     for n in range(50):
         watch.feed(host(10 * n, "h", nic(1, f"rdma{n}/1")))
     device = watch.fabric.ports.find_device("h")
-    assert list(device.names) == list(device.origins["rdma"].feeds) == ["rdma49/1"]
+    assert list(device.names) == list(device.sources["rdma"].feeds) == ["rdma49/1"]
 
 
 async def test_what_an_earlier_release_piled_up_is_shed(tmp_path):
@@ -55,17 +55,17 @@ async def test_what_an_earlier_release_piled_up_is_shed(tmp_path):
         await rig.feed([host(0, "h", nic(1, aliases=("ens1",)), function(0))])
         [fabric] = rig.core.engine.fabrics
         physical, virtual = fabric.ports
-        origin = virtual.feeds[0].origin
+        source = virtual.feeds[0].source
         for n in range(500):
             virtual.device.names |= {f"veth{n}": virtual, f"dev{n}": physical}
             fabric.record("part_swap", virtual, START, part="adapter", was=str(n), now=str(n + 1))
-        fabric.ports.add_feed(Feed(virtual, origin, "mlx5_77/1", time=START - 10))
+        fabric.ports.add_feed(Feed(virtual, source, "mlx5_77/1", time=START - 10))
         fabric.record("part_swap", physical, START, part="adapter", was="1", now="2")
         await rig.feed([host(3 * 86400 - 1, "h", nic(1, aliases=("ens1",)), function(0))], START)
         await rig.crash()
         device = rig.core.engine.fabrics[0].ports.find_device("h")
         assert set(device.names) == {"mlx5_0/1", "ens1", "dev498", "dev499", "mlx5_8/1", "net0"}
-        assert set(device.origins["rdma"].feeds) == {"mlx5_0/1", "mlx5_8/1"}
+        assert set(device.sources["rdma"].feeds) == {"mlx5_0/1", "mlx5_8/1"}
         with rig.core.database.begin() as connection:
             while prune(connection, "default", 86400, START + 3 * 86400):
                 pass

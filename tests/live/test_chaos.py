@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 
-from fabricmon.fabric.resets import LOW_READINGS
+from fabricmon.fabric.count.resets import LOW_READINGS
 from tests.support.agents import AgentProcess
 from tests.support.daemon import DaemonProcess
 from tests.support.history import error_totals, metric

@@ -46,7 +46,7 @@ async def make_history(scratch):
         ):
             answer = await rig.http.post(f"/api/v1/{path}", json=body)
             assert answer.is_success, answer.text
-        rig.core.keeper.wind_up()
+        rig.core.history.prepare_last_commit()
         await rig.core.commit()
         return {question: await answer_to(question, rig) for question in QUESTIONS}
 

@@ -171,9 +171,9 @@ async def test_damage_while_running_is_shown_and_totals_catch_up(folder, fabricm
         rig.core.database.dispose()  # or its cache would hide the damage
         spoil_page(folder, table) if table == "increases" else spoil_value(folder, table, "data")
         rig.core.ingest(bench_at(MINUTES).read())
-        rig.core.keeper.wind_up()
+        rig.core.history.prepare_last_commit()
         assert not any([await rig.core.commit() for _ in range(5)])
-        assert "history salvage" in rig.core.store.trouble and not rig.core.store.lost
+        assert "history salvage" in rig.core.store.error and not rig.core.store.lost
         report = "errors" if table == "increases" else "congestion"
         assert (await rig.http.get(f"/api/v1/reports/{report}")).status_code == 503
     assert fabricmon("history", "salvage", "--data-dir", folder)[0] == 0

@@ -90,7 +90,7 @@ def test_a_migration_and_a_sort_need_no_room_for_temporary_files(disk, schema): 
     sort = """
 import pathlib, sys
 from fabricmon.storage.database import transact
-from fabricmon.storage.reading import open_for_reports
+from fabricmon.storage.read_only import open_for_reports
 from fabricmon.storage.settings import HistorySettings
 query = "SELECT detail, (SELECT count(*) FROM tokens) FROM log ORDER BY detail"
 database = open_for_reports(pathlib.Path(sys.argv[1]), HistorySettings())

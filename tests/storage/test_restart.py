@@ -62,7 +62,7 @@ def state_of(fabric, everything):
         "ports": [plain(port, top=True) for port in fabric.ports],
         "devices": {d.name: (plain(d, top=True), k) for d, k in fabric.ports.devices.items()},
         "addresses": plain(fabric.ports.by_address),
-        "troubled": {device.name for device in fabric.troubled},
+        "troubled": {device.name for device in fabric.suspect_devices},
         "subnets": fabric.subnets,
         "last_id": fabric.ports.last_id,
     }
@@ -70,7 +70,7 @@ def state_of(fabric, everything):
 
 async def restarts_unchanged(rig, orderly):
     if orderly:
-        rig.core.keeper.wind_up()
+        rig.core.history.prepare_last_commit()
         assert await rig.core.commit()
     assert not rig.core.store.lost
     before = {each.name: state_of(each, orderly) for each in rig.core.engine.fabrics}

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from fabricmon.features.reports import component as reporting
-from fabricmon.storage import checkpoints, events, increases, summaries
+from fabricmon.storage.checkpoints import schedule as checkpoints
+from fabricmon.storage.history import events, increases, summaries
+from fabricmon.storage.history.periods import DAY, HOUR
 from fabricmon.storage.tables import metadata
-from fabricmon.storage.tiers import DAY, HOUR
 from tests.features.reports.rig import NIC, Bench, at, row, rows
 from tests.support.daemon import START, Rig
 
@@ -46,7 +47,7 @@ async def test_with_the_disk_full_memory_is_bounded_and_totals_catch_up(tmp_path
                 rig.core.ingest(bench.read())
                 if number % 25 == 0:
                     assert not await rig.core.commit()
-            recorder = rig.core.keeper.recorders["default"]
+            recorder = rig.core.history.recorders["default"]
             assert len(recorder._increases._minutes) == len(recorder.events._events) == 10
             assert recorder.summaries._closed_bytes < 2000
             assert (await row(rig, "errors"))["status"] == "unknown"

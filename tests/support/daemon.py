@@ -58,7 +58,7 @@ class Rig:
         self.now = now or max([self.now, *(reading.time for reading in readings)])
         self.core.ingest(readings)
         self.core.evaluate(self.now)
-        assert await self.core.commit(), self.core.store.trouble
+        assert await self.core.commit(), self.core.store.error
 
     async def play(self, simulation, seconds):
         for _ in range(round(seconds / simulation.interval)):

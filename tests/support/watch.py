@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from fabricmon.daemon.config import Config
 from fabricmon.daemon.replay import make_engine
-from fabricmon.fabric.columns import Column
+from fabricmon.fabric.count.columns import Column
 from fabricmon.features.demo.simulator import Pod, Simulation, View
 from fabricmon.features.demo.simulator.scoring import score
 from fabricmon.model.reading import Peer, PortReading, Reading

@@ -46,7 +46,7 @@ def make_alert(name, opened=0, resolved=None, device="gpu-1", far=None, **others
 
 
 async def store(rig, *alerts):
-    rig.core.keeper.alerts.add([Update(alert, Tracking(), None) for alert in alerts])
+    rig.core.history.alerts.add([Update(alert, Tracking(), None) for alert in alerts])
     assert await rig.core.commit()
 
 

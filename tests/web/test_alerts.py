@@ -8,7 +8,7 @@ from fabricmon.features.console import alert_search
 from fabricmon.features.console.alert_search import Search
 from fabricmon.features.demo.simulator import Pod, Simulation
 from fabricmon.fleet.hub.core import Component
-from fabricmon.storage.trouble import DamagedError
+from fabricmon.storage.errors import DamagedError
 from fabricmon.web import alert_models
 from fabricmon.web.params import make_cursor
 from tests.support.daemon import START, Rig

@@ -25,7 +25,7 @@ class Thresholds(RuleSettings):
 
 
 def find(view: View, limits: Thresholds) -> Iterator[Finding]:
-    down = {d: _links(view, d) for d in view.fabric.troubled if d.health == "down"}
+    down = {d: _links(view, d) for d in view.fabric.suspect_devices if d.health == "down"}
     blamed: set[Device] = set()
     # A host behind a dead switch has lost all of its links too. The larger device is the cause.
     for device in sorted(down, key=lambda d: (-len(down[d]), d.heard, d.name)):

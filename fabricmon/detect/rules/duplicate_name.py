@@ -6,7 +6,7 @@ from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, RuleSettings
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
-from fabricmon.fabric.duplicates import MAX_DUPLICATES
+from fabricmon.fabric.identify.duplicates import MAX_DUPLICATES
 from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.ports import Device, Duplicate
 from fabricmon.model.settings import Seconds

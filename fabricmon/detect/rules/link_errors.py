@@ -13,9 +13,9 @@ from pydantic import Field
 from fabricmon.detect.finding import Finding, RuleSettings, measure
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
-from fabricmon.fabric.counters import Counter
+from fabricmon.fabric.count.counters import Counter
+from fabricmon.fabric.count.windows import MINUTE_BUCKET
 from fabricmon.fabric.ports import Port
-from fabricmon.fabric.windows import MINUTE_BUCKET
 from fabricmon.model.settings import Seconds, Share
 
 SHORT_WINDOW = 720.0

@@ -8,9 +8,9 @@ from pydantic import Field
 from fabricmon.detect.finding import Finding, RuleSettings, either_end, measure
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
-from fabricmon.fabric.downs import LONGEST_KEPT, MAX_KEPT
 from fabricmon.fabric.pace import overdue_after
 from fabricmon.fabric.ports import Port
+from fabricmon.fabric.record.downs import LONGEST_KEPT, MAX_KEPT
 from fabricmon.model.settings import Seconds
 
 Drops = Annotated[int, Field(ge=1, le=MAX_KEPT)]

@@ -9,7 +9,7 @@ from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.pace import stale_after
-from fabricmon.fabric.ports import UP, Device, Origin, Port
+from fabricmon.fabric.ports import UP, Device, DeviceSource, Port
 from fabricmon.model.settings import Seconds
 
 SHARED_CAUSE = 3  # so many devices quiet on one source point at the source, not at them
@@ -17,7 +17,7 @@ SHARED_CAUSE = 3  # so many devices quiet on one source point at the source, not
 REPLACED_AFTER = 3600.0
 NIC_PATIENCE = 3  # a reading may cover only some ports, so one port gets longer than its source
 
-Quiet = tuple[Device, Origin]
+Quiet = tuple[Device, DeviceSource]
 
 
 class Thresholds(RuleSettings):
@@ -30,15 +30,15 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
     # A device's later gaps go with its first. Or one long gap would draw a whole fleet's into it.
     since: dict[Device, float] = {}
     for device in view.fabric.ports.devices:
-        for origin in device.origins.values():
-            silence = view.now - max(origin.heard, view.started)
-            if silence > stale_after(origin.interval) and _is_missed(view, device, origin):
-                by_source[origin.source].append((device, origin))
-                since[device] = min(origin.heard, since.get(device, origin.heard))
+        for source in device.sources.values():
+            silence = view.now - max(source.heard, view.started)
+            if silence > stale_after(source.interval) and _is_missed(view, device, source):
+                by_source[source.name].append((device, source))
+                since[device] = min(source.heard, since.get(device, source.heard))
     for quiet in by_source.values():
         quiet.sort(key=lambda pair: (pair[1].heard, pair[0].name))
         # Sources that stop at the same moment were last heard up to an interval apart.
-        gap = TOGETHER_SECONDS + max(origin.interval for _, origin in quiet)
+        gap = TOGETHER_SECONDS + max(source.interval for _, source in quiet)
         for run in runs(quiet, lambda pair: since[pair[0]], gap):
             for group in [run] if len(run) >= SHARED_CAUSE else [[one] for one in run]:
                 yield _finding(view, group, limits)
@@ -60,33 +60,33 @@ def _lost_nics(view: View) -> list[Port]:
     for nic in view.fabric.ports.at(rows[unheard[rows]]):
         last = max(view.table.heard[nic.row], view.started)
         if any(
-            origin.regular
-            and origin.heard - last > NIC_PATIENCE * stale_after(origin.interval)
-            and nic.state_feed in origin.feeds.values()
-            for origin in nic.device.origins.values()
+            source.regular
+            and source.heard - last > NIC_PATIENCE * stale_after(source.interval)
+            and nic.state_feed in source.feeds.values()
+            for source in nic.device.sources.values()
         ):
             lost.append(nic)
     return lost
 
 
-def _is_missed(view: View, device: Device, origin: Origin) -> bool:
-    if not origin.regular or not origin.feeds or device.health != "alive":
+def _is_missed(view: View, device: Device, source: DeviceSource) -> bool:
+    if not source.regular or not source.feeds or device.health != "alive":
         return False
-    if not origin.gives_state and any(other.gives_state for other in device.origins.values()):
+    if not source.gives_state and any(other.gives_state for other in device.sources.values()):
         return False  # a side table, such as optics, that the device may simply lack
     switches = {port.peer.device for port in device.ports if port.peer}
     if switches and all(switch.health == "down" for switch in switches):
         return False  # it is cut off, and listed under the device that is down
-    return view.now - origin.heard < REPLACED_AFTER or not _is_covered(view, origin)
+    return view.now - source.heard < REPLACED_AFTER or not _is_covered(view, source)
 
 
-def _is_covered(view: View, origin: Origin) -> bool:
-    return all(view.fresh[feed.port.row] for feed in origin.feeds.values())
+def _is_covered(view: View, source: DeviceSource) -> bool:
+    return all(view.fresh[feed.port.row] for feed in source.feeds.values())
 
 
 def _finding(view: View, group: list[Quiet], limits: Thresholds) -> Finding:
-    first, origin = group[0]
-    silence = view.now - origin.heard
+    first, source = group[0]
+    silence = view.now - source.heard
     names = words.some([device.name for device, _ in group])
     ports = [feed.port for _, each in group for feed in each.feeds.values()]
     return Finding(
@@ -94,10 +94,10 @@ def _finding(view: View, group: list[Quiet], limits: Thresholds) -> Finding:
         severity="warning" if silence >= limits.warn_after else "info",
         culprit=first,
         also=[device for device, _ in group[1:]],
-        summary=f"No readings from {origin.source} for {names}; no link is known to be down",
-        action=f"Check the {origin.source} collector and its way to {names}; "
+        summary=f"No readings from {source.name} for {names}; no link is known to be down",
+        action=f"Check the {source.name} collector and its way to {names}; "
         "`fabricmon doctor` says what it can't reach.",
-        began_at=origin.heard,
+        began_at=source.heard,
         last_event_at=max(each.heard for _, each in group),
         evidence=[_last_heard(first, silence, limits)],
         rests_on=[(port, None) for port in ports],

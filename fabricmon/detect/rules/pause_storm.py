@@ -12,7 +12,7 @@ from fabricmon.detect.suspects import suspects
 from fabricmon.detect.tracing import NOISE, Hold, Root, Trace
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
-from fabricmon.fabric.counters import RECENT_SAMPLES
+from fabricmon.fabric.count.counters import RECENT_SAMPLES
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.model.settings import Seconds, Share
 

@@ -9,7 +9,7 @@ from fabricmon.detect.finding import Finding, RuleSettings
 from fabricmon.detect.tracing import NOISE, Hold, Root, Trace
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
-from fabricmon.fabric.counters import RECENT_SAMPLES
+from fabricmon.fabric.count.counters import RECENT_SAMPLES
 from fabricmon.fabric.ports import Device
 from fabricmon.model.settings import Seconds, Share
 

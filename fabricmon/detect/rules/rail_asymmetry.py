@@ -14,11 +14,11 @@ from fabricmon.detect import backpressure, chronic
 from fabricmon.detect.finding import Finding, RuleSettings, either_end, measure
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
+from fabricmon.fabric.count.windows import MINUTE_BUCKET
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.rails import is_a_whole_set
 from fabricmon.fabric.table import Array
 from fabricmon.fabric.view import median_known
-from fabricmon.fabric.windows import MINUTE_BUCKET
 from fabricmon.model.settings import Seconds, Share
 
 ENOUGH_RAILS = 4  # with fewer, one quiet NIC is a job on a half of the GPUs

@@ -12,8 +12,8 @@ from fabricmon.detect.finding import Finding, RuleSettings, measure
 from fabricmon.detect.onsets import TOGETHER_SECONDS
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
+from fabricmon.fabric.count.windows import MINUTE_BUCKET, Window
 from fabricmon.fabric.ports import Port
-from fabricmon.fabric.windows import MINUTE_BUCKET, Window
 from fabricmon.model.settings import Seconds
 from fabricmon.util.times import rfc3339
 

@@ -13,7 +13,7 @@ from fabricmon.collect.recording import read_recording
 from fabricmon.collect.saved_output import device_names, read_saved
 from fabricmon.detect.engine import Engine, EngineSettings
 from fabricmon.detect.playback import Player
-from fabricmon.fabric import upkeep
+from fabricmon.fabric import liveness
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
 from fabricmon.features.audit.benchmark_logs import Run, is_benchmark_log, parse_log
@@ -134,7 +134,7 @@ def _play(engine: Engine, readings: Iterator[Reading], note: Callable[[str], Non
     player = Player(lambda clock, ahead: note(f"the clock of {clock[1]} is off by {ahead:,.0f} s"))
     for now in player.feed(engine, readings):
         for fabric in engine.fabrics:
-            upkeep.judge_devices(fabric, now)
+            liveness.judge_devices(fabric, now)
 
 
 def _keep_fresh(fabric: Fabric) -> None:

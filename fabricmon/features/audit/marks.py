@@ -5,7 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from fabricmon.fabric.columns import Column
+from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
 from fabricmon.features.audit.usage import ERROR_SIGNALS, SIGNALS, WATCH_SIGNALS, Usage

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import sqlalchemy as sa
 
-from fabricmon.fabric.columns import Column
+from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.state import Fabric
 from fabricmon.features.audit.marks import CounterMark
 from fabricmon.features.audit.usage import ERROR_SIGNALS, Usage
 from fabricmon.features.reports.totals import PortTotals, port_totals
+from fabricmon.storage.history.periods import HOUR, widen
+from fabricmon.storage.sql import storable
 from fabricmon.storage.tables.reports import ports
-from fabricmon.storage.text import storable
-from fabricmon.storage.tiers import HOUR, widen
 
 
 def first_watched(connection: sa.Connection, fabric: str) -> float | None:

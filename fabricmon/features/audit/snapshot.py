@@ -44,13 +44,13 @@ def _copy_table(table: T) -> T:
 
 
 def _add_device(fabric: Fabric, original: Device, keys: list[str], ports: list[Port]) -> None:
-    device = Device(original.name, original.kind, original.standing, dict(original.info))
+    device = Device(original.name, original.kind, original.authority, dict(original.info))
     device.heard, device.outage = original.heard, copy.copy(original.outage)
     for key in keys:
         fabric.ports.add_device_name(device, key)
     twins = {}
     for each in ports:
-        port = twins[each] = Port(each.id, each.row, device, each.name, each.standing)
+        port = twins[each] = Port(each.id, each.row, device, each.name, each.authority)
         port.link_layer, port.state, port.declared_rail = (
             each.link_layer,
             each.state,

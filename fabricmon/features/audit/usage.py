@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fabricmon.detect.rules.link_errors import ERRORS
-from fabricmon.fabric.columns import Column
-from fabricmon.fabric.counters import Counted
-from fabricmon.fabric.events import Event, Observer
+from fabricmon.fabric.count.columns import Column
+from fabricmon.fabric.count.counters import Increases
+from fabricmon.fabric.observer import Event, Observer
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
 
@@ -72,7 +72,7 @@ class Tally(Observer):
         self._restarts: set[tuple[int, float]] = set()  # port id and time
         self._start, self._end = np.inf, -np.inf
 
-    def counted(self, increases: Counted) -> None:
+    def counted(self, increases: Increases) -> None:
         if increases.column.name not in SIGNALS or not len(increases.rows):
             return
         table, signal = self._fabric.table, increases.column.signal

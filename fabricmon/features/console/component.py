@@ -37,7 +37,7 @@ class Page(Component[HubConfig]):
             simulated=any(isinstance(part, Simulating) for part in core.components),
             active=core.active,
             ready=core.ready,
-            history_trouble=core.store.trouble,
+            history_trouble=core.store.error,
             collectors=[
                 CollectorStatus(
                     name=name,

@@ -79,7 +79,7 @@ def _last_seen(fabric: Fabric) -> LastSeen:
                 if baselines.time[slot] > NEVER
             }
     for device in fabric.ports.devices:
-        if (origin := device.origins.get(SOURCE)) and origin.boot_id:
-            seen.boot_ids[device.name] = origin.boot_id
+        if (source := device.sources.get(SOURCE)) and source.boot_id:
+            seen.boot_ids[device.name] = source.boot_id
     seen.module_serials = {name: port.info.get("module_serial", "") for port, name in names.items()}
     return seen

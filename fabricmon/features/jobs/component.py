@@ -162,7 +162,7 @@ class Scheduling(Component[JobsConfig]):
         for case in changed:
             case.alert.updated_at = max(now, case.alert.updated_at)
         updates = [Update(copy.copy(c.alert), copy.copy(c.tracking), None) for c in changed]
-        self.core.keeper.alerts.add(updates)
+        self.core.history.alerts.add(updates)
 
     def _settle(self, cases: list[Case], now: float) -> None:
         for case in cases:

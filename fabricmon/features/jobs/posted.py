@@ -6,7 +6,7 @@ import msgspec
 import sqlalchemy as sa
 
 from fabricmon.features.jobs.jobs import JobMap, RunningJob
-from fabricmon.storage.database import upsert
+from fabricmon.storage.sql import upsert
 from fabricmon.storage.tables.jobs import job_maps
 
 MAX_SOURCES = 32

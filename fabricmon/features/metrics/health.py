@@ -63,7 +63,7 @@ def render_health(status: Status, engine: Engine, store: Store) -> Iterator[byte
         LAST_EVALUATION: float(engine.now) if engine.now > NEVER else 0,
         EVALUATION: status.evaluation_seconds,
         TASKS: status.tasks,
-        STORE_UP: store.trouble is None,
+        STORE_UP: store.error is None,
         STORE_FAILURES: store.failures,
     }
     yield BUILD.text([((_version(), status.external_url), 1)])

@@ -9,7 +9,7 @@ from fabricmon.detect.backpressure import IN, OUT, TIME, WAIT
 from fabricmon.detect.rules.congestion import DROPS, RESENDS
 from fabricmon.detect.rules.link_errors import ERRORS
 from fabricmon.detect.view import View
-from fabricmon.fabric.counters import RECENT_SAMPLES, Counter
+from fabricmon.fabric.count.counters import RECENT_SAMPLES, Counter
 from fabricmon.fabric.ports import ADMIN_DOWN, DOWN, INIT, UP
 from fabricmon.fabric.table import NEVER, Array
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fabricmon.fabric.columns import Column
+from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.ports import INIT, UNKNOWN, UP
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array

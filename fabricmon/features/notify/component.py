@@ -54,9 +54,9 @@ class OnCall(Component[NotifyConfig]):
         super().__init__(core)
         self.desk = Desk(core.engine, core.commit_soon)
         file = OutageFile(core.config.data_dir)
-        ledger = core.keeper.alerts
+        ledger = core.history.alerts
         self.outage = OutageLog(file, core.engine, core.store, ledger, self.desk, core.owns)
-        core.store.ledgers.append(self.outage)
+        core.store.buffers.append(self.outage)
         self.couriers: dict[str, Courier] = {}
         self._reads_begun = self._read_loaded = 0
         self._trusted_until = 0.0

@@ -20,12 +20,12 @@ from fabricmon.features.notify.desk import Desk
 from fabricmon.features.notify.outage_record import OutageRecord, capture
 from fabricmon.features.notify.outbox import Entry, Queue, State
 from fabricmon.features.notify.recovery import Found, Recovery
-from fabricmon.storage.alerts import AlertLedger, encode_json
-from fabricmon.storage.database import insert, writing
+from fabricmon.storage.alerts import AlertBuffer, encode_json
+from fabricmon.storage.database import writing
 from fabricmon.storage.outage_file import OutageFile
+from fabricmon.storage.sql import insert, storable
 from fabricmon.storage.store import Store, Write
 from fabricmon.storage.tables.fleet import outages
-from fabricmon.storage.text import storable
 from fabricmon.util.threads import in_thread
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class OutageLog:
         file: OutageFile,
         engine: Engine,
         store: Store,
-        ledger: AlertLedger,
+        ledger: AlertBuffer,
         desk: Desk,
         owns: Callable[[str], bool],
     ) -> None:
@@ -69,7 +69,7 @@ class OutageLog:
 
     async def after_sending(self, queue: Queue, now: float) -> None:
         """Save the deliveries that the database cannot take, so that a restart repeats none."""
-        away = self._store.trouble is not None
+        away = self._store.error is not None
         if any(self._is_unsaved(e) and (away or not e.stored) for e in queue.unrecorded.values()):
             await self.save(now)
 

@@ -12,7 +12,7 @@ from fabricmon.fabric.names import Place
 from fabricmon.features.notify.desk import Desk
 from fabricmon.features.notify.outbox import Entry
 from fabricmon.features.notify.threads import Thread
-from fabricmon.storage.alerts import AlertLedger, LoggedChange
+from fabricmon.storage.alerts import AlertBuffer, LoggedChange
 
 
 class OutageRecord(Struct, kw_only=True):
@@ -40,7 +40,7 @@ class OutageRecord(Struct, kw_only=True):
 
 
 def capture(
-    engine: Engine, ledger: AlertLedger, desk: Desk, writer: str, number: int, now: float
+    engine: Engine, ledger: AlertBuffer, desk: Desk, writer: str, number: int, now: float
 ) -> Iterable[OutageRecord]:
     """Return a record for each fabric that has uncommitted changes. They share live objects."""
     due_until = desk.overdue(now) if desk.settings.wait_for_database else 0.0

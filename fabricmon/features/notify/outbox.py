@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from fabricmon.features.notify.alertmanager import RESEND_ENDED_FOR, Standing
 from fabricmon.features.notify.notice import Notice
-from fabricmon.storage.database import upsert
+from fabricmon.storage.sql import upsert
 from fabricmon.storage.store import Write
 from fabricmon.storage.tables.oncall import outbox, threads
 

@@ -20,8 +20,8 @@ from fabricmon.features.notify.dispatch import above
 from fabricmon.features.notify.notice import ENDINGS, Notice
 from fabricmon.features.notify.outage_record import OutageRecord
 from fabricmon.features.notify.threads import Thread, digest_of
-from fabricmon.storage.alerts import AlertLedger, decode_alert
-from fabricmon.storage.database import in_batches
+from fabricmon.storage.alerts import AlertBuffer, decode_alert
+from fabricmon.storage.sql import in_batches
 from fabricmon.storage.tables.alerts import alerts
 from fabricmon.storage.tables.oncall import outbox
 
@@ -49,7 +49,7 @@ class Found:
 class Recovery:
     """Puts outage records into a hub's memory. Its next commit then stores them."""
 
-    def __init__(self, engine: Engine, ledger: AlertLedger, desk: Desk) -> None:
+    def __init__(self, engine: Engine, ledger: AlertBuffer, desk: Desk) -> None:
         self._engine, self._ledger, self._desk = engine, ledger, desk
 
     def take_up(self, found: Found, now: float, late: bool) -> None:

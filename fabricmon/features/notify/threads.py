@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from fabricmon.detect.alert import Severity
 from fabricmon.features.notify.notice import Identity
-from fabricmon.storage.database import upsert
+from fabricmon.storage.sql import upsert
 from fabricmon.storage.store import Write
 from fabricmon.storage.tables.oncall import threads
 

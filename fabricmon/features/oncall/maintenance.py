@@ -10,8 +10,8 @@ import sqlalchemy as sa
 
 from fabricmon.detect.engine import Watched
 from fabricmon.detect.view import View
-from fabricmon.fabric import downs
 from fabricmon.fabric.pace import overdue_after
+from fabricmon.fabric.record import downs
 from fabricmon.fabric.table import Array
 from fabricmon.features.oncall import silences
 from fabricmon.features.oncall.closing import Baseline, Closing, compare
@@ -19,7 +19,7 @@ from fabricmon.features.oncall.cover import Cover
 from fabricmon.features.oncall.journal import Journal
 from fabricmon.features.oncall.silences import Silence
 from fabricmon.storage import log
-from fabricmon.storage.database import upsert
+from fabricmon.storage.sql import upsert
 from fabricmon.storage.tables.oncall import maintenance, planned_downtime
 
 LONGEST_SETTLING = 120.0

@@ -17,7 +17,7 @@ from fabricmon.features.oncall.journal import Journal
 from fabricmon.features.oncall.known import Mark
 from fabricmon.features.oncall.silences import Silence
 from fabricmon.storage import log
-from fabricmon.storage.database import upsert
+from fabricmon.storage.sql import upsert
 from fabricmon.storage.tables.oncall import muted_alerts
 
 

@@ -11,7 +11,7 @@ from fabricmon.detect.finding import Finding
 from fabricmon.detect.rules.link_errors import ERRORS
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
-from fabricmon.fabric.columns import Column
+from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.ports import Port
 
 LEAST_COVERAGE = 0.9

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from fabricmon.features.oncall.errors import ConflictError, NotFoundError
 from fabricmon.storage import log
-from fabricmon.storage.database import insert
+from fabricmon.storage.sql import insert
 from fabricmon.storage.tables.alerts import alerts
 from fabricmon.storage.tables.oncall import acknowledgements, comments, muted_alerts
 from fabricmon.util.times import rfc3339

@@ -11,9 +11,9 @@ import sqlalchemy as sa
 
 from fabricmon.features.reports.request import Request
 from fabricmon.storage.packing import unpack
+from fabricmon.storage.sql import storable
 from fabricmon.storage.tables.ports import fabrics
 from fabricmon.storage.tables.reports import events, ports
-from fabricmon.storage.text import storable
 
 
 class Known(NamedTuple):

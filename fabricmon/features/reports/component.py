@@ -17,11 +17,12 @@ from fabricmon.features.reports.routes.records import log_routes, seal_routes
 from fabricmon.features.reports.routes.reports import report_routes
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.settings import HubConfig
-from fabricmon.storage import retention, thresholds
+from fabricmon.storage import thresholds
+from fabricmon.storage.history import retention
+from fabricmon.storage.history.periods import DAY, HOUR
+from fabricmon.storage.history.summaries import FEC, GAUGES, SUMMARISED
+from fabricmon.storage.sql import storable
 from fabricmon.storage.store import Write
-from fabricmon.storage.summaries import FEC, GAUGES, SUMMARISED
-from fabricmon.storage.text import storable
-from fabricmon.storage.tiers import DAY, HOUR
 
 log = logging.getLogger(__name__)
 
@@ -76,12 +77,12 @@ class Reporting(Component[HubConfig]):
     async def refresh(self, reports: list[Name]) -> None:
         """While nothing can be written, a report shows what is stored, and its coverage says so."""
         core = self.core
-        if not core.active or core.store.trouble:
+        if not core.active or core.store.error:
             return
         core.flush_inbox()
-        core.keeper.want_summaries({name for each in reports for name in _SUMMARIES.get(each, ())})
+        core.history.want_summaries({name for each in reports for name in _SUMMARIES.get(each, ())})
         for _ in range(MAX_COMMITS_FOR_A_REPORT):
-            if not await core.commit() or not core.keeper.behind:
+            if not await core.commit() or not core.history.behind:
                 return
 
     async def amend(self, seal: str) -> None:
@@ -111,10 +112,10 @@ class Reporting(Component[HubConfig]):
                 await asyncio.sleep(PRUNE_PAUSE_SECONDS)
 
     def metrics(self) -> str:
-        keeper = self.core.keeper
-        events = sum(recorder.events.dropped for recorder in keeper.recorders.values())
+        history = self.core.history
+        events = sum(recorder.events.dropped for recorder in history.recorders.values())
         return metric_text(
             "fabricmon_history_dropped_total",
             "Records that found no room in memory while the database was away",
-            [({"record": "event"}, events), ({"record": "alert"}, keeper.alerts.dropped)],
+            [({"record": "event"}, events), ({"record": "alert"}, history.alerts.dropped)],
         )

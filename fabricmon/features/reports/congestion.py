@@ -8,7 +8,7 @@ from fabricmon.features.reports.request import Request, Row
 from fabricmon.features.reports.sheet import Window
 from fabricmon.features.reports.summed import SummedSheet
 from fabricmon.model.signals import SIGNALS
-from fabricmon.storage.summaries import CONGESTION, TRAFFIC
+from fabricmon.storage.history.summaries import CONGESTION, TRAFFIC
 
 # Each is a share of the time, from the highest of these signals and of their priorities.
 SHARES = {

@@ -11,8 +11,8 @@ from fabricmon.features.reports.gaps import Gaps
 from fabricmon.features.reports.intervals import NONE, Intervals
 from fabricmon.features.reports.speeds import Speeds
 from fabricmon.features.reports.watch import Watch
-from fabricmon.storage.conditions import OUTAGE, SLOW, SLOW_BY_PLAN
-from fabricmon.storage.events import DOWN, SHUT, STATES, UNUSED
+from fabricmon.storage.history.events import DOWN, SHUT, STATES, UNUSED
+from fabricmon.storage.history.intervals import OUTAGE, SLOW, SLOW_BY_PLAN
 from fabricmon.storage.tables.oncall import planned_downtime, silences
 from fabricmon.storage.tables.reports import events
 

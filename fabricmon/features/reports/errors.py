@@ -11,7 +11,7 @@ from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.request import Request, Row
 from fabricmon.features.reports.sheet import Sheet, Window
 from fabricmon.features.reports.stored import Increase, cut_minutes, read_increases
-from fabricmon.storage.increases import RESETS
+from fabricmon.storage.history.increases import RESETS
 
 DROPS = "link_downs"
 

@@ -5,12 +5,12 @@ import math
 import numpy as np
 import sqlalchemy as sa
 
-from fabricmon.fabric.columns import Column
+from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.request import Row
 from fabricmon.features.reports.sheet import Window
 from fabricmon.features.reports.summed import Held, SummedSheet
-from fabricmon.storage.summaries import FEC, GAUGES
+from fabricmon.storage.history.summaries import FEC, GAUGES
 
 RX, HEAT = "optic_rx_dbm", "optic_temperature_celsius"
 RX_ALARM, HEAT_ALARM = "optic_rx_low_alarm_dbm", "optic_temperature_high_alarm_celsius"

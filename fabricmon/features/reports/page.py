@@ -16,8 +16,8 @@ from fabricmon.features.reports.markup import Content, Html, document, tag
 from fabricmon.features.reports.reader import Reader
 from fabricmon.features.reports.request import SPANS, Bucket, Request, Row
 from fabricmon.features.reports.sheet import CLEAN_COVERAGE
+from fabricmon.storage.history.periods import DAY, HOUR
 from fabricmon.storage.thresholds import in_force
-from fabricmon.storage.tiers import DAY, HOUR
 from fabricmon.util.times import rfc3339
 
 ROWS_ALONE, ROWS_IN_SUMMARY = 1000, 15

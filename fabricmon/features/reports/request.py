@@ -11,14 +11,14 @@ import sqlalchemy as sa
 
 from fabricmon.detect.alert import SEVERITY_ORDER
 from fabricmon.detect.kinds import KINDS
-from fabricmon.fabric.events import EventKind
+from fabricmon.fabric.observer import EventKind
 from fabricmon.fabric.patterns import MAX_VALUES, device_matches, matches, port_matches
 from fabricmon.model.errors import InputError
 from fabricmon.model.signals import SIGNALS
 from fabricmon.storage.cancellation import check_cancelled
+from fabricmon.storage.history.periods import DAY, HOUR, MINUTE, widen
 from fabricmon.storage.tables.ports import fabrics
 from fabricmon.storage.tables.reports import ports
-from fabricmon.storage.tiers import DAY, HOUR, MINUTE, widen
 from fabricmon.util.times import rfc3339
 
 Name = Literal["errors", "flaps", "congestion", "optics", "alerts", "events"]

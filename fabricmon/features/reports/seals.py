@@ -17,7 +17,7 @@ from fabricmon.features.reports.reader import Reader
 from fabricmon.features.reports.request import Request, Row, fabric_names, settle
 from fabricmon.model.errors import InputError
 from fabricmon.storage import log
-from fabricmon.storage.database import insert
+from fabricmon.storage.sql import insert
 from fabricmon.storage.tables.ports import fabrics
 from fabricmon.storage.tables.reports import seals
 from fabricmon.storage.thresholds import in_force

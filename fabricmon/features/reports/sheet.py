@@ -13,8 +13,8 @@ from fabricmon.features.reports.groups import ANY_PART, LABELS, Group, labels, m
 from fabricmon.features.reports.request import HOURLY, Request, Row
 from fabricmon.features.reports.stored import read_increases
 from fabricmon.features.reports.watch import Watch
-from fabricmon.storage.checkpoints import load_port_signals
-from fabricmon.storage.increases import RESETS
+from fabricmon.storage.history.increases import RESETS
+from fabricmon.storage.history.ports import load_port_signals
 from fabricmon.util.times import rfc3339
 
 Window = tuple[float, float]

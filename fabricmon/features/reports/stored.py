@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from fabricmon.fabric.columns import Column
+from fabricmon.fabric.count.columns import Column
 from fabricmon.features.reports.catalog import Catalog
 from fabricmon.storage.cancellation import check_cancelled
-from fabricmon.storage.increases import RESETS
-from fabricmon.storage.summaries import BLOCK, PART_BITS, Entries, combine, decode
+from fabricmon.storage.history.increases import RESETS
+from fabricmon.storage.history.periods import DAY, HOUR, MINUTE, Piece, ceil_to, floor_to, pieces
+from fabricmon.storage.history.summaries import BLOCK, PART_BITS, Entries, combine, decode
 from fabricmon.storage.tables.reports import increases, summaries
-from fabricmon.storage.tiers import DAY, HOUR, MINUTE, Piece, ceil_to, floor_to, pieces
 
 MAX_LISTED_IDS = 1000
 _HALF = 31  # sums are taken in two halves, as SQLite has no integers beyond 64 bits

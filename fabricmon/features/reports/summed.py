@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import sqlalchemy as sa
 
-from fabricmon.fabric.columns import Column
+from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.gaps import Gaps
@@ -13,8 +13,8 @@ from fabricmon.features.reports.groups import ANY_PART
 from fabricmon.features.reports.sheet import Sheet, Window
 from fabricmon.features.reports.speeds import Speeds
 from fabricmon.features.reports.stored import read_summaries
-from fabricmon.storage.summaries import PART_BITS
-from fabricmon.storage.tiers import HOUR, widen
+from fabricmon.storage.history.periods import HOUR, widen
+from fabricmon.storage.history.summaries import PART_BITS
 
 Held = tuple[Array, Array]
 """The member that each entry belongs to, and a row for each of the entries' fields."""

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from fabricmon.fabric.columns import Column
+from fabricmon.fabric.count.columns import Column
 from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.errors import Errors
 from fabricmon.features.reports.gaps import Gaps
 from fabricmon.features.reports.request import Request, fabric_names
 from fabricmon.features.reports.stored import read_increases, read_summaries
-from fabricmon.storage.increases import RESETS
-from fabricmon.storage.summaries import GAUGES, PART_BITS, SUMMARISED
-from fabricmon.storage.text import storable
-from fabricmon.storage.tiers import MINUTE, widen
+from fabricmon.storage.history.increases import RESETS
+from fabricmon.storage.history.periods import MINUTE, widen
+from fabricmon.storage.history.summaries import GAUGES, PART_BITS, SUMMARISED
+from fabricmon.storage.sql import storable
 
 
 @dataclass

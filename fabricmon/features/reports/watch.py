@@ -12,7 +12,7 @@ from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.groups import ANY_PART, Member
 from fabricmon.features.reports.intervals import Intervals
 from fabricmon.storage.packing import unpack
-from fabricmon.storage.tables.reports import spells, watches
+from fabricmon.storage.tables.reports import port_intervals, watches
 
 
 class Watch:
@@ -69,12 +69,17 @@ class Watch:
         self, connection: sa.Connection, kinds: Collection[str]
     ) -> dict[str, Intervals]:
         """By kind, and owned by port id."""
-        own = sa.select(spells.c.kind, spells.c.port_id, spells.c.starts_at, spells.c.ends_at)
+        own = sa.select(
+            port_intervals.c.kind,
+            port_intervals.c.port_id,
+            port_intervals.c.starts_at,
+            port_intervals.c.ends_at,
+        )
         own = own.filter_by(fabric=self._catalog.fabric).where(
-            spells.c.kind.in_(list(kinds)),
-            spells.c.port_id < self._catalog.size,
-            spells.c.starts_at < self.end,
-            spells.c.ends_at.is_(None) | (spells.c.ends_at > self.start),
+            port_intervals.c.kind.in_(list(kinds)),
+            port_intervals.c.port_id < self._catalog.size,
+            port_intervals.c.starts_at < self.end,
+            port_intervals.c.ends_at.is_(None) | (port_intervals.c.ends_at > self.start),
         )
         found = defaultdict(list)
         for kind, port, start, end in connection.execute(own).all():

@@ -8,7 +8,7 @@ from fastapi import APIRouter
 
 from fabricmon.collect.health import metric_text
 from fabricmon.detect.case import Update
-from fabricmon.fabric.renames import former_names
+from fabricmon.fabric.identify.renames import former_names
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.metrics import hub_metrics
 from fabricmon.fleet.hub.reception import Reception

@@ -15,16 +15,16 @@ from fastapi import APIRouter
 
 from fabricmon.detect.case import Update
 from fabricmon.detect.engine import Engine
-from fabricmon.fabric.intake import BATCH_PORTS
+from fabricmon.fabric.ingest import BATCH_PORTS
 from fabricmon.fabric.pace import overdue_after
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.model.errors import InputError, RunError
 from fabricmon.model.reading import Reading
 from fabricmon.storage.cancellation import Cancellation
 from fabricmon.storage.database import transact
-from fabricmon.storage.keeper import Keeper
+from fabricmon.storage.errors import UNREADABLE, DamagedError
+from fabricmon.storage.history.writer import HistoryWriter
 from fabricmon.storage.store import Store, Write
-from fabricmon.storage.trouble import UNREADABLE, DamagedError
 from fabricmon.util.threads import in_thread
 
 log = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ class Core:
         self.fabrics = frozenset(config.ingest.fabrics)  # this hub's share; empty for all
         self.engine = Engine(config)
         self.store = Store(database, clock)
-        self.keeper = Keeper(self.engine, self.store, config.history)
+        self.history = HistoryWriter(self.engine, self.store, config.history)
         self.components: list[Component[Any]] = []
         self.active = False  # restored, and no standby
         self.ready = False  # the first collection has ended
@@ -116,7 +116,7 @@ class Core:
 
     def add(self, part: Component[Any]) -> None:
         self.components.append(part)
-        self.store.ledgers.append(part)
+        self.store.buffers.append(part)
 
     def component(self, kind: type[P]) -> P:
         return next(part for part in self.components if isinstance(part, kind))
@@ -140,7 +140,7 @@ class Core:
     def restore(self) -> None:
         """Damage stops the start: a part without its state would, say, page through a silence."""
         with self.database.connect() as connection:
-            self.keeper.restore(connection, self.fabrics)
+            self.history.restore(connection, self.fabrics)
             for part in self.components:
                 with self.guard(part.label, "restore", passing=sa.exc.SQLAlchemyError):
                     try:
@@ -257,7 +257,7 @@ class Core:
 
     def publish(self, updates: list[Update]) -> None:
         """Hand updates to the history and to each part, then any that the parts have caused."""
-        self.keeper.alerts.add(updates)
+        self.history.alerts.add(updates)
         for part in self.components:
             with self.guard(part.label, "evaluated"):
                 part.evaluated(updates)
@@ -275,7 +275,7 @@ class Core:
 
     async def _commit(self) -> bool:
         async with self._committing:
-            for _ in range(2 if self.store.trouble else 1):  # first what failed, then what is new
+            for _ in range(2 if self.store.error else 1):  # first what failed, then what is new
                 await self._work_off_inbox()
                 if self.store.begin():
                     if not await in_thread(self.store.write):

@@ -14,8 +14,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from fabricmon.storage.database import lock_key, schema_of
+from fabricmon.storage.errors import explain
 from fabricmon.storage.fence import DeposedError, Fence
-from fabricmon.storage.trouble import explain
 from fabricmon.util.threads import in_thread
 
 log = logging.getLogger(__name__)

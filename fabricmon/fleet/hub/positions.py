@@ -10,7 +10,7 @@ from fabricmon.fleet.hub.clocks import AgentClock
 from fabricmon.fleet.hub.roster import Roster, Stream
 from fabricmon.fleet.transport.receiver import STREAMS_PER_ROUTE
 from fabricmon.fleet.transport.wire import Route
-from fabricmon.storage.database import upsert
+from fabricmon.storage.sql import upsert
 from fabricmon.storage.store import Write
 from fabricmon.storage.tables.fleet import streams
 

@@ -103,7 +103,7 @@ events = Table(
 
 # While a port was `down`, `shut` or `unused`, or the counter of this name stood at its ceiling.
 # `history.conditions` has further kinds.
-spells = Table(
+port_intervals = Table(
     "spells",
     metadata,
     Column("id", _Serial, primary_key=True),

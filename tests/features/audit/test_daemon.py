@@ -54,7 +54,7 @@ async def test_a_burn_in_has_exact_edges_and_outlasts_a_restart(tmp_path, histor
         await rig.play(running, 40)
         path = "burn-ins/" + (await post(rig, "burn-ins", 201, name="Pod A"))["id"]
         await rig.play(running, 30)
-        rig.core.keeper.wind_up()
+        rig.core.history.prepare_last_commit()
         await rig.core.commit()
         await rig.crash()
         flap = running.inject("link_down", None, *NIC)

@@ -112,7 +112,7 @@ async def test_its_own_health(tmp_path):
     async with Rig(tmp_path, limits={"fabrics": 1}) as rig:
         await rig.feed([reading(5, port(values={"tx_bytes": "many"})), reading(5, fabric="more")])
         rig.core.engine.rule_failures["link_flap"] = 2
-        rig.core.store.trouble, rig.core.store.failures = "disk full", 3
+        rig.core.store.error, rig.core.store.failures = "disk full", 3
         value = (await scrape(rig)).value
     assert value("fabricmon_last_evaluation_timestamp_seconds") == START + 5
     assert value("fabricmon_refused_total", reason="bad_value", fabric="default") == 1

@@ -85,7 +85,7 @@ class Hub(Rig):
         updates = [Update(copy.copy(alert), Tracking(), change)]
         if alert.state == "resolved":
             del cases[key]
-        self.core.keeper.alerts.add(updates)
+        self.core.history.alerts.add(updates)
         self.oncall.evaluated(updates)
 
     def resolve(self, key, superseded_by=None):

@@ -241,7 +241,7 @@ async def test_a_full_disk_forgets_nothing(disk):  # noqa: F811
             await watch(hub, 20)
             disk.fill(inodes=True)
             await watch(hub, 200, down=["gpu-2"])
-            assert "full" in hub.core.store.trouble
+            assert "full" in hub.core.store.error
             ((_, key),) = told(hook)
             disk.free()
             await hub.crash()

@@ -10,15 +10,15 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fabricmon.detect.engine import Engine
-from fabricmon.fabric.resets import LOW_READINGS
+from fabricmon.fabric.count.resets import LOW_READINGS
 from fabricmon.features.reports.intervals import Intervals
 from fabricmon.features.reports.reader import Reader
 from fabricmon.features.reports.request import Request, settle
 from fabricmon.storage.database import open_database
-from fabricmon.storage.keeper import Keeper
+from fabricmon.storage.history.periods import DAY, HOUR, MINUTE, pieces
+from fabricmon.storage.history.writer import HistoryWriter
 from fabricmon.storage.settings import HistorySettings
 from fabricmon.storage.store import Store
-from fabricmon.storage.tiers import DAY, HOUR, MINUTE, pieces
 from tests.features.reports.rig import NIC, SWITCH_PORT, Bench
 from tests.support.daemon import START
 
@@ -49,19 +49,19 @@ class Hub:
         self.start()
 
     def start(self):
-        self.keeper = Keeper(Engine(), Store(self.database), HistorySettings())
+        self.history = HistoryWriter(Engine(), Store(self.database), HistorySettings())
         with self.database.connect() as connection:
-            self.keeper.restore(connection, [self.fabric])
-        self.keeper.engine.ingest(self.unacknowledged)
+            self.history.restore(connection, [self.fabric])
+        self.history.engine.ingest(self.unacknowledged)
 
     def take(self, readings):
         self.unacknowledged += readings
-        self.keeper.engine.ingest(readings)
+        self.history.engine.ingest(readings)
 
     def commit(self, last=False):
         if last:
-            self.keeper.wind_up()
-        assert self.keeper.store.commit() and not self.keeper.store.lost
+            self.history.prepare_last_commit()
+        assert self.history.store.commit() and not self.history.store.lost
         self.unacknowledged = []
 
     def report(self, name, start, end, **shape):

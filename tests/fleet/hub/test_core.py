@@ -47,7 +47,7 @@ async def test_a_part_that_fails_in_every_hook_stops_no_alert(tmp_path, caplog, 
     async with Rig(tmp_path) as rig:
         broken, simulation = Broken(rig.core), Simulation([SMALL])
         rig.core.components.insert(0, broken)
-        rig.core.store.ledgers.insert(0, broken)
+        rig.core.store.buffers.insert(0, broken)
         rig.core.restore()
         await asyncio.create_task(rig.core.run_component(broken))
         main.reload(rig.core, lambda: rig.core.config)
@@ -182,5 +182,5 @@ async def test_metric_labels_keep_the_values_of_release_0_1(tmp_path):
     components |= {"Reporting", "Scheduling"}
     async with Rig(tmp_path) as rig:
         assert {each.label for each in rig.core.components} >= components
-        buffers = {each.label for each in rig.core.store.ledgers}
+        buffers = {each.label for each in rig.core.store.buffers}
         assert buffers >= components | {"Keeper", "AlertLedger", "OutageLog"}

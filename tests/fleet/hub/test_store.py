@@ -18,7 +18,7 @@ class Notes:
 
     def __init__(self, store):
         self.waiting, self.done, self.lost = [], [], []
-        store.ledgers.append(self)
+        store.buffers.append(self)
 
     def drain(self):
         notes, self.waiting = self.waiting, []
@@ -55,7 +55,7 @@ def test_a_commit_of_unknown_outcome_counts_once(database, monkeypatch, got_thro
     with monkeypatch.context() as patch:
         patch.setattr(database.dialect, "do_commit", lose_the_connection)
         assert not notes.commit(store, "in doubt")
-    assert (store.trouble, notes.done) == ("connection lost", earlier)
+    assert (store.error, notes.done) == ("connection lost", earlier)
     assert notes.commit(store, "later") and store.commit()
     assert stored(database) == notes.done == [*earlier, "in doubt", "later"]
 
@@ -88,7 +88,7 @@ def test_a_full_database_gives_nothing_up(tmp_path):
     notes = Notes(store)
     notes.waiting = ["x" * 100_000]
     assert not any(store.commit() for _ in range(3 * TRIES))
-    assert store.trouble == "database or disk is full"
+    assert store.error == "database or disk is full"
     pages[0] = 100_000
     assert store.commit() and len(stored(engine)) == 1 and not store.lost
 
@@ -99,7 +99,7 @@ def test_a_writer_stops_when_the_database_has_gone_back_in_time(database):  # no
     assert notes.commit(store, "one") and notes.commit(store, "two")
     transact(database, lambda connection: connection.execute(writers.update(), {"commits": 1}))
     assert not notes.commit(store, "three")
-    assert store.deposed and "lost commits" in store.trouble
+    assert store.deposed and "lost commits" in store.error
 
 
 @pytest.mark.parametrize(

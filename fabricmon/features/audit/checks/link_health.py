@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fabricmon.detect.rules import optic_degraded
-from fabricmon.fabric import downs, words
+from fabricmon.fabric import words
 from fabricmon.fabric.ports import Port
+from fabricmon.fabric.record import downs
 from fabricmon.fabric.table import Array
 from fabricmon.features.audit.confidence import fewest_errors, most_errors
 from fabricmon.features.audit.outcome import Outcome, rounded, too_little

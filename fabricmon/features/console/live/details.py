@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from fabricmon.detect.engine import Watched
-from fabricmon.fabric.columns import Column
+from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.series import series
@@ -103,7 +103,7 @@ def describe_device(watched: Watched, device: Device, now: float, page: slice) -
     return DeviceDetail(
         **summarise_device(watched.fabric, device, now).model_dump(),
         info=device.info,
-        sources=sorted(device.origins),
+        sources=sorted(device.sources),
         links=describe_links(watched.fabric, ports, Blame(watched), now),
     )
 

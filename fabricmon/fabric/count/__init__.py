@@ -1,0 +1,1 @@
+"""Step 2 of a reading: turn raw counters into increases, and keep rates and gauges."""

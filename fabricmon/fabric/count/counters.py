@@ -1,0 +1,164 @@
+"""One counter column: its total, from whichever source owns each span of time, and its rates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fabricmon.fabric.count import windows
+from fabricmon.fabric.count.baselines import Baselines, Samples, Steps
+from fabricmon.fabric.count.columns import Column
+from fabricmon.fabric.pace import stale_after
+from fabricmon.fabric.table import NEVER, Array, SparseTable, blank
+
+RECENT_SAMPLES = 3
+# Devices refresh their counters in steps, so a much shorter span than usual gives a wild rate.
+SHORTEST_RATE_SPAN = 0.3
+# A link that trains makes errors that mean nothing, but a request that fails then still ends a job.
+_NEVER_EXCUSED = {"retries_exceeded"}
+_STEADY = {"rx_bytes", "tx_bytes", "fec_bit_errors"}
+
+
+@dataclass
+class Increases:
+    """The increases that entered a column's total, zeros included. Each is counted only once."""
+
+    column: Column
+    rows: Array
+    start: Array
+    end: Array
+    amount: Array  # whole counts; see `Signal.scale`
+    gap: Array  # nobody watched for a part of the span, so when it rose is unknown
+    reset: Array
+    saturated: Array  # the amount is only a lower bound
+    positions: Array  # of the ports in their batch
+
+
+class Counter(SparseTable):
+    def __init__(self, column: Column) -> None:
+        super().__init__()
+        self.column = column
+        self.sources: dict[str, Baselines] = {}
+        self.total = blank(0, np.uint64)  # the first raw value, plus every increase since
+        self.until = blank(NEVER, float)  # the end of the time that the total covers
+        self.owner = blank(-1, np.int16)  # a position in `sources`
+        self.rank = blank(0, np.int8)
+        self.fresh_until = blank(NEVER, float)  # then the rates are unknown and the owner is gone
+        self.saturated = blank(False, bool)
+        self.rates = blank(np.nan, np.float32, RECENT_SAMPLES)  # units a second, newest first
+        signal = column.signal
+        # Most columns stand still on most ports, and keep windows only where they move.
+        self.steady = signal.name in _STEADY
+        windowed = self.steady or signal.topic in ("error", "congestion") or signal.index == "bin"
+        kind = windows.Window if self.steady else windows.BurstWindow
+        self.minutes = windows.minutes(kind) if windowed else None
+        self.hours = windows.hours() if signal.topic == "error" else None
+
+    def baselines(self, source: str) -> Baselines:
+        if source not in self.sources:
+            self.sources[source] = Baselines(self.column.signal)
+        return self.sources[source]
+
+    def observe(self, source: str, rank: int, samples: Samples, training_until: Array) -> Increases:
+        """`training_until` is by port row: errors of a link that is training reach no window."""
+        baselines = self.baselines(source)
+        steps = baselines.advance(samples)
+        fresh = steps.samples
+        slots = self.claim(fresh.rows)
+        until = self.until[slots]
+        if (first := until == NEVER).any():
+            self.total[slots[first]] = fresh.values[first]
+
+        owner = list(self.sources).index(source)
+        vacant = (fresh.times > self.fresh_until[slots]) | self.saturated[slots]
+        outranks = (rank > self.rank[slots]) & steps.measured & ~fresh.saturated
+        owns = (fresh.times > until) & ((self.owner[slots] == owner) | vacant | outranks)
+        amount = self._tally(baselines, steps, slots, until, owns)
+
+        self._hold(slots[owns], owner, rank, fresh.only(owns), (steps.measured | first)[owns])
+        gap = fresh.times - steps.start > stale_after(fresh.interval)
+        self._rate(steps, slots, owns, owns & steps.measured & ~gap, training_until)
+        told = owns & (steps.measured | fresh.saturated)
+        start = np.where(steps.start > NEVER, until, fresh.times)
+        facts = (fresh.rows, start, fresh.times, amount, gap & steps.measured, steps.reset)
+        rows, start, end, amount, gap, reset = facts if told.all() else (a[told] for a in facts)
+        saturated, positions = fresh.saturated[told], fresh.positions[told]
+        return Increases(self.column, rows, start, end, amount, gap, reset, saturated, positions)
+
+    def _tally(
+        self, baselines: Baselines, steps: Steps, slots: Array, until: Array, owns: Array
+    ) -> Array:
+        """Add to the total what the owner has seen beyond it.
+
+        A source on standby keeps its own tally, so that at a failover it knows what is missing.
+        Where its span overlaps counted time, the missing part lies between nothing and the whole
+        step. Holding the tally to that keeps two sources from drifting apart.
+        """
+        total, times = self.total[slots], steps.samples.times
+        lead = steps.amount
+        if len(self.sources) > 1:
+            earlier = (baselines.tally[steps.slots] - total).astype(np.int64)
+            earlier *= steps.start > NEVER
+            least = np.where(times >= until, 0, np.iinfo(np.int64).min)
+            within = np.clip(earlier + lead, least, lead * (times > until))
+            lead = np.where(steps.start < until, within, np.maximum(earlier, 0) + lead)
+        baselines.tally[steps.slots] = total + lead.astype(np.uint64)
+        amount: Array = lead * (owns & steps.measured)
+        self.total[slots] = total + amount.astype(np.uint64)
+        return amount
+
+    def _hold(self, slots: Array, owner: int, rank: int, samples: Samples, covered: Array) -> None:
+        self.owner[slots], self.rank[slots] = owner, rank
+        self.fresh_until[slots] = samples.times + stale_after(samples.interval)
+        self.saturated[slots] = samples.saturated
+        self.until[slots[covered]] = samples.times[covered]
+
+    def _rate(
+        self, steps: Steps, slots: Array, owns: Array, usable: Array, training_until: Array
+    ) -> None:
+        samples = steps.samples
+        span = samples.times - steps.start
+        amount = steps.amount / self.column.signal.scale
+        exact = usable & ~samples.saturated
+        self.rates[:, slots[owns & ~exact]] = np.nan
+        sampled = exact & (span >= SHORTEST_RATE_SPAN * samples.interval)
+        moved = slots[sampled]
+        for age in range(RECENT_SAMPLES - 1, 0, -1):
+            self.rates[age][moved] = self.rates[age - 1][moved]
+        self.rates[0][moved] = (amount / span)[sampled]
+        if self.minutes is None:
+            return
+        kept = usable if self.steady else usable & (amount > 0)
+        if self.column.signal.topic in ("error", "fec") and self.column.name not in _NEVER_EXCUSED:
+            kept = kept & (steps.start >= training_until[samples.rows])
+        if isinstance(self.minutes, windows.BurstWindow) and (self.minutes.used > 1 or kept.any()):
+            self._note_still(self.minutes, steps, slots, usable & ~kept, kept)
+        if kept.any():
+            for window in filter(None, (self.minutes, self.hours)):
+                window.add(samples.rows[kept], samples.times[kept], amount[kept], span[kept])
+
+    def _note_still(
+        self, window: windows.BurstWindow, steps: Steps, slots: Array, still: Array, moved: Array
+    ) -> None:
+        """Record the time without an increase, on the ports that have a window or now get one."""
+        rows, times = steps.samples.rows, steps.samples.times
+        has_window = window.slot_map(int(rows.max(initial=0)) + 1)[rows] > 0
+        if (noted := still & has_window).any():
+            window.add_still(rows[noted], times[noted], (times - steps.start)[noted])
+        if (first := moved & ~has_window).any():
+            # The earlier readings in this bucket were not noted, so count them from the pace.
+            first &= self.rates[1][slots] == 0
+            end, span = times[first], (times - steps.start)[first]
+            window.add_still(rows[first], end, end % window.width // span * span)
+
+    def forget_windows(self, row: int) -> None:
+        for window in filter(None, (self.minutes, self.hours)):
+            window.forget(row)
+
+    def forget_baselines(self, row: int) -> None:
+        for baselines in self.sources.values():
+            baselines.forget(row)
+
+    def forget(self, row: int) -> None:
+        super().forget(row)
+        self.forget_windows(row)
+        self.forget_baselines(row)

@@ -1,0 +1,54 @@
+"""One gauge column: the latest values, and what is usual for each port."""
+
+import numpy as np
+
+from fabricmon.fabric.count import windows
+from fabricmon.fabric.count.columns import Column
+from fabricmon.fabric.pace import stale_after
+from fabricmon.fabric.table import NEVER, Array, SparseTable, blank
+from fabricmon.model.signals import DARK_DBM
+
+# "Usual" follows the value this slowly: a fade over days stands out, the seasons do not.
+MEMORY_SECONDS = 30 * 86400
+_CHARTED = {"optic_rx_dbm", "optic_temperature_celsius"}
+
+
+class Gauge(SparseTable):
+    def __init__(self, column: Column) -> None:
+        super().__init__()
+        self.column = column
+        self.value = blank(np.nan, float)
+        self.previous = blank(np.nan, float)
+        self.usual = blank(np.nan, float)
+        self.time = blank(NEVER, float)
+        self.fresh_until = blank(NEVER, float)
+        self.minutes = windows.minutes() if column.name in _CHARTED else None
+
+    def observe(
+        self, rows: Array, times: Array, values: Array, interval: Array, up: Array
+    ) -> Array:
+        """Return which samples were news. Only a working link teaches what is usual."""
+        slots = self.claim(rows)
+        before = self.time[slots]
+        newer: Array = times > before
+        if not newer.all():
+            rows, slots, times, values, interval, up, before = (
+                array[newer] for array in (rows, slots, times, values, interval, up, before)
+            )
+        self.previous[slots] = np.where(before > NEVER, self.value[slots], values)
+        self.value[slots], self.time[slots] = values, times
+        self.fresh_until[slots] = times + stale_after(interval)
+
+        usual = self.usual[slots]
+        pull = np.minimum(times - before, interval) / MEMORY_SECONDS
+        learned = np.where(np.isnan(usual), values, usual + (values - usual) * pull)
+        working = up & (values > DARK_DBM if self.column.signal.unit == "dBm" else values != 0)
+        self.usual[slots] = np.where(working, learned, usual)
+        if self.minutes:
+            self.minutes.add(rows, times, values, np.ones(len(rows)))
+        return newer
+
+    def forget(self, row: int) -> None:
+        super().forget(row)
+        if self.minutes:
+            self.minutes.forget(row)

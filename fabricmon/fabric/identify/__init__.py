@@ -1,0 +1,1 @@
+"""Step 1 of a reading: decide which device, ports and neighbours it is about."""

@@ -1,0 +1,199 @@
+"""Decide which port a source means.
+
+A port stays with its device. An address leads to a port of another device only where that device
+is the same machine under another name, such as the factory description that a sweep sees.
+"""
+
+from fabricmon.fabric.identify.addresses import (
+    claimants,
+    find_holder,
+    has_moved,
+    has_other_address,
+    set_addresses,
+    still_has_adapter,
+)
+from fabricmon.fabric.identify.confinement import is_confined, refuse
+from fabricmon.fabric.names import address_family, address_keys, is_anonymous, port_key
+from fabricmon.fabric.ports import REMOTE_SOURCES, Device, DeviceSource, Feed, Port
+from fabricmon.fabric.state import Fabric
+from fabricmon.model.reading import PortReading, Reading
+
+
+def authority_of(reading: Reading) -> int:
+    """How far to trust the reading's names: a device knows its own best."""
+    if reading.source in REMOTE_SOURCES:
+        return 0
+    return 2 if reading.boot_id else 1
+
+
+def identify(
+    fabric: Fabric, source: DeviceSource, reported: PortReading, reading: Reading, shared: set[str]
+) -> Feed:
+    """Find or add the reported port, and return the source's feed of it.
+
+    Addresses in `shared` are on several ports of this reading, so they identify none.
+    """
+    device, authority = source.device, authority_of(reading)
+    # A virtual function gets its address from whoever uses it, so only its name identifies it.
+    keys = [] if is_virtual(reported) else address_keys(reported.guid, reported.mac, reported.name)
+    addresses = [address for address in keys if address not in shared]
+    found = _matches(fabric, source, reported, reading, addresses)
+    port = min(found, key=_seniority) if found else fabric.ports.add_port(device, reported.name)
+
+    best = max(found, key=lambda each: each.authority, default=port)
+    if authority > best.authority or (authority == best.authority and _may_rename(port, source)):
+        _rename(fabric, port, device, reported.name, authority)
+    elif best.authority > port.authority:
+        _rename(fabric, port, best.device, best.name, best.authority)
+    for twin in found:
+        if twin is not port:
+            fabric.drop(twin, reading.time, heir=port)
+
+    if authority < port.authority and still_has_adapter(fabric, port, reading.time):
+        addresses = [each for each in addresses if not has_other_address(port, [each])]
+    set_addresses(fabric, port, addresses, reading.time)
+    if _reads_another_adapter(port.feed_of(source.name), reported):
+        fabric.forget_baselines(port, source.name)
+    return fabric.ports.attach(source, port, reported, reading.time)
+
+
+def is_virtual(reported: PortReading) -> bool:
+    return reported.info.get("role") == "virtual"
+
+
+def _matches(
+    fabric: Fabric,
+    source: DeviceSource,
+    reported: PortReading,
+    reading: Reading,
+    addresses: list[str],
+) -> list[Port]:
+    """Return the known ports that are the reported one. Several have then proved to be one."""
+    device = source.device
+    named = device.names.get(port_key(reported.name))
+    if named and named.device is not device:
+        named = None if addresses or is_confined(reading) else named
+    holders = (_holder(fabric, source, each, named, reported, reading) for each in addresses)
+    by_address = list(filter(None, holders))
+    if named and named.observed and _is_another_port(named, by_address, addresses, source):
+        named = None
+    aliased = [
+        port
+        for port in (device.names.get(port_key(alias)) for alias in reported.aliases)
+        if port and port.device is device and not port.feed_of(source.name)
+        if not (port.observed and has_other_address(port, addresses))
+    ]
+    return list(dict.fromkeys(filter(None, [*by_address, named, *aliased])))
+
+
+def _holder(
+    fabric: Fabric,
+    source: DeviceSource,
+    address: str,
+    named: Port | None,
+    reported: PortReading,
+    reading: Reading,
+) -> Port | None:
+    """Return the known port that the address identifies as the reported one."""
+    if source.remote:
+        holder = find_holder(fabric, address, reading.device, reading.time)
+        feed = holder.feed_of(source.name) if holder else None
+        expected = feed is not None and feed.source.device is feed.port.device
+        if holder and has_moved(fabric, holder, reading.device, named, reading.time, expected):
+            return None
+        return holder
+    if named and address in named.addresses:
+        return named
+    ports = claimants(fabric, address)
+    if own := next((port for port in ports if port.device is source.device), None):
+        return own if _is_renumbered(own, named, address, source, reported) else None
+    others = (port for port in ports if _is_same_machine(fabric, port, named, address, reading))
+    return next(others, None)
+
+
+def _is_renumbered(
+    holder: Port, named: Port | None, address: str, source: DeviceSource, reported: PortReading
+) -> bool:
+    """Return whether another port of the same device has only changed its name."""
+    slot = reported.info.get("pci_address")
+    if slot and named and named.info.get("pci_address") == slot != holder.info.get("pci_address"):
+        return False  # the card has moved to this port's slot, and the cable stays with the slot
+    feed = holder.feed_of(source.name)
+    # The members of a bond share a MAC. Only a restart numbers adapters anew.
+    return feed is None or address_family(address) == "guid" or feed.time < source.since
+
+
+def _is_same_machine(
+    fabric: Fabric, holder: Port, named: Port | None, address: str, reading: Reading
+) -> bool:
+    """Return whether the holder's device is the one that reports, under another name."""
+    other = holder.device
+    if named and has_other_address(named, [address]):
+        last_seen = (feed.time for feed in named.feeds if not feed.source.remote)
+        if any(holder.adapter_since <= time for time in last_seen):
+            return False  # the two have had different adapters at the same time
+    if holder.self_reported:
+        if is_confined(reading) or other.confined or reading.source in other.sources:
+            return False
+        boots = {source.boot_id for source in other.sources.values()} - {None}
+        return reading.kind == "switch" or not (reading.boot_id and boots - {reading.boot_id})
+    if not holder.observed and holder.peer and holder.peer.device.confined:
+        return reading.kind == "switch"  # a confined agent may name a switch, but no host
+    if is_anonymous(other.name):
+        return True
+    if is_confined(reading):
+        refuse(fabric, reading.device, "an address that the fabric knows under another name")
+        return False
+    return not holder.observed or still_has_adapter(fabric, holder, reading.time)
+
+
+def _is_another_port(
+    named: Port, by_address: list[Port], addresses: list[str], source: DeviceSource
+) -> bool:
+    """The name has passed to another adapter, as when a restart numbers them anew."""
+    holders = [
+        port
+        for port in by_address
+        if port.observed and port is not named
+        if port.self_reported or port.device is named.device
+    ]
+    if source.remote and any(port.device is not named.device for port in holders):
+        return True
+    # A source that only now tells a port's address has moved nothing.
+    told_before = named.feed_of(source.name) and any(p.feed_of(source.name) for p in holders)
+    return bool(holders and (told_before or has_other_address(named, addresses)))
+
+
+def _seniority(port: Port) -> tuple[bool, int]:
+    return not port.observed, port.id
+
+
+def _may_rename(port: Port, source: DeviceSource) -> bool:
+    """A source may change the name that it gave, but not to a booting host's factory name."""
+    loses_name = is_anonymous(source.device.name) and not is_anonymous(port.device.name)
+    return port.feed_of(source.name) is not None and not loses_name
+
+
+def _rename(fabric: Fabric, port: Port, device: Device, name: str, authority: int) -> None:
+    was_observed, port.authority = port.observed, authority
+    if was_observed and port.device is device and port.name == name:
+        return
+    former = port.device
+    if former is not device:
+        fabric.ports.move_port(port, device)
+        fabric.drop_if_empty(former)
+    port.name = name
+    device.names[port_key(name)] = port
+    fabric.identify_again(port)  # another source may know it only by its former name
+    fabric.layout += 1
+
+
+def _reads_another_adapter(feed: Feed | None, reported: PortReading) -> bool:
+    """Return whether the source has changed the GUID, or else the MAC, that it gives the port."""
+    if feed is None:
+        return False
+    guid, mac, _ = feed.identity
+    was, now = address_keys(guid, mac, ""), address_keys(reported.guid, reported.mac, "")
+    if not was or not now:
+        return False
+    return was[0] != now[0] and address_family(was[0]) == address_family(now[0])

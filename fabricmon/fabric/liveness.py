@@ -1,0 +1,103 @@
+"""Tell a device that is down from one that has only lost some links."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from fabricmon.fabric.pace import overdue_after
+from fabricmon.fabric.ports import DOWN, INIT, Device, Port, Span
+from fabricmon.fabric.record import downs
+from fabricmon.fabric.state import Fabric
+
+DEAD_SHARE = 0.8
+CLOCK_SLACK = 2.0
+
+
+def judge_devices(fabric: Fabric, now: float) -> None:
+    """Tell a device that is off from one that has lost some links."""
+    table = fabric.table
+    fresh = table.fresh_until >= now
+    # A subnet manager puts the links of a device that has stopped answering back into Init.
+    hung = (table.state == INIT) & ~fresh[table.peer] & table.seen_up[table.peer]
+    lost = ((table.state == DOWN) | hung) & table.is_cable & fresh
+    dropped: dict[Device, dict[Port, float]] = defaultdict(dict)
+    for port in fabric.ports.at(np.flatnonzero(lost & (table.seen_up | (table.peer > 0)))):
+        if not any(end.state == "admin_down" for end in port.ends) and _was_up(fabric, port):
+            for end in port.ends:
+                known = dropped[end.device].get(end, math.inf)
+                dropped[end.device][end] = min(known, float(table.since[port.row]))
+    for device in fabric.suspect_devices | dropped.keys():
+        if device in dropped:
+            _judge(fabric, device, dropped[device], now)
+        elif device.health != "down" or _has_a_live_link(fabric, device, now):
+            _set_alive(fabric, device, now)
+
+
+def _was_up(fabric: Fabric, port: Port) -> bool:
+    return any(fabric.table.seen_up[end.row] for end in port.ends)
+
+
+def _has_a_live_link(fabric: Fabric, device: Device, now: float) -> bool:
+    """Without news, a dead device stays dead. Links shut on purpose are news too."""
+    ends = (end for port in device.ports for end in port.ends)
+    return any(fabric.table.fresh_until[end.row] >= now and end.state != "down" for end in ends)
+
+
+def _judge(fabric: Fabric, device: Device, dropped: dict[Port, float], now: float) -> None:
+    table = fabric.table
+    latest = max(dropped.values())
+    confirmed = awaited = 0
+    for port in device.ports:
+        if port in dropped or not table.is_cable[port.row] or port.info.get("role") == "management":
+            continue
+        rows = [end.row for end in port.ends if end.state in ("up", "init")]
+        if any(table.heard[r] > latest + table.interval[r] / 2 + CLOCK_SLACK for r in rows):
+            confirmed += 1
+        elif any(now <= table.heard[r] + overdue_after(table.interval[r]) for r in rows):
+            awaited += 1
+    silent = device.observed and device.heard < latest + CLOCK_SLACK
+    overdue = silent and all(
+        now > source.heard + overdue_after(source.interval)
+        for source in device.sources.values()
+        if source.gives_state
+    )
+    enough = 1 if overdue else 2 if silent or not device.observed else 3
+    lit = confirmed if silent or not device.observed else confirmed * math.inf if confirmed else 0
+    lost = _witnesses(dropped) if confirmed else len(dropped)
+    if lost >= enough and lost >= DEAD_SHARE * (lost + lit + awaited):
+        _set_down(fabric, device, float(np.median(list(dropped.values()))))
+    elif not confirmed and (awaited or (silent and not overdue)) and device.health != "down":
+        device.health = "doubtful"
+        fabric.suspect_devices.add(device)
+    elif confirmed or device.health != "down":
+        _set_alive(fabric, device, now)
+
+
+def _witnesses(dropped: dict[Port, float]) -> int:
+    """Count lost links. Those that only one confined agent speaks of count as one."""
+    return len(
+        {
+            port.peer.device if port.peer and port.peer.device.confined and not port.feeds else port
+            for port in dropped
+        }
+    )
+
+
+def _set_down(fabric: Fabric, device: Device, since: float) -> None:
+    fabric.suspect_devices.add(device)
+    if device.health != "down":
+        device.health, device.outage = "down", Span(since, math.inf)
+        downs.drop_excused(fabric, device.ports)
+        for port in device.ports:
+            fabric.observer.changed(port)
+
+
+def _set_alive(fabric: Fabric, device: Device, now: float) -> None:
+    if device.health == "down":
+        device.outage.end = now
+        device.ended_outage = Span(device.outage.start, now)
+        for port in device.ports:
+            fabric.observer.changed(port)
+    device.health = "alive"
+    fabric.suspect_devices.discard(device)

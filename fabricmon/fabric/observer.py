@@ -1,0 +1,60 @@
+"""What a fabric tells those who keep its history."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from fabricmon.fabric.count.columns import Column
+from fabricmon.fabric.count.counters import Increases
+from fabricmon.fabric.ports import Port
+from fabricmon.fabric.table import Array
+
+EventKind = Literal[
+    "state",  # `was`, `now`
+    "down",  # `count`; `excused` by a shutdown or restart; `gap` if the time is unknown
+    "speed",  # `was_bps`, `now_bps`, `was_width`, `now_width`
+    "restart",  # of the port's device
+    "part_swap",  # `part` (module or adapter), `was`, `now`
+    "recabled",  # `peer`, a port id
+    "merged",  # `into`, a port id
+    "retired",
+]
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: EventKind
+    port: Port
+    time: float
+    detail: dict[str, Any] = field(default_factory=dict)
+
+
+class Observer:
+    """Listens to one fabric, and by default does nothing. Arrays are indexed alike."""
+
+    def counted(self, increases: Increases) -> None:
+        """Counters have been read."""
+
+    def measured(self, column: Column, rows: Array, times: Array, values: Array) -> None:
+        """Gauges have been read."""
+
+    def judged(self, slow: Collection[Port], now: float) -> None:
+        """The rules have run, and found these ports slow. The health of devices is up to date."""
+
+    def watch_ended(self, rows: Array, starts: Array, ends: Array) -> None:
+        """These ports are heard again after a gap, which closes their earlier watch."""
+
+    def happened(self, event: Event) -> None:
+        """After `merged` or `retired`, the port's row is free."""
+
+    def forgot_errors(self, port: Port) -> None:
+        """The port's recent errors have been taken out of its windows."""
+
+    def baselines_forgotten(self, port: Port) -> None:
+        """The port's counters start afresh, as they are another adapter's."""
+
+    def reassigned(self, merged_id: int, heir: Port | None) -> None:
+        """The history of a merged port has proved to be another port's, or with None its own."""
+
+    def changed(self, port: Port) -> None:
+        """The port or its device has a new name, state, peer, flap or other fact."""

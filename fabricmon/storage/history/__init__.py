@@ -1,0 +1,1 @@
+"""The history that reports read: ports, events, intervals, increases and summaries."""

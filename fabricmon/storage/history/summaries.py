@@ -1,0 +1,194 @@
+"""Hourly and daily summaries of what moves on healthy ports too.
+
+An entry is about one port, part and hour. A counter's has its increase. A gauge's has its lowest
+and highest value, their sum and their count, in whole steps and over all of its lanes.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from fabricmon.fabric.count.columns import Column
+from fabricmon.fabric.table import Array
+from fabricmon.model.signals import SIGNALS
+from fabricmon.storage.history.periods import DAY, HOUR
+from fabricmon.storage.packing import pack, unpack
+from fabricmon.storage.sql import upsert
+from fabricmon.storage.tables.reports import summaries
+
+TRAFFIC = ("rx_bytes", "tx_bytes", "rx_packets", "tx_packets")
+CONGESTION = tuple(name for name, signal in SIGNALS.items() if signal.topic == "congestion")
+FEC = ("fec_bit_errors", "fec_corrected_blocks", "fec_retried_blocks")
+# With the steps that make one unit. The two limits give a module's margin.
+GAUGES = {
+    "optic_rx_dbm": 100,
+    "optic_tx_dbm": 100,
+    "optic_bias_amperes": 100_000,
+    "optic_temperature_celsius": 10,
+    "optic_rx_low_alarm_dbm": 100,
+    "optic_temperature_high_alarm_celsius": 10,
+}
+SUMMARISED = {*TRAFFIC, "rx_priority_bytes", "tx_priority_bytes", *CONGESTION, *FEC, *GAUGES}
+
+BLOCK = 2048  # port ids in a stored row
+PART_BITS, HOUR_BITS = 8, 24
+LARGEST = 2**62 - 1  # only a device that sends nonsense gets there; two of them still add up
+MAX_CLOSED_BYTES = 160_000_000
+_LARGEST_STEP = 2**30
+
+
+def stored_index(column: Column) -> int:
+    return -1 if column.index is None else column.index
+
+
+class Entries(NamedTuple):
+    keys: Array  # port id, part and hour, in one number; once stored, without the hour
+    values: Array  # a row for each field
+
+
+def combine(entries: Sequence[Entries]) -> Entries:
+    """Merge the entries that have the same key."""
+    keys, values = _join(entries)
+    order = np.argsort(keys, kind="stable")
+    keys, values = keys[order], values[:, order]
+    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    if len(starts) == len(keys):
+        return Entries(keys, values)
+    if len(values) == 1:
+        fits = np.add.reduceat(values[0].astype(float), starts) < LARGEST
+        return Entries(keys[starts], np.where(fits, np.add.reduceat(values, starts, 1), LARGEST))
+    merges = (np.minimum, np.maximum, np.add, np.add)
+    merged = [merge.reduceat(row, starts) for merge, row in zip(merges, values, strict=True)]
+    return Entries(keys[starts], np.array(merged))
+
+
+def _join(entries: Sequence[Entries]) -> Entries:
+    return Entries(*(np.concatenate(each, axis=-1) for each in zip(*entries, strict=True)))
+
+
+class _Sums:
+    """One column's entries: an open one for each port row, and those that have been closed."""
+
+    def __init__(self, fields: int) -> None:
+        self.keys = np.zeros(0, np.int64)  # 0 where none is open
+        self.values = np.zeros((fields, 0), np.int64)
+        self.closed: list[Entries] = []
+
+    def reserve(self, size: int) -> None:
+        if (extra := size - len(self.keys)) > 0:
+            self.keys = np.pad(self.keys, (0, extra))
+            self.values = np.pad(self.values, ((0, 0), (0, extra)))
+
+    def close(self, rows: Array) -> int:
+        """Return how many bytes that took."""
+        rows = rows[self.keys[rows] > 0]
+        if not len(rows):
+            return 0
+        self.closed.append(Entries(self.keys[rows], self.values[:, rows]))
+        self.keys[rows] = self.values[:, rows] = 0
+        return _size(self.closed[-1])
+
+
+def _size(entries: Entries) -> int:
+    return entries.keys.nbytes + entries.values.nbytes + 400
+
+
+class Summaries:
+    """What one fabric has yet to store. An entry goes out only with its column's baselines."""
+
+    def __init__(self, ids: Callable[[], Array]) -> None:
+        self._ids = ids
+        self._sums: dict[Column, _Sums] = {}
+        self._closed_bytes = 0
+
+    def has_closed(self, column: Column) -> bool:
+        return column in self._sums and bool(self._sums[column].closed)
+
+    def add_increases(
+        self, column: Column, rows: Array, parts: Array | int, times: Array, amounts: Array
+    ) -> None:
+        total = self._open(column, 1, rows, parts, times)[0]
+        total[rows] = np.minimum(total[rows] + amounts, LARGEST)
+
+    def add_values(
+        self, column: Column, rows: Array, parts: Array | int, times: Array, values: Array
+    ) -> None:
+        low, high, total, count = self._open(column, 4, rows, parts, times)
+        steps = np.rint(values * GAUGES[column.name]).clip(-_LARGEST_STEP, _LARGEST_STEP)
+        steps, first = steps.astype(np.int64), count[rows] == 0
+        low[rows] = np.where(first, steps, np.minimum(low[rows], steps))
+        high[rows] = np.where(first, steps, np.maximum(high[rows], steps))
+        total[rows] += steps
+        count[rows] += 1
+
+    def _open(
+        self, column: Column, fields: int, rows: Array, parts: Array | int, times: Array
+    ) -> Array:
+        """Give each row an open entry for this time. Return the fields, by row."""
+        if column not in self._sums:
+            self._sums[column] = _Sums(fields)
+        sums, ids = self._sums[column], self._ids()
+        sums.reserve(len(ids))
+        keys = (ids[rows] << PART_BITS | parts) << HOUR_BITS | (times / HOUR).astype(np.int64)
+        before = sums.keys[rows]
+        if (moved := keys != before).any():
+            # With the database away for long, a port's entry goes on into the next hour.
+            if self._closed_bytes >= MAX_CLOSED_BYTES:
+                moved &= keys >> HOUR_BITS != before >> HOUR_BITS
+            self._closed_bytes += sums.close(rows[moved])
+            sums.keys[rows] = keys
+        return sums.values
+
+    def take(self, column: Column, rows: Array | None) -> Entries | None:
+        """The entries of these port rows, or of all."""
+        if not (sums := self._sums.get(column)):
+            return None
+        sums.reserve(len(self._ids()))
+        self._closed_bytes += sums.close(np.flatnonzero(sums.keys) if rows is None else rows)
+        if rows is None:
+            del self._sums[column]
+        if not sums.closed:
+            return None
+        self._closed_bytes -= sum(map(_size, sums.closed))
+        entries, sums.closed = _join(sums.closed), []
+        if rows is None:
+            return entries
+        own = np.isin(entries.keys >> PART_BITS + HOUR_BITS, self._ids()[rows])
+        if not own.all():
+            sums.closed = [Entries(entries.keys[~own], entries.values[:, ~own])]
+            self._closed_bytes += _size(sums.closed[0])
+        return Entries(entries.keys[own], entries.values[:, own]) if own.any() else None
+
+
+def decode(data: bytes) -> Entries:
+    steps, values = unpack(data)
+    return Entries(np.cumsum(steps), values)
+
+
+def write_summaries(
+    connection: sa.Connection, fabric: str, column: Column, pieces: list[Entries]
+) -> None:
+    """Add the entries to those of their hours and days."""
+    entries = _join(pieces)
+    hours, keys = (entries.keys & (1 << HOUR_BITS) - 1) * HOUR, entries.keys >> HOUR_BITS
+    for span in (HOUR, DAY):
+        starts = hours // span * span
+        for start in np.unique(starts).tolist():
+            where = {"fabric": fabric, "span": span, "signal": column.name, "start": start}
+            where["signal_index"] = stored_index(column)
+            own = starts == start
+            _add(connection, where, Entries(keys[own], entries.values[:, own]))
+
+
+def _add(connection: sa.Connection, where: dict[str, object], new: Entries) -> None:
+    touched = np.unique((new.keys >> PART_BITS) // BLOCK).tolist()
+    stored = sa.select(summaries.c.data).filter_by(**where).where(summaries.c.block.in_(touched))
+    keys, values = combine([*map(decode, connection.scalars(stored)), new])
+    edges = np.searchsorted((keys >> PART_BITS) // BLOCK, [*touched, touched[-1] + 1])
+    rows = [
+        where | {"block": block, "data": pack((np.diff(keys[a:b], prepend=0), values[:, a:b]))}
+        for block, a, b in zip(touched, edges[:-1], edges[1:], strict=True)
+    ]
+    upsert(connection, summaries, rows)
