@@ -1,7 +1,7 @@
 """The signal catalogue. Metrics, history and the reference pages all derive from it."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
 
 DARK_DBM = -40.0
 """What a lane with no light reads. An unused lane is absent instead."""
@@ -26,6 +26,12 @@ class Signal:
     unit: str
     help: str
     index: Index | None = None
+    _: KW_ONLY
+    standard: bool = False  # every port has its series at metrics level `standard`, not only `full`
+    steady: bool = False  # it moves on every healthy port, so each keeps its last minutes
+    summarised: bool = False  # history keeps it by the hour and day; an error needs no summary
+    steps: int = 1  # a gauge's summary is in whole steps, this many to a unit; never change it
+    counts_in_training: bool = False  # rules judge this error even while the link trains
 
     @property
     def metric(self) -> str:
@@ -37,44 +43,51 @@ class Signal:
         return 1_000_000 if self.unit == "seconds" else 1
 
 
-def _counter(name: str, topic: Topic, unit: str, text: str, index: Index | None = None) -> Signal:
-    return Signal(name, "counter", topic, unit, text, index)
+def _counter(name: str, topic: Topic, *columns: Any, **flags: Any) -> Signal:
+    return Signal(name, "counter", topic, *columns, **flags)
 
 
-def _error(name: str, unit: str, text: str, index: Index | None = None) -> Signal:
-    return Signal(name, "counter", "error", unit, text, index)
+def _error(name: str, *columns: Any, **flags: Any) -> Signal:
+    return _counter(name, "error", *columns, **flags)
 
 
-def _gauge(name: str, topic: Topic, unit: str, text: str, index: Index | None = None) -> Signal:
-    return Signal(name, "gauge", topic, unit, text, index)
+def _congestion(name: str, *columns: Any, **flags: Any) -> Signal:
+    return _counter(name, "congestion", *columns, summarised=True, **flags)
+
+
+def _gauge(name: str, topic: Topic, *columns: Any, **flags: Any) -> Signal:
+    return Signal(name, "gauge", topic, *columns, **flags)
 
 
 def _limit(quantity: str, level: str, unit: str, noun: str) -> Signal:
+    name = f"optic_{quantity}_{level}_{unit.lower()}"
     text = f"The module's own {level.replace('_', ' ')} limit for {noun}"
-    return _gauge(f"optic_{quantity}_{level}_{unit.lower()}", "limit", unit, text)
+    # Reports need these two limits to give a module's margins.
+    steps = {("rx", "low_alarm"): 100, ("temperature", "high_alarm"): 10}.get((quantity, level))
+    return _gauge(name, "limit", unit, text, summarised=steps is not None, steps=steps or 1)
 
 
 # fmt: off
 _CATALOGUE = (
-    _counter("rx_bytes", "traffic", "bytes", "Bytes received, RDMA included"),
-    _counter("tx_bytes", "traffic", "bytes", "Bytes sent, RDMA included"),
-    _counter("rx_packets", "traffic", "packets", "Packets received, RDMA included"),
-    _counter("tx_packets", "traffic", "packets", "Packets sent, RDMA included"),
+    _counter("rx_bytes", "traffic", "bytes", "Bytes received, RDMA included", standard=True, steady=True, summarised=True),
+    _counter("tx_bytes", "traffic", "bytes", "Bytes sent, RDMA included", standard=True, steady=True, summarised=True),
+    _counter("rx_packets", "traffic", "packets", "Packets received, RDMA included", summarised=True),
+    _counter("tx_packets", "traffic", "packets", "Packets sent, RDMA included", summarised=True),
     _counter("rx_unicast_packets", "traffic", "packets", "Unicast packets received"),
     _counter("tx_unicast_packets", "traffic", "packets", "Unicast packets sent"),
     _counter("rx_multicast_packets", "traffic", "packets", "Multicast packets received"),
     _counter("tx_multicast_packets", "traffic", "packets", "Multicast packets sent"),
-    _counter("rx_priority_bytes", "traffic", "bytes", "Bytes received on a priority", "priority"),
-    _counter("tx_priority_bytes", "traffic", "bytes", "Bytes sent on a priority", "priority"),
+    _counter("rx_priority_bytes", "traffic", "bytes", "Bytes received on a priority", "priority", summarised=True),
+    _counter("tx_priority_bytes", "traffic", "bytes", "Bytes sent on a priority", "priority", summarised=True),
 
-    _error("link_downs", "events", "Times that the link went down; one flap adds 1"),
-    _error("link_recoveries", "events", "Times that the link retrained without going down"),
-    _error("symbol_errors", "errors", "Symbol errors left after FEC"),
-    _error("crc_errors", "packets", "Frames received with a bad checksum"),
-    _error("rx_errors", "packets", "Packets received with any error"),
+    _error("link_downs", "events", "Times that the link went down; one flap adds 1", standard=True),
+    _error("link_recoveries", "events", "Times that the link retrained without going down", standard=True),
+    _error("symbol_errors", "errors", "Symbol errors left after FEC", standard=True),
+    _error("crc_errors", "packets", "Frames received with a bad checksum", standard=True),
+    _error("rx_errors", "packets", "Packets received with any error", standard=True),
     _error("tx_errors", "packets", "Packets that an error kept from being sent"),
-    _error("rx_discards", "packets", "Good packets dropped on receipt"),
-    _error("tx_discards", "packets", "Packets dropped before they were sent"),
+    _error("rx_discards", "packets", "Good packets dropped on receipt", standard=True),
+    _error("tx_discards", "packets", "Packets dropped before they were sent", standard=True),
     _error("rx_priority_discards", "packets", "Received packets dropped on a priority", "priority"),
     _error("tx_queue_discards", "packets", "Packets dropped from an egress queue", "queue"),
     _error("rx_remote_errors", "packets", "Packets that an earlier hop marked as bad"),
@@ -84,7 +97,7 @@ _CATALOGUE = (
     _error("link_integrity_errors", "events", "Times that physical errors passed the link's limit"),
     _error("buffer_overruns", "events", "Times that the receive buffer overran repeatedly"),
     _error("vl15_drops", "packets", "Subnet management packets dropped"),
-    _error("fec_uncorrectable_blocks", "blocks", "Blocks that FEC could not correct"),
+    _error("fec_uncorrectable_blocks", "blocks", "Blocks that FEC could not correct", standard=True),
     _error("pfc_storm_warnings", "events", "Times that this NIC paused its peer for unusually long"),
     _error("pfc_storm_events", "events", "Times that this NIC stalled so long that it gave up pausing"),
     _error("pfc_watchdog_events", "events", "Times that the watchdog found a queue stuck by the peer's pauses", "queue"),
@@ -95,41 +108,42 @@ _CATALOGUE = (
     _error("duplicate_requests", "packets", "RDMA requests received twice"),
     _error("ack_timeouts", "events", "RDMA requests that were not acknowledged in time"),
     _error("retransmits", "events", "RDMA retransmissions"),
-    _error("retries_exceeded", "events", "RDMA requests that failed after their last retry"),
+    # The errors of a link that trains mean nothing, but a request that fails then still ends a job.
+    _error("retries_exceeded", "events", "RDMA requests that failed after their last retry", counts_in_training=True),
     _error("rnr_naks", "events", "Times that the responder had no receive buffer ready"),
     _error("out_of_buffer", "packets", "RDMA packets dropped for want of a receive buffer"),
     _error("completion_errors", "events", "RDMA work requests that completed with an error"),
 
-    _counter("xmit_wait_ticks", "congestion", "ticks", "InfiniBand ticks with data to send and no credit"),
-    _counter("pfc_rx_frames", "congestion", "frames", "PFC frames by which the peer paused this port", "priority"),
-    _counter("pfc_tx_frames", "congestion", "frames", "PFC frames by which this port paused its peer", "priority"),
-    _counter("pfc_rx_seconds", "congestion", "seconds", "Time for which the peer paused this port", "priority"),
-    _counter("pfc_tx_seconds", "congestion", "seconds", "Time for which this port paused its peer", "priority"),
-    _counter("pfc_rx_all_frames", "congestion", "frames", "PFC frames received, where the source has no priorities"),
-    _counter("pfc_tx_all_frames", "congestion", "frames", "PFC frames sent, where the source has no priorities"),
-    _counter("pause_rx_frames", "congestion", "frames", "Link-wide pause frames received"),
-    _counter("pause_tx_frames", "congestion", "frames", "Link-wide pause frames sent"),
-    _counter("pause_rx_seconds", "congestion", "seconds", "Time for which the peer paused the whole link"),
-    _counter("pause_tx_seconds", "congestion", "seconds", "Time for which this port paused the whole link"),
-    _counter("ecn_marked_rx_packets", "congestion", "packets", "Packets that reached this NIC with an ECN mark"),
-    _counter("ecn_marked_tx_packets", "congestion", "packets", "Packets that this switch port marked", "queue"),
-    _counter("cnp_sent", "congestion", "packets", "Congestion notifications that this NIC sent"),
-    _counter("cnp_handled", "congestion", "packets", "Congestion notifications for which this NIC slowed down"),
-    _counter("cnp_ignored", "congestion", "packets", "Congestion notifications that this NIC ignored"),
+    _congestion("xmit_wait_ticks", "ticks", "InfiniBand ticks with data to send and no credit", standard=True),
+    _congestion("pfc_rx_frames", "frames", "PFC frames by which the peer paused this port", "priority", standard=True),
+    _congestion("pfc_tx_frames", "frames", "PFC frames by which this port paused its peer", "priority", standard=True),
+    _congestion("pfc_rx_seconds", "seconds", "Time for which the peer paused this port", "priority", standard=True),
+    _congestion("pfc_tx_seconds", "seconds", "Time for which this port paused its peer", "priority", standard=True),
+    _congestion("pfc_rx_all_frames", "frames", "PFC frames received, where the source has no priorities", standard=True),
+    _congestion("pfc_tx_all_frames", "frames", "PFC frames sent, where the source has no priorities", standard=True),
+    _congestion("pause_rx_frames", "frames", "Link-wide pause frames received"),
+    _congestion("pause_tx_frames", "frames", "Link-wide pause frames sent"),
+    _congestion("pause_rx_seconds", "seconds", "Time for which the peer paused the whole link"),
+    _congestion("pause_tx_seconds", "seconds", "Time for which this port paused the whole link"),
+    _congestion("ecn_marked_rx_packets", "packets", "Packets that reached this NIC with an ECN mark", standard=True),
+    _congestion("ecn_marked_tx_packets", "packets", "Packets that this switch port marked", "queue", standard=True),
+    _congestion("cnp_sent", "packets", "Congestion notifications that this NIC sent", standard=True),
+    _congestion("cnp_handled", "packets", "Congestion notifications for which this NIC slowed down", standard=True),
+    _congestion("cnp_ignored", "packets", "Congestion notifications that this NIC ignored"),
 
-    _counter("fec_bit_errors", "fec", "bits", "Bit errors that FEC corrected"),
-    _counter("fec_corrected_blocks", "fec", "blocks", "Blocks that FEC corrected"),
-    _counter("fec_retried_blocks", "fec", "blocks", "Blocks that FEC could not correct, on a link that sends them again"),
+    _counter("fec_bit_errors", "fec", "bits", "Bit errors that FEC corrected", standard=True, steady=True, summarised=True),
+    _counter("fec_corrected_blocks", "fec", "blocks", "Blocks that FEC corrected", summarised=True),
+    _counter("fec_retried_blocks", "fec", "blocks", "Blocks that FEC could not correct, on a link that sends them again", summarised=True),
     _counter("fec_lane_errors", "fec", "errors", "Errors that FEC corrected on a lane", "lane"),
     _counter("fec_codewords", "fec", "blocks", "FEC histogram: codewords with this many bad symbols", "bin"),
-    _gauge("raw_ber", "fec", "ratio", "Bit error ratio before FEC, as the device averages it"),
+    _gauge("raw_ber", "fec", "ratio", "Bit error ratio before FEC, as the device averages it", standard=True),
     _gauge("effective_ber", "fec", "ratio", "Bit error ratio after FEC, as the device averages it"),
     _gauge("symbol_ber", "fec", "ratio", "Symbol error ratio at the link layer, as the device averages it"),
 
-    _gauge("optic_rx_dbm", "optic", "dBm", "Light received; a dark lane is -40", "lane"),
-    _gauge("optic_tx_dbm", "optic", "dBm", "Light sent; a dark lane is -40", "lane"),
-    _gauge("optic_bias_amperes", "optic", "amperes", "Laser bias current", "lane"),
-    _gauge("optic_temperature_celsius", "optic", "celsius", "Module temperature"),
+    _gauge("optic_rx_dbm", "optic", "dBm", "Light received; a dark lane is -40", "lane", standard=True, steady=True, summarised=True, steps=100),
+    _gauge("optic_tx_dbm", "optic", "dBm", "Light sent; a dark lane is -40", "lane", summarised=True, steps=100),
+    _gauge("optic_bias_amperes", "optic", "amperes", "Laser bias current", "lane", summarised=True, steps=100_000),
+    _gauge("optic_temperature_celsius", "optic", "celsius", "Module temperature", standard=True, steady=True, summarised=True, steps=10),
     _gauge("optic_supply_volts", "optic", "volts", "Module supply voltage"),
     *(
         _limit(quantity, level, unit, noun)

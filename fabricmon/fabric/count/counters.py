@@ -13,9 +13,6 @@ from fabricmon.fabric.table import NEVER, Array, SparseTable, blank
 RECENT_SAMPLES = 3
 # Devices refresh their counters in steps, so a much shorter span than usual gives a wild rate.
 SHORTEST_RATE_SPAN = 0.3
-# A link that trains makes errors that mean nothing, but a request that fails then still ends a job.
-_NEVER_EXCUSED = {"retries_exceeded"}
-_STEADY = {"rx_bytes", "tx_bytes", "fec_bit_errors"}
 
 
 @dataclass
@@ -47,7 +44,7 @@ class Counter(SparseTable):
         self.rates = blank(np.nan, np.float32, RECENT_SAMPLES)  # units a second, newest first
         signal = column.signal
         # Most columns stand still on most ports, and keep windows only where they move.
-        self.steady = signal.name in _STEADY
+        self.steady = signal.steady
         windowed = self.steady or signal.topic in ("error", "congestion") or signal.index == "bin"
         kind = windows.Window if self.steady else windows.BurstWindow
         self.minutes = windows.minutes(kind) if windowed else None
@@ -128,7 +125,10 @@ class Counter(SparseTable):
         if self.minutes is None:
             return
         kept = usable if self.steady else usable & (amount > 0)
-        if self.column.signal.topic in ("error", "fec") and self.column.name not in _NEVER_EXCUSED:
+        if (
+            self.column.signal.topic in ("error", "fec")
+            and not self.column.signal.counts_in_training
+        ):
             kept = kept & (steps.start >= training_until[samples.rows])
         if isinstance(self.minutes, windows.BurstWindow) and (self.minutes.used > 1 or kept.any()):
             self._note_still(self.minutes, steps, slots, usable & ~kept, kept)

@@ -10,7 +10,6 @@ from fabricmon.model.signals import DARK_DBM
 
 # "Usual" follows the value this slowly: a fade over days stands out, the seasons do not.
 MEMORY_SECONDS = 30 * 86400
-_CHARTED = {"optic_rx_dbm", "optic_temperature_celsius"}
 
 
 class Gauge(SparseTable):
@@ -22,7 +21,7 @@ class Gauge(SparseTable):
         self.usual = blank(np.nan, float)
         self.time = blank(NEVER, float)
         self.fresh_until = blank(NEVER, float)
-        self.minutes = windows.minutes() if column.name in _CHARTED else None
+        self.minutes = windows.minutes() if column.signal.steady else None
 
     def observe(
         self, rows: Array, times: Array, values: Array, interval: Array, up: Array

@@ -19,7 +19,6 @@ LONGEST_GLITCH = 300.0  # after this long, neither a cache nor a restarting agen
 LONGEST_ZEROS = 86400.0  # for this long after a reset, the old traffic counts may still come back
 CACHE_INTERVALS = 10  # no cached answer is older than this many intervals
 
-_TRAFFIC = ("rx_bytes", "tx_bytes")
 _ALL_ONES = WRAP - 1  # what a failed read of a 32-bit register gives
 
 SourceColumn = tuple[Baselines, Samples]
@@ -56,7 +55,7 @@ def _find_suspects(columns: Sequence[SourceColumn]) -> dict[int, "_Suspects"]:
         odd |= samples.values == _ALL_ONES
         if falls.used > 1:
             own = falls.slot_map(int(samples.rows.max()) + 1)[samples.rows]
-            watched = (baselines.signal.name in _TRAFFIC) | (samples.values >= falls.former[own])
+            watched = _is_traffic(baselines) | (samples.values >= falls.former[own])
             odd |= watched & (falls.reset_at[own] > samples.times - LONGEST_ZEROS)
             odd |= falls.held_at[own] > baselines.time[slots]
         if odd.any():
@@ -64,6 +63,11 @@ def _find_suspects(columns: Sequence[SourceColumn]) -> dict[int, "_Suspects"]:
             if odd.any():
                 found[number] = _Suspects(baselines, samples, odd)
     return found
+
+
+def _is_traffic(baselines: Baselines) -> bool:
+    """Return whether the counter rises on every working link, and so shows what became of all."""
+    return baselines.signal.topic == "traffic" and baselines.signal.steady
 
 
 def _is_near(reference: Array, values: Array) -> Array:
@@ -78,7 +82,7 @@ class _Suspects:
     def __init__(self, baselines: Baselines, column: Samples, chosen: Array) -> None:
         self.baselines, self.column, self.chosen = baselines, column, chosen
         self.samples = samples = column.only(chosen)
-        self.is_traffic = baselines.signal.name in _TRAFFIC
+        self.is_traffic = _is_traffic(baselines)
         self.is_error = baselines.signal.topic == "error"
         self.ports, falls = samples.positions, baselines.falls
         self.slots = baselines.claim(samples.rows)

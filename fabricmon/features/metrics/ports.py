@@ -33,18 +33,10 @@ OF_SIGNAL = {
     for name, signal in SIGNALS.items()
 }
 
-STANDARD_SIGNALS = frozenset(
-    {"rx_bytes", "tx_bytes", "link_downs", "link_recoveries", "symbol_errors", "crc_errors"}
-    | {"rx_errors", "rx_discards", "tx_discards", "fec_bit_errors", "fec_uncorrectable_blocks"}
-    | {"xmit_wait_ticks", "pfc_rx_seconds", "pfc_tx_seconds", "pfc_rx_frames", "pfc_tx_frames"}
-    | {"pfc_rx_all_frames", "pfc_tx_all_frames", "ecn_marked_rx_packets", "ecn_marked_tx_packets"}
-    | {"cnp_sent", "cnp_handled", "raw_ber", "optic_rx_dbm", "optic_temperature_celsius"}
-)
-
 
 def level_of(signal: str) -> Level:
     """The lowest level at which every port has this signal's series."""
-    return "standard" if signal in STANDARD_SIGNALS else "full"
+    return "standard" if SIGNALS[signal].standard else "full"
 
 
 def count_series(fabric: Fabric) -> dict[Level, int]:

@@ -23,7 +23,7 @@ _SHARE_OF = {signal: name for name, signals in SHARES.items() for signal in sign
 
 class Congestion(SummedSheet):
     fields = tuple(SHARES)
-    signals = (*TRAFFIC, "rx_priority_bytes", "tx_priority_bytes", *CONGESTION)
+    signals = (*TRAFFIC, *CONGESTION)
 
     @classmethod
     def columns(cls, request: Request) -> list[str]:

@@ -18,19 +18,15 @@ from fabricmon.storage.packing import pack, unpack
 from fabricmon.storage.sql import upsert
 from fabricmon.storage.tables.reports import summaries
 
-TRAFFIC = ("rx_bytes", "tx_bytes", "rx_packets", "tx_packets")
-CONGESTION = tuple(name for name, signal in SIGNALS.items() if signal.topic == "congestion")
-FEC = ("fec_bit_errors", "fec_corrected_blocks", "fec_retried_blocks")
-# With the steps that make one unit. The two limits give a module's margin.
-GAUGES = {
-    "optic_rx_dbm": 100,
-    "optic_tx_dbm": 100,
-    "optic_bias_amperes": 100_000,
-    "optic_temperature_celsius": 10,
-    "optic_rx_low_alarm_dbm": 100,
-    "optic_temperature_high_alarm_celsius": 10,
-}
-SUMMARISED = {*TRAFFIC, "rx_priority_bytes", "tx_priority_bytes", *CONGESTION, *FEC, *GAUGES}
+SUMMARISED = {name for name, signal in SIGNALS.items() if signal.summarised}
+GAUGES = {name: s.steps for name, s in SIGNALS.items() if s.summarised and s.kind == "gauge"}
+"""The summarised gauges, each with the number of steps in its unit."""
+TRAFFIC, CONGESTION, FEC = (
+    tuple(
+        name for name, s in SIGNALS.items() if s.topic == topic and name in SUMMARISED - {*GAUGES}
+    )
+    for topic in ("traffic", "congestion", "fec")
+)
 
 BLOCK = 2048  # port ids in a stored row
 PART_BITS, HOUR_BITS = 8, 24
