@@ -96,10 +96,10 @@ def _path(id: str) -> str:
 
 
 def _seconds(duration: str | None) -> float | None:
-    from fabricmon.model.settings import parse_duration
+    from fabricmon.model.duration import parse_duration
 
     try:
-        return None if duration is None else float(parse_duration(duration))
+        return None if duration is None else parse_duration(duration)
     except ValueError as error:
         raise InputError(f"--duration: {error}") from None
 

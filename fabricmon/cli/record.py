@@ -24,7 +24,7 @@ def record(
     from fabricmon.collect.recorder import record_collectors
     from fabricmon.collect.recording import RecordingWriter
     from fabricmon.fleet.settings import AgentConfig
-    from fabricmon.model.settings import parse_duration
+    from fabricmon.model.duration import parse_duration
     from fabricmon.util.config_file import load_config
 
     try:

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from fabricmon.model.duration import parse_duration
 from fabricmon.model.errors import InputError
-from fabricmon.model.settings import parse_duration
 from fabricmon.util.times import rfc3339
 
 Window = tuple[float | None, float | None]
@@ -37,7 +37,7 @@ def _time(flag: str, text: str | None, now: float) -> float | None:
         return None
     try:
         if re.fullmatch(r"[\d.]+\s*[a-z]+", text, re.IGNORECASE) and "t" not in text.lower():
-            return max(0.0, now - float(parse_duration(text)))
+            return max(0.0, now - parse_duration(text))
         parsed = datetime.fromisoformat(text.upper())
         at = (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
     except (ValueError, OverflowError):

@@ -8,13 +8,13 @@ from typing import Any
 from pydantic import create_model
 
 from fabricmon.daemon.config import Config
+from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Settings
 from fabricmon.util.plugins import collector_class, installed_collectors
 
 Schema = dict[str, Any]
 
 LEAST_SHARED_KEYS = 4
-_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 _TYPE_WORDS = {"array": "list", "object": "keys", "boolean": "boolean", "path": "path"}
 _TYPE_WORDS |= {"integer": "integer", "number": "number", "regex": "regex"}
 
@@ -37,7 +37,7 @@ notify:
   alertmanager: [{url: "http://127.0.0.1:9093"}]
 ```
 
-- A duration is seconds, or text such as `90s`, `10m`, `24h` or `7d`.
+- A duration is seconds, or text such as `90s`, `10m`, `10 min`, `24h` or `7d`.
 - A secret is text, `{env: NAME}` or `{file: PATH}`.
 - A relative path starts from the file's folder.
 - An unknown key or a bad value exits with 2, and names the line and the nearest right key.
@@ -112,9 +112,7 @@ def _default_of(key: Schema) -> str:
     if default in (None, "", [], {}) or key["section"] or kind == "secret":
         return ""
     if kind == "duration":
-        units = (each for each in _UNITS if default > each[1] and default % each[1] == 0)
-        unit, seconds = next(units, ("s", 1))
-        return f"`{default / seconds:g}{unit}`"
+        return f"`{format_duration(default)}`"
     if isinstance(default, float) and default.is_integer():
         default = int(default)
     return f"`{json.dumps(default)}`"

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
+from fabricmon.model.duration import parse_duration
+
 _MAX_SECRET_BYTES = 2**20
-_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-_DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|min|m|h|d)?", re.IGNORECASE)
 
 
 class Settings(BaseModel):
@@ -31,16 +31,6 @@ class Settings(BaseModel):
     def _empty_section(cls, value: Any) -> Any:
         """YAML reads a key with nothing under it as null."""
         return {} if value is None else value
-
-
-def parse_duration(value: Any) -> Any:
-    """Turn `90`, `90s`, `10m`, `24h` or `7d` into seconds."""
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return value
-    match = _DURATION.fullmatch(value.strip()) if isinstance(value, str) else None
-    if not match:
-        raise ValueError("expected seconds, or a duration such as 90s, 10m, 24h or 7d")
-    return float(match[1]) * _SECONDS_IN[(match[2] or "s").lower()]
 
 
 def _read_secret(path: Path) -> str:

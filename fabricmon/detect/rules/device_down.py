@@ -10,6 +10,7 @@ from fabricmon.detect.finding import Finding, RuleSettings, either_end
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
+from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds
 
 
@@ -62,7 +63,7 @@ def _finding(view: View, device: Device, links: list[Port], limits: Thresholds) 
         action = f"Check the power and console of {device.name}. Leave its cables as they are."
     repeat = _is_repeat(view, device, links, limits)
     if repeat:
-        ago = words.duration(began - device.ended_outage.start)
+        ago = format_duration(began - device.ended_outage.start)
         summary += f"; it also went down {ago} earlier"
     seen = (
         "it still answers" if answers else "it is silent" if device.observed else "it is unwatched"

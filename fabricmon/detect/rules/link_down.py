@@ -6,6 +6,7 @@ from fabricmon.detect.finding import Finding, RuleSettings, either_end, measure
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import ADMIN_DOWN, DOWN, UP
+from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds
 
 
@@ -30,7 +31,7 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
         if far and table.state[far.row] == UP and table.heard[far.row] > began + limits.down_for:
             far = None  # it is up, so it leads elsewhere now
         culprit = words.near_end(port) if far else port
-        told = f"down for {words.duration(view.now - began)}"
+        told = f"down for {format_duration(view.now - began)}"
         yield Finding(
             kind="link_down",
             severity="critical",

@@ -16,6 +16,7 @@ from fabricmon.fabric import words
 from fabricmon.fabric.count.counters import Counter
 from fabricmon.fabric.count.windows import MINUTE_BUCKET
 from fabricmon.fabric.ports import Port
+from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds, Share
 
 SHORT_WINDOW = 720.0
@@ -103,7 +104,7 @@ def _lost_data(view: View, counter: Counter, limits: Thresholds) -> Iterator[Fin
             limit = max(limits.least_errors, ratio / 10 * bits * window)
             if count < limit or np.count_nonzero(amounts) < TRICKLE_BUCKETS:
                 continue
-        told = f"{words.count(count, ERRORS[name])} in {words.duration(window)}"
+        told = f"{words.count(count, ERRORS[name])} in {format_duration(window)}"
         finding = _finding(view, port, name, told, critical, limits)
         finding.evidence = [
             measure(port, name, count, limit, "errors", f"{told}; limit {limit:.0f}")

@@ -11,6 +11,7 @@ from fabricmon.fabric import words
 from fabricmon.fabric.pace import overdue_after
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.record.downs import LONGEST_KEPT, MAX_KEPT
+from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds
 
 Drops = Annotated[int, Field(ge=1, le=MAX_KEPT)]
@@ -81,7 +82,7 @@ def _finding(
 ) -> Finding:
     window = limits.critical_window if critical else limits.warning_window
     limit = limits.critical_drops if critical else limits.warning_drops
-    told = f"dropped {words.count(len(drops), 'time')} in {words.duration(window)}"
+    told = f"dropped {words.count(len(drops), 'time')} in {format_duration(window)}"
     culprit = words.near_end(port)
     return Finding(
         kind="link_flap",

@@ -10,6 +10,7 @@ from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.ports import UP, Device, DeviceSource, Port
+from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds
 
 SHARED_CAUSE = 3  # so many devices quiet on one source point at the source, not at them
@@ -132,7 +133,7 @@ def _nic_finding(view: View, nics: list[Port], limits: Thresholds) -> Finding:
 def _last_heard(quiet: Device | Port, silence: float, limits: Thresholds) -> Evidence:
     return Evidence(
         type="measure",
-        text=f"{quiet.place}: last heard {words.duration(silence)} ago",
+        text=f"{quiet.place}: last heard {format_duration(silence)} ago",
         device=quiet.place.device,
         port=quiet.place.port,
         value=round(silence),

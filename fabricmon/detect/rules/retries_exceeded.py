@@ -14,6 +14,7 @@ from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.windows import MINUTE_BUCKET, Window
 from fabricmon.fabric.ports import Port
+from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds
 from fabricmon.util.times import rfc3339
 
@@ -107,7 +108,7 @@ def _action(nic: Port, drops: list[Port]) -> str:
 
 
 def _evidence(failures: Failures) -> Evidence:
-    text = f"{words.count(failures.requests, 'request')} failed in {words.duration(WINDOW)}"
+    text = f"{words.count(failures.requests, 'request')} failed in {format_duration(WINDOW)}"
     return measure(failures.nic, SIGNAL, failures.requests, 1, "events", text)
 
 

@@ -9,6 +9,7 @@ from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import INIT, Device, Port
 from fabricmon.fabric.state import SubnetState
+from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds
 
 
@@ -105,7 +106,7 @@ def _stuck(view: View, ports: list[Port], limits: Thresholds) -> Finding:
     first = words.near_end(ports[0])
     began = float(view.table.since[ports[0].row])
     links = list(dict.fromkeys(words.near_end(port) for port in ports))
-    told = f"in Init for {words.duration(view.now - began)}"
+    told = f"in Init for {format_duration(view.now - began)}"
     return Finding(
         kind="port_init",
         severity="critical",

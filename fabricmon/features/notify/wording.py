@@ -10,6 +10,7 @@ from fabricmon.detect.alert import Alert, Resolution, Severity, alert_json
 from fabricmon.fabric import words
 from fabricmon.features.notify.notice import Event, Message
 from fabricmon.features.notify.site import Site
+from fabricmon.model.duration import format_duration
 from fabricmon.util.text import printable
 from fabricmon.util.times import rfc3339
 
@@ -51,7 +52,7 @@ def of_alert(alert: Alert, event: Event, site: Site, notes: Sequence[str] = ()) 
     elif alert.resolution in _UNMENDED:
         details += [change.text for change in alert.timeline[-1:]]
     elif alert.resolved_at:
-        details.append(f"It lasted {words.duration(alert.resolved_at - alert.began_at)}.")
+        details.append(f"It lasted {format_duration(alert.resolved_at - alert.began_at)}.")
     else:
         details += ["Its data has stopped, so it stays open."] if alert.stale else []
         growth = [change.text + "." for change in alert.timeline if change.event == "grew"]

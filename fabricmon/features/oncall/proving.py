@@ -13,6 +13,7 @@ from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.ports import Port
+from fabricmon.model.duration import format_duration
 
 LEAST_COVERAGE = 0.9
 _FAULTS = {"link_downs": "drop", "link_recoveries": "retraining", **ERRORS}
@@ -65,7 +66,7 @@ class Proof:
             return self._result("insufficient_data", doubts)
         unseen = self.port.peer is None or not all(end.observed for end in self.port.ends)
         caveat = ["Only one end is watched, so errors towards the other can't be seen"]
-        told = f"No drop and no error in {words.duration(self._duration)} under traffic"
+        told = f"No drop and no error in {format_duration(self._duration)} under traffic"
         return self._result("pass", [told, *(caveat if unseen else [])])
 
     def _read(self, view: View, end: Port, name: str) -> None:

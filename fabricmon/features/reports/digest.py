@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fabricmon.detect.alert import SEVERITY_ORDER
 from fabricmon.features.reports.request import Request, Row
 from fabricmon.features.reports.sheet import CLEAN_COVERAGE
+from fabricmon.model.duration import format_duration
 from fabricmon.util.spreadsheet import as_text
 
 Cell = Callable[[Row], str]
@@ -30,12 +31,7 @@ def percent(value: float | None, digits: int = 1) -> str:
 
 
 def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.1f}".removesuffix(".0") + f" {unit}"
-    return f"{seconds:.0f} s"
+    return "" if seconds is None else format_duration(seconds)
 
 
 def scaled(value: float | None, unit: str = "") -> str:

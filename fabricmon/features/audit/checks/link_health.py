@@ -18,6 +18,7 @@ from fabricmon.features.audit.outcome import Outcome, rounded, too_little
 from fabricmon.features.audit.report import Cell, Figure, Table
 from fabricmon.features.audit.subject import Subject
 from fabricmon.features.audit.usage import Usage
+from fabricmon.model.duration import format_duration
 from fabricmon.model.signals import DARK_DBM
 
 FEWEST_TO_FAIL = 3  # errors come in bursts, so one or two say little of a rate
@@ -223,7 +224,7 @@ def _doubt(
         needed = most_errors(0, limits.confidence) / limits.ber / subject.view.speed_bps[port.row]
         return (
             f"Links not yet proven below a BER of {limits.ber:g}, which takes at least "
-            f"{words.duration(needed)} without errors"
+            f"{format_duration(needed)} without errors"
         )
     return None
 
@@ -258,7 +259,7 @@ def _describe(rows: list[list[Cell]], usage: Usage, outcome: Outcome) -> None:
     rows.sort(key=lambda row: (order.index(str(row[3])), -float(row[4] or 0), -float(row[5] or 0)))
     outcome.tables.append(Table(title="Links", columns=_COLUMNS, rows=rows))
     passed = sum(row[3] == "pass" for row in rows)
-    span = words.duration(usage.end - usage.start)
+    span = format_duration(usage.end - usage.start)
     outcome.summary = f"{passed:,} of {words.count(len(rows), 'link')} proven sound over {span}"
     outcome.figures += [
         Figure(
