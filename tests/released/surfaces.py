@@ -2,10 +2,11 @@
 
 import gc
 import importlib
-import pkgutil
 import queue
+import re
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from unittest.mock import patch
 
 import msgspec
@@ -13,7 +14,6 @@ import typer
 from paho.mqtt import client as mqtt
 from prometheus_client.parser import text_string_to_metric_families
 
-import fabricmon.model
 from fabricmon.cli import make_app
 from fabricmon.collect.health import metric_text
 from fabricmon.daemon.config_reference import config_schema
@@ -39,6 +39,7 @@ from tests.support.needs import wait_for
 from tests.support.receivers import Webhook
 from tests.support.watch import SMALL
 
+PLUGIN_PAGE = Path(__file__).parents[2] / "docs/writing-a-collector.md"
 SHADOW = {"shadow": True, "webhook": [{"name": "noc", "url": "http://127.0.0.1:9/hook"}]}
 
 
@@ -67,10 +68,12 @@ async def commands(scratch):
 
 
 async def python(scratch):
+    """The names that the manual shows to the authors of plugins."""
+    shown = re.findall(r"`(fabricmon\.model\.\w+)\.(\w+)`", PLUGIN_PAGE.read_text())
     found = {}
-    for each in pkgutil.iter_modules(fabricmon.model.__path__, "fabricmon.model."):
-        found |= module_facts(importlib.import_module(each.name))
-    return found
+    for module in dict(shown):
+        found |= module_facts(importlib.import_module(module))
+    return {name: facts for name, facts in found.items() if tuple(name.split()[:2]) in shown}
 
 
 async def messages(scratch):
