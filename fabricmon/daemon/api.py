@@ -1,18 +1,14 @@
-"""The HTTP server, who may use it, and the routes for health, alerts and tokens."""
+"""The HTTP server, who may use it, and the routes for health and tokens."""
 
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import sqlalchemy as sa
 from fastapi import APIRouter, FastAPI
 
-from fabricmon.detect.alert import Alert
-from fabricmon.features.console.alert_search import AlertFinder
-from fabricmon.features.console.routes.alerts import alert_routes
-from fabricmon.features.notify.component import OnCall
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.model.errors import InputError
@@ -40,16 +36,8 @@ class Api(Component[HubConfig]):
 
     def routers(self) -> Sequence[APIRouter]:
         core = self.core
-        finder = AlertFinder(
-            core.query,
-            self._annotate,
-            lambda: core.engine.firing,
-            self._unsaved,
-            core.component(OnCall).other_devices,
-        )
         return [
             health_routes(self._why_not_ready),
-            alert_routes(finder),
             token_routes(self.gate, core.query, core.clock),
         ]
 
@@ -77,16 +65,6 @@ class Api(Component[HubConfig]):
         return (
             "the first collection has not ended" if self.core.active else "this hub is not active"
         )
-
-    def _unsaved(self) -> list[Alert]:
-        """An alert shows once it is stored, so that a crash keeps its id; unless it can't be."""
-        updates = self.core.history.alerts.uncommitted() if self.core.store.error else []
-        return [update.alert for update in updates]
-
-    def _annotate(self, connection: sa.Connection, alerts: list[dict[str, Any]]) -> None:
-        for part in self.core.components:
-            with self.core.guard(part.label, "annotate", passing=sa.exc.SQLAlchemyError):
-                part.annotate(connection, alerts)
 
     async def _query_at_once(self, work: Callable[[sa.Connection], T]) -> T:
         """A revocation must not queue behind long reports."""

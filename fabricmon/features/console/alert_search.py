@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
@@ -12,16 +12,16 @@ import sqlalchemy as sa
 
 from fabricmon.detect.alert import Alert, alert_json
 from fabricmon.fabric.patterns import device_matches, matches
+from fabricmon.features.notify.component import OnCall
+from fabricmon.fleet.hub.core import Core
 from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.tables.alerts import alerts
 from fabricmon.web.errors import database_away
-from fabricmon.web.params import RunQuery
 
 PATIENCE_SECONDS = 5.0  # with the database, where memory can answer instead
 MILLISECOND = 0.001  # times are shown cut to it, and come back as the ends of windows
 
 Position = tuple[float, str]
-Annotate = Callable[[sa.Connection, list[dict[str, Any]]], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,23 +88,14 @@ class Found:
 
 
 class AlertFinder:
-    def __init__(
-        self,
-        query: RunQuery,
-        annotate: Annotate,
-        firing: Callable[[], list[Alert]],
-        unsaved: Callable[[], list[Alert]],
-        other_devices: Callable[[], Mapping[str, Collection[str]]],  # at fault, by firing alert
-    ) -> None:
-        self._query, self._annotate = query, annotate
-        self._firing, self._unsaved = firing, unsaved
-        self._other_devices = other_devices
+    def __init__(self, core: Core) -> None:
+        self._core = core
         self._overdue: asyncio.Task[Found] | None = None
 
     async def find(self, search: Search) -> Found:
         unsaved = self._unsaved()
         if search.devices:
-            others = self._other_devices().items()
+            others = self._core.component(OnCall).other_devices().items()
             shared = {key for key, names in others if any(map(search.selects, names))}
             search = replace(search, shared=shared)
 
@@ -115,10 +106,10 @@ class AlertFinder:
             return found
 
         if search.state != "firing" and not (search.id and self._from_memory(search)):
-            return await self._query(read)
+            return await self._core.query(read)
         # A database that hangs must not collect a thread from each refresh of the page.
         if self._overdue is None or self._overdue.done():
-            reading = asyncio.create_task(self._query(read))
+            reading = asyncio.create_task(self._core.query(read))
             reading.add_done_callback(lambda task: task.cancelled() or task.exception())
             await asyncio.wait([reading], timeout=PATIENCE_SECONDS)
             if not reading.done():
@@ -130,8 +121,22 @@ class AlertFinder:
             raise database_away()
         return Found(found.alerts, found.next, from_memory=True)
 
+    def _unsaved(self) -> list[Alert]:
+        """Return the alerts that the database cannot take now.
+
+        Otherwise an alert shows only once it is stored, so that a crash keeps its id.
+        """
+        core = self._core
+        updates = core.history.alerts.uncommitted() if core.store.error else []
+        return [update.alert for update in updates]
+
+    def _annotate(self, connection: sa.Connection, shown: list[dict[str, Any]]) -> None:
+        for component in self._core.components:
+            with self._core.guard(component.label, "annotate", passing=sa.exc.SQLAlchemyError):
+                component.annotate(connection, shown)
+
     def _from_memory(self, search: Search) -> list[Alert]:
-        return [copy.copy(alert) for alert in self._firing() if search.matches(alert)]
+        return [copy.copy(alert) for alert in self._core.engine.firing if search.matches(alert)]
 
 
 def _stored(connection: sa.Connection, search: Search, unsaved: list[Alert]) -> list[Alert]:

@@ -1,10 +1,12 @@
-"""The web page, and the routes for the live state that it shows."""
+"""The web page, and the routes for the alerts and the live state that it shows."""
 
 from collections.abc import Sequence
 from importlib.metadata import version
 
 from fastapi import APIRouter
 
+from fabricmon.features.console.alert_search import AlertFinder
+from fabricmon.features.console.routes.alerts import alert_routes
 from fabricmon.features.console.routes.page import page_routes
 from fabricmon.features.console.routes.state import CollectorStatus, DaemonStatus, state_routes
 from fabricmon.features.demo.component import Simulating
@@ -22,7 +24,11 @@ class Page(Component[HubConfig]):
 
     def routers(self) -> Sequence[APIRouter]:
         core = self.core
-        routers = [page_routes(), state_routes(lambda: core.engine, core.clock, self._status)]
+        routers = [
+            alert_routes(AlertFinder(core)),
+            page_routes(),
+            state_routes(lambda: core.engine, core.clock, self._status),
+        ]
         for part in core.components:
             if isinstance(part, Simulating):
                 routers.append(demo_routes(part.simulation, lambda: core.ready))
