@@ -10,8 +10,8 @@ from fabricmon.detect.kinds import KINDS
 from fabricmon.detect.shared_causes import shared_causes
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
-from fabricmon.fabric.names import device_key
 from fabricmon.fabric.ports import Port
+from fabricmon.util.name_keys import device_key
 
 LINKS_IN_A_MODULE = 8  # a serial on more ports than this is a placeholder
 

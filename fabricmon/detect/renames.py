@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from fabricmon.detect.case import Case, Update
 from fabricmon.detect.port_ids import renumbered
-from fabricmon.fabric.names import device_key
 from fabricmon.fabric.ports import Device, FormerName
+from fabricmon.util.name_keys import device_key
 
 
 def follow_rename(cases: Iterable[Case], device: Device, former: FormerName) -> Iterator[Update]:

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from fabricmon.fabric.names import Place, address_family, device_key, port_key, short_name
+from fabricmon.fabric.names import Place, address_family
 from fabricmon.fabric.ports import Device, DeviceSource, Feed, Port, PortTable
 from fabricmon.model.reading import PortReading
+from fabricmon.util.name_keys import device_key, port_key, short_name
 
 MAX_ALIASES = 8  # that one source may give one port
 

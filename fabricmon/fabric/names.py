@@ -5,19 +5,13 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-_ADDRESS = re.compile(r"[\d.]+|[\da-f]{4}(\.[\da-f]{4}){2}")
-_ABBREVIATED = re.compile(r"(et|eth|ethernet|hu|hundredgige|fh|fourhundredgige|port)\s*(\d.*)")
-_LONG_FORMS = {"et": "ethernet", "eth": "ethernet", "hu": "hundredgige", "fh": "fourhundredgige"}
+from fabricmon.util.name_keys import (
+    ADDRESS,
+    device_key,
+    short_name,
+)
+
 _LINUX_NIC = re.compile(r"(mlx\d|bnxt_re|irdma|ionic|efa|rxe|roce|rdma|hfi|hca|ib[ps\d]|en[pso]\d)")
-
-
-def device_key(name: str) -> str:
-    return name.strip().rstrip(".").casefold()
-
-
-def short_name(key: str) -> str:
-    """`gpu-1.example.org` is also called `gpu-1`. An address has no short form."""
-    return key if " " in key or _ADDRESS.fullmatch(key) else key.partition(".")[0]
 
 
 def is_no_host_name(name: str) -> bool:
@@ -28,16 +22,7 @@ def is_no_host_name(name: str) -> bool:
 def is_anonymous(name: str) -> bool:
     """Return whether the name says nothing of which machine it is."""
     key = device_key(name)
-    return is_no_host_name(key) or short_name(key) == "localhost" or bool(_ADDRESS.fullmatch(key))
-
-
-@lru_cache(maxsize=4096)
-def port_key(name: str) -> str:
-    """`Eth1/1` is `Ethernet1/1`, and `Port 7` is `7`."""
-    key = name.strip().casefold()
-    if match := _ABBREVIATED.fullmatch(key):
-        return ("" if match[1] == "port" else _LONG_FORMS.get(match[1], match[1])) + match[2]
-    return key
+    return is_no_host_name(key) or short_name(key) == "localhost" or bool(ADDRESS.fullmatch(key))
 
 
 def address_keys(guid: str | None, mac: str | None, port_name: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from fnmatch import fnmatchcase
 
-from fabricmon.fabric.names import device_key, port_key, short_name
+from fabricmon.util.name_keys import device_key, port_key, short_name
 
 
 def is_pattern(text: str) -> bool:

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from fabricmon.fabric.identify.confinement import is_confined, refuse
 from fabricmon.fabric.identify.duplicates import judge_machine
 from fabricmon.fabric.identify.renames import judge_name
-from fabricmon.fabric.names import device_key
 from fabricmon.fabric.ports import REMOTE_SOURCES
 from fabricmon.fabric.state import Fabric, Verdict, WaitingReading
 from fabricmon.model.reading import Reading
+from fabricmon.util.name_keys import device_key
 
 MAX_WAITING = 64  # readings of one name; counters are cumulative, so later ones make up for more
 

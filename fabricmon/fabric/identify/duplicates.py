@@ -9,11 +9,12 @@ import math
 
 from fabricmon.fabric.identify.ports import is_virtual
 from fabricmon.fabric.identify.renames import note_replacement
-from fabricmon.fabric.names import address_keys, device_key
+from fabricmon.fabric.names import address_keys
 from fabricmon.fabric.pace import overdue_after, stale_after
 from fabricmon.fabric.ports import Device, DeviceSource, Duplicate
 from fabricmon.fabric.state import Fabric, Verdict, WaitingReading
 from fabricmon.model.reading import Reading
+from fabricmon.util.name_keys import device_key
 
 MAX_DUPLICATES = 64  # that are remembered for one name
 RECENT_SECONDS = 3600.0

@@ -13,10 +13,11 @@ from fabricmon.fabric.identify.addresses import (
     still_has_adapter,
 )
 from fabricmon.fabric.identify.confinement import is_confined, refuse
-from fabricmon.fabric.names import address_family, address_keys, is_anonymous, port_key
+from fabricmon.fabric.names import address_family, address_keys, is_anonymous
 from fabricmon.fabric.ports import REMOTE_SOURCES, Device, DeviceSource, Feed, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.model.reading import PortReading, Reading
+from fabricmon.util.name_keys import port_key
 
 
 def authority_of(reading: Reading) -> int:

@@ -12,12 +12,13 @@ from fabricmon.fabric.identify.addresses import claimants
 from fabricmon.fabric.identify.confinement import is_confined, refuse
 from fabricmon.fabric.identify.peers import find_peer
 from fabricmon.fabric.identify.ports import is_virtual
-from fabricmon.fabric.names import address_keys, device_key, is_anonymous, port_key, short_name
+from fabricmon.fabric.names import address_keys, is_anonymous
 from fabricmon.fabric.pace import overdue_after
 from fabricmon.fabric.ports import REMOTE_SOURCES, Device, DeviceSource, FormerName, Port
 from fabricmon.fabric.state import Fabric, Verdict
 from fabricmon.model.reading import PortReading, Reading
 from fabricmon.storage.checkpoints.devices import WATCH_COLUMNS
+from fabricmon.util.name_keys import device_key, port_key, short_name
 
 MAX_FORMER_NAMES = 8
 PORTS_ON_A_CARD = 2

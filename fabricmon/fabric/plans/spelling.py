@@ -6,8 +6,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fabricmon.fabric.directory import Directory
-from fabricmon.fabric.names import Place, device_key, port_key
+from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Device, Port
+from fabricmon.util.name_keys import device_key, port_key
 
 # Words that say only that the number is a front-panel port.
 _PLAIN = {"", "p", "port", "sw", "swp", "ib", "e", "et", "eth", "ethernet", "osfp", "qsfp"}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from fabricmon.detect.alert import Job
-from fabricmon.fabric.names import device_key, short_name
+from fabricmon.util.name_keys import device_key, short_name
 
 LONGEST_NAME = 255
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fabricmon.detect.alert import SEVERITY_ORDER, Alert
-from fabricmon.fabric.names import device_key, short_name
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.words import link
 from fabricmon.features.jobs.blame import Charge
 from fabricmon.features.jobs.jobs import HostIndex
 from fabricmon.features.jobs.settings import DrainSettings
+from fabricmon.util.name_keys import device_key, short_name
 
 Status = Literal["ok", "warning", "critical", "unknown"]
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fabricmon.fabric.names import port_key
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array, Table, blank
 from fabricmon.features.metrics.text import pairs
+from fabricmon.util.name_keys import port_key
 
 PORT = ("fabric", "device", "port")
 PARTS = ("model", "firmware", "medium", "module_vendor", "module_part", "module_serial")

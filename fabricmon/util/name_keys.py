@@ -1,0 +1,26 @@
+"""Reduce the spellings of a device or port name to one key."""
+
+import re
+from functools import lru_cache
+
+ADDRESS = re.compile(r"[\d.]+|[\da-f]{4}(\.[\da-f]{4}){2}")
+_ABBREVIATED = re.compile(r"(et|eth|ethernet|hu|hundredgige|fh|fourhundredgige|port)\s*(\d.*)")
+_LONG_FORMS = {"et": "ethernet", "eth": "ethernet", "hu": "hundredgige", "fh": "fourhundredgige"}
+
+
+def device_key(name: str) -> str:
+    return name.strip().rstrip(".").casefold()
+
+
+def short_name(key: str) -> str:
+    """Return `gpu-1` for `gpu-1.example.org`. An address has no short form."""
+    return key if " " in key or ADDRESS.fullmatch(key) else key.partition(".")[0]
+
+
+@lru_cache(maxsize=4096)
+def port_key(name: str) -> str:
+    """Return the same key for `Eth1/1` and `Ethernet1/1`, and for `Port 7` and `7`."""
+    key = name.strip().casefold()
+    if match := _ABBREVIATED.fullmatch(key):
+        return ("" if match[1] == "port" else _LONG_FORMS.get(match[1], match[1])) + match[2]
+    return key
