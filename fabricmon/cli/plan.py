@@ -57,7 +57,7 @@ def _from_files(files: list[Path], fabric: str | None) -> str:
         contents = read_files(paths)
         subjects = subjects_of(contents, EngineSettings(), Site(AuditSettings()), fabric)
     tell(*contents.notes)
-    links, warnings = plan_links(subject.view for subject in subjects)
+    links, warnings = plan_links(subjects)
     warn(warnings)
     return write_table(links)
 

@@ -6,17 +6,11 @@ from dataclasses import dataclass, field
 from fabricmon.detect.alert import SEVERITY_ORDER, Evidence, Severity
 from fabricmon.detect.kinds import KINDS
 from fabricmon.fabric.ports import Device, Port
-from fabricmon.model.settings import Settings
 
 _PRECEDENCE = {name: -position for position, name in enumerate(KINDS)}
 
 Basis = tuple[Port, str | None]
 """A port's signal, or with None its state."""
-
-
-class RuleSettings(Settings):
-    enabled: bool = True
-    """Whether the rule runs."""
 
 
 @dataclass(kw_only=True, eq=False)

@@ -28,6 +28,8 @@ from fabricmon.detect.rules import (
     subnet,
 )
 from fabricmon.detect.view import View
+from fabricmon.fabric.health import optics
+from fabricmon.fabric.health.limits import ERRORS, LinkLimits
 from fabricmon.model.settings import Settings
 
 PRESSURE = (*TIME[OUT], *TIME[IN], *FRAMES[OUT], *FRAMES[IN], *EVENTS, WAIT)
@@ -55,8 +57,8 @@ RULES = (
     Rule(link_flap, ("link_downs", "state")),
     Rule(link_down, ("state",)),
     Rule(link_degraded, ("speed", "pcie_lanes"), slow=True),
-    Rule(link_errors, (*link_errors.ERRORS, "fec_bit_errors", "raw_ber"), slow=True),
-    Rule(optic_degraded, (optic_degraded.RX, optic_degraded.HEAT), slow=True),
+    Rule(link_errors, (*ERRORS, "fec_bit_errors", "raw_ber"), slow=True),
+    Rule(optic_degraded, (optics.RX, optics.HEAT), slow=True),
     Rule(pause_storm, PRESSURE),
     Rule(pfc_deadlock, PRESSURE),
     Rule(congestion, (*PRESSURE, *congestion.DROPS, *congestion.RESENDS), slow=True),
@@ -71,7 +73,7 @@ RULES = (
 )
 
 if TYPE_CHECKING:
-    AllThresholds = Settings
+    AllThresholds = LinkLimits
 else:
     _sections: dict[str, Any] = {
         rule.name: (
@@ -80,4 +82,4 @@ else:
         )
         for rule in RULES
     }
-    AllThresholds = create_model("AllThresholds", __base__=Settings, **_sections)
+    AllThresholds = create_model("AllThresholds", __base__=LinkLimits, **_sections)

@@ -5,9 +5,10 @@ from weakref import WeakKeyDictionary
 
 from fabricmon.detect.alert import Evidence
 from fabricmon.detect.drift import SETTINGS, Drift, compare_settings
-from fabricmon.detect.finding import Finding, RuleSettings
+from fabricmon.detect.finding import Finding
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
+from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.model.settings import Seconds

@@ -6,9 +6,10 @@
 from collections.abc import Iterator
 
 from fabricmon.detect.alert import Evidence
-from fabricmon.detect.finding import Finding, RuleSettings, either_end
+from fabricmon.detect.finding import Finding, either_end
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
+from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from fabricmon.detect.alert import Evidence
-from fabricmon.detect.finding import Finding, RuleSettings
+from fabricmon.detect.finding import Finding
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
+from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.identify.duplicates import MAX_DUPLICATES
 from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.ports import Device, Duplicate

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 
-from fabricmon.detect.finding import Finding, RuleSettings, either_end, measure
+import numpy as np
+
+from fabricmon.detect.finding import Finding, either_end, measure
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
-from fabricmon.fabric.ports import ADMIN_DOWN, DOWN, UP
+from fabricmon.fabric.health.limits import RuleSettings
+from fabricmon.fabric.health.state import link_states
+from fabricmon.fabric.ports import DOWN, UP
 from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds
 
@@ -19,10 +23,8 @@ class Thresholds(RuleSettings):
 
 def find(view: View, limits: Thresholds) -> Iterator[Finding]:
     table = view.table
-    wanted = table.seen_up | table.planned
-    shut = table.state == ADMIN_DOWN
-    down = (table.state == DOWN) & view.fresh & table.is_cable
-    for port in view.ports(down & (wanted | view.far(wanted)) & ~shut & ~view.far(shut)):
+    rows = np.flatnonzero((table.state == DOWN) & view.fresh & table.is_cable)
+    for port in view.fabric.ports.at(rows[link_states(view.fabric, rows, view.now) == DOWN]):
         began = float(table.since[port.row])
         # The clock starts anew when the far end is enabled, or a device is back from an outage.
         excused_until = max(max(end.shut.end, end.device.outage.end) for end in port.ends)

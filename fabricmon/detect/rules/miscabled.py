@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fabricmon.detect.alert import Evidence
-from fabricmon.detect.finding import Finding, RuleSettings, either_end
+from fabricmon.detect.finding import Finding, either_end
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
+from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.ports import Device
 from fabricmon.fabric.rails import Misplaced
 from fabricmon.model.settings import Seconds

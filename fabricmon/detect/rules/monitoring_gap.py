@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fabricmon.detect.alert import Evidence
-from fabricmon.detect.finding import Finding, RuleSettings
+from fabricmon.detect.finding import Finding
 from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
+from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.ports import UP, Device, DeviceSource, Port
 from fabricmon.model.duration import format_duration

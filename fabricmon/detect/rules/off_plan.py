@@ -7,9 +7,10 @@ from pydantic import Field
 
 from fabricmon.detect import crossings
 from fabricmon.detect.alert import Evidence
-from fabricmon.detect.finding import Finding, RuleSettings, either_end
+from fabricmon.detect.finding import Finding, either_end
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
+from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.intent import Miswired
 from fabricmon.fabric.ports import Port
 from fabricmon.model.settings import Seconds

@@ -7,12 +7,13 @@ from typing import Annotated
 from pydantic import Field
 
 from fabricmon.detect import backpressure
-from fabricmon.detect.finding import Finding, RuleSettings
+from fabricmon.detect.finding import Finding
 from fabricmon.detect.suspects import suspects
 from fabricmon.detect.tracing import NOISE, Hold, Root, Trace
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.counters import RECENT_SAMPLES
+from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.model.settings import Seconds, Share
 

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from fabricmon.detect import backpressure
 from fabricmon.detect.alert import Evidence
-from fabricmon.detect.finding import Finding, RuleSettings
+from fabricmon.detect.finding import Finding
 from fabricmon.detect.tracing import NOISE, Hold, Root, Trace
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.counters import RECENT_SAMPLES
+from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.ports import Device
 from fabricmon.model.settings import Seconds, Share
 

@@ -11,10 +11,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from fabricmon.detect import backpressure, chronic
-from fabricmon.detect.finding import Finding, RuleSettings, either_end, measure
+from fabricmon.detect.finding import Finding, either_end, measure
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.windows import MINUTE_BUCKET
+from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.rails import is_a_whole_set
 from fabricmon.fabric.table import Array

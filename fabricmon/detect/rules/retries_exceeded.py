@@ -8,26 +8,22 @@ from typing import NamedTuple
 
 from fabricmon.detect import paths
 from fabricmon.detect.alert import Evidence
-from fabricmon.detect.finding import Finding, RuleSettings, measure
+from fabricmon.detect.finding import Finding, measure
 from fabricmon.detect.onsets import TOGETHER_SECONDS
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.windows import MINUTE_BUCKET, Window
+from fabricmon.fabric.health.limits import FAILED_REQUEST_WINDOW, RetryLimits
 from fabricmon.fabric.ports import Port
 from fabricmon.model.duration import format_duration
-from fabricmon.model.settings import Seconds
 from fabricmon.util.times import rfc3339
 
 KIND = SIGNAL = "retries_exceeded"
-WINDOW = 600.0
+WINDOW = FAILED_REQUEST_WINDOW
 MAX_LISTED = 8
 
 
-class Thresholds(RuleSettings):
-    wait_for_cause: Seconds = 60
-    """How long a failure waits for the alert of a link or storm that would explain it."""
-    clear_after: Seconds = 3000
-    """How long the alert stays open once no request has failed for 10 minutes."""
+Thresholds = RetryLimits
 
 
 class Failures(NamedTuple):
@@ -39,7 +35,7 @@ class Failures(NamedTuple):
     last_at: float
 
 
-def find(view: View, limits: Thresholds) -> Iterator[Finding]:
+def find(view: View, limits: RetryLimits) -> Iterator[Finding]:
     for counter in view.counters(SIGNAL):
         assert counter.minutes
         # The readings need not be fresh: a host may well die right after its requests failed.
@@ -57,7 +53,7 @@ def _failures(view: View, window: Window, nic: Port) -> Failures:
     return Failures(nic, float(amounts.sum()), float(ends[0]), float(ends[-1]))
 
 
-def _finding(view: View, failures: list[Failures], onset: float, limits: Thresholds) -> Finding:
+def _finding(view: View, failures: list[Failures], onset: float, limits: RetryLimits) -> Finding:
     failures.sort(key=lambda each: (each.first_at, -each.requests, each.nic.id))
     nics = [each.nic for each in failures]
     first, interval = nics[0], view.interval(nics[0])

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from fabricmon.detect.alert import Evidence, Severity
-from fabricmon.detect.finding import Basis, Finding, RuleSettings, either_end, measure
+from fabricmon.detect.finding import Basis, Finding, either_end, measure
 from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
+from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.ports import INIT, Device, Port
 from fabricmon.fabric.state import SubnetState
 from fabricmon.model.duration import format_duration

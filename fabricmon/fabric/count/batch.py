@@ -8,6 +8,7 @@ from fabricmon.fabric.count import resets
 from fabricmon.fabric.count.baselines import Samples
 from fabricmon.fabric.count.columns import Column, Splitter
 from fabricmon.fabric.count.counters import Counter, Increases
+from fabricmon.fabric.health.limits import MAX_DROPS
 from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.ports import UNKNOWN, UP
 from fabricmon.fabric.record import downs
@@ -126,7 +127,7 @@ class Batch:
             )
             exact = self._down_times[counted.positions[n]]
             times = sorted(time for time in exact if start < time <= end)[-count:]
-            unplaced = min(count, downs.MAX_KEPT) - len(times)
+            unplaced = min(count, MAX_DROPS) - len(times)
             gap = bool(counted.gap[n]) and unplaced > 0
             # Drops that a restart caused are counted when the device is back.
             earliest = gap and not downs.is_excused(fabric, port, end)

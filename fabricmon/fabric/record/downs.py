@@ -3,12 +3,11 @@
 import bisect
 from collections.abc import Iterable
 
+from fabricmon.fabric.health.limits import MAX_DROP_AGE, MAX_DROPS
 from fabricmon.fabric.pace import overdue_after
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 
-MAX_KEPT = 200
-LONGEST_KEPT = 7 * 86400.0
 # Firmware and driver each retrain a link while their device starts.
 STARTING_SECONDS = 90.0
 # Errors are normal while a link trains.
@@ -16,7 +15,7 @@ TRAINING_SECONDS = 5.0
 
 
 def add_downs(fabric: Fabric, port: Port, times: list[float], count: int, gap: bool) -> None:
-    """`times` has one entry a drop, up to `MAX_KEPT`. After a gap, each is the earliest time."""
+    """`times` has one entry a drop, up to `MAX_DROPS`. After a gap, each is the earliest time."""
     kept = [time for time in times if not is_excused(fabric, port, time)]
     for time in kept:
         bisect.insort(port.downs, time)
@@ -45,6 +44,6 @@ def forget_downs(fabric: Fabric, port: Port) -> None:
 
 
 def _keep(fabric: Fabric, port: Port, times: list[float]) -> None:
-    port.downs = [time for time in times[-MAX_KEPT:] if time > times[-1] - LONGEST_KEPT]
+    port.downs = [time for time in times[-MAX_DROPS:] if time > times[-1] - MAX_DROP_AGE]
     fabric.table.down_count[port.row] = len(port.downs)
     fabric.observer.changed(port)

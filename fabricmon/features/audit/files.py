@@ -125,7 +125,7 @@ def subjects_of(
             contents.note(f"left out {count:,}: {reason.replace('_', ' ')}")
         now = max((device.heard for device in fabric.ports.devices), default=0.0)
         _keep_fresh(fabric)
-        subjects.append(prepare(fabric, now, tallies[fabric.name].usage(), site, settings.rails))
+        subjects.append(prepare(fabric, now, tallies[fabric.name].usage(), site, settings))
     return subjects
 
 

@@ -4,15 +4,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
-from fabricmon.detect.rules.link_degraded import SLOWER, full_speed_bps
-from fabricmon.detect.view import View
 from fabricmon.fabric import words
+from fabricmon.fabric.health.limits import is_slower
+from fabricmon.fabric.health.speed import expected_speed_bps
 from fabricmon.fabric.intent import PlannedLink
 from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
+from fabricmon.features.audit.subject import NO_LINK, Subject, is_linked
 
-_DARK = ("down", "admin_down")
 _SLOW = "slow links, planned at their full speed"
 _SLOW_AND_OPEN = "links slower than their ends support, planned without a speed"
 _DOWN = "links that are down or shut, planned as they were last cabled"
@@ -21,21 +21,23 @@ _SPARE = "switch ports left out as spare, since they are down and their far end 
 _NO_FAR_END = "ports left out, as they are up but name no far end"
 
 
-def plan_links(views: Iterable[View]) -> tuple[list[PlannedLink], list[str]]:
+def plan_links(subjects: Iterable[Subject]) -> tuple[list[PlannedLink], list[str]]:
     """Return every known link as it should be, and warnings of where that is not how it is.
 
     The order keeps two saved plans easy to compare.
     """
     links: list[PlannedLink] = []
     doubts: dict[str, list[str]] = defaultdict(list)
-    for view in views:
+    for subject in subjects:
+        view = subject.view
         fabric, is_cable = view.fabric, view.table.is_cable
-        speeds, full_speeds = view.speed_bps.tolist(), full_speed_bps(view).tolist()
+        speeds = view.speed_bps.tolist()
+        full_speeds = expected_speed_bps(view, subject.speed_references).tolist()
         for port in sorted((port for port in fabric.ports if is_cable[port.row]), key=_order):
             far = port.peer
             if not far and port.state:
                 dark = _NEVER_UP if port.device.kind == "host" else _SPARE
-                doubts[dark if port.state in _DARK else _NO_FAR_END].append(str(port))
+                doubts[dark if port.state in NO_LINK else _NO_FAR_END].append(str(port))
             elif far and is_cable[far.row] and _order(port) < _order(far):
                 speed, doubt = _speed_to_plan(fabric, port, speeds[port.row], full_speeds[port.row])
                 label = port.location.get("cable") or far.location.get("cable", "")
@@ -54,7 +56,7 @@ def _speed_to_plan(
     """Also return why the plan differs from the link as it is, if it does."""
     if not is_linked(fabric, port):
         return None if math.isnan(full) else full, _DOWN
-    if speed < SLOWER * full:
+    if is_slower(speed, full):
         return full, _SLOW
     if any("could_be" in end.info for end in port.ends):
         return None, _SLOW_AND_OPEN
@@ -63,9 +65,3 @@ def _speed_to_plan(
 
 def _order(port: Port) -> tuple[object, ...]:
     return port.device.kind != "host", natural_order(port.device.name), natural_order(port.name)
-
-
-def is_linked(fabric: Fabric, port: Port) -> bool:
-    far, is_cable = port.peer or port, fabric.table.is_cable
-    dark = port.state in _DARK or far.state in _DARK
-    return not dark and bool(is_cable[port.row] and is_cable[far.row])

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.ids import new_id
-from fabricmon.detect.rules.link_errors import ERRORS
+from fabricmon.fabric.health.errors import link_errors
 from fabricmon.fabric.plans.reading import parse_plan
 from fabricmon.fabric.plans.tables import write_table
 from fabricmon.fabric.state import Fabric
@@ -83,8 +83,8 @@ class LiveAudits:
             return await self.workers.heavy_compute(partial(self._as_plan, copies, self.clock()))
 
     def _as_plan(self, fabrics: list[Fabric], now: float) -> tuple[str, list[str]]:
-        rails = self.engine.settings.rails
-        links, warnings = plan_links(prepare(f, now, None, self.site, rails).view for f in fabrics)
+        settings = self.engine.settings
+        links, warnings = plan_links(prepare(f, now, None, self.site, settings) for f in fabrics)
         return write_table(links), warnings
 
     async def audit(self, terms: Terms, start: float | None, end: float | None) -> Report:
@@ -109,7 +109,7 @@ class LiveAudits:
         title: str | None,
     ) -> Report:
         async with self._one_at_a_time:
-            site, rails = self.site, self.engine.settings.rails
+            site, settings = self.site, self.engine.settings
             site = replace(site, criteria=terms.criteria or site.criteria)
             if terms.plan:
                 plan = await self.workers.heavy_compute(
@@ -124,7 +124,7 @@ class LiveAudits:
                 copies.append((copy, await usage(live, copy, now)))
 
             def judge() -> Report:
-                subjects = [prepare(copy, now, its, site, rails) for copy, its in copies]
+                subjects = [prepare(copy, now, its, site, settings) for copy, its in copies]
                 sources = ["the daemon", *(name for name, _ in terms.logs)]
                 return run_audit(
                     subjects, runs, site.criteria, now=now, sources=sources, title=title
@@ -209,4 +209,4 @@ def _count(progress: Progress, fabric: Fabric, usage: Usage, least_load: float) 
     # Both ends count a drop, so the link's higher count is taken once.
     once = (table.peer == 0) | (np.arange(len(drops)) < table.peer)
     progress.drops += int(np.maximum(drops, drops[table.peer])[once].sum())
-    progress.errors += int(np.nansum(np.fmax.reduce([usage.total(name) for name in ERRORS])))
+    progress.errors += int(np.nansum(link_errors(fabric, np.arange(len(drops)), usage.total)))

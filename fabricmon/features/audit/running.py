@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable
 from importlib.metadata import version
 
+from fabricmon.detect.engine import EngineSettings
 from fabricmon.fabric import words
 from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.rail_inference import infer_rails
-from fabricmon.fabric.rails import RailSettings
 from fabricmon.fabric.state import Fabric
 from fabricmon.features.audit.benchmark_logs import Run
 from fabricmon.features.audit.checks import (
@@ -47,12 +47,12 @@ FABRIC_CHECKS: dict[CheckName, Callable[[Subject], Outcome]] = {
 
 
 def prepare(
-    fabric: Fabric, now: float, usage: Usage | None, site: Site, rails: RailSettings
+    fabric: Fabric, now: float, usage: Usage | None, site: Site, settings: EngineSettings
 ) -> Subject:
     """The fabric must be the audit's own, as this lays the plan over it."""
     site.apply(fabric)
-    fabric.rails = infer_rails(fabric, rails)
-    return Subject(fabric, now, site.criteria, usage, site.plan_for(fabric))
+    fabric.rails = infer_rails(fabric, settings.rails)
+    return Subject(fabric, now, site.criteria, settings.rules, usage, site.plan_for(fabric))
 
 
 def run_audit(

@@ -125,17 +125,26 @@ class LinkHealth(Settings):
     flaps: Annotated[int, Field(ge=0)] = 0
     """Drops that a link may have in the window. Shutdowns and restarts are not counted."""
     ber: Share = 1e-14
-    """Errors left after FEC, for each bit. To pass, a link must prove that it is below this."""
+    """Errors left after FEC, for each bit. To pass, a link must prove that it is below this.
+    If it is not stated, a lower `rules.link_errors.error_ratio` applies in its place."""
     confidence: Annotated[float, Field(ge=0.5, le=0.9999)] = 0.95
     """How sure that proof must be."""
     raw_ber: Share = 1e-5
-    """Errors before FEC, for each bit."""
+    """Errors before FEC, for each bit. If it is not stated, a link also fails wherever the alert
+    `link_errors` would warn, which is sooner for a weaker FEC."""
     optic_margin_db: Annotated[float, Field(ge=0)] = 2
-    """How far received light must lie above the module's own low alarm."""
+    """How far received light must lie above the module's own low alarm. If it is not stated, a
+    higher `rules.optic_degraded.alarm_margin_db` applies in its place."""
     least_load: Annotated[float, Field(ge=0, le=1)] = 0.01
     """The share of line rate that a link must carry over the window to be judged."""
     least_coverage: Share = 0.95
     """The share of the window for which a link must have been watched."""
+
+    def in_force(self, key: Literal["ber", "raw_ber", "optic_margin_db"], of_alert: float) -> float:
+        """Return a criterion as stated, or else the stricter of its default and the alert's."""
+        own: float = getattr(self, key)
+        stricter = max if key == "optic_margin_db" else min
+        return own if key in self.model_fields_set else stricter(own, of_alert)
 
 
 class Target(Settings):

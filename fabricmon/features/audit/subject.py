@@ -6,13 +6,16 @@ from functools import cached_property
 from fabricmon.detect.drift import Comparison, compare_settings
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
+from fabricmon.fabric.health import speed
+from fabricmon.fabric.health.limits import LinkLimits
 from fabricmon.fabric.plans.plan import Plan
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import Fabric
-from fabricmon.features.audit.links import is_linked
 from fabricmon.features.audit.settings import AuditSettings
 from fabricmon.features.audit.tiers import Tiers, find_tiers
 from fabricmon.features.audit.usage import Usage
+
+NO_LINK = ("down", "admin_down")
 
 
 @dataclass
@@ -20,12 +23,17 @@ class Subject:
     fabric: Fabric
     now: float
     criteria: AuditSettings
+    limits: LinkLimits  # those of the alerts
     usage: Usage | None = None
     plan: Plan | None = None
 
     @cached_property
     def view(self) -> View:
         return View(self.fabric, self.now)
+
+    @cached_property
+    def speed_references(self) -> list[speed.Reference]:
+        return speed.references(self.view, self.limits.link_degraded, strict=True)
 
     @cached_property
     def links(self) -> list[Port]:
@@ -56,3 +64,9 @@ class Subject:
 
     def must_be_watched(self, device: Device) -> bool:
         return self.criteria.watched != ("switches" if device.kind == "host" else "hosts")
+
+
+def is_linked(fabric: Fabric, port: Port) -> bool:
+    far, is_cable = port.peer or port, fabric.table.is_cable
+    dark = port.state in NO_LINK or far.state in NO_LINK
+    return not dark and bool(is_cable[port.row] and is_cable[far.row])

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fabricmon.detect.rules.link_errors import ERRORS
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.count.counters import Increases
+from fabricmon.fabric.health.limits import ERRORS
 from fabricmon.fabric.observer import Event, Observer
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fabricmon.detect.engine import Engine, Watched
+from fabricmon.fabric.health.limits import LinkLimits
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
 from fabricmon.features.metrics import ports, summaries
@@ -13,6 +14,7 @@ from fabricmon.features.metrics.alerts import urgency
 from fabricmon.features.metrics.focus import MAX_IN_FOCUS, Focus
 from fabricmon.features.metrics.groups import Surveyor
 from fabricmon.features.metrics.labels import PortLabels
+from fabricmon.features.metrics.measures import ScrapeView
 from fabricmon.features.metrics.settings import LEVELS, Level, MetricsSettings
 from fabricmon.features.metrics.text import Family, Sample
 
@@ -68,7 +70,7 @@ class Exposition:
         copies: list[ports.Runs] = []
         for exporter in exporters:
             room = max(2, MAX_IN_FOCUS // len(exporters))
-            yield from _copy(exporter, settings, level, room, now, copies)
+            yield from _copy(exporter, engine.settings.rules, settings, level, room, now, copies)
         families = (*summaries.FAMILIES, *ports.STATUS, *ports.OF_SIGNAL.values())
         yield from ports.render_runs(families, copies)
 
@@ -83,6 +85,7 @@ class Exposition:
 
 def _copy(
     exporter: Exporter,
+    limits: LinkLimits,
     settings: MetricsSettings,
     level: Level,
     room: int,
@@ -92,7 +95,7 @@ def _copy(
     fabric = exporter.watched.fabric
     yield from exporter.surveyor.refresh()
     layout = exporter.surveyor.layout
-    summariser = summaries.Summariser(fabric, layout, now)
+    summariser = summaries.Summariser(ScrapeView(fabric, now, limits), layout)
     yield from summariser.work()
 
     cases = sorted(exporter.watched.tracker.cases.values(), key=lambda case: urgency(case.alert))

@@ -11,8 +11,9 @@ from typing import Literal
 
 import numpy as np
 
-from fabricmon.detect.view import View
-from fabricmon.fabric.state import Fabric
+from fabricmon.fabric.health import optics
+from fabricmon.fabric.health.errors import raw_ber
+from fabricmon.fabric.health.limits import SPEED_TOLERANCE
 from fabricmon.fabric.table import Array
 from fabricmon.features.metrics import measures as m
 from fabricmon.features.metrics.groups import SCOPES, Groups, Layout
@@ -61,9 +62,9 @@ SUMMARIES = (
     Summary("recent_errors", m.errors, "sum", "Receive errors in the last 10 minutes"),
     Summary("recent_discards", m.discards, "sum", "Packets dropped in the last 10 minutes"),
     Summary("recent_flaps", m.flaps, "sum", "Unexcused link downs in the last 24 hours"),
-    Summary("max_raw_ber", m.raw_ber, "max", "Bit error ratio before FEC"),
-    Summary("min_optic_margin_db", m.optic_margin, "min", "Light received above the low alarm"),
-    Summary("max_optic_fade_db", m.optic_fade, "max", "Light received below the lane's own past"),
+    Summary("max_raw_ber", raw_ber, "max", "Bit error ratio before FEC"),
+    Summary("min_optic_margin_db", optics.margin_db, "min", "Light received above the low alarm"),
+    Summary("max_optic_fade_db", optics.fade_db, "max", "Light received below the lane's own past"),
     Summary("max_optic_temperature_celsius", m.optic_temperature, "max", "Module temperature"),
     Summary("saturated_ports", m.saturated, "sum", "Ports with a counter at its ceiling"),
 )
@@ -73,16 +74,18 @@ RANKINGS = (
     Ranking("recent_discards", m.discards, "Packets dropped in the last 10 minutes", 0),
     Ranking("stalled_ratio", m.stalled, "Share of time held back by the peer", 0.02),
     Ranking("stalling_ratio", m.stalling, "Share of time holding the peer back", 0.02),
-    Ranking("speed_ratio", m.speed_ratio, "Speed as a share of its best or planned", 0.9, True),
-    Ranking("raw_ber", m.raw_ber, "Bit error ratio before FEC", 0),
-    Ranking("optic_margin_db", m.optic_margin, "Light received above the low alarm", np.inf, True),
-    Ranking("optic_fade_db", m.optic_fade, "Light received below the lane's own past", 0.5),
+    Ranking("speed_ratio", m.speed_ratio, "Speed as a share of its expected speed",
+            SPEED_TOLERANCE, True),
+    Ranking("raw_ber", raw_ber, "Bit error ratio before FEC", 0),
+    Ranking("optic_margin_db", optics.margin_db, "Light received above the low alarm",
+            np.inf, True),
+    Ranking("optic_fade_db", optics.fade_db, "Light received below the lane's own past", 0.5),
     Ranking("optic_temperature_celsius", m.optic_temperature, "Module temperature", -np.inf),
 )
 _NIC_GAUGES = (
     ("load_ratio", m.load, "Traffic sent, as a share of the line rate"),
     ("stalled_ratio", m.stalled, "Share of time held back by the peer"),
-    ("recent_errors", m.link_errors, "Receive errors at either end in the last 10 minutes"),
+    ("recent_errors", m.errors_at_both_ends, "Receive errors at either end in the last 10 minutes"),
 )
 # fmt: on
 
@@ -119,12 +122,12 @@ FAMILIES = (
 class Summariser:
     """One scrape's summaries of one fabric. `work` takes one measure between two pauses."""
 
-    def __init__(self, fabric: Fabric, layout: Layout, now: float) -> None:
+    def __init__(self, view: m.ScrapeView, layout: Layout) -> None:
         self.runs: Runs = defaultdict(list)
         self.worst: list[list[int]] = []  # the rows of each ranking, worst first
         self._layout = layout
-        self._view = View(fabric, now)
-        self._ids = fabric.table.id.copy()
+        self._view = view
+        self._ids = view.table.id.copy()
 
     def work(self) -> Iterator[bytes]:
         self._count_states()
@@ -146,10 +149,10 @@ class Summariser:
             known = np.isfinite(values)
             self.runs[family].append(Run(nics.labels, wanted[known], _rounded(values[known])))
 
-    def _current_view(self) -> View:
+    def _current_view(self) -> m.ScrapeView:
         """Ports may have been added in a pause, and a view's arrays have the length of its time."""
         if self._view.size != self._view.table.capacity:
-            self._view = View(self._view.fabric, self._view.now)
+            self._view = m.ScrapeView(self._view.fabric, self._view.now, self._view.limits)
         return self._view
 
     def _take(self, measure: m.Measure) -> Array:

@@ -9,14 +9,15 @@ import numpy as np
 from msgspec import Struct
 
 from fabricmon.detect.case import Case
-from fabricmon.detect.rules.link_degraded import SLOWER
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
+from fabricmon.fabric.health.limits import is_slower
+from fabricmon.fabric.health.optics import dimmest_light_dbm
+from fabricmon.fabric.health.state import link_states
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import ADMIN_DOWN, INIT, UP, Port
 from fabricmon.fabric.table import Array
 from fabricmon.features.oncall.condition import LINK_KINDS
-from fabricmon.model.signals import DARK_DBM
 
 EARLY_START = 3600.0  # work often begins before its window is declared
 DIMMER_DB = 2.0
@@ -63,7 +64,14 @@ class Baseline:
         long_down = down & ~(table.seen_up & (table.since >= starts_at - EARLY_START))
         in_use = table.is_cable & (table.seen_up | view.far(table.seen_up))
         in_use &= ~long_down & ~view.far(long_down)
-        columns = (table.id, in_use, view.far(table.id), table.speed_bps, table.width, _light(view))
+        columns = (
+            table.id,
+            in_use,
+            view.far(table.id),
+            table.speed_bps,
+            table.width,
+            dimmest_light_dbm(view),
+        )
         return cls(*(column[rows].astype(float) for column in columns))
 
     @property
@@ -88,13 +96,6 @@ class Baseline:
         at = np.searchsorted(view.table.id, self.id, sorter=order)
         rows = order[np.minimum(at, len(order) - 1)]
         return np.where(view.table.id[rows] == self.id, rows, 0)
-
-
-def _light(view: View) -> Array:
-    """Of the dimmest lane that is lit."""
-    lanes = view.lanes("optic_rx_dbm")
-    dimmest: Array = np.fmin.reduce(np.where(lanes > DARK_DBM, lanes, np.nan), axis=0)
-    return dimmest
 
 
 def compare(view: View, before: Baseline, cases: Iterable[Case], starts_at: float) -> Closing:
@@ -127,12 +128,13 @@ def _changes(
         by_row[rows] = values
         return by_row
 
+    codes = link_states(view.fabric, np.arange(view.size), view.now)
     for port in view.ports(in_use & view.fresh & (table.state > UP)):
         states = {ADMIN_DOWN: "is still shut", INIT: "is back, but was not made active"}
-        yield "down", port, states.get(int(table.state[port.row]), "did not come back")
+        yield "down", port, states.get(int(codes[port.row]), "did not come back")
     back = in_use & view.fresh & view.up
     speed, width, light = map(earlier, (before.speed_bps, before.width, before.light))
-    for port in view.ports(back & (table.speed_bps < SLOWER * speed)):
+    for port in view.ports(back & is_slower(table.speed_bps, speed)):
         now, was = words.speed(table.speed_bps[port.row]), words.speed(speed[port.row])
         yield "worse", port, f"runs at {now}, and ran at {was}"
     for port in view.ports(back & (table.width < width) & ~(table.speed_bps >= speed)):
@@ -141,7 +143,7 @@ def _changes(
     for port in view.ports(back & (peer > 0) & (table.peer > 0) & (view.far(table.id) != peer)):
         if former := by_id.get(int(peer[port.row])):
             yield "worse", port, f"is cabled differently: it led to {former}"
-    lost = light - _light(view)
+    lost = light - dimmest_light_dbm(view)
     for port in view.ports(back & (lost >= DIMMER_DB)):
         yield "worse", port, f"receives {lost[port.row]:.1f} dB less light"
     for port in view.ports(in_use & ~view.fresh & ~view.far(view.fresh)):

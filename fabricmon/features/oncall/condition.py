@@ -7,8 +7,7 @@ from msgspec import Struct
 from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Evidence, Severity
 from fabricmon.detect.finding import rank
 from fabricmon.detect.kinds import KINDS
-from fabricmon.detect.rules import link_flap
-from fabricmon.detect.rules.link_errors import SHORT_WINDOW
+from fabricmon.fabric.health.limits import ERROR_WINDOW, FlapLimits
 
 LINK_KINDS = tuple(name for name, kind in KINDS.items() if kind.family == "link")
 
@@ -19,7 +18,7 @@ _LESS_IS_WORSE = ("b/s", "lanes", "transfers/s")
 _WORSE_BY |= dict.fromkeys(_LESS_IS_WORSE, 1.2)
 _FURTHEST = 1e12
 _MAX_GROWTH = 24
-_FLAPS = link_flap.Thresholds()
+_FLAPS = FlapLimits()
 
 
 class Condition(Struct):
@@ -75,7 +74,7 @@ def _key(alert: Alert, item: Evidence) -> str:
 def _growth(alert: Alert, item: Evidence) -> float:
     """A count that has only begun will grow so many times at its present rate."""
     if item.unit in ("errors", "blocks"):
-        window = SHORT_WINDOW
+        window = ERROR_WINDOW
     elif item.unit == "events":
         window = (
             _FLAPS.critical_window

@@ -8,15 +8,17 @@ import numpy as np
 from msgspec import Struct
 
 from fabricmon.detect.finding import Finding
-from fabricmon.detect.rules.link_errors import ERRORS
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.columns import Column
+from fabricmon.fabric.health.limits import ERRORS, is_link_error
+from fabricmon.fabric.health.state import STATE_NAMES, link_states
 from fabricmon.fabric.ports import Port
 from fabricmon.model.duration import format_duration
 
 LEAST_COVERAGE = 0.9
 _FAULTS = {"link_downs": "drop", "link_recoveries": "retraining", **ERRORS}
+_STATE_WORDS = {"admin_down": "shut", "unused": "down"}
 _TRAFFIC = ("rx_bytes", "tx_bytes")
 # Findings that go by the latest readings. The others still remember the time before the repair.
 _PRESENT_KINDS = ("link_degraded", "optic_degraded")
@@ -73,8 +75,7 @@ class Proof:
         counter = view.fabric.counters.get(Column(name))
         if not counter or not (slot := counter.slot(end.row)):
             return
-        # On Ethernet this also counts faults that are not the link's.
-        if name == "rx_errors" and end.link_layer != "infiniband" and view.knows(end, "crc_errors"):
+        if not is_link_error(name, end.link_layer, view.knows(end, "crc_errors")):
             return
         key, until, total = (end, name), float(counter.until[slot]), int(counter.total[slot])
         if until < self._started:
@@ -91,9 +92,11 @@ class Proof:
             for (end, name), count in self._rose.items()
             if count and name in _FAULTS
         ]
-        for end in self.port.ends:
-            if view.table.heard[end.row] > self._started and end.state not in ("up", None):
-                faults.append(f"{end} is {(end.state or '').replace('admin_down', 'shut')}")
+        ends = [end for end in self.port.ends if view.table.heard[end.row] > self._started]
+        states = link_states(view.fabric, np.array([end.row for end in ends], np.intp), view.now)
+        for end, state in zip(ends, map(STATE_NAMES.__getitem__, states), strict=True):
+            if state not in ("up", "unknown"):
+                faults.append(f"{end} is {_STATE_WORDS.get(state, state)}")
         return faults
 
     def _shows(self, finding: Finding) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from fabricmon.detect.rules.link_degraded import SLOWER
+from fabricmon.fabric.health.limits import is_slower
 from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.intervals import Intervals
 
@@ -79,6 +79,6 @@ def _below_best(steps: list[Step], moves: list[float]) -> Iterator[tuple[float, 
             if end <= since or start >= until:
                 continue
             # Ethernet reaches one speed over several lane counts, so the speed decides if known.
-            if speed_bps < SLOWER * best_bps if speed_bps else 0 < width < best_width:
+            if is_slower(speed_bps, best_bps) if speed_bps else 0 < width < best_width:
                 yield start, min(end, until)
             best_bps, best_width = max(best_bps, speed_bps), max(best_width, width)

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.count.counters import Increases
+from fabricmon.fabric.health.limits import MAX_DROPS
 from fabricmon.fabric.observer import Event
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.record import downs
@@ -58,7 +59,7 @@ class Events:
             and event.kind == "down"
             and not detail["excused"]
         ):
-            earlier = self._unexcused.get(port, [])[-downs.MAX_KEPT :]
+            earlier = self._unexcused.get(port, [])[-MAX_DROPS:]
             self._unexcused[port] = [*earlier, event.time]
 
     def note(self, port: int, time: float, kind: str, detail: dict[str, Any]) -> bool:

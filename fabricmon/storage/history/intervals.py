@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 import sqlalchemy as sa
 
-from fabricmon.detect.rules.link_degraded import SLOWER
+from fabricmon.fabric.health.limits import SPEED_TOLERANCE, is_slower
 from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
@@ -39,9 +39,9 @@ class Conditions:
     def update(self, slow: Collection[Port], now: float) -> bool:
         """Begin and end spells. Return whether there was any to."""
         fabric, table = self._fabric, self._fabric.table
-        lowered = table.speed_bps < SLOWER * table.best_speed_bps
+        lowered = is_slower(table.speed_bps, table.best_speed_bps)
         lowered[[port.row for port in slow]] = True
-        as_planned = lowered & (table.speed_bps >= SLOWER * table.planned_speed_bps)
+        as_planned = lowered & (table.speed_bps >= SPEED_TOLERANCE * table.planned_speed_bps)
         by_plan = fabric.ports.at(np.flatnonzero(as_planned))
         down = [
             p for device in fabric.suspect_devices if device.health == "down" for p in device.ports

@@ -3,10 +3,9 @@
 from fabricmon.detect import crossings
 from fabricmon.fabric import words
 from fabricmon.fabric.intent import Cabling, Located, PlannedLink
-from fabricmon.features.audit.links import is_linked
 from fabricmon.features.audit.outcome import Outcome, too_little
 from fabricmon.features.audit.report import Figure
-from fabricmon.features.audit.subject import Subject
+from fabricmon.features.audit.subject import Subject, is_linked
 
 
 def check(subject: Subject) -> Outcome:

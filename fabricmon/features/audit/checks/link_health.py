@@ -10,6 +10,8 @@ import numpy as np
 
 from fabricmon.detect.rules import optic_degraded
 from fabricmon.fabric import words
+from fabricmon.fabric.health import optics
+from fabricmon.fabric.health.errors import link_errors, link_fec
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.record import downs
 from fabricmon.fabric.table import Array
@@ -19,7 +21,6 @@ from fabricmon.features.audit.report import Cell, Figure, Table
 from fabricmon.features.audit.subject import Subject
 from fabricmon.features.audit.usage import Usage
 from fabricmon.model.duration import format_duration
-from fabricmon.model.signals import DARK_DBM
 
 FEWEST_TO_FAIL = 3  # errors come in bursts, so one or two say little of a rate
 _CLEAN = "Clean and reseat the cable at {}. If it goes on, replace the cable, then the modules."
@@ -78,15 +79,10 @@ def check(subject: Subject) -> Outcome:
 def _measure(subject: Subject, usage: Usage) -> Measures:
     view, speed = subject.view, np.where(subject.view.speed_bps > 0, subject.view.speed_bps, np.nan)
     on_the_wire = np.fmax(usage.total("symbol_errors"), usage.total("fec_uncorrectable_blocks"))
-    checksums = usage.total("crc_errors")
-    # One bad symbol shows in several counters, so they are not added up.
-    in_frames = np.where(np.isnan(checksums), usage.total("rx_errors"), checksums)
-    errors = np.fmax(np.fmax(on_the_wire, in_frames), usage.total("link_integrity_errors"))
+    errors = link_errors(subject.fabric, np.arange(view.size), usage.total)
     line_bits = speed * usage.span("symbol_errors", "fec_uncorrectable_blocks")
     # A checksum vouches only for the bits of frames, not for an idle line.
     bits = np.where(np.isnan(on_the_wire), 8 * usage.total("rx_bytes"), line_bits)
-    light = view.lanes("optic_rx_dbm")
-    weakest = np.fmin.reduce(np.where(light > DARK_DBM, light, np.nan))
     slack = np.where(usage.seconds > 0, 2 * view.table.interval, 0)  # the window's two edges
     return Measures(
         errors=errors,
@@ -96,7 +92,7 @@ def _measure(subject: Subject, usage: Usage) -> Measures:
         coverage=np.minimum((usage.seconds + slack) / (usage.end - usage.start), 1),
         drops=usage.total("link_downs"),
         recoveries=usage.total("link_recoveries"),
-        margin_db=weakest - view.gauge("optic_rx_low_alarm_dbm"),
+        margin_db=optics.margin_db(view),
     )
 
 
@@ -141,26 +137,35 @@ def _judge_drops(
 
 def _judge_errors(subject: Subject, measures: Measures, port: Port, outcome: Outcome) -> float:
     """Return the upper bound of the link's BER, in its worse direction."""
-    limits, bounds = subject.criteria.link_health, []
+    limits, ber, bounds = subject.criteria.link_health, _ber_limit(subject), []
     for end in port.ends:
         errors, bits, raw = (a[end.row] for a in (measures.errors, measures.bits, measures.raw_ber))
-        if raw > limits.raw_ber:
-            _add_ratio(outcome, end, "before FEC", raw, limits.raw_ber)
+        if raw > (raw_limit := _raw_ber_limit(subject, end)):
+            _add_ratio(outcome, end, "before FEC", raw, raw_limit)
         if np.isnan(errors + bits):
             continue
         bounds.append(most_errors(int(errors), limits.confidence) / bits)
-        if errors / bits > limits.ber:
+        if errors / bits > ber:
             least = fewest_errors(int(errors), limits.confidence) / bits
-            proven = least > limits.ber and errors >= FEWEST_TO_FAIL
+            proven = least > ber and errors >= FEWEST_TO_FAIL
             outcome.add(
                 "fail" if proven else "warn",
                 end,
                 f"{end} received {words.count(errors, 'error')} in {bits:.1e} bits",
-                expected=f"BER at most {limits.ber:g}",
+                expected=f"BER at most {ber:g}",
                 actual=f"{errors / bits:.1e}, and at most {bounds[-1]:.1e}",
                 fix=_CLEAN.format(words.both_ends(end)),
             )
     return max(bounds, default=np.nan)
+
+
+def _ber_limit(subject: Subject) -> float:
+    return subject.criteria.link_health.in_force("ber", subject.limits.link_errors.error_ratio)
+
+
+def _raw_ber_limit(subject: Subject, port: Port) -> float:
+    of_alert = subject.limits.link_errors.raw_ber_limit(link_fec(subject.view, port))
+    return subject.criteria.link_health.in_force("raw_ber", of_alert)
 
 
 def _add_ratio(outcome: Outcome, port: Port, where: str, ratio: float, limit: float) -> None:
@@ -176,23 +181,25 @@ def _add_ratio(outcome: Outcome, port: Port, where: str, ratio: float, limit: fl
 
 def _device_averages(subject: Subject, outcome: Outcome) -> None:
     """Ratios that a device works out itself, where there are no counts to do better with."""
-    view, limits, usage = subject.view, subject.criteria.link_health, subject.usage
-    for gauge, counter, where, limit in (
-        ("raw_ber", "fec_bit_errors", "before FEC", limits.raw_ber),
-        ("symbol_ber", "symbol_errors", "after FEC", limits.ber),
+    view, usage = subject.view, subject.usage
+    for gauge, counter, where in (
+        ("raw_ber", "fec_bit_errors", "before FEC"),
+        ("symbol_ber", "symbol_errors", "after FEC"),
     ):
         ratios = view.gauge(gauge)
         uncounted = np.isnan(usage.total(counter)) if usage else True
-        for port in view.ports(view.up & uncounted & (ratios > limit)):
-            _add_ratio(outcome, port, f"{where}, by its own average", ratios[port.row], limit)
+        for port in view.ports(view.up & uncounted & (ratios > 0)):
+            limit = _raw_ber_limit(subject, port) if gauge == "raw_ber" else _ber_limit(subject)
+            if ratios[port.row] > limit:
+                _add_ratio(outcome, port, f"{where}, by its own average", ratios[port.row], limit)
 
 
 def _optics(subject: Subject, outcome: Outcome) -> None:
     """As the alert has it, with its advice on whether to clean, reseat or replace."""
-    margin = subject.criteria.link_health.optic_margin_db
-    for found in optic_degraded.find(
-        subject.view, optic_degraded.Thresholds(alarm_margin_db=margin)
-    ):
+    limits = subject.limits.optic_degraded
+    margin = subject.criteria.link_health.in_force("optic_margin_db", limits.alarm_margin_db)
+    limits = limits.model_copy(update={"alarm_margin_db": margin})
+    for found in optic_degraded.find(subject.view, limits):
         if found.opens:
             first = found.evidence[0]
             low = (first.value or 0) < (first.threshold or 0)
@@ -209,7 +216,7 @@ def _optics(subject: Subject, outcome: Outcome) -> None:
 def _doubt(
     subject: Subject, usage: Usage, measures: Measures, port: Port, bound: float
 ) -> str | None:
-    limits = subject.criteria.link_health
+    limits, ber = subject.criteria.link_health, _ber_limit(subject)
     rows = [end.row for end in port.ends if subject.must_be_watched(end.device)]
     rows = rows or [end.row for end in port.ends if not np.isnan(measures.errors[end.row])]
     if usage.saturated[rows].any():
@@ -220,10 +227,10 @@ def _doubt(
         return f"Links watched for under {limits.least_coverage:.0%} of the window"
     if not np.fmax.reduce(measures.load[rows]) >= limits.least_load:
         return f"Links that carried under {limits.least_load:.1%} of their line rate"
-    if not bound <= limits.ber or np.isnan(measures.bits[rows]).any():
-        needed = most_errors(0, limits.confidence) / limits.ber / subject.view.speed_bps[port.row]
+    if not bound <= ber or np.isnan(measures.bits[rows]).any():
+        needed = most_errors(0, limits.confidence) / ber / subject.view.speed_bps[port.row]
         return (
-            f"Links not yet proven below a BER of {limits.ber:g}, which takes at least "
+            f"Links not yet proven below a BER of {ber:g}, which takes at least "
             f"{format_duration(needed)} without errors"
         )
     return None

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from fabricmon.detect.alert import Evidence
 from fabricmon.detect.drift import MAJORITY
 from fabricmon.detect.rules import link_degraded
 from fabricmon.fabric import words
+from fabricmon.fabric.health.limits import is_slower
+from fabricmon.fabric.health.speed import Reference, slow_links
 from fabricmon.fabric.ports import Port
-from fabricmon.fabric.view import median_known
 from fabricmon.features.audit.outcome import Outcome, too_little
 from fabricmon.features.audit.report import Figure
 from fabricmon.features.audit.subject import Subject
@@ -20,7 +20,6 @@ _DISTANCES = {
     "numa": "on another root complex than any GPU",
     "remote": "on another NUMA node than any GPU",
 }
-_PCIE_SLACK = 0.9  # sources round a line rate differently
 ENOUGH_LINKS = 4
 ENOUGH_HOSTS = 3
 
@@ -31,9 +30,8 @@ def check(subject: Subject) -> Outcome:
     if not known:
         return too_little("No link tells its speed", "Give ibnetdiscover, ibstat or a recording")
     outcome = Outcome()
-    _below_their_like(subject, outcome)
-    _below_their_rail(subject, outcome)
-    _below_stated(subject, outcome)
+    _slow_links(subject, outcome)
+    _slow_pcie(subject, outcome)
     _wrong_mode(subject, outcome)
     _absent_nics(subject, outcome)
     _far_from_gpu(subject, outcome)
@@ -53,71 +51,45 @@ def check(subject: Subject) -> Outcome:
     return outcome
 
 
-def _below_their_like(subject: Subject, outcome: Outcome) -> None:
-    """As the alert has it: against the plan, the link's own past and its siblings."""
-    told = set()
-    for found in link_degraded.find(subject.view, link_degraded.Thresholds()):
-        measures = [item for item in found.evidence if item.type == "measure"]
-        key = found.culprit, any(item.signal == "pcie_lanes" for item in measures)
-        ends = found.culprit.ends if isinstance(found.culprit, Port) else []
-        if key not in told and not any(end.info.get("role") == "management" for end in ends):
-            told.add(key)
-            expected = ", ".join(_amount(item, item.threshold) for item in measures)
-            actual = ", ".join(_amount(item, item.value) for item in measures)
-            outcome.add(
-                "fail",
-                found.culprit,
-                found.summary,
-                expected=expected,
-                actual=actual,
-                fix=found.action,
-            )
+def _slow_links(subject: Subject, outcome: Outcome) -> None:
+    """Fail each link that is slower than it should be, once for both of its ends."""
+    view, nics = subject.view, [port.row for port in subject.fabric.rails.cells]
+    stated, no_width = np.full((2, view.size), np.nan)
+    stated[nics] = (subject.criteria.link_speed.nic_gbps or np.nan) * 1e9
+    stated = np.fmax(stated, view.far(stated))
+    references = [*subject.speed_references, Reference("the stated speed", stated, no_width)]
+    slow: dict[Port, tuple[str, str]] = {}
+    for port, reference, bps, width in slow_links(view, references):
+        if not any(end.info.get("role") == "management" for end in port.ends):
+            slow.setdefault(words.near_end(port), (reference, _speed_text(bps, width)))
     for port in subject.live_links:
-        better = next((end.info["could_be"] for end in port.ends if "could_be" in end.info), None)
-        if better and (port, False) not in told:
-            _slow(subject, port, better, "what both ends support", outcome)
+        for better in (end.info["could_be"] for end in port.ends if "could_be" in end.info):
+            slow.setdefault(port, ("both of its ends support", better))
+    for port, (reference, expected) in slow.items():
+        width = np.fmax.reduce(view.table.width[[end.row for end in port.ends]])
+        outcome.add(
+            "fail",
+            port,
+            f"Link {words.link(port)} is slower than {reference}",
+            expected=expected,
+            actual=_speed_text(view.speed_bps[port.row], width),
+            fix=f"Check the speed setting and the cable's rating. Reseat {words.both_ends(port)}.",
+        )
 
 
-def _amount(item: Evidence, value: float | None) -> str:
-    if item.signal == "pcie_lanes":
-        return f"{(value or 0) / 1e9:g} GT/s over all lanes"
-    return words.speed(value or 0) if item.signal == "speed_bps" else f"{value:g} {item.unit}"
+def _speed_text(bps: float, width: float) -> str:
+    return ", ".join([words.speed(bps)] * bool(bps > 0) + [f"{width:g}X"] * bool(width > 0))
 
 
-def _below_their_rail(subject: Subject, outcome: Outcome) -> None:
-    """An alert wants a large majority. Here a faster sibling and a faster rail are enough."""
-    rails, view = subject.fabric.rails, subject.view
-    told = {(finding.device, finding.port) for finding in outcome.findings}
-    for build in np.unique(rails.builds):
-        rows = rails.grid[rails.builds == build]
-        speeds = np.where(view.up[rows], view.speed_bps[rows], np.nan)
-        usual = np.minimum(np.fmax.reduce(speeds, axis=1)[:, None], median_known(speeds, axis=0))
-        slow = speeds < link_degraded.SLOWER * usual
-        for port, speed in zip(subject.fabric.ports.at(rows[slow]), usual[slow], strict=True):
-            if not any((end.device.name, end.name) in told for end in port.ends):
-                _slow(subject, port, words.speed(speed), "its siblings and its rail", outcome)
-
-
-def _below_stated(subject: Subject, outcome: Outcome) -> None:
-    wanted = (subject.criteria.link_speed.nic_gbps or 0) * 1e9
-    told = {(finding.device, finding.port) for finding in outcome.findings}
-    view = subject.view
-    for port in subject.fabric.rails.cells:
-        slow = view.up[port.row] and view.speed_bps[port.row] < link_degraded.SLOWER * wanted
-        if slow and not any((end.device.name, end.name) in told for end in port.ends):
-            _slow(subject, port, words.speed(wanted), "the stated speed", outcome)
-
-
-def _slow(subject: Subject, port: Port, expected: str, against: str, outcome: Outcome) -> None:
-    width = subject.fabric.table.width[port.row]
-    outcome.add(
-        "fail",
-        port,
-        f"Link {words.link(port)} runs below {against}",
-        expected=expected,
-        actual=words.speed(subject.view.speed_bps[port.row]) + (f", {width:g}X" * bool(width > 0)),
-        fix=f"Check the speed setting and the cable's rating, and reseat {words.both_ends(port)}.",
-    )
+def _slow_pcie(subject: Subject, outcome: Outcome) -> None:
+    for found in link_degraded.find_slow_pcie(subject.view, subject.limits.link_degraded):
+        expected, actual = (
+            f"{(transfers or 0) / 1e9:g} GT/s over all lanes"
+            for transfers in (found.evidence[0].threshold, found.evidence[0].value)
+        )
+        outcome.add(
+            "fail", found.culprit, found.summary, expected=expected, actual=actual, fix=found.action
+        )
 
 
 def _wrong_mode(subject: Subject, outcome: Outcome) -> None:
@@ -194,7 +166,7 @@ def _starved_by_pcie(subject: Subject, outcome: Outcome) -> None:
     view = subject.view
     rate, lanes = view.gauge("pcie_transfers_per_second"), view.gauge("pcie_lanes")
     told = {(finding.device, finding.port) for finding in outcome.findings}
-    for port in view.ports(view.up & (rate * lanes < _PCIE_SLACK * np.nan_to_num(view.speed_bps))):
+    for port in view.ports(view.up & is_slower(rate * lanes, view.speed_bps)):
         if (port.device.name, port.name) not in told:
             outcome.add(
                 "warn",

@@ -8,10 +8,9 @@ import numpy as np
 
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
-from fabricmon.features.audit.links import is_linked
 from fabricmon.features.audit.outcome import Outcome, not_applicable, rounded, too_little
 from fabricmon.features.audit.report import Cell, Figure, Table
-from fabricmon.features.audit.subject import Subject
+from fabricmon.features.audit.subject import Subject, is_linked
 from fabricmon.features.audit.tiers import Tiers
 from fabricmon.util.quantities import ratio_text
 

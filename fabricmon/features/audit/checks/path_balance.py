@@ -8,10 +8,9 @@ import numpy as np
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
-from fabricmon.features.audit.links import is_linked
 from fabricmon.features.audit.outcome import Outcome, not_applicable, rounded, too_little
 from fabricmon.features.audit.report import Figure
-from fabricmon.features.audit.subject import Subject
+from fabricmon.features.audit.subject import Subject, is_linked
 
 STARVED = 0.1  # of the mean: routing has left the link out
 

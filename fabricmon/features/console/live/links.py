@@ -11,18 +11,13 @@ from pydantic import BaseModel, Field
 from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Severity
 from fabricmon.detect.backpressure import BYTES, IN, OUT, TIME, WAIT
 from fabricmon.detect.engine import Watched
-from fabricmon.detect.rules.link_errors import ERRORS
-from fabricmon.fabric.ports import ADMIN_DOWN, DOWN, INIT, STATE_CODES, UNKNOWN, Port
+from fabricmon.fabric.health.errors import link_errors
+from fabricmon.fabric.health.state import STATE_NAMES, LinkState, link_states
+from fabricmon.fabric.ports import DOWN, INIT, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
-from fabricmon.model.reading import PortState
 from fabricmon.util.times import rfc3339
 from fabricmon.web.alert_models import Place
-
-LinkState = PortState | Literal["unknown", "unused"]
-STATES: dict[int, LinkState] = {code: name for name, code in STATE_CODES.items()}
-UNUSED = -1  # down, and neither planned nor ever seen up
-STATES |= {UNKNOWN: "unknown", UNUSED: "unused"}
 
 
 class Involvement(BaseModel):
@@ -90,18 +85,6 @@ def _culprits(fabric: Fabric, alert: Alert) -> list[Port]:
     return port.ends if port else []
 
 
-def link_states(fabric: Fabric, rows: Array, now: float) -> Array:
-    """A port's own state while that is fresh, else its peer's. Either end can shut the link."""
-    table = fabric.table
-    own, far = (
-        np.where(table.fresh_until[end] >= now, table.state[end], UNKNOWN)
-        for end in (rows, table.peer[rows])
-    )
-    states = np.where((own == UNKNOWN) | ((own == DOWN) & (far == ADMIN_DOWN)), far, own)
-    wanted = table.seen_up[rows] | table.seen_up[table.peer[rows]] | table.planned[rows]
-    return np.where((states == DOWN) & ~wanted, UNUSED, states)
-
-
 def describe_links(fabric: Fabric, ports: Sequence[Port], blame: Blame, now: float) -> list[Link]:
     table = fabric.table
     rows = np.array([port.row for port in ports], np.intp)
@@ -126,7 +109,7 @@ def describe_links(fabric: Fabric, ports: Sequence[Port], blame: Blame, now: flo
         "rx_ratio": load[1],
         "held_ratio": held[0],
         "holding_ratio": held[1],
-        "errors_per_second": np.fmax.reduce(rate(*ERRORS)).round(4),
+        "errors_per_second": np.fmax.reduce(link_errors(fabric, ends, rate)).round(4),
     }
     known = {
         name: [value if math.isfinite(value) else None for value in values.tolist()]
@@ -137,7 +120,7 @@ def describe_links(fabric: Fabric, ports: Sequence[Port], blame: Blame, now: flo
         Link(
             port=port.name,
             peer=Place(device=port.peer.device.name, port=port.peer.name) if port.peer else None,
-            state=STATES[states[n]],
+            state=STATE_NAMES[states[n]],
             alert=blame.at(port),
             **{name: values[n] for name, values in known.items()},
         )

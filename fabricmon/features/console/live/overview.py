@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from fabricmon.detect.alert import SEVERITY_ORDER, Severity
 from fabricmon.detect.engine import Watched
+from fabricmon.fabric.health.state import link_states
 from fabricmon.fabric.ports import UNKNOWN, UP
 from fabricmon.fabric.table import NEVER
 from fabricmon.features.console.live.links import (
@@ -14,7 +15,6 @@ from fabricmon.features.console.live.links import (
     Link,
     describe_links,
     is_down,
-    link_states,
     shown_time,
 )
 

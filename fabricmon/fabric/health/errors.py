@@ -1,0 +1,47 @@
+"""A link's errors before and after FEC."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fabricmon.fabric.health.limits import ERRORS, Fec, find_fec, is_link_error
+from fabricmon.fabric.ports import Port
+from fabricmon.fabric.state import Fabric
+from fabricmon.fabric.table import Array
+from fabricmon.fabric.view import FabricView
+
+RAW_BER_WINDOW = 120.0
+
+
+def link_fec(view: FabricView, port: Port) -> Fec:
+    reported = (end.info.get("fec") for end in port.ends)
+    return find_fec(reported, view.speed_bps[port.row], view.table.width[port.row])
+
+
+def raw_ber(view: FabricView) -> Array:
+    """Return each port's present bit error ratio before FEC.
+
+    It comes from the count of corrected bits, or where there is none from the device's average.
+    """
+    mean = view.mean_rate(RAW_BER_WINDOW, "fec_bit_errors") / view.speed_bps
+    # One bad sample raises the mean for minutes, so the latest two must agree with it.
+    latest = view.recent("fec_bit_errors")[:2].min(0) / view.speed_bps
+    ber = np.where(np.isnan(mean), view.gauge("raw_ber"), np.minimum(mean, 2 * latest))
+    return np.where(view.up, ber, np.nan)
+
+
+def link_errors(fabric: Fabric, rows: Array, amount: Callable[[str], Array]) -> Array:
+    """Return the errors that the ports at these rows received over their links.
+
+    `amount` gives a signal's increase or rate for those rows. One bad symbol shows in several
+    counters, so this takes the highest of them and not their sum.
+    """
+    amounts = {signal: amount(signal) for signal in ERRORS}
+    received = amounts["rx_errors"] = amounts["rx_errors"].copy()
+    counts_crc_errors = ~np.isnan(amounts["crc_errors"])
+    for at in map(tuple, np.argwhere(received > 0)):
+        port = fabric.ports.by_row[rows[at]]
+        if port and not is_link_error("rx_errors", port.link_layer, counts_crc_errors[at]):
+            received[at] = 0
+    highest: Array = np.fmax.reduce(list(amounts.values()))
+    return highest

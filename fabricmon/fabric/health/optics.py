@@ -1,0 +1,117 @@
+"""The light, laser bias and temperature of each transceiver, against their limits."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from fabricmon.fabric.health.limits import OpticLimits
+from fabricmon.fabric.ports import Port
+from fabricmon.fabric.table import Array
+from fabricmon.fabric.view import FabricView, median_known
+from fabricmon.model.signals import DARK_DBM
+
+RX, TX = "optic_rx_dbm", "optic_tx_dbm"
+BIAS, HEAT = "optic_bias_amperes", "optic_temperature_celsius"
+SIMILAR_CELSIUS = 10.0  # bias rises with heat, which is no sign of age
+# A symptom is listed until the value is this far on the right side of its limit.
+HYSTERESIS = {RX: 0.5, TX: 0.5, BIAS: 0.0, HEAT: 2.0}
+
+Reference = Literal["module", "default", "past", "other_lanes"]
+
+
+class Symptom(NamedTuple):
+    """A lane's value that is past a limit, or close to it."""
+
+    signal: str
+    lane: int | None
+    value: float
+    limit: float
+    is_lower_limit: bool
+    reference: Reference  # what the limit comes from
+
+    @property
+    def past_limit(self) -> bool:
+        return self.value < self.limit if self.is_lower_limit else self.value > self.limit
+
+
+def lanes_in_use(view: FabricView, signal: str) -> Array:
+    """Return a signal's values by lane and port row, with NaN for the lanes that are not in use.
+
+    A lane that was never lit belongs to the unused half of a split port. The lanes of a link
+    that is down are left out too.
+    """
+    in_use = view.up & ~np.isnan(view.lanes(signal, "usual"))
+    return np.where(in_use, view.lanes(signal), np.nan)
+
+
+def dimmest_light_dbm(view: FabricView) -> Array:
+    dimmest: Array = np.fmin.reduce(view.once(lanes_in_use, RX), axis=0)
+    return dimmest
+
+
+def margin_db(view: FabricView) -> Array:
+    """Return how far each port's dimmest lane lies above its module's low alarm."""
+    margin: Array = dimmest_light_dbm(view) - view.gauge("optic_rx_low_alarm_dbm")
+    return margin
+
+
+def fade_db(view: FabricView) -> Array:
+    """Return how far the light of each port's worst lane has fallen below its usual level."""
+    fade: Array = np.fmax.reduce(view.lanes(RX, "usual") - view.once(lanes_in_use, RX), axis=0)
+    return fade
+
+
+def find_symptoms(view: FabricView, limits: OpticLimits) -> dict[Port, list[Symptom]]:
+    """Return the symptoms of each port that has any, with those past their limit first."""
+    symptoms: dict[Port, list[Symptom]] = defaultdict(list)
+    for signal in filter(view.gauges, (RX, TX, BIAS, HEAT)):
+        for port, symptom in _symptoms(view, signal, limits):
+            symptoms[port].append(symptom)
+    return {port: sorted(own, key=lambda s: not s.past_limit) for port, own in symptoms.items()}
+
+
+def _symptoms(view: FabricView, signal: str, limits: OpticLimits) -> Iterator[tuple[Port, Symptom]]:
+    """Yield the first limit that each lane is past, in both of its latest two readings."""
+    value, previous = lanes_in_use(view, signal), view.lanes(signal, "previous")
+    lanes = [gauge.column.index for gauge in view.gauges(signal)]
+    unreported = ~np.isnan(value) & (view.table.training_until < view.now)
+    slack = HYSTERESIS[signal]
+    for reference, limit, is_lower in _limits(view, signal, limits):
+        better = np.fmax(value, previous) if is_lower else np.fmin(value, previous)
+        beyond = unreported & (better < limit + slack if is_lower else better > limit - slack)
+        limit = np.broadcast_to(limit, value.shape)
+        for lane, row in np.argwhere(beyond) if beyond.any() else ():
+            at = lane, row
+            symptom = Symptom(signal, lanes[lane], better[at], limit[at], is_lower, reference)
+            unreported[at] = not symptom.past_limit
+            for port in view.fabric.ports.at([row]):
+                yield port, symptom
+
+
+def _limits(
+    view: FabricView, signal: str, limits: OpticLimits
+) -> Iterator[tuple[Reference, Array, bool]]:
+    """Yield where each limit comes from, its values, and whether it is a lower one."""
+    quantity, _, unit = signal.rpartition("_")
+
+    def stated(level: str) -> Array:
+        return view.gauge(f"{quantity}_{level}_{unit}")
+
+    highest = np.fmin(stated("high_warning"), stated("high_alarm"))
+    if signal == HEAT:
+        yield "module", highest, False
+        yield "default", np.where(np.isnan(highest), limits.hot_celsius, np.nan), False
+    elif signal == BIAS:
+        warmer = view.gauge(HEAT) - view.gauge(HEAT, "usual") > SIMILAR_CELSIUS
+        yield "module", highest, False
+        aged = view.lanes(signal, "usual") * (1 + limits.bias_rise)
+        yield "past", np.where(warmer, np.nan, aged), False
+    else:
+        margin, value = limits.alarm_margin_db if signal == RX else 0, view.lanes(signal)
+        yield "module", np.fmax(stated("low_alarm") + margin, stated("low_warning")), True
+        yield "past", view.lanes(signal, "usual") - limits.fade_db, True
+        lit = np.where(value > DARK_DBM, value, np.nan)
+        yield "other_lanes", median_known(lit, axis=0) - limits.sibling_db, True
+        yield "module", stated("high_alarm"), False

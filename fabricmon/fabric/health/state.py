@@ -1,0 +1,33 @@
+"""The state of a link, from what both of its ends report."""
+
+from typing import Literal
+
+import numpy as np
+
+from fabricmon.fabric.ports import ADMIN_DOWN, DOWN, STATE_CODES, UNKNOWN
+from fabricmon.fabric.state import Fabric
+from fabricmon.fabric.table import Array
+from fabricmon.model.reading import PortState
+
+UNUSED = -1  # down, and neither planned nor ever seen up
+
+LinkState = PortState | Literal["unknown", "unused"]
+STATE_NAMES: dict[int, LinkState] = {code: name for name, code in STATE_CODES.items()}
+STATE_NAMES |= {UNKNOWN: "unknown", UNUSED: "unused"}
+
+
+def link_states(fabric: Fabric, rows: Array, now: float) -> Array:
+    """Return the state of the link at each of these port rows, as keys of `STATE_NAMES`.
+
+    It is the port's own state while that is fresh, and else its peer's. A link that is down
+    counts as shut if the last report from either end said so.
+    """
+    table = fabric.table
+    ends = np.array([rows, table.peer[rows]])
+    reported = table.state[ends]
+    own, far = np.where(table.fresh_until[ends] >= now, reported, UNKNOWN)
+    states = np.where(own == UNKNOWN, far, own)
+    shut = (reported == ADMIN_DOWN).any(0)
+    wanted = (table.seen_up[ends] | table.planned[ends]).any(0)
+    when_down = np.where(shut, ADMIN_DOWN, np.where(wanted, DOWN, UNUSED))
+    return np.where(states == DOWN, when_down, states)
