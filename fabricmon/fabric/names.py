@@ -61,6 +61,11 @@ def natural_order(name: str) -> tuple[str, ...]:
     return tuple(part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name))
 
 
+def port_in_words(name: str) -> str:
+    """Name a port in a sentence: `swp9` as it is, but a bare number as `port 9` or `port 1/9`."""
+    return name if name.strip("0123456789/:.") else f"port {name}"
+
+
 class Place(Struct, frozen=True):
     """A port, or with no port a whole device."""
 
@@ -68,4 +73,4 @@ class Place(Struct, frozen=True):
     port: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.device} {self.port}" if self.port else self.device
+        return f"{self.device} {port_in_words(self.port)}" if self.port else self.device

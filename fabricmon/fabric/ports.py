@@ -182,7 +182,7 @@ class Port:
         return [self, self.peer] if self.peer else [self]
 
     def __repr__(self) -> str:
-        return f"{self.device.name} {self.name}"
+        return str(self.place)
 
 
 class PortTable(Table):

@@ -63,7 +63,7 @@ def of_alert(alert: Alert, event: Event, site: Site, notes: Sequence[str] = ()) 
     facts = {
         "id": alert.id,
         "kind": alert.kind,
-        "culprit": line(str(alert.culprit)),
+        "culprit": line(f"{alert.culprit.device} {alert.culprit.port or ''}".strip()),
         "current_severity": alert.current_severity,
     }
     facts |= {"resolution": alert.resolution} if alert.resolution else {}

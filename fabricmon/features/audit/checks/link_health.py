@@ -248,9 +248,10 @@ def _row(port: Port, verdict: str, drops: int, bound: float, measures: Measures)
         max(known(measures.load), default=None),
         min(filter(None, known(measures.coverage)), default=0),
     )
+    far_end = f"{port.peer.device.name} {port.peer.name}" if port.peer else None
     serials = [end.info["module_serial"] for end in port.ends if "module_serial" in end.info]
     return [
-        *(port.device.name, port.name, str(port.peer) if port.peer else None, verdict, drops),
+        *(port.device.name, port.name, far_end, verdict, drops),
         int(sum(errors)) if errors else None,
         *(None if value is None else rounded(value) for value in figures),
         ", ".join(serials) or None,
