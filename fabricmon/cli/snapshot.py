@@ -19,7 +19,7 @@ def snapshot(
 ) -> None:
     """Collect once, and show every port, with what looks wrong first."""
     from fabricmon.collect.once import collect_once
-    from fabricmon.features.doctor.inspect.rows import join_devices
+    from fabricmon.fabric.reported_ports import join_devices
     from fabricmon.fleet.settings import AgentConfig
     from fabricmon.util.config_file import load_config
 

@@ -68,7 +68,11 @@ def outages(watch, *spans, until, names=("p",), **fields):
 
 def test_a_link_is_down_after_a_minute_and_resolves_a_minute_after_it_is_back():
     alert = outages(Watch(), (100, 300), until=500, peer=("leaf", "1")).alert
-    assert (alert.kind, alert.severity, str(alert.far_end)) == ("link_down", "critical", "leaf 1")
+    assert (alert.kind, alert.severity, str(alert.far_end)) == (
+        "link_down",
+        "critical",
+        "leaf port 1",
+    )
     assert (alert.opened_at - START, alert.resolved_at - START) == (160, 360)
 
 

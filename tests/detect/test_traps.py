@@ -218,7 +218,7 @@ def test_a_stale_neighbour_entry_on_a_dead_link_moves_no_cable():
     watch = Watch()
     watch.feed(reading(0, port(peer=("leaf", "1"))))
     watch.feed(reading(10, port(state="down", peer=("old-leaf", "9"))))
-    assert str(watch.port().peer) == "leaf 1"
+    assert str(watch.port().peer) == "leaf port 1"
 
 
 def test_hosts_cabled_to_two_leaves_each_are_not_miscabled():

@@ -52,7 +52,7 @@ def test_errors_and_pages_stay_with_the_agent(view, claim, first):
     assert watch.alerts and all(alert.hosts == ["gpu-7"] for alert in watch.alerts)
     # With hosts alone in view, nobody can tell which of two that name one switch port is right.
     if (view, claim, first) != ("its agent", "gpu-1's switch port", "gpu-7"):
-        assert str(victim.peer) == "leaf 1"
+        assert str(victim.peer) == "leaf port 1"
 
 
 def test_a_silent_host_is_not_taken_over_by_its_guid():

@@ -17,7 +17,7 @@ def test_the_far_end_is_remembered_while_the_link_is_down():
     watch = Watch()
     watch.feed(reading(0, port(peer=("leaf", "1"))))
     watch.feed(reading(10, port(state="down")))
-    assert str(watch.port().peer) == "leaf 1"
+    assert str(watch.port().peer) == "leaf port 1"
 
 
 def test_short_and_full_host_names_match_in_either_order():

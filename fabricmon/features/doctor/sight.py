@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from fabricmon.detect.registry import RULES, Rule
 from fabricmon.fabric.ports import NOT_A_CABLE
+from fabricmon.fabric.reported_ports import ReportedPort, join_ports
 from fabricmon.fabric.words import count, some
-from fabricmon.features.doctor.inspect.rows import Row, join_rows
 from fabricmon.model.collector import Note
 from fabricmon.model.reading import Reading
 from fabricmon.model.settings import Settings
@@ -40,7 +40,7 @@ _CURES = {
 
 def rule_notes(readings: Sequence[Reading], thresholds: Settings) -> Iterator[Note]:
     """Ports with no link are left out, since most signals come only with one."""
-    rows = [row for row in join_rows(readings) if row.port.info.get("role") not in NOT_A_CABLE]
+    rows = [row for row in join_ports(readings) if row.port.info.get("role") not in NOT_A_CABLE]
     rows = [row for row in rows if row.port.state not in ("down", "admin_down")] or rows
     if not rows:
         yield Note("warning", "Every rule is blind: no port was read", _CURES["state"][1])
@@ -62,7 +62,7 @@ def rule_notes(readings: Sequence[Reading], thresholds: Settings) -> Iterator[No
         yield Note("ok", f"These have all that they need: {', '.join(sighted)}")
 
 
-def _blind_spots(rule: Rule, offers: Mapping[Row, set[str]]) -> Iterator[Note]:
+def _blind_spots(rule: Rule, offers: Mapping[ReportedPort, set[str]]) -> Iterator[Note]:
     """Where a rule needs more than a link's state, the state alone is only its last resort."""
     rows = [row for row in offers if _applies(rule, row)]
     if rule.needs[0] == "retries_exceeded":  # only a NIC sends requests
@@ -74,20 +74,20 @@ def _blind_spots(rule: Rule, offers: Mapping[Row, set[str]]) -> Iterator[Note]:
         yield _blind(rule, "partly blind", dim, len(rows))
 
 
-def _applies(rule: Rule, row: Row) -> bool:
+def _applies(rule: Rule, row: ReportedPort) -> bool:
     if rule.needs[0] == "subnet":
         return row.port.link_layer == "infiniband"
     return not (rule.needs[0].startswith("optic_") and row.port.info.get("medium") == "copper")
 
 
-def _offers(row: Row, subnet: bool) -> set[str]:
+def _offers(row: ReportedPort, subnet: bool) -> set[str]:
     """A counter at its ceiling can no longer show anything."""
     port = row.port
     facts = {"state": port.state, "speed": port.speed_bps, "peer": port.peer, "subnet": subnet}
     return {name for name, known in facts.items() if known} | port.values.keys() - {*port.saturated}
 
 
-def _blind(rule: Rule, how: str, unseen: Sequence[Row], ports: int) -> Note:
+def _blind(rule: Rule, how: str, unseen: Sequence[ReportedPort], ports: int) -> Note:
     need = rule.needs[0]
     topic = SIGNALS[need].topic if need in SIGNALS else need
     what, cure = _CURES.get(need) or _CURES.get(topic, (need, ""))
@@ -103,8 +103,8 @@ def _blind(rule: Rule, how: str, unseen: Sequence[Row], ports: int) -> Note:
 
 def saturation_notes(readings: Sequence[Reading]) -> Iterator[Note]:
     """A counter that another source has in 64 bits is not among them."""
-    by_signal: dict[str, list[Row]] = defaultdict(list)
-    for row in join_rows(readings):
+    by_signal: dict[str, list[ReportedPort]] = defaultdict(list)
+    for row in join_ports(readings):
         for signal in row.port.saturated:
             by_signal[signal].append(row)
     for signal, rows in sorted(by_signal.items()):
@@ -119,5 +119,5 @@ def saturation_notes(readings: Sequence[Reading]) -> Iterator[Note]:
         yield Note("ok", "No counter is at its ceiling")
 
 
-def _names(rows: Sequence[Row], most: int = 3) -> str:
+def _names(rows: Sequence[ReportedPort], most: int = 3) -> str:
     return some([f"{row.device} {row.port.name}" for row in rows], most)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fabricmon.features.doctor.inspect.rows import join_rows
+from fabricmon.fabric.reported_ports import join_ports
 from fabricmon.fleet.settings import AgentConfig
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import PortReading, Reading
@@ -39,7 +39,7 @@ def write_starter(path: Path, config: AgentConfig, readings: Sequence[Reading]) 
 
 def _lines(config: AgentConfig, readings: Sequence[Reading]) -> Iterator[str]:
     """JSON is YAML too, and keeps any name on its line."""
-    ports = [row.port for row in join_rows(readings) if row.device == config.host]
+    ports = [row.port for row in join_ports(readings) if row.device == config.host]
     yield "# For `fabricmon run --config FILE`. docs/configuration.md lists every key."
     yield f"fabric: {json.dumps(config.fabric)}"
     yield f"interval: {config.interval:g}"

@@ -5,8 +5,9 @@ from collections import Counter
 import pytest
 
 from fabricmon.collect.saved_output import read_saved
-from fabricmon.features.doctor.inspect.rows import join_rows
-from fabricmon.features.doctor.inspect.suspects import find_suspects
+from fabricmon.fabric.health.limits import LinkLimits
+from fabricmon.fabric.reported_ports import join_ports
+from fabricmon.features.doctor.inspect.problems import find_problems
 from fabricmon.model.errors import InputError
 from tests.support.needs import need_shared
 from tests.support.saved import ports_of
@@ -21,7 +22,8 @@ def by_port(name):
 
 
 def suspects(name):
-    return {(row.device, row.port.name) for row in find_suspects(join_rows(capture(name).readings))}
+    problems = find_problems(join_ports(capture(name).readings), LinkLimits())
+    return {(end.device, end.port.name) for end in problems}
 
 
 @pytest.mark.parametrize(

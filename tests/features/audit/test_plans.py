@@ -190,7 +190,7 @@ def test_the_cages_of_a_twin_port_switch():
 
 def test_what_only_the_fabric_shows_to_be_contradictory_is_reported_with_its_line():
     check = checked("cabling_plan", record(), plan_of(record()) + "leaf-01,1,gpu-008,mlx5_9\n")
-    told = "line 66: leaf-01 1 is leaf-01 swp1, which already has a cable on line 2"
+    told = "line 66: leaf-01 port 1 is leaf-01 swp1, which already has a cable on line 2"
     assert (check.verdict, check.unjudged[0].examples) == ("insufficient_data", [told])
 
 

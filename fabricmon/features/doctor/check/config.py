@@ -5,22 +5,21 @@ from typing import Any
 from pydantic import model_validator
 
 from fabricmon.features.doctor.check.ask import Daemon
-from fabricmon.fleet.settings import AgentConfig
+from fabricmon.features.doctor.settings import HostConfig
 from fabricmon.util.addresses import Address, split_address
 
 COLLECTORS = ("rdma", "ethtool")
-_OTHERS = AgentConfig.hub_sections - {"listen"} | {"mqtt", "agent"}
 
 
-class CheckConfig(AgentConfig):
+class CheckConfig(HostConfig):
     listen: Address | None = None
     has_broker: bool = False
 
     @model_validator(mode="before")
     @classmethod
-    def _skip_the_rest(cls, value: Any) -> Any:
-        """It is slow to load, and may name secrets that a prolog's environment lacks."""
-        own = {key: item for key, item in value.items() if key not in _OTHERS}
+    def _skip_slow_sections(cls, value: Any) -> Any:
+        """Leave out what is slow to load, or may name secrets that a prolog cannot read."""
+        own = {key: item for key, item in value.items() if key not in ("mqtt", "agent")}
         if isinstance(sections := own.get("collectors"), dict):
             own["collectors"] = {name: sections[name] for name in COLLECTORS if name in sections}
         return own | {"has_broker": bool(value.get("mqtt"))}

@@ -6,18 +6,17 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from fabricmon.collect.once import collect_once
+from fabricmon.fabric.health.flaps import judge_drops
+from fabricmon.fabric.health.limits import FAILED_REQUEST_WINDOW, LinkLimits, is_slower
+from fabricmon.fabric.health.single_reading import slow_links
+from fabricmon.fabric.reported_ports import ReportedPort, join_ports
 from fabricmon.features.doctor.check.answer import Answer
 from fabricmon.features.doctor.check.config import CheckConfig
 from fabricmon.features.doctor.check.memory import Memory, PortMemory, keep, recall
-from fabricmon.features.doctor.inspect.rows import Row, join_rows
-from fabricmon.features.doctor.inspect.suspects import slow_links
 from fabricmon.util.plugins import collector_class
 from fabricmon.util.text import counted, link_text
 
-# Drops, within so many seconds, and the words for it: the defaults of the rule `link_flap`.
-_FLAPS = {"critical": (3, 600, "10 min"), "warning": (2, 86400, "24 h")}
-_FAILED_REQUESTS_SECONDS = 3600  # as long as the alert `retries_exceeded` lasts by default
-_GRAVEST_FIRST = ("critical", "warning", "unknown")
+_WORST_FIRST = ("critical", "warning", "unknown")
 
 Problem = tuple[str, str]  # a status and its reason
 
@@ -33,17 +32,19 @@ def judge_host(
 ) -> Answer:
     """`timeout` is for each device."""
     look = collect_once(_one_collector(config, expected.exclude, timeout), examine=True)
-    rows = [row for row in join_rows(look.readings) if "role" not in row.port.info]
+    rows = [row for row in join_ports(look.readings) if "role" not in row.port.info]
     rows = [row for row in rows if not _is_excluded(row.port.name, expected.exclude)]
     memory, now, remark = recall(config.data_dir, config.sysfs_root), clock(), ""
     if look.readings:
-        memory.learn([row.port for row in rows], look.readings[0].boot_id, now)
+        memory.learn(
+            [row.port for row in rows], look.readings[0].boot_id, now, config.rules.link_degraded
+        )
         try:
             keep(config.data_dir, memory)
         except OSError as error:
             remark = f"; flaps are not followed: cannot write {config.data_dir}: {error.strerror}"
     problems = [("unknown", f"{device} cannot be read") for device in look.silent]
-    problems += _port_problems(rows, memory, expected, now)
+    problems += _port_problems(rows, memory, expected, config.rules, now)
     up = sum(row.port.state == "up" for row in rows)
     if not look.silent and not look.failed:  # unreadable is not absent
         problems += _host_problems(rows, expected)
@@ -51,7 +52,7 @@ def judge_host(
         problems.append(("unknown", "no port was found"))
     if not problems:
         return Answer("ok", f"{up} of {counted(len(rows), 'port')} up{remark}", source="local")
-    problems.sort(key=lambda problem: _GRAVEST_FIRST.index(problem[0]))
+    problems.sort(key=lambda problem: _WORST_FIRST.index(problem[0]))
     status, summary = problems[0][0], "; ".join(reason for _, reason in problems[:8]) + remark
     return Answer(status, summary, status == "critical", "local")
 
@@ -73,9 +74,9 @@ def _is_excluded(port: str, patterns: Sequence[str]) -> bool:
 
 
 def _port_problems(
-    rows: Sequence[Row], memory: Memory, expected: Expected, now: float
+    rows: Sequence[ReportedPort], memory: Memory, expected: Expected, limits: LinkLimits, now: float
 ) -> Iterator[Problem]:
-    slow = slow_links(rows)
+    slow, flaps, retries = slow_links(rows), limits.link_flap, limits.retries_exceeded
     for row in rows:
         port, past = row.port, memory.ports[row.port.name]
         carried = port.values.get("rx_packets") or port.values.get("rx_bytes")
@@ -85,17 +86,17 @@ def _port_problems(
             yield "warning", f"{port.name} has a link, but no subnet manager has made it active"
         elif port.state == "up":
             yield from _speed_problems(row, past, expected, slow.get(row))
-        for status, (drops, seconds, words) in _FLAPS.items():
-            # After the clock has stepped back, old drops lie in the future.
-            if (count := sum(abs(now - time) <= seconds for time in past.drops)) >= drops:
-                yield status, f"{port.name} dropped {count} times in {words}"
-                break
-        if past.failed_at is not None and abs(now - past.failed_at) <= _FAILED_REQUESTS_SECONDS:
+        # After the clock has stepped back, old drops lie in the future.
+        drops = sorted(time for time in past.drops if time <= now + flaps.critical_window)
+        if flaps.enabled and (flapping := judge_drops(drops, now, flaps)):
+            yield flapping.severity, f"{port.name} {flapping}"
+        lasts = FAILED_REQUEST_WINDOW + retries.clear_after  # as long as the alert would
+        if retries.enabled and past.failed_at is not None and abs(now - past.failed_at) <= lasts:
             yield "warning", f"RDMA requests from {port.name} failed after their last retry"
 
 
 def _speed_problems(
-    row: Row, past: PortMemory, expected: Expected, slow: str | None
+    row: ReportedPort, past: PortMemory, expected: Expected, slow: str | None
 ) -> Iterator[Problem]:
     """Other ports are only a hint, since a storage NIC may be slower by design."""
     port = row.port
@@ -103,15 +104,15 @@ def _speed_problems(
     if not port.speed_bps:
         return
     if expected.speed_bps:
-        if port.speed_bps < expected.speed_bps:
+        if is_slower(port.speed_bps, expected.speed_bps):
             yield "critical", f"{runs}, not {expected.speed_bps / 1e9:g}G"
-    elif port.speed_bps < past.best_speed_bps:
+    elif is_slower(port.speed_bps, past.best_speed_bps):
         yield "critical", f"{runs}, and has run at {past.best_speed_bps / 1e9:g}G"
     elif slow:
         yield "warning", f"{port.name} {slow}"
 
 
-def _host_problems(rows: Sequence[Row], expected: Expected) -> Iterator[Problem]:
+def _host_problems(rows: Sequence[ReportedPort], expected: Expected) -> Iterator[Problem]:
     linked = sum(row.port.state in ("up", "init") for row in rows)
     if expected.ports is not None and linked < expected.ports:
         yield "critical", f"{linked} of {expected.ports} expected ports have a link"

@@ -8,12 +8,12 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from fabricmon.fabric.health.limits import MAX_DROP_AGE, MAX_DROPS, SpeedLimits
 from fabricmon.model.reading import PortReading
 from fabricmon.util.data_folder import prepare_data_folder
 
 FILE_NAME = "check.json"
-FORGET_AFTER = 7 * 86400.0
-MAX_DROPS = 16
+FORGET_AFTER = MAX_DROP_AGE
 MAX_BYTES = 2**20
 
 
@@ -35,7 +35,9 @@ class Memory(Struct, kw_only=True):
     boot_id: str | None = None
     ports: dict[str, PortMemory] = {}
 
-    def learn(self, ports: list[PortReading], boot_id: str | None, now: float) -> None:
+    def learn(
+        self, ports: list[PortReading], boot_id: str | None, now: float, limits: SpeedLimits
+    ) -> None:
         restarted, self.boot_id = boot_id != self.boot_id, boot_id
         for port in ports:
             past = self.ports.setdefault(port.name, PortMemory())
@@ -44,7 +46,8 @@ class Memory(Struct, kw_only=True):
             past.seen_at, past.shut = now, port.state == "admin_down"
             if port.state in ("up", "init"):
                 past.up_at, speed = now, port.speed_bps or 0
-                if speed >= past.best_speed_bps or now - past.best_at > FORGET_AFTER:
+                forgotten = now - past.best_at > min(FORGET_AFTER, limits.remember_for)
+                if speed >= past.best_speed_bps or forgotten:
                     past.best_speed_bps, past.best_at = speed, now
             elif past.up_at is not None and now - past.up_at > FORGET_AFTER:
                 past.up_at = None

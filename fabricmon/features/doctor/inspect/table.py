@@ -5,8 +5,8 @@ import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from fabricmon.features.doctor.inspect.rows import Row, join_rows
-from fabricmon.features.doctor.inspect.suspects import Suspicion, find_suspects, gravest_first
+from fabricmon.fabric.reported_ports import ReportedPort, join_ports
+from fabricmon.features.doctor.inspect.problems import Problem, find_problems, worst_first
 from fabricmon.model.reading import Reading
 from fabricmon.model.signals import SIGNALS
 from fabricmon.util.text import counted, link_text, number_text, printable, signal_texts
@@ -47,12 +47,12 @@ def print_ports(readings: Sequence[Reading]) -> None:
 
 
 def table_lines(readings: Sequence[Reading], width: int) -> Iterator[str]:
-    rows = join_rows(readings)
-    suspects = find_suspects(rows)
+    rows = join_ports(readings)
+    suspects = find_problems(rows)
     yield _summary(rows, len(suspects))
     others = [row for row in rows if row not in suspects]
     sections = {
-        "Looks wrong": gravest_first(suspects),
+        "Looks wrong": worst_first(suspects),
         "Down, perhaps unused": [row for row in others if row.port.state == "down"],
         "Other ports": [row for row in others if row.port.state != "down"],
     }
@@ -81,7 +81,7 @@ def _column_widths(cells: Sequence[Sequence[str]], width: int) -> list[int]:
     return [max(len(device) for device in devices if len(device) <= room), *widths]
 
 
-def _summary(rows: Sequence[Row], wrong: int) -> str:
+def _summary(rows: Sequence[ReportedPort], wrong: int) -> str:
     if not rows:
         return "No ports to show."
     devices = counted(len({(row.fabric, row.device) for row in rows}), "device")
@@ -89,7 +89,7 @@ def _summary(rows: Sequence[Row], wrong: int) -> str:
     return f"{counted(len(rows), 'port')} on {devices}: {verdict} wrong."
 
 
-def _cells(row: Row, name_fabric: bool) -> tuple[str, ...]:
+def _cells(row: ReportedPort, name_fabric: bool) -> tuple[str, ...]:
     port = row.port
     link = "" if port.state in ("down", "admin_down") else link_text(port)
     peer = f"{port.peer.device} {port.peer.port}" if port.peer else port.info.get("role", "")
@@ -108,7 +108,7 @@ def _row_lines(cells: Sequence[str], widths: Sequence[int], width: int) -> Itera
     yield line.rstrip()
 
 
-def _detail_lines(row: Row, suspicions: Sequence[Suspicion], width: int) -> Iterator[str]:
+def _detail_lines(row: ReportedPort, suspicions: Sequence[Problem], width: int) -> Iterator[str]:
     module = " ".join(str(row.port.info[key]) for key in _MODULE if key in row.port.info)
     lines = [("  ! ", suspicion.text) for suspicion in suspicions]
     lines += [("    ", module and f"module: {module}"), ("    ", " ".join(_value_texts(row)))]
@@ -124,7 +124,7 @@ def _detail_lines(row: Row, suspicions: Sequence[Suspicion], width: int) -> Iter
             )
 
 
-def _value_texts(row: Row) -> Iterator[str]:
+def _value_texts(row: ReportedPort) -> Iterator[str]:
     """Errors that are not zero already stand among the suspicions."""
     values = row.port.values
     for signal in _ALWAYS_SHOWN:

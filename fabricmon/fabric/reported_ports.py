@@ -1,58 +1,62 @@
-"""Join what several readings say about one port into one row."""
+"""Join what several readings say about each port, for commands that look only once."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from fabricmon.fabric.names import natural_order
 from fabricmon.model.reading import DeviceKind, PortReading, Reading
 
 _FACTS = ("link_layer", "state", "speed_bps", "width", "peer", "rail", "guid", "mac")
 
 
 @dataclass(slots=True, eq=False)
-class Row:
+class ReportedPort:
     fabric: str
     device: str
     kind: DeviceKind
     port: PortReading
+    far_end: "ReportedPort | None" = field(default=None, repr=False)  # if it was reported too
 
     def lanes(self, signal: str) -> dict[str, float]:
-        """A signal's values by index. One with no index has the single key ``."""
+        """Return a signal's values by index. A signal with no index has the single key `""`."""
         value = self.port.values.get(signal)
         if value is None:
             return {}
         return value if isinstance(value, dict) else {"": value}
 
 
-def join_rows(readings: Sequence[Reading]) -> list[Row]:
-    """Where two readings disagree, the higher rank wins, and then the later one."""
-    rows: dict[tuple[str, str, str], Row] = {}
+def join_ports(readings: Sequence[Reading]) -> list[ReportedPort]:
+    """Return each port once. Where readings disagree, the higher rank wins, then the later one."""
+    joined: dict[tuple[str, str, str], ReportedPort] = {}
     for reading in sorted(readings, key=lambda reading: (reading.rank, reading.time)):
         for port in reading.ports:
             key = (reading.fabric, reading.device, port.name)
-            if key in rows:
-                rows[key].port = _overlay(rows[key].port, port)
+            if key in joined:
+                joined[key].port = _overlay(joined[key].port, port)
             else:
-                rows[key] = Row(reading.fabric, reading.device, reading.kind, port)
-    return sorted(
-        rows.values(), key=lambda row: (row.fabric, _natural(row.device), _natural(row.port.name))
-    )
+                joined[key] = ReportedPort(reading.fabric, reading.device, reading.kind, port)
+    for each in joined.values():
+        peer = each.port.peer
+        if peer and (far := joined.get((each.fabric, peer.device, peer.port))):
+            each.far_end, far.far_end = far, far.far_end or each
+    order = sorted(joined, key=lambda key: (key[0], natural_order(key[1]), natural_order(key[2])))
+    return [joined[key] for key in order]
 
 
 def join_devices(readings: Sequence[Reading]) -> list[Reading]:
-    """One reading for each device, whose source names all that it was joined from."""
+    """Return one reading for each device. Its source names all the sources that were joined."""
     parts: dict[tuple[str, str], list[Reading]] = defaultdict(list)
     for reading in readings:
         parts[reading.fabric, reading.device].append(reading)
-    order = sorted(parts, key=lambda key: (key[0], _natural(key[1])))
+    order = sorted(parts, key=lambda key: (key[0], natural_order(key[1])))
     return [_join_device(parts[key]) for key in order]
 
 
 def _join_device(parts: Sequence[Reading]) -> Reading:
-    # Counters are read against the time, so it is that of the source with most of them.
+    # The time matters for counters, so it comes from the source that has the most of them.
     main = max(parts, key=lambda part: sum(len(port.values) for port in part.ports))
     return replace(
         main,
@@ -61,7 +65,7 @@ def _join_device(parts: Sequence[Reading]) -> Reading:
         boot_id=next((part.boot_id for part in parts if part.boot_id), None),
         subnet=next((part.subnet for part in parts if part.subnet), None),
         info={key: text for part in parts for key, text in part.info.items()},
-        ports=[row.port for row in join_rows(parts)],
+        ports=[row.port for row in join_ports(parts)],
     )
 
 
@@ -77,8 +81,3 @@ def _overlay(old: PortReading, new: PortReading) -> PortReading:
         saturated=(*(name for name in old.saturated if name not in new.values), *new.saturated),
         **kept,
     )
-
-
-def _natural(name: str) -> str:
-    """Sort `mlx5_2` before `mlx5_10`."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)

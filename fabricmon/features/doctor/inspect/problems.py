@@ -1,0 +1,182 @@
+"""Find what looks wrong in a single reading. It cannot tell an old count from a rising one."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import IntEnum
+from statistics import median_high
+from typing import NamedTuple
+
+from fabricmon.fabric.health.limits import (
+    ERRORS,
+    MAX_EFFECTIVE_BER,
+    ErrorLimits,
+    LinkLimits,
+    OpticLimits,
+    correctable_symbols,
+    is_link_error,
+)
+from fabricmon.fabric.health.single_reading import lanes_in_use, link_fec, link_state, slow_links
+from fabricmon.fabric.reported_ports import ReportedPort
+from fabricmon.model.signals import DARK_DBM, SIGNALS
+from fabricmon.util.text import signal_texts
+
+# Counters that point at this cable or port. Drops and retries may have their cause anywhere.
+_PHYSICAL = {*ERRORS, "link_downs", "link_recoveries", "pfc_storm_events", "pfc_watchdog_events"}
+_ERRORS = [name for name, signal in SIGNALS.items() if signal.topic == "error"]
+_OPTICS = (
+    ("rx", "dbm", "light received", "dBm"),
+    ("tx", "dbm", "light sent", "dBm"),
+    ("bias", "amperes", "laser bias", "A"),
+    ("temperature", "celsius", "temperature", "C"),
+)
+
+
+class Level(IntEnum):
+    HINT = 1
+    WARNING = 2
+    FAULT = 3
+
+
+class Problem(NamedTuple):
+    level: Level
+    text: str
+
+
+def find_problems(
+    ends: Sequence[ReportedPort], limits: LinkLimits
+) -> dict[ReportedPort, list[Problem]]:
+    """Return the ports that look wrong, each with its problems, the worst first."""
+    slow = slow_links(ends)
+    problems = {}
+    for end in ends:
+        found = list(_state(end))
+        if end in slow:
+            found.append(Problem(Level.FAULT, slow[end]))
+        if end.port.values or end.port.info:
+            found += (*_counters(end), *_error_ratios(end, limits.link_errors))
+            found += (*_optics(end, limits.optic_degraded), *_pcie(end))
+        if found:
+            problems[end] = sorted(found, key=lambda problem: -problem.level)
+    return problems
+
+
+def worst_first(problems: Mapping[ReportedPort, Sequence[Problem]]) -> list[ReportedPort]:
+    """Sort ports by their worst problem. Rare ones lead, so that common ones do not bury them."""
+    repeats = Counter(found[0].text for found in problems.values())
+
+    def order(end: ReportedPort) -> tuple[float, ...]:
+        first = problems[end][0]
+        errors = sum(sum(end.lanes(signal).values()) for signal in _PHYSICAL)
+        return -first.level, repeats[first.text], -errors
+
+    return sorted(problems, key=order)
+
+
+def _state(end: ReportedPort) -> Iterator[Problem]:
+    state = link_state(end)
+    if state == "init":
+        yield Problem(Level.FAULT, "linked but not active: check the subnet manager")
+    elif state == "down":
+        yield Problem(Level.FAULT, "the link is down")
+    elif state == "admin_down" and end.kind == "host":
+        which = "port" if end.port.state == "admin_down" else "far end"
+        yield Problem(Level.HINT, f"the {which} is disabled")
+
+
+def _counters(end: ReportedPort) -> Iterator[Problem]:
+    port = end.port
+    for signal in port.saturated:
+        level = Level.FAULT if signal in _PHYSICAL else Level.HINT
+        for text in signal_texts(signal, end.lanes(signal)):
+            yield Problem(level, f"{text} is at its ceiling: the true count is higher")
+    physical: list[str] = []
+    others: list[str] = []
+    for signal in _ERRORS:
+        if port.values.get(signal) and signal not in port.saturated:
+            # One link down is what a reboot of the far end leaves behind.
+            rebooted = signal == "link_downs" and port.values[signal] == 1
+            if rebooted and end.kind == "host" and port.link_layer == "ethernet":
+                continue  # Linux counts the time before the first link as one
+            at_link = is_link_error(signal, port.link_layer, "crc_errors" in port.values)
+            texts = physical if signal in _PHYSICAL and at_link and not rebooted else others
+            texts += signal_texts(signal, end.lanes(signal))
+    details = str(port.info.get("error_details", "")).split(",")
+    others += [detail for detail in details if detail and not detail.endswith("=0")]
+    for level, texts in ((Level.WARNING, physical), (Level.HINT, others)):
+        if texts:
+            yield Problem(level, " ".join(texts))
+
+
+def _error_ratios(end: ReportedPort, limits: ErrorLimits) -> Iterator[Problem]:
+    fec = link_fec(end)
+    for signal, limit in (
+        ("raw_ber", limits.raw_ber_limit(fec)),
+        ("effective_ber", MAX_EFFECTIVE_BER),
+        ("symbol_ber", limits.ber_limit(fec)),
+    ):
+        if (ratio := end.port.values.get(signal, 0)) > limit:
+            yield Problem(Level.WARNING, f"{signal}={ratio:g} is above {limit:g}")
+    bins = {int(number): count for number, count in end.lanes("fec_codewords").items()}
+    worst = max((number for number, count in bins.items() if count), default=0)
+    if worst >= limits.tail_share * correctable_symbols(fec, str(end.port.info.get("fec")), bins):
+        yield Problem(Level.WARNING, f"FEC has had to correct {worst} symbols in one codeword")
+
+
+def _optics(end: ReportedPort, limits: OpticLimits) -> Iterator[Problem]:
+    state = link_state(end)
+    if state == "admin_down" or (end.port.state == "down" and end.kind == "switch"):
+        return  # it is dark because nothing is meant to send
+    for quantity, suffix, noun, unit in _OPTICS:
+        lanes = lanes_in_use(end, f"optic_{quantity}_{suffix}")
+        for lane, value in lanes.items():
+            stated = {
+                level: end.port.values.get(f"optic_{quantity}_{level}_{suffix}", math.nan)
+                for level in ("low_alarm", "low_warning", "high_warning", "high_alarm")
+            }
+            what = f"lane {lane} {noun} {value:g} {unit}" if lane else f"{noun} {value:g} {unit}"
+            if suffix == "dbm" and value <= DARK_DBM:
+                yield Problem(Level.FAULT, f"{what}: dark")
+            elif passed := _past_module_limit(value, stated):
+                yield Problem(passed.level, f"{what} is {passed.text}")
+            elif text := _past_own_limit(quantity, value, lanes.values(), stated, limits):
+                yield Problem(Level.WARNING, f"{what} is {text}")
+
+
+def _past_module_limit(value: float, stated: Mapping[str, float]) -> Problem | None:
+    for kind, level in (("alarm", Level.FAULT), ("warning", Level.WARNING)):
+        if value < (low := stated[f"low_{kind}"]):
+            return Problem(level, f"below the module's {kind} limit of {low:g}")
+        if value > (high := stated[f"high_{kind}"]):
+            return Problem(level, f"above the module's {kind} limit of {high:g}")
+    return None
+
+
+def _past_own_limit(
+    quantity: str,
+    value: float,
+    lanes: Iterable[float],
+    stated: Mapping[str, float],
+    limits: OpticLimits,
+) -> str | None:
+    """Describe a value that is within its module's limits, but past one of `limits`."""
+    if quantity == "rx" and value < stated["low_alarm"] + limits.alarm_margin_db:
+        return f"only {value - stated['low_alarm']:.1f} dB above the module's alarm limit"
+    if quantity in ("rx", "tx"):
+        gap = median_high(lane for lane in lanes if lane > DARK_DBM) - value
+        return f"{gap:.1f} dB under the other lanes" if gap > limits.sibling_db else None
+    unstated = math.isnan(stated["high_warning"]) and math.isnan(stated["high_alarm"])
+    if quantity == "temperature" and unstated and value > limits.hot_celsius:
+        return f"above the limit of {limits.hot_celsius:g}"
+    return None
+
+
+def _pcie(end: ReportedPort) -> Iterator[Problem]:
+    # A slot that is older than its card is slower by design, so speed is only a hint.
+    for name, noun, scale, level in (
+        ("lanes", "lanes", 1, Level.WARNING),
+        ("transfers_per_second", "GT/s", 1e9, Level.HINT),
+    ):
+        now, best = end.port.values.get(f"pcie_{name}"), end.port.values.get(f"pcie_max_{name}")
+        if now and best and now < best:
+            yield Problem(level, f"PCIe runs at {now / scale:g} of {best / scale:g} {noun}")
