@@ -20,7 +20,7 @@ from fabricmon.features.doctor.check.ask import Daemon, NoAnswerError, ask
 from fabricmon.model.errors import InputError
 
 if TYPE_CHECKING:
-    from fabricmon.features.doctor.check.config import CheckConfig
+    from fabricmon.features.doctor.settings import CheckConfig
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ def _end(answer: Answer, caller: Format) -> NoReturn:
 
 
 def _load(path: Path | None, flags: dict[str, Any]) -> "CheckConfig":
-    from fabricmon.features.doctor.check.config import CheckConfig
+    from fabricmon.features.doctor.settings import CheckConfig
     from fabricmon.util.config_file import load_config
 
     return load_config(path, CheckConfig, flags)

@@ -10,6 +10,7 @@ import msgspec
 import typer
 
 from fabricmon.collect.saved_output import device_names, read_saved
+from fabricmon.fabric.health.limits import LinkLimits
 from fabricmon.features.doctor.inspect.table import print_ports
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
@@ -68,9 +69,11 @@ def _report(path: Path, name: str, parsed: Parsed) -> None:
     print(*map(printable, lines), sep="\n", file=sys.stderr)
 
 
-def print_readings(readings: list[Reading], output: Format) -> None:
+def print_readings(
+    readings: list[Reading], output: Format, limits: LinkLimits | None = None
+) -> None:
     if output is Format.table:
-        print_ports(readings)
+        print_ports(readings, limits)
         return
     for reading in sorted(readings, key=lambda reading: reading.time):
         # As ASCII, so that no control character of a device's reaches the terminal.

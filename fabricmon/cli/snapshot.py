@@ -20,10 +20,11 @@ def snapshot(
     """Collect once, and show every port, with what looks wrong first."""
     from fabricmon.collect.once import collect_once
     from fabricmon.fabric.reported_ports import join_devices
-    from fabricmon.fleet.settings import AgentConfig
+    from fabricmon.features.doctor.settings import HostConfig
     from fabricmon.util.config_file import load_config
 
-    look = collect_once(load_config(config, AgentConfig, {"sysfs_root": sysfs_root}))
+    settings = load_config(config, HostConfig, {"sysfs_root": sysfs_root})
+    look = collect_once(settings)
     if not look.readings and (look.failed or look.silent):
         raise RunError("nothing was collected; `fabricmon doctor` says why")
-    print_readings(join_devices(look.readings), output)
+    print_readings(join_devices(look.readings), output, settings.rules)

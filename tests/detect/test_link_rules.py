@@ -175,7 +175,7 @@ def test_light_near_the_modules_own_alarm_warns_from_the_first_day():
     for time in range(0, 60, 10):
         lanes = dict.fromkeys("1234", -7.5)
         watch.feed(reading(time, port(optic_rx_dbm=lanes, optic_rx_low_alarm_dbm=-9.0)))
-    assert "from the module" in watch.alert.summary
+    assert "this module should have at least -7.0 dBm" in watch.alert.summary
 
 
 def test_light_that_hovers_at_its_limit_is_one_alert():

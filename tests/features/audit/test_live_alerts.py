@@ -75,7 +75,7 @@ def test_a_link_below_its_planned_speed(tmp_path):
         .replace("gpu-002,mlx5_0/1", "gpu-002,mlx5_0,800G")
     )
     [alert] = alerts(record(steps=STEPS), tmp_path, plan)
-    assert (alert.kind, "below the plan" in alert.summary) == ("link_degraded", True)
+    assert (alert.kind, "slower than planned" in alert.summary) == ("link_degraded", True)
 
 
 def test_a_plan_that_is_wrong_throughout_is_one_alert(tmp_path):

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from fabricmon.features.doctor.check.config import CheckConfig
 from fabricmon.features.doctor.check.local import Expected, judge_host
 from fabricmon.features.doctor.check.memory import FILE_NAME
+from fabricmon.features.doctor.settings import CheckConfig
 from tests.support.sysfs import FakeSysfs
 
 HOUR = 3600

@@ -49,7 +49,7 @@ async def test_errors_from_before_the_repair_do_not_count(hub):
         ("link_flap", "drop"),
         ("link_errors", "error"),
         ("link_down", "is down"),
-        ("link_slow", "below"),
+        ("link_slow", "slower than"),
     ],
 )
 async def test_a_link_that_is_still_bad_fails(hub, fault, reason):

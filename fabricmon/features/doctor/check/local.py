@@ -11,8 +11,8 @@ from fabricmon.fabric.health.limits import FAILED_REQUEST_WINDOW, LinkLimits, is
 from fabricmon.fabric.health.single_reading import slow_links
 from fabricmon.fabric.reported_ports import ReportedPort, join_ports
 from fabricmon.features.doctor.check.answer import Answer
-from fabricmon.features.doctor.check.config import CheckConfig
 from fabricmon.features.doctor.check.memory import Memory, PortMemory, keep, recall
+from fabricmon.features.doctor.settings import CheckConfig
 from fabricmon.util.plugins import collector_class
 from fabricmon.util.text import counted, link_text
 

@@ -5,6 +5,7 @@ import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from fabricmon.fabric.health.limits import LinkLimits
 from fabricmon.fabric.reported_ports import ReportedPort, join_ports
 from fabricmon.features.doctor.inspect.problems import Problem, find_problems, worst_first
 from fabricmon.model.reading import Reading
@@ -38,17 +39,19 @@ _SHOWN_UNLESS_ZERO = (
 )
 
 
-def print_ports(readings: Sequence[Reading]) -> None:
+def print_ports(readings: Sequence[Reading], limits: LinkLimits | None = None) -> None:
     """Print every port to standard output, with those that look wrong first."""
     width = max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() else 80
     encoding = sys.stdout.encoding or "utf-8"
-    for line in table_lines(readings, width):
+    for line in table_lines(readings, width, limits):
         print(line.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def table_lines(readings: Sequence[Reading], width: int) -> Iterator[str]:
+def table_lines(
+    readings: Sequence[Reading], width: int, limits: LinkLimits | None = None
+) -> Iterator[str]:
     rows = join_ports(readings)
-    suspects = find_problems(rows)
+    suspects = find_problems(rows, limits or LinkLimits())
     yield _summary(rows, len(suspects))
     others = [row for row in rows if row not in suspects]
     sections = {

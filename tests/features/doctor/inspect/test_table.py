@@ -71,7 +71,7 @@ def test_what_looks_wrong_comes_first_and_the_gravest_leads():
             {"optic_temperature_celsius": 71, "optic_temperature_high_warning_celsius": 70},
             "temperature 71 C is above the module's warning limit of 70",
         ),
-        ({"raw_ber": 2e-4}, "raw_ber=0.0002 is above 1e-05"),
+        ({"raw_ber": 2e-4}, "raw_ber=0.0002 is above 9.6e-06"),
         ({"fec_codewords": {"2": 50, "13": 1, "15": 0}}, "13 symbols"),
         ({"pcie_lanes": 8, "pcie_max_lanes": 16}, "PCIe runs at 8 of 16 lanes"),
         ({"pfc_watchdog_events": {"2": 0, "3": 1}}, "pfc_watchdog_events[3]=1"),
