@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.saved import IBSTAT
+
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("fabricmon", "collectors/fabricmon_collectors", "dashboards/fabricmon_dashboards")
 
@@ -37,5 +39,7 @@ def test_its_commands_work_away_from_the_checkout(unpacked, tmp_path):
         return subprocess.check_output(command, cwd=tmp_path, env={"PYTHONPATH": path}, text=True)
 
     assert all(name in fabricmon("--help") for name in ("run", "agent", "burn-in"))
+    (tmp_path / "gpu1.txt").write_text(IBSTAT)
+    assert "<h1>Fabric audit" in fabricmon("audit", "gpu1.txt", "--format", "html")
     fabricmon("export", "out")
     assert len([json.loads(f.read_text()) for f in (tmp_path / "out/dashboards").iterdir()]) == 7

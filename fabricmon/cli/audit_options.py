@@ -1,7 +1,6 @@
 """What `audit`, `burn-in` and `plan` share: flags, what they send the daemon, and their output."""
 
 import gc
-import io
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -129,8 +128,8 @@ def show(
     everything: bool = False,
     before: "Report | None" = None,
 ) -> None:
+    from fabricmon.features.audit import render
     from fabricmon.features.audit.comparison import compare
-    from fabricmon.features.audit.render import page, terminal
     from fabricmon.features.audit.report import to_json
 
     suffix = output.suffix.lower() if output else ""
@@ -139,16 +138,13 @@ def show(
     if form is Format.json:
         write(output, to_json(comparison or report, indent=1) + "\n")
     elif form is Format.html:
-        write(output, page.comparison_page(comparison) if comparison else page.report_page(report))
+        write(
+            output, render.comparison_page(comparison) if comparison else render.report_page(report)
+        )
+    elif comparison:
+        out.write_lines(output, render.comparison_lines(comparison, everything))
     else:
-        kept = io.StringIO()
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
-        if comparison:
-            terminal.print_comparison(comparison, kept if output else sys.stdout, everything)
-        else:
-            terminal.print_report(report, kept if output else sys.stdout, everything)
-        write(output, kept.getvalue())
+        out.write_lines(output, render.report_lines(report, everything))
     if output:
         print(f"Verdict: {report.verdict.replace('_', ' ')}; wrote {output}", file=sys.stderr)
 

@@ -1,9 +1,7 @@
 """`fabricmon doctor`."""
 
 import json
-import shutil
-import sys
-import textwrap
+from collections.abc import Iterator
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
@@ -12,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fabricmon.cli.options import ConfigFile, DataDir, Interval, SysfsRoot
-from fabricmon.util.text import printable
+from fabricmon.web.terminal import Line, Styled, print_lines
 
 if TYPE_CHECKING:
     from fabricmon.model.collector import Note
@@ -56,7 +54,7 @@ def doctor(
         notes = [{"section": title} | asdict(n) for title, ns in found.sections.items() for n in ns]
         print(json.dumps({"notes": notes}, indent=2))
     else:
-        _print(found.sections)
+        print_lines(_lines(found.sections))
     if write_config:
         write_starter(write_config, settings, found.readings)
         typer.echo(f"Wrote {write_config}. Next: fabricmon run --config {write_config}", err=True)
@@ -64,21 +62,11 @@ def doctor(
         raise typer.Exit(1)
 
 
-def _print(sections: dict[str, list["Note"]]) -> None:
-    """Lines are folded for a terminal only, so that a script can search them."""
-    width = max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() else sys.maxsize
-    lines = []
-    for title, notes in sections.items():
-        lines += ["", title]
+def _lines(sections: dict[str, list["Note"]]) -> Iterator[Line]:
+    for number, (title, notes) in enumerate(sections.items()):
+        yield from [Line()] * bool(number)
+        yield Line(Styled(title, "bold"))
         for note in notes:
-            for lead, text in ((f"  {note.level:9}", note.message), (f"{_INDENT}fix: ", note.fix)):
-                lines += textwrap.wrap(
-                    printable(text),
-                    width,
-                    initial_indent=lead,
-                    subsequent_indent=_INDENT,
-                    break_long_words=False,
-                    break_on_hyphens=False,
-                )
-    encoding = sys.stdout.encoding or "utf-8"
-    print("\n".join(lines[1:]).encode(encoding, "backslashreplace").decode(encoding))
+            yield Line(f"  {note.level:9}", note.message)
+            if note.fix:
+                yield Line(f"{_INDENT}fix: ", note.fix)

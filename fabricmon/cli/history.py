@@ -34,8 +34,8 @@ def restore(file: Backup, config: ConfigFile = None, data_dir: DataDir = None) -
 @history.command()
 def salvage(config: ConfigFile = None, data_dir: DataDir = None) -> None:
     """Rebuild a damaged SQLite history from what can still be read. Stop the daemon first."""
-    from fabricmon.cli.stored_types import TYPED
     from fabricmon.cli.token import local_user
+    from fabricmon.daemon.stored_types import TYPED
     from fabricmon.storage.backup import salvage
 
     folder, url = _locate(config, data_dir)

@@ -11,11 +11,12 @@ import typer
 
 from fabricmon.collect.saved_output import device_names, read_saved
 from fabricmon.fabric.health.limits import LinkLimits
-from fabricmon.features.doctor.inspect.table import print_ports
+from fabricmon.features.doctor.inspect.table import table_lines
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
 from fabricmon.model.saved import Parsed
 from fabricmon.util.text import counted, printable
+from fabricmon.web.terminal import print_lines
 
 SKIPPED_LINES_SHOWN = 10
 _LONGEST_SHOWN = 200
@@ -73,7 +74,7 @@ def print_readings(
     readings: list[Reading], output: Format, limits: LinkLimits | None = None
 ) -> None:
     if output is Format.table:
-        print_ports(readings, limits)
+        print_lines(table_lines(readings, limits))
         return
     for reading in sorted(readings, key=lambda reading: reading.time):
         # As ASCII, so that no control character of a device's reaches the terminal.

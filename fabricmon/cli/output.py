@@ -7,12 +7,15 @@ import sys
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fabricmon.model.errors import InputError
 from fabricmon.util.text import printable
+
+if TYPE_CHECKING:
+    from fabricmon.web.terminal import Line
 
 
 class Format(StrEnum):
@@ -45,26 +48,25 @@ def print_json(content: Any) -> None:
     print(json.dumps(content, indent=1))
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """A line is never wrapped, so that grep finds it whole."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-
-
 def print_table(
     heading: Sequence[str],
     rows: Sequence[Sequence[str]],
     empty: str,
     notes: Sequence[Sequence[str]] = (),
 ) -> None:
-    """`notes` has the lines that go under each row."""
-    first, *lines = aligned([heading, *rows])
-    print(first if rows else empty)
-    for number, line in enumerate(lines):
-        print(line)
-        for note in notes[number] if notes else ():
-            print(" ", printable(note))
+    """Print the rows, each above its `notes`; or `empty` if there are none."""
+    from fabricmon.web.terminal import Line, print_lines, table
+
+    print_lines(table(heading, rows, notes) if rows else [Line(empty)])
+
+
+def write_lines(path: Path | None, lines: "Iterable[Line]") -> None:
+    from fabricmon.web.terminal import print_lines
+
+    if path:
+        write(path, (f"{line}\n".encode() for line in lines))
+    else:
+        print_lines(lines)
 
 
 def write(path: Path | None, chunks: Iterable[bytes]) -> None:

@@ -12,24 +12,19 @@ import typer
 from fabricmon.cli import repeats
 from fabricmon.cli.asking import tidy_id
 from fabricmon.cli.options import ConfigFile, DataDir, Names, Url
-from fabricmon.cli.output import aligned, tell, write
+from fabricmon.cli.output import tell, write, write_lines
 from fabricmon.cli.window import From, To, parse_window
+from fabricmon.features.reports.definitions import REPORTS
 from fabricmon.model.errors import InputError, RunError
+from fabricmon.web.terminal import Line, table
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
-    from fabricmon.cli.report_sources import Source
-    from fabricmon.features.reports.request import Request, Row
+    from fabricmon.cli.report_sources import DaemonReports
+    from fabricmon.features.reports.offline import OfflineReports
+    from fabricmon.features.reports.request import Row
 
-REPORTS = {
-    "errors": "The exact increase of every error counter.",
-    "flaps": "Flaps, downtime and availability.",
-    "congestion": "Traffic, pauses and ECN.",
-    "optics": "Light, bias, heat and corrected errors.",
-    "alerts": "Alerts, their impact, and time to acknowledge and resolve.",
-    "events": "Link, reset and part-swap events.",
-}
 Format = StrEnum("Format", "table json csv html")
 LogFormat = StrEnum("LogFormat", "table json csv")
 Group = StrEnum("Group", "port link device rail serial fabric")
@@ -82,6 +77,7 @@ def _show(
             raise InputError(f"put the options after `{context.invoked_subcommand}`")
         context.default_map = {context.invoked_subcommand: {"url": url}}
         return
+    from fabricmon.features.reports.render import report_lines
     from fabricmon.features.reports.request import Request
 
     name = context.info_name if context.info_name in REPORTS else None
@@ -104,12 +100,12 @@ def _show(
             heading, rows = source.rows(request)
             _write(output, _json(heading | {"next": None}, "rows", rows))
         else:
-            _write(output, _table(request, *source.rows(request), every))
+            write_lines(output, report_lines(request, *source.rows(request), every))
 
 
 report.callback(invoke_without_command=True)(_show)
 for _name, _help in REPORTS.items():
-    report.command(_name, help=_help)(_show)
+    report.command(_name, help=f"{_help}.")(_show)
 
 
 @report.command()
@@ -119,7 +115,7 @@ def seals(url: Url = None, config: ConfigFile = None, data_dir: DataDir = None) 
         found = source.seals()
     names = ("id", "report", "from", "to", "sealed_by", "sha256")
     rows = [(*(each[name] for name in names), len(each["amendments"])) for each in found]
-    _write(None, _aligned([*names, "amendments"], rows) if rows else [b"No seals.\n"])
+    write_lines(None, _aligned([*names, "amendments"], rows) if rows else [Line("No seals.")])
 
 
 @report.command()
@@ -184,7 +180,7 @@ def log(
         else:
             brief = (each | {"detail": each["detail"] | {"thresholds": None}} for each in entries)
             rows = ([_told(each[name]) for name in COLUMNS[1:]] for each in brief)
-            _write(output, _aligned(COLUMNS[1:], rows))
+            write_lines(output, _aligned(COLUMNS[1:], rows))
 
 
 def _told(value: Any) -> Any:
@@ -197,7 +193,7 @@ def _told(value: Any) -> Any:
 
 def _source(
     url: str | None, config: Path | None, data_dir: Path | None
-) -> "AbstractContextManager[Source]":
+) -> "AbstractContextManager[DaemonReports | OfflineReports]":
     from fabricmon.cli.report_sources import open_source
 
     return open_source(url, config, data_dir)
@@ -216,45 +212,10 @@ def _json(heading: "Row", key: str, rows: Iterable["Row"]) -> Iterator[bytes]:
     yield b"\n]}\n"
 
 
-def _aligned(head: Iterable[str], rows: Iterable[Iterable[Any]]) -> list[bytes]:
+def _aligned(head: Iterable[str], rows: Iterable[Iterable[Any]]) -> Iterator[Line]:
     from fabricmon.util.spreadsheet import as_text
 
-    names = tuple(name.upper().replace("_", " ") for name in head)
-    return [
-        f"{line}\n".encode() for line in aligned([names, *(tuple(map(as_text, r)) for r in rows)])
-    ]
-
-
-def _table(request: "Request", heading: "Row", rows: Iterable["Row"], every: bool) -> list[bytes]:
-    from dataclasses import replace
-
-    from fabricmon.features.reports import digest
-
-    request = replace(request, group=heading["group"])
-    own, columns = digest.digest_of(request), digest.all_columns(request)
-    shown, left_out = [], 0
-    for row in rows:
-        badness = own.badness(row)
-        if (
-            every
-            or "status" in request.filters
-            or badness is not None
-            or row.get("status") == "unknown"
-        ):
-            shown.append(
-                (-1e18 if badness is None else badness, [c(row) for c in columns.values()])
-            )
-        else:
-            left_out += 1
-    if request.by == "total":
-        shown.sort(key=lambda each: -each[0])
-    title = f"{own.title} from {heading['from']} to {heading['to']}"
-    if any(heading[end] != heading[f"counted_{end}"] for end in ("from", "to")):
-        title += f", counted from {heading['counted_from']} to {heading['counted_to']}"
-    lines = _aligned(columns, (cells for _, cells in shown)) if shown else []
-    word = {"errors": "clean", "flaps": "clean or unused"}.get(request.report, "without data")
-    rest = f"{left_out:,} {'more ' * bool(shown)}{word}; --all lists them.\n" if left_out else ""
-    return [f"{title}\n".encode(), *lines, (rest if shown or left_out else "No rows.\n").encode()]
+    return table((name.replace("_", " ") for name in head), (map(as_text, row) for row in rows))
 
 
 def _sealed(seal: "Row", form: str) -> list[bytes]:

@@ -53,3 +53,23 @@ def size_text(size: int) -> str:
 
 def ratio_text(ratio: float) -> str:
     return f"{ratio:.3g}:1"
+
+
+def percent_text(value: float | None, digits: int = 1) -> str:
+    """Write a share as a percentage. It is never rounded up to 100% or down to 0%."""
+    if value is None:
+        return ""
+    step = 10**-digits
+    shown = 100 * value if value in (0, 1) else min(max(100 * value, step), 100 - step)
+    return f"{round(shown, digits):g}%"
+
+
+def scaled_text(value: float | None, unit: str = "") -> str:
+    """Write a number with an SI prefix, as `1.5 GB`."""
+    if value is None:
+        return ""
+    for prefix in ("", "k", "M", "G", "T", "P", "E"):
+        if abs(value) < 999.5 or prefix == "E":
+            break
+        value /= 1000
+    return f"{value:.3g} {prefix}{unit}".strip()

@@ -1,6 +1,5 @@
 """Files that people write or save: for each kind, a sound sample and what reads it."""
 
-import io
 import json
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from fabricmon.fabric.plans.locations import read_locations
 from fabricmon.fabric.plans.reading import read_plan
 from fabricmon.fabric.plans.tables import write_table
 from fabricmon.features.audit.files import Contents, read_files, subjects_of
-from fabricmon.features.audit.render import page, terminal
+from fabricmon.features.audit.render import report_lines, report_page
 from fabricmon.features.audit.report import decode_report, to_json
 from fabricmon.features.audit.running import run_audit
 from fabricmon.features.audit.settings import AuditSettings
@@ -128,8 +127,8 @@ def from_targets(path):
 
 
 def shown(report):
-    terminal.print_report(report, io.StringIO(), everything=True)
-    return page.report_page(report) and to_json(report)
+    assert all(str(line).isprintable() for line in report_lines(report, everything=True))
+    return report_page(report) and to_json(report)
 
 
 def audit(contents, site):

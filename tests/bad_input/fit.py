@@ -22,7 +22,7 @@ def use(readings, show=True):
     json.dumps([alert_json(alert) for alert in engine.firing], allow_nan=False)
     if show:
         json.dumps(msgspec.to_builtins(readings), allow_nan=False)
-        assert all(line.isprintable() for line in table_lines(readings, 80))
+        assert all(str(line).isprintable() for line in table_lines(readings))
     return readings
 
 

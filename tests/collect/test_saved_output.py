@@ -163,7 +163,7 @@ def test_damage_is_skipped_or_refused_and_never_a_crash(tmp_path_factory, text, 
         text = text[:at] + inserted + text[at + length :]
     with contextlib.suppress(InputError):
         parsed = read_pasted(tmp_path_factory.getbasetemp(), text)
-        assert all(line.isprintable() for line in table_lines(parsed.readings, 80))
+        assert all(str(line).isprintable() for line in table_lines(parsed.readings))
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from fabricmon.daemon.config_reference import config_schema
 from fabricmon.detect.kinds import KINDS
 from fabricmon.features.demo.simulator import Simulation
 from fabricmon.features.metrics.text import Family
-from fabricmon.features.reports.reader import SHEETS
+from fabricmon.features.reports.definitions import REPORTS
 from fabricmon.fleet.hub.component import Hub
 from fabricmon.fleet.settings import AgentConfig
 from fabricmon.fleet.transport import wire
@@ -173,7 +173,7 @@ async def outputs(scratch):
         with Webhook(hub.clock) as hook, Recorder(hub.clock) as manager:
             hub.notify(webhook=[hook.config], alertmanager=[{"url": manager.origin}])
             await hub.run(simulation(), 200)
-        for name in SHEETS:
+        for name in REPORTS:
             text = (await hub.http.get(f"/api/v1/reports/{name}?format=csv")).text
             found |= {f"csv {name} {column}": {} for column in text.split()[0].split(",")}
     assert hook.bodies and manager.bodies

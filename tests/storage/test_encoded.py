@@ -10,7 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 from fabricmon.cli import main
-from fabricmon.cli.stored_types import TYPED
+from fabricmon.daemon.stored_types import TYPED
 from fabricmon.features.notify.outage_record import OutageRecord
 from fabricmon.features.oncall.proving import Result
 from fabricmon.storage.database import FILE_NAME

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from fabricmon.fabric.plans.sheet import MAX_BYTES
 from fabricmon.features.audit import burn_ins
 from fabricmon.features.audit.live import LiveAudits, Progress, Terms
-from fabricmon.features.audit.render.page import report_page
+from fabricmon.features.audit.render import report_page
 from fabricmon.features.audit.report import Report, Verdict, to_json
 from fabricmon.features.audit.settings import AuditSettings
 from fabricmon.util.times import rfc3339

@@ -1,4 +1,4 @@
-"""The ports of one fabric as history knows them: their names, far ends, modules and twins."""
+"""The stored ports of one fabric: their names, far ends, modules, and which were merged."""
 
 import json
 import math
@@ -16,7 +16,7 @@ from fabricmon.storage.tables.ports import fabrics
 from fabricmon.storage.tables.reports import events, ports
 
 
-class Known(NamedTuple):
+class StoredPort(NamedTuple):
     """A row of the table `ports`."""
 
     port_id: int
@@ -39,7 +39,7 @@ class Known(NamedTuple):
 
     @property
     def modules(self) -> list[str | None]:
-        """Each module that has been in it, by `part`."""
+        """The serial of each module that has been in the port. A `part` indexes this list."""
         return parse_serials(self.serials)
 
 
@@ -52,7 +52,7 @@ def parse_serials(stored: str | None) -> list[str | None]:
 
 
 class Overlap(NamedTuple):
-    """What a merged port counted that its heir counted too."""
+    """The period and signals that both a merged port and the surviving port counted."""
 
     start: float
     end: float
@@ -60,41 +60,50 @@ class Overlap(NamedTuple):
 
 
 class Catalog:
+    """The ports of one fabric, as they were in a request's window."""
+
     def __init__(self, connection: sa.Connection, fabric: str, request: Request) -> None:
         self.fabric, self.request = fabric, request
-        own = sa.select(fabrics.c.watching, fabrics.c.kept_since).filter_by(fabric=fabric)
-        watching, kept_since = connection.execute(own).one()
+        query = sa.select(fabrics.c.watching, fabrics.c.kept_since).filter_by(fabric=fabric)
+        watching, kept_since = connection.execute(query).one()
         self.watching: dict[str, Any] = unpack(watching)
         self.kept_since: float = kept_since or -math.inf
-        columns = sa.select(*(ports.c[name] for name in Known._fields)).filter_by(fabric=fabric)
-        every = list(map(Known._make, connection.execute(columns).all()))
+        columns = sa.select(*(ports.c[name] for name in StoredPort._fields)).filter_by(
+            fabric=fabric
+        )
+        every = list(map(StoredPort._make, connection.execute(columns).all()))
         self.size = max((port.port_id for port in every), default=0) + 1
         self.ports = {port.port_id: port for port in every if port.merged_into is None}
-        self.twins = {port.port_id: port for port in every if port.merged_into is not None}
+        self.merged = {port.port_id: port for port in every if port.merged_into is not None}
         self._planned = set(self.watching["id"][self.watching["planned"]].tolist())
         self.peers = self._cabling(connection)
         self._swaps = self._load_swaps(connection)
 
-    def heir(self, number: int) -> int:
-        while (twin := self.twins.get(number)) and twin.merged_into:
-            number = twin.merged_into
+    def survivor(self, number: int) -> int:
+        """Return the id that a port has after all merges."""
+        while (merged_port := self.merged.get(number)) and merged_port.merged_into:
+            number = merged_port.merged_into
         return number
 
     @cached_property
     def overlaps(self) -> dict[int, Overlap]:
-        stored = {n: json.loads(twin.overlap) for n, twin in self.twins.items() if twin.overlap}
+        stored = {
+            n: json.loads(merged_port.overlap)
+            for n, merged_port in self.merged.items()
+            if merged_port.overlap
+        }
         return {n: Overlap(each["from"], each["to"], each["signals"]) for n, each in stored.items()}
 
-    def is_listed(self, port: Known) -> bool:
-        """Whether it has been watched or should have been, and had not gone before the window."""
+    def is_listed(self, port: StoredPort) -> bool:
+        """Return whether the port was watched or planned, and not retired before the window."""
         if port.retired_at is not None and port.retired_at < self.request.window[0]:
             return False
         if port.first_seen is None:
             return port.port_id in self._planned
         return self.request.known_at is None or port.first_seen <= self.request.known_at
 
-    def matches(self, port: Known) -> bool:
-        """Whether it passes the filters on device, port and rail."""
+    def matches(self, port: StoredPort) -> bool:
+        """Return whether the port passes the filters on device, port and rail."""
         selects = self.request.selects
         return (
             selects("device", port.device)
@@ -102,23 +111,23 @@ class Catalog:
             and selects("rail", port.rail)
         )
 
-    def peer(self, port: Known) -> Known | None:
-        """As it was cabled when the window ended."""
+    def peer(self, port: StoredPort) -> StoredPort | None:
+        """Return the far end, as the port was cabled when the window ended."""
         return self.ports.get(self.peers.get(port.port_id, 0))
 
     def events(self, connection: sa.Connection, kind: str, *conditions: Any) -> Iterator[Any]:
-        own = sa.select(events.c.port_id, events.c.time, events.c.detail).where(*conditions)
-        own = own.filter_by(fabric=self.fabric, kind=kind).order_by(events.c.time, events.c.id)
-        return iter(connection.execute(own).all())
+        query = sa.select(events.c.port_id, events.c.time, events.c.detail).where(*conditions)
+        query = query.filter_by(fabric=self.fabric, kind=kind).order_by(events.c.time, events.c.id)
+        return iter(connection.execute(query).all())
 
     def _cabling(self, connection: sa.Connection) -> dict[int, int]:
-        """Today's, but for the cables that have since been moved or retired."""
+        """Return each port's peer. For cables moved or retired since, replay the events."""
         start, end = self.request.window
-        peers = {n: self.heir(port.peer_id) for n, port in self.ports.items() if port.peer_id}
+        peers = {n: self.survivor(port.peer_id) for n, port in self.ports.items() if port.peer_id}
 
         def joined(*conditions: Any) -> Iterator[tuple[int, int]]:
             for port, _, detail in self.events(connection, "recabled", *conditions):
-                yield self.heir(port), self.heir(json.loads(detail)["peer"])
+                yield self.survivor(port), self.survivor(json.loads(detail)["peer"])
 
         moved = {port for pair in joined(events.c.time >= end) for port in pair}
         moved.update(n for n, port in self.ports.items() if (port.retired_at or -1) >= start)
@@ -137,21 +146,21 @@ class Catalog:
                 swaps[port].append((time, storable(detail["now"].strip())))
         return swaps
 
-    def tenures(self, port: Known) -> list[tuple[int, float, float]]:
-        """Each part, with a time for which it was in the port."""
+    def module_periods(self, port: StoredPort) -> list[tuple[int, float, float]]:
+        """Return each part with the start and end of a period that it spent in the port."""
         if not (swaps := self._swaps.get(port.port_id)):
             return [(0, -math.inf, math.inf)]
         modules, times = port.modules, [time for time, _ in swaps]
         parts = [modules.index(s) if s in modules else len(modules) - 1 for _, s in swaps]
         return list(zip([0, *parts], [-math.inf, *times], [*times, math.inf], strict=True))
 
-    def serial_at(self, port: Known, time: float) -> str | None:
+    def serial_at(self, port: StoredPort, time: float) -> str | None:
         return port.modules[self.part_at(port, time)]
 
-    def part_at(self, port: Known, time: float) -> int:
+    def part_at(self, port: StoredPort, time: float) -> int:
         if port.port_id not in self._swaps:
             return 0
-        return next(part for part, _, until in self.tenures(port) if time <= until)
+        return next(part for part, _, until in self.module_periods(port) if time <= until)
 
 
 def _connect(peers: dict[int, int], near: int, far: int) -> None:

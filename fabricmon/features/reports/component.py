@@ -1,4 +1,4 @@
-"""Reports and seals, the log of thresholds, and the removal of old history."""
+"""The component that serves reports, amends seals, logs thresholds and prunes old history."""
 
 import asyncio
 import logging
@@ -12,15 +12,14 @@ from fastapi import APIRouter
 
 from fabricmon.collect.health import metric_text
 from fabricmon.features.reports import seals
-from fabricmon.features.reports.request import Name
-from fabricmon.features.reports.routes.records import log_routes, seal_routes
-from fabricmon.features.reports.routes.reports import report_routes
+from fabricmon.features.reports.definitions import definition_of
+from fabricmon.features.reports.report_routes import report_routes
+from fabricmon.features.reports.seal_routes import log_routes, seal_routes
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.storage import thresholds
 from fabricmon.storage.history import retention
 from fabricmon.storage.history.periods import DAY, HOUR
-from fabricmon.storage.history.summaries import FEC, GAUGES, SUMMARISED
 from fabricmon.storage.sql import storable
 from fabricmon.storage.store import Write
 
@@ -31,7 +30,6 @@ PRUNE_PAUSE_SECONDS = 0.05  # lets a commit in between two steps
 WATCHED_SEALS_SECONDS = 7 * DAY  # an older seal is checked for late data when it is asked for
 MAX_WATCHED_SEALS = 100
 MAX_COMMITS_FOR_A_REPORT = 200
-_SUMMARIES = {"optics": {*GAUGES, *FEC}, "congestion": SUMMARISED - {*GAUGES, *FEC}}
 
 
 class Reporting(Component[HubConfig]):
@@ -74,13 +72,18 @@ class Reporting(Component[HubConfig]):
 
         return Write(apply) if noted else None
 
-    async def refresh(self, reports: list[Name]) -> None:
-        """While nothing can be written, a report shows what is stored, and its coverage says so."""
+    async def refresh(self, reports: list[str]) -> None:
+        """Commit all that these reports would show.
+
+        While the database cannot be written, a report shows what is stored, with its coverage.
+        """
         core = self.core
         if not core.active or core.store.error:
             return
         core.flush_inbox()
-        core.history.want_summaries({name for each in reports for name in _SUMMARIES.get(each, ())})
+        core.history.want_summaries(
+            {name for each in reports for name in definition_of(each).hourly_signals}
+        )
         for _ in range(MAX_COMMITS_FOR_A_REPORT):
             if not await core.commit() or not core.history.behind:
                 return

@@ -37,8 +37,8 @@ def _known_names(connection: sa.Connection, request: Request, name: str) -> set[
     if name == "fabric":
         return set(connection.scalars(sa.select(fabrics.c.fabric)))
     column = ports.c["serials" if name == "serial" else name]
-    own = sa.select(column).where(ports.c.merged_into.is_(None))
-    found = set(filter(None, connection.scalars(own.distinct())))
+    query = sa.select(column).where(ports.c.merged_into.is_(None))
+    found = set(filter(None, connection.scalars(query.distinct())))
     if name == "serial":
         return {serial for each in found for serial in parse_serials(each) if serial}
     if name == "device" and request.report == "alerts":  # an alert may name one that has no port
@@ -56,9 +56,9 @@ def _hint(value: str, known: Collection[str]) -> str:
 def _combined_warnings(connection: sa.Connection, request: Request) -> Iterator[str]:
     """Explain an empty report whose filters each match something."""
     names = ("fabric", "device", "port", "rail")
-    own = sa.select(ports.c.first_seen, ports.c.serials, *(ports.c[name] for name in names))
+    query = sa.select(ports.c.first_seen, ports.c.serials, *(ports.c[name] for name in names))
     matched = False
-    for first_seen, serials, *values in connection.execute(own.filter_by(merged_into=None)).all():
+    for first_seen, serials, *values in connection.execute(query.filter_by(merged_into=None)).all():
         if all(map(request.selects, names, values)) and any(
             request.selects("serial", each) for each in parse_serials(serials)
         ):

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from fabricmon.fabric.names import natural_order
-from fabricmon.features.reports.catalog import Catalog, Known
+from fabricmon.features.reports.catalog import Catalog, StoredPort
 from fabricmon.features.reports.request import Row
 
 ANY_PART = -1
@@ -22,29 +22,29 @@ LABELS = {
 MAX_PLACES = 64
 
 
-class Member(NamedTuple):
-    """A port, or only for as long as it held one part."""
+class GroupMember(NamedTuple):
+    """A port in a group; with a `part`, only for the time that it held that module."""
 
-    port: Known
+    port: StoredPort
     part: int = ANY_PART
 
     @property
-    def mark(self) -> str:
+    def cursor_key(self) -> str:
         return f"{self.port.port_id}.{self.part}"
 
 
-Group = list[Member]
+Group = list[GroupMember]
 
 
 def make_groups(catalog: Catalog) -> list[Group]:
-    """In the order of the report."""
+    """Group the ports that pass the filters, in the order of the report's rows."""
     request = catalog.request
     listed = filter(catalog.is_listed, catalog.ports.values())
     chosen = list(filter(catalog.matches, listed) if request.filters else listed)
     order = cache(natural_order)
     chosen.sort(key=lambda port: (order(port.device), order(port.port), port.port_id))
     by_part = request.group == "serial" or "serial" in request.filters
-    members = _by_part(catalog, chosen) if by_part else map(Member, chosen)
+    members = _by_part(catalog, chosen) if by_part else map(GroupMember, chosen)
     if request.group in ("port", None):
         return [[member] for member in members]
     if request.group == "link":
@@ -56,30 +56,30 @@ def make_groups(catalog: Catalog) -> list[Group]:
     return [groups[name] for name in names]
 
 
-def _by_part(catalog: Catalog, ports: Iterable[Known]) -> Iterator[Member]:
+def _by_part(catalog: Catalog, ports: Iterable[StoredPort]) -> Iterator[GroupMember]:
     start, end = catalog.request.window
     for port in ports:
-        present = {part for part, a, b in catalog.tenures(port) if a < end and b >= start}
+        present = {part for part, a, b in catalog.module_periods(port) if a < end and b >= start}
         for part, serial in enumerate(port.modules):
             if part in present and catalog.request.selects("serial", serial):
-                yield Member(port, part)
+                yield GroupMember(port, part)
 
 
-def _name(member: Member, grouping: str) -> str | None:
+def _name(member: GroupMember, grouping: str) -> str | None:
     if grouping == "serial":
         return member.port.modules[member.part]
     name: str | None = None if grouping == "fabric" else getattr(member.port, grouping)
     return name
 
 
-def _links(catalog: Catalog, members: Iterable[Member]) -> list[Group]:
-    """A filter picks a link by either end. A host's end comes first."""
+def _links(catalog: Catalog, members: Iterable[GroupMember]) -> list[Group]:
+    """Pair each port with its far end, the host's end first. Either end may match a filter."""
     links: dict[int, Group] = {}
     for member in members:
         port, far = member.port, catalog.peer(member.port)
         if far and far.port_id in links:
             continue
-        ends = links[port.port_id] = [member, Member(far)] if far else [member]
+        ends = links[port.port_id] = [member, GroupMember(far)] if far else [member]
         if far and far.on_host and not port.on_host:
             ends.reverse()
     order = cache(natural_order)
@@ -105,7 +105,7 @@ def labels(catalog: Catalog, group: Group) -> Row:
     return row
 
 
-def _serial(catalog: Catalog, port: Known, part: int) -> str | None:
+def _serial(catalog: Catalog, port: StoredPort, part: int) -> str | None:
     if not port.serials:
         return None
     if part == ANY_PART:

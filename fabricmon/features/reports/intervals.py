@@ -1,4 +1,4 @@
-"""Stretches of time, for many owners at once."""
+"""Set operations on intervals of time, for many ports at once."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,7 +11,10 @@ from fabricmon.fabric.table import Array
 
 @dataclass(frozen=True)
 class Intervals:
-    """The results of `|`, `&` and `-` are sorted, and an owner's never touch or overlap."""
+    """Intervals that each have an owner, such as a port.
+
+    The results of `|`, `&` and `-` are sorted, and one owner's intervals never touch or overlap.
+    """
 
     owners: Array
     starts: Array
@@ -44,7 +47,7 @@ class Intervals:
         return _sweep(self, other, np.greater)
 
     def handed_to(self, givers: Array, takers: Array) -> "Intervals":
-        """Each taker gets all the intervals of its giver."""
+        """Give each of the `takers` all the intervals of the giver at the same index."""
         order = np.argsort(self.owners, kind="stable")
         first, last = (np.searchsorted(self.owners[order], givers, side) for side in _SIDES)
         counts = last - first
@@ -52,12 +55,12 @@ class Intervals:
         return Intervals(np.repeat(takers, counts), self.starts[picked], self.ends[picked]) | NONE
 
     def seconds(self, start: float, end: float, owners: int) -> Array:
-        """For each owner, within the window."""
+        """Return the seconds that each owner has within a window."""
         lengths = np.minimum(self.ends, end) - np.maximum(self.starts, start)
         return np.bincount(self.owners, np.maximum(lengths, 0), owners).astype(float)
 
     def hold(self, owners: Array, times: Array) -> Array:
-        """Whether each of the times lies in an interval of its owner. These must be sorted."""
+        """Return whether each time lies in an interval of its owner. `self` must be sorted."""
         if not len(self.owners):
             return np.zeros(len(times), bool)
         # Complex numbers sort by their real part first.

@@ -2,17 +2,15 @@
 
 import difflib
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal
 
 import sqlalchemy as sa
 
-from fabricmon.detect.alert import SEVERITY_ORDER
-from fabricmon.detect.kinds import KINDS
-from fabricmon.fabric.observer import EventKind
 from fabricmon.fabric.patterns import MAX_VALUES, device_matches, matches, port_matches
+from fabricmon.features.reports.definitions import definition_of
 from fabricmon.model.errors import InputError
 from fabricmon.model.signals import SIGNALS
 from fabricmon.storage.cancellation import check_cancelled
@@ -21,7 +19,9 @@ from fabricmon.storage.tables.ports import fabrics
 from fabricmon.storage.tables.reports import ports
 from fabricmon.util.times import rfc3339
 
-Name = Literal["errors", "flaps", "congestion", "optics", "alerts", "events"]
+if TYPE_CHECKING:
+    from fabricmon.features.reports.definition import HistoryReport
+
 Grouping = Literal["port", "link", "device", "rail", "serial", "fabric"]
 Bucket = Literal["total", "minute", "hour", "day"]
 Row = dict[str, Any]
@@ -29,15 +29,9 @@ Filter = str | Sequence[str] | None
 """One value, or several of which any may match."""
 
 ERRORS = tuple(name for name, signal in SIGNALS.items() if signal.topic == "error")
-EVENT_KINDS = (*get_args(EventKind), "reset")
-STATUSES = {
-    "errors": ("errors", "clean", "unknown"),
-    "flaps": ("flaps", "down", "degraded", "clean", "unused", "unknown"),
-}
 SPANS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
 MAX_BUCKETS = 10_000
 INSTANT = 1e-6  # added to an open end, so that a reading of that very time counts
-HOURLY = ("congestion", "optics")  # their figures are kept by the hour
 MATCHERS: dict[str, Callable[[str, str], bool]] = {
     "fabric": matches,
     "device": device_matches,
@@ -46,14 +40,15 @@ MATCHERS: dict[str, Callable[[str, str], bool]] = {
     "serial": matches,
 }
 """The filters that take names and patterns."""
-FILTERS = (*MATCHERS, "signal", "status", "kind", "severity")
+VALUE_FILTERS = ("signal", "status", "kind", "severity")  # each report says which it takes
+FILTERS = (*MATCHERS, *VALUE_FILTERS)
 
 
 @dataclass(frozen=True)
 class Request:
     """Seals store it, so a field may be added but never renamed."""
 
-    report: Name
+    report: str
     start: float | None = None  # by default, when history begins
     end: float | None = None  # by default, now
     group: Grouping | None = None  # by default ports, or single alerts and events
@@ -71,6 +66,10 @@ class Request:
     known_at: float | None = None  # leave out the ports that were first seen later
 
     @property
+    def definition(self) -> "type[HistoryReport]":
+        return definition_of(self.report)
+
+    @property
     def window(self) -> tuple[float, float]:
         assert self.start is not None and self.end is not None, "call `settle` first"
         return self.start, self.end
@@ -78,7 +77,7 @@ class Request:
     @property
     def counted_window(self) -> tuple[float, float]:
         """The time that its figures are really of."""
-        return widen(*self.window, HOUR) if self.report in HOURLY else self.window
+        return widen(*self.window, HOUR) if self.definition.hourly_signals else self.window
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -158,25 +157,19 @@ def settle(connection: sa.Connection, request: Request, now: float) -> Request:
         raise InputError(
             f"by: the window has more than {MAX_BUCKETS:,} {request.by}s; shorten it with `from`"
         )
-    group = request.group or (None if request.report in ("alerts", "events") else "port")
+    group = request.group or request.definition.default_group
     if group is None and request.by != "total":
         group = "fabric"
     return replace(request, start=start, end=end, group=group)
 
 
 def _check(request: Request) -> None:
-    report = request.report
-    allowed: dict[str, Collection[str]] = {
-        "signal": ERRORS if report == "errors" else (),
-        "status": STATUSES.get(report, ()),
-        "kind": {"alerts": tuple(KINDS), "events": EVENT_KINDS}.get(report, ()),
-        "severity": tuple(SEVERITY_ORDER) if report == "alerts" else (),
-    }
+    report, definition = request.report, request.definition
     for name, values in request.filters.items():
         if len(values) > MAX_VALUES:
             raise InputError(f"{name}: at most {MAX_VALUES} values; use a pattern such as gpu-*")
-    for name, choices in allowed.items():
-        values = request.filters.get(name, [])
+    for name in VALUE_FILTERS:
+        values, choices = request.filters.get(name, []), definition.filters.get(name, ())
         if values and not choices:
             raise InputError(f"{name}: the {report} report has no such filter")
         for each in values:
@@ -184,7 +177,7 @@ def _check(request: Request) -> None:
                 near = difflib.get_close_matches(each[:64], list(choices), 1)
                 hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(choices)}"
                 raise InputError(f"{name}: unknown value {each[:64]!r}; {hint}")
-    if report == "events" and (request.group or request.by != "total"):
-        raise InputError(f"{'group' if request.group else 'by'}: events are listed one by one")
-    if request.by == "minute" and report in HOURLY:
+    if not definition.can_group and (request.group or request.by != "total"):
+        raise InputError(f"{'group' if request.group else 'by'}: {report} are listed one by one")
+    if request.by == "minute" and definition.hourly_signals:
         raise InputError(f"by: {report} is kept by the hour and the day")

@@ -1,4 +1,4 @@
-"""A sealed report is stored for good under the hash of its content. Later data amends it."""
+"""Seal a report: store it permanently with the hash of its content. Later data amends it."""
 
 import dataclasses
 import gzip
@@ -32,7 +32,7 @@ _FACTS = [column for column in seals.columns if column.name != "content"]
 
 @dataclasses.dataclass(frozen=True)
 class Draft:
-    """Made in one transaction and stored in another, so that no writer waits for a report."""
+    """A seal or amendment that is yet to be stored, so that no writer waits for a report."""
 
     row: Row  # of the table
     action: str
@@ -86,9 +86,9 @@ def draft_seal(connection: sa.Connection, request: Request, now: float, actor: s
 
 
 def draft_amendment(connection: sa.Connection, seal: str, now: float) -> Draft | None:
-    """None if the report still comes out the same, or retention has eaten into its window."""
-    own = sa.select(*_FACTS).filter_by(id=seal).order_by(seals.c.number.desc())
-    if not (latest := connection.execute(own.limit(1)).first()):
+    """Draft an amendment, unless the report is unchanged or retention has cut its window."""
+    query = sa.select(*_FACTS).filter_by(id=seal).order_by(seals.c.number.desc())
+    if not (latest := connection.execute(query.limit(1)).first()):
         return None
     request = Request(**json.loads(latest.request))
     kept = sa.select(sa.func.max(fabrics.c.kept_since))
@@ -119,7 +119,7 @@ def _has_same_figures(sealed: list[Row], rows: list[Row]) -> bool:
 
 
 def store(connection: sa.Connection, draft: Draft) -> None:
-    """Another hub may have made the same amendment meanwhile."""
+    """Store a draft, unless another hub has made the same amendment meanwhile."""
     row = draft.row
     if connection.scalar(sa.select(seals.c.id).filter_by(id=row["id"], number=row["number"])):
         return
@@ -132,7 +132,7 @@ def store(connection: sa.Connection, draft: Draft) -> None:
 
 
 def content(connection: sa.Connection, seal: str, number: int) -> bytes | None:
-    """Empty if it has been damaged past reading."""
+    """Return the bytes that were hashed: None if there are none, empty if they are damaged."""
     stored = connection.scalar(sa.select(seals.c.content).filter_by(id=seal, number=number))
     try:
         return None if stored is None else gzip.decompress(stored)
@@ -141,9 +141,9 @@ def content(connection: sa.Connection, seal: str, number: int) -> bytes | None:
 
 
 def describe(connection: sa.Connection, ids: list[str]) -> list[Row]:
-    own = sa.select(*_FACTS).where(seals.c.id.in_(ids)).order_by(seals.c.id, seals.c.number)
+    query = sa.select(*_FACTS).where(seals.c.id.in_(ids)).order_by(seals.c.id, seals.c.number)
     found: dict[str, Row] = {}
-    for stored in connection.execute(own):
+    for stored in connection.execute(query):
         facts = {
             "sealed_at": rfc3339(stored.sealed_at),
             "rows": stored.rows,
@@ -159,17 +159,17 @@ def describe(connection: sa.Connection, ids: list[str]) -> list[Row]:
 
 
 def list_ids(connection: sa.Connection, after: str, limit: int, since: float = 0.0) -> list[str]:
-    """Oldest first."""
-    own = (
+    """Return the ids of seals, oldest first."""
+    query = (
         sa.select(seals.c.id)
         .filter_by(number=0)
         .where(seals.c.id > after, seals.c.sealed_at >= since)
     )
-    return list(connection.scalars(own.order_by(seals.c.id).limit(limit)))
+    return list(connection.scalars(query.order_by(seals.c.id).limit(limit)))
 
 
 def verify(connection: sa.Connection, seal: str, sha256: str) -> Row | None:
-    """The content is hashed anew, so a change shows even if its stored hash was changed too."""
+    """Check a seal against a hash. Its content is hashed again, as stored hashes can change."""
     stored = connection.execute(sa.select(seals.c.number, seals.c.sha256).filter_by(id=seal)).all()
     if not stored:
         return None

@@ -15,7 +15,7 @@ from fabricmon.features.reports.intervals import Intervals
 
 
 class Step(NamedTuple):
-    """A time at one speed and width. Either is 0 where it is unknown."""
+    """A period at one speed and width. Either is 0 where it is unknown."""
 
     start: float
     end: float
@@ -24,13 +24,13 @@ class Step(NamedTuple):
 
 
 class Speeds:
-    """It knows only the ports whose speed has changed. Its intervals are owned by port ids."""
+    """The past speeds of the ports whose speed has changed. Intervals are owned by port ids."""
 
     def __init__(self, connection: sa.Connection, catalog: Catalog) -> None:
         self._catalog = catalog
         self._steps: dict[int, list[Step]] = {}
         for port, time, text in catalog.events(connection, "speed"):
-            if not (known := catalog.ports.get(port) or catalog.twins.get(port)):
+            if not (known := catalog.ports.get(port) or catalog.merged.get(port)):
                 continue
             change = json.loads(text)
             was, now = (
@@ -62,7 +62,7 @@ class Speeds:
         """Return when each port was cabled to another device than before."""
         catalog, far_ends = self._catalog, defaultdict(list)
         for port, time, text in catalog.events(connection, "recabled") if self._steps else ():
-            ends = catalog.heir(port), catalog.heir(json.loads(text)["peer"])
+            ends = catalog.survivor(port), catalog.survivor(json.loads(text)["peer"])
             for near, far in (ends, ends[::-1]):
                 if near in self._steps and far in catalog.ports:
                     far_ends[near].append((time, catalog.ports[far].device))

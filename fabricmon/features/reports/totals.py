@@ -1,4 +1,4 @@
-"""A window's figures for each port id, for code that judges a fabric by them."""
+"""Sum a window's history for each port, for the audit."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ import sqlalchemy as sa
 
 from fabricmon.fabric.count.columns import Column
 from fabricmon.features.reports.catalog import Catalog
-from fabricmon.features.reports.errors import Errors
-from fabricmon.features.reports.gaps import Gaps
+from fabricmon.features.reports.coverage import Gaps
+from fabricmon.features.reports.definitions.errors import Errors
+from fabricmon.features.reports.queries import read_increases, read_summaries
 from fabricmon.features.reports.request import Request, fabric_names
-from fabricmon.features.reports.stored import read_increases, read_summaries
 from fabricmon.storage.history.increases import RESETS
 from fabricmon.storage.history.periods import MINUTE, widen
 from fabricmon.storage.history.summaries import GAUGES, PART_BITS, SUMMARISED
@@ -29,14 +29,14 @@ class PortTotals:
 def port_totals(
     connection: sa.Connection, fabric: str, start: float, end: float
 ) -> dict[int, PortTotals]:
-    """A verdict must miss nothing, so every minute or hour that the window touches counts."""
+    """Return the totals by port id. Every minute or hour that the window touches counts."""
     request = Request("errors", start, end, group="port")
     if storable(fabric) not in fabric_names(connection, request):
         return {}
     catalog, window = Catalog(connection, storable(fabric), request), request.window
     errors = Errors(connection, catalog)
     rows = errors.rows(connection, range(len(errors.groups)), window)
-    gaps = Gaps(connection, catalog, errors.watch)
+    gaps = Gaps(connection, catalog, errors.coverage)
     times = gaps.counted_seconds(*window).tolist(), gaps.outage_seconds(*window).tolist()
     totals = {
         member.port.port_id: PortTotals(

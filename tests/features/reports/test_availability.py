@@ -3,7 +3,7 @@
 import pytest
 
 from fabricmon.features.reports import seals
-from fabricmon.features.reports.flaps import Flaps
+from fabricmon.features.reports.definitions.flaps import Flaps
 from fabricmon.model.reading import Peer
 from tests.features.reports.rig import NIC, SWITCH_PORT, Bench, at, row, rows
 from tests.support.daemon import Rig

@@ -7,21 +7,14 @@ from html.parser import HTMLParser
 import pytest
 
 from fabricmon.features.demo.simulator import Pod, Simulation
-from fabricmon.features.reports import reader
-from fabricmon.features.reports.routes import models, reports
+from fabricmon.features.reports import api_models, grouped, reader
+from fabricmon.features.reports.definitions import REPORTS, definition_of
 from fabricmon.util import spreadsheet
 from fabricmon.web.params import make_cursor
 from tests.features.reports.rig import NIC, Bench, at, rows
 from tests.support.daemon import Rig
 
-MODELS = {
-    "errors": models.ReportPage[models.ErrorRow],
-    "flaps": models.ReportPage[models.FlapRow],
-    "congestion": models.ReportPage[models.CongestionRow],
-    "optics": models.ReportPage[models.OpticRow],
-    "alerts": models.AlertReportPage,
-    "events": models.ReportPage[models.EventRow],
-}
+MODELS = {name: api_models.ReportPage[definition_of(name).row_model] for name in REPORTS}
 
 
 async def text_of(rig, report, **params):
@@ -34,7 +27,7 @@ async def test_every_report_has_the_same_rows_in_every_form(tmp_path, history_co
     small = {"hosts": 4, "rails": 2, "hosts_per_leaf": 4, "spines": 1}
     pods = [Pod("roce", **small), Pod("ib", "infiniband", **small)]
     simulation = Simulation(pods, interval=30, start=1_767_225_600.0 + 3480)
-    monkeypatch.setattr(reports, "STREAM_ROWS", 50)
+    monkeypatch.setattr(reader, "STREAM_ROWS", 50)
     async with Rig(tmp_path, history=history_config) as rig:
         await rig.play(simulation, 60)
         for fault in ("link_flap", "link_errors", "part_swap", "switch_down", "counters_cleared"):
@@ -56,7 +49,7 @@ async def test_every_report_has_the_same_rows_in_every_form(tmp_path, history_co
 
 
 async def test_a_cursor_keeps_its_window_and_its_place(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "MAX_BUCKETS_A_PAGE", 2)
+    monkeypatch.setattr(grouped, "MAX_BUCKETS_A_PAGE", 2)
     async with Rig(tmp_path) as rig:
         bench = Bench()
         await bench.run(rig, 300)
@@ -85,6 +78,8 @@ async def test_each_mistake_is_named(tmp_path):
         ("errors", {"by": "hour", "from": "1990-01-01"}, "by: the window has more than 10,000"),
         ("flaps", {"signal": "crc_errors"}, "signal: unknown query parameter"),
         ("optics", {"by": "minute"}, "by: optics is kept by the hour"),
+        ("flaps", {"status": "errors"}, "status: unknown value"),
+        ("events", {"group": "rail"}, "group: unknown query parameter"),
         ("alerts", {"kind": "flap"}, "kind: unknown value"),
     ]
     async with Rig(tmp_path) as rig:

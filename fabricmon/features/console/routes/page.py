@@ -1,16 +1,17 @@
 """The page's files and the runbooks. They hold nothing of the fabric, so they need no token."""
 
 import hashlib
-import html
 from functools import cache
 from importlib import resources
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
+from markupsafe import Markup
 
 from fabricmon.detect.kinds import KINDS
 from fabricmon.util.config_file import suggest
 from fabricmon.web.access import Public
+from fabricmon.web.pages import render_page
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -73,7 +74,7 @@ def _runbook(kind: str) -> bytes:
         raise HTTPException(404, f"{kind} has no runbook")
     renderer = MarkdownIt("commonmark", {"html": False}).enable("table")
     body = renderer.render(file.read_text(encoding="utf-8"))
-    return _files()["runbook.html"].decode().format(title=html.escape(kind), body=body).encode()
+    return render_page("features/console/page/runbook.html", kind=kind, body=Markup(body)).encode()
 
 
 def _answer(request: Request, content: bytes, suffix: str) -> Response:

@@ -1,8 +1,5 @@
-"""The table of ports. It is plain text, so a terminal, a pipe and a ticket show the same."""
+"""Lay out the table of ports that `inspect` and `snapshot` print."""
 
-import shutil
-import sys
-import textwrap
 from collections.abc import Iterator, Sequence
 
 from fabricmon.fabric.health.limits import LinkLimits
@@ -10,11 +7,10 @@ from fabricmon.fabric.reported_ports import ReportedPort, join_ports
 from fabricmon.features.doctor.inspect.problems import Problem, find_problems, worst_first
 from fabricmon.model.reading import Reading
 from fabricmon.model.signals import SIGNALS
-from fabricmon.util.text import counted, link_text, number_text, printable, signal_texts
+from fabricmon.util.text import counted, link_text, number_text, signal_texts
+from fabricmon.web.terminal import Line, Styled, table
 
 _HEADINGS = ("DEVICE", "PORT", "STATE", "LINK", "PEER")
-_WIDEST_COLUMN = 24  # a longer cell pushes its own row along
-_NARROWEST_DEVICE_COLUMN = 20
 _MODULE = ("medium", "module_type", "module_vendor", "module_part", "module_serial")
 _ALWAYS_SHOWN = (
     "rx_bytes",
@@ -39,20 +35,11 @@ _SHOWN_UNLESS_ZERO = (
 )
 
 
-def print_ports(readings: Sequence[Reading], limits: LinkLimits | None = None) -> None:
-    """Print every port to standard output, with those that look wrong first."""
-    width = max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() else 80
-    encoding = sys.stdout.encoding or "utf-8"
-    for line in table_lines(readings, width, limits):
-        print(line.encode(encoding, "backslashreplace").decode(encoding))
-
-
-def table_lines(
-    readings: Sequence[Reading], width: int, limits: LinkLimits | None = None
-) -> Iterator[str]:
+def table_lines(readings: Sequence[Reading], limits: LinkLimits | None = None) -> Iterator[Line]:
+    """List every port, with those that look wrong first."""
     rows = join_ports(readings)
     suspects = find_problems(rows, limits or LinkLimits())
-    yield _summary(rows, len(suspects))
+    yield Line(_summary(rows, len(suspects)))
     others = [row for row in rows if row not in suspects]
     sections = {
         "Looks wrong": worst_first(suspects),
@@ -61,27 +48,10 @@ def table_lines(
     }
     name_fabrics = len({row.fabric for row in rows}) > 1
     for title, section in sections.items():
-        if not section:
-            continue
-        cells = [_cells(row, name_fabrics) for row in section]
-        widths = _column_widths(cells, width)
-        yield from ("", f"{title}:", *_row_lines(_HEADINGS, widths, width))
-        above = ""
-        for row, (device, *rest) in zip(section, cells, strict=True):
-            # A name is never cut. One too long for its column stands above its ports.
-            too_long = len(device) > widths[0]
-            if too_long and device != above:
-                yield device
-            above = device
-            yield from _row_lines(("" if too_long else device, *rest), widths, width)
-            yield from _detail_lines(row, suspects.get(row, []), width)
-
-
-def _column_widths(cells: Sequence[Sequence[str]], width: int) -> list[int]:
-    devices, *others = zip(_HEADINGS, *cells, strict=True)
-    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in others]
-    room = max(width - sum(widths) - 2 * len(widths), _NARROWEST_DEVICE_COLUMN)
-    return [max(len(device) for device in devices if len(device) <= room), *widths]
+        if section:
+            cells = [_cells(row, name_fabrics) for row in section]
+            notes = [_detail_lines(row, suspects.get(row, [])) for row in section]
+            yield from (Line(), Line(f"{title}:"), *table(_HEADINGS, cells, notes))
 
 
 def _summary(rows: Sequence[ReportedPort], wrong: int) -> str:
@@ -97,34 +67,15 @@ def _cells(row: ReportedPort, name_fabric: bool) -> tuple[str, ...]:
     link = "" if port.state in ("down", "admin_down") else link_text(port)
     peer = f"{port.peer.device} {port.peer.port}" if port.peer else port.info.get("role", "")
     device = f"{row.fabric}:{row.device}" if name_fabric else row.device
-    return tuple(printable(text or "-") for text in (device, port.name, port.state, link, peer))
+    return tuple(text or "-" for text in (device, port.name, port.state, link, peer))
 
 
-def _row_lines(cells: Sequence[str], widths: Sequence[int], width: int) -> Iterator[str]:
-    """Cells that would pass the edge go on to an indented line."""
-    line = cells[0].ljust(widths[0])
-    for cell, column in zip(cells[1:], widths[1:], strict=True):
-        if len(line) + 2 + len(cell) > width:
-            yield line.rstrip()
-            line = "    "
-        line += "  " + cell.ljust(column)
-    yield line.rstrip()
-
-
-def _detail_lines(row: ReportedPort, suspicions: Sequence[Problem], width: int) -> Iterator[str]:
-    module = " ".join(str(row.port.info[key]) for key in _MODULE if key in row.port.info)
-    lines = [("  ! ", suspicion.text) for suspicion in suspicions]
-    lines += [("    ", module and f"module: {module}"), ("    ", " ".join(_value_texts(row)))]
-    for mark, text in lines:
-        if text:
-            yield from textwrap.wrap(
-                printable(text),
-                width,
-                initial_indent=mark,
-                subsequent_indent="    ",
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
+def _detail_lines(row: ReportedPort, problems: Sequence[Problem]) -> Iterator[Line]:
+    yield from (Line(Styled("  ! ", "bold red"), problem.text) for problem in problems)
+    if module := " ".join(str(row.port.info[key]) for key in _MODULE if key in row.port.info):
+        yield Line("    ", f"module: {module}")
+    if values := " ".join(_value_texts(row)):
+        yield Line("    ", values)
 
 
 def _value_texts(row: ReportedPort) -> Iterator[str]:

@@ -1,7 +1,8 @@
 import pytest
 
-from fabricmon.features.doctor.inspect.table import print_ports, table_lines
+from fabricmon.features.doctor.inspect.table import table_lines
 from fabricmon.model.reading import Peer, PortReading, Reading
+from fabricmon.web.terminal import print_lines
 
 
 def reading(*ports, device="gpu1", kind="host", **more):
@@ -16,7 +17,7 @@ def port(name="p", state="up", gbps=400, width=4, **more):
 
 
 def table(*readings):
-    return list(table_lines(readings, 80))
+    return list(map(str, table_lines(readings)))
 
 
 def reasons(*readings):
@@ -117,17 +118,17 @@ def test_one_name_in_two_fabrics_is_two_rows():
     assert [line.split()[0] for line in lines[-2:]] == ["compute:gpu1", "storage:gpu1"]
 
 
-def test_long_names_fit_80_columns_and_are_never_cut():
+def test_a_port_with_long_names_stays_on_one_line():
     device = "MT4129 ConnectX7 Mellanox Technologies 0x0000000000000001"
     peer = Peer(device="Quantum-2 Mellanox Technologies 0x0000000000000002", port="17")
     values = {"fec_codewords": {str(n): 10**12 for n in range(9)}}
     lines = table(reading(port(peer=peer, values=values), device=device))
-    assert max(map(len, lines)) <= 80
-    assert device in lines and any(f"{peer.device} 17" in line for line in lines)
+    assert lines[-2].startswith(f"{device}  p ") and lines[-2].endswith(f"{peer.device} 17")
+    assert lines[-1].count("fec_codewords") == 9
 
 
 def test_a_devices_text_is_neither_markup_nor_an_escape(capsys):
     info = {"module_vendor": "a\nb\x9b\u202e"}
-    print_ports([reading(port("[red]p[/]", info=info), device="\x1b[2Jgpu")])
+    print_lines(table_lines([reading(port("[red]p[/]", info=info), device="\x1b[2Jgpu")]))
     printed = capsys.readouterr().out
     assert "\\x1b[2Jgpu  [red]p[/]" in printed and "module: a\\nb\\x9b\\u202e" in printed

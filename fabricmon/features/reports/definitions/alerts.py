@@ -1,30 +1,85 @@
-"""The alerts that fired in a window: their impact, and how long they waited for people."""
+"""The report of alerts that fired in a window: their impact, and how long they waited."""
 
 import math
 import statistics
 from collections import Counter, defaultdict
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
 
 from fabricmon.detect.alert import SEVERITY_ORDER, Impact
+from fabricmon.detect.kinds import KINDS
 from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.table import Array
-from fabricmon.features.reports.catalog import Catalog, Known
-from fabricmon.features.reports.groups import LABELS, Group, Member, labels
-from fabricmon.features.reports.request import Request, Row
-from fabricmon.features.reports.sheet import COMMON, Sheet, Window
+from fabricmon.features.reports.catalog import Catalog, StoredPort
+from fabricmon.features.reports.definition import (
+    Columns,
+    TimeChart,
+    cell,
+    label_columns,
+    own_fields,
+)
+from fabricmon.features.reports.grouped import (
+    COVERAGE_COLUMNS,
+    GroupedReport,
+    GroupRow,
+    Window,
+)
+from fabricmon.features.reports.groups import LABELS, Group, GroupMember, labels
+from fabricmon.features.reports.request import Request, Row, fabric_names
+from fabricmon.model.duration import format_duration
 from fabricmon.storage.tables.alerts import alerts
 from fabricmon.storage.tables.oncall import acknowledgements, muted_alerts
 from fabricmon.util.times import rfc3339
 
-_SINGLE = (
-    *("id", "kind", "severity", "state", "summary", "began_at", "opened_at"),
-    *("acknowledged_at", "acknowledged_by", "resolved_at", "superseded_by", "muted_by"),
-    *("seconds_to_acknowledge", "seconds_to_resolve", "jobs", "tenants", "gpu_hours"),
-    "resolution",
-)
+_SINGLE_ALERT_COLUMNS: Columns = {
+    "Opened": cell("opened_at", lambda time: time[:19].replace("T", " ")),
+    "Severity": cell("severity"),
+    "Kind": cell("kind"),
+    "To acknowledge": cell("seconds_to_acknowledge", format_duration),
+    "To resolve": lambda row: (
+        cell("seconds_to_resolve", format_duration)(row) or row["resolution"] or "firing"
+    ),
+    "GPU-hours": cell("gpu_hours"),
+}
+
+
+class AlertRow(GroupRow):
+    id: str
+    kind: str
+    severity: str
+    state: str
+    summary: str
+    began_at: str
+    opened_at: str
+    acknowledged_at: str | None
+    acknowledged_by: str | None
+    resolved_at: str | None
+    superseded_by: str | None
+    muted_by: str | None
+    seconds_to_acknowledge: float | None
+    seconds_to_resolve: float | None
+    jobs: list[str]
+    tenants: list[str]
+    gpu_hours: float | None
+    resolution: str | None
+
+
+class AlertGroupRow(GroupRow):
+    alerts: int
+    info: int
+    warning: int
+    critical: int
+    kinds: dict[str, int]
+    acknowledged: int
+    resolved: int
+    mean_seconds_to_acknowledge: float | None
+    mean_seconds_to_resolve: float | None
+    jobs: list[str]
+    tenants: list[str]
+    gpu_hours: float | None
+    resolutions: dict[str, int]
 
 
 class _Body(msgspec.Struct):
@@ -45,14 +100,42 @@ class _Alert(NamedTuple):
     row: Row
 
 
-class Alerts(Sheet):
-    """Unlike the other reports it has rows only where there were alerts."""
+class Alerts(GroupedReport):
+    """Lists alerts one by one, or sums them by group. A group without alerts has no row."""
 
-    fields = (
-        *("alerts", *SEVERITY_ORDER, "kinds", "acknowledged", "resolved"),
-        *("mean_seconds_to_acknowledge", "mean_seconds_to_resolve", "jobs", "tenants", "gpu_hours"),
-        "resolutions",
-    )
+    title = "Alerts"
+    row_model = AlertRow | AlertGroupRow
+    filters: ClassVar = {"kind": tuple(KINDS), "severity": tuple(SEVERITY_ORDER)}
+    default_group = None
+    columns: ClassVar[Columns] = {
+        "Alerts": cell("alerts"),
+        "Critical": cell("critical"),
+        "Mean to acknowledge": cell("mean_seconds_to_acknowledge", format_duration),
+        "Mean to resolve": cell("mean_seconds_to_resolve", format_duration),
+        "GPU-hours": cell("gpu_hours"),
+    }
+    chart = TimeChart("Alerts opened", lambda row: row["alerts"], shows_coverage=False)
+
+    @staticmethod
+    def rank(row: Row) -> float | None:
+        return float(row["alerts"] if "alerts" in row else SEVERITY_ORDER[row["severity"]])
+
+    @classmethod
+    def fields(cls, request: Request) -> list[str]:
+        return own_fields(AlertGroupRow if request.group else AlertRow, GroupRow)
+
+    @classmethod
+    def table_columns(cls, request: Request) -> Columns:
+        columns = cls.columns if request.group else _SINGLE_ALERT_COLUMNS
+        return label_columns(request) | columns | COVERAGE_COLUMNS
+
+    @classmethod
+    def newest_data(cls, connection: sa.Connection, request: Request) -> float:
+        """An alert may open after the last reading, to say that the readings have stopped."""
+        newest = sa.select(sa.func.max(alerts.c.opened_at))
+        if "fabric" in request.filters:
+            newest = newest.where(alerts.c.fabric.in_(fabric_names(connection, request)))
+        return max(super().newest_data(connection, request), connection.scalar(newest) or 0.0)
 
     def __init__(self, connection: sa.Connection, catalog: Catalog) -> None:
         grouping = catalog.request.group
@@ -68,21 +151,19 @@ class Alerts(Sheet):
         self.signals = catalog.request.signals
         super().__init__(connection, catalog)
 
-    @classmethod
-    def columns(cls, request: Request) -> list[str]:
-        if request.group:
-            return super().columns(request)
-        return ["fabric", *LABELS["port"], *COMMON, *_SINGLE]
-
     def make_groups(self) -> list[Group]:
-        return [list({m: 0 for alert in own for m in alert.members}) for own in self._alerts]
+        return [list({m: 0 for alert in group for m in alert.members}) for group in self._alerts]
 
-    def mark(self, number: int) -> str:
+    def cursor_key(self, number: int) -> str:
         return str(self._alerts[number][0].row["id"])
 
-    def find(self, mark: str) -> int | None:
-        holders = (n for n, own in enumerate(self._alerts) if any(a.row["id"] == mark for a in own))
-        return next(holders, None)
+    def find(self, cursor_key: str) -> int | None:
+        members_for = (
+            n
+            for n, group in enumerate(self._alerts)
+            if any(a.row["id"] == cursor_key for a in group)
+        )
+        return next(members_for, None)
 
     def labels(self, number: int) -> Row:
         row = dict(self._alerts[number][0].labels)
@@ -101,26 +182,28 @@ class Alerts(Sheet):
         rows: dict[int, Row],
         groups: range,
         window: Window,
-        sure: Array,
+        well_watched: Array,
     ) -> None:
-        super().figures(connection, rows, groups, window, sure)
+        super().figures(connection, rows, groups, window, well_watched)
         # An alert that was already firing counts in the first bucket.
         start = -math.inf if window[0] == self.request.window[0] else window[0]
         for number, row in rows.items():
-            own = [each.row for each in self._alerts[number] if start <= each.opened_at < window[1]]
-            row.update(_summed(own) if self.request.group else own[0])
+            group = [
+                each.row for each in self._alerts[number] if start <= each.opened_at < window[1]
+            ]
+            row.update(_summed(group) if self.request.group else group[0])
 
 
-def _summed(own: list[Row]) -> Row:
+def _summed(group: list[Row]) -> Row:
     def known(field: str) -> list[float]:
-        return [row[field] for row in own if row[field] is not None]
+        return [row[field] for row in group if row[field] is not None]
 
     acknowledged, mended = known("seconds_to_acknowledge"), known("seconds_to_resolve")
-    resolutions = Counter(row["resolution"] for row in own if row["resolution"])
+    resolutions = Counter(row["resolution"] for row in group if row["resolution"])
     return {
-        "alerts": len(own),
-        **{level: sum(row["severity"] == level for row in own) for level in SEVERITY_ORDER},
-        "kinds": dict(Counter(row["kind"] for row in own)),
+        "alerts": len(group),
+        **{level: sum(row["severity"] == level for row in group) for level in SEVERITY_ORDER},
+        "kinds": dict(Counter(row["kind"] for row in group)),
         "acknowledged": len(acknowledged),
         "resolved": resolutions.total(),
         "resolutions": dict(resolutions),
@@ -128,8 +211,8 @@ def _summed(own: list[Row]) -> Row:
         if acknowledged
         else None,
         "mean_seconds_to_resolve": round(statistics.fmean(mended), 3) if mended else None,
-        "jobs": sorted({job for row in own for job in row["jobs"]}),
-        "tenants": sorted({tenant for row in own for tenant in row["tenants"]}),
+        "jobs": sorted({job for row in group for job in row["jobs"]}),
+        "tenants": sorted({tenant for row in group for tenant in row["tenants"]}),
         "gpu_hours": round(sum(known("gpu_hours")), 3) if known("gpu_hours") else None,
     }
 
@@ -142,7 +225,7 @@ def _load(connection: sa.Connection, catalog: Catalog) -> list[_Alert]:
         for name in ("kind", "severity")
         if (values := request.filters.get(name))
     ]
-    own = (
+    query = (
         sa.select(alerts, acked.time, acked.actor, muted.reason)
         .where(alerts.c.fabric == catalog.fabric, *wanted)
         .outerjoin(acknowledgements, acked.alert_id == alerts.c.id)
@@ -150,18 +233,18 @@ def _load(connection: sa.Connection, catalog: Catalog) -> list[_Alert]:
         .where(alerts.c.opened_at < end, sa.func.coalesce(alerts.c.resolved_at, end) >= start)
         .order_by(alerts.c.opened_at, alerts.c.id)
     )
-    devices: dict[str, list[Known]] = defaultdict(list)
+    devices: dict[str, list[StoredPort]] = defaultdict(list)
     for port in catalog.ports.values():
         devices[port.device].append(port)
     found = []
-    for stored in connection.execute(own.execution_options(yield_per=200)):
+    for stored in connection.execute(query.execution_options(yield_per=200)):
         if placed := _place(catalog, stored, devices.get(stored.device, [])):
             found.append(_Alert(stored.opened_at, *placed, _single(stored)))
     return found
 
 
-def _place(catalog: Catalog, stored: Any, device: list[Known]) -> tuple[Group, Row] | None:
-    """The ports that an alert is about, and its labels. None if the filters leave it out."""
+def _place(catalog: Catalog, stored: Any, device: list[StoredPort]) -> tuple[Group, Row] | None:
+    """Return the ports that an alert is about and its labels, or None if it is filtered out."""
     request, culprit = catalog.request, _culprit(catalog, stored, device)
     shared = _is_shared_by(stored, request)
     if culprit is None:
@@ -173,10 +256,10 @@ def _place(catalog: Catalog, stored: Any, device: list[Known]) -> tuple[Group, R
         row = {"fabric": catalog.fabric} | {
             n: known.get(n) for n in LABELS[request.group or "port"]
         }
-        return [Member(port) for port in device if stored.port is None], row
+        return [GroupMember(port) for port in device if stored.port is None], row
 
     known_ends = filter(None, (culprit, catalog.peer(culprit)))
-    ends = [Member(port, catalog.part_at(port, stored.began_at)) for port in known_ends]
+    ends = [GroupMember(port, catalog.part_at(port, stored.began_at)) for port in known_ends]
     has_serial = any(request.selects("serial", port.modules[part]) for port, part in ends)
     if not (has_serial and (shared or any(catalog.matches(port) for port, _ in ends))):
         return None
@@ -186,23 +269,23 @@ def _place(catalog: Catalog, stored: Any, device: list[Known]) -> tuple[Group, R
         )
     members = ends if request.group == "link" else ends[:1]
     row = labels(catalog, members)
-    return members if request.group == "serial" else [Member(port) for port, _ in members], row
+    return members if request.group == "serial" else [GroupMember(port) for port, _ in members], row
 
 
 def _is_shared_by(stored: Any, request: Request) -> bool:
-    """Whether the device that is asked for, as a whole, was one of several at fault."""
+    """Return whether the request names a whole device that was one of several at fault."""
     if request.filters.keys() & {"device", "port", "rail"} != {"device"}:
         return False
     names = filter(None, (stored.shared_devices or "").split("\n"))
     return any(request.selects("device", name) for name in names)
 
 
-def _culprit(catalog: Catalog, stored: Any, device: list[Known]) -> Known | None:
-    """By name, or by id if it has been renamed since."""
+def _culprit(catalog: Catalog, stored: Any, device: list[StoredPort]) -> StoredPort | None:
+    """Find the alert's culprit by its name, or by its id if the port has been renamed since."""
     if stored.port is None:
         return None
     ids = msgspec.json.decode(stored.tracking, type=_Tracking).port_ids
-    at_fault = [port for number in ids if (port := catalog.ports.get(catalog.heir(number)))]
+    at_fault = [port for number in ids if (port := catalog.ports.get(catalog.survivor(number)))]
     place = stored.device, stored.port
     named = [port for port in (*at_fault, *device) if (port.device, port.port) == place]
     return next(iter(named or at_fault), None)

@@ -1,4 +1,4 @@
-"""What can never change: sealed reports, and the log."""
+"""The routes for records that never change: sealed reports, and the log."""
 
 import asyncio
 import json
@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, HTTPException, Query, Response
 
 from fabricmon.features.reports import seals
-from fabricmon.features.reports.request import Row
-from fabricmon.features.reports.routes.models import (
+from fabricmon.features.reports.api_models import (
     LogPage,
     NewSeal,
     Seal,
@@ -17,7 +16,8 @@ from fabricmon.features.reports.routes.models import (
     SealedReport,
     SealPage,
 )
-from fabricmon.features.reports.routes.reports import Refresh, csv_response
+from fabricmon.features.reports.report_routes import Refresh, csv_response
+from fabricmon.features.reports.request import Row
 from fabricmon.storage import log
 from fabricmon.util import spreadsheet
 from fabricmon.web.access import Auditor

@@ -1,34 +1,34 @@
-"""Reports, as JSON in pages, streamed CSV, or printable HTML."""
+"""The routes that serve reports as paged JSON, streamed CSV or printable HTML."""
 
 import asyncio
 import hashlib
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 import msgspec
 import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 
-from fabricmon.features.reports import page
+from fabricmon.features.reports import api_models
+from fabricmon.features.reports.definition import Position
+from fabricmon.features.reports.definitions import REPORTS, definition_of
 from fabricmon.features.reports.filters import filter_warnings
-from fabricmon.features.reports.reader import STREAM_ROWS, Position, Reader
-from fabricmon.features.reports.request import Name, Request, settle
-from fabricmon.features.reports.routes import models
+from fabricmon.features.reports.reader import Reader
+from fabricmon.features.reports.render import report_page, summary_requests
+from fabricmon.features.reports.request import Request, settle
 from fabricmon.web.access import Viewer
 from fabricmon.web.disconnects import CancellableRoute
 from fabricmon.web.params import RunQuery, make_cursor, parse_cursor, warning_headers
 
-Refresh = Callable[[list[Name]], Awaitable[None]]
+Refresh = Callable[[list[str]], Awaitable[None]]
 """Commit all that these reports would show."""
 
 MAX_PAUSED, PAUSE_SECONDS = 2, 10.0
 _CURSOR = (str, float, float, str, float, str)
-_OTHER_FORMS: dict[int | str, dict[str, Any]] = {
-    200: {"content": {"text/csv": {}, "text/html": {}}}
-}
 
 
 def csv_response(name: str, chunks: AsyncIterator[bytes]) -> Response:
@@ -44,7 +44,7 @@ class _Answers:
     async def _settle(self, request: Request) -> Request:
         return await self._query(lambda connection: settle(connection, request, self._clock()))
 
-    async def report(self, request: Request, paging: models.Paging) -> Response:
+    async def report(self, request: Request, paging: api_models.Paging) -> Response:
         if paging.cursor and paging.format != "json":
             raise HTTPException(400, f"cursor: format={paging.format} has no pages")
         warnings = []
@@ -61,9 +61,9 @@ class _Answers:
         return response
 
     async def summary(self, request: Request) -> Response:
-        await self._refresh([each.report for each in page.summary_requests(request)])
+        await self._refresh([each.report for each in summary_requests(request)])
         warnings = await self._warnings(request)
-        response = await self._html(page.summary_requests(await self._settle(request)), warnings)
+        response = await self._html(summary_requests(await self._settle(request)), warnings)
         response.headers.update(warning_headers(warnings))
         return response
 
@@ -71,11 +71,13 @@ class _Answers:
         return await self._query(lambda c: filter_warnings(c, request)) if request.filters else []
 
     async def _html(self, requests: list[Request], warnings: list[str]) -> Response:
-        html = await self._query(lambda c: page.render(c, requests, self._clock(), warnings))
+        html = await self._query(lambda c: report_page(c, requests, self._clock(), warnings))
         return HTMLResponse(html)
 
-    async def _json(self, request: Request, paging: models.Paging, warnings: list[str]) -> Response:
-        """A cursor holds the window, which would otherwise move with the clock."""
+    async def _json(
+        self, request: Request, paging: api_models.Paging, warnings: list[str]
+    ) -> Response:
+        """Serve one page. The cursor holds the window, or that would move with the clock."""
         timeless = ascii(replace(request, start=None, end=None))
         asked = hashlib.sha256(timeless.encode()).hexdigest()[:8]
         position = Position()
@@ -104,7 +106,7 @@ class _Answers:
         return Response(body, media_type="application/json")
 
     def _pause(self, cursor: str, reader: Reader) -> None:
-        """A reader has every port of a fabric sorted, which the next page need not do again."""
+        """Keep a reader briefly, so that the next page need not sort the fabric's ports again."""
         self._paused[cursor] = reader
         if len(self._paused) > MAX_PAUSED:
             del self._paused[next(iter(self._paused))]
@@ -114,11 +116,7 @@ class _Answers:
         reader = Reader(replace(request, zeros=True))
 
         async def read(position: Position) -> tuple[bytes, Position | None]:
-            def work(connection: sa.Connection) -> tuple[bytes, Position | None]:
-                rows, following = reader.read(connection, position, STREAM_ROWS)
-                return reader.csv(rows, with_header=position == Position()), following
-
-            return await self._query(work)
+            return await self._query(partial(reader.read_csv, position=position))
 
         first = await read(Position())  # before the status line, so that it can still be an error
 
@@ -136,46 +134,29 @@ def report_routes(query: RunQuery, clock: Callable[[], float], refresh: Refresh)
     router = APIRouter(tags=["reports"], route_class=CancellableRoute)
     answers = _Answers(query, clock, refresh)
 
-    def route(name: Name, summary: str, model: Any) -> Callable[[Any], Any]:
-        path = f"/api/v1/reports/{name}"
-        return router.get(path, summary=summary, response_model=model, responses=_OTHER_FORMS)
+    def add_route(name: str, summary: str) -> None:
+        async def report(_: Viewer, asked: api_models.ReportQuery) -> Response:
+            return await answers.report(asked.request(name), asked)
 
-    @route(
-        "errors", "The exact increase of every error counter", models.ReportPage[models.ErrorRow]
-    )
-    async def errors(_: Viewer, asked: Annotated[models.ErrorQuery, Query()]) -> Response:
-        return await answers.report(asked.request("errors"), asked)
+        report.__annotations__["asked"] = Annotated[api_models.query_model(name), Query()]
+        router.add_api_route(
+            f"/api/v1/reports/{name}",
+            report,
+            name=name,
+            summary=summary,
+            response_model=api_models.ReportPage.__class_getitem__(definition_of(name).row_model),
+            responses={200: {"content": {"text/csv": {}, "text/html": {}}}},
+        )
 
-    @route("flaps", "Flaps, downtime and availability", models.ReportPage[models.FlapRow])
-    async def flaps(_: Viewer, asked: Annotated[models.FlapQuery, Query()]) -> Response:
-        return await answers.report(asked.request("flaps"), asked)
-
-    @route("congestion", "Traffic, pauses and ECN", models.ReportPage[models.CongestionRow])
-    async def congestion(_: Viewer, asked: Annotated[models.ReportQuery, Query()]) -> Response:
-        return await answers.report(asked.request("congestion"), asked)
-
-    @route("optics", "Light, bias, heat and corrected errors", models.ReportPage[models.OpticRow])
-    async def optics(_: Viewer, asked: Annotated[models.ReportQuery, Query()]) -> Response:
-        return await answers.report(asked.request("optics"), asked)
-
-    @route(
-        "alerts",
-        "Alerts, their impact, and time to acknowledge and resolve",
-        models.AlertReportPage,
-    )
-    async def alerts(_: Viewer, asked: Annotated[models.AlertQuery, Query()]) -> Response:
-        return await answers.report(asked.request("alerts"), asked)
-
-    @route("events", "Link, reset and part-swap events", models.ReportPage[models.EventRow])
-    async def events(_: Viewer, asked: Annotated[models.EventQuery, Query()]) -> Response:
-        return await answers.report(asked.request("events"), asked)
+    for name, text in REPORTS.items():
+        add_route(name, text)
 
     @router.get(
         "/api/v1/reports/summary",
         summary="All reports on one printable page",
         response_class=HTMLResponse,
     )
-    async def summary(_: Viewer, asked: Annotated[models.Scope, Query()]) -> Response:
+    async def summary(_: Viewer, asked: Annotated[api_models.Scope, Query()]) -> Response:
         return await answers.summary(asked.request("errors"))
 
     return router

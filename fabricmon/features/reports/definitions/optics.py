@@ -1,15 +1,22 @@
-"""Light, bias and heat over all of a module's lanes, and the errors that FEC corrected."""
+"""The report of light, bias and heat over a module's lanes, and of errors that FEC corrected."""
 
 import math
+from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.table import Array
+from fabricmon.features.reports.definition import (
+    Columns,
+    TimeChart,
+    cell,
+)
+from fabricmon.features.reports.grouped import GroupRow, Window
+from fabricmon.features.reports.hourly import HourlyReport, MemberEntries
 from fabricmon.features.reports.request import Row
-from fabricmon.features.reports.sheet import Window
-from fabricmon.features.reports.summed import Held, SummedSheet
 from fabricmon.storage.history.summaries import FEC, GAUGES
 
 RX, HEAT = "optic_rx_dbm", "optic_temperature_celsius"
@@ -18,15 +25,56 @@ MEASURES = {name: name.removeprefix("optic_") for name in GAUGES if "alarm" not 
 _MARGINS = ("rx_margin_db", "temperature_margin_celsius")
 
 
-class Optics(SummedSheet):
-    fields = (
-        "samples",
-        *(f"{name}_{figure}" for name in MEASURES.values() for figure in ("min", "mean", "max")),
-        *_MARGINS,
-        "raw_ber",
-        *FEC,
+class OpticRow(GroupRow):
+    samples: int
+    rx_dbm_min: float | None
+    rx_dbm_mean: float | None
+    rx_dbm_max: float | None
+    tx_dbm_min: float | None
+    tx_dbm_mean: float | None
+    tx_dbm_max: float | None
+    bias_amperes_min: float | None
+    bias_amperes_mean: float | None
+    bias_amperes_max: float | None
+    temperature_celsius_min: float | None
+    temperature_celsius_mean: float | None
+    temperature_celsius_max: float | None
+    rx_margin_db: float | None
+    """The least light above the module's own low alarm"""
+    temperature_margin_celsius: float | None
+    raw_ber: float | None
+    """Corrected bits for each bit of the line, on the worst port"""
+    fec_bit_errors: int | None
+    fec_corrected_blocks: int | None
+    fec_retried_blocks: int | None
+
+
+def _range(name: str) -> Callable[[Row], str]:
+    return lambda row: (
+        "" if row[f"{name}_min"] is None else f"{row[f'{name}_min']:g} to {row[f'{name}_max']:g}"
     )
+
+
+class Optics(HourlyReport):
+    title = "Optics"
+    row_model = OpticRow
+    columns: ClassVar[Columns] = {
+        "Light in, dBm": _range("rx_dbm"),
+        "Margin, dB": cell("rx_margin_db"),
+        "Light out, dBm": _range("tx_dbm"),
+        "Hottest, °C": cell("temperature_celsius_max"),
+        "Raw BER": cell("raw_ber", "{:.1e}".format),
+    }
+    chart = TimeChart("Hottest module, °C", lambda row: row["temperature_celsius_max"], max)
+    hourly_signals = (*GAUGES, *FEC)
     signals = FEC
+
+    @staticmethod
+    def rank(row: Row) -> float | None:
+        """The weakest light comes first, and ports that report none come last."""
+        if row["rx_dbm_min"] is not None:
+            return -float(row["rx_dbm_min"])
+        return -1e9 if row["samples"] or row["raw_ber"] else None
 
     def figures(
         self,
@@ -34,12 +82,12 @@ class Optics(SummedSheet):
         rows: dict[int, Row],
         groups: range,
         window: Window,
-        sure: Array,
+        well_watched: Array,
     ) -> None:
-        super().figures(connection, rows, groups, window, sure)
+        super().figures(connection, rows, groups, window, well_watched)
         for row in rows.values():
-            row.update(dict.fromkeys(self.fields), samples=0)
-        found = self.read(connection, groups, window, [*GAUGES, *FEC])
+            row.update(dict.fromkeys(self.fields(self.request)), samples=0)
+        found = self.load_summaries(connection, groups, window, [*GAUGES, *FEC])
         gauges = {name: self._by_member(name, found.get(Column(name))) for name in GAUGES}
         for name, field in MEASURES.items():
             low, high, total, count = gauges[name]
@@ -58,12 +106,12 @@ class Optics(SummedSheet):
             self._fill(rows, field, self._least(margin, groups))
         self._fill_fec(rows, groups, window, found)
 
-    def _by_member(self, name: str, held: Held | None) -> Array:
-        """Lowest, highest, sum and count. The first two are NaN where there is no sample."""
+    def _by_member(self, name: str, entries: MemberEntries | None) -> Array:
+        """Return the minimum, maximum, sum and count. The first two are NaN without a sample."""
         merged = np.repeat([[np.nan], [np.nan], [0], [0]], len(self.members), axis=1)
-        if held:
+        if entries:
             for field, merge in enumerate((np.fmin, np.fmax, np.add, np.add)):
-                merge.at(merged[field], held[0], held[1][field].astype(float))
+                merge.at(merged[field], entries[0], entries[1][field].astype(float))
         merged[:3] /= GAUGES[name]
         return merged
 
@@ -81,17 +129,17 @@ class Optics(SummedSheet):
         rows: dict[int, Row],
         groups: range,
         window: Window,
-        found: dict[Column, Held],
+        found: dict[Column, MemberEntries],
     ) -> None:
         counted = self.counted_seconds(window)
         corrected = np.zeros(len(self.members))
         for name, has in self.has.items():
             for number in np.flatnonzero(self.by_group(has * counted, groups)).tolist():
                 rows[groups[number]][name] = 0
-            if held := found.get(Column(name)):
-                for number, amount in self.totals(held):
+            if entries := found.get(Column(name)):
+                for number, amount in self.totals(entries):
                     rows[number][name] = amount
-                corrected += self.amounts(held) * (name == "fec_bit_errors")
+                corrected += self.amounts(entries) * (name == "fec_bit_errors")
         bits = self.mean_speed_bps(window) * counted * self.has.get("fec_bit_errors", False)
         worst = -self._least(-corrected / np.where(bits > 0, bits, np.nan), groups)
         self._fill(rows, "raw_ber", worst)

@@ -1,45 +1,89 @@
-"""The exact increase of every error counter."""
+"""The report of the exact increase of every error counter."""
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import ClassVar, Literal, get_args
 
 import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog
-from fabricmon.features.reports.request import Request, Row
-from fabricmon.features.reports.sheet import Sheet, Window
-from fabricmon.features.reports.stored import Increase, cut_minutes, read_increases
+from fabricmon.features.reports.definition import (
+    Columns,
+    TimeChart,
+    cell,
+)
+from fabricmon.features.reports.grouped import GroupedReport, GroupRow, Window
+from fabricmon.features.reports.queries import Increase, cut_minutes, read_increases
+from fabricmon.features.reports.request import ERRORS, Request, Row
 from fabricmon.storage.history.increases import RESETS
 
 DROPS = "link_downs"
 
 
-class Errors(Sheet):
-    fields = ("status", "across_gaps", "cut_minute")
+Status = Literal["errors", "clean", "unknown"]
+
+
+class ErrorRow(GroupRow):
+    status: Status
+    errors: dict[str, int]
+    across_gaps: dict[str, int]
+    """The part of `errors` that rose at an unknown time within a gap"""
+    by_index: dict[str, dict[str, int]]
+    """By priority or queue"""
+    cut_minute: bool
+    """An end of the window lies between two increases of one minute, which count at the first"""
+
+
+def _increases_text(row: Row) -> str:
+    largest = sorted(row["errors"].items(), key=lambda item: -item[1])
+    gaps = row["across_gaps"]
+    parts = [
+        f"{name} {amount:,}" + (f" ({gaps[name]:,} across a gap)" if name in gaps else "")
+        for name, amount in largest
+        if amount
+    ]
+    return ", ".join(parts + ["the window cuts a minute with errors"] * row["cut_minute"])
+
+
+class Errors(GroupedReport):
+    title = "Errors"
+    row_model = ErrorRow
+    nested_fields = ("errors", "by_index")
+    filters: ClassVar = {"signal": ERRORS, "status": get_args(Status)}
+    flags: ClassVar = {"zeros": "Also list the counters that did not rise. CSV always does"}
+    columns: ClassVar[Columns] = {"Status": cell("status"), "Increases": _increases_text}
+    chart = TimeChart("Increase of all error counters", lambda row: sum(row["errors"].values()))
+    unranked_rows = "clean"
+    status_words: ClassVar = {"errors": "with errors"}
+    summary_group = "link"
 
     def __init__(self, connection: sa.Connection, catalog: Catalog) -> None:
         self.signals = catalog.request.signals
         super().__init__(connection, catalog)
-        self._speaks = self._find_speakers(connection)
-        self._blind = np.array([member.port.is_cable for member in self.members], bool)
+        self._counts_drops = self._find_drop_counters(connection)
+        self._uncounted = np.array([member.port.is_cable for member in self.members], bool)
         self._counting = np.zeros(len(self.members), bool)
         for has in self.has.values():
             self._counting |= has
-        self._blind &= ~self._counting
+        self._uncounted &= ~self._counting
+
+    @staticmethod
+    def rank(row: Row) -> float | None:
+        return sum(row["errors"].values()) or None
 
     @classmethod
-    def columns(cls, request: Request) -> list[str]:
-        return [*super().columns(request), *(f"errors.{name}" for name in request.signals)]
+    def csv_columns(cls, request: Request) -> list[str]:
+        return [*super().csv_columns(request), *(f"errors.{name}" for name in request.signals)]
 
-    def _find_speakers(self, connection: sa.Connection) -> Array:
+    def _find_drop_counters(self, connection: sa.Connection) -> Array:
         drops = np.zeros(len(self.members))
         if self.request.group != "port":
             ids, window = self.ids(range(len(self.groups))), self.request.window
             for found in read_increases(connection, self.catalog, ids, window, [DROPS]):
-                drops[list(self.holders(found.port_id, found.part))] += found.amount
-        return self.speaks_for_link(drops)
+                drops[list(self.members_for(found.port_id, found.part))] += found.amount
+        return self.counts_drops(drops)
 
     def figures(
         self,
@@ -47,11 +91,11 @@ class Errors(Sheet):
         rows: dict[int, Row],
         groups: range,
         window: Window,
-        sure: Array,
+        well_watched: Array,
     ) -> None:
-        sure = sure & (self.by_group(self._blind, groups) == 0)
-        sure &= self.by_group(self._counting, groups) > 0
-        for row, clean in zip(rows.values(), sure.tolist(), strict=True):
+        well_watched = well_watched & (self.by_group(self._uncounted, groups) == 0)
+        well_watched &= self.by_group(self._counting, groups) > 0
+        for row, clean in zip(rows.values(), well_watched.tolist(), strict=True):
             row["status"] = "clean" if clean else "unknown"
             row["errors"], row["across_gaps"], row["by_index"] = {}, {}, {}
             row["cut_minute"] = False
@@ -65,13 +109,13 @@ class Errors(Sheet):
             for member, row in self.rows_of(rows, each.port_id, each.part):
                 if each.signal == RESETS:
                     row["resets"] += each.amount
-                elif each.signal != DROPS or self._speaks[member]:
+                elif each.signal != DROPS or self._counts_drops[member]:
                     _add(row, each)
         if self.request.zeros:
             self._add_zeros(rows, groups)
 
     def _add_zeros(self, rows: dict[int, Row], groups: range) -> None:
-        """Few sets of counters occur, so each is made once."""
+        """Add a 0 for each counter that did not rise. Ports share a few sets of counters."""
         sets = np.zeros(len(groups), np.int64)
         for bit, has in enumerate(self.has.values()):
             sets |= (self.by_group(has, groups) > 0).astype(np.int64) << bit
@@ -85,7 +129,7 @@ class Errors(Sheet):
 
 
 def _net(found: Iterable[Increase]) -> list[Increase]:
-    """Without what cancels out, which merged ports give."""
+    """Sum the increases, dropping those that a merged port cancels out."""
     amounts: Counter[tuple[int, int, str, int]] = Counter()
     gaps = amounts.copy()
     for each in found:

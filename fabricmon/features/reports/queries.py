@@ -1,4 +1,4 @@
-"""Read the increases and summaries of a window. A merged port's count as its heir's."""
+"""Read the increases and summaries of a window. A merged port's go to the surviving port."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -30,21 +30,26 @@ class Increase(NamedTuple):
 
 
 def among(column: sa.ColumnElement[Any], ids: Collection[int]) -> sa.ColumnElement[bool]:
-    """With many ids it lets others through too."""
+    """Filter a column by ids. Past 1,000 ids it uses a range, so callers must filter again."""
     if len(ids) <= MAX_LISTED_IDS:
         return column.in_(list(ids))
     return column.between(min(ids), max(ids))
 
 
-def with_twins(catalog: Catalog, ids: Collection[int]) -> set[int]:
+def with_merged(catalog: Catalog, ids: Collection[int]) -> set[int]:
     wanted = set(ids)
-    return wanted | {twin for twin in catalog.twins if catalog.heir(twin) in wanted}
+    return wanted | {
+        merged_id for merged_id in catalog.merged if catalog.survivor(merged_id) in wanted
+    }
 
 
-def _heirs_part(catalog: Catalog, twin: int, part: int) -> int:
-    serials, heir = catalog.twins[twin].modules, catalog.ports.get(catalog.heir(twin))
+def _surviving_part(catalog: Catalog, merged_id: int, part: int) -> int:
+    serials, survivor = (
+        catalog.merged[merged_id].modules,
+        catalog.ports.get(catalog.survivor(merged_id)),
+    )
     serial = serials[min(part, len(serials) - 1)]
-    return heir.modules.index(serial) if heir and serial in heir.modules else 0
+    return survivor.modules.index(serial) if survivor and serial in survivor.modules else 0
 
 
 def read_increases(
@@ -54,22 +59,22 @@ def read_increases(
     window: tuple[float, float],
     signals: Sequence[str] | None = None,
 ) -> Iterator[Increase]:
-    """A port and signal may come more than once, even with a negative amount: add them up.
+    """Yield the increases in a window. Sum them: a port and signal may repeat, or be negative.
 
-    A minute's increase counts at its first reading, so windows that meet add up to the whole.
+    A minute's increase counts at its first reading, so adjacent windows add up to the whole.
     """
-    wanted, twins = with_twins(catalog, ids), set()
+    wanted, merged = with_merged(catalog, ids), set()
     for found in _sum_increases(connection, catalog.fabric, wanted, window, signals):
-        if found.port_id in catalog.twins:
-            twins.add(found.port_id)
+        if found.port_id in catalog.merged:
+            merged.add(found.port_id)
             yield _inherit(catalog, found, 1)
         else:
             yield found
-    for twin in twins & catalog.overlaps.keys():
-        start, end, counted = catalog.overlaps[twin]
+    for merged_id in merged & catalog.overlaps.keys():
+        start, end, counted = catalog.overlaps[merged_id]
         first, after = floor_to(start, MINUTE), floor_to(end, MINUTE) + MINUTE
         shared = max(window[0], first), min(window[1], after)
-        for found in _sum_increases(connection, catalog.fabric, {twin}, shared, signals):
+        for found in _sum_increases(connection, catalog.fabric, {merged_id}, shared, signals):
             if found.signal in (*counted, RESETS):
                 yield _inherit(catalog, found, -1)
 
@@ -81,23 +86,23 @@ def cut_minutes(
     window: tuple[float, float],
     signals: Sequence[str],
 ) -> Iterator[tuple[int, int]]:
-    """Each port and part whose counters rose on both sides of an end, within that end's minute."""
-    table, wanted = increases.c, with_twins(catalog, ids)
-    own = sa.select(table.port_id, table.part).filter_by(fabric=catalog.fabric, span=MINUTE)
-    own = own.where(among(table.port_id, wanted), table.signal.in_(signals))
+    """Yield each port and part whose increases of one minute lie on both sides of an edge."""
+    table, wanted = increases.c, with_merged(catalog, ids)
+    query = sa.select(table.port_id, table.part).filter_by(fabric=catalog.fabric, span=MINUTE)
+    query = query.where(among(table.port_id, wanted), table.signal.in_(signals))
     for end in (end for end in window if end % MINUTE):
         cut = table.start == floor_to(end, MINUTE), table.first_at < end, table.last_at >= end
-        for port, part in connection.execute(own.where(*cut)):
-            if port in catalog.twins:
-                yield catalog.heir(port), _heirs_part(catalog, port, part)
+        for port, part in connection.execute(query.where(*cut)):
+            if port in catalog.merged:
+                yield catalog.survivor(port), _surviving_part(catalog, port, part)
             else:
                 yield port, part
 
 
 def _inherit(catalog: Catalog, found: Increase, sign: int) -> Increase:
     return found._replace(
-        port_id=catalog.heir(found.port_id),
-        part=_heirs_part(catalog, found.port_id, found.part),
+        port_id=catalog.survivor(found.port_id),
+        part=_surviving_part(catalog, found.port_id, found.part),
         amount=sign * found.amount,
         across_gap=sign * found.across_gap,
     )
@@ -117,13 +122,13 @@ def _sum_increases(
     if not ids or window[0] >= window[1]:
         return
     table = increases.c
-    own = sa.select(increases).filter_by(fabric=fabric).where(among(table.port_id, ids))
-    own = own if signals is None else own.where(table.signal.in_(signals))
+    query = sa.select(increases).filter_by(fabric=fabric).where(among(table.port_id, ids))
+    query = query if signals is None else query.where(table.signal.in_(signals))
     start, end = window
     whole = pieces(ceil_to(start, MINUTE), floor_to(end, MINUTE), (DAY, HOUR, MINUTE))
-    tiers = [own.where(_within(increases, piece)) for piece in whole]
+    tiers = [query.where(_within(increases, piece)) for piece in whole]
     if partial := {floor_to(each, MINUTE) for each in window if each % MINUTE}:
-        edges = own.where(table.span == MINUTE, table.start.in_(partial))
+        edges = query.where(table.span == MINUTE, table.start.in_(partial))
         tiers.append(edges.where(table.first_at >= start, table.first_at < end))
     rows = sa.union_all(*tiers).subquery().c
     key = [rows.port_id, rows.part, rows.signal, rows.signal_index]
@@ -148,27 +153,29 @@ def read_summaries(
     window: tuple[float, float],
     signals: Sequence[str],
 ) -> dict[Column, Entries]:
-    """Each column has one entry for a port and part."""
+    """Combine the summaries of a window into one entry for each column, port and part."""
     wanted = np.zeros(catalog.size, bool)
-    wanted[list(with_twins(catalog, ids))] = True
+    wanted[list(with_merged(catalog, ids))] = True
     blocks = np.unique(np.flatnonzero(wanted) // BLOCK).tolist()
-    twins = [n for n in catalog.twins if wanted[n] and catalog.twins[n].first_seen is not None]
+    merged = [n for n in catalog.merged if wanted[n] and catalog.merged[n].first_seen is not None]
     table = summaries.c
-    own = sa.select(table.signal, table.signal_index, table.start, table.data)
-    own = own.filter_by(fabric=catalog.fabric).where(
+    query = sa.select(table.signal, table.signal_index, table.start, table.data)
+    query = query.filter_by(fabric=catalog.fabric).where(
         table.signal.in_(signals), table.block.in_(blocks)
     )
     found: dict[Column, list[Entries]] = defaultdict(list)
     for piece in pieces(*window, (DAY, HOUR)):
-        stored = own.where(_within(summaries, piece)).execution_options(yield_per=64)
+        stored = query.where(_within(summaries, piece)).execution_options(yield_per=64)
         for signal, index, start, data in connection.execute(stored):
             check_cancelled()
             keys, values = decode(data)
             kept = wanted[np.minimum(keys >> PART_BITS, catalog.size - 1)]
             kept &= keys >> PART_BITS < catalog.size  # newer than the catalog
-            for n in np.flatnonzero(np.isin(keys >> PART_BITS, twins)) if twins else ():
-                keys[n], stands = _inherited_key(catalog, int(keys[n]), signal, start, piece.span)
-                kept[n] &= stands
+            for n in np.flatnonzero(np.isin(keys >> PART_BITS, merged)) if merged else ():
+                keys[n], is_unique = _inherited_key(
+                    catalog, int(keys[n]), signal, start, piece.span
+                )
+                kept[n] &= is_unique
             entries = found[Column(signal, None if index < 0 else index)]
             entries.append(Entries(keys[kept], values[:, kept]))
             if len(entries) > 256:
@@ -179,7 +186,9 @@ def read_summaries(
 def _inherited_key(
     catalog: Catalog, key: int, signal: str, start: int, span: int
 ) -> tuple[int, bool]:
-    """Also whether the entry stands, or was counted by the heir too."""
-    twin, overlap = key >> PART_BITS, catalog.overlaps.get(key >> PART_BITS)
+    """Return the surviving port's key, and False if that port counted the same entry too."""
+    merged_id, overlap = key >> PART_BITS, catalog.overlaps.get(key >> PART_BITS)
     twice = overlap and signal in overlap.signals and overlap.start - span < start <= overlap.end
-    return catalog.heir(twin) << PART_BITS | _heirs_part(catalog, twin, key & _PARTS), not twice
+    return catalog.survivor(merged_id) << PART_BITS | _surviving_part(
+        catalog, merged_id, key & _PARTS
+    ), not twice

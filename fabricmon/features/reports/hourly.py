@@ -1,4 +1,4 @@
-"""What the reports on hourly summaries share."""
+"""The base of reports that read the hourly summaries."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,30 +8,30 @@ import sqlalchemy as sa
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog
-from fabricmon.features.reports.gaps import Gaps
+from fabricmon.features.reports.coverage import Gaps
+from fabricmon.features.reports.grouped import GroupedReport, Window
 from fabricmon.features.reports.groups import ANY_PART
-from fabricmon.features.reports.sheet import Sheet, Window
+from fabricmon.features.reports.queries import read_summaries
 from fabricmon.features.reports.speeds import Speeds
-from fabricmon.features.reports.stored import read_summaries
 from fabricmon.storage.history.periods import HOUR, widen
 from fabricmon.storage.history.summaries import PART_BITS
 
-Held = tuple[Array, Array]
+MemberEntries = tuple[Array, Array]
 """The member that each entry belongs to, and a row for each of the entries' fields."""
 
 
-class SummedSheet(Sheet):
+class HourlyReport(GroupedReport):
     def __init__(self, connection: sa.Connection, catalog: Catalog) -> None:
         super().__init__(connection, catalog)
-        self._gaps = Gaps(connection, catalog, self.watch)
+        self._gaps = Gaps(connection, catalog, self.coverage)
         self._speed_bps = np.array([member.port.speed_bps or 0.0 for member in self.members])
         self._at_speed = {
-            speed: self.watch.of_members(times) & self.watched
+            speed: self.coverage.of_members(times) & self.watched
             for speed, times in Speeds(connection, catalog).by_speed().items()
         }
         whole = np.flatnonzero([member.part == ANY_PART for member in self.members])
         self._member_of = np.full(catalog.size, -1)
-        self._member_of[self.watch.ids[whole]] = whole
+        self._member_of[self.coverage.ids[whole]] = whole
         self._by_part = len(whole) < len(self.members)
 
     def counted_seconds(self, window: Window) -> Array:
@@ -46,28 +46,28 @@ class SummedSheet(Sheet):
         mean: Array = np.divide(bits, seconds, out=self._speed_bps.copy(), where=seconds > 0)
         return mean
 
-    def read(
+    def load_summaries(
         self, connection: sa.Connection, groups: range, window: Window, signals: Sequence[str]
-    ) -> dict[Column, Held]:
+    ) -> dict[Column, MemberEntries]:
         found = read_summaries(connection, self.catalog, self.ids(groups), window, signals)
-        wanted, held = self.members_of(groups), {}
+        wanted, entries = self.members_of(groups), {}
         for column, (keys, values) in found.items():
             members = self._member_of[keys >> PART_BITS]
             for n in np.flatnonzero(members < 0) if self._by_part else ():
-                members[n] = next(iter(self.holders(*divmod(int(keys[n]), 1 << PART_BITS))), -1)
+                members[n] = next(iter(self.members_for(*divmod(int(keys[n]), 1 << PART_BITS))), -1)
             own = (members >= wanted.start) & (members < wanted.stop)
-            held[column] = members[own], values[:, own]
-        return held
+            entries[column] = members[own], values[:, own]
+        return entries
 
-    def amounts(self, held: Held) -> Array:
-        """A counter's increase by member, roughly."""
-        return np.bincount(held[0], held[1][0], len(self.members)).astype(float)
+    def amounts(self, entries: MemberEntries) -> Array:
+        """Return a counter's increase for each member, as a float."""
+        return np.bincount(entries[0], entries[1][0], len(self.members)).astype(float)
 
-    def totals(self, held: Held) -> Iterator[tuple[int, int]]:
-        """Each group in which a counter moved, with its exact increase, which may pass 64 bits."""
+    def totals(self, entries: MemberEntries) -> Iterator[tuple[int, int]]:
+        """Yield each group in which a counter rose, with the exact increase, even past 64 bits."""
         halves = np.zeros((2, len(self.groups)), np.int64)
-        for sums, half in zip(halves, np.divmod(held[1][0], 1 << 32), strict=True):
-            np.add.at(sums, self.group_of[held[0]], half)
+        for sums, half in zip(halves, np.divmod(entries[1][0], 1 << 32), strict=True):
+            np.add.at(sums, self.group_of[entries[0]], half)
         moved = np.flatnonzero(halves.any(axis=0))
         for group, high, low in zip(moved.tolist(), *halves[:, moved].tolist(), strict=True):
             yield group, (high << 32) + low

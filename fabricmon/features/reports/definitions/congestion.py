@@ -1,14 +1,22 @@
-"""Traffic, and how much of it was held back or marked."""
+"""The report of traffic, and of how much of it was held back or marked."""
+
+from typing import ClassVar
 
 import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.fabric.table import Array
+from fabricmon.features.reports.definition import (
+    Columns,
+    TimeChart,
+    cell,
+)
+from fabricmon.features.reports.grouped import GroupRow, Window
+from fabricmon.features.reports.hourly import HourlyReport
 from fabricmon.features.reports.request import Request, Row
-from fabricmon.features.reports.sheet import Window
-from fabricmon.features.reports.summed import SummedSheet
 from fabricmon.model.signals import SIGNALS
 from fabricmon.storage.history.summaries import CONGESTION, TRAFFIC
+from fabricmon.util.quantities import percent_text, scaled_text
 
 # Each is a share of the time, from the highest of these signals and of their priorities.
 SHARES = {
@@ -21,13 +29,51 @@ SHARES = {
 _SHARE_OF = {signal: name for name, signals in SHARES.items() for signal in signals}
 
 
-class Congestion(SummedSheet):
-    fields = tuple(SHARES)
-    signals = (*TRAFFIC, *CONGESTION)
+class CongestionRow(GroupRow):
+    tx_utilisation: float | None
+    rx_utilisation: float | None
+    paused_share: float | None
+    pausing_share: float | None
+    wait_share: float | None
+    totals: dict[str, int | float]
+    by_index: dict[str, dict[str, int | float]]
+
+
+def _held_back_percent(row: Row) -> float | None:
+    shares = [row[name] for name in ("paused_share", "wait_share") if row[name] is not None]
+    return 100 * max(shares) if shares else None
+
+
+def _ecn_marks_text(row: Row) -> str:
+    known = [n for name, n in row["totals"].items() if name.startswith("ecn_")]
+    return scaled_text(sum(known)) if known else ""
+
+
+class Congestion(HourlyReport):
+    title = "Congestion"
+    row_model = CongestionRow
+    nested_fields = ("totals", "by_index")
+    columns: ClassVar[Columns] = {
+        "Sent": lambda row: scaled_text(row["totals"].get("tx_bytes"), "B"),
+        "Load": cell("tx_utilisation", percent_text),
+        "Paused": lambda row: percent_text(row["paused_share"], 2),
+        "Pausing": lambda row: percent_text(row["pausing_share"], 2),
+        "No credit": lambda row: percent_text(row["wait_share"], 2),
+        "ECN marks": _ecn_marks_text,
+    }
+    chart = TimeChart("Time held back by pauses or lack of credit, %", _held_back_percent, max)
+    signals = hourly_signals = (*TRAFFIC, *CONGESTION)
+
+    @staticmethod
+    def rank(row: Row) -> float | None:
+        """The ports that were held back most come first, and then the busiest."""
+        if not row["totals"]:
+            return None
+        return (_held_back_percent(row) or 0) + (row["tx_utilisation"] or 0) / 1e7
 
     @classmethod
-    def columns(cls, request: Request) -> list[str]:
-        return [*super().columns(request), *(f"totals.{name}" for name in cls.signals)]
+    def csv_columns(cls, request: Request) -> list[str]:
+        return [*super().csv_columns(request), *(f"totals.{name}" for name in cls.signals)]
 
     def figures(
         self,
@@ -35,9 +81,9 @@ class Congestion(SummedSheet):
         rows: dict[int, Row],
         groups: range,
         window: Window,
-        sure: Array,
+        well_watched: Array,
     ) -> None:
-        super().figures(connection, rows, groups, window, sure)
+        super().figures(connection, rows, groups, window, well_watched)
         counted = self.counted_seconds(window)
         for row in rows.values():
             row.update(dict.fromkeys(SHARES), totals={}, by_index={})
@@ -45,13 +91,15 @@ class Congestion(SummedSheet):
             for number in np.flatnonzero(self.by_group(has * counted, groups)).tolist():
                 rows[groups[number]]["totals"][name] = 0
         highest = {name: np.zeros(len(self.members)) for name in SHARES}
-        for (signal, index), held in self.read(connection, groups, window, self.signals).items():
-            for number, amount in self.totals(held):
+        for (signal, index), entries in self.load_summaries(
+            connection, groups, window, self.signals
+        ).items():
+            for number, amount in self.totals(entries):
                 _add(rows[number]["totals"], signal, amount)
                 if index is not None:
                     _add(rows[number]["by_index"].setdefault(signal, {}), str(index), amount)
             if share := _SHARE_OF.get(signal):
-                np.maximum(highest[share], self.amounts(held), out=highest[share])
+                np.maximum(highest[share], self.amounts(entries), out=highest[share])
         for row in rows.values():
             _in_seconds(row)
         speed = self.mean_speed_bps(window)
@@ -88,7 +136,7 @@ def _add(totals: dict[str, int], key: str, amount: int) -> None:
 
 
 def _in_seconds(row: Row) -> None:
-    """Time is counted in whole microseconds up to here."""
+    """Convert the signals that are stored in microseconds to seconds."""
     for signal, amount in row["totals"].items():
         if (scale := SIGNALS[signal].scale) > 1:
             row["totals"][signal] = amount / scale

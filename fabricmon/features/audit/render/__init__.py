@@ -1,1 +1,0 @@
-"""Reports for people: in a terminal, and as one printable page."""

@@ -1,0 +1,171 @@
+"""Show reports to people: as one printable page, or as a table for a terminal."""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+import sqlalchemy as sa
+from markupsafe import Markup
+
+from fabricmon.features.reports.definition import Columns, TimeChart, label_columns
+from fabricmon.features.reports.definitions import REPORTS, definition_of
+from fabricmon.features.reports.grouped import CLEAN_COVERAGE, COVERAGE_COLUMNS
+from fabricmon.features.reports.reader import Reader
+from fabricmon.features.reports.request import SPANS, Bucket, Request, Row
+from fabricmon.storage.history.periods import DAY, HOUR
+from fabricmon.storage.thresholds import in_force
+from fabricmon.util.quantities import percent_text
+from fabricmon.util.times import rfc3339
+from fabricmon.web.charts import Period, time_chart
+from fabricmon.web.pages import render_page
+from fabricmon.web.terminal import Line, table
+
+ROWS_ALONE, ROWS_IN_SUMMARY = 1000, 15
+MAX_BARS = 450
+_TIME_FORMATS = {"minute": "%H:%M", "hour": "%m-%d %H:%M", "day": "%Y-%m-%d"}
+
+
+def summary_requests(request: Request) -> list[Request]:
+    """Return a request for each report of the summary page, with the same window and filters."""
+    definitions = {name: definition_of(name) for name in REPORTS}
+    return [
+        replace(request, report=name, group=each.summary_group or each.default_group)
+        for name, each in definitions.items()
+        if each.in_summary
+    ]
+
+
+def report_page(
+    connection: sa.Connection, requests: Sequence[Request], now: float, warnings: Sequence[str] = ()
+) -> bytes:
+    """Render one section for each request. They must be settled, and share their window."""
+    first, alone = requests[0], len(requests) == 1
+    title = f"Fabric report: {first.definition.title.lower()}" if alone else "Fabric report"
+    filters = (f"{name} {' or '.join(values)}" for name, values in first.filters.items())
+    max_rows = ROWS_ALONE if alone else ROWS_IN_SUMMARY
+    return render_page(
+        "features/reports/templates/report.html",
+        title=title,
+        start=first.start,
+        end=first.end,
+        now=now,
+        when=lambda time: rfc3339(time)[:19].replace("T", " "),
+        scope=", ".join(filters) or "all fabrics",
+        warnings=warnings,
+        version=version("fabricmon"),
+        sections=[_section(connection, request, max_rows) for request in requests],
+        threshold_changes=_threshold_changes(connection, first),
+        clean_coverage=percent_text(CLEAN_COVERAGE),
+    ).encode()
+
+
+class _Ranking:
+    """Keeps the rows with the highest scores. Of equal ones, the first are kept."""
+
+    def __init__(self, columns: Columns, max_rows: int) -> None:
+        self.columns, self.count, self._max_rows = columns, 0, max_rows
+        self._heap: list[tuple[float, int, Row]] = []
+
+    def offer(self, score: float, row: Row) -> None:
+        self.count += 1
+        push = heapq.heappush if len(self._heap) < self._max_rows else heapq.heappushpop
+        push(self._heap, (score, -self.count, row))
+
+    @property
+    def rows(self) -> list[list[str]]:
+        ranked = sorted(self._heap, reverse=True)
+        return [[cell(row) for cell in self.columns.values()] for *_, row in ranked]
+
+
+def _section(connection: sa.Connection, request: Request, max_rows: int) -> Row:
+    report = request.definition
+    worst = _Ranking(report.table_columns(request), max_rows)
+    unknown = _Ranking(label_columns(request) | COVERAGE_COLUMNS, max_rows)
+    statuses: Counter[str] = Counter()
+    count, coverage = 0, 0.0
+    for row in Reader(request).everything(connection):
+        count, coverage = count + 1, coverage + row.get("coverage", 0)
+        statuses.update([row["status"]] if "status" in row else [])
+        if (rank := report.rank(row)) is not None:
+            worst.offer(rank, row)
+        if row.get("status") == "unknown":
+            unknown.offer(-row["coverage"], row)
+    noun = f"{request.group}s" if request.group else request.report
+    tiles = {noun if request.by == "total" else "rows": f"{count:,}"}
+    tiles |= {report.status_words.get(s, s): f"{n:,}" for s, n in statuses.most_common()}
+    if count and request.group:
+        tiles["of the time watched"] = percent_text(coverage / count)
+    return {
+        "title": report.title,
+        "counted_window": request.counted_window,
+        "tiles": tiles,
+        "chart": _chart(connection, request, report.chart) if report.chart and count else None,
+        "order": report.order,
+        "worst": worst,
+        "unknown": unknown,
+    }
+
+
+def _chart(connection: sa.Connection, request: Request, chart: TimeChart) -> Markup | None:
+    """Chart all that the filters select, in buckets that suit the length of the window."""
+    start, end = request.window
+    start = max(start, end - MAX_BARS * DAY)
+    by_minute = end - start <= 3 * HOUR and not request.definition.hourly_signals
+    by: Bucket = "minute" if by_minute else "hour" if end - start <= 5 * DAY else "day"
+    over_time, span = replace(request, start=start, group="fabric", by=by, status=None), SPANS[by]
+    found: dict[float, list[Row]] = {at // span: [] for at, _ in over_time.buckets}
+    for row in Reader(over_time).everything(connection):
+        found.setdefault(datetime.fromisoformat(row["from"]).timestamp() // span, []).append(row)
+    periods = []
+    for number, rows in found.items():
+        label = datetime.fromtimestamp(number * span, UTC).strftime(_TIME_FORMATS[by])
+        values = [value for row in rows if (value := chart.value(row)) is not None]
+        coverage = min((row["coverage"] for row in rows if chart.shows_coverage), default=None)
+        periods.append(Period(label, chart.combine(values) if values else None, coverage))
+    if all(period.value is None for period in periods):
+        return None
+    return time_chart(f"{chart.title}, by the {by}", periods)
+
+
+def _threshold_changes(connection: sa.Connection, request: Request) -> list[tuple[str, ...]]:
+    start = request.window[0]
+    return [
+        (each["since"], each["by"], name, str(change["was"]), str(change["now"]))
+        for each in in_force(connection, *request.window)
+        for name, change in each["changes"].items()
+        if datetime.fromisoformat(each["since"]).timestamp() > start
+    ]
+
+
+def report_lines(
+    request: Request, heading: Row, rows: Iterable[Row], everything: bool
+) -> Iterator[Line]:
+    """Lay out a report for a terminal. Rows with nothing to show are only counted, by default."""
+    report = request.definition
+    columns = report.table_columns(replace(request, group=heading["group"]))
+    everything = everything or "status" in request.filters
+    ranked, left_out = [], 0
+    for row in rows:
+        rank = report.rank(row)
+        if everything or rank is not None or row.get("status") == "unknown":
+            cells = [cell(row) for cell in columns.values()]
+            ranked.append((-math.inf if rank is None else rank, cells))
+        else:
+            left_out += 1
+    if request.by == "total":
+        ranked.sort(key=lambda each: -each[0])
+    title = f"{report.title} from {heading['from']} to {heading['to']}"
+    if any(heading[end] != heading[f"counted_{end}"] for end in ("from", "to")):
+        title += f", counted from {heading['counted_from']} to {heading['counted_to']}"
+    yield Line(title)
+    if ranked:
+        yield from table(columns, (cells for _, cells in ranked))
+    if left_out:
+        more = "more " if ranked else ""
+        yield Line(f"{left_out:,} {more}{report.unranked_rows}; --all lists them.")
+    elif not ranked:
+        yield Line("No rows.")

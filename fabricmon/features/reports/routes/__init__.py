@@ -1,1 +1,0 @@
-"""The routes for reports, seals and the log."""
