@@ -2,7 +2,6 @@
 
 import os
 import re
-import ssl
 from collections.abc import Generator, Iterator
 from json import loads
 from typing import Any, NoReturn
@@ -13,6 +12,7 @@ from fabricmon.cli.asking import DEFAULT_URL
 from fabricmon.cli.output import warn
 from fabricmon.model.errors import InputError, RunError
 from fabricmon.util.text import printable
+from fabricmon.util.tls import client_context
 from fabricmon.web import owner
 
 
@@ -56,10 +56,9 @@ class Client:
             raise InputError("FABRICMON_TOKEN: a token is printable ASCII, with no spaces")
         ca_file = os.environ.get("FABRICMON_CA_FILE") or None
         try:
-            trusted = ssl.create_default_context(cafile=ca_file)
-        except OSError as error:
-            why = "expected certificates in PEM" if isinstance(error, ssl.SSLError) else None
-            raise InputError(f"FABRICMON_CA_FILE: {ca_file}: {why or error.strerror}") from None
+            trusted = client_context(ca_file)
+        except InputError as error:
+            raise InputError(f"FABRICMON_CA_FILE: {error}") from None
         try:
             self.http = httpx.Client(
                 base_url=self.url,

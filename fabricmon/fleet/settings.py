@@ -1,6 +1,7 @@
 """The settings that the agent and the daemon share."""
 
 import re
+import ssl
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 from urllib.parse import urlsplit
@@ -17,6 +18,7 @@ from pydantic import (
 from fabricmon.collect.settings import CollectConfig
 from fabricmon.model.settings import Secret, Settings
 from fabricmon.util.addresses import Address, Token
+from fabricmon.util.tls import client_context
 
 _TOKEN: TypeAdapter[SecretStr] = TypeAdapter(Token)
 
@@ -49,6 +51,12 @@ class ServerSettings(Settings):
     @property
     def uses_tls(self) -> bool:
         return urlsplit(self.url).scheme in ("mqtts", "https")
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        """Read the certificates into a new context. Return None if the URL does not use TLS."""
+        if not self.uses_tls:
+            return None
+        return client_context(self.ca_file, self.cert_file, self.key_file)
 
     @model_validator(mode="after")
     def _check_tls(self) -> Self:

@@ -1,11 +1,11 @@
 """Connect to the Kubernetes API server."""
 
 import re
-import ssl
 
 import httpx
 
-from fabricmon.model.errors import RunError
+from fabricmon.model.errors import InputError, RunError
+from fabricmon.util.tls import client_context
 from fabricmon.web.settings import KubernetesApi
 
 
@@ -13,9 +13,11 @@ def api_client(settings: KubernetesApi) -> httpx.AsyncClient:
     """Return a client for the API server, with the token and authority that the files hold now."""
     try:
         token = settings.token_file.read_bytes().strip() if settings.token_file else b""
-        trust = ssl.create_default_context(cafile=settings.ca_file)
+        trust = client_context(settings.ca_file)
+    except InputError as error:
+        raise RunError(str(error)) from None
     except OSError as error:
-        raise RunError(f"cannot read token_file or ca_file: {error.strerror}") from None
+        raise RunError(f"cannot read token_file: {error.strerror}") from None
     if not re.fullmatch(rb"[!-~]*", token):  # httpx would quote it in its error
         raise RunError("token_file does not hold a token")
     headers = {"Authorization": f"Bearer {token.decode()}"} if token else {}

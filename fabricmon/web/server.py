@@ -17,6 +17,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from fabricmon.model.errors import InputError
 from fabricmon.util.addresses import split_address
+from fabricmon.util.tls import server_context
 from fabricmon.web.settings import TlsSettings
 
 log = logging.getLogger(__name__)
@@ -67,17 +68,10 @@ def _why(error: OSError | UnicodeError) -> str:
 
 
 def tls_context(settings: TlsSettings) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.minimum_version = ssl.TLSVersion.TLSv1_2
-    try:  # the empty password keeps OpenSSL from prompting for one
-        context.load_cert_chain(settings.cert_file, settings.key_file, password="")
-    except OSError as error:
-        files = ", ".join(str(path) for path in (settings.cert_file, settings.key_file) if path)
-        why = error.strerror
-        if isinstance(error, ssl.SSLError):
-            why = "expected a certificate in PEM, and its own key, unencrypted"
-        raise InputError(f"api.tls: {files}: {why}") from None
-    return context
+    try:
+        return server_context(settings.cert_file, settings.key_file)
+    except InputError as error:
+        raise InputError(f"api.tls: {error}") from None
 
 
 class Certificate:

@@ -88,4 +88,4 @@ def test_a_bare_number_is_not_taken_for_seconds(run, line):
 
 def test_a_missing_authority_is_named(run, monkeypatch):
     monkeypatch.setenv("FABRICMON_CA_FILE", "gone.pem")
-    assert "FABRICMON_CA_FILE: gone.pem: No such file" in run("alerts", None, 2)
+    assert "FABRICMON_CA_FILE: ca_file gone.pem: No such file" in run("alerts", None, 2)

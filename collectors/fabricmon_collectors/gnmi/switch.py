@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import logging
-import random
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING
 
 from fabricmon.model.collector import Context, Note
 from fabricmon.model.reading import Reading
+from fabricmon.util.backoff import backoff
 from fabricmon_collectors.gnmi.paths import PathNode
 from fabricmon_collectors.gnmi.profile import GnmiProfile, Subscription, detect_profile
 from fabricmon_collectors.gnmi.sampler import Sampler
@@ -34,14 +34,6 @@ class SessionError(Exception):
 
 class PathError(Exception):
     """The switch refused or ended one subscription. The others continue."""
-
-
-def backoff(longest: float) -> Iterator[float]:
-    """Yield waits that double from 1 s. Jitter keeps switches from reconnecting together."""
-    wait = min(1.0, longest)
-    while True:
-        yield wait * random.uniform(0.8, 1)
-        wait = min(2 * wait, longest)
 
 
 class GnmiSwitch:
@@ -86,7 +78,7 @@ class GnmiSwitch:
 
     async def run(self, connect: Callable[[GnmiTarget], Awaitable["GnmiClient"]]) -> None:
         loop = asyncio.get_running_loop()
-        waits = backoff(self._settings.max_backoff)
+        failures = 0
         while True:
             began = loop.time()
             try:
@@ -101,10 +93,11 @@ class GnmiSwitch:
                 self._fail(f"failed unexpectedly: {type(error).__name__}", "See the log.")
             # Reset the back-off only if the connection lasted.
             if self._received and self._received - began > self._context.interval:
-                waits = backoff(self._settings.max_backoff)
+                failures = 0
             self._received = None
             self._release()
-            await asyncio.sleep(next(waits))
+            failures += 1
+            await asyncio.sleep(backoff(failures, 1, self._settings.max_backoff))
 
     def stop(self) -> None:
         if self._timer:
@@ -147,7 +140,7 @@ class GnmiSwitch:
         """Subscribe to one path. It has its own call, as a switch refuses a call as a whole."""
         loop = asyncio.get_running_loop()
         longest = PATH_BACKOFF_FACTOR * self._settings.max_backoff
-        waits = backoff(longest)
+        failures = 0
         while True:
             began = loop.time()
             try:
@@ -157,8 +150,9 @@ class GnmiSwitch:
                 self._refused[name] = self._note(f"refused {wanted.path} ({error})", fix)
             self._synced(name)
             if loop.time() - began > self._context.interval:
-                waits = backoff(longest)
-            await asyncio.sleep(next(waits))
+                failures = 0
+            failures += 1
+            await asyncio.sleep(backoff(failures, 1, longest))
 
     async def _listen(
         self, client: "GnmiClient", sampler: Sampler, name: str, wanted: Subscription

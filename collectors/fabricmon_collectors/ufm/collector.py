@@ -2,7 +2,6 @@
 
 import asyncio
 import codecs
-import ssl
 import statistics
 from collections import deque
 from pathlib import Path
@@ -19,8 +18,10 @@ from fabricmon.model.collector import (
     Context,
     Note,
 )
+from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
 from fabricmon.model.settings import Seconds, Secret, wide_encoding
+from fabricmon.util.tls import client_context
 from fabricmon_collectors.ib_fabric.naming import read_name_map
 from fabricmon_collectors.ufm.readings import sample_time, shows_dbm, to_readings
 from fabricmon_collectors.ufm.table import TableError, UfmTable, read_table
@@ -122,9 +123,9 @@ class UfmCollector(Collector[UfmSettings]):
     def _new_client(self) -> httpx.AsyncClient:
         settings = self.settings
         try:
-            trust = ssl.create_default_context(cafile=settings.ca_file)
-        except OSError as error:
-            raise CollectorError(f"ca_file {settings.ca_file}: {error.strerror}") from None
+            trust = client_context(settings.ca_file)
+        except InputError as error:
+            raise CollectorError(str(error)) from None
         auth = None
         if settings.username is not None and settings.password is not None:
             auth = (settings.username, settings.password.get_secret_value())

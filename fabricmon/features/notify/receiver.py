@@ -21,9 +21,8 @@ from fabricmon.features.notify.settings import NotifySettings, ReceiverSettings,
 from fabricmon.features.notify.slack import SlackNotifier
 from fabricmon.features.notify.webhook import WebhookNotifier
 from fabricmon.features.notify.wording import line
-from fabricmon.fleet.settings import ServerSettings
-from fabricmon.fleet.transport.tls import client_context
 from fabricmon.model.errors import InputError
+from fabricmon.util.tls import client_context
 
 NOTIFIERS: dict[str, Callable[[Any], Notifier]] = {
     "alertmanager": AlertmanagerNotifier,
@@ -75,14 +74,8 @@ class Receiver:
     def tls(self) -> ssl.SSLContext:
         """Raises `InputError` for a certificate that can't be used."""
         own = self.settings
-        server = ServerSettings.model_construct(
-            url=own.url.get_secret_value(),
-            ca_file=own.ca_file,
-            cert_file=own.cert_file,
-            key_file=own.key_file,
-        )
         try:
-            return client_context(server) or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            return client_context(own.ca_file, own.cert_file, own.key_file)
         except InputError as error:
             raise InputError(f"notify: {self.name}: {error}") from None
 

@@ -1,8 +1,9 @@
 """The one retry policy, for every receiver."""
 
-import random
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+
+from fabricmon.util.backoff import backoff
 
 FIRST_PAUSE, LAST_PAUSE = 1.0, 30.0
 LONGEST_RETRY_AFTER = 3600.0
@@ -13,9 +14,8 @@ REFUSALS = frozenset({400, 413, 422})
 
 def pause(failures: int, retry_after: str | None, now: float) -> float:
     """How long to wait after so many failures in a row."""
-    backoff = min(LAST_PAUSE, FIRST_PAUSE * 2.0 ** min(failures - 1, 16))
     asked = min(_seconds(retry_after or "", now), LONGEST_RETRY_AFTER)
-    return max(asked, backoff * random.uniform(0.5, 1))
+    return max(asked, backoff(failures, FIRST_PAUSE, LAST_PAUSE))
 
 
 def _seconds(retry_after: str, now: float) -> float:

@@ -16,7 +16,6 @@ from fabricmon.fleet.hub.routes import agent_routes
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.fleet.settings import MqttSettings
 from fabricmon.fleet.transport.mqtt_hub import MqttIngest
-from fabricmon.fleet.transport.tls import client_context
 from fabricmon.storage.store import Write
 from fabricmon.util.service import stop_tasks
 
@@ -42,7 +41,7 @@ class Hub(Component[HubConfig]):
 
     def check(self, config: HubConfig) -> None:
         if config.mqtt:
-            client_context(config.mqtt)
+            config.mqtt.tls_context()
 
     def reconfigure(self, before: HubConfig) -> None:
         self.reception.configure(self.core.config.ingest, self.core.config.limits)

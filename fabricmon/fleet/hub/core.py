@@ -1,6 +1,7 @@
 """What every part of the daemon shares. All of it belongs to the event loop's thread."""
 
 import asyncio
+import itertools
 import logging
 import time
 from collections import Counter, deque
@@ -25,6 +26,7 @@ from fabricmon.storage.database import transact
 from fabricmon.storage.errors import UNREADABLE, DamagedError
 from fabricmon.storage.history.writer import HistoryWriter
 from fabricmon.storage.store import Store, Write
+from fabricmon.util.backoff import backoff
 from fabricmon.util.threads import in_thread
 
 log = logging.getLogger(__name__)
@@ -150,12 +152,11 @@ class Core:
 
     async def run_component(self, part: Component[Any]) -> None:
         _in_part.set(True)
-        pause = FIRST_RESTART_SECONDS
-        while True:
+        for failures in itertools.count(1):
             with self.guard(part.label, "run", passing=(InputError, RunError)):
-                return await part.run()
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, LAST_RESTART_SECONDS)
+                await part.run()
+                return
+            await asyncio.sleep(backoff(failures, FIRST_RESTART_SECONDS, LAST_RESTART_SECONDS))
 
     async def query(self, work: Callable[[sa.Connection], T]) -> T:
         """Run short `work` in a transaction of its own, off the event loop. It may be run twice."""

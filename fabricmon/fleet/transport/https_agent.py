@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 from fabricmon.fleet.settings import HubSettings
 from fabricmon.fleet.transport.outbox import Outbox
 from fabricmon.fleet.transport.retry import Retry
-from fabricmon.fleet.transport.tls import client_context
 from fabricmon.fleet.transport.wire import (
     CONTENT_TYPE,
     INGEST_PATH,
@@ -39,7 +38,7 @@ class HttpsUplink:
         self._path = url.path + INGEST_PATH
         self._http = (
             http.client.HTTPSConnection(url.netloc, timeout=TIMEOUT, context=context)
-            if (context := client_context(settings))
+            if (context := settings.tls_context())
             else http.client.HTTPConnection(url.netloc, timeout=TIMEOUT)
         )
 

@@ -20,7 +20,6 @@ from fabricmon.fleet.transport.mqtt import (
 )
 from fabricmon.fleet.transport.outbox import Outbox
 from fabricmon.fleet.transport.retry import Retry
-from fabricmon.fleet.transport.tls import client_context
 from fabricmon.fleet.transport.wire import Ack, UnusableError, decode, encode
 from fabricmon.util.service import stop_tasks
 
@@ -66,7 +65,7 @@ class MqttUplink:
     def __init__(self, settings: MqttSettings, outbox: Outbox) -> None:
         self._settings = settings
         self._outbox = outbox
-        self._tls = client_context(settings)
+        self._tls = settings.tls_context()
         self._topics = Topics(settings.topic_prefix)
         self._retry = Retry(settings.url)
         self._parting_status = b"lost"

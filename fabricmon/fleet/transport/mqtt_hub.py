@@ -11,7 +11,6 @@ from fabricmon.fleet.transport.mqtt import Topics
 from fabricmon.fleet.transport.receiver import Receiver
 from fabricmon.fleet.transport.retry import Retry
 from fabricmon.fleet.transport.subscriber import Subscriber, connect
-from fabricmon.fleet.transport.tls import client_context
 from fabricmon.fleet.transport.wire import Message, UnusableError, decode, encode, escape
 
 log = logging.getLogger(__name__)
@@ -35,7 +34,7 @@ class MqttIngest:
         self._receiver = receiver
         self._on_status = on_status
         self._on_connect = on_connect
-        self._tls = client_context(settings)
+        self._tls = settings.tls_context()
         self._topics = Topics(settings.topic_prefix)
         self._retry = Retry(settings.url)
 
@@ -45,7 +44,7 @@ class MqttIngest:
 
     def reload_certificates(self) -> None:
         """For the next connection."""
-        self._tls = client_context(self._settings)
+        self._tls = self._settings.tls_context()
 
     async def run(self) -> None:
         fabrics = [escape(name) for name in sorted(self._receiver.fabrics)]

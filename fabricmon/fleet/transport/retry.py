@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-import random
+
+from fabricmon.util.backoff import backoff
 
 log = logging.getLogger(__name__)
 
@@ -13,7 +14,7 @@ class Retry:
     def __init__(self, url: str) -> None:
         self.connected = False
         self._url = url
-        self._pause = FIRST_PAUSE
+        self._failures = 0
         self._problem = ""
         self._connected_at = 0.0
 
@@ -26,12 +27,12 @@ class Retry:
     async def failed(self, error: BaseException) -> None:
         # A broker that takes the login and then hangs up, each time, is not hammered either.
         if self.connected and asyncio.get_running_loop().time() - self._connected_at > LAST_PAUSE:
-            self._pause = FIRST_PAUSE
+            self._failures = 0
         problem = str(error) or type(error).__name__
         if "issuer certificate" in problem or "self-signed" in problem:
             problem += "; give the server's authority as `ca_file`"
         if problem != self._problem:
             log.warning("%s: %s; trying again", self._url, problem)
         self.connected, self._problem = False, problem
-        await asyncio.sleep(self._pause * random.uniform(0.5, 1.5))
-        self._pause = min(2 * self._pause, LAST_PAUSE)
+        self._failures += 1
+        await asyncio.sleep(backoff(self._failures, FIRST_PAUSE, LAST_PAUSE))

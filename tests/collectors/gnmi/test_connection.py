@@ -1,6 +1,5 @@
 """TLS, logins, refusals and reconnection, over real gRPC."""
 
-import itertools
 import socket
 import subprocess
 import sys
@@ -8,7 +7,6 @@ import sys
 import pytest
 from pygnmi.spec.v080 import gnmi_pb2
 
-from fabricmon_collectors.gnmi.switch import backoff
 from tests.collectors.gnmi.rig import (
     NOW,
     collect_once,
@@ -231,12 +229,6 @@ async def test_closing_ends_every_subscription():
         async with watching(target(switch)):
             assert switch.subscribers > 0
         await until(lambda: switch.subscribers == 0)
-
-
-def test_back_off_doubles_up_to_its_limit():
-    for wait, nominal in zip(backoff(60), [1, 2, 4, 8, 16, 32, 60, 60], strict=False):
-        assert 0.8 * nominal <= wait <= nominal
-    assert len(set(itertools.islice(backoff(1), 5))) == 5
 
 
 def test_without_the_extra_it_imports_and_says_what_to_install():

@@ -11,6 +11,7 @@ from urllib.parse import quote, urlsplit
 
 from fabricmon.features.doctor.check.answer import NAGIOS, Answer
 from fabricmon.model.errors import InputError
+from fabricmon.util.tls import client_context
 from fabricmon.web import owner
 
 MAX_BYTES = 2**20
@@ -90,12 +91,9 @@ def _prepare(daemon: Daemon, seconds: float) -> tuple[http.client.HTTPConnection
 
 def _tls(daemon: Daemon) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cafile=daemon.ca_file)
-        if daemon.cert_file:
-            context.load_cert_chain(daemon.cert_file, daemon.key_file, password="")
-    except OSError as error:
+        return client_context(daemon.ca_file, daemon.cert_file, daemon.key_file)
+    except InputError as error:
         raise NoAnswerError(f"{daemon.url}: cannot load the certificates: {error}") from None
-    return context
 
 
 def _parse(status: int, body: bytes) -> Answer:
