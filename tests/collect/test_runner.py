@@ -6,10 +6,12 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from fabricmon.collect import runner as runner_module
-from fabricmon.collect.health import CollectorHealth, health_metrics
+from fabricmon.collect.health import CollectorHealth
+from fabricmon.collect.metrics import collector_metrics
 from fabricmon.collect.runner import CollectorRunner
 from fabricmon.fleet.settings import AgentConfig
 from fabricmon.model.collector import Collection, Collector, CollectorError, CollectorSettings, Note
+from fabricmon.util.metrics import render
 from tests.support.counting import numbered, numbers
 
 
@@ -179,7 +181,9 @@ def test_with_no_collectors_the_first_round_is_over(play):
 
 def test_a_devices_name_stays_text_in_the_metrics():
     name = 'leaf"} 1\n\\'
-    text = health_metrics({"snmp": CollectorHealth(errors=2, targets={name: False})})
+    text = render(
+        collector_metrics({"snmp": CollectorHealth(errors=2, targets={name: False})})
+    ).decode()
     samples = {s.name: s for f in text_string_to_metric_families(text) for s in f.samples}
     assert samples["fabricmon_collector_target_up"].labels == {"collector": "snmp", "target": name}
     assert samples["fabricmon_collector_errors_total"].value == 2

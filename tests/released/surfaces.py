@@ -15,7 +15,6 @@ from paho.mqtt import client as mqtt
 from prometheus_client.parser import text_string_to_metric_families
 
 from fabricmon.cli import make_app
-from fabricmon.collect.health import metric_text
 from fabricmon.daemon.config_reference import config_schema
 from fabricmon.detect.kinds import KINDS
 from fabricmon.features.demo.simulator import Simulation
@@ -27,6 +26,7 @@ from fabricmon.fleet.transport import wire
 from fabricmon.model.info import DEVICE_INFO, PORT_INFO
 from fabricmon.model.reading import Reading
 from fabricmon.model.signals import SIGNALS
+from fabricmon.util.metrics import metric_family, render
 from tests.features.oncall.rig import Hub as OnCallHub
 from tests.fleet.transport.rig import message_of
 from tests.released.schemas import BOTH, TAKES, openapi_facts, schema_facts
@@ -102,8 +102,8 @@ async def metrics(scratch):
     declared = []
 
     def noting(name, text, samples):
-        declared.append(metric_text(name, text, [({}, 0)]))
-        return metric_text(name, text, samples)
+        declared.append(render([metric_family(name, text, [({}, 0)])]).decode())
+        return metric_family(name, text, samples)
 
     async with Rig(scratch, notify=SHADOW, impact={"slurm": {}}) as rig:
         await rig.play(simulation(), 200)
@@ -111,8 +111,8 @@ async def metrics(scratch):
         rig.core.component(Hub).reception.receiver.receive(stray)
         with ExitStack() as patches:
             for name, module in list(sys.modules.items()):
-                if name.startswith("fabricmon.") and hasattr(module, "metric_text"):
-                    patches.enter_context(patch.object(module, "metric_text", noting))
+                if name.startswith("fabricmon.") and hasattr(module, "metric_family"):
+                    patches.enter_context(patch.object(module, "metric_family", noting))
             scraped = (await rig.http.get("/metrics")).text
     gc.unfreeze()  # an audit in an earlier test hides every object from the next line
     for family in (each for each in gc.get_objects() if type(each) is Family):

@@ -9,6 +9,7 @@ from fabricmon.storage.checkpoints import schedule as checkpoints
 from fabricmon.storage.history import events, increases, summaries
 from fabricmon.storage.history.periods import DAY, HOUR
 from fabricmon.storage.tables import metadata
+from fabricmon.util.metrics import render
 from tests.features.reports.rig import NIC, Bench, at, row, rows
 from tests.support.daemon import START, Rig
 
@@ -57,7 +58,7 @@ async def test_with_the_disk_full_memory_is_bounded_and_totals_catch_up(tmp_path
         assert found["across_gaps"]["crc_errors"] > 250
         assert (await row(rig, "congestion"))["totals"] == {"tx_bytes": 100_000}
         assert (await row(rig, "flaps", from_=at(bench.time - 3000)))["down_seconds"] == 0
-        metrics = rig.core.component(reporting.Reporting).metrics()
+        metrics = render(rig.core.component(reporting.Reporting).metrics()).decode()
         assert 'record="event"} 0' not in metrics and 'record="alert"} 0' in metrics
 
 

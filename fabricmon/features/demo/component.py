@@ -5,12 +5,16 @@ import logging
 import time
 from collections.abc import Mapping
 
-from fabricmon.collect.health import CollectorHealth, health_metrics, metric_text
+from prometheus_client import Metric
+
+from fabricmon.collect.health import CollectorHealth
+from fabricmon.collect.metrics import collector_metrics
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
 from fabricmon.features.demo.simulator import SOURCE, LastSeen, demo_simulation, resume_demo
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.settings import HubConfig
+from fabricmon.util.metrics import metric_family
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +66,12 @@ class Simulating(Component[HubConfig]):
         duration, last = self._step_seconds, self.simulation.time
         return {SOURCE: CollectorHealth(success=True, duration=duration, last_success=last)}
 
-    def metrics(self) -> str:
+    def metrics(self) -> list[Metric]:
         text = "1 while the readings come from a simulated fabric"
-        return metric_text("fabricmon_simulated", text, [({}, 1)]) + health_metrics(self.health)
+        return [
+            metric_family("fabricmon_simulated", text, [({}, 1)]),
+            *collector_metrics(self.health),
+        ]
 
 
 def _last_seen(fabric: Fabric) -> LastSeen:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 from fastapi import APIRouter
+from prometheus_client import Metric
 
-from fabricmon.collect.health import metric_text
 from fabricmon.detect.alert import Alert
 from fabricmon.detect.case import Case, Update
 from fabricmon.detect.parts import milder_parts
@@ -27,6 +27,7 @@ from fabricmon.features.notify.component import OnCall
 from fabricmon.features.oncall.cover import Cover
 from fabricmon.features.oncall.grouped import Subject, others_at_fault
 from fabricmon.fleet.hub.core import Component, Core
+from fabricmon.util.metrics import metric_family
 
 log = logging.getLogger(__name__)
 
@@ -168,20 +169,23 @@ class Scheduling(Component[JobsConfig]):
         for case in cases:
             case.alert.impact = self._accounts.settle(case.alert, now)
 
-    def metrics(self) -> str:
+    def metrics(self) -> list[Metric]:
         maps, found = self._accounts.maps, self.verdicts()
         up = [
             ({"source": name}, int(name in maps and name not in self._troubles))
             for name in schedulers(self.config.impact)
         ]
         counts = [("listed", len(found.listed)), ("withheld", len(found.withheld))] if found else []
-        return metric_text(
-            "fabricmon_scheduler_up", "Whether the latest poll of a scheduler succeeded", up
-        ) + metric_text(
-            "fabricmon_drain_hosts",
-            "Hosts worth draining: those listed, and those that the limit withholds",
-            [({"state": state}, count) for state, count in counts],
-        )
+        return [
+            metric_family(
+                "fabricmon_scheduler_up", "Whether the latest poll of a scheduler succeeded", up
+            ),
+            metric_family(
+                "fabricmon_drain_hosts",
+                "Hosts worth draining: those listed, and those that the limit withholds",
+                [({"state": state}, count) for state, count in counts],
+            ),
+        ]
 
 
 def _charges(fabric: Fabric, case: Case, windows: list[Cover]) -> list[Charge]:

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fastapi import APIRouter
+from prometheus_client import Metric
 
 from fabricmon.features.metrics.alerts import render_alerts
 from fabricmon.features.metrics.exposition import Exposition
 from fabricmon.features.metrics.health import Status, render_health
 from fabricmon.features.metrics.routes import metrics_router
 from fabricmon.features.metrics.settings import MetricsConfig
-from fabricmon.features.metrics.text import merge
 from fabricmon.features.notify.component import OnCall
 from fabricmon.fleet.hub.core import Component, Core
+from fabricmon.util.metrics import render
 
 
 class Exporting(Component[MetricsConfig]):
@@ -29,7 +30,7 @@ class Exporting(Component[MetricsConfig]):
     def render(self) -> Iterator[bytes]:
         core, config, engine = self.core, self.config, self.core.engine
         oncall = core.component(OnCall)
-        yield merge([self._text_of(part) for part in core.components])
+        yield render(family for each in core.components for family in self._metrics_of(each))
         status = Status(
             external_url=oncall.desk.dispatcher.site.url,
             active=core.active,
@@ -44,7 +45,7 @@ class Exporting(Component[MetricsConfig]):
             yield from render_alerts(list(engine.watched), engine.firing, oncall.muted_by)
             yield from self._exposition.render(engine, config.metrics, core.clock())
 
-    def _text_of(self, part: Component[Any]) -> str:
+    def _metrics_of(self, part: Component[Any]) -> list[Metric]:
         with self.core.guard(part.label, "metrics"):
             return part.metrics()
-        return ""
+        return []

@@ -63,15 +63,3 @@ def lines(name: str, labels: Array, values: Array, more_labels: str = "") -> byt
     parts[2::4] = msgspec.json.encode(values.tolist())[1:-1].split(b",")
     parts[0], parts[-1] = start + parts[0], b"\n"
     return b"".join(parts)
-
-
-def merge(texts: Iterable[str]) -> bytes:
-    """Join whole families from several writers. The format allows each name one header only."""
-    families: dict[str, list[str]] = {}
-    for text in texts:
-        for family in f"\n{text}".split("\n# HELP ")[1:]:
-            about, kind, *samples = family.rstrip("\n").split("\n", 2)
-            header = [f"# HELP {about}", kind]
-            families.setdefault(about.partition(" ")[0], header).extend(samples)
-    merged = "".join(f"{part}\n" for parts in families.values() for part in parts)
-    return merged.encode(errors="replace")

@@ -8,8 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 from fastapi import APIRouter
+from prometheus_client import Metric
 
-from fabricmon.collect.health import metric_text
 from fabricmon.detect.case import Update
 from fabricmon.fabric.names import Place
 from fabricmon.features.notify import outbox
@@ -37,6 +37,7 @@ from fabricmon.storage import log
 from fabricmon.storage.fence import DeposedError
 from fabricmon.storage.outage_file import OutageFile
 from fabricmon.storage.store import Write
+from fabricmon.util.metrics import metric_family
 from fabricmon.util.service import stop_tasks
 
 LOOK_EVERY = 2.0  # for what people have asked of other hubs
@@ -217,17 +218,17 @@ class OnCall(Component[NotifyConfig]):
             self.desk.journal.add(lambda connection: log.append(connection, *entry, errors=errors))
         return errors
 
-    def metrics(self) -> str:
+    def metrics(self) -> list[Metric]:
         if not self.core.active:
-            return ""
+            return []
         now, muting = self.core.clock(), self.desk.muting
         active = Counter(
             each.maintenance for each in muting.silences if each.state(now) == "active"
         )
         types = [({"type": "silence"}, active[False]), ({"type": "maintenance"}, active[True])]
         marks = [mark for mark in muting.active_marks(now) if self.core.owns(mark.fabric)]
-        return (
-            health_metrics(self._healths())
-            + metric_text("fabricmon_silences_active", "Silences and windows in force", types)
-            + metric_text("fabricmon_known_links", "Links marked as known", [({}, len(marks))])
-        )
+        return [
+            *health_metrics(self._healths()),
+            metric_family("fabricmon_silences_active", "Silences and windows in force", types),
+            metric_family("fabricmon_known_links", "Links marked as known", [({}, len(marks))]),
+        ]

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fabricmon.collect.health import metric_text
+from prometheus_client import Metric
+
 from fabricmon.features.notify import digest
 from fabricmon.features.notify.courier import Courier
 from fabricmon.features.notify.dispatch import Dispatcher
 from fabricmon.features.notify.outbox import State
+from fabricmon.util.metrics import metric_family
 
 _OUTCOMES: tuple[State, ...] = ("sent", "shadow", "refused", "dropped")
 
@@ -60,9 +62,9 @@ _FAMILIES = (
 )
 
 
-def health_metrics(healths: Sequence[Health]) -> str:
+def health_metrics(healths: Sequence[Health]) -> list[Metric]:
     families = [
-        metric_text(
+        metric_family(
             f"fabricmon_{name}",
             text,
             [
@@ -79,4 +81,4 @@ def health_metrics(healths: Sequence[Health]) -> str:
         for outcome, count in each.finished.items()
     ]
     text = "Notifications, by what became of them"
-    return "".join(families) + metric_text("fabricmon_notifications_total", text, finished)
+    return [*families, metric_family("fabricmon_notifications_total", text, finished)]

@@ -9,8 +9,8 @@ from typing import Any
 
 import sqlalchemy as sa
 from fastapi import APIRouter
+from prometheus_client import Metric
 
-from fabricmon.collect.health import metric_text
 from fabricmon.features.reports import seals
 from fabricmon.features.reports.definitions import definition_of
 from fabricmon.features.reports.report_routes import report_routes
@@ -22,6 +22,7 @@ from fabricmon.storage.history import retention
 from fabricmon.storage.history.periods import DAY, HOUR
 from fabricmon.storage.sql import storable
 from fabricmon.storage.store import Write
+from fabricmon.util.metrics import metric_family
 
 log = logging.getLogger(__name__)
 
@@ -114,11 +115,13 @@ class Reporting(Component[HubConfig]):
             while await core.query(partial(prune, fabric=storable(name))):
                 await asyncio.sleep(PRUNE_PAUSE_SECONDS)
 
-    def metrics(self) -> str:
+    def metrics(self) -> list[Metric]:
         history = self.core.history
         events = sum(recorder.events.dropped for recorder in history.recorders.values())
-        return metric_text(
-            "fabricmon_history_dropped_total",
-            "Records that found no room in memory while the database was away",
-            [({"record": "event"}, events), ({"record": "alert"}, history.alerts.dropped)],
-        )
+        return [
+            metric_family(
+                "fabricmon_history_dropped_total",
+                "Records that found no room in memory while the database was away",
+                [({"record": "event"}, events), ({"record": "alert"}, history.alerts.dropped)],
+            )
+        ]

@@ -4,8 +4,9 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from http import HTTPStatus
 from typing import Literal, Protocol
+
+from prometheus_client import Metric
 
 from fabricmon.collect.runner import CollectorRunner
 from fabricmon.fleet.agent.metrics import HostPorts, agent_metrics
@@ -105,7 +106,7 @@ class Agent:
             self._ports.update(readings, time.monotonic())
 
     async def _listen(self, config: AgentConfig) -> asyncio.Server | None:
-        return await start_server(config.agent.listen, self._page) if config.agent.listen else None
+        return await start_server(config.agent.listen, self) if config.agent.listen else None
 
     async def _reload(self) -> None:
         try:
@@ -138,14 +139,11 @@ class Agent:
             self._outbox.ask()
             await asyncio.sleep(0.25)
 
-    def _page(self, target: str) -> tuple[HTTPStatus, str]:
-        path, _, query = target.partition("?")
-        if path == "/metrics":
-            now = time.monotonic()
-            ports = "" if "ports=false" in query.split("&") else self._ports.metrics(now)
-            return HTTPStatus.OK, agent_metrics(self._outbox, self._uplink.connected, now) + ports
-        if path == "/readyz" and not self._runner.first_round.is_set():
-            return HTTPStatus.SERVICE_UNAVAILABLE, "the first collection has not ended\n"
-        if path in ("/healthz", "/readyz"):
-            return HTTPStatus.OK, "ok\n"
-        return HTTPStatus.NOT_FOUND, "try /metrics\n"
+    @property
+    def ready(self) -> bool:
+        return self._runner.first_round.is_set()
+
+    def metrics(self, with_ports: bool) -> list[Metric]:
+        now = time.monotonic()
+        ports = self._ports.metrics(now) if with_ports else []
+        return agent_metrics(self._outbox, self._uplink.connected, now) + ports

@@ -1,19 +1,20 @@
 """The agent's own metrics, and its host's ports as last read."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
-from fabricmon.collect.health import health_metrics, metric_text
+from prometheus_client import Metric
+
+from fabricmon.collect.metrics import collector_metrics
 from fabricmon.fleet.transport.outbox import Outbox
 from fabricmon.model.reading import PortReading, Reading
 from fabricmon.model.signals import SIGNALS
+from fabricmon.util.metrics import Sample, metric_family
 
 STALE_AFTER_INTERVALS = 3
 
-Sample = tuple[Mapping[str, str], float]
 
-
-def agent_metrics(outbox: Outbox, connected: bool, now: float) -> str:
+def agent_metrics(outbox: Outbox, connected: bool, now: float) -> list[Metric]:
     """`now` is the event loop's time."""
     streams = [(route._asdict(), sender) for route, sender in outbox.senders.items()]
     families: tuple[tuple[str, str, list[Sample]], ...] = (
@@ -39,8 +40,8 @@ def agent_metrics(outbox: Outbox, connected: bool, now: float) -> str:
             [(labels, now - each.last_ack) for labels, each in streams if each.last_ack],
         ),
     )
-    own = (metric_text(f"fabricmon_agent_{name}", text, rows) for name, text, rows in families)
-    return "".join(own) + health_metrics(outbox.health)
+    own = (metric_family(f"fabricmon_agent_{name}", text, rows) for name, text, rows in families)
+    return [*own, *collector_metrics(outbox.health)]
 
 
 class HostPorts:
@@ -60,7 +61,7 @@ class HostPorts:
                     key = (reading.fabric, port.name, reading.source)
                     self._latest[key] = (expiry, reading.rank, port)
 
-    def metrics(self, now: float) -> str:
+    def metrics(self, now: float) -> list[Metric]:
         values: dict[tuple[str, str], dict[str, Any]] = {}
         states: dict[tuple[str, str], bool] = {}
         by_rank = sorted(self._latest.items(), key=lambda item: item[1][1])
@@ -71,15 +72,15 @@ class HostPorts:
                     states[fabric, name] = port.state == "up"
         labels = {key: {"fabric": key[0], "device": self._host, "port": key[1]} for key in values}
         up = [(labels[key], state) for key, state in states.items()]
-        families = [metric_text("fabricmon_port_up", "Whether the port is up", up)]
+        families = [metric_family("fabricmon_port_up", "Whether the port is up", up)]
         for signal in SIGNALS.values():
             samples = [
                 sample
                 for key, known in values.items()
                 for sample in _samples(labels[key], signal.index, known.get(signal.name))
             ]
-            families.append(metric_text(signal.metric, signal.help, samples))
-        return "".join(families)
+            families.append(metric_family(signal.metric, signal.help, samples))
+        return families
 
 
 def _samples(labels: dict[str, str], index: str | None, value: Any) -> Iterator[Sample]:

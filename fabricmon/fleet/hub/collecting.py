@@ -3,7 +3,10 @@
 import asyncio
 from collections.abc import Mapping
 
-from fabricmon.collect.health import CollectorHealth, health_metrics
+from prometheus_client import Metric
+
+from fabricmon.collect.health import CollectorHealth
+from fabricmon.collect.metrics import collector_metrics
 from fabricmon.collect.runner import CollectorRunner
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.settings import HubConfig
@@ -42,8 +45,8 @@ class Collecting(Component[HubConfig]):
     def health(self) -> Mapping[str, CollectorHealth]:
         return self._runner.health if self._runner else {}
 
-    def metrics(self) -> str:
-        return health_metrics(self.health)
+    def metrics(self) -> list[Metric]:
+        return collector_metrics(self.health)
 
     def reconfigure(self, before: HubConfig) -> None:
         if any(getattr(before, name) != getattr(self.core.config, name) for name in _SETTINGS):

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 from fastapi import APIRouter
+from prometheus_client import Metric
 
-from fabricmon.collect.health import metric_text
 from fabricmon.detect.case import Update
 from fabricmon.fabric.identify.renames import former_names
 from fabricmon.fleet.hub.core import Component, Core
@@ -17,6 +17,7 @@ from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.fleet.settings import MqttSettings
 from fabricmon.fleet.transport.mqtt_hub import MqttIngest
 from fabricmon.storage.store import Write
+from fabricmon.util.metrics import metric_family
 from fabricmon.util.service import stop_tasks
 
 UPKEEP_SECONDS = 0.25
@@ -86,30 +87,30 @@ class Hub(Component[HubConfig]):
         self.reception.retire()
         return self.reception.positions.drain()
 
-    def metrics(self) -> str:
+    def metrics(self) -> list[Metric]:
         core = self.core
         families = [
-            metric_text(
+            metric_family(
                 "fabricmon_internal_errors_total",
                 "Exceptions that a part of the daemon raised; the log has them",
                 [({"part": part, "hook": hook}, n) for (part, hook), n in core.errors.items()],
             ),
-            metric_text(
+            metric_family(
                 "fabricmon_store_lost_writes_total",
                 "Writes to the history that could never succeed, and were given up",
                 [({"ledger": ledger}, n) for ledger, n in core.store.lost.items()],
             ),
-            metric_text(
+            metric_family(
                 "fabricmon_clock_steps_total",
                 "Times that this machine's clock has stepped forward",
                 [({}, core.clock_steps)],
             ),
-            metric_text(
+            metric_family(
                 "fabricmon_ingest_broker_up",
                 "Whether the hub is connected to the MQTT broker",
                 [({}, self._broker.connected)] if self._broker else [],
             ),
         ]
         if core.active:
-            families.append(hub_metrics(self.reception, core.clock()))
-        return "".join(families)
+            families += hub_metrics(self.reception, core.clock())
+        return families

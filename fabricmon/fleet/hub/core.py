@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar, cast
 import pydantic
 import sqlalchemy as sa
 from fastapi import APIRouter
+from prometheus_client import Metric
 
 from fabricmon.detect.case import Update
 from fabricmon.detect.engine import Engine
@@ -84,8 +85,8 @@ class Component(Generic[C]):
     def annotate(self, connection: sa.Connection, alerts: list[dict[str, Any]]) -> None:
         """Add this part's keys to alerts that the API is about to show. Runs on another thread."""
 
-    def metrics(self) -> str:
-        return ""
+    def metrics(self) -> list[Metric]:
+        return []
 
     def check(self, config: C) -> None:
         """Raise `InputError` if this part can't work with `config`, at the start or a reload."""

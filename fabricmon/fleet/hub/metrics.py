@@ -5,14 +5,16 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import get_args
 
-from fabricmon.collect.health import metric_text
+from prometheus_client import Metric
+
 from fabricmon.fleet.hub.reception import Reception
 from fabricmon.fleet.hub.roster import Agent, Status
+from fabricmon.util.metrics import metric_family
 
 MAX_AGENT_SERIES = 1000
 
 
-def hub_metrics(reception: Reception, now: float) -> str:
+def hub_metrics(reception: Reception, now: float) -> list[Metric]:
     roster = reception.roster
     statuses = {agent: agent.status(now) for agent in roster.agents.values()}
     counts = Counter((agent.fabric, status) for agent, status in statuses.items())
@@ -24,8 +26,10 @@ def hub_metrics(reception: Reception, now: float) -> str:
         if stream.behind_until > now and stream.clock.newest > 0:
             lag[fabric] = max(lag.get(fabric, 0.0), now - stream.clock.newest)
 
-    def by_fabric(name: str, text: str, values: Mapping[str, float]) -> str:
-        return metric_text(name, text, [({"fabric": f}, values.get(f, 0)) for f in roster.fabrics])
+    def by_fabric(name: str, text: str, values: Mapping[str, float]) -> Metric:
+        return metric_family(
+            name, text, [({"fabric": f}, values.get(f, 0)) for f in roster.fabrics]
+        )
 
     troubles = (
         (_labels(agent) | {"trouble": trouble}, 1)
@@ -34,7 +38,7 @@ def hub_metrics(reception: Reception, now: float) -> str:
     )
     wrong_clocks = ((_labels(agent), agent.clock_error) for agent in statuses if agent.clock_error)
     families = [
-        metric_text(
+        metric_family(
             "fabricmon_agents",
             "Agents that the hub knows",
             [
@@ -43,12 +47,12 @@ def hub_metrics(reception: Reception, now: float) -> str:
                 for status in get_args(Status)
             ],
         ),
-        metric_text(
+        metric_family(
             "fabricmon_agent_trouble",
             "1 for an agent that is silent or lost, or has a wrong clock or a failing collector",
             islice(troubles, MAX_AGENT_SERIES),
         ),
-        metric_text(
+        metric_family(
             "fabricmon_agent_clock_error_seconds",
             "How far a wrong clock is ahead of the hub's",
             islice(wrong_clocks, MAX_AGENT_SERIES),
@@ -69,23 +73,23 @@ def hub_metrics(reception: Reception, now: float) -> str:
             "Readings that agents had to give up",
             reception.dropped,
         ),
-        metric_text(
+        metric_family(
             "fabricmon_ingest_readings_total",
             "Readings taken in from agents",
             [({}, reception.readings)],
         ),
-        metric_text(
+        metric_family(
             "fabricmon_ingest_overload_level",
             "0 while the hub keeps up, 1 while it has agents wait, 2 while it also sheds readings",
             [({}, reception.overload.level)],
         ),
-        metric_text(
+        metric_family(
             "fabricmon_ingest_shed_readings_total",
             "Late readings that were passed over under overload",
             [({}, reception.overload.shed)],
         ),
     ]
-    return "".join(families) + reception.receiver.metrics()
+    return families + reception.receiver.metrics()
 
 
 def _labels(agent: Agent) -> dict[str, str]:

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 import msgspec
+from prometheus_client import Metric
 
-from fabricmon.collect.health import CollectorHealth, metric_text
+from fabricmon.collect.health import CollectorHealth
 from fabricmon.collect.salvage import BrokenReadingError, drop_null_values, salvage
 from fabricmon.fleet.transport.wire import (
     MAX_SEQ,
@@ -24,6 +25,7 @@ from fabricmon.fleet.transport.wire import (
     unpack,
 )
 from fabricmon.model.reading import FORMAT_VERSION, Reading
+from fabricmon.util.metrics import metric_family
 
 log = logging.getLogger(__name__)
 
@@ -168,16 +170,19 @@ class Receiver:
             self._logged_at[error.reason] = now
             log.warning("dropped data from %r (%s): %r", origin[:200], error.reason, str(error))
 
-    def metrics(self) -> str:
-        return metric_text(
-            "fabricmon_ingest_messages_total",
-            "Messages from agents; those out of order or refused are sent again",
-            [({"outcome": each}, self.messages[each]) for each in get_args(Outcome)],
-        ) + metric_text(
-            "fabricmon_ingest_dropped_total",
-            "Messages from agents, or parts of them, that were dropped as unusable",
-            [({"reason": each}, self.dropped[each]) for each in get_args(Reason)],
-        )
+    def metrics(self) -> list[Metric]:
+        return [
+            metric_family(
+                "fabricmon_ingest_messages_total",
+                "Messages from agents; those out of order or refused are sent again",
+                [({"outcome": each}, self.messages[each]) for each in get_args(Outcome)],
+            ),
+            metric_family(
+                "fabricmon_ingest_dropped_total",
+                "Messages from agents, or parts of them, that were dropped as unusable",
+                [({"reason": each}, self.dropped[each]) for each in get_args(Reason)],
+            ),
+        ]
 
     def _find_stream(self, path: str, epoch: str) -> tuple[str, _Position]:
         stream = f"{path}/{epoch}"

@@ -6,6 +6,7 @@ from fabricmon.features.jobs.schedulers import schedulers
 from fabricmon.features.jobs.settings import ImpactSettings
 from fabricmon.features.jobs.slurm import parse_jobs
 from fabricmon.util.hostlist import expand
+from fabricmon.util.metrics import render
 from tests.support.daemon import Rig
 
 
@@ -66,7 +67,7 @@ async def test_a_failed_poll_shows_and_is_logged_once(tmp_path, caplog):
         await part.poll()
         assert caplog.text.count("Unable to contact") == 1
         assert "Unable to contact" in (await rig.get("/api/v1/jobs"))["sources"][0]["error"]
-        assert 'fabricmon_scheduler_up{source="slurm"} 0' in part.metrics()
+        assert 'fabricmon_scheduler_up{source="slurm"} 0' in render(part.metrics()).decode()
         fake_squeue(tmp_path, "true")
         await part.poll()
-        assert 'fabricmon_scheduler_up{source="slurm"} 1' in part.metrics()
+        assert 'fabricmon_scheduler_up{source="slurm"} 1' in render(part.metrics()).decode()

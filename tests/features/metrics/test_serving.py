@@ -7,8 +7,8 @@ import pytest
 from fabricmon.features.metrics import alerts, reference, stream
 from fabricmon.features.metrics import routes as route
 from fabricmon.features.metrics.component import Exporting
-from fabricmon.features.metrics.text import Family
 from fabricmon.fleet.hub.core import Component
+from fabricmon.util.metrics import metric_family
 from tests.features.metrics.rig import port, reading, scrape
 from tests.support.daemon import START, Rig
 from tests.support.prometheus import Scrape, promtool_complaints
@@ -96,8 +96,9 @@ class Talker(Component):
         self.name = name
 
     def metrics(self):
-        family = Family("fabricmon_shared", "From two parts", ("part",))
-        return family.text([((self.name.lower(),), 1)]).decode()
+        return [
+            metric_family("fabricmon_shared", "From two parts", [({"part": self.name.lower()}, 1)])
+        ]
 
 
 async def test_parts_add_their_text_and_a_broken_one_costs_only_its_own(tmp_path):

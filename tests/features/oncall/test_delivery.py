@@ -7,13 +7,14 @@ import sqlalchemy as sa
 
 from fabricmon.features.notify import outbox, retry
 from fabricmon.storage.tables.fleet import writers
+from fabricmon.util.metrics import render
 from tests.features.oncall.rig import Hub
 from tests.support.postgres import history_config, postgres  # noqa: F401
 from tests.support.receivers import PagerDuty, Webhook
 
 
 def metric(hub, name):
-    lines = hub.oncall.metrics().splitlines()
+    lines = render(hub.oncall.metrics()).decode().splitlines()
     return sum(float(line.split()[-1]) for line in lines if line.startswith(f"fabricmon_{name}"))
 
 
@@ -193,7 +194,8 @@ async def test_no_secret_reaches_the_log_the_api_or_the_metrics(hub, slack, capl
     slack.script = [(401, {}, "t0kenValue is no good")]
     hub.open()
     await hub.wait(3)
-    shown = f"{await hub.sent()} {await hub.get('/api/v1/receivers')} {hub.oncall.metrics()}"
+    shown = f"{await hub.sent()} {await hub.get('/api/v1/receivers')}"
+    shown += render(hub.oncall.metrics()).decode()
     assert "HTTP 401" in caplog.text and "HTTP 404" in shown
     assert "s3cret" not in shown + caplog.text and "t0ken" not in shown + caplog.text
 

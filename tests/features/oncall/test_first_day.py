@@ -5,6 +5,7 @@ import pytest
 from fabricmon.detect.alert import Evidence
 from fabricmon.features.oncall.condition import condition_of, worsening
 from fabricmon.model.reading import Peer, PortReading, Reading
+from fabricmon.util.metrics import render
 from tests.features.oncall.rig import small_fabric
 
 
@@ -52,7 +53,7 @@ async def test_200_marginal_links_bring_ten_pages_and_one_digest(hub, slack, pag
     assert [page["source"] for page in pages] == [f"gpu-{n}" for n in range(199, 189, -1)]
     assert "digest of 190 alerts over the page budget: 190 link_errors" in digest["summary"]
     assert len(slack.bodies) == 11
-    assert 'in_digest{receiver="slack"} 190' in hub.oncall.metrics()
+    assert 'in_digest{receiver="slack"} 190' in render(hub.oncall.metrics()).decode()
 
     listed = (await hub.get("/api/v1/repairs"))["links"]
     assert [link["end"]["device"] for link in listed[:3]] == ["gpu-199", "gpu-198", "gpu-197"]

@@ -14,6 +14,7 @@ from fabricmon.fleet.hub.core import Component
 from fabricmon.fleet.hub.leadership import Leadership
 from fabricmon.model.errors import InputError
 from fabricmon.storage.fence import DeposedError
+from fabricmon.util.metrics import render
 from fabricmon.util.service import stop_tasks
 from tests.fleet.hub.rig import SMALL
 from tests.support.counting import numbered
@@ -56,8 +57,8 @@ async def test_a_part_that_fails_in_every_hook_stops_no_alert(tmp_path, caplog, 
         assert [alert["kind"] for alert in await rig.alerts()] == ["pause_storm"]
         counts = {"restore": 1, "run": 2, "reconfigure": 1, "catching_up": 6, "evaluated": 6}
         assert rig.core.errors == {("Broken", hook): count for hook, count in counts.items()}
-        text = rig.core.component(Hub).metrics()
-    assert 'fabricmon_internal_errors_total{part="Broken",hook="evaluated"} 6' in text
+        text = render(rig.core.component(Hub).metrics()).decode()
+    assert 'fabricmon_internal_errors_total{hook="evaluated",part="Broken"} 6' in text
     assert caplog.text.count("Internal error in Broken.evaluated") == 3
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from fabricmon.fleet.hub.component import Hub
 from fabricmon.fleet.transport.wire import INGEST_PATH, MAX_MESSAGE_BYTES, Ack, decode, encode
+from fabricmon.util.metrics import render
 from tests.fleet.hub.rig import Fleet
 from tests.fleet.transport.rig import message_of
 from tests.support.counting import numbered
@@ -90,7 +91,10 @@ async def test_a_storm_is_not_blamed_on_a_victim_whose_backlog_came_first(fleet)
         fleet.rig.now += 6
         await fleet.settle()
         assert await kinds(fleet.rig) == []
-    assert 'fabricmon_ingest_catching_up{fabric="a"} 1' in fleet.rig.core.component(Hub).metrics()
+    assert (
+        'fabricmon_ingest_catching_up{fabric="a"} 1'
+        in render(fleet.rig.core.component(Hub).metrics()).decode()
+    )
     fleet.collect(20)
     await fleet.run(20)
     [alert] = await fleet.rig.alerts()
@@ -141,7 +145,7 @@ async def test_a_last_will_shows_and_an_agent_that_is_gone_expires(tmp_path, cap
         troubled = {host: each for host, each in (await statuses()).items() if each != "online"}
         assert troubled == {"gpu-001": "lost", "gpu-002": "stopped", "gpu-003": "silent"}
         assert "'gpu-001' of 'a' is lost" in caplog.text
-        text = rig.core.component(Hub).metrics()
+        text = render(rig.core.component(Hub).metrics()).decode()
         assert 'fabricmon_agent_trouble{fabric="a",host="gpu-001",trouble="lost"} 1' in text
         subprocess.run([need_tool("promtool"), "check", "metrics"], input=text.encode(), check=True)
 

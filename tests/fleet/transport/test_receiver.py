@@ -17,6 +17,7 @@ from fabricmon.fleet.transport.wire import (
     pack,
 )
 from fabricmon.model.reading import PortReading
+from fabricmon.util.metrics import render
 from fabricmon.web.settings import Grant
 from tests.fleet.transport.rig import EPOCH, message_of
 from tests.support.counting import numbered, numbers
@@ -69,7 +70,10 @@ def test_a_batch_carries_both_clocks_and_no_numbers_of_the_agents_choosing(hub):
 def test_an_unusable_message_is_counted_and_dropped(hub, body, status, reason):
     assert hub.post(body).status == status
     assert (hub.receiver.dropped, hub.batches) == ({reason: 1}, [])
-    assert f'fabricmon_ingest_dropped_total{{reason="{reason}"}} 1\n' in hub.receiver.metrics()
+    assert (
+        f'fabricmon_ingest_dropped_total{{reason="{reason}"}} 1.0\n'
+        in render(hub.receiver.metrics()).decode()
+    )
 
 
 @pytest.mark.parametrize(
