@@ -89,7 +89,11 @@ class Certificate:
 
 
 class _Connection(H11Protocol):
-    """Uvicorn would wait for ever on a client that stops in mid-request, or stops reading."""
+    """Drops a client that stalls in mid-request, or stops reading its answer.
+
+    This overrides uvicorn's internals because no option does the same. `timeout_keep_alive` covers
+    only the time between requests, and `limit_concurrency` refuses new clients to keep stalled ones.
+    """
 
     most: ClassVar[int] = 1024
     waiting: ClassVar[dict["_Connection", asyncio.TimerHandle]] = {}  # longest first
@@ -158,7 +162,7 @@ class _Connection(H11Protocol):
 class _Uvicorn(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Generator[None, None, None]:
-        yield  # the daemon handles them
+        yield  # the daemon handles signals, and no option keeps uvicorn from taking them
 
 
 async def serve(app: ASGIApp, sockets: list[socket.socket], tls: Certificate | None) -> None:
@@ -175,14 +179,14 @@ async def serve(app: ASGIApp, sockets: list[socket.socket], tls: Certificate | N
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=IDLE_SECONDS,
+        ssl_context_factory=(lambda *_: tls.listening) if tls else None,
     )
-    config.load()
-    config.ssl = tls.listening if tls else None
     server = _Uvicorn(config)
     serving = asyncio.create_task(server.serve(sockets))
     try:
         await asyncio.shield(serving)
     finally:
+        # `timeout_graceful_shutdown` would log errors, and leave stalled connections open.
         server.should_exit = True
         try:
             await asyncio.wait([serving], timeout=GRACE_SECONDS)
