@@ -18,7 +18,7 @@ from fabricmon.features.demo.simulator import Simulation
 from fabricmon.fleet.settings import AgentConfig, MqttSettings
 from fabricmon.fleet.transport.https_agent import HttpsUplink
 from fabricmon.fleet.transport.mqtt import Topics
-from fabricmon.fleet.transport.outbox import Outbox
+from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.fleet.transport.subscriber import connect
 from fabricmon.fleet.transport.wire import Ack, decode, encode
 from fabricmon.model.reading import Reading
@@ -40,7 +40,7 @@ class Crowd:
         self.simulation = simulation
         self.sent = 0
         self.last_sweep: list[Reading] = []
-        self.outboxes: dict[str, Outbox] = {}  # by host
+        self.outboxes: dict[str, SendQueue] = {}  # by host
         self._folder, self._destination = folder, destination
         self._switches: dict[str, int] = {}
         self._tasks: list[asyncio.Task[None]] = []
@@ -50,7 +50,7 @@ class Crowd:
             if (host := self._host_of(reading)) not in self.outboxes:
                 own = {"host": host, "fabric": reading.fabric, "data_dir": self._folder / host}
                 config = AgentConfig.model_validate(own | self._destination)
-                self.outboxes[host] = Outbox(config)
+                self.outboxes[host] = SendQueue(config)
         if config.mqtt:
             self._tasks.append(asyncio.create_task(self._share_a_connection(config.mqtt)))
         elif config.hub:
@@ -61,7 +61,7 @@ class Crowd:
     async def _share_a_connection(self, settings: MqttSettings) -> None:
         topics = Topics(settings.topic_prefix)
 
-        async def send(outbox: Outbox) -> None:
+        async def send(outbox: SendQueue) -> None:
             while True:
                 for message in await outbox.next_messages():
                     broker.publish(topics.of(*message.route), encode(message))

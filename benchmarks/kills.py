@@ -21,7 +21,7 @@ from typing import Any
 from fabricmon.fabric.count.resets import LOW_READINGS
 from fabricmon.fleet.settings import AgentConfig
 from fabricmon.fleet.transport.https_agent import HttpsUplink
-from fabricmon.fleet.transport.outbox import Outbox
+from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.model.reading import Peer, PortReading, Reading
 from fabricmon.util.service import stop_tasks
 from tests.support.daemon import FABRICMON, DaemonProcess
@@ -113,7 +113,7 @@ async def run(folder: Path, kills: int, seed: int, url: str | None = None) -> st
     own = {"host": "poller", "data_dir": folder, "interval": 0.2, "hub": hub}
     config = AgentConfig.model_validate(own)
     assert config.hub
-    outbox, loop = Outbox(config), asyncio.get_running_loop()
+    outbox, loop = SendQueue(config), asyncio.get_running_loop()
     uplinks = [asyncio.create_task(HttpsUplink(config.hub, outbox).run())]
 
     def reconnect() -> None:

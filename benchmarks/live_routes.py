@@ -13,9 +13,9 @@ import time
 import httpx
 
 from fabricmon.daemon import main as daemon
-from fabricmon.daemon.api import make_app
 from fabricmon.daemon.config import Config
 from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.fleet.hub.api import make_app
 
 ROUTES = (
     "status",

@@ -49,7 +49,7 @@ In the tables, `[]` stands for each item of a list, and `NAME` for a name that y
 
 
 def config_schema() -> Schema:
-    """With the settings of each installed collector in place."""
+    """Return the config's JSON Schema, with the settings of each installed collector."""
     sections: dict[str, Any] = {
         name: (collector_class(name).settings_model | None, None)
         for name in sorted(installed_collectors())
@@ -64,7 +64,7 @@ def config_schema() -> Schema:
 
 
 def config_keys() -> Iterator[tuple[str, Schema, bool]]:
-    """Each key's path, its schema and whether it is required; a section before its keys."""
+    """Yield each key's path, schema and whether it is required. A section precedes its keys."""
     schema = config_schema()
     return _keys(schema, schema["$defs"], "")
 
@@ -127,7 +127,7 @@ def _meaning(key: Schema) -> str:
 
 
 def _table(cells: dict[str, str]) -> Iterator[str]:
-    """Keys that a section shares with an earlier one get one row, which names that one."""
+    """Write a table of keys. Keys that repeat an earlier section's share one row."""
     first: dict[tuple[str, str], str] = {}
     shared: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     places = {}

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import reduce
 from typing import Any
@@ -10,7 +10,6 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from fabricmon.daemon.api import Api, Server
 from fabricmon.features.audit.component import Auditing
 from fabricmon.features.console.component import Page
 from fabricmon.features.demo.component import Simulating
@@ -19,6 +18,7 @@ from fabricmon.features.metrics.component import Exporting
 from fabricmon.features.notify.component import OnCall
 from fabricmon.features.notify.outage import OutageLog
 from fabricmon.features.reports.component import Reporting
+from fabricmon.fleet.hub.api import Api, Server
 from fabricmon.fleet.hub.collecting import Collecting
 from fabricmon.fleet.hub.component import Hub
 from fabricmon.fleet.hub.core import Component, Core
@@ -36,8 +36,8 @@ from fabricmon.util.threads import in_thread
 
 log = logging.getLogger(__name__)
 
-# In this order: an alert has its impact before anyone is told of it.
-PARTS = (Api, Exporting, Reporting, Scheduling, OnCall, Auditing, Hub, Page)
+# In this order: an alert has its impact before anyone is notified of it.
+COMPONENTS = (Api, Exporting, Reporting, Scheduling, OnCall, Auditing, Hub, Page)
 NEEDS_RESTART = ("listen", "data_dir", "history.url", "ingest.fabrics")
 FLUSH_SECONDS = 20.0
 HAND_OVER_RETRY_SECONDS = 5.0
@@ -50,11 +50,11 @@ def build(
     database: sa.Engine | None = None,
 ) -> Core:
     core = Core(config, database or open_database(config.data_dir, config.history), clock)
-    for kind in (Simulating if demo else Collecting, *PARTS):
+    for kind in (Simulating if demo else Collecting, *COMPONENTS):
         core.add(kind(core))
-    core.component(Api).gate.is_demo = demo
-    for part in core.components:
-        part.check(config)
+    core.component(Api).auth.is_demo = demo
+    for component in core.components:
+        component.check(config)
     return core
 
 
@@ -78,7 +78,7 @@ async def run(load: Callable[[], HubConfig], demo: bool = False) -> None:
 
 
 async def _serve(core: Core, clock: SteadyClock, stop: asyncio.Event, demo: bool) -> None:
-    """Return when told to stop, or when deposed."""
+    """Serve the API, and work while this hub is active. Return when stopped or deposed."""
     server = Server(core)
     leadership = Leadership(core.database, core.store.fence, core.fabrics)
     outage = core.component(OnCall).outage
@@ -90,15 +90,15 @@ async def _serve(core: Core, clock: SteadyClock, stop: asyncio.Event, demo: bool
         if is_postgres(core.database):
             await _hand_over(outage)
             await leadership.win()
-            await _until_one_ends(leadership.keep(), _work(core, clock, demo))
+            await service.run_until_one_ends(leadership.keep(), _run_active(core, clock, demo))
         else:
-            await _work(core, clock, demo)
+            await _run_active(core, clock, demo)
         was_active, core.active, core.ready = core.active, False, False
         if was_active:
             await outage.save(clock())
 
     try:
-        await _until_one_ends(stop.wait(), server.serve(), lead(), sweep_garbage())
+        await service.run_until_one_ends(stop.wait(), server.serve(), lead(), sweep_garbage())
     finally:
         try:
             if core.active:
@@ -120,20 +120,11 @@ async def _hand_over(outage: OutageLog) -> None:
             await asyncio.sleep(HAND_OVER_RETRY_SECONDS)
 
 
-async def _until_one_ends(*jobs: Coroutine[Any, Any, Any]) -> None:
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        for ended in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
-            ended.result()
-    finally:
-        await service.stop_tasks(*tasks)
+async def _run_active(core: Core, clock: SteadyClock, demo: bool) -> None:
+    """Restore the state and run the components. Return only when this hub is deposed."""
 
-
-async def _work(core: Core, clock: SteadyClock, demo: bool) -> None:
-    """Return only if the database is no longer the one that the state was restored from."""
-
-    async def run_for_good(part: Component[Any]) -> None:
-        await core.run_component(part)
+    async def run_forever(component: Component[Any]) -> None:
+        await core.run_component(component)
         await asyncio.Event().wait()
 
     clock.not_before(await core.query(lambda db: last_commit_time(db, core.fabrics)))
@@ -141,7 +132,9 @@ async def _work(core: Core, clock: SteadyClock, demo: bool) -> None:
     core.active = True
     if demo:
         await core.component(Simulating).begin()
-    await _until_one_ends(core.detect(), core.keep_history(), *map(run_for_good, core.components))
+    await service.run_until_one_ends(
+        core.detect(), core.commit_forever(), *map(run_forever, core.components)
+    )
 
 
 def _restore(core: Core) -> None:
@@ -158,7 +151,7 @@ def _restore(core: Core) -> None:
 
 
 async def _flush(core: Core) -> None:
-    core.flush_inbox()
+    core.inbox.flush()
     core.history.prepare_last_commit()
     with suppress(TimeoutError):
         async with asyncio.timeout(FLUSH_SECONDS):
@@ -174,17 +167,17 @@ def reload(core: Core, load: Callable[[], HubConfig]) -> None:
     before = core.config
     try:
         config = _keep_what_needs_a_restart(load(), before)
-        for part in core.components:
-            part.check(config)
+        for component in core.components:
+            component.check(config)
     except Exception as error:
-        foreseen = isinstance(error, InputError | RunError)
-        log.error("Keeping the old config: %s", error, exc_info=not foreseen)
+        expected = isinstance(error, InputError | RunError)
+        log.error("Keeping the old config: %s", error, exc_info=not expected)
     else:
         core.config, core.history.settings = config, config.history
         core.engine.configure(config)
-        for part in core.components:
-            with core.guard(part.label, "reconfigure"):
-                part.reconfigure(before)
+        for component in core.components:
+            with core.guard(component.label, "reconfigure"):
+                component.reconfigure(before)
         log.info("Reloaded the config")
     service.notify_ready()
 

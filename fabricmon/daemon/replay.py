@@ -25,7 +25,7 @@ COMMIT_SECONDS = 600.0  # of the recording's time
 
 
 def replay_file(path: Path, config: Config, keep: bool, warn: Callable[[str], None]) -> list[Alert]:
-    """Each alert once, in its last state. With `keep`, history goes to the config's data folder."""
+    """Return each alert once, in its last state. With `keep`, write history to the data folder."""
     problems = 0
 
     def on_problem(line: int, text: str) -> None:
@@ -37,7 +37,7 @@ def replay_file(path: Path, config: Config, keep: bool, warn: Callable[[str], No
     engine = make_engine(config)
     alerts: dict[str, Alert] = {}
     steps = play(engine, read_recording(path, on_problem), warn)
-    for updates in _kept(engine, config, steps, warn) if keep else steps:
+    for updates in _with_history(engine, config, steps, warn) if keep else steps:
         alerts.update({update.alert.id: update.alert for update in updates})
     alerts.update({alert.id: alert for alert in engine.firing})
     if problems > MAX_PROBLEMS_SHOWN:
@@ -72,7 +72,7 @@ def play(
             yield engine.evaluate(engine.now)
 
 
-def _kept(
+def _with_history(
     engine: Engine, config: Config, steps: Iterator[list[Update]], warn: Callable[[str], None]
 ) -> Iterator[list[Update]]:
     from fabricmon.storage.database import hold_folder, open_database

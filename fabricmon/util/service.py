@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 log = logging.getLogger(__name__)
@@ -25,13 +25,12 @@ def notify_stopping() -> None:
     _notify("STOPPING=1")
 
 
-async def feed_watchdog(is_alive: Callable[[], bool] = lambda: True) -> None:
+async def feed_watchdog() -> None:
     """Run until cancelled, or return at once when systemd has set no watchdog on this process."""
     period = os.environ.get("WATCHDOG_USEC", "")
     ours = os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
     while ours and period.isdecimal() and int(period):
-        if is_alive():
-            _notify("WATCHDOG=1")
+        _notify("WATCHDOG=1")
         await asyncio.sleep(int(period) / 1e6 / 3)
 
 
@@ -63,3 +62,13 @@ async def stop_tasks(*tasks: asyncio.Future[Any]) -> None:
     for task in tasks:
         if not task.cancelled():
             task.exception()  # seen, so that asyncio does not log it
+
+
+async def run_until_one_ends(*jobs: Coroutine[Any, Any, Any]) -> None:
+    """Run jobs together, and cancel the others once one ends. Raise its error, if it failed."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        for ended in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+            ended.result()
+    finally:
+        await stop_tasks(*tasks)

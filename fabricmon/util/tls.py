@@ -37,5 +37,5 @@ def _load_certificate(context: ssl.SSLContext, cert_file: Path, key_file: Path |
         why = error.strerror
         if isinstance(error, ssl.SSLError):
             why = "expected a certificate in PEM, and its own key, unencrypted"
-        files = f"cert_file {cert_file}, key_file {key_file or 'not set'}"
+        files = f"cert_file {cert_file}" + (f", key_file {key_file}" if key_file else "")
         raise InputError(f"{files}: {why}") from None

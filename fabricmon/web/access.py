@@ -1,4 +1,4 @@
-"""The roles, as routes ask for them. `gate.py` decides who has which."""
+"""The roles that routes require. `authentication.py` decides which role a caller has."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
@@ -7,7 +7,7 @@ from fastapi import Depends, Request
 
 from fabricmon.web.settings import Grant, Role
 
-Need = Role | Literal["public", "scraper", "viewer or ingest"]
+RequiredRole = Role | Literal["public", "scraper", "viewer or ingest"]
 _RANKS = ("viewer", "auditor", "operator", "admin")  # each may do all that those before it may
 
 
@@ -27,9 +27,9 @@ class Caller:
 
 @dataclass(frozen=True)
 class Requires:
-    """Marks a route. The guard finds the mark, and checks it before any of the body is read."""
+    """Marks the role that a route requires. The guard checks it before it reads the body."""
 
-    need: Need
+    need: RequiredRole
 
     async def __call__(self, request: Request) -> Caller:
         caller: Caller = request.state.caller
@@ -41,7 +41,7 @@ Viewer = Annotated[Caller, Depends(Requires("viewer"))]
 Auditor = Annotated[Caller, Depends(Requires("auditor"))]
 Operator = Annotated[Caller, Depends(Requires("operator"))]
 Admin = Annotated[Caller, Depends(Requires("admin"))]
-Ingester = Annotated[Caller, Depends(Requires("ingest"))]  # an agent
-ViewerOrIngester = Annotated[Caller, Depends(Requires("viewer or ingest"))]
+AgentCaller = Annotated[Caller, Depends(Requires("ingest"))]
+ViewerOrAgent = Annotated[Caller, Depends(Requires("viewer or ingest"))]
 Scraper = Annotated[Caller, Depends(Requires("scraper"))]  # `/metrics`, which has its own setting
 Public = Annotated[Caller, Depends(Requires("public"))]  # tells nothing about the fabric

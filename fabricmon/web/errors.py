@@ -1,4 +1,4 @@
-"""Every error is `{"detail": "one line"}`. None repeats a body, which may hold a secret."""
+"""Answer every error as `{"detail": "one line"}`. The body is never quoted: it may be secret."""
 
 import logging
 import sqlite3
@@ -32,7 +32,7 @@ def database_away() -> HTTPException:
 
 
 def one_line(problems: Sequence[Any]) -> str:
-    """From pydantic's list of errors."""
+    """Join pydantic's list of errors into one line."""
     lines = []
     for problem in problems[:MAX_PROBLEMS]:
         steps = [str(step)[:64] for step in problem["loc"]]
@@ -69,7 +69,7 @@ def handle_errors(app: FastAPI) -> None:
             quiet_until = time.monotonic() + LOG_EVERY
             path = request.scope["path"]
             log.warning("The database failed a request for %r: %s", path, explain(error))
-        if is_damage(error) or sqlite_code(error) == sqlite3.SQLITE_FULL:  # waiting mends neither
+        if is_damage(error) or sqlite_code(error) == sqlite3.SQLITE_FULL:  # a retry would not help
             return error_response(HTTPException(503, f"cannot use the database: {explain(error)}"))
         return error_response(database_away())
 

@@ -1,4 +1,4 @@
-"""What every request passes before its route runs: the role, then the query, then the body."""
+"""Check every request before its route runs: first the role, then the query, then the body."""
 
 import asyncio
 import json
@@ -19,9 +19,9 @@ from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fabricmon.util.config_file import suggest
-from fabricmon.web.access import Need, Requires
+from fabricmon.web.access import RequiredRole, Requires
+from fabricmon.web.authentication import Authenticator
 from fabricmon.web.errors import error_response
-from fabricmon.web.gate import Gate
 from fabricmon.web.params import UNSTORABLE
 
 MAX_BODY_BYTES = 64 * 1024
@@ -41,39 +41,39 @@ _HEADERS = {
 }
 
 
-def body_limit(most_bytes: int, route_refuses: bool = False) -> dict[str, Any]:
-    """The `openapi_extra` of a route that takes a larger body than the others.
+def body_limit(max_bytes: int, route_refuses: bool = False) -> dict[str, Any]:
+    """Return the `openapi_extra` for a route that takes a larger body than the others.
 
-    With `route_refuses`, it gets a body that is too large cut to one byte over, and must answer.
+    With `route_refuses`, the route itself must refuse a larger body, which is cut to one byte over.
     """
-    return {LIMIT_KEY: most_bytes} | ({REFUSES_KEY: True} if route_refuses else {})
+    return {LIMIT_KEY: max_bytes} | ({REFUSES_KEY: True} if route_refuses else {})
 
 
 @dataclass(frozen=True)
-class Terms:
-    """What a route's signature says that it accepts."""
+class RouteSpec:
+    """The role, query parameters and body size that a route accepts."""
 
     route: APIRoute
-    need: Need | None
+    need: RequiredRole | None
     parameters: dict[str, bool]  # and whether each may be repeated
-    most_bytes: int
+    max_bytes: int
     route_refuses: bool
 
     @classmethod
-    def of(cls, route: APIRoute) -> "Terms":
+    def of(cls, route: APIRoute) -> "RouteSpec":
         dependants = list(_walk(route.dependant))
         needs = [each.call.need for each in dependants if isinstance(each.call, Requires)]
         if len(set(needs)) > 1:
             raise TypeError(f"{route.path} asks for more than one role")
         parameters = dict(pair for each in dependants for pair in _parameters(each))
         extra = route.openapi_extra or {}
-        most_bytes = extra.get(LIMIT_KEY, MAX_BODY_BYTES)
-        return cls(route, needs[0] if needs else None, parameters, most_bytes, REFUSES_KEY in extra)
+        max_bytes = extra.get(LIMIT_KEY, MAX_BODY_BYTES)
+        return cls(route, needs[0] if needs else None, parameters, max_bytes, REFUSES_KEY in extra)
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, gate: Gate, terms: Iterable[Terms]) -> None:
-        self.app, self.gate, self.terms = app, gate, list(terms)
+    def __init__(self, app: ASGIApp, auth: Authenticator, specs: Iterable[RouteSpec]) -> None:
+        self.app, self.auth, self.specs = app, auth, list(specs)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -81,26 +81,26 @@ class Guard:
         if scope["method"] == "HEAD":  # the server sees its own scope, and leaves the body out
             scope = {**scope, "method": "GET"}
         send = _adding_headers(send)
-        terms = next((t for t in self.terms if t.route.matches(scope)[0] is Match.FULL), None)
+        spec = next((t for t in self.specs if t.route.matches(scope)[0] is Match.FULL), None)
         try:
-            if terms:
-                receive = await self._check(Request(scope, receive), terms)
+            if spec:
+                receive = await self._check(Request(scope, receive), spec)
         except HTTPException as refusal:
             return await error_response(refusal)(scope, receive, send)
         except ClientDisconnect:
             return None
         return await self.app(scope, receive, send)
 
-    async def _check(self, request: Request, terms: Terms) -> Receive:
+    async def _check(self, request: Request, spec: RouteSpec) -> Receive:
         scope = request.scope
-        request.state.caller = await self.gate.admit(request, terms.need or "admin")
+        request.state.caller = await self.auth.admit(request, spec.need or "admin")
         if len(scope["path"]) + len(scope["query_string"]) > MAX_URL_BYTES:
             raise HTTPException(414, f"the URL is longer than {MAX_URL_BYTES} bytes")
         _check_text("the path", scope["path"])
-        if terms.route.include_in_schema:  # mail and chat programs add their own to a page's link
-            scope["query_string"] = _checked_query(scope["query_string"], terms.parameters)
-        body = await _read_body(request, terms)
-        if body and terms.route.body_field:
+        if spec.route.include_in_schema:  # mail and chat programs add their own to a page's link
+            scope["query_string"] = _checked_query(scope["query_string"], spec.parameters)
+        body = await _read_body(request, spec)
+        if body and spec.route.body_field:
             await _check_json(request, body)
         return _replaying(body, request.receive)
 
@@ -128,7 +128,7 @@ def _is_list(kind: Any) -> bool:
 
 
 def _checked_query(query: bytes, known: dict[str, bool]) -> bytes:
-    """Return it without its empty values, which a form sends for a field left blank."""
+    """Check a query, and remove its empty values, which a form sends for blank fields."""
     pairs = parse_qsl(query.decode(errors="surrogateescape"), True, errors="surrogateescape")
     seen = set()
     for name, value in pairs:
@@ -148,20 +148,20 @@ def _check_text(where: str, text: str) -> None:
         raise HTTPException(400, f"{where}: holds a NUL, or is not valid Unicode")
 
 
-async def _read_body(request: Request, terms: Terms) -> bytes:
-    most = terms.most_bytes
-    too_large = HTTPException(413, f"the body is larger than {most} bytes")
+async def _read_body(request: Request, spec: RouteSpec) -> bytes:
+    limit = spec.max_bytes
+    too_large = HTTPException(413, f"the body is larger than {limit} bytes")
     declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and float(declared) > most and not terms.route_refuses:
+    if declared.isdecimal() and float(declared) > limit and not spec.route_refuses:
         raise too_large
     body = bytearray()
     try:
         async with asyncio.timeout(BODY_SECONDS):
             async for chunk in request.stream():
                 body += chunk
-                if len(body) > most:
-                    if terms.route_refuses:
-                        return bytes(body[: most + 1])
+                if len(body) > limit:
+                    if spec.route_refuses:
+                        return bytes(body[: limit + 1])
                     raise too_large
     except TimeoutError:
         raise HTTPException(408, "the body came too slowly", {"Connection": "close"}) from None

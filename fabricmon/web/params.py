@@ -1,4 +1,4 @@
-"""What the routes share: times, windows and cursors. Each mistake gets a 4xx that names it."""
+"""Parse times, windows and cursors for the routes. Each mistake gets a 4xx that names it."""
 
 import base64
 import json

@@ -1,4 +1,4 @@
-"""Sockets and TLS, under uvicorn. No client can hold a connection, or the shutdown, for long."""
+"""Run the HTTP server. No client can hold a connection, or delay the shutdown, for long."""
 
 import asyncio
 import contextlib
@@ -34,7 +34,7 @@ _TOO_SLOW = (
 
 
 def bind(listen: str) -> list[socket.socket]:
-    """A name may have several addresses. An empty host, or `[::]`, means all of both families."""
+    """Listen on every address of a name. An empty host, or `[::]`, means all of IPv4 and IPv6."""
     host, port = split_address(listen)
     sockets: list[socket.socket] = []
     try:
@@ -75,7 +75,7 @@ def tls_context(settings: TlsSettings) -> ssl.SSLContext:
 
 
 class Certificate:
-    """Each new connection gets the latest one. Those that are open carry on."""
+    """The server's certificate. A replacement applies to new connections only."""
 
     def __init__(self, settings: TlsSettings) -> None:
         self.listening = self._latest = tls_context(settings)
@@ -92,44 +92,44 @@ class _Connection(H11Protocol):
     """Drops a client that stalls in mid-request, or stops reading its answer.
 
     This overrides uvicorn's internals because no option does the same. `timeout_keep_alive` covers
-    only the time between requests, and `limit_concurrency` refuses new clients to keep stalled ones.
+    only the time between requests, and `limit_concurrency` refuses new clients, not stalled ones.
     """
 
-    most: ClassVar[int] = 1024
+    max_connections: ClassVar[int] = 1024
     waiting: ClassVar[dict["_Connection", asyncio.TimerHandle]] = {}  # longest first
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._wait()
-        if len(self.connections) > self.most:
+        self._start_timer()
+        if len(self.connections) > self.max_connections:
             next(iter(self.waiting)).drop()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_waiting()
+        self._stop_timer()
         super().connection_lost(exc)
 
     def handle_events(self) -> None:
         cycle = self.cycle
         super().handle_events()
         if self.cycle is not cycle:  # a head is complete, and its body has its own time
-            self._stop_waiting()
-        self._judge()
+            self._stop_timer()
+        self._update_timer()
 
     def on_response_complete(self) -> None:
         super().on_response_complete()
-        self._judge()
+        self._update_timer()
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._judge()
+        self._update_timer()
 
     def resume_writing(self) -> None:
         super().resume_writing()
-        self._stop_waiting()
-        self._judge()
+        self._stop_timer()
+        self._update_timer()
 
     def drop(self) -> None:
-        self._stop_waiting()
+        self._stop_timer()
         if self.flow.write_paused:
             client = self.client[0] if self.client else "a client"
             log.warning("Hung up on %s, which had stopped reading its answer", client)
@@ -142,19 +142,19 @@ class _Connection(H11Protocol):
             return not self.cycle.response_started
         return bool(self.conn.trailing_data[0])
 
-    def _judge(self) -> None:
-        """The clock runs whenever it is the client's turn."""
+    def _update_timer(self) -> None:
+        """Run the timer whenever the server is waiting for the client."""
         answering = self.cycle and not self.cycle.response_complete and not self.cycle.more_body
         if answering and not self.flow.write_paused:
-            self._stop_waiting()
+            self._stop_timer()
         elif self in self.connections:
-            self._wait()
+            self._start_timer()
 
-    def _wait(self) -> None:
+    def _start_timer(self) -> None:
         if self not in self.waiting:
             self.waiting[self] = self.loop.call_later(IDLE_SECONDS, self.drop)
 
-    def _stop_waiting(self) -> None:
+    def _stop_timer(self) -> None:
         if timer := self.waiting.pop(self, None):
             timer.cancel()
 
@@ -166,8 +166,10 @@ class _Uvicorn(uvicorn.Server):
 
 
 async def serve(app: ASGIApp, sockets: list[socket.socket], tls: Certificate | None) -> None:
-    """Until cancelled."""
-    _Connection.most = _raise_file_limit() // 2  # the rest are for collectors and the database
+    """Serve the app until cancelled."""
+    _Connection.max_connections = (
+        _raise_file_limit() // 2
+    )  # the rest are for collectors and the database
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)  # it warns of every port scan
     config = uvicorn.Config(
         app,
@@ -199,7 +201,7 @@ async def serve(app: ASGIApp, sockets: list[socket.socket], tls: Certificate | N
 
 
 def _raise_file_limit() -> int:
-    """Each agent keeps a connection open, and the usual soft limit is 1024."""
+    """Raise the limit on open files, usually 1024, since each agent keeps a connection open."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
     if 0 <= soft < wanted:

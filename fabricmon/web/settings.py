@@ -13,14 +13,14 @@ from fabricmon.model.settings import Settings
 from fabricmon.util.addresses import Token
 
 ANONYMOUS = "anonymous"
-SHORTEST_TOKEN = 16
+MIN_TOKEN_LENGTH = 16
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.@+-]{0,63}$"
 
 Role = Literal["viewer", "auditor", "operator", "admin", "ingest"]
 
 
 def digest(token: str) -> str:
-    """Tokens are random, so a fast hash with no salt is enough."""
+    """Hash a token. Tokens are random, so a fast hash with no salt is enough."""
     return hashlib.sha256(token.encode()).hexdigest()
 
 
@@ -103,8 +103,8 @@ class TokenSettings(Holder):
     def _check_secret(self) -> Self:
         if (self.token is None) == (self.sha256 is None):
             raise ValueError("give either token or sha256")
-        if self.token and len(self.token) < SHORTEST_TOKEN:
-            raise ValueError(f"a token needs at least {SHORTEST_TOKEN} characters")
+        if self.token and len(self.token) < MIN_TOKEN_LENGTH:
+            raise ValueError(f"a token needs at least {MIN_TOKEN_LENGTH} characters")
         return self
 
 

@@ -1,4 +1,4 @@
-"""Who the caller is, and the tokens of the others."""
+"""The routes that identify the caller, and list, make and revoke tokens."""
 
 from collections.abc import Callable
 
@@ -8,11 +8,11 @@ from pydantic import BaseModel, Field
 from fabricmon.model.errors import InputError
 from fabricmon.web import tokens
 from fabricmon.web.access import Admin, Viewer
-from fabricmon.web.gate import Gate
+from fabricmon.web.authentication import Authenticator
 from fabricmon.web.params import RunQuery
 
 
-class Identity(BaseModel):
+class WhoAmI(BaseModel):
     name: str = Field(description="The token's name, or `anonymous`")
     role: str
 
@@ -26,34 +26,34 @@ class MadeToken(BaseModel):
     token: str = Field(description="Shown this once")
 
 
-def token_routes(gate: Gate, query: RunQuery, clock: Callable[[], float]) -> APIRouter:
+def token_routes(auth: Authenticator, query: RunQuery, clock: Callable[[], float]) -> APIRouter:
     router = APIRouter(tags=["access"])
 
     @router.get("/api/v1/whoami", summary="The caller's name and role")
-    async def whoami(caller: Viewer) -> Identity:
-        return Identity(name=caller.name, role=caller.role)
+    async def whoami(caller: Viewer) -> WhoAmI:
+        return WhoAmI(name=caller.name, role=caller.role)
 
     @router.get("/api/v1/tokens", summary="List the tokens that have not been revoked")
     async def list_tokens(_: Admin) -> TokenList:
-        return TokenList(tokens=await query(lambda c: tokens.describe(c, gate.settings)))
+        return TokenList(tokens=await query(lambda c: tokens.describe(c, auth.settings)))
 
     @router.post("/api/v1/tokens", summary="Make a token", status_code=201)
     async def create_token(caller: Admin, new: tokens.NewToken) -> MadeToken:
         now = clock()
         try:
-            token = await query(lambda c: tokens.create(c, gate.settings, new, caller.name, now))
+            token = await query(lambda c: tokens.create(c, auth.settings, new, caller.name, now))
         except InputError as error:
             raise HTTPException(409, str(error)) from None
-        await gate.refresh()
+        await auth.refresh()
         return MadeToken(name=new.name, token=token)
 
     @router.delete("/api/v1/tokens/{name}", summary="Revoke a token", status_code=204)
     async def revoke_token(caller: Admin, name: str) -> None:
         now = clock()
         try:
-            await query(lambda c: tokens.revoke(c, gate.settings, name, caller.name, now))
+            await query(lambda c: tokens.revoke(c, auth.settings, name, caller.name, now))
         except InputError as error:
             raise HTTPException(404, str(error)) from None
-        await gate.refresh()
+        await auth.refresh()
 
     return router

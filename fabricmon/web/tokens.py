@@ -17,13 +17,13 @@ from fabricmon.web.access import Caller
 from fabricmon.web.settings import NAME_PATTERN, ApiSettings, Grant, Holder, Role, digest
 
 PREFIX = "fm_"  # lets a secret scanner recognise one
-LONGEST_LIFE = 100 * 365 * 86400
+MAX_LIFETIME = 100 * 365 * 86400
 
 
 class NewToken(Holder):
     model_config = ConfigDict(defer_build=False)  # FastAPI needs it built
 
-    expires_in: Annotated[Seconds, Field(le=LONGEST_LIFE)] | None = None
+    expires_in: Annotated[Seconds, Field(le=MAX_LIFETIME)] | None = None
     """Seconds, or a duration such as `90d`; by default it never expires."""
 
 
@@ -38,7 +38,7 @@ class TokenInfo(BaseModel):
 
 
 @dataclass(frozen=True)
-class Key:
+class KnownToken:
     caller: Caller
     expires_at: float | None = None
     revoked: bool = False
@@ -51,7 +51,7 @@ def random_token() -> str:
 def create(
     connection: sa.Connection, settings: ApiSettings, new: NewToken, actor: str, now: float
 ) -> str:
-    """Return the token. Nothing can show it again."""
+    """Store a new token's hash and return the token, which can never be shown again."""
     taken = InputError(f"a token is already named {new.name}; revoke it, or choose another name")
     if any(token.name == new.name for token in settings.tokens):
         raise taken
@@ -93,7 +93,7 @@ def revoke(
 
 
 def describe(connection: sa.Connection, settings: ApiSettings) -> list[TokenInfo]:
-    """Every token that has not been revoked."""
+    """List every token that has not been revoked."""
     listed = [
         TokenInfo(
             name=token.name,
@@ -118,14 +118,15 @@ def describe(connection: sa.Connection, settings: ApiSettings) -> list[TokenInfo
     return sorted(listed, key=lambda token: token.name)
 
 
-def load_keys(connection: sa.Connection, known: dict[str, Key]) -> dict[str, Key]:
-    """By hash. A row changes only by being revoked, so `known` stands while the counts agree."""
+def load_tokens(connection: sa.Connection, known: dict[str, KnownToken]) -> dict[str, KnownToken]:
+    """Load the stored tokens, keyed by hash. Return `known` if they have not changed."""
+    # A row changes only by being revoked, so two counts reveal any change.
     counts = sa.select(sa.func.count(), sa.func.count(tokens.c.revoked_at))
     revoked = sum(key.revoked for key in known.values())
     if tuple(connection.execute(counts).one()) == (len(known), revoked):
         return known
     return {
-        row.sha256: Key(
+        row.sha256: KnownToken(
             Caller(row.name, row.role, _grant(row.ingest_grant) or Grant()),
             row.expires_at,
             revoked=row.revoked_at is not None,

@@ -12,8 +12,8 @@ import msgspec
 from fabricmon.cli import window
 from fabricmon.collect.health import CollectorHealth
 from fabricmon.fleet.transport import wire
-from fabricmon.fleet.transport.receiver import Receiver
 from fabricmon.fleet.transport.spool import Spool
+from fabricmon.fleet.transport.stream_receiver import StreamReceiver
 from fabricmon.fleet.transport.subscriber import Subscriber
 from fabricmon.util.times import rfc3339
 from fabricmon.web import params
@@ -30,7 +30,7 @@ PUBLISH = b"\x30\x0b\x00\x03a/bonline"
 
 def received(data):
     batches = []
-    receiver = Receiver(lambda batch: batches.append(batch) or True, {})
+    receiver = StreamReceiver(lambda batch: batches.append(batch) or True, {})
     if ack := receiver.receive(wire.decode(data, wire.Message)):
         wire.decode(wire.encode(ack), wire.Ack)
     return [use(batch.readings, show=False) for batch in batches if batch.readings]

@@ -108,7 +108,7 @@ async def metrics(scratch):
     async with Rig(scratch, notify=SHADOW, impact={"slurm": {}}) as rig:
         await rig.play(simulation(), 200)
         stray = message_of(numbered(1, fabric="other"), fabric="other", sent_at=rig.now + 3600)
-        rig.core.component(Hub).reception.receiver.receive(stray)
+        rig.core.component(Hub).ingester.receiver.receive(stray)
         with ExitStack() as patches:
             for name, module in list(sys.modules.items()):
                 if name.startswith("fabricmon.") and hasattr(module, "metric_family"):

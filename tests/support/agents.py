@@ -11,12 +11,13 @@ from pathlib import Path
 import httpx
 import uvicorn
 import yaml
+from fastapi import Response
 from prometheus_client.parser import text_string_to_metric_families
 
+from fabricmon.fleet.hub.routes import handle_ingest
 from fabricmon.fleet.settings import MqttSettings
-from fabricmon.fleet.transport.https_hub import Response, handle_ingest
 from fabricmon.fleet.transport.mqtt_hub import MqttIngest
-from fabricmon.fleet.transport.receiver import Receiver
+from fabricmon.fleet.transport.stream_receiver import StreamReceiver
 from fabricmon.fleet.transport.wire import INGEST_PATH
 from fabricmon.util.service import stop_tasks
 from fabricmon.web.settings import Grant
@@ -95,7 +96,7 @@ class BareHub:
         self._fabrics = fabrics
 
     def start(self):
-        self.receiver = Receiver(self._deliver, self.positions, self._fabrics)
+        self.receiver = StreamReceiver(self._deliver, self.positions, self._fabrics)
         self._stopping = False
         self._thread = threading.Thread(target=lambda: asyncio.run(self._run()), daemon=True)
         self._thread.start()
@@ -157,8 +158,8 @@ class BareHub:
             part = await receive()
             body, more = body + part.get("body", b""), part.get("more_body")
         grant = self._tokens.get(dict(scope["headers"]).get(b"authorization", b"").decode())
-        response = handle_ingest(self.receiver, grant, body) if grant else Response(401, b"")
-        await send({"type": "http.response.start", "status": response.status})
+        response = handle_ingest(self.receiver, grant, body) if grant else Response(b"", 401)
+        await send({"type": "http.response.start", "status": response.status_code})
         await send({"type": "http.response.body", "body": response.body})
 
     def __enter__(self):

@@ -9,9 +9,9 @@ import yaml
 
 from fabricmon.cli.client import OwnerAuth
 from fabricmon.daemon import main
-from fabricmon.daemon.api import Api, make_app
 from fabricmon.daemon.config import Config
 from fabricmon.features.notify.component import OnCall
+from fabricmon.fleet.hub.api import Api, make_app
 from tests.support.needs import free_port, wait_for
 from tests.support.process import Restartable
 
@@ -39,7 +39,7 @@ class Rig:
         transport = httpx.ASGITransport(make_app(self.core))
         self.http = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:9743")
         if "api" not in self.config:
-            token = self.core.component(Api).gate.owner_token
+            token = self.core.component(Api).auth.owner_token
             self.http.headers["Authorization"] = f"Bearer {token}"
         return self
 

@@ -7,7 +7,7 @@ import pytest
 
 from fabricmon.features.doctor.check.memory import Memory, keep
 from fabricmon.fleet.settings import AgentConfig
-from fabricmon.fleet.transport.outbox import Outbox
+from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
 from fabricmon.storage.backup import back_up, restore, salvage
@@ -35,7 +35,7 @@ def exposed(folder):
 
 
 def spool_a_reading(folder):
-    outbox = Outbox(AgentConfig(data_dir=folder, host="gpu-1"))
+    outbox = SendQueue(AgentConfig(data_dir=folder, host="gpu-1"))
     outbox.add([Reading(v=1, time=1, source="rdma", device="gpu-1", kind="host", ports=[])])
     outbox.close()
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from fabricmon.web import guards
 from fabricmon.web.access import Operator, Viewer
 from fabricmon.web.app import build_app
-from fabricmon.web.gate import Gate
+from fabricmon.web.authentication import Authenticator
 from fabricmon.web.settings import ApiSettings
 from tests.web.rig import TOKENS, WITH_TOKENS, bearer
 
@@ -58,8 +58,10 @@ async def http():
     def forgotten():
         return "no role"
 
-    gate = Gate(ApiSettings.model_validate(WITH_TOKENS), "127.0.0.1:9743", None, lambda: 0.0)
-    transport = httpx.ASGITransport(build_app([router], gate), raise_app_exceptions=False)
+    auth = Authenticator(
+        ApiSettings.model_validate(WITH_TOKENS), "127.0.0.1:9743", None, lambda: 0.0
+    )
+    transport = httpx.ASGITransport(build_app([router], auth), raise_app_exceptions=False)
     async with httpx.AsyncClient(
         transport=transport, base_url="http://127.0.0.1/v", headers=bearer(TOKENS["operator"])
     ) as client:

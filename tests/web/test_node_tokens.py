@@ -6,7 +6,7 @@ import json
 import httpx
 import pytest
 
-from fabricmon.daemon.api import Api
+from fabricmon.fleet.hub.api import Api
 from fabricmon.fleet.settings import HubSettings
 from fabricmon.web import node_tokens
 from tests.support.daemon import START, Rig
@@ -80,7 +80,7 @@ async def test_no_other_token_is_passed_on_to_kubernetes(rig, token):
 @pytest.mark.parametrize(("node", "poller"), [("gpu-1", False), ("mgmt-1", True)])
 async def test_a_node_may_send_only_as_itself(rig, node, poller):
     rig.answer = accepted(node)
-    caller = await rig.core.component(Api).gate._node(jwt())
+    caller = await rig.core.component(Api).auth._node(jwt())
     assert (caller.role, caller.grant.hosts, caller.grant.poller) == ("ingest", (node,), poller)
 
 

@@ -6,8 +6,8 @@ import httpx
 import pytest
 
 from fabricmon.daemon import main
-from fabricmon.daemon.api import make_app
 from fabricmon.daemon.config import Config
+from fabricmon.fleet.hub.api import make_app
 from tests.support.daemon import START
 from tests.web.rig import TOKENS, WITH_TOKENS, bearer
 
@@ -51,10 +51,10 @@ async def operations(http):
 
 
 async def test_every_route_names_its_role(app):
-    needs = {(terms.route.path, terms.need) for terms in app.state.terms}
+    needs = {(specs.route.path, specs.need) for specs in app.state.specs}
     assert [path for path, need in needs if need is None] == []
     assert {path for path, need in needs if need == "public"} == PUBLIC
-    assert {t.route.path for t in app.state.terms if not t.route.include_in_schema} <= PUBLIC
+    assert {t.route.path for t in app.state.specs if not t.route.include_in_schema} <= PUBLIC
 
 
 async def test_each_route_with_each_role(http, operations):

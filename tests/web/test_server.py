@@ -14,10 +14,10 @@ from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 
 from fabricmon.daemon import main
-from fabricmon.daemon.api import Server
 from fabricmon.daemon.config import Config
 from fabricmon.features.metrics import routes as metrics
 from fabricmon.features.metrics.component import Exporting
+from fabricmon.fleet.hub.api import Server
 from fabricmon.fleet.hub.core import Component
 from fabricmon.model.errors import InputError
 from fabricmon.util.service import stop_tasks

@@ -81,7 +81,7 @@ class Reporting(Component[HubConfig]):
         core = self.core
         if not core.active or core.store.error:
             return
-        core.flush_inbox()
+        core.inbox.flush()
         core.history.want_summaries(
             {name for each in reports for name in definition_of(each).hourly_signals}
         )

@@ -1,4 +1,4 @@
-"""Start, reload and stop the agent's parts."""
+"""Start, reload and stop the agent."""
 
 import asyncio
 import logging
@@ -12,7 +12,7 @@ from fabricmon.collect.runner import CollectorRunner
 from fabricmon.fleet.agent.metrics import HostPorts, agent_metrics
 from fabricmon.fleet.agent.server import start_server
 from fabricmon.fleet.settings import AgentConfig
-from fabricmon.fleet.transport.outbox import Outbox
+from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.model.errors import InputError, RunError
 from fabricmon.model.reading import Reading
 from fabricmon.util import service
@@ -27,36 +27,36 @@ class Uplink(Protocol):
     def connected(self) -> bool: ...
     async def run(self) -> None: ...
     def expect_stop(self) -> None:
-        """Unless this is called first, the end of `run` is a failure to the hub."""
+        """Mark the coming stop as clean. Otherwise the hub takes the agent for lost."""
 
 
-def _check_destination(config: AgentConfig) -> None:
+def _with_destination(config: AgentConfig) -> AgentConfig:
     if not (config.mqtt or config.hub):
         raise InputError(
             "an agent needs somewhere to send: set `mqtt.url` or `hub.url` in --config"
         )
+    return config
 
 
-def _make_uplink(config: AgentConfig, outbox: Outbox) -> Uplink:
-    """Import only the one that is used."""
+def _make_uplink(config: AgentConfig, queue: SendQueue) -> Uplink:
+    """Make the configured uplink. The other is not imported, to save memory."""
     if config.mqtt:
         from fabricmon.fleet.transport.mqtt_agent import MqttUplink
 
-        return MqttUplink(config.mqtt, outbox)
+        return MqttUplink(config.mqtt, queue)
     from fabricmon.fleet.transport.https_agent import HttpsUplink
 
     assert config.hub
-    return HttpsUplink(config.hub, outbox)
+    return HttpsUplink(config.hub, queue)
 
 
 class Agent:
-    """`load` reads the config: at the start, and again on each SIGHUP."""
+    """Collects and sends. `load` reads the config, at the start and on each SIGHUP."""
 
     def __init__(self, load: Callable[[], AgentConfig]) -> None:
         self._load = load
-        self._config = load()
-        _check_destination(self._config)
-        self._outbox = Outbox(self._config)
+        self._config = _with_destination(load())
+        self._queue = SendQueue(self._config)
         self._requests: asyncio.Queue[Literal["stop", "reload", "crash"]] = asyncio.Queue()
         self._server: asyncio.Server | None = None
         self._tasks: list[asyncio.Task[None]] = []
@@ -66,7 +66,7 @@ class Agent:
         service.handle_signals(stop=lambda: ask("stop"), reload=lambda: ask("reload"))
         watchdog = asyncio.create_task(service.feed_watchdog())
         try:
-            uplink = _make_uplink(self._config, self._outbox)
+            uplink = _make_uplink(self._config, self._queue)
             self._server = await self._listen(self._config)
             self._start(uplink)
             service.notify_ready()
@@ -84,14 +84,14 @@ class Agent:
             await service.stop_tasks(watchdog, *self._tasks)
             if self._server:
                 self._server.close()
-            self._outbox.close()
+            self._queue.close()
 
     def _start(self, uplink: Uplink) -> None:
         self._uplink = uplink
         self._ports = HostPorts(self._config.host, self._config.interval)
         self._runner = CollectorRunner(self._config, self._take)
-        self._outbox.health = self._runner.health
-        self._tasks = [asyncio.create_task(part.run()) for part in (self._runner, uplink)]
+        self._queue.health = self._runner.health
+        self._tasks = [asyncio.create_task(each.run()) for each in (self._runner, uplink)]
         for task in self._tasks:
             task.add_done_callback(self._on_task_done)
 
@@ -101,7 +101,7 @@ class Agent:
             self._requests.put_nowait("crash")
 
     def _take(self, readings: list[Reading]) -> None:
-        self._outbox.add(readings, more_coming=self._runner.busy)
+        self._queue.add(readings, more_coming=self._runner.busy)
         if self._server:
             self._ports.update(readings, time.monotonic())
 
@@ -110,11 +110,10 @@ class Agent:
 
     async def _reload(self) -> None:
         try:
-            config = self._load()
-            _check_destination(config)
+            config = _with_destination(self._load())
             if config.data_dir != self._config.data_dir:
                 raise InputError("a new data_dir takes a restart")
-            uplink = _make_uplink(config, self._outbox)
+            uplink = _make_uplink(config, self._queue)
             if config.agent.listen != self._config.agent.listen:
                 old, self._server = self._server, await self._listen(config)
                 if old:
@@ -126,17 +125,17 @@ class Agent:
         self._uplink.expect_stop()
         await service.stop_tasks(*self._tasks)
         self._config = config
-        self._outbox.configure(config)
+        self._queue.configure(config)
         self._start(uplink)
         log.info("reloaded the config")
 
     async def _flush(self) -> None:
         deadline = time.monotonic() + FLUSH_SECONDS
-        while left := sum(spool.readings for spool in self._outbox.spools):
+        while left := sum(spool.readings for spool in self._queue.spools):
             if not self._uplink.connected or time.monotonic() > deadline:
                 log.info("%d readings stay in the spool for the next start", left)
                 return
-            self._outbox.ask()
+            self._queue.ask()
             await asyncio.sleep(0.25)
 
     @property
@@ -146,4 +145,4 @@ class Agent:
     def metrics(self, with_ports: bool) -> list[Metric]:
         now = time.monotonic()
         ports = self._ports.metrics(now) if with_ports else []
-        return agent_metrics(self._outbox, self._uplink.connected, now) + ports
+        return agent_metrics(self._queue, self._uplink.connected, now) + ports

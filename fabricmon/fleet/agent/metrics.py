@@ -6,7 +6,7 @@ from typing import Any
 from prometheus_client import Metric
 
 from fabricmon.collect.metrics import collector_metrics
-from fabricmon.fleet.transport.outbox import Outbox
+from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.model.reading import PortReading, Reading
 from fabricmon.model.signals import SIGNALS
 from fabricmon.util.metrics import Sample, metric_family
@@ -14,9 +14,9 @@ from fabricmon.util.metrics import Sample, metric_family
 STALE_AFTER_INTERVALS = 3
 
 
-def agent_metrics(outbox: Outbox, connected: bool, now: float) -> list[Metric]:
-    """`now` is the event loop's time."""
-    streams = [(route._asdict(), sender) for route, sender in outbox.senders.items()]
+def agent_metrics(queue: SendQueue, connected: bool, now: float) -> list[Metric]:
+    """Describe the agent's spool, uplink and collectors. `now` is the event loop's time."""
+    streams = [(route._asdict(), sender) for route, sender in queue.senders.items()]
     families: tuple[tuple[str, str, list[Sample]], ...] = (
         ("connected", "Whether the agent reaches its broker or hub", [({}, connected)]),
         (
@@ -41,11 +41,11 @@ def agent_metrics(outbox: Outbox, connected: bool, now: float) -> list[Metric]:
         ),
     )
     own = (metric_family(f"fabricmon_agent_{name}", text, rows) for name, text, rows in families)
-    return [*own, *collector_metrics(outbox.health)]
+    return [*own, *collector_metrics(queue.health)]
 
 
 class HostPorts:
-    """Counters as the hardware gave them. Only the hub corrects for resets and wraps."""
+    """The latest raw values of the host's ports. Only the hub corrects for resets and wraps."""
 
     def __init__(self, host: str, interval: float) -> None:
         self._host = host

@@ -13,12 +13,12 @@ from fabricmon.model.reading import Reading
 from fabricmon.util.clock import CATCH_UP_RATE
 
 TOLERANCE = 2.0  # a smaller error is not worth reporting
-LONGEST_DELAY = 120.0  # on the way from a running agent to a running hub
+MAX_DELAY = 120.0  # on the way from a running agent to a running hub
 STEADY_SAMPLES, SAMPLE_SECONDS = 4, 4.5
 STEADY_SPREAD = 0.3  # the wait in a queue varies by more
 DRIFTS = (0.0, 1 / CATCH_UP_RATE - 1)  # by which a lag shrinks while the hub's clock runs slow
-DISORDER = 120.0  # a slow collector's readings may follow this much later ones
-OLDEST = 400 * 86400.0  # older ones were stamped before the clock was first set
+MAX_DISORDER = 120.0  # a slow collector's readings may follow this much later ones
+MAX_AGE = 400 * 86400.0  # older ones were stamped before the clock was first set
 
 
 class AgentClock:
@@ -36,18 +36,21 @@ class AgentClock:
     def wrong(self) -> bool:
         return abs(self.offset) > TOLERANCE
 
-    def doubt(self) -> None:
-        """The hub's own clock has stepped, so the next lag is believed as a first one is."""
+    def resync(self) -> None:
+        """Treat the next lag like a first one, because the hub's own clock has stepped."""
         self._sent_at = math.inf
 
     def observe(self, sent_at: float, now: float, prompt: bool = True) -> bool:
-        """Return whether the offset has jumped. `prompt` is false while messages may queue."""
+        """Update the offset from a message's times, and return whether it has jumped.
+
+        `prompt` is false while messages may be waiting in a queue.
+        """
         lag, before = now - sent_at, self.offset
         stepped_back, self._sent_at = sent_at < self._sent_at - TOLERANCE, sent_at
         if lag <= before + TOLERANCE:
             self._lags.clear()
             self._adopt(min(lag, before))
-        elif stepped_back and lag > before + LONGEST_DELAY:
+        elif stepped_back and lag > before + MAX_DELAY:
             self._adopt(lag)
         elif prompt and (steady := self._steady_lag(lag, now)) is not None:
             self._adopt(steady)
@@ -69,7 +72,7 @@ class AgentClock:
         return None
 
     def correct(self, readings: list[Reading], now: float) -> None:
-        """In place. Afterwards none is later than `now`."""
+        """Move the readings' times to the hub's clock, in place, and to no later than `now`."""
         for reading in readings:
             shift = self.offset
             if not self._fits(reading.time + shift, now):
@@ -81,16 +84,16 @@ class AgentClock:
                     port.down_times = tuple(max(0.0, min(t + shift, time)) for t in port.down_times)
 
     def _fits(self, time: float, now: float) -> bool:
-        return max(self.newest - DISORDER, now - OLDEST) <= time <= now + TOLERANCE
+        return max(self.newest - MAX_DISORDER, now - MAX_AGE) <= time <= now + TOLERANCE
 
     def _other_shift(self, reading: Reading, last: Reading, now: float) -> float:
-        """For a reading that was stamped before its agent's clock stepped."""
+        """Find the offset for a reading that was stamped before its agent's clock stepped."""
         for shift in (self._former, self._stray):
             if self._fits(reading.time + shift, now):
                 return shift
-        if now - OLDEST <= reading.time + self.offset <= now:
+        if now - MAX_AGE <= reading.time + self.offset <= now:
             return self.offset  # merely old
-        if self.newest > now - OLDEST:  # it follows the one before
+        if self.newest > now - MAX_AGE:  # it follows the one before
             time = min(now, self.newest + (reading.interval or ASSUMED_INTERVAL))
         else:
             time = now - min(max(0.0, last.time - reading.time), 86400)

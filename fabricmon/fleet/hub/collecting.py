@@ -1,4 +1,4 @@
-"""The daemon's own collectors."""
+"""Run the daemon's own collectors, and restart them when their settings change."""
 
 import asyncio
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ class Collecting(Component[HubConfig]):
         while True:
             self._restart.clear()
             runner = self._runner = CollectorRunner(
-                self.core.config, self.core.submit, self.core.clock
+                self.config, self.core.inbox.submit, self.core.clock
             )
             tasks = asyncio.create_task(runner.run()), asyncio.create_task(self._get_ready(runner))
             try:
@@ -38,7 +38,7 @@ class Collecting(Component[HubConfig]):
 
     async def _get_ready(self, runner: CollectorRunner) -> None:
         await runner.first_round.wait()
-        self.core.flush_inbox()
+        self.core.inbox.flush()
         self.core.ready = True
 
     @property
@@ -49,5 +49,5 @@ class Collecting(Component[HubConfig]):
         return collector_metrics(self.health)
 
     def reconfigure(self, before: HubConfig) -> None:
-        if any(getattr(before, name) != getattr(self.core.config, name) for name in _SETTINGS):
+        if any(getattr(before, name) != getattr(self.config, name) for name in _SETTINGS):
             self._restart.set()

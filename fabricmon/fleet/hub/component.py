@@ -10,17 +10,17 @@ from prometheus_client import Metric
 from fabricmon.detect.case import Update
 from fabricmon.fabric.identify.renames import former_names
 from fabricmon.fleet.hub.core import Component, Core
+from fabricmon.fleet.hub.ingester import Ingester
 from fabricmon.fleet.hub.metrics import hub_metrics
-from fabricmon.fleet.hub.reception import Reception
 from fabricmon.fleet.hub.routes import agent_routes
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.fleet.settings import MqttSettings
 from fabricmon.fleet.transport.mqtt_hub import MqttIngest
 from fabricmon.storage.store import Write
 from fabricmon.util.metrics import metric_family
-from fabricmon.util.service import stop_tasks
+from fabricmon.util.service import run_until_one_ends
 
-UPKEEP_SECONDS = 0.25
+WATCH_SECONDS = 0.25
 
 
 class Hub(Component[HubConfig]):
@@ -29,15 +29,15 @@ class Hub(Component[HubConfig]):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         config = core.config
-        self.reception = Reception(config.ingest, config.limits, core.submit, core.clock)
+        self.ingester = Ingester(config.ingest, config.limits, core.inbox.submit, core.clock)
         self._broker: MqttIngest | None = None
-        self._mqtt: MqttSettings | None = None  # what it is connected with
+        self._mqtt: MqttSettings | None = None  # the settings of `_broker`
 
     def routers(self) -> Sequence[APIRouter]:
-        return [agent_routes(self.reception, lambda: self.core.active, self.core.clock)]
+        return [agent_routes(self.core, self.ingester)]
 
     def restore(self, connection: sa.Connection) -> None:
-        self.reception.restore(connection)
+        self.ingester.restore(connection)
         self._await_agents()
 
     def check(self, config: HubConfig) -> None:
@@ -45,47 +45,42 @@ class Hub(Component[HubConfig]):
             config.mqtt.tls_context()
 
     def reconfigure(self, before: HubConfig) -> None:
-        self.reception.configure(self.core.config.ingest, self.core.config.limits)
-        if self._broker and self._mqtt and self._mqtt == self.core.config.mqtt:
+        self.ingester.configure(self.config.ingest, self.config.limits)
+        if self._broker and self._mqtt and self._mqtt == self.config.mqtt:
             self._broker.reload_certificates()
 
     async def run(self) -> None:
         self._await_agents()
         while True:
-            self._mqtt, self._broker, tasks = self.core.config.mqtt, None, []
+            self._mqtt, self._broker = self.config.mqtt, None
             if self._mqtt:
-                receiver, on_status = self.reception.receiver, self.reception.take_status
+                receiver, on_status = self.ingester.receiver, self.ingester.take_status
                 self._broker = MqttIngest(self._mqtt, receiver, on_status, self._await_agents)
-                tasks.append(asyncio.create_task(self._broker.run()))
-            try:
-                await self._keep_up(tasks)
-            finally:
-                await stop_tasks(*tasks)
+            listening = [self._broker.run()] if self._broker else []
+            await run_until_one_ends(self._watch(), *listening)
 
-    async def _keep_up(self, tasks: list[asyncio.Task[None]]) -> None:
-        """Until the broker's settings change."""
+    async def _watch(self) -> None:
+        """Pass steps of the clock on to the ingester, until the broker's settings change."""
         steps = self.core.clock_steps
-        while self._mqtt == self.core.config.mqtt:
-            await asyncio.sleep(UPKEEP_SECONDS)
-            for ended in filter(asyncio.Task.done, tasks):
-                ended.result()
+        while self._mqtt == self.config.mqtt:
+            await asyncio.sleep(WATCH_SECONDS)
             if steps != self.core.clock_steps:
                 steps = self.core.clock_steps
-                self.reception.clock_stepped()
+                self.ingester.clock_stepped()
 
     def _await_agents(self) -> None:
-        self.reception.roster.await_return(self.core.clock())
+        self.ingester.registry.await_return(self.core.clock())
 
     def catching_up(self) -> Collection[str]:
-        return self.reception.catching_up()
+        return self.ingester.catching_up()
 
     def evaluated(self, updates: list[Update]) -> None:
         for fabric in self.core.engine.fabrics:
-            self.reception.forget_renamed(fabric.name, former_names(fabric))
+            self.ingester.forget_renamed(fabric.name, former_names(fabric))
 
     def drain(self) -> Write | None:
-        self.reception.retire()
-        return self.reception.positions.drain()
+        self.ingester.retire()
+        return self.ingester.positions.drain()
 
     def metrics(self) -> list[Metric]:
         core = self.core
@@ -112,5 +107,5 @@ class Hub(Component[HubConfig]):
             ),
         ]
         if core.active:
-            families += hub_metrics(self.reception, core.clock())
+            families += hub_metrics(self.ingester, core.clock())
         return families

@@ -1,6 +1,6 @@
-"""Be the one active hub of some fabrics, by holding PostgreSQL advisory locks on them.
+"""Elect the one active hub of some fabrics, with PostgreSQL advisory locks on them.
 
-The locks only decide who goes next. What keeps two hubs from both writing is `history.fence`.
+The locks only decide who goes next. What keeps two hubs from both writing is `storage.fence`.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0
 SILENCE_SECONDS = 12  # then the server ends the session of a hub that is frozen or cut off
-STUCK_SECONDS = 45.0  # of the event loop; then the hub falls silent, to be replaced
+STUCK_SECONDS = 45.0  # a hub whose event loop hangs this long gives up its session
 ANSWER_SECONDS = 5.0
 HEAD_START_SECONDS = 5.0  # that the active hub gets when the database has been away
 _ACTIVE = "This hub is now the active one"
@@ -36,7 +36,7 @@ class Leadership:
         self._in_use = threading.Lock()
         self._resigned = threading.Event()
         self._alive_at = math.inf
-        self._said = ""
+        self._logged = ""
 
     async def win(self) -> None:
         """Stand by until no other hub has any of these fabrics."""
@@ -46,15 +46,15 @@ class Leadership:
                     await asyncio.sleep(POLL_SECONDS)
                 await asyncio.sleep(HEAD_START_SECONDS)
             elif self._locked:
-                self._say(logging.INFO, _ACTIVE)
+                self._log_change(logging.INFO, _ACTIVE)
                 return
             else:
-                self._say(logging.INFO, "Another hub is active; standing by")
+                self._log_change(logging.INFO, "Another hub is active; standing by")
                 await asyncio.sleep(POLL_SECONDS)
 
     async def keep(self) -> None:
-        """Return once deposed. While the database is away nobody can take over, so work goes on."""
-        pulse = asyncio.create_task(self._show_life())
+        """Hold the locks until deposed. While the database is down, nobody can take over."""
+        heartbeat = asyncio.create_task(self._heartbeat())
         try:
             while True:
                 await self._attempt(self._hold)
@@ -62,7 +62,7 @@ class Leadership:
         except DeposedError as error:
             log.warning("This hub is no longer active: %s", error)
         finally:
-            pulse.cancel()
+            heartbeat.cancel()
 
     def resign(self) -> None:
         self._resigned.set()
@@ -71,7 +71,7 @@ class Leadership:
             self._close()
             self._in_use.release()
 
-    async def _show_life(self) -> None:
+    async def _heartbeat(self) -> None:
         while True:
             self._alive_at = time.monotonic()
             await asyncio.sleep(POLL_SECONDS)
@@ -90,7 +90,7 @@ class Leadership:
         except DeposedError:
             raise
         except sa.exc.SQLAlchemyError as error:
-            self._say(logging.WARNING, f"Cannot reach the database: {explain(error)}")
+            self._log_change(logging.WARNING, f"Cannot reach the database: {explain(error)}")
             return False
         return True
 
@@ -117,19 +117,19 @@ class Leadership:
             self._fence.claim(session, self._fabrics)
 
     def _hold(self, session: sa.Connection) -> None:
-        """On a thread of its own, so that an event loop that is merely busy loses nothing."""
+        """Keep the session alive. It runs on its own thread, so a busy event loop loses no lock."""
         while True:
             self._fence.check(session)
             if not self._locked:
                 self._lock(session)
             if self._locked:
-                self._say(logging.INFO, _ACTIVE)
+                self._log_change(logging.INFO, _ACTIVE)
             stuck = time.monotonic() - self._alive_at > STUCK_SECONDS
             if stuck or self._resigned.wait(POLL_SECONDS):
                 return
 
     def _lock(self, session: sa.Connection) -> None:
-        """A hub of every fabric and a hub of some shut each other out through one shared lock."""
+        """Try to lock the fabrics. One more lock keeps a hub of all apart from hubs of some."""
         alone, shared = sa.func.pg_try_advisory_lock, sa.func.pg_try_advisory_lock_shared
         locks = [(shared if self._fabrics else alone)(lock_key("fabrics"))]
         locks += [alone(lock_key(f"fabric {name}")) for name in self._fabrics]
@@ -137,7 +137,7 @@ class Leadership:
         if not self._locked:
             session.execute(sa.select(sa.func.pg_advisory_unlock_all()))
 
-    def _say(self, level: int, text: str) -> None:
-        if text != self._said:
+    def _log_change(self, level: int, text: str) -> None:
+        if text != self._logged:
             log.log(level, "%s", text)
-        self._said = text
+        self._logged = text

@@ -1,4 +1,4 @@
-"""The hub's own metrics. Only agents in trouble have series of their own."""
+"""The hub's metrics about agents. Only agents with a problem have series of their own."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -7,20 +7,20 @@ from typing import get_args
 
 from prometheus_client import Metric
 
-from fabricmon.fleet.hub.reception import Reception
-from fabricmon.fleet.hub.roster import Agent, Status
+from fabricmon.fleet.hub.agents import KnownAgent, Status
+from fabricmon.fleet.hub.ingester import Ingester
 from fabricmon.util.metrics import metric_family
 
 MAX_AGENT_SERIES = 1000
 
 
-def hub_metrics(reception: Reception, now: float) -> list[Metric]:
-    roster = reception.roster
-    statuses = {agent: agent.status(now) for agent in roster.agents.values()}
+def hub_metrics(ingester: Ingester, now: float) -> list[Metric]:
+    registry = ingester.registry
+    statuses = {agent: agent.status(now) for agent in registry.agents.values()}
     counts = Counter((agent.fabric, status) for agent, status in statuses.items())
     backlog: Counter[str] = Counter()
     lag: dict[str, float] = {}
-    for stream in roster.streams:
+    for stream in registry.streams:
         fabric = stream.route.fabric
         backlog[fabric] += stream.backlog
         if stream.behind_until > now and stream.clock.newest > 0:
@@ -28,13 +28,13 @@ def hub_metrics(reception: Reception, now: float) -> list[Metric]:
 
     def by_fabric(name: str, text: str, values: Mapping[str, float]) -> Metric:
         return metric_family(
-            name, text, [({"fabric": f}, values.get(f, 0)) for f in roster.fabrics]
+            name, text, [({"fabric": f}, values.get(f, 0)) for f in registry.fabrics]
         )
 
-    troubles = (
-        (_labels(agent) | {"trouble": trouble}, 1)
+    problems = (
+        (_labels(agent) | {"trouble": problem}, 1)
         for agent, status in statuses.items()
-        for trouble in _troubles(agent, status)
+        for problem in _problems(agent, status)
     )
     wrong_clocks = ((_labels(agent), agent.clock_error) for agent in statuses if agent.clock_error)
     families = [
@@ -43,14 +43,14 @@ def hub_metrics(reception: Reception, now: float) -> list[Metric]:
             "Agents that the hub knows",
             [
                 ({"fabric": fabric, "status": status}, counts[fabric, status])
-                for fabric in roster.fabrics
+                for fabric in registry.fabrics
                 for status in get_args(Status)
             ],
         ),
         metric_family(
             "fabricmon_agent_trouble",
             "1 for an agent that is silent or lost, or has a wrong clock or a failing collector",
-            islice(troubles, MAX_AGENT_SERIES),
+            islice(problems, MAX_AGENT_SERIES),
         ),
         metric_family(
             "fabricmon_agent_clock_error_seconds",
@@ -66,37 +66,37 @@ def hub_metrics(reception: Reception, now: float) -> list[Metric]:
         by_fabric(
             "fabricmon_ingest_catching_up",
             "1 while the rules wait for agents' backlogs",
-            dict.fromkeys(reception.held, 1),
+            dict.fromkeys(ingester.held, 1),
         ),
         by_fabric(
             "fabricmon_ingest_agent_dropped_readings_total",
             "Readings that agents had to give up",
-            reception.dropped,
+            ingester.dropped,
         ),
         metric_family(
             "fabricmon_ingest_readings_total",
             "Readings taken in from agents",
-            [({}, reception.readings)],
+            [({}, ingester.readings)],
         ),
         metric_family(
             "fabricmon_ingest_overload_level",
             "0 while the hub keeps up, 1 while it has agents wait, 2 while it also sheds readings",
-            [({}, reception.overload.level)],
+            [({}, ingester.overload.level)],
         ),
         metric_family(
             "fabricmon_ingest_shed_readings_total",
             "Late readings that were passed over under overload",
-            [({}, reception.overload.shed)],
+            [({}, ingester.overload.shed)],
         ),
     ]
-    return families + reception.receiver.metrics()
+    return families + ingester.receiver.metrics()
 
 
-def _labels(agent: Agent) -> dict[str, str]:
+def _labels(agent: KnownAgent) -> dict[str, str]:
     return {"fabric": agent.fabric, "host": agent.host}
 
 
-def _troubles(agent: Agent, status: Status) -> Iterator[str]:
+def _problems(agent: KnownAgent, status: Status) -> Iterator[str]:
     if status in ("silent", "lost"):
         yield status
     elif status != "stopped":

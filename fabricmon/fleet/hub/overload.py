@@ -1,6 +1,6 @@
-"""What gives way when agents send more than the hub can take in.
+"""Protect the hub when agents send more than it can take in.
 
-First it defers: agents keep their readings and ask again, those with a backlog before the others.
+First it defers: agents keep their readings and ask again. Those with a backlog are deferred first.
 If that goes on, it sheds: late readings are thinned out before they are decoded.
 """
 
@@ -18,10 +18,11 @@ log = logging.getLogger(__name__)
 
 SHARE = 0.7  # of the event loop's time; the rest is for the rules, the history and the API
 BURST_SECONDS = 10.0  # of work, as a whole fleet may report in the same second
-# The share of the burst that a backlog leaves to readings that are on time. An agent that only asks
-# must find more, so that what it then sends gets in, and the most if it has not waited long.
-LEFT_BY_BACKLOG, LEFT_BY_SENIOR, LEFT_BY_NEWCOMER = 0.3, 0.5, 0.9
-CALM_SECONDS = 30.0  # with nothing deferred, and the overload is over
+# The share of the burst that must remain to admit a backlog, which keeps room for fresh readings.
+# An agent that asks whether it may send needs a larger share, so that what it then sends gets in.
+# The longer that it has waited, the less it needs.
+BACKLOG_RESERVE, MIN_ASK_RESERVE, MAX_ASK_RESERVE = 0.3, 0.5, 0.9
+CALM_SECONDS = 30.0  # the overload is over once nothing was deferred for this long
 RECENT_INTERVALS = 3  # are never shed: a storm shows in two rates, which take three readings
 THINNED_INTERVAL = 300.0
 MAX_SERIES = 500_000
@@ -37,8 +38,8 @@ class _Named(msgspec.Struct, gc=False):
     name: str
 
 
-class _Outline(msgspec.Struct, gc=False):
-    """Of a reading: several times cheaper to decode than the whole."""
+class _Header(msgspec.Struct, gc=False):
+    """The fields that shedding needs, which decode several times faster than a whole reading."""
 
     time: float
     device: str
@@ -48,7 +49,7 @@ class _Outline(msgspec.Struct, gc=False):
     ports: list[_Named] = []
 
 
-_outline = msgspec.json.Decoder(_Outline).decode
+_decode_header = msgspec.json.Decoder(_Header).decode
 
 
 class Overload:
@@ -63,9 +64,9 @@ class Overload:
         self._kept: dict[Hashable, tuple[float, str | None]] = {}
 
     @property
-    def at_ease(self) -> bool:
+    def is_prompt(self) -> bool:
         """Whether messages are unlikely to have waited in a queue."""
-        return not self.level and self._credit > LEFT_BY_BACKLOG * BURST_SECONDS
+        return not self.level and self._credit > BACKLOG_RESERVE * BURST_SECONDS
 
     def spend(self, seconds: float) -> None:
         self._credit = max(self._credit - seconds, -BURST_SECONDS)
@@ -75,7 +76,7 @@ class Overload:
         if not message.records and not message.backlog:
             return True
         route = message.route
-        if self._credit > self._to_leave(message, route, now) * BURST_SECONDS:
+        if self._credit > self._reserve_for(message, route, now) * BURST_SECONDS:
             if message.records:
                 self._waiting.pop(route, None)
             return True
@@ -86,17 +87,17 @@ class Overload:
         self._waiting[route] = self._waiting.get(route, (now, now))[0], now
         return False
 
-    def _to_leave(self, message: Message, route: Route, now: float) -> float:
-        """The share of the burst that must be left for this message to get in."""
+    def _reserve_for(self, message: Message, route: Route, now: float) -> float:
+        """Return the share of the burst that must remain for this message to get in."""
         if not message.records:
-            return LEFT_BY_NEWCOMER - (LEFT_BY_NEWCOMER - LEFT_BY_SENIOR) * self._rank(route, now)
+            return MAX_ASK_RESERVE - (MAX_ASK_RESERVE - MIN_ASK_RESERVE) * self._rank(route, now)
         if message.backlog or route in self._waiting:
-            return LEFT_BY_BACKLOG
+            return BACKLOG_RESERVE
         # When it sheds, all take turns, or the agents that are on time would starve the others.
-        return LEFT_BY_NEWCOMER if self.level == Level.SHEDDING else 0.0
+        return MAX_ASK_RESERVE if self.level == Level.SHEDDING else 0.0
 
     def _rank(self, route: Route, now: float) -> float:
-        """From 0 to 1, for the stream that has waited longest."""
+        """Return how long a stream has waited, from 0 for a new one to 1 for the longest."""
         while self._waiting:
             first, (since, asked) = next(iter(self._waiting.items()))
             if now - asked < CALM_SECONDS:
@@ -120,16 +121,16 @@ class Overload:
             self.level = Level.SHEDDING
 
     def sift(self, message: Message, lines: list[bytes]) -> list[bytes]:
-        """Counters are cumulative, so the readings that stay hold the increases of the others."""
+        """Thin out late readings. Counters are cumulative, so no increase is lost."""
         if self.level < Level.SHEDDING or (len(message.records) < 2 and not message.backlog):
             return lines
         if len(self._kept) > MAX_SERIES:
             self._kept.clear()
-        passed_over: dict[Hashable, int] = {}  # the latest line of each series
+        skipped: dict[Hashable, int] = {}  # the latest line of each series
         kept = []
         for number, line in enumerate(lines):
             try:
-                reading = _outline(line)
+                reading = _decode_header(line)
             except (msgspec.MsgspecError, ValueError, RecursionError):
                 kept.append(number)
                 continue
@@ -139,14 +140,14 @@ class Overload:
             time, boot_id = self._kept.get(series, (-math.inf, reading.boot_id))
             late = message.sent_at - reading.time > RECENT_INTERVALS * reading.interval
             if late and boot_id == reading.boot_id and abs(reading.time - time) < THINNED_INTERVAL:
-                passed_over[series] = number
+                skipped[series] = number
                 continue
-            before = passed_over.pop(series, None)
+            before = skipped.pop(series, None)
             if before is not None and boot_id != reading.boot_id:
                 kept.append(before)  # the last sight of counters that the restart has reset
             kept.append(number)
             self._kept[series] = reading.time, reading.boot_id
         if not message.backlog:  # nothing follows that would make up for them
-            kept += passed_over.values()
+            kept += skipped.values()
         self.shed += len(lines) - len(kept)
         return [lines[number] for number in sorted(kept)]

@@ -1,19 +1,29 @@
-"""Where agents post their readings, and the list of them."""
+"""The routes that take readings from agents, and list the agents."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from fabricmon.fleet.hub.reception import Reception
-from fabricmon.fleet.hub.roster import Agent, Status
-from fabricmon.fleet.transport.https_hub import handle_ingest
-from fabricmon.fleet.transport.wire import CONTENT_TYPE, INGEST_PATH, MAX_MESSAGE_BYTES
+from fabricmon.fleet.hub.agents import KnownAgent, Status
+from fabricmon.fleet.hub.core import Core
+from fabricmon.fleet.hub.ingester import Ingester
+from fabricmon.fleet.transport.stream_receiver import StreamReceiver
+from fabricmon.fleet.transport.wire import (
+    CONTENT_TYPE,
+    INGEST_PATH,
+    MAX_MESSAGE_BYTES,
+    Message,
+    UnusableError,
+    decode,
+    encode,
+)
 from fabricmon.util.times import rfc3339
-from fabricmon.web.access import Ingester, Viewer
+from fabricmon.web.access import AgentCaller, Viewer
+from fabricmon.web.errors import error_response
 from fabricmon.web.guards import body_limit
 from fabricmon.web.params import Cursor, Limit, make_cursor, parse_cursor
+from fabricmon.web.settings import Grant
 
 _BINARY = {"content": {CONTENT_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
 
@@ -34,13 +44,11 @@ class AgentPage(BaseModel):
     next: str | None
 
 
-def agent_routes(
-    reception: Reception, is_active: Callable[[], bool], clock: Callable[[], float]
-) -> APIRouter:
+def agent_routes(core: Core, ingester: Ingester) -> APIRouter:
     router = APIRouter(tags=["agents"])
 
     def need_active() -> None:
-        if not is_active():
+        if not core.active:
             raise HTTPException(503, "this hub is not active", {"Retry-After": "5"})
 
     @router.post(
@@ -53,13 +61,10 @@ def agent_routes(
         },
         openapi_extra=body_limit(MAX_MESSAGE_BYTES, route_refuses=True) | {"requestBody": _BINARY},
     )
-    async def ingest(request: Request, caller: Ingester) -> Response:
+    async def ingest(request: Request, caller: AgentCaller) -> Response:
         body = await request.body()
         need_active()
-        answer = handle_ingest(reception.receiver, caller.grant, body, caller.name)
-        if answer.status >= 400:
-            raise HTTPException(answer.status, answer.body.decode())
-        return Response(answer.body, answer.status, media_type=CONTENT_TYPE)
+        return handle_ingest(ingester.receiver, caller.grant, body, caller.name)
 
     @router.get("/api/v1/agents", summary="List the agents of this hub")
     async def list_agents(
@@ -70,8 +75,8 @@ def agent_routes(
         limit: Limit = 1000,
     ) -> AgentPage:
         need_active()
-        after, now = tuple(parse_cursor(cursor, str, str)) if cursor else (), clock()
-        agents = reception.roster.agents
+        after, now = tuple(parse_cursor(cursor, str, str)) if cursor else (), core.clock()
+        agents = ingester.registry.agents
         keys = sorted(
             key
             for key, agent in agents.items()
@@ -87,7 +92,26 @@ def agent_routes(
     return router
 
 
-def _show(agent: Agent, now: float) -> ShownAgent:
+def handle_ingest(
+    receiver: StreamReceiver, grant: Grant, body: bytes, client: str = ""
+) -> Response:
+    """Answer a message that the holder of `grant` has posted. `client` names it in the log."""
+    try:
+        message = decode(body, Message)
+        route = message.route
+        if not grant.covers(route.fabric, route.host, polled=route.scope != "host"):
+            raise UnusableError("uncovered", f"the token does not cover {message.route.path}")
+        if not receiver.takes(message.fabric):
+            raise UnusableError("uncovered", f"this hub does not take {message.route.path}")
+        ack = receiver.receive(message, grant.confined_to)
+    except UnusableError as error:
+        receiver.drop(client or "HTTPS", error)
+        status = {"oversized": 413, "uncovered": 403, "limit": 403}.get(error.reason, 400)
+        return error_response(HTTPException(status, str(error)))
+    return Response(encode(ack) if ack else b"", 200 if ack else 204, media_type=CONTENT_TYPE)
+
+
+def _show(agent: KnownAgent, now: float) -> ShownAgent:
     return ShownAgent(
         fabric=agent.fabric,
         host=agent.host,

@@ -1,4 +1,4 @@
-"""The hub's own part of the config file."""
+"""The settings that only a hub reads."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""The agent's end over HTTPS. It uses `http.client`, since httpx would add 7 MiB."""
+"""Send an agent's readings over HTTPS. It uses `http.client`, since httpx would add 7 MiB."""
 
 import asyncio
 import http.client
@@ -9,8 +9,8 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from fabricmon.fleet.settings import HubSettings
-from fabricmon.fleet.transport.outbox import Outbox
-from fabricmon.fleet.transport.retry import Retry
+from fabricmon.fleet.transport.connection import ConnectionState
+from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.fleet.transport.wire import (
     CONTENT_TYPE,
     INGEST_PATH,
@@ -30,9 +30,9 @@ _CLOSED_WHILE_IDLE = (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
 
 
 class HttpsUplink:
-    def __init__(self, settings: HubSettings, outbox: Outbox) -> None:
-        self._settings, self._outbox = settings, outbox
-        self._retry = Retry(settings.url)
+    def __init__(self, settings: HubSettings, queue: SendQueue) -> None:
+        self._settings, self._queue = settings, queue
+        self._connection = ConnectionState(settings.url)
         self._forbidden: set[Route] = set()
         url = urlsplit(settings.url)
         self._path = url.path + INGEST_PATH
@@ -44,13 +44,13 @@ class HttpsUplink:
 
     @property
     def connected(self) -> bool:
-        return self._retry.connected
+        return self._connection.connected
 
     async def run(self) -> None:
-        self._outbox.ask()
+        self._queue.ask()
         try:
             while True:
-                for message in await self._outbox.next_messages():
+                for message in await self._queue.next_messages():
                     await self._send(message)
         finally:
             sock, self._http.auto_open = self._http.sock, 0
@@ -60,7 +60,7 @@ class HttpsUplink:
                 sock.close()
 
     def expect_stop(self) -> None:
-        """HTTPS has no status to leave behind."""
+        """Do nothing: over HTTPS the hub gets no status."""
 
     async def _send(self, message: Message) -> None:
         try:
@@ -73,12 +73,12 @@ class HttpsUplink:
             if status not in (200, 204):
                 raise http.client.HTTPException(f"HTTP {status} {_shown(body)}")
             if status == 200:
-                self._outbox.on_ack(decode(body, Ack))
+                self._queue.on_ack(decode(body, Ack))
         except (OSError, http.client.HTTPException, UnusableError) as error:
-            await self._retry.failed(error)
-            self._outbox.ask()
+            await self._connection.failed(error)
+            self._queue.ask()
         else:
-            self._retry.succeeded()
+            self._connection.succeeded()
 
     def _post(self, body: bytes) -> tuple[int, bytes]:
         if self._http.sock is not None:

@@ -1,4 +1,4 @@
-"""What agent and hub agree on over MQTT."""
+"""The MQTT topics, keep-alive and error texts that agent and hub share."""
 
 from urllib.parse import urlsplit
 
@@ -19,7 +19,7 @@ _REFUSALS = {
 
 
 def refusal(code: int) -> str:
-    """`code` is the return code of a CONNACK."""
+    """Explain the return code of a CONNACK."""
     return f"the broker refuses: {_REFUSALS.get(code, f'code {code}')}"
 
 
@@ -34,5 +34,5 @@ class Topics:
         self.hubs = f"{prefix}/hubs"
 
     def of(self, fabric: str, kind: str, host: str) -> str:
-        """`kind` is a scope for readings, `ack` for the hub's answers, or `status`."""
+        """Name a topic. `kind` is a scope, `ack` for the hub's answers, or `status`."""
         return f"{self.prefix}/{escape(fabric)}/{kind}/{escape(host)}"

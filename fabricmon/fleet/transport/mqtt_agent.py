@@ -1,4 +1,4 @@
-"""The agent's end on MQTT. Sessions are clean: the spool keeps what an absent hub has missed."""
+"""Send an agent's readings over MQTT. Sessions are clean, since the spool keeps what is missed."""
 
 import asyncio
 import logging
@@ -10,6 +10,7 @@ from contextlib import suppress
 import aiomqtt
 
 from fabricmon.fleet.settings import MqttSettings
+from fabricmon.fleet.transport.connection import ConnectionState
 from fabricmon.fleet.transport.mqtt import (
     KEEPALIVE,
     NO_BROKER,
@@ -18,16 +19,15 @@ from fabricmon.fleet.transport.mqtt import (
     broker_address,
     refusal,
 )
-from fabricmon.fleet.transport.outbox import Outbox
-from fabricmon.fleet.transport.retry import Retry
+from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.fleet.transport.wire import Ack, UnusableError, decode, encode
-from fabricmon.util.service import stop_tasks
+from fabricmon.util.service import run_until_one_ends
 
 log = logging.getLogger(__name__)
 
 GREETING_SPREAD = 2.0  # seconds over which a fleet answers a hub that has just arrived
 MAX_UNREAD_ANSWERS = 256
-ANSWER_PATIENCE = 10.0
+ANSWER_TIMEOUT = 10.0
 # paho reports in MQTT 5's reason codes, whichever version it speaks.
 _REASONS = {
     0x80: "the connection was lost",
@@ -49,7 +49,7 @@ class _Client(aiomqtt.Client):
 
 
 class _SocketErrors(logging.Handler):
-    """paho only logs why a socket failed, such as a TLS alert, and does so at every attempt."""
+    """Captures why a socket failed, such as a TLS alert. paho only logs that, at every attempt."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -62,17 +62,17 @@ class _SocketErrors(logging.Handler):
 
 
 class MqttUplink:
-    def __init__(self, settings: MqttSettings, outbox: Outbox) -> None:
+    def __init__(self, settings: MqttSettings, queue: SendQueue) -> None:
         self._settings = settings
-        self._outbox = outbox
+        self._queue = queue
         self._tls = settings.tls_context()
         self._topics = Topics(settings.topic_prefix)
-        self._retry = Retry(settings.url)
-        self._parting_status = b"lost"
+        self._connection = ConnectionState(settings.url)
+        self._final_status = b"lost"
 
     @property
     def connected(self) -> bool:
-        return self._retry.connected
+        return self._connection.connected
 
     async def run(self) -> None:
         while True:
@@ -80,59 +80,56 @@ class MqttUplink:
             try:
                 async with self._new_client(socket_errors.logger) as client:
                     logged_in = True
-                    await self._converse(client)
+                    await self._run_session(client)
             except (aiomqtt.MqttError, OSError) as error:
                 task = asyncio.current_task()
                 if task and task.cancelling():  # the error came from disconnecting
                     raise asyncio.CancelledError from None
                 problem = _explain(error.__cause__ or error, logged_in)
                 detail = f" ({socket_errors.latest})" if socket_errors.latest else ""
-                await self._retry.failed(ConnectionError(problem + detail))
+                await self._connection.failed(ConnectionError(problem + detail))
 
     def expect_stop(self) -> None:
-        self._parting_status = b"stopped"
+        self._final_status = b"stopped"
 
     @property
     def _status_topic(self) -> str:
-        return self._topics.of(self._outbox.home.fabric, "status", self._outbox.home.host)
+        return self._topics.of(self._queue.home.fabric, "status", self._queue.home.host)
 
     def _new_client(self, logger: logging.Logger) -> aiomqtt.Client:
-        settings, outbox = self._settings, self._outbox
+        settings, queue = self._settings, self._queue
         return _Client(
             *broker_address(settings),
             username=settings.username,
             password=settings.password.get_secret_value() if settings.password else None,
             # The same name after a restart ends the old session at once, and with it its will.
             # A broker need take no more than 23 letters and digits.
-            identifier="fabricmon" + outbox.senders[outbox.home].spool.epoch[:14],
+            identifier="fabricmon" + queue.senders[queue.home].spool.epoch[:14],
             logger=logger,
             will=aiomqtt.Will(self._status_topic, b"lost", qos=1, retain=True),
             keepalive=KEEPALIVE,
-            timeout=ANSWER_PATIENCE,
+            timeout=ANSWER_TIMEOUT,
             max_queued_incoming_messages=MAX_UNREAD_ANSWERS,
             tls_context=self._tls,
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         )
 
-    async def _converse(self, client: aiomqtt.Client) -> None:
-        tasks = [asyncio.create_task(self._send(client)), asyncio.create_task(self._listen(client))]
+    async def _run_session(self, client: aiomqtt.Client) -> None:
         try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            await run_until_one_ends(self._send(client), self._listen(client))
         finally:
-            await stop_tasks(*tasks)
             # aiomqtt always disconnects in good order, and then the broker discards the will.
             with suppress(aiomqtt.MqttError):
-                await client.publish(self._status_topic, self._parting_status, 1, True, timeout=1)
-        done.pop().result()
+                await client.publish(self._status_topic, self._final_status, 1, True, timeout=1)
 
     async def _send(self, client: aiomqtt.Client) -> None:
         await _subscribe(client, self._topics.hubs)
         await client.publish(self._status_topic, b"online", qos=1, retain=True)
-        self._retry.succeeded()
-        self._outbox.ask()
+        self._connection.succeeded()
+        self._queue.ask()
         listening: set[tuple[str, str]] = set()
         while True:
-            for message in await self._outbox.next_messages():
+            for message in await self._queue.next_messages():
                 fabric, scope, host = message.route
                 if (fabric, host) not in listening:
                     await _subscribe(client, self._topics.of(fabric, "ack", host))
@@ -144,10 +141,10 @@ class MqttUplink:
     async def _listen(self, client: aiomqtt.Client) -> None:
         async for message in client.messages:
             if message.topic.value == self._topics.hubs:
-                self._outbox.ask(within=random.uniform(0, GREETING_SPREAD))
+                self._queue.ask(within=random.uniform(0, GREETING_SPREAD))
                 continue
             try:
-                self._outbox.on_ack(decode(message.payload, Ack))
+                self._queue.on_ack(decode(message.payload, Ack))
             except UnusableError as error:
                 log.warning("ignored an answer on %r: %s", message.topic.value, error)
 

@@ -1,4 +1,4 @@
-"""The hub's end on MQTT. It subscribes with QoS 0: what the broker loses is asked for again."""
+"""Receive agents' readings over MQTT, with QoS 0: the hub asks again for what the broker loses."""
 
 import logging
 from collections.abc import Callable
@@ -7,9 +7,9 @@ from typing import Literal, get_args
 from urllib.parse import unquote
 
 from fabricmon.fleet.settings import MqttSettings
+from fabricmon.fleet.transport.connection import ConnectionState
 from fabricmon.fleet.transport.mqtt import Topics
-from fabricmon.fleet.transport.receiver import Receiver
-from fabricmon.fleet.transport.retry import Retry
+from fabricmon.fleet.transport.stream_receiver import StreamReceiver
 from fabricmon.fleet.transport.subscriber import Subscriber, connect
 from fabricmon.fleet.transport.wire import Message, UnusableError, decode, encode, escape
 
@@ -26,7 +26,7 @@ class MqttIngest:
     def __init__(
         self,
         settings: MqttSettings,
-        receiver: Receiver,
+        receiver: StreamReceiver,
         on_status: Callable[[str, str, AgentStatus], None] = lambda fabric, host, status: None,
         on_connect: Callable[[], None] = lambda: None,
     ) -> None:
@@ -36,14 +36,14 @@ class MqttIngest:
         self._on_connect = on_connect
         self._tls = settings.tls_context()
         self._topics = Topics(settings.topic_prefix)
-        self._retry = Retry(settings.url)
+        self._connection = ConnectionState(settings.url)
 
     @property
     def connected(self) -> bool:
-        return self._retry.connected
+        return self._connection.connected
 
     def reload_certificates(self) -> None:
-        """For the next connection."""
+        """Read the certificates again, for the next connection."""
         self._tls = self._settings.tls_context()
 
     async def run(self) -> None:
@@ -59,11 +59,13 @@ class MqttIngest:
                     self._on_connect()
                     broker.subscribe(topics)
                     broker.publish(self._topics.hubs, b"online")
-                    await broker.listen(self._retry.succeeded, partial(self._on_message, broker))
+                    await broker.listen(
+                        self._connection.succeeded, partial(self._on_message, broker)
+                    )
             except OSError as error:
-                await self._retry.failed(error)
+                await self._connection.failed(error)
             finally:
-                self._retry.connected = False
+                self._connection.connected = False
 
     def _on_message(self, broker: Subscriber, topic: str, payload: bytes) -> None:
         try:

@@ -1,17 +1,22 @@
-"""One stream's records, kept on disk until the hub has committed them."""
+"""Keep one stream's records on disk until the hub has committed them.
+
+A segment file holds records one after another, each with its own checksum.
+"""
 
 import bisect
 import io
 import logging
 import os
+import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
-from fabricmon.fleet.transport.segment import Record, decode_records, encode_record
 from fabricmon.fleet.transport.wire import Epoch, Packed, Seq
 from fabricmon.util.data_folder import make_private_folder, private_opener
 
@@ -21,7 +26,17 @@ SEGMENT_BYTES = 2**17
 # Each start numbers its records from a new multiple of this. So a number is never used twice,
 # even when a power cut takes records that the hub has seen, and no append has to wait for fsync.
 RUN_SPAN = 2**32
-MAX_UNWRITTEN_BYTES = 2**22  # of the newest segments that a full disk did not take
+MAX_UNWRITTEN_BYTES = 2**22  # kept in memory while the disk is full
+
+
+_MAGIC = b"FMS1"
+_CHECKSUM = struct.Struct("<I")
+_FIELDS = struct.Struct("<QIII")  # number, readings, unpacked size, packed size
+
+
+class Record(NamedTuple):
+    seq: int
+    packed: Packed
 
 
 class _State(msgspec.Struct):
@@ -33,7 +48,7 @@ class _State(msgspec.Struct):
 
 @dataclass(eq=False, slots=True)
 class _Segment:
-    """Only this much of a written file stays in memory, however long the outage."""
+    """A summary of one file. Its records stay on disk, so a long outage takes little memory."""
 
     name: str
     last: int
@@ -43,7 +58,7 @@ class _Segment:
 
 
 class Spool:
-    """A full or damaged disk costs the records that it could not keep, and those are counted."""
+    """A queue of records on disk. Readings lost to a full or damaged disk are counted."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -68,7 +83,7 @@ class Spool:
 
     @property
     def dropped(self) -> int:
-        """Readings that were given up before the hub had committed them."""
+        """The number of readings that were lost before the hub had committed them."""
         return self._state.dropped
 
     def append(self, packed: Packed) -> None:
@@ -78,7 +93,7 @@ class Spool:
             self._tail = _Segment(f"{self.last:016x}.seg", self.last, records=[])
             self._segments.append(self._tail)
         record = Record(self.last, packed)
-        data = encode_record(record)
+        data = _encode_record(record)
         assert self._tail.records is not None
         self._tail.records.append(record)
         self._tail.last = self.last
@@ -89,7 +104,7 @@ class Spool:
         self._write(self._tail, data)
 
     def after(self, seq: int) -> Iterator[Record]:
-        """The kept records that follow `seq`. Use it up, or leave it, before any other call."""
+        """Yield the records after `seq`. Any other call to the spool invalidates the iterator."""
         for segment in self._segments[self._index_after(seq) :]:
             yield from (record for record in self._records(segment) if record.seq > seq)
 
@@ -122,13 +137,13 @@ class Spool:
         self._state.dropped += readings
 
     def renew(self) -> None:
-        """Become a stream that no hub has heard of."""
+        """Take a new epoch, so that hubs treat the spool as a new stream."""
         self._state.epoch = _new_epoch()
         self._save_state()
 
     def close(self) -> None:
         with suppress(OSError):
-            self._catch_up()
+            self._write_unwritten()
         if self._file:
             with suppress(OSError):
                 os.fsync(self._file)
@@ -152,7 +167,7 @@ class Spool:
 
     def _read(self, path: Path) -> tuple[list[Record], int]:
         try:
-            records, damaged = decode_records(path.read_bytes())
+            records, damaged = _decode_records(path.read_bytes())
         except OSError:
             return [], 1
         return [record for record in records if record.seq > self._state.released], damaged
@@ -160,7 +175,7 @@ class Spool:
     def _scan(self, path: Path) -> None:
         records, damaged = self._read(path)
         if damaged:
-            log.warning("%s is damaged; %d records in it are sound", path, len(records))
+            log.warning("%s is damaged; %d records in it are intact", path, len(records))
             self._state.dropped += damaged  # each stretch held a reading at least
         if not records:
             with suppress(OSError):
@@ -168,7 +183,7 @@ class Spool:
             return
         if damaged:
             with suppress(OSError):  # so that the next start does not count it again
-                _replace(path, b"".join(map(encode_record, records)))
+                _write_atomically(path, b"".join(map(_encode_record, records)))
         readings = sum(record.packed.readings for record in records)
         self._segments.append(_Segment(path.name, records[-1].seq, path.stat().st_size, readings))
         self.size += self._segments[-1].size
@@ -177,8 +192,8 @@ class Spool:
     def _write(self, segment: _Segment, data: bytes) -> None:
         try:
             if self._failing:
-                self._hold(segment)
-                self._catch_up()
+                self._keep_in_memory(segment)
+                self._write_unwritten()
                 return
             if self._file is None:
                 make_private_folder(self.folder)
@@ -191,21 +206,21 @@ class Spool:
                 log.error(text, self.folder, error.strerror)
             self._failing = True
             self._close_file()
-            self._hold(segment)
+            self._keep_in_memory(segment)
 
-    def _hold(self, tail: _Segment) -> None:
+    def _keep_in_memory(self, tail: _Segment) -> None:
         if tail not in self._unwritten:
             self._unwritten.append(tail)
         while sum(segment.size for segment in self._unwritten[:-1]) > MAX_UNWRITTEN_BYTES:
-            self._unwritten.pop(0).records = None  # what its file lacks is counted when missed
+            self._unwritten.pop(0).records = None  # `_records` will count them as dropped
 
-    def _catch_up(self) -> None:
+    def _write_unwritten(self) -> None:
         """Write what waits in memory, or raise `OSError`."""
         while self._unwritten:
             segment = self._unwritten[0]
             make_private_folder(self.folder)
-            _replace(
-                self.folder / segment.name, b"".join(map(encode_record, segment.records or ()))
+            _write_atomically(
+                self.folder / segment.name, b"".join(map(_encode_record, segment.records or ()))
             )
             del self._unwritten[0]
             if segment is not self._tail:
@@ -250,18 +265,52 @@ class Spool:
     def _save_state(self) -> bool:
         try:
             make_private_folder(self.folder)
-            _replace(self.folder / "state.json", msgspec.json.encode(self._state))
+            _write_atomically(self.folder / "state.json", msgspec.json.encode(self._state))
         except OSError:
             return False
         return True
+
+
+def _encode_record(record: Record) -> bytes:
+    data, readings, size = record.packed
+    body = _FIELDS.pack(record.seq, readings, size, len(data)) + data
+    return _MAGIC + _CHECKSUM.pack(zlib.crc32(body)) + body
+
+
+def _decode_records(content: bytes) -> tuple[list[Record], int]:
+    """Return the intact records, and how many damaged stretches lay between them."""
+    records = []
+    at = damaged = 0
+    while at < len(content):
+        if found := _record_at(content, at):
+            record, at = found
+            records.append(record)
+            continue
+        damaged += 1
+        at = content.find(_MAGIC, at + 1)
+        if at < 0:
+            break
+    return records, damaged
+
+
+def _record_at(content: bytes, at: int) -> tuple[Record, int] | None:
+    body = at + len(_MAGIC) + _CHECKSUM.size
+    data = body + _FIELDS.size
+    if not content.startswith(_MAGIC, at) or data > len(content):
+        return None
+    seq, readings, size, length = _FIELDS.unpack_from(content, body)
+    end = data + length
+    if (zlib.crc32(content[body:end]),) != _CHECKSUM.unpack_from(content, at + len(_MAGIC)):
+        return None
+    return Record(seq, Packed(content[data:end], readings, size)), end
 
 
 def _new_epoch() -> str:
     return os.urandom(8).hex()
 
 
-def _replace(path: Path, content: bytes) -> None:
-    """Leave the old content or the new, whenever the power fails."""
+def _write_atomically(path: Path, content: bytes) -> None:
+    """Replace a file so that a power cut leaves either its old content or the new."""
     draft = path.with_suffix(".new")
     try:
         with open(draft, "wb", opener=private_opener) as file:

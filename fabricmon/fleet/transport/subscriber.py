@@ -24,7 +24,7 @@ from fabricmon.fleet.transport.wire import MAX_MESSAGE_BYTES
 _CONNECT, _CONNACK, _PUBLISH, _SUBSCRIBE, _SUBACK, _PINGREQ = 0x10, 0x20, 0x30, 0x82, 0x90, 0xC0
 _FAILURE = 0x80
 
-CONNECT_PATIENCE = 10.0
+CONNECT_TIMEOUT = 10.0
 MAX_PACKET_BYTES = MAX_MESSAGE_BYTES + 2**16 + 3  # with the longest topic, and one byte too many
 MAX_UNSENT_BYTES = 2**23
 READ_BYTES = 2**18
@@ -35,7 +35,7 @@ OnMessage = Callable[[str, bytes], None]
 
 
 class Subscriber:
-    """Every failure is an `OSError`."""
+    """One connection to the broker. Every failure is an `OSError`."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
@@ -68,7 +68,7 @@ class Subscriber:
         self._unsent.append(_packet(_PUBLISH, _text(topic) + payload))
 
     async def listen(self, on_subscribed: Callable[[], None], on_message: OnMessage) -> None:
-        """Run until the connection fails. An oversized payload arrives cut, but still too long."""
+        """Run until the connection fails. An oversized payload is cut to just over the limit."""
         now = asyncio.get_running_loop().time
         ping_at = now() + KEEPALIVE / 2
         silent = False
@@ -84,7 +84,7 @@ class Subscriber:
             await self._handle_packets(on_subscribed, on_message)
 
     def flush(self) -> None:
-        # An agent asks again for an answer that it misses, so a choked broker just loses them.
+        # An agent asks again for an answer that it misses, so they are dropped if the broker lags.
         if self._unsent and self._writer.transport.get_write_buffer_size() < MAX_UNSENT_BYTES:
             self._writer.write(b"".join(self._unsent))
         self._unsent.clear()
@@ -155,12 +155,12 @@ class Subscriber:
 
 @asynccontextmanager
 async def connect(settings: MqttSettings, tls: ssl.SSLContext | None) -> AsyncIterator[Subscriber]:
-    async with asyncio.timeout(CONNECT_PATIENCE):
+    async with asyncio.timeout(CONNECT_TIMEOUT):
         address = broker_address(settings)
         reader, writer = await asyncio.open_connection(*address, ssl=tls, limit=READ_BYTES)
     try:
         subscriber = Subscriber(reader, writer)
-        async with asyncio.timeout(CONNECT_PATIENCE):
+        async with asyncio.timeout(CONNECT_TIMEOUT):
             await subscriber.log_in(settings)
         yield subscriber
     finally:

@@ -1,4 +1,4 @@
-"""What agent and hub say to each other, over MQTT and HTTPS alike.
+"""The messages between agent and hub, which are the same over MQTT and HTTPS.
 
 Fields are known by position. A later release may append fields that have defaults, and either
 side skips those that it does not know. Any other change takes a new version.
@@ -55,14 +55,14 @@ def escape(name: str) -> str:
 
 
 class Message(Struct, array_like=True, gc=False):
-    """From an agent. One without records is a heartbeat, and asks where the hub stands."""
+    """What an agent sends. One without records is a heartbeat, and asks for the hub's position."""
 
     fabric: Name
     scope: Scope
     host: Name
     epoch: Epoch  # names the spool, so that one that was wiped starts a new stream
     after: Seq  # the agent holds nothing between this number and the first record
-    attempt: Seq  # changes each time that the agent goes back
+    attempt: Seq  # changes each time that the agent starts a resend
     wants_ack: bool
     sent_at: Annotated[float, Meta(gt=-1e12, lt=1e12)]
     backlog: Seq  # readings that wait behind this message
@@ -78,7 +78,7 @@ class Message(Struct, array_like=True, gc=False):
 
 
 class Ack(Struct, array_like=True, gc=False):
-    """From the hub."""
+    """The hub's answer to a message."""
 
     epoch: Epoch
     attempt: Seq  # of the message that it answers
@@ -136,7 +136,7 @@ def pack(readings: Iterable[Reading]) -> Iterator[Packed]:
 
 
 def _lines(reading: Reading) -> Iterator[bytes]:
-    """A reading too large for one record is split by its ports."""
+    """Encode a reading. One that is too large for a record is split by its ports."""
     line = _as_json(reading)
     if len(line) <= RECORD_BYTES or len(reading.ports) < 2:
         yield line

@@ -8,9 +8,9 @@ import time
 import pytest
 import sqlalchemy as sa
 
-from fabricmon.daemon.api import make_app
 from fabricmon.features.audit import running
 from fabricmon.features.reports import reader
+from fabricmon.fleet.hub.api import make_app
 from fabricmon.storage.cancellation import check_cancelled
 from fabricmon.web import server
 from tests.features.reports.rig import Bench

@@ -76,7 +76,7 @@ async def test_a_report_has_what_has_only_just_arrived(rig):
     bench = Bench()
     await bench.run(rig, 20)
     bench.add(NIC, crc_errors=2, tx_bytes=5000)
-    rig.core.submit(bench.read())
+    rig.core.inbox.submit(bench.read())
     assert (await row(rig, "congestion"))["totals"] == {"tx_bytes": 5000}
     assert (await row(rig, "errors"))["errors"] == {"crc_errors": 2}
 

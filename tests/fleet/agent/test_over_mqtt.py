@@ -98,7 +98,7 @@ def test_a_returning_hub_is_served_without_waiting_for_the_next_sweep(tmp_path, 
         wait_for(lambda: agent.metric("fabricmon_agent_connected"), "the broker")
         with BareHub({"url": broker.url}) as hub:
             wait_for(lambda: hub.numbers() == [[1]], "the only reading")
-    assert hub.batches[-1].health["counting"].success
+    assert hub.batches[-1].message.health["counting"].success
 
 
 def test_the_last_will_tells_a_lost_agent_from_a_stopped_one(tmp_path, broker, hub):

@@ -6,8 +6,8 @@ import msgspec
 
 from fabricmon.features.demo.simulator import Pod, Simulation, View
 from fabricmon.fleet.hub.component import Hub
-from fabricmon.fleet.transport.sender import Sender
 from fabricmon.fleet.transport.spool import Spool
+from fabricmon.fleet.transport.stream_sender import StreamSender
 from fabricmon.fleet.transport.wire import Ack, Message, Route, decode, encode, pack
 
 SMALL = Pod("a", hosts=4, rails=2, hosts_per_leaf=2, spines=1, spare_ports=0)
@@ -24,8 +24,8 @@ class Fleet:
         self._link_downs = {}
 
     @property
-    def reception(self):
-        return self.rig.core.component(Hub).reception
+    def ingester(self):
+        return self.rig.core.component(Hub).ingester
 
     def collect(self, seconds=10):
         for _ in range(seconds // 10):
@@ -40,12 +40,12 @@ class Fleet:
         for device in set(devices or self.senders) - self.away:
             sender = self.senders[device]
             while message := sender.next_message(self.rig.now):
-                if ack := self.reception.receiver.receive(decode(encode(message), Message)):
+                if ack := self.ingester.receiver.receive(decode(encode(message), Message)):
                     sender.on_ack(decode(encode(ack), Ack), self.rig.now)
 
     async def settle(self):
         """Run the rules and commit."""
-        self.rig.core.flush_inbox()
+        self.rig.core.inbox.flush()
         await self.rig.feed([])
 
     async def run(self, seconds):
@@ -68,7 +68,7 @@ class Fleet:
     def _sender(self, device):
         if device not in self.senders:
             route = Route(self.simulation.pods[0].fabric, "host", device)
-            self.senders[device] = Sender(
+            self.senders[device] = StreamSender(
                 route,
                 Spool(self.folder / device),
                 lambda: (self.rig.now + self.clock_errors[device], {}),

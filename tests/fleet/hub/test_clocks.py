@@ -41,7 +41,7 @@ def test_agents_are_followed_while_the_hubs_clock_runs_slow_after_a_step_back():
 def test_after_the_hubs_own_step_the_first_lag_is_believed():
     clock = AgentClock()
     clock.observe(NOW, NOW)
-    clock.doubt()
+    clock.resync()
     assert clock.observe(NOW + 10, NOW + 3610) and clock.offset == 3600
 
 

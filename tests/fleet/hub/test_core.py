@@ -95,7 +95,7 @@ async def test_a_reload_keeps_what_needs_a_restart_and_all_of_a_bad_config(tmp_p
         main.reload(rig.core, lambda: Config.model_validate(rig.config | changes))
         history, ingest = rig.core.config.history, rig.core.config.ingest
         assert (history.url, history.retention) == (None, 500 * 86400)
-        assert (ingest.fabrics, rig.core.component(Hub).reception.overload.shed_after) == ((), 7)
+        assert (ingest.fabrics, rig.core.component(Hub).ingester.overload.shed_after) == ((), 7)
     assert "`history.url` takes a restart" in caplog.text
 
 

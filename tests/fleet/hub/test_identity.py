@@ -6,7 +6,7 @@ import pytest
 
 from fabricmon.fleet.hub.component import Hub
 from fabricmon.fleet.settings import AgentConfig
-from fabricmon.fleet.transport.outbox import Outbox
+from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.fleet.transport.wire import INGEST_PATH, Ack, Message, decode, encode
 from tests.fabric.hosts import counted, error_rows, host, nic, swept
 from tests.support.agents import AgentProcess
@@ -26,7 +26,7 @@ async def over_https(rig, message):
 
 
 async def from_a_broker(rig, message):
-    return rig.core.component(Hub).reception.receiver.receive(decode(encode(message), Message))
+    return rig.core.component(Hub).ingester.receiver.receive(decode(encode(message), Message))
 
 
 class Agent:
@@ -34,7 +34,7 @@ class Agent:
 
     def __init__(self, rig, carry, folder, name):
         self.rig, self.carry = rig, carry
-        self.outbox = Outbox(AgentConfig(host=name, data_dir=folder), lambda: rig.now)
+        self.outbox = SendQueue(AgentConfig(host=name, data_dir=folder), lambda: rig.now)
 
     async def send(self, *readings):
         self.rig.now = max(self.rig.now, *(each.time for each in readings))
@@ -43,7 +43,7 @@ class Agent:
             while sender.spool.readings and (message := sender.next_message(self.rig.now)):
                 if ack := await self.carry(self.rig, message):
                     sender.on_ack(ack, self.rig.now)
-        self.rig.core.flush_inbox()
+        self.rig.core.inbox.flush()
         await self.rig.feed([])
 
 
@@ -136,7 +136,7 @@ def test_clones_with_one_spool_raise_an_alert_through_mosquitto(tmp_path):
     with Mosquitto(tmp_path) as broker:
         mqtt = {"url": broker.url}
         first, second = (AgentProcess(tmp_path / n, "localhost", mqtt=mqtt) for n in "ab")
-        image = Outbox(AgentConfig(host="localhost", data_dir=first.folder / "data"))
+        image = SendQueue(AgentConfig(host="localhost", data_dir=first.folder / "data"))
         image.close()
         shutil.copytree(first.folder / "data", second.folder / "data")
         with DaemonProcess(tmp_path / "hub", mqtt=mqtt) as hub, first, second:

@@ -21,9 +21,9 @@ async def fleet(tmp_path):
 
 def set_load(fleet, load):
     """A load of 1 is all that the hub can take in."""
-    reception = fleet.reception
+    ingester = fleet.ingester
     cost = load * overload.SHARE * 10 / len(fleet.senders)
-    reception._timer = lambda: cost * reception.readings
+    ingester._timer = lambda: cost * ingester.readings
 
 
 async def run(fleet, seconds):
@@ -40,10 +40,10 @@ async def test_a_backlog_that_the_hub_can_work_off_is_deferred_and_nothing_is_sh
     fleet.simulation.inject("link_flap")
     fleet.collect(150)
     await run(fleet, 20)
-    assert fleet.reception.overload.level == Level.DEFERRING
+    assert fleet.ingester.overload.level == Level.DEFERRING
     await run(fleet, 80)
-    assert (fleet.reception.overload.level, fleet.reception.overload.shed) == (Level.NONE, 0)
-    assert fleet.reception.readings == len(fleet.senders) * 28
+    assert (fleet.ingester.overload.level, fleet.ingester.overload.shed) == (Level.NONE, 0)
+    assert fleet.ingester.readings == len(fleet.senders) * 28
 
 
 async def test_lasting_overload_sheds_late_readings_and_still_counts_and_pages(fleet):
@@ -51,7 +51,7 @@ async def test_lasting_overload_sheds_late_readings_and_still_counts_and_pages(f
     fleet.simulation.inject("link_flap", device="gpu-002", duration=300)
     fleet.simulation.inject("pause_storm", device="gpu-001")
     await run(fleet, 400)
-    policy = fleet.reception.overload
+    policy = fleet.ingester.overload
     assert policy.level == Level.SHEDDING and policy.shed > 0
     assert max(sender.spool.readings for sender in fleet.senders.values()) < 20
     assert await fleet.rig.alerts(kind="pause_storm", device="gpu-001")

@@ -1,8 +1,8 @@
 """Messages made by hand, and an agent and a hub joined with no network and no real time."""
 
-from fabricmon.fleet.transport.receiver import Receiver
-from fabricmon.fleet.transport.sender import Sender
 from fabricmon.fleet.transport.spool import Spool
+from fabricmon.fleet.transport.stream_receiver import StreamReceiver
+from fabricmon.fleet.transport.stream_sender import StreamSender
 from fabricmon.fleet.transport.wire import Ack, Message, Route, decode, encode, pack
 from tests.support.counting import numbered
 
@@ -36,11 +36,11 @@ class Pair:
     def restart_agent(self):
         """As after a kill: the spool gets no chance to close."""
         route = Route("default", "host", "gpu-001")
-        self.sender = Sender(route, Spool(self.folder), lambda: (self.now, {}))
+        self.sender = StreamSender(route, Spool(self.folder), lambda: (self.now, {}))
 
     def restart_hub(self):
         self.pending = []
-        self.receiver = Receiver(self._deliver, self.positions, clock=lambda: self.now)
+        self.receiver = StreamReceiver(self._deliver, self.positions, clock=lambda: self.now)
 
     def _deliver(self, batch):
         if self.has_room:

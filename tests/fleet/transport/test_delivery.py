@@ -6,9 +6,10 @@ from itertools import pairwise
 
 import pytest
 
-from fabricmon.fleet.transport import sender, spool
+from fabricmon.fleet.transport import spool
+from fabricmon.fleet.transport import stream_sender as sender
 from fabricmon.fleet.transport.mqtt import KEEPALIVE
-from fabricmon.fleet.transport.outbox import LONGEST_HEARTBEAT
+from fabricmon.fleet.transport.send_queue import LONGEST_HEARTBEAT
 from tests.fleet.transport.rig import Pair
 from tests.support.counting import numbers
 
@@ -68,7 +69,7 @@ def test_a_batch_says_how_much_is_behind_it(pair):
     pair.collect(1500)
     for message in pair.sent():
         pair.to_hub(message)
-    assert [(len(b.readings), b.backlog) for b in pair.pending] == [(1024, 476), (476, 0)]
+    assert [(len(b.readings), b.message.backlog) for b in pair.pending] == [(1024, 476), (476, 0)]
 
 
 def test_an_absent_hub_is_sent_one_window_and_then_only_questions(pair, caplog):

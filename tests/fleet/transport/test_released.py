@@ -7,8 +7,8 @@ import pytest
 
 from fabricmon.collect.recording import read_recording
 from fabricmon.fleet.settings import AgentConfig
-from fabricmon.fleet.transport.outbox import Outbox
-from fabricmon.fleet.transport.receiver import Receiver
+from fabricmon.fleet.transport.send_queue import SendQueue
+from fabricmon.fleet.transport.stream_receiver import StreamReceiver
 from fabricmon.fleet.transport.wire import Ack, Message, decode
 from tests.support.counting import numbers
 
@@ -22,7 +22,7 @@ def recorded(release):
 
 def received(message):
     batches = []
-    Receiver(lambda batch: batches.append(batch) or True, {}).receive(message)
+    StreamReceiver(lambda batch: batches.append(batch) or True, {}).receive(message)
     return batches[0]
 
 
@@ -37,8 +37,8 @@ def test_a_recording(release):
 def test_a_message(release):
     batch = received(decode((release / "message.bin").read_bytes(), Message))
     assert batch.readings == recorded(release)
-    assert (batch.fabric, batch.agent, batch.seq) == ("pod-a", "gpu-001", 2**32 + 3)
-    assert (batch.sent_at, batch.health["rdma"].errors) == (1767225631.0, 2)
+    assert (batch.message.fabric, batch.message.host, batch.seq) == ("pod-a", "gpu-001", 2**32 + 3)
+    assert (batch.message.sent_at, batch.message.health["rdma"].errors) == (1767225631.0, 2)
 
 
 def test_an_answer(release):
@@ -49,7 +49,7 @@ def test_an_answer(release):
 
 async def test_a_spool_goes_on_as_the_same_stream(release, tmp_path):
     shutil.copytree(release / "spool", tmp_path / "spool")
-    outbox = Outbox(AgentConfig(host="gpu-001", fabric="pod-a", data_dir=tmp_path))
+    outbox = SendQueue(AgentConfig(host="gpu-001", fabric="pod-a", data_dir=tmp_path))
     [message] = await outbox.next_messages()
     outbox.close()
     assert received(message).readings == recorded(release)

@@ -6,7 +6,7 @@ import pytest
 
 from fabricmon.fleet.settings import AgentConfig
 from fabricmon.fleet.transport import spool as spool_module
-from fabricmon.fleet.transport.outbox import Outbox
+from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.fleet.transport.spool import Spool
 from fabricmon.fleet.transport.wire import Route
 from fabricmon.model.reading import PortReading
@@ -86,24 +86,24 @@ def test_a_disk_that_stays_full_costs_the_oldest_and_they_are_counted(tmp_path, 
 
 async def test_one_bound_holds_for_all_streams_and_spares_the_small_one(tmp_path):
     config = AgentConfig(host="gpu-001", data_dir=tmp_path, agent={"spool_max_mib": 1})
-    outbox = Outbox(config)
+    outbox = SendQueue(config)
     noise = random.Random(1)
     for number in range(100):
         big = [PortReading(name="swp1", info={"description": noise.randbytes(30_000).hex()})]
         outbox.add([numbered(number), numbered(number, "leaf-01", ports=big)])
     outbox.close()
     assert 2**19 < sum(path.stat().st_size for path in tmp_path.rglob("*.seg")) <= 2**20
-    own, polled = Outbox(config).spools
+    own, polled = SendQueue(config).spools
     assert (own.readings, own.dropped) == (100, 0)
     assert polled.dropped > 0 and polled.readings + polled.dropped == 100
 
 
 async def test_names_cannot_leave_the_spool_and_a_renamed_host_still_sends_the_old(tmp_path):
-    outbox = Outbox(AgentConfig(host="../a", fabric="..", data_dir=tmp_path))
+    outbox = SendQueue(AgentConfig(host="../a", fabric="..", data_dir=tmp_path))
     outbox.add([numbered(1, "../a", "..")])
     outbox.close()
     assert [path.name for path in tmp_path.iterdir()] == ["spool"]
-    messages = await Outbox(AgentConfig(host="b", data_dir=tmp_path)).next_messages()
+    messages = await SendQueue(AgentConfig(host="b", data_dir=tmp_path)).next_messages()
     assert {message.route: len(message.records) for message in messages} == {
         Route("default", "host", "b"): 0,
         Route("..", "host", "../a"): 1,

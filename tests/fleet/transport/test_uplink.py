@@ -6,9 +6,9 @@ import aiomqtt
 import pytest
 
 from fabricmon.fleet.settings import AgentConfig, MqttSettings
-from fabricmon.fleet.transport import retry
+from fabricmon.fleet.transport import connection
 from fabricmon.fleet.transport.mqtt_agent import MqttUplink
-from fabricmon.fleet.transport.outbox import Outbox
+from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.util.service import stop_tasks
 from tests.support.mosquitto import Mosquitto
 from tests.support.tls import Authority
@@ -16,7 +16,7 @@ from tests.support.tls import Authority
 
 @pytest.fixture
 def outbox(tmp_path):
-    outbox = Outbox(AgentConfig(host="gpu-001", data_dir=tmp_path))
+    outbox = SendQueue(AgentConfig(host="gpu-001", data_dir=tmp_path))
     yield outbox
     outbox.close()
 
@@ -51,7 +51,7 @@ async def test_no_ending_leaves_the_status_online(tmp_path, outbox, monkeypatch,
 async def test_a_broker_that_hangs_up_at_the_login_is_explained(
     tmp_path, outbox, caplog, monkeypatch
 ):
-    monkeypatch.setattr("fabricmon.fleet.transport.mqtt_agent.ANSWER_PATIENCE", 1)
+    monkeypatch.setattr("fabricmon.fleet.transport.mqtt_agent.ANSWER_TIMEOUT", 1)
     authority = Authority(tmp_path)
     with Mosquitto(tmp_path, authority=authority, client_certificates=True) as broker:
         uplink = MqttUplink(MqttSettings(url=broker.url, ca_file=authority.cert), outbox)
@@ -67,8 +67,8 @@ async def test_a_connection_that_never_lasts_is_tried_less_and_less_often(monkey
     async def sleep(seconds):
         pauses.append(seconds)
 
-    monkeypatch.setattr(retry.asyncio, "sleep", sleep)
-    attempts = retry.Retry("mqtt://broker")
+    monkeypatch.setattr(connection.asyncio, "sleep", sleep)
+    attempts = connection.ConnectionState("mqtt://broker")
     for _ in range(8):
         attempts.succeeded()
         await attempts.failed(ConnectionError())

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from fabricmon.detect.alert import Alert, Severity
 from fabricmon.features.jobs.verdicts import Candidate, Status, Verdicts
 from fabricmon.util.times import rfc3339
-from fabricmon.web.access import Viewer, ViewerOrIngester
+from fabricmon.web.access import Viewer, ViewerOrAgent
 
 MAX_ALERTS = 20
 
@@ -58,7 +58,7 @@ def host_routes(current: Callable[[], Verdicts | None], clock: Callable[[], floa
         return found
 
     @router.get("/hosts/{name}/verdict", summary="Whether a host's links are fit for jobs")
-    async def host_verdict(name: str, caller: ViewerOrIngester) -> HostVerdict:
+    async def host_verdict(name: str, caller: ViewerOrAgent) -> HostVerdict:
         if not any(fnmatchcase(name, pattern) for pattern in caller.grant.hosts):
             raise HTTPException(403, "this token is for other hosts")
         if (verdict := verdicts().of(name, clock())) is None:

@@ -1,7 +1,7 @@
-"""Decide what one stream sends next. It does no network I/O, and is told the time.
+"""Decide what one stream sends next. It does no network I/O, and the caller gives the time.
 
-The agent never repeats itself on a timer. Each message says which record it follows, and a hub
-that lacks that record asks for a resend; a timer only sends an empty message to prompt it.
+The agent never resends on a timer. Each message says which record it follows, and a hub that lacks
+that record asks for a resend. A timer only sends an empty message, to get an answer from the hub.
 """
 
 import logging
@@ -11,27 +11,26 @@ from collections import deque
 from collections.abc import Callable
 
 from fabricmon.collect.health import CollectorHealth
-from fabricmon.fleet.transport.segment import Record
-from fabricmon.fleet.transport.spool import Spool
+from fabricmon.fleet.transport.spool import Record, Spool
 from fabricmon.fleet.transport.wire import MAX_RECORDS, RECORD_BYTES, Ack, Message, Route
 
 log = logging.getLogger(__name__)
 
-# How far the agent runs ahead of the hub's answers. After a setback it starts again with one
-# message, or a whole fleet would bury the broker and the hub in its backlog at once.
+# How far the agent runs ahead of the hub's answers. After a resend it starts again with one
+# message, or a whole fleet would flood the broker and the hub with its backlog.
 WINDOW_MESSAGES = 32
 WINDOW_BYTES = 4 * RECORD_BYTES
 ACK_EVERY = 30.0  # answering every message would nearly double the hub's work
 FIRST_RETRY, LAST_RETRY = 2.0, 15.0
 BUSY_PAUSE = 3.0
-SILENCE_WORTH_A_WARNING = 60.0
+WARN_AFTER_SILENCE = 60.0
 
-Status = Callable[[], tuple[float, dict[str, CollectorHealth]]]
+GetStatus = Callable[[], tuple[float, dict[str, CollectorHealth]]]
 """Gives the time of day and the collectors' health."""
 
 
-class Sender:
-    def __init__(self, route: Route, spool: Spool, status: Status) -> None:
+class StreamSender:
+    def __init__(self, route: Route, spool: Spool, status: GetStatus) -> None:
         self.route = route
         self.spool = spool
         self.heartbeat = 15.0
@@ -43,7 +42,7 @@ class Sender:
         self._in_flight: deque[tuple[int, int]] = deque()  # last record and size of each message
         self._window = WINDOW_MESSAGES  # 0 while the hub is busy: then it only asks
         self._paused_until = -math.inf
-        self._spoke_at = self._asked_at = -math.inf
+        self._sent_at = self._asked_at = -math.inf
         self._ask_at = -math.inf  # when to send a message even if there is nothing new
         self._waiting_since: float | None = None
         self._warned = False
@@ -54,7 +53,7 @@ class Sender:
         return max(self._ask_at, self._paused_until)
 
     def ask(self, at: float) -> None:
-        """Ask where the hub stands, by this time."""
+        """Ask the hub for its position in the stream, no later than `at`."""
         self._ask_at = min(self._ask_at, at)
 
     def next_message(self, now: float) -> Message | None:
@@ -66,10 +65,10 @@ class Sender:
         if not records and not prompted:
             return None
         backlog = self.spool.readings_after(self._sent)
-        hurried = backlog > 0 or len(records) > 16 or self._window_used() >= 0.5
-        wants_ack = prompted or hurried or now - self._asked_at >= ACK_EVERY
-        self._spoke_at = now
-        self._plan_next_question(now, wants_ack)
+        urgent = backlog > 0 or len(records) > 16 or self._window_used() >= 0.5
+        wants_ack = prompted or urgent or now - self._asked_at >= ACK_EVERY
+        self._sent_at = now
+        self._schedule_probe(now, wants_ack)
         time_of_day, health = self._status()
         return Message(
             *self.route,
@@ -98,11 +97,11 @@ class Sender:
                 self.spool.folder,
             )
             self.spool.renew()
-            self._go_back(0)
+            self._rewind(0)
             return
         self.spool.release(ack.committed)
         if ack.resend and ack.attempt == self._attempt:
-            self._go_back(ack.received)
+            self._rewind(ack.received)
             self._window = 0 if ack.busy else 1
             if ack.busy:
                 self._paused_until = now + BUSY_PAUSE * random.uniform(0.5, 1.5)
@@ -113,9 +112,9 @@ class Sender:
             self._in_flight.popleft()
         # With messages still on their way, the last of them may be lost and nothing follow it.
         wait = FIRST_RETRY if self._in_flight else math.inf
-        self._ask_at = min(now + wait, self._spoke_at + self.heartbeat) if self._window else now
+        self._ask_at = min(now + wait, self._sent_at + self.heartbeat) if self._window else now
 
-    def _go_back(self, seq: int) -> None:
+    def _rewind(self, seq: int) -> None:
         self._sent = seq
         self._attempt += 1
         self._in_flight.clear()
@@ -141,7 +140,7 @@ class Sender:
             self._in_flight.append((self._sent, size))
         return records
 
-    def _plan_next_question(self, now: float, asking: bool) -> None:
+    def _schedule_probe(self, now: float, asking: bool) -> None:
         if asking:
             self._asked_at = now
             if self._waiting_since is None:
@@ -151,7 +150,7 @@ class Sender:
             return
         waited = now - self._waiting_since
         self._ask_at = now + min(max(waited, FIRST_RETRY), LAST_RETRY)
-        if waited >= SILENCE_WORTH_A_WARNING and not self._warned:
+        if waited >= WARN_AFTER_SILENCE and not self._warned:
             self._warned = True
             log.warning(
                 "no answer from the hub on %s for %d s; readings are kept. Check that it runs "

@@ -1,4 +1,4 @@
-"""Keep trying a connection, and log only what changes."""
+"""Track a connection: wait longer after each failure, and log only what changes."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 FIRST_PAUSE, LAST_PAUSE = 0.25, 5.0
 
 
-class Retry:
+class ConnectionState:
     def __init__(self, url: str) -> None:
         self.connected = False
         self._url = url
@@ -25,7 +25,7 @@ class Retry:
         self.connected, self._problem = True, ""
 
     async def failed(self, error: BaseException) -> None:
-        # A broker that takes the login and then hangs up, each time, is not hammered either.
+        # Only a connection that lasted resets the back-off: a broker may hang up after each login.
         if self.connected and asyncio.get_running_loop().time() - self._connected_at > LAST_PAUSE:
             self._failures = 0
         problem = str(error) or type(error).__name__

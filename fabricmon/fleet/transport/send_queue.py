@@ -1,4 +1,4 @@
-"""All that an agent has to send: a stream for each fabric and scope, under one bound."""
+"""Hold all that an agent has to send: a stream for each fabric and scope, under one size limit."""
 
 import asyncio
 import fcntl
@@ -12,8 +12,8 @@ import msgspec
 
 from fabricmon.collect.health import CollectorHealth
 from fabricmon.fleet.settings import AgentConfig
-from fabricmon.fleet.transport.sender import Sender
 from fabricmon.fleet.transport.spool import Spool
+from fabricmon.fleet.transport.stream_sender import StreamSender
 from fabricmon.fleet.transport.wire import (
     MAX_FORMER_HOSTS,
     RECORD_BYTES,
@@ -35,14 +35,14 @@ from fabricmon.util.data_folder import (
 log = logging.getLogger(__name__)
 
 MAX_TARGETS_SENT = 256
-LONGEST_HEARTBEAT = 20.0  # with a busy hub's pause, this is still within MQTT's keep-alive
+MAX_HEARTBEAT = 20.0  # with a busy hub's pause, this is still within MQTT's keep-alive
 LINGER = 0.2  # how long readings may wait to share a message with those that follow
 
 
-class Outbox:
+class SendQueue:
     def __init__(self, config: AgentConfig, clock: Callable[[], float] = time.time) -> None:
         self.health: Mapping[str, CollectorHealth] = {}
-        self.senders: dict[Route, Sender] = {}
+        self.senders: dict[Route, StreamSender] = {}
         self._config = config
         self._clock = clock
         self._folder = config.data_dir / "spool"
@@ -79,8 +79,7 @@ class Outbox:
     def configure(self, config: AgentConfig) -> None:
         self._config = config
         for route in {self.home, *self.senders}:
-            sender = self._sender(route)
-            sender.heartbeat, sender.former_hosts = self._heartbeat, self._former_hosts(route)
+            self._configure_sender(self._sender(route))
 
     def add(self, readings: list[Reading], more_coming: bool = False) -> None:
         host = self._config.host
@@ -96,7 +95,7 @@ class Outbox:
                 else:
                     log.warning("dropped a reading with more than 512 KiB for one port")
                     spool.count_dropped(packed.readings)
-        self._keep_bound()
+        self._enforce_size_limit()
         loop = asyncio.get_running_loop()
         if not more_coming and loop.time() - self._woke_at >= LINGER:
             self._wake()
@@ -126,7 +125,7 @@ class Outbox:
         self._changed.set()
 
     def ask(self, within: float = 0.0) -> None:
-        """Have every stream ask where the hub stands, as after a new connection."""
+        """Have every stream ask for the hub's position, as after a new connection."""
         at = asyncio.get_running_loop().time() + within
         for sender in self.senders.values():
             sender.ask(at)
@@ -137,9 +136,9 @@ class Outbox:
             spool.close()
         self._lock.close()
 
-    @property
-    def _heartbeat(self) -> float:
-        return min(max(1.5 * self._config.interval, 1.0), LONGEST_HEARTBEAT)
+    def _configure_sender(self, sender: StreamSender) -> None:
+        sender.heartbeat = min(max(1.5 * self._config.interval, 1.0), MAX_HEARTBEAT)
+        sender.former_hosts = self._former_hosts(sender.route)
 
     def _wake(self) -> None:
         if self._linger:
@@ -147,15 +146,16 @@ class Outbox:
         self._linger, self._woke_at = None, asyncio.get_running_loop().time()
         self._changed.set()
 
-    def _sender(self, route: Route) -> Sender:
+    def _sender(self, route: Route) -> StreamSender:
         if route not in self.senders:
-            self.senders[route] = Sender(route, Spool(self._folder / route.path), self._status)
-            self.senders[route].heartbeat = self._heartbeat
-            self.senders[route].former_hosts = self._former_hosts(route)
+            self.senders[route] = StreamSender(
+                route, Spool(self._folder / route.path), self._status
+            )
+            self._configure_sender(self.senders[route])
         return self.senders[route]
 
     def _former_hosts(self, route: Route) -> tuple[tuple[str, str], ...]:
-        """The streams of this host's earlier names prove to the hub that it is the same machine."""
+        """List this host's earlier names, with the epochs that prove it is the same machine."""
         if route.scope != "host" or route.host != self._config.host:
             return ()
         earlier = [
@@ -171,7 +171,7 @@ class Outbox:
                 route = Route(unquote(folder.parent.parent.name), scope, unquote(folder.name))
                 self._sender(route)
 
-    def _keep_bound(self) -> None:
+    def _enforce_size_limit(self) -> None:
         limit = self._config.agent.spool_max_mib
         spools = self.spools
         while (size := sum(spool.size for spool in spools)) > limit << 20:
@@ -182,10 +182,12 @@ class Outbox:
         self._full &= size > limit << 19
 
     def _status(self) -> tuple[float, dict[str, CollectorHealth]]:
-        return self._clock(), {name: _trimmed(each) for name, each in self.health.items()}
+        return self._clock(), {
+            name: _with_fewer_targets(each) for name, each in self.health.items()
+        }
 
 
-def _trimmed(health: CollectorHealth) -> CollectorHealth:
+def _with_fewer_targets(health: CollectorHealth) -> CollectorHealth:
     if len(health.targets) <= MAX_TARGETS_SENT:
         return health
     silent_first = sorted(health.targets.items(), key=lambda target: target[1])

@@ -106,7 +106,7 @@ async def test_rules_do_not_wait_for_good_on_agents_that_never_return(fleet):
     fleet.away = {"gpu-002", "gpu-003"}
     fleet.simulation.inject("pause_storm", device="gpu-001")
     await fleet.run(10)
-    assert fleet.reception.held == {"a"}
+    assert fleet.ingester.held == {"a"}
     await fleet.run(30)
     assert "pause_storm" in await kinds(fleet.rig)
 
@@ -140,7 +140,7 @@ async def test_a_last_will_shows_and_an_agent_that_is_gone_expires(tmp_path, cap
         await fleet.run(10)
         fleet.away = {"gpu-001", "gpu-002", "gpu-003"}
         for host, status in [("gpu-001", "lost"), ("gpu-002", "stopped"), ("retired", "lost")]:
-            fleet.reception.take_status("a", host, status)
+            fleet.ingester.take_status("a", host, status)
         await fleet.run(80)
         troubled = {host: each for host, each in (await statuses()).items() if each != "online"}
         assert troubled == {"gpu-001": "lost", "gpu-002": "stopped", "gpu-003": "silent"}
@@ -179,7 +179,7 @@ async def test_what_is_past_a_limit_or_a_grant_is_dropped_and_counted(tmp_path):
         assert (await post(rig, message_of())).status_code == 401
         assert (await post(rig, b"junk", token)).status_code == 400
         assert (await post(rig, bytes(MAX_MESSAGE_BYTES + 1), token)).status_code == 413
-        dropped = rig.core.component(Hub).reception.receiver.dropped
+        dropped = rig.core.component(Hub).ingester.receiver.dropped
         assert dropped == {"limit": 2, "uncovered": 2, "malformed": 1, "oversized": 1}
         rig.core.active = False
         assert await status("a", "gpu-1") == 503

@@ -1,4 +1,4 @@
-"""Take agents' messages in: within limits, as load allows, on the hub's clock, and once each."""
+"""Take in agents' messages, as limits and load allow, with their times on the hub's clock."""
 
 import logging
 import math
@@ -10,30 +10,45 @@ import sqlalchemy as sa
 
 from fabricmon.detect.engine import Limits
 from fabricmon.fabric.pace import overdue_after
+from fabricmon.fleet.hub.agents import (
+    BEHIND_SECONDS,
+    AgentRegistry,
+    KnownAgent,
+    Positions,
+    Stream,
+    by_name,
+    load_streams,
+)
 from fabricmon.fleet.hub.overload import Overload
-from fabricmon.fleet.hub.positions import Positions, by_name, load_streams
-from fabricmon.fleet.hub.roster import BEHIND_SECONDS, Agent, Roster, Stream
 from fabricmon.fleet.hub.settings import IngestSettings
 from fabricmon.fleet.transport.mqtt_hub import AgentStatus
-from fabricmon.fleet.transport.receiver import Batch, Door, Outcome, Receiver
+from fabricmon.fleet.transport.stream_receiver import (
+    AdmissionPolicy,
+    Batch,
+    Outcome,
+    StreamReceiver,
+)
 from fabricmon.fleet.transport.wire import Message, UnusableError
 from fabricmon.model.reading import Reading, Sender
 
 log = logging.getLogger(__name__)
 
-# How long rules wait for agents; and, when it is the hub that is slow, for shedding to work.
+# How long rules wait for agents, and how long for shedding to work if the hub is overloaded.
 HOLD_SECONDS, HOLD_WHILE_SHEDDING = 60.0, 120.0
-LINES_A_MINUTE = 20  # in the log, about single agents
+MAX_LOG_LINES_A_MINUTE = 20  # in the log, about single agents
 MAX_FAILING = 8
-POLLER_SECONDS = 900.0  # for so long after a broker let it poll, an agent is taken for a poller
+POLLER_SECONDS = 900.0  # an agent counts as a poller this long after it last sent as one
 
 
-class Reception(Door):
-    """What is given to `submit` must be in the commit that follows, with `positions.drain()`."""
+class Ingester(AdmissionPolicy):
+    """Admits agents' messages, and passes their readings to `submit`.
 
-    _agent: Agent  # of the message in hand
+    The commit that writes `positions.drain()` must also hold every reading submitted before it.
+    """
+
+    _agent: KnownAgent  # of the current message
     _stream: Stream
-    _polls: bool
+    _is_poller: bool
 
     def __init__(
         self,
@@ -43,9 +58,9 @@ class Reception(Door):
         clock: Callable[[], float],
         timer: Callable[[], float] = time.perf_counter,
     ) -> None:
-        self.roster = Roster()
+        self.registry = AgentRegistry()
         self.overload = Overload(settings.shed_after)
-        self.receiver = Receiver(self._deliver, {}, settings.fabrics, clock, self)
+        self.receiver = StreamReceiver(self._deliver, {}, settings.fabrics, clock, self)
         self.positions = Positions(self.receiver.committed)
         self.readings = 0
         self.dropped: Counter[str] = Counter()  # readings that agents gave up, by fabric
@@ -61,33 +76,36 @@ class Reception(Door):
         self.overload.shed_after = settings.shed_after
 
     def restore(self, connection: sa.Connection) -> None:
-        load_streams(connection, self.roster, self._settings.fabrics)
-        self.receiver.restore(by_name(self.roster.streams))
+        load_streams(connection, self.registry, self._settings.fabrics)
+        self.receiver.restore(by_name(self.registry.streams))
         self._retired_at = self._clock()
 
     def admits(self, message: Message) -> bool:
         self._now, self._began = self._clock(), self._timer()
-        if (message.fabric, message.host) not in self.roster.agents:
+        if (message.fabric, message.host) not in self.registry.agents:
             self._check_limits(message.fabric)
-        agent, stream = self._agent, self._stream = self.roster.enrol(message.route)
-        stream.turn_to(message.epoch)
-        # Against the stream's previous message, so that it holds after an outage too.
+        agent, stream = self._agent, self._stream = self.registry.register(message.route)
+        stream.switch_epoch(message.epoch)
+        # Measured from the stream's previous message, so that it holds after an outage too.
         poller = agent.streams.get("poller")
-        self._polls = poller is not None and poller.heard >= stream.heard - POLLER_SECONDS
-        if stream.clock.observe(message.sent_at, self._now, self.overload.at_ease):
-            self._tell_clock(agent, stream.clock.offset)
+        self._is_poller = poller is not None and poller.heard >= stream.heard - POLLER_SECONDS
+        if stream.clock.observe(message.sent_at, self._now, self.overload.is_prompt):
+            self._warn_of_clock(agent, stream.clock.offset)
         if stream.dropped is not None and message.dropped > stream.dropped:
             self.dropped[agent.fabric] += message.dropped - stream.dropped
-            self._tell(agent, "has had to drop readings; see its log")
+            self._warn(agent, "has had to drop readings; see its log")
         stream.heard, stream.backlog, stream.dropped = self._now, message.backlog, message.dropped
         failing = (name for name, h in message.health.items() if h.failures and not h.success)
-        agent.farewell, agent.failing = None, tuple(failing)[:MAX_FAILING]
+        agent.exit_status, agent.failing = None, tuple(failing)[:MAX_FAILING]
         return self.overload.admits(message, self._now)
 
     def _check_limits(self, fabric: str) -> None:
-        if len(self.roster.agents) >= self._settings.max_agents:
+        if len(self.registry.agents) >= self._settings.max_agents:
             raise UnusableError("limit", "the hub has as many agents as ingest.max_agents allows")
-        if fabric not in self.roster.fabrics and len(self.roster.fabrics) >= self._limits.fabrics:
+        if (
+            fabric not in self.registry.fabrics
+            and len(self.registry.fabrics) >= self._limits.fabrics
+        ):
             raise UnusableError("limit", "the hub has as many fabrics as limits.fabrics allows")
 
     def sift(self, message: Message, lines: list[bytes]) -> list[bytes]:
@@ -98,36 +116,39 @@ class Reception(Door):
         if batch.readings:
             stream.clock.correct(batch.readings, self._now)
             stream.interval = min(each.interval or stream.interval for each in batch.readings)
-            if batch.scope == "host":
+            if batch.message.scope == "host":
                 sender = self._sender(batch)
                 for reading in batch.readings:
                     reading.sender = sender
             self.readings += len(batch.readings)
             self._submit(batch.readings)
-        self.positions.advance(stream, batch.stream.rpartition("/")[2], batch.seq)
+        self.positions.advance(stream, batch.message.epoch, batch.seq)
         return True
 
     def _sender(self, batch: Batch) -> Sender:
-        """A broker does not show its ACL. So an agent is confined until it has been let to poll."""
-        patterns, agents = batch.confined_to, self.roster.agents
+        """Describe who sent a batch, and which devices it may speak for.
+
+        A broker does not show its ACL, so an agent is confined until it has sent as a poller.
+        """
+        patterns, agents = batch.confined_to, self.registry.agents
         proved = [
             host
-            for host, epoch in batch.former_hosts
-            if (former := agents.get((batch.fabric, host)))
+            for host, epoch in batch.message.former_hosts
+            if (former := agents.get((batch.message.fabric, host)))
             and any(epoch in stream.positions for stream in former.streams.values())
         ]
         return Sender(
-            stream=batch.stream.rpartition("/")[2],
-            confined=patterns is not None and (bool(patterns) or not self._polls),
+            stream=batch.message.epoch,
+            confined=patterns is not None and (bool(patterns) or not self._is_poller),
             hosts=patterns or (),
             former_hosts=tuple(proved),
         )
 
     def forget_renamed(self, fabric: str, former_names: Iterable[str]) -> None:
-        """Take agents off the roster under the names that their hosts have given up."""
-        agents = (self.roster.agents.get((fabric, name)) for name in set(former_names))
+        """Remove the agents that are registered under the former names of renamed hosts."""
+        agents = (self.registry.agents.get((fabric, name)) for name in set(former_names))
         if gone := list(filter(None, agents)):
-            self.positions.forget(self.roster.remove(gone))
+            self.positions.forget(self.registry.remove(gone))
 
     def handled(self, message: Message, outcome: Outcome) -> None:
         stream, now = self._stream, self._now
@@ -139,14 +160,14 @@ class Reception(Door):
         self.overload.spend(self._timer() - self._began)
 
     def take_status(self, fabric: str, host: str, status: AgentStatus) -> None:
-        if self.roster.take_status(fabric, host, status) and status == "lost":
-            self._tell(self.roster.agents[fabric, host], "is lost, says the broker")
+        if self.registry.take_status(fabric, host, status) and status == "lost":
+            self._warn(self.registry.agents[fabric, host], "is lost, says the broker")
 
     def catching_up(self) -> set[str]:
-        """The fabrics whose rules should wait. None waits for long: a late page beats none."""
+        """Return the fabrics whose rules should wait for backlogs. The wait is limited."""
         now = self._clock()
         self.overload.review(now)
-        wanted = self.roster.half_arrived(now)
+        wanted = self.registry.fabrics_behind(now)
         holds = {f: times for f, times in self._holds.items() if now - times[1] < HOLD_SECONDS}
         self._holds = holds | {f: (holds.get(f, (now, now))[0], now) for f in wanted}
         overloaded = self._settings.shed_after + HOLD_WHILE_SHEDDING
@@ -155,30 +176,30 @@ class Reception(Door):
         return self.held
 
     def retire(self) -> None:
-        """After a long stop, agents get their chance to report first."""
+        """Remove long-silent agents. Not right after a start, so that they can report first."""
         now, after = self._clock(), self._limits.retire_after
         if now - self._retired_at >= min(3600.0, after):
             self._retired_at = now
-            self.positions.forget(self.roster.retire(now - after))
+            self.positions.forget(self.registry.retire(now - after))
 
     def clock_stepped(self) -> None:
         self._retired_at = self._clock()
-        for stream in self.roster.streams:
-            stream.clock.doubt()
+        for stream in self.registry.streams:
+            stream.clock.resync()
 
-    def _tell_clock(self, agent: Agent, offset: float) -> None:
+    def _warn_of_clock(self, agent: KnownAgent, offset: float) -> None:
         if not self._stream.clock.wrong:
-            self._tell(agent, "has the hub's time again")
+            self._warn(agent, "has the hub's time again")
         else:
             way = "behind" if offset > 0 else "ahead of"
-            self._tell(
+            self._warn(
                 agent, f"has a clock {abs(offset):,.0f} s {way} the hub's; correcting for it"
             )
 
-    def _tell(self, agent: Agent, text: str) -> None:
+    def _warn(self, agent: KnownAgent, text: str) -> None:
         minute = int(self._clock() // 60)
         self._minute, self._lines = minute, self._lines + 1 if minute == self._minute else 1
-        if self._lines <= LINES_A_MINUTE:
+        if self._lines <= MAX_LOG_LINES_A_MINUTE:
             log.warning("The agent %r of %r %s", agent.host, agent.fabric, text)
-        elif self._lines == LINES_A_MINUTE + 1:
-            log.warning("More agents are in trouble; /api/v1/agents lists them")
+        elif self._lines == MAX_LOG_LINES_A_MINUTE + 1:
+            log.warning("More agents have problems; /api/v1/agents lists them")

@@ -1,4 +1,4 @@
-"""The hub's end of every stream: check each message, and pass on its readings once, in order."""
+"""Receive agents' streams: check each message, and pass its readings on once, in order."""
 
 import logging
 import math
@@ -11,7 +11,6 @@ from typing import Literal, get_args
 import msgspec
 from prometheus_client import Metric
 
-from fabricmon.collect.health import CollectorHealth
 from fabricmon.collect.salvage import BrokenReadingError, drop_null_values, salvage
 from fabricmon.fleet.transport.wire import (
     MAX_SEQ,
@@ -20,7 +19,6 @@ from fabricmon.fleet.transport.wire import (
     Message,
     Reason,
     Route,
-    Scope,
     UnusableError,
     unpack,
 )
@@ -33,7 +31,7 @@ MAX_ROUTES = 200_000
 STREAMS_PER_ROUTE = 4  # so that one agent that makes up epochs cannot crowd out the others
 MAX_BROKEN_LINES = 16  # in a message; past that, the rest of it is not worth the time
 LOG_EVERY = 60.0
-MAX_RUNS = 8  # that are remembered of one stream
+MAX_RUNS = 8  # starts of an agent that are remembered for one stream
 ATTEMPTS_IN_A_RUN = 2**16  # each start of an agent counts them from a random number
 
 Outcome = Literal["accepted", "duplicate", "out_of_order", "refused"]
@@ -41,49 +39,43 @@ _decode = msgspec.json.Decoder(Reading).decode
 
 
 class Batch(msgspec.Struct, frozen=True, gc=False):
-    """What one message brought. A heartbeat has no readings, and its `seq` has not moved."""
+    """The new readings of one message. A heartbeat has none, and its `seq` has not moved."""
 
+    message: Message
     readings: list[Reading]  # oldest first
     stream: str
-    seq: int  # store it with the readings, then pass it to `Receiver.committed`; needs 64 bits
-    fabric: str
-    scope: Scope
-    agent: str  # its host's name
-    sent_at: float  # by the agent's clock, which also stamped the readings
-    received_at: float  # by the hub's; the least difference over many batches is the clock error
-    backlog: int  # readings that the agent has yet to send on this stream
-    dropped: int  # readings of this stream that the agent has ever had to give up
-    health: dict[str, CollectorHealth]
-    confined_to: tuple[str, ...] | None = ()  # see `Receiver.receive`
-    former_hosts: tuple[tuple[str, str], ...] = ()  # see `Message`
+    seq: (
+        int  # store it with the readings, then pass it to `StreamReceiver.committed`; needs 64 bits
+    )
+    confined_to: tuple[str, ...] | None  # see `StreamReceiver.receive`
 
 
-class Door:
-    """Decides what gets in. This one lets everything in."""
+class AdmissionPolicy:
+    """Decides which messages and readings the hub takes. This default takes everything."""
 
     def admits(self, message: Message) -> bool:
-        """Asked first of each message. False has it wait, and `UnusableError` drops it."""
+        """Return False to make the agent send it later. Raise `UnusableError` to drop it."""
         return True
 
     def sift(self, message: Message, lines: list[bytes]) -> list[bytes]:
-        """The lines that are worth decoding."""
+        """Return the lines of an admitted message that should be decoded."""
         return lines
 
     def handled(self, message: Message, outcome: Outcome) -> None:
-        """Told last of each message."""
+        """Learn what became of a message."""
 
 
 @dataclass(slots=True)
 class _Position:
     received: int = 0
     committed: int = 0
-    refused: bool = False  # the latest batch; messages behind it are then told to wait too
+    refused: bool = False  # the latest batch was refused, so later messages must wait too
     # For each start of the agent, the latest last: its attempt number, and when it first sent.
     runs: list[tuple[int, float]] = field(default_factory=list)
     copied: bool = False  # two agents send this stream, from copies of one spool
 
     def note_run(self, message: Message) -> None:
-        """An agent that sends after its successor has started is a second agent."""
+        """Detect a copied spool: an earlier run still sends after a later one has started."""
         for run in self.runs:
             if abs(message.attempt - run[0]) < ATTEMPTS_IN_A_RUN:
                 self.copied |= run is not self.runs[-1] and message.sent_at > self.runs[-1][1]
@@ -91,8 +83,8 @@ class _Position:
         self.runs = [*self.runs[1 - MAX_RUNS :], (message.attempt, message.sent_at)]
 
 
-class Receiver:
-    """Call it from one thread.
+class StreamReceiver:
+    """Tracks how far each stream has got, and answers its agent. Call it from one thread.
 
     `deliver` must not block. It returns False when it has no room, and the agent then keeps the
     batch and offers it again. With `fabrics`, the hub takes only those.
@@ -104,14 +96,14 @@ class Receiver:
         positions: Mapping[str, int],
         fabrics: Collection[str] = (),
         clock: Callable[[], float] = time.time,
-        door: Door | None = None,
+        policy: AdmissionPolicy | None = None,
     ) -> None:
         self.fabrics = frozenset(fabrics)
         self.messages: Counter[Outcome] = Counter()
         self.dropped: Counter[Reason] = Counter()
         self._deliver = deliver
         self._clock = clock
-        self._door = door or Door()
+        self._policy = policy or AdmissionPolicy()
         self._logged_at: dict[Reason, float] = {}
         self.restore(positions)
 
@@ -124,7 +116,7 @@ class Receiver:
             self._routes.setdefault(stream.rpartition("/")[0], []).append(stream)
 
     def committed(self, positions: Mapping[str, int]) -> None:
-        """Say that these are in the database. Agents hear of it in their next answer."""
+        """Record that these positions are in the database. The next answers tell the agents."""
         for stream, seq in positions.items():
             if position := self._positions.get(stream):
                 position.committed = max(position.committed, seq)
@@ -138,7 +130,7 @@ class Receiver:
         `confined_to` has the patterns of the hosts that the sender may speak for. It is None if
         the sender may speak for any device, and empty where only a broker's ACL knows.
         """
-        route, admitted = message.route, self._door.admits(message)
+        route, admitted = message.route, self._policy.admits(message)
         stream, position = self._find_stream(route.path, message.epoch)
         position.received = max(position.received, position.committed)
         position.note_run(message)
@@ -147,7 +139,7 @@ class Receiver:
             self.messages["refused"] += 1
             return Ack(message.epoch, message.attempt, MAX_SEQ, 0)
         outcome = self._take(message, stream, position, confined_to) if admitted else "refused"
-        self._door.handled(message, outcome)
+        self._policy.handled(message, outcome)
         self.messages[outcome] += 1
         if outcome != "out_of_order":
             position.refused = outcome == "refused"
@@ -163,7 +155,7 @@ class Receiver:
         )
 
     def drop(self, origin: str, error: UnusableError) -> None:
-        """Count something unusable, and log each kind at most once a minute."""
+        """Count unusable data, and log each reason at most once a minute."""
         self.dropped[error.reason] += 1
         now = self._clock()
         if abs(now - self._logged_at.get(error.reason, -math.inf)) >= LOG_EVERY:
@@ -217,20 +209,8 @@ class Receiver:
             return "duplicate"
         # An unusable record is passed over. Asking for it again would block its stream for ever.
         problems: list[UnusableError] = []
-        lines = self._door.sift(message, _unpack_records(fresh, problems))
-        batch = Batch(
-            _read_lines(lines, route, problems),
-            stream,
-            seq,
-            *route,
-            sent_at=message.sent_at,
-            received_at=self._clock(),
-            backlog=message.backlog,
-            dropped=message.dropped,
-            health=message.health,
-            confined_to=confined_to,
-            former_hosts=message.former_hosts,
-        )
+        lines = self._policy.sift(message, _unpack_records(fresh, problems))
+        batch = Batch(message, _read_lines(lines, route, problems), stream, seq, confined_to)
         try:
             if not self._deliver(batch):
                 return "refused"
@@ -273,13 +253,13 @@ def _read_line(line: bytes, route: Route, problems: list[UnusableError]) -> Read
     try:
         reading = _decode(line)
     except (msgspec.MsgspecError, ValueError, RecursionError):
-        odd: list[str] = []
+        skipped: list[str] = []
         try:
-            reading = salvage(line, odd.append)
+            reading = salvage(line, skipped.append)
         except BrokenReadingError as error:
             raise UnusableError("malformed", str(error)) from None
-        if odd and not problems:
-            problems.append(UnusableError("malformed", f"{reading.device}: {odd[0]}"))
+        if skipped and not problems:
+            problems.append(UnusableError("malformed", f"{reading.device}: {skipped[0]}"))
     if reading.v != FORMAT_VERSION:
         raise UnusableError("version", f"a reading of format version {reading.v}")
     if reading.fabric != route.fabric or (route.scope == "host" and reading.device != route.host):

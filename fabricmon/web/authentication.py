@@ -1,4 +1,4 @@
-"""Decide who is calling, and whether they may. It works from memory, with the database away."""
+"""Identify the caller of a request, and check its role. This works while the database is down."""
 
 import asyncio
 import contextlib
@@ -13,11 +13,11 @@ from fastapi import HTTPException, Request
 from fabricmon.model.errors import InputError
 from fabricmon.util.addresses import split_address
 from fabricmon.web import owner
-from fabricmon.web.access import Caller, Need
+from fabricmon.web.access import Caller, RequiredRole
 from fabricmon.web.node_tokens import NodeTokens, RejectedError, ReviewError
 from fabricmon.web.params import RunQuery
 from fabricmon.web.settings import ANONYMOUS, ApiSettings, digest
-from fabricmon.web.tokens import Key, load_keys, random_token
+from fabricmon.web.tokens import KnownToken, load_tokens, random_token
 
 REFRESH_SECONDS = 2.0  # the longest that a token lasts after it was revoked elsewhere
 REFRESH_PAUSE = 0.1  # between two reads, however many unknown tokens arrive
@@ -26,7 +26,7 @@ NOBODY = Caller(ANONYMOUS, "none")
 OWNER = Caller("local:owner", "admin")  # the colon keeps it apart from any token's name
 
 
-class Gate:
+class Authenticator:
     def __init__(
         self, settings: ApiSettings, listen: str, query: RunQuery, clock: Callable[[], float]
     ) -> None:
@@ -35,11 +35,11 @@ class Gate:
         self.is_demo = False
         self.owner_token = random_token()
         self.owner_file: str | None = None  # as the header names it
-        self._owner_keys = {digest(self.owner_token): Key(OWNER)}
+        self._owner = {digest(self.owner_token): KnownToken(OWNER)}
         self._query, self._clock = query, clock
-        self._stored: dict[str, Key] | None = None  # None until the database has been read
+        self._stored: dict[str, KnownToken] | None = None  # None until the database has been read
         self._reading: asyncio.Task[None] | None = None
-        self._turn = asyncio.Lock()
+        self._refreshing = asyncio.Lock()
         self._reads = 0
         self._nodes: NodeTokens | None = None
         self.configure(settings)
@@ -47,7 +47,7 @@ class Gate:
     def configure(self, settings: ApiSettings) -> None:
         self.settings = settings
         self._configured = {
-            token.digest: Key(Caller(token.name, token.role, token.grant))
+            token.digest: KnownToken(Caller(token.name, token.role, token.grant))
             for token in settings.tokens
         }
         if settings.kubernetes != (self._nodes and self._nodes.settings):
@@ -58,7 +58,7 @@ class Gate:
 
     @property
     def has_tokens(self) -> bool:
-        """Revoked ones count: revoking the last token must not open the door."""
+        """Whether any token exists. Revoked ones count, or revoking the last would open the API."""
         return bool(self._configured or self._stored or self._nodes)
 
     @property
@@ -76,15 +76,15 @@ class Gate:
             )
 
     def load(self, connection: sa.Connection) -> None:
-        self._stored = load_keys(connection, self._stored or {})
+        self._stored = load_tokens(connection, self._stored or {})
 
     async def refresh(self) -> None:
-        """Take up every change made before this call, if the database answers in time."""
+        """Load all changes to tokens made before this call, if the database answers in time."""
         seen = self._reads
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(REFRESH_WAIT), self._turn:
+            async with asyncio.timeout(REFRESH_WAIT), self._refreshing:
                 if self._reads == seen:  # else one has begun and ended meanwhile
-                    if self._reading:  # a database that hangs gets one thread, not one a caller
+                    if self._reading:  # so that a hung database holds only one thread
                         await asyncio.shield(self._reading)
                     self._reads += 1
                     loaded = asyncio.Event()
@@ -99,16 +99,16 @@ class Gate:
             loaded.set()
         await asyncio.sleep(REFRESH_PAUSE)
 
-    async def keep_fresh(self) -> None:
+    async def refresh_forever(self) -> None:
         while True:
             await asyncio.sleep(REFRESH_SECONDS)
             await self.refresh()
 
-    async def admit(self, request: Request, need: Need) -> Caller:
+    async def admit(self, request: Request, need: RequiredRole) -> Caller:
         if need == "public" or (need == "scraper" and self.settings.metrics == "open"):
             return NOBODY
         role = "viewer" if need == "scraper" else need
-        if caller := await self._holder(request):
+        if caller := await self._token_caller(request):
             if not caller.may(role):
                 has = f"the token {caller.name} has the role {caller.role}"
                 raise HTTPException(403, f"this needs the role {role}, and {has}")
@@ -116,19 +116,19 @@ class Gate:
         caller = self.anonymous
         if not caller.may(role):
             raise _unauthorized(f"this needs a token with the role {role}", self._hint(request))
-        self._refuse_other_sites(request)
+        self._refuse_cross_site(request)
         return caller
 
-    async def _holder(self, request: Request) -> Caller | None:
+    async def _token_caller(self, request: Request) -> Caller | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":  # a proxy in front may have a login of its own
             return None
         hashed = digest(token.strip())
-        if self._key(hashed) is None:
+        if self._lookup(hashed) is None:
             if node := await self._node(token.strip()):
                 return node
             await self.refresh()  # it may have been made a moment ago
-        key = self._key(hashed)
+        key = self._lookup(hashed)
         if key is None:
             if not self.has_tokens:
                 return None
@@ -147,8 +147,8 @@ class Gate:
         except ReviewError as error:
             raise HTTPException(503, str(error), {"Retry-After": "5"}) from None
 
-    def _key(self, hashed: str) -> Key | None:
-        sources = (self._owner_keys, self._configured, self._stored or {})
+    def _lookup(self, hashed: str) -> KnownToken | None:
+        sources = (self._owner, self._configured, self._stored or {})
         return next((keys[hashed] for keys in sources if hashed in keys), None)
 
     def _hint(self, request: Request) -> dict[str, str]:
@@ -158,8 +158,8 @@ class Gate:
             return {owner.HEADER: self.owner_file}
         return {}
 
-    def _refuse_other_sites(self, request: Request) -> None:
-        """With no token, a browser would lend its place on the network to any page it shows."""
+    def _refuse_cross_site(self, request: Request) -> None:
+        """Refuse a request with no token that another site has made a browser send."""
         headers = request.headers
         host = headers.get("host", "localhost").lower()
         # A site can point its own name at this address, and then counts as the same origin.

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fabricmon.fleet.transport import receiver as receiver_module
-from fabricmon.fleet.transport.https_hub import handle_ingest
-from fabricmon.fleet.transport.receiver import Receiver
+from fabricmon.fleet.hub.routes import handle_ingest
+from fabricmon.fleet.transport import stream_receiver as receiver_module
+from fabricmon.fleet.transport.stream_receiver import StreamReceiver
 from fabricmon.fleet.transport.wire import (
     MAX_MESSAGE_BYTES,
     RECORD_BYTES,
@@ -26,7 +26,7 @@ from tests.support.counting import numbered, numbers
 class Hub:
     def __init__(self, **options):
         self.batches = []
-        self.receiver = Receiver(self._deliver, {}, clock=lambda: 1767225600.0, **options)
+        self.receiver = StreamReceiver(self._deliver, {}, clock=lambda: 1767225600.0, **options)
 
     def _deliver(self, batch):
         self.batches.append(batch)
@@ -46,11 +46,15 @@ def hub():
     return Hub()
 
 
-def test_a_batch_carries_both_clocks_and_no_numbers_of_the_agents_choosing(hub):
+def test_a_batch_carries_its_message_and_no_numbers_of_the_agents_choosing(hub):
     hub.post(message_of(numbered(1, stream="another", seq=99), seq=7, dropped=4))
     [batch] = hub.batches
     assert (batch.stream, batch.seq) == (f"default/host/gpu-001/{EPOCH}", 7)
-    assert (batch.sent_at - batch.received_at, batch.dropped, batch.agent) == (100, 4, "gpu-001")
+    assert (batch.message.sent_at, batch.message.dropped, batch.message.host) == (
+        1767225700,
+        4,
+        "gpu-001",
+    )
     assert batch.readings == [numbered(1)]
 
 
@@ -68,7 +72,7 @@ def test_a_batch_carries_both_clocks_and_no_numbers_of_the_agents_choosing(hub):
     ids=["empty", "nested", "endless", "epoch", "clock", "newer", "large"],
 )
 def test_an_unusable_message_is_counted_and_dropped(hub, body, status, reason):
-    assert hub.post(body).status == status
+    assert hub.post(body).status_code == status
     assert (hub.receiver.dropped, hub.batches) == ({reason: 1}, [])
     assert (
         f'fabricmon_ingest_dropped_total{{reason="{reason}"}} 1.0\n'
@@ -133,18 +137,18 @@ def test_fields_that_a_later_release_appends_are_skipped(hub):
     ],
 )
 def test_a_token_covers_what_its_grant_says(hub, route, grant, status):
-    assert hub.post(message_of(**route), **grant).status == status
+    assert hub.post(message_of(**route), **grant).status_code == status
     assert len(hub.batches) == (status == 200)
 
 
 def test_a_shard_leaves_other_fabrics_with_the_agent():
     hub = Hub(fabrics=["pod-a"])
-    assert hub.post(message_of(numbered(1))).status == 403
+    assert hub.post(message_of(numbered(1))).status_code == 403
     assert hub.batches == []
 
 
 def test_a_callback_that_raises_counts_as_a_refusal():
-    ack = Receiver(lambda batch: 1 / 0, {}).receive(message_of(numbered(1)))
+    ack = StreamReceiver(lambda batch: 1 / 0, {}).receive(message_of(numbered(1)))
     assert (ack.received, ack.resend, ack.busy) == (0, True, True)
 
 
@@ -173,6 +177,6 @@ def test_no_change_to_a_message_gets_past_the_checks(data):
     hub = Hub()
     line = msgspec.json.encode(numbered(1))
     inside = message_of(records=[(1, zlib.compress(mutated(line)))])
-    assert hub.post(inside).status == 200
-    assert hub.post(mutated(encode(message_of(numbered(2), seq=2)))).status in (200, 204, 400)
+    assert hub.post(inside).status_code == 200
+    assert hub.post(mutated(encode(message_of(numbered(2), seq=2)))).status_code in (200, 204, 400)
     assert {reading.device for reading in hub.readings} <= {"gpu-001"}

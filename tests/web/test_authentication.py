@@ -5,8 +5,8 @@ import sqlalchemy as sa
 from pydantic import ValidationError
 
 from fabricmon.daemon import main
-from fabricmon.daemon.api import Api, Server
 from fabricmon.daemon.config import Config
+from fabricmon.fleet.hub.api import Api, Server
 from fabricmon.model.errors import InputError
 from fabricmon.storage.tables.alerts import log
 from fabricmon.storage.tables.tokens import tokens
@@ -28,7 +28,7 @@ async def role(rig, token=None, **headers):
 
 
 def owner_of(rig):
-    return rig.core.component(Api).gate.owner_token
+    return rig.core.component(Api).auth.owner_token
 
 
 async def make(rig, admin=None, **new):
@@ -85,7 +85,7 @@ async def test_hubs_over_one_database_share_tokens(tmp_path):
         assert (await other.get("/healthz")) and await role(other, root) == "admin"
         assert await role(other) == 401
         await one.http.delete("/api/v1/tokens/root", headers=bearer(root))
-        await other.core.component(Api).gate.refresh()
+        await other.core.component(Api).auth.refresh()
         assert await role(other, root) == 401
 
 
@@ -129,7 +129,7 @@ async def test_an_ingest_token_keeps_its_grant(tmp_path):
             rig, TOKENS["admin"], name="rack", role="ingest", fabrics=["pod"], hosts=["gpu-0*"]
         )
         await rig.crash()
-        key = rig.core.component(Api).gate._key(hashlib.sha256(token.encode()).hexdigest())
+        key = rig.core.component(Api).auth._key(hashlib.sha256(token.encode()).hexdigest())
         assert key.caller.grant.model_dump() == {
             "fabrics": ("pod",),
             "hosts": ("gpu-0*",),
@@ -190,6 +190,6 @@ async def test_no_other_address_without_tokens(tmp_path, listen):
         with pytest.raises(InputError, match="with no tokens: make one with `fabricmon token"):
             Server(rig.core)
         for api in (WITH_TOKENS, {"anonymous": "viewer"}):
-            gate = rig.core.component(Api).gate
-            gate.configure(ApiSettings.model_validate(api))
-            gate.check_exposure()
+            auth = rig.core.component(Api).auth
+            auth.configure(ApiSettings.model_validate(api))
+            auth.check_exposure()
