@@ -9,7 +9,7 @@ import typer
 
 from fabricmon.cli import make_app
 from fabricmon.daemon import config_reference as reference
-from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.registry import KINDS
 
 ROOT = Path(__file__).parents[1]
 RUNBOOKS = ROOT / "fabricmon/detect/runbooks"

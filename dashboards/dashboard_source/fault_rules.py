@@ -4,7 +4,7 @@ from typing import Any
 
 import yaml
 
-from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.registry import KINDS
 
 _RECORD = "alert_id:fabricmon_alert_firing:to_send"
 _HEADER = """\

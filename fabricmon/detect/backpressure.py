@@ -10,7 +10,7 @@ is about what it receives, and may hold back itself.
 import numpy as np
 
 from fabricmon.detect.alert import Evidence
-from fabricmon.detect.finding import Basis, measure
+from fabricmon.detect.finding import Input, measure
 from fabricmon.detect.tracing import Hold, Pressure
 from fabricmon.detect.view import View
 from fabricmon.fabric.table import Array
@@ -24,6 +24,7 @@ FRAMES = (
 EVENTS = ("pfc_watchdog_events", "pfc_storm_events")
 BYTES = ("tx_bytes", "rx_bytes")
 WAIT = "xmit_wait_ticks"
+SIGNALS = (*TIME[OUT], *TIME[IN], *FRAMES[OUT], *FRAMES[IN], *EVENTS, WAIT)
 
 LONGEST_PAUSE_BITS = 65535 * 512
 ALWAYS = 0.9  # frames enough to pause a link for this share of the time
@@ -98,7 +99,7 @@ def load(view: View, window: float) -> Array:
     return both_ends(view, rates * 8 / view.speed_bps)
 
 
-def basis(hold: Hold) -> list[Basis]:
+def inputs(hold: Hold) -> list[Input]:
     """The counters that can show whether this hold goes on."""
     return [
         (port, signal)
@@ -110,12 +111,12 @@ def basis(hold: Hold) -> list[Basis]:
 
 def evidence(view: View, hold: Hold, threshold: float) -> Evidence:
     """Name the counter that shows the hold, and say plainly when the share is only inferred."""
-    known = [(port, signal) for port, signal in basis(hold) if view.knows(port, signal)]
+    known = [(port, signal) for port, signal in inputs(hold) if view.knows(port, signal)]
     for port, signal in known:
         if signal in EVENTS and (view.recent(signal)[:, port.row] > 0).any():
             return measure(port, signal, 1, 1, "events", "its pause watchdog has tripped")
     known.sort(key=lambda pair: pair[1] in (*FRAMES[OUT], *FRAMES[IN], *EVENTS))
-    port, signal = known[0] if known else basis(hold)[0]
+    port, signal = known[0] if known else inputs(hold)[0]
     verb = "was held back" if port is hold.waiter else "held its peer back"
     text = f"{verb} {hold.share:.0%} of the time; limit {threshold:.0%}"
     if signal in (*FRAMES[OUT], *FRAMES[IN]):

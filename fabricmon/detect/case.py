@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from fabricmon.detect.alert import Alert, Change, Evidence, Severity
-from fabricmon.detect.finding import Basis
+from fabricmon.detect.finding import Input
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.state import Fabric
 
 StoredBasis = tuple[int, str | None]
-"""A `Basis`, with the port's id."""
+"""A `Input`, with the port's id."""
 
 
-def store_bases(bases: list[Basis]) -> list[StoredBasis]:
+def store_bases(bases: list[Input]) -> list[StoredBasis]:
     return [(port.id, signal) for port, signal in bases]
 
 
-def load_bases(fabric: Fabric, stored: list[StoredBasis]) -> list[Basis]:
+def load_bases(fabric: Fabric, stored: list[StoredBasis]) -> list[Input]:
     """Without those of ports that have left the fabric."""
     by_id = fabric.ports.by_id
     return [(by_id[number], signal) for number, signal in stored if number in by_id]

@@ -1,6 +1,7 @@
 """Back-pressure that lasts for minutes, sorted by its shape in the grid of hosts and rails."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
@@ -20,9 +21,12 @@ from fabricmon.fabric.table import Array
 from fabricmon.fabric.view import median_known
 from fabricmon.model.settings import Seconds, Share
 
-CAUSES = (
+# These explain losses and uneven traffic, but not back-pressure that is traced to its source.
+_EXPLAIN_TRAFFIC = ("link_flap", "rail_asymmetry", "congestion")
+INHIBITED_BY = (
     *("pause_storm", "credit_stall", "pfc_deadlock"),
     *("device_down", "link_down", "link_degraded", "link_errors"),
+    *_EXPLAIN_TRAFFIC,
 )
 WINDOW_FACTOR = 1.25  # a pause between two steps of a job does not restart the clock
 WIDESPREAD = 4  # so many switches alike point at the load or the tuning, not at any of them
@@ -75,15 +79,29 @@ class Drag:
             began_at=(self.since or view.now) - limits.lasting,
             evidence=[_evidence(view, root, limits) for root in self.roots[:8]]
             + self.roots[0].path(),
-            rests_on=[basis for hold in holds[:64] for basis in backpressure.basis(hold)],
+            inputs=[item for hold in holds[:64] for item in backpressure.inputs(hold)],
             clear_after=limits.clear_after,
             opens=self.opens,
             wait=30,  # the neighbours that change its shape reach the limit a reading later
+            causes=self._causes(),
             victims=victims,
-            yields_to=CAUSES,
+            ruled_out=_EXPLAIN_TRAFFIC,
             # A switch that has lost capacity on one uplink is congested on the others.
             suspects=[] if at_host else [p for s in switches for p in s.ports if _is_trunk(p)],
         )
+
+    def _causes(self) -> list[Port | Device]:
+        """Return where the back-pressure starts. Behind unwatched switches, ports only wait."""
+        seen = [root for root in self.roots if root.type != "blind"]
+        ends = (r.hold.waiter if r.type == "bottleneck" else r.hold.holder for r in seen)
+        ports = self.suspects or at_fault(filter(None, ends), self.shape == "widespread")
+        whole = isinstance(self.culprit, Device) and (ports or self.shape == "column")
+        return [self.culprit, *ports] if whole else [*ports]
+
+
+def at_fault(ports: Iterable[Port], widespread: bool) -> list[Port]:
+    """Return the congested ports that are causes. No host is one where the whole fabric suffers."""
+    return [port for port in ports if not (widespread and port.device.kind == "host")]
 
 
 def _is_trunk(port: Port) -> bool:

@@ -7,6 +7,7 @@ from fabricmon.detect.diagnosis import Fault
 from fabricmon.detect.finding import Finding
 from fabricmon.detect.parts import parts_of
 from fabricmon.detect.rules import retries_exceeded
+from fabricmon.detect.shared_causes import inhibitors
 from fabricmon.detect.view import View
 from fabricmon.fabric.ports import Port
 
@@ -93,5 +94,5 @@ def track(case: Case, fault: Fault, head: Finding) -> None:
     tracking.parts = parts_of(fault)
     ends = (end for part in tracking.parts for end in (part.culprit, part.far_end) if end)
     tracking.ever_shared = sorted({*tracking.ever_shared, *(end.device for end in ends)})
-    tracking.rests_on = store_bases(head.rests_on[:MAX_BASES])
-    tracking.clear_after, tracking.yields_to = head.clear_after, list(head.yields_to)
+    tracking.rests_on = store_bases(head.inputs[:MAX_BASES])
+    tracking.clear_after, tracking.yields_to = head.clear_after, list(inhibitors(head))

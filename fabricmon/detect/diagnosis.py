@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from fabricmon.detect.finding import Finding, weight
-from fabricmon.detect.kinds import KINDS
-from fabricmon.detect.shared_causes import shared_causes
+from fabricmon.detect.finding import Finding
+from fabricmon.detect.registry import KINDS
+from fabricmon.detect.shared_causes import inhibitors, shared_causes, weight
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Port
@@ -44,13 +44,14 @@ class Fault:
 def diagnose(view: View, findings: list[Finding]) -> list[Fault]:
     faults = _group(findings + shared_causes(findings), _split_cables(view, findings))
     causes: dict[tuple[str, Port], Fault] = {}
-    wanted = {kind for fault in faults for kind in fault.head.yields_to}
+    wanted = {kind for fault in faults for kind in inhibitors(fault.head)}
     for fault in reversed(faults):
         for kind in wanted.intersection(each.kind for each in fault.findings if each.opens):
             causes.update({(kind, port): fault for port in fault.reach})
     for fault in faults:
         head = fault.head
-        found = (causes.get((k, p)) for k in head.yields_to for p in (*head.ports, *head.suspects))
+        kinds = () if KINDS[head.kind].momentary else inhibitors(head)
+        found = (causes.get((k, p)) for k in kinds for p in (*head.ports, *head.suspects))
         fault.cause = next((c for c in found if c and _first_cause(c) is not fault), None)
     for fault in faults:
         if fault.cause:

@@ -15,10 +15,10 @@ from fabricmon.detect.alert import Alert
 from fabricmon.detect.case import Update
 from fabricmon.detect.diagnosis import diagnose
 from fabricmon.detect.finding import Finding
-from fabricmon.detect.kinds import KINDS
 from fabricmon.detect.parts import out_of_sight
-from fabricmon.detect.registry import RULES, AllThresholds, Rule
+from fabricmon.detect.registry import KINDS, RULES, AllThresholds
 from fabricmon.detect.renames import follow_rename
+from fabricmon.detect.rule import Rule
 from fabricmon.detect.rules.link_degraded import slow_ports
 from fabricmon.detect.tracker import Tracker
 from fabricmon.detect.view import View

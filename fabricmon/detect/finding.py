@@ -1,15 +1,13 @@
-"""What a rule reports. Diagnosis decides which findings become alerts."""
+"""What a rule reports. The correlator decides which findings become alerts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from fabricmon.detect.alert import SEVERITY_ORDER, Evidence, Severity
-from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.alert import Evidence, Severity
 from fabricmon.fabric.ports import Device, Port
 
-_PRECEDENCE = {name: -position for position, name in enumerate(KINDS)}
-
-Basis = tuple[Port, str | None]
+Subject = Port | Device
+Input = tuple[Port, str | None]
 """A port's signal, or with None its state."""
 
 
@@ -25,19 +23,19 @@ class Finding:
     last_event_at: float | None = None
     evidence: list[Evidence] = field(default_factory=list)
     # The alert resolves once the finding has been gone for `clear_after` seconds, during which
-    # some of the data that it `rests_on` was fresh.
-    rests_on: list[Basis]
+    # some of the data in its `inputs` was fresh.
+    inputs: list[Input]
     clear_after: float
     opens: bool = True  # False: too slight to raise an alert, but enough to keep one open
     wait: float = 0.0  # how long it must last before it raises one, so that a cause can show
     also: list[Port | Device | str] = field(default_factory=list)  # at fault beside the culprit
     interchangeable: bool = False  # any of those would do as the culprit
     vague: bool = False  # it is sure of no culprit, so an open alert keeps what it says
+    # What is at fault, where that is not the culprit and `also`. The rest of those are victims.
+    causes: Sequence[Subject] | None = None
     victims: list[Port] = field(default_factory=list)
-    # It is only a symptom, if a finding of one of these kinds has a culprit or victim among its
-    # own ports or its `suspects`.
-    yields_to: tuple[str, ...] = ()
-    suspects: list[Port] = field(default_factory=list)
+    suspects: list[Port] = field(default_factory=list)  # a fault on these would explain it too
+    ruled_out: tuple[str, ...] = ()  # kinds in its `Kind.inhibited_by` that can't explain this one
 
     @property
     def devices(self) -> list[Device]:
@@ -51,25 +49,7 @@ class Finding:
         return [end for each in subjects if isinstance(each, Port) for end in each.ends]
 
 
-def rank(severity: Severity, kind: str) -> tuple[int, int]:
-    """Of several findings about one fault, the highest gives the alert its words."""
-    return SEVERITY_ORDER[severity], _PRECEDENCE.get(kind, 0)
-
-
-def weight(finding: Finding) -> tuple[object, ...]:
-    """Ties go to what covers more, then to a fixed end, so that an alert does not flicker."""
-    culprit = finding.culprit
-    order = -culprit.id if isinstance(culprit, Port) else 0
-    return (
-        finding.opens,
-        rank(finding.severity, finding.kind),
-        not finding.yields_to,
-        len(finding.also),
-        order,
-    )
-
-
-def either_end(ports: Iterable[Port], *signals: str | None) -> list[Basis]:
+def either_end(ports: Iterable[Port], *signals: str | None) -> list[Input]:
     return [(end, signal) for port in ports for end in port.ends for signal in signals]
 
 

@@ -8,7 +8,8 @@ from fabricmon.detect.alert import SEVERITY_ORDER, Alert
 from fabricmon.detect.case import Case, Part, Tracking, load_bases, store_bases
 from fabricmon.detect.diagnosis import Fault
 from fabricmon.detect.finding import Finding
-from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.registry import KINDS
+from fabricmon.detect.shared_causes import inhibitors
 from fabricmon.detect.view import View
 from fabricmon.fabric.ports import Port
 
@@ -39,9 +40,9 @@ def _part(finding: Finding) -> Part:
         action=finding.action,
         began_at=finding.began_at,
         evidence=finding.evidence,
-        rests_on=store_bases(finding.rests_on[:MAX_BASES]),
+        rests_on=store_bases(finding.inputs[:MAX_BASES]),
         clear_after=finding.clear_after,
-        yields_to=finding.yields_to,
+        yields_to=inhibitors(finding),
     )
 
 
@@ -68,9 +69,8 @@ def _unseen(view: View, tracking: Tracking) -> Iterator[Finding]:
                 action=part.action,
                 began_at=part.began_at,
                 evidence=part.evidence,
-                rests_on=bases,
+                inputs=bases,
                 clear_after=part.clear_after,
-                yields_to=part.yields_to,
             )
 
 

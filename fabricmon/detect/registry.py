@@ -1,13 +1,13 @@
-"""Every rule. A new one is a file in `rules/`, and a line here."""
+"""The list of rules, and the table of kinds that they declare.
 
-from dataclasses import dataclass
-from types import ModuleType
+A new rule is a file in `rules/` that ends with its `RULE`, and an entry in `RULES` here.
+"""
+
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, create_model
 
-from fabricmon.detect.backpressure import EVENTS, FRAMES, IN, OUT, TIME, WAIT
-from fabricmon.detect.finding import Finding
+from fabricmon.detect.alert import SEVERITY_ORDER, Severity
 from fabricmon.detect.rules import (
     config_drift,
     congestion,
@@ -27,59 +27,50 @@ from fabricmon.detect.rules import (
     retries_exceeded,
     subnet,
 )
-from fabricmon.detect.view import View
-from fabricmon.fabric.health import optics
-from fabricmon.fabric.health.limits import ERRORS, LinkLimits
-from fabricmon.model.settings import Settings
+from fabricmon.fabric.health.limits import LinkLimits
 
-PRESSURE = (*TIME[OUT], *TIME[IN], *FRAMES[OUT], *FRAMES[IN], *EVENTS, WAIT)
-
-
-@dataclass(frozen=True)
-class Rule:
-    module: ModuleType
-    # It is blind without any of these: signals, or `state`, `speed`, `peer` and `subnet`.
-    needs: tuple[str, ...]
-    slow: bool = False  # it looks at minutes of data, so it need not run at every reading
-    also_takes: tuple[str, ...] = ()  # the thresholds of these other rules
-
-    @property
-    def name(self) -> str:
-        return self.module.__name__.rpartition(".")[2]
-
-    def run(self, view: View, settings: Settings) -> list[Finding]:
-        own, *others = (getattr(settings, name) for name in (self.name, *self.also_takes))
-        return list(self.module.find(view, own, *others)) if own.enabled else []
-
-
+# Within a family of kinds, the one that says most about the cause comes first.
 RULES = (
-    Rule(device_down, ("state",)),
-    Rule(link_flap, ("link_downs", "state")),
-    Rule(link_down, ("state",)),
-    Rule(link_degraded, ("speed", "pcie_lanes"), slow=True),
-    Rule(link_errors, (*ERRORS, "fec_bit_errors", "raw_ber"), slow=True),
-    Rule(optic_degraded, (optics.RX, optics.HEAT), slow=True),
-    Rule(pause_storm, PRESSURE),
-    Rule(pfc_deadlock, PRESSURE),
-    Rule(congestion, (*PRESSURE, *congestion.DROPS, *congestion.RESENDS), slow=True),
-    Rule(rail_asymmetry, (*PRESSURE, "tx_bytes"), slow=True, also_takes=("congestion",)),
-    Rule(retries_exceeded, (retries_exceeded.SIGNAL,), slow=True),
-    Rule(miscabled, ("peer",), slow=True),
-    Rule(off_plan, ("peer",), slow=True),
-    Rule(config_drift, ("state",), slow=True),
-    Rule(subnet, ("subnet", "state")),
-    Rule(duplicate_name, ("state",), slow=True),
-    Rule(monitoring_gap, ("state",), slow=True),
+    device_down.RULE,
+    link_flap.RULE,
+    link_down.RULE,
+    link_degraded.RULE,
+    optic_degraded.RULE,
+    link_errors.RULE,
+    pfc_deadlock.RULE,
+    pause_storm.RULE,
+    rail_asymmetry.RULE,
+    congestion.RULE,
+    retries_exceeded.RULE,
+    miscabled.RULE,
+    off_plan.RULE,
+    subnet.RULE,
+    config_drift.RULE,
+    duplicate_name.RULE,
+    monitoring_gap.RULE,
 )
+KINDS = {kind.name: kind for rule in RULES for kind in rule.kinds}
+_PRECEDENCE = {name: -position for position, name in enumerate(KINDS)}
 
 if TYPE_CHECKING:
     AllThresholds = LinkLimits
 else:
     _sections: dict[str, Any] = {
         rule.name: (
-            rule.module.Thresholds,
-            Field(default_factory=rule.module.Thresholds, description=rule.module.__doc__),
+            rule.thresholds,
+            Field(default_factory=rule.thresholds, description=rule.description),
         )
         for rule in RULES
     }
     AllThresholds = create_model("AllThresholds", __base__=LinkLimits, **_sections)
+
+
+def check_kind(kind: str) -> str:
+    if kind not in KINDS:
+        raise ValueError(f"no such kind of alert; expected one of {', '.join(KINDS)}")
+    return kind
+
+
+def rank(severity: Severity, kind: str) -> tuple[int, int]:
+    """Order the findings about one fault. The highest gives the alert its words."""
+    return SEVERITY_ORDER[severity], _PRECEDENCE.get(kind, 0)

@@ -2,7 +2,7 @@
 
 from fabricmon.detect.case import Case, load_bases
 from fabricmon.detect.diagnosis import Fault
-from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.registry import KINDS
 from fabricmon.detect.view import View
 from fabricmon.fabric.ports import Port
 
@@ -42,7 +42,7 @@ def is_dismissed(view: View, fault: Fault, dismissed: dict[str, float]) -> bool:
         return False
     until = min(dismissed[key] for key in fault.keys)
     return not any(
-        any(view.knows(*basis) for basis in finding.rests_on)
+        any(view.knows(*basis) for basis in finding.inputs)
         if finding.last_event_at is None
         else finding.last_event_at > until
         for finding in fault.findings

@@ -4,15 +4,27 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 
-from fabricmon.detect.finding import Finding, weight
-from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.finding import Finding
 from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
+from fabricmon.detect.registry import KINDS, rank
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
 
 CROWD = 4  # so many links of one device, or so many devices, don't fail together by chance
 AT_ONCE = 3  # so many hosts don't lose the same NIC's link in the same moment by chance
 SUDDEN = ("link_down", "link_flap")  # the kinds whose onset is known to the reading
+
+
+def inhibitors(finding: Finding) -> tuple[str, ...]:
+    """Return the kinds of fault that the finding may be a symptom of."""
+    return tuple(k for k in KINDS[finding.kind].inhibited_by if k not in finding.ruled_out)
+
+
+def weight(finding: Finding) -> tuple[object, ...]:
+    """Order findings by how much they say. Ties go to a fixed end, so that no alert flickers."""
+    order = -finding.culprit.id if isinstance(finding.culprit, Port) else 0
+    gravity = rank(finding.severity, finding.kind)
+    return finding.opens, gravity, not inhibitors(finding), len(finding.also), order
 
 
 def shared_causes(findings: list[Finding]) -> list[Finding]:
@@ -60,7 +72,7 @@ def _crowd(device: Device, ports: list[Port], findings: list[Finding]) -> Findin
         "trunk cable, power, heat, driver or change of config.",
         evidence=[],
         victims=[port.peer or port for port in ports],
-        rests_on=[basis for each in findings for basis in each.rests_on],
+        inputs=[item for each in findings for item in each.inputs],
     )
 
 
@@ -84,7 +96,7 @@ def _unseen_switch(findings: list[Finding]) -> Finding:
         action=f"Check the switch that {words.located(ports[0])} is cabled to, before any cable.",
         evidence=[],
         victims=ports,
-        rests_on=[basis for each in findings for basis in each.rests_on],
+        inputs=[item for each in findings for item in each.inputs],
     )
 
 
@@ -108,7 +120,7 @@ def _blackout(findings: list[Finding]) -> Finding:
         "cooling of a rack, or an update that is being rolled out.",
         evidence=[],
         victims=[port for each in findings for port in each.victims],
-        rests_on=[basis for each in findings for basis in each.rests_on],
+        inputs=[item for each in findings for item in each.inputs],
     )
 
 

@@ -12,10 +12,10 @@ from fabricmon.detect.case import Case, Tracking, Update
 from fabricmon.detect.describe import add_failed_requests, describe, list_victims, track
 from fabricmon.detect.diagnosis import Fault, join
 from fabricmon.detect.failed_requests import find_cause
-from fabricmon.detect.finding import Finding, rank
+from fabricmon.detect.finding import Finding
 from fabricmon.detect.ids import new_id
-from fabricmon.detect.kinds import KINDS
 from fabricmon.detect.onsets import TOGETHER_SECONDS, Onsets
+from fabricmon.detect.registry import KINDS, rank
 from fabricmon.detect.resolution import can_see_recovery, has_retired_ports, is_dismissed
 from fabricmon.detect.rules import retries_exceeded
 from fabricmon.detect.rules.pause_storm import STORMS
@@ -245,7 +245,7 @@ class Tracker:
         alert.current_severity = severity
         alert.severity = max(alert.severity, severity, key=SEVERITY_ORDER.__getitem__)
         stale = (
-            not any(view.knows(*basis) for basis in head.rests_on) and head.kind != "monitoring_gap"
+            not any(view.knows(*basis) for basis in head.inputs) and head.kind != "monitoring_gap"
         )
         grown = not fault.keys.issubset(case.tracking.keys)
         if event or grown or stale != alert.stale or view.now - case.told_at >= REFRESH_SECONDS:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.registry import KINDS
 from fabricmon.features.demo.simulator import FAULTS, View
 from tests.support.watch import Simulated
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.registry import KINDS
 from fabricmon.features.demo.simulator import FAULTS
 from tests.support.browser import chromium
 from tests.support.commands import fabricmon

@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fabricmon.cli import make_app
 from fabricmon.daemon.config_reference import config_schema
-from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.registry import KINDS
 from fabricmon.features.demo.simulator import Simulation
 from fabricmon.features.metrics.text import Family
 from fabricmon.features.reports.definitions import REPORTS

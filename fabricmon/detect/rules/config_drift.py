@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 from fabricmon.detect.alert import Evidence
 from fabricmon.detect.drift import SETTINGS, Drift, compare_settings
 from fabricmon.detect.finding import Finding
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import RuleSettings
@@ -74,9 +75,24 @@ def _finding(
             Evidence(type="measure", text=f"{p}: {told}", device=p.device.name, port=p.name)
             for p in ports[:8]
         ],
-        rests_on=[(port, None) for port in ports[:MAX_NAMED]],
+        inputs=[(port, None) for port in ports[:MAX_NAMED]],
         clear_after=limits.clear_after,
         opens=opens,
         wait=limits.settle_for,
-        victims=ports if several else [],
+        causes=ports,
     )
+
+
+RULE = Rule(
+    find,
+    Thresholds,
+    kinds=(
+        Kind(
+            "config_drift",
+            "config",
+            "A setting differs from the intent, or from most of the fabric",
+        ),
+    ),
+    needs=("state",),
+    slow=True,
+)

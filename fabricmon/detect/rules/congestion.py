@@ -10,8 +10,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from fabricmon.detect import chronic
+from fabricmon.detect import backpressure, chronic
 from fabricmon.detect.finding import Finding, measure
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
@@ -103,12 +104,31 @@ def _losses(
             "(`fabricmon audit`), and look for discards and errors along its path.",
             began_at=began_at,
             evidence=[measure(worst, signal, rate, limit, "packets/s", f"{told}; limit {limit:g}")],
-            rests_on=[(port, signal) for port in group[:64]],
+            inputs=[(port, signal) for port in group[:64]],
             clear_after=limits.clear_after,
             opens=bool(lasting[worst.row]),
             wait=30,
+            causes=[] if signals is RESENDS else chronic.at_fault(group, widespread=together),
             victims=group[1:],
-            yields_to=(*chronic.CAUSES, "link_flap", "rail_asymmetry")
-            + (("congestion",) if signals is RESENDS and began_at == groups[0][0] else ()),
+            # Other congestion explains packets that are sent again, unless these began later.
+            ruled_out=() if signals is RESENDS and began_at == groups[0][0] else ("congestion",),
             suspects=[port for device in near for port in device.ports if signals is RESENDS],
         )
+
+
+RULE = Rule(
+    find,
+    Thresholds,
+    kinds=(
+        Kind(
+            "congestion",
+            "pressure",
+            "Traffic waits, drops or is sent again for minutes on end",
+            inhibited_by=chronic.INHIBITED_BY,
+            chronic=True,
+            drains=True,
+        ),
+    ),
+    needs=(*backpressure.SIGNALS, *DROPS, *RESENDS),
+    slow=True,
+)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, either_end
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import RuleSettings
@@ -87,8 +88,23 @@ def _finding(view: View, device: Device, links: list[Port], limits: Thresholds) 
                 unit="seconds",
             )
         ],
-        rests_on=either_end(links, None),
+        inputs=either_end(links, None),
         clear_after=limits.repeat_clear_after if repeat else limits.clear_after,
         opens=repeat or view.now - began >= limits.down_for,
         victims=[port.peer or port for port in links],
     )
+
+
+RULE = Rule(
+    find,
+    Thresholds,
+    kinds=(
+        Kind(
+            "device_down",
+            "device",
+            "A switch or host is off, or has lost all of its links",
+            drains=True,
+        ),
+    ),
+    needs=("state",),
+)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import RuleSettings
@@ -50,6 +51,19 @@ def _finding(device: Device, duplicates: list[Duplicate], limits: Thresholds) ->
                 unit="machines",
             )
         ],
-        rests_on=[(port, None) for port in device.ports],
+        inputs=[(port, None) for port in device.ports],
         clear_after=limits.clear_after,
     )
+
+
+RULE = Rule(
+    find,
+    Thresholds,
+    kinds=(
+        Kind(
+            "duplicate_name", "name", "Several machines report under one name, and one is watched"
+        ),
+    ),
+    needs=("state",),
+    slow=True,
+)

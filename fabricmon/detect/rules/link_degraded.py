@@ -6,6 +6,7 @@ import numpy as np
 
 from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, either_end, measure
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health import speed
@@ -13,8 +14,6 @@ from fabricmon.fabric.health.limits import SpeedLimits, is_slower
 from fabricmon.fabric.ports import Port
 
 PCIE_TOLERANCE = 0.75
-
-Thresholds = SpeedLimits
 
 
 def find(view: View, limits: SpeedLimits) -> Iterator[Finding]:
@@ -29,7 +28,7 @@ def slow_ports(findings: Iterable[Finding]) -> list[Port]:
         port
         for found in findings
         if found.kind == "link_degraded" and found.opens
-        for port, signal in found.rests_on
+        for port, signal in found.inputs
         if signal is None
     ]
 
@@ -60,7 +59,7 @@ def _slow_link(view: View, link: speed.SlowLink, limits: SpeedLimits) -> Finding
         "If it stays slow, check the port's speed setting, then replace the cable.",
         began_at=began if np.isfinite(began) else view.now,
         evidence=evidence,
-        rests_on=[(port, None)],
+        inputs=[(port, None)],
         clear_after=limits.clear_after,
         opens=view.now - began >= limits.degraded_for,
     )
@@ -87,7 +86,23 @@ def find_slow_pcie(view: View, limits: SpeedLimits) -> Iterator[Finding]:
             f"({port.info.get('pci_address', port.name)}) and power-cycle the host.",
             began_at=view.now,
             evidence=[measure(port, lanes, present[row], expected[row], "transfers/s", text)],
-            rests_on=either_end([port], lanes),
+            inputs=either_end([port], lanes),
             clear_after=limits.clear_after,
             wait=limits.degraded_for,
         )
+
+
+RULE = Rule(
+    find,
+    SpeedLimits,
+    kinds=(
+        Kind(
+            "link_degraded",
+            "link",
+            "A link, or a NIC's PCIe link, runs below its speed or width",
+            drains=True,
+        ),
+    ),
+    needs=("speed", "pcie_lanes"),
+    slow=True,
+)

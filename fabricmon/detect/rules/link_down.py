@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fabricmon.detect.finding import Finding, either_end, measure
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import RuleSettings
@@ -43,9 +44,24 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
             "it. If the link is no longer wanted, shut the port.",
             began_at=began,
             evidence=[measure(port, "state", view.now - began, limits.down_for, "seconds", told)],
-            rests_on=either_end([port], None),
+            inputs=either_end([port], None),
             clear_after=limits.clear_after,
             opens=lasted >= limits.down_for
             and all(end.device.health == "alive" for end in port.ends),
-            yields_to=("device_down",),
         )
+
+
+RULE = Rule(
+    find,
+    Thresholds,
+    kinds=(
+        Kind(
+            "link_down",
+            "link",
+            "A link that should be up is down",
+            inhibited_by=("device_down",),
+            drains=True,
+        ),
+    ),
+    needs=("state",),
+)

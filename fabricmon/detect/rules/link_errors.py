@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fabricmon.detect.finding import Finding, measure
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.counters import Counter
@@ -28,8 +29,6 @@ from fabricmon.model.duration import format_duration
 LONG_WINDOW = 7500.0  # 3e15 bits at 400 Gb/s: the least that can show a ratio of 1e-15
 TRICKLE_BUCKETS = 3  # the long window is for a steady trickle, not for one burst
 MAX_FIRECODE_BPS = 50e9
-
-Thresholds = ErrorLimits
 
 
 def find(view: View, limits: ErrorLimits) -> Iterator[Finding]:
@@ -136,6 +135,15 @@ def _finding(
         action=f"Reseat the cable at {words.both_ends(port)}, and clean it if it is optical. "
         "If errors go on, replace the cable, then the module at the sending end.",
         began_at=view.now,
-        rests_on=[(port, signal)],
+        inputs=[(port, signal)],
         clear_after=limits.clear_after,
     )
+
+
+RULE = Rule(
+    find,
+    ErrorLimits,
+    kinds=(Kind("link_errors", "link", "A link corrupts data, or is about to", drains=True),),
+    needs=(*ERRORS, "fec_bit_errors", "raw_ber"),
+    slow=True,
+)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from fabricmon.detect.finding import Finding, either_end, measure
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health.flaps import Flapping, judge_drops
@@ -12,9 +13,6 @@ from fabricmon.fabric.ports import Port
 
 # A device that went quiet just before a drop may be restarting. It gets this long to say so.
 RESTART_SECONDS = 300.0
-
-
-Thresholds = FlapLimits
 
 
 def find(view: View, limits: FlapLimits) -> Iterator[Finding]:
@@ -54,7 +52,15 @@ def _finding(port: Port, flapping: Flapping, opens: bool) -> Finding:
         "If it drops again, replace it.",
         began_at=flapping.began_at,
         evidence=[measure(port, "link_downs", flapping.drops, flapping.limit, "events", text)],
-        rests_on=either_end([port], None),
+        inputs=either_end([port], None),
         clear_after=0,  # the windows are the hysteresis
         opens=opens,
     )
+
+
+RULE = Rule(
+    find,
+    FlapLimits,
+    kinds=(Kind("link_flap", "link", "A link keeps dropping", drains=True),),
+    needs=("link_downs", "state"),
+)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, either_end
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import RuleSettings
@@ -39,10 +40,9 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
             action=action,
             began_at=view.now,
             evidence=[_evidence(each) for each in group],
-            rests_on=either_end(ports, None),
+            inputs=either_end(ports, None),
             clear_after=0,
             wait=limits.settle_for,
-            victims=ports[1:],
         )
 
 
@@ -81,3 +81,18 @@ def _evidence(each: Misplaced) -> Evidence:
         device=each.port.device.name,
         port=each.port.name,
     )
+
+
+RULE = Rule(
+    find,
+    Thresholds,
+    kinds=(
+        Kind(
+            "miscabled",
+            "cabling",
+            "A cable is on another rail's leaf, or not where the plan has it",
+        ),
+    ),
+    needs=("peer",),
+    slow=True,
+)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding
 from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import RuleSettings
@@ -102,10 +103,10 @@ def _finding(view: View, group: list[Quiet], limits: Thresholds) -> Finding:
         began_at=source.heard,
         last_event_at=max(each.heard for _, each in group),
         evidence=[_last_heard(first, silence, limits)],
-        rests_on=[(port, None) for port in ports],
+        inputs=[(port, None) for port in ports],
         clear_after=0,
         victims=ports,
-        yields_to=("device_down",) if len(group) == 1 else (),
+        ruled_out=("link_down",) if len(group) == 1 else ("link_down", "device_down"),
         suspects=[port for port in first.ports if port.peer and port.peer.state == "down"],
     )
 
@@ -124,10 +125,8 @@ def _nic_finding(view: View, nics: list[Port], limits: Thresholds) -> Finding:
         began_at=heard,
         last_event_at=float(max(view.table.heard[nic.row] for nic in nics)),
         evidence=[_last_heard(first, view.now - heard, limits)],
-        rests_on=[(nic, None) for nic in nics],
+        inputs=[(nic, None) for nic in nics],
         clear_after=0,
-        victims=nics,
-        yields_to=("link_down", "device_down"),
     )
 
 
@@ -141,3 +140,19 @@ def _last_heard(quiet: Device | Port, silence: float, limits: Thresholds) -> Evi
         threshold=limits.warn_after,
         unit="seconds",
     )
+
+
+RULE = Rule(
+    find,
+    Thresholds,
+    kinds=(
+        Kind(
+            "monitoring_gap",
+            "watch",
+            "A source has gone quiet, so nobody is watching its ports",
+            inhibited_by=("link_down", "device_down"),
+        ),
+    ),
+    needs=("state",),
+    slow=True,
+)

@@ -8,6 +8,7 @@ from pydantic import Field
 from fabricmon.detect import crossings
 from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, either_end
+from fabricmon.detect.rule import Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import RuleSettings
@@ -67,12 +68,11 @@ def _miswired(view: View, group: list[Miswired], limits: Thresholds) -> Finding:
         action=" ".join(dict.fromkeys(crossings.remedy(each, group) for each in shown)),
         began_at=view.now,
         evidence=[_evidence(each.port, _told(each)) for each in shown],
-        rests_on=either_end(ports, None),
+        inputs=either_end(ports, None),
         clear_after=0,
         # A far end is remembered while its link is down, and the cable may be in someone's hand.
         opens=any(view.up[port.row] for port in ports),
         wait=limits.settle_for,
-        victims=ports[1:],
     )
 
 
@@ -87,10 +87,10 @@ def _unplanned(view: View, ports: list[Port], onset: float, limits: Thresholds) 
         action="Add them to the plan and reload, or take the cables out.",
         began_at=view.now,
         evidence=[_evidence(p, f"{words.link(p)} is not in the plan") for p in ports[:MAX_TOLD]],
-        rests_on=either_end(ports[:MAX_TOLD], None),
+        inputs=either_end(ports[:MAX_TOLD], None),
         clear_after=0,
         wait=limits.settle_for,
-        victims=ports[1:],
+        causes=ports,
     )
 
 
@@ -100,3 +100,6 @@ def _told(each: Miswired) -> str:
 
 def _evidence(port: Port, text: str) -> Evidence:
     return Evidence(type="measure", text=text, device=port.device.name, port=port.name)
+
+
+RULE = Rule(find, Thresholds, needs=("peer",), slow=True)

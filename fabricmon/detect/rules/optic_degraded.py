@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from fabricmon.detect.finding import Finding, measure
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import OpticLimits
@@ -11,8 +12,6 @@ from fabricmon.fabric.ports import Port
 from fabricmon.model.signals import SIGNALS
 
 _NOUNS = {RX: "received light", TX: "sent light", BIAS: "laser bias", HEAT: "temperature"}
-
-Thresholds = OpticLimits
 
 
 def find(view: View, limits: OpticLimits) -> Iterator[Finding]:
@@ -32,7 +31,7 @@ def find(view: View, limits: OpticLimits) -> Iterator[Finding]:
                 measure(port, s.signal, s.value, s.limit, SIGNALS[s.signal].unit, text)
                 for s, text in zip(own, texts, strict=True)
             ],
-            rests_on=[(port, own[0].signal)],
+            inputs=[(port, own[0].signal)],
             clear_after=limits.clear_after,
             opens=own[0].past_limit,
         )
@@ -88,3 +87,19 @@ def _advice(view: View, port: Port, own: list[Symptom], far: list[Symptom]) -> t
         f"Clean and reseat the connector at {here}{far_end}: light is lost on the way in only. "
         f"If it stays low, replace the fibre.{unseen}"
     )
+
+
+RULE = Rule(
+    find,
+    OpticLimits,
+    kinds=(
+        Kind(
+            "optic_degraded",
+            "link",
+            "A transceiver's light, bias or heat is out of line",
+            drains=True,
+        ),
+    ),
+    needs=(RX, HEAT),
+    slow=True,
+)

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from fabricmon.detect import backpressure
 from fabricmon.detect.finding import Finding
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.suspects import suspects
 from fabricmon.detect.tracing import NOISE, Hold, Root, Trace
 from fabricmon.detect.view import View
@@ -19,6 +20,7 @@ from fabricmon.model.settings import Seconds, Share
 
 UNSEEN = "a source that nobody watches"  # one fault, whichever links show it at the moment
 STORMS = ("pause_storm", "credit_stall", "pfc_deadlock")
+_CAUSES = (*STORMS, "device_down")
 
 
 class Thresholds(RuleSettings):
@@ -91,14 +93,21 @@ def _finding(view: View, root: Root, holds: list[Hold], limits: Thresholds) -> F
         began_at=view.now - limits.readings * interval,
         evidence=[backpressure.evidence(view, hold, limits.share) for hold in holds[:8]]
         + root.path(),
-        rests_on=[basis for hold in holds[:64] for basis in backpressure.basis(hold)],
+        inputs=[item for hold in holds[:64] for item in backpressure.inputs(hold)],
         clear_after=limits.clear_after,
         opens=root.hold.strong,
         # A switch's excuse may be in a reading that is still on its way.
         wait=0 if root.type == "host" else 0.9 * interval,
+        causes=[] if unnamed else [culprit, *_holders(root, holds)],
         victims=victims,
-        yields_to=() if root.type == "host" else (*STORMS, "device_down"),
+        ruled_out=_CAUSES if root.type == "host" else (),
     )
+
+
+def _holders(root: Root, holds: list[Hold]) -> list[Port]:
+    """Return the ports that stop their links. An inferred source is known by only one."""
+    own = [root.hold] if root.type == "blind" else holds
+    return [hold.holder for hold in own if hold.holder]
 
 
 def _blame(root: Root, holds: list[Hold]) -> tuple[Port | Device, str, str]:
@@ -136,3 +145,28 @@ def _blame(root: Root, holds: list[Hold]) -> tuple[Port | Device, str, str]:
     device, shared = devices.most_common(1)[0]
     told = f"{words.count(len(holds), 'link')} are held back by {UNSEEN}"
     return device if shared > 1 else root.hold.port, told, action
+
+
+RULE = Rule(
+    find,
+    Thresholds,
+    kinds=(
+        Kind(
+            "pause_storm",
+            "pressure",
+            "One port stops its traffic with pause frames",
+            inhibited_by=_CAUSES,
+            relapse_seconds=600,
+            drains=True,
+        ),
+        Kind(
+            "credit_stall",
+            "pressure",
+            "One InfiniBand port stops its traffic by giving no credit",
+            inhibited_by=_CAUSES,
+            relapse_seconds=600,
+            drains=True,
+        ),
+    ),
+    needs=backpressure.SIGNALS,
+)

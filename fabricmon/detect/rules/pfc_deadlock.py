@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from fabricmon.detect import backpressure
 from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.tracing import NOISE, Hold, Root, Trace
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
@@ -91,7 +92,23 @@ def _finding(view: View, root: Root, circle: list[Hold], limits: Thresholds) -> 
             *(backpressure.evidence(view, hold, limits.share) for hold in circle[:8]),
             Evidence(type="path", text=f"The circle: {around}", path=[hop.place for hop in hops]),
         ],
-        rests_on=[basis for hold in circle for basis in backpressure.basis(hold)],
+        inputs=[item for hold in circle for item in backpressure.inputs(hold)],
         clear_after=limits.clear_after,
+        causes=hops,
         victims=[victim for victim in root.victims if victim not in hops],
     )
+
+
+RULE = Rule(
+    find,
+    Thresholds,
+    kinds=(
+        Kind(
+            "pfc_deadlock",
+            "deadlock",
+            "Switches hold each other back in a circle",
+            relapse_seconds=600,
+        ),
+    ),
+    needs=backpressure.SIGNALS,
+)

@@ -12,6 +12,7 @@ import numpy as np
 
 from fabricmon.detect import backpressure, chronic
 from fabricmon.detect.finding import Finding, either_end, measure
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.windows import MINUTE_BUCKET
@@ -176,11 +177,29 @@ def _finding(
         action=action,
         began_at=view.now - limits.lasting,
         evidence=[measure(nic, "tx_bytes", share, limits.traffic_share, "ratio", told)],
-        rests_on=either_end(nics[:64], *backpressure.BYTES),
+        inputs=either_end(nics[:64], *backpressure.BYTES),
         clear_after=limits.clear_after,
         opens=_lagged_for(view, nic, limits) >= limits.lasting,
         wait=30,  # the other hosts of its job may be a reading behind
-        victims=nics if isinstance(culprit, Device) else [],
-        yields_to=(*chronic.CAUSES, "link_flap", "rail_asymmetry", "congestion"),
+        causes=[culprit],
         suspects=culprit.ports if isinstance(culprit, Device) else [],
     )
+
+
+RULE = Rule(
+    find,
+    Thresholds,
+    kinds=(
+        Kind(
+            "rail_asymmetry",
+            "pressure",
+            "A NIC, host or leaf lags behind its like",
+            inhibited_by=chronic.INHIBITED_BY,
+            chronic=True,
+            drains=True,
+        ),
+    ),
+    needs=(*backpressure.SIGNALS, "tx_bytes"),
+    slow=True,
+    also_takes=("congestion",),
+)

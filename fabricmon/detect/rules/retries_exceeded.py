@@ -10,6 +10,7 @@ from fabricmon.detect import paths
 from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, measure
 from fabricmon.detect.onsets import TOGETHER_SECONDS
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.windows import MINUTE_BUCKET, Window
@@ -21,9 +22,7 @@ from fabricmon.util.times import rfc3339
 KIND = SIGNAL = "retries_exceeded"
 WINDOW = FAILED_REQUEST_WINDOW
 MAX_LISTED = 8
-
-
-Thresholds = RetryLimits
+_CAUSES = (*STORMS, "link_down", "device_down", "port_init", "link_flap", "link_errors")
 
 
 class Failures(NamedTuple):
@@ -73,11 +72,12 @@ def _finding(view: View, failures: list[Failures], onset: float, limits: RetryLi
         began_at=began_at,
         last_event_at=last_at - MINUTE_BUCKET,
         evidence=[*map(_evidence, failures[:MAX_LISTED]), *map(_drop_evidence, drops)],
-        rests_on=[(nic, SIGNAL) for nic in nics],
+        inputs=[(nic, SIGNAL) for nic in nics],
         clear_after=limits.clear_after,
         # Later the alert keeps its words, while its failures leave the window one by one.
         opens=view.now - last_at <= max(WINDOW / 2, wait + 2 * interval),
         wait=wait,
+        causes=nics if all(nic.device is first.device for nic in nics) else [],
         victims=nics,
     )
 
@@ -111,3 +111,20 @@ def _evidence(failures: Failures) -> Evidence:
 def _drop_evidence(link: Port) -> Evidence:
     last = max(time for end in link.ends for time in end.downs)
     return Evidence(type="related", text=f"Link {words.link(link)} dropped at {rfc3339(int(last))}")
+
+
+RULE = Rule(
+    find,
+    RetryLimits,
+    kinds=(
+        Kind(
+            "retries_exceeded",
+            "transport",
+            "RDMA requests failed after their last retry",
+            inhibited_by=_CAUSES,
+            momentary=True,
+        ),
+    ),
+    needs=(SIGNAL,),
+    slow=True,
+)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from fabricmon.detect.alert import Evidence, Severity
-from fabricmon.detect.finding import Basis, Finding, either_end, measure
+from fabricmon.detect.finding import Finding, Input, either_end, measure
 from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
+from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import RuleSettings
@@ -87,7 +88,7 @@ def _about_subnet(
     reporter = view.fabric.ports.find_device(state.reporter) or Device(state.reporter)
     device = (view.fabric.ports.find_device(culprit) or Device(culprit)) if culprit else reporter
     managers = [f"{each.device} ({each.state})" for each in state.latest.managers]
-    basis: list[Basis] = [(port, None) for port in reporter.ports]
+    inputs: list[Input] = [(port, None) for port in reporter.ports]
     return Finding(
         kind="subnet_manager",
         severity=severity,
@@ -97,8 +98,9 @@ def _about_subnet(
         action=action,
         began_at=began_at,
         evidence=[Evidence(type="measure", text=f"Managers: {words.some(managers) or 'none'}")],
-        rests_on=basis,
+        inputs=inputs,
         clear_after=0,
+        causes=[device] if culprit else [],
     )
 
 
@@ -118,9 +120,26 @@ def _stuck(view: View, ports: list[Port], limits: Thresholds) -> Finding:
         action="Check that a subnet manager runs (`sminfo`), and read its log for these ports.",
         began_at=began,
         evidence=[measure(ports[0], "state", view.now - began, limits.init_for, "seconds", told)],
-        rests_on=either_end(links, None),
+        inputs=either_end(links, None),
         clear_after=0,
         opens=view.now - began >= limits.init_for,
-        victims=links[1:],
-        yields_to=("subnet_manager",),
+        causes=[],  # the manager has left them, and nothing says which one should not have
     )
+
+
+RULE = Rule(
+    find,
+    Thresholds,
+    kinds=(
+        Kind(
+            "subnet_manager", "subnet", "An InfiniBand subnet has no master manager, or a new one"
+        ),
+        Kind(
+            "port_init",
+            "init",
+            "InfiniBand ports have a link but were never made active",
+            inhibited_by=("subnet_manager",),
+        ),
+    ),
+    needs=("subnet", "state"),
+)

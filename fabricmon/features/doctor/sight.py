@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from fabricmon.detect.registry import RULES, Rule
+from fabricmon.detect.registry import RULES
+from fabricmon.detect.rule import Rule
 from fabricmon.fabric.ports import NOT_A_CABLE
 from fabricmon.fabric.reported_ports import ReportedPort, join_ports
 from fabricmon.fabric.words import count, some

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fabricmon.detect.alert import Alert
 from fabricmon.detect.backpressure import EVENTS, FRAMES, OUT, TIME, WAIT
-from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.registry import KINDS
 from fabricmon.detect.shared_causes import AT_ONCE, SUDDEN
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Device, Port

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, field_validator
 
-from fabricmon.detect.kinds import KINDS, check_kind
+from fabricmon.detect.registry import KINDS, check_kind
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.model.settings import Seconds, Settings, Share
 from fabricmon.web.settings import KubernetesApi
@@ -41,7 +41,7 @@ class DrainSettings(Settings):
     severity: Literal["warning", "critical"] = "critical"
     """How severe a host's own fault must be now."""
     kinds: tuple[Annotated[str, AfterValidator(check_kind)], ...] = tuple(
-        name for name, kind in KINDS.items() if kind.family in ("device", "link", "pressure")
+        name for name, kind in KINDS.items() if kind.drains
     )
     """The kinds of alert that can make a host worth draining."""
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from fabricmon.detect.alert import SEVERITY_ORDER, Alert
-from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.registry import KINDS
 from fabricmon.fabric.names import Place
 from fabricmon.features.metrics.text import Family, Sample
 

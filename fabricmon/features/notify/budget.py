@@ -7,7 +7,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from fabricmon.detect.alert import Alert
-from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.registry import KINDS
 from fabricmon.features.notify.receiver import Receiver
 from fabricmon.storage.tables.oncall import outbox
 

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from fabricmon.detect.alert import Severity
-from fabricmon.detect.kinds import check_kind
+from fabricmon.detect.registry import check_kind
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.model.settings import Seconds, Secret, Settings
 

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Evidence, Severity
-from fabricmon.detect.finding import rank
-from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.registry import KINDS, rank
 from fabricmon.fabric.health.limits import ERROR_WINDOW, FlapLimits
 
 LINK_KINDS = tuple(name for name, kind in KINDS.items() if kind.family == "link")

@@ -7,7 +7,7 @@ import msgspec
 from fastapi import APIRouter, HTTPException, Query, Response
 
 from fabricmon.detect.alert import Severity
-from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.registry import KINDS
 from fabricmon.features.console.alert_search import AlertFinder, Search
 from fabricmon.util.config_file import suggest
 from fabricmon.web.access import Viewer

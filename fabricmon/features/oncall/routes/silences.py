@@ -10,7 +10,7 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import AfterValidator, BaseModel, Field
 
 from fabricmon.detect.ids import new_id
-from fabricmon.detect.kinds import KINDS, check_kind
+from fabricmon.detect.registry import KINDS, check_kind
 from fabricmon.features.oncall import maintenance, silences
 from fabricmon.features.oncall.closing import Outcome
 from fabricmon.features.oncall.routes.backend import (

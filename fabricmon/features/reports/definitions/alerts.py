@@ -9,7 +9,7 @@ import msgspec
 import sqlalchemy as sa
 
 from fabricmon.detect.alert import SEVERITY_ORDER, Impact
-from fabricmon.detect.kinds import KINDS
+from fabricmon.detect.registry import KINDS
 from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog, StoredPort
