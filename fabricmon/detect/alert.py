@@ -13,6 +13,8 @@ SEVERITY_ORDER: dict[Severity, int] = {"info": 0, "warning": 1, "critical": 2}
 # How an alert ended: data showed the fault gone; it was the same fault as another alert; an
 # operator closed it; or its data stopped for good.
 Resolution = Literal["mended", "superseded", "manual", "expired"]
+# A cause is at fault. A victim is measurably held back. An exposed NIC's traffic may cross a cause.
+Role = Literal["cause", "victim", "exposed"]
 TimelineEvent = Literal[
     "opened", "escalated", "eased", "sharpened", "grew", "resolved", "superseded"
 ]
@@ -40,6 +42,30 @@ class Change(Struct, kw_only=True):
     time: float
     event: TimelineEvent
     text: str
+
+
+class OwnFault(Struct, frozen=True):
+    """What is wrong with one link of a shared alert, where that is milder than the alert."""
+
+    kind: str
+    severity: Severity
+    summary: str
+    action: str
+
+
+class Member(Struct, frozen=True, omit_defaults=True):
+    """A port in a fault, or with no port a device."""
+
+    device: str
+    port: str | None
+    role: Role
+    cleared: bool = False  # it had this role earlier, and is now mended or no longer exposed
+    more_ports: int = 0  # it stands for so many ports of the device, as the list is too long
+    fault: OwnFault | None = None
+
+    @property
+    def place(self) -> Place:
+        return Place(self.device, self.port)
 
 
 class Job(Struct, kw_only=True):
@@ -77,11 +103,17 @@ class Alert(Struct, kw_only=True):
     summary: str
     action: str
     evidence: list[Evidence] = []
-    affected: list[Place] = []  # the first of the victims
+    members: list[Member] = []  # the causes first
+    # These three follow from `members`.
+    affected: list[Place] = []  # the first of the other ports: victims, then further causes
     affected_count: int = 0
-    hosts: list[str] = []  # every host that it touches, the culprit included
+    hosts: list[str] = []  # every host that it has touched, in any role
     impact: Impact | None = None  # None where no scheduler is known
     timeline: list[Change] = []
+
+    def with_role(self, *roles: Role) -> list[Member]:
+        """Return the members that still have one of these roles."""
+        return [each for each in self.members if each.role in roles and not each.cleared]
 
 
 def alert_json(alert: Alert) -> dict[str, Any]:

@@ -5,13 +5,13 @@ from fabricmon.detect.alert import Evidence
 from fabricmon.detect.case import Case, store_bases
 from fabricmon.detect.diagnosis import Fault
 from fabricmon.detect.finding import Finding
+from fabricmon.detect.members import add_victims, assign_roles
 from fabricmon.detect.parts import parts_of
 from fabricmon.detect.rules import retries_exceeded
 from fabricmon.detect.shared_causes import inhibitors
 from fabricmon.detect.view import View
 from fabricmon.fabric.ports import Port
 
-MAX_AFFECTED = 500
 MAX_BASES = 512
 # The charts of an alert grow for this long, and then stay as the record of its onset.
 CHARTS_GROW_FOR = 240.0
@@ -36,7 +36,7 @@ def describe(case: Case, view: View, fault: Fault, head: Finding) -> None:
     alert.evidence = (
         evidence.of_findings(fault, head) + (evidence.of_ends(port) if port else []) + kept
     )
-    list_victims(case, view, fault)
+    assign_roles(case, view, fault, head)
 
 
 def _is_lasting(item: Evidence) -> bool:
@@ -53,37 +53,7 @@ def add_failed_requests(case: Case, view: View, failed: Finding) -> None:
     alert = case.alert
     item = Evidence(type="related", text=failed.summary, signal=retries_exceeded.SIGNAL)
     alert.evidence = [*(each for each in alert.evidence if not _is_failed_requests(each)), item]
-    _add_victims(case, view, failed.victims)
-    hosts = (nic.device.name for nic in failed.victims if nic.device.kind == "host")
-    alert.hosts = sorted({*alert.hosts, *hosts})
-
-
-def list_victims(case: Case, view: View, fault: Fault) -> None:
-    """Add the fault's victims to the alert, and name every host that it touches."""
-    own = [port for each in fault.findings if each.opens for port in each.ports]
-    hit = [port for each in fault.findings if each.opens for port in each.victims]
-    for symptom in fault.symptoms:
-        if symptom.head.opens:
-            hit += [*symptom.head.ports, *symptom.head.victims]
-    if case.alert.culprit.port:
-        hit += [port for port in own if port.observed]  # the other links of a shared part
-    devices = {port.device for port in (*own, *_add_victims(case, view, hit))}
-    devices.update(device for each in fault.findings if each.opens for device in each.devices)
-    case.alert.hosts = sorted(device.name for device in devices if device.kind == "host")
-
-
-def _add_victims(case: Case, view: View, hit: list[Port]) -> list[Port]:
-    """Return all victims. They only ever grow: the record is of all that the fault has touched."""
-    alert, directory = case.alert, view.fabric.ports
-    earlier = filter(None, map(directory.by_id.get, case.tracking.victim_ids))
-    culprit = directory.find(alert.culprit)
-    named = culprit.ends if isinstance(culprit, Port) else []
-    victims = [port for port in dict.fromkeys([*earlier, *hit]) if port not in named]
-    case.tracking.victim_ids = [port.id for port in victims]
-    victims.sort(key=lambda port: port.device.kind != "host")
-    alert.affected = [port.place for port in victims[:MAX_AFFECTED]]
-    alert.affected_count = len(victims)
-    return victims
+    add_victims(case, view, failed.victims)
 
 
 def track(case: Case, fault: Fault, head: Finding) -> None:

@@ -1,19 +1,23 @@
 """Fold findings into faults: two ends into one link, many links into their device, and symptoms
 under their cause."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from fabricmon.detect.finding import Finding
 from fabricmon.detect.registry import KINDS
-from fabricmon.detect.shared_causes import inhibitors, shared_causes, weight
+from fabricmon.detect.shared_causes import (
+    inhibitors,
+    module_ports,
+    serials,
+    shared_causes,
+    split_cables,
+    weight,
+)
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Port
 from fabricmon.util.name_keys import device_key
-
-LINKS_IN_A_MODULE = 8  # a serial on more ports than this is a placeholder
 
 
 @dataclass(eq=False)
@@ -42,7 +46,7 @@ class Fault:
 
 
 def diagnose(view: View, findings: list[Finding]) -> list[Fault]:
-    faults = _group(findings + shared_causes(findings), _split_cables(view, findings))
+    faults = _group(findings + shared_causes(view, findings), split_cables(view, findings))
     causes: dict[tuple[str, Port], Fault] = {}
     wanted = {kind for fault in faults for kind in inhibitors(fault.head)}
     for fault in reversed(faults):
@@ -79,11 +83,11 @@ def _first_cause(fault: Fault) -> Fault:
     return fault
 
 
-def _group(findings: list[Finding], split_cables: set[str]) -> list[Fault]:
+def _group(findings: list[Finding], cables: set[str]) -> list[Fault]:
     """Most telling first."""
     by_key: dict[str, Fault] = {}
     for finding in findings:
-        fault = Fault([finding], _keys(finding, split_cables))
+        fault = Fault([finding], _keys(finding, cables))
         for other in {by_key[key] for key in fault.keys if key in by_key}:
             if len(other.keys) > len(fault.keys):
                 fault, other = other, fault
@@ -96,13 +100,13 @@ def _group(findings: list[Finding], split_cables: set[str]) -> list[Fault]:
     return sorted(faults, key=lambda fault: weight(fault.head), reverse=True)
 
 
-def _keys(finding: Finding, split_cables: set[str]) -> set[str]:
+def _keys(finding: Finding, cables: set[str]) -> set[str]:
     family = KINDS[finding.kind].family
     keys = {f"port {port.id}" for port in finding.ports}
     keys.update(subject for subject in finding.also if isinstance(subject, str))
     if family == "link":
         keys.update(filter(None, map(_module_key, finding.ports)))
-        keys.update(f"cable {serial}" for serial in _serials(finding) & split_cables)
+        keys.update(f"cable {serial}" for serial in serials(finding) & cables)
     else:  # links of one device that fail at different times are different faults
         keys.update(f"device {device_key(device.name)}" for device in finding.devices)
     return {f"{family}: {key}" for key in keys}
@@ -110,22 +114,6 @@ def _keys(finding: Finding, split_cables: set[str]) -> set[str]:
 
 def _module_key(port: Port) -> str | None:
     """The links of one twin-port module or split cable fail as one."""
-    if serial := port.info.get("module_serial"):
-        sharing = sum(other.info.get("module_serial") == serial for other in port.device.ports)
-        if 1 < sharing <= LINKS_IN_A_MODULE:
-            return f"module {device_key(port.device.name)} {serial}"
+    if module_ports(port):
+        return f"module {device_key(port.device.name)} {port.info['module_serial']}"
     return None
-
-
-def _serials(finding: Finding) -> set[str]:
-    return {port.info["module_serial"] for port in finding.ports if "module_serial" in port.info}
-
-
-def _split_cables(view: View, findings: list[Finding]) -> set[str]:
-    """The serials that several links at fault share: each leg of a split cable reports its one."""
-    links = {frozenset(f.ports): _serials(f) for f in findings if KINDS[f.kind].family == "link"}
-    at_fault = Counter(serial for serials in links.values() for serial in serials)
-    if max(at_fault.values(), default=0) < 2:
-        return set()
-    uses = view.fabric.serial_uses()
-    return {s for s, count in at_fault.items() if count > 1 and uses[s] <= LINKS_IN_A_MODULE}

@@ -20,7 +20,7 @@ from fabricmon.detect.registry import KINDS, RULES, AllThresholds
 from fabricmon.detect.renames import follow_rename
 from fabricmon.detect.rule import Rule
 from fabricmon.detect.rules.link_degraded import slow_ports
-from fabricmon.detect.tracker import Tracker
+from fabricmon.detect.tracker import ImpactOf, Tracker
 from fabricmon.detect.view import View
 from fabricmon.fabric import liveness, retirement
 from fabricmon.fabric.identify.addresses import review_shared_addresses
@@ -100,6 +100,8 @@ class Engine:
         self.on_fabric: list[Callable[[Fabric], None]] = []
         # Called when a fabric's ports or cabling have changed, to add what the site knows of them.
         self.on_layout: list[Callable[[Fabric], None]] = []
+        # Asked whenever an alert is updated. It is set by whoever knows the running jobs.
+        self.impact_of: ImpactOf = lambda alert, now: alert.impact
 
     @property
     def fabrics(self) -> list[Fabric]:
@@ -112,7 +114,7 @@ class Engine:
 
     def watch(self, name: str) -> Watched:
         if name not in self.watched:
-            self.watched[name] = Watched(Fabric(name))
+            self.watched[name] = Watched(Fabric(name), Tracker(lambda *args: self.impact_of(*args)))
             for hook in self.on_fabric:
                 hook(self.watched[name].fabric)
         return self.watched[name]
@@ -156,6 +158,10 @@ class Engine:
         self.started = now if self.started == NEVER else self.started
         due = [each for name, each in self.watched.items() if name not in skip]
         return [update for each in due for update in self._evaluate(each, now)]
+
+    def update_impact(self, now: float) -> list[Update]:
+        """Ask `impact_of` about every firing alert. Return the changed ones, to be stored."""
+        return [each for w in self.watched.values() for each in w.tracker.update_impact(now)]
 
     def take_updates(self) -> list[Update]:
         """Return what has happened to alerts since the last evaluation, such as closing by hand."""

@@ -2,9 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from msgspec.structs import replace
-
-from fabricmon.detect.alert import SEVERITY_ORDER, Alert
 from fabricmon.detect.case import Case, Part, Tracking, load_bases, store_bases
 from fabricmon.detect.diagnosis import Fault
 from fabricmon.detect.finding import Finding
@@ -72,20 +69,3 @@ def _unseen(view: View, tracking: Tracking) -> Iterator[Finding]:
                 inputs=bases,
                 clear_after=part.clear_after,
             )
-
-
-def milder_parts(alert: Alert, tracking: Tracking) -> list[Alert]:
-    """The alert as it would read, were it only about one of its links that is less grave."""
-    return [
-        replace(
-            alert,
-            kind=part.kind,
-            current_severity=part.severity,
-            culprit=part.culprit,
-            far_end=part.far_end,
-            summary=part.summary,
-            action=part.action,
-        )
-        for part in tracking.parts
-        if SEVERITY_ORDER[part.severity] < SEVERITY_ORDER[tracking.parts[0].severity]
-    ]

@@ -1,18 +1,27 @@
 """Findings too many and too close in time to be chance, told as one finding about their cause."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from fabricmon.detect.finding import Finding
 from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
 from fabricmon.detect.registry import KINDS, rank
+from fabricmon.detect.view import View
 from fabricmon.fabric import words
+from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.ports import Device, Port
 
 CROWD = 4  # so many links of one device, or so many devices, don't fail together by chance
 AT_ONCE = 3  # so many hosts don't lose the same NIC's link in the same moment by chance
 SUDDEN = ("link_down", "link_flap")  # the kinds whose onset is known to the reading
+LINKS_IN_A_MODULE = 8  # a serial on more ports than this is a placeholder
+# What a failing module does to its links. Its light and heat are reported by `optic_degraded`.
+MODULE_FAULTS = {
+    "link_down": "are down",
+    "link_flap": "keep dropping",
+    "link_errors": "corrupt packets",
+}
 
 
 def inhibitors(finding: Finding) -> tuple[str, ...]:
@@ -27,8 +36,90 @@ def weight(finding: Finding) -> tuple[object, ...]:
     return finding.opens, gravity, not inhibitors(finding), len(finding.also), order
 
 
-def shared_causes(findings: list[Finding]) -> list[Finding]:
-    return _crowds(findings) + _unseen_switches(findings) + _blackouts(findings)
+def shared_causes(view: View, findings: list[Finding]) -> list[Finding]:
+    """Return a finding for each cause that several of these findings point at."""
+    modules = _modules(view, findings)
+    # A switch explains more than a module, unless all that has failed is in that one module.
+    switches = [
+        each
+        for each in _crowds(findings) + _unseen_switches(findings)
+        if not any(m.kind == each.kind and {*each.ports} <= {*m.ports} for m in modules)
+    ]
+    explained = {(each.kind, port) for each in switches for port in each.ports}
+    modules = [each for each in modules if (each.kind, each.ports[0]) not in explained]
+    return switches + modules + _blackouts(findings)
+
+
+def module_ports(port: Port) -> list[Port]:
+    """Return the ports of the twin-port module or split cable that the port is in, if any."""
+    serial = port.info.get("module_serial")
+    ports = (
+        [p for p in port.device.ports if p.info.get("module_serial") == serial] if serial else []
+    )
+    return ports if 1 < len(ports) <= LINKS_IN_A_MODULE else []
+
+
+def split_cables(view: View, findings: list[Finding]) -> set[str]:
+    """Return the serials that several links at fault share. Each leg of a split cable has it."""
+    links = {frozenset(f.ports): serials(f) for f in findings if KINDS[f.kind].family == "link"}
+    at_fault = Counter(serial for each in links.values() for serial in each)
+    if max(at_fault.values(), default=0) < 2:
+        return set()
+    uses = view.fabric.serial_uses()
+    return {s for s, count in at_fault.items() if count > 1 and uses[s] <= LINKS_IN_A_MODULE}
+
+
+def serials(finding: Finding) -> set[str]:
+    return {port.info["module_serial"] for port in finding.ports if port.info.get("module_serial")}
+
+
+def _modules(view: View, findings: list[Finding]) -> list[Finding]:
+    """Return a finding for each twin-port module or split cable whose links fail together."""
+    failing = [each for each in findings if each.opens and each.kind in MODULE_FAULTS]
+    shared = split_cables(view, failing)
+    by_serial: dict[tuple[str, str], dict[frozenset[Port], Finding]] = defaultdict(dict)
+    for finding in sorted(failing, key=weight, reverse=True) if shared else ():
+        for serial in sorted(serials(finding) & shared):
+            by_serial[finding.kind, serial].setdefault(frozenset(finding.ports), finding)
+    # Links between two switches may share a module at both ends.
+    by_links: dict[tuple[Finding, ...], list[str]] = defaultdict(list)
+    for (_, serial), links in by_serial.items():
+        for run in runs(links.values(), lambda each: each.began_at, TOGETHER_SECONDS):
+            if len(run) > 1:
+                by_links[tuple(run)].append(serial)
+    return [_module(run, its_serials) for run, its_serials in by_links.items()]
+
+
+def _module(findings: Sequence[Finding], its_serials: list[str]) -> Finding:
+    worst = max(findings, key=weight)
+    ends = sorted({p for each in findings for p in each.ports}, key=lambda p: natural_order(str(p)))
+    plugged = [port for port in ends if port.info.get("module_serial") in its_serials]
+    # A twin-port module, or the wide end of a split cable, is several ports of one device.
+    cages = list(dict.fromkeys(ports[0] for ports in map(module_ports, plugged) if ports))
+    links, fails = words.count(len(findings), "link"), MODULE_FAULTS[worst.kind]
+    if cages:
+        inside = [port for port in plugged if port in module_ports(cages[0])]
+        what = " or ".join(f"{c.info['module_serial']} in {c.device.name}" for c in cages)
+        far = words.some([port.peer or port for port in inside], most=LINKS_IN_A_MODULE)
+        names = words.some([port.name for port in inside], most=LINKS_IN_A_MODULE)
+        where = " or ".join(map(words.located, cages))
+        summary = f"Module {what} has failed: {links} on ports {names} {fails}"
+        summary += f", to {far}" if all(port.peer for port in inside) else ""
+    else:
+        inside, what, where = plugged, its_serials[0], "its switch"
+        summary = (
+            f"Split cable {what} has failed: {links} {fails}, to {words.some(plugged, most=8)}"
+        )
+    return replace(
+        worst,
+        culprit=inside[0],
+        also=[*inside],
+        summary=summary,
+        action=f"Reseat the module at {where}. If the fault stays, replace {what}. "
+        "That takes all of its links down.",
+        evidence=[],
+        inputs=[item for each in findings for item in each.inputs],
+    )
 
 
 def _crowds(findings: list[Finding]) -> list[Finding]:
@@ -71,7 +162,8 @@ def _crowd(device: Device, ports: list[Port], findings: list[Finding]) -> Findin
         action=f"Look first for what these links share on {device.name}: a line card, breakout, "
         "trunk cable, power, heat, driver or change of config.",
         evidence=[],
-        victims=[port.peer or port for port in ports],
+        causes=[device, *ports],
+        victims=[port.peer for port in ports if port.peer],
         inputs=[item for each in findings for item in each.inputs],
     )
 
@@ -95,7 +187,7 @@ def _unseen_switch(findings: list[Finding]) -> Finding:
         f"{words.some(ports)}",
         action=f"Check the switch that {words.located(ports[0])} is cabled to, before any cable.",
         evidence=[],
-        victims=ports,
+        causes=[],
         inputs=[item for each in findings for item in each.inputs],
     )
 

@@ -2,18 +2,19 @@
 
 import copy
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from fabricmon.detect import evidence, growth
-from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Change, Resolution
+from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Change, Impact, Resolution
 from fabricmon.detect.case import Case, Tracking, Update
-from fabricmon.detect.describe import add_failed_requests, describe, list_victims, track
+from fabricmon.detect.describe import add_failed_requests, describe, track
 from fabricmon.detect.diagnosis import Fault, join
 from fabricmon.detect.failed_requests import find_cause
 from fabricmon.detect.finding import Finding
 from fabricmon.detect.ids import new_id
+from fabricmon.detect.members import add_victims, clear_link, victims_of
 from fabricmon.detect.onsets import TOGETHER_SECONDS, Onsets
 from fabricmon.detect.registry import KINDS, rank
 from fabricmon.detect.resolution import can_see_recovery, has_retired_ports, is_dismissed
@@ -33,9 +34,13 @@ MAX_ABSORBED = 256
 MAX_CHANGES = 200
 _CHRONIC = {"congestion", "rail_asymmetry"}  # one back-pressure, told apart only by its shape
 
+ImpactOf = Callable[[Alert, float], Impact | None]
+"""Returns an alert's impact up to a time."""
+
 
 class Tracker:
-    def __init__(self) -> None:
+    def __init__(self, impact_of: ImpactOf = lambda alert, now: alert.impact) -> None:
+        self._impact_of = impact_of
         self.cases: dict[str, Case] = {}  # those that are firing, oldest first
         self.onsets = Onsets()
         self._resolved: deque[tuple[Alert, frozenset[int]]] = deque(maxlen=MAX_REMEMBERED)
@@ -109,6 +114,14 @@ class Tracker:
                 self._tell(view, case, "grew", f"It affects {count:,} ports, up from {before:,}")
         return self.take_updates()
 
+    def update_impact(self, now: float) -> Iterator[Update]:
+        """Bring the impact of each alert up to `now`, and yield those that changed."""
+        for case in self.cases.values():
+            alert = case.alert
+            if (impact := self._impact_of(alert, now)) != alert.impact:
+                alert.impact, alert.updated_at = impact, max(now, alert.updated_at)
+                yield Update(copy.copy(alert), copy.copy(case.tracking), None)
+
     def take_updates(self) -> list[Update]:
         updates, self._updates = self._updates, []
         return updates
@@ -127,6 +140,7 @@ class Tracker:
                 continue
             if others := [number for number in at_fault if number not in proven]:
                 case.tracking.port_ids = others
+                clear_link(case, port)
                 self._tell(view, case, None, "")
             else:
                 self._close(view, case, "mended", text)
@@ -229,7 +243,7 @@ class Tracker:
         if not head.opens:
             return True
         if (_says_less(alert, head) and not alert.stale) or _is_a_lull(case, fault, view.now):
-            list_victims(case, view, fault)  # it keeps its words, but may still spread
+            add_victims(case, view, victims_of(fault))  # it keeps its words, but may still spread
             return True
         # Minutes of back-pressure show for some readings after their cause has gone.
         for symptom in (each for each in fault.symptoms if each.head.kind in _CHRONIC):
@@ -295,6 +309,7 @@ class Tracker:
         if not alert.superseded_by:
             brief = copy.copy(alert)
             brief.evidence, brief.affected, brief.hosts, brief.timeline = [], [], [], []
+            brief.members = []
             self._resolved.append((brief, frozenset(tracking.port_ids[:16])))
 
     def _tell(self, view: View, case: Case, event: Any, text: str) -> None:
@@ -305,6 +320,7 @@ class Tracker:
         if event in growth.NEWS:
             case.tracking.announced_victims = alert.affected_count
         alert.updated_at = case.told_at = view.now
+        alert.impact = self._impact_of(alert, view.now)
         self._updates.append(Update(copy.copy(alert), copy.copy(case.tracking), change))
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from fabricmon.detect.alert import Resolution, Severity, TimelineEvent
+from fabricmon.detect.alert import Resolution, Role, Severity, TimelineEvent
 
 
 class Place(BaseModel):
@@ -25,6 +25,24 @@ class Evidence(BaseModel):
     path: list[Place] = Field([], description="From a victim to the source")
     details: dict[str, str] = {}
     points: list[tuple[datetime, float]] = []
+
+
+class OwnFault(BaseModel):
+    kind: str
+    severity: Severity
+    summary: str
+    action: str
+
+
+class Member(Place):
+    role: Role = Field(
+        description="`victim`: measurably held back. `exposed`: its traffic may cross the cause"
+    )
+    cleared: bool = Field(False, description="It is now mended, or no longer exposed")
+    more_ports: int = Field(
+        0, description="Past 2,000 ports in a role, one member counts the rest for its device"
+    )
+    fault: OwnFault | None = Field(None, description="Its own fault, if milder than the alert")
 
 
 class Change(BaseModel):
@@ -75,7 +93,8 @@ class Alert(BaseModel):
     summary: str
     action: str = Field(description="The next step")
     evidence: list[Evidence]
-    affected: list[Place] = Field(description="The first 500 victims")
+    members: list[Member] = Field(description="Each port or device in the fault, causes first")
+    affected: list[Place] = Field(description="The first 500 victims and further ports at fault")
     affected_count: int
     hosts: list[str] = Field(description="Every host that it touches")
     impact: Impact | None = Field(description="Null where no scheduler is known")

@@ -21,7 +21,7 @@ def storms(spans, until, nics):
 def test_a_host_whose_nics_all_pause_is_one_storm():
     alert = storms([(100, 200)], 200, "abcd").alert
     assert (alert.kind, alert.culprit.device, alert.culprit.port) == ("pause_storm", "h", None)
-    assert all(f"leaf-{nic} 1" in alert.action for nic in "abcd")
+    assert all(f"leaf-{nic} port 1" in alert.action for nic in "abcd")
 
 
 def test_a_storm_that_comes_and_goes_does_not_page_each_time():

@@ -69,6 +69,8 @@ async def test_its_database_gives_the_same_answers_and_state(release, tmp_path, 
         stored = {alert["id"] for alert in answers["/api/v1/alerts"]["alerts"]}
         assert {alert.id for alert in rig.core.engine.firing} == stored
         assert len(stored) == 3
+        for alert in rig.core.engine.firing:
+            assert [m.place for m in alert.with_role("cause")] == [alert.culprit, alert.far_end]
         assert len(rig.core.engine.fabrics[0].ports) == simulation().ports
 
 

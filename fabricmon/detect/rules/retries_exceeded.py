@@ -11,6 +11,7 @@ from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, measure
 from fabricmon.detect.onsets import TOGETHER_SECONDS
 from fabricmon.detect.rule import Kind, Rule
+from fabricmon.detect.rules.pause_storm import STORMS
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.windows import MINUTE_BUCKET, Window

@@ -173,6 +173,7 @@ def _page(search: Search, candidates: list[Alert]) -> Found:
     page = sorted(candidates, key=_position, reverse=True)[: search.limit]
     for alert in page if search.brief else ():
         alert.evidence, alert.affected, alert.hosts, alert.timeline = [], [], [], []
+        alert.members = []
     more = len(candidates) > search.limit
     return Found([alert_json(alert) for alert in page], _position(page[-1]) if more else None)
 

@@ -16,7 +16,6 @@ class Accounts:
         self.maps: dict[str, JobMap] = {}  # by source
         # For each firing alert and source, the time up to which its hours are counted.
         self._counted: dict[str, dict[str, float]] = {}
-        self._latest: dict[str, Impact | None] = {}  # one evaluation may copy an alert twice
 
     def resume(self, alert: Alert) -> None:
         """After a restart: the stored hours run up to the time that the alert was stored."""
@@ -30,21 +29,21 @@ class Accounts:
             return alert.impact
         began_at = alert.began_at
         counted = self._counted.setdefault(alert.id, defaultdict(lambda: began_at))
-        impact = self._latest.get(alert.id, alert.impact)
+        impact = alert.impact
+        hosts = {each.device for each in alert.members if not each.cleared}.intersection(
+            alert.hosts
+        )
         for source, job_map in self.maps.items():
             until = min(now, job_map.valid_until)
             if until >= counted[source] and (impact or now <= job_map.valid_until):
-                impact = _add(impact or Impact(), job_map, alert.hosts, counted[source], until)
+                impact = _add(impact or Impact(), job_map, hosts, counted[source], until)
                 counted[source] = until
-        self._latest[alert.id] = impact
+        if alert.state == "resolved":
+            del self._counted[alert.id]
         return impact
 
-    def close(self, alert: Alert) -> None:
-        self._counted.pop(alert.id, None)
-        self._latest.pop(alert.id, None)
 
-
-def _add(old: Impact, job_map: JobMap, hosts: list[str], start: float, end: float) -> Impact:
+def _add(old: Impact, job_map: JobMap, hosts: set[str], start: float, end: float) -> Impact:
     """A new `Impact`, as copies of the alert share the old one."""
     jobs = {job.id: job for job in old.jobs}
     gpu_seconds = 0.0

@@ -1,7 +1,6 @@
 """What the daemon takes from, and tells, the cluster's scheduler."""
 
 import asyncio
-import copy
 import logging
 from collections.abc import Sequence
 
@@ -9,14 +8,10 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 from prometheus_client import Metric
 
-from fabricmon.detect.alert import Alert
-from fabricmon.detect.case import Case, Update
-from fabricmon.detect.parts import milder_parts
-from fabricmon.fabric.state import Fabric
+from fabricmon.detect.alert import Alert, Impact
+from fabricmon.detect.case import Update
 from fabricmon.features.jobs.accounts import Accounts
-from fabricmon.features.jobs.blame import Charge, at_fault
 from fabricmon.features.jobs.jobs import JobMap, SchedulerError
-from fabricmon.features.jobs.planned import planned_hosts
 from fabricmon.features.jobs.posted import load_maps, save_map
 from fabricmon.features.jobs.routes.hosts import host_routes
 from fabricmon.features.jobs.routes.jobs import job_routes
@@ -25,7 +20,6 @@ from fabricmon.features.jobs.settings import JobsConfig
 from fabricmon.features.jobs.verdicts import Verdicts, fleet_size
 from fabricmon.features.notify.component import OnCall
 from fabricmon.features.oncall.cover import Cover
-from fabricmon.features.oncall.grouped import Subject, others_at_fault
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.util.metrics import metric_family
 
@@ -40,6 +34,7 @@ class Scheduling(Component[JobsConfig]):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self._accounts = Accounts()
+        core.engine.impact_of = self._impact_of
         self._troubles: dict[str, str] = {}
         self._verdicts: Verdicts | None = None
         self._fleet: tuple[list[int], int] = ([], 0)  # the fabrics' layouts, and the size then
@@ -76,13 +71,8 @@ class Scheduling(Component[JobsConfig]):
 
     def _judge_hosts(self) -> Verdicts:
         engine, drain = self.core.engine, self.config.impact.drain
-        charges: list[Charge] = []
-        for each in engine.watched.values():
-            windows = [window for window in self._windows if window.fabric is each.fabric]
-            for case in each.tracker.cases.values():
-                charges += _charges(each.fabric, case, windows)
         self._planned_until |= dict.fromkeys(self._planned, self.core.clock())
-        found = Verdicts(engine.fabrics, charges, self._fleet[1], drain, self._planned_until)
+        found = Verdicts(engine, self._windows, self._fleet[1], drain, self._planned_until)
         self._planned = {each.host for each in found.candidates if each.planned}
         self._planned_until = {
             each.host: self._planned_until[each.host]
@@ -92,13 +82,13 @@ class Scheduling(Component[JobsConfig]):
         return found
 
     def evaluated(self, updates: list[Update]) -> None:
-        for alert in (update.alert for update in updates):
+        if updates:
             self._verdicts = None
-            alert.impact = self._accounts.settle(alert, alert.updated_at)
-            if case := self.core.engine.watched[alert.fabric].tracker.cases.get(alert.id):
-                case.alert.impact = alert.impact
-            if alert.state == "resolved":
-                self._accounts.close(alert)
+
+    def _impact_of(self, alert: Alert, now: float) -> Impact | None:
+        with self.core.guard(self.label, "evaluated"):  # an error here must cost no page
+            return self._accounts.settle(alert, now)
+        return alert.impact
 
     def reconfigure(self, before: JobsConfig) -> None:
         self._verdicts = None
@@ -150,24 +140,16 @@ class Scheduling(Component[JobsConfig]):
         now, maps = self.core.clock(), self._accounts.maps
         if source in maps and job_map.read_at < maps[source].read_at:
             return
-        watched = self.core.engine.watched.values() if self.core.active else ()
-        cases = [case for each in watched for case in each.tracker.cases.values()]
-        before = [case.alert.impact for case in cases]
-        self._settle(cases, now)
+        self._update_impact(now)
         for name in [name for name, held in maps.items() if held.valid_until < now]:
             del maps[name]
         maps[source] = job_map
-        self._settle(cases, now)
-        # No rule may have news of these for a long while.
-        changed = [c for c, was in zip(cases, before, strict=True) if c.alert.impact != was]
-        for case in changed:
-            case.alert.updated_at = max(now, case.alert.updated_at)
-        updates = [Update(copy.copy(c.alert), copy.copy(c.tracking), None) for c in changed]
-        self.core.history.alerts.add(updates)
+        self._update_impact(now)
 
-    def _settle(self, cases: list[Case], now: float) -> None:
-        for case in cases:
-            case.alert.impact = self._accounts.settle(case.alert, now)
+    def _update_impact(self, now: float) -> None:
+        """Store the impact now, since no rule may have news of an alert for a long while."""
+        if self.core.active:
+            self.core.history.alerts.add(self.core.engine.update_impact(now))
 
     def metrics(self) -> list[Metric]:
         maps, found = self._accounts.maps, self.verdicts()
@@ -186,21 +168,3 @@ class Scheduling(Component[JobsConfig]):
                 [({"state": state}, count) for state, count in counts],
             ),
         ]
-
-
-def _charges(fabric: Fabric, case: Case, windows: list[Cover]) -> list[Charge]:
-    """A host answers for its own link, and not for a graver one that shares its alert."""
-    alert = case.alert
-    others = others_at_fault(fabric, alert, case.tracking)
-    blamed = at_fault(alert, others)  # no host, if the links point at their switch
-    milder = milder_parts(alert, case.tracking)
-    if not milder:
-        return [Charge(alert, blamed, planned_hosts(alert, others, windows))]
-
-    def charge(told: Alert, links: list[Subject]) -> Charge:
-        devices = [name for name in at_fault(told, links) if name in blamed]
-        return Charge(told, devices, planned_hosts(told, links, windows))
-
-    ends = {end for each in milder for end in (each.culprit, each.far_end)}
-    gravest = [each for each in others if each.place not in ends]
-    return [charge(alert, gravest), *(charge(each, []) for each in milder)]

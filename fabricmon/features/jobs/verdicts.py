@@ -2,27 +2,39 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from fabricmon.detect.alert import SEVERITY_ORDER, Alert
+from msgspec.structs import replace
+
+from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Member
+from fabricmon.detect.engine import Engine
+from fabricmon.detect.registry import KINDS
+from fabricmon.fabric.patterns import device_matches
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.words import link
-from fabricmon.features.jobs.blame import Charge
 from fabricmon.features.jobs.jobs import HostIndex
 from fabricmon.features.jobs.settings import DrainSettings
+from fabricmon.features.oncall.cover import Cover
 from fabricmon.util.name_keys import device_key, short_name
 
 Status = Literal["ok", "warning", "critical", "unknown"]
+
+
+class HostAlert(NamedTuple):
+    """An alert as it concerns one host, which answers for its own link and not for a graver one."""
+
+    alert: Alert
+    member: Member
 
 
 @dataclass(frozen=True)
 class Candidate:
     host: str
     since: float
-    alerts: list[Alert]
+    alerts: list[HostAlert]
     planned: bool  # maintenance windows cover all of its faults
     under_maintenance: bool  # and they name this host, not only its switch, rail or fabric
 
@@ -33,15 +45,15 @@ class Verdict:
     status: Status
     drain: bool
     summary: str
-    causes: list[Alert]  # the gravest first
-    suffers: list[Alert]
+    causes: list[HostAlert]  # the gravest first
+    suffers: list[HostAlert]  # as a victim, or exposed
 
 
 class Verdicts:
     def __init__(
         self,
-        fabrics: Sequence[Fabric],
-        firing: Iterable[Charge],
+        engine: Engine,
+        windows: Sequence[Cover],
         fleet: int,
         settings: DrainSettings,
         planned_until: Mapping[str, float],
@@ -49,23 +61,16 @@ class Verdicts:
         """`planned_until` has the time at which each host's faults stopped being planned."""
         self.fleet = fleet
         self.limit = max(1, math.floor(round(fleet * settings.max_share, 6)))
-        self._fabrics = {fabric.name: fabric for fabric in fabrics}
-        charges = sorted(
-            (each for each in firing if each.alert.kind != "monitoring_gap"),
-            key=lambda each: (-SEVERITY_ORDER[each.alert.current_severity], each.alert.opened_at),
-        )
-        self._alerts = [each.alert for each in charges]
-        self._culprits, self._touched = HostIndex(), HostIndex()
-        drainable: dict[str, list[Charge]] = defaultdict(list)
-        for number, charge in enumerate(charges):
-            for host in charge.alert.hosts:
-                self._touched.add(host, number)
-            for host in self._hosts_at_fault(charge.alert, charge.devices):
-                self._culprits.add(host, number)
-                if _is_grave(charge.alert, settings):
-                    drainable[host].append(charge)
+        self._fabrics = engine.fabrics
+        self._alerts = sorted(_host_alerts(engine.firing), key=_gravest_first)
+        self._index = HostIndex()
+        drainable: dict[str, list[HostAlert]] = defaultdict(list)
+        for number, each in enumerate(self._alerts):
+            self._index.add(each.member.device, number)
+            if each.member.role == "cause" and _is_grave(each.alert, settings):
+                drainable[each.member.device].append(each)
         self.candidates = sorted(
-            (_candidate(host, own, settings) for host, own in drainable.items()),
+            (_candidate(host, own, windows, settings) for host, own in drainable.items()),
             key=lambda each: _place_in_queue(each, planned_until),
         )
         self.under_maintenance = [each for each in self.candidates if each.under_maintenance]
@@ -74,29 +79,21 @@ class Verdicts:
         self._drained = {each.host for each in (*self.listed, *self.under_maintenance)}
         self._withheld = {each.host for each in self.withheld}
 
-    def _hosts_at_fault(self, alert: Alert, names: list[str]) -> list[str]:
-        devices = map(self._fabrics[alert.fabric].ports.find_device, names)
-        return [device.name for device in devices if device and device.kind == "host"]
-
-    def _listed(self, index: HostIndex, names: list[str]) -> dict[str, Alert]:
-        """By id, the gravest first. An alert has several charges if its links differ."""
-        alerts: dict[str, Alert] = {}
-        for number in sorted(number for name in names for number in index.find(name)):
-            alerts.setdefault(self._alerts[number].id, self._alerts[number])
-        return alerts
-
     def of(self, host: str, now: float) -> Verdict | None:
         """None for a host that no fabric knows."""
         known = [
             (fabric, device)
-            for fabric in self._fabrics.values()
+            for fabric in self._fabrics
             if (device := fabric.ports.find_device(host)) and device.kind != "switch"
         ]
         if not known:
             return None
         names = [device.name for _, device in known]
-        own, touched = (self._listed(index, names) for index in (self._culprits, self._touched))
-        causes, suffers = [*own.values()], [a for a in touched.values() if a.id not in own]
+        numbers = sorted(number for name in names for number in self._index.find(name))
+        listed = [self._alerts[number] for number in numbers]
+        causes = _each_once(each for each in listed if each.member.role == "cause")
+        own = {each.alert.id for each in causes}
+        suffers = _each_once(each for each in listed if each.alert.id not in own)
         ends = [(f, end) for f, device in known for port in device.ports for end in port.ends]
         fresh = [(f, end) for f, end in ends if f.table.fresh_until[end.row] >= now]
         dropped = [end for fabric, end in fresh if _has_dropped(fabric, end)]
@@ -114,13 +111,52 @@ def fleet_size(fabrics: Iterable[Fabric]) -> int:
     return len(keys - {short_name(key) for key in keys if short_name(key) != key})
 
 
-def _candidate(host: str, charges: list[Charge], settings: DrainSettings) -> Candidate:
+def _host_alerts(firing: Iterable[Alert]) -> Iterator[HostAlert]:
+    for alert in (each for each in firing if each.kind != "monitoring_gap"):
+        hosts = set(alert.hosts)
+        for member in (each for each in alert.members if each.device in hosts and not each.cleared):
+            own = alert
+            if fault := member.fault:
+                own = replace(alert, kind=fault.kind, current_severity=fault.severity)
+                own.summary, own.action = fault.summary, fault.action
+            yield HostAlert(own, member)
+
+
+def _gravest_first(each: HostAlert) -> tuple[int, bool, float]:
+    alert = each.alert
+    return -SEVERITY_ORDER[alert.current_severity], each.member.role == "exposed", alert.opened_at
+
+
+def _each_once(listed: Iterable[HostAlert]) -> list[HostAlert]:
+    """Keep the first entry of each alert. A host has one for each of its ports in the fault."""
+    by_id: dict[str, HostAlert] = {}
+    for each in listed:
+        by_id.setdefault(each.alert.id, each)
+    return list(by_id.values())
+
+
+def _candidate(
+    host: str, faults: list[HostAlert], windows: Sequence[Cover], settings: DrainSettings
+) -> Candidate:
+    covering = [
+        [
+            window.silence
+            for window in windows
+            if window.fabric.name == alert.fabric
+            and (subject := window.fabric.ports.find(member.place))
+            and window.takes(alert, subject)
+        ]
+        for alert, member in faults
+    ]
     return Candidate(
         host,
-        since=min(_grave_since(each.alert, settings) for each in charges),
-        alerts=[each.alert for each in charges],
-        planned=all(host in each.planned for each in charges),
-        under_maintenance=all(each.planned.get(host) for each in charges),
+        since=min(_grave_since(each.alert, settings) for each in faults),
+        alerts=_each_once(faults),
+        planned=all(covering),
+        under_maintenance=all(
+            any(each.device and device_matches(each.device, host) for each in silences)
+            for silences in covering
+        ),
     )
 
 
@@ -141,14 +177,18 @@ def _has_dropped(fabric: Fabric, port: Port) -> bool:
 
 
 def _judge(
-    causes: list[Alert], suffers: list[Alert], watched: bool, dropped: list[Port]
+    causes: list[HostAlert], suffers: list[HostAlert], watched: bool, dropped: list[Port]
 ) -> tuple[Status, str]:
-    if causes and (severity := causes[0].current_severity) != "info":
-        return severity, causes[0].summary + (f" (+{len(causes) - 1} more)" if causes[1:] else "")
+    if causes and (worst := causes[0].alert).current_severity != "info":
+        # A host whose subnet manager has died is at fault, yet its links are fit for jobs.
+        critical = worst.current_severity == "critical" and KINDS[worst.kind].drains
+        more = f" (+{len(causes) - 1} more)" if causes[1:] else ""
+        return "critical" if critical else "warning", worst.summary + more
     if not watched:
         return "unknown", "No fresh readings of this host's links"
-    if suffers and suffers[0].current_severity != "info":
-        return "warning", f"Held back by a fault elsewhere: {suffers[0].summary}"
+    if suffers and (worst := suffers[0].alert).current_severity != "info":
+        how = "Exposed to" if suffers[0].member.role == "exposed" else "Held back by"
+        return "warning", f"{how} a fault elsewhere: {worst.summary}"
     if dropped:  # the rules wait a little, to learn why
         return "warning", f"Link {link(dropped[0])} is down, with no alert as yet"
     return "ok", "No fault on this host's links"

@@ -1,17 +1,17 @@
-"""Firing alerts, with their culprits and their victims apart."""
+"""Firing alerts, with their causes and their victims apart."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
-from fabricmon.detect.alert import SEVERITY_ORDER, Alert
+from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Member
 from fabricmon.detect.registry import KINDS
 from fabricmon.fabric.names import Place
 from fabricmon.features.metrics.text import Family, Sample
 
 MAX_ALERTS = 2000
-MAX_VICTIMS_OF_ONE = 50
-MAX_VICTIMS = 2000
+MAX_MEMBERS_OF_ONE = 50
+MAX_MEMBERS = 2000
 
 _ID = ("fabric", "alert_id")
 COUNT = Family("fabricmon_alerts", "Alerts that are firing", ("fabric", "kind", "severity"))
@@ -31,10 +31,15 @@ MUTED = Family("fabricmon_alert_muted", "1 while a silence covers the alert", _I
 VICTIMS = Family("fabricmon_alert_victims", "Ports that suffer from the fault", _ID)
 VICTIM = Family(
     "fabricmon_alert_victim",
-    f"1 for each of an alert's first {MAX_VICTIMS_OF_ONE} victims",
+    f"1 for each of an alert's first {MAX_MEMBERS_OF_ONE} victims",
     (*_ID, "kind", "device", "port"),
 )
-FAMILIES = (COUNT, FIRING, INFO, BEGAN, STALE, MUTED, VICTIMS, VICTIM)
+CAUSE = Family(
+    "fabricmon_alert_cause",
+    f"1 for each of the first {MAX_MEMBERS_OF_ONE} ports or devices that an alert finds at fault",
+    (*_ID, "kind", "device", "port"),
+)
+FAMILIES = (COUNT, FIRING, INFO, BEGAN, STALE, MUTED, CAUSE, VICTIMS, VICTIM)
 
 
 def urgency(alert: Alert) -> tuple[int, float]:
@@ -55,8 +60,12 @@ def render_alerts(
     yield BEGAN.text(((a.fabric, a.id), float(a.began_at)) for a in alerts)
     yield STALE.text(((a.fabric, a.id), a.stale) for a in alerts)
     yield MUTED.text(((a.fabric, a.id), bool(muted(a.id))) for a in alerts)
-    yield VICTIMS.text(((a.fabric, a.id), a.affected_count) for a in alerts)
-    yield VICTIM.text(islice((each for alert in alerts for each in _victims(alert)), MAX_VICTIMS))
+    yield CAUSE.text(_members((a, a.with_role("cause")) for a in alerts))
+    victims = [(alert, _victims(alert)) for alert in alerts]
+    yield VICTIMS.text(
+        ((a.fabric, a.id), sum(m.more_ports or 1 for m in its)) for a, its in victims
+    )
+    yield VICTIM.text(_members(victims))
 
 
 def _names(place: Place | None) -> tuple[str, str]:
@@ -73,6 +82,15 @@ def _last_said(alert: Alert) -> str:
     return alert.timeline[-1].text if alert.timeline else alert.summary
 
 
-def _victims(alert: Alert) -> Iterator[Sample]:
-    for place in dict.fromkeys(alert.affected[:MAX_VICTIMS_OF_ONE]):
-        yield (alert.fabric, alert.id, alert.kind, *_names(place)), 1
+def _victims(alert: Alert) -> list[Member]:
+    """Return the victims beyond the link that `fabricmon_alert_firing` names."""
+    return [m for m in alert.with_role("victim") if m.place not in (alert.culprit, alert.far_end)]
+
+
+def _members(members: Iterable[tuple[Alert, list[Member]]]) -> Iterator[Sample]:
+    samples = (
+        ((alert.fabric, alert.id, alert.kind, *_names(place)), 1)
+        for alert, its in members
+        for place in dict.fromkeys(each.place for each in its[:MAX_MEMBERS_OF_ONE])
+    )
+    return islice(samples, MAX_MEMBERS)

@@ -154,7 +154,7 @@ def page() -> str:
         worst=summaries.MAX_WORST,
         rankings=_families((*summaries.WORST.values(), *summaries.NICS.values())),
         alerts=alerts.MAX_ALERTS,
-        victims=alerts.MAX_VICTIMS,
+        victims=alerts.MAX_MEMBERS,
         alert_table=_families(alerts.FAMILIES),
         health=_families((*health.FAMILIES, exposition.DETAIL)),
     )

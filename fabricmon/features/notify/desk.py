@@ -167,9 +167,9 @@ class Desk:
 
     def _mute(self, status: Status, tracking: Tracking, now: float) -> None:
         alert = status.alert
-        others = others_at_fault(self._engine.watched[alert.fabric].fabric, alert, tracking)
+        others = others_at_fault(self._engine.watched[alert.fabric].fabric, alert)
         status.other_devices = {device.name for each in others for device in devices_of(each)}
-        reason = self.muting.reason(alert, tracking, others, now)
+        reason = self.muting.reason(alert, others, now)
         fading = status.muted_by and not reason and tracking.quiet_since is not None
         if fading and now - self._unmuting_since.setdefault(alert.id, now) < FADING_FOR:
             return
@@ -183,10 +183,10 @@ class Desk:
         fabric = cover.fabric
         for key, case in self._engine.watched[fabric.name].tracker.cases.items():
             alert, status = case.alert, self.firing.get(key)
-            others = others_at_fault(fabric, alert, case.tracking)
+            others = others_at_fault(fabric, alert)
             if status and not status.muted_by and others:
                 culprit = fabric.ports.find(alert.culprit)
-                taken = [cover.takes_culprit(alert, case.tracking, culprit)]
+                taken = [cover.takes_culprit(alert, culprit, others)]
                 taken += (cover.takes(alert, each) for each in others)
                 if any(taken) and not all(taken):
                     yield key

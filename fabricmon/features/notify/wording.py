@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
-from fabricmon.detect.alert import Alert, Resolution, Severity, alert_json
+from fabricmon.detect.alert import Alert, Resolution, Role, Severity, alert_json
 from fabricmon.fabric import words
 from fabricmon.features.notify.notice import Event, Message
 from fabricmon.features.notify.site import Site
@@ -101,6 +101,7 @@ def brief_json(alert: Alert) -> dict[str, Any]:
     brief = msgspec.structs.replace(
         alert,
         evidence=[item for item in alert.evidence if item.type != "series"],
+        members=[m for role in get_args(Role) for m in alert.with_role(role)[:MAX_LISTED]],
         affected=alert.affected[:MAX_LISTED],
         timeline=alert.timeline[-MAX_LINES:],
     )

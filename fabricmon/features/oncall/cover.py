@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from fabricmon.detect.alert import Alert
-from fabricmon.detect.case import Tracking
+from fabricmon.detect.finding import Subject
 from fabricmon.fabric.patterns import device_matches, is_pattern, matches, port_matches
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
-from fabricmon.features.oncall.grouped import Subject, devices_of
+from fabricmon.features.oncall.grouped import devices_of
 from fabricmon.features.oncall.silences import Silence
 
 # What a fabric shows while it has less capacity than usual.
@@ -86,7 +86,7 @@ class Cover:
         switches = (device for device in self._devices if device.kind != "host")
         return {port.peer.device for switch in switches for port in switch.ports if port.peer}
 
-    def takes_culprit(self, alert: Alert, tracking: Tracking, culprit: Subject | None) -> bool:
+    def takes_culprit(self, alert: Alert, culprit: Subject | None, others: list[Subject]) -> bool:
         """`culprit` is None if the fabric no longer knows it."""
         silence = self.silence
         if not self._is_of_kind(alert):
@@ -99,7 +99,8 @@ class Cover:
             )
         if not culprit:
             return self._everywhere
-        by_its_links = isinstance(culprit, Device) and self._has_all(tracking.port_ids)
+        links = [each.id for each in others if isinstance(each, Port)]
+        by_its_links = isinstance(culprit, Device) and self._has_all(links)
         return by_its_links or self.takes(alert, culprit)
 
     def takes(self, alert: Alert, subject: Subject) -> bool:

@@ -5,14 +5,13 @@ from collections.abc import Callable, Mapping
 import sqlalchemy as sa
 
 from fabricmon.detect.alert import Alert
-from fabricmon.detect.case import Tracking
+from fabricmon.detect.finding import Subject
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.features.oncall import known
 from fabricmon.features.oncall.condition import LINK_KINDS, worsening
 from fabricmon.features.oncall.cover import Cover, applies_to
-from fabricmon.features.oncall.grouped import Subject
 from fabricmon.features.oncall.journal import Journal
 from fabricmon.features.oncall.known import Mark
 from fabricmon.features.oncall.silences import Silence
@@ -74,13 +73,11 @@ class Muting:
                     self._by_sharer[mark.fabric, sharer.place] = mark
         return True
 
-    def reason(
-        self, alert: Alert, tracking: Tracking, others: list[Subject], now: float
-    ) -> str | None:
+    def reason(self, alert: Alert, others: list[Subject], now: float) -> str | None:
         """The `others` at fault must each be covered too, by whichever silence or mark."""
         covers = self._by_fabric.get(alert.fabric, [])
         culprit = covers[0].fabric.ports.find(alert.culprit) if covers else None
-        cover = next((c for c in covers if c.takes_culprit(alert, tracking, culprit)), None)
+        cover = next((c for c in covers if c.takes_culprit(alert, culprit, others)), None)
         mark = self._mark(alert, alert.culprit) or self._mark(alert, alert.far_end)
         mark = mark or self._inherited_mark(alert)
         if not (cover or mark):

@@ -4,7 +4,6 @@ import pytest
 
 from fabricmon.detect.rules import config_drift
 from fabricmon.features.demo.simulator import View
-from fabricmon.features.oncall import grouped
 from tests.features.oncall.rig import Hub, small_fabric
 
 NIC = "mlx5_1/1"
@@ -50,8 +49,7 @@ async def test_it_is_muted_only_once_silences_cover_all_of_it(hub, group):
 
 
 async def test_ports_past_those_that_a_drift_tracks_count_too(hub, monkeypatch):
-    for module in (config_drift, grouped):
-        monkeypatch.setattr(module, "MAX_NAMED", 2)
+    monkeypatch.setattr(config_drift, "MAX_NAMED", 2)
     alert = await strike(hub, "drift")
     for host in HOSTS:
         assert not await is_muted(hub, alert)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Severity
+from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Member, Severity
 from fabricmon.detect.backpressure import BYTES, IN, OUT, TIME, WAIT
 from fabricmon.detect.engine import Watched
 from fabricmon.fabric.health.errors import link_errors
@@ -53,7 +53,7 @@ class Blame:
             watched.tracker.cases.values(), key=lambda c: SEVERITY_ORDER[c.alert.current_severity]
         )
         self.alerts = [case.alert for case in cases]
-        touched = [(*case.tracking.port_ids, *case.tracking.victim_ids) for case in cases]
+        touched = [case.tracking.victim_ids for case in cases]  # also those past the first 2,000
         ids = np.fromiter(itertools.chain.from_iterable(touched), np.int64)
         numbers = np.repeat(np.arange(1, len(cases) + 1), [len(each) for each in touched])
         by_id = np.zeros(max(fabric.ports.last_id, ids.max(initial=0)) + 1, np.intp)
@@ -68,7 +68,9 @@ class Blame:
             return None
         is_culprit, position = divmod(rank - 1, len(self.alerts))
         alert = self.alerts[position]
-        is_far = alert.culprit.port is not None and alert.far_end == port.place
+        causes = alert.with_role("cause")
+        # Of a module's links, the one that the alert names is no different from the others.
+        is_far = alert.far_end == port.place and (len(causes) <= 2 or not _is_among(port, causes))
         return Involvement(
             id=alert.id,
             kind=alert.kind,
@@ -77,12 +79,21 @@ class Blame:
         )
 
 
+def _is_among(port: Port, members: list[Member]) -> bool:
+    return any(each.place == port.place for each in members)
+
+
 def _culprits(fabric: Fabric, alert: Alert) -> list[Port]:
-    if alert.culprit.port is None:
-        device = fabric.ports.find_device(alert.culprit.device)
-        return device.ports if device else []
-    port = fabric.ports.find_port(alert.culprit.device, alert.culprit.port)
-    return port.ends if port else []
+    """Return the ports at fault, and the one that faces the culprit.
+
+    A device that is at fault stands for all of its ports, unless some of them are named.
+    """
+    causes = alert.with_role("cause")
+    by_port = {each.device for each in causes if each.port}
+    places = [m.place for m in causes if m.port or m.more_ports or m.device not in by_port]
+    places += [alert.far_end] if alert.far_end and alert.culprit in places else []
+    found = filter(None, map(fabric.ports.find, places))
+    return [port for each in found for port in ([each] if isinstance(each, Port) else each.ports)]
 
 
 def describe_links(fabric: Fabric, ports: Sequence[Port], blame: Blame, now: float) -> list[Link]:

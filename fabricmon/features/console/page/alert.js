@@ -9,7 +9,8 @@ import { linkTo, placeLink } from "./navigation.js";
 import { respondPanel } from "./respond.js";
 import { badge, facts, heading, panel, place, table } from "./widgets.js";
 
-const MAX_VICTIMS = 24; // the rest are folded away
+const MAX_MEMBERS = 24; // of each role; the rest are folded away
+const ROLES = { cause: "At fault", victim: "Affected", exposed: "Exposed" };
 
 export async function alertScreen({ status, me }, id) {
   const alert = await get(`alerts/${encodeURIComponent(id)}`);
@@ -27,7 +28,7 @@ export async function alertScreen({ status, me }, id) {
     path && pathPanel(alert, path),
     series.length > 0 && panel("Around the onset", { aside: live }, h("div.charts", charts(series, alert.began_at))),
     evidencePanel(of("measure", "end", "related", "earlier_alert")),
-    victimsPanel(alert),
+    ...Object.keys(ROLES).map((role) => membersPanel(alert, role)),
     impactPanel(alert),
   ];
   const side = [respondPanel(alert, me), factsPanel(alert, status), timelinePanel(alert)];
@@ -72,12 +73,17 @@ function evidencePanel(items) {
   return items.length > 0 && panel("Evidence", {}, h("ul.evidence", items.map(line)));
 }
 
-function victimsPanel({ fabric, affected, affected_count: all, hosts }) {
-  const list = (places) => h("ul.chips", places.map((each) => h("li", place(fabric, each))));
-  const folded = affected.slice(MAX_VICTIMS);
-  const aside = `${counted(all, "port")} · ${counted(hosts.length, "host")} touched`;
-  return all > 0 && panel("Affected", { aside }, h("div.body",
-    list(affected.slice(0, MAX_VICTIMS)),
+function membersPanel({ fabric, members, hosts }, role) {
+  const own = members.filter((each) => each.role === role);
+  const note = ({ cleared, more_ports: more }) =>
+    cleared ? " (cleared)" : more ? ` (${counted(more, "more port")})` : "";
+  const list = (some) => h("ul.chips", some.map((each) => h("li", place(fabric, each), note(each))));
+  const folded = own.slice(MAX_MEMBERS);
+  const devices = new Set(own.map((each) => each.device));
+  const ports = own.reduce((sum, each) => sum + (each.more_ports ?? (each.port ? 1 : 0)), 0);
+  const aside = `${counted(ports, "port")} · ${counted(hosts.filter((name) => devices.has(name)).length, "host")}`;
+  return own.length > 0 && panel(ROLES[role], { aside }, h("div.body",
+    list(own.slice(0, MAX_MEMBERS)),
     folded.length > 0 && h("details", h("summary", `${count(folded.length)} more`), list(folded))));
 }
 

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
-from fabricmon.detect.alert import Alert, Severity
-from fabricmon.features.jobs.verdicts import Candidate, Status, Verdicts
+from fabricmon.detect.alert import Role, Severity
+from fabricmon.features.jobs.verdicts import Candidate, HostAlert, Status, Verdicts
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Viewer, ViewerOrAgent
 
@@ -21,6 +21,7 @@ class BriefAlert(BaseModel):
     fabric: str
     summary: str
     action: str
+    role: Role = Field(description="This host's part in the fault")
 
 
 class HostVerdict(BaseModel):
@@ -29,7 +30,7 @@ class HostVerdict(BaseModel):
     drain: bool = Field(description="Whether `/api/v1/drain` has it in `hosts` or `maintenance`")
     summary: str
     causes: list[BriefAlert] = Field(description="Faults of its own, the gravest first")
-    suffers: list[BriefAlert] = Field(description="Faults elsewhere that hold it back")
+    suffers: list[BriefAlert] = Field(description="Faults elsewhere that do or may hold it back")
 
 
 class HostToDrain(BaseModel):
@@ -90,12 +91,12 @@ def _to_drain(candidate: Candidate) -> HostToDrain:
     return HostToDrain(
         host=candidate.host,
         since=rfc3339(candidate.since),
-        reason=candidate.alerts[0].summary,
+        reason=candidate.alerts[0].alert.summary,
         alerts=_briefly(candidate.alerts),
     )
 
 
-def _briefly(alerts: list[Alert]) -> list[BriefAlert]:
+def _briefly(alerts: list[HostAlert]) -> list[BriefAlert]:
     return [
         BriefAlert(
             id=alert.id,
@@ -104,6 +105,7 @@ def _briefly(alerts: list[Alert]) -> list[BriefAlert]:
             fabric=alert.fabric,
             summary=alert.summary,
             action=alert.action,
+            role=member.role,
         )
-        for alert in alerts[:MAX_ALERTS]
+        for alert, member in alerts[:MAX_ALERTS]
     ]
