@@ -12,7 +12,9 @@ Listen = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="By defaul
 Interval = Annotated[
     str | None, typer.Option(metavar="SECONDS", help="Time between collections; 10 by default.")
 ]
-Names = Annotated[list[str] | None, typer.Option(help="May be repeated; * and ? match any.")]
+Names = Annotated[
+    list[str] | None, typer.Option(help="A name, glob or host list; may be repeated.")
+]
 Url = Annotated[
     str | None,
     typer.Option(envvar="FABRICMON_URL", help="The daemon; by default http://127.0.0.1:9743."),

@@ -24,7 +24,9 @@ silence = typer.Typer(help="Mute alerts, and plan maintenance.", no_args_is_help
 def add(
     comment: Annotated[str, typer.Option(help="Why.")],
     fabric: FabricName = None,
-    device: Annotated[str | None, typer.Option(help="At either end; * and ? match any.")] = None,
+    device: Annotated[
+        str | None, typer.Option(help="At either end; a name, glob or host list.")
+    ] = None,
     port: str | None = None,
     rail: str | None = None,
     kind: str | None = None,

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from fabricmon.cli.output import Row, tell
-from fabricmon.fabric.patterns import device_matches, is_pattern, matches
+from fabricmon.util.selector import DeviceSelector, Selector, is_pattern
 
 if TYPE_CHECKING:
     from fabricmon.cli.client import Client
 
 
 def check_fabric(client: "Client", fabric: str | None) -> None:
-    """Check the filter of a command that takes one exact name."""
-    if fabric and fabric not in _fabrics(client):
+    """Check the filter of a command that takes only a fabric."""
+    if fabric and not Selector(fabric).matches(*_fabrics(client)):
         _warn(client, [fabric])
 
 
@@ -21,7 +21,7 @@ def check_patterns(
 ) -> None:
     """Check each name or pattern that none of the alerts has."""
     known = {*_fabrics(client), *(alert["fabric"] for alert in alerts)} if fabrics else set()
-    names = [name for name in fabrics if not any(matches(name, each) for each in known)]
+    names = [name for name in fabrics if not Selector(name).matches(*known)]
     culprits = {alert["culprit"]["device"] for alert in alerts}
     for name in devices:
         if not (_has_device(name, culprits) or _has_device(name, _devices(client, name, fabrics))):
@@ -35,14 +35,15 @@ def _fabrics(client: "Client") -> list[str]:
 
 
 def _devices(client: "Client", name: str, fabrics: Sequence[str]) -> Iterable[str]:
+    wanted = Selector(fabrics)
     search = None if is_pattern(name) else name.strip().partition(".")[0]
     for each in client.pages("/api/v1/devices", "devices", search=search, limit=256):
-        if not fabrics or any(matches(fabric, each["fabric"]) for fabric in fabrics):
+        if wanted.allows(each["fabric"]):
             yield each["name"]
 
 
 def _has_device(pattern: str, names: Iterable[str]) -> bool:
-    return any(device_matches(pattern, name) for name in names)
+    return any(map(DeviceSelector(pattern).matches, names))
 
 
 def _warn(client: "Client", names: list[str]) -> None:

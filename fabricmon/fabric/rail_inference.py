@@ -8,7 +8,6 @@ from one slot. Names are never compared across builds: those are joined through 
 import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
 import numpy as np
 
@@ -91,7 +90,7 @@ def _slots(fabric: Fabric, host: Device, settings: RailSettings) -> Slots:
         for port in host.ports
         if (port.peer or fabric.table.seen_up[port.row])
         and "role" not in port.info
-        and not any(_matches(pattern, port) for pattern in settings.exclude)
+        and not settings.excludes(port)
     ]
     declared = {port: _declared_rail(port, settings) for port in nics}
     if any(declared.values()):
@@ -104,15 +103,8 @@ def _slots(fabric: Fabric, host: Device, settings: RailSettings) -> Slots:
 
 
 def _declared_rail(port: Port, settings: RailSettings) -> str | None:
-    configured = (rail for pattern, rail in settings.ports.items() if _matches(pattern, port))
-    return next(configured, port.declared_rail)
-
-
-def _matches(pattern: str, port: Port) -> bool:
-    host, _, name = pattern.casefold().rpartition(":")
-    names = (port.name.casefold(), port.name.casefold().partition("/")[0])
-    on_host = not host or fnmatchcase(port.device.name.casefold(), host)
-    return on_host and any(fnmatchcase(each, name) for each in names)
+    configured = settings.rail_of(port)
+    return port.declared_rail if configured is None else configured
 
 
 def _islands(fabric: Fabric) -> dict[Device, Device]:

@@ -1,22 +1,59 @@
 """Which NIC is on which rail. `rail_inference` works it out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cached_property
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import AfterValidator
 
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
 from fabricmon.model.settings import Settings
+from fabricmon.util.selector import DeviceSelector, PortSelector
+
+
+class HostPorts:
+    """Selects host ports by `PORT` or `HOST:PORT`. An adapter's name stands for its ports."""
+
+    def __init__(self, pattern: str) -> None:
+        hosts, _, ports = pattern.rpartition(":")
+        self._hosts, self._ports = DeviceSelector(hosts or None), PortSelector(ports)
+
+    def matches(self, port: Port) -> bool:
+        named = self._ports.matches(port.name, port.name.partition("/")[0])
+        return named and self._hosts.allows(port.device.name)
+
+
+def _check_host_ports(patterns: Iterable[str]) -> Iterable[str]:
+    for pattern in patterns:
+        HostPorts(pattern)
+    return patterns
 
 
 class RailSettings(Settings):
-    ports: dict[str, str] = {}  # noqa: RUF012
-    """The rail of host ports, by `PORT` or `HOST:PORT`, with `*` and `?` as wildcards."""
-    exclude: list[str] = []  # noqa: RUF012
+    ports: Annotated[dict[str, str], AfterValidator(_check_host_ports)] = {}  # noqa: RUF012
+    """The rail of host ports, by `PORT` or `HOST:PORT`. Each part is a name or a pattern."""
+    exclude: Annotated[tuple[str, ...], AfterValidator(_check_host_ports)] = ()
     """Host ports that are on no rail, such as storage NICs, written the same way."""
     optimised: Literal["auto"] | bool = "auto"
     """Whether each leaf is meant to carry its own rail. `auto` goes by the cabling."""
+
+    def rail_of(self, port: Port) -> str | None:
+        """Return the rail that `ports` gives a port, if any."""
+        return next((rail for ports, rail in self._rails if ports.matches(port)), None)
+
+    def excludes(self, port: Port) -> bool:
+        return any(ports.matches(port) for ports in self._excluded)
+
+    @cached_property
+    def _rails(self) -> list[tuple[HostPorts, str]]:
+        return [(HostPorts(pattern), rail) for pattern, rail in self.ports.items()]
+
+    @cached_property
+    def _excluded(self) -> list[HostPorts]:
+        return [HostPorts(pattern) for pattern in self.exclude]
 
 
 @dataclass(frozen=True)

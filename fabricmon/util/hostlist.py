@@ -20,7 +20,7 @@ def expand(text: str, most: int = MAX_HOSTS) -> list[str]:
     hosts: list[str] = []
     for entry in _ENTRY.findall(text):
         parts = _BRACKETS.split(entry)
-        literals, groups = parts[::2], [_ranges(inside) for inside in parts[1::2]]
+        literals, groups = parts[::2], [parse_ranges(inside) for inside in parts[1::2]]
         if sum(map(len, literals)) + len(groups) > LONGEST_HOST:
             raise ValueError(f"a host's name is longer than {LONGEST_HOST} characters")
         if len(hosts) + math.prod(sum(len(r) for r, _ in group) for group in groups) > most:
@@ -31,8 +31,8 @@ def expand(text: str, most: int = MAX_HOSTS) -> list[str]:
     return hosts
 
 
-def _ranges(inside: str) -> list[tuple[range, int]]:
-    """Each with its width, which is that of its first number."""
+def parse_ranges(inside: str) -> list[tuple[range, int]]:
+    """Parse `001-003,7` into ranges, each with the width of its first number."""
     ranges = []
     for piece in inside.split(","):
         match = _RANGE.fullmatch(piece.strip())

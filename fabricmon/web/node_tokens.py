@@ -9,14 +9,13 @@ import base64
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from glob import escape
 
 import httpx
 import msgspec
 from msgspec import Struct, field
 
 from fabricmon.model.errors import RunError
+from fabricmon.util.selector import Selector, escape
 from fabricmon.web.access import Caller
 from fabricmon.web.kubernetes import api_client
 from fabricmon.web.settings import Grant, NodeTokenSettings, digest
@@ -138,7 +137,7 @@ class NodeTokens:
         nodes = status.user.extra.get(NODE_KEY, [])
         if len(nodes) != 1:
             raise RejectedError("this token names no node: it takes a pod's, and Kubernetes 1.30")
-        poller = any(fnmatchcase(nodes[0], pattern) for pattern in self.settings.pollers)
+        poller = Selector(self.settings.pollers, shell=True).matches(nodes[0])
         return Caller(f"node:{nodes[0]}", "ingest", Grant(hosts=(escape(nodes[0]),), poller=poller))
 
     def _prune(self, now: float) -> None:

@@ -10,20 +10,26 @@ from typing import Annotated, Any, Protocol, TypeVar
 
 import sqlalchemy as sa
 from fastapi import HTTPException, Query
+from pydantic import AfterValidator
 
-from fabricmon.fabric.patterns import MAX_VALUES
+from fabricmon.util.selector import check_patterns
 
 T = TypeVar("T")
 
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # PostgreSQL and UTF-8 have no place for these
 WARNINGS_HEADER = "Fabricmon-Warnings"
 MAX_ROWS = 10_000
+MAX_VALUES = 100  # of one filter
 From = Annotated[str | None, Query(alias="from", description="RFC 3339; the window includes it")]
 To = Annotated[str | None, Query(description="RFC 3339; the window ends just before it")]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before")]
 Names = Annotated[
     list[str] | None,
-    Query(max_length=MAX_VALUES, description="May be repeated; `*` and `?` match any"),
+    Query(max_length=MAX_VALUES, description="Names, globs or host lists; may be repeated"),
+    AfterValidator(check_patterns),
+]
+Pattern = Annotated[
+    str | None, Query(description="A name, glob or host list"), AfterValidator(check_patterns)
 ]
 Limit = Annotated[int, Query(ge=1, le=MAX_ROWS, description="Rows in a page")]
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from fabricmon.model.settings import Settings
 from fabricmon.util.addresses import Token
+from fabricmon.util.selector import Patterns, Selector
 
 ANONYMOUS = "anonymous"
 MIN_TOKEN_LENGTH = 16
@@ -49,20 +50,33 @@ class KubernetesApi(Settings):
 class Grant(Settings):
     """What a token may write about, as a broker's ACL would say it."""
 
-    fabrics: tuple[str, ...] = ("*",)
-    """Patterns for the fabrics that it may write to."""
-    hosts: tuple[str, ...] = ("*",)
-    """Patterns for the hosts that may use it, such as `gpu-0*`."""
+    fabrics: Patterns = ("*",)
+    """Patterns for the fabrics that it may write to. Case matters."""
+    hosts: Patterns = ("*",)
+    """Patterns for the hosts that may use it, such as `gpu-[001-064]`. A short name does not
+    cover a full one, nor a full name a short one."""
     poller: bool = False
     """Whether those hosts may report on other devices. A token for every host always may."""
 
     def covers(self, fabric: str, host: str, polled: bool) -> bool:
         """Return whether the host may send its own readings, or with `polled`, those of others."""
         return (
-            any(fnmatchcase(fabric, pattern) for pattern in self.fabrics)
-            and any(fnmatchcase(host, pattern) for pattern in self.hosts)
+            self._fabrics.matches(fabric)
+            and self.covers_host(host)
             and (not polled or self.confined_to is None)
         )
+
+    def covers_host(self, host: str) -> bool:
+        return self._hosts.matches(host)
+
+    @cached_property
+    def _hosts(self) -> Selector:
+        # Not a `DeviceSelector`: `gpu-1` must not cover a host of that name in another domain.
+        return Selector(self.hosts, shell=True)
+
+    @cached_property
+    def _fabrics(self) -> Selector:
+        return Selector(self.fabrics, shell=True, any_case=False)  # `a` and `A` are two fabrics
 
     @property
     def confined_to(self) -> tuple[str, ...] | None:
@@ -120,7 +134,7 @@ class NodeTokenSettings(KubernetesApi):
     """The agents' service account, as `NAMESPACE/NAME`."""
     audience: Annotated[str, Field(min_length=1)] = "fabricmon"
     """The audience that their projected tokens are made for."""
-    pollers: tuple[str, ...] = ()
+    pollers: Patterns = ()
     """Patterns for the nodes that may also report on other devices, such as switches."""
 
 

@@ -9,6 +9,7 @@ from fabricmon.features.console.alert_search import Search
 from fabricmon.features.demo.simulator import Pod, Simulation
 from fabricmon.fleet.hub.core import Component
 from fabricmon.storage.errors import DamagedError
+from fabricmon.util.selector import DeviceSelector
 from fabricmon.web import alert_models
 from fabricmon.web.params import make_cursor
 from tests.support.daemon import START, Rig
@@ -62,9 +63,9 @@ async def test_filters(tmp_path, history_config):  # noqa: F811
 
 @pytest.mark.parametrize(("device", "expected"), DEVICES)
 def test_memory_matches_devices_as_the_database_does(device, expected):
-    assert {alert.id for alert in ALERTS if Search(devices=[device]).matches(alert)} == set(
-        expected
-    )
+    assert {
+        alert.id for alert in ALERTS if Search(devices=DeviceSelector(device)).matches(alert)
+    } == set(expected)
 
 
 def test_memory_keeps_windows_half_open():

@@ -8,6 +8,7 @@ from pathlib import Path
 from fabricmon.model.collector import Collection, CollectorError, Context, Note
 from fabricmon.model.reading import Peer, PortReading, PortState
 from fabricmon.model.settings import Seconds
+from fabricmon.util.selector import Selector
 from fabricmon.util.tools import ToolError, find_tool
 from fabricmon_collectors.ethtool import selection
 from fabricmon_collectors.ethtool.interface import InterfaceReader
@@ -21,7 +22,6 @@ from fabricmon_collectors.host.collector import (
     HostSettings,
     Patterns,
     is_due,
-    matches,
     record_failures,
 )
 from fabricmon_collectors.host.watchdog import HungError
@@ -230,7 +230,7 @@ class EthtoolCollector(HostCollector[EthtoolSettings]):
         return found + [
             Note("warning", f"No interface matches {pattern}", "`ip link` lists their names.")
             for pattern in self.settings.interfaces or ()
-            if not any(matches(name, [pattern]) for name in watched)
+            if not Selector(pattern, shell=True).matches(*watched)
         ]
 
     def _complete(self, port: PortReading, watched: _Watched, link: Netdev) -> None:

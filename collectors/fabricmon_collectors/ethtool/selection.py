@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fabricmon.util.selector import Selector
 from fabricmon_collectors.ethtool.links import ETHERNET, INFINIBAND, Netdev
 from fabricmon_collectors.host.adapters import Adapter
-from fabricmon_collectors.host.collector import matches
 from fabricmon_collectors.host.sysfs import read_attr
 
 
@@ -68,11 +68,12 @@ def select(
 ) -> list[NetdevPort]:
     """Return the interfaces that match `patterns`, else the RDMA ports, else the wired NICs."""
     if patterns is not None:
+        wanted = Selector(patterns, shell=True)
         return [
             nic
             for link, nic in described
             # An IPoIB interface is not a link, so it is read only as part of its RDMA port.
-            if matches(link.name, patterns) and (link.hardware != INFINIBAND or nic.rdma)
+            if wanted.matches(link.name) and (link.hardware != INFINIBAND or nic.rdma)
         ]
     if not has_rdma:
         return [nic for link, nic in described if not nic.virtual and _is_wired_nic(link, root)]
@@ -89,10 +90,10 @@ def _is_wired_nic(link: Netdev, root: Path) -> bool:
 
 def without(nics: Sequence[NetdevPort], patterns: Sequence[str]) -> list[NetdevPort]:
     """Remove the interfaces whose own name, RDMA device or bond matches a pattern."""
+    unwanted = Selector(patterns, shell=True)
     excluded = {
         nic.interface
         for nic in nics
-        if matches(nic.interface, patterns)
-        or (nic.rdma and matches(nic.rdma.adapter.name, patterns))
+        if unwanted.matches(nic.interface) or (nic.rdma and unwanted.matches(nic.rdma.adapter.name))
     }
     return [nic for nic in nics if not {nic.interface, nic.bond} & excluded]

@@ -1,15 +1,15 @@
 """Defines the base class and the settings of the host collectors."""
 
-from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, TypeVar
 
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from fabricmon.model.collector import Collection, Collector, CollectorSettings, Context, Note
 from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading
 from fabricmon.model.settings import Seconds
+from fabricmon.util.selector import check_patterns
 from fabricmon_collectors.host.adapters import AdapterFinder
 from fabricmon_collectors.host.sysfs import read_attr
 from fabricmon_collectors.host.watchdog import HungError, Watchdog
@@ -20,6 +20,7 @@ Patterns = Annotated[
         lambda value: [value] if isinstance(value, str) else value,
         json_schema_input_type=str | list[str],
     ),
+    AfterValidator(check_patterns),
 ]
 
 
@@ -64,10 +65,6 @@ class HostCollector(Collector[SettingsT]):
     @cached_property
     def _boot_id(self) -> str | None:
         return read_attr(self.context.proc_root / "sys/kernel/random/boot_id") or None
-
-
-def matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def is_due(last: float | None, now: float, period: float) -> bool:

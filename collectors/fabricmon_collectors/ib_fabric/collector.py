@@ -1,7 +1,6 @@
 """Monitors every subnet that this host is attached to, and describes them for `doctor`."""
 
 import asyncio
-from fnmatch import fnmatchcase
 
 from fabricmon.model.collector import Collection, Collector, CollectorError, Context, Note
 from fabricmon.util.tools import find_tool
@@ -131,9 +130,7 @@ class IbFabricCollector(Collector[IbFabricSettings]):
             each.subnet.index(self._is_skipped)
 
     def _is_skipped(self, node: IbNode) -> bool:
-        patterns = self.settings.skip_switches
-        names = (node.device, node.description)
-        named = any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
+        named = self.settings.skipped_names.matches(node.device, node.description)
         return named or node.guid in self.settings.skipped_guids
 
     def _sweep(self, collection: Collection) -> None:

@@ -1,9 +1,9 @@
 """Finds this host's InfiniBand ports, and checks which of them can send queries."""
 
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from fabricmon.model.collector import CollectorError, Note
+from fabricmon.util.selector import Selector
 from fabricmon_collectors.host.collector import is_due
 from fabricmon_collectors.ib_fabric import attributes
 from fabricmon_collectors.ib_fabric.channel import Channel, LocalPort, MadClient, WorkerLostError
@@ -32,11 +32,8 @@ def infiniband_ports(channel: Channel, patterns: tuple[str, ...]) -> list[LocalP
             "fabric queries need an InfiniBand port, and this host's RDMA ports are all Ethernet",
             "For a RoCE fabric, use the snmp or gnmi collector.",
         )
-    chosen = [
-        port
-        for port in ports
-        if any(fnmatchcase(name, p) for p in patterns or "*" for name in (port.device, str(port)))
-    ]
+    wanted = Selector(patterns, shell=True)
+    chosen = [port for port in ports if wanted.allows(port.device, str(port))]
     if not chosen:
         raise CollectorError(
             f"no InfiniBand port matches `ports`; this host has {', '.join(map(str, ports))}"

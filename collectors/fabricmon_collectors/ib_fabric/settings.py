@@ -1,6 +1,7 @@
 """Defines the `ib_fabric` section of the config file."""
 
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
@@ -8,15 +9,16 @@ from pydantic import Field, SecretStr, field_validator
 
 from fabricmon.model.collector import CollectorSettings
 from fabricmon.model.settings import Seconds, Secret
+from fabricmon.util.selector import DeviceSelector, Patterns, Selector
 
 
 class IbFabricSettings(CollectorSettings):
-    ports: tuple[str, ...] = ()
+    ports: Patterns = ()
     """Local ports to query through, as `mlx5_0`, `mlx5_0/1` or `mlx5_*`. By default every
     InfiniBand port; of those that share a subnet, one is used."""
     node_name_map: Path | None = None
     """A file of `0xGUID "name"` lines, whose names replace the nodes' own descriptions."""
-    skip_switches: tuple[str, ...] = ()
+    skip_switches: Patterns = ()
     """Switches not to sweep, by name, pattern or GUID. Discovery still passes through them."""
     m_key: Secret | None = None
     """The subnet's management key, if the subnet manager requires one for reads."""
@@ -44,6 +46,10 @@ class IbFabricSettings(CollectorSettings):
     @property
     def key(self) -> int:
         return (_number(self.m_key.get_secret_value()) or 0) if self.m_key else 0
+
+    @cached_property
+    def skipped_names(self) -> Selector:
+        return DeviceSelector(self.skip_switches)
 
     @property
     def skipped_guids(self) -> set[int]:

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fabricmon.util.selector import Selector
 from fabricmon_collectors.ethtool import selection
 from fabricmon_collectors.ethtool.links import Netdev
 from fabricmon_collectors.ethtool.selection import NetdevPort, RdmaPort
 from fabricmon_collectors.host.adapters import PCI_ADDRESS, Adapter
-from fabricmon_collectors.host.collector import matches
 from fabricmon_collectors.host.sysfs import link_name
 
 
@@ -51,12 +51,13 @@ def find_cages(
     # The remaining ports have no interface that this process can see. mlxlink needs none.
     seen = {nic.name for nic in nics}
     present = {link.name for link in links}
+    excluded = Selector(exclude, shell=True)
     return cages + [
         Cage(port.name, "" if netdev in present else netdev, _rdma_device(port.adapter))
         for netdev, port in ports
         if port.name not in seen
         and not port.adapter.virtual
-        and not any(matches(name, exclude) for name in (port.adapter.name, netdev) if name)
+        and not excluded.matches(*filter(None, (port.adapter.name, netdev)))
     ]
 
 

@@ -9,14 +9,9 @@ from typing import TYPE_CHECKING
 from fabricmon.model.collector import Collection, Context, Note
 from fabricmon.model.reading import PortReading
 from fabricmon.model.settings import Seconds
+from fabricmon.util.selector import Selector
 from fabricmon_collectors.host.adapters import Adapter, Scan
-from fabricmon_collectors.host.collector import (
-    HostCollector,
-    HostSettings,
-    is_due,
-    matches,
-    record_failures,
-)
+from fabricmon_collectors.host.collector import HostCollector, HostSettings, is_due, record_failures
 from fabricmon_collectors.rdma.device import RdmaDevice
 from fabricmon_collectors.rdma.gpus import PciLocation, find_gpus
 
@@ -46,7 +41,7 @@ class RdmaCollector(HostCollector[RdmaSettings]):
         self._latest: tuple[Scan, list[PortReading]] | None = None
 
     def excludes_device(self, name: str) -> bool:
-        return matches(name, self.settings.exclude)
+        return Selector(self.settings.exclude, shell=True).matches(name)
 
     async def collect(self) -> Collection:
         scan = await self.finder.scan()

@@ -6,7 +6,6 @@ undone: if the former name comes back, it gets back the history from before.
 """
 
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from fabricmon.fabric.identify.addresses import claimants
 from fabricmon.fabric.identify.confinement import is_confined, refuse
@@ -19,6 +18,7 @@ from fabricmon.fabric.state import Fabric, Verdict
 from fabricmon.model.reading import PortReading, Reading
 from fabricmon.storage.checkpoints.devices import WATCH_COLUMNS
 from fabricmon.util.name_keys import device_key, port_key, short_name
+from fabricmon.util.selector import Selector
 
 MAX_FORMER_NAMES = 8
 PORTS_ON_A_CARD = 2
@@ -199,7 +199,7 @@ def _may_speak_for(candidate: _Candidate, reading: Reading) -> bool:
     sender = reading.sender
     if sender is None or not sender.confined or candidate.same_agent:
         return True
-    return any(fnmatchcase(candidate.device.name, pattern) for pattern in sender.hosts)
+    return Selector(sender.hosts, shell=True).matches(candidate.device.name)
 
 
 def _rename(fabric: Fabric, candidate: _Candidate, new: Device | None, reading: Reading) -> None:

@@ -1,7 +1,6 @@
 """Lay a plan over a fabric, and sort its links into right, wrong, missing and unclear."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from functools import cache
 
 import numpy as np
@@ -12,19 +11,13 @@ from fabricmon.fabric.names import Place
 from fabricmon.fabric.plans.spelling import Finder, Match
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import Fabric
-
-
-def matches_any(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(name.casefold(), pattern.casefold()) for pattern in patterns)
+from fabricmon.util.selector import DeviceSelector
 
 
 def match_plan(
     fabric: Fabric, finder: Finder, links: list[PlannedLink], ignore: Sequence[str] = ()
 ) -> Cabling:
-    @cache
-    def ignored(device: str) -> bool:
-        return matches_any(device, ignore)
-
+    ignored = cache(DeviceSelector(ignore).matches)
     matcher = _Matcher(fabric, finder)
     for link in links:
         left_out = ignored(link.a.device) or (link.b and ignored(link.b.device))

@@ -27,6 +27,7 @@ from fabricmon.features.audit.site import EVERY_FABRIC, Site
 from fabricmon.features.audit.snapshot import copy_fabric
 from fabricmon.features.audit.usage import ERROR_SIGNALS, Usage
 from fabricmon.storage.cancellation import check_cancelled
+from fabricmon.util.selector import Selector
 
 T = TypeVar("T")
 _FOR_PROGRESS = (*ERROR_SIGNALS, "tx_bytes", "rx_bytes")
@@ -71,7 +72,8 @@ class LiveAudits:
     _latest_marks: tuple[str, Marks] = field(default_factory=lambda: ("", {}))
 
     def _fabrics(self, name: str | None) -> list[Fabric]:
-        found = [fabric for fabric in self.engine.fabrics if name in (None, fabric.name)]
+        wanted = Selector(name)
+        found = [fabric for fabric in self.engine.fabrics if wanted.allows(fabric.name)]
         if name and not found:
             raise UnknownError(f"this hub has no fabric {name}")
         return sorted(found, key=lambda fabric: fabric.name)

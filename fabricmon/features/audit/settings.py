@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.model.settings import Seconds, Settings, Share
 from fabricmon.util.quantities import parse_ratio, parse_size
+from fabricmon.util.selector import check_patterns, split
 
 CheckName = Literal[
     "rail_alignment",
@@ -26,7 +27,7 @@ CheckName = Literal[
 def _listed(value: Any) -> Any:
     """`3`, `"3,4"` and `none` are lists too."""
     if isinstance(value, str):
-        return [] if value.strip().lower() == "none" else [w.strip() for w in value.split(",")]
+        return [] if value.strip().lower() == "none" else split(value)
     return [value] if isinstance(value, int | float) else value
 
 
@@ -35,7 +36,8 @@ Ratio = Annotated[Positive, BeforeValidator(parse_ratio, json_schema_input_type=
 Size = Annotated[int, Field(ge=1), BeforeValidator(parse_size, json_schema_input_type=int | str)]
 Priority = Annotated[int, Field(ge=0, le=7)]
 Priorities = Annotated[list[Priority], BeforeValidator(_listed)]
-Patterns = Annotated[list[str], BeforeValidator(_listed)]
+Pattern = Annotated[str, AfterValidator(check_patterns)]
+Patterns = Annotated[list[str], BeforeValidator(_listed), AfterValidator(check_patterns)]
 
 
 class CablingPlan(Settings):
@@ -102,9 +104,9 @@ class LosslessConfig(Settings):
 
 
 class Firmware(Settings):
-    versions: dict[str, Patterns] = Field(default_factory=dict)
+    versions: dict[Pattern, Patterns] = Field(default_factory=dict)
     """Accepted firmware by model, as `{MT_0000000838: 28.39.*}`. Other models must be uniform."""
-    drivers: dict[str, Patterns] = Field(default_factory=dict)
+    drivers: dict[Pattern, Patterns] = Field(default_factory=dict)
     """Accepted versions by driver, as `{mlx5_core: 24.10-*}`."""
     switches: bool = True
     """Whether switches must tell their firmware. Saved InfiniBand output does not give it."""
@@ -148,7 +150,7 @@ class LinkHealth(Settings):
 
 
 class Target(Settings):
-    test: str = "*"
+    test: Pattern = "*"
     """The tests that it is for, such as `all_reduce` or `ib_*`."""
     size: Size
     """The message size, as `1GiB`. A log without it is judged at its next larger size."""

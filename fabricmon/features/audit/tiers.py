@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from fabricmon.fabric.plans.matching import matches_any
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import Fabric
+from fabricmon.util.selector import DeviceSelector
 
 SAME_NEIGHBOURS = 0.75
 
@@ -40,11 +40,12 @@ def find_tiers(fabric: Fabric, leaf_names: Sequence[str]) -> Tiers:
     neighbours = {s: {p.device for p in far[s] if p.device.kind != "host"} - {s} for s in switches}
     nics = {s: sum(port.device.kind == "host" for port in far[s]) for s in switches}
     # A spine may have a manager's host on it, but then most of its neighbours have more hosts.
+    named = DeviceSelector(leaf_names)
     leaves = [
         s
         for s in switches
         if nics[s] and 2 * sum(nics[n] > nics[s] for n in neighbours[s]) <= len(neighbours[s])
-    ] or [s for s in switches if matches_any(s.name, leaf_names)]
+    ] or [s for s in switches if named.matches(s.name)]
     compute = [s for s in leaves if any(port in fabric.rails.cells for port in far[s])] or leaves
     tiers = Tiers([leaves], dict.fromkeys(leaves, 1), set(leaves) - set(compute))
     level, aside = compute, _side_neighbours(compute, neighbours)

@@ -11,15 +11,17 @@ from typing import Any
 import sqlalchemy as sa
 
 from fabricmon.detect.alert import Alert, alert_json
-from fabricmon.fabric.patterns import device_matches, matches
 from fabricmon.features.notify.component import OnCall
 from fabricmon.fleet.hub.core import Core
 from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.tables.alerts import alerts
+from fabricmon.util.selector import Selector
 from fabricmon.web.errors import database_away
 
 PATIENCE_SECONDS = 5.0  # with the database, where memory can answer instead
 MILLISECOND = 0.001  # times are shown cut to it, and come back as the ends of windows
+
+_ANY = Selector(None)
 
 Position = tuple[float, str]
 
@@ -32,8 +34,8 @@ class Search:
     state: str | None = None
     kinds: Collection[str] = ()
     severities: Collection[str] = ()
-    fabrics: Collection[str] = ()  # names or patterns, as are `devices`
-    devices: Collection[str] = ()
+    fabrics: Selector = _ANY
+    devices: Selector = _ANY
     shared: Collection[str] = ()  # firing alerts that name another, but find a device at fault too
     start: float | None = None
     end: float | None = None
@@ -43,11 +45,8 @@ class Search:
 
     def has_names(self, alert_id: str, fabric: str, at_a_device: bool) -> bool:
         """Return whether an alert passes the filters on fabrics and devices."""
-        in_fabric = not self.fabrics or any(matches(each, fabric) for each in self.fabrics)
+        in_fabric = self.fabrics.allows(fabric)
         return in_fabric and (not self.devices or at_a_device or alert_id in self.shared)
-
-    def selects(self, device: str) -> bool:
-        return any(device_matches(each, device) for each in self.devices)
 
     def matches(self, alert: Alert) -> bool:
         ends = [place.device for place in (alert.culprit, alert.far_end) if place]
@@ -57,7 +56,7 @@ class Search:
             and self.state in (None, alert.state)
             and (not self.kinds or alert.kind in self.kinds)
             and (not self.severities or alert.severity in self.severities)
-            and self.has_names(alert.id, alert.fabric, any(map(self.selects, ends)))
+            and self.has_names(alert.id, alert.fabric, self.devices.matches(*ends))
             and (not self.start or not resolved_at or resolved_at >= self.start + MILLISECOND)
             and (self.end is None or alert.opened_at < self.end)
             and (self.before is None or _position(alert) < self.before)
@@ -96,7 +95,7 @@ class AlertFinder:
         unsaved = self._unsaved()
         if search.devices:
             others = self._core.component(OnCall).other_devices().items()
-            shared = {key for key, names in others if any(map(search.selects, names))}
+            shared = {key for key, names in others if search.devices.matches(*names)}
             search = replace(search, shared=shared)
 
         def read(connection: sa.Connection) -> Found:
@@ -155,7 +154,7 @@ def _named_ids(
     connection: sa.Connection, search: Search, select: sa.Select[Any], most: int
 ) -> list[str]:
     """Return the first ids whose names match. SQL can't match names as people write them."""
-    column, selects = alerts.c, cache(search.selects)
+    column, selects = alerts.c, cache(search.devices.matches)
     names = select.with_only_columns(
         column.id, column.fabric, column.device, column.far_device, column.shared_devices
     )

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Member
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.registry import KINDS
-from fabricmon.fabric.patterns import device_matches
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.words import link
@@ -154,8 +153,7 @@ def _candidate(
         alerts=_each_once(faults),
         planned=all(covering),
         under_maintenance=all(
-            any(each.device and device_matches(each.device, host) for each in silences)
-            for silences in covering
+            any(each.devices.matches(host) for each in silences) for silences in covering
         ),
     )
 

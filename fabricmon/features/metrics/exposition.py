@@ -17,6 +17,7 @@ from fabricmon.features.metrics.labels import PortLabels
 from fabricmon.features.metrics.measures import ScrapeView
 from fabricmon.features.metrics.settings import LEVELS, Level, MetricsSettings
 from fabricmon.features.metrics.text import Family, Sample
+from fabricmon.util.selector import DeviceSelector
 
 DETAIL = Family("fabricmon_metrics_detail", "1 for the level of detail in force", ("level",))
 LAST_READING = Family(
@@ -100,7 +101,7 @@ def _copy(
 
     cases = sorted(exporter.watched.tracker.cases.values(), key=lambda case: urgency(case.alert))
     exporter.focus.update(cases, summariser.worst, room, now)
-    focus = exporter.focus.rows(settings.full_devices)
+    focus = exporter.focus.rows(DeviceSelector(settings.full_devices))
     nics = layout.nics
     hosts: Array = nics.hosts[np.isin(nics.rows, focus)] if level == "summary" else nics.hosts
     summariser.add_nics(np.flatnonzero(np.isin(nics.hosts, hosts)))

@@ -1,8 +1,6 @@
 """The ports that have every series whatever the level, so that a link in trouble can be seen."""
 
-import fnmatch
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import chain, islice, zip_longest
 
 import numpy as np
@@ -11,6 +9,7 @@ from fabricmon.detect.case import Case
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
+from fabricmon.util.selector import Selector
 
 MAX_IN_FOCUS = 500  # in all fabrics together
 LINGER_SECONDS = 3600.0  # shows what became of a link, and keeps series from coming and going
@@ -35,11 +34,10 @@ class Focus:
                 until.setdefault(port, time)
         self._until = dict(islice(until.items(), room))
 
-    def rows(self, full_devices: Sequence[str]) -> Array:
+    def rows(self, full_devices: Selector) -> Array:
         directory = self._fabric.ports
         ports = [port for port in self._until if directory.holds(port)]
         if full_devices:
-            wanted = re.compile("|".join(map(fnmatch.translate, full_devices)), re.IGNORECASE)
-            devices = (each for each in directory.devices if wanted.match(each.name))
+            devices = (each for each in directory.devices if full_devices.matches(each.name))
             ports += [port for device in devices for port in device.ports]
         return np.unique(np.array([port.row for port in ports], np.intp))

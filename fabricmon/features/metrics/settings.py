@@ -6,6 +6,7 @@ from pydantic import Field
 
 from fabricmon.features.notify.settings import NotifyConfig
 from fabricmon.model.settings import Settings
+from fabricmon.util.selector import Patterns
 
 Level = Literal["summary", "rails", "standard", "full"]
 LEVELS: tuple[Level, ...] = ("summary", "rails", "standard", "full")  # each adds to the one before
@@ -18,8 +19,8 @@ class MetricsSettings(Settings):
     takes the highest of these that fits `max_series`."""
     max_series: Annotated[int, Field(ge=0)] = 500_000
     """How many series for single ports and NICs `auto` may choose to export."""
-    full_devices: tuple[str, ...] = ()
-    """Devices whose ports have every series at any level, with `*` and `?` as wildcards."""
+    full_devices: Patterns = ()
+    """Names or patterns of the devices whose ports have every series at any level."""
 
 
 class MetricsConfig(NotifyConfig):

@@ -12,7 +12,6 @@ import httpx
 from pydantic import SecretStr
 
 from fabricmon.detect.alert import Alert
-from fabricmon.fabric.patterns import device_matches, matches
 from fabricmon.features.notify.alertmanager import AlertmanagerNotifier
 from fabricmon.features.notify.notifier import Notifier, Request
 from fabricmon.features.notify.pagerduty import PagerDutyNotifier
@@ -22,6 +21,7 @@ from fabricmon.features.notify.slack import SlackNotifier
 from fabricmon.features.notify.webhook import WebhookNotifier
 from fabricmon.features.notify.wording import line
 from fabricmon.model.errors import InputError
+from fabricmon.util.selector import DeviceSelector, Selector
 from fabricmon.util.tls import client_context
 
 NOTIFIERS: dict[str, Callable[[Any], Notifier]] = {
@@ -50,6 +50,7 @@ class Receiver:
     def __init__(self, settings: ReceiverSettings, shadow: bool) -> None:
         self.settings, self.shadow = settings, shadow
         self.name = settings.label
+        self.fabrics, self.devices = Selector(settings.fabrics), DeviceSelector(settings.devices)
         self.notifier = NOTIFIERS[settings.service](settings)
 
     def takes(self, alert: Alert, other_devices: Iterable[str]) -> bool:
@@ -59,16 +60,9 @@ class Receiver:
         return (
             alert.current_severity in route.severities
             and (not route.kinds or alert.kind in route.kinds)
-            and self.takes_fabric(alert.fabric)
-            and (
-                not route.devices
-                or any(device_matches(wanted, name) for wanted in route.devices for name in devices)
-            )
+            and self.fabrics.allows(alert.fabric)
+            and self.devices.allows(*devices)
         )
-
-    def takes_fabric(self, fabric: str) -> bool:
-        patterns = self.settings.fabrics
-        return not patterns or any(matches(pattern, fabric) for pattern in patterns)
 
     @cached_property
     def tls(self) -> ssl.SSLContext:

@@ -7,12 +7,16 @@ import sqlalchemy as sa
 
 from fabricmon.features.notify.notice import Notice
 from fabricmon.features.notify.outbox import Entry
+from fabricmon.storage.database import selected
 from fabricmon.storage.tables.oncall import outbox
+from fabricmon.util.selector import Selector
 
 
 @dataclass(frozen=True)
 class Search:
     equal: dict[str, str | None]  # by column; None is any
+    receivers: Selector
+    fabrics: Selector
     start: float | None
     end: float | None
     before: tuple[int, str] | None  # a sequence and id
@@ -21,6 +25,8 @@ class Search:
 def page(connection: sa.Connection, search: Search, limit: int) -> list[Entry]:
     """Newest first."""
     tests = [outbox.c[name] == value for name, value in search.equal.items() if value]
+    tests.append(selected(connection, outbox.c.receiver, search.receivers))
+    tests.append(selected(connection, outbox.c.fabric, search.fabrics))
     if search.start is not None:
         tests.append(outbox.c.time >= search.start)
     if search.end is not None:

@@ -12,9 +12,10 @@ from fabricmon.features.notify.health import Health
 from fabricmon.features.notify.outbox import Entry, State
 from fabricmon.features.notify.trial import Trial
 from fabricmon.features.oncall.routes.backend import Backend, Body, Name, PageSize, Time
+from fabricmon.util.selector import Selector
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Operator, Viewer
-from fabricmon.web.params import Cursor, From, To, make_cursor, parse_cursor, parse_window
+from fabricmon.web.params import Cursor, From, Pattern, To, make_cursor, parse_cursor, parse_window
 
 
 class Receiver(BaseModel):
@@ -105,17 +106,23 @@ def notification_routes(
         _: Viewer,
         *,
         state: State | None = None,
-        receiver: str | None = None,
-        fabric: str | None = None,
+        receiver: Pattern = None,
+        fabric: Pattern = None,
         alert_id: Annotated[str | None, Query(description="Only those about this alert")] = None,
         start: From = None,
         to: To = None,
         limit: PageSize = 200,
         cursor: Cursor = None,
     ) -> NotificationPage:
-        equal = {"state": state, "receiver": receiver, "fabric": fabric, "alert_id": alert_id}
+        equal = {"state": state, "alert_id": alert_id}
         before = tuple(parse_cursor(cursor, int, str)) if cursor else None
-        search = records.Search(equal, *parse_window(start, to), before)
+        search = records.Search(
+            equal,
+            Selector(receiver or None),
+            Selector(fabric or None),
+            *parse_window(start, to),
+            before,
+        )
         found = await backend.read(lambda connection: records.page(connection, search, limit + 1))
         last = found[limit - 1] if len(found) > limit else None
         return NotificationPage(

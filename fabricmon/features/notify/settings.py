@@ -13,6 +13,7 @@ from fabricmon.detect.alert import Severity
 from fabricmon.detect.registry import check_kind
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.model.settings import Seconds, Secret, Settings
+from fabricmon.util.selector import Patterns
 
 _PRINTABLE = re.compile(r"[!-~]+")
 _SIGNING_PREFIX = "whsec_"
@@ -58,10 +59,10 @@ class ReceiverSettings(Settings):
     """The severities that it is told of."""
     kinds: tuple[Annotated[str, AfterValidator(check_kind)], ...] = ()
     """The kinds that it is told of; by default all."""
-    devices: tuple[str, ...] = ()
-    """Only alerts whose culprit or far end is on one of these devices; `*` and `?` match any."""
-    fabrics: tuple[str, ...] = ()
-    """Only alerts of these fabrics; `*` and `?` match any."""
+    devices: Patterns = ()
+    """Only alerts whose culprit or far end is on one of these devices, by name or pattern."""
+    fabrics: Patterns = ()
+    """Only alerts of these fabrics, by name or pattern."""
     budget: Budget = 20
     """New alerts in a `budget_period`, after which the rest go into one digest; null is no limit.
     Each fabric and severity has this many for faults of links, and as many for other faults."""

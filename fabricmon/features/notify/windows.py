@@ -3,7 +3,6 @@
 import msgspec
 
 from fabricmon.fabric import words
-from fabricmon.fabric.patterns import device_matches
 from fabricmon.features.notify import wording
 from fabricmon.features.notify.dispatch import Dispatcher
 from fabricmon.features.notify.notice import Identity, Message
@@ -38,12 +37,11 @@ def tell(
     }
     del data["v"]
     devices = {end.device for each in closing.problems for end in (each.end, each.far_end) if end}
-    devices.add(silence.device or "")
+    devices.update(silence.devices.globs or [""])
     for receiver in dispatcher.receivers.values():
         route = receiver.settings
-        theirs = any(device_matches(wanted, name) for wanted in route.devices for name in devices)
         wanted = ("warning" if found else "info") in route.severities and not route.kinds
-        if wanted and receiver.takes_fabric(fabric) and (theirs or not route.devices):
+        if wanted and receiver.fabrics.allows(fabric) and receiver.devices.allows(*devices):
             thread = Thread(
                 receiver=receiver.name,
                 subject=silence.id,

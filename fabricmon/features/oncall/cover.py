@@ -6,35 +6,37 @@ import numpy as np
 
 from fabricmon.detect.alert import Alert
 from fabricmon.detect.finding import Subject
-from fabricmon.fabric.patterns import device_matches, is_pattern, matches, port_matches
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
 from fabricmon.features.oncall.grouped import devices_of
 from fabricmon.features.oncall.silences import Silence
+from fabricmon.util.name_keys import port_key
+from fabricmon.util.selector import Selector
 
 # What a fabric shows while it has less capacity than usual.
 SYMPTOMS = ("congestion", "rail_asymmetry")
 
 
 def applies_to(silence: Silence, fabric: str) -> bool:
-    return matches(silence.fabric or "*", fabric)
+    return silence.fabrics.allows(fabric)
 
 
-def find_devices(fabric: Fabric, pattern: str) -> list[Device]:
-    if not is_pattern(pattern) and (device := fabric.ports.find_device(pattern)):
-        return [device]
-    return [device for device in fabric.ports.devices if device_matches(pattern, device.name)]
+def find_devices(fabric: Fabric, wanted: Selector) -> list[Device]:
+    """Return the devices that match. The exact name of a device stands for it alone."""
+    named = [device for name in wanted.patterns if (device := fabric.ports.find_device(name))]
+    return named or [device for device in fabric.ports.devices if wanted.matches(device.name)]
 
 
-def find_ports(fabric: Fabric, device: Device, pattern: str) -> list[Port]:
-    """A port answers to its aliases too, and an adapter's name stands for its ports."""
-    if port := fabric.ports.find_port(device.name, pattern):
-        return [port]
-    found = [port for port in device.ports if port_matches(pattern, port.name)]
+def find_ports(device: Device, wanted: Selector) -> list[Port]:
+    """Return the ports that match. An alias names its port, and an adapter all of its ports."""
+    if named := [port for name in wanted.patterns if (port := device.names.get(port_key(name)))]:
+        return named
+    aliased = {port for key, port in device.names.items() if key in wanted.globs}
+    found = [port for port in device.ports if port in aliased or wanted.matches(port.name)]
     if found or device.kind != "host":
         return found
-    return [port for port in device.ports if port_matches(pattern, port.name.partition("/")[0])]
+    return [port for port in device.ports if wanted.matches(port.name.partition("/")[0])]
 
 
 class Cover:
@@ -54,7 +56,7 @@ class Cover:
         """Those that it is about as a whole."""
         silence = self.silence
         whole = silence.device and not silence.port and not silence.rail
-        return set(find_devices(self.fabric, silence.device or "")) if whole else set()
+        return set(find_devices(self.fabric, silence.devices)) if whole else set()
 
     @cached_property
     def rows(self) -> Array:
@@ -62,16 +64,14 @@ class Cover:
         silence, fabric, table = self.silence, self.fabric, self.fabric.table
         chosen = table.id > 0
         if silence.device:
-            devices = find_devices(fabric, silence.device)
-            lists = (
-                find_ports(fabric, d, silence.port) if silence.port else d.ports for d in devices
-            )
+            devices = find_devices(fabric, silence.devices)
+            lists = (find_ports(d, silence.ports) if silence.port else d.ports for d in devices)
             chosen = np.zeros(table.capacity, bool)
             chosen[[port.row for ports in lists for port in ports]] = True
             chosen |= chosen[table.peer]
         if silence.rail:
             on_rail = np.zeros(table.capacity, bool)
-            wanted = [n for n, name in enumerate(fabric.rails.names) if matches(silence.rail, name)]
+            wanted = [n for n, name in enumerate(fabric.rails.names) if silence.rails.matches(name)]
             on_rail[fabric.rails.grid[:, wanted]] = True
             on_rail[0] = False
             chosen &= on_rail | on_rail[table.peer]
@@ -94,9 +94,7 @@ class Cover:
         if silence.rail and alert.rail and not silence.port:
             # The alert knows its rail even after a restart, before the rails are worked out again.
             ends = (end.device for end in (alert.culprit, alert.far_end) if end)
-            return matches(silence.rail, alert.rail) and any(
-                device_matches(silence.device or "*", name) for name in ends
-            )
+            return silence.rails.matches(alert.rail) and silence.devices.allows(*ends)
         if not culprit:
             return self._everywhere
         links = [each.id for each in others if isinstance(each, Port)]
@@ -128,9 +126,8 @@ class Cover:
         silence = self.silence
         if self.fabric.rails.names or silence.port or not (silence.rail and alert.rail):
             return False
-        return matches(silence.rail, alert.rail) and any(
-            device_matches(silence.device or "*", end.device.name) for end in port.ends
-        )
+        ends = (end.device.name for end in port.ends)
+        return silence.rails.matches(alert.rail) and silence.devices.allows(*ends)
 
     def _is_leaf(self, device: Device) -> bool:
         """It serves only the rail that is silenced."""

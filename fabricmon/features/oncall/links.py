@@ -8,6 +8,7 @@ from fabricmon.fabric.state import Fabric
 from fabricmon.features.oncall.cover import find_ports
 from fabricmon.features.oncall.errors import NotFoundError
 from fabricmon.model.errors import InputError
+from fabricmon.util.selector import PortSelector, Selector
 
 
 @dataclass(frozen=True)
@@ -23,13 +24,13 @@ class Link:
 
 def locate(fabrics: Iterable[Fabric], name: str | None, place: Place) -> Link:
     """With no port, it stands for the links of a device that share one alert."""
-    found = []
+    found, wanted = [], Selector(name)
     for fabric in fabrics:
-        device = fabric.ports.find_device(place.device) if name in (None, fabric.name) else None
+        device = fabric.ports.find_device(place.device) if wanted.allows(fabric.name) else None
         if device and place.port is None:
             found.append(Link(fabric.name, device.place))
         elif device and place.port:
-            ports = find_ports(fabric, device, place.port)
+            ports = find_ports(device, PortSelector(place.port))
             found += [Link(fabric.name, p.place, p.peer.place if p.peer else None) for p in ports]
     if not found:
         where = f"fabric {name}" if name else "any fabric of this hub"

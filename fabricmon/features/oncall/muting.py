@@ -33,7 +33,8 @@ class Muting:
         self._worsened: set[str] = set()  # ended here, and perhaps not yet in the database
 
     def load(self, silences: list[Silence], marks: list[Mark]) -> None:
-        self.silences, self.marks = silences, marks
+        unchanged = {each: each for each in self.silences}  # these have parsed their patterns
+        self.silences, self.marks = [unchanged.get(each, each) for each in silences], marks
         self._worsened &= {mark.id for mark in marks}
 
     def active_marks(self, now: float) -> list[Mark]:

@@ -10,7 +10,9 @@ from fabricmon.detect.case import Tracking
 from fabricmon.fabric.names import Place
 from fabricmon.features.oncall.condition import LINK_KINDS, badness
 from fabricmon.storage.alerts import decode_alert
+from fabricmon.storage.database import selected
 from fabricmon.storage.tables.alerts import alerts
+from fabricmon.util.selector import Selector
 
 LOOK_BACK = 7 * 86400.0
 MAX_RESOLVED = 5000  # alerts that are read
@@ -34,10 +36,10 @@ class BadLink:
         return {end for alert in self.alerts for end in (alert.culprit, alert.far_end) if end}
 
 
-def bad_links(connection: sa.Connection, fabric: str | None, now: float) -> list[BadLink]:
+def bad_links(connection: sa.Connection, fabrics: Selector, now: float) -> list[BadLink]:
     """Every link that has had an alert lately."""
     query = sa.select(alerts.c.body, alerts.c.tracking).where(alerts.c.kind.in_(LINK_KINDS))
-    query = query.where(alerts.c.fabric == fabric) if fabric else query
+    query = query.where(selected(connection, alerts.c.fabric, fabrics))
     query = query.order_by(alerts.c.opened_at.desc())
     resolved = query.where(alerts.c.resolved_at >= now - LOOK_BACK).limit(MAX_RESOLVED)
     by_end: dict[tuple[str, Place | None], BadLink] = {}

@@ -1,12 +1,14 @@
 """Silences and maintenance windows, as they are stored."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 
 import sqlalchemy as sa
 
 from fabricmon.features.oncall.errors import ConflictError, NotFoundError
 from fabricmon.storage import log
 from fabricmon.storage.tables.oncall import maintenance, planned_downtime, silences
+from fabricmon.util.selector import DeviceSelector, PortSelector, Selector
 from fabricmon.util.times import rfc3339
 
 MAX_SILENCES = 1000  # that have not ended
@@ -38,6 +40,22 @@ class Silence:
     def reason(self) -> str:
         noun = "maintenance" if self.maintenance else "silence"
         return f"{noun} {self.id} of {self.created_by}: {self.comment}"
+
+    @cached_property
+    def fabrics(self) -> Selector:
+        return Selector(self.fabric)
+
+    @cached_property
+    def devices(self) -> Selector:
+        return DeviceSelector(self.device)
+
+    @cached_property
+    def ports(self) -> Selector:
+        return PortSelector(self.port)
+
+    @cached_property
+    def rails(self) -> Selector:
+        return Selector(self.rail)
 
     @property
     def selectors(self) -> dict[str, str]:

@@ -6,12 +6,12 @@ from itertools import islice
 
 import sqlalchemy as sa
 
-from fabricmon.fabric.patterns import is_pattern
 from fabricmon.features.reports.catalog import parse_serials
-from fabricmon.features.reports.request import MATCHERS, Request
+from fabricmon.features.reports.request import SELECTORS, Request
 from fabricmon.storage.tables.alerts import alerts
 from fabricmon.storage.tables.ports import fabrics
 from fabricmon.storage.tables.reports import ports
+from fabricmon.util.selector import is_pattern
 
 MAX_WARNINGS = 10
 
@@ -22,11 +22,11 @@ def filter_warnings(connection: sa.Connection, request: Request) -> list[str]:
 
 
 def _warnings(connection: sa.Connection, request: Request) -> Iterator[str]:
-    asked = [name for name in MATCHERS if name in request.filters]
+    asked = [name for name in SELECTORS if name in request.filters]
     for name in asked:
-        known, matches = _known_names(connection, request, name), MATCHERS[name]
+        known = _known_names(connection, request, name)
         for value in request.filters[name]:
-            if not any(matches(value, each) for each in known):
+            if not SELECTORS[name](value).matches(*known):
                 yield f"{name}: nothing in the history matches {value[:64]!r}{_hint(value, known)}"
                 asked = []
     if {*asked} - {"fabric"} and request.report != "alerts":
@@ -47,8 +47,6 @@ def _known_names(connection: sa.Connection, request: Request, name: str) -> set[
 
 
 def _hint(value: str, known: Collection[str]) -> str:
-    if "[" in value or "," in value:
-        return "; repeat the filter for each name, or use * and ?"
     near = [] if is_pattern(value) else difflib.get_close_matches(value[:64], known, 1, 0.8)
     return f"; did you mean {near[0][:64]!r}?" if near else ""
 

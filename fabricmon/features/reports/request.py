@@ -2,14 +2,13 @@
 
 import difflib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import sqlalchemy as sa
 
-from fabricmon.fabric.patterns import MAX_VALUES, device_matches, matches, port_matches
 from fabricmon.features.reports.definitions import definition_of
 from fabricmon.model.errors import InputError
 from fabricmon.model.signals import SIGNALS
@@ -17,7 +16,9 @@ from fabricmon.storage.cancellation import check_cancelled
 from fabricmon.storage.history.periods import DAY, HOUR, MINUTE, widen
 from fabricmon.storage.tables.ports import fabrics
 from fabricmon.storage.tables.reports import ports
+from fabricmon.util.selector import DeviceSelector, PortSelector, Selector, check_patterns
 from fabricmon.util.times import rfc3339
+from fabricmon.web.params import MAX_VALUES
 
 if TYPE_CHECKING:
     from fabricmon.features.reports.definition import HistoryReport
@@ -32,16 +33,16 @@ ERRORS = tuple(name for name, signal in SIGNALS.items() if signal.topic == "erro
 SPANS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
 MAX_BUCKETS = 10_000
 INSTANT = 1e-6  # added to an open end, so that a reading of that very time counts
-MATCHERS: dict[str, Callable[[str, str], bool]] = {
-    "fabric": matches,
-    "device": device_matches,
-    "port": port_matches,
-    "rail": matches,
-    "serial": matches,
+SELECTORS: dict[str, type[Selector]] = {
+    "fabric": Selector,
+    "device": DeviceSelector,
+    "port": PortSelector,
+    "rail": Selector,
+    "serial": Selector,
 }
 """The filters that take names and patterns."""
 VALUE_FILTERS = ("signal", "status", "kind", "severity")  # each report says which it takes
-FILTERS = (*MATCHERS, *VALUE_FILTERS)
+FILTERS = (*SELECTORS, *VALUE_FILTERS)
 
 
 @dataclass(frozen=True)
@@ -102,12 +103,16 @@ class Request:
         """Return whether a value passes the filter of that name."""
         if not (wanted := self.filters.get(name)):
             return True
-        if value is None or name not in MATCHERS:
+        if value is None or name not in SELECTORS:
             return value in wanted
         if (name, value) not in self._selected:
             check_cancelled()
-            self._selected[name, value] = any(MATCHERS[name](each, value) for each in wanted)
+            self._selected[name, value] = self._selectors[name].matches(value)
         return self._selected[name, value]
+
+    @cached_property
+    def _selectors(self) -> dict[str, Selector]:
+        return {name: kind(self.filters.get(name)) for name, kind in SELECTORS.items()}
 
     @cached_property
     def _selected(self) -> dict[tuple[str, str], bool]:
@@ -168,6 +173,8 @@ def _check(request: Request) -> None:
     for name, values in request.filters.items():
         if len(values) > MAX_VALUES:
             raise InputError(f"{name}: at most {MAX_VALUES} values; use a pattern such as gpu-*")
+        if name in SELECTORS:
+            check_patterns(values)
     for name in VALUE_FILTERS:
         values, choices = request.filters.get(name, []), definition.filters.get(name, ())
         if values and not choices:

@@ -18,11 +18,12 @@ from fabricmon.fleet.transport.wire import (
     decode,
     encode,
 )
+from fabricmon.util.selector import Selector
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import AgentCaller, Viewer
 from fabricmon.web.errors import error_response
 from fabricmon.web.guards import body_limit
-from fabricmon.web.params import Cursor, Limit, make_cursor, parse_cursor
+from fabricmon.web.params import Cursor, Limit, Pattern, make_cursor, parse_cursor
 from fabricmon.web.settings import Grant
 
 _BINARY = {"content": {CONTENT_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
@@ -69,20 +70,18 @@ def agent_routes(core: Core, ingester: Ingester) -> APIRouter:
     @router.get("/api/v1/agents", summary="List the agents of this hub")
     async def list_agents(
         _: Viewer,
-        fabric: Annotated[str | None, Query(description="Only this fabric's")] = None,
+        fabric: Pattern = None,
         status: Annotated[Status | None, Query(description="Only those in this state")] = None,
         cursor: Cursor = None,
         limit: Limit = 1000,
     ) -> AgentPage:
         need_active()
         after, now = tuple(parse_cursor(cursor, str, str)) if cursor else (), core.clock()
-        agents = ingester.registry.agents
+        agents, fabrics = ingester.registry.agents, Selector(fabric)
         keys = sorted(
             key
             for key, agent in agents.items()
-            if key > after
-            and fabric in (None, agent.fabric)
-            and status in (None, agent.status(now))
+            if key > after and fabrics.allows(agent.fabric) and status in (None, agent.status(now))
         )
         return AgentPage(
             agents=[_show(agents[key], now) for key in keys[:limit]],

@@ -59,7 +59,7 @@ async def test_a_filter_that_matches_nothing_says_so_in_every_format(rig):
     for filters, words in (
         ({"serial": "MT1O01"}, "serial: nothing in the history matches 'MT1O01'; did you mean"),
         ({"device": ["gpu-1", "stor-*"]}, "device: nothing in the history matches 'stor-*'"),
-        ({"device": "gpu-[1-3]"}, "repeat the filter for each name"),
+        ({"device": "gpu-[70-79]"}, "device: nothing in the history matches"),
         ({"fabric": "pod"}, "fabric: nothing"),
         ({"port": "swp99"}, "port: nothing"),
         ({"rail": "7"}, "rail: nothing"),

@@ -9,7 +9,6 @@ import numpy as np
 
 from fabricmon.fabric import words
 from fabricmon.fabric.names import Place
-from fabricmon.fabric.plans.matching import matches_any
 from fabricmon.fabric.plans.spelling import Finder
 from fabricmon.features.audit.benchmark_logs import Run
 from fabricmon.features.audit.outcome import Outcome, rounded, too_little
@@ -17,6 +16,7 @@ from fabricmon.features.audit.report import Cell, Chart, Figure, Table
 from fabricmon.features.audit.settings import Collectives, Target
 from fabricmon.features.audit.subject import Subject
 from fabricmon.util.quantities import size_text
+from fabricmon.util.selector import Selector
 
 ENOUGH = 3  # runs for a tail, or hosts for a median
 NEARLY = 0.97  # tests round a size down to a multiple of the ranks
@@ -159,7 +159,7 @@ def _judge_run(run: Run, series: Series, outcome: Outcome) -> None:
 
 def _judge_targets(series: Series, limits: Collectives, outcome: Outcome) -> str | None:
     """Return why no target could be judged, if none could."""
-    targets = [each for each in limits.targets if matches_any(series.first.test, [each.test])]
+    targets = [each for each in limits.targets if Selector(each.test).matches(series.first.test)]
     wanted: dict[int, float] = {}
     reached = False
     for target in targets:

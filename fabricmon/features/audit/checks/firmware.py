@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from fabricmon.fabric import words
 from fabricmon.fabric.names import natural_order
-from fabricmon.fabric.plans.matching import matches_any
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.features.audit.outcome import Outcome, too_little
 from fabricmon.features.audit.report import Cell, Figure, Table
 from fabricmon.features.audit.subject import Subject
+from fabricmon.util.selector import Selector
 
 Part = Port | Device
 # A guest sees every ConnectX under this name. The firmware's first number tells the chip.
@@ -79,11 +79,11 @@ def _judge(
     """Return whether there was anything to hold the versions against."""
     criteria = subject.criteria.firmware
     stated = criteria.drivers if what == "driver" else criteria.versions
-    accepted = next((each for name, each in stated.items() if matches_any(model, [name])), None)
+    accepted = next((each for name, each in stated.items() if Selector(name).matches(model)), None)
     usual = max(versions, key=lambda version: (len(versions[version]), natural_order(version)))
     expected = " or ".join(accepted or [usual])
     for version, parts in versions.items():
-        if matches_any(version, accepted) if accepted else version == usual:
+        if Selector(accepted).matches(version) if accepted else version == usual:
             continue
         by_device: dict[Device, list[Part]] = defaultdict(list)
         for part in parts:

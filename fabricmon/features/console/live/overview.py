@@ -1,6 +1,7 @@
 """A fabric at a glance: its counts, and its hosts by rail."""
 
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -10,13 +11,8 @@ from fabricmon.detect.engine import Watched
 from fabricmon.fabric.health.state import link_states
 from fabricmon.fabric.ports import UNKNOWN, UP
 from fabricmon.fabric.table import NEVER
-from fabricmon.features.console.live.links import (
-    Blame,
-    Link,
-    describe_links,
-    is_down,
-    shown_time,
-)
+from fabricmon.features.console.live.links import Blame, Link, describe_links, is_down, shown_time
+from fabricmon.util.selector import DeviceSelector
 
 
 class FabricSummary(BaseModel):
@@ -65,6 +61,12 @@ def summarise(watched: Watched, now: float) -> FabricSummary:
     )
 
 
+def name_search(text: str) -> Callable[[str], bool]:
+    """Return a test for whether a device's name holds the text, or matches it as a pattern."""
+    part, selector = text.casefold(), DeviceSelector(text)
+    return lambda name: part in name.casefold() or selector.matches(name)
+
+
 def rail_map(
     watched: Watched, now: float, search: str, trouble_first: bool, page: slice
 ) -> RailMap:
@@ -79,8 +81,9 @@ def rail_map(
     )
 
     chosen = np.arange(len(rails.hosts))
-    if search := search.casefold():
-        chosen = np.flatnonzero([search in host.name.casefold() for host in rails.hosts])
+    if search:
+        is_wanted = name_search(search)
+        chosen = np.flatnonzero([is_wanted(host.name) for host in rails.hosts])
     if trouble_first:
         chosen = chosen[np.argsort(-trouble[chosen], kind="stable")]
     hosts = [rails.hosts[number] for number in chosen[page]]

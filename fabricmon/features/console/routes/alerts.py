@@ -10,6 +10,7 @@ from fabricmon.detect.alert import Severity
 from fabricmon.detect.registry import KINDS
 from fabricmon.features.console.alert_search import AlertFinder, Search
 from fabricmon.util.config_file import suggest
+from fabricmon.util.selector import DeviceSelector, Selector
 from fabricmon.web.access import Viewer
 from fabricmon.web.alert_models import Alert, AlertPage
 from fabricmon.web.params import Cursor, From, Names, To, make_cursor, parse_cursor, parse_window
@@ -49,8 +50,8 @@ def alert_routes(finder: AlertFinder) -> APIRouter:
             state=state,
             kinds=kind,
             severities=severity,
-            fabrics=fabric or (),
-            devices=device or (),
+            fabrics=Selector(fabric),
+            devices=DeviceSelector(device),
             start=window[0],
             end=window[1],
             before=tuple(parse_cursor(cursor, float, str)) if cursor else None,

@@ -12,11 +12,12 @@ from fabricmon.fabric.ports import Device
 from fabricmon.features.console.live import details, overview
 from fabricmon.model.reading import DeviceKind
 from fabricmon.util.config_file import suggest
+from fabricmon.util.selector import Selector
 from fabricmon.web.access import Viewer
 from fabricmon.web.params import Cursor, make_cursor, parse_cursor
 
 PageSize = Annotated[int, Query(ge=1, le=256, description="Rows in a page")]
-Search = Annotated[str, Query(description="A part of the name, in any case")]
+Search = Annotated[str, Query(description="A part of the name, or a glob or host list")]
 
 
 class CollectorStatus(BaseModel):
@@ -83,14 +84,16 @@ def state_routes(
         cursor: Cursor = None,
     ) -> DeviceList:
         after = tuple(parse_cursor(cursor, str, str)) if cursor else ()
-        fabrics = [_fabric(engine(), fabric).fabric] if fabric else engine().fabrics
-        search = search.casefold()
+        fabrics = (
+            [each.fabric for each in _fabrics(engine(), fabric)] if fabric else engine().fabrics
+        )
+        is_wanted = overview.name_search(search)
         matches = (
             (each, device)
             for each in fabrics
             for device in each.ports.devices
             if kind in (None, device.kind)
-            and search in device.name.casefold()
+            and is_wanted(device.name)
             and (each.name, device.name) > after
         )
         first = heapq.nsmallest(limit + 1, matches, key=lambda pair: (pair[0].name, pair[1].name))
@@ -118,11 +121,19 @@ def state_routes(
     return router
 
 
+def _fabrics(engine: Engine, pattern: str) -> list[Watched]:
+    wanted = Selector(pattern)
+    if not (found := [each for name, each in engine.watched.items() if wanted.matches(name)]):
+        hint = suggest(pattern, engine.watched)
+        raise HTTPException(404, f"fabric: this hub watches no fabric called {pattern[:255]}{hint}")
+    return found
+
+
 def _fabric(engine: Engine, name: str) -> Watched:
-    if name not in engine.watched:
-        hint = suggest(name, engine.watched)
-        raise HTTPException(404, f"fabric: this hub watches no fabric called {name[:255]}{hint}")
-    return engine.watched[name]
+    found = [engine.watched[name]] if name in engine.watched else _fabrics(engine, name)
+    if len(found) > 1:
+        raise HTTPException(400, f"fabric: {name[:255]} matches {len(found)} fabrics; name one")
+    return found[0]
 
 
 def _device(watched: Watched, name: str) -> Device:

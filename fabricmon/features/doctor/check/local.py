@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from fabricmon.collect.once import collect_once
@@ -14,6 +13,7 @@ from fabricmon.features.doctor.check.answer import Answer
 from fabricmon.features.doctor.check.memory import Memory, PortMemory, keep, recall
 from fabricmon.features.doctor.settings import CheckConfig
 from fabricmon.util.plugins import collector_class
+from fabricmon.util.selector import Selector
 from fabricmon.util.text import counted, link_text
 
 _WORST_FIRST = ("critical", "warning", "unknown")
@@ -33,7 +33,8 @@ def judge_host(
     """`timeout` is for each device."""
     look = collect_once(_one_collector(config, expected.exclude, timeout), examine=True)
     rows = [row for row in join_ports(look.readings) if "role" not in row.port.info]
-    rows = [row for row in rows if not _is_excluded(row.port.name, expected.exclude)]
+    excluded = Selector(expected.exclude, shell=True)
+    rows = [row for row in rows if not excluded.matches(row.port.name)]
     memory, now, remark = recall(config.data_dir, config.sysfs_root), clock(), ""
     if look.readings:
         memory.learn(
@@ -67,10 +68,6 @@ def _one_collector(config: CheckConfig, exclude: Sequence[str], timeout: float) 
     quick = {"extended_counters": False} if name == "rdma" else {"lldp": False}
     changes = quick | {"timeout": timeout, "exclude": (*settings.exclude, *exclude)}
     return config.model_copy(update={"collectors": {name: settings.model_copy(update=changes)}})
-
-
-def _is_excluded(port: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(port, pattern) for pattern in patterns)
 
 
 def _port_problems(

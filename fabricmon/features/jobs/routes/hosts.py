@@ -1,7 +1,6 @@
 """What a scheduler asks: whether a host is fit for jobs, and which hosts are worth draining."""
 
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
@@ -60,7 +59,7 @@ def host_routes(current: Callable[[], Verdicts | None], clock: Callable[[], floa
 
     @router.get("/hosts/{name}/verdict", summary="Whether a host's links are fit for jobs")
     async def host_verdict(name: str, caller: ViewerOrAgent) -> HostVerdict:
-        if not any(fnmatchcase(name, pattern) for pattern in caller.grant.hosts):
+        if not caller.grant.covers_host(name):
             raise HTTPException(403, "this token is for other hosts")
         if (verdict := verdicts().of(name, clock())) is None:
             raise HTTPException(404, f"no host is called {name[:255]}")

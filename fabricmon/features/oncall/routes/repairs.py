@@ -26,10 +26,11 @@ from fabricmon.features.oncall.routes.backend import (
     id_before,
     next_page,
 )
+from fabricmon.util.selector import Selector
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Operator, Viewer
 from fabricmon.web.alert_models import Place
-from fabricmon.web.params import Cursor, make_cursor, parse_cursor
+from fabricmon.web.params import Cursor, Pattern, make_cursor, parse_cursor
 
 MAX_MARKED = 500  # in one request
 
@@ -130,8 +131,8 @@ def _repair_list(
     connection: sa.Connection, fabric: str | None, is_known: bool | None, now: float
 ) -> list[Repair]:
     marks = {(mark.fabric, mark.place): mark for mark in known.current(connection, now)}
-    rows = []
-    for rank, link in enumerate(repairs.ranked(repairs.bad_links(connection, fabric, now)), 1):
+    rows, bad = [], repairs.bad_links(connection, Selector(fabric or None), now)
+    for rank, link in enumerate(repairs.ranked(bad), 1):
         mark = next(filter(None, (marks.get((link.latest.fabric, end)) for end in link.ends)), None)
         if is_known in (None, bool(mark)):
             rows.append(_repair(rank, link, _known(mark, now) if mark else None))
@@ -142,7 +143,7 @@ def _mark(
     connection: sa.Connection, links: list[Link], new: NewKnownLinks, by: str, now: float
 ) -> list[known.Mark]:
     expires_at = end_time("expires_at", new.expires_at, new.duration, now, now)
-    listed = repairs.bad_links(connection, None, now)
+    listed = repairs.bad_links(connection, Selector(None), now)
     by_end = {(each.latest.fabric, end): each for each in listed for end in each.ends}
     marks = {}
     for link in links:
@@ -180,7 +181,7 @@ def repair_routes(backend: Backend, locate: Locate) -> APIRouter:
     @router.get("/api/v1/repairs", summary="The links that need repair, worst first")
     async def list_repairs(
         _: Viewer,
-        fabric: str | None = None,
+        fabric: Pattern = None,
         is_known: Annotated[bool | None, Query(alias="known")] = None,
         limit: PageSize = 200,
         cursor: Cursor = None,

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Query
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from fabricmon.detect.ids import new_id
 from fabricmon.detect.registry import KINDS, check_kind
@@ -17,7 +17,6 @@ from fabricmon.features.oncall.routes.backend import (
     Backend,
     Body,
     Duration,
-    Name,
     PageSize,
     Time,
     Words,
@@ -25,6 +24,7 @@ from fabricmon.features.oncall.routes.backend import (
     id_before,
     next_page,
 )
+from fabricmon.util.selector import check_patterns
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Operator, Viewer
 from fabricmon.web.alert_models import Place
@@ -32,16 +32,21 @@ from fabricmon.web.params import Cursor, parse_time
 
 LONGEST_BACKDATED = 86400
 
+Pattern = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=4000),
+    AfterValidator(check_patterns),
+]
 Kind = Annotated[str, AfterValidator(check_kind), Field(json_schema_extra={"enum": list(KINDS)})]
 
 
 class NewSilence(Body):
-    """An alert must match every selector that is given. Names may hold `*` and `?`."""
+    """An alert must match every selector that is given. Each takes a name, glob or host list."""
 
-    fabric: Name | None = None
-    device: Name | None = None
-    port: Name | None = Field(None, description="Needs `device`")
-    rail: Name | None = None
+    fabric: Pattern | None = None
+    device: Pattern | None = None
+    port: Pattern | None = Field(None, description="Needs `device`")
+    rail: Pattern | None = None
     kind: Kind | None = None
     starts_at: Time | None = Field(None, description="By default now; at most a day ago")
     ends_at: Time | None = None
