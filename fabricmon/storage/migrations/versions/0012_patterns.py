@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0011"
-down_revision = "0010"
+revision = "0012"
+down_revision = "0011"
 
 _SILENCE_PATTERNS = ("fabric", "device", "port", "rail")
 
