@@ -1,6 +1,7 @@
 """Keep the data folder, and all that fabricmon stores in it, private to its owner."""
 
 import errno
+import errno
 import logging
 import os
 import stat
@@ -62,11 +63,12 @@ def check_not_planted(path: Path) -> None:
 
 def make_private_folder(folder: Path) -> None:
     """Create a folder and its missing parents, each for its owner alone. Raises `OSError`."""
-    try:
-        folder.mkdir(mode=0o700, exist_ok=True)
-    except FileNotFoundError:
-        for each in (*reversed(folder.parents), folder):
-            each.mkdir(mode=0o700, exist_ok=True)
+    for each in (*reversed(folder.parents), folder):
+        if not each.is_dir():
+            try:
+                each.mkdir(mode=0o700, exist_ok=True)
+            except FileExistsError:
+                raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), str(each)) from None
 
 
 def make_private(path: Path) -> None:

@@ -124,7 +124,7 @@ def postgres():
         yield server
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def history_config(request):
     """The `history` section of a config, once for each kind of database."""
     if request.param == "sqlite":
