@@ -1,7 +1,6 @@
 """Keep the data folder, and all that fabricmon stores in it, private to its owner."""
 
 import errno
-import errno
 import logging
 import os
 import stat
