@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from fabricmon.model.errors import InputError
 from fabricmon.model.settings import Settings
-from fabricmon.util.yaml_file import Document
+from fabricmon.util.yaml_file import YamlFile
 
 ProfileName = Annotated[str, Field(min_length=1), AfterValidator(str.lower)]  # people write SONiC
 P = TypeVar("P", bound=Settings)
@@ -35,7 +35,7 @@ def in_place_or_file(model: type[P]) -> BeforeValidator:
 
 def _read(model: type[P], path: Path) -> P:
     try:
-        document = Document(path)
+        document = YamlFile(path)
     except InputError as error:
         raise ValueError(str(error)) from None
     if not isinstance(document.data, dict):

@@ -80,8 +80,7 @@ def audit(
 
 def _saved_report(path: Path) -> "Report":
     from fabricmon.features.audit.report import decode_report
-    from fabricmon.util.files import read_text
-    from fabricmon.util.text_limits import check_values
+    from fabricmon.util.files import check_values, read_text
 
     check_values(text := read_text(path), str(path))
     return decode_report(text, str(path))

@@ -1,4 +1,4 @@
-"""Get what is sound out of a reading's JSON that does not decode as it stands."""
+"""Decode a reading from JSON, and salvage the valid parts of one that has errors."""
 
 import json
 from collections.abc import Callable
@@ -7,14 +7,16 @@ from typing import Any, TypeVar
 import msgspec
 
 from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading
+from fabricmon.util.files import decode_text
 
 T = TypeVar("T", Reading, PortReading)
-_ODD = (ValueError, RecursionError, msgspec.MsgspecError)
-_WORDS = ("kind", "link_layer", "state")
+_DECODE_ERRORS = (ValueError, RecursionError, msgspec.MsgspecError)
+_ENUM_KEYS = ("kind", "link_layer", "state")
+_decode_strictly = msgspec.json.Decoder(Reading).decode
 
 
 class BrokenReadingError(ValueError):
-    """Nothing of it can be used."""
+    """No part of the reading can be used."""
 
 
 class UnknownVersionError(BrokenReadingError):
@@ -23,15 +25,28 @@ class UnknownVersionError(BrokenReadingError):
         super().__init__(f"unknown format version {shown}; expected the number {FORMAT_VERSION}")
 
 
+def decode_reading(line: bytes, report: Callable[[str], None]) -> Reading:
+    """Decode one line. Raises `BrokenReadingError` if nothing can be salvaged."""
+    try:
+        reading = _decode_strictly(line)
+    except _DECODE_ERRORS:
+        return salvage(line, report)
+    if reading.v != FORMAT_VERSION:
+        raise UnknownVersionError(reading.v)
+    if b"null" in line:
+        drop_null_values(reading)
+    return reading
+
+
 def salvage(line: bytes, report: Callable[[str], None]) -> Reading:
-    """An odd port, or an odd optional key, is reported and costs only itself."""
+    """Decode a line that has errors. Each invalid port or optional key is reported and left out."""
     data = _parse(line)
     if "v" in data and (data["v"] != FORMAT_VERSION or data["v"] is True):
         raise UnknownVersionError(data["v"])
     ports = data.pop("ports", None) or []
     if isinstance(data.get("time"), int | float) and 1e12 < data["time"] < 1e19:
         raise BrokenReadingError("`time` must be in seconds, not milliseconds or less")
-    # A reading must not slip into the default fabric because its own is odd.
+    # A reading must not slip into the default fabric because its own is invalid.
     reading = _convert(data, Reading, ("v", "time", "source", "device", "kind", "fabric"), report)
     if not isinstance(ports, list):
         raise BrokenReadingError("`ports` is not a list")
@@ -50,7 +65,7 @@ def salvage(line: bytes, report: Callable[[str], None]) -> Reading:
 
 
 def drop_null_values(reading: Reading) -> None:
-    """A null counter is an absent one."""
+    """Remove null values, which mean the same as absent ones."""
     for port in reading.ports:
         port.values = _without_nulls(port.values)
         for name, value in port.values.items():
@@ -66,11 +81,7 @@ def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:
 
 def _parse(line: bytes) -> dict[str, Any]:
     try:
-        text = line.decode("utf-8-sig")
-    except UnicodeError:
-        text = line.decode("cp1252", errors="replace")
-    try:
-        data = json.loads(text, parse_constant=lambda name: None)  # NaN and Infinity
+        data = json.loads(decode_text(line), parse_constant=lambda name: None)  # NaN and Infinity
     except json.JSONDecodeError as error:
         raise BrokenReadingError(f"not JSON: {error.msg}, at column {error.colno}") from None
     except (ValueError, RecursionError):
@@ -84,33 +95,33 @@ def _convert(data: Any, kind: type[T], needed: tuple[str, ...], report: Callable
     if not isinstance(data, dict):
         raise BrokenReadingError("not a JSON object")
     fields = kind.__struct_fields__
-    data = _tidy({key: data[key] for key in fields if data.get(key) is not None})
+    data = _normalise({key: data[key] for key in fields if data.get(key) is not None})
     try:
         return _decode(data, kind)
-    except _ODD:
-        sound = {key: data[key] for key in needed if key in data}
+    except _DECODE_ERRORS:
+        required = {key: data[key] for key in needed if key in data}
     try:
-        result = _decode(sound, kind)
-    except _ODD as error:
+        result = _decode(required, kind)
+    except _DECODE_ERRORS as error:
         raise BrokenReadingError(str(error)[:200]) from None
     for key in (key for key in data if key not in needed):
         try:
-            setattr(result, key, getattr(_decode(sound | {key: data[key]}, kind), key))
-        except _ODD as error:
+            setattr(result, key, getattr(_decode(required | {key: data[key]}, kind), key))
+        except _DECODE_ERRORS as error:
             report(f"ignored `{key}`: {str(error)[:200]}")
     return result
 
 
-def _tidy(data: dict[str, Any]) -> dict[str, Any]:
+def _normalise(data: dict[str, Any]) -> dict[str, Any]:
     """Accept a port's name as a number, and fixed words in any case."""
     for key in ("name", "port"):
         if type(data.get(key)) is int:
             data[key] = str(data[key])
-    for key in _WORDS:
+    for key in _ENUM_KEYS:
         if isinstance(data.get(key), str):
             data[key] = data[key].strip().lower()
     if isinstance(data.get("peer"), dict):
-        data["peer"] = _tidy({key: item for key, item in data["peer"].items() if key != "peer"})
+        data["peer"] = _normalise({k: v for k, v in data["peer"].items() if k != "peer"})
     return data
 
 

@@ -15,8 +15,8 @@ from fabricmon.collect.terminal_log import Passage, split_passages
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
 from fabricmon.model.saved import Parsed, SavedFormat
+from fabricmon.util.files import read_output
 from fabricmon.util.text import printable
-from fabricmon.util.text_limits import read_output
 
 PROBE_LENGTH = 8 * 2**20
 _SUFFIXES = re.compile(r"(?<=.)(\.(txt|log|out|json|snmpwalk|snmprec|walk|gz|xz|bz2))+$", re.I)

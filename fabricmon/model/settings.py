@@ -1,6 +1,5 @@
-"""What every section of the config file is built from."""
+"""The base class of config sections, and the types of their keys."""
 
-import codecs
 import os
 import re
 from pathlib import Path
@@ -29,22 +28,22 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _empty_section(cls, value: Any) -> Any:
-        """YAML reads a key with nothing under it as null."""
+        """Accept a section with nothing under it, which YAML reads as null."""
         return {} if value is None else value
 
 
 def _read_secret(path: Path) -> str:
-    """Unlike `read_text` it never unpacks or guesses: a secret may start with any letters."""
+    """Read a secret's file. It is never unpacked, and its encoding is never guessed."""
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_SECRET_BYTES + 1)
         if len(data) > _MAX_SECRET_BYTES:
             raise ValueError(f"{path} is larger than the limit of {_MAX_SECRET_BYTES >> 20} MiB")
-        return data.decode(wide_encoding(data) or "utf-8-sig").strip()
+        return data.decode("utf-8-sig").strip()
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:
-        raise ValueError(f"{path} is not UTF-8 or UTF-16 text") from None
+        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
 def _resolve_secret(value: Any) -> Any:
@@ -69,15 +68,4 @@ Share = Annotated[float, Field(gt=0, le=1)]
 Secret = Annotated[
     SecretStr, BeforeValidator(_resolve_secret, json_schema_input_type=str | dict[str, str])
 ]
-"""Given as text, `{env: NAME}` or `{file: PATH}`. It prints as stars."""
-
-
-def wide_encoding(start: bytes) -> str | None:
-    """Name the kind of UTF-16 that a file starts in, if any."""
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if len(start) >= 4 and start[0] and start[2] and not (start[1] or start[3]):
-        return "utf-16-le"
-    if len(start) >= 4 and start[1] and start[3] and not (start[0] or start[2]):
-        return "utf-16-be"
-    return None
+"""A secret is given as text, `{env: NAME}` or `{file: PATH}`. It prints as stars."""

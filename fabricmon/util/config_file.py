@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from fabricmon.model.errors import InputError
 from fabricmon.util.config_keys import keys_at
-from fabricmon.util.yaml_file import Document, Location
+from fabricmon.util.yaml_file import KeyPath, YamlFile
 
 T = TypeVar("T", bound=BaseModel)
 MAX_PROBLEMS_SHOWN = 5
@@ -35,7 +35,7 @@ def load_config(
 
     Every relative `Path` in the file, and each `{file: PATH}`, starts from the file's folder.
     """
-    document = Document(path) if path else None
+    document = YamlFile(path) if path else None
     data = {} if document is None or document.data is None else document.data
     if not isinstance(data, dict):
         raise InputError(f"{path}:1: expected keys and values, such as `interval: 10`")
@@ -87,14 +87,14 @@ def _anchor_paths(value: Any, folder: Path) -> Any:
 def _report(
     error: ValidationError,
     model: type[BaseModel],
-    document: Document | None,
+    document: YamlFile | None,
     flags: Mapping[str, Any],
 ) -> str:
     # A misspelt key comes first, since it often explains a missing one.
     details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
     places = [_written_part(detail, document) for detail in details]
     owners = {at[:depth] for at in places for depth in range(len(at))}
-    complaints: dict[Location, dict[str, None]] = {}  # each member of a union has its own
+    complaints: dict[KeyPath, dict[str, None]] = {}  # each member of a union has its own
     for detail, at in zip(details, places, strict=True):
         if at in owners and _is_echo(detail):
             continue
@@ -119,9 +119,9 @@ def _either(first: str, *others: str) -> str:
     return ", or ".join([first, *rest])
 
 
-def _written_part(detail: ErrorDetails, document: Document | None) -> Location:
+def _written_part(detail: ErrorDetails, document: YamlFile | None) -> KeyPath:
     """Pydantic's location, without the labels that it adds for unions and validators."""
-    at: Location = ()
+    at: KeyPath = ()
     for step in detail["loc"]:
         if not at or (document and (*at, step) in document.lines):
             at = (*at, step)
@@ -131,7 +131,7 @@ def _written_part(detail: ErrorDetails, document: Document | None) -> Location:
     return at
 
 
-def _place(at: Location, document: Document | None) -> str:
+def _place(at: KeyPath, document: YamlFile | None) -> str:
     steps = [f"[{step}]" if isinstance(step, int) else f".{_printable(step)}" for step in at]
     if document is None:
         return "".join(steps).lstrip(".") or "settings"
@@ -146,7 +146,7 @@ def _printable(key: str) -> str:
     return re.sub(r"[:=\x00-\x1f].*", "…", key[:80], flags=re.DOTALL)
 
 
-def _complaint(detail: ErrorDetails, model: type[BaseModel], at: Location) -> str:
+def _complaint(detail: ErrorDetails, model: type[BaseModel], at: KeyPath) -> str:
     if detail["type"] == "extra_forbidden":
         return "unknown key" + _where_it_belongs(str(at[-1]), model, at[:-1])
     message = _PLAIN_WORDS.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
@@ -155,7 +155,7 @@ def _complaint(detail: ErrorDetails, model: type[BaseModel], at: Location) -> st
     return re.sub(r"^\w+ should", "should", message).replace(" after validation", "")
 
 
-def _where_it_belongs(key: str, model: type[BaseModel], section: Location) -> str:
+def _where_it_belongs(key: str, model: type[BaseModel], section: KeyPath) -> str:
     """A right key is often indented by one level too few or too many."""
     known = keys_at(model, section)
     if homes := sorted(each for each in known if key in keys_at(model, (*section, each))):

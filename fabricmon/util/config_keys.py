@@ -8,10 +8,10 @@ from pydantic import BaseModel
 
 from fabricmon.model.collector import CollectorSettings
 from fabricmon.util.plugins import collector_class, installed_collectors
-from fabricmon.util.yaml_file import Location
+from fabricmon.util.yaml_file import KeyPath
 
 
-def keys_at(model: type[BaseModel], at: Location) -> set[str]:
+def keys_at(model: type[BaseModel], at: KeyPath) -> set[str]:
     kinds: list[Any] = [model]
     for step in at:
         kinds = [each for kind in kinds for inner in _inside(kind, step) for each in _bare(inner)]

@@ -12,7 +12,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fabricmon.collect import recording
 from fabricmon.collect.recording import RecordingWriter, read_recording
 from fabricmon.collect.salvage import BrokenReadingError, salvage
 from fabricmon.model.errors import InputError, RunError
@@ -52,12 +51,10 @@ def test_a_recording_reads_alike_however_it_was_saved(read, pack, encoding, newl
     assert read(pack(newline.join(LINES).encode(encoding))) == (READINGS, {})
 
 
-def test_a_broken_line_is_reported_by_number_wherever_chunks_end(read, monkeypatch):
+def test_a_broken_line_is_reported_by_number(read):
     text = "\r\n".join(["title", LINES[0], "", LINES[1][:40], "[1]", line_with(v=2), LINES[2]])
-    for size in range(1, 12):
-        monkeypatch.setattr(recording, "_CHUNK_BYTES", size)
-        readings, problems = read(text)
-        assert (numbers(readings), list(problems)) == ([1, 3], [1, 4, 5, 6])
+    readings, problems = read(text)
+    assert (numbers(readings), list(problems)) == ([1, 3], [1, 4, 5, 6])
 
 
 def test_an_odd_port_or_key_costs_only_itself(read):

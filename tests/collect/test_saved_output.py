@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from fabricmon.collect.saved_output import device_names, known_formats, read_saved
 from fabricmon.features.doctor.inspect.table import table_lines
 from fabricmon.model.errors import InputError
-from fabricmon.util.text_limits import MAX_COMMAS, MAX_LINE_LENGTH, MAX_LINES
+from fabricmon.util.files import MAX_COMMAS, MAX_LINE_LENGTH, MAX_LINES
 from tests.support import saved
 from tests.support.optics import mlxlink_json, module_text
 from tests.support.saved import ports_of, read_pasted

@@ -19,7 +19,7 @@ from fabricmon.model.collector import CollectorSettings
 from fabricmon.model.errors import InputError
 from fabricmon.model.settings import Seconds, Secret, Settings
 from fabricmon.util.files import read_text
-from fabricmon.util.yaml_file import Document
+from fabricmon.util.yaml_file import YamlFile
 from fabricmon_collectors.profile_files import ProfileName, first_problem, in_place_or_file
 from fabricmon_collectors.snmp.profile import SnmpProfile, resolve_profiles
 
@@ -235,7 +235,7 @@ def _load_targets(content: str, path: Path) -> Any:
     try:
         return json.loads(content)  # first, as YAML refuses JSON that is indented with tabs
     except (ValueError, RecursionError):
-        return Document(path).data
+        return YamlFile(path).data
 
 
 def _target_entries(groups: Any) -> list[dict[str, Any]]:

@@ -57,7 +57,7 @@ def parse_walk(content: str) -> Walk:
 def _records(content: str) -> Iterator[tuple[int, str]]:
     """Yield each record with its line number. A string or hex dump may span several lines."""
     first, lines = 0, [""]
-    for number, raw in enumerate(content.lstrip("\ufeff").split("\n"), 1):
+    for number, raw in enumerate(content.split("\n"), 1):
         line = raw.replace("\xa0", " ").strip()  # as pasted from a web page
         if not line or line.startswith("#") or line == "End of MIB":
             continue
@@ -150,7 +150,7 @@ def _unquote(given: str) -> bytes:
 
 
 def recognise(content: str) -> bool:
-    sample = content[:_SAMPLE_CHARACTERS].lstrip("\ufeff").splitlines()
+    sample = content[:_SAMPLE_CHARACTERS].splitlines()
     lines = [line.replace("\xa0", " ").strip() for line in sample if line.strip()]
     return 3 * sum(map(is_walk_line, lines)) > len(lines)
 

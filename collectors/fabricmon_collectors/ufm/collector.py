@@ -1,7 +1,6 @@
 """Downloads UFM's latest sample, and reports what is new in it."""
 
 import asyncio
-import codecs
 import statistics
 from collections import deque
 from pathlib import Path
@@ -20,7 +19,8 @@ from fabricmon.model.collector import (
 )
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
-from fabricmon.model.settings import Seconds, Secret, wide_encoding
+from fabricmon.model.settings import Seconds, Secret
+from fabricmon.util.files import decode_text
 from fabricmon.util.tls import client_context
 from fabricmon_collectors.ib_fabric.naming import read_name_map
 from fabricmon_collectors.ufm.readings import sample_time, shows_dbm, to_readings
@@ -158,9 +158,8 @@ class UfmCollector(Collector[UfmSettings]):
         return Collection(readings, {self._endpoint: not frozen}, table.skipped, notes)
 
     def _table(self, body: bytearray) -> UfmTable:
-        encoding = wide_encoding(bytes(body[:4])) or "utf-8"
         try:
-            table = read_table(codecs.decode(body, encoding, "replace"))
+            table = read_table(decode_text(bytes(body)))
         except TableError as error:
             raise self._error(str(error), "The URL's path must start with /csv.") from None
         if not table.rows:

@@ -187,7 +187,7 @@ def parse_port_number(text: str) -> int | None:
 
 def read_table(text: str) -> UfmTable:
     """Parse the CSV. Rows of one port are merged: cable fields may have a row of their own."""
-    lines = io.StringIO(text.removeprefix("\ufeff"), newline=None)
+    lines = io.StringIO(text, newline=None)
     header, separator = _find_header(lines)
     table = UfmTable()
     for cells in _records(csv.reader(lines, delimiter=separator), table):

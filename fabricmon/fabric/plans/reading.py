@@ -10,8 +10,7 @@ from fabricmon.fabric.plans.plan import Plan, without_repeats
 from fabricmon.fabric.plans.sheet import MAX_BYTES, Problems
 from fabricmon.fabric.plans.tables import read_table
 from fabricmon.model.errors import InputError
-from fabricmon.util.files import read_text
-from fabricmon.util.text_limits import check_lines
+from fabricmon.util.files import check_lines, read_text
 
 _DUMPS = ("ibnetdiscover", "iblinkinfo")
 

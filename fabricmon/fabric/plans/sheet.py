@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from fabricmon.model.errors import InputError
+from fabricmon.util.files import check_lines
 from fabricmon.util.spreadsheet import without_inner_marks
 from fabricmon.util.text import printable
-from fabricmon.util.text_limits import check_lines
 
 MAX_BYTES = 32 * 2**20
 MAX_ROWS = 250_000

@@ -3,6 +3,7 @@
 import heapq
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -23,9 +24,7 @@ from fabricmon.features.audit.subject import Subject
 from fabricmon.features.audit.usage import Tally
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import DEFAULT_FABRIC, Reading
-from fabricmon.model.settings import wide_encoding
-from fabricmon.util.files import DAMAGED, open_unpacked
-from fabricmon.util.text_limits import read_output
+from fabricmon.util.files import DamagedFileError, open_json_text, read_output
 
 MAX_NOTES = 50
 _READING = re.compile(r'^[^\w\n]?[ \t]*\{(?=.*"time"\s*:)(?=.*"device"\s*:)', re.MULTILINE)
@@ -63,19 +62,19 @@ def read_files(paths: Sequence[Path]) -> Contents:
 
 
 def _start(path: Path) -> str:
-    with open_unpacked(path) as stream:
-        try:
-            data = stream.read1(2**16)
-        except DAMAGED as error:
-            raise InputError(f"{path}: cannot be read: {error}") from None
-    return data.decode(wide_encoding(data) or "utf-8-sig", errors="replace")
+    start = ""
+    # A cut archive still shows what it is, and its reader reports the damage.
+    with suppress(DamagedFileError), open_json_text(path) as stream:
+        while len(start) < 2**16 and (line := stream.readline(2**16)):
+            start += line
+    return start
 
 
 def _read(path: Path, device: str, contents: Contents) -> None:
     start = _start(path)
     if _REPORT.match(start):
         raise InputError(f"{path}: a saved report is shown alone, or given to --compare")
-    if _READING.search(start.replace("\r", "\n")):
+    if _READING.search(start):
         recording = read_recording(path, lambda n, text: contents.note(f"{path}: line {n}: {text}"))
         contents.recordings.append(recording)
     elif is_benchmark_log(text := read_output(path)):

@@ -44,7 +44,7 @@ Timeout: No Response from leaf-01
 
 @pytest.mark.parametrize(
     "text",
-    [WITH_MIBS, WITH_MIBS.replace(" ", "\xa0"), "\ufeff" + WITH_MIBS.replace("\n", " \r\n\r\n")],
+    [WITH_MIBS, WITH_MIBS.replace(" ", "\xa0"), WITH_MIBS.replace("\n", " \r\n\r\n")],
 )
 def test_a_walk_with_mib_names(text):
     assert recognise(text)
