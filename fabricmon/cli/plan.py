@@ -47,7 +47,7 @@ def save(
 
 def _from_files(files: list[Path], fabric: str | None) -> str:
     from fabricmon.detect.engine import EngineSettings
-    from fabricmon.fabric.plans.tables import write_table
+    from fabricmon.fabric.plans.cable_list import write_table
     from fabricmon.features.audit.files import read_files, subjects_of
     from fabricmon.features.audit.links import plan_links
     from fabricmon.features.audit.settings import AuditSettings
@@ -65,8 +65,8 @@ def _from_files(files: list[Path], fabric: str | None) -> str:
 @plan.command()
 def check(file: Annotated[Path, typer.Argument(help="A plan in any form.")]) -> None:
     """Read a plan, and print it as CSV; or say which lines are wrong."""
-    from fabricmon.fabric.plans.reading import read_plan
-    from fabricmon.fabric.plans.tables import write_table
+    from fabricmon.fabric.plans.cable_list import write_table
+    from fabricmon.fabric.plans.loader import read_plan
 
     found = read_plan(file)
     shared.write(None, write_table(found.links))

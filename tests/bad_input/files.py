@@ -7,9 +7,9 @@ from fabricmon.collect.recording import read_recording
 from fabricmon.collect.saved_output import read_saved
 from fabricmon.daemon.config import Config
 from fabricmon.detect.engine import EngineSettings
+from fabricmon.fabric.plans.cable_list import write_table
+from fabricmon.fabric.plans.loader import read_plan
 from fabricmon.fabric.plans.locations import read_locations
-from fabricmon.fabric.plans.reading import read_plan
-from fabricmon.fabric.plans.tables import write_table
 from fabricmon.features.audit.files import Contents, read_files, subjects_of
 from fabricmon.features.audit.render import report_lines, report_page
 from fabricmon.features.audit.report import decode_report, to_json

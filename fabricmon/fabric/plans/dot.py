@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from fabricmon.fabric.intent import PlannedLink
 from fabricmon.fabric.names import Place
+from fabricmon.fabric.plans.csv_file import MAX_ROWS, Problems
 from fabricmon.fabric.plans.plan import Plan
-from fabricmon.fabric.plans.sheet import MAX_ROWS, Problems
 
 MAX_TOKENS = 12 * MAX_ROWS  # a link takes 11
 _START = re.compile(r"^[ \t]*(strict[ \t]+)?(di)?graph\b[^{,;]{0,300}\{", re.I | re.M)

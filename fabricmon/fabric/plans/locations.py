@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from fabricmon.fabric.names import Place
+from fabricmon.fabric.plans.csv_file import LONGEST_CELL, MAX_BYTES, Problems, read_sheet
 from fabricmon.fabric.plans.plan import Location, is_usable
-from fabricmon.fabric.plans.sheet import LONGEST_CELL, MAX_BYTES, Problems, read_sheet
 from fabricmon.fabric.plans.spelling import Finder, plain_key
 from fabricmon.fabric.state import Fabric
 from fabricmon.model.errors import InputError

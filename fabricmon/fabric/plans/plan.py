@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from fabricmon.fabric.intent import PlannedLink
 from fabricmon.fabric.names import Place
-from fabricmon.fabric.plans.sheet import LONGEST_CELL, Problems
+from fabricmon.fabric.plans.csv_file import LONGEST_CELL, Problems
 from fabricmon.fabric.plans.spelling import looks_like_a_date, plain_key
 
 

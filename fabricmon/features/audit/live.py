@@ -12,8 +12,8 @@ import sqlalchemy as sa
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.ids import new_id
 from fabricmon.fabric.health.errors import link_errors
-from fabricmon.fabric.plans.reading import parse_plan
-from fabricmon.fabric.plans.tables import write_table
+from fabricmon.fabric.plans.cable_list import write_table
+from fabricmon.fabric.plans.loader import parse_plan
 from fabricmon.fabric.state import Fabric
 from fabricmon.features.audit import burn_ins, past
 from fabricmon.features.audit.benchmark_logs import Run, parse_log

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from fabricmon.fabric.intent import Intent
+from fabricmon.fabric.plans.loader import read_plan
 from fabricmon.fabric.plans.locations import apply_locations, read_locations
 from fabricmon.fabric.plans.matching import mark_planned, match_plan
 from fabricmon.fabric.plans.plan import Location, Plan
-from fabricmon.fabric.plans.reading import read_plan
 from fabricmon.fabric.plans.spelling import Finder
 from fabricmon.fabric.state import Fabric
 from fabricmon.features.audit.settings import AuditSettings, TopologySettings

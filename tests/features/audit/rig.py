@@ -7,7 +7,7 @@ import pytest
 
 from fabricmon.cli import main
 from fabricmon.detect.engine import EngineSettings
-from fabricmon.fabric.plans.reading import parse_plan
+from fabricmon.fabric.plans.loader import parse_plan
 from fabricmon.features.audit.files import Contents, subjects_of
 from fabricmon.features.audit.running import run_audit
 from fabricmon.features.audit.settings import AuditSettings

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from fabricmon.fabric.intent import PlannedLink
 from fabricmon.fabric.names import Place
+from fabricmon.fabric.plans.csv_file import Problems, Row, read_sheet
 from fabricmon.fabric.plans.plan import Location, Plan
-from fabricmon.fabric.plans.sheet import Problems, Row, read_sheet
 from fabricmon.util.quantities import parse_speed
 from fabricmon.util.spreadsheet import disarm
 

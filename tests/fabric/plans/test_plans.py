@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from fabricmon.fabric.intent import PlannedLink
 from fabricmon.fabric.names import Place
+from fabricmon.fabric.plans.cable_list import write_table
+from fabricmon.fabric.plans.csv_file import MAX_BYTES
+from fabricmon.fabric.plans.loader import parse_plan, read_plan
 from fabricmon.fabric.plans.locations import read_locations
-from fabricmon.fabric.plans.reading import parse_plan, read_plan
-from fabricmon.fabric.plans.sheet import MAX_BYTES
-from fabricmon.fabric.plans.tables import write_table
 from fabricmon.model.errors import InputError
 from fabricmon.util.quantities import parse_speed
 from tests.features.audit.rig import checked, plan_of, record
