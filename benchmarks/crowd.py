@@ -22,7 +22,7 @@ from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.fleet.transport.subscriber import connect
 from fabricmon.fleet.transport.wire import Ack, decode, encode
 from fabricmon.model.reading import Reading
-from fabricmon.util.service import stop_tasks
+from fabricmon.util.tasks import stop_tasks
 
 SWITCHES_A_POLLER = 16
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from fabricmon.daemon.config import Config
 from fabricmon.daemon.replay import make_engine, play
 from fabricmon.features.demo.simulator import FAULTS, Pod, Simulation, View
-from fabricmon.features.demo.simulator.scoring import Score, score
+from tests.support.scoring import Score, score
 
 CALM_SECONDS, FAULT_SECONDS, AFTER_SECONDS = 120, 420, 60
 SMALL = Pod("a", hosts=8, hosts_per_leaf=4, spines=2)

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fabricmon.collect.recording import RecordingWriter
+from fabricmon.collect.recorder import RecordingWriter
 from fabricmon.features.demo.simulator import Pod, Simulation, View
 from tests.support.daemon import FABRICMON
 

@@ -23,7 +23,7 @@ from fabricmon.fleet.settings import AgentConfig
 from fabricmon.fleet.transport.https_agent import HttpsUplink
 from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.model.reading import Peer, PortReading, Reading
-from fabricmon.util.service import stop_tasks
+from fabricmon.util.tasks import stop_tasks
 from tests.support.daemon import FABRICMON, DaemonProcess
 from tests.support.history import error_totals
 from tests.support.needs import wait_for

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from fabricmon.collect.recording import RecordingWriter
+from fabricmon.collect.recorder import RecordingWriter
 from fabricmon.features.demo.simulator import Pod, Simulation, View
 from tests.support.daemon import FABRICMON
 

@@ -17,12 +17,12 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from fabricmon.features.demo.simulator import FAULTS, Pod, Simulation, View
-from fabricmon.features.demo.simulator.scoring import score
 from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.tables.alerts import alerts
 from fabricmon.util.garbage import DAEMON_OBJECTS, rare_garbage_collection
 from tests.support.daemon import Rig
 from tests.support.needs import need_shared
+from tests.support.scoring import score
 
 DAY = 86400
 POD = Pod("soak", hosts=128, hosts_per_leaf=16, spines=8, spare_ports=0)

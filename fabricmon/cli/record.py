@@ -21,8 +21,7 @@ def record(
     """Write what is collected as a recording, which `fabricmon replay` can run."""
     import asyncio
 
-    from fabricmon.collect.recorder import record_collectors
-    from fabricmon.collect.recording import RecordingWriter
+    from fabricmon.collect.recorder import RecordingWriter, record_collectors
     from fabricmon.fleet.settings import AgentConfig
     from fabricmon.model.duration import parse_duration
     from fabricmon.util.config_file import load_config

@@ -11,22 +11,22 @@ from fabricmon.model.reading import Reading
 
 
 @dataclass
-class Look:
+class Snapshot:
     readings: list[Reading] = field(default_factory=list)
     notes: dict[str, list[Note]] = field(default_factory=dict)  # by collector, if it was examined
     failed: list[str] = field(default_factory=list)  # collectors that failed as a whole
     silent: list[str] = field(default_factory=list)  # devices that did not answer
 
 
-def collect_once(config: CollectConfig, examine: bool = False) -> Look:
+def collect_once(config: CollectConfig, examine: bool = False) -> Snapshot:
     """With `examine`, the collectors' notes are returned instead of logged."""
     if not config.sysfs_root.is_dir():
         raise InputError(f"the sysfs root {config.sysfs_root} is not a folder")
     return asyncio.run(_look(config, examine))
 
 
-async def _look(config: CollectConfig, examine: bool) -> Look:
-    look = Look()
+async def _look(config: CollectConfig, examine: bool) -> Snapshot:
+    look = Snapshot()
     runner = CollectorRunner(config, look.readings.extend)
     try:
         if examine:

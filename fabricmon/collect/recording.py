@@ -1,18 +1,12 @@
 """Read and write recordings: JSON Lines with one reading to a line."""
 
 import codecs
-import gzip
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Self
-
-import msgspec
 
 from fabricmon.collect.salvage import BrokenReadingError, UnknownVersionError, decode_reading
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
 from fabricmon.util.files import MAX_LINE_LENGTH, DamagedFileError, open_json_text
 
@@ -104,46 +98,3 @@ class _FillerBudget:
         self._lines_left -= 1
         self._bytes_left -= len(line)
         return self._lines_left >= 0 and self._bytes_left >= 0
-
-
-class RecordingWriter:
-    """Writes a recording that is complete after every `write`, so a kill leaves a usable file.
-
-    A name that ends in `.gz` is gzipped, and the path `-` is standard output.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self.count = 0
-        self._path = path
-        try:
-            self._file = sys.stdout.buffer if str(path) == "-" else path.open("ab")
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-
-    def write(self, readings: Iterable[Reading]) -> None:
-        batch = list(readings)
-        if not batch:
-            return
-        data = msgspec.json.Encoder().encode_lines(batch)
-        if self._path.suffix.lower() == ".gz":
-            data = gzip.compress(data, compresslevel=6, mtime=0)  # members may follow each other
-        try:
-            # An old file is emptied only now, so a run that collects nothing leaves it alone.
-            if not self.count and str(self._path) != "-" and self._path.is_file():
-                self._file.truncate(0)
-            self._file.write(data)
-            self._file.flush()
-        except OSError as error:
-            raise RunError(f"{self._path}: {error.strerror}") from None
-        self.count += len(batch)
-
-    def close(self) -> None:
-        if str(self._path) != "-":
-            with suppress(OSError):  # `write` has flushed, and has reported any failure
-                self._file.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()

@@ -15,8 +15,8 @@ from pydantic_core import InitErrorDetails, PydanticCustomError
 from fabricmon.model.collector import CollectorSettings
 from fabricmon.model.reading import DEFAULT_FABRIC
 from fabricmon.model.settings import Seconds, Settings
-from fabricmon.util.config_file import suggest
 from fabricmon.util.plugins import collector_class, installed_collectors
+from fabricmon.util.text import suggest
 
 Label = Annotated[str, Field(min_length=1, max_length=255)]
 

@@ -30,9 +30,9 @@ from fabricmon.storage.errors import explain
 from fabricmon.storage.fence import last_commit_time
 from fabricmon.storage.sql import is_postgres
 from fabricmon.util import service
-from fabricmon.util.clock import SteadyClock
 from fabricmon.util.garbage import DAEMON_OBJECTS, rare_garbage_collection, sweep_garbage
-from fabricmon.util.threads import in_thread
+from fabricmon.util.tasks import in_thread, run_until_one_ends, stop_tasks
+from fabricmon.util.times import SteadyClock
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ async def _serve(core: Core, clock: SteadyClock, stop: asyncio.Event, demo: bool
         if is_postgres(core.database):
             await _hand_over(outage)
             await leadership.win()
-            await service.run_until_one_ends(leadership.keep(), _run_active(core, clock, demo))
+            await run_until_one_ends(leadership.keep(), _run_active(core, clock, demo))
         else:
             await _run_active(core, clock, demo)
         was_active, core.active, core.ready = core.active, False, False
@@ -98,7 +98,7 @@ async def _serve(core: Core, clock: SteadyClock, stop: asyncio.Event, demo: bool
             await outage.save(clock())
 
     try:
-        await service.run_until_one_ends(stop.wait(), server.serve(), lead(), sweep_garbage())
+        await run_until_one_ends(stop.wait(), server.serve(), lead(), sweep_garbage())
     finally:
         try:
             if core.active:
@@ -107,7 +107,7 @@ async def _serve(core: Core, clock: SteadyClock, stop: asyncio.Event, demo: bool
         finally:
             await outage.close()
             leadership.resign()
-            await service.stop_tasks(watchdog)
+            await stop_tasks(watchdog)
 
 
 async def _hand_over(outage: OutageLog) -> None:
@@ -132,7 +132,7 @@ async def _run_active(core: Core, clock: SteadyClock, demo: bool) -> None:
     core.active = True
     if demo:
         await core.component(Simulating).begin()
-    await service.run_until_one_ends(
+    await run_until_one_ends(
         core.detect(), core.commit_forever(), *map(run_forever, core.components)
     )
 

@@ -1,17 +1,18 @@
 """Turn a YAML file and command-line flags into settings, or say what is wrong and where."""
 
-import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from types import MappingProxyType
-from typing import Any, TypeVar
+from types import MappingProxyType, UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from fabricmon.model.collector import CollectorSettings
 from fabricmon.model.errors import InputError
-from fabricmon.util.config_keys import keys_at
+from fabricmon.util.plugins import collector_class, installed_collectors
+from fabricmon.util.text import suggest
 from fabricmon.util.yaml_file import KeyPath, YamlFile
 
 T = TypeVar("T", bound=BaseModel)
@@ -157,17 +158,46 @@ def _complaint(detail: ErrorDetails, model: type[BaseModel], at: KeyPath) -> str
 
 def _where_it_belongs(key: str, model: type[BaseModel], section: KeyPath) -> str:
     """A right key is often indented by one level too few or too many."""
-    known = keys_at(model, section)
-    if homes := sorted(each for each in known if key in keys_at(model, (*section, each))):
+    known = _keys_at(model, section)
+    if homes := sorted(each for each in known if key in _keys_at(model, (*section, each))):
         return f"; it belongs under {' or '.join(homes)}"
-    if section and key in keys_at(model, section[:-1]):
+    if section and key in _keys_at(model, section[:-1]):
         return f"; it belongs beside {section[-1]}, not under it"
     return suggest(key, known)
 
 
-def suggest(wrong: str, names: Iterable[str]) -> str:
-    """The end of a message about a wrong name."""
-    names = sorted(names)
-    if nearest := difflib.get_close_matches(wrong[:80].lower(), names, n=1):
-        return f"; did you mean {nearest[0]!r}?"
-    return f"; expected one of {', '.join(names)}" if names else ""
+def _keys_at(model: type[BaseModel], at: KeyPath) -> set[str]:
+    kinds: list[Any] = [model]
+    for step in at:
+        kinds = [each for kind in kinds for inner in _inside(kind, step) for each in _bare(inner)]
+    if any(map(_is_collectors, kinds)):
+        return set(installed_collectors())
+    sections = [kind for kind in kinds if _is_model(kind)]
+    keys = {field.alias or name for kind in sections for name, field in kind.model_fields.items()}
+    return keys.union(*(getattr(kind, "hub_sections", ()) for kind in sections))
+
+
+def _inside(kind: Any, step: str | int) -> list[Any]:
+    if _is_model(kind):
+        return [f.annotation for name, f in kind.model_fields.items() if step in (name, f.alias)]
+    if _is_collectors(kind) and step in installed_collectors():
+        return [collector_class(str(step)).settings_model]
+    return list(get_args(kind))
+
+
+def _bare(kind: Any) -> Iterator[Any]:
+    if get_origin(kind) is Annotated:
+        yield from _bare(get_args(kind)[0])
+    elif get_origin(kind) in (Union, UnionType):
+        for member in get_args(kind):
+            yield from _bare(member)
+    else:
+        yield kind
+
+
+def _is_collectors(kind: Any) -> bool:
+    return get_args(kind) == (str, CollectorSettings)
+
+
+def _is_model(kind: Any) -> bool:
+    return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel)

@@ -6,8 +6,7 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Callable
 
 log = logging.getLogger(__name__)
 
@@ -51,24 +50,3 @@ def handle_signals(stop: Callable[[], None], reload: Callable[[], None]) -> None
     loop.add_signal_handler(signal.SIGTERM, stop)
     loop.add_signal_handler(signal.SIGINT, stop)
     loop.add_signal_handler(signal.SIGHUP, reload)
-
-
-async def stop_tasks(*tasks: asyncio.Future[Any]) -> None:
-    """Cancel tasks and wait for them. It repeats, as `wait_for` in 3.11 can swallow a cancel."""
-    while running := [task for task in tasks if not task.done()]:
-        for task in running:
-            task.cancel()
-        await asyncio.wait(running, timeout=1)
-    for task in tasks:
-        if not task.cancelled():
-            task.exception()  # seen, so that asyncio does not log it
-
-
-async def run_until_one_ends(*jobs: Coroutine[Any, Any, Any]) -> None:
-    """Run jobs together, and cancel the others once one ends. Raise its error, if it failed."""
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        for ended in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
-            ended.result()
-    finally:
-        await stop_tasks(*tasks)

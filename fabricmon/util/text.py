@@ -1,6 +1,7 @@
 """Put numbers and devices' own words into text that a terminal shows as it is."""
 
-from collections.abc import Mapping
+import difflib
+from collections.abc import Iterable, Mapping
 
 from fabricmon.model.reading import PortReading
 
@@ -36,3 +37,11 @@ def signal_texts(signal: str, lanes: Mapping[str, float]) -> list[str]:
         for index, value in lanes.items()
         if value
     ]
+
+
+def suggest(wrong: str, names: Iterable[str]) -> str:
+    """The end of a message about a wrong name."""
+    names = sorted(names)
+    if nearest := difflib.get_close_matches(wrong[:80].lower(), names, n=1):
+        return f"; did you mean {nearest[0]!r}?"
+    return f"; expected one of {', '.join(names)}" if names else ""

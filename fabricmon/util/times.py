@@ -1,6 +1,41 @@
 """Write times as text."""
 
+import logging
+import time
+from collections.abc import Callable
 from datetime import UTC, datetime
+
+log = logging.getLogger(__name__)
+
+CATCH_UP_RATE = 0.9
+
+
+class SteadyClock:
+    """The wall clock, except that it never steps back: it runs slow until the wall catches up.
+
+    Readings that seemed older than the ones before them would be dropped as late.
+    """
+
+    def __init__(
+        self, wall: Callable[[], float] = time.time, ticks: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._wall, self._ticks = wall, ticks
+        self._last = wall(), ticks()
+        self._ahead = False
+
+    def __call__(self) -> float:
+        wall, ticks = self._wall(), self._ticks()
+        shown, ticked = self._last
+        now = max(wall, shown + CATCH_UP_RATE * max(0.0, ticks - ticked))
+        if now - wall > 1 and not self._ahead:
+            log.warning("The clock stepped back %.0f s; time will run slow for a while", now - wall)
+        self._last, self._ahead = (now, ticks), now - wall > 1
+        return now
+
+    def not_before(self, time: float) -> None:
+        """Go on from the time that the stored history has reached, if the wall is behind that."""
+        if time > self():
+            self._last = time, self._ticks()
 
 
 def rfc3339(time: float) -> str:

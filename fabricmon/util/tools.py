@@ -2,13 +2,12 @@
 
 import asyncio
 import contextlib
+import fcntl
 import os
 import shutil
 import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-
-from fabricmon.util.lifeline import Lifeline
 
 MAX_OUTPUT_BYTES = 256 * 2**20
 _ADMIN_PATH = "/usr/local/sbin:/usr/sbin:/sbin"
@@ -23,6 +22,29 @@ class Output:
     status: int
     stdout: str
     stderr: str
+
+
+class Lifeline:
+    """A pipe that only this process can write to. Pass `descriptor` to the child, then `tie` it.
+
+    When the last writer of a pipe goes, Linux signals the reader's owner, and any signal and any
+    process group may be chosen. So this needs no help from a child that is hung, or from a parent
+    that got `kill -9`. PR_SET_PDEATHSIG follows the forking thread, and misses grandchildren.
+    """
+
+    def __init__(self) -> None:
+        self.descriptor, self._writer = os.pipe()
+
+    def tie(self, process_group: int) -> None:
+        fcntl.fcntl(self.descriptor, fcntl.F_SETSIG, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):  # it has ended already
+            fcntl.fcntl(self.descriptor, fcntl.F_SETOWN, -process_group)
+        fcntl.fcntl(self.descriptor, fcntl.F_SETFL, os.O_ASYNC)
+
+    def close(self) -> None:
+        """Kill what is left of the group."""
+        os.close(self._writer)
+        os.close(self.descriptor)
 
 
 def find_tool(name: str) -> str | None:

@@ -18,7 +18,7 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fabricmon.util.config_file import suggest
+from fabricmon.util.text import suggest
 from fabricmon.web.access import RequiredRole, Requires
 from fabricmon.web.authentication import Authenticator
 from fabricmon.web.errors import error_response

@@ -12,7 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fabricmon.collect.recording import RecordingWriter, read_recording
+from fabricmon.collect.recorder import RecordingWriter
+from fabricmon.collect.recording import read_recording
 from fabricmon.collect.salvage import BrokenReadingError, salvage
 from fabricmon.model.errors import InputError, RunError
 from fabricmon.model.reading import Peer, PortReading, Reading

@@ -19,7 +19,7 @@ from fabricmon.fleet.settings import MqttSettings
 from fabricmon.fleet.transport.mqtt_hub import MqttIngest
 from fabricmon.fleet.transport.stream_receiver import StreamReceiver
 from fabricmon.fleet.transport.wire import INGEST_PATH
-from fabricmon.util.service import stop_tasks
+from fabricmon.util.tasks import stop_tasks
 from fabricmon.web.settings import Grant
 from tests.support import counting
 from tests.support.needs import free_port, wait_for

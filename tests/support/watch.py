@@ -6,8 +6,8 @@ from fabricmon.daemon.config import Config
 from fabricmon.daemon.replay import make_engine
 from fabricmon.fabric.count.columns import Column
 from fabricmon.features.demo.simulator import Pod, Simulation, View
-from fabricmon.features.demo.simulator.scoring import score
 from fabricmon.model.reading import Peer, PortReading, Reading
+from tests.support.scoring import score
 
 START = 1_767_225_600.0
 SMALL = Pod("default", hosts=8, rails=4, hosts_per_leaf=4, spines=2)

@@ -20,7 +20,7 @@ from fabricmon.features.metrics.component import Exporting
 from fabricmon.fleet.hub.api import Server
 from fabricmon.fleet.hub.core import Component
 from fabricmon.model.errors import InputError
-from fabricmon.util.service import stop_tasks
+from fabricmon.util.tasks import stop_tasks
 from fabricmon.web import server
 from fabricmon.web.access import Viewer
 from tests.support.daemon import Rig

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 from fabricmon.model.collector import CollectorError
-from fabricmon.util.lifeline import Lifeline
+from fabricmon.util.tools import Lifeline
 from fabricmon_collectors.ib_fabric import worker
 from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
 from fabricmon_collectors.ib_fabric.worker import (

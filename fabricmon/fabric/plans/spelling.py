@@ -46,7 +46,7 @@ def plain_key(place: Place) -> tuple[str, object]:
     return device_key(place.device), spelling or port_key(place.port or "")
 
 
-class Finder:
+class PortFinder:
     """For one pass over a fabric: it does not see ports that are added later."""
 
     def __init__(self, directory: Directory) -> None:

@@ -38,7 +38,7 @@ from fabricmon.storage.fence import DeposedError
 from fabricmon.storage.outage_file import OutageFile
 from fabricmon.storage.store import Write
 from fabricmon.util.metrics import metric_family
-from fabricmon.util.service import stop_tasks
+from fabricmon.util.tasks import stop_tasks
 
 LOOK_EVERY = 2.0  # for what people have asked of other hubs
 DATABASE_PATIENCE = 5.0

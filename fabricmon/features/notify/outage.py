@@ -26,7 +26,7 @@ from fabricmon.storage.outage_file import OutageFile
 from fabricmon.storage.sql import insert, storable
 from fabricmon.storage.store import Store, Write
 from fabricmon.storage.tables.fleet import outages
-from fabricmon.util.threads import in_thread
+from fabricmon.util.tasks import in_thread
 
 log = logging.getLogger(__name__)
 

@@ -16,6 +16,7 @@ from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.model.errors import InputError, RunError
 from fabricmon.model.reading import Reading
 from fabricmon.util import service
+from fabricmon.util.tasks import stop_tasks
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +82,7 @@ class Agent:
             await self._flush()
             self._uplink.expect_stop()
         finally:
-            await service.stop_tasks(watchdog, *self._tasks)
+            await stop_tasks(watchdog, *self._tasks)
             if self._server:
                 self._server.close()
             self._queue.close()
@@ -123,7 +124,7 @@ class Agent:
             return
         await self._runner.close()
         self._uplink.expect_stop()
-        await service.stop_tasks(*self._tasks)
+        await stop_tasks(*self._tasks)
         self._config = config
         self._queue.configure(config)
         self._start(uplink)

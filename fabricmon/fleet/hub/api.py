@@ -14,8 +14,7 @@ from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.model.errors import InputError
 from fabricmon.storage.database import transact
 from fabricmon.util.addresses import split_address
-from fabricmon.util.service import run_until_one_ends
-from fabricmon.util.threads import in_thread
+from fabricmon.util.tasks import in_thread, run_until_one_ends
 from fabricmon.web import owner, server
 from fabricmon.web.access import Public
 from fabricmon.web.app import build_app

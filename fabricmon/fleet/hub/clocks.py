@@ -10,7 +10,7 @@ from collections import deque
 
 from fabricmon.fabric.pace import ASSUMED_INTERVAL
 from fabricmon.model.reading import Reading
-from fabricmon.util.clock import CATCH_UP_RATE
+from fabricmon.util.times import CATCH_UP_RATE
 
 TOLERANCE = 2.0  # a smaller error is not worth reporting
 MAX_DELAY = 120.0  # on the way from a running agent to a running hub

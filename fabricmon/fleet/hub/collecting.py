@@ -10,7 +10,7 @@ from fabricmon.collect.metrics import collector_metrics
 from fabricmon.collect.runner import CollectorRunner
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.settings import HubConfig
-from fabricmon.util.service import stop_tasks
+from fabricmon.util.tasks import stop_tasks
 
 _SETTINGS = ("collectors", "interval", "sysfs_root", "host", "fabric")
 

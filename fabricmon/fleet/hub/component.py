@@ -18,7 +18,7 @@ from fabricmon.fleet.settings import MqttSettings
 from fabricmon.fleet.transport.mqtt_hub import MqttIngest
 from fabricmon.storage.store import Write
 from fabricmon.util.metrics import metric_family
-from fabricmon.util.service import run_until_one_ends
+from fabricmon.util.tasks import run_until_one_ends
 
 WATCH_SECONDS = 0.25
 

@@ -25,7 +25,7 @@ from fabricmon.storage.errors import UNREADABLE, DamagedError
 from fabricmon.storage.history.writer import HistoryWriter
 from fabricmon.storage.store import Store, Write
 from fabricmon.util.backoff import backoff
-from fabricmon.util.threads import in_thread
+from fabricmon.util.tasks import in_thread
 
 log = logging.getLogger(__name__)
 

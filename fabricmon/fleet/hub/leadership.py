@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from fabricmon.storage.database import lock_key, schema_of
 from fabricmon.storage.errors import explain
 from fabricmon.storage.fence import DeposedError, Fence
-from fabricmon.util.threads import in_thread
+from fabricmon.util.tasks import in_thread
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from fabricmon.storage.cancellation import Cancellation
 from fabricmon.storage.database import transact
 from fabricmon.storage.fence import Fence
-from fabricmon.util.threads import in_thread
+from fabricmon.util.tasks import in_thread
 
 T = TypeVar("T")
 

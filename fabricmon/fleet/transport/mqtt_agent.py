@@ -21,7 +21,7 @@ from fabricmon.fleet.transport.mqtt import (
 )
 from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.fleet.transport.wire import Ack, UnusableError, decode, encode
-from fabricmon.util.service import run_until_one_ends
+from fabricmon.util.tasks import run_until_one_ends
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from fabricmon.fleet.hub.clocks import AgentClock
 from fabricmon.model.reading import PortReading
-from fabricmon.util.clock import SteadyClock
+from fabricmon.util.times import SteadyClock
 from tests.support.counting import numbered
 
 NOW = 1_767_225_600.0

@@ -15,7 +15,7 @@ from fabricmon.fleet.hub.leadership import Leadership
 from fabricmon.model.errors import InputError
 from fabricmon.storage.fence import DeposedError
 from fabricmon.util.metrics import render
-from fabricmon.util.service import stop_tasks
+from fabricmon.util.tasks import stop_tasks
 from tests.fleet.hub.rig import SMALL
 from tests.support.counting import numbered
 from tests.support.daemon import Rig

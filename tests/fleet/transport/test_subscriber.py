@@ -9,7 +9,7 @@ import pytest
 from fabricmon.fleet.settings import MqttSettings
 from fabricmon.fleet.transport import subscriber
 from fabricmon.fleet.transport.wire import MAX_MESSAGE_BYTES
-from fabricmon.util.service import stop_tasks
+from fabricmon.util.tasks import stop_tasks
 from tests.support.mosquitto import Mosquitto
 from tests.support.tls import Authority
 

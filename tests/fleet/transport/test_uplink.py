@@ -9,7 +9,7 @@ from fabricmon.fleet.settings import AgentConfig, MqttSettings
 from fabricmon.fleet.transport import connection
 from fabricmon.fleet.transport.mqtt_agent import MqttUplink
 from fabricmon.fleet.transport.send_queue import SendQueue
-from fabricmon.util.service import stop_tasks
+from fabricmon.util.tasks import stop_tasks
 from tests.support.mosquitto import Mosquitto
 from tests.support.tls import Authority
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fabricmon.fabric import words
 from fabricmon.fabric.names import Place
-from fabricmon.fabric.plans.spelling import Finder
+from fabricmon.fabric.plans.spelling import PortFinder
 from fabricmon.features.audit.benchmark_logs import Run
 from fabricmon.features.audit.outcome import Outcome, rounded, too_little
 from fabricmon.features.audit.report import Cell, Chart, Figure, Table
@@ -59,7 +59,7 @@ def check(runs: list[Run], subjects: list[Subject], limits: Collectives) -> Outc
         return too_little(
             "No benchmark log was given", "Add nccl-tests, rccl-tests or perftest logs"
         )
-    outcome, finders = Outcome(), [(each, Finder(each.fabric.ports)) for each in subjects]
+    outcome, finders = Outcome(), [(each, PortFinder(each.fabric.ports)) for each in subjects]
     by_key: dict[tuple[str, str], Series] = {}
     rows: list[list[Cell]] = []
     for run in runs:
@@ -90,7 +90,7 @@ def check(runs: list[Run], subjects: list[Subject], limits: Collectives) -> Outc
     return outcome
 
 
-def _series(run: Run, finders: list[tuple[Subject, Finder]], limits: Collectives) -> Series:
+def _series(run: Run, finders: list[tuple[Subject, PortFinder]], limits: Collectives) -> Series:
     hosts = run.hosts
     if run.is_perftest:  # it does not print its host, but its file is often named for it
         names = re.findall(r"[A-Za-z][A-Za-z0-9-]*\d", run.source)
@@ -106,7 +106,7 @@ def _series(run: Run, finders: list[tuple[Subject, Finder]], limits: Collectives
 
 
 def _nics(
-    hosts: list[str], finders: list[tuple[Subject, Finder]]
+    hosts: list[str], finders: list[tuple[Subject, PortFinder]]
 ) -> tuple[float | None, int | None]:
     """The usual speed and number of compute NICs, in the fabric that these hosts are on."""
     knowing = [each for each, finder in finders if any(map(finder.device, hosts[:8]))]

@@ -9,8 +9,8 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from fabricmon.detect.alert import Severity
 from fabricmon.detect.registry import KINDS
 from fabricmon.features.console.alert_search import AlertFinder, Search
-from fabricmon.util.config_file import suggest
 from fabricmon.util.selector import DeviceSelector, Selector
+from fabricmon.util.text import suggest
 from fabricmon.web.access import Viewer
 from fabricmon.web.alert_models import Alert, AlertPage
 from fabricmon.web.params import Cursor, From, Names, To, make_cursor, parse_cursor, parse_window

@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse
 from markupsafe import Markup
 
 from fabricmon.detect.registry import KINDS
-from fabricmon.util.config_file import suggest
+from fabricmon.util.text import suggest
 from fabricmon.web.access import Public
 from fabricmon.web.pages import render_page
 

@@ -11,8 +11,8 @@ from fabricmon.detect.engine import Engine, Watched
 from fabricmon.fabric.ports import Device
 from fabricmon.features.console.live import details, overview
 from fabricmon.model.reading import DeviceKind
-from fabricmon.util.config_file import suggest
 from fabricmon.util.selector import Selector
+from fabricmon.util.text import suggest
 from fabricmon.web.access import Viewer
 from fabricmon.web.params import Cursor, make_cursor, parse_cursor
 

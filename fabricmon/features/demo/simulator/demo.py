@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from fabricmon.features.demo.simulator.last_seen import LastSeen
-from fabricmon.features.demo.simulator.pod import Pod
+from fabricmon.features.demo.simulator.pod import LastSeen, Pod
 from fabricmon.features.demo.simulator.simulation import Simulation
 from fabricmon.model.reading import Reading
 

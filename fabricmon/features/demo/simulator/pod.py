@@ -1,6 +1,6 @@
 """What to simulate: the shape of each pod, and how much of it the monitor gets to see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil
 from typing import Literal
 
@@ -81,3 +81,16 @@ class View:
         for name in ("poll_phase", "loss"):
             if not 0 <= getattr(self, name) <= 1:
                 raise ValueError(f"{name} must be from 0 to 1, not {getattr(self, name)}")
+
+
+PortName = tuple[str, str]  # the device and the port
+
+
+@dataclass
+class LastSeen:
+    """What was last read of a pod, as far as it outlasts the fault that caused it."""
+
+    # By signal and index, then by port. Whole counts, with time in microseconds.
+    counts: dict[tuple[str, int | None], dict[PortName, int]] = field(default_factory=dict)
+    boot_ids: dict[str, str] = field(default_factory=dict)
+    module_serials: dict[PortName, str] = field(default_factory=dict)

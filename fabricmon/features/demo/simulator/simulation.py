@@ -1,16 +1,146 @@
 """Several pods on one clock, which moves only when it is told to."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from math import inf
 
 import numpy as np
 
+from fabricmon.features.demo.simulator.conditions import Age, Conditions
+from fabricmon.features.demo.simulator.counters import Counters
 from fabricmon.features.demo.simulator.faults import FAULTS
-from fabricmon.features.demo.simulator.faults.fault import Fault
-from fabricmon.features.demo.simulator.last_seen import LastSeen
-from fabricmon.features.demo.simulator.pod import Pod, View
-from fabricmon.features.demo.simulator.running_pod import Injected, RunningPod
+from fabricmon.features.demo.simulator.faults.fault import (
+    Effect,
+    Fault,
+    Plan,
+    Site,
+    fitting_ports,
+    whole_device,
+)
+from fabricmon.features.demo.simulator.identity import Identity
+from fabricmon.features.demo.simulator.pod import LastSeen, Pod, View
+from fabricmon.features.demo.simulator.reporter import Reporter
+from fabricmon.features.demo.simulator.traffic import Traffic
+from fabricmon.features.demo.simulator.wiring import Flags, Ints, Wiring
 from fabricmon.model.reading import Reading
+
+_TRIES = 50  # a plan may reach beyond its target, onto a link that already has a fault
+
+
+@dataclass(frozen=True, eq=False)
+class Injected:
+    """A fault that was injected, and the right answer for it."""
+
+    name: str
+    fabric: str
+    kinds: tuple[str, ...]  # one alert is expected, of one of these; with none, no page is
+    culprits: tuple[tuple[str, str | None], ...]  # any of these devices and ports, the best first
+    start: float
+    end: float | None  # when it ends by itself
+
+
+@dataclass(frozen=True)
+class _AtWork:
+    effect: Effect
+    ports: Ints  # no other fault may strike these
+    busy_jobs: Ints
+
+
+class RunningPod:
+    def __init__(self, pod: Pod, view: View, random: np.random.Generator) -> None:
+        # Separate streams, so that a change of view leaves the traffic and the faults as they were.
+        traffic, counters, reports, self._random = random.spawn(4)
+        self.pod = pod
+        self.wiring = Wiring(pod)
+        self.identity = Identity(self.wiring)
+        self.faults: dict[Injected, _AtWork] = {}
+        self._traffic = Traffic(self.wiring, traffic)
+        self._counters = Counters(self.wiring, counters, view.rich)
+        self._reporter = Reporter(self.wiring, self.identity, view, reports)
+
+    def resume(self, seen: LastSeen) -> None:
+        """Go on from where an earlier run left this pod."""
+        numbers = {self.identity.place(port): port for port in range(self.wiring.ports)}
+        for (signal, index), counts in seen.counts.items():
+            own = {numbers[place]: count for place, count in counts.items() if place in numbers}
+            self._counters.set(signal, index, list(own), list(own.values()))
+        self._reporter.resume(seen)
+
+    def step(self, start: float, seconds: float) -> list[Reading]:
+        """Time is cut wherever a fault ends, so a fault covers all of a stretch or none."""
+        end = start + seconds
+        cuts = {fault.end for fault in self.faults if fault.end is not None and fault.end < end}
+        self._counters.mark()
+        for cut in sorted(cuts):
+            self._advance(start, cut)
+            start = cut
+        return self._reporter.readings(self._advance(start, end), self._counters, end, seconds)
+
+    def _advance(self, start: float, end: float) -> Conditions:
+        conditions = Conditions(self.wiring)
+        for injected, fault in list(self.faults.items()):
+            fault.effect(conditions, Age(start - injected.start, end - injected.start))
+            conditions.busy_jobs[fault.busy_jobs] = True
+            if (injected.end or inf) <= end:
+                del self.faults[injected]
+        flow = self._traffic.advance(conditions, end - start)
+        self._counters.advance(conditions, flow, end - start)
+        self._reporter.note_changes(conditions)
+        return conditions
+
+    def inject(
+        self, fault: Fault, device: str | None, port: str | None, start: float, end: float | None
+    ) -> Injected:
+        taken = np.zeros(self.wiring.ports, bool)
+        for other in self.faults.values():
+            taken[other.ports] = True
+        candidates = fitting_ports(self.wiring, self.identity, fault.target, device, port)
+        for target in self._best_first(candidates, taken, whole_device(fault.target))[:_TRIES]:
+            plan = fault.plan(Site(self.wiring, int(target), self._random))
+            ports = self._claim(fault, plan)
+            if not taken[ports].any():
+                break
+        else:
+            where = " ".join(filter(None, (device, port))) or f"each target in {self.pod.fabric}"
+            raise ValueError(f"{where} already has a fault, or shares a link with one")
+        culprits = (
+            *(self.identity.place(port) for port in plan.ports),
+            *((self.identity.devices[device], None) for device in plan.devices),
+        )
+        injected = Injected(fault.name, self.pod.fabric, fault.kinds, culprits, start, end)
+        busy_jobs = self._jobs_near(ports) if fault.needs_traffic else np.array([], int)
+        self.faults[injected] = _AtWork(plan.effect, ports, busy_jobs)
+        return injected
+
+    def _claim(self, fault: Fault, plan: Plan) -> Ints:
+        """The links of a fault: those that it names, or else all those of its device."""
+        ports = plan.ports if len(plan.ports) else self.wiring.ports_of(plan.devices[0])
+        if fault.target == "manager":  # it harms no link: one port stands for the manager
+            ports = ports[-1:]
+        return np.union1d(ports, self.wiring.peer[ports])
+
+    def _jobs_near(self, ports: Ints) -> Ints:
+        """The jobs on these links or, between switches, under their leaves."""
+        wiring = self.wiring
+        nics = ports[wiring.on_host[ports]]
+        if not len(nics):
+            nics = np.concatenate([wiring.nics_under(d) for d in np.unique(wiring.device[ports])])
+        return np.unique(wiring.job[wiring.device[nics]])
+
+    def _best_first(self, candidates: Ints, taken: Flags, whole: bool) -> Ints:
+        """Shuffle, then favour what is free, watched, and in a working job with no other fault."""
+        wiring = self.wiring
+        candidates = self._random.permutation(candidates)
+        devices = wiring.device[candidates]
+        blocked = np.isin(devices, wiring.device[taken]) if whole else taken[candidates]
+        unfit_jobs = ~self._traffic.at_full_work
+        unfit_jobs[wiring.job[wiring.device[taken & wiring.on_host]]] = True
+        unfit_hosts = wiring.hosts[unfit_jobs[wiring.job]]
+        unfit = np.isin(devices, unfit_hosts)
+        if not whole:
+            unfit |= np.isin(wiring.device[wiring.peer[candidates]], unfit_hosts)
+        return candidates[np.lexsort((unfit, ~self._reporter.watched[devices], blocked))]
+
 
 _START = 1_767_225_600.0  # 2026-01-01T00:00:00Z
 _SHORTEST_SECONDS = 0.001  # well above what a Unix time in a float can resolve

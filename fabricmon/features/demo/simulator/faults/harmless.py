@@ -1,8 +1,8 @@
 """Everyday events that look like faults. None of them should page anyone."""
 
 from fabricmon.features.demo.simulator.conditions import Age, Conditions
-from fabricmon.features.demo.simulator.faults.backpressure import feeders, spread
 from fabricmon.features.demo.simulator.faults.fault import Fault, Plan, Site
+from fabricmon.features.demo.simulator.faults.flow import feeders, spread
 
 
 def _reboot(site: Site) -> Plan:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fabricmon.features.demo.simulator.conditions import Age, Conditions
-from fabricmon.features.demo.simulator.faults.backpressure import slow_nic
 from fabricmon.features.demo.simulator.faults.fault import Fault, Plan, Site
+from fabricmon.features.demo.simulator.faults.flow import slow_nic
 from fabricmon.features.demo.simulator.wiring import LANES
 
 _RETRAIN_SECONDS = 4

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from fabricmon.detect.alert import Alert
-from fabricmon.features.demo.simulator.running_pod import Injected
+from fabricmon.features.demo.simulator.simulation import Injected
 
 RESTART = "host_reboot"  # is no fault, but may rightly be told as one `device_down`
 QUIET = "collector_quiet"
