@@ -17,6 +17,11 @@ PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").rglob("*.md")), *sorted(RUN
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
 def test_the_config_reference_is_current():
     assert (ROOT / "docs/configuration.md").read_text() == reference.page(), "run `make generate`"
 
@@ -30,7 +35,7 @@ def test_every_config_key_is_explained():
 def test_each_kind_has_its_runbook(kind):
     headings = re.findall(r"^## (.+)", (RUNBOOKS / f"{kind}.md").read_text(), re.MULTILINE)
     assert headings == ["Meaning", "Impact", "Diagnosis", "Mitigation"]
-    assert f"runbooks/{kind}.md" in (ROOT / "docs/alerts.md").read_text()
+    assert f"runbooks/{kind}.md" in (ROOT / "docs/reference/alerts.md").read_text()
 
 
 def test_the_readme_lists_every_page():
@@ -41,8 +46,10 @@ def test_the_readme_lists_every_page():
 
 @each_page
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert not [target for target in targets if not (page.parent / target).exists()]
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
 
 
 @each_page

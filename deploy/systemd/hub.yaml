@@ -1,7 +1,8 @@
 # /etc/fabricmon/hub.yaml. As it stands it watches this host alone.
 listen: 127.0.0.1:9743
 
-# For a fleet:
+# For a fleet, see docs/guides/roll-out.md. The hub serves HTTPS with the fabricmon-server pair,
+# and logs in to the broker with the fabricmon-hub pair.
 # listen: 0.0.0.0:9743
 # api:
 #   tls: {cert_file: fabricmon-server.pem, key_file: fabricmon-server.key}

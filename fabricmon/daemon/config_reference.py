@@ -1,6 +1,7 @@
 """Write the config's JSON Schema and docs/configuration.md. `make generate` runs this."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +16,7 @@ from fabricmon.util.plugins import collector_class, installed_collectors
 Schema = dict[str, Any]
 
 LEAST_SHARED_KEYS = 4
+_IN_INTRODUCTION = re.compile(r"collectors\.\w+\.(interval|fabric)|rules\.\w+\.enabled")
 _TYPE_WORDS = {"array": "list", "object": "keys", "boolean": "boolean", "path": "path"}
 _TYPE_WORDS |= {"integer": "integer", "number": "number", "regex": "regex"}
 
@@ -28,21 +30,16 @@ optional unless it says otherwise. `fabricmon doctor --write-config FILE` writes
 
 ```yaml
 fabric: pod-a
-collectors:
-  rdma: {}
-  ethtool: {interfaces: ["ens*"]}
 rules:
   link_flap: {warning_window: 12h}
-notify:
-  alertmanager: [{url: "http://127.0.0.1:9093"}]
 ```
 
 - A duration is seconds, or text such as `90s`, `10m`, `10 min`, `24h` or `7d`.
 - A secret is text, `{env: NAME}` or `{file: PATH}`.
 - A relative path starts from the file's folder.
 - An unknown key or a bad value exits with 2, and names the line and the nearest right key.
-- SIGHUP reloads the file, and keeps the old config if the new one is bad.
-- The file is held to [limits](limits.md#yaml) of size and nesting.
+- Every collector also takes its own `interval` and `fabric`.
+- Every rule also takes `enabled: false`, which turns it off.
 
 In the tables, `[]` stands for each item of a list, and `NAME` for a name that you choose.
 """
@@ -135,7 +132,7 @@ def _table(cells: dict[str, str]) -> Iterator[str]:
         section, _, name = path.rpartition(".")
         place = places[path] = section, first.setdefault((name, text), section)
         shared[place].append(name)
-    yield from ("| Key | Type | Default | Meaning |", "|---|---|---|---|")
+    yield from ("| Key | Type, default | Meaning |", "|---|---|---|")
     for path, (section, earlier) in places.items():
         names = shared[section, earlier]
         if section == earlier or len(names) < LEAST_SHARED_KEYS:
@@ -143,17 +140,20 @@ def _table(cells: dict[str, str]) -> Iterator[str]:
         elif path == f"{section}.{names[0]}":
             listed = ", ".join(f"`{name}`" for name in names)
             where = f"in `{earlier}`" if earlier else "above"
-            yield f"| `{section}.…` | | | As {where}: {listed}. |"
+            yield f"| `{section}.…` | | As {where}: {listed}. |"
 
 
 def page() -> str:
     tables: dict[str, dict[str, str]] = {"Top level": {}}
     for path, key, required in config_keys():
+        if _IN_INTRODUCTION.fullmatch(path) and key.get("default") in (None, True):
+            continue
         parts = path.split(".")
         depth = 2 if parts[0] == "collectors" else 1
         if len(parts) == 1 or len(parts) > depth:
             title = f"`{'.'.join(parts[:depth])}`" if len(parts) > 1 else "Top level"
-            cells = (_type_of(key), "required" if required else _default_of(key), _meaning(key))
+            default = "required" if required else _default_of(key)
+            cells = (", ".join(filter(None, (_type_of(key), default))), _meaning(key))
             tables.setdefault(title, {})[".".join(parts[depth:]) or path] = " | ".join(cells)
     sections = ("\n".join([f"## {title}", "", *_table(rows), ""]) for title, rows in tables.items())
     return "\n".join([INTRODUCTION, *sections])

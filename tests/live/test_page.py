@@ -105,6 +105,8 @@ def test_from_the_overview_to_the_culprit(visit, demo):
 def test_every_kind_has_its_runbook(demo):
     for kind in KINDS:
         assert "<h1>" in demo.request("GET", f"/runbooks/{kind}").text, kind
+        assert "port_commands.md" not in demo.request("GET", f"/runbooks/{kind}").text, kind
+    assert "ibportstate 15 9 disable" in demo.request("GET", "/runbooks/credit_stall").text
     for path in ("/runbooks/nothing", f"/page/{quote('../app.py', '')}"):
         assert demo.request("GET", path).status_code == 404
 

@@ -30,7 +30,9 @@ def hub(broker):
 
 
 def documented_acl():
-    return re.search(r"```text\n(# Agents.*?)```", (ROOT / "docs/agents.md").read_text(), re.S)[1]
+    """The shipped ACL, with its example of a poller turned on, for a hub that logs in as `hub`."""
+    text = (ROOT / "deploy/mosquitto/acl").read_text().replace("user fabricmon-hub", "user hub")
+    return re.sub(r"^# (?=user |topic )", "", text, flags=re.MULTILINE)
 
 
 def assert_whole(runs):

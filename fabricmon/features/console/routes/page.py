@@ -18,6 +18,8 @@ POLICY = (
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'"
 )
+# A served runbook has the commands in place of this link, so that on-call needs no second page.
+COMMANDS_LINK = "[Commands to look at a port and to shut it](port_commands.md)"
 _MEDIA_TYPES = {
     "html": "text/html",
     "css": "text/css",
@@ -69,11 +71,13 @@ def _files() -> dict[str, bytes]:
 def _runbook(kind: str) -> bytes:
     from markdown_it import MarkdownIt
 
-    file = resources.files("fabricmon.detect") / "runbooks" / f"{kind}.md"
+    folder = resources.files("fabricmon.detect") / "runbooks"
+    file = folder / f"{kind}.md"
     if not file.is_file():
         raise HTTPException(404, f"{kind} has no runbook")
     renderer = MarkdownIt("commonmark", {"html": False}).enable("table")
-    body = renderer.render(file.read_text(encoding="utf-8"))
+    commands = (folder / "port_commands.md").read_text(encoding="utf-8")
+    body = renderer.render(file.read_text(encoding="utf-8").replace(COMMANDS_LINK, commands))
     return render_page("features/console/page/runbook.html", kind=kind, body=Markup(body)).encode()
 
 
