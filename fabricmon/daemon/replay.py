@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from fabricmon.collect.recording import read_recording
 from fabricmon.daemon.config import Config
+from fabricmon.detect.active import Update
 from fabricmon.detect.alert import Alert
-from fabricmon.detect.case import Update
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.playback import Clock, Player
 from fabricmon.features.audit.site import read_site

@@ -4,8 +4,8 @@ import json
 
 from msgspec.json import Decoder
 
+from fabricmon.detect.active import Tracking
 from fabricmon.detect.alert import Alert
-from fabricmon.detect.case import Tracking
 from fabricmon.features.jobs.jobs import RunningJob
 from fabricmon.features.notify.notice import Notice
 from fabricmon.features.notify.outage_record import OutageRecord

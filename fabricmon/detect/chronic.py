@@ -12,8 +12,8 @@ from fabricmon.detect import backpressure
 from fabricmon.detect.alert import Evidence
 from fabricmon.detect.backpressure import IN, OUT
 from fabricmon.detect.finding import Finding, measure
-from fabricmon.detect.suspects import suspects
 from fabricmon.detect.tracing import FULL, Hold, Pressure, Root, Trace
+from fabricmon.detect.unwatched import suspects
 from fabricmon.detect.view import View
 from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.ports import Device, Port

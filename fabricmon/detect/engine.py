@@ -11,9 +11,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from fabricmon.detect.active import Update
 from fabricmon.detect.alert import Alert
-from fabricmon.detect.case import Update
-from fabricmon.detect.diagnosis import diagnose
+from fabricmon.detect.correlation.grouping import diagnose
 from fabricmon.detect.finding import Finding
 from fabricmon.detect.parts import out_of_sight
 from fabricmon.detect.registry import KINDS, RULES, AllThresholds
@@ -71,12 +71,12 @@ class Watched:
 
     def close_alert(self, alert_id: str, text: str, now: float) -> None:
         """End an alert by hand, if it still fires. Its links start with a clean record."""
-        if not (case := self.tracker.cases.get(alert_id)):
+        if not (active := self.tracker.active.get(alert_id)):
             return
-        if KINDS[case.alert.kind].family == "link":
-            for port in filter(None, map(self.fabric.ports.by_id.get, case.tracking.port_ids)):
+        if KINDS[active.alert.kind].family == "link":
+            for port in filter(None, map(self.fabric.ports.by_id.get, active.tracking.port_ids)):
                 self._forget_faults(port)
-        self.tracker.close_by_hand(View(self.fabric, now), case, text)
+        self.tracker.close_by_hand(View(self.fabric, now), active, text)
 
     def link_verified(self, port: Port, text: str, now: float) -> None:
         """Give a link that has passed a test a clean record, and end its alert."""
@@ -109,8 +109,10 @@ class Engine:
 
     @property
     def firing(self) -> list[Alert]:
-        cases = (case for each in self.watched.values() for case in each.tracker.cases.values())
-        return [case.alert for case in cases]
+        open_alerts = (
+            active for each in self.watched.values() for active in each.tracker.active.values()
+        )
+        return [active.alert for active in open_alerts]
 
     def watch(self, name: str) -> Watched:
         if name not in self.watched:
@@ -173,7 +175,7 @@ class Engine:
         review_shared_addresses(fabric, now)
         updates: list[Update] = []
         while fabric.renamed:
-            updates += follow_rename(watched.tracker.cases.values(), *fabric.renamed.pop(0))
+            updates += follow_rename(watched.tracker.active.values(), *fabric.renamed.pop(0))
         # After a long stop, sources get their chance to report before anything retires.
         if now - max(watched.retired_at, self.started) >= min(RETIRE_EVERY, retire_after):
             retirement.retire(fabric, now, retire_after)
@@ -192,7 +194,7 @@ class Engine:
         findings = [finding for each in watched.findings.values() for finding in each]
         if slow_too:
             fabric.observer.judged(slow_ports(findings), now)
-        findings += out_of_sight(view, watched.tracker.cases.values(), findings)
+        findings += out_of_sight(view, watched.tracker.active.values(), findings)
         return updates + watched.tracker.update(view, diagnose(view, findings))
 
     def survey(self, watched: Watched) -> None:

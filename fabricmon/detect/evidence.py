@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fabricmon.detect.alert import Alert, Evidence
-from fabricmon.detect.diagnosis import Fault
+from fabricmon.detect.correlation.grouping import Fault
 from fabricmon.detect.finding import Finding
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Port

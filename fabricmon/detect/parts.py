@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from fabricmon.detect.case import Case, Part, Tracking, load_bases, store_bases
-from fabricmon.detect.diagnosis import Fault
+from fabricmon.detect.active import ActiveAlert, Part, Tracking, load_bases, store_bases
+from fabricmon.detect.correlation.grouping import Fault
+from fabricmon.detect.correlation.shared_causes import inhibitors
 from fabricmon.detect.finding import Finding
 from fabricmon.detect.registry import KINDS
-from fabricmon.detect.shared_causes import inhibitors
 from fabricmon.detect.view import View
 from fabricmon.fabric.ports import Port
 
@@ -43,9 +43,11 @@ def _part(finding: Finding) -> Part:
     )
 
 
-def out_of_sight(view: View, cases: Iterable[Case], findings: list[Finding]) -> list[Finding]:
+def out_of_sight(
+    view: View, open_alerts: Iterable[ActiveAlert], findings: list[Finding]
+) -> list[Finding]:
     """What was last found of the parts whose data has stopped, lest they pass for mended."""
-    lost = [each for case in cases for each in _unseen(view, case.tracking)]
+    lost = [each for active in open_alerts for each in _unseen(view, active.tracking)]
     found = {(each.kind, each.culprit) for each in findings} if lost else set()
     return [each for each in lost if (each.kind, each.culprit) not in found]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from fabricmon.detect.case import StoredBasis, Tracking
+from fabricmon.detect.active import StoredBasis, Tracking
 
 _PORT_KEY = re.compile(r"(?<=: port )\d+$")  # see `Fault.keys`
 

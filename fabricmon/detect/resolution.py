@@ -1,19 +1,19 @@
 """Decide what can show that a fault is mended, and what can raise it again once it is dismissed."""
 
-from fabricmon.detect.case import Case, load_bases
-from fabricmon.detect.diagnosis import Fault
+from fabricmon.detect.active import ActiveAlert, load_bases
+from fabricmon.detect.correlation.grouping import Fault
 from fabricmon.detect.registry import KINDS
 from fabricmon.detect.view import View
 from fabricmon.fabric.ports import Port
 
 
-def can_see_recovery(view: View, case: Case) -> bool:
+def can_see_recovery(view: View, active: ActiveAlert) -> bool:
     """Return whether there is fresh data that would show the alert's fault, if it were there.
 
     A link whose host is off has no errors and no low speed, but nobody has seen it mended.
     """
-    bases = load_bases(view.fabric, case.tracking.rests_on)
-    if KINDS[case.alert.kind].family in ("link", "device"):
+    bases = load_bases(view.fabric, active.tracking.rests_on)
+    if KINDS[active.alert.kind].family in ("link", "device"):
         bases = [(port, signal) for port, signal in bases if not _is_lost(view, port)]
     return any(view.knows(*basis) for basis in bases)
 
@@ -24,12 +24,12 @@ def _is_lost(view: View, port: Port) -> bool:
     return "down" in states and "admin_down" not in states
 
 
-def has_retired_ports(view: View, case: Case) -> bool:
+def has_retired_ports(view: View, active: ActiveAlert) -> bool:
     """Return whether a port behind the alert has been silent for `limits.retire_after`.
 
     Such a port leaves the fabric, or stays without a source if a plan or a neighbour names it.
     """
-    ports = (view.fabric.ports.by_id.get(number) for number, _ in case.tracking.rests_on)
+    ports = (view.fabric.ports.by_id.get(number) for number, _ in active.tracking.rests_on)
     return any(port is None or (port.observed and not port.device.sources) for port in ports)
 
 

@@ -7,14 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from fabricmon.detect import evidence, growth
+from fabricmon.detect.active import ActiveAlert, Tracking, Update
 from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Change, Impact, Resolution
-from fabricmon.detect.case import Case, Tracking, Update
-from fabricmon.detect.describe import add_failed_requests, describe, track
-from fabricmon.detect.diagnosis import Fault, join
-from fabricmon.detect.failed_requests import find_cause
+from fabricmon.detect.correlation.describe import add_failed_requests, describe, track
+from fabricmon.detect.correlation.failed_requests import find_cause
+from fabricmon.detect.correlation.grouping import Fault, join
+from fabricmon.detect.correlation.members import add_victims, clear_link, victims_of
 from fabricmon.detect.finding import Finding
-from fabricmon.detect.ids import new_id
-from fabricmon.detect.members import add_victims, clear_link, victims_of
 from fabricmon.detect.onsets import TOGETHER_SECONDS, Onsets
 from fabricmon.detect.registry import KINDS, rank
 from fabricmon.detect.resolution import can_see_recovery, has_retired_ports, is_dismissed
@@ -24,6 +23,7 @@ from fabricmon.detect.view import View
 from fabricmon.fabric.count.windows import MINUTES_KEPT
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Port
+from fabricmon.util.ids import new_id
 
 REFRESH_SECONDS = 30.0  # how often the figures of an alert that only goes on are brought up to date
 RELAPSE_SECONDS = 600.0  # a storm that is back this soon must then stay away for as long
@@ -41,7 +41,7 @@ ImpactOf = Callable[[Alert, float], Impact | None]
 class Tracker:
     def __init__(self, impact_of: ImpactOf = lambda alert, now: alert.impact) -> None:
         self._impact_of = impact_of
-        self.cases: dict[str, Case] = {}  # those that are firing, oldest first
+        self.active: dict[str, ActiveAlert] = {}  # those that are firing, oldest first
         self.onsets = Onsets()
         self._resolved: deque[tuple[Alert, frozenset[int]]] = deque(maxlen=MAX_REMEMBERED)
         self._waiting: dict[str, float] = {}  # since when each key has had a fault but no alert
@@ -61,7 +61,7 @@ class Tracker:
                 self.onsets.restore(alert.kind, ports, alert.began_at)
                 if alert.kind in _CHRONIC:  # the minutes of signal behind it died with the daemon
                     tracking.clear_after = max(tracking.clear_after, MINUTES_KEPT)
-                self.cases[alert.id] = Case(alert, tracking)
+                self.active[alert.id] = ActiveAlert(alert, tracking)
             else:
                 self._remember(alert, tracking)
 
@@ -72,8 +72,8 @@ class Tracker:
         on, since it is the one that people have been able to see and acknowledge.
         """
         alert, keys, change = update.alert, set(update.tracking.keys), None
-        self.cases.pop(alert.id, None)
-        rivals = (c.alert.id for c in self.cases.values() if keys.intersection(c.tracking.keys))
+        self.active.pop(alert.id, None)
+        rivals = (c.alert.id for c in self.active.values() if keys.intersection(c.tracking.keys))
         if late and alert.state == "firing" and (own := next(rivals, None)):
             change = Change(time=now, event="superseded", text=f"The same fault as alert {own}")
             alert.state, alert.superseded_by, alert.stale = "resolved", own, False
@@ -83,118 +83,126 @@ class Tracker:
         return Update(copy.copy(alert), copy.copy(update.tracking), change)
 
     def update(self, view: View, faults: list[Fault]) -> list[Update]:
-        by_key: dict[str, list[Case]] = defaultdict(list)
-        for case in self.cases.values():
-            for key in case.tracking.keys:
-                by_key[key].append(case)
+        by_key: dict[str, list[ActiveAlert]] = defaultdict(list)
+        for active in self.active.values():
+            for key in active.tracking.keys:
+                by_key[key].append(active)
         faults = [each for each in faults if not self._put_under_cause(view, each, by_key)]
         faults = _rejoin(faults, by_key)
         own = _match(faults, by_key)
-        unmatched = set(self.cases.values()).difference(*own.values())
-        absorbing = [case for case in self.cases.values() if case.tracking.absorbed]
+        unmatched = set(self.active.values()).difference(*own.values())
+        absorbing = [active for active in self.active.values() if active.tracking.absorbed]
         waited, self._waiting = self._waiting, {}
-        upheld: set[Case] = set()
-        handled: set[Case] = set()
+        upheld: set[ActiveAlert] = set()
+        handled: set[ActiveAlert] = set()
         for fault in sorted(faults, key=lambda fault: fault.cause is not None):
-            cases = own[fault] | self._mistaken(fault, own, unmatched)
-            cases = {case for case in cases - handled if case.alert.state == "firing"}
-            if cases:
-                case = self._merge(view, fault, cases)
-                handled.add(case)
-                if self._follow(view, case, fault):
-                    upheld.add(case)
+            open_alerts = own[fault] | self._mistaken(fault, own, unmatched)
+            open_alerts = {
+                active for active in open_alerts - handled if active.alert.state == "firing"
+            }
+            if open_alerts:
+                active = self._merge(view, fault, open_alerts)
+                handled.add(active)
+                if self._follow(view, active, fault):
+                    upheld.add(active)
             elif self._is_news(view, fault, absorbing) and self._has_waited(view, fault, waited):
                 upheld.add(self._open(view, fault))
-        for case in list(self.cases.values()):
-            if case not in upheld:
-                self._fade(view, case)
-        for case in self.cases.values():
-            if growth.has_grown(case, view.now):
-                before, count = case.tracking.announced_victims, case.alert.affected_count
-                self._tell(view, case, "grew", f"It affects {count:,} ports, up from {before:,}")
+        for active in list(self.active.values()):
+            if active not in upheld:
+                self._fade(view, active)
+        for active in self.active.values():
+            if growth.has_grown(active, view.now):
+                before, count = active.tracking.announced_victims, active.alert.affected_count
+                self._tell(view, active, "grew", f"It affects {count:,} ports, up from {before:,}")
         return self.take_updates()
 
     def update_impact(self, now: float) -> Iterator[Update]:
         """Bring the impact of each alert up to `now`, and yield those that changed."""
-        for case in self.cases.values():
-            alert = case.alert
+        for active in self.active.values():
+            alert = active.alert
             if (impact := self._impact_of(alert, now)) != alert.impact:
                 alert.impact, alert.updated_at = impact, max(now, alert.updated_at)
-                yield Update(copy.copy(alert), copy.copy(case.tracking), None)
+                yield Update(copy.copy(alert), copy.copy(active.tracking), None)
 
     def take_updates(self) -> list[Update]:
         updates, self._updates = self._updates, []
         return updates
 
-    def close_by_hand(self, view: View, case: Case, text: str) -> None:
+    def close_by_hand(self, view: View, active: ActiveAlert, text: str) -> None:
         """End an alert on an operator's word. Data that still shows its fault raises a new one."""
-        self._dismiss(case, case.tracking.keys, view.now)
-        self._close(view, case, "manual", text)
+        self._dismiss(active, active.tracking.keys, view.now)
+        self._close(view, active, "manual", text)
 
     def link_verified(self, view: View, port: Port, text: str) -> None:
         """End the alert of a link that has passed a test, unless other links still share it."""
         proven = {end.id for end in port.ends}
-        for case in list(self.cases.values()):
-            at_fault = case.tracking.port_ids
-            if KINDS[case.alert.kind].family != "link" or proven.isdisjoint(at_fault):
+        for active in list(self.active.values()):
+            at_fault = active.tracking.port_ids
+            if KINDS[active.alert.kind].family != "link" or proven.isdisjoint(at_fault):
                 continue
             if others := [number for number in at_fault if number not in proven]:
-                case.tracking.port_ids = others
-                clear_link(case, port)
-                self._tell(view, case, None, "")
+                active.tracking.port_ids = others
+                clear_link(active, port)
+                self._tell(view, active, None, "")
             else:
-                self._close(view, case, "mended", text)
+                self._close(view, active, "mended", text)
 
-    def _dismiss(self, case: Case, keys: Iterable[str], now: float) -> None:
+    def _dismiss(self, active: ActiveAlert, keys: Iterable[str], now: float) -> None:
         dismissed = dict.fromkeys(keys, now)
-        case.tracking.dismissed = case.tracking.dismissed | dismissed
+        active.tracking.dismissed = active.tracking.dismissed | dismissed
         self._dismissed |= dismissed
 
-    def _put_under_cause(self, view: View, fault: Fault, by_key: dict[str, list[Case]]) -> bool:
+    def _put_under_cause(
+        self, view: View, fault: Fault, by_key: dict[str, list[ActiveAlert]]
+    ) -> bool:
         """Record failed requests in the alert that explains them. Return whether there is one."""
         head = fault.head
         if head.kind != retries_exceeded.KIND or head.last_event_at is None or not head.opens:
             return False
-        own = {c for key in fault.keys for c in by_key.get(key, ()) if c.alert.id in self.cases}
-        own = {case for case in own if case.tracking.quiet_since is None}
+        own = {c for key in fault.keys for c in by_key.get(key, ()) if c.alert.id in self.active}
+        own = {active for active in own if active.tracking.quiet_since is None}
         # Failures that already have an alert are not explained by what happens while they go on.
         times = [head.began_at] if own else [head.last_event_at, head.began_at]
-        causes = (find_cause(view, head.victims, time, self.cases.values()) for time in times)
+        causes = (find_cause(view, head.victims, time, self.active.values()) for time in times)
         if not (cause := next(filter(None, causes), None)):
             return False
-        for case in own:
-            self._supersede(view, case, cause)
+        for active in own:
+            self._supersede(view, active, cause)
         if not is_dismissed(view, fault, cause.tracking.dismissed):
             self._dismiss(cause, fault.keys, view.now)
             add_failed_requests(cause, view, head)
             self._tell(view, cause, None, "")
         return True
 
-    def _supersede(self, view: View, case: Case, by: Case) -> None:
-        case.alert.superseded_by = by.alert.id
-        self._close(view, case, "superseded", f"The same fault as alert {by.alert.id}")
+    def _supersede(self, view: View, active: ActiveAlert, by: ActiveAlert) -> None:
+        active.alert.superseded_by = by.alert.id
+        self._close(view, active, "superseded", f"The same fault as alert {by.alert.id}")
 
-    def _mistaken(self, fault: Fault, own: dict[Fault, set[Case]], rest: set[Case]) -> set[Case]:
+    def _mistaken(
+        self, fault: Fault, own: dict[Fault, set[ActiveAlert]], rest: set[ActiveAlert]
+    ) -> set[ActiveAlert]:
         """Alerts that were raised for what now proves to be a symptom of this fault."""
         if fault.cause or not fault.head.opens:
             return set()
-        cases = {case for symptom in fault.symptoms for case in own[symptom]}
-        if yielding := [case for case in rest if fault.head.kind in case.tracking.yields_to]:
+        open_alerts = {active for symptom in fault.symptoms for active in own[symptom]}
+        if yielding := [active for active in rest if fault.head.kind in active.tracking.yields_to]:
             reach = {port.id for port in fault.reach}
-            cases.update(c for c in yielding if not reach.isdisjoint(c.tracking.port_ids))
-        began = min([fault.began_at, *(case.alert.began_at for case in own[fault])])
+            open_alerts.update(c for c in yielding if not reach.isdisjoint(c.tracking.port_ids))
+        began = min([fault.began_at, *(active.alert.began_at for active in own[fault])])
         # What began well before it is a fault of its own.
-        return {case for case in cases if case.alert.began_at >= began - TOGETHER_SECONDS}
+        return {
+            active for active in open_alerts if active.alert.began_at >= began - TOGETHER_SECONDS
+        }
 
-    def _is_news(self, view: View, fault: Fault, absorbing: list[Case]) -> bool:
+    def _is_news(self, view: View, fault: Fault, absorbing: list[ActiveAlert]) -> bool:
         """What an alert has once taken over stays its own, though the link between them fades."""
         if fault.cause or not fault.head.opens or is_dismissed(view, fault, self._dismissed):
             return False
         marks, severity = _marks(fault.head.kind, fault.keys), SEVERITY_ORDER[fault.head.severity]
         return not any(
-            not marks.isdisjoint(case.tracking.absorbed)
-            and SEVERITY_ORDER[case.alert.current_severity] >= severity
-            for case in absorbing
+            not marks.isdisjoint(active.tracking.absorbed)
+            and SEVERITY_ORDER[active.alert.current_severity] >= severity
+            for active in absorbing
         )
 
     def _has_waited(self, view: View, fault: Fault, waited: dict[str, float]) -> bool:
@@ -202,7 +210,7 @@ class Tracker:
         self._waiting.update(dict.fromkeys(fault.keys, since))
         return view.now - since >= min(each.wait for each in fault.findings if each.opens)
 
-    def _open(self, view: View, fault: Fault) -> Case:
+    def _open(self, view: View, fault: Fault) -> ActiveAlert:
         head, now = fault.head, view.now
         ports = {port.id for port in head.ports}
         earlier = [alert for alert, ids in self._resolved if not ports.isdisjoint(ids)]
@@ -220,34 +228,36 @@ class Tracker:
             action=head.action,
             evidence=evidence.of_earlier(earlier[-MAX_EARLIER:]),
         )
-        case = self.cases[alert.id] = Case(alert, Tracking(), worst_at=now)
-        describe(case, view, fault, head)
-        track(case, fault, head)
-        self._tell(view, case, "opened", alert.summary)
-        return case
+        active = self.active[alert.id] = ActiveAlert(alert, Tracking(), worst_at=now)
+        describe(active, view, fault, head)
+        track(active, fault, head)
+        self._tell(view, active, "opened", alert.summary)
+        return active
 
-    def _merge(self, view: View, fault: Fault, cases: set[Case]) -> Case:
+    def _merge(self, view: View, fault: Fault, open_alerts: set[ActiveAlert]) -> ActiveAlert:
         """If several alerts prove to be one fault, the first keeps it."""
-        first, *later = sorted(cases, key=lambda case: (case.alert.opened_at, case.alert.id))
-        for case in later if fault.head.opens else ():
-            _absorb(first, _marks(case.alert.kind, case.tracking.keys))
-            self._supersede(view, case, first)
+        first, *later = sorted(
+            open_alerts, key=lambda active: (active.alert.opened_at, active.alert.id)
+        )
+        for active in later if fault.head.opens else ():
+            _absorb(first, _marks(active.alert.kind, active.tracking.keys))
+            self._supersede(view, active, first)
         return first
 
-    def _follow(self, view: View, case: Case, fault: Fault) -> bool:
+    def _follow(self, view: View, active: ActiveAlert, fault: Fault) -> bool:
         """Return whether the fault still is what the alert says."""
-        alert, head = case.alert, _speaker(case.alert, fault)
+        alert, head = active.alert, _speaker(active.alert, fault)
         if head is None:
             return False
-        case.tracking.quiet_since = None
+        active.tracking.quiet_since = None
         if not head.opens:
             return True
-        if (_says_less(alert, head) and not alert.stale) or _is_a_lull(case, fault, view.now):
-            add_victims(case, view, victims_of(fault))  # it keeps its words, but may still spread
+        if (_says_less(alert, head) and not alert.stale) or _is_a_lull(active, fault, view.now):
+            add_victims(active, view, victims_of(fault))  # it keeps its words, but may still spread
             return True
         # Minutes of back-pressure show for some readings after their cause has gone.
         for symptom in (each for each in fault.symptoms if each.head.kind in _CHRONIC):
-            _absorb(case, _marks(symptom.head.kind, symptom.keys))
+            _absorb(active, _marks(symptom.head.kind, symptom.keys))
         head, severity = _keeping_culprit(alert, head), fault.head.severity
         event = None
         if (head.kind, head.culprit.place) != (alert.kind, alert.culprit):
@@ -261,24 +271,24 @@ class Tracker:
         stale = (
             not any(view.knows(*basis) for basis in head.inputs) and head.kind != "monitoring_gap"
         )
-        grown = not fault.keys.issubset(case.tracking.keys)
-        if event or grown or stale != alert.stale or view.now - case.told_at >= REFRESH_SECONDS:
+        grown = not fault.keys.issubset(active.tracking.keys)
+        if event or grown or stale != alert.stale or view.now - active.told_at >= REFRESH_SECONDS:
             alert.stale = stale
-            describe(case, view, fault, head)
-            track(case, fault, head)
-            self._tell(view, case, event, alert.summary)
+            describe(active, view, fault, head)
+            track(active, fault, head)
+            self._tell(view, active, event, alert.summary)
         return True
 
-    def _fade(self, view: View, case: Case) -> None:
+    def _fade(self, view: View, active: ActiveAlert) -> None:
         """Follow an alert whose fault is not found. Only fresh data can show it mended."""
-        tracking = case.tracking
-        stale = bool(tracking.rests_on) and not can_see_recovery(view, case)
-        if stale and has_retired_ports(view, case):
-            self._close(view, case, "expired", "Its data stopped for good; nobody saw it mended")
+        tracking = active.tracking
+        stale = bool(tracking.rests_on) and not can_see_recovery(view, active)
+        if stale and has_retired_ports(view, active):
+            self._close(view, active, "expired", "Its data stopped for good; nobody saw it mended")
             return
-        if stale != case.alert.stale:
-            case.alert.stale = stale
-            self._tell(view, case, None, "")
+        if stale != active.alert.stale:
+            active.alert.stale = stale
+            self._tell(view, active, None, "")
         if stale:
             tracking.quiet_since = None
             return
@@ -286,8 +296,8 @@ class Tracker:
         quiet = view.now - tracking.quiet_since
         if quiet < tracking.clear_after:
             return
-        if quiet >= RELAPSE_SECONDS or not self._is_relapse(case.alert):
-            self._close(view, case, "mended", "The fault has cleared")
+        if quiet >= RELAPSE_SECONDS or not self._is_relapse(active.alert):
+            self._close(view, active, "mended", "The fault has cleared")
 
     def _is_relapse(self, alert: Alert) -> bool:
         """A storm that comes and goes would otherwise page each time."""
@@ -297,13 +307,13 @@ class Tracker:
             for earlier, _ in self._resolved
         )
 
-    def _close(self, view: View, case: Case, resolution: Resolution, text: str) -> None:
-        alert = case.alert
+    def _close(self, view: View, active: ActiveAlert, resolution: Resolution, text: str) -> None:
+        alert = active.alert
         alert.state, alert.resolved_at, alert.stale = "resolved", view.now, False
         alert.resolution = resolution
-        del self.cases[alert.id]
-        self._remember(alert, case.tracking)
-        self._tell(view, case, "superseded" if resolution == "superseded" else "resolved", text)
+        del self.active[alert.id]
+        self._remember(alert, active.tracking)
+        self._tell(view, active, "superseded" if resolution == "superseded" else "resolved", text)
 
     def _remember(self, alert: Alert, tracking: Tracking) -> None:
         if not alert.superseded_by:
@@ -312,32 +322,34 @@ class Tracker:
             brief.members = []
             self._resolved.append((brief, frozenset(tracking.port_ids[:16])))
 
-    def _tell(self, view: View, case: Case, event: Any, text: str) -> None:
-        alert = case.alert
+    def _tell(self, view: View, active: ActiveAlert, event: Any, text: str) -> None:
+        alert = active.alert
         change = Change(time=view.now, event=event, text=text) if event else None
         if change:
             alert.timeline = [*alert.timeline[:1], *alert.timeline[1:][-MAX_CHANGES:], change]
         if event in growth.NEWS:
-            case.tracking.announced_victims = alert.affected_count
-        alert.updated_at = case.told_at = view.now
+            active.tracking.announced_victims = alert.affected_count
+        alert.updated_at = active.told_at = view.now
         alert.impact = self._impact_of(alert, view.now)
-        self._updates.append(Update(copy.copy(alert), copy.copy(case.tracking), change))
+        self._updates.append(Update(copy.copy(alert), copy.copy(active.tracking), change))
 
 
-def _rejoin(faults: list[Fault], by_key: dict[str, list[Case]]) -> list[Fault]:
+def _rejoin(faults: list[Fault], by_key: dict[str, list[ActiveAlert]]) -> list[Fault]:
     """The parts of a shared fault keep their one alert while they are mended one by one.
 
     Back-pressure is different: where it comes apart, it has proved to have several sources.
     """
-    parts: dict[Case | Fault, list[Fault]] = {}
-    merged: dict[Case, Case] = {}  # a fault that spans two alerts joins the parts of both
+    parts: dict[ActiveAlert | Fault, list[Fault]] = {}
+    merged: dict[
+        ActiveAlert, ActiveAlert
+    ] = {}  # a fault that spans two alerts joins the parts of both
     for fault in faults:
         kind = fault.head.kind
-        cases = [c for key in fault.keys for c in by_key.get(key, ()) if c.alert.kind == kind]
-        if not cases or fault.cause or KINDS[kind].family == "pressure":
+        open_alerts = [c for key in fault.keys for c in by_key.get(key, ()) if c.alert.kind == kind]
+        if not open_alerts or fault.cause or KINDS[kind].family == "pressure":
             parts[fault] = [fault]
             continue
-        first, *others = dict.fromkeys(merged.get(case, case) for case in cases)
+        first, *others = dict.fromkeys(merged.get(active, active) for active in open_alerts)
         parts.setdefault(first, []).append(fault)
         for other in others:
             parts[first] += parts.pop(other, [])
@@ -345,16 +357,18 @@ def _rejoin(faults: list[Fault], by_key: dict[str, list[Case]]) -> list[Fault]:
     return [join(each) if len(each) > 1 else each[0] for each in parts.values()]
 
 
-def _match(faults: list[Fault], by_key: dict[str, list[Case]]) -> dict[Fault, set[Case]]:
+def _match(
+    faults: list[Fault], by_key: dict[str, list[ActiveAlert]]
+) -> dict[Fault, set[ActiveAlert]]:
     """Return each fault's alerts. Of two of a kind with different onsets, the earlier keeps one."""
     own = {fault: {c for key in fault.keys for c in by_key.get(key, ())} for fault in faults}
-    earliest: dict[tuple[Case, str], float] = {}
+    earliest: dict[tuple[ActiveAlert, str], float] = {}
     for fault in sorted((f for f in faults if own[f] and f.head.opens), key=lambda f: f.began_at):
         kind, began = fault.head.kind, fault.began_at
         own[fault] = {
-            case
-            for case in own[fault]
-            if began - earliest.setdefault((case, kind), began) <= TOGETHER_SECONDS
+            active
+            for active in own[fault]
+            if began - earliest.setdefault((active, kind), began) <= TOGETHER_SECONDS
         }
     return own
 
@@ -363,16 +377,16 @@ def _marks(kind: str, keys: Iterable[str]) -> set[str]:
     return {f"{kind} {key}" for key in keys}
 
 
-def _absorb(case: Case, marks: set[str]) -> None:
-    case.tracking.absorbed = sorted({*case.tracking.absorbed, *marks})[:MAX_ABSORBED]
+def _absorb(active: ActiveAlert, marks: set[str]) -> None:
+    active.tracking.absorbed = sorted({*active.tracking.absorbed, *marks})[:MAX_ABSORBED]
 
 
-def _is_a_lull(case: Case, fault: Fault, now: float) -> bool:
+def _is_a_lull(active: ActiveAlert, fault: Fault, now: float) -> bool:
     """Whether the same trouble looks milder, but not yet for long enough to say so."""
-    milder = SEVERITY_ORDER[fault.head.severity] < SEVERITY_ORDER[case.alert.current_severity]
-    if case.worst_at is None or not milder:
-        case.worst_at = now
-    return milder and fault.head.kind == case.alert.kind and now - case.worst_at < EASE_SECONDS
+    milder = SEVERITY_ORDER[fault.head.severity] < SEVERITY_ORDER[active.alert.current_severity]
+    if active.worst_at is None or not milder:
+        active.worst_at = now
+    return milder and fault.head.kind == active.alert.kind and now - active.worst_at < EASE_SECONDS
 
 
 def _says_less(alert: Alert, head: Finding) -> bool:

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import msgspec
 import sqlalchemy as sa
 
+from fabricmon.detect.active import Tracking, Update
 from fabricmon.detect.alert import Alert, Change
-from fabricmon.detect.case import Tracking, Update
 from fabricmon.detect.tracker import MAX_REMEMBERED
 from fabricmon.storage import log
 from fabricmon.storage.sql import storable, upsert

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricmon.detect import members
+from fabricmon.detect.correlation import members
 from fabricmon.features.demo.simulator import Pod, Simulation, View
 from tests.support.daemon import Rig
 from tests.support.watch import Simulated, Watch, port, reading

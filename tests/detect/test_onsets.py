@@ -54,7 +54,9 @@ def test_many_that_fail_later_do_not_join_the_alert_of_one(fault):
 def test_the_two_alerts_stay_apart_through_a_restart(fault):
     watch = play(fault, ONE_THEN_SIX, LATE + 450)
     watched = watch.engine.watched["default"]
-    stored = [copy.deepcopy((case.alert, case.tracking)) for case in watched.tracker.cases.values()]
+    stored = [
+        copy.deepcopy((active.alert, active.tracking)) for active in watched.tracker.active.values()
+    ]
     watched.tracker = type(watched.tracker)()
     watched.tracker.restore(stored)
     play(fault, ONE_THEN_SIX, LATE + 600, watch, since=LATE + 450)

@@ -2,8 +2,8 @@
 
 import sqlalchemy as sa
 
+from fabricmon.detect.active import Tracking, Update
 from fabricmon.detect.alert import Alert
-from fabricmon.detect.case import Tracking, Update
 from fabricmon.fabric.names import Place
 from fabricmon.features.demo.simulator import Pod, Simulation
 from tests.support.daemon import START

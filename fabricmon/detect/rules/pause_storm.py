@@ -9,8 +9,8 @@ from pydantic import Field
 from fabricmon.detect import backpressure
 from fabricmon.detect.finding import Finding
 from fabricmon.detect.rule import Kind, Rule
-from fabricmon.detect.suspects import suspects
 from fabricmon.detect.tracing import NOISE, Hold, Root, Trace
+from fabricmon.detect.unwatched import suspects
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.counters import RECENT_SAMPLES

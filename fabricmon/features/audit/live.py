@@ -10,7 +10,6 @@ import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.detect.engine import Engine
-from fabricmon.detect.ids import new_id
 from fabricmon.fabric.health.errors import link_errors
 from fabricmon.fabric.plans.cable_list import write_table
 from fabricmon.fabric.plans.loader import parse_plan
@@ -27,6 +26,7 @@ from fabricmon.features.audit.site import EVERY_FABRIC, Site
 from fabricmon.features.audit.snapshot import copy_fabric
 from fabricmon.features.audit.usage import ERROR_SIGNALS, Usage
 from fabricmon.storage.cancellation import check_cancelled
+from fabricmon.util.ids import new_id
 from fabricmon.util.selector import Selector
 
 T = TypeVar("T")

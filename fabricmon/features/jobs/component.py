@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 from prometheus_client import Metric
 
+from fabricmon.detect.active import Update
 from fabricmon.detect.alert import Alert, Impact
-from fabricmon.detect.case import Update
 from fabricmon.features.jobs.accounts import Accounts
 from fabricmon.features.jobs.jobs import JobMap, SchedulerError
 from fabricmon.features.jobs.posted import load_maps, save_map

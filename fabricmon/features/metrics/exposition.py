@@ -99,8 +99,10 @@ def _copy(
     summariser = summaries.Summariser(ScrapeView(fabric, now, limits), layout)
     yield from summariser.work()
 
-    cases = sorted(exporter.watched.tracker.cases.values(), key=lambda case: urgency(case.alert))
-    exporter.focus.update(cases, summariser.worst, room, now)
+    open_alerts = sorted(
+        exporter.watched.tracker.active.values(), key=lambda active: urgency(active.alert)
+    )
+    exporter.focus.update(open_alerts, summariser.worst, room, now)
     focus = exporter.focus.rows(DeviceSelector(settings.full_devices))
     nics = layout.nics
     hosts: Array = nics.hosts[np.isin(nics.rows, focus)] if level == "summary" else nics.hosts

@@ -5,7 +5,7 @@ from itertools import chain, islice, zip_longest
 
 import numpy as np
 
-from fabricmon.detect.case import Case
+from fabricmon.detect.active import ActiveAlert
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
@@ -21,10 +21,12 @@ class Focus:
         self._fabric = fabric
         self._until: dict[Port, float] = {}
 
-    def update(self, cases: Iterable[Case], worst: list[list[int]], room: int, now: float) -> None:
+    def update(
+        self, open_alerts: Iterable[ActiveAlert], worst: list[list[int]], room: int, now: float
+    ) -> None:
         """Both ends of the links at fault come first, then those of the worst links."""
         ports = self._fabric.ports
-        ids = (n for case in cases for n in case.tracking.port_ids[:_MAX_OF_AN_ALERT])
+        ids = (n for active in open_alerts for n in active.tracking.port_ids[:_MAX_OF_AN_ALERT])
         at_fault = filter(None, map(ports.by_id.get, ids))
         ranked = ports.at(filter(None, chain.from_iterable(zip_longest(*worst))))
         ends = (end for port in islice(chain(at_fault, ranked), 2 * room) for end in port.ends)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 from prometheus_client import Metric
 
-from fabricmon.detect.case import Update
+from fabricmon.detect.active import Update
 from fabricmon.fabric.names import Place
 from fabricmon.features.notify import outbox
 from fabricmon.features.notify.courier import Courier

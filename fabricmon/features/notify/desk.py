@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from fabricmon.detect.active import Tracking, Update
 from fabricmon.detect.alert import Alert
-from fabricmon.detect.case import Tracking, Update
 from fabricmon.detect.engine import Engine
 from fabricmon.features.notify import digest, windows
 from fabricmon.features.notify.dispatch import Dispatcher, Status
@@ -162,8 +162,8 @@ class Desk:
         anew |= self.muting.advance(fabrics, self._maintenance.lingers, now)
         for key in list(self.firing if anew else {*self._changed, *self._unmuting_since}):
             status = self.firing.get(key)
-            if status and (case := watched[status.alert.fabric].tracker.cases.get(key)):
-                self._mute(status, case.tracking, now)
+            if status and (active := watched[status.alert.fabric].tracker.active.get(key)):
+                self._mute(status, active.tracking, now)
 
     def _mute(self, status: Status, tracking: Tracking, now: float) -> None:
         alert = status.alert
@@ -181,8 +181,8 @@ class Desk:
     def partly_covered(self, cover: Cover) -> Iterator[str]:
         """The alerts that stay unmuted, though the silence covers some of what they are about."""
         fabric = cover.fabric
-        for key, case in self._engine.watched[fabric.name].tracker.cases.items():
-            alert, status = case.alert, self.firing.get(key)
+        for key, active in self._engine.watched[fabric.name].tracker.active.items():
+            alert, status = active.alert, self.firing.get(key)
             others = others_at_fault(fabric, alert)
             if status and not status.muted_by and others:
                 culprit = fabric.ports.find(alert.culprit)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from fabricmon.detect.alert import SEVERITY_ORDER, Alert
-from fabricmon.detect.ids import new_id
 from fabricmon.features.notify import wording
 from fabricmon.features.notify.dispatch import Dispatcher, Status, above
 from fabricmon.features.notify.notice import Event, Identity
@@ -12,6 +11,7 @@ from fabricmon.features.notify.receiver import Receiver
 from fabricmon.features.notify.settings import NotifySettings
 from fabricmon.features.notify.threads import Thread, digest_of
 from fabricmon.features.oncall.condition import badness
+from fabricmon.util.ids import new_id
 
 
 def held(dispatcher: Dispatcher, receiver: str) -> dict[str, list[Thread]]:

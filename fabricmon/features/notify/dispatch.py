@@ -9,7 +9,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Severity
-from fabricmon.detect.ids import new_id
 from fabricmon.features.notify import wording
 from fabricmon.features.notify.budget import Budget
 from fabricmon.features.notify.notice import Event, Identity, Message, Notice, Topic
@@ -19,6 +18,7 @@ from fabricmon.features.notify.site import Site
 from fabricmon.features.notify.threads import Thread, Threads
 from fabricmon.features.oncall.condition import badness
 from fabricmon.features.oncall.remarks import Acknowledgement
+from fabricmon.util.ids import new_id
 from fabricmon.util.times import rfc3339
 
 log = logging.getLogger(__name__)

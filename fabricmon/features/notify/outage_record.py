@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from fabricmon.detect.case import Update
+from fabricmon.detect.active import Update
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.port_ids import port_ids_of
 from fabricmon.fabric.names import Place

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from fabricmon.detect.active import Update
 from fabricmon.detect.alert import Alert
-from fabricmon.detect.case import Update
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.port_ids import port_ids_of, renumbered
 from fabricmon.fabric.names import Place
@@ -77,11 +77,11 @@ class Recovery:
     def _reopen(self, ending: Notice) -> None:
         """Tell of a fault anew if the former hub resolved it, but this hub finds it again."""
         threads, key = self._desk.dispatcher.threads, ending.alert_id or ""
-        case = self._engine.watched[ending.fabric].tracker.cases.get(key)
-        found = case and not case.alert.stale and case.tracking.quiet_since is None
-        if case and found and (thread := threads.get(ending.receiver, key)):
+        active = self._engine.watched[ending.fabric].tracker.active.get(key)
+        found = active and not active.alert.stale and active.tracking.quiet_since is None
+        if active and found and (thread := threads.get(ending.receiver, key)):
             threads.drop(thread)
-            self._desk.take([Update(case.alert, case.tracking, None)])
+            self._desk.take([Update(active.alert, active.tracking, None)])
 
     def _take_alerts(
         self, record: OutageRecord, known: dict[str, Alert], late: bool, now: float

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import msgspec
 
 from fabricmon.detect.alert import Severity
-from fabricmon.detect.ids import new_id
 from fabricmon.features.notify.notice import Identity, Message, Notice
 from fabricmon.features.notify.pagerduty import PagerDutyNotifier
 from fabricmon.features.notify.receiver import Receiver
 from fabricmon.features.notify.site import Site
 from fabricmon.features.notify.wording import line
 from fabricmon.model.errors import InputError
+from fabricmon.util.ids import new_id
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from fabricmon.detect.case import Case
+from fabricmon.detect.active import ActiveAlert
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import is_slower
@@ -98,12 +98,17 @@ class Baseline:
         return np.where(view.table.id[rows] == self.id, rows, 0)
 
 
-def compare(view: View, before: Baseline, cases: Iterable[Case], starts_at: float) -> Closing:
+def compare(
+    view: View, before: Baseline, open_alerts: Iterable[ActiveAlert], starts_at: float
+) -> Closing:
     rows = before.rows(view)
     in_use = np.zeros(view.size, bool)
     in_use[rows[(before.in_use > 0) & (rows > 0)]] = True
     by_link: dict[int, tuple[Outcome, Port, str]] = {}
-    found = (*_changes(view, before, rows, in_use), *_new_alerts(view, cases, in_use, starts_at))
+    found = (
+        *_changes(view, before, rows, in_use),
+        *_new_alerts(view, open_alerts, in_use, starts_at),
+    )
     for outcome, port, text in found:
         by_link.setdefault(min(end.id for end in port.ends), (outcome, port, text))
     counts: dict[Outcome, int] = {"down": 0, "worse": 0, "unknown": 0}
@@ -151,11 +156,11 @@ def _changes(
 
 
 def _new_alerts(
-    view: View, cases: Iterable[Case], in_use: Array, starts_at: float
+    view: View, open_alerts: Iterable[ActiveAlert], in_use: Array, starts_at: float
 ) -> Iterator[tuple[Outcome, Port, str]]:
     by_id = view.fabric.ports.by_id
-    for case in cases:
-        alert, tracking = case.alert, case.tracking
+    for active in open_alerts:
+        alert, tracking = active.alert, active.tracking
         lasting = alert.kind != "link_down" and tracking.quiet_since is None
         if alert.kind in LINK_KINDS and lasting and alert.opened_at >= starts_at:
             for port in (by_id[number] for number in tracking.port_ids if number in by_id):

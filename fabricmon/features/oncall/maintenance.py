@@ -102,7 +102,7 @@ class Maintenance:
             window.settled_at = view.now + wait
         elif view.now < window.settled_at:
             return None
-        closing = compare(view, window.before, watched.tracker.cases.values(), silence.starts_at)
+        closing = compare(view, window.before, watched.tracker.active.values(), silence.starts_at)
         return closing if view.now >= window.settled_at or not closing.problems else None
 
     def _close(self, key: Key, silence: Silence, closing: Closing) -> bool:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import msgspec
 import sqlalchemy as sa
 
+from fabricmon.detect.active import Tracking
 from fabricmon.detect.alert import Alert
-from fabricmon.detect.case import Tracking
 from fabricmon.fabric.names import Place
 from fabricmon.features.oncall.condition import LINK_KINDS, badness
 from fabricmon.storage.alerts import decode_alert

@@ -11,7 +11,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fabricmon.detect.ids import new_id
 from fabricmon.features.reports.filters import filter_warnings
 from fabricmon.features.reports.reader import Reader
 from fabricmon.features.reports.request import Request, Row, fabric_names, settle
@@ -21,6 +20,7 @@ from fabricmon.storage.sql import insert
 from fabricmon.storage.tables.ports import fabrics
 from fabricmon.storage.tables.reports import seals
 from fabricmon.storage.thresholds import in_force
+from fabricmon.util.ids import new_id
 from fabricmon.util.times import rfc3339
 
 FORMAT = 1

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 from prometheus_client import Metric
 
-from fabricmon.detect.case import Update
+from fabricmon.detect.active import Update
 from fabricmon.fabric.identify.renames import former_names
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.ingester import Ingester

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 from prometheus_client import Metric
 
-from fabricmon.detect.case import Update
+from fabricmon.detect.active import Update
 from fabricmon.detect.engine import Engine
 from fabricmon.fabric.pace import overdue_after
 from fabricmon.fleet.hub.inbox import Inbox

@@ -4,13 +4,13 @@ import copy
 import json
 
 from fabricmon.daemon.config import Config
+from fabricmon.detect.active import ActiveAlert, Tracking, Update
 from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Change
-from fabricmon.detect.case import Case, Tracking, Update
-from fabricmon.detect.ids import new_id
 from fabricmon.fabric.names import Place
 from fabricmon.features.demo.simulator import Pod, Simulation, View
 from fabricmon.features.notify.component import OnCall
 from fabricmon.storage.tables.alerts import log
+from fabricmon.util.ids import new_id
 from tests.support.daemon import Rig
 
 
@@ -69,22 +69,22 @@ class Hub(Rig):
             culprit=Place(device, "mlx5_0/1"),
             **{"summary": f"Link {device} mlx5_0/1 is bad", "action": "Reseat it."} | more,
         )
-        self.core.engine.watch(fabric).tracker.cases[alert.id] = Case(alert, Tracking())
+        self.core.engine.watch(fabric).tracker.active[alert.id] = ActiveAlert(alert, Tracking())
         self.change(alert.id)
         return alert.id
 
     def change(self, key, **changes):
-        cases = next(
-            w.tracker.cases for w in self.core.engine.watched.values() if key in w.tracker.cases
+        open_alerts = next(
+            w.tracker.active for w in self.core.engine.watched.values() if key in w.tracker.active
         )
-        alert = cases[key].alert
+        alert = open_alerts[key].alert
         for name, value in changes.items():
             setattr(alert, name, value)
         alert.severity = max(alert.severity, alert.current_severity, key=SEVERITY_ORDER.get)
         change = Change(time=self.now, event="sharpened", text="")
         updates = [Update(copy.copy(alert), Tracking(), change)]
         if alert.state == "resolved":
-            del cases[key]
+            del open_alerts[key]
         self.core.history.alerts.add(updates)
         self.oncall.evaluated(updates)
 

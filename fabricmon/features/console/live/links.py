@@ -49,18 +49,20 @@ class Blame:
 
     def __init__(self, watched: Watched) -> None:
         fabric = watched.fabric
-        cases = sorted(
-            watched.tracker.cases.values(), key=lambda c: SEVERITY_ORDER[c.alert.current_severity]
+        open_alerts = sorted(
+            watched.tracker.active.values(), key=lambda c: SEVERITY_ORDER[c.alert.current_severity]
         )
-        self.alerts = [case.alert for case in cases]
-        touched = [case.tracking.victim_ids for case in cases]  # also those past the first 2,000
+        self.alerts = [active.alert for active in open_alerts]
+        touched = [
+            active.tracking.victim_ids for active in open_alerts
+        ]  # also those past the first 2,000
         ids = np.fromiter(itertools.chain.from_iterable(touched), np.int64)
-        numbers = np.repeat(np.arange(1, len(cases) + 1), [len(each) for each in touched])
+        numbers = np.repeat(np.arange(1, len(open_alerts) + 1), [len(each) for each in touched])
         by_id = np.zeros(max(fabric.ports.last_id, ids.max(initial=0)) + 1, np.intp)
         np.maximum.at(by_id, ids, numbers)
         # 0 for none, then 1 to n for each alert's victims, then n + 1 to 2n for its culprits.
         self.rank: Array = by_id[fabric.table.id]
-        for number, alert in enumerate(self.alerts, len(cases) + 1):
+        for number, alert in enumerate(self.alerts, len(open_alerts) + 1):
             self.rank[[port.row for port in _culprits(fabric, alert)]] = number
 
     def at(self, port: Port) -> Involvement | None:

@@ -46,7 +46,7 @@ def summarise(watched: Watched, now: float) -> FabricSummary:
     rows = np.flatnonzero(table.is_cable & (table.heard > NEVER))
     fresh = rows[table.fresh_until[rows] >= now]
     kinds = Counter(device.kind for device in fabric.ports.devices)
-    firing = Counter(case.alert.current_severity for case in watched.tracker.cases.values())
+    firing = Counter(active.alert.current_severity for active in watched.tracker.active.values())
     return FabricSummary(
         name=fabric.name,
         hosts=kinds["host"],

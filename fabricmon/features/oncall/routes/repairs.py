@@ -8,7 +8,6 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
 from fabricmon.detect.alert import Severity
-from fabricmon.detect.ids import new_id
 from fabricmon.fabric import names
 from fabricmon.features.oncall import known, repairs
 from fabricmon.features.oncall.condition import condition_of, worst_measure
@@ -26,6 +25,7 @@ from fabricmon.features.oncall.routes.backend import (
     id_before,
     next_page,
 )
+from fabricmon.util.ids import new_id
 from fabricmon.util.selector import Selector
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Operator, Viewer

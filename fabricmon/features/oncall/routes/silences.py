@@ -9,7 +9,6 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
-from fabricmon.detect.ids import new_id
 from fabricmon.detect.registry import KINDS, check_kind
 from fabricmon.features.oncall import maintenance, silences
 from fabricmon.features.oncall.closing import Outcome
@@ -24,6 +23,7 @@ from fabricmon.features.oncall.routes.backend import (
     id_before,
     next_page,
 )
+from fabricmon.util.ids import new_id
 from fabricmon.util.selector import check_patterns
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Operator, Viewer

@@ -6,7 +6,6 @@ import msgspec
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from fabricmon.detect.ids import new_id
 from fabricmon.features.oncall import verifications
 from fabricmon.features.oncall.proving import Verdict
 from fabricmon.features.oncall.routes.backend import (
@@ -19,6 +18,7 @@ from fabricmon.features.oncall.routes.backend import (
 )
 from fabricmon.features.oncall.routes.repairs import Locate, NamedLink, find_link
 from fabricmon.model.settings import Seconds, Share
+from fabricmon.util.ids import new_id
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Operator, Viewer
 from fabricmon.web.params import Cursor

@@ -59,7 +59,7 @@ class Tracking(Struct, kw_only=True):
 
 
 @dataclass(eq=False)
-class Case:
+class ActiveAlert:
     alert: Alert
     tracking: Tracking
     told_at: float = 0.0  # when it was last reported in an `Update`

@@ -8,12 +8,12 @@ from collections.abc import Container, Iterable, Iterator
 
 from msgspec.structs import replace
 
+from fabricmon.detect.active import ActiveAlert
 from fabricmon.detect.alert import SEVERITY_ORDER, Member, OwnFault, Role
-from fabricmon.detect.case import Case
-from fabricmon.detect.diagnosis import Fault
+from fabricmon.detect.correlation.grouping import Fault
+from fabricmon.detect.correlation.shared_causes import module_ports
 from fabricmon.detect.finding import Finding, Subject
 from fabricmon.detect.registry import KINDS
-from fabricmon.detect.shared_causes import module_ports
 from fabricmon.detect.view import View
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Device, Port
@@ -22,7 +22,7 @@ MAX_PORTS = 2000  # of each role; the rest are counted by device, so that no hos
 MAX_AFFECTED = 500
 
 
-def assign_roles(active: Case, view: View, fault: Fault, head: Finding) -> None:
+def assign_roles(active: ActiveAlert, view: View, fault: Fault, head: Finding) -> None:
     """Set the alert's members. `head` is the finding that gives the alert its words."""
     findings = [each for each in fault.findings if each.opens]
     causes = _causes(findings, head)
@@ -43,12 +43,12 @@ def assign_roles(active: Case, view: View, fault: Fault, head: Finding) -> None:
     _record(active, view, members + _cleared(active, view, members, head), victims)
 
 
-def add_victims(active: Case, view: View, victims: list[Port]) -> None:
+def add_victims(active: ActiveAlert, view: View, victims: list[Port]) -> None:
     """Add victims to an alert whose causes stay as they are."""
     _record(active, view, [m for m in active.alert.members if m.role != "victim"], victims)
 
 
-def clear_link(active: Case, port: Port) -> None:
+def clear_link(active: ActiveAlert, port: Port) -> None:
     """Record that one of the links that share an alert is mended."""
     alert, ends = active.alert, {end.place for end in port.ends}
     alert.members = [replace(m, cleared=True) if m.place in ends else m for m in alert.members]
@@ -126,7 +126,7 @@ def _listed(
     ]
 
 
-def _cleared(active: Case, view: View, present: list[Member], head: Finding) -> list[Member]:
+def _cleared(active: ActiveAlert, view: View, present: list[Member], head: Finding) -> list[Member]:
     """Return the former causes and exposed NICs, which stay on record.
 
     The source of back-pressure is inferred. A former one was a mistake, and is left out.
@@ -140,7 +140,7 @@ def _cleared(active: Case, view: View, present: list[Member], head: Finding) -> 
     return [replace(member, cleared=True) for member in gone[:MAX_PORTS]]
 
 
-def _record(active: Case, view: View, others: list[Member], hit: list[Port]) -> None:
+def _record(active: ActiveAlert, view: View, others: list[Member], hit: list[Port]) -> None:
     """Write the members into the alert. A victim stays one, unless it proves to be a cause."""
     alert, tracking, directory = active.alert, active.tracking, view.fabric.ports
     causes = [m for m in others if m.role == "cause" and not m.cleared]
@@ -159,7 +159,7 @@ def _record(active: Case, view: View, others: list[Member], hit: list[Port]) -> 
     alert.hosts = sorted({device.name for device in devices if device and device.kind == "host"})
 
 
-def _affected(active: Case, view: View) -> list[Member]:
+def _affected(active: ActiveAlert, view: View) -> list[Member]:
     """Return the victims, then the ports at fault that are no part of the culprit's hardware."""
     alert = active.alert
     family, culprit = KINDS[alert.kind].family, view.fabric.ports.find(alert.culprit)

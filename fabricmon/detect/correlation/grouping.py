@@ -4,9 +4,7 @@ under their cause."""
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from fabricmon.detect.finding import Finding
-from fabricmon.detect.registry import KINDS
-from fabricmon.detect.shared_causes import (
+from fabricmon.detect.correlation.shared_causes import (
     inhibitors,
     module_ports,
     serials,
@@ -14,6 +12,8 @@ from fabricmon.detect.shared_causes import (
     split_cables,
     weight,
 )
+from fabricmon.detect.finding import Finding
+from fabricmon.detect.registry import KINDS
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Port

@@ -1,4 +1,4 @@
-"""Alert ids: ULIDs, which sort by time and need no counter that hubs would have to share."""
+"""Make ULIDs: ids that sort by time, and need no counter that hubs would have to share."""
 
 import secrets
 

@@ -1,14 +1,14 @@
 """Write what is known of a fault into its alert."""
 
 from fabricmon.detect import evidence
+from fabricmon.detect.active import ActiveAlert, store_bases
 from fabricmon.detect.alert import Evidence
-from fabricmon.detect.case import Case, store_bases
-from fabricmon.detect.diagnosis import Fault
+from fabricmon.detect.correlation.grouping import Fault
+from fabricmon.detect.correlation.members import add_victims, assign_roles
+from fabricmon.detect.correlation.shared_causes import inhibitors
 from fabricmon.detect.finding import Finding
-from fabricmon.detect.members import add_victims, assign_roles
 from fabricmon.detect.parts import parts_of
 from fabricmon.detect.rules import retries_exceeded
-from fabricmon.detect.shared_causes import inhibitors
 from fabricmon.detect.view import View
 from fabricmon.fabric.ports import Port
 
@@ -17,8 +17,8 @@ MAX_BASES = 512
 CHARTS_GROW_FOR = 240.0
 
 
-def describe(case: Case, view: View, fault: Fault, head: Finding) -> None:
-    alert = case.alert
+def describe(active: ActiveAlert, view: View, fault: Fault, head: Finding) -> None:
+    alert = active.alert
     port = head.culprit if isinstance(head.culprit, Port) else None
     alert.kind, alert.culprit = head.kind, head.culprit.place
     alert.summary = head.summary + fault.note
@@ -36,7 +36,7 @@ def describe(case: Case, view: View, fault: Fault, head: Finding) -> None:
     alert.evidence = (
         evidence.of_findings(fault, head) + (evidence.of_ends(port) if port else []) + kept
     )
-    assign_roles(case, view, fault, head)
+    assign_roles(active, view, fault, head)
 
 
 def _is_lasting(item: Evidence) -> bool:
@@ -48,16 +48,16 @@ def _is_failed_requests(item: Evidence) -> bool:
     return (item.type, item.signal) == ("related", retries_exceeded.SIGNAL)
 
 
-def add_failed_requests(case: Case, view: View, failed: Finding) -> None:
+def add_failed_requests(active: ActiveAlert, view: View, failed: Finding) -> None:
     """Record in an alert the latest RDMA requests that its fault made fail."""
-    alert = case.alert
+    alert = active.alert
     item = Evidence(type="related", text=failed.summary, signal=retries_exceeded.SIGNAL)
     alert.evidence = [*(each for each in alert.evidence if not _is_failed_requests(each)), item]
-    add_victims(case, view, failed.victims)
+    add_victims(active, view, failed.victims)
 
 
-def track(case: Case, fault: Fault, head: Finding) -> None:
-    tracking = case.tracking
+def track(active: ActiveAlert, fault: Fault, head: Finding) -> None:
+    tracking = active.tracking
     tracking.keys = sorted(fault.keys)
     tracking.port_ids = sorted({port.id for each in fault.findings for port in each.ports})
     tracking.devices = sorted({device.name for each in fault.findings for device in each.devices})

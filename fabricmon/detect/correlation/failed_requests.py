@@ -7,7 +7,7 @@ is over at once, and is often read only when its cause has passed. So it is matc
 from collections.abc import Iterable
 
 from fabricmon.detect import paths
-from fabricmon.detect.case import Case
+from fabricmon.detect.active import ActiveAlert
 from fabricmon.detect.rules.pause_storm import STORMS
 from fabricmon.detect.view import View
 from fabricmon.fabric.count.windows import MINUTE_BUCKET
@@ -19,23 +19,23 @@ _CAUSES = (*_STALLS, *_OUTAGES, "link_flap", "link_errors")
 
 
 def find_cause(
-    view: View, nics: list[Port], failed_at: float, cases: Iterable[Case]
-) -> Case | None:
+    view: View, nics: list[Port], failed_at: float, open_alerts: Iterable[ActiveAlert]
+) -> ActiveAlert | None:
     """Return the alert that best explains the failures: one on the NICs' own links comes first."""
     own = {end for nic in nics for end in nic.ends}
     on_path = None
-    for case in (case for case in cases if case.alert.kind in _CAUSES):
-        ports = _ports_at_fault(view, case)
-        if _explains(view, case, own.intersection(ports), failed_at, nics, own_link=True):
-            return case
-        if not on_path and _explains(view, case, ports, failed_at, nics, own_link=False):
-            on_path = case
+    for active in (active for active in open_alerts if active.alert.kind in _CAUSES):
+        ports = _ports_at_fault(view, active)
+        if _explains(view, active, own.intersection(ports), failed_at, nics, own_link=True):
+            return active
+        if not on_path and _explains(view, active, ports, failed_at, nics, own_link=False):
+            on_path = active
     return on_path
 
 
-def _ports_at_fault(view: View, case: Case) -> list[Port]:
-    directory, tracking = view.fabric.ports, case.tracking
-    ids = tracking.port_ids + (tracking.victim_ids if case.alert.kind in _STALLS else [])
+def _ports_at_fault(view: View, active: ActiveAlert) -> list[Port]:
+    directory, tracking = view.fabric.ports, active.tracking
+    ids = tracking.port_ids + (tracking.victim_ids if active.alert.kind in _STALLS else [])
     devices = map(directory.find_device, tracking.devices if not tracking.port_ids else ())
     ends = (end for device in filter(None, devices) for port in device.ports for end in port.ends)
     return [*filter(None, map(directory.by_id.get, ids)), *ends]
@@ -43,7 +43,7 @@ def _ports_at_fault(view: View, case: Case) -> list[Port]:
 
 def _explains(
     view: View,
-    case: Case,
+    active: ActiveAlert,
     ports: Iterable[Port],
     failed_at: float,
     nics: list[Port],
@@ -54,9 +54,9 @@ def _explains(
     A large fabric always has a dead or noisy link somewhere, which traffic has long since
     avoided. So a link on the path counts only if it dropped just before.
     """
-    alert, interval = case.alert, view.interval(nics[0])
+    alert, interval = active.alert, view.interval(nics[0])
     began = alert.began_at <= failed_at + MINUTE_BUCKET + interval
-    ended_at = case.tracking.quiet_since or view.now
+    ended_at = active.tracking.quiet_since or view.now
     lasted = began and ended_at >= failed_at - paths.LEAD_SECONDS - interval
     if alert.kind in _STALLS or (own_link and alert.kind != "link_flap"):
         losing = list(ports) if lasted and (own_link or not alert.stale) else []
