@@ -30,7 +30,7 @@ def _in_schema(node: dict[str, Any]) -> dict[str, Any]:
 
 
 def variable(name: str, label: str, series: str, of: str | None = None) -> build.QueryVariable:
-    """One value of the label `of`, which by default has the variable's name."""
+    """Build a variable that picks a value of the label `of`, by default the label `name`."""
     query = f"label_values({series}, {of or name})"
     return (
         build.QueryVariable(name)
@@ -100,7 +100,7 @@ class Board:
         self._top += 1
 
     def row(self, height: int, *panels: Panel, widths: Sequence[int] = ()) -> None:
-        """Side by side, and by default equally wide."""
+        """Add panels side by side, by default equally wide."""
         left = 0
         for panel, width in zip(
             panels, widths or [_WIDTH // len(panels)] * len(panels), strict=True

@@ -29,8 +29,8 @@ or
 """
 
 
-def _said(label: str, otherwise: str) -> str:
-    """Words change while an alert fires, so they cannot be among its labels."""
+def _alert_text(label: str, otherwise: str) -> str:
+    """Look up an alert's text in a template. It changes while firing, so it cannot be a label."""
     query = 'printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query'
     found = '{{ . | first | label "' + label + '" }}'
     return "{{ with " + query + " }}" + found + "{{ else }}" + otherwise + "{{ end }}"
@@ -44,8 +44,8 @@ def _url(path: str) -> str:
 def _rule(name: str, matcher: str, meaning: str) -> dict[str, Any]:
     annotations = {
         "summary": meaning,
-        "description": _said("summary", "At {{ $labels.device }} {{ $labels.port }}"),
-        "action": _said("action", "See the runbook"),
+        "description": _alert_text("summary", "At {{ $labels.device }} {{ $labels.port }}"),
+        "action": _alert_text("action", "See the runbook"),
         "alert_url": _url("/#/alerts/{{ $labels.alert_id }}"),
         "runbook_url": _url("/runbooks/{{ $labels.kind }}"),
     }

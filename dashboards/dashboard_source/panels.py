@@ -57,7 +57,7 @@ def figure(
     names: style.Names | None = None,
     unknown: str = "unknown",
 ) -> stat.Panel:
-    """The value now. A range query would go on showing the last one after the data has stopped."""
+    """Show the current value. A range query would keep the last one after the data stops."""
     plain = scale == style.NEUTRAL and not names
     text = options.BigValueTextMode.VALUE_AND_NAME if legend else options.BigValueTextMode.VALUE
     return (
@@ -77,7 +77,7 @@ def figure(
 def chart(
     title: str, about: str, lines: dict[str, str], unit: str, *, empty: str = "No data"
 ) -> timeseries.Panel:
-    """`lines` has the legend and the expression of each query."""
+    """Show a time series. `lines` maps the legend of each query to its expression."""
     legend = common.VizLegendOptions().show_legend(True).placement(options.LegendPlacement.BOTTOM)
     tooltip = common.VizTooltipOptions().mode(options.TooltipDisplayMode.MULTI)
     panel = (
@@ -128,7 +128,7 @@ def listing(
     *,
     lowest_first: bool = False,
 ) -> table.Panel:
-    """A row for each series: its labels in `columns`, then its value under the heading `value`."""
+    """Show a row for each series: its labels in `columns`, then its value, headed `value`."""
     headings = {name: _HEADINGS.get(name, name.replace("_", " ").capitalize()) for name in columns}
     organise = _transform(
         "organize",
@@ -194,7 +194,7 @@ def matrix(
     scale: style.Scale,
     link: DashboardLink,
 ) -> table.Panel:
-    """A coloured cell for each pair of two labels. `link` leads on from a row's name."""
+    """Show a coloured cell for each pair of two labels. A row's name opens `link`."""
     corner = f"{rows}\\{columns}"  # Grafana's name for the first column
     pivot = {"rowField": rows, "columnField": columns, "valueField": "Value", "emptyValue": "null"}
     steps = [

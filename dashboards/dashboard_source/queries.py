@@ -6,17 +6,17 @@ ROWS = 20
 
 
 def hub(name: str, *matchers: str) -> str:
-    """A metric of the chosen daemons."""
+    """Select a metric of the chosen daemons."""
     return f"fabricmon_{name}{{{','.join((HUB, *matchers))}}}"
 
 
 def metric(name: str, *matchers: str) -> str:
-    """A metric of the chosen fabrics."""
+    """Select a metric of the chosen fabrics."""
     return hub(name, 'fabric=~"$fabric"', *matchers)
 
 
 def by(labels: str, name: str, *matchers: str) -> str:
-    """Without `instance`, so that a line goes on when the standby takes over."""
+    """Aggregate a metric without `instance`, so that a line continues after a failover."""
     return f"max by ({labels}) ({metric(name, *matchers)})"
 
 
@@ -25,7 +25,7 @@ def alerts(*matchers: str) -> str:
 
 
 def worst(ranking: str, otherwise: str | None = None, pick: str = "topk") -> str:
-    """The daemon has ranked the ports already, so this is quick at any size.
+    """Select the worst ports. The daemon has ranked them, so this is quick at any size.
 
     A fabric in which no port stands out gets the row `otherwise`. That tells it from a fabric of
     which nothing is known.
@@ -41,7 +41,7 @@ def worst_switches(summary: str) -> str:
 
 
 def firing(*matchers: str) -> str:
-    """Alerts with their culprit and words. The value is the onset, in Grafana's milliseconds."""
+    """Select firing alerts with their culprit and text. The value is the onset in milliseconds."""
     culprits = by("fabric, alert_id, kind, severity, device, port", "alert_firing", *matchers)
     words = f"topk by (fabric, alert_id) (1, {metric('alert_info')})"
     began = by("fabric, alert_id", "alert_began_timestamp_seconds")

@@ -35,7 +35,7 @@ def thresholds(scale: Scale) -> build.ThresholdsConfig:
 
 
 def mappings(names: Names | None = None, unknown: str = "unknown") -> list[model.ValueMapping]:
-    """No data has a colour of its own, or it would pass for the lowest value."""
+    """Map values to text. No data gets its own colour, or it would look like the lowest value."""
     absent = model.DashboardSpecialValueMapOptions(
         model.SpecialValueMatch.NULL_AND_NAN, model.ValueMappingResult(unknown, UNKNOWN)
     )
@@ -44,7 +44,7 @@ def mappings(names: Names | None = None, unknown: str = "unknown") -> list[model
 
 
 def cell(column: str) -> str:
-    """In a link of a table: the row's value in this column."""
+    """Return the placeholder, in a table's link, for the row's value in this column."""
     return f"${{__data.fields.{column}:percentencode}}"
 
 

@@ -57,8 +57,8 @@ def read_criteria(path: Path) -> "AuditSettings":
 
 def request_body(plan: Path | None, criteria: Path | None, fabric: str | None) -> dict[str, Any]:
     """The files are checked here, so that a mistake shows before a burn-in and not after it."""
-    from fabricmon.fabric.plans.csv_file import MAX_BYTES
     from fabricmon.fabric.plans.loader import parse_plan
+    from fabricmon.fabric.plans.plan import MAX_BYTES
 
     body: dict[str, Any] = {"fabric": fabric}
     if criteria:

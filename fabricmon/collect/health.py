@@ -4,7 +4,7 @@ from msgspec import Struct
 
 
 class CollectorHealth(Struct, kw_only=True, omit_defaults=True):
-    """Agents send this to their hub, so a new field needs a default."""
+    """The state of one collector. Agents send it to their hub, so a new field needs a default."""
 
     success: bool = False  # of the latest collection
     duration: float = 0.0

@@ -1,4 +1,4 @@
-"""Run the collectors a single time, for the commands that look and then exit."""
+"""Run the collectors once, for commands such as `snapshot` and `doctor`."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -11,31 +11,31 @@ from fabricmon.model.reading import Reading
 
 
 @dataclass
-class Snapshot:
+class CollectionRound:
     readings: list[Reading] = field(default_factory=list)
     notes: dict[str, list[Note]] = field(default_factory=dict)  # by collector, if it was examined
     failed: list[str] = field(default_factory=list)  # collectors that failed as a whole
     silent: list[str] = field(default_factory=list)  # devices that did not answer
 
 
-def collect_once(config: CollectConfig, examine: bool = False) -> Snapshot:
-    """With `examine`, the collectors' notes are returned instead of logged."""
+def collect_once(config: CollectConfig, examine: bool = False) -> CollectionRound:
+    """Run each collector once. With `examine`, their notes are returned instead of logged."""
     if not config.sysfs_root.is_dir():
         raise InputError(f"the sysfs root {config.sysfs_root} is not a folder")
-    return asyncio.run(_look(config, examine))
+    return asyncio.run(_collect(config, examine))
 
 
-async def _look(config: CollectConfig, examine: bool) -> Snapshot:
-    look = Snapshot()
-    runner = CollectorRunner(config, look.readings.extend)
+async def _collect(config: CollectConfig, examine: bool) -> CollectionRound:
+    result = CollectionRound()
+    runner = CollectorRunner(config, result.readings.extend)
     try:
         if examine:
-            look.notes = await runner.examine()
+            result.notes = await runner.examine()
         else:
-            look.readings += await runner.collect_once()
+            await runner.collect_once()
     finally:
         await runner.close()
     for name, health in runner.health.items():
-        look.failed += [] if health.success else [name]
-        look.silent += [target for target, answered in health.targets.items() if not answered]
-    return look
+        result.failed += [] if health.success else [name]
+        result.silent += [target for target, answered in health.targets.items() if not answered]
+    return result

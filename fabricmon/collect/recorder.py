@@ -1,4 +1,4 @@
-"""Run the collectors into a recording."""
+"""Write recordings: JSON Lines with one reading to a line."""
 
 import asyncio
 import gzip
@@ -64,7 +64,7 @@ class RecordingWriter:
 async def record_collectors(
     config: CollectConfig, writer: RecordingWriter, seconds: float | None
 ) -> None:
-    """Stop on a signal, or after `seconds` once every collector has had its first turn."""
+    """Record until a signal, or until `seconds` have passed and every collector has run."""
     stop = asyncio.Event()
     failures: list[RunError] = []
 

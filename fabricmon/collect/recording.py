@@ -1,4 +1,4 @@
-"""Read and write recordings: JSON Lines with one reading to a line."""
+"""Read recordings: JSON Lines with one reading to a line."""
 
 import codecs
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Run each collector on its own interval, so that one that crashes or hangs costs only itself."""
+"""Run each collector on its own interval, so that one that crashes or hangs stops no other."""
 
 import asyncio
 import logging
@@ -22,14 +22,16 @@ from fabricmon.util.plugins import HOST_COLLECTORS, collector_class
 
 log = logging.getLogger(__name__)
 
-MIN_PATIENCE = 60.0  # a collection has hung after this many seconds, or three intervals if longer
-CLOSE_PATIENCE = 3.0
+MIN_TIMEOUT = 60.0  # a collection has hung after this many seconds, or three intervals if longer
+CLOSE_TIMEOUT = 3.0
 MAX_NOTES_REMEMBERED = 10_000
 _LEVELS = {"ok": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING}
 
 
 @dataclass
 class _Slot:
+    """A configured collector, which is built at its first turn."""
+
     name: str
     interval: float
     collector: Collector[Any] | None = None
@@ -50,9 +52,8 @@ class CollectorRunner:
         self._emit = emit
         self._clock = clock
         self._slots = [_Slot(name, config.interval) for name in names]
-        self._unheard = set(names)
+        self._not_yet_run = set(names)
         self._logged: dict[tuple[str, Note], None] = {}
-        self._gathered: list[Reading] | None = None
         self._loops: list[asyncio.Task[None]] = []
         self._closed = asyncio.Event()
         if not names:
@@ -70,18 +71,12 @@ class CollectorRunner:
             self._loops = [group.create_task(self._repeat(slot, start)) for slot in self._slots]
             await self._closed.wait()
 
-    async def collect_once(self) -> list[Reading]:
-        """Return one round's readings, instead of emitting them."""
-        gathered: list[Reading] = []
-        self._gathered = gathered
-        try:
-            await asyncio.gather(*(self._collect_and_log(slot) for slot in self._slots))
-        finally:
-            self._gathered = None
-        return gathered
+    async def collect_once(self) -> None:
+        """Run each collector once, and emit its readings."""
+        await asyncio.gather(*(self._collect_and_log(slot) for slot in self._slots))
 
     async def examine(self) -> dict[str, list[Note]]:
-        """Collect once, emitting the readings, and return what each collector has to say."""
+        """Collect once, emit the readings, and return each collector's notes."""
         notes = await asyncio.gather(*(self._examine(slot) for slot in self._slots))
         return dict(zip(self.health, notes, strict=True))
 
@@ -91,20 +86,20 @@ class CollectorRunner:
             if task:
                 task.cancel()
         if self._loops:
-            self._hand_over_ended()
+            self._emit_finished()
         closing = [asyncio.create_task(self._close(slot)) for slot in self._slots]
         if closing:
-            for stuck in (await asyncio.wait(closing, timeout=CLOSE_PATIENCE))[1]:
+            for stuck in (await asyncio.wait(closing, timeout=CLOSE_TIMEOUT))[1]:
                 stuck.cancel()
 
-    def _hand_over_ended(self) -> None:
-        """A cancelled loop never takes up a collection that ended just before."""
+    def _emit_finished(self) -> None:
+        """Emit each collection that ended just before its loop was cancelled."""
         for slot in self._slots:
             task = slot.collecting
             if task and task.done() and not task.cancelling() and not task.cancelled():
                 slot.collecting = None
                 if not task.exception():
-                    self._hand_over(task.result().readings)
+                    self._emit_safely(task.result().readings)
 
     async def _close(self, slot: _Slot) -> None:
         collector, slot.collector = slot.collector, None
@@ -118,7 +113,7 @@ class CollectorRunner:
         now = asyncio.get_running_loop().time
         while not self._closed.is_set():
             await self._collect_and_log(slot)
-            # Turns that a slow collection overran are skipped, and the rhythm is kept.
+            # Turns that a slow collection overran are skipped, and the schedule is kept.
             due += (max(now() - due, 0) // slot.interval + 1) * slot.interval
             await asyncio.sleep(due - now())
 
@@ -142,9 +137,9 @@ class CollectorRunner:
             health.failures += 1
             health.success, health.targets = False, dict.fromkeys(health.targets, False)
         health.duration = now() - started
-        self._hand_over(collection.readings)
-        self._unheard.discard(slot.name)
-        if not self._unheard:
+        self._emit_safely(collection.readings)
+        self._not_yet_run.discard(slot.name)
+        if not self._not_yet_run:
             self.first_round.set()
         return collection.notes
 
@@ -158,18 +153,18 @@ class CollectorRunner:
             log.info("%s: answering again: %s%s", name, ", ".join(back[:3]), more)
         else:
             return
-        standing = set(collection.notes)  # the others are forgotten, so that a relapse is logged
-        self._logged = {key: None for key in self._logged if key[0] != name or key[1] in standing}
+        current = set(collection.notes)  # the others are forgotten, so that a relapse is logged
+        self._logged = {key: None for key in self._logged if key[0] != name or key[1] in current}
 
     async def _collect_in_time(self, slot: _Slot) -> Collection:
         slot.collector = slot.collector or self._build(slot)
-        patience = max(MIN_PATIENCE, 3 * slot.interval)
+        timeout = max(MIN_TIMEOUT, 3 * slot.interval)
         if slot.collecting is None or slot.collecting.done():  # else it ignored being cancelled
             slot.collecting = asyncio.create_task(slot.collector.collect())
-            await asyncio.wait([slot.collecting], timeout=patience)
+            await asyncio.wait([slot.collecting], timeout=timeout)
         if not slot.collecting.done() or slot.collecting.cancelled():
             slot.collecting.cancel()
-            raise CollectorError(f"a collection did not end within {patience:g} s")
+            raise CollectorError(f"a collection did not end within {timeout:g} s")
         ended, slot.collecting = slot.collecting, None
         return ended.result()
 
@@ -185,24 +180,22 @@ class CollectorRunner:
             interval=slot.interval,
             sysfs_root=config.sysfs_root,
             clock=self._clock,
-            emit=self._hand_over,
+            emit=self._emit_safely,
         )
         return kind(settings, context)
 
-    def _hand_over(self, readings: list[Reading]) -> None:
-        if self._gathered is not None:
-            self._gathered += readings
-        elif readings:
+    def _emit_safely(self, readings: list[Reading]) -> None:
+        if readings:
             try:
                 self._emit(readings)
             except Exception:
-                log.exception("%d readings were collected but not taken in", len(readings))
+                log.exception("%d readings were collected but could not be ingested", len(readings))
 
     async def _examine(self, slot: _Slot) -> list[Note]:
         notes = list(await self._collect(slot))
         try:
             if slot.collector:
-                notes += await asyncio.wait_for(slot.collector.examine(), MIN_PATIENCE)
+                notes += await asyncio.wait_for(slot.collector.examine(), MIN_TIMEOUT)
         except Exception as error:
             notes.append(_note_about(error))
         return list(dict.fromkeys(notes))
@@ -218,7 +211,7 @@ class CollectorRunner:
 
 
 def _settings_of(name: str, config: CollectConfig) -> CollectorSettings:
-    """A device that `rdma` excludes is left alone by the other host collectors too."""
+    """Return a collector's settings. What `rdma` excludes, the other host collectors do too."""
     sections: dict[str, Any] = config.collectors or {}
     settings: Any = sections.get(name) or collector_class(name).settings_model()
     if name in HOST_COLLECTORS and "rdma" in sections:

@@ -33,13 +33,13 @@ def known_formats() -> tuple[SavedFormat, ...]:
     for entry in sorted(entry_points(group="fabricmon.formats"), key=lambda entry: entry.name):
         try:
             formats += entry.load()
-        except Exception as error:  # a broken plug-in must not cost the other formats
+        except Exception as error:  # the other formats must still work
             log.warning("cannot load the formats of %s: %s", entry.value, error)
     return tuple(formats)
 
 
 def device_names(paths: Sequence[Path]) -> dict[Path, str]:
-    """What to call each file's device where it names none. Namesakes go by their whole paths."""
+    """Name each file's device after the file, or after its whole path if two share a name."""
     names = {path: "stdin" if str(path) == "-" else _SUFFIXES.sub("", path.name) for path in paths}
     uses = Counter(names.values())
     return {
@@ -56,9 +56,9 @@ def read_saved(path: Path, device: str | None = None) -> tuple[str, Parsed]:
     text = read_output(path)
     device, saved_at = device or device_names([path])[path], _modified(path)
     content = _Content()
-    for passage in split_passages(text) if _begins_well(text) else ():
+    for passage in split_passages(text) if _starts_in_known_format(text) else ():
         for reading in content.read(passage):
-            host = passage.host if reading.kind == "host" else ""  # a switch is asked from afar
+            host = passage.host if reading.kind == "host" else ""  # switches are read remotely
             reading.device = reading.device or host or device
             reading.time = reading.time or saved_at
             content.keep(reading)
@@ -66,7 +66,7 @@ def read_saved(path: Path, device: str | None = None) -> tuple[str, Parsed]:
         raise InputError(f"{path}: {printable(content.failures[0])}")
     if not content.formats:
         cause = "its format is not recognised" if text.strip() else "it is empty"
-        cause = content.doubts[0] if content.doubts else cause
+        cause = content.near_misses[0] if content.near_misses else cause
         known = ", ".join(saved.name for saved in known_formats())
         raise InputError(f"{path}: {cause}. Known formats: {known}")
     content.parsed.warnings += content.failures
@@ -74,8 +74,8 @@ def read_saved(path: Path, device: str | None = None) -> tuple[str, Parsed]:
     return ", ".join(content.formats), content.parsed
 
 
-def _begins_well(text: str) -> bool:
-    """Cleaning a large file takes long, so its start must show that it is worth it."""
+def _starts_in_known_format(text: str) -> bool:
+    """Check that a large file starts in a known format, since cleaning all of it takes long."""
     if len(text) <= PROBE_LENGTH:
         return True
     passages = ("\n".join(each.lines) for each in split_passages(text[:PROBE_LENGTH]))
@@ -83,7 +83,7 @@ def _begins_well(text: str) -> bool:
 
 
 def _without_secrets(line: str) -> str:
-    """Skipped lines are shown, and a command in a log may hold a community or a key."""
+    """Hide any community or key in a command line, since skipped lines are printed."""
     return _SECRET_ARGUMENTS.sub(r"\1 (hidden)", line)
 
 
@@ -96,11 +96,11 @@ class _Content:
     def __init__(self) -> None:
         self.formats: list[str] = []
         self.failures: list[str] = []
-        self.doubts: list[str] = []  # worth telling only if no format fits
+        self.near_misses: list[str] = []  # reported only if no format fits
         self.parsed = Parsed()
 
     def read(self, passage: Passage) -> list[Reading]:
-        """Every format that recognises the passage reads it. A line that none took is skipped."""
+        """Read a passage with every format that recognises it, and note the unread lines."""
         text = "\n".join(passage.lines)
         unread = {at for at, line in enumerate(passage.lines, 1) if line.strip()}
         readings = []
@@ -113,7 +113,7 @@ class _Content:
                 self.failures.append(f"{passage.host}: {error}" if passage.host else str(error))
                 continue
             if not (parsed.readings or parsed.warnings):
-                self.doubts.append(f"it looks like {saved.name}, but holds no whole port")
+                self.near_misses.append(f"it looks like {saved.name}, but holds no whole port")
                 continue
             if saved.name not in self.formats:
                 self.formats.append(saved.name)

@@ -28,7 +28,7 @@ _HEADING = re.compile(r"([A-Za-z][\w.,\[\]-]{0,199})(?: \(\d+\))?")
 # `pdsh` and `clush` put the host before each line. A counter's name has only a number after it.
 _HOST_PREFIX = re.compile(r"(?P<host>[A-Za-z][\w.-]{0,199}):(?: (?! *\d+ *$)|$)")
 _PREFIXED_SHARE = 0.8
-_FEWEST_LINES_A_HOST = 3
+_MIN_LINES_PER_HOST = 3
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Passage:
 
 
 def split_passages(text: str) -> list[Passage]:
-    """Commands stay, without their prompts: a parser may find a port's name in them."""
+    """Split a log by host. Commands stay, without prompts, as they may hold a port's name."""
     lines = [_without_margin(line) for line in _plain(text).split("\n")]
     prefixed = _has_host_prefixes(lines)
     passages: dict[str, Passage] = {}
@@ -95,4 +95,4 @@ def _apply_backspaces(line: str) -> str:
 def _has_host_prefixes(lines: Iterable[str]) -> bool:
     written = [line for line in lines if line.strip()]
     hosts = [prefix["host"] for line in written if (prefix := _HOST_PREFIX.match(line))]
-    return len(hosts) >= max(_PREFIXED_SHARE * len(written), _FEWEST_LINES_A_HOST * len(set(hosts)))
+    return len(hosts) >= max(_PREFIXED_SHARE * len(written), _MIN_LINES_PER_HOST * len(set(hosts)))

@@ -1,4 +1,4 @@
-"""What a source of readings implements. It registers in the `fabricmon.collectors` entry points."""
+"""The interface of a collector, which registers in the `fabricmon.collectors` entry points."""
 
 import time
 from abc import ABC, abstractmethod
@@ -20,7 +20,7 @@ class CollectorSettings(Settings):
 
 @dataclass(frozen=True)
 class Context:
-    """A collector's surroundings. `interval` and `fabric` already honour its own settings."""
+    """What a collector is given to work with. `interval` and `fabric` include its own settings."""
 
     host: str
     fabric: str = DEFAULT_FABRIC
@@ -61,7 +61,11 @@ SettingsT = TypeVar("SettingsT", bound=CollectorSettings)
 
 
 class Collector(ABC, Generic[SettingsT]):
-    """The constructor does no I/O. `collect` never overlaps itself or blocks the event loop."""
+    """The base class of a source of readings.
+
+    Its constructor must do no I/O, and `collect` must not block the event loop. Calls of `collect`
+    never overlap.
+    """
 
     settings_model: ClassVar[type[CollectorSettings]] = CollectorSettings
 
@@ -71,10 +75,10 @@ class Collector(ABC, Generic[SettingsT]):
 
     @abstractmethod
     async def collect(self) -> Collection:
-        """Read every device once. One that hangs or fails costs its own readings only."""
+        """Read every device once. If one hangs or fails, still return the readings of the rest."""
 
     async def examine(self) -> list[Note]:
-        """Say what `doctor` should add to a collection's notes: finds, blind spots and cures."""
+        """Return more notes for `doctor`: what was found, what cannot be seen, and fixes."""
         return []
 
     async def close(self) -> None:

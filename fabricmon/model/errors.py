@@ -2,7 +2,7 @@
 
 
 class InputError(Exception):
-    """Unusable arguments, config or input: exit status 2."""
+    """The arguments, config or input are unusable: exit status 2."""
 
 
 class RunError(Exception):

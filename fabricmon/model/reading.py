@@ -29,7 +29,7 @@ class Peer(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class PortReading(Struct, kw_only=True, omit_defaults=True, gc=False):
-    """One port. Whatever is left out is unknown to this source, not changed."""
+    """One port of a reading. A field that is left out is unknown to this source."""
 
     name: Name
     link_layer: LinkLayer | None = None

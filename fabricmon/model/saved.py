@@ -1,4 +1,4 @@
-"""Saved output of other tools. A list of formats registers in the `fabricmon.formats` group."""
+"""The interface for reading a tool's saved output, for the `fabricmon.formats` entry points."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -39,7 +39,7 @@ class Signal:
 
     @property
     def scale(self) -> int:
-        """Whole counts in one unit: time is counted in microseconds, so deltas stay integers."""
+        """How many counts make one unit. Time is in microseconds, so deltas stay integers."""
         return 1_000_000 if self.unit == "seconds" else 1
 
 

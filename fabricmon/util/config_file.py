@@ -17,7 +17,7 @@ from fabricmon.util.yaml_file import KeyPath, YamlFile
 
 T = TypeVar("T", bound=BaseModel)
 MAX_PROBLEMS_SHOWN = 5
-_PLAIN_WORDS = {
+_MESSAGES = {
     "missing": "this key is required",
     "path_type": "expected a path",
     "string_type": "expected text",
@@ -32,8 +32,9 @@ _PLAIN_WORDS = {
 def load_config(
     path: Path | None, model: type[T], overrides: Mapping[str, Any] = MappingProxyType({})
 ) -> T:
-    """`overrides` are flags, by top-level key; those that are None were not given.
+    """Read and validate the config file, or return the defaults if there is none.
 
+    `overrides` are flags, by top-level key; those that are None were not given.
     Every relative `Path` in the file, and each `{file: PATH}`, starts from the file's folder.
     """
     document = YamlFile(path) if path else None
@@ -47,41 +48,43 @@ def load_config(
     }
     folder = path.absolute().parent if path else Path()
     try:
-        config = model.model_validate(_anchor_secret_files(data, folder) | flags)
+        config = model.model_validate(_absolute_secret_files(data, folder) | flags)
     except ValidationError as error:
         raise InputError(_report(error, model, document, flags)) from None
-    anchored: T = _anchor_paths(config, folder)
-    return anchored
+    resolved: T = _absolute_paths(config, folder)
+    return resolved
 
 
-def _anchor(path: Path, folder: Path) -> Path:
+def _absolute(path: Path, folder: Path) -> Path:
     try:
         return folder / path.expanduser()
     except RuntimeError:  # no such user, so the tilde is part of a name
         return folder / path
 
 
-def _anchor_secret_files(value: Any, folder: Path) -> Any:
+def _absolute_secret_files(value: Any, folder: Path) -> Any:
     match value:
         case {"file": str(name)} if len(value) == 1:
-            return {"file": str(_anchor(Path(name), folder))}
+            return {"file": str(_absolute(Path(name), folder))}
         case dict():
-            return {key: _anchor_secret_files(item, folder) for key, item in value.items()}
+            return {key: _absolute_secret_files(item, folder) for key, item in value.items()}
         case list():
-            return [_anchor_secret_files(item, folder) for item in value]
+            return [_absolute_secret_files(item, folder) for item in value]
     return value
 
 
-def _anchor_paths(value: Any, folder: Path) -> Any:
+def _absolute_paths(value: Any, folder: Path) -> Any:
     if isinstance(value, Path):
-        return _anchor(value, folder)
+        return _absolute(value, folder)
     if isinstance(value, BaseModel):
         given = value.model_fields_set
-        return value.model_copy(update={k: _anchor_paths(getattr(value, k), folder) for k in given})
+        return value.model_copy(
+            update={k: _absolute_paths(getattr(value, k), folder) for k in given}
+        )
     if isinstance(value, dict):
-        return {key: _anchor_paths(item, folder) for key, item in value.items()}
+        return {key: _absolute_paths(item, folder) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(_anchor_paths(item, folder) for item in value)
+        return type(value)(_absolute_paths(item, folder) for item in value)
     return value
 
 
@@ -93,25 +96,25 @@ def _report(
 ) -> str:
     # A misspelt key comes first, since it often explains a missing one.
     details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
-    places = [_written_part(detail, document) for detail in details]
+    places = [_key_path(detail, document) for detail in details]
     owners = {at[:depth] for at in places for depth in range(len(at))}
-    complaints: dict[KeyPath, dict[str, None]] = {}  # each member of a union has its own
+    messages: dict[KeyPath, dict[str, None]] = {}  # each member of a union has its own
     for detail, at in zip(details, places, strict=True):
-        if at in owners and _is_echo(detail):
+        if at in owners and _is_secondary(detail):
             continue
-        complaints.setdefault(at, {})[_complaint(detail, model, at)] = None
-        if len(complaints) > MAX_PROBLEMS_SHOWN:
+        messages.setdefault(at, {})[_message(detail, model, at)] = None
+        if len(messages) > MAX_PROBLEMS_SHOWN:
             break
     lines = []
-    for at, texts in complaints.items():
+    for at, texts in messages.items():
         is_flag = at and at[0] in flags
         place = f"--{str(at[0]).replace('_', '-')}" if is_flag else _place(at, document)
         lines.append(f"{place}: {_either(*texts)}")
     return "\n".join(lines[:MAX_PROBLEMS_SHOWN] + ["and more"] * (len(lines) > MAX_PROBLEMS_SHOWN))
 
 
-def _is_echo(detail: ErrorDetails) -> bool:
-    """A bad item also leaves its list too short, and its owner no other type of a union."""
+def _is_secondary(detail: ErrorDetails) -> bool:
+    """Return whether an error may only follow from another, as a list too short for a bad item."""
     return detail["type"] == "too_short" or detail["type"].endswith("_type")
 
 
@@ -120,8 +123,8 @@ def _either(first: str, *others: str) -> str:
     return ", or ".join([first, *rest])
 
 
-def _written_part(detail: ErrorDetails, document: YamlFile | None) -> KeyPath:
-    """Pydantic's location, without the labels that it adds for unions and validators."""
+def _key_path(detail: ErrorDetails, document: YamlFile | None) -> KeyPath:
+    """Return an error's key path, without the labels that Pydantic adds for unions."""
     at: KeyPath = ()
     for step in detail["loc"]:
         if not at or (document and (*at, step) in document.lines):
@@ -143,21 +146,21 @@ def _place(at: KeyPath, document: YamlFile | None) -> str:
 
 
 def _printable(key: str) -> str:
-    """Cut `password:hunter2`, which YAML reads as one key for want of a space."""
+    """Hide the value in `password:hunter2`, which YAML reads as one key, as it has no space."""
     return re.sub(r"[:=\x00-\x1f].*", "…", key[:80], flags=re.DOTALL)
 
 
-def _complaint(detail: ErrorDetails, model: type[BaseModel], at: KeyPath) -> str:
+def _message(detail: ErrorDetails, model: type[BaseModel], at: KeyPath) -> str:
     if detail["type"] == "extra_forbidden":
         return "unknown key" + _where_it_belongs(str(at[-1]), model, at[:-1])
-    message = _PLAIN_WORDS.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
+    message = _MESSAGES.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
     if detail["type"] == "literal_error":
         return message.replace("Input should be", "expected")
     return re.sub(r"^\w+ should", "should", message).replace(" after validation", "")
 
 
 def _where_it_belongs(key: str, model: type[BaseModel], section: KeyPath) -> str:
-    """A right key is often indented by one level too few or too many."""
+    """Return a hint for an unknown key. Often it is valid, but indented by the wrong amount."""
     known = _keys_at(model, section)
     if homes := sorted(each for each in known if key in _keys_at(model, (*section, each))):
         return f"; it belongs under {' or '.join(homes)}"
@@ -167,9 +170,15 @@ def _where_it_belongs(key: str, model: type[BaseModel], section: KeyPath) -> str
 
 
 def _keys_at(model: type[BaseModel], at: KeyPath) -> set[str]:
+    """Return the keys that a section of the config file may hold."""
     kinds: list[Any] = [model]
     for step in at:
-        kinds = [each for kind in kinds for inner in _inside(kind, step) for each in _bare(inner)]
+        kinds = [
+            each
+            for kind in kinds
+            for inner in _child_types(kind, step)
+            for each in _union_members(inner)
+        ]
     if any(map(_is_collectors, kinds)):
         return set(installed_collectors())
     sections = [kind for kind in kinds if _is_model(kind)]
@@ -177,7 +186,7 @@ def _keys_at(model: type[BaseModel], at: KeyPath) -> set[str]:
     return keys.union(*(getattr(kind, "hub_sections", ()) for kind in sections))
 
 
-def _inside(kind: Any, step: str | int) -> list[Any]:
+def _child_types(kind: Any, step: str | int) -> list[Any]:
     if _is_model(kind):
         return [f.annotation for name, f in kind.model_fields.items() if step in (name, f.alias)]
     if _is_collectors(kind) and step in installed_collectors():
@@ -185,12 +194,12 @@ def _inside(kind: Any, step: str | int) -> list[Any]:
     return list(get_args(kind))
 
 
-def _bare(kind: Any) -> Iterator[Any]:
+def _union_members(kind: Any) -> Iterator[Any]:
     if get_origin(kind) is Annotated:
-        yield from _bare(get_args(kind)[0])
+        yield from _union_members(get_args(kind)[0])
     elif get_origin(kind) in (Union, UnionType):
         for member in get_args(kind):
-            yield from _bare(member)
+            yield from _union_members(member)
     else:
         yield kind
 

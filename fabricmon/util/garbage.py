@@ -1,4 +1,4 @@
-"""When Python looks for reference cycles.
+"""Tune Python's garbage collector.
 
 A fabric is many objects that all stay, and readings make no cycles. At its default thresholds the
 garbage collector would walk every port for each few readings.
@@ -10,9 +10,9 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
-DAEMON_OBJECTS = 50_000  # new objects between two looks
+DAEMON_OBJECTS = 50_000  # new objects between two collections
 COMMAND_OBJECTS = 1_000_000  # a command ends soon, so it can let more pile up
-LEAST_PAUSE_SECONDS = 60.0
+MIN_PAUSE_SECONDS = 60.0
 SWEEP_SHARE = 0.001  # of one core
 
 
@@ -27,7 +27,7 @@ def rare_garbage_collection(new_objects: int = COMMAND_OBJECTS) -> Iterator[None
 
 
 async def sweep_garbage(sleep: Callable[[float], Awaitable[None]] = asyncio.sleep) -> None:
-    """Run until cancelled.
+    """Collect garbage now and then, until cancelled.
 
     The thresholds count objects, not bytes. A quiet daemon would take days to reach them, while a
     few cycles, such as the HTTP clients from before a reload, hold megabytes each.
@@ -35,4 +35,4 @@ async def sweep_garbage(sleep: Callable[[float], Awaitable[None]] = asyncio.slee
     while True:
         started = time.thread_time()
         gc.collect()
-        await sleep(max(LEAST_PAUSE_SECONDS, (time.thread_time() - started) / SWEEP_SHARE))
+        await sleep(max(MIN_PAUSE_SECONDS, (time.thread_time() - started) / SWEEP_SHARE))

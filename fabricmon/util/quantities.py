@@ -1,4 +1,4 @@
-"""Sizes, speeds and ratios, as people write and read them."""
+"""Parse and write sizes, speeds and ratios."""
 
 import re
 from typing import Any
@@ -16,7 +16,7 @@ _COPPER_MBPS = (1000, 2500)
 
 
 def parse_size(value: Any) -> Any:
-    """Message sizes go by powers of two, so `8G` is 8 GiB, as it is to nccl-tests."""
+    """Parse a message size into bytes. `8G` is 8 GiB, as it is to nccl-tests."""
     if not isinstance(value, str):
         return value
     if not (match := _SIZE.fullmatch(value.strip().lower())):
@@ -34,7 +34,7 @@ def parse_ratio(value: Any) -> Any:
 
 
 def parse_speed(text: str) -> float | None:
-    """Bits a second. A bare number is Gb/s, Mb/s or b/s, whichever makes it a link's speed."""
+    """Parse a link's speed into b/s. A bare number is Gb/s, Mb/s or b/s, whichever fits a link."""
     text = text.strip().lower()
     if text in _INFINIBAND_GBPS:
         return _INFINIBAND_GBPS[text] * 1e9

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 def notify_ready() -> None:
-    """Call it after the start, and after each reload whether that worked or not."""
+    """Tell systemd that the start or a reload has ended, even a reload that failed."""
     _notify("READY=1")
 
 
@@ -25,7 +25,7 @@ def notify_stopping() -> None:
 
 
 async def feed_watchdog() -> None:
-    """Run until cancelled, or return at once when systemd has set no watchdog on this process."""
+    """Ping systemd's watchdog until cancelled. Return at once if this process has none."""
     period = os.environ.get("WATCHDOG_USEC", "")
     ours = os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
     while ours and period.isdecimal() and int(period):

@@ -1,4 +1,4 @@
-"""Rows as CSV, in which no text can become a formula."""
+"""Write rows as CSV, in which no text can become a formula."""
 
 import csv
 import io
@@ -12,16 +12,19 @@ from fabricmon.util.text import printable
 # A spreadsheet that splits on semicolons begins a cell after each, whatever the quotes say.
 _START = r"""(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])"""
 _FORMULA = re.compile(f"(^|[;,\t]){_START}")
-_DISARMED = re.compile(f"(?<=[;,])'{_START}")
+_ESCAPED = re.compile(f"(?<=[;,])'{_START}")
 
 
-def disarm(text: str) -> str:
+def escape_formulas(text: str) -> str:
+    """Put an apostrophe before anything that a spreadsheet would run as a formula."""
     return _FORMULA.sub(r"\1'", text) if _FORMULA.search(text) else text
 
 
-def without_inner_marks(text: str) -> str:
-    """Take out the marks that `disarm` put anywhere but at the start."""
-    return _DISARMED.sub("", text) if "'" in text else text
+def unescape_formulas(cell: str) -> str:
+    """Undo `escape_formulas`, and `="text"`, the other way to keep a cell as text."""
+    if cell.startswith('="') and cell.endswith('"'):
+        return cell[2:-1]
+    return _ESCAPED.sub("", cell).removeprefix("'") if "'" in cell else cell
 
 
 def as_text(value: Any) -> str:
@@ -33,17 +36,17 @@ def as_text(value: Any) -> str:
 
 
 @lru_cache(maxsize=8192)
-def _guarded(text: str) -> str:
-    return disarm(printable(text))
+def _safe_text(text: str) -> str:
+    return escape_formulas(printable(text))
 
 
 def _cell(value: Any) -> Any:
     kind = type(value)
     if kind is str:
-        return _guarded(value)
+        return _safe_text(value)
     if value is None or kind is int or kind is float:
         return value
-    return _guarded.__wrapped__(as_text(value)) if value or kind is bool else None
+    return _safe_text.__wrapped__(as_text(value)) if value or kind is bool else None
 
 
 def header(columns: list[str]) -> bytes:
@@ -51,7 +54,7 @@ def header(columns: list[str]) -> bytes:
 
 
 def lines(columns: list[str], rows: Iterable[dict[str, Any]]) -> bytes:
-    """Columns like `errors.crc_errors` come last, are all within one key, and hold numbers."""
+    """Write rows. Nested columns, as `errors.crc_errors`, must be last, numeric and in one key."""
     own = [name for name in columns if "." not in name]
     within = columns[-1].partition(".")[0]
     nested = [name.partition(".")[2] for name in columns[len(own) :]]

@@ -1,4 +1,4 @@
-"""Wait for the database off the event loop."""
+"""Start and stop asyncio tasks, and run blocking calls off the event loop."""
 
 import asyncio
 import threading
@@ -10,7 +10,10 @@ T = TypeVar("T")
 
 
 def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
-    """Unlike with asyncio's own pool, a call that hangs delays neither others nor the exit."""
+    """Run a blocking call on a thread of its own.
+
+    Unlike in asyncio's pool, a call that hangs delays neither other calls nor the exit.
+    """
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()
 

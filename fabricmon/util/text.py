@@ -1,4 +1,4 @@
-"""Put numbers and devices' own words into text that a terminal shows as it is."""
+"""Format numbers and untrusted text for messages and terminals."""
 
 import difflib
 from collections.abc import Iterable, Mapping
@@ -19,19 +19,19 @@ def counted(count: int, noun: str) -> str:
 
 
 def link_text(port: PortReading) -> str:
-    """As `400G 4X`."""
+    """Write a link's speed and width, as `400G 4X`."""
     speed = f"{port.speed_bps / 1e9:g}G" if port.speed_bps else ""
     width = f"{port.width}X" if port.width else ""
     return f"{speed} {width}".strip()
 
 
 def number_text(value: float) -> str:
-    """A counter keeps every digit, so that it can be compared with the tool's own output."""
+    """Write a number. A counter keeps every digit, to match the tool's own output."""
     return str(value) if isinstance(value, int) else f"{value:.10g}"
 
 
 def signal_texts(signal: str, lanes: Mapping[str, float]) -> list[str]:
-    """As `pfc_rx_frames[3]=696`, for each index that is not zero."""
+    """Write each index of a signal that is not zero, as `pfc_rx_frames[3]=696`."""
     return [
         f"{signal}{f'[{index}]' if index else ''}={number_text(value)}"
         for index, value in lanes.items()
@@ -40,7 +40,7 @@ def signal_texts(signal: str, lanes: Mapping[str, float]) -> list[str]:
 
 
 def suggest(wrong: str, names: Iterable[str]) -> str:
-    """The end of a message about a wrong name."""
+    """Return the end of a message about a wrong name: the nearest right one, or all of them."""
     names = sorted(names)
     if nearest := difflib.get_close_matches(wrong[:80].lower(), names, n=1):
         return f"; did you mean {nearest[0]!r}?"

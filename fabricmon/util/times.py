@@ -1,4 +1,4 @@
-"""Write times as text."""
+"""The daemon's clock, and times as text."""
 
 import logging
 import time
@@ -11,9 +11,9 @@ CATCH_UP_RATE = 0.9
 
 
 class SteadyClock:
-    """The wall clock, except that it never steps back: it runs slow until the wall catches up.
+    """A wall clock that never steps back. It runs slow until the real clock catches up.
 
-    Readings that seemed older than the ones before them would be dropped as late.
+    Otherwise new readings would seem older than earlier ones, and be dropped as late.
     """
 
     def __init__(
@@ -33,7 +33,7 @@ class SteadyClock:
         return now
 
     def not_before(self, time: float) -> None:
-        """Go on from the time that the stored history has reached, if the wall is behind that."""
+        """Move forward to the time that the stored history has reached, if the clock is behind."""
         if time > self():
             self._last = time, self._ticks()
 

@@ -1,4 +1,4 @@
-"""Run an outside program under a deadline."""
+"""Run other programs under a deadline, and leave no child process behind."""
 
 import asyncio
 import contextlib
@@ -25,8 +25,9 @@ class Output:
 
 
 class Lifeline:
-    """A pipe that only this process can write to. Pass `descriptor` to the child, then `tie` it.
+    """Makes a child process, and all that it forks, die when this process does.
 
+    It is a pipe that only this process can write to. Pass `descriptor` to the child, then `tie` it.
     When the last writer of a pipe goes, Linux signals the reader's owner, and any signal and any
     process group may be chosen. So this needs no help from a child that is hung, or from a parent
     that got `kill -9`. PR_SET_PDEATHSIG follows the forking thread, and misses grandchildren.
@@ -48,14 +49,14 @@ class Lifeline:
 
 
 def find_tool(name: str) -> str | None:
-    """Look in the sbin folders too, which an ordinary user's PATH often lacks."""
+    """Find a program, also in the sbin folders that an ordinary user's PATH often lacks."""
     return shutil.which(name) or shutil.which(name, path=_ADMIN_PATH)
 
 
 async def run_tool(
     command: Sequence[str], deadline: float, env: Mapping[str, str] | None = None
 ) -> Output:
-    """Run with no shell. Errors never quote the arguments, which may hold a key."""
+    """Run a program with no shell. Errors never quote the arguments, which may hold a key."""
     name = command[0]
     path = find_tool(name)
     if path is None:
@@ -108,7 +109,7 @@ async def _read(stream: asyncio.StreamReader, name: str) -> str:
 
 
 async def _kill_group(process: asyncio.subprocess.Process) -> None:
-    """Children would otherwise go on querying the fabric."""
+    """Kill the program and its children, which would otherwise go on querying the fabric."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     with contextlib.suppress(TimeoutError):  # one stuck in the kernel cannot be waited for

@@ -156,7 +156,7 @@ def test_collecting_once_includes_what_was_handed_over(play):
         return Collection([numbered(2)])
 
     play(CollectorRunner.collect_once, gnmi=streaming)
-    assert (numbers(play.result), play.emitted) == ([1, 2], [])
+    assert numbers(play.emitted) == [1, 2]
 
 
 def test_examining_gives_each_collectors_notes_and_failures(play):

@@ -4,7 +4,7 @@ import weakref
 
 import pytest
 
-from fabricmon.util.garbage import LEAST_PAUSE_SECONDS, rare_garbage_collection, sweep_garbage
+from fabricmon.util.garbage import MIN_PAUSE_SECONDS, rare_garbage_collection, sweep_garbage
 
 
 class Client:
@@ -26,7 +26,7 @@ async def test_a_cycle_that_has_grown_old_is_freed_without_any_new_object():
     with rare_garbage_collection(), pytest.raises(asyncio.CancelledError):
         await sweep_garbage(sleep)
     assert freed == [False, True]
-    assert min(pauses) >= LEAST_PAUSE_SECONDS
+    assert min(pauses) >= MIN_PAUSE_SECONDS
 
 
 def test_the_thresholds_come_back_after_an_error():

@@ -157,7 +157,7 @@ def _work(board: Board) -> None:
 
 
 def board() -> Board:
-    board = Board("health", "Is fabricmon watching, storing and telling?")
+    board = Board("health", "Is fabricmon watching, storing and notifying?")
     board.mark_alerts()
     _status(board)
     _input(board)

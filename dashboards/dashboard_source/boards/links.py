@@ -43,7 +43,7 @@ def board() -> Board:
     )
     board.row(
         8,
-        shared.erring(),
+        shared.links_with_errors(),
         links(
             "Highest raw bit error ratios",
             "Before FEC. RS(544) loses frames from about 2e-4; weaker codes do sooner.",
@@ -51,13 +51,13 @@ def board() -> Board:
             *("Raw BER", "sci", style.BER),
         ),
     )
-    unwell = by("fabric, state", "fabric_ports", 'state=~"down|init|admin_down|stale"')
+    not_up = by("fabric, state", "fabric_ports", 'state=~"down|init|admin_down|stale"')
     board.row(
         8,
         chart(
             "Ports not up",
             "By state. Ports that have never had a link are left out.",
-            {"{{state}}": f"sum by (state) ({unwell})"},
+            {"{{state}}": f"sum by (state) ({not_up})"},
             "short",
         ),
         chart(

@@ -20,7 +20,7 @@ def _stale_share() -> str:
 
 
 def _verdict() -> str:
-    """The first of these that holds. A fabric whose hub has gone stays on the wall for a day."""
+    """Rate each fabric by the first case that holds. One whose hub has gone stays for a day."""
     critical, warning = (by("fabric", "alerts", f'severity="{s}"') for s in ("critical", "warning"))
     known = f"last_over_time({metric('fabric_last_reading_timestamp_seconds')}[1d])"
     return " or ".join(
@@ -73,7 +73,7 @@ def board() -> Board:
         widths=(9, 3, 3, 3, 3, 3),
     )
     board.row(8, alert_list("Firing alerts", "One row for each fault, with its culprit."))
-    board.row(8, shared.flapping(), shared.erring(), shared.stalled())
+    board.row(8, shared.flapping(), shared.links_with_errors(), shared.stalled())
     board.row(
         7,
         chart(

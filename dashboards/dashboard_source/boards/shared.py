@@ -27,7 +27,7 @@ def flapping() -> Panel:
     )
 
 
-def erring() -> Panel:
+def links_with_errors() -> Panel:
     return links(
         "Links with errors",
         "Symbol, CRC or uncorrectable FEC errors that the port received in the last 10 minutes.",

@@ -1,4 +1,4 @@
-"""Plans as tables: fabricmon's own CSV, NetBox's cable export and import, and UFM's NDT."""
+"""Read and write a plan as CSV: fabricmon's own, NetBox's cable lists, and UFM's NDT."""
 
 import csv
 import io
@@ -8,10 +8,10 @@ from collections.abc import Iterable
 
 from fabricmon.fabric.intent import PlannedLink
 from fabricmon.fabric.names import Place
-from fabricmon.fabric.plans.csv_file import Problems, Row, read_sheet
-from fabricmon.fabric.plans.plan import Location, Plan
+from fabricmon.fabric.plans.csv_file import Row, read_rows
+from fabricmon.fabric.plans.plan import Location, Plan, Problems
 from fabricmon.util.quantities import parse_speed
-from fabricmon.util.spreadsheet import disarm
+from fabricmon.util.spreadsheet import escape_formulas
 
 _SIDES = {
     "a": {"a", "1", "source", "src", "from", "start", "local", "near", "host"},
@@ -25,8 +25,8 @@ _PARTS = {
     "kind": {"type"},
     "device": {"device", "node", "hostname", "host", "switch", "system"},
 }
-_FILLER = {"side", "name", "number", "no"}
-_WHOLE_ROW = {
+_IGNORED_WORDS = {"side", "name", "number", "no"}
+_CABLE_COLUMNS = {
     "label": {"label", "cable", "cable label", "cable id"},
     "speed": {"speed", "speed gbps", "speed gb s", "gbps", "rate", "link speed"},
     "status": {"status"},
@@ -41,11 +41,11 @@ _PANEL_NAME = re.compile(r"patch|panel", re.IGNORECASE)
 
 def read_table(text: str, problems: Problems) -> Plan:
     plan, left_out = Plan(problems.name), Counter[str]()
-    for line, row in read_sheet(text, _columns, ", ".join(_ENDS), problems):
+    for line, row in read_rows(text, _columns, ", ".join(_ENDS), problems):
         if reason := _reason_to_skip(row):
             left_out[reason] += 1
-        elif lacking := [column for column in _ENDS if column not in row]:
-            problems.add(line, f"{' and '.join(lacking)} left empty")
+        elif missing := [column for column in _ENDS if column not in row]:
+            problems.add(line, f"{' and '.join(missing)} left empty")
         elif "," in row["port_a"] + row["port_b"]:
             problems.add(line, "several ports in one cell; give each branch of a breakout a row")
         else:
@@ -101,10 +101,10 @@ def _columns(cells: list[str]) -> list[str | None]:
 
 
 def _column(cell: str) -> str | None:
-    if whole := next((column for column, names in _WHOLE_ROW.items() if cell in names), None):
+    if whole := next((column for column, names in _CABLE_COLUMNS.items() if cell in names), None):
         return whole
     spaced = re.sub(r"\b(device|port|node|rack)([abz12])\b", r"\1 \2", _split_joined(cell))
-    words = [word for word in spaced.split() if word not in _FILLER]
+    words = [word for word in spaced.split() if word not in _IGNORED_WORDS]
     if cell in ("side a name", "side b name"):  # NetBox's name for the port
         return f"port_{words[0]}"
     sides = [(word, side) for word in words for side, names in _SIDES.items() if word in names]
@@ -137,5 +137,5 @@ def write_table(links: Iterable[PlannedLink]) -> str:
 
 
 def _as_text(cell: str) -> str:
-    """A device chooses its own name, which must not become a formula or a comment."""
-    return disarm(f"'{cell}" if cell.startswith(tuple("#'\t\r")) else cell)
+    """Escape a cell, so that a device's name cannot become a formula or a comment."""
+    return escape_formulas(f"'{cell}" if cell.startswith(tuple("#'\t\r")) else cell)

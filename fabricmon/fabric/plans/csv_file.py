@@ -3,77 +3,48 @@
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Callable, Iterator
 from itertools import islice
 
+from fabricmon.fabric.plans.plan import MAX_NAME_LENGTH, MAX_ROWS, Problems
 from fabricmon.model.errors import InputError
 from fabricmon.util.files import check_lines
-from fabricmon.util.spreadsheet import without_inner_marks
-from fabricmon.util.text import printable
+from fabricmon.util.spreadsheet import unescape_formulas
 
-MAX_BYTES = 32 * 2**20
-MAX_ROWS = 250_000
 MAX_TITLE_ROWS = 50
-MAX_PROBLEMS = 20
-LONGEST_CELL = 255
 _SEPARATORS = ",;\t|"
-_BLANKS = {"-", "--", "—", "–", "n/a", "#n/a", "na", "none", "null"}  # noqa: RUF001
-_SUMS = {"total", "total:", "totals", "grand total"}
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200c\u200d\u200e\u200f\u2060"))
-_DASHES = dict.fromkeys(range(0x2010, 0x2016), "-")
-_CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f]")
-# A spreadsheet may save port 7 as `7.0`, `7,00` or `7.00E+00`.
-_WHOLE_NUMBERS = {"port", "port_a", "port_b", "unit", "unit_a", "unit_b"}
-_SAVED_NUMBER = re.compile(r"\d{1,4}[.,]0+|\d([.,]\d+)?[eE]\+?0?[0-3]")
-_RULE = re.compile(r"[-=:+ ]*")
+_BLANKS = {"", "-", "--", "—", "–", "n/a", "#n/a", "na", "none", "null"}  # noqa: RUF001
+_COMMENT_OR_TOTAL = re.compile(r"#(?! *\d+$).*|(grand )?totals?:?", re.IGNORECASE)
+_NUMBERED = {"port", "port_a", "port_b", "unit", "unit_a", "unit_b"}
+_WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")  # a spreadsheet may save port 7 as `7.0` or `7,00`
 
 Row = dict[str, str]
-Naming = Callable[[list[str]], list[str | None]]
-"""Given a row's cells in lower-case words, the column that each names; empty if it is no header."""
+HeaderParser = Callable[[list[str]], list[str | None]]
+"""Takes a row's cells in lower case. Returns each one's column, or [] if the row is no header."""
 
 
-class Problems:
-    """Collects what is wrong with a file, so that all of it can be mended in one go."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self._lines: list[str] = []
-
-    def add(self, line: int, text: str) -> None:
-        self._lines.append(printable(f"{self.name}: line {line}: {text}"))
-        if len(self._lines) == MAX_PROBLEMS:
-            self._lines.append("and perhaps more")
-            self.stop_if_any()
-
-    def stop(self, line: int, text: str) -> None:
-        self.add(line, text)
-        self.stop_if_any()
-
-    def stop_if_any(self) -> None:
-        if self._lines:
-            raise InputError("\n".join(self._lines))
-
-
-def read_sheet(
-    text: str, naming: Naming, wanted: str, problems: Problems
+def read_rows(
+    text: str, parse_header: HeaderParser, expected: str, problems: Problems
 ) -> Iterator[tuple[int, Row]]:
-    """Each row with its line number. `wanted` says what a header should hold."""
-    if text.startswith(("PK\x03\x04", "ÐÏ\x11à")):
+    """Yield each row with its line number. `expected` describes the header, for an error."""
+    if text.startswith("PK\x03\x04"):
         raise InputError(f"{problems.name}: this is a workbook; save the sheet as CSV")
     check_lines(text, problems.name)
-    found = (_header(text, separator, naming) for separator in _SEPARATORS)
-    best = max(found, key=lambda header: sum(map(bool, header[2])))
-    separator, start, columns = best
-    if not columns:
-        raise InputError(f"{problems.name}: found no header row with {wanted}")
-    if twice := next((c for c in columns if c and columns.count(c) > 1), None):
-        problems.stop(start, f"two columns both mean {twice}; rename or remove one")
     try:
-        for line, cells in _rows(text, separator):
+        headers = [
+            (separator, line, parse_header(_words(cells)))
+            for separator in _SEPARATORS
+            for line, cells in islice(_records(text[: 2**16], separator), MAX_TITLE_ROWS)
+        ]
+        if not (headers := [header for header in headers if header[2]]):
+            raise InputError(f"{problems.name}: found no header row with {expected}")
+        separator, start, columns = min(headers, key=lambda header: header[1])
+        if twice := next((c for c in columns if c and columns.count(c) > 1), None):
+            problems.stop(start, f"two columns both mean {twice}; rename or remove one")
+        for line, cells in _records(text, separator):
             if line > MAX_ROWS:
                 raise InputError(f"{problems.name}: longer than the limit of {MAX_ROWS:,} rows")
-            if line > start and (row := _row(cells, columns, naming)):
+            if line > start and (row := _row(cells, columns, parse_header)):
                 if any(cell.strip() for cell in cells[len(columns) :]):
                     problems.add(line, f"more cells than the header has; quote any {separator!r}")
                 else:
@@ -82,17 +53,7 @@ def read_sheet(
         raise InputError(f"{problems.name}: not readable as CSV: {error}") from None
 
 
-def _header(text: str, separator: str, naming: Naming) -> tuple[str, int, list[str | None]]:
-    try:
-        for line, cells in islice(_rows(text[: 2**18], separator), MAX_TITLE_ROWS):
-            if columns := naming(_words(cells)):
-                return separator, line, columns
-    except csv.Error:
-        pass
-    return separator, 0, []
-
-
-def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     line = 1
     for cells in reader:
@@ -101,36 +62,24 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _words(cells: list[str]) -> list[str]:
-    spaced = (re.sub(r"(?<=[a-z])(?=[A-Z])", " ", _clean(cell[:LONGEST_CELL])) for cell in cells)
+    spaced = (re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell[:MAX_NAME_LENGTH]) for cell in cells)
     return [" ".join(re.findall(r"[^\W_]+", cell.casefold())) for cell in spaced]
 
 
-def _row(cells: list[str], columns: list[str | None], naming: Naming) -> Row:
-    """Empty for a row that is blank, a comment, a sum, a ruled line or the header again."""
-    if cells and cells[0].strip().casefold() in _SUMS:
+def _row(cells: list[str], columns: list[str | None], parse_header: HeaderParser) -> Row:
+    """Name a row's cells. A blank row, a comment, a total or a repeated header gives nothing."""
+    if not cells or _COMMENT_OR_TOTAL.fullmatch(cells[0].strip()):
         return {}
-    if not cells or (cells[0].startswith("#") and not cells[0][1:].strip().isdecimal()):
-        return {}
-    row = {name: _clean(cell) for name, cell in zip(columns, cells, strict=False) if name}
-    row = {name: cell for name, cell in row.items() if cell and cell.casefold() not in _BLANKS}
-    for name in row.keys() & _WHOLE_NUMBERS:
-        if (
-            _SAVED_NUMBER.fullmatch(row[name])
-            and (number := float(row[name].replace(",", "."))) % 1 == 0
-        ):
-            row[name] = f"{number:.0f}"
-    joined = "".join(row.values())
-    if _RULE.fullmatch(joined) or (not re.search(r"\d", joined) and naming(_words(cells))):
-        return {}
-    return row
+    row = {name: _text(cell) for name, cell in zip(columns, cells, strict=False) if name}
+    row = {name: cell for name, cell in row.items() if cell.casefold() not in _BLANKS}
+    for name in row.keys() & _NUMBERED:
+        if number := _WHOLE_NUMBER.fullmatch(row[name]):
+            row[name] = number[1]
+    is_header = not re.search(r"\d", "".join(row.values())) and parse_header(_words(cells))
+    return {} if is_header else row
 
 
-def _clean(cell: str) -> str:
-    if not cell.isascii():
-        cell = unicodedata.normalize("NFKC", cell.translate(_INVISIBLE | _DASHES))
-    cell = " ".join((cell if cell.isprintable() else _CONTROLS.sub("", cell)).split())
-    cell = without_inner_marks(cell)
-    # Two ways to keep a spreadsheet from taking text for a number or a formula.
-    if cell.startswith('="') and cell.endswith('"'):
-        return cell[2:-1]
-    return cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] == "'" else cell.removeprefix("'")
+def _text(cell: str) -> str:
+    """Return a cell as a person sees it, without invisible characters or extra spaces."""
+    cell = " ".join(cell.split())
+    return unescape_formulas(cell if cell.isprintable() else "".join(filter(str.isprintable, cell)))

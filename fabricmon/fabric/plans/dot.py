@@ -1,4 +1,4 @@
-"""The part of the DOT language that a PTM topology file uses: `"leaf1":swp1 -- "host1":eth0`."""
+"""Read the part of DOT that a PTM topology file uses: `"leaf1":swp1 -- "host1":eth0`."""
 
 import re
 from collections.abc import Iterator
@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from fabricmon.fabric.intent import PlannedLink
 from fabricmon.fabric.names import Place
-from fabricmon.fabric.plans.csv_file import MAX_ROWS, Problems
-from fabricmon.fabric.plans.plan import Plan
+from fabricmon.fabric.plans.plan import MAX_ROWS, Plan, Problems
 
 MAX_TOKENS = 12 * MAX_ROWS  # a link takes 11
 _START = re.compile(r"^[ \t]*(strict[ \t]+)?(di)?graph\b[^{,;]{0,300}\{", re.I | re.M)
@@ -70,7 +69,7 @@ def _place(names: list[str]) -> Place | None:
 
 
 def _tokens(text: str, problems: Problems) -> Iterator[_Token]:
-    """Without comments, and without the attributes in square brackets."""
+    """Split DOT into tokens, leaving out comments and the attributes in square brackets."""
     line, in_brackets = 1, False
     for count, match in enumerate(_TOKEN.finditer(text.replace("“", '"').replace("”", '"'))):
         if count == MAX_TOKENS:

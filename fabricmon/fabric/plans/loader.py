@@ -6,9 +6,8 @@ from fabricmon.collect.saved_output import known_formats
 from fabricmon.fabric.intent import PlannedLink
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.plans.cable_list import read_table
-from fabricmon.fabric.plans.csv_file import MAX_BYTES, Problems
 from fabricmon.fabric.plans.dot import is_dot, read_dot
-from fabricmon.fabric.plans.plan import Plan, without_repeats
+from fabricmon.fabric.plans.plan import MAX_BYTES, Plan, Problems, without_repeats
 from fabricmon.model.errors import InputError
 from fabricmon.util.files import check_lines, read_text
 

@@ -1,10 +1,10 @@
-"""The CSV that tells a technician where each port is."""
+"""Read and apply the CSV that tells a technician where each port is."""
 
 from pathlib import Path
 
 from fabricmon.fabric.names import Place
-from fabricmon.fabric.plans.csv_file import LONGEST_CELL, MAX_BYTES, Problems, read_sheet
-from fabricmon.fabric.plans.plan import Location, is_usable
+from fabricmon.fabric.plans.csv_file import read_rows
+from fabricmon.fabric.plans.plan import MAX_BYTES, MAX_NAME_LENGTH, Location, Problems, is_usable
 from fabricmon.fabric.plans.spelling import PortFinder, plain_key
 from fabricmon.fabric.state import Fabric
 from fabricmon.model.errors import InputError
@@ -27,8 +27,8 @@ def read_locations(path: Path) -> list[Location]:
     wanted = f"device and any of port, {', '.join(FACTS)}"
     locations = []
     given: dict[object, tuple[str, int]] = {}
-    for line, row in read_sheet(read_text(path, MAX_BYTES), _columns, wanted, problems):
-        facts = {key: row[key][:LONGEST_CELL] for key in FACTS if key in row}
+    for line, row in read_rows(read_text(path, MAX_BYTES), _columns, wanted, problems):
+        facts = {key: row[key][:MAX_NAME_LENGTH] for key in FACTS if key in row}
         place, fabric = Place(row.get("device", ""), row.get("port")), row.get("fabric", "")
         if facts and not place.device:
             problems.add(line, "device left empty")
@@ -52,9 +52,9 @@ def _columns(cells: list[str]) -> list[str | None]:
 
 
 def apply_locations(fabric: Fabric, finder: PortFinder, locations: list[Location]) -> list[Place]:
-    """A port's own row wins over its device's, and a later row over an earlier one.
+    """Give ports their locations, and return the places that the fabric does not know.
 
-    Return the places that the fabric does not know.
+    A port's own row wins over its device's, and a later row over an earlier one.
     """
     unknown = []
     for port in fabric.ports:

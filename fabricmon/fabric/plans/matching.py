@@ -1,4 +1,4 @@
-"""Lay a plan over a fabric, and sort its links into right, wrong, missing and unclear."""
+"""Compare a plan with a fabric, and sort its links into right, wrong, missing and unclear."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -8,7 +8,7 @@ import numpy as np
 from fabricmon.fabric import words
 from fabricmon.fabric.intent import Cabling, Located, Miswired, PlannedLink
 from fabricmon.fabric.names import Place
-from fabricmon.fabric.plans.spelling import Match, PortFinder
+from fabricmon.fabric.plans.spelling import PortFinder, PortMatch
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.util.selector import DeviceSelector
@@ -80,13 +80,13 @@ class _Matcher:
             return  # the same cable, spelt another way
         self.cabling.size += 1
         self.devices.update(match.device for _, match in ends)
-        doubt = self._doubt(ends)
+        reason = self._ambiguity(ends)
         for port in ports:
             self.claimed.setdefault(port, link)
-        if doubt := doubt or self._sort(link, ends, ports):
-            self.cabling.unclear.append((link, doubt))
+        if reason := reason or self._classify(link, ends, ports):
+            self.cabling.unclear.append((link, reason))
 
-    def _doubt(self, ends: list[tuple[Place, Match]]) -> str | None:
+    def _ambiguity(self, ends: list[tuple[Place, PortMatch]]) -> str | None:
         for place, match in ends:
             if len(match.ports) > 1:
                 return f"{place} could be {' or '.join(port.name for port in match.ports)}"
@@ -96,10 +96,10 @@ class _Matcher:
                 )
         return None
 
-    def _sort(
-        self, link: PlannedLink, ends: list[tuple[Place, Match]], ports: tuple[Port, ...]
+    def _classify(
+        self, link: PlannedLink, ends: list[tuple[Place, PortMatch]], ports: tuple[Port, ...]
     ) -> str | None:
-        """File the link, or say why it can't be judged."""
+        """Add the link to its list in `cabling`, or return why it cannot be judged."""
         cabled = next((port for port in ports if port.peer and not self._presumed(port)), None)
         if cabled is None or cabled.peer is None:
             # A full listing of a switch leaves out the ports that have no link.
@@ -121,11 +121,11 @@ class _Matcher:
         return None
 
     def _presumed(self, port: Port) -> bool:
-        """Whether only a plan has joined its ends; see `mark_planned`."""
+        """Return whether only a plan has joined its ends; see `mark_planned`."""
         return all(_never_up(self._fabric, end) for end in port.ends)
 
-    def _may_be(self, actual: Port, planned: Match) -> bool:
-        """Whether the far end may be the planned one under another name."""
+    def _may_be(self, actual: Port, planned: PortMatch) -> bool:
+        """Return whether the far end may be the planned one under another name."""
         if planned.device:
             return planned.device is actual.device
         # An adapter that nobody has named goes by its GUID, and a silent neighbour by its MAC.
@@ -133,7 +133,7 @@ class _Matcher:
         return " 0x" in name or name.count(":") == 5
 
 
-def _why_unknown(place: Place, match: Match) -> str:
+def _why_unknown(place: Place, match: PortMatch) -> str:
     if match.device is None:
         return f"no device is known as {place.device}"
     return f"no port of {match.device.name} is known as {place.port}"

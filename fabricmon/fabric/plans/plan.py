@@ -1,11 +1,17 @@
-"""A cabling plan, whatever form it came in."""
+"""A cabling plan, and the checks that apply to every form of it."""
 
 from dataclasses import dataclass, field
 
 from fabricmon.fabric.intent import PlannedLink
 from fabricmon.fabric.names import Place
-from fabricmon.fabric.plans.csv_file import LONGEST_CELL, Problems
 from fabricmon.fabric.plans.spelling import looks_like_a_date, plain_key
+from fabricmon.model.errors import InputError
+from fabricmon.util.text import printable
+
+MAX_BYTES = 32 * 2**20
+MAX_ROWS = 250_000
+MAX_PROBLEMS = 20
+MAX_NAME_LENGTH = 255
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,10 +29,33 @@ class Plan:
     notes: list[str] = field(default_factory=list)  # what was left out, and why
 
 
+class Problems:
+    """Collects the errors in a file, so that the user can fix them all at once."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._lines: list[str] = []
+
+    def add(self, line: int, text: str) -> None:
+        self._lines.append(printable(f"{self.name}: line {line}: {text}"))
+        if len(self._lines) == MAX_PROBLEMS:
+            self._lines.append("and perhaps more")
+            self.stop_if_any()
+
+    def stop(self, line: int, text: str) -> None:
+        self.add(line, text)
+        self.stop_if_any()
+
+    def stop_if_any(self) -> None:
+        if self._lines:
+            raise InputError("\n".join(self._lines))
+
+
 def is_usable(place: Place, line: int, problems: Problems) -> bool:
+    """Check the names of a place, and report one that a spreadsheet or a quote has spoilt."""
     port = place.port or ""
-    if max(len(place.device), len(port)) > LONGEST_CELL:
-        problems.add(line, f"a name is longer than {LONGEST_CELL} characters; is a quote open?")
+    if max(len(place.device), len(port)) > MAX_NAME_LENGTH:
+        problems.add(line, f"a name is longer than {MAX_NAME_LENGTH} characters; is a quote open?")
     elif looks_like_a_date(port):
         problems.add(line, f"the port {port!r} has become a date; format its column as text")
     else:
@@ -35,7 +64,7 @@ def is_usable(place: Place, line: int, problems: Problems) -> bool:
 
 
 def without_repeats(links: list[PlannedLink], problems: Problems) -> list[PlannedLink]:
-    """A cable may be listed from each of its ends. A port may have only one cable."""
+    """Drop cables that are listed from both ends, and report any port with two cables."""
     claims: dict[object, tuple[PlannedLink, object]] = {}
     kept = []
     for link in links:
@@ -50,9 +79,9 @@ def without_repeats(links: list[PlannedLink], problems: Problems) -> list[Planne
             claims.update(dict.fromkeys(keys, (link, frozenset(keys))))
             kept.append(link)
         elif (first := taken[0][1]) and taken[0][2] != frozenset(keys):
-            told = f"{first.a} to {first.b or 'a patch panel'}"
+            cable = f"{first.a} to {first.b or 'a patch panel'}"
             problems.add(
-                link.line, f"{taken[0][0]} already has a cable on line {first.line}: {told}"
+                link.line, f"{taken[0][0]} already has a cable on line {first.line}: {cable}"
             )
         elif first.speed_bps and link.speed_bps and first.speed_bps != link.speed_bps:
             problems.add(link.line, f"line {first.line} gives this cable another speed")

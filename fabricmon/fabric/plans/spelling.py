@@ -27,19 +27,19 @@ class Spelling(NamedTuple):
     numbers: tuple[int, ...]
 
 
-class Match(NamedTuple):
+class PortMatch(NamedTuple):
     device: Device | None = None
     ports: tuple[Port, ...] = ()  # more than one where the name is ambiguous
     absent: bool = False  # the device names its ports this way, but has not shown this one
 
 
 def looks_like_a_date(port: str) -> bool:
-    """A spreadsheet turns `1/2` into the second of January, or the first of February."""
+    """Return whether a spreadsheet has made a date of a port, as it does of `1/2`."""
     return bool(_DATE.fullmatch(port.casefold()))
 
 
 def plain_key(place: Place) -> tuple[str, object]:
-    """Equal for spellings that are one port on any device."""
+    """Return a key that is equal for spellings that mean the same port on any device."""
     spelling = _switch_spelling(place.port or "")
     if spelling and spelling.word in ("", "p", "port"):
         return device_key(place.device), spelling.numbers
@@ -47,7 +47,7 @@ def plain_key(place: Place) -> tuple[str, object]:
 
 
 class PortFinder:
-    """For one pass over a fabric: it does not see ports that are added later."""
+    """Finds ports by loosely spelt names. It does not see ports that are added after its use."""
 
     def __init__(self, directory: Directory) -> None:
         self._directory = directory
@@ -63,7 +63,7 @@ class PortFinder:
         return self._devices[name]
 
     def _loosely(self, name: str) -> Device | None:
-        """`Leaf 1` for `leaf-01`, if it can be no other."""
+        """Find `leaf-01` for `Leaf 1`, if no other device fits."""
         if self._loose is None:
             self._loose = defaultdict(list)
             for device in self._directory.devices:
@@ -71,27 +71,27 @@ class PortFinder:
         found = self._loose.get(_loose_name(name), [])
         return found[0] if len(found) == 1 else None
 
-    def find(self, place: Place) -> Match:
+    def find(self, place: Place) -> PortMatch:
         device, name = self.device(place.device), place.port or ""
         if device is None:
-            return Match()
+            return PortMatch()
         if port := device.names.get(port_key(name)):
-            return Match(device, (port,))
+            return PortMatch(device, (port,))
         return (
             self._on_host(device, name) if device.kind == "host" else self._on_switch(device, name)
         )
 
-    def _on_host(self, host: Device, name: str) -> Match:
+    def _on_host(self, host: Device, name: str) -> PortMatch:
         adapter, number = _adapter_spelling(name)
         known = [(_adapter_spelling(key), port) for key, port in host.names.items()]
         found = [p for (a, n), p in known if a == adapter and (None in (n, number) or n == number)]
-        familiar = any(_shape(a) == _shape(adapter) for (a, _), _ in known)
-        return Match(host, tuple(dict.fromkeys(found)), familiar and not found)
+        same_style = any(_shape(a) == _shape(adapter) for (a, _), _ in known)
+        return PortMatch(host, tuple(dict.fromkeys(found)), same_style and not found)
 
-    def _on_switch(self, switch: Device, name: str) -> Match:
+    def _on_switch(self, switch: Device, name: str) -> PortMatch:
         wanted = _switch_spelling(name)
         if wanted is None:
-            return Match(switch)
+            return PortMatch(switch)
         if switch not in self._spellings:
             self._spellings[switch] = defaultdict(list)
             for key, port in switch.names.items():
@@ -103,16 +103,16 @@ class PortFinder:
         candidates = known.get(numbers, [])
         found = [port for word, port in candidates if word == wanted.word]
         found = found or [port for word, port in candidates if _same_word(wanted.word, word)]
-        familiar = not found and any(
+        same_style = not found and any(
             len(others) == len(numbers) and _same_word(wanted.word, word)
             for others, ports in known.items()
             for word, _ in ports
         )
-        return Match(switch, tuple(dict.fromkeys(found)), familiar)
+        return PortMatch(switch, tuple(dict.fromkeys(found)), same_style)
 
 
 def _infiniband_number(numbers: tuple[int, ...]) -> tuple[int, ...]:
-    """`1/7` is port 7 of the only module; `7/2` and `1/7/2` are the second port of cage 7."""
+    """Return the flat port number: `1/7` is 7, and `7/2` or `1/7/2` is port 2 of cage 7."""
     if len(numbers) > 1 and numbers[0] == 1:
         numbers = numbers[1:]
     if len(numbers) == 2 and numbers[1] in (1, 2):
@@ -136,7 +136,7 @@ def _switch_spelling(name: str) -> Spelling | None:
 
 @lru_cache(maxsize=4096)
 def _adapter_spelling(name: str) -> tuple[str, int | None]:
-    """`mlx5_0:1` and `MLX5-0 port 1` are adapter `mlx5 0`, port 1."""
+    """Split a name: `mlx5_0:1` and `MLX5-0 port 1` are both adapter `mlx5 0`, port 1."""
     name = name.strip().casefold()
     if match := _ADAPTER_PORT.fullmatch(name):
         return _loose_name(match[1]), int(match[2])

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from fabricmon.fabric.plans.csv_file import MAX_BYTES
+from fabricmon.fabric.plans.plan import MAX_BYTES
 from fabricmon.features.audit import burn_ins
 from fabricmon.features.audit.live import LiveAudits, Progress, Terms
 from fabricmon.features.audit.render import report_page

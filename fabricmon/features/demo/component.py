@@ -18,7 +18,7 @@ from fabricmon.util.metrics import metric_family
 
 log = logging.getLogger(__name__)
 
-SHORTEST_STEP = 0.01
+MIN_STEP_SECONDS = 0.01
 
 
 class Simulating(Component[HubConfig]):
@@ -30,7 +30,7 @@ class Simulating(Component[HubConfig]):
         self._step_seconds = 0.0
 
     async def begin(self) -> None:
-        """Give the fabric a past: the one in the data folder, or else a made-up one."""
+        """Resume from the history in the data folder, or else play 15 simulated minutes."""
         names = {pod.fabric for pod in self.simulation.pods}
         if stored := [each for each in self.core.engine.fabrics if each.name in names]:
             log.info("This fabric is SIMULATED. It goes on from the history in the data folder")
@@ -56,9 +56,9 @@ class Simulating(Component[HubConfig]):
             self.step()
 
     def step(self) -> None:
-        """Up to the clock, however late: a simulation that lagged would look like a gap."""
+        """Advance to the present, however late, since a simulation that lags looks like a gap."""
         started, lag = time.monotonic(), self.core.clock() - self.simulation.time
-        self.core.ingest(self.simulation.step(max(lag, SHORTEST_STEP)))
+        self.core.ingest(self.simulation.step(max(lag, MIN_STEP_SECONDS)))
         self._step_seconds = time.monotonic() - started
 
     @property

@@ -69,7 +69,9 @@ def demo_routes(simulation: Simulation, started: Callable[[], bool]) -> APIRoute
             ends_at=None if injected.end is None else rfc3339(injected.end),
         )
 
-    @router.get("/api/v1/demo/faults", summary="The faults that can be injected, and those at work")
+    @router.get(
+        "/api/v1/demo/faults", summary="The faults that can be injected, and the active ones"
+    )
     async def list_faults(_: Viewer) -> Faults:
         kinds = [
             FaultKind(
@@ -97,7 +99,7 @@ def demo_routes(simulation: Simulation, started: Callable[[], bool]) -> APIRoute
     async def clear_fault(_: Operator, id: int) -> None:
         injected = next((each for each in simulation.active if ids.get(each) == id), None)
         if injected is None:
-            raise HTTPException(404, "no fault with that id is at work")
+            raise HTTPException(404, "no active fault has that id")
         simulation.clear(injected)
 
     return router

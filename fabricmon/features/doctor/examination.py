@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fabricmon.collect.once import Snapshot, collect_once
+from fabricmon.collect.once import CollectionRound, collect_once
 from fabricmon.features.doctor.sight import rule_notes, saturation_notes
 from fabricmon.features.jobs.jobs import SchedulerError
 from fabricmon.features.jobs.schedulers import schedulers
@@ -40,14 +40,16 @@ def examine(config: JobsConfig, discover: bool | None) -> Examination:
     return Examination({title: notes for title, notes in sections.items() if notes}, look.readings)
 
 
-def _rules(config: JobsConfig, look: Snapshot) -> Iterator[Note]:
+def _rules(config: JobsConfig, look: CollectionRound) -> Iterator[Note]:
     if config.mqtt or config.collectors == {}:
         yield Note("info", "This is about this machine's collectors alone, not what a hub is sent")
     if config.collectors != {}:
         yield from rule_notes(look.readings, config.rules)
 
 
-def _preview_ib_fabric(config: JobsConfig, look: Snapshot, discover: bool | None) -> list[Note]:
+def _preview_ib_fabric(
+    config: JobsConfig, look: CollectionRound, discover: bool | None
+) -> list[Note]:
     layers = {port.link_layer for reading in look.readings for port in reading.ports}
     if "infiniband" not in layers and not discover:
         return []

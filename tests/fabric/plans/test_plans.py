@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from fabricmon.fabric.intent import PlannedLink
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.plans.cable_list import write_table
-from fabricmon.fabric.plans.csv_file import MAX_BYTES
 from fabricmon.fabric.plans.loader import parse_plan, read_plan
 from fabricmon.fabric.plans.locations import read_locations
+from fabricmon.fabric.plans.plan import MAX_BYTES
 from fabricmon.model.errors import InputError
 from fabricmon.util.quantities import parse_speed
 from tests.features.audit.rig import checked, plan_of, record
@@ -96,7 +96,7 @@ def test_a_cable_may_be_listed_from_both_ends():
 
 
 @pytest.mark.parametrize(
-    ("row", "told"),
+    ("row", "message"),
     [
         ("LEAF-01,swp01,gpu-003,mlx5_0", "LEAF-01 swp01 already has a cable on line 2"),
         ("leaf-01,swp3,leaf-01,swp3", "leaf-01 swp3 is cabled to itself"),
@@ -108,12 +108,12 @@ def test_a_cable_may_be_listed_from_both_ends():
         ("leaf-01,swp3,gpu-003,mlx5_0,fast", "the speed 'fast' is unclear"),
     ],
 )
-def test_a_bad_row_is_reported_with_its_line(row, told):
-    assert refusal(f"{HEADER},speed\n{ROWS}{row}\n").startswith(f"plan.csv: line 4: {told}")
+def test_a_bad_row_is_reported_with_its_line(row, message):
+    assert refusal(f"{HEADER},speed\n{ROWS}{row}\n").startswith(f"plan.csv: line 4: {message}")
 
 
 @pytest.mark.parametrize(
-    ("text", "told"),
+    ("text", "message"),
     [
         ("", "found no header row"),
         (ROWS, "found no header row"),
@@ -128,8 +128,8 @@ def test_a_bad_row_is_reported_with_its_line(row, told):
     ],
     ids=lambda value: value[:20],
 )
-def test_an_unusable_file(text, told):
-    assert told in refusal(text)
+def test_an_unusable_file(text, message):
+    assert message in refusal(text)
 
 
 def test_a_graph_of_endless_signs(monkeypatch):
@@ -166,7 +166,7 @@ def test_speeds(text):
         ("ethernet", r"\1", r"mlx5_\1:1"),
         ("ethernet", r"Port 0\1", r"mlx5_\1 port 1"),
         ("ethernet", r"\1.0", r"mlx5-\1"),
-        ("ethernet", r"\1.00E+00", "\x1b[32mmlx5_\\1\x1b[0m\0"),
+        ("ethernet", r"\1.00", "\u200bmlx5_\\1\0"),
         ("infiniband", r"P\1", r"ibs\1"),
         ("infiniband", r"IB1/\1", r"mlx5_\1/P1"),
     ],
@@ -190,8 +190,8 @@ def test_the_cages_of_a_twin_port_switch():
 
 def test_what_only_the_fabric_shows_to_be_contradictory_is_reported_with_its_line():
     check = checked("cabling_plan", record(), plan_of(record()) + "leaf-01,1,gpu-008,mlx5_9\n")
-    told = "line 66: leaf-01 port 1 is leaf-01 swp1, which already has a cable on line 2"
-    assert (check.verdict, check.unjudged[0].examples) == ("insufficient_data", [told])
+    message = "line 66: leaf-01 port 1 is leaf-01 swp1, which already has a cable on line 2"
+    assert (check.verdict, check.unjudged[0].examples) == ("insufficient_data", [message])
 
 
 def test_an_adapter_with_two_ports_is_ambiguous():
@@ -219,16 +219,16 @@ def test_a_saved_plan_holds_no_formula_for_a_spreadsheet_that_splits_on_semicolo
 
 
 @pytest.mark.parametrize(
-    ("row", "told"),
+    ("row", "message"),
     [
         ("GPU-001;MLX5_0;R8;;", "line 3: GPU-001 MLX5_0 has rack R8, but R7 on line 2"),
         ("gpu-002;;R8;;C9", "line 3: a front-panel name or cable label needs its port"),
         (";mlx5_0;R8;;", "line 3: device left empty"),
     ],
 )
-def test_bad_locations(tmp_path, row, told):
+def test_bad_locations(tmp_path, row, message):
     (tmp_path / "at.csv").write_text(
         f"Host;Port;Rack;U;Cable label\ngpu-001;mlx5_0;R7;12;C1\n{row}\n"
     )
-    with pytest.raises(InputError, match=told):
+    with pytest.raises(InputError, match=message):
         read_locations(tmp_path / "at.csv")

@@ -143,10 +143,6 @@ def test_naming_styles():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: Pod("p", hosts=0), "hosts must be above 0"),
-        (lambda: Pod("p", rails=17), "at most 16"),
-        (lambda: Pod("p", "roce"), "ethernet or infiniband"),
-        (lambda: Pod("p", host_names="gpu"), "needs a {} for the number"),
         (lambda: Simulation([Pod("p", leaf_names="s{}", spine_names="s{}")]), "share a name"),
         (lambda: Simulation([ROCE, ROCE]), "its own fabric name"),
         (lambda: Simulation([ROCE]).step(0), "a step must be at least"),

@@ -61,14 +61,6 @@ def test_lost_readings_lose_no_counts():
     assert arrived / sent == pytest.approx(0.75, abs=0.06)
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"without": {"pause"}}, "no such signal: pause"),
-        ({"loss": 5}, "loss must be from 0 to 1"),
-        ({"devices": "host"}, "both, hosts or switches"),
-    ],
-)
-def test_a_bad_view_names_its_cause(options, message):
-    with pytest.raises(ValueError, match=message):
-        View(**options)
+def test_a_misspelt_signal_is_refused():
+    with pytest.raises(ValueError, match="no such signal: pause"):
+        View(without={"pause"})

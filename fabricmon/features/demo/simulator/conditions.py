@@ -1,6 +1,6 @@
-"""The state of a pod over one stretch of time. It starts healthy, and each fault marks it.
+"""The state of a pod over one interval. It starts healthy, and each fault changes it.
 
-Nothing here outlives its stretch, so a fault that has ended leaves nothing to undo.
+It is built anew for each interval, so a fault that has ended leaves nothing to undo.
 """
 
 from dataclasses import dataclass
@@ -12,8 +12,8 @@ from fabricmon.features.demo.simulator.wiring import LANES, Ints, Wiring
 
 
 @dataclass(frozen=True)
-class Age:
-    """A stretch of time, in seconds since a fault began."""
+class FaultAge:
+    """An interval, in seconds since a fault began."""
 
     before: float
     after: float
@@ -22,12 +22,12 @@ class Age:
         return self.before <= moment < self.after
 
     def share(self, start: float, end: float = inf) -> float:
-        """How much of this stretch lies between two ages."""
+        """Return the share of this interval that lies between two ages."""
         overlap = min(self.after, end) - max(self.before, start)
         return max(0.0, overlap) / (self.after - self.before)
 
-    def beats(self, period: float) -> int:
-        """How often something happens in this stretch, if it does at age 0 and every `period`."""
+    def occurrences(self, period: float) -> int:
+        """Count the times in this interval of an event that repeats every `period` from age 0."""
         return ceil(self.after / period) - ceil(self.before / period)
 
     def ramp(self, seconds: float) -> float:
@@ -40,7 +40,7 @@ class Conditions:
         self._wiring = wiring
         self.peer = wiring.peer.copy()
 
-        self.up = wiring.cabled.copy()  # at the end of the stretch
+        self.up = wiring.cabled.copy()  # at the end of the interval
         self.up_share = wiring.cabled.astype(float)
         self.shut = np.zeros(ports, bool)
         self.inactive = np.zeros(ports, bool)  # linked, but left in InfiniBand's Init
@@ -54,7 +54,7 @@ class Conditions:
         self.unused = np.zeros(ports, bool)  # NICs that their job sends nothing through
         self.busy_jobs = np.zeros(wiring.jobs, bool)  # must run on every rail, so a fault shows
 
-        self.least_ber = np.zeros(ports)
+        self.min_ber = np.zeros(ports)
         self.bad_frames = np.zeros(ports)  # received, each second
         self.light_lost = np.zeros((ports, LANES))  # dB, on the way to this port
         self.laser_wear = np.zeros((ports, LANES))  # from 0 to 1
@@ -79,8 +79,8 @@ class Conditions:
     def hold(self, ports: Ints | int, share: float) -> None:
         self.held[ports] = np.maximum(self.held[ports], share)
 
-    def outage(self, ports: Ints | int, age: Age, start: float, end: float = inf) -> None:
-        """These ports' links are down from one age to another."""
+    def outage(self, ports: Ints | int, age: FaultAge, start: float, end: float = inf) -> None:
+        """Take these ports' links down from one age to another."""
         ends = self.both_ends(ports)
         self.up_share[ends] = np.maximum(0, self.up_share[ends] - age.share(start, end))
         if start < age.after <= end:
@@ -91,7 +91,7 @@ class Conditions:
             for signal in ("symbol_errors", "fec_uncorrectable_blocks"):
                 self.count(signal, ends, 7)
 
-    def power_off(self, device: int, age: Age, end: float = inf) -> None:
+    def power_off(self, device: int, age: FaultAge, end: float = inf) -> None:
         if age.includes(0):
             self.restarted[device] = True
             self.cleared[self._wiring.ports_of(device)] = True

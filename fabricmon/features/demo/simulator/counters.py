@@ -11,7 +11,7 @@ from fabricmon.model.signals import INDEX_RANGES, SIGNALS
 
 _PACKET_BYTES = 4000
 _TICK_BITS = 64
-_LONGEST_PAUSE_BITS = 65535 * 512
+_MAX_PAUSE_BITS = 65535 * 512
 _CODEWORD_BITS = 5440  # RS(544,514)
 _BINS = np.arange(16)
 _FACTORIALS = np.array([float(factorial(n)) for n in _BINS])
@@ -22,19 +22,19 @@ _COLUMNS = {"lane": (LANES,), "bin": (len(_BINS),)}  # one priority and one queu
 
 
 class Counters:
-    """Whole counts, with time in microseconds. A counter that has never moved takes no memory."""
+    """Holds whole counts, with time in microseconds. A counter takes memory once it moves."""
 
     def __init__(self, wiring: Wiring, random: np.random.Generator, detailed: bool) -> None:
         self._wiring = wiring
         self._random = random
         self._detailed = detailed
         self._totals: dict[str, Ints] = {}
-        self._marks: dict[str, Ints] = {}
+        self._step_start: dict[str, Ints] = {}
         self._best_ber = 10 ** random.uniform(-11, -8, wiring.ports)
         self.raw_ber: Floats = self._best_ber
         for signal in _OLD_ERRORS:
-            scarred = wiring.cabled & (random.random(wiring.ports) < _OLD_ERROR_PORTS)
-            self._add(signal, scarred * random.integers(1, 200, wiring.ports))
+            has_old_errors = wiring.cabled & (random.random(wiring.ports) < _OLD_ERROR_PORTS)
+            self._add(signal, has_old_errors * random.integers(1, 200, wiring.ports))
         self._add_traffic(wiring.cabled * random.uniform(1e14, 1e16, wiring.ports), wiring.peer)
 
     def set(self, signal: str, index: int | None, ports: list[int], counts: list[int]) -> None:
@@ -46,21 +46,21 @@ class Counters:
 
     def mark(self) -> None:
         """Note where the counters stand as a step begins."""
-        self._marks = {signal: total.copy() for signal, total in self._totals.items()}
+        self._step_start = {signal: total.copy() for signal, total in self._totals.items()}
 
     def read(self, signal: str, ports: Ints, early: Floats) -> Ints:
-        """The counts as they stood `early` (a share of the step, for each port) before its end."""
+        """Return the counts a little before the step's end: by the share `early`, for each port."""
         if signal not in self._totals:
             return self._zeros(signal, len(ports))
         total = self._totals[signal][ports]
-        moved = total - self._marks[signal][ports] if signal in self._marks else total
+        moved = total - self._step_start[signal][ports] if signal in self._step_start else total
         counts: Ints = total - (moved.T * early).T.astype(np.int64)
         return counts
 
     def advance(self, conditions: Conditions, flow: Flow, seconds: float) -> None:
         pod = self._wiring.pod
         if conditions.cleared.any():
-            for counts in (*self._totals.values(), *self._marks.values()):
+            for counts in (*self._totals.values(), *self._step_start.values()):
                 counts[conditions.cleared] = 0
         speed = pod.speed_bps * conditions.lanes / LANES * conditions.lane_speed
         sent = flow.load * pod.speed_bps / 8 * seconds
@@ -99,11 +99,11 @@ class Counters:
 
     def _add_pauses(self, paused: Floats, speed: Floats, peer: Ints) -> None:
         self._add_both("pfc_rx_seconds", "pfc_tx_seconds", paused * 1e6, peer)
-        frames = np.ceil(2 * paused * speed / _LONGEST_PAUSE_BITS)  # renewed when half spent
+        frames = np.ceil(2 * paused * speed / _MAX_PAUSE_BITS)  # renewed when half spent
         self._add_both("pfc_rx_frames", "pfc_tx_frames", frames, peer)
 
     def _add_marks(self, packets: Floats, flow: Flow, conditions: Conditions) -> None:
-        """Switches mark where queues build; the receiver notifies, and its job's senders slow."""
+        """Count ECN: switches mark where queues build, receivers send CNPs, senders handle them."""
         wiring = self._wiring
         queueing = flow.held + conditions.flood * 0.3
         marked = packets * np.minimum(1, 0.2 * queueing) * ~wiring.on_host
@@ -120,7 +120,7 @@ class Counters:
         random = self._random
         dimming = conditions.light_lost + 3 * conditions.laser_wear[conditions.peer]
         lane_ber = self._best_ber[:, None] * 10 ** (0.35 * dimming)
-        lane_ber = np.maximum(lane_ber, conditions.least_ber[:, None])
+        lane_ber = np.maximum(lane_ber, conditions.min_ber[:, None])
         lane_ber *= random.lognormal(0, 0.1, (len(bits), 1))
         self.raw_ber = lane_ber.mean(axis=1)
         if not self._detailed:
@@ -146,7 +146,7 @@ class Counters:
 
 
 def _histogram(ber: Floats) -> Floats:
-    """The share of codewords with each number of bad symbols: random errors, and a few bursts."""
+    """Return the share of codewords with each number of bad symbols, including a few bursts."""
     mean = ber[:, None] * _CODEWORD_BITS
     shares: Floats = np.exp(-mean) * mean**_BINS / _FACTORIALS
     shares[:, 2:] += 0.1 * shares[:, 1:2] * np.clip(0.5 * mean, 0.01, 0.3) ** _BINS[1:-1]

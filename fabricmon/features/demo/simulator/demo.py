@@ -25,7 +25,7 @@ _OPENING = (
 
 
 def demo_simulation(now: float, interval: float) -> tuple[Simulation, Iterator[list[Reading]]]:
-    """A simulation, and the steps of its first 15 minutes, which end at `now`.
+    """Return a simulation, and the steps of its first 15 minutes, which end at `now`.
 
     The history is played as it is read, to keep it out of memory: read it all before stepping.
     """

@@ -38,7 +38,7 @@ class Gauges:
         self._temperature = random.uniform(42, 56, ports)
 
     def replace_modules(self, swapped: Flags) -> None:
-        """A new module has its own light level and bias: far enough off to trip an old baseline."""
+        """Give modules a new light level and bias, different enough to trip an old baseline."""
         self._launch[swapped] += np.where(self._launch[swapped, :1] > 0, -2.2, 2.2)
         self._bias[swapped] *= np.where(self._bias[swapped, :1] < 0.068, 1.25, 0.8)
 

@@ -10,8 +10,6 @@ from fabricmon.model.signals import SIGNALS
 NicNames = Literal["sequential", "gapped", "pci", "mixed"]
 """`mlx5_0..7`; `mlx5_0..3` and `mlx5_6..9`; `ibp24s0`; or each of those on a third of the hosts."""
 
-MAX_RAILS = 16
-
 
 @dataclass(frozen=True)
 class Pod:
@@ -36,18 +34,6 @@ class Pod:
     nic_names: NicNames = "sequential"
     foreign_peer_names: bool = False  # switches say `HCA-5`, or a full host name and a netdev
 
-    def __post_init__(self) -> None:
-        for name in ("hosts", "rails", "hosts_per_leaf", "spines", "job_hosts", "speed_bps"):
-            if not getattr(self, name) > 0:
-                raise ValueError(f"{name} must be above 0, not {getattr(self, name)}")
-        if self.rails > MAX_RAILS:
-            raise ValueError(f"rails must be at most {MAX_RAILS}, not {self.rails}")
-        if self.link_layer not in ("ethernet", "infiniband"):
-            raise ValueError(f"link_layer must be ethernet or infiniband, not {self.link_layer!r}")
-        for pattern in (self.host_names, self.leaf_names, self.spine_names, self.port_names):
-            if pattern.format(1) == pattern.format(2):
-                raise ValueError(f"the name pattern {pattern!r} needs a {{}} for the number")
-
     @property
     def infiniband(self) -> bool:
         return self.link_layer == "infiniband"
@@ -58,7 +44,7 @@ class Pod:
 
     @property
     def host_groups(self) -> int:
-        """Sets of hosts that share their leaves."""
+        """The number of groups of hosts that share their leaves."""
         return ceil(self.hosts / self.hosts_per_leaf)
 
 
@@ -74,13 +60,8 @@ class View:
     loss: float = 0.0  # the share of readings that never arrive
 
     def __post_init__(self) -> None:
-        if self.devices not in ("both", "hosts", "switches"):
-            raise ValueError(f"devices must be both, hosts or switches, not {self.devices!r}")
         if unknown := sorted(set(self.without) - SIGNALS.keys()):
             raise ValueError(f"no such signal: {', '.join(unknown)}")
-        for name in ("poll_phase", "loss"):
-            if not 0 <= getattr(self, name) <= 1:
-                raise ValueError(f"{name} must be from 0 to 1, not {getattr(self, name)}")
 
 
 PortName = tuple[str, str]  # the device and the port
@@ -88,7 +69,7 @@ PortName = tuple[str, str]  # the device and the port
 
 @dataclass
 class LastSeen:
-    """What was last read of a pod, as far as it outlasts the fault that caused it."""
+    """The state in which an earlier run left a pod: its counters, restarts and new modules."""
 
     # By signal and index, then by port. Whole counts, with time in microseconds.
     counts: dict[tuple[str, int | None], dict[PortName, int]] = field(default_factory=dict)

@@ -7,7 +7,7 @@ import numpy as np
 from fabricmon.features.demo.simulator.conditions import Conditions
 from fabricmon.features.demo.simulator.counters import Counters
 from fabricmon.features.demo.simulator.gauges import MODULE_LIMITS, PCIE_LIMITS, Gauges
-from fabricmon.features.demo.simulator.identity import Identity
+from fabricmon.features.demo.simulator.names import PodNames
 from fabricmon.features.demo.simulator.pod import LastSeen, View
 from fabricmon.features.demo.simulator.wiring import LANES, Flags, Floats, Ints, Wiring
 from fabricmon.model.reading import (
@@ -57,7 +57,7 @@ _RICH_ROCE_NIC = (
 # fmt: on
 
 
-def offered_signals(*, infiniband: bool, nic: bool, rich: bool) -> list[str]:
+def _signals_of(*, infiniband: bool, nic: bool, rich: bool) -> list[str]:
     roce_nic = nic and not infiniband
     groups = (
         (_EVERY_PORT, True),
@@ -85,13 +85,13 @@ def _changes(name: str | None) -> int:
 
 
 class Reporter:
-    """Readings share their `peer` and `info` objects from step to step: treat them as read-only."""
+    """Builds readings. They share `peer` and `info` between steps, so do not change those."""
 
     def __init__(
-        self, wiring: Wiring, identity: Identity, view: View, random: np.random.Generator
+        self, wiring: Wiring, names: PodNames, view: View, random: np.random.Generator
     ) -> None:
         self._wiring = wiring
-        self._identity = identity
+        self._names = names
         self._view = view
         self._random = random
         self._skew = random.uniform(-1, 1, wiring.devices) * view.clock_skew
@@ -104,9 +104,9 @@ class Reporter:
         self.watched: Flags = ~hidden[view.devices]
 
         ports = range(wiring.ports)
-        self._peers = [identity.as_peer(port) for port in ports]
-        self._aliases = [identity.aliases(port) for port in ports]
-        self._info = [identity.port_info(port) if view.rich else {} for port in ports]
+        self._peers = [names.as_peer(port) for port in ports]
+        self._aliases = [names.aliases(port) for port in ports]
+        self._info = [names.port_info(port) if view.rich else {} for port in ports]
 
     def note_changes(self, conditions: Conditions) -> None:
         """Keep what lasts beyond the fault that caused it: restarts and new modules."""
@@ -118,14 +118,14 @@ class Reporter:
         self._swaps += swapped
         self._gauges.replace_modules(swapped)
         for port in np.flatnonzero(swapped).tolist():
-            serial = self._identity.serial(port, self._swaps[port])
+            serial = self._names.serial(port, self._swaps[port])
             self._info[port] = self._info[port] | {"module_serial": serial}
 
     def resume(self, seen: LastSeen) -> None:
-        """Make up for the restarts and new modules of an earlier run."""
-        identity = self._identity
-        self._boots[:] = [_changes(seen.boot_ids.get(name)) for name in identity.devices]
-        places = map(identity.place, range(self._wiring.ports))
+        """Repeat the restarts and module swaps of an earlier run."""
+        names = self._names
+        self._boots[:] = [_changes(seen.boot_ids.get(name)) for name in names.devices]
+        places = map(names.place, range(self._wiring.ports))
         swaps = np.array([_changes(seen.module_serials.get(place)) for place in places])
         for done in range(swaps.max()):
             self._swap_modules(swaps > done)
@@ -133,10 +133,10 @@ class Reporter:
     def readings(
         self, conditions: Conditions, counters: Counters, time: float, seconds: float
     ) -> list[Reading]:
-        wiring, identity = self._wiring, self._identity
+        wiring, names = self._wiring, self._names
         ports = self._ports(conditions, self._values(conditions, counters))
-        heard = self.watched & ~conditions.off & ~conditions.unwatched
-        heard &= self._random.random(wiring.devices) >= self._view.loss
+        reporting = self.watched & ~conditions.off & ~conditions.unwatched
+        reporting &= self._random.random(wiring.devices) >= self._view.loss
         times = (time - self._early * seconds + self._skew).tolist()
         first_port = wiring.first_port.tolist()
         readings = [
@@ -144,28 +144,28 @@ class Reporter:
                 v=FORMAT_VERSION,
                 time=times[device],
                 source=SOURCE,
-                device=identity.devices[device],
-                kind=identity.kind(device),
+                device=names.devices[device],
+                kind=names.kind(device),
                 fabric=wiring.pod.fabric,
                 boot_id=f"{device:x}-{self._boots[device]}",
                 interval=seconds,
                 ports=ports[first_port[device] : first_port[device + 1]],
-                info=identity.device_info(device) if self._view.rich else {},
+                info=names.device_info(device) if self._view.rich else {},
             )
-            for device in np.flatnonzero(heard).tolist()
+            for device in np.flatnonzero(reporting).tolist()
         ]
         if wiring.pod.infiniband and readings:
             readings[0].subnet = self._subnet(conditions)
         return readings
 
     def _subnet(self, conditions: Conditions) -> Subnet:
-        """The last two switches run managers, and the first of them that is alive leads."""
-        wiring, identity = self._wiring, self._identity
+        """Describe the subnet. The last two switches run managers; the first alive is master."""
+        wiring, names = self._wiring, self._names
         alive = [d for d in wiring.managers if conditions.subnet_managed and not conditions.off[d]]
         managers = tuple(
             SubnetManager(
-                guid=str(identity.guid(int(wiring.first_port[device]))),
-                device=identity.devices[device],
+                guid=str(names.guid(int(wiring.first_port[device]))),
+                device=names.devices[device],
                 state="master" if device == alive[0] else "standby",
                 priority=14 if device == wiring.managers[0] else 8,
             )
@@ -182,10 +182,10 @@ class Reporter:
         knows_peer = conditions.up & ~(wiring.on_host & pod.infiniband)
         columns = (conditions.up, states, speeds, conditions.lanes, knows_peer, conditions.peer)
         rows = zip(*(column.tolist() for column in columns), strict=True)
-        names, peers = self._identity.ports, self._peers
+        peers = self._peers
         ports = [
             PortReading(
-                name=names[port],
+                name=self._names.ports[port],
                 link_layer=pod.link_layer,
                 state=state,
                 speed_bps=speed if up else None,
@@ -204,7 +204,7 @@ class Reporter:
         return ports
 
     def _values(self, conditions: Conditions, counters: Counters) -> list[Values]:
-        """Build a column at a time, for all the ports that have the same signals."""
+        """Build every port's values, a column at a time for ports that have the same signals."""
         wiring, view = self._wiring, self._view
         gauges = self._gauges.read(conditions, counters.raw_ber) if view.rich else {}
         values: list[Values] = [{}] * wiring.ports
@@ -214,8 +214,8 @@ class Reporter:
             (~wiring.cabled, False, False),
         ):
             ports = np.flatnonzero(members & self.watched[wiring.device])
-            offered = offered_signals(infiniband=wiring.pod.infiniband, nic=nic, rich=rich)
-            signals = [signal for signal in offered if signal not in view.without]
+            available = _signals_of(infiniband=wiring.pod.infiniband, nic=nic, rich=rich)
+            signals = [signal for signal in available if signal not in view.without]
             columns = [self._column(signal, ports, counters, gauges) for signal in signals]
             for port, row in zip(ports.tolist(), zip(*columns, strict=True), strict=False):
                 values[port] = dict(zip(signals, row, strict=True))

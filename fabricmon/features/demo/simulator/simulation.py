@@ -1,4 +1,4 @@
-"""Several pods on one clock, which moves only when it is told to."""
+"""Run simulated pods on one clock, and inject faults into them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,30 +6,30 @@ from math import inf
 
 import numpy as np
 
-from fabricmon.features.demo.simulator.conditions import Age, Conditions
+from fabricmon.features.demo.simulator.conditions import Conditions, FaultAge
 from fabricmon.features.demo.simulator.counters import Counters
 from fabricmon.features.demo.simulator.faults import FAULTS
 from fabricmon.features.demo.simulator.faults.fault import (
     Effect,
     Fault,
-    Plan,
-    Site,
-    fitting_ports,
+    FaultInstance,
+    FaultSite,
+    candidate_ports,
     whole_device,
 )
-from fabricmon.features.demo.simulator.identity import Identity
+from fabricmon.features.demo.simulator.names import PodNames
 from fabricmon.features.demo.simulator.pod import LastSeen, Pod, View
 from fabricmon.features.demo.simulator.reporter import Reporter
 from fabricmon.features.demo.simulator.traffic import Traffic
 from fabricmon.features.demo.simulator.wiring import Flags, Ints, Wiring
 from fabricmon.model.reading import Reading
 
-_TRIES = 50  # a plan may reach beyond its target, onto a link that already has a fault
+_MAX_TRIES = 50  # a fault may reach beyond its target, onto a link that already has a fault
 
 
 @dataclass(frozen=True, eq=False)
 class Injected:
-    """A fault that was injected, and the right answer for it."""
+    """A fault that was injected, and the alert that it should raise."""
 
     name: str
     fabric: str
@@ -40,34 +40,36 @@ class Injected:
 
 
 @dataclass(frozen=True)
-class _AtWork:
+class _ActiveFault:
     effect: Effect
     ports: Ints  # no other fault may strike these
     busy_jobs: Ints
 
 
 class RunningPod:
+    """One pod with its traffic, its counters and its active faults."""
+
     def __init__(self, pod: Pod, view: View, random: np.random.Generator) -> None:
         # Separate streams, so that a change of view leaves the traffic and the faults as they were.
         traffic, counters, reports, self._random = random.spawn(4)
         self.pod = pod
         self.wiring = Wiring(pod)
-        self.identity = Identity(self.wiring)
-        self.faults: dict[Injected, _AtWork] = {}
+        self.names = PodNames(self.wiring)
+        self.faults: dict[Injected, _ActiveFault] = {}
         self._traffic = Traffic(self.wiring, traffic)
         self._counters = Counters(self.wiring, counters, view.rich)
-        self._reporter = Reporter(self.wiring, self.identity, view, reports)
+        self._reporter = Reporter(self.wiring, self.names, view, reports)
 
     def resume(self, seen: LastSeen) -> None:
         """Go on from where an earlier run left this pod."""
-        numbers = {self.identity.place(port): port for port in range(self.wiring.ports)}
+        numbers = {self.names.place(port): port for port in range(self.wiring.ports)}
         for (signal, index), counts in seen.counts.items():
             own = {numbers[place]: count for place, count in counts.items() if place in numbers}
             self._counters.set(signal, index, list(own), list(own.values()))
         self._reporter.resume(seen)
 
     def step(self, start: float, seconds: float) -> list[Reading]:
-        """Time is cut wherever a fault ends, so a fault covers all of a stretch or none."""
+        """Advance and read the pod. The step is split wherever a fault ends."""
         end = start + seconds
         cuts = {fault.end for fault in self.faults if fault.end is not None and fault.end < end}
         self._counters.mark()
@@ -79,7 +81,7 @@ class RunningPod:
     def _advance(self, start: float, end: float) -> Conditions:
         conditions = Conditions(self.wiring)
         for injected, fault in list(self.faults.items()):
-            fault.effect(conditions, Age(start - injected.start, end - injected.start))
+            fault.effect(conditions, FaultAge(start - injected.start, end - injected.start))
             conditions.busy_jobs[fault.busy_jobs] = True
             if (injected.end or inf) <= end:
                 del self.faults[injected]
@@ -94,33 +96,33 @@ class RunningPod:
         taken = np.zeros(self.wiring.ports, bool)
         for other in self.faults.values():
             taken[other.ports] = True
-        candidates = fitting_ports(self.wiring, self.identity, fault.target, device, port)
-        for target in self._best_first(candidates, taken, whole_device(fault.target))[:_TRIES]:
-            plan = fault.plan(Site(self.wiring, int(target), self._random))
-            ports = self._claim(fault, plan)
+        candidates = candidate_ports(self.wiring, self.names, fault.target, device, port)
+        for target in self._best_first(candidates, taken, whole_device(fault.target))[:_MAX_TRIES]:
+            instance = fault.build(FaultSite(self.wiring, int(target), self._random))
+            ports = self._claim(fault, instance)
             if not taken[ports].any():
                 break
         else:
             where = " ".join(filter(None, (device, port))) or f"each target in {self.pod.fabric}"
             raise ValueError(f"{where} already has a fault, or shares a link with one")
         culprits = (
-            *(self.identity.place(port) for port in plan.ports),
-            *((self.identity.devices[device], None) for device in plan.devices),
+            *(self.names.place(port) for port in instance.ports),
+            *((self.names.devices[device], None) for device in instance.devices),
         )
         injected = Injected(fault.name, self.pod.fabric, fault.kinds, culprits, start, end)
         busy_jobs = self._jobs_near(ports) if fault.needs_traffic else np.array([], int)
-        self.faults[injected] = _AtWork(plan.effect, ports, busy_jobs)
+        self.faults[injected] = _ActiveFault(instance.effect, ports, busy_jobs)
         return injected
 
-    def _claim(self, fault: Fault, plan: Plan) -> Ints:
-        """The links of a fault: those that it names, or else all those of its device."""
-        ports = plan.ports if len(plan.ports) else self.wiring.ports_of(plan.devices[0])
+    def _claim(self, fault: Fault, instance: FaultInstance) -> Ints:
+        """Return the ports that a fault occupies: its links, or else all those of its device."""
+        ports = instance.ports if len(instance.ports) else self.wiring.ports_of(instance.devices[0])
         if fault.target == "manager":  # it harms no link: one port stands for the manager
             ports = ports[-1:]
         return np.union1d(ports, self.wiring.peer[ports])
 
     def _jobs_near(self, ports: Ints) -> Ints:
-        """The jobs on these links or, between switches, under their leaves."""
+        """Return the jobs on these links or, for links between switches, under their leaves."""
         wiring = self.wiring
         nics = ports[wiring.on_host[ports]]
         if not len(nics):
@@ -133,7 +135,7 @@ class RunningPod:
         candidates = self._random.permutation(candidates)
         devices = wiring.device[candidates]
         blocked = np.isin(devices, wiring.device[taken]) if whole else taken[candidates]
-        unfit_jobs = ~self._traffic.at_full_work
+        unfit_jobs = ~self._traffic.on_every_rail
         unfit_jobs[wiring.job[wiring.device[taken & wiring.on_host]]] = True
         unfit_hosts = wiring.hosts[unfit_jobs[wiring.job]]
         unfit = np.isin(devices, unfit_hosts)
@@ -143,11 +145,11 @@ class RunningPod:
 
 
 _START = 1_767_225_600.0  # 2026-01-01T00:00:00Z
-_SHORTEST_SECONDS = 0.001  # well above what a Unix time in a float can resolve
+_MIN_SECONDS = 0.001  # well above what a Unix time in a float can resolve
 
 
 class Simulation:
-    """The same arguments and the same calls give the same readings. Use it from one thread."""
+    """A simulated fabric. The same calls give the same readings. It is not thread-safe."""
 
     def __init__(
         self,
@@ -221,14 +223,14 @@ class Simulation:
         self._running[injected.fabric].faults.pop(injected, None)
 
     def _pods_for(self, fault: Fault, fabric: str | None, device: str | None) -> list[RunningPod]:
-        """The pods that could take this fault, in random order."""
+        """Return the pods that could take this fault, in random order."""
         if fault.needs_rich and not self._view.rich:
             raise ValueError(f"{fault.name} shows only in rich readings")
         if fabric is not None and fabric not in self._running:
             known = ", ".join(self._running)
             raise ValueError(f"no fabric is called {fabric!r}; choose from {known}")
         pods = [running for name, running in self._running.items() if fabric in (None, name)]
-        pods = [pod for pod in pods if device is None or device in pod.identity.devices]
+        pods = [pod for pod in pods if device is None or device in pod.names.devices]
         if not pods:
             raise ValueError(f"no device is called {device!r} in {fabric or 'any fabric'}")
         pods = [running for running in pods if fault.link_layer in (None, running.pod.link_layer)]
@@ -238,6 +240,6 @@ class Simulation:
 
 
 def _checked_seconds(what: str, seconds: float) -> float:
-    if not _SHORTEST_SECONDS <= seconds < inf:
-        raise ValueError(f"{what} must be at least {_SHORTEST_SECONDS} seconds, not {seconds}")
+    if not _MIN_SECONDS <= seconds < inf:
+        raise ValueError(f"{what} must be at least {_MIN_SECONDS} seconds, not {seconds}")
     return seconds

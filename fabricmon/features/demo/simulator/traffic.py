@@ -35,7 +35,7 @@ class Traffic:
         self._hash_weight = self._draw_hash_weights()
 
     @property
-    def at_full_work(self) -> Flags:
+    def on_every_rail(self) -> Flags:
         """The jobs that now run on every rail."""
         return self._running & self._all_gpus
 
@@ -81,7 +81,7 @@ class Traffic:
         return self._random.lognormal(0, spread, len(self._wiring.uplinks))
 
     def _job_load(self, conditions: Conditions, open_share: Floats, seconds: float) -> Floats:
-        """Each NIC's load, by host and rail. A job moves at the pace of its slowest NIC."""
+        """Return each NIC's load, by host and rail. A job runs at the pace of its slowest NIC."""
         wiring, random = self._wiring, self._random
         nics, job = wiring.nics, wiring.job
         broken = ~conditions.up[nics].all(axis=1)

@@ -15,7 +15,7 @@ LANES = 4
 
 
 class Wiring:
-    """Devices are numbered hosts first, then leaves, storage leaves and spines.
+    """Numbers a pod's devices: hosts first, then leaves, storage leaves and spines.
 
     A device's ports are adjacent. An uncabled port is its own peer, so `x[peer]` always works.
     """
@@ -59,7 +59,7 @@ class Wiring:
         self.job: Ints = self.hosts // ceil(pod.job_hosts / 2) % self.jobs
 
     def _neighbours(self) -> list[tuple[int, int]]:
-        """The lower and upper device of each cable. Leaves are not oversubscribed."""
+        """List the lower and upper device of each cable. Leaves are not oversubscribed."""
         pod = self.pod
         pairs = []
         for host in range(pod.hosts):
@@ -84,7 +84,7 @@ class Wiring:
         return ports[self.cabled[ports]]
 
     def ports_between(self, device: int, other: int) -> Ints:
-        """The ports of `device` that lead to `other`."""
+        """Return the ports of `device` that lead to `other`."""
         ports = self.cabled_ports_of(device)
         leads_there: Flags = self.device[self.peer[ports]] == other
         return ports[leads_there]
@@ -97,7 +97,7 @@ class Wiring:
         return int(self.device[self.peer[nic]])
 
     def module_ports(self, port: int) -> Ints:
-        """The cabled ports that share this port's module, itself included."""
+        """Return the cabled ports that share this port's module, itself included."""
         return np.flatnonzero((self.module == self.module[port]) & self.cabled)
 
 

@@ -1,30 +1,30 @@
 """Faults of a whole device, or of its settings."""
 
-from fabricmon.features.demo.simulator.conditions import Age, Conditions
-from fabricmon.features.demo.simulator.faults.fault import Fault, Plan, Site
+from fabricmon.features.demo.simulator.conditions import Conditions, FaultAge
+from fabricmon.features.demo.simulator.faults.fault import Fault, FaultInstance, FaultSite
 
 
-def _dead_switch(site: Site) -> Plan:
-    def effect(conditions: Conditions, age: Age) -> None:
+def _dead_switch(site: FaultSite) -> FaultInstance:
+    def effect(conditions: Conditions, age: FaultAge) -> None:
         conditions.power_off(site.device, age)
 
-    return Plan(effect, devices=(site.device,))
+    return FaultInstance(effect, devices=(site.device,))
 
 
-def _no_subnet_manager(site: Site) -> Plan:
-    def effect(conditions: Conditions, _: Age) -> None:
+def _no_subnet_manager(site: FaultSite) -> FaultInstance:
+    def effect(conditions: Conditions, _: FaultAge) -> None:
         conditions.subnet_managed = False
 
-    return Plan(effect, devices=site.wiring.managers)
+    return FaultInstance(effect, devices=site.wiring.managers)
 
 
-def _drift(site: Site) -> Plan:
+def _drift(site: FaultSite) -> FaultInstance:
     changes = {"mtu": "2048"} if site.wiring.pod.infiniband else {"trust": "pcp"}
 
-    def effect(conditions: Conditions, _: Age) -> None:
+    def effect(conditions: Conditions, _: FaultAge) -> None:
         conditions.info[site.port] = changes
 
-    return Plan(effect, site.link)
+    return FaultInstance(effect, site.link)
 
 
 # fmt: off

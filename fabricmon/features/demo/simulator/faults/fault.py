@@ -1,4 +1,4 @@
-"""What a fault is made of."""
+"""The definition of a fault, and the ports and devices that it can strike."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,17 +6,17 @@ from typing import Literal
 
 import numpy as np
 
-from fabricmon.features.demo.simulator.conditions import Age, Conditions
-from fabricmon.features.demo.simulator.identity import Identity
+from fabricmon.features.demo.simulator.conditions import Conditions, FaultAge
+from fabricmon.features.demo.simulator.names import PodNames
 from fabricmon.features.demo.simulator.wiring import Ints, Wiring
 from fabricmon.model.reading import LinkLayer
 
-Target = Literal["link", "nic", "uplink", "twin", "host", "leaf", "switch", "device", "manager"]
-Effect = Callable[[Conditions, Age], None]
+TargetKind = Literal["link", "nic", "uplink", "twin", "host", "leaf", "switch", "device", "manager"]
+Effect = Callable[[Conditions, FaultAge], None]
 
 
 @dataclass(frozen=True)
-class Site:
+class FaultSite:
     """Where a fault strikes. A fault of a whole device gets that device's first port."""
 
     wiring: Wiring
@@ -37,7 +37,7 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Plan:
+class FaultInstance:
     """One fault at one site, and what an alert may rightly blame for it."""
 
     effect: Effect
@@ -50,15 +50,15 @@ class Fault:
     name: str
     description: str
     kinds: tuple[str, ...]  # it should raise one alert, of one of these; empty if it is harmless
-    target: Target
-    plan: Callable[[Site], Plan]
+    target: TargetKind
+    build: Callable[[FaultSite], FaultInstance]
     link_layer: LinkLayer | None = None  # the only one that it can happen on
     needs_rich: bool = False  # lean readings would not show it
     needs_traffic: bool = False  # its jobs keep running on every rail while it lasts
     duration: float | None = None  # seconds, for what ends by itself
 
 
-_NOUNS: dict[Target, str] = {
+_NOUNS: dict[TargetKind, str] = {
     "link": "a cabled port",
     "nic": "a host's NIC on a rail",
     "uplink": "a leaf's uplink",
@@ -71,33 +71,33 @@ _NOUNS: dict[Target, str] = {
 }
 
 
-def whole_device(target: Target) -> bool:
+def whole_device(target: TargetKind) -> bool:
     return target not in ("link", "nic", "uplink", "twin")
 
 
-def fitting_ports(
-    wiring: Wiring, identity: Identity, target: Target, device: str | None, port: str | None
+def candidate_ports(
+    wiring: Wiring, names: PodNames, target: TargetKind, device: str | None, port: str | None
 ) -> Ints:
-    """The targets that have the given names. A whole device is given as its first port."""
-    ports = _all_fitting(wiring, target)
+    """Return the targets with the given names. A whole device is given as its first port."""
+    ports = _all_candidates(wiring, target)
     where = wiring.pod.fabric
     if device is not None:
-        ports = ports[wiring.device[ports] == identity.devices.index(device)]
+        ports = ports[wiring.device[ports] == names.devices.index(device)]
         where = device
     if port is not None:
-        if port not in (identity.ports[n] for n in wiring.ports_of(identity.devices.index(where))):
+        if port not in (names.ports[n] for n in wiring.ports_of(names.devices.index(where))):
             raise ValueError(f"{device} has no port {port!r}")
-        named = [n for n in ports if identity.ports[n] == port and not whole_device(target)]
+        named = [n for n in ports if names.ports[n] == port and not whole_device(target)]
         ports, where = np.array(named, int), f"{device} {port}"
     if not len(ports):
         raise ValueError(f"this fault needs {_NOUNS[target]}, and {where} offers none")
     return ports
 
 
-def _all_fitting(wiring: Wiring, target: Target) -> Ints:
+def _all_candidates(wiring: Wiring, target: TargetKind) -> Ints:
     cabled = np.flatnonzero(wiring.cabled)
     first = wiring.first_port[:-1]
-    fitting: dict[Target, Ints] = {
+    candidates: dict[TargetKind, Ints] = {
         "link": cabled,
         "nic": wiring.nics.ravel(),
         "uplink": wiring.uplinks[wiring.device[wiring.uplinks] <= wiring.leaves[-1]],
@@ -108,4 +108,4 @@ def _all_fitting(wiring: Wiring, target: Target) -> Ints:
         "device": first,
         "manager": first[[wiring.managers[0]]],
     }
-    return fitting[target]
+    return candidates[target]

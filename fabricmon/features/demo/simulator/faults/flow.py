@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from fabricmon.features.demo.simulator.conditions import Age, Conditions
-from fabricmon.features.demo.simulator.faults.fault import Effect, Fault, Plan, Site
+from fabricmon.features.demo.simulator.conditions import Conditions, FaultAge
+from fabricmon.features.demo.simulator.faults.fault import Effect, Fault, FaultInstance, FaultSite
 from fabricmon.features.demo.simulator.wiring import Ints
 
 _HOP_SECONDS = 1.0
 
 
-def feeders(site: Site, nic: int) -> list[Ints]:
-    """The ports that send toward a NIC, nearest first: its job's traffic on its own rail."""
+def feeders(site: FaultSite, nic: int) -> list[Ints]:
+    """Return the ports that send toward a NIC, hop by hop, for its job and rail."""
     wiring = site.wiring
     host, leaf = wiring.device[nic], wiring.leaf_of(nic)
     partners = (wiring.job == wiring.job[host]) & (wiring.hosts != host)
@@ -27,58 +27,58 @@ def feeders(site: Site, nic: int) -> list[Ints]:
 
 
 def spread(hops: list[Ints], share: float) -> Effect:
-    """Buffers absorb some of a partial hold at each hop, and next to none of a total one."""
+    """Hold back each hop in turn. Buffers absorb some of a partial hold, but not of a total one."""
     kept = 0.6 + 0.39 * share
 
-    def effect(conditions: Conditions, age: Age) -> None:
+    def effect(conditions: Conditions, age: FaultAge) -> None:
         for hop, ports in enumerate(hops):
             conditions.hold(ports, share * kept**hop * age.share(hop * _HOP_SECONDS))
 
     return effect
 
 
-def slow_nic(site: Site, nic: int, share: float) -> Effect:
-    """A NIC that can't empty its buffer into its host for this share of the time."""
+def slow_nic(site: FaultSite, nic: int, share: float) -> Effect:
+    """Make a NIC unable to empty its buffer into its host for this share of the time."""
     backlog = spread(feeders(site, nic), share)
 
-    def effect(conditions: Conditions, age: Age) -> None:
+    def effect(conditions: Conditions, age: FaultAge) -> None:
         conditions.pcie_stall[nic] = share
         if share > 0.3:  # the NIC counts the seconds in which it stalls for longer than this
-            conditions.count("pcie_stall_events", nic, age.beats(1))
+            conditions.count("pcie_stall_events", nic, age.occurrences(1))
         backlog(conditions, age)
 
     return effect
 
 
-def _stuck_nic(site: Site) -> Plan:
+def _stuck_nic(site: FaultSite) -> FaultInstance:
     backlog = slow_nic(site, site.port, site.random.uniform(0.96, 0.998))
 
-    def effect(conditions: Conditions, age: Age) -> None:
+    def effect(conditions: Conditions, age: FaultAge) -> None:
         backlog(conditions, age)
-        conditions.count("pfc_storm_warnings", site.port, age.beats(8))
-        conditions.count("pfc_watchdog_events", site.peer, age.beats(30))
+        conditions.count("pfc_storm_warnings", site.port, age.occurrences(8))
+        conditions.count("pfc_watchdog_events", site.peer, age.occurrences(30))
 
-    return Plan(effect, site.link[:1])
+    return FaultInstance(effect, site.link[:1])
 
 
-def _storm_bursts(site: Site) -> Plan:
+def _storm_bursts(site: FaultSite) -> FaultInstance:
     """The watchdogs cut each burst short, so pause time stays low and packets are dropped."""
     period = site.random.uniform(8, 15)
     backlog = slow_nic(site, site.port, 0.3 / period)
 
-    def effect(conditions: Conditions, age: Age) -> None:
+    def effect(conditions: Conditions, age: FaultAge) -> None:
         backlog(conditions, age)
-        bursts = age.beats(period)
+        bursts = age.occurrences(period)
         for signal in ("pfc_storm_warnings", "pfc_storm_events"):
             conditions.count(signal, site.port, bursts)
         conditions.count("pfc_watchdog_events", site.peer, bursts)
         for signal in ("tx_discards", "tx_queue_discards"):
             conditions.count(signal, site.peer, 4000 * bursts)
 
-    return Plan(effect, site.link[:1])
+    return FaultInstance(effect, site.link[:1])
 
 
-def _deadlock(site: Site) -> Plan:
+def _deadlock(site: FaultSite) -> FaultInstance:
     wiring, leaf = site.wiring, site.device
     if len(wiring.leaves) < 2 or len(wiring.spines) < 2:
         raise ValueError("pfc_deadlock needs two leaves and two spines or more")
@@ -90,75 +90,75 @@ def _deadlock(site: Site) -> Plan:
     jobs = wiring.job[wiring.device[nics]]
     victims = nics[jobs == site.random.choice(jobs)]
 
-    def effect(conditions: Conditions, age: Age) -> None:
+    def effect(conditions: Conditions, age: FaultAge) -> None:
         conditions.hold(cycle, 1)
         conditions.hold(victims, age.share(1))
 
-    return Plan(effect, np.concatenate((cycle, wiring.peer[cycle])), ring)
+    return FaultInstance(effect, np.concatenate((cycle, wiring.peer[cycle])), ring)
 
 
-def _hot_uplink(site: Site) -> Plan:
+def _hot_uplink(site: FaultSite) -> FaultInstance:
     senders = site.wiring.nics_under(site.device)
     senders = site.random.choice(senders, min(3, len(senders)), replace=False)
     share = site.random.uniform(0.15, 0.3)
 
-    def effect(conditions: Conditions, age: Age) -> None:
+    def effect(conditions: Conditions, age: FaultAge) -> None:
         conditions.flood[site.port] = 1
         conditions.hold(site.port, share)
         conditions.hold(senders, share / 2)
         for signal in ("tx_discards", "tx_queue_discards"):
-            conditions.count(signal, site.port, 3 * age.beats(1))
-        conditions.count("retransmits", senders, age.beats(1))
+            conditions.count(signal, site.port, 3 * age.occurrences(1))
+        conditions.count("retransmits", senders, age.occurrences(1))
 
-    return Plan(effect, site.link)
-
-
-def _slow_receiver(site: Site) -> Plan:
-    return Plan(slow_nic(site, site.port, site.random.uniform(0.25, 0.45)), site.link[:1])
+    return FaultInstance(effect, site.link)
 
 
-def _idle_nic(site: Site) -> Plan:
-    def effect(conditions: Conditions, _: Age) -> None:
+def _slow_receiver(site: FaultSite) -> FaultInstance:
+    return FaultInstance(slow_nic(site, site.port, site.random.uniform(0.25, 0.45)), site.link[:1])
+
+
+def _idle_nic(site: FaultSite) -> FaultInstance:
+    def effect(conditions: Conditions, _: FaultAge) -> None:
         conditions.unused[site.port] = True
 
-    return Plan(effect, site.link[:1])
+    return FaultInstance(effect, site.link[:1])
 
 
-def _slow_host(site: Site) -> Plan:
+def _slow_host(site: FaultSite) -> FaultInstance:
     share = site.random.uniform(0.25, 0.4)
     backlogs = [
         slow_nic(site, nic, share * site.random.uniform(0.9, 1.1))
         for nic in site.wiring.nics[site.device]
     ]
 
-    def effect(conditions: Conditions, age: Age) -> None:
+    def effect(conditions: Conditions, age: FaultAge) -> None:
         for backlog in backlogs:
             backlog(conditions, age)
 
-    return Plan(effect, devices=(site.device,))
+    return FaultInstance(effect, devices=(site.device,))
 
 
-def _slow_leaf(site: Site) -> Plan:
+def _slow_leaf(site: FaultSite) -> FaultInstance:
     nics = site.wiring.nics_under(site.device)
     shares = site.random.uniform(0.25, 0.4) * site.random.uniform(0.9, 1.1, len(nics))
 
-    def effect(conditions: Conditions, _: Age) -> None:
+    def effect(conditions: Conditions, _: FaultAge) -> None:
         for nic, share in zip(nics, shares, strict=True):
             conditions.hold(nic, share)
 
-    return Plan(effect, devices=(site.device,))
+    return FaultInstance(effect, devices=(site.device,))
 
 
-def _black_hole(site: Site) -> Plan:
-    def effect(conditions: Conditions, age: Age) -> None:
+def _black_hole(site: FaultSite) -> FaultInstance:
+    def effect(conditions: Conditions, age: FaultAge) -> None:
         for signal, count in (
             ("ack_timeouts", 56),
             ("retries_exceeded", 8),
             ("completion_errors", 8),
         ):
-            conditions.count(signal, site.port, count * age.beats(240))
+            conditions.count(signal, site.port, count * age.occurrences(240))
 
-    return Plan(effect, site.link[:1])
+    return FaultInstance(effect, site.link[:1])
 
 
 # fmt: off

@@ -1,64 +1,64 @@
 """Everyday events that look like faults. None of them should page anyone."""
 
-from fabricmon.features.demo.simulator.conditions import Age, Conditions
-from fabricmon.features.demo.simulator.faults.fault import Fault, Plan, Site
+from fabricmon.features.demo.simulator.conditions import Conditions, FaultAge
+from fabricmon.features.demo.simulator.faults.fault import Fault, FaultInstance, FaultSite
 from fabricmon.features.demo.simulator.faults.flow import feeders, spread
 
 
-def _reboot(site: Site) -> Plan:
+def _reboot(site: FaultSite) -> FaultInstance:
     dark = site.random.uniform(90, 200)
     ports = site.wiring.cabled_ports_of(site.device)
 
-    def effect(conditions: Conditions, age: Age) -> None:
+    def effect(conditions: Conditions, age: FaultAge) -> None:
         # The links come up under the firmware, and drop again as the driver loads.
         conditions.power_off(site.device, age, dark - 20)
         conditions.outage(ports, age, dark - 10, dark)
         conditions.unwatched[site.device] = age.after <= dark
 
-    return Plan(effect, devices=(site.device,))
+    return FaultInstance(effect, devices=(site.device,))
 
 
-def _clear_counters(site: Site) -> Plan:
-    def effect(conditions: Conditions, age: Age) -> None:
+def _clear_counters(site: FaultSite) -> FaultInstance:
+    def effect(conditions: Conditions, age: FaultAge) -> None:
         conditions.cleared[site.wiring.ports_of(site.device)] |= age.includes(0)
 
-    return Plan(effect, devices=(site.device,))
+    return FaultInstance(effect, devices=(site.device,))
 
 
-def _incast(site: Site) -> Plan:
+def _incast(site: FaultSite) -> FaultInstance:
     """The last hop runs flat out, so the switch holds the senders back. The NIC pauses nobody."""
     backlog = spread(feeders(site, site.port)[1:], site.random.uniform(0.3, 0.6))
 
-    def effect(conditions: Conditions, age: Age) -> None:
+    def effect(conditions: Conditions, age: FaultAge) -> None:
         conditions.flood[site.peer] = 1
         backlog(conditions, age)
 
-    return Plan(effect, site.link)
+    return FaultInstance(effect, site.link)
 
 
-def _shut(site: Site) -> Plan:
-    def effect(conditions: Conditions, age: Age) -> None:
+def _shut(site: FaultSite) -> FaultInstance:
+    def effect(conditions: Conditions, age: FaultAge) -> None:
         conditions.shut[site.port] = True
         conditions.outage(site.port, age, 0)
 
-    return Plan(effect, site.link)
+    return FaultInstance(effect, site.link)
 
 
-def _swap(site: Site) -> Plan:
+def _swap(site: FaultSite) -> FaultInstance:
     unplugged = site.random.uniform(20, 40)
 
-    def effect(conditions: Conditions, age: Age) -> None:
+    def effect(conditions: Conditions, age: FaultAge) -> None:
         conditions.outage(site.port, age, 0, unplugged)
         conditions.swapped[site.port] = age.includes(unplugged)
 
-    return Plan(effect, site.link)
+    return FaultInstance(effect, site.link)
 
 
-def _quiet(site: Site) -> Plan:
-    def effect(conditions: Conditions, _: Age) -> None:
+def _quiet(site: FaultSite) -> FaultInstance:
+    def effect(conditions: Conditions, _: FaultAge) -> None:
         conditions.unwatched[site.device] = True
 
-    return Plan(effect, devices=(site.device,))
+    return FaultInstance(effect, devices=(site.device,))
 
 
 # fmt: off

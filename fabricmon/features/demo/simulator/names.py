@@ -16,7 +16,7 @@ _LOSSLESS = {
 }
 
 
-class Identity:
+class PodNames:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         self._pod = pod = wiring.pod
@@ -58,7 +58,7 @@ class Identity:
         return (self._netdev(slot),) if device < self._pod.hosts else ()
 
     def _address_owner(self, port: int) -> int:
-        """All the ports of an InfiniBand switch answer to one GUID and one LID."""
+        """Return the port whose GUID and LID this one uses. All ports of a switch share one."""
         device, slot = self._places[port]
         return port if device < self._pod.hosts else port - slot
 
@@ -73,7 +73,7 @@ class Identity:
         return (2 << 40 | self._prefix << 24 | port).to_bytes(6).hex(":")
 
     def as_peer(self, port: int) -> Peer:
-        """This port, as the far end of its cable names it."""
+        """Return this port as the far end of its cable names it."""
         device, slot = self._places[port]
         device_name, name = self.place(port)
         if self._pod.foreign_peer_names and device < self._pod.hosts:
