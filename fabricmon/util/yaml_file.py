@@ -108,7 +108,7 @@ class YamlFile:
 
     def _check_mapping(self, node: yaml.MappingNode, at: KeyPath, depth: int) -> None:
         lines: dict[str, int] = {}
-        merged = []
+        merged: list[yaml.Node] = []
         for key, value in node.value:
             if not isinstance(name := key.value, str):
                 raise self._error(key, "a key must be text; put a value with braces in quotes")
