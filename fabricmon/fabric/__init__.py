@@ -1,1 +1,1 @@
-"""What is known of a fabric: its ports, their counters and windows, its cabling and its rails."""
+"""What is known of a fabric: its ports, counters, cabling and rails. Start at `ingest`."""

@@ -1,4 +1,4 @@
-"""Who is who in one fabric. A port has one identity; names and addresses are its aliases."""
+"""The devices and ports of one fabric, and the indexes that find them by name or address."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -38,7 +38,7 @@ class Directory:
         return [port for row in rows if (port := self.by_row[row])]
 
     def find_device(self, name: str) -> Device | None:
-        """A short and a full name match, unless two domains use that short name."""
+        """Find a device by name. Short and full names match, unless two domains share one."""
         key = device_key(name)
         if key in self._by_key:
             return self._by_key[key]
@@ -57,7 +57,7 @@ class Directory:
         return found.names.get(port_key(port)) if found else None
 
     def find(self, place: Place) -> Port | Device | None:
-        """The port that it names, or with no port the device."""
+        """Find the port that a place names, or the device if it names no port."""
         if place.port:
             return self.find_port(place.device, place.port)
         return self.find_device(place.device)
@@ -92,7 +92,7 @@ class Directory:
         self.devices.pop(device, None)
 
     def add_port(self, device: Device, name: str, port_id: int | None = None) -> Port:
-        """`port_id` is for a port that is being restored."""
+        """Add a port. It gets the next id, unless it is restored with its `port_id`."""
         port_id = port_id or self.last_id + 1
         self.last_id = max(self.last_id, port_id)
         if not self._free_rows:
@@ -124,12 +124,15 @@ class Directory:
             self.shared_addresses.pop(address, None)
 
     def add_aliases(self, device: Device, port: Port, aliases: Iterable[str]) -> None:
-        """Add those names that no other port has."""
+        """Give the port those of the aliases that no other port has."""
         for alias in islice(aliases, MAX_ALIASES):
             device.names.setdefault(port_key(alias), port)
 
     def attach(self, source: DeviceSource, port: Port, reported: PortReading, time: float) -> Feed:
-        """Make this the source's feed of the port. A source has only one feed of each port."""
+        """Make the port the one that the source means by this name, and return its feed.
+
+        A source has only one feed of each port.
+        """
         device, feed = source.device, port.feed_of(source.name)
         for old in filter(None, {feed, source.feeds.get(reported.name)}):
             self.detach(old)
@@ -170,25 +173,28 @@ class Directory:
         device.ports.append(port)
         self.table.on_host[port.row] = device.kind == "host"
 
-    def drop_port(self, port: Port, heir: Port | None = None) -> None:
-        """The heir takes over its names and addresses. The row stays taken until `free_row`."""
-        self._pass_on_names(port, heir)
+    def drop_port(self, port: Port, survivor: Port | None = None) -> None:
+        """Remove a port, and give its names and addresses to the survivor, if there is one.
+
+        Its row stays taken until `free_row`.
+        """
+        self._pass_on_names(port, survivor)
         for feed in port.feeds:
             self.detach(feed)
         port.device.ports.remove(port)
-        families = set(map(address_family, heir.addresses)) if heir else set()
+        families = set(map(address_family, survivor.addresses)) if survivor else set()
         for address in list(port.addresses):
             self.drop_address(port, address)
-            if heir and address_family(address) not in families:
-                self.add_address(heir, address)
+            if survivor and address_family(address) not in families:
+                self.add_address(survivor, address)
         del self.by_id[port.id]
         self.by_row[port.row] = None
 
-    def _pass_on_names(self, port: Port, heir: Port | None) -> None:
+    def _pass_on_names(self, port: Port, survivor: Port | None) -> None:
         names = port.device.names
         for key in [key for key, named in names.items() if named is port]:
-            if heir and heir.device is port.device:
-                names[key] = heir
+            if survivor and survivor.device is port.device:
+                names[key] = survivor
             else:
                 del names[key]
 
@@ -217,7 +223,7 @@ class Directory:
             self.note_serial(port)
 
     def holds(self, port: Port) -> bool:
-        """False once the port has merged or retired."""
+        """Return whether the port still exists, and has not merged or retired."""
         return self.by_row[port.row] is port
 
     def free_row(self, row: int) -> None:

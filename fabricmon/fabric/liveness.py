@@ -15,7 +15,7 @@ CLOCK_SLACK = 2.0
 
 
 def judge_devices(fabric: Fabric, now: float) -> None:
-    """Tell a device that is off from one that has lost some links."""
+    """Set the `health` of each device that has lost links, or that had lost some before."""
     table = fabric.table
     fresh = table.fresh_until >= now
     # A subnet manager puts the links of a device that has stopped answering back into Init.
@@ -29,7 +29,7 @@ def judge_devices(fabric: Fabric, now: float) -> None:
                 dropped[end.device][end] = min(known, float(table.since[port.row]))
     for device in fabric.suspect_devices | dropped.keys():
         if device in dropped:
-            _judge(fabric, device, dropped[device], now)
+            _judge_device(fabric, device, dropped[device], now)
         elif device.health != "down" or _has_a_live_link(fabric, device, now):
             _set_alive(fabric, device, now)
 
@@ -39,12 +39,13 @@ def _was_up(fabric: Fabric, port: Port) -> bool:
 
 
 def _has_a_live_link(fabric: Fabric, device: Device, now: float) -> bool:
-    """Without news, a dead device stays dead. Links shut on purpose are news too."""
+    """Return whether a link of the device is freshly seen in any state but down."""
     ends = (end for port in device.ports for end in port.ends)
     return any(fabric.table.fresh_until[end.row] >= now and end.state != "down" for end in ends)
 
 
-def _judge(fabric: Fabric, device: Device, dropped: dict[Port, float], now: float) -> None:
+def _judge_device(fabric: Fabric, device: Device, dropped: dict[Port, float], now: float) -> None:
+    """Weigh a device's lost links against those that were seen up since, or may yet be."""
     table = fabric.table
     latest = max(dropped.values())
     confirmed = awaited = 0
@@ -62,10 +63,11 @@ def _judge(fabric: Fabric, device: Device, dropped: dict[Port, float], now: floa
         for source in device.sources.values()
         if source.gives_state
     )
-    enough = 1 if overdue else 2 if silent or not device.observed else 3
-    lit = confirmed if silent or not device.observed else confirmed * math.inf if confirmed else 0
-    lost = _witnesses(dropped) if confirmed else len(dropped)
-    if lost >= enough and lost >= DEAD_SHARE * (lost + lit + awaited):
+    needed = 1 if overdue else 2 if silent or not device.observed else 3
+    # A device that still reports is alive if even one of its links is.
+    lit = math.inf if confirmed and device.observed and not silent else confirmed
+    lost = _count_lost_links(dropped) if confirmed else len(dropped)
+    if lost >= needed and lost >= DEAD_SHARE * (lost + lit + awaited):
         _set_down(fabric, device, float(np.median(list(dropped.values()))))
     elif not confirmed and (awaited or (silent and not overdue)) and device.health != "down":
         device.health = "doubtful"
@@ -74,8 +76,8 @@ def _judge(fabric: Fabric, device: Device, dropped: dict[Port, float], now: floa
         _set_alive(fabric, device, now)
 
 
-def _witnesses(dropped: dict[Port, float]) -> int:
-    """Count lost links. Those that only one confined agent speaks of count as one."""
+def _count_lost_links(dropped: dict[Port, float]) -> int:
+    """Count lost links. Those that only one confined agent reports count as one."""
     return len(
         {
             port.peer.device if port.peer and port.peer.device.confined and not port.feeds else port

@@ -1,4 +1,4 @@
-"""What a fabric tells those who keep its history."""
+"""The interface through which a fabric reports its changes, as to the history."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class Event:
 
 
 class Observer:
-    """Listens to one fabric, and by default does nothing. Arrays are indexed alike."""
+    """Listens to one fabric. Each hook does nothing by default; its arrays line up by port."""
 
     def counted(self, increases: Increases) -> None:
         """Counters have been read."""
@@ -42,10 +42,10 @@ class Observer:
         """The rules have run, and found these ports slow. The health of devices is up to date."""
 
     def watch_ended(self, rows: Array, starts: Array, ends: Array) -> None:
-        """These ports are heard again after a gap, which closes their earlier watch."""
+        """These ports are heard again after a gap, so their earlier watch has ended."""
 
     def happened(self, event: Event) -> None:
-        """After `merged` or `retired`, the port's row is free."""
+        """An event has happened. After `merged` or `retired`, the port's row will be reused."""
 
     def forgot_errors(self, port: Port) -> None:
         """The port's recent errors have been taken out of its windows."""
@@ -53,8 +53,8 @@ class Observer:
     def baselines_forgotten(self, port: Port) -> None:
         """The port's counters start afresh, as they are another adapter's."""
 
-    def reassigned(self, merged_id: int, heir: Port | None) -> None:
-        """The history of a merged port has proved to be another port's, or with None its own."""
+    def reassigned(self, merged_id: int, survivor: Port | None) -> None:
+        """A merged port's history belongs to another survivor, or with None to no other port."""
 
     def changed(self, port: Port) -> None:
-        """The port or its device has a new name, state, peer, flap or other fact."""
+        """The port or its device has a new name, state, peer, drop or other detail."""

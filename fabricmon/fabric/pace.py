@@ -11,12 +11,12 @@ LONGEST_INFERRED_INTERVAL = 600.0  # anything slower is taken for a gap in the w
 
 
 def overdue_after(interval: Interval) -> Interval:
-    """By now the next reading should have come."""
+    """Return the seconds after which a source's next reading should have come."""
     seconds: Interval = 1.5 * interval + 5
     return seconds
 
 
 def stale_after(interval: Interval) -> Interval:
-    """By now two readings in a row are lost: the data is unknown, and the watch has a gap."""
+    """Return the seconds after which two readings in a row are lost, and the data is unknown."""
     seconds: Interval = 3 * interval + 10
     return seconds

@@ -1,4 +1,7 @@
-"""Devices and their ports. What rules compare across ports is in arrays; the rest is here."""
+"""Devices, their ports, and the sources that report them.
+
+What the rules compare across ports is in the arrays of `PortTable`. The rest is in objects.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -12,15 +15,19 @@ from fabricmon.model.reading import DeviceKind, LinkLayer, Peer, PortState
 
 UNKNOWN, UP, INIT, DOWN, ADMIN_DOWN = range(5)
 STATE_CODES: dict[PortState, int] = {"up": UP, "init": INIT, "down": DOWN, "admin_down": ADMIN_DOWN}
+DOWN_STATES = ("down", "admin_down")
 
-HEARSAY = -1
-"""The authority of a name that only a neighbour has given. A higher authority may rename."""
+NAMED_BY_NEIGHBOUR = -1
+"""The lowest authority of a name. A source with a higher one may rename the port or device."""
 
 NOT_A_CABLE = ("virtual", "aggregation", "lag")
-"""Roles whose state and counters say nothing of a link of their own."""
+"""The roles of ports that have no link of their own."""
 
 REMOTE_SOURCES = ("ib_fabric", "ufm")
-"""These ask the fabric about a host, and get names that the host itself does not use."""
+"""The sources that ask the fabric about a host, and get names that the host does not use."""
+
+WATCH_COLUMNS = ("watched_since", "heard", "fresh_until", "interval")
+"""The columns of `PortTable` that change with every reading."""
 
 
 @dataclass(slots=True)
@@ -30,7 +37,7 @@ class Span:
 
 
 class SpeedClaim(NamedTuple):
-    """The speed and width that a source gave for a link that was up, and how good the source is."""
+    """The speed and width that a source gave for a link, with the source's rank and interval."""
 
     speed_bps: float | None
     width: int | None
@@ -48,9 +55,9 @@ class Feed:
     time: float = NEVER
     state: PortState | None = None
     speed: SpeedClaim | None = None
-    facts: tuple[Any, ...] = ()  # to tell quickly that nothing but the values has changed
+    status: tuple[Any, ...] = ()  # to tell quickly that only the values have changed
     identity: tuple[str | None, str | None, tuple[str, ...]] = None, None, ()  # GUID, MAC, aliases
-    refused_peer: Peer | None = None  # see `confinement`
+    refused_peer: Peer | None = None  # a neighbour that a confined agent may not claim
 
 
 @dataclass(eq=False, slots=True)
@@ -59,7 +66,7 @@ class DeviceSource:
 
     device: "Device"
     name: str
-    heard: float = NEVER
+    heard: float = NEVER  # the time of its latest reading
     interval: float = ASSUMED_INTERVAL
     gaps: list[float] = field(default_factory=list)  # the latest times between its readings
     boot_id: str | None = None
@@ -101,7 +108,7 @@ class FormerName:
 class Device:
     name: str
     kind: DeviceKind | None = None  # a guess, until the device is observed
-    authority: int = HEARSAY
+    authority: int = NAMED_BY_NEIGHBOUR
     info: dict[str, str] = field(default_factory=dict)
     ports: list["Port"] = field(default_factory=list)
     names: dict[str, "Port"] = field(default_factory=dict)  # by `port_key`, aliases included
@@ -110,7 +117,7 @@ class Device:
     # "doubtful": links have dropped, and the readings that would tell why are still to come.
     health: Literal["alive", "doubtful", "down"] = "alive"
     outage: Span = field(default_factory=Span)  # the latest time that it was off or restarting
-    ended_outage: Span = field(default_factory=Span)  # the latest that its links showed to its end
+    ended_outage: Span = field(default_factory=Span)  # the latest outage whose end its links showed
     first_heard: float = NEVER  # when it first reported itself
     duplicates: list[Duplicate] = field(default_factory=list)
     former_names: list[FormerName] = field(default_factory=list)
@@ -122,16 +129,17 @@ class Device:
 
     @property
     def confined(self) -> bool:
-        """Whether its agent may speak for no other device."""
+        """Whether its agent may speak only for this device."""
         return any(source.confined for source in self.sources.values())
 
     @property
     def observed(self) -> bool:
-        return self.authority > HEARSAY
+        """Whether any source reads it. If not, only its neighbours have named it."""
+        return self.authority > NAMED_BY_NEIGHBOUR
 
     @property
     def nameless(self) -> bool:
-        """Its neighbours know it only by a factory description or an address."""
+        """Whether its neighbours know it only by a factory description or an address."""
         return not self.observed and is_no_host_name(self.name)
 
     @property
@@ -141,11 +149,11 @@ class Device:
 
 @dataclass(eq=False, slots=True)
 class Port:
-    id: int  # for good, within its fabric
+    id: int  # never reused within its fabric
     row: int  # in the arrays; used again once the port has retired
     device: Device
     name: str
-    authority: int = HEARSAY
+    authority: int = NAMED_BY_NEIGHBOUR
     addresses: list[str] = field(default_factory=list)  # see `address_keys`
     adapter_since: float = NEVER  # when it got its present addresses
     swaps: int = 0  # changes of adapter since its device last restarted
@@ -158,7 +166,7 @@ class Port:
     names_peer: bool = False  # this end currently confirms `peer`
     declared_rail: str | None = None
     info: dict[str, str] = field(default_factory=dict)
-    downs: list[float] = field(default_factory=list)  # when it dropped, with no excuse
+    downs: list[float] = field(default_factory=list)  # the drops that nothing explains
     shut: Span = field(default_factory=Span)  # the latest time that it was down on purpose
     location: dict[str, str] = field(default_factory=dict)  # rack, unit, panel and cable
 
@@ -171,7 +179,7 @@ class Port:
 
     @property
     def observed(self) -> bool:
-        return self.authority > HEARSAY
+        return self.authority > NAMED_BY_NEIGHBOUR
 
     @property
     def place(self) -> Place:
@@ -186,7 +194,7 @@ class Port:
 
 
 class PortTable(Table):
-    """By `Port.row`. Row 0 stands for no port."""
+    """The numbers of all ports, as arrays indexed by `Port.row`. Row 0 stands for no port."""
 
     def __init__(self) -> None:
         self.id = blank(0, np.int64)  # 0 in a free row

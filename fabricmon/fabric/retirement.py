@@ -1,4 +1,4 @@
-"""What changes in a fabric by time alone: devices found dead or back, and ports that retire."""
+"""Forget the sources, ports and names that are no longer reported."""
 
 from collections import defaultdict
 
@@ -28,7 +28,7 @@ def retire(fabric: Fabric, now: float, after: float) -> None:
         remembered = peer and peer.feeds and (peer.names_peer or not port.observed)
         if not port.feeds and not remembered and not fabric.table.planned[port.row]:
             fabric.drop(port, now)
-    shed_names(fabric)
+    prune_names(fabric)
     for device in list(fabric.ports.devices):
         fabric.drop_if_empty(device)
     fabric.subnets = {name: s for name, s in fabric.subnets.items() if s.heard > horizon}
@@ -36,13 +36,13 @@ def retire(fabric: Fabric, now: float, after: float) -> None:
 
 
 def _is_over(feed: Feed, horizon: float) -> bool:
-    """A virtual function that its device has stopped reporting is gone, not unwatched."""
+    """Return whether a feed has ended. A virtual function ends soon after its host omits it."""
     if feed.port.info.get("role") == "virtual":
         horizon = max(horizon, feed.source.heard - VIRTUAL_PORT_SECONDS)
     return feed.time <= horizon or feed.source.heard <= horizon
 
 
-def shed_names(fabric: Fabric) -> None:
+def prune_names(fabric: Fabric) -> None:
     """Keep the names that sources use, and of the others only each port's latest few."""
     for device in fabric.ports.devices:
         for source in device.sources.values():

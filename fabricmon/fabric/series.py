@@ -11,6 +11,8 @@ from fabricmon.fabric.state import Fabric
 
 @dataclass(frozen=True)
 class Line:
+    """One column of one port, as points for a chart."""
+
     column: Column
     unit: str
     points: list[tuple[float, float]]  # the start of each half minute, and its rate or mean
@@ -22,7 +24,7 @@ class Line:
 
 
 def series(fabric: Fabric, port: Port, signal: str, since: float) -> list[Line]:
-    """One line for each index that the port has."""
+    """Return a signal's last minutes on one port, as one line for each index that the port has."""
     lines = []
     for column, counter in fabric.counters.items():
         if column.name == signal and counter.minutes and counter.slot(port.row):

@@ -16,8 +16,8 @@ from fabricmon.fabric.rails import Rails
 from fabricmon.fabric.table import NEVER
 from fabricmon.model.reading import Reading, Subnet, SubnetManager
 
-Verdict = Literal["take", "wait", "drop"]
-"""What becomes of a reading; see `admission`."""
+Admission = Literal["take", "wait", "drop"]
+"""What to do with a reading; see `identify.devices`."""
 
 
 @dataclass
@@ -39,6 +39,8 @@ class SubnetState:
 
 
 class Fabric:
+    """All that is known of one fabric. `IngestPipeline` writes it, and the rules read it."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.ports = Directory()
@@ -47,16 +49,16 @@ class Fabric:
         self.gauges: dict[Column, Gauge] = {}
         self.subnets: dict[str, SubnetState] = {}
         self.rails = Rails()
-        self.suspect_devices: set[Device] = set()  # those that are not plainly alive
+        self.suspect_devices: set[Device] = set()  # those whose health is not `alive`
         self.observer = Observer()
-        self.max_ports = 2**31  # how many ports it may hold
+        self.max_ports = 2**31
         self.layout = 0  # rises when a port, name, cable or role changes
         self.intent = Intent()  # the plan and the settings that the site declares
         self.info_changes = 0  # rises when the `info` of a port or device changes
         self.refused: Tally[str] = Tally()  # input that was dropped, by reason
-        self.waiting: dict[str, list[WaitingReading]] = {}  # by `device_key`; see `admission`
+        self.waiting: dict[str, list[WaitingReading]] = {}  # by `device_key`
         self.renamed: list[tuple[Device, FormerName]] = []  # until the open alerts have followed
-        # Counts the port's values that wait in a batch. The intake sets it.
+        # Counts the port's values that wait in a batch. `IngestPipeline` sets it.
         self.count_pending: Callable[[Port], None] = lambda port: None
         self._dropped_rows: list[int] = []
         self._serials: tuple[int, Tally[str | None]] = -1, Tally()
@@ -72,7 +74,7 @@ class Fabric:
         return self.gauges[column]
 
     def serial_uses(self) -> Tally[str | None]:
-        """On how many ports each module serial is seen."""
+        """Count the ports on which each module serial is seen."""
         if self._serials[0] != self.info_changes:
             uses = Tally(port.info.get("module_serial") for port in self.ports)
             self._serials = self.info_changes, uses
@@ -83,10 +85,10 @@ class Fabric:
         self.observer.changed(port)
 
     def identify_again(self, port: Port) -> None:
-        """Have the next reading of each end of the port's link matched with a port anew."""
+        """Make the next reading of each end of the port's link identify its port anew."""
         for end in port.ends:
             for feed in end.feeds:
-                feed.facts = ()
+                feed.status = ()
             self.observer.changed(end)
 
     def forget_baselines(self, port: Port, source: str | None = None) -> None:
@@ -100,7 +102,7 @@ class Fabric:
         self.observer.baselines_forgotten(port)
 
     def connect(self, port: Port, peer: Port | None) -> None:
-        """Set both ends, and free whatever either was joined to before."""
+        """Link two ports, or unlink one. Their former peers are unlinked."""
         for end, other in ((port, peer), (peer, port)):
             if end is None:
                 continue
@@ -114,16 +116,16 @@ class Fabric:
         self.table.peer[port.row] = peer.row if peer else 0
         self.observer.changed(port)
 
-    def drop(self, port: Port, time: float, heir: Port | None = None) -> None:
-        """Retire a port, or merge it into the one that it has proved to be."""
+    def drop(self, port: Port, time: float, survivor: Port | None = None) -> None:
+        """Retire a port, or merge it into a surviving port that has proved to be the same."""
         self.count_pending(port)
         peer = port.peer
         self.connect(port, None)
-        if heir and peer and heir.peer is None and peer is not heir:
-            self.connect(heir, peer)
-        detail = {"into": heir.id} if heir else {}
-        self.observer.happened(Event("merged" if heir else "retired", port, time, detail))
-        self.ports.drop_port(port, heir)
+        if survivor and peer and survivor.peer is None and peer is not survivor:
+            self.connect(survivor, peer)
+        detail = {"into": survivor.id} if survivor else {}
+        self.observer.happened(Event("merged" if survivor else "retired", port, time, detail))
+        self.ports.drop_port(port, survivor)
         self._dropped_rows.append(port.row)
         self.drop_if_empty(port.device)
 
@@ -133,7 +135,7 @@ class Fabric:
             self.suspect_devices.discard(device)
 
     def free_dropped_rows(self) -> None:
-        """Call between batches, as a batch may still hold values for a dropped port."""
+        """Free the rows of dropped ports. No batch may still hold values for them."""
         for row in self._dropped_rows:
             for column in (*self.counters.values(), *self.gauges.values()):
                 column.forget(row)

@@ -11,10 +11,10 @@ NEVER = -np.inf
 
 
 class Table:
-    """Every public array attribute is a column, indexed along its last axis.
+    """A set of arrays that grow together. Each public array is a column, along its last axis.
 
-    Position 0 is never written. It holds each column's blank value, so looking up "no port"
-    gives "unknown" without a special case.
+    Position 0 is never written. It holds each column's blank value, so looking up "no port" gives
+    "unknown" without a special case.
     """
 
     capacity = 1
@@ -48,7 +48,7 @@ class SparseTable(Table):
         self._slot_of_row: Array = np.zeros(1, np.intp)
 
     def slot_map(self, rows: int) -> Array:
-        """The slot of each of the first `rows` rows; 0 where there is none."""
+        """Return the slot of each of the first `rows` rows, or 0 where a row has none."""
         if (missing := rows - len(self._slot_of_row)) > 0:
             self._slot_of_row = np.concatenate([self._slot_of_row, np.zeros(missing, np.intp)])
         return self._slot_of_row[:rows]
@@ -57,7 +57,7 @@ class SparseTable(Table):
         return int(self._slot_of_row[row]) if row < len(self._slot_of_row) else 0
 
     def claim(self, rows: Array) -> Array:
-        """The slots of distinct `rows`, made where they are missing."""
+        """Return the slots of these distinct rows, and add those that are missing."""
         slots: Array = self.slot_map(int(rows.max(initial=0)) + 1)[rows]
         if not slots.all():
             new = slots == 0
@@ -73,5 +73,5 @@ class SparseTable(Table):
 
 
 def blank(value: Any, dtype: Any, depth: int | None = None) -> Array:
-    """A new column that holds only its blank value."""
+    """Return a new column that holds only its blank value."""
     return np.full((1,) if depth is None else (depth, 1), value, dtype)

@@ -23,7 +23,7 @@ def plain(value, top=False):
     if isinstance(value, Port | Device) and not top:
         return getattr(value, "id", value.name)
     if isinstance(value, Feed):
-        return value.port.id, value.time, value.state, value.facts, value.identity
+        return value.port.id, value.time, value.state, value.status, value.identity
     if dataclasses.is_dataclass(value):
         names = (field.name for field in dataclasses.fields(value) if field.name != "row")
         return {name: plain(getattr(value, name)) for name in names}

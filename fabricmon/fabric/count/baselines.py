@@ -8,12 +8,12 @@ from fabricmon.fabric.table import NEVER, Array, SparseTable, blank
 from fabricmon.model.signals import Signal
 
 WRAP = 2**32
-# An error counter that wraps stood near its top. One that was cleared stood anywhere.
+# An error counter can only wrap from near its top. A fall from further down is a reset.
 LARGEST_WRAPPED_STEP = 2**28
-# Only a glitch in the device is this far past the line rate. Sample times are too loose for less.
+# A gain this many times the line rate is a glitch. Sample times are too rough for a lower limit.
 GLITCH_FACTOR = 100
-# No device counts this far. It is how one shows -1, or a failed read.
-GARBAGE = 2**62
+# No device counts this far. A higher value is how a device shows -1, or a failed read.
+MAX_COUNT = 2**62
 FASTEST_BPS = 1e13  # stands in for an unknown speed
 _BITS_IN = {"bytes": 8, "packets": 512, "frames": 512}
 
@@ -66,7 +66,7 @@ class Falls(SparseTable):
 
 
 class Baselines(SparseTable):
-    """The latest sample that was counted, for each port, of one signal from one source."""
+    """The latest counted sample of each port, for one column and one source."""
 
     def __init__(self, signal: Signal) -> None:
         super().__init__()
@@ -74,7 +74,7 @@ class Baselines(SparseTable):
         self.falls = Falls()
         self.raw = blank(0, np.uint64)
         self.time = blank(NEVER, float)
-        self.tally = blank(0, np.uint64)  # the column's total, as this source would have it
+        self.tally = blank(0, np.uint64)  # the column's total, as this source has counted it
 
     def advance(self, samples: Samples) -> Steps:
         """Move each baseline to its sample. A late or repeated sample is already counted."""
@@ -86,28 +86,28 @@ class Baselines(SparseTable):
         raw, before = samples.values, self.raw[slots]
         self.raw[slots], self.time[slots] = raw, samples.times
 
-        # The way back from garbage is no reset, or the counter's whole past would count again.
-        known = (start > NEVER) & ~((before > GARBAGE) & (raw < before))
+        # A fall from a garbage value is no reset, or the counter's whole past would count again.
+        known = (start > NEVER) & ~((before > MAX_COUNT) & (raw < before))
         amount = raw - before
-        most = self.most_gain(samples, start)
+        max_gain = self.max_gain(samples, start)
         # A counter that shows the same after a restart has survived it.
         reset = known & ((raw < before) | (samples.restarted & (raw != before)))
         if reset.any():
-            wrapped = reset & self.wrapped(samples, before, most)
+            wrapped = reset & self.wrapped(samples, before, max_gain)
             reset &= ~wrapped
             amount = np.where(reset, raw, np.where(wrapped, amount + np.uint64(WRAP), amount))
         stuck = samples.saturated & (amount == 0)
-        measured = known & ~stuck & (amount <= np.minimum(GLITCH_FACTOR * most, GARBAGE))
+        measured = known & ~stuck & (amount <= np.minimum(GLITCH_FACTOR * max_gain, MAX_COUNT))
         return Steps(samples, slots, start, amount.astype(np.int64) * measured, reset, measured)
 
     def forget(self, row: int) -> None:
         super().forget(row)
         self.falls.forget(row)
 
-    def most_gain(self, samples: Samples, start: Array) -> Array:
+    def max_gain(self, samples: Samples, start: Array) -> Array:
         """Return the most that each counter can have gained since `start`."""
-        most: Array = self.line_rate(samples.speed_bps) * np.maximum(samples.times - start, 1)
-        return most
+        max_gain: Array = self.line_rate(samples.speed_bps) * np.maximum(samples.times - start, 1)
+        return max_gain
 
     def line_rate(self, speed_bps: Array) -> Array:
         """Return the most that each counter can gain in a second."""
@@ -116,10 +116,10 @@ class Baselines(SparseTable):
         speed = np.where(speed_bps > 0, speed_bps, FASTEST_BPS)
         return speed / _BITS_IN.get(self.signal.unit, 1)
 
-    def wrapped(self, samples: Samples, before: Array, most: Array) -> Array:
+    def wrapped(self, samples: Samples, before: Array, max_gain: Array) -> Array:
         """Return where a fall is explained by a 32-bit counter that has passed its top."""
         step = samples.values.astype(float) + WRAP - before.astype(float)
         if self.signal.topic != "traffic":
-            most = np.minimum(most, LARGEST_WRAPPED_STEP)
-        plausible: Array = samples.wraps & ~samples.restarted & (before < WRAP) & (step <= most)
+            max_gain = np.minimum(max_gain, LARGEST_WRAPPED_STEP)
+        plausible: Array = samples.wraps & ~samples.restarted & (before < WRAP) & (step <= max_gain)
         return plausible

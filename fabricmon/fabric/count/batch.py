@@ -1,143 +1,129 @@
-"""Take the values of many ports into a fabric's columns at once."""
+"""Gather the values of many ports into batches, and count each batch with NumPy."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 
 from fabricmon.fabric.count import resets
 from fabricmon.fabric.count.baselines import Samples
-from fabricmon.fabric.count.columns import Column, Splitter
+from fabricmon.fabric.count.columns import LINK_DOWNS, Column, Splitter
 from fabricmon.fabric.count.counters import Counter, Increases
-from fabricmon.fabric.health.limits import MAX_DROPS
-from fabricmon.fabric.pace import stale_after
-from fabricmon.fabric.ports import UNKNOWN, UP
-from fabricmon.fabric.record import downs
+from fabricmon.fabric.ports import UP, DeviceSource
 from fabricmon.fabric.state import Fabric
-from fabricmon.fabric.table import NEVER, Array
-from fabricmon.model.reading import PortReading, PortState
+from fabricmon.fabric.table import Array
+from fabricmon.model.reading import PortReading, Reading
 
-LINK_DOWNS = Column("link_downs")
-CHUNK_PORTS = 256  # as objects, about what the processor's cache holds
+BATCH_PORTS = 8192  # enough to spread the fixed cost of each NumPy call
+CHUNK_PORTS = 256  # about as many ports as the processor's cache holds, as Python objects
 
 
 class Batch:
-    """Readings from one source, in which no port appears twice."""
+    """The values that one source gave for some ports. No port appears twice."""
 
     def __init__(self, source: str, rank: int) -> None:
         self.source, self.rank = source, rank
-        self.rows: list[int] = []
-        self.taken: set[int] = set()
-        self._ports: list[PortReading] = []  # the latest ones, whose values are still objects
+        self.rows: dict[int, None] = {}  # an ordered set; a port's place in it is its position
+        self.has_state: list[bool] = []  # by position
+        self.down_times: list[tuple[float, ...]] = []  # by position
+        self._chunk: list[PortReading] = []  # the latest ports, whose values are not yet arrays
         self._values, self._saturated, self._wraps = Splitter(), _Flags(), _Flags()
-        self._states: list[PortState | None] = []
-        self._down_times: list[tuple[float, ...]] = []
         self._readings: list[tuple[int, float, float, bool]] = []
 
     def add(
-        self,
-        rows: list[int],
-        ports: list[PortReading],
-        time: float,
-        interval: float,
-        restarted: bool,
+        self, ports: dict[int, PortReading], time: float, interval: float, restarted: bool
     ) -> None:
-        self.rows += rows
-        self.taken.update(rows)
-        self._ports += ports
-        self._readings.append((len(rows), time, interval, restarted))
-        if len(self._ports) >= CHUNK_PORTS:
-            self._digest()
+        """Add the ports of one reading, given by row."""
+        self.rows.update(dict.fromkeys(ports))
+        self._chunk += ports.values()
+        self._readings.append((len(ports), time, interval, restarted))
+        if len(self._chunk) >= CHUNK_PORTS:
+            self._convert_chunk()
 
-    def _digest(self) -> None:
-        ports, self._ports = self._ports, []
+    def _convert_chunk(self) -> None:
+        ports, self._chunk = self._chunk, []
         self._saturated.add([port.saturated for port in ports], self._values.size)
         self._wraps.add([port.wraps for port in ports], self._values.size)
-        self._states += [port.state for port in ports]
-        self._down_times += [port.down_times for port in ports]
+        self.has_state += [port.state is not None for port in ports]
+        self.down_times += [port.down_times for port in ports]
         self._values.add([port.values for port in ports])
 
-    def apply(self, fabric: Fabric) -> None:
-        if not self.rows:
-            return
-        self._digest()
-        table, rows = fabric.table, np.array(self.rows)
-        sizes, *per_reading = zip(*self._readings, strict=True)
-        times, interval, restarted = (np.repeat(values, sizes) for values in per_reading)
-        self._watch(fabric, rows, times, interval)
+    @cached_property
+    def arrays(self) -> tuple[Array, ...]:
+        """Each port's row, time, interval and whether it has restarted. It closes the batch."""
+        self._convert_chunk()
+        sizes, *by_reading = zip(*self._readings, strict=True)
+        return np.array(list(self.rows)), *(np.repeat(each, sizes) for each in by_reading)
 
-        columns = self._values.columns()
-        if self._values.refused:
-            fabric.refused["bad_value"] += self._values.refused
-        speed, up = table.best_speed_bps[rows], table.state[rows] <= UP
-        shared = (rows, times, interval, speed, restarted, up)
-        counters: list[tuple[Counter, Samples]] = []
-        # Link downs go first: they say which of the errors came from a link that was training.
-        for column in sorted(columns, key=lambda column: column != LINK_DOWNS):
-            where, values = columns[column]
-            in_order = len(where) == len(rows) and bool((where[1:] > where[:-1]).all())
-            its = shared if in_order else tuple(array[where] for array in shared)
-            its_rows, its_times, its_interval, its_speed, its_restarted, its_up = its
-            if column.signal.kind == "gauge":
-                new = fabric.gauge(column).observe(
-                    its_rows, its_times, values, its_interval, its_up
-                )
-                fabric.observer.measured(column, its_rows[new], its_times[new], values[new])
-                continue
-            flags = (each.of(column, len(rows))[where] for each in (self._saturated, self._wraps))
-            samples = Samples(
-                its_rows, where, its_times, values, its_interval, its_speed, its_restarted, *flags
-            )
-            counters.append((fabric.counter(column), samples))
-        self._count(fabric, counters)
+    def count(self, fabric: Fabric) -> Iterator[Increases]:
+        """Update the gauges and counters, and yield each counter's increases.
 
-    def _count(self, fabric: Fabric, counters: list[tuple[Counter, Samples]]) -> None:
+        Link downs come first, and the caller must record them before it asks for more: they say
+        which errors came from a link that was training.
+        """
+        counters = list(self._split(fabric))
         columns = [(counter.baselines(self.source), samples) for counter, samples in counters]
         for number, samples in resets.screen(columns, len(self.rows)):
             counter = counters[number][0]
-            counted = counter.observe(self.source, self.rank, samples, fabric.table.training_until)
-            if counter.column == LINK_DOWNS:
-                self._note_downs(fabric, counted)
-            fabric.observer.counted(counted)
+            yield counter.observe(self.source, self.rank, samples, fabric.table.training_until)
 
-    def _watch(self, fabric: Fabric, rows: Array, times: Array, interval: Array) -> None:
-        """A port is watched by whoever tells its state. A slow optics poll is no watch."""
-        table = fabric.table
-        tells_state = np.array([state is not None for state in self._states])
-        watching = (tells_state | (table.state[rows] == UNKNOWN)) & (times > table.heard[rows])
-        rows, times, interval = rows[watching], times[watching], interval[watching]
-        patience = stale_after(interval)
-        # The source's interval may have been unknown at its previous reading.
-        lapsed = times - table.heard[rows] > patience
-        if lapsed.any():
-            ended = rows[lapsed & (table.heard[rows] > NEVER)]
-            fabric.observer.watch_ended(ended, table.watched_since[ended], table.heard[ended])
-            table.watched_since[rows[lapsed]] = times[lapsed]
-        table.heard[rows], table.interval[rows] = times, interval
-        table.fresh_until[rows] = times + patience
+    def _split(self, fabric: Fabric) -> Iterator[tuple[Counter, Samples]]:
+        """Update the gauges, and yield the samples of each counter."""
+        rows, *rest = self.arrays
+        everyone = rows, *rest, fabric.table.best_speed_bps[rows], fabric.table.state[rows] <= UP
+        size, columns = len(rows), self._values.columns()
+        if self._values.refused:
+            fabric.refused["bad_value"] += self._values.refused
+        for column in sorted(columns, key=lambda column: column != LINK_DOWNS):
+            where, values = columns[column]
+            in_order = len(where) == size and bool((where[1:] > where[:-1]).all())
+            own = everyone if in_order else [array[where] for array in everyone]
+            rows, times, interval, restarted, speed, up = own
+            if column.signal.kind == "gauge":
+                new = fabric.gauge(column).observe(rows, times, values, interval, up)
+                fabric.observer.measured(column, rows[new], times[new], values[new])
+            else:
+                flags = (each.of(column, size)[where] for each in (self._saturated, self._wraps))
+                samples = Samples(rows, where, times, values, interval, speed, restarted, *flags)
+                yield fabric.counter(column), samples
 
-    def _note_downs(self, fabric: Fabric, counted: Increases) -> None:
-        for n in np.flatnonzero(counted.amount):
-            port = fabric.ports.by_row[counted.rows[n]]
-            if port is None:
-                continue
-            start, end, count = (
-                float(counted.start[n]),
-                float(counted.end[n]),
-                int(counted.amount[n]),
-            )
-            exact = self._down_times[counted.positions[n]]
-            times = sorted(time for time in exact if start < time <= end)[-count:]
-            unplaced = min(count, MAX_DROPS) - len(times)
-            gap = bool(counted.gap[n]) and unplaced > 0
-            # Drops that a restart caused are counted when the device is back.
-            earliest = gap and not downs.is_excused(fabric, port, end)
-            times = sorted(times + [start if earliest else end] * unplaced)
-            downs.add_downs(fabric, port, times, count, gap)
-            fabric.table.training_until[port.row] = end + downs.TRAINING_SECONDS
+
+class BatchQueue:
+    """The batches that wait to be counted: a list for each source and rank."""
+
+    def __init__(self) -> None:
+        self._queues: dict[tuple[str, int], list[Batch]] = defaultdict(list)
+        self._latest: dict[DeviceSource, int] = {}  # the batch that has its latest reading
+        self._ports = 0
+
+    def add(
+        self, source: DeviceSource, reading: Reading, ports: dict[int, PortReading], restarted: bool
+    ) -> bool:
+        """Add the ports of one reading. Return whether enough now wait to be counted."""
+        # A port's next sample goes into a later batch, since a batch takes each port once.
+        queue, number = self._queues[reading.source, reading.rank], self._latest.get(source, 0)
+        while number < len(queue) and not queue[number].rows.keys().isdisjoint(ports):
+            number += 1
+        if number == len(queue):
+            queue.append(Batch(reading.source, reading.rank))
+        self._latest[source] = number
+        queue[number].add(ports, reading.time, source.interval, restarted)
+        self._ports += len(ports)
+        return len(queue[0].rows) >= BATCH_PORTS or self._ports >= 8 * BATCH_PORTS
+
+    def holds(self, row: int) -> bool:
+        return any(row in batch.rows for queue in self._queues.values() for batch in queue)
+
+    def __iter__(self) -> Iterator[Batch]:
+        """Yield the first batch of each source, then the second, and so on."""
+        for batches in zip_longest(*self._queues.values()):
+            yield from (batch for batch in batches if batch and batch.rows)
 
 
 class _Flags:
-    """Which ports of a batch list a signal, as under `saturated`."""
+    """The ports of a batch that list a signal under `saturated`, or under `wraps`."""
 
     def __init__(self) -> None:
         self._positions: dict[tuple[str, ...], list[int]] = defaultdict(list)

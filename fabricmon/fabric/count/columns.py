@@ -23,12 +23,17 @@ MAX_NAME_LENGTH = 100
 
 
 class Column(NamedTuple):
+    """A signal with one of its indexes, such as a lane or a priority."""
+
     name: str
     index: int | None = None  # type: ignore[assignment]  # hides tuple.index, which nobody needs
 
     @property
     def signal(self) -> Signal:
         return SIGNALS[self.name]
+
+
+LINK_DOWNS = Column("link_downs")
 
 
 class Numbers(NamedTuple):
@@ -59,7 +64,7 @@ unknown_signals = UnknownSignals()  # one for the process, as there is one log
 
 
 class Splitter:
-    """Takes the values of some ports at a time. Unknown signals are logged and ignored."""
+    """Splits the values of ports into columns, a chunk at a time. It ignores unknown signals."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -117,7 +122,7 @@ def _other_keys(
 def _by_index(
     signal: Signal, positions: Array, items: Sequence[Any]
 ) -> Iterator[tuple[Column | None, Array, Sequence[Any]]]:
-    """The column is None for values under an index that the signal cannot have."""
+    """Split a signal's values by index. The column is None where the index is not valid."""
     if signal.index is None:
         yield Column(signal.name), positions, items
         return

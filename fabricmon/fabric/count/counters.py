@@ -1,4 +1,8 @@
-"""One counter column: its total, from whichever source owns each span of time, and its rates."""
+"""One counter column: its total and its rates on each port.
+
+Several sources may report the same counter. One of them, the owner, counts at a time. Another takes
+over if it has a higher rank, or when the owner stops or saturates.
+"""
 
 from dataclasses import dataclass
 
@@ -56,7 +60,10 @@ class Counter(SparseTable):
         return self.sources[source]
 
     def observe(self, source: str, rank: int, samples: Samples, training_until: Array) -> Increases:
-        """`training_until` is by port row: errors of a link that is training reach no window."""
+        """Count one source's samples, and return the increases that are new.
+
+        `training_until` is by port row. The errors of a link that is training enter no window.
+        """
         baselines = self.baselines(source)
         steps = baselines.advance(samples)
         fresh = steps.samples
@@ -71,14 +78,16 @@ class Counter(SparseTable):
         owns = (fresh.times > until) & ((self.owner[slots] == owner) | vacant | outranks)
         amount = self._tally(baselines, steps, slots, until, owns)
 
-        self._hold(slots[owns], owner, rank, fresh.only(owns), (steps.measured | first)[owns])
+        self._set_owner(slots[owns], owner, rank, fresh.only(owns), (steps.measured | first)[owns])
         gap = fresh.times - steps.start > stale_after(fresh.interval)
-        self._rate(steps, slots, owns, owns & steps.measured & ~gap, training_until)
-        told = owns & (steps.measured | fresh.saturated)
+        self._update_rates(steps, slots, owns, owns & steps.measured & ~gap, training_until)
+        reported = owns & (steps.measured | fresh.saturated)
         start = np.where(steps.start > NEVER, until, fresh.times)
-        facts = (fresh.rows, start, fresh.times, amount, gap & steps.measured, steps.reset)
-        rows, start, end, amount, gap, reset = facts if told.all() else (a[told] for a in facts)
-        saturated, positions = fresh.saturated[told], fresh.positions[told]
+        fields = (fresh.rows, start, fresh.times, amount, gap & steps.measured, steps.reset)
+        rows, start, end, amount, gap, reset = (
+            fields if reported.all() else (a[reported] for a in fields)
+        )
+        saturated, positions = fresh.saturated[reported], fresh.positions[reported]
         return Increases(self.column, rows, start, end, amount, gap, reset, saturated, positions)
 
     def _tally(
@@ -103,18 +112,20 @@ class Counter(SparseTable):
         self.total[slots] = total + amount.astype(np.uint64)
         return amount
 
-    def _hold(self, slots: Array, owner: int, rank: int, samples: Samples, covered: Array) -> None:
+    def _set_owner(
+        self, slots: Array, owner: int, rank: int, samples: Samples, covered: Array
+    ) -> None:
         self.owner[slots], self.rank[slots] = owner, rank
         self.fresh_until[slots] = samples.times + stale_after(samples.interval)
         self.saturated[slots] = samples.saturated
         self.until[slots[covered]] = samples.times[covered]
 
-    def _rate(
+    def _update_rates(
         self, steps: Steps, slots: Array, owns: Array, usable: Array, training_until: Array
     ) -> None:
-        samples = steps.samples
+        samples, signal = steps.samples, self.column.signal
         span = samples.times - steps.start
-        amount = steps.amount / self.column.signal.scale
+        amount = steps.amount / signal.scale
         exact = usable & ~samples.saturated
         self.rates[:, slots[owns & ~exact]] = np.nan
         sampled = exact & (span >= SHORTEST_RATE_SPAN * samples.interval)
@@ -125,10 +136,7 @@ class Counter(SparseTable):
         if self.minutes is None:
             return
         kept = usable if self.steady else usable & (amount > 0)
-        if (
-            self.column.signal.topic in ("error", "fec")
-            and not self.column.signal.counts_in_training
-        ):
+        if signal.topic in ("error", "fec") and not signal.counts_in_training:
             kept = kept & (steps.start >= training_until[samples.rows])
         if isinstance(self.minutes, windows.BurstWindow) and (self.minutes.used > 1 or kept.any()):
             self._note_still(self.minutes, steps, slots, usable & ~kept, kept)

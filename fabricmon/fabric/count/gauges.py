@@ -26,7 +26,10 @@ class Gauge(SparseTable):
     def observe(
         self, rows: Array, times: Array, values: Array, interval: Array, up: Array
     ) -> Array:
-        """Return which samples were news. Only a working link teaches what is usual."""
+        """Take the samples that are newer than the stored ones, and return which those are.
+
+        Only the samples of a working link change what is usual.
+        """
         slots = self.claim(rows)
         before = self.time[slots]
         newer: Array = times > before

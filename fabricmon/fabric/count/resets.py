@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fabricmon.fabric.count.baselines import GARBAGE, GLITCH_FACTOR, WRAP, Baselines, Samples
+from fabricmon.fabric.count.baselines import GLITCH_FACTOR, MAX_COUNT, WRAP, Baselines, Samples
 from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.table import NEVER, Array
 
@@ -66,12 +66,12 @@ def _find_problems(columns: Sequence[SourceColumn]) -> dict[int, "_Suspects"]:
 
 
 def _is_traffic(baselines: Baselines) -> bool:
-    """Return whether the counter rises on every working link, and so shows what became of all."""
+    """Return whether this is a counter that rises on every working link."""
     return baselines.signal.topic == "traffic" and baselines.signal.steady
 
 
 def _is_near(reference: Array, values: Array) -> Array:
-    """Whether a value is within a tenth of a count, which is unlikely to be chance."""
+    """Return whether a value is within a tenth of a count, which is unlikely to be chance."""
     near: Array = 10 * np.maximum(np.abs(values - reference), 1) <= reference
     return near
 
@@ -90,7 +90,7 @@ class _Suspects:
 
         raw, start = baselines.raw[self.slots], baselines.time[self.slots]
         self.value, self.before = samples.values.astype(float), raw.astype(float)
-        self.most = baselines.most_gain(samples, start)
+        self.max_gain = baselines.max_gain(samples, start)
 
         self.held_value = falls.held_value[self.fall_slots]
         self.held_at = falls.held_at[self.fall_slots]
@@ -98,26 +98,26 @@ class _Suspects:
         self.held_low = self.held & (self.held_value < raw)
         self.repeated = self.held & (samples.times <= falls.last_seen[self.fall_slots])
 
-        lower = (samples.values < raw) & (raw <= GARBAGE)
+        lower = (samples.values < raw) & (raw <= MAX_COUNT)
         # Zeros and stale values can also pass for a wrap.
         misread = (samples.values == 0) | _is_near(self.before, self.value)
         # A fall that was no wrap when it was first seen does not become one later.
         self.cannot_wrap = self.held_low & (self.held_value > 0)
         self.cannot_wrap &= ~_is_near(self.before, self.held_value.astype(float))
-        wrapped = baselines.wrapped(samples, raw, self.most) & ~self.cannot_wrap
+        wrapped = baselines.wrapped(samples, raw, self.max_gain) & ~self.cannot_wrap
         self.fell = lower & (misread | ~wrapped)
         failed_read = self.is_error & (samples.values == _ALL_ONES) & (raw < WRAP // 2)
-        self.leapt = self.value - self.before > np.minimum(GLITCH_FACTOR * self.most, GARBAGE)
+        self.leapt = self.value - self.before > np.minimum(GLITCH_FACTOR * self.max_gain, MAX_COUNT)
         self.leapt |= failed_read & ~samples.saturated & ~samples.wraps
 
         self.former = falls.former[self.fall_slots].astype(float)
         self.reset_age = samples.times - falls.reset_at[self.fall_slots]
         self.lately_reset = self.reset_age < LONGEST_ZEROS
-        self.regained = self.lately_reset & (self.value >= self.former) & (self.value <= GARBAGE)
+        self.regained = self.lately_reset & (self.value >= self.former) & (self.value <= MAX_COUNT)
 
 
 class _Evidence:
-    """What the counters of each port say together about its reading. Arrays are by port."""
+    """What all the counters of a port say together about its reading. Arrays are by position."""
 
     def __init__(self, suspects: Iterable[_Suspects], ports: int) -> None:
         self._all, self._ports = list(suspects), ports
@@ -152,30 +152,32 @@ class _Evidence:
 
 
 def _is_climbing(s: _Suspects) -> Array:
-    """Whether the counter has gone on counting from a low value."""
+    """Return whether the counter has gone on counting from a low value."""
     low = np.where(s.held_value > 0, s.held_value, s.value)
     climbing: Array = s.held_low & s.fell & (s.value > s.held_value) & (2 * low <= s.before)
     return climbing & ~s.repeated
 
 
 def _has_restarted(s: _Suspects) -> Array:
-    """Whether traffic has started again from zero, and stood too high for a cache to explain it."""
+    """Return whether traffic has started again from zero, further down than a cache explains."""
     cached = s.baselines.line_rate(s.samples.speed_bps) * CACHE_INTERVALS * s.samples.interval
-    restarted: Array = s.fell & (s.value > 0) & (s.value <= s.most) & (s.before - s.value > cached)
+    restarted: Array = (
+        s.fell & (s.value > 0) & (s.value <= s.max_gain) & (s.before - s.value > cached)
+    )
     return restarted
 
 
 def _has_barely_risen(s: _Suspects) -> Array:
-    """Whether a small count has gained no more than a link's training adds to it."""
+    """Return whether a small count has gained no more than a link's training adds to it."""
     barely: Array = (s.before > 0) & (s.value - s.before <= np.maximum(s.before / 2, 1))
     return barely
 
 
 def _has_returned(s: _Suspects, counting_anew: Array) -> Array:
-    """Whether the counter has leapt back to where it stood before what was taken for a reset."""
+    """Return whether the counter has leapt back to its value from before a supposed reset."""
     returned: Array = _is_near(s.former, s.value) & (10 * s.before <= s.former)
     if s.is_traffic:
-        returned |= s.value - s.before > 2 * s.most
+        returned |= s.value - s.before > 2 * s.max_gain
     else:
         # A burst of errors may land there by chance, so it must come soon after the fall.
         soon = np.where(counting_anew, stale_after(s.samples.interval), LONGEST_GLITCH)

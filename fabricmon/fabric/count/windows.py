@@ -9,7 +9,7 @@ MINUTES_KEPT = 26 * MINUTE_BUCKET  # in seconds, beside the bucket that is being
 
 
 class Window(SparseTable):
-    """Each bucket sums amounts and their weights, so `amount / weight` is a rate or a mean."""
+    """A ring of time buckets. Each sums amounts and weights, whose ratio is a rate or a mean."""
 
     def __init__(self, width: float, count: int) -> None:
         super().__init__()
@@ -40,12 +40,12 @@ class Window(SparseTable):
         self.newest = max(self.newest, number)
 
     def numbers(self, since: float) -> Array:
-        """The buckets from the one that holds `since` on, oldest first."""
+        """Return the numbers of the buckets from `since` on, oldest first."""
         first = max(int(since / self.width), self.newest - self.count + 1)
         return np.arange(first, self.newest + 1)
 
     def sums(self, since: float, rows: int) -> tuple[Array, Array]:
-        """Amount and weight for each port."""
+        """Return each port's total amount and total weight from `since` on."""
         amount, weight = np.zeros(self.used), np.zeros(self.used)
         for position in self.numbers(since) % self.count:
             amount += self.amount[position, : self.used]
@@ -54,7 +54,7 @@ class Window(SparseTable):
         return amount[slots], weight[slots]
 
     def weight_above(self, since: float, limits: Array) -> Array:
-        """For each port, the weight of the buckets whose mean reaches the port's limit."""
+        """Return, for each port, the weight of the buckets whose mean reaches its limit."""
         slots = self.slot_map(len(limits))
         limit = np.full(self.capacity, np.inf, np.float32)
         limit[slots] = limits
@@ -67,7 +67,7 @@ class Window(SparseTable):
         return by_port
 
     def buckets(self, row: int, since: float) -> tuple[Array, Array, Array]:
-        """One port's start times, amounts and weights."""
+        """Return the start times, amounts and weights of one port's buckets."""
         numbers, slot = self.numbers(since), self.slot(row)
         positions = numbers % self.count
         return numbers * self.width, self.amount[positions, slot], self.weight[positions, slot]
@@ -78,9 +78,7 @@ class BurstWindow(Window):
 
     def __init__(self, width: float, count: int) -> None:
         super().__init__(width, count)
-        self.still = blank(
-            0, np.float16, count
-        )  # the seconds for which it was read and stood still
+        self.still = blank(0, np.float16, count)  # the seconds that it was read and did not move
 
     def add_still(self, rows: Array, times: Array, seconds: Array) -> None:
         kept, cells = self._cells(rows, times)
@@ -94,10 +92,10 @@ class BurstWindow(Window):
 
 
 def minutes(kind: type[Window] = Window) -> Window:
-    """Thirteen minutes, for what must persist for minutes."""
+    """Return a window of thirteen minutes, for faults that must last for minutes."""
     return kind(width=MINUTE_BUCKET, count=round(MINUTES_KEPT / MINUTE_BUCKET) + 1)
 
 
 def hours() -> Window:
-    """Over two hours, which a claim of one error in 1e15 bits needs at 400 Gb/s."""
+    """Return a window of over two hours: the time to show one error in 1e15 bits at 400 Gb/s."""
     return Window(width=300, count=26)

@@ -108,7 +108,7 @@ def set_addresses(fabric: Fabric, port: Port, addresses: list[str], time: float)
 
 
 def review_shared_addresses(fabric: Fabric, now: float) -> None:
-    """Have sources look again for the port of an address whose likeliest holder has changed."""
+    """Identify the ports of a shared address again, if its likeliest holder has changed."""
     holders = fabric.ports.shared_addresses
     for address, before in holders.items():
         holders[address] = find_holder(fabric, address, None, now)

@@ -2,7 +2,7 @@
 
 A confined agent may speak only for its own host. The receiver checks the name of each reading.
 This module checks the claims inside one: its neighbours, its module serials and the subnet.
-`addresses` and `identity` do the same for GUIDs and MACs, and `renames` for a change of name.
+`addresses` and `ports` do the same for GUIDs and MACs, and `renames` for a change of name.
 """
 
 import logging
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from fabricmon.fabric.identify.addresses import still_has_adapter
 from fabricmon.fabric.identify.peers import confirms, find_peer, guess_kind, unlink_from_host
 from fabricmon.fabric.names import is_anonymous
-from fabricmon.fabric.ports import Feed, Port
+from fabricmon.fabric.ports import DOWN_STATES, Feed, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.model.reading import Peer, PortReading, Reading
 
@@ -37,12 +37,14 @@ def _log_once(fabric: str, host: str, claim: str) -> None:
     )
 
 
-def screen(fabric: Fabric, feed: Feed, reported: PortReading, time: float) -> PortReading:
+def without_refused_claims(
+    fabric: Fabric, feed: Feed, reported: PortReading, time: float
+) -> PortReading:
     """Return a confined agent's report of a port, without the claims that it may not make."""
     port, peer = feed.port, reported.peer
     feed.refused_peer = None
     # While a link is down its far end is remembered, and no claim changes it.
-    remembered = port.peer and (reported.state or port.state) in ("down", "admin_down")
+    remembered = port.peer and (reported.state or port.state) in DOWN_STATES
     if peer and not remembered and not _may_link(fabric, port, peer, time):
         refuse(fabric, port.device.name, "a neighbour that is another host, or another's link")
         feed.refused_peer, reported = peer, replace(reported, peer=None)
@@ -68,11 +70,11 @@ def _may_link(fabric: Fabric, port: Port, peer: Peer, time: float) -> bool:
     if device is port.device:
         return True
     if device.kind == "host":
-        return far is not None and _names(fabric, far, port, time)
+        return far is not None and _names_as_peer(fabric, far, port, time)
     return far is None or far.peer is port or _is_free(fabric, far, port, time)
 
 
-def _names(fabric: Fabric, port: Port, other: Port, time: float) -> bool:
+def _names_as_peer(fabric: Fabric, port: Port, other: Port, time: float) -> bool:
     """Return whether the port says that its neighbour is `other`."""
     if port.peer is other and port.names_peer:
         return True
@@ -81,8 +83,8 @@ def _names(fabric: Fabric, port: Port, other: Port, time: float) -> bool:
 
 
 def _is_free(fabric: Fabric, far: Port, near: Port, time: float) -> bool:
-    """Return whether nobody else's word stands against a link from `near` to this switch port."""
-    if far.state in ("down", "admin_down") and time <= fabric.table.fresh_until[far.row]:
+    """Return whether no other source contradicts a link from `near` to this switch port."""
+    if far.state in DOWN_STATES and time <= fabric.table.fresh_until[far.row]:
         return False
     other = far.peer
     if other is None or other.device is near.device:
@@ -93,7 +95,10 @@ def _is_free(fabric: Fabric, far: Port, near: Port, time: float) -> bool:
 
 
 def _may_have_serial(fabric: Fabric, port: Port, serial: str, time: float) -> bool:
-    """Both ends of a cable report its serial, and so does each leg of a split one."""
+    """Return whether the port may claim a module serial that another device may have too.
+
+    Both ends of a cable report its serial, and so does each leg of a split cable.
+    """
     other = fabric.ports.with_serial(serial)
     if other is None or other.device is port.device or not still_has_adapter(fabric, other, time):
         return True

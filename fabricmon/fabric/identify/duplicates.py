@@ -12,7 +12,7 @@ from fabricmon.fabric.identify.renames import note_replacement
 from fabricmon.fabric.names import address_keys
 from fabricmon.fabric.pace import overdue_after, stale_after
 from fabricmon.fabric.ports import Device, DeviceSource, Duplicate
-from fabricmon.fabric.state import Fabric, Verdict, WaitingReading
+from fabricmon.fabric.state import Admission, Fabric, WaitingReading
 from fabricmon.model.reading import Reading
 from fabricmon.util.name_keys import device_key
 
@@ -20,7 +20,7 @@ MAX_DUPLICATES = 64  # that are remembered for one name
 RECENT_SECONDS = 3600.0
 
 
-def judge_machine(fabric: Fabric, device: Device, waiting: WaitingReading, now: float) -> Verdict:
+def judge_machine(fabric: Fabric, device: Device, waiting: WaitingReading, now: float) -> Admission:
     """Decide whether a device's own reading comes from the machine that has this name."""
     reading = waiting.reading
     if device.duplicates and (known := _known_duplicate(device, reading)):
@@ -47,7 +47,7 @@ def judge_machine(fabric: Fabric, device: Device, waiting: WaitingReading, now: 
 
 
 def _remember(device: Device, duplicate: Duplicate) -> None:
-    """Add a duplicate. A full list gives up only those that have stopped reporting."""
+    """Add a duplicate. If the list is full, first drop those that have stopped reporting."""
     if len(device.duplicates) >= MAX_DUPLICATES:
         horizon = duplicate.heard - stale_after(duplicate.interval)
         device.duplicates = [each for each in device.duplicates if each.heard >= horizon]
@@ -79,7 +79,7 @@ def _first_address(reading: Reading) -> str | None:
 
 
 def _difference(source: DeviceSource, reading: Reading) -> str | None:
-    """Say how the reading's machine differs from the one that the source last heard."""
+    """Describe how the reading's machine differs from the one that the source last heard."""
     if reading.boot_id and source.boot_id and reading.boot_id != source.boot_id:
         return f"boot id {reading.boot_id}"
     if source.stream and (stream := _stream(reading)) and stream != source.stream:
@@ -118,12 +118,12 @@ def _known_duplicate(device: Device, reading: Reading) -> Duplicate | None:
 
 def _judge_duplicate(
     fabric: Fabric, device: Device, duplicate: Duplicate, reading: Reading
-) -> Verdict:
+) -> Admission:
     """Refuse the second machine, until the first has gone and it takes over the name."""
     own = [source for source in device.sources.values() if not source.remote]
     source = device.sources.get(reading.source)
-    patience = stale_after(source.interval if source else duplicate.interval)
-    if reading.time <= max((each.heard for each in own), default=-math.inf) + patience:
+    longest_silence = stale_after(source.interval if source else duplicate.interval)
+    if reading.time <= max((each.heard for each in own), default=-math.inf) + longest_silence:
         duplicate.heard = max(duplicate.heard, reading.time)
         fabric.refused["duplicate_name"] += 1
         return "drop"
@@ -147,7 +147,10 @@ def _is_accepted(source: DeviceSource, reading: Reading) -> bool:
 
 
 def _awaits_addresses(source: DeviceSource, reading: Reading) -> bool:
-    """After a restart, a source with no addresses waits for the one that tells a changed card."""
+    """Return whether a restarted source that gives no addresses must wait for one that does.
+
+    Only that other source can tell whether a card was changed during the restart.
+    """
     if reading.boot_id == source.boot_id or _first_address(reading):
         return False
     return any(

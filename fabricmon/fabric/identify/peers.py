@@ -7,15 +7,15 @@ from fabricmon.fabric.identify.addresses import (
     set_addresses,
 )
 from fabricmon.fabric.names import address_keys, is_anonymous, looks_like_a_nic
-from fabricmon.fabric.ports import Device, Port
+from fabricmon.fabric.ports import DOWN_STATES, Device, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.model.reading import DeviceKind, Peer
 
 
 def join_peer(fabric: Fabric, port: Port, peer: Peer, time: float) -> bool:
-    """Return whether the cable now leads somewhere else than it did."""
+    """Link the port to the neighbour that it names. Return whether that is another device now."""
     known = port.peer
-    if known and port.state in ("down", "admin_down"):
+    if known and port.state in DOWN_STATES:
         return False  # a neighbour table outlives its link
     if port.info.get("role") == "virtual":
         return False  # it hears the neighbour of its physical function
@@ -34,13 +34,13 @@ def join_peer(fabric: Fabric, port: Port, peer: Peer, time: float) -> bool:
         return False
     far = far or _add_peer(fabric, port, peer, time)
     if far.peer and not far.peer.observed and far.peer.device is port.device:
-        fabric.drop(far.peer, time, heir=port)  # the far end's name for this very port
+        fabric.drop(far.peer, time, survivor=port)  # the far end's name for this very port
     if not far.device.observed and not port.device.confined and guess_kind(port, peer) == "host":
         _correct_kind(fabric, far.device, peer.device)
     moved = known is not None and known.device is not far.device
     if port.peer is not far:
         for vacated in filter(None, (port.peer, far.peer)):
-            _release(fabric, vacated)
+            _mark_spare(fabric, vacated)
         fabric.connect(port, far)
         fabric.record("recabled", port, time, peer=far.id)
     return moved
@@ -57,7 +57,7 @@ def _correct_kind(fabric: Fabric, host: Device, name: str) -> None:
 
 
 def unlink_confined_neighbours(fabric: Fabric, host: Device) -> None:
-    """Undo the links to a host that rest only on the word of confined agents."""
+    """Undo the links to a host that only confined agents have reported."""
     for far in [port.peer for port in host.ports if port.peer and port.peer.device.confined]:
         fabric.identify_again(far)
         unlink_from_host(fabric, far)
@@ -70,9 +70,12 @@ def unlink_from_host(fabric: Fabric, port: Port) -> None:
         fabric.connect(port, None)
 
 
-def _release(fabric: Fabric, port: Port) -> None:
-    """A dark switch port whose cable is up elsewhere is a spare again. A NIC still lacks a link."""
-    if port.device.kind == "switch" and port.state in ("down", "admin_down"):
+def _mark_spare(fabric: Fabric, port: Port) -> None:
+    """Make a dark switch port a spare again, as its cable is now up elsewhere.
+
+    A NIC is left as it is, because it still lacks a link.
+    """
+    if port.device.kind == "switch" and port.state in DOWN_STATES:
         fabric.table.seen_up[port.row] = False
 
 

@@ -10,13 +10,19 @@ from dataclasses import dataclass
 from fabricmon.fabric.identify.addresses import claimants
 from fabricmon.fabric.identify.confinement import is_confined, refuse
 from fabricmon.fabric.identify.peers import find_peer
-from fabricmon.fabric.identify.ports import is_virtual
-from fabricmon.fabric.names import address_keys, is_anonymous
+from fabricmon.fabric.identify.ports import addresses_of
+from fabricmon.fabric.names import is_anonymous
 from fabricmon.fabric.pace import overdue_after
-from fabricmon.fabric.ports import REMOTE_SOURCES, Device, DeviceSource, FormerName, Port
-from fabricmon.fabric.state import Fabric, Verdict
+from fabricmon.fabric.ports import (
+    REMOTE_SOURCES,
+    WATCH_COLUMNS,
+    Device,
+    DeviceSource,
+    FormerName,
+    Port,
+)
+from fabricmon.fabric.state import Admission, Fabric
 from fabricmon.model.reading import PortReading, Reading
-from fabricmon.storage.checkpoints.devices import WATCH_COLUMNS
 from fabricmon.util.name_keys import device_key, port_key, short_name
 from fabricmon.util.selector import Selector
 
@@ -42,8 +48,8 @@ class _Candidate:
         return max(source.heard for source in self.sources)
 
 
-def judge_name(fabric: Fabric, found: Device | None, reading: Reading, now: float) -> Verdict:
-    """Settle which device the reading's name stands for. `found` is the one that it matches."""
+def judge_name(fabric: Fabric, found: Device | None, reading: Reading, now: float) -> Admission:
+    """Decide which device the reading's name stands for. `found` is the one that has it now."""
     former = _former_name(found, reading.device) if found else None
     if found and former and not _is_reused(found, former, reading):
         former.heard = max(former.heard, reading.time)
@@ -77,21 +83,20 @@ def _is_reused(device: Device, former: FormerName, reading: Reading) -> bool:
     """Return whether a machine has taken the former name. A sweep may just be out of date."""
     if is_confined(reading) or reading.source in former.sources:
         return True
-    addresses = {address for port in reading.ports for address in _addresses(port)}
+    addresses = {address for port in reading.ports for address in addresses_of(port)}
     own = (address for port in device.ports for address in port.addresses)
     return bool(addresses) and addresses.isdisjoint(own)
 
 
 def _is_another_host(device: Device, reading: Reading) -> bool:
-    """An agent gives its host one name, so `gpu-1.west` is not the agent that says `gpu-1`."""
+    """Return whether the reading is from another host with the same short name.
+
+    An agent gives its host one name, so `gpu-1.west` is not the agent that says `gpu-1`.
+    """
     if device_key(reading.device) == device_key(device.name):
         return False
     from_agent = is_confined(reading) or (device.confined and reading.boot_id is not None)
     return from_agent and any(o.boot_id or o.stream for o in device.sources.values())
-
-
-def _addresses(reported: PortReading) -> list[str]:
-    return [] if is_virtual(reported) else address_keys(reported.guid, reported.mac, reported.name)
 
 
 def _find_candidate(
@@ -129,7 +134,7 @@ def _candidates(
     remote = reading.source in REMOTE_SOURCES
     matched: dict[Device, list[tuple[PortReading, Port]]] = {}
     for reported in reading.ports:
-        for port in {p for address in _addresses(reported) for p in claimants(fabric, address)}:
+        for port in {p for address in addresses_of(reported) for p in claimants(fabric, address)}:
             matched.setdefault(port.device, []).append((reported, port))
     agents = map(fabric.ports.find_device, reading.sender.former_hosts if reading.sender else ())
     same_agent = set(filter(None, agents))
@@ -156,7 +161,7 @@ def _has_same_hardware(
 ) -> bool:
     feeds = candidate.device.sources[reading.source].feeds
     known = sum(bool(feed.port.addresses) for feed in feeds.values())
-    reported = sum(bool(_addresses(port)) for port in reading.ports)
+    reported = sum(bool(addresses_of(port)) for port in reading.ports)
     same_kernel = candidate.same_boot and len(reading.boot_id or "") >= RANDOM_BOOT_ID_LENGTH
     if not known and not reported:
         same_ports = bool(reading.ports) and all(port.name in feeds for port in reading.ports)
@@ -172,7 +177,7 @@ def _has_same_hardware(
 
 
 def _is_certain(candidate: _Candidate, reading: Reading) -> bool:
-    """Return whether more than a card can have moved."""
+    """Return whether this is surely the same machine, and not only a card that has moved."""
     return (
         candidate.same_boot
         or candidate.same_agent
@@ -195,7 +200,11 @@ def _is_same_place(fabric: Fabric, reported: PortReading, port: Port, time: floa
 
 
 def _may_speak_for(candidate: _Candidate, reading: Reading) -> bool:
-    """Any user can read a GUID or boot id. Only the agent itself knows the epoch of its spool."""
+    """Return whether the reading's agent may take over the candidate's identity.
+
+    A GUID or boot id proves nothing, as any user can read it. A confined agent needs the
+    candidate's spool, or a token that covers the candidate's name.
+    """
     sender = reading.sender
     if sender is None or not sender.confined or candidate.same_agent:
         return True
@@ -206,7 +215,9 @@ def _rename(fabric: Fabric, candidate: _Candidate, new: Device | None, reading: 
     device, time = candidate.device, reading.time
     former = FormerName(device.name, time, time, [source.name for source in candidate.sources])
     if not _is_certain(candidate, reading):
-        former.ports = [(p.name, p.id, _succeed(fabric, p, time).id) for p in list(device.ports)]
+        former.ports = [
+            (p.name, p.id, _replace_port(fabric, p, time).id) for p in list(device.ports)
+        ]
     if new:
         _absorb(fabric, device, new, time)
     device.name = reading.device
@@ -220,16 +231,16 @@ def _rename(fabric: Fabric, candidate: _Candidate, new: Device | None, reading: 
     fabric.layout += 1
 
 
-def _succeed(fabric: Fabric, port: Port, time: float) -> Port:
-    """Merge a port into a new one. Its history keeps its own id, and so can be given back."""
-    heir = fabric.ports.add_port(port.device, port.name)
-    heir.authority, heir.info, heir.link_layer = port.authority, dict(port.info), port.link_layer
-    heir.state, heir.downs, heir.shut, heir.adapter_since = port.state, port.downs, port.shut, time
+def _replace_port(fabric: Fabric, old: Port, time: float) -> Port:
+    """Merge a port into a new one. Its history keeps the old id, and so can be given back."""
+    new = fabric.ports.add_port(old.device, old.name)
+    new.authority, new.info, new.link_layer = old.authority, dict(old.info), old.link_layer
+    new.state, new.downs, new.shut, new.adapter_since = old.state, old.downs, old.shut, time
     for name, column in fabric.table.arrays().items():
         if name not in ("id", "peer", *WATCH_COLUMNS):
-            column[heir.row] = column[port.row]
-    fabric.drop(port, time, heir=heir)
-    return heir
+            column[new.row] = column[old.row]
+    fabric.drop(old, time, survivor=new)
+    return new
 
 
 def _absorb(fabric: Fabric, device: Device, new: Device, time: float) -> None:
@@ -241,11 +252,11 @@ def _absorb(fabric: Fabric, device: Device, new: Device, time: float) -> None:
             device.sources[name], source.device = source, device
     for port in list(new.ports):
         same = (p for a in port.addresses for p in claimants(fabric, a) if p.device is device)
-        heir = next(same, None) or device.names.get(port_key(port.name))
+        survivor = next(same, None) or device.names.get(port_key(port.name))
         fabric.ports.move_port(port, device)
         device.names.setdefault(port_key(port.name), port)
-        if heir:
-            fabric.drop(port, time, heir=heir)
+        if survivor:
+            fabric.drop(port, time, survivor=survivor)
     new.sources.clear()
     fabric.drop_if_empty(new)
 
@@ -279,10 +290,10 @@ def _give_up_name(fabric: Fabric, device: Device, former: FormerName | None, nam
 
 
 def _add_device(fabric: Fabric, former: FormerName | None, reading: Reading) -> None:
-    """Add the machine that has taken the name. An uncertain rename was then a moved card."""
+    """Add a machine that has taken a former name. If the rename was uncertain, undo it."""
     device = Device(reading.device)
     fabric.ports.add_device_name(device, reading.device)
     reported = {port_key(port.name) for port in reading.ports}
     for name, old_id, _ in former.ports if former else ():
-        heir = fabric.ports.add_port(device, name) if port_key(name) in reported else None
-        fabric.observer.reassigned(old_id, heir)
+        port = fabric.ports.add_port(device, name) if port_key(name) in reported else None
+        fabric.observer.reassigned(old_id, port)

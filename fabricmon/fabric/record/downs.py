@@ -1,4 +1,4 @@
-"""When each link dropped, leaving out the drops that a shutdown or a restart explains."""
+"""Keep the times at which each link dropped, but not those that a shutdown or restart explains."""
 
 import bisect
 from collections.abc import Iterable
@@ -15,7 +15,11 @@ TRAINING_SECONDS = 5.0
 
 
 def add_downs(fabric: Fabric, port: Port, times: list[float], count: int, gap: bool) -> None:
-    """`times` has one entry a drop, up to `MAX_DROPS`. After a gap, each is the earliest time."""
+    """Record `count` drops of the port's link.
+
+    `times` has one entry for each drop, up to `MAX_DROPS`. With `gap`, nobody watched when they
+    happened, and each entry is the earliest possible time.
+    """
     kept = [time for time in times if not is_excused(fabric, port, time)]
     for time in kept:
         bisect.insort(port.downs, time)
@@ -24,6 +28,7 @@ def add_downs(fabric: Fabric, port: Port, times: list[float], count: int, gap: b
 
 
 def is_excused(fabric: Fabric, port: Port, time: float) -> bool:
+    """Return whether a shutdown or a restart, at either end, explains a drop at this time."""
     slack = overdue_after(float(max(fabric.table.interval[e.row] for e in port.ends if e.observed)))
     return any(
         end.shut.start - slack <= time <= end.shut.end + slack
@@ -33,7 +38,7 @@ def is_excused(fabric: Fabric, port: Port, time: float) -> bool:
 
 
 def drop_excused(fabric: Fabric, ports: Iterable[Port]) -> None:
-    """The excuse often comes after the drop, and from the other end."""
+    """Forget the drops that are now explained. The cause is often seen after the drop."""
     for end in (end for port in ports for end in port.ends if end.downs):
         _keep(fabric, end, [time for time in end.downs if not is_excused(fabric, end, time)])
 

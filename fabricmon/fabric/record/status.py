@@ -1,47 +1,77 @@
-"""Apply what a reading says of a port besides its values: state, speed, parts and neighbour."""
+"""Record a port's status: its state, speed, width, module and neighbour."""
 
 import math
+from operator import attrgetter
 from typing import Any
 
-from fabricmon.fabric.count.columns import Column
+from fabricmon.fabric.count.columns import LINK_DOWNS
+from fabricmon.fabric.identify.confinement import is_confined, without_refused_claims
 from fabricmon.fabric.identify.peers import join_peer
 from fabricmon.fabric.pace import stale_after
-from fabricmon.fabric.ports import NOT_A_CABLE, STATE_CODES, Feed, Port, Span, SpeedClaim
+from fabricmon.fabric.ports import (
+    DOWN_STATES,
+    NOT_A_CABLE,
+    STATE_CODES,
+    Feed,
+    Port,
+    Span,
+    SpeedClaim,
+)
 from fabricmon.fabric.record import downs
-from fabricmon.fabric.speeds import apply_speed
 from fabricmon.fabric.state import Fabric
+from fabricmon.fabric.table import NEVER
 from fabricmon.model.info import PORT_INFO
 from fabricmon.model.reading import PortReading, PortState, Reading
+
+status_of = attrgetter(
+    "guid", "mac", "aliases", "state", "speed_bps", "width", "peer", "info", "link_layer", "rail"
+)
+"""Returns a port's status as a tuple. Checkpoints store it, so the order must not change."""
+IDENTITY = slice(3)  # the part of a status that says which port it is
 
 LONGEST_TEXT = 1024
 _SHAPES_RAILS = ("role", "pci_address", "model")
 _NO_SERIAL = {"", "n/a", "na", "none", "null", "unknown", "-"}
 
 
-def apply_facts(
-    fabric: Fabric, feed: Feed, reported: PortReading, reading: Reading, interval: float
-) -> None:
-    port, time = feed.port, reading.time
+def record_status(fabric: Fabric, feed: Feed, reported: PortReading, reading: Reading) -> None:
+    """Bring the port up to date with its report, if that says anything new."""
+    status = status_of(reported)
+    if feed.status == status and reported.state in (None, feed.port.state):
+        return
+    allowed = reported
+    if is_confined(reading):
+        allowed = without_refused_claims(fabric, feed, reported, reading.time)
+    _apply_status(fabric, feed, allowed, reading)
+    # A refused claim is judged again with each reading, as the other end may come to agree.
+    feed.status = status if allowed is reported else status[IDENTITY]
+    feed.source.gives_state |= reported.state is not None
+
+
+def _apply_status(fabric: Fabric, feed: Feed, reported: PortReading, reading: Reading) -> None:
+    port, time, interval = feed.port, reading.time, feed.source.interval
     rail = port.declared_rail if reported.rail is None else str(reported.rail)
     layer = reported.link_layer or port.link_layer
     if (rail, layer) != (port.declared_rail, port.link_layer):
         port.declared_rail, port.link_layer = rail, layer
         fabric.layout += 1
     _apply_info(fabric, port, known_text(reported.info, PORT_INFO), time)
-    if reported.state and _has_the_say(feed, reported.state, time, interval):
+    if reported.state and _may_set_state(feed, reported.state, time, interval):
         _set_state(fabric, feed, reported, time, interval)
     feed.state = reported.state or feed.state
     if reported.peer and join_peer(fabric, port, reported.peer, time):
         fabric.table.best_speed_bps[port.row] = fabric.table.best_width[port.row] = math.nan
-    elif reported.state in ("down", "admin_down"):
+    elif reported.state in DOWN_STATES:
         port.names_peer = False
-    if port.state not in ("down", "admin_down") and reported.state not in ("down", "admin_down"):
+    has_link = port.state not in DOWN_STATES and reported.state not in DOWN_STATES
+    if has_link and (reported.speed_bps or reported.width):
         claim = SpeedClaim(reported.speed_bps, reported.width, reading.rank, interval)
-        apply_speed(fabric, feed, claim, time)
+        _apply_speed(fabric, feed, claim, time)
     fabric.observer.changed(port)
 
 
 def known_text(info: dict[str, Any], keys: dict[str, str]) -> dict[str, str]:
+    """Return the entries of `info` that have a known key, as text of a bounded length."""
     return {
         key: str(value)[:LONGEST_TEXT]
         for key, value in info.items()
@@ -54,7 +84,7 @@ def _apply_info(fabric: Fabric, port: Port, info: dict[str, str], time: float) -
         info.pop("module_serial", None)
     was, now = port.info.get("module_serial"), info.get("module_serial")
     if was and now and was.strip() != now.strip():
-        _start_afresh(fabric, port, time)
+        _forget_old_module(fabric, port, time)
         fabric.record("part_swap", port, time, part="module", was=was, now=now)
     if any(key in info and info[key] != port.info.get(key) for key in _SHAPES_RAILS):
         fabric.layout += 1
@@ -76,19 +106,22 @@ def forget_faults(fabric: Fabric, port: Port) -> None:
         fabric.observer.forgot_errors(end)
 
 
-def _start_afresh(fabric: Fabric, port: Port, time: float) -> None:
-    """A new part answers for nothing that the old one did, at either end."""
+def _forget_old_module(fabric: Fabric, port: Port, time: float) -> None:
+    """Forget the faults and optic readings of a replaced module, at both ends of its link."""
     forget_faults(fabric, port)
     if port.state != "admin_down":
-        port.shut = Span(time, time)  # nor for the drop by which it came in
+        port.shut = Span(time, time)  # this excuses the drop that the swap caused
     for end in port.ends:
         for column, gauge in fabric.gauges.items():
             if column.name == "optic_rx_dbm" or (end is port and column.signal.topic != "pcie"):
                 gauge.forget(end.row)
 
 
-def _has_the_say(feed: Feed, state: PortState, time: float, interval: float) -> bool:
-    """Sources read at different moments. So a second one counts only when it sees a change."""
+def _may_set_state(feed: Feed, state: PortState, time: float, interval: float) -> bool:
+    """Return whether this source's report of another state counts.
+
+    Sources read at different moments, so a second source counts only when it sees a change.
+    """
     port, setter = feed.port, feed.port.state_feed
     if state == port.state:
         return False
@@ -125,7 +158,60 @@ def _set_state(
 
 
 def _counts_downs(fabric: Fabric, port: Port, reported: PortReading) -> bool:
-    counter = fabric.counters.get(Column("link_downs"))
+    """Return whether a working `link_downs` counter will count this port's drops."""
+    counter = fabric.counters.get(LINK_DOWNS)
     if counter and counter.saturated[counter.slot(port.row)]:
         return False
     return "link_downs" in reported.values or bool(counter and counter.slot(port.row))
+
+
+def _apply_speed(fabric: Fabric, feed: Feed, claim: SpeedClaim, time: float) -> None:
+    """Take the speed and width from the best source. Another only fills in what that one lacks."""
+    port, chosen = feed.port, feed.port.speed_feed
+    earlier, feed.speed = feed.speed, claim
+    if chosen and chosen is not feed and (rival := chosen.speed):
+        # A source that has always disagreed is still wrong when its rival stops.
+        news = earlier is None or (earlier.speed_bps, earlier.width) != (
+            claim.speed_bps,
+            claim.width,
+        )
+        rival_stopped = time - chosen.time > stale_after(rival.interval)
+        takes_over = news and (rival_stopped or (earlier is not None and claim.rank == rival.rank))
+        if claim.rank <= rival.rank and not takes_over:
+            speed = None if rival.speed_bps else claim.speed_bps
+            _set_speed(fabric, port, speed, None if rival.width else claim.width, time)
+            return
+        if claim.rank > rival.rank and earlier is None:
+            _forget_first_claim(fabric, port, claim)
+    port.speed_feed = feed
+    _set_speed(fabric, port, claim.speed_bps, claim.width, time)
+
+
+def _forget_first_claim(fabric: Fabric, port: Port, better: SpeedClaim) -> None:
+    """Forget the speed that a worse source gave first. The link itself has not changed."""
+    table, row = fabric.table, port.row
+    if table.speed_since[row] > NEVER:
+        return
+    if better.speed_bps:
+        table.speed_bps[row] = table.best_speed_bps[row] = math.nan
+    if better.width:
+        table.width[row] = table.best_width[row] = math.nan
+
+
+def _set_speed(
+    fabric: Fabric, port: Port, speed_bps: float | None, lanes: int | None, time: float
+) -> None:
+    table, row = fabric.table, port.row
+    was_bps, was_width = float(table.speed_bps[row]), float(table.width[row])
+    speed, width = speed_bps or was_bps, lanes or was_width
+    table.speed_bps[row], table.width[row] = speed, width
+    if abs(speed - was_bps) > 0 or abs(width - was_width) > 0:  # false where either is unknown
+        table.speed_since[row] = time
+        change = {"was_bps": was_bps, "now_bps": speed, "was_width": was_width, "now_width": width}
+        known = {key: value for key, value in change.items() if not math.isnan(value)}
+        fabric.record("speed", port, time, **known)
+    if not math.isnan(speed) and not speed <= table.best_speed_bps[row]:
+        table.best_speed_bps[row] = speed
+        fabric.layout += 1
+    if not math.isnan(width) and not width <= table.best_width[row]:
+        table.best_width[row] = width

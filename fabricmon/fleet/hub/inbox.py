@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 
-from fabricmon.fabric.ingest import BATCH_PORTS
+from fabricmon.fabric.count.batch import BATCH_PORTS
 from fabricmon.model.reading import Reading
 
 

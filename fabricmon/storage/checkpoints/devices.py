@@ -85,7 +85,7 @@ def _copy_port(port: Port) -> Record:
 
 def _copy_source(source: DeviceSource) -> Record:
     feeds = [
-        (name, feed.port.id, feed.state, feed.port.state_feed is feed, feed.facts)
+        (name, feed.port.id, feed.state, feed.port.state_feed is feed, feed.status)
         for name, feed in source.feeds.items()
     ]
     speeds = {
@@ -98,7 +98,7 @@ def _copy_source(source: DeviceSource) -> Record:
         "speeds": speeds,
         # The facts begin with the identity, unless the feed is due to be identified again.
         "identities": {
-            name: feed.identity for name, feed in source.feeds.items() if not feed.facts
+            name: feed.identity for name, feed in source.feeds.items() if not feed.status
         },
     }
 
@@ -141,7 +141,7 @@ def restore_devices(fabric: Fabric, records: Iterable[Record]) -> None:
             )
             for name, number, state, has_the_say, facts in stored["feeds"]:
                 if port := by_id.get(number):
-                    feed = Feed(port, source, name, state=state, facts=tuple(map(_fact, facts)))
+                    feed = Feed(port, source, name, state=state, status=tuple(map(_fact, facts)))
                     if identity := facts or stored.get("identities", {}).get(name):
                         feed.identity = identity[0], identity[1], tuple(identity[2])
                     ports.add_feed(feed)
@@ -156,7 +156,7 @@ def restore_devices(fabric: Fabric, records: Iterable[Record]) -> None:
 
 def _restore_speed(feed: Feed, name: str, source: Record) -> None:
     if "speeds" not in source:
-        feed.facts = ()  # release 0.1 kept no ranks, so each source must state its speed again
+        feed.status = ()  # release 0.1 kept no ranks, so each source must state its speed again
     elif name in source["speeds"]:
         chosen, *claim = source["speeds"][name]
         feed.speed = SpeedClaim(*claim)

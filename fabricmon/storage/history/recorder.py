@@ -53,7 +53,7 @@ class Recorder(Observer):
         self._conditions.restore(connection)
         self._ports.restore(connection)
         self.events.restore()
-        retirement.shed_names(self.fabric)
+        retirement.prune_names(self.fabric)
 
     def counted(self, increases: Increases) -> None:
         column, rows = increases.column, increases.rows
