@@ -44,7 +44,9 @@ def salvage(config: ConfigFile = None, data_dir: DataDir = None) -> None:
     salvaged, former = salvage(folder, local_user(), TYPED)
     print(f"Kept {salvaged.rows:,} rows; the damaged file is now {former}")
     print(
-        f"Rows may be lost from: {', '.join(salvaged.hurt)}" if salvaged.hurt else "None was lost."
+        f"Rows may be lost from: {', '.join(salvaged.damaged_tables)}"
+        if salvaged.damaged_tables
+        else "None was lost."
     )
     if salvaged.only_records:
         print("The ports are no longer known: only seals, the log, tokens and burn-ins are kept.")

@@ -38,7 +38,7 @@ class Located:
 
 @dataclass
 class Cabling:
-    """The plan compared with the cables. It leaves out whether links are up, which changes often."""
+    """The plan compared with the cables. Whether a link is up changes too often to be in it."""
 
     size: int = 0  # links in the plan
     matched: list[Located] = field(default_factory=list)

@@ -10,6 +10,7 @@ from fabricmon.fabric.ports import DOWN, INIT, Device, Port, Span
 from fabricmon.fabric.record import downs
 from fabricmon.fabric.state import Fabric
 
+# A device is down when this share of its links is: a BMC or standby supply may keep a port lit.
 DEAD_SHARE = 0.8
 CLOCK_SLACK = 2.0
 

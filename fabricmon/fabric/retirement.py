@@ -7,7 +7,6 @@ from fabricmon.fabric.identify.renames import forget_name
 from fabricmon.fabric.ports import Feed, Port
 from fabricmon.fabric.state import Fabric
 
-# A port that a BMC or a standby supply keeps lit does not make its device alive.
 VIRTUAL_PORT_SECONDS = 3600.0
 MAX_SPARE_NAMES = 2  # of one port: those that only a neighbour, or a merged port, has given it
 

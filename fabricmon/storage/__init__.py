@@ -1,1 +1,1 @@
-"""What is kept for good: the schema, its migrations, and the reports on it."""
+"""The database: its schema and migrations, the history, checkpoints and backups."""

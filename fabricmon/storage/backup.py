@@ -1,4 +1,4 @@
-"""Back a history up while it is being written, and replace it. A backup is one SQLite file."""
+"""Back up, restore and salvage a history. A backup is one SQLite file."""
 
 import os
 import sqlite3
@@ -21,7 +21,7 @@ _SIDE_FILES = ("-wal", "-shm")
 
 
 def back_up(data_dir: Path, url: str | None, path: Path) -> None:
-    """`path` appears only once it is whole and checked."""
+    """Back the history up while it is being written. `path` appears only when it is checked."""
     if os.path.lexists(path):
         raise InputError(f"{path} exists already")
     if not url and not (data_dir / FILE_NAME).is_file():
@@ -39,7 +39,7 @@ def back_up(data_dir: Path, url: str | None, path: Path) -> None:
 
 
 def restore(data_dir: Path, url: str | None, path: Path) -> Path | None:
-    """Return where the SQLite history that it replaces has been put, if there was one."""
+    """Replace the history with a backup. Return where the former SQLite file is now, if any."""
     _check_backup(path)
     if url:
         load_into_postgres(path, url)
@@ -47,7 +47,7 @@ def restore(data_dir: Path, url: str | None, path: Path) -> Path | None:
     live = data_dir / FILE_NAME
     with hold_folder(data_dir), failing_as("cannot restore"), draft_beside(live) as draft:
         _snapshot(path, draft)
-        return _take_place(draft, live)
+        return _replace_live(draft, live)
 
 
 def salvage(data_dir: Path, actor: str, typed: dict[str, Decoder]) -> tuple[Salvaged, Path | None]:
@@ -57,10 +57,10 @@ def salvage(data_dir: Path, actor: str, typed: dict[str, Decoder]) -> tuple[Salv
         raise InputError(f"there is no history in {data_dir}")
     with hold_folder(data_dir), failing_as("cannot salvage"), draft_beside(live) as draft:
         salvaged = copy_what_is_sound(live, draft, DECODERS | typed, actor, time.time())
-        return salvaged, _take_place(draft, live)
+        return salvaged, _replace_live(draft, live)
 
 
-def _take_place(draft: Path, live: Path) -> Path | None:
+def _replace_live(draft: Path, live: Path) -> Path | None:
     give_to_daemon(draft, live.parent)
     sync(draft)
     former = _set_aside(live)

@@ -97,13 +97,13 @@ def _prepare_folder(data_dir: Path) -> None:
 
 
 def _create(path: Path) -> None:
-    """Make a missing file private from the start. SQLite gives its -wal and -shm the same mode."""
+    """Create a missing database file as private. SQLite gives its -wal and -shm the same mode."""
     with suppress(OSError):  # it exists, or SQLite will say what is wrong
         os.close(private_opener(path.resolve(), os.O_CREAT | os.O_EXCL))
 
 
 def give_to_daemon(path: Path, data_dir: Path) -> None:
-    """If root has made this file, hand it to the user who owns the history, or else its folder."""
+    """If root has made this file, give it to the owner of the database, or of the folder."""
     if os.geteuid() == 0:
         live = data_dir / FILE_NAME
         owner = (live if live.exists() else data_dir).stat()
@@ -117,7 +117,7 @@ def _unwritable(data_dir: Path, why: str | None) -> InputError:
 
 @contextmanager
 def hold_folder(data_dir: Path) -> Iterator[None]:
-    """Be the only process that keeps fabric state in this folder. Others may still query it."""
+    """Lock the data folder, so that only this process writes fabric state. Others may query."""
     _prepare_folder(data_dir)
     try:
         for suffix in ("", "-wal", "-shm"):
@@ -136,7 +136,7 @@ def hold_folder(data_dir: Path) -> Iterator[None]:
 
 
 def writing(database: sa.Engine) -> AbstractContextManager[sa.Connection]:
-    """A transaction that may write after it has read. SQLite makes it wait its turn first."""
+    """Begin a transaction that may write after it has read. SQLite takes its write lock first."""
     return database.execution_options(writing=True).begin()
 
 
@@ -174,7 +174,7 @@ def _without_temporary_files(database: sa.Engine, work: Callable[[sa.Connection]
 
 
 def lock_key(name: str) -> int:
-    """For a PostgreSQL advisory lock. Every release must give the same number."""
+    """Return the number of a PostgreSQL advisory lock. It must be the same in every release."""
     return int.from_bytes(hashlib.sha256(f"fabricmon {name}".encode()).digest()[:8], signed=True)
 
 
@@ -187,14 +187,14 @@ def migrate(database: sa.Engine) -> None:
 
 
 def is_current(connection: sa.Connection) -> bool:
-    """Tell whether the database has had every migration."""
+    """Return whether the database has had every migration."""
     return schema_of(connection) == _revisions()[0]
 
 
 def upgrade(connection: sa.Connection, revision: str = "head") -> None:
-    """In the caller's transaction, which may from then on take as long as it needs."""
+    """Run the migrations in the caller's transaction, and lift that transaction's time limits."""
     if is_postgres(connection):
-        take_your_time(connection)
+        lift_time_limits(connection)
         # Two hubs may start at once.
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(lock_key("schema"))))
     schema_of(connection)
@@ -203,7 +203,7 @@ def upgrade(connection: sa.Connection, revision: str = "head") -> None:
     command.upgrade(config, revision)
 
 
-def take_your_time(connection: sa.Connection) -> None:
+def lift_time_limits(connection: sa.Connection) -> None:
     """Lift PostgreSQL's time limits for this transaction."""
     driver: Any = connection.connection.driver_connection
     driver.patience = math.inf
@@ -211,7 +211,7 @@ def take_your_time(connection: sa.Connection) -> None:
 
 
 def schema_of(connection: sa.Connection) -> str | None:
-    """Its revision, or None for an empty database. Raises for one that this release lacks."""
+    """Return the database's revision, or None if it is empty. Refuse one from a newer release."""
     revision, known = MigrationContext.configure(connection).get_current_revision(), _revisions()
     if revision is not None and revision not in known:
         raise RunError(
@@ -223,7 +223,7 @@ def schema_of(connection: sa.Connection) -> str | None:
 
 @cache
 def _revisions() -> list[str]:
-    """Newest first."""
+    """Return the revisions that this release knows, newest first."""
     return [each.revision for each in ScriptDirectory.from_config(_alembic()).walk_revisions()]
 
 

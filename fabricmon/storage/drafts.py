@@ -1,4 +1,4 @@
-"""Build a file out of sight, so that it appears whole or leaves nothing behind."""
+"""Build a file in a hidden folder, so that it appears whole or leaves nothing behind."""
 
 import fcntl
 import os

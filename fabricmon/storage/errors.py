@@ -1,4 +1,4 @@
-"""Tell a database that is out of order from a statement that is wrong, and say so in one line."""
+"""Classify database errors, and explain each in one line."""
 
 import json
 import sqlite3
@@ -13,7 +13,7 @@ from fabricmon.model.errors import RunError
 
 WAY_OUT = "stop fabricmon, and run `fabricmon history restore` or `fabricmon history salvage`"
 UNREADABLE = (zlib.error, json.JSONDecodeError, msgspec.DecodeError)
-"""What decoding a stored value raises. SQLite has no checksums, and hands a damaged one out."""
+"""The errors of decoding a damaged value. SQLite has no checksums, and does not notice one."""
 
 _DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 # A file that cannot grow gives the first two, and one that cannot be made the last.
@@ -27,7 +27,7 @@ _WRONG_STATEMENT = {
 }
 # Classes of SQLSTATE: connection, transaction state, login, no such database, rollback, resources,
 # locks, operator, system, internal; and a missing privilege, which somebody can grant.
-_OUT_OF_ORDER = ("08", "25", "28", "3D", "40", "53", "55", "57", "58", "XX", "42501")
+_TRANSIENT_STATES = ("08", "25", "28", "3D", "40", "53", "55", "57", "58", "XX", "42501")
 
 
 class DamagedError(sa.exc.SQLAlchemyError):
@@ -51,15 +51,15 @@ def sqlite_code(error: BaseException) -> int | None:
     return None if code is None else int(code) & 0xFF
 
 
-def may_pass(error: BaseException) -> bool:
-    """Whether the same statement can succeed once the database is well again."""
+def is_transient(error: BaseException) -> bool:
+    """Return whether the same statement can succeed once the database is healthy again."""
     if is_damage(error):
         return True
     if (code := sqlite_code(error)) is not None:
         return code not in _WRONG_STATEMENT
     if state := getattr(_cause(error), "sqlstate", None):
-        return bool(state.startswith(_OUT_OF_ORDER))
-    # By name, since a ledger may use either driver's own cursor.
+        return bool(state.startswith(_TRANSIENT_STATES))
+    # By name, since a write buffer may use either driver's own cursor.
     lost = type(_cause(error)).__name__ in ("OperationalError", "InterfaceError")
     return lost or isinstance(error, sa.exc.TimeoutError | MemoryError)
 
@@ -76,7 +76,7 @@ def explain(error: BaseException) -> str:
 
 @contextmanager
 def failing_as(what: str) -> Iterator[None]:
-    """Turn trouble with the database or its files into one line for the user."""
+    """Turn an error of the database or its files into a `RunError` that starts with `what`."""
     try:
         yield
     except OSError as error:

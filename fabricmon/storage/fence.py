@@ -1,7 +1,8 @@
-"""A writer's row in the database, which each of its commits advances.
+"""Make sure that each commit is applied once, and only by the writer that owns its fabrics.
 
-The row tells whether a commit got through before the connection was lost. A hub that takes over
-deletes the row, and its former owner can then commit nothing more.
+Each writer has a row in the database, which counts its commits. The row shows whether a commit
+succeeded before the connection was lost. A hub that takes over deletes the row, and the former
+writer can then commit nothing more.
 """
 
 import json
@@ -22,25 +23,25 @@ _END_SESSIONS = sa.text(
 
 
 class DeposedError(sa.exc.SQLAlchemyError):
-    """What this writer holds in memory no longer follows from what the database holds."""
+    """This writer must stop, because its state in memory no longer matches the database."""
 
 
 class Fence:
     def __init__(self, clock: Callable[[], float]) -> None:
         self.id = uuid.uuid4().hex
-        self.commits = 0  # those that are known to have got through
+        self.commits = 0  # those that are known to have succeeded
         self.claimed = False
         self._clock = clock
 
     def claim(self, connection: sa.Connection, fabrics: Collection[str]) -> None:
-        """Shut out whoever wrote any of these fabrics, or with none any at all. PostgreSQL only."""
+        """Lock out the other writers of these fabrics, or with none of all. PostgreSQL only."""
         time = max(self._clock(), last_commit_time(connection, fabrics))
         for other in _writers_of(connection, fabrics):
             if other.id != self.id and other.fabrics is not None:
                 # A hub that froze in the middle of a commit still has its row locked.
                 connection.execute(_END_SESSIONS, {"name": _session_name(other.id)})
                 connection.execute(writers.delete().where(writers.c.id == other.id))
-        self._enrol(connection, json.dumps(sorted(fabrics)), time)
+        self._register(connection, json.dumps(sorted(fabrics)), time)
         self.claimed = True
 
     def check(self, connection: sa.Connection, lock: bool = False) -> int:
@@ -55,19 +56,19 @@ class Fence:
         return commits
 
     def advance(self, connection: sa.Connection) -> bool:
-        """Begin the next commit. Return False if an earlier try at it did get through."""
+        """Begin the next commit. Return False if an earlier attempt at it has succeeded."""
         if is_postgres(connection):
             name = _session_name(self.id)
             connection.execute(sa.select(sa.func.set_config("application_name", name, True)))
         if not self.claimed and not self.commits:
-            self._enrol(connection, None, self._clock())
+            self._register(connection, None, self._clock())
         if self.check(connection, lock=True) > self.commits:
             return False
         step = {"commits": self.commits + 1, "committed_at": self._clock()}
         connection.execute(writers.update().where(writers.c.id == self.id), step)
         return True
 
-    def _enrol(self, connection: sa.Connection, fabrics: str | None, now: float) -> None:
+    def _register(self, connection: sa.Connection, fabrics: str | None, now: float) -> None:
         long_gone = writers.c.fabrics.is_(None) & (writers.c.committed_at < now - FORGET_AFTER)
         connection.execute(writers.delete().where(long_gone, writers.c.id != self.id))
         row = {"id": self.id, "fabrics": fabrics, "commits": 0, "committed_at": now}
@@ -75,7 +76,7 @@ class Fence:
 
 
 def last_commit_time(connection: sa.Connection, fabrics: Collection[str]) -> float:
-    """By the clock of whoever last wrote these fabrics, which may be ahead of this machine's."""
+    """Return when these fabrics were last written, by a clock that may be ahead of ours."""
     return max((row.committed_at for row in _writers_of(connection, fabrics)), default=0.0)
 
 

@@ -15,7 +15,7 @@ SYSTEM = "fabricmon"
 def append(
     connection: sa.Connection, time: float, actor: str, action: str, subject: str, **detail: Any
 ) -> None:
-    """Call it in the transaction that makes the change. `action` is like `alert.opened`."""
+    """Add an entry, such as `alert.opened`. Call it in the transaction that makes the change."""
     entry = {"time": time, "actor": storable(actor), "action": action, "subject": storable(subject)}
     connection.execute(log.insert(), entry | {"detail": json.dumps(detail)})
 
@@ -27,7 +27,7 @@ def read(
     after: int,
     limit: int,
 ) -> list[dict[str, Any]]:
-    """In the order of writing. The action `alert` also finds `alert.opened`."""
+    """Return entries in the order of writing. The action `alert` also finds `alert.opened`."""
     own = sa.select(log).where(log.c.id > sa.literal(after, sa.BigInteger))
     own = own if window[0] is None else own.where(log.c.time >= window[0])
     own = own if window[1] is None else own.where(log.c.time < window[1])

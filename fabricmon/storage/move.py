@@ -13,10 +13,10 @@ from fabricmon.model.errors import InputError, RunError
 from fabricmon.storage.database import (
     FILE_NAME,
     hold_folder,
+    lift_time_limits,
     lock_key,
     postgres_engine,
     schema_of,
-    take_your_time,
     upgrade,
 )
 from fabricmon.storage.errors import failing_as
@@ -28,7 +28,7 @@ _NOT_HISTORY = ("alembic_version", "writers")
 
 
 def move(data_dir: Path, url: str) -> int:
-    """Return the number of rows. The SQLite file stays as it is."""
+    """Copy the SQLite history to PostgreSQL, and return the number of rows. The file is kept."""
     if not (data_dir / FILE_NAME).is_file():
         raise InputError(f"there is no history to move in {data_dir}")
     with hold_folder(data_dir):
@@ -36,7 +36,7 @@ def move(data_dir: Path, url: str) -> int:
 
 
 def load_into_postgres(path: Path, url: str) -> int:
-    """All of it, or nothing."""
+    """Copy a SQLite file into an empty PostgreSQL database, in one transaction."""
     with (
         failing_as("cannot copy the history"),
         sqlite_file(path) as source,
@@ -50,15 +50,15 @@ def load_into_postgres(path: Path, url: str) -> int:
 
 
 def dump_postgres(url: str, path: Path) -> int:
-    """As it was at one moment, while hubs go on writing."""
+    """Copy a PostgreSQL history as it was at one moment, while hubs go on writing."""
     with _postgres(url, "REPEATABLE READ") as source, sqlite_file(path, writable=True) as target:
-        take_your_time(source)
+        lift_time_limits(source)
         return _copy(source, target)
 
 
 @contextmanager
 def sqlite_file(path: Path, writable: bool = False) -> Iterator[sa.Connection]:
-    """Unlike `open_database` it neither migrates the file nor changes its kind of journal."""
+    """Connect to a SQLite file, without migrating it or changing its journal mode."""
     connect = partial(sqlite3.connect if writable else connect_read_only, path)
     database = sa.create_engine("sqlite://", creator=connect, poolclass=sa.NullPool)
     with database.begin() as connection:
@@ -76,7 +76,7 @@ def _postgres(url: str, isolation: str = "READ COMMITTED") -> Iterator[sa.Connec
 
 
 def _copy(source: sa.Connection, target: sa.Connection) -> int:
-    """At the source's own revision, which may be an earlier release's."""
+    """Copy every table, at the source's own revision, which may be an earlier release's."""
     revision = schema_of(source)
     if revision is None:
         raise InputError("the database to copy holds no history")

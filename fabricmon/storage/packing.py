@@ -1,11 +1,12 @@
-"""Plain data with NumPy arrays in it, as compact bytes.
+"""Pack plain data that contains NumPy arrays into compact bytes.
 
-A version byte, then through zlib: the length of a JSON text, that text, and the arrays that it
-refers to. An array is little-endian, with the first byte of every item, then the second, and so
-on, since numbers that are alike share their upper bytes.
+The format is a version byte, then through zlib: the length of a JSON text, that text, and the
+arrays that it refers to. An array is little-endian, with the first byte of every item, then the
+second, and so on. That compresses well, since similar numbers share their upper bytes.
 """
 
 import json
+import math
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +20,7 @@ _ARRAY = "@array"
 
 
 def pack(tree: Any, plain: Callable[[Any], Any] = str) -> bytes:
-    """`plain` turns anything else into what JSON can hold."""
+    """Pack the data. `plain` converts each value that JSON cannot hold and that is not an array."""
     arrays: list[Any] = []
 
     def set_aside(value: Any) -> Any:
@@ -31,16 +32,16 @@ def pack(tree: Any, plain: Callable[[Any], Any] = str) -> bytes:
         return {_ARRAY: (arrays[-1].dtype.str, value.shape)}
 
     text = json.dumps(tree, default=set_aside, separators=(",", ":"), skipkeys=True).encode()
-    squeezer = zlib.compressobj(1)
-    pieces = [bytes([VERSION]), squeezer.compress(len(text).to_bytes(4, "little") + text)]
+    compressor = zlib.compressobj(1)
+    pieces = [bytes([VERSION]), compressor.compress(len(text).to_bytes(4, "little") + text)]
     for array in arrays:
         planes = array.reshape(-1).view(np.uint8).reshape(-1, array.itemsize).T
-        pieces.append(squeezer.compress(planes.tobytes()))
-    return b"".join([*pieces, squeezer.flush()])
+        pieces.append(compressor.compress(planes.tobytes()))
+    return b"".join([*pieces, compressor.flush()])
 
 
 def unpack(data: bytes, arrays: bool = True) -> Any:
-    """Without `arrays`, nothing in the data is taken for one."""
+    """Unpack the data. Pass `arrays=False` if a device's text could pass for an array's marker."""
     raw = zlib.decompress(data[1:])  # first, as damage is likelier than a newer release
     if data[0] != VERSION:
         raise RunError(f"the database holds data of format {data[0]}, from a newer release")
@@ -51,9 +52,7 @@ def unpack(data: bytes, arrays: bool = True) -> Any:
         if len(value) != 1 or not isinstance(value.get(_ARRAY), list):
             return value
         dtype, shape = np.dtype(value[_ARRAY][0]), value[_ARRAY][1]
-        size = dtype.itemsize
-        for length in shape:
-            size *= length
+        size = dtype.itemsize * math.prod(shape)
         planes = np.frombuffer(raw, np.uint8, size, offset).reshape(dtype.itemsize, -1)
         offset += size
         return planes.T.copy().view(dtype).reshape(shape)

@@ -38,7 +38,10 @@ class _SilenceError(Exception):
 
 
 class Connection(psycopg.Connection[Any]):
-    """Gives up on a silent server. TCP can't: the kernel of a frozen server still answers."""
+    """A connection that gives up on a silent server.
+
+    TCP keepalives are not enough, because the kernel of a frozen server still answers them.
+    """
 
     patience: float = STATEMENT_SECONDS + 10
 
@@ -66,14 +69,14 @@ class Connection(psycopg.Connection[Any]):
 
 
 class _TextDumper(StrDumperUnknown):
-    """PostgreSQL's text holds no NUL, and one odd name from a device must not fail a commit."""
+    """Replaces NUL, which PostgreSQL refuses, so that one odd name cannot fail a commit."""
 
     def dump(self, obj: str) -> Buffer:
         return obj.replace("\0", "\ufffd").encode(errors="replace")
 
 
 def make_engine(url: str) -> sa.Engine:
-    """The engine's own URL is empty, so that printing it shows nothing."""
+    """Return an engine for the URL. Its own URL is empty, so printing it shows no password."""
     options: dict[str, Any] = _DEFAULTS | _parse(url) | {"client_encoding": "utf8"}
 
     def connect() -> Connection:
@@ -106,7 +109,10 @@ def _ping(connection: Connection, *_: object) -> None:
 
 
 def _parse(url: str) -> dict[str, Any]:
-    """libpq's own complaints quote the URL, and it takes a part of an odd password for a host."""
+    """Return the URL's connection options, or raise an error that does not quote the URL.
+
+    libpq's own errors quote it, and libpq takes part of an unescaped password for a host.
+    """
     unusable = InputError(
         "history.url: expected postgresql://USER:PASSWORD@HOST:PORT/NAME, with any of "
         "@ : / ? % in the password percent-encoded"

@@ -50,7 +50,7 @@ def _has_room(uri: str) -> bool:
         with closing(sqlite3.connect(uri, uri=True)) as connection:
             connection.execute("PRAGMA schema_version")
     except sqlite3.Error as error:
-        return not lacks_room(error)  # the caller will meet any other trouble itself
+        return not lacks_room(error)  # the caller will meet any other error itself
     return True
 
 

@@ -1,4 +1,4 @@
-"""Copy what can still be read of a damaged SQLite history, and claim no more than that."""
+"""Copy what can still be read of a damaged SQLite history into a new file."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -32,17 +32,17 @@ _NO_TABLES = (
 @dataclass
 class Salvaged:
     rows: int = 0
-    hurt: list[str] = field(default_factory=list)  # the tables that have lost rows
+    damaged_tables: list[str] = field(default_factory=list)  # the tables that have lost rows
 
     @property
     def only_records(self) -> bool:
-        """New ports would take the ids of the lost ones, and with them their history."""
-        return not _IDENTITY.isdisjoint(self.hurt)
+        """Whether all history of ports had to go, as new ports would take the lost ones' ids."""
+        return not _IDENTITY.isdisjoint(self.damaged_tables)
 
     @property
     def unwatched(self) -> bool:
-        """Nobody can tell which ports and times the lost figures were of."""
-        return not _FIGURES.isdisjoint(self.hurt)
+        """Whether the past counts as unwatched, as nobody knows whose figures were lost."""
+        return not _FIGURES.isdisjoint(self.damaged_tables)
 
 
 def copy_what_is_sound(
@@ -55,7 +55,7 @@ def copy_what_is_sound(
         if schema.tables.keys() - sa.inspect(source).get_table_names():
             raise RunError(_NO_TABLES)
         tables = [table for table in schema.sorted_tables if table.name != "alembic_version"]
-        salvaged.hurt = [
+        salvaged.damaged_tables = [
             each.name for each in tables if not _copy_table(source, target, each, decoders)
         ]
         if salvaged.only_records:
@@ -65,11 +65,15 @@ def copy_what_is_sound(
         for table in tables:
             salvaged.rows += target.scalar(sa.select(sa.func.count()).select_from(table)) or 0
         upgrade(target)
-        if "checkpoints" in salvaged.hurt:  # an older baseline would count increases again
+        if (
+            "checkpoints" in salvaged.damaged_tables
+        ):  # an older baseline would count increases again
             target.execute(checkpoints.delete())
         if salvaged.unwatched:
             _forget_watches(target)
-        log.append(target, now, actor, "history.salvaged", "*", lost_rows_of=salvaged.hurt)
+        log.append(
+            target, now, actor, "history.salvaged", "*", lost_rows_of=salvaged.damaged_tables
+        )
     return salvaged
 
 
@@ -89,7 +93,7 @@ def _revision(source: sa.Connection) -> str:
 def _copy_table(
     source: sa.Connection, target: sa.Connection, table: sa.Table, decoders: dict[str, Decoder]
 ) -> bool:
-    """From each end up to the damage. Return whether there was none."""
+    """Copy rows from each end of the table up to the damage. Return whether it was undamaged."""
     reader: Any = source.connection.driver_connection
     writer: Any = target.connection.driver_connection
     names = table.columns.keys()
@@ -128,7 +132,7 @@ def _copy_table(
 
 
 def _stored_order(writer: sqlite3.Connection, table: sa.Table) -> list[str]:
-    """Any other order would read the whole table before it gave a row."""
+    """Return the columns that order the table on disk. Any other order reads it all first."""
     with suppress(sqlite3.OperationalError):
         writer.execute(f'SELECT rowid FROM "{table.name}" LIMIT 0')
         return ["rowid"]
@@ -136,7 +140,7 @@ def _stored_order(writer: sqlite3.Connection, table: sa.Table) -> list[str]:
 
 
 def _forget_watches(connection: sa.Connection) -> None:
-    """So that a port whose errors were lost is not shown as a clean one."""
+    """Mark the past as unwatched, so that a port whose errors were lost does not look clean."""
     connection.execute(watches.delete())
     for fabric, stored in connection.execute(sa.select(fabrics.c.fabric, fabrics.c.watching)).all():
         watching = unpack(stored)

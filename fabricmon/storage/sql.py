@@ -1,18 +1,21 @@
-"""Text from devices and users, as a database can hold it."""
+"""Helpers for statements that must work on both SQLite and PostgreSQL."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+Step = Callable[[sa.Connection], None]
+"""One part of a commit."""
+
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def storable(text: str) -> str:
-    """PostgreSQL refuses NUL, and UTF-8 has no lone surrogates. Both are spelled out."""
+    """Escape what a database cannot hold: NUL for PostgreSQL, and lone surrogates for UTF-8."""
     return _UNSTORABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -21,7 +24,7 @@ def is_postgres(database: sa.Engine | sa.Connection) -> bool:
 
 
 def insert(connection: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
-    """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
+    """Return an INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
     return postgresql.insert(table) if is_postgres(connection) else sqlite.insert(table)
 
 
@@ -34,19 +37,26 @@ def in_batches(
         yield from connection.scalars(sa.select(wanted).where(key.in_(batch)))
 
 
+def replacing(connection: sa.Connection, table: sa.Table, columns: Iterable[str]) -> sa.Insert:
+    """Return an INSERT that sets these columns where a row with the same primary key exists."""
+    new, keys = insert(connection, table), table.primary_key.columns.keys()
+    values = {name: new.excluded[name] for name in columns if name not in keys}
+    return new.on_conflict_do_update(index_elements=keys, set_=values)
+
+
 def upsert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
     """Insert the rows, or replace those that have the same primary key."""
     if rows:
-        new = insert(connection, table)
-        keys = [column.name for column in table.primary_key]
-        values = {name: new.excluded[name] for name in rows[0] if name not in keys}
-        connection.execute(new.on_conflict_do_update(index_elements=keys, set_=values), rows)
+        connection.execute(replacing(connection, table, rows[0]), rows)
 
 
 def execute_many(
     connection: sa.Connection, statement: sa.Insert, table: sa.Table, rows: list[tuple[Any, ...]]
 ) -> None:
-    """Each row has all of the table's columns, in order. The statement binds nothing else."""
+    """Insert many rows through the driver, which is several times as fast as SQLAlchemy.
+
+    Each row has all of the table's columns, in order. The statement may bind nothing else.
+    """
     if not rows:
         return
     names = table.columns.keys()

@@ -1,4 +1,4 @@
-"""Commit what several ledgers hold in one transaction, so that they never disagree."""
+"""Commit what several write buffers hold in one transaction, so that they never disagree."""
 
 import logging
 import time
@@ -10,7 +10,7 @@ from typing import Protocol
 import sqlalchemy as sa
 
 from fabricmon.storage.database import writing
-from fabricmon.storage.errors import explain, may_pass
+from fabricmon.storage.errors import explain, is_transient
 from fabricmon.storage.fence import DeposedError, Fence
 
 log = logging.getLogger(__name__)
@@ -29,19 +29,24 @@ class WriteBuffer(Protocol):
     label: str  # its `ledger` label in the metrics, which must outlast a rename of the class
 
     def drain(self) -> Write | None:
-        """Hand over a copy of what has changed. While the database is away it is not called, so
-        a ledger must bound what it holds."""
+        """Hand over a copy of what has changed since the last call.
+
+        It is not called while the database is unavailable, so a buffer must bound what it holds.
+        """
 
 
 @dataclass
 class _Pending:
-    ledger: str
+    label: str
     write: Write
     faults: int = 0
 
 
 class Store:
-    """`begin`, `write` and `finish` make one commit. Only `write` may run on another thread."""
+    """Commits the buffers in three steps: `begin`, `write` and `finish`.
+
+    Only `write` may run on another thread.
+    """
 
     def __init__(self, database: sa.Engine, clock: Callable[[], float] = time.time) -> None:
         self.database = database
@@ -50,18 +55,17 @@ class Store:
         self.error: str | None = None  # why the latest commit failed
         self.failures = 0
         self.deposed = False  # it will never commit again
-        self.lost: Counter[str] = Counter()  # writes that were given up, by ledger
+        self.lost: Counter[str] = Counter()  # writes that were given up, by label
         self._pending: list[_Pending] = []
 
     def begin(self) -> bool:
-        """Return whether there is anything to write. A failed commit is repeated as it was."""
-        for ledger in () if self._pending else self.buffers:
-            name = ledger.label
+        """Drain the buffers, unless a failed commit still waits. Return whether to `write`."""
+        for buffer in () if self._pending else self.buffers:
             try:
-                if write := ledger.drain():
-                    self._pending.append(_Pending(name, write))
+                if write := buffer.drain():
+                    self._pending.append(_Pending(buffer.label, write))
             except Exception as error:
-                self._count_loss(name, error)
+                self._count_loss(buffer.label, error)
         return bool(self._pending)
 
     def write(self) -> bool:
@@ -71,11 +75,11 @@ class Store:
                     self._apply(connection)
         except Exception as error:
             self.deposed |= isinstance(error, DeposedError)
-            error_text = explain(error)
-            if error_text != self.error:
+            reason = explain(error)
+            if reason != self.error:
                 then = "" if self.deposed else ", and will keep trying"
-                log.error("Cannot write the history%s: %s", then, error_text)
-            self.error, self.failures = error_text, self.failures + 1
+                log.error("Cannot write the history%s: %s", then, reason)
+            self.error, self.failures = reason, self.failures + 1
             return False
         self.fence.commits += 1
         if self.error:
@@ -89,17 +93,15 @@ class Store:
                 if each.faults < TRIES:
                     each.write.apply(connection)
             except Exception as error:
-                each.faults += not may_pass(error)
+                each.faults += not is_transient(error)
                 if each.faults == TRIES:  # or it would keep all later history out
-                    self._count_loss(each.ledger, error)
+                    self._count_loss(each.label, error)
                 raise
 
-    def _count_loss(self, ledger: str, error: Exception) -> None:
-        self.lost[ledger] += 1
-        if self.lost[ledger].bit_count() == 1:  # ever more rarely
-            log.error(
-                "Gave up a write of %s (%d so far)", ledger, self.lost[ledger], exc_info=error
-            )
+    def _count_loss(self, label: str, error: Exception) -> None:
+        self.lost[label] += 1
+        if self.lost[label].bit_count() == 1:  # the 1st, 2nd, 4th, 8th and so on
+            log.error("Gave up a write of %s (%d so far)", label, self.lost[label], exc_info=error)
 
     def finish(self) -> None:
         pending, self._pending = self._pending, []
@@ -107,10 +109,10 @@ class Store:
             try:
                 (each.write.done if each.faults < TRIES else each.write.lost)()
             except Exception:
-                log.exception("%s failed after a commit", each.ledger)
+                log.exception("%s failed after a commit", each.label)
 
     def commit(self) -> bool:
-        """All three at once, for a caller with no event loop to keep free."""
+        """Run all three steps, for a caller that has no event loop to keep free."""
         if self.begin() and not self.write():
             return False
         self.finish()

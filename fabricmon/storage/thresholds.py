@@ -15,7 +15,7 @@ _ANY = sa.select(entries).filter_by(action=ACTION)
 
 
 def flatten(rules: Settings) -> dict[str, Any]:
-    """As `link_flap.critical_drops: 3`."""
+    """Return the thresholds as one dictionary, such as `{"link_flap.critical_drops": 3}`."""
     sections = rules.model_dump(mode="json", warnings=False).items()
     return {f"{rule}.{key}": value for rule, own in sections for key, value in own.items()}
 
@@ -23,7 +23,7 @@ def flatten(rules: Settings) -> dict[str, Any]:
 def note(
     connection: sa.Connection, time: float, actor: str, fabrics: str, thresholds: dict[str, Any]
 ) -> None:
-    """Only if they differ from the last that were logged for these fabrics."""
+    """Log the thresholds, if they differ from the last that were logged for these fabrics."""
     latest = _ANY.filter_by(subject=fabrics).order_by(entries.c.id.desc()).limit(1)
     stored = connection.execute(latest).first()
     before = json.loads(stored.detail)["thresholds"] if stored else {}
@@ -37,7 +37,7 @@ def note(
 
 
 def in_force(connection: sa.Connection, start: float, end: float) -> list[dict[str, Any]]:
-    """Each set that held for some of the window, oldest first."""
+    """Return each set of thresholds that held for some of the window, oldest first."""
     stored = connection.execute(_ANY.where(entries.c.time < end).order_by(entries.c.id)).all()
     at_start = {each.subject: each for each in stored if each.time <= start}
     return [

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from fabricmon.features.reports import component as reporting
-from fabricmon.storage.checkpoints import schedule as checkpoints
-from fabricmon.storage.history import events, increases, summaries
+from fabricmon.storage.checkpoints import schedule
+from fabricmon.storage.history import events, increases, intervals, summaries
 from fabricmon.storage.history.periods import DAY, HOUR
 from fabricmon.storage.tables import metadata
 from fabricmon.util.metrics import render
@@ -34,6 +34,7 @@ def disk_full(rig):
 async def test_with_the_disk_full_memory_is_bounded_and_totals_catch_up(tmp_path, monkeypatch):
     monkeypatch.setattr(increases, "MAX_WAITING", 10)
     monkeypatch.setattr(events, "MAX_WAITING", 10)
+    monkeypatch.setattr(intervals, "MAX_WAITING", 10)
     monkeypatch.setattr(summaries, "MAX_CLOSED_BYTES", 1000)
     async with Rig(tmp_path) as rig:
         bench = Bench(interval=600)
@@ -63,7 +64,7 @@ async def test_with_the_disk_full_memory_is_bounded_and_totals_catch_up(tmp_path
 
 
 async def test_columns_take_turns_and_a_crash_between_them_loses_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoints, "CELLS_A_COMMIT", 1)
+    monkeypatch.setattr(schedule, "CELLS_A_COMMIT", 1)
     steady = {"tx_bytes": 7000, "rx_bytes": 9000, "cnp_sent": 2, "tx_packets": 5}
     async with Rig(tmp_path) as rig:
         bench = Bench()

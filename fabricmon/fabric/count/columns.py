@@ -32,6 +32,10 @@ class Column(NamedTuple):
     def signal(self) -> Signal:
         return SIGNALS[self.name]
 
+    @property
+    def is_error(self) -> bool:
+        return self.signal.topic == "error"
+
 
 LINK_DOWNS = Column("link_downs")
 

@@ -10,8 +10,15 @@ from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.coverage import Coverage, Gaps
 from fabricmon.features.reports.intervals import NONE, Intervals
 from fabricmon.features.reports.speeds import Speeds
-from fabricmon.storage.history.events import DOWN, SHUT, STATES, UNUSED
-from fabricmon.storage.history.intervals import OUTAGE, SLOW, SLOW_BY_PLAN
+from fabricmon.storage.history.intervals import (
+    DOWN,
+    OUTAGE,
+    SHUT,
+    SLOW,
+    SLOW_BY_PLAN,
+    STATES,
+    UNUSED,
+)
 from fabricmon.storage.tables.oncall import planned_downtime, silences
 from fabricmon.storage.tables.reports import events
 

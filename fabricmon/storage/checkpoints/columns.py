@@ -1,6 +1,7 @@
-"""Copy a counter or a gauge into arrays by port id, and take it up again from them.
+"""Copy a counter or a gauge into arrays by port id, and restore it from them.
 
-Rates and the windows of counters that always move are left out: minutes of readings renew them.
+Rates, and the windows of counters that always move, are left out: a few minutes of readings renew
+them.
 """
 
 from collections.abc import Iterator
@@ -22,12 +23,8 @@ Tree = dict[str, Any]
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it loses nothing
 
 
-def is_error(column: Column) -> bool:
-    return column.signal.topic == "error"
-
-
 def rows_by_id(fabric: Fabric) -> Array:
-    """The row of each port id; 0 for one that has gone."""
+    """Return the row of each port id, or 0 for a port that has gone."""
     rows = np.zeros(fabric.ports.last_id + 1, np.intp)
     rows[fabric.table.id] = np.arange(fabric.table.capacity)
     rows[0] = 0
@@ -35,7 +32,7 @@ def rows_by_id(fabric: Fabric) -> Array:
 
 
 def copy_column(fabric: Fabric, series: Counter | Gauge, rows: Array | None = None) -> Tree:
-    """Of these port rows, or of all."""
+    """Copy a column's state for these port rows, or for all."""
     rows = np.flatnonzero(fabric.table.id) if rows is None else rows[fabric.table.id[rows] > 0]
 
     def copy(table: SparseTable) -> Tree:
@@ -53,13 +50,13 @@ def copy_column(fabric: Fabric, series: Counter | Gauge, rows: Array | None = No
 
 
 def _windows(counter: Counter) -> Iterator[tuple[str, Window]]:
-    if is_error(counter.column):
+    if counter.column.is_error:
         named = {"minutes": counter.minutes, "hours": counter.hours}
         yield from ((name, window) for name, window in named.items() if window)
 
 
 def restore_column(fabric: Fabric, column: Column, tree: Tree, row_of: Array) -> None:
-    """Later copies go on top of earlier ones."""
+    """Restore a column from a copy. A later copy overwrites the ports that it has."""
 
     def restore(table: SparseTable, stored: Tree) -> None:
         rows = row_of[stored["ids"]]
@@ -87,94 +84,48 @@ def restore_column(fabric: Fabric, column: Column, tree: Tree, row_of: Array) ->
             restore(window, tree["windows"][name])
 
 
-_Marked = Counter | Baselines | Falls
+_Hashed = Counter | Baselines | Falls
 
 
-class Changes:
+class ChangeFinder:
     """Finds the ports whose counter has changed in more than the time of its latest reading.
 
-    It compares, since a source on standby moves its baselines without counting anything.
+    It compares hashes, because a source on standby moves its baselines without counting anything.
     """
 
     def __init__(self, counter: Counter) -> None:
         self._counter = counter
-        self._marks: dict[SparseTable, Array] = {}
+        self._hashes: dict[SparseTable, Array] = {}
 
     def take(self, rows: int) -> Array:
-        """Those among the first `rows` rows since the last call."""
+        """Return those of the first `rows` rows that have changed since the last call."""
         found = [np.zeros(0, np.intp)]
         sources = self._counter.sources.values()
-        tables: list[_Marked] = [self._counter, *sources, *(each.falls for each in sources)]
+        tables: list[_Hashed] = [self._counter, *sources, *(each.falls for each in sources)]
         for table in tables:
-            marks, before = _marks(table), self._marks.get(table, np.zeros(0, np.uint64))
-            differs = np.ones(len(marks), bool)
-            np.not_equal(marks[: len(before)], before, out=differs[: len(before)])
+            hashes, before = _hashes(table), self._hashes.get(table, np.zeros(0, np.uint64))
+            differs = np.ones(len(hashes), bool)
+            np.not_equal(hashes[: len(before)], before, out=differs[: len(before)])
             if differs[1:].any():
                 differs[0] = False
                 found.append(np.flatnonzero(differs[table.slot_map(rows)]))
-                self._marks[table] = marks
+                self._hashes[table] = hashes
         return np.unique(np.concatenate(found))
 
 
-def _marks(table: _Marked) -> Array:
-    """A number for each slot that changes whenever its state does."""
+def _hashes(table: _Hashed) -> Array:
+    """Return a number for each slot that changes whenever the slot's state does."""
     used = slice(table.used)
-    marks: Array
+    hashes: Array
     if isinstance(table, Counter):
         role = (table.owner[used].astype(np.int32) << 9) + (table.rank[used].astype(np.int32) << 1)
-        marks = table.total[used] * _SPREAD + (role + table.saturated[used]).astype(np.uint64)
+        hashes = table.total[used] * _SPREAD + (role + table.saturated[used]).astype(np.uint64)
     elif isinstance(table, Falls):
-        marks = table.held_at[used].view(np.uint64) * _SPREAD + table.reset_at[used].view(np.uint64)
-        marks += table.low_readings[used].astype(np.uint64)
+        hashes = table.held_at[used].view(np.uint64) * _SPREAD + table.reset_at[used].view(
+            np.uint64
+        )
+        hashes += table.low_readings[used].astype(np.uint64)
     else:
-        marks = table.raw[used] * _SPREAD + table.tally[used] * np.uint64(2)
-        marks += table.time[used] > NEVER
-    return marks
-
-
-def copy_read_times(fabric: Fabric) -> Tree:
-    """When each source last read each error counter. Mostly that is one time for a whole port."""
-    size = fabric.table.capacity
-    by_source: dict[str, list[tuple[Column, Baselines]]] = {}
-    for column, counter in fabric.counters.items():
-        for source, baselines in counter.sources.items() if is_error(column) else ():
-            by_source.setdefault(source, []).append((column, baselines))
-    tree = {}
-    for source, tables in by_source.items():
-        times = [baselines.time[baselines.slot_map(size)] for _, baselines in tables]
-        latest = np.full(size, NEVER)
-        for each in times:
-            np.maximum(latest, each, out=latest)
-        lagging = []
-        for (column, _), each in zip(tables, times, strict=True):
-            if len(rows := np.flatnonzero((each < latest) & (each > NEVER))):
-                lagging.append((*column, rows, each[rows]))
-        tree[source] = {"latest": latest, "lagging": lagging}
-    return tree
-
-
-def restore_read_times(fabric: Fabric, tree: Tree, rows: Array) -> None:
-    """`rows` has today's row for each row of that time, or 0."""
-    for source, stored in tree.items():
-        lagging = {Column(name, index): rest for name, index, *rest in stored["lagging"]}
-        for column, counter in fabric.counters.items():
-            if is_error(column) and source in counter.sources:
-                times = stored["latest"].copy()
-                if column in lagging:
-                    times[lagging[column][0]] = lagging[column][1]
-                _read_at(counter, source, rows, times, fabric.table.capacity)
-
-
-def _read_at(counter: Counter, source: str, rows: Array, times: Array, size: int) -> None:
-    """Move the counter on to later readings that showed no change."""
-    baselines = counter.sources[source]
-    slots = baselines.slot_map(size)[rows]
-    known = baselines.time[slots] > NEVER
-    baselines.time[slots[known]] = times[known]
-    slots, times = counter.slot_map(size)[rows[known]], times[known]
-    owned = counter.owner[slots] == list(counter.sources).index(source)
-    owned &= ~counter.saturated[slots] & (times > counter.until[slots])
-    owned &= counter.until[slots] > NEVER
-    slots, times = slots[owned], times[owned]
-    counter.fresh_until[slots] += times - counter.until[slots]
-    counter.until[slots] = times
+        hashes = table.raw[used] * _SPREAD + table.tally[used] * np.uint64(2)
+        hashes += table.time[used] > NEVER
+    return hashes

@@ -1,48 +1,41 @@
-"""Copy a fabric's devices and ports into plain data, and build them again from it.
+"""Store a fabric's devices, with their ports and sources, and build them again after a restart.
 
-The copies are stored, so a key may be added but never renamed, and a reader must do without it.
+The records are stored data. A key may be added, but never renamed, and older records lack it.
 """
 
+import json
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import astuple
 from typing import Any
 
 import msgspec
+import sqlalchemy as sa
 
 from fabricmon.fabric.ports import (
+    WATCH_COLUMNS,
     Device,
     DeviceSource,
-    Duplicate,
     Feed,
-    FormerName,
     Port,
     Span,
     SpeedClaim,
 )
-from fabricmon.fabric.state import Fabric, SubnetState, WaitingReading
-from fabricmon.model.reading import Peer, Reading, Subnet, SubnetManager
+from fabricmon.fabric.state import Fabric
+from fabricmon.model.reading import Peer
+from fabricmon.storage.packing import pack, unpack
+from fabricmon.storage.sql import Step, storable, upsert
+from fabricmon.storage.tables.ports import devices
 
 Record = dict[str, Any]
 
-WATCH_COLUMNS = ("watched_since", "heard", "fresh_until", "interval")
-"""Of the port table. They move with every reading, so they are no part of a device's record."""
 # Rows differ from one start to the next, and the cabling plan is read anew.
 _NOT_COPIED = ("id", "peer", "planned", "planned_speed_bps", *WATCH_COLUMNS)
-_PORT_FIELDS = (
-    "link_layer",
-    "state",
-    "names_peer",
-    "declared_rail",
-    "adapter_since",
-    "swaps",
-)
+_PORT_FIELDS = ("link_layer", "state", "names_peer", "declared_rail", "adapter_since", "swaps")
 _DEVICE_FIELDS = ("name", "kind", "health", "first_heard")
 _SOURCE_FIELDS = ("boot_id", "stream", "confined", "since")
 
 
-def outline(fabric: Fabric, device: Device) -> tuple[Any, ...]:
-    """Differs after those changes to a device that touch none of its ports."""
+def _outline(fabric: Fabric, device: Device) -> tuple[Any, ...]:
+    """Return a value that shows those changes to a device that touch none of its ports."""
     return (
         (device.name, device.kind, device.authority, device.health),
         (device.outage.start, device.outage.end, *device.info.values()),
@@ -51,7 +44,7 @@ def outline(fabric: Fabric, device: Device) -> tuple[Any, ...]:
     )
 
 
-def copy_device(fabric: Fabric, device: Device) -> Record:
+def _copy_device(fabric: Fabric, device: Device) -> Record:
     rows = [port.row for port in device.ports]
     return {name: getattr(device, name) for name in _DEVICE_FIELDS} | {
         "standing": device.authority,
@@ -96,7 +89,7 @@ def _copy_source(source: DeviceSource) -> Record:
     return {name: getattr(source, name) for name in _SOURCE_FIELDS} | {
         "feeds": feeds,
         "speeds": speeds,
-        # The facts begin with the identity, unless the feed is due to be identified again.
+        # The status begins with the identity, unless the feed is due to be identified again.
         "identities": {
             name: feed.identity for name, feed in source.feeds.items() if not feed.status
         },
@@ -109,43 +102,45 @@ def _stored(record: Record, names: Iterable[str]) -> Record:
 
 
 def plain(value: Any) -> Any:
-    """For `json.dumps`, which meets the peers in a feed's facts, and the subnets."""
+    """Convert what JSON cannot hold: the peers in a feed's status, and the subnets."""
     if isinstance(value, Peer):
         return {"@peer": msgspec.structs.asdict(value)}
     return msgspec.structs.asdict(value) if isinstance(value, msgspec.Struct) else str(value)
 
 
-def _fact(value: Any) -> Any:
+def _decode_status(value: Any) -> Any:
     if isinstance(value, dict) and value.keys() == {"@peer"}:
         try:
-            return Peer(**{key: _fact(each) for key, each in value["@peer"].items()})
+            return Peer(**{key: _decode_status(each) for key, each in value["@peer"].items()})
         except (TypeError, AttributeError):
             return None  # the next reading is then taken for a change, which does no harm
     return tuple(value) if isinstance(value, list) else value
 
 
-def restore_devices(fabric: Fabric, records: Iterable[Record]) -> None:
-    """Into an empty fabric. Ports come first, as each may refer to one of another device."""
-    ports, devices = fabric.ports, []
+def _restore_devices(fabric: Fabric, records: Iterable[Record]) -> None:
+    """Build the devices in an empty fabric. Ports come first, as others refer to them."""
+    ports, restored = fabric.ports, []
     for record in records:
         device = _restore_device(fabric, record)
         peers = [(each["id"], each["peer"]) for each in record["ports"]]
-        devices.append((device, record["names"], record["origins"], peers))
+        restored.append((device, record["names"], record["origins"], peers))
     ports.by_id = dict(sorted(ports.by_id.items()))
     by_id = ports.by_id
-    for device, names, sources, peers in devices:
+    for device, names, sources, peers in restored:
         device.names = {key: by_id[number] for key, number in names.items() if number in by_id}
         for source_name, stored in sources.items():
             source = device.sources[source_name] = DeviceSource(
                 device, source_name, **_stored(stored, _SOURCE_FIELDS)
             )
-            for name, number, state, has_the_say, facts in stored["feeds"]:
+            for name, number, state, set_state, status in stored["feeds"]:
                 if port := by_id.get(number):
-                    feed = Feed(port, source, name, state=state, status=tuple(map(_fact, facts)))
-                    if identity := facts or stored.get("identities", {}).get(name):
+                    feed = Feed(
+                        port, source, name, state=state, status=tuple(map(_decode_status, status))
+                    )
+                    if identity := status or stored.get("identities", {}).get(name):
                         feed.identity = identity[0], identity[1], tuple(identity[2])
                     ports.add_feed(feed)
-                    port.state_feed = feed if has_the_say else port.state_feed
+                    port.state_feed = feed if set_state else port.state_feed
                     _restore_speed(feed, name, stored)
         for number, far in peers:
             if far in by_id:
@@ -185,61 +180,51 @@ def _restore_device(fabric: Fabric, record: Record) -> Device:
     return device
 
 
-def copy_hearing(fabric: Fabric) -> Record:
-    """When each source was heard, and what else moves with every reading."""
-    sources = [
-        (
-            keys[0],
-            source.name,
-            heard := source.heard,
-            (source.interval, source.regular, source.gives_state, source.gaps),
-            [(name, feed.time) for name, feed in source.feeds.items() if feed.time != heard],
-        )
-        for device, keys in fabric.ports.devices.items()
-        for source in device.sources.values()
-    ]
-    subnets = {name: dict(vars(state)) for name, state in fabric.subnets.items()}
-    names = [
-        (keys[0], list(map(astuple, device.duplicates)), list(map(astuple, device.former_names)))
-        for device, keys in fabric.ports.devices.items()
-        if device.duplicates or device.former_names
-    ]
-    # Their agents are told that these readings are stored, and will not send them again.
-    waiting = [
-        (key, msgspec.to_builtins(each.reading, enc_hook=str), each.last_heard)
-        for key, queue in fabric.waiting.items()
-        for each in queue
-    ]
-    return {
-        "origins": sources,
-        "subnets": subnets,
-        "last_port_id": fabric.ports.last_id,
-        "names": names,
-        "waiting": waiting,
-    }
+def _stored_key(key: str) -> str:
+    """Escape a device's key. Unlike `storable`, this never gives two devices one key."""
+    return json.dumps(key)[1:-1]
 
 
-def restore_hearing(fabric: Fabric, record: Record) -> None:
-    fabric.ports.last_id = max(fabric.ports.last_id, record["last_port_id"])
-    for key, source_name, heard, pace, lagging in record["origins"]:
-        device = fabric.ports.find_device(key)
-        if device and (source := device.sources.get(source_name)):
-            source.heard, device.heard = heard, max(device.heard, heard)
-            source.interval, source.regular, source.gives_state, source.gaps = pace
-            times = dict(lagging)
-            for name, feed in source.feeds.items():
-                feed.time = times.get(name, heard)
-    for key, duplicates, former_names in record.get("names", ()):
-        if device := fabric.ports.find_device(key):
-            device.duplicates = [Duplicate(*each) for each in duplicates]
-            device.former_names = [FormerName(*each) for each in former_names]
-    for key, reading, last_heard in record.get("waiting", ()):
-        with suppress(msgspec.ValidationError):  # a collector's reading has never been validated
-            waiting = WaitingReading(msgspec.convert(reading, Reading), last_heard)
-            fabric.waiting.setdefault(key, []).append(waiting)
-    for name, stored in record["subnets"].items():
-        managers = tuple(SubnetManager(**each) for each in stored["latest"]["managers"])
-        stored["latest"] = Subnet(**stored["latest"] | {"managers": managers})
-        for role in ("master", "former_master"):
-            stored[role] = stored[role] and SubnetManager(**stored[role])
-        fabric.subnets[name] = SubnetState(**stored)
+class DeviceCheckpoints:
+    """Stores each device whenever it changes."""
+
+    def __init__(self, fabric: Fabric) -> None:
+        self._fabric = fabric
+        self._outlines: dict[str, Any] = {}  # of those that are stored
+
+    def restore(self, connection: sa.Connection) -> None:
+        fabric = self._fabric
+        own = sa.select(devices.c.data).filter_by(fabric=storable(fabric.name))
+        records = (unpack(data, arrays=False) for data in connection.scalars(own).all())
+        _restore_devices(fabric, records)
+        self._outlines = self._outline_all()
+
+    def _outline_all(self) -> dict[str, Any]:
+        fabric = self._fabric
+        known = fabric.ports.devices.items()
+        return {keys[0]: _outline(fabric, device) for device, keys in known}
+
+    def drain(self, changed: set[Port]) -> Step | None:
+        fabric, before = self._fabric, self._outlines
+        self._outlines, owners = self._outline_all(), {port.device for port in changed}
+        # A source may report a port under another device's name.
+        owners.update(feed.source.device for port in changed for feed in port.feeds)
+        records = {
+            key: _copy_device(fabric, device)
+            for device, (key, *_) in fabric.ports.devices.items()
+            if device in owners or self._outlines[key] != before.get(key)
+        }
+        gone = [{"gone": _stored_key(key)} for key in before.keys() - self._outlines.keys()]
+        name = storable(fabric.name)
+
+        def write(connection: sa.Connection) -> None:
+            if gone:
+                one = devices.delete().filter_by(fabric=name, key=sa.bindparam("gone"))
+                connection.execute(one, gone)
+            rows = [
+                {"fabric": name, "key": _stored_key(key), "data": pack(record, plain)}
+                for key, record in records.items()
+            ]
+            upsert(connection, devices, rows)
+
+        return write if records or gone else None

@@ -1,12 +1,11 @@
-"""Store the counters and gauges of one fabric, each together with what it has counted.
+"""Decide when each counter and gauge is stored, and store it with its summaries.
 
-Every commit holds the ports whose error counters have changed. The other signals move on all
-ports all the time, so they take turns at being stored whole. After a crash such a counter goes on
-from its older baseline, and its next increase makes up for the readings since.
+Every commit stores the ports whose error counters have changed. The other signals move on all ports
+all the time, so they take turns at being stored whole. After a crash such a counter goes on from
+its older baseline, and its next increase makes up for the readings since.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,26 +18,24 @@ from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
 from fabricmon.model.signals import SIGNALS
 from fabricmon.storage.checkpoints.columns import (
-    Changes,
+    ChangeFinder,
     Tree,
     copy_column,
-    is_error,
     restore_column,
     rows_by_id,
 )
-from fabricmon.storage.history.ports import load_port_signals
+from fabricmon.storage.history.ports import store_port_signals
 from fabricmon.storage.history.summaries import (
     GAUGES,
     SUMMARISED,
     Entries,
-    Summaries,
+    SummaryBuffer,
     stored_index,
     write_summaries,
 )
 from fabricmon.storage.packing import pack, unpack
-from fabricmon.storage.sql import storable, upsert
+from fabricmon.storage.sql import Step, storable, upsert
 from fabricmon.storage.tables.ports import checkpoints
-from fabricmon.storage.tables.reports import port_signals
 
 # A cell is one column on one port. These set the cost, and how long a commit holds the loop.
 CELLS_A_SECOND = 10_000
@@ -48,7 +45,7 @@ SHORTEST_ROUND, LONGEST_ROUND = 60.0, 900.0
 
 
 @dataclass
-class Copy:
+class _Copy:
     column: Column
     number: int  # 0 holds all ports, and replaces the earlier ones
     data: Tree | bytes
@@ -56,13 +53,13 @@ class Copy:
     summary: Entries | None
 
 
-class Checkpoints:
-    def __init__(self, fabric: Fabric, summaries: Summaries) -> None:
+class ColumnCheckpoints:
+    def __init__(self, fabric: Fabric, summaries: SummaryBuffer) -> None:
         self._fabric, self._summaries = fabric, summaries
         self.read: set[Column] = set()  # since each was last stored whole
         self.wanted: set[Column] = set()  # to be stored before their turn
-        self.upset: set[int] = set()  # port rows that were reset, or whose past no longer holds
-        self._changes: dict[Column, Changes] = {}
+        self.invalid_rows: set[int] = set()  # port rows whose checkpoints no longer hold
+        self._changes: dict[Column, ChangeFinder] = {}
         self._stored_at: dict[Column, float] = {}
         self._numbers: dict[Column, int] = {}
         self._drained_at = NEVER
@@ -84,14 +81,17 @@ class Checkpoints:
     def want_all(self) -> None:
         self.wanted.update(self._series())
 
-    def drain(self, now: float, last: bool, news: bool) -> Callable[[sa.Connection], None] | None:
-        """The `last` commit holds all that has been read. Without `news`, nothing has changed."""
+    def drain(self, now: float, last: bool, news: bool) -> Step | None:
+        """Copy the columns that are due, and return the step that stores them.
+
+        The `last` commit stores all that has been read. Without `news`, no counter has changed.
+        """
         series, changed = self._series(), self._changed_errors() if news else {}
         whole = self.read | self.wanted if last else self._due(series, now)
-        upset = np.fromiter(self.upset, np.intp)
+        invalid_rows = np.fromiter(self.invalid_rows, np.intp)
         copies = []
         for column, each in series.items():
-            rows = np.union1d(changed[column], upset) if column in changed else upset
+            rows = np.union1d(changed[column], invalid_rows) if column in changed else invalid_rows
             if column in whole:
                 copies.append(self._copy(each, None, packed=last))
                 self._stored_at[column] = now
@@ -99,14 +99,14 @@ class Checkpoints:
                 copies.append(self._copy(each, rows, packed=False))
         self.read -= whole
         self.wanted -= whole
-        self.upset, self._drained_at = set(), now
+        self.invalid_rows, self._drained_at = set(), now
         name = storable(self._fabric.name)
         return (lambda connection: _write(connection, name, copies)) if copies else None
 
     def _changed_errors(self) -> dict[Column, Array]:
         for column, counter in self._fabric.counters.items():
-            if is_error(column) and column not in self._changes:
-                self._changes[column] = Changes(counter)
+            if column.is_error and column not in self._changes:
+                self._changes[column] = ChangeFinder(counter)
         size = self._fabric.table.capacity
         return {column: changes.take(size) for column, changes in self._changes.items()}
 
@@ -120,7 +120,7 @@ class Checkpoints:
             for column in self.read - self.wanted
             if not now < self._stored_at.get(column, NEVER) + round_
             # An error counter with no changes on top of its checkpoint is stored in full.
-            and not (is_error(column) and self._numbers.get(column) == 0)
+            and not (column.is_error and self._numbers.get(column) == 0)
         ]
         due = set()
         for column in [*self.wanted, *sorted(waiting, key=self._urgency)]:
@@ -133,7 +133,7 @@ class Checkpoints:
     def _urgency(self, column: Column) -> tuple[bool, float]:
         return not self._summaries.has_closed(column), self._stored_at.get(column, NEVER)
 
-    def _copy(self, series: Counter | Gauge, rows: Array | None, packed: bool) -> Copy:
+    def _copy(self, series: Counter | Gauge, rows: Array | None, packed: bool) -> _Copy:
         column = series.column
         tree = copy_column(self._fabric, series, rows)
         ids = tree["own"]["ids"]
@@ -142,10 +142,10 @@ class Checkpoints:
         self._numbers[column] = 0 if rows is None else self._numbers.get(column, 0) + 1
         summary = self._summaries.take(column, rows)
         # Copies of all columns at once would be large, so those are packed one by one.
-        return Copy(column, self._numbers[column], pack(tree) if packed else tree, ids, summary)
+        return _Copy(column, self._numbers[column], pack(tree) if packed else tree, ids, summary)
 
 
-def _write(connection: sa.Connection, fabric: str, copies: list[Copy]) -> None:
+def _write(connection: sa.Connection, fabric: str, copies: list[_Copy]) -> None:
     ids: dict[str, list[Array]] = defaultdict(list)
     summaries: dict[Column, list[Entries]] = defaultdict(list)
     rows = []
@@ -157,23 +157,11 @@ def _write(connection: sa.Connection, fabric: str, copies: list[Copy]) -> None:
         if not isinstance(copy.data, bytes):
             copy.data = pack(copy.data)
         rows.append(key | {"number": copy.number, "data": copy.data})
-        if copy.column.signal.kind == "counter" and (is_error(copy.column) or name in SUMMARISED):
+        if copy.column.signal.kind == "counter" and (copy.column.is_error or name in SUMMARISED):
             ids[name].append(copy.ids)
         if copy.summary:
             summaries[Column(name) if name in GAUGES else copy.column].append(copy.summary)
     upsert(connection, checkpoints, rows)
     for column, entries in summaries.items():
         write_summaries(connection, fabric, column, entries)
-    _note_signals(connection, fabric, ids)
-
-
-def _note_signals(connection: sa.Connection, fabric: str, found: dict[str, list[Array]]) -> None:
-    stored = load_port_signals(connection, fabric, list(found)) if found else {}
-    rows = []
-    for name, pieces in found.items():
-        ids, has = np.concatenate(pieces), stored.get(name, np.zeros(0, bool))
-        has = np.pad(has, (0, max(0, ids.max(initial=0) + 1 - len(has))))
-        if not has[ids].all():
-            has[ids] = True
-            rows.append({"fabric": fabric, "signal": name, "data": pack(has)})
-    upsert(connection, port_signals, rows)
+    store_port_signals(connection, fabric, ids)

@@ -1,4 +1,4 @@
-"""History is kept by the minute, hour and day, in UTC. A window reads the coarsest that fit."""
+"""The periods by which history is kept: minutes, hours and days, in UTC."""
 
 from typing import NamedTuple
 
@@ -20,13 +20,16 @@ def ceil_to(time: float, span: int) -> int:
 
 
 def widen(start: float, end: float, span: int) -> tuple[int, int]:
-    """To whole spans. An empty window stays empty."""
+    """Widen a window to whole spans. An empty window stays empty."""
     first = floor_to(start, span)
     return first, ceil_to(end, span) if end > start else first
 
 
 def pieces(start: float, end: float, spans: tuple[int, ...]) -> list[Piece]:
-    """Cover the window once. `spans` go from coarse to fine, and it is widened to the finest."""
+    """Split a window into the coarsest pieces that fit.
+
+    `spans` go from coarse to fine. The window is first widened to the finest.
+    """
     start, end = widen(start, end, spans[-1])
     span, finer = spans[0], spans[1:]
     first, last = ceil_to(start, span), floor_to(end, span)

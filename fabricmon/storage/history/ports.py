@@ -1,8 +1,8 @@
-"""Keep the table of ports: their names, far ends, rails and modules, also once they have gone."""
+"""Buffer and store the table of ports: names, peers, rails and modules, also of retired ports."""
 
 import json
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,15 @@ from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
 from fabricmon.storage.history.summaries import PART_BITS
-from fabricmon.storage.packing import unpack
-from fabricmon.storage.sql import execute_many, insert, storable
+from fabricmon.storage.packing import pack, unpack
+from fabricmon.storage.sql import Step, execute_many, replacing, storable, upsert
 from fabricmon.storage.tables.reports import port_signals, ports
 
 MAX_PARTS = 2**PART_BITS  # in one port; further ones share the last place
 
 
-class Parts:
-    """Which module was in each port when it was read."""
+class ModuleSwaps:
+    """Knows which module was in each port at a given time."""
 
     def __init__(self) -> None:
         self.serials: dict[int, list[str]] = {}  # by port id, where there has been a swap
@@ -46,7 +46,11 @@ class Parts:
         self._swaps[port] = [*self._swaps.get(port, [])[-8:], (time, serials.index(serial))]
 
     def at(self, ids: Array, times: Array, inclusive: bool) -> Array | int:
-        """The reading that shows a new module has its gauges, but the old one's increases."""
+        """Return each port's `part` at these times: the position of its module in `serials`.
+
+        The reading that shows a new module has that module's gauges (`inclusive`), but the
+        increases of the old one.
+        """
         if not self._swaps:
             return 0
         if len(self._ids) != len(self._swaps):
@@ -59,10 +63,10 @@ class Parts:
         return parts
 
 
-class Ports:
+class PortBuffer:
     def __init__(self, fabric: Fabric) -> None:
         self._fabric = fabric
-        self.parts = Parts()
+        self.modules = ModuleSwaps()
         self._gone: list[tuple[Any, ...]] = []
         self._reassigned: list[dict[str, int | None]] = []
         self._rails = fabric.rails
@@ -79,10 +83,10 @@ class Ports:
                 self._first_seen[number] = first_seen
             port = self._fabric.ports.by_id.get(number)
             if port and serials and len(known := json.loads(serials)) > 1:
-                self.parts.restore(port, known)
+                self.modules.restore(port, known)
 
     def first_seen(self, port: Port) -> float | None:
-        """Call it before the port's first watch ends."""
+        """Return when the port was first watched. It must be called before that watch ends."""
         if port.id not in self._first_seen:
             since = float(self._fabric.table.watched_since[port.row])
             if since == NEVER:
@@ -92,33 +96,38 @@ class Ports:
 
     def drop(self, event: Event) -> None:
         port = event.port
-        heir = self._fabric.ports.by_id.get(event.detail.get("into", 0))
-        overlap = self._overlap(port, heir) if heir else None
-        self._gone.append(self._row(port, event.time, heir.id if heir else None, overlap))
+        survivor = self._fabric.ports.by_id.get(event.detail.get("into", 0))
+        overlap = self._overlap(port, survivor) if survivor else None
+        self._gone.append(self._row(port, event.time, survivor.id if survivor else None, overlap))
         self._rail_of.pop(port.id, None)
         self._first_seen.pop(port.id, None)
 
-    def reassign(self, merged_id: int, heir: Port | None) -> None:
-        """Give the history of a merged port to another heir, or with None to no heir."""
-        self._reassigned.append({"merged": merged_id, "heir": heir.id if heir else None})
+    def reassign(self, merged_id: int, survivor: Port | None) -> None:
+        """Give the history of a merged port to another survivor, or with None to nobody."""
+        self._reassigned.append(
+            {"merged": merged_id, "survivor": survivor.id if survivor else None}
+        )
 
-    def _overlap(self, twin: Port, heir: Port) -> str | None:
-        """Two sources may have read one port under two names. Only the heir's count stands."""
-        since = self.first_seen(heir)
-        if since is None or self.first_seen(twin) is None:
+    def _overlap(self, merged: Port, survivor: Port) -> str | None:
+        """Describe what both ports counted, if two sources read one port under two names.
+
+        For that time and those signals, reports take only the survivor's count.
+        """
+        since = self.first_seen(survivor)
+        if since is None or self.first_seen(merged) is None:
             return None
-        until, signals = float(self._fabric.table.heard[heir.row]), set()
+        until, signals = float(self._fabric.table.heard[survivor.row]), set()
         for column, counter in self._fabric.counters.items():
-            if counter.until[counter.slot(heir.row)] > NEVER:
+            if counter.until[counter.slot(survivor.row)] > NEVER:
                 signals.add(column.name)
             for each in counter.sources.values():
-                times = [float(each.time[each.slot(port.row)]) for port in (twin, heir)]
-                if min(times) > NEVER:  # the heir's next increase will span the twin's time
+                times = [float(each.time[each.slot(port.row)]) for port in (merged, survivor)]
+                if min(times) > NEVER:  # the survivor's next increase covers this time too
                     until = max(until, *times)
         return json.dumps({"from": since, "to": until, "signals": sorted(signals)})
 
     def on_other_rails(self) -> list[Port]:
-        """The ports whose rail has changed since the last call."""
+        """Return the ports whose rail has changed since the last call."""
         fabric = self._fabric
         if fabric.rails is self._rails:
             return []
@@ -131,10 +140,10 @@ class Ports:
         return [fabric.ports.by_id[number] for number in differing if number in fabric.ports.by_id]
 
     def _row(
-        self, port: Port, ended: float | None, heir: int | None, overlap: str | None
+        self, port: Port, ended: float | None, survivor: int | None, overlap: str | None
     ) -> tuple[Any, ...]:
         table, row, info = self._fabric.table, port.row, port.info
-        serials = self.parts.serials.get(port.id)
+        serials = self.modules.serials.get(port.id)
         if not serials and "module_serial" in info:
             serials = [info["module_serial"].strip()]
         speed = float(table.speed_bps[row])
@@ -154,25 +163,21 @@ class Ports:
             list(serials or ()),
             self.first_seen(port),
             ended,
-            heir,
+            survivor,
             overlap,
         )
 
-    def drain(self, changed: Collection[Port]) -> Callable[[sa.Connection], None]:
+    def drain(self, changed: Collection[Port]) -> Step:
         fabric, holds = storable(self._fabric.name), self._fabric.ports.holds
         rows = [self._row(port, None, None, None) for port in changed if holds(port)] + self._gone
         reassigned, self._reassigned, self._gone = self._reassigned, [], []
 
         def write(connection: sa.Connection) -> None:
-            new = insert(connection, ports)
-            values = {name: new.excluded[name] for name in ports.columns.keys()[2:]}
-            replacing = new.on_conflict_do_update(
-                index_elements=list(ports.primary_key), set_=values
-            )
-            execute_many(connection, replacing, ports, [(fabric, *map(_stored, r)) for r in rows])
+            statement = replacing(connection, ports, ports.columns.keys())
+            execute_many(connection, statement, ports, [(fabric, *map(_stored, r)) for r in rows])
             if reassigned:
                 merged = ports.update().filter_by(fabric=fabric, port_id=sa.bindparam("merged"))
-                connection.execute(merged.values(merged_into=sa.bindparam("heir")), reassigned)
+                connection.execute(merged.values(merged_into=sa.bindparam("survivor")), reassigned)
 
         return write
 
@@ -184,7 +189,22 @@ def _stored(value: Any) -> Any:
 
 
 def load_port_signals(connection: sa.Connection, fabric: str, names: list[str]) -> dict[str, Array]:
-    """For each signal, whether each port id has it."""
+    """Return, for each signal, an array that says whether each port id has it."""
     own = sa.select(port_signals.c.signal, port_signals.c.data).filter_by(fabric=fabric)
     found = connection.execute(own.where(port_signals.c.signal.in_(names)))
     return {name: unpack(data) for name, data in found}
+
+
+def store_port_signals(
+    connection: sa.Connection, fabric: str, found: dict[str, list[Array]]
+) -> None:
+    """Store that the ports with these ids have these signals."""
+    stored = load_port_signals(connection, fabric, list(found)) if found else {}
+    rows = []
+    for name, pieces in found.items():
+        ids, has = np.concatenate(pieces), stored.get(name, np.zeros(0, bool))
+        has = np.pad(has, (0, max(0, ids.max(initial=0) + 1 - len(has))))
+        if not has[ids].all():
+            has[ids] = True
+            rows.append({"fabric": fabric, "signal": name, "data": pack(has)})
+    upsert(connection, port_signals, rows)

@@ -1,6 +1,6 @@
-"""Listen to one fabric, and hand each commit its history together with its state."""
+"""Observe one fabric, and give each commit the fabric's history together with its state."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 import numpy as np
 import sqlalchemy as sa
@@ -12,45 +12,45 @@ from fabricmon.fabric.observer import Event, Observer
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
-from fabricmon.storage.checkpoints import devices as snapshot
-from fabricmon.storage.checkpoints.columns import Tree, is_error
-from fabricmon.storage.checkpoints.progress import Devices, drain_pulse, restore_watching
-from fabricmon.storage.checkpoints.schedule import Checkpoints
-from fabricmon.storage.history.events import Events
+from fabricmon.storage.checkpoints import progress
+from fabricmon.storage.checkpoints.columns import Tree
+from fabricmon.storage.checkpoints.devices import DeviceCheckpoints
+from fabricmon.storage.checkpoints.schedule import ColumnCheckpoints
+from fabricmon.storage.history.events import EventBuffer
 from fabricmon.storage.history.increases import RESETS, IncreaseBuffer
-from fabricmon.storage.history.intervals import Conditions
+from fabricmon.storage.history.intervals import IntervalBuffer
 from fabricmon.storage.history.periods import MINUTE
-from fabricmon.storage.history.ports import Ports
-from fabricmon.storage.history.summaries import SUMMARISED, Summaries
-from fabricmon.storage.history.watches import Watches
-from fabricmon.storage.sql import storable
-
-Step = Callable[[sa.Connection], None]
+from fabricmon.storage.history.ports import PortBuffer
+from fabricmon.storage.history.summaries import SUMMARISED, SummaryBuffer
+from fabricmon.storage.history.watches import WatchBuffer
+from fabricmon.storage.sql import Step, storable
 
 
 class Recorder(Observer):
+    """Passes what a fabric reports on to the buffers of the history and the checkpoints."""
+
     def __init__(self, fabric: Fabric) -> None:
         self.fabric = fabric
-        self.summaries = Summaries(lambda: fabric.table.id)
-        self.checkpoints = Checkpoints(fabric, self.summaries)
-        self.events = Events(fabric)
-        self._conditions = Conditions(fabric, self.events)
-        self._increases, self._watches = IncreaseBuffer(), Watches()
-        self._ports, self._devices = Ports(fabric), Devices(fabric)
+        self.summaries = SummaryBuffer(fabric.table)
+        self.checkpoints = ColumnCheckpoints(fabric, self.summaries)
+        self.events = EventBuffer(fabric)
+        self._intervals = IntervalBuffer(fabric)
+        self._increases, self._watches = IncreaseBuffer(), WatchBuffer()
+        self._ports, self._devices = PortBuffer(fabric), DeviceCheckpoints(fabric)
         self._changed: set[Port] = set()
         self._news = False
         self._waited = False  # the last commit held readings that were waiting to be admitted
         self._heard: list[float] = []  # of each source, at the last commit
         self._last_id, self._planned = 0, b""
-        self._reset_at, self._reset_told = np.zeros(0), np.zeros(0)  # by port row
+        self._reset_at, self._reset_event_at = np.zeros(0), np.zeros(0)  # by port row
 
     def restore(self, connection: sa.Connection, watching: Tree, data: Tree) -> None:
         self._devices.restore(connection)
-        snapshot.restore_hearing(self.fabric, data["hearing"])
+        progress.restore_sources(self.fabric, data["hearing"])
         self._heard, self._last_id = self._heard_times(), self.fabric.ports.last_id
         self.checkpoints.restore(connection, max(self._heard, default=NEVER))
-        restore_watching(self.fabric, watching, data)
-        self._conditions.restore(connection)
+        progress.restore_watches(self.fabric, watching, data)
+        self._intervals.restore(connection)
         self._ports.restore(connection)
         self.events.restore()
         retirement.prune_names(self.fabric)
@@ -61,47 +61,47 @@ class Recorder(Observer):
         self.checkpoints.read.add(column)
         if increases.reset.any():
             self._note_resets(rows[increases.reset], increases.end[increases.reset])
-        error = is_error(column)
+        error = column.is_error
         if not error and column.name not in SUMMARISED:
             return
-        self.events.note_saturation(increases)
+        self._intervals.note_saturation(increases)
         if not (moving := np.count_nonzero(increases.amount)):
             return
         moved = slice(None) if moving == len(rows) else np.flatnonzero(increases.amount)
         rows, times, amounts = rows[moved], increases.end[moved], increases.amount[moved]
         ids = self.fabric.table.id[rows]
-        parts = self._ports.parts.at(ids, times, inclusive=False)
+        parts = self._ports.modules.at(ids, times, inclusive=False)
         if error:
             self._increases.add(column, ids, parts, times, amounts, increases.gap[moved])
         else:
             self.summaries.add_increases(column, rows, parts, times, amounts)
 
     def _note_resets(self, rows: Array, times: Array) -> None:
-        """One reading that finds several of a port's counters cleared is one reset."""
-        self.checkpoints.upset.update(rows.tolist())
+        """Record counter resets. A reading that finds several counters cleared is one reset."""
+        self.checkpoints.invalid_rows.update(rows.tolist())
         if extra := self.fabric.table.capacity - len(self._reset_at):
             self._reset_at = np.pad(self._reset_at, (0, extra))
-            self._reset_told = np.pad(self._reset_told, (0, extra))
+            self._reset_event_at = np.pad(self._reset_event_at, (0, extra))
         new = self._reset_at[rows] != times
         rows, times = rows[new], times[new]
         # A counter that keeps starting over gives one event a minute.
-        told = np.abs(times - self._reset_told[rows]) >= MINUTE
-        self._reset_at[rows], self._reset_told[rows[told]] = times, times[told]
-        for port, time in zip(self.fabric.table.id[rows[told]], times[told], strict=True):
+        due = np.abs(times - self._reset_event_at[rows]) >= MINUTE
+        self._reset_at[rows], self._reset_event_at[rows[due]] = times, times[due]
+        for port, time in zip(self.fabric.table.id[rows[due]], times[due], strict=True):
             self.events.note(int(port), float(time), "reset", {})
         ids, ones = self.fabric.table.id[rows], np.ones(len(rows), np.int64)
-        parts = self._ports.parts.at(ids, times, inclusive=False)
+        parts = self._ports.modules.at(ids, times, inclusive=False)
         self._increases.add(Column(RESETS), ids, parts, times, ones, ones * 0)
 
     def measured(self, column: Column, rows: Array, times: Array, values: Array) -> None:
         self._news = True
         self.checkpoints.read.add(column)
         if column.name in SUMMARISED and len(rows):
-            parts = self._ports.parts.at(self.fabric.table.id[rows], times, inclusive=True)
+            parts = self._ports.modules.at(self.fabric.table.id[rows], times, inclusive=True)
             self.summaries.add_values(column, rows, parts, times, values)
 
     def judged(self, slow: Collection[Port], now: float) -> None:
-        self._news |= self._conditions.update(slow, now)
+        self._news |= self._intervals.note_judgement(slow, now)
 
     def watch_ended(self, rows: Array, starts: Array, ends: Array) -> None:
         for port in self.fabric.ports.at(rows):
@@ -110,16 +110,17 @@ class Recorder(Observer):
 
     def forgot_errors(self, port: Port) -> None:
         self._news = True
-        self.checkpoints.upset.add(port.row)
+        self.checkpoints.invalid_rows.add(port.row)
 
     def happened(self, event: Event) -> None:
         port, table = event.port, self.fabric.table
         self._news = True
         self.events.add(event)
+        self._intervals.note_event(event)
         if event.kind in ("restart", "part_swap"):
-            self.checkpoints.upset.update(end.row for end in port.ends)
+            self.checkpoints.invalid_rows.update(end.row for end in port.ends)
         if event.kind == "part_swap" and event.detail["part"] == "module":
-            self._ports.parts.swap(event)
+            self._ports.modules.swap(event)
         if event.kind in ("merged", "retired"):
             self._ports.drop(event)
             if table.heard[port.row] > NEVER:
@@ -129,17 +130,17 @@ class Recorder(Observer):
 
     def baselines_forgotten(self, port: Port) -> None:
         self._news = True
-        self.checkpoints.upset.add(port.row)
+        self.checkpoints.invalid_rows.add(port.row)
 
-    def reassigned(self, merged_id: int, heir: Port | None) -> None:
+    def reassigned(self, merged_id: int, survivor: Port | None) -> None:
         self._news = True
-        self._ports.reassign(merged_id, heir)
+        self._ports.reassign(merged_id, survivor)
 
     def changed(self, port: Port) -> None:
         self._changed.add(port)
 
     def store_all_again(self) -> None:
-        """After a commit that could never be written, the stored state has holes."""
+        """Store the whole state again, because a commit was given up and has left holes."""
         self._changed.update(self.fabric.ports)
         self.checkpoints.want_all()
 
@@ -148,6 +149,7 @@ class Recorder(Observer):
         return [source.heard for device in devices for source in device.sources.values()]
 
     def drain(self, now: float, last: bool) -> list[Step]:
+        """Return the steps of the next commit. There are none while nothing has changed."""
         fabric, name = self.fabric, storable(self.fabric.name)
         changed, self._changed = self._changed, set()
         added = map(fabric.ports.by_id.get, range(self._last_id + 1, fabric.ports.last_id + 1))
@@ -163,10 +165,11 @@ class Recorder(Observer):
         steps = [step] if (step := self._devices.drain(changed)) else []
         if steps or news or relabelled or last:
             steps += [
-                drain_pulse(fabric, newest, now),
+                progress.drain_progress(fabric, newest, now),
                 self._ports.drain(changed.union(relabelled)),
                 self._increases.drain(name),
                 self.events.drain(changed, newest),
+                self._intervals.drain(),
                 self._watches.drain(name),
             ]
         if step := self.checkpoints.drain(max(now, newest), last, bool(news)):

@@ -26,9 +26,10 @@ _PASSING_EVENTS = ("state", "down", "restart", "reset", "merged", "retired")
 
 
 def prune(connection: sa.Connection, fabric: str, retention: float, now: float) -> bool:
-    """Return whether there is more to do.
+    """Delete one batch of old rows, and return whether there may be more.
 
-    Age is counted from the fabric's newest reading, so an old recording outlives its replay.
+    Age is counted from the fabric's newest reading, so the history of an old recording is kept
+    after its replay.
     """
     own = sa.select(fabrics.c.heard, fabrics.c.kept_since).filter_by(fabric=fabric)
     heard, kept_since = connection.execute(own).first() or (None, None)
@@ -54,11 +55,8 @@ def _expired() -> Iterator[tuple[sa.Table, sa.ColumnElement[Any], list[Any]]]:
         yield increases, increases.c.start, [increases.c.span == span]
     for span in (HOUR, DAY):
         for signal in sorted(SUMMARISED):
-            yield (
-                summaries,
-                summaries.c.start,
-                [summaries.c.span == span, summaries.c.signal == signal],
-            )
+            own = [summaries.c.span == span, summaries.c.signal == signal]
+            yield summaries, summaries.c.start, own
     for kind in _PASSING_EVENTS:
         yield events, events.c.time, [events.c.kind == kind]
     # Virtual functions come and go without end. Release 0.1 took each new one for a part swap.

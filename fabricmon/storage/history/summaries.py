@@ -1,16 +1,17 @@
-"""Hourly and daily summaries of what moves on healthy ports too.
+"""Buffer and store hourly and daily summaries of the signals that move on healthy ports too.
 
-An entry is about one port, part and hour. A counter's has its increase. A gauge's has its lowest
-and highest value, their sum and their count, in whole steps and over all of its lanes.
+An entry is about one port, module and hour. A counter's entry has its increase. A gauge's entry has
+its lowest and highest value, their sum and their count, in whole steps and over all of its lanes.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.fabric.count.columns import Column
+from fabricmon.fabric.ports import PortTable
 from fabricmon.fabric.table import Array
 from fabricmon.model.signals import SIGNALS
 from fabricmon.storage.history.periods import DAY, HOUR
@@ -78,7 +79,7 @@ class _Sums:
             self.values = np.pad(self.values, ((0, 0), (0, extra)))
 
     def close(self, rows: Array) -> int:
-        """Return how many bytes that took."""
+        """Close the open entries of these rows, and return the bytes that they take."""
         rows = rows[self.keys[rows] > 0]
         if not len(rows):
             return 0
@@ -91,11 +92,11 @@ def _size(entries: Entries) -> int:
     return entries.keys.nbytes + entries.values.nbytes + 400
 
 
-class Summaries:
-    """What one fabric has yet to store. An entry goes out only with its column's baselines."""
+class SummaryBuffer:
+    """The entries that are not yet stored. Each is stored with its column's checkpoint."""
 
-    def __init__(self, ids: Callable[[], Array]) -> None:
-        self._ids = ids
+    def __init__(self, table: PortTable) -> None:
+        self._table = table
         self._sums: dict[Column, _Sums] = {}
         self._closed_bytes = 0
 
@@ -125,12 +126,12 @@ class Summaries:
         """Give each row an open entry for this time. Return the fields, by row."""
         if column not in self._sums:
             self._sums[column] = _Sums(fields)
-        sums, ids = self._sums[column], self._ids()
+        sums, ids = self._sums[column], self._table.id
         sums.reserve(len(ids))
         keys = (ids[rows] << PART_BITS | parts) << HOUR_BITS | (times / HOUR).astype(np.int64)
         before = sums.keys[rows]
         if (moved := keys != before).any():
-            # With the database away for long, a port's entry goes on into the next hour.
+            # If the database has long been unavailable, a port's entry goes on into the next hour.
             if self._closed_bytes >= MAX_CLOSED_BYTES:
                 moved &= keys >> HOUR_BITS != before >> HOUR_BITS
             self._closed_bytes += sums.close(rows[moved])
@@ -138,10 +139,10 @@ class Summaries:
         return sums.values
 
     def take(self, column: Column, rows: Array | None) -> Entries | None:
-        """The entries of these port rows, or of all."""
+        """Remove and return the entries of these port rows, or with None of all ports."""
         if not (sums := self._sums.get(column)):
             return None
-        sums.reserve(len(self._ids()))
+        sums.reserve(len(self._table.id))
         self._closed_bytes += sums.close(np.flatnonzero(sums.keys) if rows is None else rows)
         if rows is None:
             del self._sums[column]
@@ -151,7 +152,7 @@ class Summaries:
         entries, sums.closed = _join(sums.closed), []
         if rows is None:
             return entries
-        own = np.isin(entries.keys >> PART_BITS + HOUR_BITS, self._ids()[rows])
+        own = np.isin(entries.keys >> PART_BITS + HOUR_BITS, self._table.id[rows])
         if not own.all():
             sums.closed = [Entries(entries.keys[~own], entries.values[:, ~own])]
             self._closed_bytes += _size(sums.closed[0])

@@ -1,32 +1,35 @@
-"""The watches that have ended. Those that go on are part of their fabric's row."""
+"""Buffer and store the watches that have ended: the times when a port was read without a gap.
+
+The watch that still goes on is stored in its fabric's row.
+"""
 
 from collections import deque
-from collections.abc import Callable
 
 import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.fabric.table import Array
 from fabricmon.storage.packing import pack
+from fabricmon.storage.sql import Step
 from fabricmon.storage.tables.reports import watches
 
 MAX_WAITING_BYTES = 50_000_000
 
 
-class Watches:
+class WatchBuffer:
     def __init__(self) -> None:
         self._ended: deque[tuple[Array, Array, Array]] = deque()
         self._bytes = 0
 
     def add(self, ids: Array, starts: Array, ends: Array) -> None:
-        """With the database away for long the oldest go, so coverage is never overstated."""
+        """Add watches. A full buffer drops the oldest, so coverage is never overstated."""
         if len(ids):
             self._ended.append((ids, starts, ends))
             self._bytes += _size(ids)
         while self._bytes > MAX_WAITING_BYTES:
             self._bytes -= _size(self._ended.popleft()[0])
 
-    def drain(self, fabric: str) -> Callable[[sa.Connection], None]:
+    def drain(self, fabric: str) -> Step:
         ended, self._ended, self._bytes = self._ended, deque(), 0
 
         def write(connection: sa.Connection) -> None:

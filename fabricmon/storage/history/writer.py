@@ -1,4 +1,4 @@
-"""Keep the history of an engine, and give the engine back its state after a restart."""
+"""Write the history of an engine's fabrics, and restore their state after a restart."""
 
 from collections.abc import Collection
 
@@ -18,6 +18,8 @@ from fabricmon.storage.tables.ports import fabrics
 
 
 class HistoryWriter:
+    """The write buffer of all fabrics. It gives each a `Recorder`, and joins their writes."""
+
     label = "Keeper"
 
     def __init__(self, engine: Engine, store: Store, settings: HistorySettings) -> None:
@@ -35,7 +37,7 @@ class HistoryWriter:
 
     @failing_as("cannot read the database")
     def restore(self, connection: sa.Connection, only: Collection[str] = ()) -> None:
-        """Call it before the first reading. With `only`, other fabrics are left to other hubs."""
+        """Restore the fabrics in `only`, or all, with their alerts. Call it before any reading."""
         wanted = {storable(name) for name in only}
         stored = connection.scalars(sa.select(fabrics.c.fabric)).all()
         alerted = connection.scalars(sa.select(alerts.c.fabric).distinct()).all()
@@ -53,11 +55,11 @@ class HistoryWriter:
         return name
 
     def prepare_last_commit(self) -> None:
-        """Have the next commit hold everything, as it is the last."""
+        """Make the next commit store every counter and gauge in full."""
         self._last = True
 
     def want_summaries(self, signals: Collection[str]) -> None:
-        """Have the next commits hold all that has been read of these, until it is not `behind`."""
+        """Store all readings of these signals soon. `behind` is true until that is done."""
         for recorder in self.recorders.values():
             read = recorder.checkpoints.read
             recorder.checkpoints.wanted.update(each for each in read if each.name in signals)

@@ -1,4 +1,4 @@
-"""Alembic runs this, on the connection that `history.database.migrate` hands it."""
+"""Alembic runs this, on the connection that `database.upgrade` hands it."""
 
 from alembic import context
 

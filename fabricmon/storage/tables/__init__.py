@@ -1,6 +1,8 @@
 """The schema, a file for each subject. Times are Unix seconds. Migrations must match it."""
 
-from sqlalchemy import MetaData
+from sqlalchemy import BigInteger, Integer, MetaData
+
+Serial = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only an INTEGER key
 
 metadata = MetaData(
     naming_convention={

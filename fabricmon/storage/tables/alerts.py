@@ -1,8 +1,8 @@
 """Alerts, and the log of who changed what."""
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, Table, Text
+from sqlalchemy import Column, Double, Index, Table, Text
 
-from fabricmon.storage.tables import metadata
+from fabricmon.storage.tables import Serial, metadata
 
 alerts = Table(
     "alerts",
@@ -28,7 +28,7 @@ alerts = Table(
 log = Table(
     "log",
     metadata,
-    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("id", Serial, primary_key=True),
     Column("time", Double, nullable=False, index=True),
     Column("actor", Text, nullable=False),
     Column("action", Text, nullable=False),

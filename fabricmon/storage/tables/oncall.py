@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table, Text
 
-from fabricmon.storage.tables import metadata
+from fabricmon.storage.tables import Serial, metadata
 
 acknowledgements = Table(
     "acknowledgements",
@@ -25,7 +25,7 @@ closures = Table(
 comments = Table(
     "comments",
     metadata,
-    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("id", Serial, primary_key=True),
     Column("alert_id", Text, nullable=False, index=True),
     Column("time", Double, nullable=False),
     Column("actor", Text, nullable=False),

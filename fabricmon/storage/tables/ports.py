@@ -1,4 +1,4 @@
-"""What a hub needs to carry on with a fabric. Each `data` is as `history.packing` has it."""
+"""The checkpoints of a fabric. Each `data` is as `storage.packing` packs it."""
 
 from sqlalchemy import Column, Double, Integer, LargeBinary, Table, Text
 

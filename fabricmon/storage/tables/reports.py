@@ -17,9 +17,7 @@ from sqlalchemy import (
     text,
 )
 
-from fabricmon.storage.tables import metadata
-
-_Serial = BigInteger().with_variant(Integer, "sqlite")
+from fabricmon.storage.tables import Serial, metadata
 
 # Every port that there has ever been, as it was last known.
 ports = Table(
@@ -42,7 +40,7 @@ ports = Table(
     Column("first_seen", Double),
     Column("retired_at", Double),
     Column("merged_into", Integer),
-    Column("overlap", Text),  # JSON: the signals and the time that its heir counted too
+    Column("overlap", Text),  # JSON: the signals and the time that the surviving port counted too
     sqlite_with_rowid=False,
 )
 
@@ -91,7 +89,7 @@ summaries = Table(
 events = Table(
     "events",
     metadata,
-    Column("id", _Serial, primary_key=True),
+    Column("id", Serial, primary_key=True),
     Column("fabric", Text, nullable=False),
     Column("time", Double, nullable=False),
     Column("port_id", Integer, nullable=False),
@@ -102,11 +100,11 @@ events = Table(
 )
 
 # While a port was `down`, `shut` or `unused`, or the counter of this name stood at its ceiling.
-# `history.conditions` has further kinds.
+# `history.intervals` has further kinds.
 port_intervals = Table(
     "spells",
     metadata,
-    Column("id", _Serial, primary_key=True),
+    Column("id", Serial, primary_key=True),
     Column("fabric", Text, nullable=False),
     Column("port_id", Integer, nullable=False),
     Column("kind", Text, nullable=False),
@@ -126,7 +124,7 @@ port_intervals = Table(
 watches = Table(
     "watches",
     metadata,
-    Column("id", _Serial, primary_key=True),
+    Column("id", Serial, primary_key=True),
     Column("fabric", Text, nullable=False),
     Column("starts_at", Double, nullable=False),
     Column("ends_at", Double, nullable=False),
