@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from itertools import islice
 
@@ -16,7 +17,8 @@ _SEPARATORS = ",;\t|"
 _BLANKS = {"", "-", "--", "—", "–", "n/a", "#n/a", "na", "none", "null"}  # noqa: RUF001
 _COMMENT_OR_TOTAL = re.compile(r"#(?! *\d+$).*|(grand )?totals?:?", re.IGNORECASE)
 _NUMBERED = {"port", "port_a", "port_b", "unit", "unit_a", "unit_b"}
-_WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")  # a spreadsheet may save port 7 as `7.0` or `7,00`
+# A spreadsheet may save port 7 as `7.0`, `7,00` or `7.00E+00`.
+_SAVED_NUMBER = re.compile(r"\d{1,4}[.,]0+|\d([.,]\d+)?E\+0[0-3]", re.IGNORECASE)
 
 Row = dict[str, str]
 HeaderParser = Callable[[list[str]], list[str | None]]
@@ -73,13 +75,13 @@ def _row(cells: list[str], columns: list[str | None], parse_header: HeaderParser
     row = {name: _text(cell) for name, cell in zip(columns, cells, strict=False) if name}
     row = {name: cell for name, cell in row.items() if cell.casefold() not in _BLANKS}
     for name in row.keys() & _NUMBERED:
-        if number := _WHOLE_NUMBER.fullmatch(row[name]):
-            row[name] = number[1]
+        if _SAVED_NUMBER.fullmatch(row[name]):
+            row[name] = f"{float(row[name].replace(',', '.')):g}"
     is_header = not re.search(r"\d", "".join(row.values())) and parse_header(_words(cells))
     return {} if is_header else row
 
 
 def _text(cell: str) -> str:
     """Return a cell as a person sees it, without invisible characters or extra spaces."""
-    cell = " ".join(cell.split())
+    cell = " ".join(unicodedata.normalize("NFKC", cell).split())
     return unescape_formulas(cell if cell.isprintable() else "".join(filter(str.isprintable, cell)))

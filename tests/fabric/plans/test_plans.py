@@ -166,7 +166,7 @@ def test_speeds(text):
         ("ethernet", r"\1", r"mlx5_\1:1"),
         ("ethernet", r"Port 0\1", r"mlx5_\1 port 1"),
         ("ethernet", r"\1.0", r"mlx5-\1"),
-        ("ethernet", r"\1.00", "\u200bmlx5_\\1\0"),
+        ("ethernet", r"\1.00E+00", "\u200b\uff4dlx5_\\1\0"),
         ("infiniband", r"P\1", r"ibs\1"),
         ("infiniband", r"IB1/\1", r"mlx5_\1/P1"),
     ],
