@@ -34,7 +34,7 @@ def decode_reading(line: bytes, report: Callable[[str], None]) -> Reading:
     if reading.v != FORMAT_VERSION:
         raise UnknownVersionError(reading.v)
     if b"null" in line:
-        drop_null_values(reading)
+        _drop_null_values(reading)
     return reading
 
 
@@ -60,11 +60,11 @@ def salvage(line: bytes, report: Callable[[str], None]) -> Reading:
         problems += [f"port {number}: {problem}" for problem in found]
     if problems:
         report(problems[0] + (f" (and {len(problems) - 1} more)" if problems[1:] else ""))
-    drop_null_values(reading)
+    _drop_null_values(reading)
     return reading
 
 
-def drop_null_values(reading: Reading) -> None:
+def _drop_null_values(reading: Reading) -> None:
     """Remove null values, which mean the same as absent ones."""
     for port in reading.ports:
         port.values = _without_nulls(port.values)

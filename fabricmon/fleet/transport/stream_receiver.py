@@ -11,7 +11,7 @@ from typing import Literal, get_args
 import msgspec
 from prometheus_client import Metric
 
-from fabricmon.collect.salvage import BrokenReadingError, drop_null_values, salvage
+from fabricmon.collect.salvage import BrokenReadingError, UnknownVersionError, decode_reading
 from fabricmon.fleet.transport.wire import (
     MAX_SEQ,
     MAX_UNPACKED_BYTES,
@@ -22,7 +22,7 @@ from fabricmon.fleet.transport.wire import (
     UnusableError,
     unpack,
 )
-from fabricmon.model.reading import FORMAT_VERSION, Reading
+from fabricmon.model.reading import Reading
 from fabricmon.util.metrics import metric_family
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,6 @@ MAX_RUNS = 8  # starts of an agent that are remembered for one stream
 ATTEMPTS_IN_A_RUN = 2**16  # each start of an agent counts them from a random number
 
 Outcome = Literal["accepted", "duplicate", "out_of_order", "refused"]
-_decode = msgspec.json.Decoder(Reading).decode
 
 
 class Batch(msgspec.Struct, frozen=True, gc=False):
@@ -250,22 +249,16 @@ def _read_lines(lines: list[bytes], route: Route, problems: list[UnusableError])
 
 
 def _read_line(line: bytes, route: Route, problems: list[UnusableError]) -> Reading:
+    skipped: list[str] = []
     try:
-        reading = _decode(line)
-    except (msgspec.MsgspecError, ValueError, RecursionError):
-        skipped: list[str] = []
-        try:
-            reading = salvage(line, skipped.append)
-        except BrokenReadingError as error:
-            raise UnusableError("malformed", str(error)) from None
-        if skipped and not problems:
-            problems.append(UnusableError("malformed", f"{reading.device}: {skipped[0]}"))
-    if reading.v != FORMAT_VERSION:
-        raise UnusableError("version", f"a reading of format version {reading.v}")
+        reading = decode_reading(line, skipped.append)
+    except BrokenReadingError as error:
+        reason = "version" if isinstance(error, UnknownVersionError) else "malformed"
+        raise UnusableError(reason, str(error)) from None
+    if skipped and not problems:
+        problems.append(UnusableError("malformed", f"{reading.device}: {skipped[0]}"))
     if reading.fabric != route.fabric or (route.scope == "host" and reading.device != route.host):
         raise UnusableError("uncovered", f"a reading about {reading.fabric}/{reading.device}")
-    if b"null" in line:
-        drop_null_values(reading)
     reading.stream = reading.seq = None  # the batch has the numbers, and they cannot be forged
     reading.sender = None
     return reading
