@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from fabricmon.daemon.config import Config
 from fabricmon.daemon.replay import make_engine, play
-from fabricmon.features.demo.simulator import FAULTS, Pod, Simulation, View
+from fabricmon.features.demo.simulator import FAULTS, Pod, Simulation, Visibility
 from tests.support.scoring import Score, score
 
 CALM_SECONDS, FAULT_SECONDS, AFTER_SECONDS = 120, 420, 60
@@ -20,16 +20,16 @@ SMALL = Pod("a", hosts=8, hosts_per_leaf=4, spines=2)
 @dataclass(frozen=True)
 class Setting:
     pod: Pod = SMALL
-    view: View = field(default_factory=View)
+    view: Visibility = field(default_factory=Visibility)
     interval: float = 10
 
 
 SETTINGS = {
     "hosts and switches": Setting(),
-    "hosts only": Setting(view=View("hosts")),
-    "switches only": Setting(view=View("switches")),
-    "no pause times": Setting(view=View(without=frozenset({"pfc_rx_seconds", "pfc_tx_seconds"}))),
-    "clocks 3 s off, 5% lost": Setting(view=View(clock_skew=3, poll_phase=0.9, loss=0.05)),
+    "hosts only": Setting(view=Visibility("hosts")),
+    "switches only": Setting(view=Visibility("switches")),
+    "no pause times": Setting(view=Visibility(without=frozenset({"pfc_rx_seconds", "pfc_tx_seconds"}))),
+    "clocks 3 s off, 5% lost": Setting(view=Visibility(clock_skew=3, poll_phase=0.9, loss=0.05)),
     "mixed names, storage NICs": Setting(
         replace(SMALL, hosts=18, hosts_per_leaf=9, nic_names="mixed", storage=True,
                 foreign_peer_names=True)

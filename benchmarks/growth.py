@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fabricmon.collect.recorder import RecordingWriter
-from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from tests.support.daemon import FABRICMON
 
 TIMES = 10
@@ -112,7 +112,7 @@ def shell_log(path: Path, hosts: int) -> None:
 def recording(path: Path, hosts: int, sweeps: int) -> None:
     """With a storm in its second half."""
     pod = Pod("a", hosts=hosts, hosts_per_leaf=LEAF_HOSTS, spines=min(hosts, LEAF_HOSTS))
-    simulation = Simulation([pod], view=View(rich=False))
+    simulation = Simulation([pod], view=Visibility(rich=False))
     path.unlink(missing_ok=True)
     with RecordingWriter(path) as writer:
         for sweep in range(sweeps):

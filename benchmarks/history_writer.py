@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from fabricmon.detect.engine import Engine
-from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from fabricmon.storage.database import open_database
 from fabricmon.storage.history.writer import HistoryWriter
 from fabricmon.storage.settings import HistorySettings
@@ -29,7 +29,7 @@ def timed(work, *arguments):
 
 
 def main() -> int:
-    simulation = Simulation([POD], view=View(rich="--rich" in sys.argv, clock_skew=2))
+    simulation = Simulation([POD], view=Visibility(rich="--rich" in sys.argv, clock_skew=2))
     for _ in range(FAULTS):
         simulation.inject("link_errors", duration=86400)
     gc.disable()  # the simulator's objects would be walked on the writer's time

@@ -22,7 +22,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.agent import peak_mib
 from benchmarks.crowd import Crowd, raise_file_limit
-from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from fabricmon.util.garbage import rare_garbage_collection
 from tests.support.daemon import DaemonProcess
 from tests.support.mosquitto import Mosquitto
@@ -116,7 +116,9 @@ async def time_a_storm(hub: Hub, crowd: Crowd) -> float:
 
 
 async def measure(name: str, folder: Path, options: argparse.Namespace) -> Result:
-    view = View(rich=options.rich, poll_phase=1.0, devices="hosts" if name == "https" else "both")
+    view = Visibility(
+        rich=options.rich, poll_phase=1.0, devices="hosts" if name == "https" else "both"
+    )
     with ExitStack() as stack:
         hub, destination = start(stack, folder, name == "https", options.postgres)
         simulation = Simulation([PODS[name]], start=time.time() - INTERVAL, view=view)

@@ -14,7 +14,7 @@ import httpx
 
 from fabricmon.daemon import main as daemon
 from fabricmon.daemon.config import Config
-from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from fabricmon.fleet.hub.api import make_app
 
 ROUTES = (
@@ -32,7 +32,7 @@ ROUTES = (
 
 async def measure(hosts: int, faults: int, folder: str) -> None:
     pod = Pod("pod", hosts=hosts, hosts_per_leaf=32, spines=32)
-    simulation = Simulation([pod], view=View(rich=False))
+    simulation = Simulation([pod], view=Visibility(rich=False))
     config = Config.model_validate({"data_dir": folder, "collectors": {}})
     core = daemon.build(config, lambda: simulation.time)
     for step in range(9):

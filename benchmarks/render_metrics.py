@@ -15,7 +15,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.parser import text_string_to_metric_families
 
 from fabricmon.detect.engine import Engine
-from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from fabricmon.features.metrics.exposition import Exposition
 from fabricmon.features.metrics.settings import LEVELS, MetricsSettings
 from fabricmon.features.metrics.stream import stream
@@ -28,7 +28,7 @@ FULL = MetricsSettings(detail="full")
 def watched_fabric(hosts: int) -> Engine:
     """A RoCE pod with about 32 ports for each host, and 20 counters on each."""
     pod = Pod("pod", hosts=hosts, hosts_per_leaf=32, spines=32, host_names="gpu-{:04d}")
-    simulation, engine = Simulation([pod], view=View(rich=False)), Engine()
+    simulation, engine = Simulation([pod], view=Visibility(rich=False)), Engine()
     for _ in range(4):
         engine.ingest(simulation.step())
         engine.evaluate(simulation.time)

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from fabricmon.collect.recorder import RecordingWriter
-from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from tests.support.daemon import FABRICMON
 
 TARGET = 3
@@ -19,7 +19,7 @@ PEER = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 def record(path: Path, hosts: int, sweeps: int) -> int:
     """A RoCE fabric, with a storm in the second half. Return how many ports it has."""
     pod = Pod("a", hosts=hosts, hosts_per_leaf=32, spines=32, job_hosts=64)
-    simulation = Simulation([pod], view=View(rich=False))
+    simulation = Simulation([pod], view=Visibility(rich=False))
     with RecordingWriter(path) as writer:
         for sweep in range(sweeps):
             if sweep == sweeps // 2:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from fabricmon.features.demo.simulator import FAULTS, Pod, Simulation, View
+from fabricmon.features.demo.simulator import FAULTS, Pod, Simulation, Visibility
 from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.tables.alerts import alerts
 from fabricmon.util.garbage import DAEMON_OBJECTS, rare_garbage_collection
@@ -63,7 +63,7 @@ async def report(rig: Rig, day: int, folder: Path) -> None:
 
 
 async def soak(args: argparse.Namespace, folder: Path) -> bool:
-    view = View(rich=args.rich)
+    view = Visibility(rich=args.rich)
     simulation = Simulation([POD], seed=args.seed, interval=args.interval, view=view)
     due, injected = schedule(args.days, args.rich, random.Random(args.seed)), []
     async with Rig(folder) as rig:

@@ -11,7 +11,8 @@ from typing import Annotated
 import typer
 
 from fabricmon.cli.repeats import Command
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
+from fabricmon.util.errors import RunError
 
 # Each is the function, or the Typer group, of that name in the module of that name.
 COMMANDS = (

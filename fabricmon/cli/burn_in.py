@@ -11,7 +11,8 @@ from fabricmon.cli import audit_options as shared
 from fabricmon.cli.asking import FabricName, path_of
 from fabricmon.cli.options import Url
 from fabricmon.cli.output import moment, print_table, tell
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
+from fabricmon.util.errors import RunError
 
 if TYPE_CHECKING:
     from fabricmon.cli.client import Client

@@ -10,7 +10,8 @@ import httpx
 
 from fabricmon.cli.asking import DEFAULT_URL
 from fabricmon.cli.output import warn
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
+from fabricmon.util.errors import RunError
 from fabricmon.util.text import printable
 from fabricmon.util.tls import client_context
 from fabricmon.web import owner

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from fabricmon.cli.options import ConfigFile, Interval, SysfsRoot
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
+from fabricmon.util.errors import RunError
 
 
 def record(

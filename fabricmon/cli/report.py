@@ -15,7 +15,8 @@ from fabricmon.cli.options import ConfigFile, DataDir, Names, Url
 from fabricmon.cli.output import tell, write, write_lines
 from fabricmon.cli.window import From, To, parse_window
 from fabricmon.features.reports.definitions import REPORTS
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
+from fabricmon.util.errors import RunError
 from fabricmon.web.terminal import Line, table
 
 if TYPE_CHECKING:

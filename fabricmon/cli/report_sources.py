@@ -18,10 +18,11 @@ from fabricmon.features.reports.request import (
     Request,
     Row,
 )
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
 from fabricmon.storage.database import FILE_NAME
 from fabricmon.storage.read_only import open_for_reports
 from fabricmon.util.config_file import load_config
+from fabricmon.util.errors import RunError
 
 SEALS = "/api/v1/reports/seals"
 PATIENCE_SECONDS = 600

@@ -6,7 +6,7 @@ import typer
 
 from fabricmon.cli.inspect import Format, print_readings
 from fabricmon.cli.options import ConfigFile, SysfsRoot
-from fabricmon.model.errors import RunError
+from fabricmon.util.errors import RunError
 
 
 def snapshot(

@@ -14,7 +14,8 @@ import typer
 from fabricmon.cli.asking import with_unit
 from fabricmon.cli.options import ConfigFile, DataDir
 from fabricmon.cli.output import Format, Output, moment, print_json, print_table
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
+from fabricmon.util.errors import RunError
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

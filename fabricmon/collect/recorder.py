@@ -12,9 +12,10 @@ import msgspec
 
 from fabricmon.collect.runner import CollectorRunner
 from fabricmon.collect.settings import CollectConfig
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
 from fabricmon.util import service
+from fabricmon.util.errors import RunError
 from fabricmon.util.tasks import stop_tasks
 
 

@@ -24,12 +24,13 @@ from fabricmon.fleet.hub.component import Hub
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.leadership import Leadership
 from fabricmon.fleet.hub.settings import HubConfig
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
 from fabricmon.storage.database import hold_folder, open_database
 from fabricmon.storage.errors import explain
 from fabricmon.storage.fence import last_commit_time
 from fabricmon.storage.sql import is_postgres
 from fabricmon.util import service
+from fabricmon.util.errors import RunError
 from fabricmon.util.garbage import DAEMON_OBJECTS, rare_garbage_collection, sweep_garbage
 from fabricmon.util.tasks import in_thread, run_until_one_ends, stop_tasks
 from fabricmon.util.times import SteadyClock

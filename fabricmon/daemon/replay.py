@@ -12,8 +12,8 @@ from fabricmon.detect.alert import Alert
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.playback import Clock, Player
 from fabricmon.features.audit.site import read_site
-from fabricmon.model.errors import RunError
 from fabricmon.model.reading import Reading
+from fabricmon.util.errors import RunError
 from fabricmon.util.garbage import rare_garbage_collection
 from fabricmon.util.times import rfc3339
 

@@ -1,9 +1,5 @@
-"""Errors whose message is one line for the user, with no traceback."""
+"""The error that a plugin raises for input that it cannot use."""
 
 
 class InputError(Exception):
-    """The arguments, config or input are unusable: exit status 2."""
-
-
-class RunError(Exception):
-    """The input was fine but the run failed: exit status 1."""
+    """The arguments, config or input are unusable: one line for the user, and exit status 2."""

@@ -17,7 +17,7 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
 from fabricmon.storage.drafts import remove_abandoned_drafts
 from fabricmon.storage.errors import (
     UNREADABLE,
@@ -30,6 +30,7 @@ from fabricmon.storage.errors import (
 from fabricmon.storage.settings import HistorySettings
 from fabricmon.storage.sql import is_postgres
 from fabricmon.util.data_folder import check_not_planted, prepare_data_folder, private_opener
+from fabricmon.util.errors import RunError
 from fabricmon.util.selector import Selector
 
 T = TypeVar("T")

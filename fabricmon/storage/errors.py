@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import msgspec
 import sqlalchemy as sa
 
-from fabricmon.model.errors import RunError
+from fabricmon.util.errors import RunError
 
 WAY_OUT = "stop fabricmon, and run `fabricmon history restore` or `fabricmon history salvage`"
 UNREADABLE = (zlib.error, json.JSONDecodeError, msgspec.DecodeError)

@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
 from fabricmon.storage.database import (
     FILE_NAME,
     hold_folder,
@@ -22,6 +22,7 @@ from fabricmon.storage.database import (
 from fabricmon.storage.errors import failing_as
 from fabricmon.storage.read_only import connect_read_only
 from fabricmon.storage.sql import is_postgres
+from fabricmon.util.errors import RunError
 
 BATCH_ROWS = 10_000
 _NOT_HISTORY = ("alembic_version", "writers")

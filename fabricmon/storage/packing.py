@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fabricmon.model.errors import RunError
+from fabricmon.util.errors import RunError
 
 VERSION = 1
 _ARRAY = "@array"

@@ -9,7 +9,8 @@ from psycopg.abc import Buffer, PQGen
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.string import StrDumperUnknown
 
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
+from fabricmon.util.errors import RunError
 
 T = TypeVar("T")
 

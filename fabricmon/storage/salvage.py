@@ -9,7 +9,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fabricmon.model.errors import RunError
 from fabricmon.storage import log
 from fabricmon.storage.database import schema_of, upgrade
 from fabricmon.storage.encoded import GARBLED, Decoder
@@ -19,6 +18,7 @@ from fabricmon.storage.packing import pack, unpack
 from fabricmon.storage.tables.audits import burn_ins
 from fabricmon.storage.tables.ports import checkpoints, fabrics
 from fabricmon.storage.tables.reports import watches
+from fabricmon.util.errors import RunError
 
 _IDENTITY = {"fabrics", "devices", "ports"}  # all other history names a port by its id in these
 _RECORDS = {"log", "seals", "tokens", "burn_ins"}  # these stand without the ports

@@ -4,7 +4,8 @@ import re
 
 import httpx
 
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
+from fabricmon.util.errors import RunError
 from fabricmon.util.tls import client_context
 from fabricmon.web.settings import KubernetesApi
 

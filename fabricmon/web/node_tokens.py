@@ -14,7 +14,7 @@ import httpx
 import msgspec
 from msgspec import Struct, field
 
-from fabricmon.model.errors import RunError
+from fabricmon.util.errors import RunError
 from fabricmon.util.selector import Selector, escape
 from fabricmon.web.access import Caller
 from fabricmon.web.kubernetes import api_client

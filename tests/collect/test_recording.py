@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 from fabricmon.collect.recorder import RecordingWriter
 from fabricmon.collect.recording import read_recording
 from fabricmon.collect.salvage import BrokenReadingError, salvage
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Peer, PortReading, Reading
+from fabricmon.util.errors import RunError
 from tests.support.agents import FABRICMON, environment
 from tests.support.counting import numbered, numbers
 from tests.support.needs import need_shared, wait_for

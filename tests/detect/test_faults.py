@@ -3,13 +3,13 @@
 import pytest
 
 from fabricmon.detect.registry import KINDS
-from fabricmon.features.demo.simulator import FAULTS, View
+from fabricmon.features.demo.simulator import FAULTS, Visibility
 from tests.support.watch import Simulated
 
 LAYERS = ("ethernet", "infiniband")
 CASES = [(n, layer) for n, f in FAULTS.items() for layer in LAYERS if f.link_layer in (None, layer)]
 STORMS = [("pause_storm", "ethernet"), ("credit_stall", "infiniband")]
-SHAKY = View(clock_skew=3, poll_phase=0.9, loss=0.05)
+SHAKY = Visibility(clock_skew=3, poll_phase=0.9, loss=0.05)
 
 
 @pytest.mark.parametrize(("name", "layer"), CASES)
@@ -28,7 +28,13 @@ def test_the_simulator_can_show_every_kind():
 @pytest.mark.parametrize(("name", "layer"), STORMS)
 @pytest.mark.parametrize(
     ("view", "interval"),
-    [(View("hosts"), 10), (View("switches"), 10), (SHAKY, 10), (View(), 1), (View(), 60)],
+    [
+        (Visibility("hosts"), 10),
+        (Visibility("switches"), 10),
+        (SHAKY, 10),
+        (Visibility(), 1),
+        (Visibility(), 60),
+    ],
     ids=["hosts only", "switches only", "bad clocks and lost readings", "1 s", "60 s"],
 )
 def test_a_storm_is_traced_to_its_nic(name, layer, view, interval):
@@ -40,7 +46,7 @@ def test_a_storm_is_traced_to_its_nic(name, layer, view, interval):
 
 def test_a_storm_is_traced_from_frame_counts_alone():
     without = frozenset({"pfc_rx_seconds", "pfc_tx_seconds", "pfc_watchdog_events"})
-    watch = Simulated(view=View(without=without))
+    watch = Simulated(view=Visibility(without=without))
     watch.inject("pause_storm")
     watch.run(60).assert_right()
     assert "frames enough" in watch.alert.evidence[0].text
@@ -61,14 +67,14 @@ def test_a_storms_alert_lists_its_victims_and_the_path_to_its_source():
 
 @pytest.mark.parametrize("name", ["slow_receiver", "slow_host", "pcie_narrow"])
 def test_infiniband_hosts_alone_can_tell_which_of_them_drags(name):
-    watch = Simulated("infiniband", View("hosts"))
+    watch = Simulated("infiniband", Visibility("hosts"))
     watch.inject(name)
     watch.run(400).assert_right()
 
 
 @pytest.mark.parametrize("name", ["slow_receiver", "idle_nic"])
 def test_switches_alone_name_the_nic_that_lags(name):
-    watch = Simulated(view=View("switches"))
+    watch = Simulated(view=Visibility("switches"))
     watch.inject(name)
     watch.run(400).assert_right()
 
@@ -76,19 +82,19 @@ def test_switches_alone_name_the_nic_that_lags(name):
 @pytest.mark.parametrize("name", ["pcie_narrow", "slow_host"])
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_a_faults_last_readings_raise_nothing_new_and_blame_nobody_else(name, seed):
-    watch = Simulated(view=View(clock_skew=3, poll_phase=0.9, loss=0.1), seed=seed)
+    watch = Simulated(view=Visibility(clock_skew=3, poll_phase=0.9, loss=0.1), seed=seed)
     watch.inject(name, duration=400)
     watch.run(520).assert_right()
 
 
 def test_hosts_that_know_no_neighbour_tell_of_a_dead_switch_once():
-    watch = Simulated("infiniband", View("hosts"))
+    watch = Simulated("infiniband", Visibility("hosts"))
     watch.inject("switch_down", "leaf-02")
     assert "4 host links dropped together" in watch.run(150).alert.summary
 
 
 def test_a_source_behind_unwatched_switches_keeps_one_name():
-    watch = Simulated(view=View("hosts"))
+    watch = Simulated(view=Visibility("hosts"))
     watch.inject("pfc_deadlock")
     assert [change.event for change in watch.run(400).alert.timeline] == ["opened"]
 

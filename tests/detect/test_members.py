@@ -3,7 +3,7 @@
 import pytest
 
 from fabricmon.detect.correlation import members
-from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from tests.support.daemon import Rig
 from tests.support.watch import Simulated, Watch, port, reading
 
@@ -118,7 +118,7 @@ def test_a_big_fault_lists_a_bounded_number_of_ports_and_every_host(monkeypatch)
 
 
 def test_hosts_behind_a_switch_that_nobody_sees_are_victims_and_nobody_is_the_cause():
-    watch = Simulated("infiniband", View("hosts"))
+    watch = Simulated("infiniband", Visibility("hosts"))
     watch.inject("switch_down", "leaf-02")
     alert = watch.run(100).alert
     assert (places(alert, "cause"), len(hosts(alert, "victim"))) == (set(), 4)

@@ -3,7 +3,7 @@
 import pytest
 
 from fabricmon.fabric.names import Place
-from fabricmon.features.demo.simulator import View
+from fabricmon.features.demo.simulator import Visibility
 from tests.support.watch import START, Simulated, Watch, port, reading
 
 NIC = ("gpu-002", "mlx5_1/1")
@@ -92,7 +92,7 @@ def test_failures_go_under_their_cause_and_stay_there(fault, site, duration, sen
 
 
 def test_a_dead_peer_explains_failures_where_only_hosts_are_watched():
-    watch = Simulated(view=View("hosts"), interval=15)
+    watch = Simulated(view=Visibility("hosts"), interval=15)
     watch.inject("link_down", *NIC)
     watch.run(30)
     fail(watch, *PEERS)

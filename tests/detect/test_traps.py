@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricmon.features.demo.simulator import View
+from fabricmon.features.demo.simulator import Visibility
 from tests.support.watch import Simulated, Watch, port, reading
 
 GBPS = 1e9 / 8
@@ -98,7 +98,7 @@ def test_a_checkpoint_incast_is_normal(layer):
 
 @pytest.mark.parametrize("devices", ["both", "hosts"])
 def test_a_part_swap_in_maintenance_is_no_fault(devices):
-    assert not quiet_after("part_swap", view=View(devices)).alerts
+    assert not quiet_after("part_swap", view=Visibility(devices)).alerts
 
 
 def test_a_port_shut_on_purpose_is_no_fault_though_its_peer_shows_plain_down_first():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricmon.features.demo.simulator import View
+from fabricmon.features.demo.simulator import Visibility
 from tests.support.watch import Simulated, Watch, port, reading
 
 
@@ -13,7 +13,9 @@ def leaves_of_each_rail(watch):
 
 
 @pytest.mark.parametrize("names", ["sequential", "gapped", "pci", "mixed"])
-@pytest.mark.parametrize("view", [View(), View(rich=False), View("switches")], ids=range(3))
+@pytest.mark.parametrize(
+    "view", [Visibility(), Visibility(rich=False), Visibility("switches")], ids=range(3)
+)
 def test_each_rail_has_its_own_leaves_whatever_the_adapters_are_called(names, view):
     watch = Simulated(view=view, rails=8, hosts=18, hosts_per_leaf=9, nic_names=names)
     assert watch.fabric.rails.optimised

@@ -10,8 +10,8 @@ import msgspec
 import pytest
 
 from fabricmon.cli import main
-from fabricmon.model.errors import RunError
 from fabricmon.storage.database import FILE_NAME
+from fabricmon.util.errors import RunError
 from tests.features.reports.rig import NIC, Bench, at, row, rows
 from tests.support.daemon import Rig
 

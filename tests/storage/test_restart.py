@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fabricmon.fabric.ports import Device, Feed, Port
-from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from fabricmon.model.reading import PortReading, Reading, Subnet, SubnetManager
 from tests.support.daemon import START, Rig
 from tests.support.watch import port, reading
@@ -87,7 +87,7 @@ async def restarts_unchanged(rig, orderly):
 @pytest.mark.parametrize("orderly", [False, True], ids=["crash", "stop"])
 async def test_the_whole_state_comes_back(tmp_path, history_config, orderly):
     pods = [Pod("roce", foreign_peer_names=True, **SMALL), Pod("ib", "infiniband", **SMALL)]
-    simulation = Simulation(pods, view=View(clock_skew=1, loss=0.02))
+    simulation = Simulation(pods, view=Visibility(clock_skew=1, loss=0.02))
     async with Rig(tmp_path, history=history_config) as rig:
         await rig.play(simulation, 30)
         for fault in FAULTS:

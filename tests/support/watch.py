@@ -5,7 +5,7 @@ from dataclasses import replace
 from fabricmon.daemon.config import Config
 from fabricmon.daemon.replay import make_engine
 from fabricmon.fabric.count.columns import Column
-from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from fabricmon.model.reading import Peer, PortReading, Reading
 from tests.support.scoring import score
 
@@ -59,7 +59,7 @@ class Simulated(Watch):
     def __init__(self, link_layer="ethernet", view=None, interval=10, seed=1, config=None, **pod):
         super().__init__(**config or {})
         pods = [replace(SMALL, link_layer=link_layer, **pod)]
-        self.simulation = Simulation(pods, seed=seed, interval=interval, view=view or View())
+        self.simulation = Simulation(pods, seed=seed, interval=interval, view=view or Visibility())
         self.injected = []
         self.edit = lambda readings: readings
         self.run(max(60, 3 * interval))

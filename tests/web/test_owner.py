@@ -15,7 +15,7 @@ import pytest
 
 from fabricmon.cli.client import Client
 from fabricmon.features.doctor.check.ask import Daemon, NoAnswerError, ask
-from fabricmon.model.errors import RunError
+from fabricmon.util.errors import RunError
 from fabricmon.web import owner
 from tests.support.commands import fabricmon
 from tests.support.daemon import DaemonProcess, Rig

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from fabricmon.features.jobs.jobs import RunningJob, SchedulerError, make_job
 from fabricmon.features.jobs.settings import KubernetesSettings
-from fabricmon.model.errors import RunError
+from fabricmon.util.errors import RunError
 from fabricmon.web.kubernetes import api_client
 
 PAGE = 500

@@ -20,10 +20,11 @@ from fabricmon.features.reports.request import (
     Row,
     settle,
 )
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
 from fabricmon.storage import log
 from fabricmon.storage.database import transact
 from fabricmon.storage.errors import failing_as
+from fabricmon.util.errors import RunError
 
 T = TypeVar("T")
 

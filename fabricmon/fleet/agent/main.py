@@ -13,9 +13,10 @@ from fabricmon.fleet.agent.metrics import HostPorts, agent_metrics
 from fabricmon.fleet.agent.server import start_server
 from fabricmon.fleet.settings import AgentConfig
 from fabricmon.fleet.transport.send_queue import SendQueue
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
 from fabricmon.util import service
+from fabricmon.util.errors import RunError
 from fabricmon.util.tasks import stop_tasks
 
 log = logging.getLogger(__name__)

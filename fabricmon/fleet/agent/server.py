@@ -13,8 +13,8 @@ from typing import Protocol
 
 from prometheus_client import CollectorRegistry, Metric, MetricsHandler
 
-from fabricmon.model.errors import RunError
 from fabricmon.util.addresses import split_address
+from fabricmon.util.errors import RunError
 from fabricmon.util.metrics import Snapshot
 
 MAX_REQUEST_BYTES = 16384

@@ -19,12 +19,13 @@ from fabricmon.fabric.pace import overdue_after
 from fabricmon.fleet.hub.inbox import Inbox
 from fabricmon.fleet.hub.queries import QueryRunner, in_background
 from fabricmon.fleet.hub.settings import HubConfig
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
 from fabricmon.storage.errors import UNREADABLE, DamagedError
 from fabricmon.storage.history.writer import HistoryWriter
 from fabricmon.storage.store import Store, Write
 from fabricmon.util.backoff import backoff
+from fabricmon.util.errors import RunError
 from fabricmon.util.tasks import in_thread
 
 log = logging.getLogger(__name__)

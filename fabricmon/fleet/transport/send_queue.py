@@ -23,7 +23,7 @@ from fabricmon.fleet.transport.wire import (
     Scope,
     pack,
 )
-from fabricmon.model.errors import InputError, RunError
+from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
 from fabricmon.util.data_folder import (
     check_not_planted,
@@ -31,6 +31,7 @@ from fabricmon.util.data_folder import (
     prepare_data_folder,
     private_opener,
 )
+from fabricmon.util.errors import RunError
 
 log = logging.getLogger(__name__)
 

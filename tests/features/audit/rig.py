@@ -12,7 +12,7 @@ from fabricmon.features.audit.files import Contents, subjects_of
 from fabricmon.features.audit.running import run_audit
 from fabricmon.features.audit.settings import AuditSettings
 from fabricmon.features.audit.site import Site
-from fabricmon.features.demo.simulator.pod import Pod, View
+from fabricmon.features.demo.simulator.pod import Pod, Visibility
 from fabricmon.features.demo.simulator.simulation import Simulation
 from fabricmon.model.reading import Reading
 
@@ -26,7 +26,7 @@ def simulation(link_layer="ethernet", view=None, interval=10, **shape):
 
 @cache
 def _recorded(link_layer, steps, fault, devices, shape):
-    running = simulation(link_layer, View(devices=devices), interval=60, **dict(shape))
+    running = simulation(link_layer, Visibility(devices=devices), interval=60, **dict(shape))
     readings = running.step()
     if fault:
         running.inject(fault[0], None, *fault[1:])

@@ -1,18 +1,18 @@
 import pytest
 
-from fabricmon.features.demo.simulator import Simulation, View
+from fabricmon.features.demo.simulator import Simulation, Visibility
 from fabricmon.model.signals import SIGNALS
 from tests.features.demo.watch import IB, LEAN, ROCE, Watch, by_port
 
 
 @pytest.mark.parametrize(("devices", "kind"), [("hosts", "host"), ("switches", "switch")])
 def test_a_partial_view_shows_the_same_fabric(devices, kind):
-    whole, part = Watch(view=LEAN), Watch(view=View(devices=devices, rich=False))
+    whole, part = Watch(view=LEAN), Watch(view=Visibility(devices=devices, rich=False))
     assert part.readings == [reading for reading in whole.readings if reading.kind == kind]
 
 
 def test_a_random_link_fault_strikes_where_it_can_be_seen():
-    simulation = Simulation([ROCE], view=View(devices="hosts"))
+    simulation = Simulation([ROCE], view=Visibility(devices="hosts"))
     assert all(simulation.inject("link_down").culprits[0][0].startswith("gpu") for _ in range(20))
 
 
@@ -25,20 +25,20 @@ def test_lean_ports_have_about_twenty_counters(pod):
 
 
 def test_a_missing_signal_is_absent_not_zero():
-    watch = Watch(view=View(without=frozenset({"pfc_rx_seconds"})))
+    watch = Watch(view=Visibility(without=frozenset({"pfc_rx_seconds"})))
     assert not any("pfc_rx_seconds" in port.values for port in watch.ports.values())
     assert all("pfc_rx_frames" in port.values for port in watch.ports.values())
 
 
 def test_each_device_keeps_its_own_clock_skew():
-    simulation = Simulation([ROCE], view=View(rich=False, clock_skew=4))
+    simulation = Simulation([ROCE], view=Visibility(rich=False, clock_skew=4))
     first, second = ({r.device: r.time - simulation.time for r in simulation.step()} for _ in "12")
     assert first == pytest.approx(second)
     assert -4 <= min(first.values()) < -2 < 2 < max(first.values()) <= 4
 
 
 def test_a_device_polled_early_shows_its_counters_as_they_stood_then():
-    exact, early = Watch(view=LEAN), Watch(view=View(rich=False, poll_phase=1))
+    exact, early = Watch(view=LEAN), Watch(view=Visibility(rich=False, poll_phase=1))
     exact.run(10)
     early.run(10)
     assert len({reading.time for reading in early.readings}) == len(early.readings)
@@ -51,7 +51,7 @@ def test_a_device_polled_early_shows_its_counters_as_they_stood_then():
 
 def test_lost_readings_lose_no_counts():
     whole = Simulation([ROCE], view=LEAN)
-    lossy = Simulation([ROCE], view=View(rich=False, loss=0.25))
+    lossy = Simulation([ROCE], view=Visibility(rich=False, loss=0.25))
     sent = arrived = 0
     for _ in range(20):
         everything, some = whole.step(), lossy.step()
@@ -63,4 +63,4 @@ def test_lost_readings_lose_no_counts():
 
 def test_a_misspelt_signal_is_refused():
     with pytest.raises(ValueError, match="no such signal: pause"):
-        View(without={"pause"})
+        Visibility(without={"pause"})

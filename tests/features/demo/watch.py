@@ -1,10 +1,10 @@
 """Reads a simulation as a monitor would: from its readings alone."""
 
-from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 
 ROCE = Pod("roce", "ethernet")
 IB = Pod("ib", "infiniband")
-LEAN = View(rich=False)
+LEAN = Visibility(rich=False)
 
 
 def by_port(readings):

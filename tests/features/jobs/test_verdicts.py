@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from tests.support.daemon import Rig
 
 NIC = "mlx5_2/1"
@@ -33,7 +33,7 @@ async def started(rig, layer="ethernet", **options):
 )
 async def test_a_storm_drains_its_source_and_no_victim(tmp_path, layer, fault, devices):
     async with Rig(tmp_path, impact={"drain": {"max_share": 1}}) as rig:
-        simulation = await started(rig, layer, view=View(devices))
+        simulation = await started(rig, layer, view=Visibility(devices))
         assert (await verdict(rig, "gpu-003"))["status"] == "ok"
         simulation.inject(fault, "pod", "gpu-003", NIC, 600)
         await rig.play(simulation, 90)
@@ -50,7 +50,7 @@ async def test_a_storm_drains_its_source_and_no_victim(tmp_path, layer, fault, d
     ("layer", "fault"), [("ethernet", "pause_storm"), ("infiniband", "credit_stall")]
 )
 async def test_a_host_that_sees_only_itself_held_back_is_no_culprit(tmp_path, layer, fault):
-    simulation = Simulation([Pod("pod", layer, rails=4)], view=View("hosts"))
+    simulation = Simulation([Pod("pod", layer, rails=4)], view=Visibility("hosts"))
     async with Rig(tmp_path) as rig:
         for step in range(16):
             if step == 6:
@@ -80,7 +80,7 @@ async def test_a_fault_of_the_fabric_drains_nobody(tmp_path, layer, fault, devic
 
 async def test_a_dead_switch_that_nobody_watches_drains_nobody(tmp_path):
     async with Rig(tmp_path) as rig:
-        simulation = await started(rig, "infiniband", view=View("hosts"))
+        simulation = await started(rig, "infiniband", view=Visibility("hosts"))
         simulation.inject("switch_down", "pod", "leaf-01", duration=600)
         await rig.play(simulation, 150)
         (alert,) = await rig.alerts()

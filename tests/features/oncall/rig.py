@@ -7,7 +7,7 @@ from fabricmon.daemon.config import Config
 from fabricmon.detect.active import ActiveAlert, Tracking, Update
 from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Change
 from fabricmon.fabric.names import Place
-from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from fabricmon.features.notify.component import OnCall
 from fabricmon.storage.tables.alerts import log
 from fabricmon.util.ids import new_id
@@ -120,5 +120,5 @@ class Hub(Rig):
 
 def small_fabric(*names, **options):
     shape = {"hosts": 8, "rails": 4, "spines": 2, "spare_ports": 0} | options.pop("pod", {})
-    options.setdefault("view", View(rich=False))
+    options.setdefault("view", Visibility(rich=False))
     return Simulation([Pod(name, **shape) for name in names or ["a"]], **options)

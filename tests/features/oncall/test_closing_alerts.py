@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricmon.features.demo.simulator import View
+from fabricmon.features.demo.simulator import Visibility
 from fabricmon.features.oncall import closures
 from tests.features.oncall.rig import small_fabric
 from tests.features.oncall.test_verification import NIC, start, verify
@@ -104,7 +104,7 @@ async def test_a_pass_ends_the_alert_and_the_drain(hub, fault, duration):
 
 
 async def test_an_alert_of_two_links_ends_when_both_have_passed(hub):
-    simulation = small_fabric(view=View())
+    simulation = small_fabric(view=Visibility())
     await hub.run(simulation, 60)
     for port in ("swp1", "swp2"):  # of one module
         simulation.inject("link_errors", "a", "leaf-01", port, duration=60)
@@ -134,7 +134,7 @@ async def test_only_mended_alerts_count_in_the_time_to_resolve(hub):
 
 
 async def test_failed_requests_warn_of_their_host_until_closed_and_never_drain_it(hub):
-    simulation, key = await strike(hub, "retries_exceeded", duration=10, view=View())
+    simulation, key = await strike(hub, "retries_exceeded", duration=10, view=Visibility())
     path = f"/api/v1/hosts/{NIC[0]}/verdict"
     verdict = await hub.get(path)
     assert (verdict["status"], verdict["drain"]) == ("warning", False)

@@ -3,7 +3,7 @@
 import pytest
 
 from fabricmon.detect.rules import config_drift
-from fabricmon.features.demo.simulator import View
+from fabricmon.features.demo.simulator import Visibility
 from tests.features.oncall.rig import Hub, small_fabric
 
 NIC = "mlx5_1/1"
@@ -11,11 +11,11 @@ HOSTS = ["gpu-001", "gpu-003", "gpu-005", "gpu-007"]
 LEAVES = ["leaf-01", "leaf-02", "leaf-03", "leaf-04"]
 # What is injected, on which devices and port, what is watched, and the kind of the one alert.
 GROUPS = {
-    "drift": ("config_drift", HOSTS, NIC, View(), "config_drift"),
-    "init": ("port_init", HOSTS, NIC, View(), "port_init"),
-    "unseen switch": ("link_down", HOSTS, NIC, View("hosts"), "link_down"),
-    "blackout": ("switch_down", LEAVES, None, View("switches"), "device_down"),
-    "gap": ("collector_quiet", HOSTS, None, View(), "monitoring_gap"),
+    "drift": ("config_drift", HOSTS, NIC, Visibility(), "config_drift"),
+    "init": ("port_init", HOSTS, NIC, Visibility(), "port_init"),
+    "unseen switch": ("link_down", HOSTS, NIC, Visibility("hosts"), "link_down"),
+    "blackout": ("switch_down", LEAVES, None, Visibility("switches"), "device_down"),
+    "gap": ("collector_quiet", HOSTS, None, Visibility(), "monitoring_gap"),
 }
 
 
@@ -66,7 +66,7 @@ async def test_a_silence_on_their_rail_holds_through_a_restart(hub, hook):
 
 
 async def test_a_muted_alert_is_told_when_it_spreads_past_its_silence(hub, hook):
-    simulation = small_fabric(view=View())
+    simulation = small_fabric(view=Visibility())
     await hub.run(simulation, 60)
     await hub.silence(device=HOSTS[0])
     for host, told in zip(HOSTS, ([], ["alert.opened"]), strict=False):
@@ -87,7 +87,7 @@ async def test_a_silence_on_the_source_of_a_storm_needs_no_victim(hub):
 
 @pytest.mark.parametrize("both_at_first", [True, False])
 async def test_a_mark_covers_the_links_that_shared_its_alert_and_no_later_one(hub, both_at_first):
-    simulation = small_fabric(view=View())
+    simulation = small_fabric(view=Visibility())
     await hub.run(simulation, 60)
     twins = ["swp1", "swp2"]
     for port in twins[: 1 + both_at_first]:
@@ -123,7 +123,7 @@ async def test_a_receiver_for_any_of_its_devices_is_told(hub):
 
 @pytest.mark.parametrize("ports", [["swp1", "swp2"], ["swp7", "swp1", "swp3", "swp5"]])
 async def test_a_mark_holds_for_the_rest_once_one_link_is_mended(hub, hook, ports):
-    simulation = small_fabric(view=View(), pod={"hosts_per_leaf": 8})
+    simulation = small_fabric(view=Visibility(), pod={"hosts_per_leaf": 8})
     await hub.run(simulation, 60)
     for number, port in enumerate(ports):
         simulation.inject("link_down", "a", "leaf-01", port, duration=5000 if number else 300)
@@ -137,7 +137,7 @@ async def test_a_mark_holds_for_the_rest_once_one_link_is_mended(hub, hook, port
 
 
 async def test_a_blackout_stays_in_the_history_of_each_of_its_switches(hub):
-    simulation = small_fabric(view=View("switches"), pod={"hosts_per_leaf": 4})
+    simulation = small_fabric(view=Visibility("switches"), pod={"hosts_per_leaf": 4})
     await hub.run(simulation, 160)
     for leaf in LEAVES:
         simulation.inject("switch_down", "a", leaf, None, duration=200)
@@ -152,7 +152,7 @@ async def test_a_blackout_stays_in_the_history_of_each_of_its_switches(hub):
 
 
 async def test_a_host_answers_only_for_its_own_link_of_a_twin_port_module(hub):
-    simulation = small_fabric(view=View())
+    simulation = small_fabric(view=Visibility())
     await hub.run(simulation, 60)
     simulation.inject("link_slow", "a", "leaf-01", "swp2", duration=5000)
     simulation.inject("link_down", "a", "leaf-01", "swp1", duration=5000)
@@ -165,7 +165,7 @@ async def test_a_host_answers_only_for_its_own_link_of_a_twin_port_module(hub):
 
 
 async def test_a_link_that_is_out_of_sight_keeps_its_alert_through_a_restart(tmp_path):
-    simulation = small_fabric(view=View("hosts"), pod={"link_layer": "infiniband"})
+    simulation = small_fabric(view=Visibility("hosts"), pod={"link_layer": "infiniband"})
     async with Hub(tmp_path) as hub:
         await hub.run(simulation, 60)
         for host in HOSTS:

@@ -10,10 +10,10 @@ import pytest
 import sqlalchemy as sa
 
 from fabricmon.daemon import main
-from fabricmon.model.errors import RunError
 from fabricmon.model.reading import PortReading, Reading
 from fabricmon.storage.outage_file import OutageFile
 from fabricmon.storage.store import Store
+from fabricmon.util.errors import RunError
 from fabricmon.util.times import rfc3339
 from tests.features.oncall.rig import Hub
 from tests.support.disk import disk  # noqa: F401

@@ -1,6 +1,6 @@
 import pytest
 
-from fabricmon.features.demo.simulator import View
+from fabricmon.features.demo.simulator import Visibility
 from fabricmon.storage.tables.oncall import planned_downtime
 from fabricmon.util.times import rfc3339
 from tests.features.oncall.rig import Hub, small_fabric
@@ -233,7 +233,7 @@ async def test_a_bad_silence_is_refused_by_name(hub, body, complaint):
 
 
 async def test_a_link_that_comes_back_dimmer_or_elsewhere_is_worse(hub):
-    simulation = small_fabric(view=View())
+    simulation = small_fabric(view=Visibility())
     await hub.run(simulation, 60)
     window = await hub.silence(fabric="a", maintenance=True, duration=100)
     simulation.inject("miscabled", "a", "gpu-005")

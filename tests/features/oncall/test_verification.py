@@ -1,6 +1,6 @@
 import pytest
 
-from fabricmon.features.demo.simulator import View
+from fabricmon.features.demo.simulator import Visibility
 from tests.features.oncall.rig import small_fabric
 
 NIC = ("gpu-002", "mlx5_1/1")
@@ -71,7 +71,7 @@ async def test_too_little_traffic_is_no_pass(hub):
 
 async def test_no_error_counters_or_an_end_gone_quiet_is_no_pass(hub):
     blind = {"symbol_errors", "crc_errors", "fec_uncorrectable_blocks", "rx_errors"}
-    simulation = small_fabric(view=View(without=frozenset(blind)))
+    simulation = small_fabric(view=Visibility(without=frozenset(blind)))
     await hub.run(simulation, 60)
     assert (await verify(hub, simulation))["verdict"] == "insufficient_data"
     simulation = small_fabric("b", start=hub.now)
@@ -82,7 +82,7 @@ async def test_no_error_counters_or_an_end_gone_quiet_is_no_pass(hub):
 
 
 async def test_a_pass_says_if_only_one_end_was_watched(hub):
-    simulation = small_fabric(view=View(devices="hosts"))
+    simulation = small_fabric(view=Visibility(devices="hosts"))
     await hub.run(simulation, 60)
     result = await verify(hub, simulation)
     assert result["verdict"] == "pass" and "Only one end" in result["reasons"][1]

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import msgspec
 
-from fabricmon.features.demo.simulator import Pod, Simulation, View
+from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from fabricmon.fleet.hub.component import Hub
 from fabricmon.fleet.transport.spool import Spool
 from fabricmon.fleet.transport.stream_sender import StreamSender
@@ -16,7 +16,7 @@ SMALL = Pod("a", hosts=4, rails=2, hosts_per_leaf=2, spines=1, spare_ports=0)
 class Fleet:
     def __init__(self, rig, folder, pod=SMALL):
         self.rig, self.folder = rig, folder
-        self.simulation = Simulation([pod], view=View(rich=False))
+        self.simulation = Simulation([pod], view=Visibility(rich=False))
         self.senders = {}
         self.away = set()  # devices whose agents can't reach the hub
         self.clock_errors = defaultdict(float)

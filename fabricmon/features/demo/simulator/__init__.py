@@ -3,7 +3,7 @@
 from fabricmon.features.demo.simulator.demo import demo_simulation, resume_demo
 from fabricmon.features.demo.simulator.faults import FAULTS
 from fabricmon.features.demo.simulator.faults.fault import Fault
-from fabricmon.features.demo.simulator.pod import LastSeen, Pod, View
+from fabricmon.features.demo.simulator.pod import LastSeen, Pod, Visibility
 from fabricmon.features.demo.simulator.reporter import SOURCE
 from fabricmon.features.demo.simulator.simulation import Injected, Simulation
 
@@ -15,7 +15,7 @@ __all__ = [
     "LastSeen",
     "Pod",
     "Simulation",
-    "View",
+    "Visibility",
     "demo_simulation",
     "resume_demo",
 ]

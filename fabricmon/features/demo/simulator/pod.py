@@ -49,7 +49,7 @@ class Pod:
 
 
 @dataclass(frozen=True)
-class View:
+class Visibility:
     """What the sources report. It never changes what happens on the fabric."""
 
     devices: Literal["both", "hosts", "switches"] = "both"

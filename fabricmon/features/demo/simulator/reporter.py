@@ -8,7 +8,7 @@ from fabricmon.features.demo.simulator.conditions import Conditions
 from fabricmon.features.demo.simulator.counters import Counters
 from fabricmon.features.demo.simulator.gauges import MODULE_LIMITS, PCIE_LIMITS, Gauges
 from fabricmon.features.demo.simulator.names import PodNames
-from fabricmon.features.demo.simulator.pod import LastSeen, View
+from fabricmon.features.demo.simulator.pod import LastSeen, Visibility
 from fabricmon.features.demo.simulator.wiring import LANES, Flags, Floats, Ints, Wiring
 from fabricmon.model.reading import (
     FORMAT_VERSION,
@@ -88,7 +88,7 @@ class Reporter:
     """Builds readings. They share `peer` and `info` between steps, so do not change those."""
 
     def __init__(
-        self, wiring: Wiring, names: PodNames, view: View, random: np.random.Generator
+        self, wiring: Wiring, names: PodNames, view: Visibility, random: np.random.Generator
     ) -> None:
         self._wiring = wiring
         self._names = names

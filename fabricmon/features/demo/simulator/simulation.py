@@ -18,7 +18,7 @@ from fabricmon.features.demo.simulator.faults.fault import (
     whole_device,
 )
 from fabricmon.features.demo.simulator.names import PodNames
-from fabricmon.features.demo.simulator.pod import LastSeen, Pod, View
+from fabricmon.features.demo.simulator.pod import LastSeen, Pod, Visibility
 from fabricmon.features.demo.simulator.reporter import Reporter
 from fabricmon.features.demo.simulator.traffic import Traffic
 from fabricmon.features.demo.simulator.wiring import Flags, Ints, Wiring
@@ -49,7 +49,7 @@ class _ActiveFault:
 class RunningPod:
     """One pod with its traffic, its counters and its active faults."""
 
-    def __init__(self, pod: Pod, view: View, random: np.random.Generator) -> None:
+    def __init__(self, pod: Pod, view: Visibility, random: np.random.Generator) -> None:
         # Separate streams, so that a change of view leaves the traffic and the faults as they were.
         traffic, counters, reports, self._random = random.spawn(4)
         self.pod = pod
@@ -158,14 +158,14 @@ class Simulation:
         seed: int = 0,
         interval: float = 10.0,
         start: float = _START,
-        view: View | None = None,
+        view: Visibility | None = None,
     ) -> None:
         if not pods or len({pod.fabric for pod in pods}) < len(pods):
             raise ValueError("a simulation needs one pod or more, each with its own fabric name")
         self.pods = tuple(pods)
         self.interval = _checked_seconds("interval", interval)
         self.time = start
-        self._view = view or View()
+        self._view = view or Visibility()
         self._random = np.random.default_rng(seed)
         self._running = {
             pod.fabric: RunningPod(pod, self._view, self._random.spawn(1)[0]) for pod in pods
