@@ -28,7 +28,9 @@ SETTINGS = {
     "hosts and switches": Setting(),
     "hosts only": Setting(view=Visibility("hosts")),
     "switches only": Setting(view=Visibility("switches")),
-    "no pause times": Setting(view=Visibility(without=frozenset({"pfc_rx_seconds", "pfc_tx_seconds"}))),
+    "no pause times": Setting(
+        view=Visibility(without=frozenset({"pfc_rx_seconds", "pfc_tx_seconds"}))
+    ),
     "clocks 3 s off, 5% lost": Setting(view=Visibility(clock_skew=3, poll_phase=0.9, loss=0.05)),
     "mixed names, storage NICs": Setting(
         replace(SMALL, hosts=18, hosts_per_leaf=9, nic_names="mixed", storage=True,
