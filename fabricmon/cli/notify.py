@@ -70,15 +70,14 @@ def _send_from_here(path: Path, asked: Row) -> list[Row]:
     import time
 
     from fabricmon.daemon.config import Config
-    from fabricmon.features.notify.receiver import receivers
-    from fabricmon.features.notify.site import site_of
-    from fabricmon.features.notify.trial import Trial, send_tests
+    from fabricmon.features.notify.messages import Site
+    from fabricmon.features.notify.receivers import ReceiverTest, receivers, send_tests
     from fabricmon.util.config_file import load_config
 
     config = load_config(path, Config)
-    site = site_of(config.notify, config.listen, config.host, bool(config.api.tls))
-    trial = Trial(sender=config.host, **asked)
-    errors = asyncio.run(send_tests(trial, receivers(config.notify).values(), site, time.time))
+    site = Site.of(config)
+    asked_for = ReceiverTest(sender=config.host, **asked)
+    errors = asyncio.run(send_tests(asked_for, receivers(config.notify).values(), site, time.time))
     return [{"receiver": name, "error": error} for name, error in errors.items()]
 
 

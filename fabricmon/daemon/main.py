@@ -15,8 +15,9 @@ from fabricmon.features.console.component import Page
 from fabricmon.features.demo.component import Simulating
 from fabricmon.features.jobs.component import Scheduling
 from fabricmon.features.metrics.component import Exporting
-from fabricmon.features.notify.component import OnCall
+from fabricmon.features.notify.component import Notify
 from fabricmon.features.notify.outage import OutageLog
+from fabricmon.features.oncall.component import OnCall
 from fabricmon.features.reports.component import Reporting
 from fabricmon.fleet.hub.api import Api, Server
 from fabricmon.fleet.hub.collecting import Collecting
@@ -38,7 +39,7 @@ from fabricmon.util.times import SteadyClock
 log = logging.getLogger(__name__)
 
 # In this order: an alert has its impact before anyone is notified of it.
-COMPONENTS = (Api, Exporting, Reporting, Scheduling, OnCall, Auditing, Hub, Page)
+COMPONENTS = (Api, Exporting, Reporting, Scheduling, OnCall, Notify, Auditing, Hub, Page)
 NEEDS_RESTART = ("listen", "data_dir", "history.url", "ingest.fabrics")
 FLUSH_SECONDS = 20.0
 HAND_OVER_RETRY_SECONDS = 5.0
@@ -82,7 +83,7 @@ async def _serve(core: Core, clock: SteadyClock, stop: asyncio.Event, demo: bool
     """Serve the API, and work while this hub is active. Return when stopped or deposed."""
     server = Server(core)
     leadership = Leadership(core.database, core.store.fence, core.fabrics)
-    outage = core.component(OnCall).outage
+    outage = core.component(Notify).outage
     watchdog = asyncio.create_task(service.feed_watchdog())
     log.info("Serving on %s", server.url)
     service.notify_ready()
@@ -158,7 +159,7 @@ async def _flush(core: Core) -> None:
         async with asyncio.timeout(FLUSH_SECONDS):
             if await core.commit():
                 return
-    await core.component(OnCall).outage.save(core.clock())
+    await core.component(Notify).outage.save(core.clock())
     why = core.store.error or "the database does not answer"
     raise RunError(f"stopped with the latest history unwritten: {why}")
 

@@ -31,7 +31,6 @@ from fabricmon.storage.settings import HistorySettings
 from fabricmon.storage.sql import is_postgres
 from fabricmon.util.data_folder import check_not_planted, prepare_data_folder, private_opener
 from fabricmon.util.errors import RunError
-from fabricmon.util.selector import Selector
 
 T = TypeVar("T")
 
@@ -232,13 +231,3 @@ def _alembic() -> Config:
     config = Config()
     config.set_main_option("script_location", "fabricmon.storage:migrations")
     return config
-
-
-def selected(
-    connection: sa.Connection, column: sa.ColumnElement[str], selector: Selector
-) -> sa.ColumnElement[bool]:
-    """Return a condition that applies a selector to a column with few distinct values."""
-    if not selector:
-        return sa.true()
-    names = connection.scalars(sa.select(column).distinct())
-    return column.in_([name for name in names if selector.matches(name)])

@@ -8,6 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from fabricmon.util.selector import Selector
+
 Step = Callable[[sa.Connection], None]
 """One part of a commit."""
 
@@ -65,3 +67,13 @@ def execute_many(
         connection.exec_driver_sql(text, rows)
     else:
         connection.exec_driver_sql(text, [dict(zip(names, row, strict=True)) for row in rows])
+
+
+def selected(
+    connection: sa.Connection, column: sa.ColumnElement[str], selector: Selector
+) -> sa.ColumnElement[bool]:
+    """Return a condition that applies a selector to a column with few distinct values."""
+    if not selector:
+        return sa.true()
+    names = connection.scalars(sa.select(column).distinct())
+    return column.in_([name for name in names if selector.matches(name)])

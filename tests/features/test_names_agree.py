@@ -12,8 +12,8 @@ from fabricmon.storage.database import FILE_NAME, sqlite_engine, upgrade, writin
 from fabricmon.storage.tables.oncall import silences
 from fabricmon.storage.tables.tokens import tokens
 from fabricmon.web.settings import Grant
-from tests.features.oncall.rig import Hub
 from tests.support.daemon import START
+from tests.support.oncall import Hub
 
 HOSTS = ("gpu-1.example.org", "gpu-2", "gpu-12.example.org", "login1")
 

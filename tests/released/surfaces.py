@@ -27,7 +27,6 @@ from fabricmon.model.info import DEVICE_INFO, PORT_INFO
 from fabricmon.model.reading import Reading
 from fabricmon.model.signals import SIGNALS
 from fabricmon.util.metrics import metric_family, render
-from tests.features.oncall.rig import Hub as OnCallHub
 from tests.fleet.transport.rig import message_of
 from tests.released.schemas import BOTH, TAKES, openapi_facts, schema_facts
 from tests.released.signatures import command_facts, message_facts, module_facts
@@ -36,6 +35,7 @@ from tests.support.counting import numbered
 from tests.support.daemon import Rig
 from tests.support.mosquitto import Mosquitto
 from tests.support.needs import wait_for
+from tests.support.oncall import Hub as OnCallHub
 from tests.support.receivers import Webhook
 from tests.support.watch import SMALL
 

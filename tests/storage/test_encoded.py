@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from fabricmon.cli import main
 from fabricmon.daemon.stored_types import TYPED
 from fabricmon.features.notify.outage_record import OutageRecord
-from fabricmon.features.oncall.proving import Result
+from fabricmon.features.oncall.link_tests import Result
 from fabricmon.storage.database import FILE_NAME
 from fabricmon.storage.encoded import DECODERS
 from fabricmon.storage.errors import DamagedError

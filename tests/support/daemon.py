@@ -10,7 +10,7 @@ import yaml
 from fabricmon.cli.client import OwnerAuth
 from fabricmon.daemon import main
 from fabricmon.daemon.config import Config
-from fabricmon.features.notify.component import OnCall
+from fabricmon.features.notify.component import Notify
 from fabricmon.fleet.hub.api import Api, make_app
 from tests.support.needs import free_port, wait_for
 from tests.support.process import Restartable
@@ -45,7 +45,7 @@ class Rig:
 
     async def __aexit__(self, *exception):
         await self.http.aclose()
-        await self.core.component(OnCall).outage.close()
+        await self.core.component(Notify).outage.close()
         self.core.database.dispose()
 
     async def crash(self):

@@ -11,14 +11,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from fabricmon.detect.alert import Alert, alert_json
-from fabricmon.features.notify.component import OnCall
+from fabricmon.features.oncall.component import OnCall
 from fabricmon.fleet.hub.core import Core
 from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.tables.alerts import alerts
 from fabricmon.util.selector import Selector
 from fabricmon.web.errors import database_away
 
-PATIENCE_SECONDS = 5.0  # with the database, where memory can answer instead
+DATABASE_TIMEOUT = 5.0  # where memory can answer instead
 MILLISECOND = 0.001  # times are shown cut to it, and come back as the ends of windows
 
 _ANY = Selector(None)
@@ -28,7 +28,7 @@ Position = tuple[float, str]
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """`matches` says of memory what `conditions` and `has_names` say of the database."""
+    """Filters on alerts. `matches` applies them in memory; `conditions` and `has_names` in SQL."""
 
     id: str | None = None
     state: str | None = None
@@ -80,7 +80,7 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Found:
+class AlertResults:
     alerts: list[dict[str, Any]]  # newest first
     next: Position | None
     from_memory: bool = False
@@ -89,16 +89,14 @@ class Found:
 class AlertFinder:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._overdue: asyncio.Task[Found] | None = None
+        self._overdue: asyncio.Task[AlertResults] | None = None
 
-    async def find(self, search: Search) -> Found:
+    async def find(self, search: Search) -> AlertResults:
         unsaved = self._unsaved()
         if search.devices:
-            others = self._core.component(OnCall).other_devices().items()
-            shared = {key for key, names in others if search.devices.matches(*names)}
-            search = replace(search, shared=shared)
+            search = replace(search, shared=self._also_at_fault(search.devices))
 
-        def read(connection: sa.Connection) -> Found:
+        def read(connection: sa.Connection) -> AlertResults:
             found = _page(search, _stored(connection, search, unsaved))
             if found.alerts:
                 self._annotate(connection, found.alerts)
@@ -110,7 +108,7 @@ class AlertFinder:
         if self._overdue is None or self._overdue.done():
             reading = asyncio.create_task(self._core.query(read))
             reading.add_done_callback(lambda task: task.cancelled() or task.exception())
-            await asyncio.wait([reading], timeout=PATIENCE_SECONDS)
+            await asyncio.wait([reading], timeout=DATABASE_TIMEOUT)
             if not reading.done():
                 self._overdue = reading
             elif not isinstance(reading.exception(), sa.exc.SQLAlchemyError):
@@ -118,7 +116,12 @@ class AlertFinder:
         found = await asyncio.to_thread(_page, search, self._from_memory(search))
         if search.id and not found.alerts:
             raise database_away()
-        return Found(found.alerts, found.next, from_memory=True)
+        return AlertResults(found.alerts, found.next, from_memory=True)
+
+    def _also_at_fault(self, devices: Selector) -> set[str]:
+        """Return the firing alerts that find one of the devices at fault beside their culprit."""
+        firing = self._core.component(OnCall).manager.firing if self._core.active else {}
+        return {key for key, status in firing.items() if devices.matches(*status.other_devices)}
 
     def _unsaved(self) -> list[Alert]:
         """Return the alerts that the database cannot take now.
@@ -153,7 +156,7 @@ def _stored(connection: sa.Connection, search: Search, unsaved: list[Alert]) -> 
 def _named_ids(
     connection: sa.Connection, search: Search, select: sa.Select[Any], most: int
 ) -> list[str]:
-    """Return the first ids whose names match. SQL can't match names as people write them."""
+    """Return the first ids whose names match. SQL can't apply a selector."""
     column, selects = alerts.c, cache(search.devices.matches)
     names = select.with_only_columns(
         column.id, column.fabric, column.device, column.far_device, column.shared_devices
@@ -168,13 +171,15 @@ def _named_ids(
         return list(islice(ids, most))
 
 
-def _page(search: Search, candidates: list[Alert]) -> Found:
+def _page(search: Search, candidates: list[Alert]) -> AlertResults:
     page = sorted(candidates, key=_position, reverse=True)[: search.limit]
     for alert in page if search.brief else ():
         alert.evidence, alert.affected, alert.hosts, alert.timeline = [], [], [], []
         alert.members = []
     more = len(candidates) > search.limit
-    return Found([alert_json(alert) for alert in page], _position(page[-1]) if more else None)
+    return AlertResults(
+        [alert_json(alert) for alert in page], _position(page[-1]) if more else None
+    )
 
 
 def _position(alert: Alert) -> Position:

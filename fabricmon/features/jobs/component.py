@@ -18,8 +18,8 @@ from fabricmon.features.jobs.routes.jobs import job_routes
 from fabricmon.features.jobs.schedulers import ListJobs, schedulers
 from fabricmon.features.jobs.settings import JobsConfig
 from fabricmon.features.jobs.verdicts import Verdicts, fleet_size
-from fabricmon.features.notify.component import OnCall
-from fabricmon.features.oncall.cover import Cover
+from fabricmon.features.oncall.component import OnCall
+from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.util.metrics import metric_family
 
@@ -38,7 +38,9 @@ class Scheduling(Component[JobsConfig]):
         self._troubles: dict[str, str] = {}
         self._verdicts: Verdicts | None = None
         self._fleet: tuple[list[int], int] = ([], 0)  # the fabrics' layouts, and the size then
-        self._windows: list[Cover] = []  # the maintenance windows that the verdicts allow for
+        self._windows: list[
+            SilenceMatcher
+        ] = []  # the maintenance windows that the verdicts allow for
         self._planned: set[str] = set()  # the hosts whose faults they cover
         self._planned_until: dict[str, float] = {}
 
@@ -62,8 +64,8 @@ class Scheduling(Component[JobsConfig]):
         layouts = [fabric.layout for fabric in engine.fabrics]
         if layouts != self._fleet[0]:
             self._fleet, self._verdicts = (layouts, fleet_size(engine.fabrics)), None
-        covers = self.core.component(OnCall).desk.muting.covers.values()
-        windows = [cover for cover in covers if cover.silence.maintenance]
+        matchers = self.core.component(OnCall).manager.muting.matchers.values()
+        windows = [each for each in matchers if each.silence.maintenance]
         if self._verdicts is None or windows != self._windows:
             self._windows = windows
             self._verdicts = self._judge_hosts()

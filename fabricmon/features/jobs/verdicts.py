@@ -16,7 +16,7 @@ from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.words import link
 from fabricmon.features.jobs.jobs import HostIndex
 from fabricmon.features.jobs.settings import DrainSettings
-from fabricmon.features.oncall.cover import Cover
+from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.util.name_keys import device_key, short_name
 
 Status = Literal["ok", "warning", "critical", "unknown"]
@@ -52,7 +52,7 @@ class Verdicts:
     def __init__(
         self,
         engine: Engine,
-        windows: Sequence[Cover],
+        windows: Sequence[SilenceMatcher],
         fleet: int,
         settings: DrainSettings,
         planned_until: Mapping[str, float],
@@ -135,7 +135,7 @@ def _each_once(listed: Iterable[HostAlert]) -> list[HostAlert]:
 
 
 def _candidate(
-    host: str, faults: list[HostAlert], windows: Sequence[Cover], settings: DrainSettings
+    host: str, faults: list[HostAlert], windows: Sequence[SilenceMatcher], settings: DrainSettings
 ) -> Candidate:
     covering = [
         [
@@ -143,7 +143,7 @@ def _candidate(
             for window in windows
             if window.fabric.name == alert.fabric
             and (subject := window.fabric.ports.find(member.place))
-            and window.takes(alert, subject)
+            and window.covers(alert, subject)
         ]
         for alert, member in faults
     ]

@@ -12,7 +12,8 @@ from fabricmon.features.metrics.exposition import Exposition
 from fabricmon.features.metrics.health import Status, render_health
 from fabricmon.features.metrics.routes import metrics_router
 from fabricmon.features.metrics.settings import MetricsConfig
-from fabricmon.features.notify.component import OnCall
+from fabricmon.features.notify.messages import Site
+from fabricmon.features.oncall.component import OnCall
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.util.metrics import render
 
@@ -32,7 +33,7 @@ class Exporting(Component[MetricsConfig]):
         oncall = core.component(OnCall)
         yield render(family for each in core.components for family in self._metrics_of(each))
         status = Status(
-            external_url=oncall.desk.dispatcher.site.url,
+            external_url=Site.of(config).url,
             active=core.active,
             ready=core.ready,
             pushing=bool(config.notify.alertmanager) or config.notify.shadow,

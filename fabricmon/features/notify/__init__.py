@@ -1,1 +1,5 @@
-"""Tell receivers of alerts: what to say, to whom, and how it gets there."""
+"""Tell receivers of alerts.
+
+`pipeline` decides what each receiver is told, `outbox` holds it until it is committed, and
+`delivery` sends it in the form that a module of `notifiers` gives it.
+"""

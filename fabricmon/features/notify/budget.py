@@ -1,4 +1,4 @@
-"""How many new alerts each receiver has been told of lately."""
+"""Limit how many new alerts each receiver is told of in a period."""
 
 from bisect import insort
 from collections import defaultdict, deque
@@ -8,21 +8,24 @@ import sqlalchemy as sa
 
 from fabricmon.detect.alert import Alert
 from fabricmon.detect.registry import KINDS
-from fabricmon.features.notify.receiver import Receiver
+from fabricmon.features.notify.receivers import Receiver
 from fabricmon.storage.tables.oncall import outbox
 
-LONGEST_PERIOD = 86400.0
+MAX_PERIOD = 86400.0
 
 
 def account(alert: Alert, shadow: bool) -> str:
-    """Warnings never use up what pages need, nor bad cables what a storm or dead switch needs."""
+    """Name the budget that an alert is charged to.
+
+    Warnings never use up the budget of pages, nor bad cables that of a storm or a dead switch.
+    """
     of_link = KINDS[alert.kind].family == "link"
     return f"{alert.current_severity} {'link' if of_link else 'other'}" + " shadow" * shadow
 
 
 class Budget:
     def __init__(self) -> None:
-        self.period = LONGEST_PERIOD
+        self.period = MAX_PERIOD
         self._spent: dict[tuple[str, str, str], deque[float]] = defaultdict(deque)
 
     def allows(self, receiver: Receiver, alert: Alert, now: float) -> bool:
@@ -42,7 +45,7 @@ class Budget:
 
     def restore(self, connection: sa.Connection, fabrics: Collection[str], now: float) -> None:
         query = sa.select(outbox.c.receiver, outbox.c.fabric, outbox.c.budget, outbox.c.time).where(
-            outbox.c.sequence > int((now - LONGEST_PERIOD) * 1e6),
+            outbox.c.sequence > int((now - MAX_PERIOD) * 1e6),
             outbox.c.budget.is_not(None),
             outbox.c.fabric.in_(fabrics),
         )

@@ -8,23 +8,21 @@ record in that table, so that each is taken up once.
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
-from fabricmon.detect.engine import Engine
-from fabricmon.features.notify.desk import Desk
-from fabricmon.features.notify.outage_record import OutageRecord, capture
-from fabricmon.features.notify.outbox import Entry, Queue, State
-from fabricmon.features.notify.recovery import Found, Recovery
-from fabricmon.storage.alerts import AlertBuffer, encode_json
+from fabricmon.features.notify.manager import NotificationManager
+from fabricmon.features.notify.outage_record import OutageRecord, PendingRecord, Recovery, capture
+from fabricmon.features.notify.outbox import Delivery, Queue, State
+from fabricmon.storage.alerts import encode_json
 from fabricmon.storage.database import writing
 from fabricmon.storage.outage_file import OutageFile
 from fabricmon.storage.sql import insert, storable
-from fabricmon.storage.store import Store, Write
+from fabricmon.storage.store import Write
 from fabricmon.storage.tables.fleet import outages
 from fabricmon.util.tasks import in_thread
 
@@ -40,31 +38,25 @@ class OutageLog:
 
     label = "OutageLog"
 
-    def __init__(
-        self,
-        file: OutageFile,
-        engine: Engine,
-        store: Store,
-        ledger: AlertBuffer,
-        desk: Desk,
-        owns: Callable[[str], bool],
-    ) -> None:
-        self.file, self._store, self._owns = file, store, owns
-        self._engine, self._ledger, self._desk = engine, ledger, desk
-        self._recovery = Recovery(engine, ledger, desk)
+    def __init__(self, manager: NotificationManager) -> None:
+        core = self._core = manager.core
+        self.file, self._store = OutageFile(core.config.data_dir), core.store
+        self._manager, self._recovery = manager, Recovery(manager)
         self._failures = 0
         self._saves = 0
         self._clearing: asyncio.Task[None] | None = None
         self._saving = asyncio.Lock()
-        self._saved: dict[Entry, State] = {}  # what the file has, of what may have been sent
+        self._saved: dict[Delivery, State] = {}  # what the file has, of what may have been sent
         self._unmarked: dict[RecordKey, int] = {}  # records whose content is in memory
         self._taken_up: set[tuple[str, str, int]] = set()
         self._foreign: list[OutageRecord] = []  # from the file, of another hub's fabrics
 
-    async def before_sending(self, entry: Entry, queue: Queue, now: float) -> None:
-        """Save the entry, and the delivery before it, unless the database or the file has them."""
-        before = queue.unrecorded.get(entry.notice.key)
-        if not (entry.stored or entry in self._saved) or (before and self._is_unsaved(before)):
+    async def before_sending(self, delivery: Delivery, queue: Queue, now: float) -> None:
+        """Save this delivery and the one before it, unless the database or the file has them."""
+        before = queue.unrecorded.get(delivery.notification.key)
+        if not (delivery.stored or delivery in self._saved) or (
+            before and self._is_unsaved(before)
+        ):
             await self.save(now)
 
     async def after_sending(self, queue: Queue, now: float) -> None:
@@ -73,17 +65,17 @@ class OutageLog:
         if any(self._is_unsaved(e) and (away or not e.stored) for e in queue.unrecorded.values()):
             await self.save(now)
 
-    def _is_unsaved(self, entry: Entry) -> bool:
-        return self._saved.get(entry) != entry.state
+    def _is_unsaved(self, delivery: Delivery) -> bool:
+        return self._saved.get(delivery) != delivery.state
 
     async def save(self, now: float) -> None:
         """Write all uncommitted alerts and notifications to the file. A failure is only logged."""
         async with self._saving:
             self._saves += 1
             writer = self._store.fence.id
-            records = [*capture(self._engine, self._ledger, self._desk, writer, self._saves, now)]
+            records = [*capture(self._manager, writer, self._saves, now)]
             self._unmarked |= {(writer, record.fabric): self._saves for record in records}
-            saved = {e: e.state for r in records for e in r.entries if r.may_have_sent(e)}
+            saved = {e: e.state for r in records for e in r.deliveries if r.may_have_sent(e)}
             await self._write(encode_json(records + self._foreign).encode())
             self._saved = saved
 
@@ -122,11 +114,20 @@ class OutageLog:
     def restore(self, connection: sa.Connection, now: float) -> None:
         """Take up the records in the file and in the database, after all else is restored."""
         in_file = self._read_file()
-        self._foreign = [record for record in in_file if not self._owns(record.fabric)]
+        self._foreign = [record for record in in_file if not self._core.owns(record.fabric)]
         for each in self.find(connection, in_file):
-            self.take_up(each, now, late=self._engine.now > each.record.saved_at)
+            self.take_up(each, now, late=self._core.engine.now > each.record.saved_at)
 
-    def find(self, connection: sa.Connection, in_file: Iterable[OutageRecord] = ()) -> list[Found]:
+    async def refresh(self) -> None:
+        """Take up what a former hub has handed over since this one became active."""
+        for pending in await self._core.query(self.find):
+            self.take_up(pending, self._core.clock(), late=True)
+            self._core.publish([])
+            self._core.commit_soon()
+
+    def find(
+        self, connection: sa.Connection, in_file: Iterable[OutageRecord] = ()
+    ) -> list[PendingRecord]:
         """Return the records that wait for this hub, oldest first. It may run on another thread."""
         bodies = connection.scalars(sa.select(outages.c.body).where(outages.c.body.is_not(None)))
         records = [msgspec.json.decode(body, type=OutageRecord) for body in bodies]
@@ -135,17 +136,19 @@ class OutageLog:
             if not connection.execute(own.where(outages.c.number >= record.number)).first():
                 records.append(record)
         records.sort(key=lambda record: record.saved_at)
-        return [Found.read(connection, each) for each in records if self._owns(each.fabric)]
+        return [
+            PendingRecord.read(connection, each) for each in records if self._core.owns(each.fabric)
+        ]
 
-    def take_up(self, found: Found, now: float, late: bool) -> None:
+    def take_up(self, pending: PendingRecord, now: float, late: bool) -> None:
         """Put a record's content into memory. It is `late` if a hub has been active since."""
-        record = found.record
+        record = pending.record
         if (key := (record.writer, record.fabric, record.number)) not in self._taken_up:
             self._taken_up.add(key)
             self._unmarked[record.writer, record.fabric] = record.number
-            self._recovery.take_up(found, now, late)
+            self._recovery.take_up(pending, now, late)
             text = "Fabric %s: took up what a database outage left (alerts: %d, notifications: %d)"
-            log.info(text, record.fabric, len(record.alerts), len(record.entries))
+            log.info(text, record.fabric, len(record.alerts), len(record.deliveries))
 
     async def close(self) -> None:
         """Leave the file to the next process."""
@@ -154,7 +157,7 @@ class OutageLog:
         self.file.close()
 
     def drain(self) -> Write | None:
-        """Mark the records whose content the other ledgers hand to this same commit."""
+        """KnownIssue the records whose content the other buffers hand to this same commit."""
         marks, self._unmarked, foreign, saves = self._unmarked, {}, self._foreign, self._saves
         rows = [
             {"writer": writer, "fabric": storable(fabric), "number": number, "body": None}

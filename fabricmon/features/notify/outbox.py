@@ -1,4 +1,4 @@
-"""Notices on their way. Memory leads, and each change is committed with the alerts behind it."""
+"""Hold notifications until they are sent. Each change is committed with its alert."""
 
 import asyncio
 import logging
@@ -10,24 +10,27 @@ from typing import Any, Literal
 import msgspec
 import sqlalchemy as sa
 
-from fabricmon.features.notify.alertmanager import RESEND_ENDED_FOR, Standing
-from fabricmon.features.notify.notice import Notice
-from fabricmon.storage.sql import upsert
+from fabricmon.features.notify.notification import Notification
+from fabricmon.features.notify.notifiers.alertmanager import RESEND_ENDED_FOR, PostedAlerts
+from fabricmon.storage.sql import selected, upsert
 from fabricmon.storage.store import Write
-from fabricmon.storage.tables.oncall import outbox, threads
+from fabricmon.storage.tables.oncall import notified, outbox
+from fabricmon.util.selector import Selector
 
 log = logging.getLogger(__name__)
 
 MAX_WAITING = 10_000  # for one receiver; beyond it the oldest is dropped
-MAX_UNSAVED = 10_000  # records of finished notices, while the database is away
-STUBBORN_AFTER = 5  # errors for one notice, after which other alerts' notices go before it
+MAX_UNSAVED = 10_000  # records of finished notifications, while the database is away
+DEFER_AFTER = 5  # errors for one notification, after which those of other alerts go first
 
 State = Literal["pending", "sent", "shadow", "refused", "dropped"]
 
 
 @dataclass(eq=False)
-class Entry:
-    notice: Notice
+class Delivery:
+    """A notification, and how far it has got."""
+
+    notification: Notification
     sequence: int
     budget: str | None = None
     state: State = "pending"
@@ -42,104 +45,113 @@ class Entry:
         its = ("id", "time", "fabric", "receiver", "key", "alert_id")
         return (
             {name: getattr(self, name) for name in own}
-            | {name: getattr(self.notice, name) for name in its}
-            | {"body": msgspec.json.encode(self.notice).decode()}
+            | {name: getattr(self.notification, name) for name in its}
+            | {"body": msgspec.json.encode(self.notification).decode()}
         )
 
 
 class Queue:
-    """Of one receiver."""
+    """The deliveries of one receiver."""
 
     def __init__(self) -> None:
-        self.waiting: dict[str, Entry] = {}  # by id, oldest first
-        self.standing = Standing()
+        self.waiting: dict[str, Delivery] = {}  # by id, oldest first
+        self.posted = PostedAlerts()
         self.finished: Counter[State] = Counter()
         self.wake = asyncio.Event()
         # By key, a delivery that is not yet on record. Were the next one to pass it, a crash
         # could have the two repeated, and a resolved incident would open again.
-        self.unrecorded: dict[str, Entry] = {}
+        self.unrecorded: dict[str, Delivery] = {}
 
-    def next(self, overdue: float) -> Entry | None:
-        """What has waited for the database since before `overdue` waits no longer."""
+    def next(self, overdue: float) -> Delivery | None:
+        """Return what to send next. It must be stored, or be older than `overdue`."""
         held = {key for key, sent in self.unrecorded.items() if (sent.finished_at or 0) > overdue}
         ready = []
-        for entry in self.waiting.values():
-            if entry.notice.key not in held and (entry.stored or entry.notice.time <= overdue):
-                if entry.errors < STUBBORN_AFTER:
-                    return entry
-                ready.append(entry)
-            held.add(entry.notice.key)
-        return min(ready, key=lambda entry: entry.errors, default=None)
+        for delivery in self.waiting.values():
+            if delivery.notification.key not in held and (
+                delivery.stored or delivery.notification.time <= overdue
+            ):
+                if delivery.errors < DEFER_AFTER:
+                    return delivery
+                ready.append(delivery)
+            held.add(delivery.notification.key)
+        return min(ready, key=lambda delivery: delivery.errors, default=None)
 
 
 class Outbox:
     def __init__(self, commit_soon: Callable[[], None]) -> None:
         self.queues: dict[str, Queue] = defaultdict(Queue)
         self._commit_soon = commit_soon
-        self._unsaved: dict[Entry, None] = {}
-        self._committing: dict[Entry, State] = {}
+        self._unsaved: dict[Delivery, None] = {}
+        self._committing: dict[Delivery, State] = {}
         self._sequence = 0
 
-    def add(self, notice: Notice, shadow: bool, budget: str | None = None) -> None:
-        self._sequence = max(self._sequence + 1, int(notice.time * 1e6))
-        entry, queue = Entry(notice, self._sequence, budget), self.queues[notice.receiver]
+    def add(self, notification: Notification, shadow: bool, budget: str | None = None) -> None:
+        self._sequence = max(self._sequence + 1, int(notification.time * 1e6))
+        delivery, queue = (
+            Delivery(notification, self._sequence, budget),
+            self.queues[notification.receiver],
+        )
         if shadow:
-            self.finish(entry, "shadow", notice.time)
+            self.finish(delivery, "shadow", notification.time)
             return
-        queue.waiting[notice.id] = entry
-        self.save(entry)
+        queue.waiting[notification.id] = delivery
+        self.save(delivery)
         self._commit_soon()
         if len(queue.waiting) > MAX_WAITING:
             oldest = next(iter(queue.waiting.values()))
-            self.finish(oldest, "dropped", notice.time, f"over {MAX_WAITING:,} were waiting")
+            self.finish(oldest, "dropped", notification.time, f"over {MAX_WAITING:,} were waiting")
 
-    def save(self, entry: Entry) -> None:
-        if entry.state == "pending" or entry.stored or len(self._unsaved) < MAX_UNSAVED:
-            self._unsaved[entry] = None
+    def save(self, delivery: Delivery) -> None:
+        if delivery.state == "pending" or delivery.stored or len(self._unsaved) < MAX_UNSAVED:
+            self._unsaved[delivery] = None
 
-    def finish(self, entry: Entry, state: State, now: float, error: str | None = None) -> None:
-        notice, queue = entry.notice, self.queues[entry.notice.receiver]
-        entry.state, entry.finished_at, entry.error = state, now, error
-        queue.waiting.pop(notice.id, None)
+    def finish(
+        self, delivery: Delivery, state: State, now: float, error: str | None = None
+    ) -> None:
+        notification, queue = delivery.notification, self.queues[delivery.notification.receiver]
+        delivery.state, delivery.finished_at, delivery.error = state, now, error
+        queue.waiting.pop(notification.id, None)
         queue.finished[state] += 1
         if state == "sent":
-            queue.unrecorded[notice.key] = entry
+            queue.unrecorded[notification.key] = delivery
         elif error:
-            log.error("%s was not told %r: %s", notice.receiver, notice.message.title, error)
-        self.save(entry)
+            log.error(
+                "%s was not told %r: %s", notification.receiver, notification.message.title, error
+            )
+        self.save(delivery)
         self._commit_soon()
 
     def expire(self, now: float, keep: float) -> None:
         for queue in self.queues.values():
-            for entry in [e for e in queue.waiting.values() if now - e.notice.time > keep]:
-                self.finish(entry, "dropped", now, "it has waited for longer than `notify.keep`")
+            for delivery in [e for e in queue.waiting.values() if now - e.notification.time > keep]:
+                self.finish(delivery, "dropped", now, "it has waited for longer than `notify.keep`")
 
-    def uncommitted(self) -> list[Entry]:
+    def uncommitted(self) -> list[Delivery]:
         return list(dict.fromkeys([*self._committing, *self._unsaved]))
 
-    def recover(self, entry: Entry, stored: bool, repeating: bool) -> None:
-        """Take an entry from an outage record. `stored` says that the database has a row for it."""
-        notice, queue = entry.notice, self.queues[entry.notice.receiver]
-        if stored and (notice.id not in queue.waiting or entry.state == "pending"):
+    def recover(self, delivery: Delivery, stored: bool, repeating: bool) -> None:
+        """Take a delivery from an outage record. `stored` says that the database has its row."""
+        notification, queue = delivery.notification, self.queues[delivery.notification.receiver]
+        if stored and (notification.id not in queue.waiting or delivery.state == "pending"):
             return  # the database knows as much, or more
-        entry.stored, self._sequence = stored, max(self._sequence, entry.sequence)
-        queue.waiting.pop(notice.id, None)
-        if entry.state == "pending":
-            queue.waiting[notice.id] = entry
-        elif repeating and entry.state in ("sent", "refused"):
-            queue.standing.add(notice, entry.finished_at or notice.time)
-        self._unsaved[entry] = None
+        delivery.stored, self._sequence = stored, max(self._sequence, delivery.sequence)
+        queue.waiting.pop(notification.id, None)
+        if delivery.state == "pending":
+            queue.waiting[notification.id] = delivery
+        elif repeating and delivery.state in ("sent", "refused"):
+            queue.posted.add(notification, delivery.finished_at or notification.time)
+        self._unsaved[delivery] = None
 
     def drain(self) -> Write | None:
-        self._committing = states = {entry: entry.state for entry in self._unsaved}
-        rows, self._unsaved = [entry.row() for entry in states], {}
+        self._committing = states = {delivery: delivery.state for delivery in self._unsaved}
+        rows, self._unsaved = [delivery.row() for delivery in states], {}
 
         def done() -> None:
             self._committing = {}
-            for entry, state in states.items():
-                entry.stored, queue = True, self.queues[entry.notice.receiver]
-                if state == "sent" and queue.unrecorded.get(entry.notice.key) is entry:
-                    del queue.unrecorded[entry.notice.key]
+            for delivery, state in states.items():
+                delivery.stored, queue = True, self.queues[delivery.notification.receiver]
+                if state == "sent" and queue.unrecorded.get(delivery.notification.key) is delivery:
+                    del queue.unrecorded[delivery.notification.key]
                 queue.wake.set()
 
         return Write(lambda connection: upsert(connection, outbox, rows), done) if rows else None
@@ -147,35 +159,75 @@ class Outbox:
     def restore(
         self, connection: sa.Connection, fabrics: Collection[str], repeating: set[str], now: float
     ) -> None:
-        """`repeating` names the receivers that are told the same again and again."""
+        """Load what waits, and what the `repeating` receivers must be sent again."""
         own = outbox.c.fabric.in_(fabrics)
         self._sequence = connection.scalar(sa.select(sa.func.max(outbox.c.sequence))) or 0
         pending = outbox.c.state == "pending"
         recent = sa.select(outbox.c.key).where(
             pending | (outbox.c.finished_at >= now - RESEND_ENDED_FOR)
         )
-        standing = sa.and_(
+        to_repeat = sa.and_(
             outbox.c.state.in_(["sent", "refused"]),
             outbox.c.receiver.in_(repeating),
-            outbox.c.key.in_(sa.union(sa.select(threads.c.key), recent)),
+            outbox.c.key.in_(sa.union(sa.select(notified.c.key), recent)),
         )
-        query = outbox.select().where(own, pending | standing).order_by(outbox.c.sequence)
+        query = outbox.select().where(own, pending | to_repeat).order_by(outbox.c.sequence)
         for row in connection.execute(query):
-            notice, queue = msgspec.json.decode(row.body, type=Notice), self.queues[row.receiver]
+            notification, queue = (
+                msgspec.json.decode(row.body, type=Notification),
+                self.queues[row.receiver],
+            )
             if row.state == "pending":
-                queue.waiting[row.id] = Entry(
-                    notice, row.sequence, row.budget, attempts=row.attempts, stored=True
+                queue.waiting[row.id] = Delivery(
+                    notification, row.sequence, row.budget, attempts=row.attempts, stored=True
                 )
             else:
-                queue.standing.add(notice, row.finished_at)
+                queue.posted.add(notification, row.finished_at)
 
 
 def prune(connection: sa.Connection, before: float) -> None:
-    """Notices of what is still open stay, as a restart takes Alertmanager's alerts from them."""
+    """Delete old notifications. Those of open incidents stay, to refill Alertmanager."""
     connection.execute(
         outbox.delete().where(
             outbox.c.sequence < int(before * 1e6),
             outbox.c.state != "pending",
-            outbox.c.key.not_in(sa.select(threads.c.key)),
+            outbox.c.key.not_in(sa.select(notified.c.key)),
         )
     )
+
+
+@dataclass(frozen=True)
+class Search:
+    equal: dict[str, str | None]  # by column; None is any
+    receivers: Selector
+    fabrics: Selector
+    start: float | None
+    end: float | None
+    before: tuple[int, str] | None  # a sequence and id
+
+
+def page(connection: sa.Connection, search: Search, limit: int) -> list[Delivery]:
+    """Return a page of deliveries, newest first."""
+    tests = [outbox.c[name] == value for name, value in search.equal.items() if value]
+    tests.append(selected(connection, outbox.c.receiver, search.receivers))
+    tests.append(selected(connection, outbox.c.fabric, search.fabrics))
+    if search.start is not None:
+        tests.append(outbox.c.time >= search.start)
+    if search.end is not None:
+        tests.append(outbox.c.time < search.end)
+    if search.before:
+        sequence, last = search.before
+        tests.append(outbox.c.sequence <= sequence)
+        tests.append((outbox.c.sequence < sequence) | (outbox.c.id < last))
+    order = outbox.c.sequence.desc(), outbox.c.id.desc()
+    return [
+        Delivery(
+            msgspec.json.decode(row.body, type=Notification),
+            row.sequence,
+            state=row.state,
+            attempts=row.attempts,
+            finished_at=row.finished_at,
+            error=row.error,
+        )
+        for row in connection.execute(outbox.select().where(*tests).order_by(*order).limit(limit))
+    ]

@@ -1,17 +1,19 @@
-"""The receivers, what they have been sent, and a test."""
+"""Routes that list the receivers and their notifications, and send a test."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from fabricmon.detect.alert import Severity
-from fabricmon.features.notify import records
-from fabricmon.features.notify.health import Health
-from fabricmon.features.notify.outbox import Entry, State
-from fabricmon.features.notify.trial import Trial
-from fabricmon.features.oncall.routes.backend import Backend, Body, Name, PageSize, Time
+from fabricmon.features.notify import outbox
+from fabricmon.features.notify.delivery import Health
+from fabricmon.features.notify.manager import NotificationManager
+from fabricmon.features.notify.outbox import Delivery, State
+from fabricmon.features.notify.receivers import ReceiverTest, send_tests
+from fabricmon.features.oncall.routes.common import Body, Name, PageSize, Time
+from fabricmon.storage import log
 from fabricmon.util.selector import Selector
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Operator, Viewer
@@ -68,35 +70,37 @@ class TestResults(BaseModel):
     results: list[TestResult]
 
 
-def _shown(entry: Entry) -> Notification:
-    notice = entry.notice
+def _shown(delivery: Delivery) -> Notification:
+    notification = delivery.notification
     return Notification(
-        id=notice.id,
-        time=rfc3339(notice.time),
-        fabric=notice.fabric,
-        receiver=notice.receiver,
-        type=notice.type,
-        alert_id=notice.alert_id,
-        severity=notice.identity.severity,
-        text=notice.message.text,
-        state=entry.state,
-        attempts=entry.attempts,
-        finished_at=rfc3339(entry.finished_at) if entry.finished_at else None,
-        error=entry.error,
+        id=notification.id,
+        time=rfc3339(notification.time),
+        fabric=notification.fabric,
+        receiver=notification.receiver,
+        type=notification.type,
+        alert_id=notification.alert_id,
+        severity=notification.labels.severity,
+        text=notification.message.text,
+        state=delivery.state,
+        attempts=delivery.attempts,
+        finished_at=rfc3339(delivery.finished_at) if delivery.finished_at else None,
+        error=delivery.error,
     )
 
 
 def notification_routes(
-    backend: Backend,
-    healths: Callable[[], list[Health]],
-    send_test: Callable[[Trial], Awaitable[dict[str, str | None]]],
+    manager: NotificationManager, healths: Callable[[], list[Health]]
 ) -> APIRouter:
-    router = APIRouter(tags=["notifications"])
+    router, core = APIRouter(tags=["notifications"]), manager.core
 
     @router.get("/api/v1/receivers", summary="This hub's receivers, and how each is doing")
     async def list_receivers(_: Viewer) -> Receivers:
         rows = (
-            vars(each) | {"last_success": each.last_success and rfc3339(each.last_success)}
+            vars(each)
+            | {
+                "trouble": each.error,
+                "last_success": each.last_success and rfc3339(each.last_success),
+            }
             for each in healths()
         )
         return Receivers(receivers=[Receiver.model_validate(row) for row in rows])
@@ -116,24 +120,28 @@ def notification_routes(
     ) -> NotificationPage:
         equal = {"state": state, "alert_id": alert_id}
         before = tuple(parse_cursor(cursor, int, str)) if cursor else None
-        search = records.Search(
+        search = outbox.Search(
             equal,
             Selector(receiver or None),
             Selector(fabric or None),
             *parse_window(start, to),
             before,
         )
-        found = await backend.read(lambda connection: records.page(connection, search, limit + 1))
+        found = await core.query(lambda connection: outbox.page(connection, search, limit + 1))
         last = found[limit - 1] if len(found) > limit else None
         return NotificationPage(
-            notifications=[_shown(entry) for entry in found[:limit]],
-            next=make_cursor(last.sequence, last.notice.id) if last else None,
+            notifications=[_shown(delivery) for delivery in found[:limit]],
+            next=make_cursor(last.sequence, last.notification.id) if last else None,
         )
 
     @router.post("/api/v1/notifications/test", summary="Send a test message")
     async def test_notifications(caller: Operator, test: Test | None = None) -> TestResults:
         """It goes out at once, also in shadow mode, and is not retried."""
-        errors = await send_test(Trial(sender=caller.name, **dict(test or Test())))
+        asked, pipeline = ReceiverTest(sender=caller.name, **dict(test or Test())), manager.pipeline
+        errors = await send_tests(asked, pipeline.receivers.values(), pipeline.site, core.clock)
+        if core.active:
+            entry = (core.clock(), caller.name, "notification.tested", asked.receiver or "all")
+            manager.oncall.journal.add(lambda c: log.append(c, *entry, errors=errors))
         return TestResults(results=[TestResult(receiver=k, error=v) for k, v in errors.items()])
 
     return router

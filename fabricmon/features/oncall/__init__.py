@@ -1,1 +1,1 @@
-"""What on-call does about alerts: acknowledge, silence, plan work, and verify repairs."""
+"""What on-call staff do: silences, maintenance, known issues, acknowledgements and repairs."""

@@ -1,4 +1,4 @@
-"""How bad a link is, in figures that can be ranked and compared with earlier ones."""
+"""Rank the alerts of links, and tell whether a known issue has got worse."""
 
 from collections.abc import Iterable
 
@@ -21,7 +21,7 @@ _FLAPS = FlapLimits()
 
 
 class Condition(Struct):
-    """Of a link when it was marked as known. It is stored, so a new field needs a default."""
+    """How bad a link was when it became known. It is stored, so a new field needs a default."""
 
     v: int = 1
     severity: Severity = "warning"
@@ -31,7 +31,7 @@ class Condition(Struct):
 
 
 def excess(item: Evidence) -> float | None:
-    """How many times a measure is past its limit."""
+    """Return how many times a measure is past its limit."""
     value, limit = item.value, item.threshold
     if item.type != "measure" or value is None or limit is None or item.unit not in _WORSE_BY:
         return None
@@ -49,7 +49,7 @@ def worst_measure(alert: Alert) -> tuple[float, str]:
 
 
 def badness(alert: Alert) -> tuple[float, ...]:
-    """By severity, then kind (a link that drops, then one that is slow, ...), then excess."""
+    """Return a sort key: severity, then kind (drops, then low speed, ...), then excess."""
     return (*rank(alert.current_severity, alert.kind), worst_measure(alert)[0], -alert.opened_at)
 
 
@@ -66,12 +66,12 @@ def condition_of(alerts: Iterable[Alert], port_ids: Iterable[int] = ()) -> Condi
 
 
 def _key(alert: Alert, item: Evidence) -> str:
-    """Drops are counted over minutes for a page and over a day for a warning."""
+    """Name a measure. Drops have one name for each severity, since their windows differ."""
     return f"{item.signal} {alert.current_severity}" if item.unit == "events" else str(item.signal)
 
 
 def _growth(alert: Alert, item: Evidence) -> float:
-    """A count that has only begun will grow so many times at its present rate."""
+    """Return how many times a new count will grow, at its present rate, to fill its window."""
     if item.unit in ("errors", "blocks"):
         window = ERROR_WINDOW
     elif item.unit == "events":
@@ -86,7 +86,7 @@ def _growth(alert: Alert, item: Evidence) -> float:
 
 
 def worsening(known: Condition, alert: Alert) -> str | None:
-    """In what way the link is worse than it was known to be, if it is."""
+    """Say how the link is worse than it was known to be, or return None."""
     if SEVERITY_ORDER[alert.current_severity] > SEVERITY_ORDER[known.severity]:
         return f"it is now {alert.current_severity}"
     if not known.kinds:

@@ -1,4 +1,4 @@
-"""Small writes that go into the next commit, in order."""
+"""Collect small writes for the next commit, in order."""
 
 from collections import deque
 from collections.abc import Callable

@@ -14,15 +14,15 @@ from fabricmon.fabric.pace import overdue_after
 from fabricmon.fabric.record import downs
 from fabricmon.fabric.table import Array
 from fabricmon.features.oncall import silences
-from fabricmon.features.oncall.closing import Baseline, Closing, compare
-from fabricmon.features.oncall.cover import Cover
 from fabricmon.features.oncall.journal import Journal
+from fabricmon.features.oncall.post_check import Baseline, PostCheck, compare
+from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.features.oncall.silences import Silence
 from fabricmon.storage import log
 from fabricmon.storage.sql import upsert
 from fabricmon.storage.tables.oncall import maintenance, planned_downtime
 
-LONGEST_SETTLING = 120.0
+MAX_SETTLING = 120.0
 STEADY_FOR = 300.0  # a link that has dropped since then may really be flapping
 # A window that is limited to any other kind plans no downtime.
 _DOWNTIME_KINDS = (None, "device_down", "link_down", "link_flap")
@@ -30,10 +30,17 @@ _DOWNTIME_KINDS = (None, "device_down", "link_down", "link_flap")
 Key = tuple[str, str]  # a silence's id, and a fabric
 
 
+@dataclass(frozen=True)
+class ClosedWindow:
+    silence: Silence
+    fabric: str
+    post_check: PostCheck
+
+
 @dataclass
 class Window:
     before: Baseline
-    cover: Cover | None = None  # the one that `before` is up to date with
+    matcher: SilenceMatcher | None = None  # the one that `before` is up to date with
     settled_at: float | None = None
 
 
@@ -51,38 +58,38 @@ class Maintenance:
             else:
                 self._open[row.silence_id, row.fabric] = Window(Baseline.decode(row.before))
 
-    def lingers(self, silence: Silence, fabric: str) -> bool:
-        """A window holds until it is closed. One that was called off never opened."""
+    def is_unclosed(self, silence: Silence, fabric: str) -> bool:
+        """Return whether a window still has to be closed. One that was called off never opened."""
         began = silence.starts_at < silence.ends_at or (silence.id, fabric) in self._open
         return silence.maintenance and began and (silence.id, fabric) not in self._closed
 
     def advance(
-        self, covers: Mapping[Key, Cover], watched: Mapping[str, Watched], now: float
-    ) -> list[tuple[Silence, str, Closing]]:
-        """Return the windows that have just closed on some link."""
+        self, matchers: Mapping[Key, SilenceMatcher], watched: Mapping[str, Watched], now: float
+    ) -> list[ClosedWindow]:
+        """Open and close windows. Return those that have just closed and covered some link."""
         closed = []
-        for key, cover in covers.items():
-            silence = cover.silence
+        for key, matcher in matchers.items():
+            silence = matcher.silence
             if not silence.maintenance or key in self._closed:
                 continue
-            view = View(cover.fabric, now)
-            window = self._take_in(key, cover, view)
+            view = View(matcher.fabric, now)
+            window = self._update_baseline(key, matcher, view)
             if now >= silence.ends_at:
-                closing = self._settle(window, silence, view, watched[key[1]])
-                if closing and self._close(key, silence, closing):
-                    closed.append((silence, key[1], closing))
+                post_check = self._settle(window, silence, view, watched[key[1]])
+                if post_check and self._close(key, silence, post_check):
+                    closed.append(ClosedWindow(silence, key[1], post_check))
         return closed
 
-    def _take_in(self, key: Key, cover: Cover, view: View) -> Window:
+    def _update_baseline(self, key: Key, matcher: SilenceMatcher, view: View) -> Window:
         """Note the ports that have come under the window, as they are now."""
-        silence, window = cover.silence, self._open.get(key)
-        if window and window.cover is cover:
+        silence, window = matcher.silence, self._open.get(key)
+        if window and window.matcher is matcher:
             return window
         known = window.before.id if window else np.zeros(0, np.int64)
-        rows = cover.rows[~np.isin(view.table.id[cover.rows], known)]
+        rows = matcher.rows[~np.isin(view.table.id[matcher.rows], known)]
         new = Baseline.take(view, rows, silence.starts_at)
         window = self._open[key] = window or Window(Baseline.take(view, rows[:0], view.now))
-        window.cover = cover
+        window.matcher = matcher
         if len(rows):
             before = window.before = window.before.join(new)
             self._journal.add(
@@ -92,33 +99,35 @@ class Maintenance:
 
     def _settle(
         self, window: Window, silence: Silence, view: View, watched: Watched
-    ) -> Closing | None:
-        """Before a link is listed, it gets one more reading in which to be back."""
+    ) -> PostCheck | None:
+        """Return the post-check once it is final. A link gets one more reading to come back."""
         if window.settled_at is None:
             rows = window.before.rows(view)
-            _excuse_drops(view, rows, silence)
+            _forget_planned_drops(view, rows, silence)
             intervals = view.table.interval[rows[np.isfinite(view.table.heard[rows])]]
-            wait = min(overdue_after(float(intervals.max(initial=0))), LONGEST_SETTLING)
+            wait = min(overdue_after(float(intervals.max(initial=0))), MAX_SETTLING)
             window.settled_at = view.now + wait
         elif view.now < window.settled_at:
             return None
-        closing = compare(view, window.before, watched.tracker.active.values(), silence.starts_at)
-        return closing if view.now >= window.settled_at or not closing.problems else None
+        post_check = compare(
+            view, window.before, watched.tracker.active.values(), silence.starts_at
+        )
+        return post_check if view.now >= window.settled_at or not post_check.problems else None
 
-    def _close(self, key: Key, silence: Silence, closing: Closing) -> bool:
+    def _close(self, key: Key, silence: Silence, post_check: PostCheck) -> bool:
         self._closed.add(key)
         if not len(self._open.pop(key).before.id):
             return False
 
         def apply(connection: sa.Connection) -> None:
-            text = msgspec.json.encode(closing).decode()
+            text = msgspec.json.encode(post_check).decode()
             row = {"silence_id": silence.id, "fabric": key[1], "before": "", "closing": text}
             upsert(connection, maintenance, [row])
             silences.cut_downtime(connection, silence)
-            detail: dict[str, Any] = {"fabric": key[1], "links": closing.links}
-            detail.update(closing.counts.items())
+            detail: dict[str, Any] = {"fabric": key[1], "links": post_check.links}
+            detail.update(post_check.counts.items())
             log.append(
-                connection, closing.closed_at, log.SYSTEM, "maintenance.closed", key[0], **detail
+                connection, post_check.closed_at, log.SYSTEM, "maintenance.closed", key[0], **detail
             )
 
         self._journal.add(apply)
@@ -136,8 +145,8 @@ def _store(
         upsert(connection, planned_downtime, rows)
 
 
-def _excuse_drops(view: View, rows: Array, silence: Silence) -> None:
-    """A cable that was pulled three times in the window is no flapping link after it."""
+def _forget_planned_drops(view: View, rows: Array, silence: Silence) -> None:
+    """Forget the drops within a window, so that the work does not count as flapping."""
     if silence.kind not in (None, "link_flap"):
         return
     for port in view.fabric.ports.at(rows[view.table.down_count[rows] > 0]):
@@ -146,11 +155,11 @@ def _excuse_drops(view: View, rows: Array, silence: Silence) -> None:
             downs.forget_downs(view.fabric, port)
 
 
-def closings(connection: sa.Connection, ids: Iterable[str]) -> dict[Key, Closing | None]:
-    """None for a window that is still open."""
+def post_checks(connection: sa.Connection, ids: Iterable[str]) -> dict[Key, PostCheck | None]:
+    """Return each window's post-check on each fabric, or None where it is still open."""
     query = sa.select(maintenance.c.silence_id, maintenance.c.fabric, maintenance.c.closing)
     rows = connection.execute(query.where(maintenance.c.silence_id.in_(list(ids))))
     return {
-        (silence_id, fabric): text and msgspec.json.decode(text, type=Closing)
+        (silence_id, fabric): text and msgspec.json.decode(text, type=PostCheck)
         for silence_id, fabric, text in rows
     }

@@ -1,4 +1,4 @@
-"""Decide what mutes each alert: a silence, a maintenance window, or a known link."""
+"""Decide what mutes each alert: a silence, a maintenance window, or a known issue."""
 
 from collections.abc import Callable, Mapping
 
@@ -9,11 +9,11 @@ from fabricmon.detect.finding import Subject
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
-from fabricmon.features.oncall import known
+from fabricmon.features.oncall import known_issues
 from fabricmon.features.oncall.condition import LINK_KINDS, worsening
-from fabricmon.features.oncall.cover import Cover, applies_to
 from fabricmon.features.oncall.journal import Journal
-from fabricmon.features.oncall.known import Mark
+from fabricmon.features.oncall.known_issues import KnownIssue
+from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.features.oncall.silences import Silence
 from fabricmon.storage import log
 from fabricmon.storage.sql import upsert
@@ -24,95 +24,109 @@ class Muting:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.silences: list[Silence] = []
-        self.marks: list[Mark] = []
-        self.covers: dict[tuple[str, str], Cover] = {}  # by silence and fabric; those in force
-        self._by_fabric: dict[str, list[Cover]] = {}
-        self._by_end: dict[tuple[str, Place | None], Mark] = {}
-        self._by_sharer: dict[tuple[str, Place | None], Mark] = {}  # links in a marked one's alert
+        self.issues: list[KnownIssue] = []
+        self.matchers: dict[tuple[str, str], SilenceMatcher] = {}  # by silence and fabric
+        self._by_fabric: dict[str, list[SilenceMatcher]] = {}
+        self._by_end: dict[tuple[str, Place | None], KnownIssue] = {}
+        self._by_shared_link: dict[
+            tuple[str, Place | None], KnownIssue
+        ] = {}  # links that shared a known link's alert
         self._indexed: tuple[object, ...] = ()
         self._worsened: set[str] = set()  # ended here, and perhaps not yet in the database
 
-    def load(self, silences: list[Silence], marks: list[Mark]) -> None:
+    def load(self, silences: list[Silence], issues: list[KnownIssue]) -> None:
         unchanged = {each: each for each in self.silences}  # these have parsed their patterns
-        self.silences, self.marks = [unchanged.get(each, each) for each in silences], marks
-        self._worsened &= {mark.id for mark in marks}
+        self.silences, self.issues = [unchanged.get(each, each) for each in silences], issues
+        self._worsened &= {issue.id for issue in issues}
 
-    def active_marks(self, now: float) -> list[Mark]:
-        return [m for m in self.marks if m.expires_at > now and m.id not in self._worsened]
+    def active_issues(self, now: float) -> list[KnownIssue]:
+        return [m for m in self.issues if m.expires_at > now and m.id not in self._worsened]
 
     def advance(
-        self, fabrics: Mapping[str, Fabric], lingers: Callable[[Silence, str], bool], now: float
+        self, fabrics: Mapping[str, Fabric], is_unclosed: Callable[[Silence, str], bool], now: float
     ) -> bool:
-        """Return whether any alert may be muted differently. An ended silence may `linger`."""
-        covers = {}
+        """Bring the matchers up to date, and return whether any alert may be muted differently.
+
+        A maintenance window stays in force past its end, while it `is_unclosed` on a fabric.
+        """
+        matchers = {}
         for silence in self.silences:
-            for name in fabrics if silence.starts_at <= now else ():
-                if (now < silence.ends_at or lingers(silence, name)) and applies_to(silence, name):
-                    cover = self.covers.get((silence.id, name))
-                    usable = cover and cover.silence == silence and not cover.outdated
-                    covers[silence.id, name] = (usable and cover) or Cover(silence, fabrics[name])
-        changed, self.covers = covers != self.covers, covers
+            for name in filter(silence.fabrics.allows, fabrics) if silence.starts_at <= now else ():
+                if now < silence.ends_at or is_unclosed(silence, name):
+                    matcher = self.matchers.get((silence.id, name))
+                    if not matcher or matcher.silence != silence or matcher.outdated:
+                        matcher = SilenceMatcher(silence, fabrics[name])
+                    matchers[silence.id, name] = matcher
+        changed, self.matchers = matchers != self.matchers, matchers
         if changed:
             self._by_fabric = {}
-            for (_, name), cover in covers.items():
-                self._by_fabric.setdefault(name, []).append(cover)
-        return self._index(self.active_marks(now), fabrics) or changed
+            for (_, name), matcher in matchers.items():
+                self._by_fabric.setdefault(name, []).append(matcher)
+        return self._index(self.active_issues(now), fabrics) or changed
 
-    def _index(self, marks: list[Mark], fabrics: Mapping[str, Fabric]) -> bool:
-        layouts = [fabric.layout for fabric in fabrics.values()] if marks else []
-        state = ([mark.id for mark in marks], layouts)
+    def _index(self, issues: list[KnownIssue], fabrics: Mapping[str, Fabric]) -> bool:
+        layouts = [fabric.layout for fabric in fabrics.values()] if issues else []
+        state = ([issue.id for issue in issues], layouts)
         if state == self._indexed:
             return False
-        self._indexed, self._by_end, self._by_sharer = state, {}, {}
-        for mark in marks:
-            fabric = fabrics.get(mark.fabric)
-            port = fabric.ports.find_port(mark.device, mark.port) if fabric and mark.port else None
-            for place in (mark.place, *(end.place for end in (port.ends if port else ()))):
-                self._by_end[mark.fabric, place] = mark
-            for number in mark.condition.port_ids:
-                if fabric and (sharer := fabric.ports.by_id.get(number)):
-                    self._by_sharer[mark.fabric, sharer.place] = mark
+        self._indexed, self._by_end, self._by_shared_link = state, {}, {}
+        for issue in issues:
+            fabric = fabrics.get(issue.fabric)
+            port = (
+                fabric.ports.find_port(issue.device, issue.port) if fabric and issue.port else None
+            )
+            for place in (issue.place, *(end.place for end in (port.ends if port else ()))):
+                self._by_end[issue.fabric, place] = issue
+            for number in issue.condition.port_ids:
+                if fabric and (shared := fabric.ports.by_id.get(number)):
+                    self._by_shared_link[issue.fabric, shared.place] = issue
         return True
 
     def reason(self, alert: Alert, others: list[Subject], now: float) -> str | None:
-        """The `others` at fault must each be covered too, by whichever silence or mark."""
-        covers = self._by_fabric.get(alert.fabric, [])
-        culprit = covers[0].fabric.ports.find(alert.culprit) if covers else None
-        cover = next((c for c in covers if c.takes_culprit(alert, culprit, others)), None)
-        mark = self._mark(alert, alert.culprit) or self._mark(alert, alert.far_end)
-        mark = mark or self._inherited_mark(alert)
-        if not (cover or mark):
+        """Return what mutes an alert, if anything. The `others` at fault must all be covered."""
+        matchers = self._by_fabric.get(alert.fabric, [])
+        culprit = matchers[0].fabric.ports.find(alert.culprit) if matchers else None
+        matcher = next((c for c in matchers if c.covers_culprit(alert, culprit, others)), None)
+        issue = self._issue_at(alert, alert.culprit) or self._issue_at(alert, alert.far_end)
+        issue = issue or self._inherited_mark(alert)
+        if not (matcher or issue):
             return None
-        unknown = (each for each in others if not self._is_known(alert, each, mark))
-        left = next((s for s in unknown if not any(c.takes(alert, s) for c in covers)), None)
+        unknown = (each for each in others if not self._is_known(alert, each, issue))
+        left = next((s for s in unknown if not any(c.covers(alert, s) for c in matchers)), None)
         # A silence comes first: what happens to a known link during work on it is no worsening.
-        if cover:
-            return None if left else cover.silence.reason
-        assert mark
-        how = f"it has spread to {left.place}" if left else worsening(mark.condition, alert)
+        if matcher:
+            return None if left else matcher.silence.reason
+        assert issue
+        how = f"it has spread to {left.place}" if left else worsening(issue.condition, alert)
         if not how:
-            return mark.reason
-        self._worsened.add(mark.id)
-        self._journal.add(lambda c: known.end(c, mark.id, f"worsened: {how}", log.SYSTEM, now))
+            return issue.reason
+        self._worsened.add(issue.id)
+        self._journal.add(
+            lambda c: known_issues.end(c, issue.id, f"worsened: {how}", log.SYSTEM, now)
+        )
         return None
 
-    def _mark(self, alert: Alert, place: Place | None) -> Mark | None:
-        mark = self._by_end.get((alert.fabric, place))
-        return mark if mark and alert.kind in LINK_KINDS and mark.id not in self._worsened else None
+    def _issue_at(self, alert: Alert, place: Place | None) -> KnownIssue | None:
+        issue = self._by_end.get((alert.fabric, place))
+        return (
+            issue if issue and alert.kind in LINK_KINDS and issue.id not in self._worsened else None
+        )
 
-    def _inherited_mark(self, alert: Alert) -> Mark | None:
-        """Once the marked link is mended, its alert names another that shared it."""
-        mark = self._by_sharer.get((alert.fabric, alert.culprit))
-        same_alert = mark and alert.opened_at <= mark.created_at
-        return self._mark(alert, mark.place) if mark and same_alert else None
+    def _inherited_mark(self, alert: Alert) -> KnownIssue | None:
+        """Find the issue of a link that is mended, and whose alert now names another link."""
+        issue = self._by_shared_link.get((alert.fabric, alert.culprit))
+        same_alert = issue and alert.opened_at <= issue.created_at
+        return self._issue_at(alert, issue.place) if issue and same_alert else None
 
-    def _is_known(self, alert: Alert, subject: Subject, mark: Mark | None) -> bool:
-        """It has a mark of its own, or was at fault already when the culprit got its `mark`."""
+    def _is_known(self, alert: Alert, subject: Subject, issue: KnownIssue | None) -> bool:
+        """Return whether it has its own issue, or was at fault when the culprit's was made."""
         ends = subject.ends if isinstance(subject, Port) else []
-        before = mark.condition.port_ids if mark else []
-        return bool(self._mark(alert, subject.place)) or any(end.id in before for end in ends)
+        before = issue.condition.port_ids if issue else []
+        return bool(self._issue_at(alert, subject.place)) or any(end.id in before for end in ends)
 
     def record(self, alert_id: str, reason: str | None, now: float) -> None:
+        """Store what now mutes an alert, and log the change."""
+
         def apply(connection: sa.Connection) -> None:
             if reason:
                 upsert(connection, muted_alerts, [{"alert_id": alert_id, "reason": reason}])

@@ -1,18 +1,22 @@
-"""The repair list: links with an alert, and those whose alerts come and go, worst first."""
+"""Make the repair list, and find the link that a person has named."""
 
 from dataclasses import dataclass, field
 
 import msgspec
 import sqlalchemy as sa
+from fastapi import HTTPException
 
 from fabricmon.detect.active import Tracking
 from fabricmon.detect.alert import Alert
 from fabricmon.fabric.names import Place
 from fabricmon.features.oncall.condition import LINK_KINDS, badness
+from fabricmon.features.oncall.silence_matcher import find_ports
+from fabricmon.fleet.hub.core import Core
+from fabricmon.model.errors import InputError
 from fabricmon.storage.alerts import decode_alert
-from fabricmon.storage.database import selected
+from fabricmon.storage.sql import selected
 from fabricmon.storage.tables.alerts import alerts
-from fabricmon.util.selector import Selector
+from fabricmon.util.selector import PortSelector, Selector
 
 LOOK_BACK = 7 * 86400.0
 MAX_RESOLVED = 5000  # alerts that are read
@@ -37,7 +41,7 @@ class BadLink:
 
 
 def bad_links(connection: sa.Connection, fabrics: Selector, now: float) -> list[BadLink]:
-    """Every link that has had an alert lately."""
+    """Return every link that has had an alert lately."""
     query = sa.select(alerts.c.body, alerts.c.tracking).where(alerts.c.kind.in_(LINK_KINDS))
     query = query.where(selected(connection, alerts.c.fabric, fabrics))
     query = query.order_by(alerts.c.opened_at.desc())
@@ -61,8 +65,48 @@ def bad_links(connection: sa.Connection, fabrics: Selector, now: float) -> list[
 
 
 def ranked(links: list[BadLink]) -> list[BadLink]:
+    """Return the links with an alert, and those whose alerts come and go, worst first."""
+
     def order(link: BadLink) -> tuple[object, ...]:
         return link.firing, 0 if link.firing else len(link.alerts), badness(link.latest)
 
     worth_a_visit = [link for link in links if link.firing or len(link.alerts) > 1]
     return sorted(worth_a_visit, key=order, reverse=True)
+
+
+@dataclass(frozen=True)
+class Link:
+    fabric: str
+    end: Place
+    far_end: Place | None = None
+
+    @property
+    def ends(self) -> set[Place]:
+        return {self.end, self.far_end or self.end}
+
+
+def locate(core: Core, name: str | None, place: Place) -> Link:
+    """Find a link in the fabric of that name, or in any. Another hub's is taken as it is named.
+
+    A place with no port stands for the links of a device that share one alert.
+    """
+    if name and not (core.active and core.owns(name)):
+        return Link(name, place)
+    if not core.active:
+        raise InputError("fabric: this hub is a standby, so it needs to be told the fabric")
+    found, wanted = [], Selector(name)
+    for fabric in core.engine.fabrics:
+        device = fabric.ports.find_device(place.device) if wanted.allows(fabric.name) else None
+        if device and place.port is None:
+            found.append(Link(fabric.name, device.place))
+        elif device and place.port:
+            ports = find_ports(device, PortSelector(place.port))
+            found += [Link(fabric.name, p.place, p.peer.place if p.peer else None) for p in ports]
+    if not found:
+        where = f"fabric {name}" if name else "any fabric of this hub"
+        raise HTTPException(404, f"{place} is not in {where}")
+    if len(names := sorted({link.fabric for link in found})) > 1:
+        raise InputError(f"fabric: {place} is in {' and '.join(names)}; say which")
+    if len(found) > 1:
+        raise InputError(f"port: {place} matches {len(found)} ports; name one")
+    return found[0]

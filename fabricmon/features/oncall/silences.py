@@ -1,11 +1,11 @@
-"""Silences and maintenance windows, as they are stored."""
+"""Store and query silences. A maintenance window is a silence too."""
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 import sqlalchemy as sa
+from fastapi import HTTPException
 
-from fabricmon.features.oncall.errors import ConflictError, NotFoundError
 from fabricmon.storage import log
 from fabricmon.storage.tables.oncall import maintenance, planned_downtime, silences
 from fabricmon.util.selector import DeviceSelector, PortSelector, Selector
@@ -65,7 +65,7 @@ class Silence:
 def create(connection: sa.Connection, silence: Silence) -> None:
     count = sa.select(sa.func.count()).where(silences.c.ends_at > silence.created_at)
     if (connection.scalar(count) or 0) >= MAX_SILENCES:
-        raise ConflictError(f"there are {MAX_SILENCES:,} silences already, which is the limit")
+        raise HTTPException(409, f"there are {MAX_SILENCES:,} silences already, which is the limit")
     connection.execute(silences.insert(), asdict(silence))
     log.append(
         connection,
@@ -84,12 +84,12 @@ def create(connection: sa.Connection, silence: Silence) -> None:
 def get(connection: sa.Connection, silence_id: str) -> Silence:
     row = connection.execute(silences.select().where(silences.c.id == silence_id)).first()
     if not row:
-        raise NotFoundError("no silence has this id")
+        raise HTTPException(404, "no silence has this id")
     return Silence(**row._asdict())
 
 
 def end(connection: sa.Connection, silence_id: str, by: str, now: float) -> Silence:
-    """The record stays. One that had not begun is left with no length."""
+    """End a silence now, and keep its record. One that had not begun is left with no length."""
     silence = get(connection, silence_id)
     if now >= silence.ends_at:
         return silence
@@ -107,7 +107,7 @@ def cut_downtime(connection: sa.Connection, silence: Silence) -> None:
 
 
 def current(connection: sa.Connection, now: float) -> list[Silence]:
-    """Those that have not ended, and the windows that some hub may still have to close."""
+    """Return the silences that have not ended, and the windows that may still need closing."""
     unclosed = sa.select(maintenance.c.silence_id).where(maintenance.c.closing.is_(None))
     recent = silences.c.maintenance & (silences.c.ends_at > now - CLOSED_WITHIN)
     wanted = (silences.c.ends_at > now) | recent | silences.c.id.in_(unclosed)
@@ -118,7 +118,7 @@ def current(connection: sa.Connection, now: float) -> list[Silence]:
 def page(
     connection: sa.Connection, state: str | None, before: str | None, limit: int, now: float
 ) -> list[Silence]:
-    """Newest first."""
+    """Return a page of silences, newest first."""
     ended, begun = silences.c.ends_at <= now, silences.c.starts_at <= now
     states = {"ended": ended, "active": begun & ~ended, "pending": ~begun, "open": ~ended}
     query = silences.select().order_by(silences.c.id.desc()).limit(limit)

@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 import sqlalchemy as sa
+from fastapi import HTTPException
 
 from fabricmon.detect.engine import Watched
 from fabricmon.detect.view import View
-from fabricmon.features.oncall.errors import ConflictError, NotFoundError
 from fabricmon.features.oncall.journal import Journal
-from fabricmon.features.oncall.proving import Proof, Result
+from fabricmon.features.oncall.link_tests import LinkTest, Result
 from fabricmon.storage import log
 from fabricmon.storage.tables.oncall import verifications
 
@@ -52,7 +52,7 @@ def running(connection: sa.Connection, now: float) -> list[Verification]:
 
 def create(connection: sa.Connection, new: Verification) -> None:
     if len(running(connection, new.created_at)) >= MAX_RUNNING:
-        raise ConflictError(f"{MAX_RUNNING} verifications are running, which is the limit")
+        raise HTTPException(409, f"{MAX_RUNNING} verifications are running, which is the limit")
     row = asdict(new)
     connection.execute(verifications.insert(), row)
     detail = {name: row[name] for name in ("fabric", "device", "port", "duration", "least_load")}
@@ -62,30 +62,30 @@ def create(connection: sa.Connection, new: Verification) -> None:
 def get(connection: sa.Connection, wanted: str) -> Verification:
     row = connection.execute(verifications.select().where(verifications.c.id == wanted)).first()
     if not row:
-        raise NotFoundError("no verification has this id")
+        raise HTTPException(404, "no verification has this id")
     return _decode(row)
 
 
 def page(connection: sa.Connection, before: str | None, limit: int) -> list[Verification]:
-    """Newest first."""
+    """Return a page of verifications, newest first."""
     query = verifications.select().order_by(verifications.c.id.desc()).limit(limit)
     query = query.where(verifications.c.id < before) if before else query
     return [_decode(row) for row in connection.execute(query)]
 
 
 class Verifier:
-    """A restart begins each running verification anew."""
+    """Runs a `LinkTest` for each verification. After a restart, each one starts again."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._wanted: list[Verification] = []
-        self._proofs: dict[str, Proof] = {}
+        self._tests: dict[str, LinkTest] = {}
         self._ended: set[str] = set()  # perhaps not yet in the database
 
     def load(self, wanted: list[Verification]) -> None:
         ids = {each.id for each in wanted}
         self._wanted, self._ended = wanted, self._ended & ids
-        self._proofs = {key: proof for key, proof in self._proofs.items() if key in ids}
+        self._tests = {key: test for key, test in self._tests.items() if key in ids}
 
     def advance(self, watched: Mapping[str, Watched], now: float) -> None:
         views = {name: View(each.fabric, now) for name, each in watched.items()}
@@ -98,11 +98,11 @@ class Verifier:
         port = view.fabric.ports.find_port(wanted.device, wanted.port)
         if not port:
             return Result(verdict="insufficient_data", reasons=["The fabric has no such port"])
-        proof = self._proofs.get(wanted.id)
-        if not proof or proof.port is not port:
-            proof = Proof(port, view.now, wanted.duration, wanted.least_load)
-            self._proofs[wanted.id] = proof
-        result = proof.advance(view, (f for each in watched.findings.values() for f in each))
+        test = self._tests.get(wanted.id)
+        if not test or test.port is not port:
+            test = LinkTest(port, view.now, wanted.duration, wanted.least_load)
+            self._tests[wanted.id] = test
+        result = test.advance(view, (f for each in watched.findings.values() for f in each))
         if result and result.verdict == "pass":
             text = f"The link passed verification {wanted.id}, started by {wanted.created_by}"
             watched.link_verified(port, text, view.now)

@@ -65,7 +65,7 @@ maintenance = Table(
     Column("silence_id", Text, primary_key=True),
     Column("fabric", Text, primary_key=True),
     Column("before", Text, nullable=False),  # a `Baseline`, as JSON
-    Column("closing", Text),  # a `Closing`, as JSON
+    Column("closing", Text),  # a `PostCheck`, as JSON
 )
 
 # A row for each port end under a maintenance window.
@@ -127,17 +127,17 @@ outbox = Table(
     Column("attempts", Integer, nullable=False),
     Column("finished_at", Double),
     Column("error", Text),
-    Column("body", Text, nullable=False),  # a `Notice`, as JSON
+    Column("body", Text, nullable=False),  # a `Notification`, as JSON
     Index(None, "sequence", "id"),
 )
 
 # What each receiver has been told of each open alert or digest.
-threads = Table(
+notified = Table(
     "notified",
     metadata,
     Column("receiver", Text, primary_key=True),
     Column("subject", Text, primary_key=True),
     Column("fabric", Text, nullable=False),
     Column("key", Text, nullable=False),
-    Column("body", Text, nullable=False),  # a `Thread`, as JSON
+    Column("body", Text, nullable=False),  # a `Incident`, as JSON
 )

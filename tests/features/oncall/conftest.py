@@ -1,6 +1,6 @@
 import pytest
 
-from tests.features.oncall.rig import Hub
+from tests.support.oncall import Hub
 from tests.support.receivers import PagerDuty, Slack, Webhook
 
 

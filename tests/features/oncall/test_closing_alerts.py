@@ -3,9 +3,9 @@
 import pytest
 
 from fabricmon.features.demo.simulator import Visibility
-from fabricmon.features.oncall import closures
-from tests.features.oncall.rig import small_fabric
-from tests.features.oncall.test_verification import NIC, start, verify
+from fabricmon.features.oncall import alert_actions
+from tests.features.oncall.test_verifications import NIC, start, verify
+from tests.support.oncall import small_fabric
 
 
 async def strike(hub, fault, duration=None, seconds=120, target=NIC, **options):
@@ -84,7 +84,7 @@ async def test_a_fault_that_is_still_there_opens_a_new_alert(hub, fault):
 
 async def test_a_request_that_another_hub_stored_is_acted_on(hub):
     simulation, key = await strike(hub, "link_errors", 60)
-    await hub.core.query(lambda c: closures.create(c, key, "Done", "ann", hub.now))
+    await hub.core.query(lambda c: alert_actions.request_closure(c, key, "Done", "ann", hub.now))
     await hub.crash()
     await hub.run(simulation, 30)
     (alert,) = await hub.alerts()

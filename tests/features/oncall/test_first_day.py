@@ -6,7 +6,7 @@ from fabricmon.detect.alert import Evidence
 from fabricmon.features.oncall.condition import condition_of, worsening
 from fabricmon.model.reading import Peer, PortReading, Reading
 from fabricmon.util.metrics import render
-from tests.features.oncall.rig import small_fabric
+from tests.support.oncall import small_fabric
 
 
 class Marginal:
@@ -53,7 +53,7 @@ async def test_200_marginal_links_bring_ten_pages_and_one_digest(hub, slack, pag
     assert [page["source"] for page in pages] == [f"gpu-{n}" for n in range(199, 189, -1)]
     assert "digest of 190 alerts over the page budget: 190 link_errors" in digest["summary"]
     assert len(slack.bodies) == 11
-    assert 'in_digest{receiver="slack"} 190' in render(hub.oncall.metrics()).decode()
+    assert 'in_digest{receiver="slack"} 190' in render(hub.notifying.metrics()).decode()
 
     listed = (await hub.get("/api/v1/repairs"))["links"]
     assert [link["end"]["device"] for link in listed[:3]] == ["gpu-199", "gpu-198", "gpu-197"]
@@ -189,7 +189,7 @@ async def test_what_counts_as_worse(hub, unit, limit, known, same, worse):
         item = Evidence(
             type="measure", text="t", signal="s", value=value, threshold=limit, unit=unit
         )
-        return hub.oncall.desk.firing[hub.open(evidence=[item])].alert
+        return hub.oncall.manager.firing[hub.open(evidence=[item])].alert
 
     before = condition_of([at(known)])
     assert (worsening(before, at(same)), worsening(before, at(worse))) == (None, "t")

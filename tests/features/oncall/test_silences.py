@@ -3,8 +3,8 @@ import pytest
 from fabricmon.features.demo.simulator import Visibility
 from fabricmon.storage.tables.oncall import planned_downtime
 from fabricmon.util.times import rfc3339
-from tests.features.oncall.rig import Hub, small_fabric
 from tests.support.daemon import START
+from tests.support.oncall import Hub, small_fabric
 from tests.support.postgres import history_config, postgres  # noqa: F401
 
 NIC = ("gpu-002", "mlx5_1/1")

@@ -1,4 +1,4 @@
-"""How some ports are doing, in a few figures each. The cost goes by their number alone."""
+"""Describe some links in a few figures each. The cost does not depend on the fabric's size."""
 
 import itertools
 import math
@@ -109,7 +109,7 @@ def describe_links(fabric: Fabric, ports: Sequence[Port], blame: Blame, now: flo
         return _recent_rate(fabric, ends, names, now)
 
     def both_ways(sent: Array, received: Array) -> Array:
-        """What one end sends the other receives. Row 0 is outward from `ports`, row 1 inward."""
+        """Take each direction from either end. Row 0 is outward from `ports`, row 1 inward."""
         either: Array = np.minimum(np.fmax(sent, received[::-1]), 1)
         return either.round(4)
 
@@ -142,7 +142,7 @@ def describe_links(fabric: Fabric, ports: Sequence[Port], blame: Blame, now: flo
 
 
 def _recent_rate(fabric: Fabric, rows: Array, names: Sequence[str], now: float) -> Array:
-    """The mean of the latest samples, for the highest of these signals and of their indexes."""
+    """Return the mean of the latest rates, for the highest of these signals and their indexes."""
     highest = np.full(rows.shape, np.nan)
     for column, counter in fabric.counters.items():
         if column.name in names:

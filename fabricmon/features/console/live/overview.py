@@ -67,16 +67,14 @@ def name_search(text: str) -> Callable[[str], bool]:
     return lambda name: part in name.casefold() or selector.matches(name)
 
 
-def rail_map(
-    watched: Watched, now: float, search: str, trouble_first: bool, page: slice
-) -> RailMap:
+def rail_map(watched: Watched, now: float, search: str, worst_first: bool, page: slice) -> RailMap:
     fabric, rails, blame = watched.fabric, watched.fabric.rails, Blame(watched)
     grid = rails.grid
     states = link_states(fabric, grid, now)
-    unwell = is_down(states) | ((states == UNKNOWN) & (grid > 0))
+    unhealthy = is_down(states) | ((states == UNKNOWN) & (grid > 0))
     # Culprits, then dead or silent links, then victims.
     rank, alerts = blame.rank[grid], len(blame.alerts)
-    trouble = np.where(rank > alerts, rank + 1, np.where(unwell, alerts + 1, rank)).max(
+    concern = np.where(rank > alerts, rank + 1, np.where(unhealthy, alerts + 1, rank)).max(
         1, initial=0
     )
 
@@ -84,8 +82,8 @@ def rail_map(
     if search:
         is_wanted = name_search(search)
         chosen = np.flatnonzero([is_wanted(host.name) for host in rails.hosts])
-    if trouble_first:
-        chosen = chosen[np.argsort(-trouble[chosen], kind="stable")]
+    if worst_first:
+        chosen = chosen[np.argsort(-concern[chosen], kind="stable")]
     hosts = [rails.hosts[number] for number in chosen[page]]
     # The grid follows the cabling some seconds behind, so a row may have changed hands.
     cells = [
@@ -104,5 +102,5 @@ def rail_map(
             for host, row in zip(hosts, cells, strict=True)
         ],
         matching=len(chosen),
-        troubled=int((trouble[chosen] > 0).sum()),
+        troubled=int((concern[chosen] > 0).sum()),
     )

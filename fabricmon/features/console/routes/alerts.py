@@ -74,6 +74,6 @@ def alert_routes(finder: AlertFinder) -> APIRouter:
 
 
 async def _json(content: Any) -> Response:
-    """A page of alerts can be megabytes, which FastAPI would check and encode on the loop."""
+    """Encode JSON on another thread, since a page of alerts can be megabytes."""
     body = await asyncio.to_thread(msgspec.json.encode, content)
     return Response(body, media_type="application/json")

@@ -1,7 +1,7 @@
-"""The fabrics as they are now, from this hub's memory. Names go in the query: they hold slashes."""
+"""Routes that show the fabrics as they are now. Names go in the query, since they hold slashes."""
 
 import heapq
-from collections.abc import Callable
+from importlib.metadata import version
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, HTTPException, Query
@@ -10,14 +10,21 @@ from pydantic import BaseModel, Field
 from fabricmon.detect.engine import Engine, Watched
 from fabricmon.fabric.ports import Device
 from fabricmon.features.console.live import details, overview
+from fabricmon.features.demo.component import Simulating
+from fabricmon.fleet.hub.collecting import Collecting
+from fabricmon.fleet.hub.core import Core
 from fabricmon.model.reading import DeviceKind
 from fabricmon.util.selector import Selector
 from fabricmon.util.text import suggest
+from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Viewer
 from fabricmon.web.params import Cursor, make_cursor, parse_cursor
 
 PageSize = Annotated[int, Query(ge=1, le=256, description="Rows in a page")]
 Search = Annotated[str, Query(description="A part of the name, or a glob or host list")]
+
+
+VERSION = version("fabricmon")
 
 
 class CollectorStatus(BaseModel):
@@ -46,18 +53,16 @@ class DeviceList(BaseModel):
     next: str | None
 
 
-def state_routes(
-    engine: Callable[[], Engine], clock: Callable[[], float], status: Callable[[], DaemonStatus]
-) -> APIRouter:
-    router = APIRouter(tags=["live state"])
+def state_routes(core: Core) -> APIRouter:
+    router, engine, clock = APIRouter(tags=["live state"]), core.engine, core.clock
 
     @router.get("/api/v1/status", summary="How the daemon itself is doing")
     async def show_status(_: Viewer) -> DaemonStatus:
-        return status()
+        return _status(core)
 
     @router.get("/api/v1/fabrics", summary="Each fabric's counts of ports and alerts")
     async def list_fabrics(_: Viewer) -> FabricList:
-        watched = sorted(engine().watched.items())
+        watched = sorted(engine.watched.items())
         return FabricList(fabrics=[overview.summarise(each, clock()) for _name, each in watched])
 
     @router.get("/api/v1/map", summary="A fabric's hosts by rail")
@@ -70,8 +75,8 @@ def state_routes(
         cursor: Cursor = None,
     ) -> overview.RailMap:
         page = _page(cursor, limit)
-        found = overview.rail_map(_fabric(engine(), fabric), clock(), search, order != "name", page)
-        found.next = _following(page, found.matching)
+        found = overview.rail_map(_fabric(engine, fabric), clock(), search, order != "name", page)
+        found.next = _next_cursor(page, found.matching)
         return found
 
     @router.get("/api/v1/devices", summary="List hosts and switches, by fabric and name")
@@ -84,9 +89,7 @@ def state_routes(
         cursor: Cursor = None,
     ) -> DeviceList:
         after = tuple(parse_cursor(cursor, str, str)) if cursor else ()
-        fabrics = (
-            [each.fabric for each in _fabrics(engine(), fabric)] if fabric else engine().fabrics
-        )
+        fabrics = [each.fabric for each in _fabrics(engine, fabric)] if fabric else engine.fabrics
         is_wanted = overview.name_search(search)
         matches = (
             (each, device)
@@ -105,20 +108,42 @@ def state_routes(
     async def show_device(
         _: Viewer, fabric: str, device: str, limit: PageSize = 256, cursor: Cursor = None
     ) -> details.DeviceDetail:
-        watched, page = _fabric(engine(), fabric), _page(cursor, limit)
+        watched, page = _fabric(engine, fabric), _page(cursor, limit)
         found = details.describe_device(watched, _device(watched, device), clock(), page)
-        found.next = _following(page, found.ports)
+        found.next = _next_cursor(page, found.ports)
         return found
 
     @router.get("/api/v1/port", summary="One port and its far end, with values and recent series")
     async def show_port(_: Viewer, fabric: str, device: str, port: str) -> details.PortDetail:
-        watched = _fabric(engine(), fabric)
+        watched = _fabric(engine, fabric)
         owner = _device(watched, device)
         if not (found := watched.fabric.ports.find_port(device, port)):
             raise HTTPException(404, f"port: {owner.name} has no port {port[:255]}")
         return details.describe_port(watched, found, clock())
 
     return router
+
+
+def _status(core: Core) -> DaemonStatus:
+    return DaemonStatus(
+        version=VERSION,
+        now=rfc3339(core.clock()),
+        interval=core.config.interval,
+        simulated=any(isinstance(part, Simulating) for part in core.components),
+        active=core.active,
+        ready=core.ready,
+        history_trouble=core.store.error,
+        collectors=[
+            CollectorStatus(
+                name=name,
+                up=health.success,
+                succeeded_at=rfc3339(health.last_success) if health.last_success else None,
+            )
+            for part in core.components
+            if isinstance(part, Collecting)
+            for name, health in part.health.items()
+        ],
+    )
 
 
 def _fabrics(engine: Engine, pattern: str) -> list[Watched]:
@@ -147,5 +172,5 @@ def _page(cursor: str | None, limit: int) -> slice:
     return slice(start, start + limit)
 
 
-def _following(page: slice, rows: int) -> str | None:
+def _next_cursor(page: slice, rows: int) -> str | None:
     return make_cursor(page.stop) if page.stop < rows else None

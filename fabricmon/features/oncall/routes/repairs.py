@@ -1,6 +1,5 @@
 """The repair list, and the links on it that are known."""
 
-from collections.abc import Callable
 from typing import Annotated, Literal
 
 import sqlalchemy as sa
@@ -9,12 +8,11 @@ from pydantic import BaseModel, Field
 
 from fabricmon.detect.alert import Severity
 from fabricmon.fabric import names
-from fabricmon.features.oncall import known, repairs
+from fabricmon.features.oncall import known_issues, repairs
 from fabricmon.features.oncall.condition import condition_of, worst_measure
-from fabricmon.features.oncall.errors import NotFoundError
-from fabricmon.features.oncall.links import Link
-from fabricmon.features.oncall.routes.backend import (
-    Backend,
+from fabricmon.features.oncall.manager import OnCallManager
+from fabricmon.features.oncall.repairs import Link
+from fabricmon.features.oncall.routes.common import (
     Body,
     Duration,
     Name,
@@ -25,6 +23,7 @@ from fabricmon.features.oncall.routes.backend import (
     id_before,
     next_page,
 )
+from fabricmon.fleet.hub.core import Core
 from fabricmon.util.ids import new_id
 from fabricmon.util.selector import Selector
 from fabricmon.util.times import rfc3339
@@ -33,8 +32,6 @@ from fabricmon.web.alert_models import Place
 from fabricmon.web.params import Cursor, Pattern, make_cursor, parse_cursor
 
 MAX_MARKED = 500  # in one request
-
-Locate = Callable[[str | None, names.Place], Link]
 
 
 class NamedLink(Body):
@@ -96,13 +93,13 @@ class RepairPage(BaseModel):
     next: str | None
 
 
-def _known(mark: known.Mark, now: float) -> KnownLink:
-    times = {name: getattr(mark, name) for name in ("created_at", "expires_at", "ended_at")}
+def _known(issue: known_issues.KnownIssue, now: float) -> KnownLink:
+    times = {name: getattr(issue, name) for name in ("created_at", "expires_at", "ended_at")}
     shown = {name: time and rfc3339(time) for name, time in times.items()}
-    return KnownLink.model_validate(vars(mark) | shown | {"state": mark.state(now)})
+    return KnownLink.model_validate(vars(issue) | shown | {"state": issue.state(now)})
 
 
-def _repair(rank: int, link: repairs.BadLink, mark: KnownLink | None) -> Repair:
+def _repair(rank: int, link: repairs.BadLink, issue: KnownLink | None) -> Repair:
     alert, far = link.latest, link.latest.far_end
     excess, measure = worst_measure(alert)
     hours = [each.impact.gpu_hours for each in link.alerts if each.impact]
@@ -123,36 +120,38 @@ def _repair(rank: int, link: repairs.BadLink, mark: KnownLink | None) -> Repair:
         alert_id=alert.id,
         alerts=len(link.alerts),
         gpu_hours=sum(hours) if hours else None,
-        known=mark,
+        known=issue,
     )
 
 
 def _repair_list(
     connection: sa.Connection, fabric: str | None, is_known: bool | None, now: float
 ) -> list[Repair]:
-    marks = {(mark.fabric, mark.place): mark for mark in known.current(connection, now)}
+    issues = {(issue.fabric, issue.place): issue for issue in known_issues.current(connection, now)}
     rows, bad = [], repairs.bad_links(connection, Selector(fabric or None), now)
     for rank, link in enumerate(repairs.ranked(bad), 1):
-        mark = next(filter(None, (marks.get((link.latest.fabric, end)) for end in link.ends)), None)
-        if is_known in (None, bool(mark)):
-            rows.append(_repair(rank, link, _known(mark, now) if mark else None))
+        issue = next(
+            filter(None, (issues.get((link.latest.fabric, end)) for end in link.ends)), None
+        )
+        if is_known in (None, bool(issue)):
+            rows.append(_repair(rank, link, _known(issue, now) if issue else None))
     return rows
 
 
-def _mark(
+def _create_issues(
     connection: sa.Connection, links: list[Link], new: NewKnownLinks, by: str, now: float
-) -> list[known.Mark]:
+) -> list[known_issues.KnownIssue]:
     expires_at = end_time("expires_at", new.expires_at, new.duration, now, now)
     listed = repairs.bad_links(connection, Selector(None), now)
     by_end = {(each.latest.fabric, end): each for each in listed for end in each.ends}
-    marks = {}
+    issues = {}
     for link in links:
         bad = next(filter(None, (by_end.get((link.fabric, end)) for end in link.ends)), None)
         if not bad and not link.end.port:
             raise HTTPException(400, f"port: required, as no alert names {link.end} as a whole")
         alerts = [each for each in bad.alerts if each.state == bad.latest.state] if bad else []
         ends = link.ends | (bad.ends if bad else set())
-        marks[link.fabric, frozenset(ends)] = known.Mark(
+        issues[link.fabric, frozenset(ends)] = known_issues.KnownIssue(
             id=new_id(now),
             fabric=link.fabric,
             device=link.end.device,
@@ -164,19 +163,18 @@ def _mark(
             expires_at=expires_at,
             condition=condition_of(alerts, bad.port_ids if bad else ()),
         )
-    known.create(connection, [(mark, set(ends)) for (_, ends), mark in marks.items()], now)
-    return list(marks.values())
+    known_issues.create(
+        connection, [(issue, set(ends)) for (_, ends), issue in issues.items()], now
+    )
+    return list(issues.values())
 
 
-def find_link(locate: Locate, named: NamedLink) -> Link:
-    try:
-        return locate(named.fabric, names.Place(named.device, named.port))
-    except NotFoundError as error:
-        raise HTTPException(404, str(error)) from None
+def find_link(core: Core, named: NamedLink) -> Link:
+    return repairs.locate(core, named.fabric, names.Place(named.device, named.port))
 
 
-def repair_routes(backend: Backend, locate: Locate) -> APIRouter:
-    router = APIRouter(tags=["on-call"])
+def repair_routes(manager: OnCallManager) -> APIRouter:
+    router, core = APIRouter(tags=["on-call"]), manager.core
 
     @router.get("/api/v1/repairs", summary="The links that need repair, worst first")
     async def list_repairs(
@@ -187,7 +185,7 @@ def repair_routes(backend: Backend, locate: Locate) -> APIRouter:
         cursor: Cursor = None,
     ) -> RepairPage:
         after = parse_cursor(cursor, int)[0] if cursor else 0
-        every = await backend.read(lambda c: _repair_list(c, fabric, is_known, backend.clock()))
+        every = await core.query(lambda c: _repair_list(c, fabric, is_known, core.clock()))
         rest = [row for row in every if row.rank > after]
         following = make_cursor(rest[limit - 1].rank) if len(rest) > limit else None
         return RepairPage(links=rest[:limit], next=following)
@@ -199,22 +197,24 @@ def repair_routes(backend: Backend, locate: Locate) -> APIRouter:
         limit: PageSize = 200,
         cursor: Cursor = None,
     ) -> KnownLinks:
-        before, now = id_before(cursor), backend.clock()
-        found = await backend.read(lambda c: known.page(c, state != "all", before, limit + 1, now))
-        shown = [_known(mark, now) for mark in found[:limit]]
+        before, now = id_before(cursor), core.clock()
+        found = await core.query(
+            lambda c: known_issues.page(c, state != "all", before, limit + 1, now)
+        )
+        shown = [_known(issue, now) for issue in found[:limit]]
         return KnownLinks(known_links=shown, next=next_page(found, limit))
 
     @router.post("/api/v1/known-links", summary="Mute links until they worsen", status_code=201)
     async def mark_known_links(caller: Operator, new: NewKnownLinks) -> KnownLinks:
         """All of them are marked, or none."""
-        now, links = backend.clock(), [find_link(locate, named) for named in new.links]
-        marks = await backend.write(lambda c: _mark(c, links, new, caller.name, now))
-        return KnownLinks(known_links=[_known(mark, now) for mark in marks])
+        now, links = core.clock(), [find_link(core, named) for named in new.links]
+        issues = await manager.write(lambda c: _create_issues(c, links, new, caller.name, now))
+        return KnownLinks(known_links=[_known(issue, now) for issue in issues])
 
     @router.delete("/api/v1/known-links/{id}", summary="Take a link's mark away")
     async def forget_known_link(caller: Operator, id: str) -> KnownLink:
-        now = backend.clock()
-        mark = await backend.write(lambda c: known.end(c, id, "removed", caller.name, now))
-        return _known(mark, now)
+        now = core.clock()
+        issue = await manager.write(lambda c: known_issues.end(c, id, "removed", caller.name, now))
+        return _known(issue, now)
 
     return router

@@ -1,6 +1,5 @@
 """Silences and maintenance windows."""
 
-from collections.abc import Callable
 from dataclasses import asdict
 from typing import Annotated, Literal
 
@@ -11,9 +10,9 @@ from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from fabricmon.detect.registry import KINDS, check_kind
 from fabricmon.features.oncall import maintenance, silences
-from fabricmon.features.oncall.closing import Outcome
-from fabricmon.features.oncall.routes.backend import (
-    Backend,
+from fabricmon.features.oncall.manager import OnCallManager
+from fabricmon.features.oncall.post_check import Outcome
+from fabricmon.features.oncall.routes.common import (
     Body,
     Duration,
     PageSize,
@@ -23,6 +22,7 @@ from fabricmon.features.oncall.routes.backend import (
     id_before,
     next_page,
 )
+from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.util.ids import new_id
 from fabricmon.util.selector import check_patterns
 from fabricmon.util.times import rfc3339
@@ -30,7 +30,7 @@ from fabricmon.web.access import Operator, Viewer
 from fabricmon.web.alert_models import Place
 from fabricmon.web.params import Cursor, parse_time
 
-LONGEST_BACKDATED = 86400
+MAX_BACKDATED = 86400
 
 Pattern = Annotated[
     str,
@@ -108,7 +108,7 @@ def _shown(
     connection: sa.Connection, found: list[silences.Silence], now: float, in_full: bool = True
 ) -> list[Silence]:
     closings: dict[str, list[Closing]] = {each.id: [] for each in found}
-    for (key, fabric), closing in sorted(maintenance.closings(connection, closings).items()):
+    for (key, fabric), closing in sorted(maintenance.post_checks(connection, closings).items()):
         known: dict[str, object] = {"fabric": fabric}
         if closing:
             known |= {
@@ -131,7 +131,7 @@ def _shown(
     ]
 
 
-def _checked(new: NewSilence, by: str, now: float) -> silences.Silence:
+def _new_silence(new: NewSilence, by: str, now: float) -> silences.Silence:
     selectors = {name: getattr(new, name) for name in silences.SELECTORS}
     if not any(selectors.values()):
         raise HTTPException(400, "give a fabric, device, rail or kind; the fabric * is everything")
@@ -139,7 +139,7 @@ def _checked(new: NewSilence, by: str, now: float) -> silences.Silence:
         raise HTTPException(400, "port: it needs a device; the device * is every one")
     start = parse_time("starts_at", new.starts_at)
     start = now if start is None else start
-    if start < now - LONGEST_BACKDATED:
+    if start < now - MAX_BACKDATED:
         raise HTTPException(400, "starts_at: it may be at most a day ago")
     return silences.Silence(
         id=new_id(now),
@@ -153,8 +153,23 @@ def _checked(new: NewSilence, by: str, now: float) -> silences.Silence:
     )
 
 
-def silence_routes(backend: Backend, reach: Callable[[silences.Silence], Reach]) -> APIRouter:
-    router = APIRouter(tags=["on-call"])
+def _reach(manager: OnCallManager, silence: silences.Silence) -> Reach:
+    core = manager.core
+    if not core.active or (core.fabrics and silence.fabric not in core.fabrics):
+        return Reach(ports=None, partly_covered=[])
+    matchers = [
+        SilenceMatcher(silence, fabric)
+        for fabric in core.engine.fabrics
+        if silence.fabrics.allows(fabric.name)
+    ]
+    return Reach(
+        ports=sum(len(matcher.rows) for matcher in matchers),
+        partly_covered=[key for matcher in matchers for key in manager.partly_covered(matcher)],
+    )
+
+
+def silence_routes(manager: OnCallManager) -> APIRouter:
+    router, core = APIRouter(tags=["on-call"]), manager.core
 
     @router.get("/api/v1/silences", summary="List silences and maintenance windows, newest first")
     async def list_silences(
@@ -166,35 +181,35 @@ def silence_routes(backend: Backend, reach: Callable[[silences.Silence], Reach])
         limit: PageSize = 200,
         cursor: Cursor = None,
     ) -> SilencePage:
-        before, now = id_before(cursor), backend.clock()
+        before, now = id_before(cursor), core.clock()
 
         def work(connection: sa.Connection) -> SilencePage:
             found = silences.page(connection, state, before, limit + 1, now)
             shown = _shown(connection, found[:limit], now, in_full=False)
             return SilencePage(silences=shown, next=next_page(found, limit))
 
-        return await backend.read(work)
+        return await core.query(work)
 
     @router.post("/api/v1/silences", summary="Mute alerts, or plan maintenance", status_code=201)
     async def create_silence(caller: Operator, new: NewSilence) -> MadeSilence:
-        now = backend.clock()
-        silence = _checked(new, caller.name, now)
+        now = core.clock()
+        silence = _new_silence(new, caller.name, now)
 
         def work(connection: sa.Connection) -> Silence:
             silences.create(connection, silence)
             return _shown(connection, [silence], now)[0]
 
-        return MadeSilence(**dict(await backend.write(work)), **dict(reach(silence)))
+        return MadeSilence(**dict(await manager.write(work)), **dict(_reach(manager, silence)))
 
     @router.get("/api/v1/silences/{id}", summary="One silence, with a window's closing list")
     async def show_silence(_: Viewer, id: str) -> Silence:
-        return await backend.read(lambda c: _shown(c, [silences.get(c, id)], backend.clock())[0])
+        return await core.query(lambda c: _shown(c, [silences.get(c, id)], core.clock())[0])
 
     @router.delete("/api/v1/silences/{id}", summary="End a silence or a window now")
     async def end_silence(caller: Operator, id: str) -> Silence:
         """Its record stays."""
-        now = backend.clock()
-        ended = await backend.write(lambda c: silences.end(c, id, caller.name, now))
-        return await backend.read(lambda c: _shown(c, [ended], now)[0])
+        now = core.clock()
+        ended = await manager.write(lambda c: silences.end(c, id, caller.name, now))
+        return await core.query(lambda c: _shown(c, [ended], now)[0])
 
     return router

@@ -7,16 +7,10 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from fabricmon.features.oncall import verifications
-from fabricmon.features.oncall.proving import Verdict
-from fabricmon.features.oncall.routes.backend import (
-    Backend,
-    Name,
-    PageSize,
-    Time,
-    id_before,
-    next_page,
-)
-from fabricmon.features.oncall.routes.repairs import Locate, NamedLink, find_link
+from fabricmon.features.oncall.link_tests import Verdict
+from fabricmon.features.oncall.manager import OnCallManager
+from fabricmon.features.oncall.routes.common import Name, PageSize, Time, id_before, next_page
+from fabricmon.features.oncall.routes.repairs import NamedLink, find_link
 from fabricmon.model.settings import Seconds, Share
 from fabricmon.util.ids import new_id
 from fabricmon.util.times import rfc3339
@@ -69,13 +63,13 @@ def _shown(each: verifications.Verification, now: float) -> Verification:
     )
 
 
-def verification_routes(backend: Backend, locate: Locate) -> APIRouter:
-    router = APIRouter(tags=["on-call"])
+def verification_routes(manager: OnCallManager) -> APIRouter:
+    router, core = APIRouter(tags=["on-call"]), manager.core
 
     @router.post("/api/v1/verifications", summary="Begin to verify a link", status_code=201)
     async def start_verification(caller: Operator, new: NewVerification) -> Verification:
         """fabricmon only watches: the traffic is yours to run."""
-        now, link = backend.clock(), find_link(locate, new)
+        now, link = core.clock(), find_link(core, new)
         started = verifications.Verification(
             id=new_id(now),
             fabric=link.fabric,
@@ -86,7 +80,7 @@ def verification_routes(backend: Backend, locate: Locate) -> APIRouter:
             created_at=now,
             created_by=caller.name,
         )
-        await backend.write(lambda connection: verifications.create(connection, started))
+        await manager.write(lambda connection: verifications.create(connection, started))
         return _shown(started, now)
 
     @router.get("/api/v1/verifications", summary="List verifications, newest first")
@@ -94,12 +88,12 @@ def verification_routes(backend: Backend, locate: Locate) -> APIRouter:
         _: Viewer, limit: PageSize = 200, cursor: Cursor = None
     ) -> VerificationPage:
         before = id_before(cursor)
-        found = await backend.read(lambda c: verifications.page(c, before, limit + 1))
-        shown = [_shown(each, backend.clock()) for each in found[:limit]]
+        found = await core.query(lambda c: verifications.page(c, before, limit + 1))
+        shown = [_shown(each, core.clock()) for each in found[:limit]]
         return VerificationPage(verifications=shown, next=next_page(found, limit))
 
     @router.get("/api/v1/verifications/{id}", summary="One verification, with its verdict")
     async def show_verification(_: Viewer, id: str) -> Verification:
-        return _shown(await backend.read(lambda c: verifications.get(c, id)), backend.clock())
+        return _shown(await core.query(lambda c: verifications.get(c, id)), core.clock())
 
     return router

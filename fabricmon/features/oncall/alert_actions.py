@@ -1,0 +1,113 @@
+"""Store what people do about one alert: acknowledge it, comment on it, or close it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from fastapi import HTTPException
+
+from fabricmon.storage import log
+from fabricmon.storage.sql import insert
+from fabricmon.storage.tables.alerts import alerts
+from fabricmon.storage.tables.oncall import acknowledgements, closures, comments, muted_alerts
+from fabricmon.util.times import rfc3339
+
+MAX_COMMENTS = 200  # on one alert
+_IDS_IN_A_QUERY = 500
+
+
+@dataclass(frozen=True)
+class Acknowledgement:
+    by: str
+    at: float
+
+
+def acknowledge(connection: sa.Connection, alert_id: str, by: str, now: float) -> None:
+    """Acknowledge an alert. The first one stands, so the time to acknowledge never changes."""
+    _require(connection, alert_id)
+    first = insert(connection, acknowledgements).on_conflict_do_nothing()
+    row = {"alert_id": alert_id, "time": now, "actor": by}
+    if connection.scalar(first.values(row).returning(acknowledgements.c.alert_id)):
+        log.append(connection, now, by, "alert.acknowledged", alert_id)
+
+
+def comment(connection: sa.Connection, alert_id: str, text: str, by: str, now: float) -> None:
+    _require(connection, alert_id)
+    count = connection.scalar(sa.select(sa.func.count()).where(comments.c.alert_id == alert_id))
+    if (count or 0) >= MAX_COMMENTS:
+        raise HTTPException(409, f"this alert has reached the limit of {MAX_COMMENTS} comments")
+    row = {"alert_id": alert_id, "time": now, "actor": by, "text": text}
+    connection.execute(comments.insert(), row)
+    log.append(connection, now, by, "alert.commented", alert_id, text=text)
+
+
+def _require(connection: sa.Connection, alert_id: str) -> str:
+    """Return an alert's state, or refuse the request if there is no such alert."""
+    if not (state := connection.scalar(sa.select(alerts.c.state).where(alerts.c.id == alert_id))):
+        raise HTTPException(404, "no alert has this id")
+    return str(state)
+
+
+def acknowledgements_of_firing(connection: sa.Connection) -> dict[str, Acknowledgement]:
+    query = acknowledgements.select().join(alerts, alerts.c.id == acknowledgements.c.alert_id)
+    rows = connection.execute(query.where(alerts.c.state == "firing"))
+    return {row.alert_id: Acknowledgement(row.actor, row.time) for row in rows}
+
+
+def muted_now(connection: sa.Connection) -> dict[str, str]:
+    query = muted_alerts.select().join(alerts, alerts.c.id == muted_alerts.c.alert_id)
+    rows = connection.execute(query.where(alerts.c.state == "firing"))
+    return {row.alert_id: row.reason for row in rows}
+
+
+def annotate(connection: sa.Connection, shown: list[dict[str, Any]]) -> None:
+    """Add `acknowledged`, `comments` and `muted_by` to alerts that the API is about to show."""
+    ids = [alert["id"] for alert in shown]
+    acknowledged = {
+        row.alert_id: {"by": row.actor, "at": rfc3339(row.time)}
+        for row in _rows(connection, acknowledgements, ids)
+    }
+    muted = {row.alert_id: row.reason for row in _rows(connection, muted_alerts, ids)}
+    texts = defaultdict(list)
+    for row in sorted(_rows(connection, comments, ids), key=lambda row: row.id):
+        texts[row.alert_id].append({"by": row.actor, "at": rfc3339(row.time), "text": row.text})
+    for alert in shown:
+        key = alert["id"]
+        alert.update(
+            acknowledged=acknowledged.get(key), comments=texts[key], muted_by=muted.get(key)
+        )
+
+
+def _rows(connection: sa.Connection, table: sa.Table, ids: list[str]) -> list[sa.Row[Any]]:
+    batches = (ids[at : at + _IDS_IN_A_QUERY] for at in range(0, len(ids), _IDS_IN_A_QUERY))
+    queries = (table.select().where(table.c.alert_id.in_(batch)) for batch in batches)
+    return [row for query in queries for row in connection.execute(query)]
+
+
+@dataclass(frozen=True)
+class Closure:
+    """A request to close an alert. Any hub takes it, and the alert's own hub acts on it."""
+
+    alert_id: str
+    by: str
+    reason: str
+
+
+def request_closure(
+    connection: sa.Connection, alert_id: str, reason: str, by: str, now: float
+) -> None:
+    """Ask for a firing alert to be closed. Of two requests that both wait, the first stands."""
+    if _require(connection, alert_id) != "firing":
+        raise HTTPException(409, "this alert has already resolved")
+    first = insert(connection, closures).on_conflict_do_nothing()
+    row = {"alert_id": alert_id, "time": now, "actor": by, "reason": reason}
+    if connection.scalar(first.values(row).returning(closures.c.alert_id)):
+        log.append(connection, now, by, "alert.closed", alert_id, reason=reason)
+
+
+def waiting_closures(connection: sa.Connection) -> list[Closure]:
+    """Return the requests whose alerts are still firing."""
+    query = sa.select(closures.c.alert_id, closures.c.actor, closures.c.reason)
+    query = query.join(alerts, alerts.c.id == closures.c.alert_id)
+    return [Closure(*row) for row in connection.execute(query.where(alerts.c.state == "firing"))]

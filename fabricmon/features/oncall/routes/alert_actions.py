@@ -1,0 +1,95 @@
+"""Acknowledge an alert, comment on it, and close it."""
+
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from fabricmon.detect.alert import Resolution
+from fabricmon.features.oncall import alert_actions
+from fabricmon.features.oncall.manager import OnCallManager
+from fabricmon.features.oncall.routes.common import Body, Words
+from fabricmon.storage.alerts import decode_alert
+from fabricmon.storage.tables.alerts import alerts
+from fabricmon.web.access import Operator
+from fabricmon.web.alert_models import Acknowledged, AlertComment
+
+
+class Acknowledgement(Body):
+    comment: Words | None = None
+
+
+class NewComment(Body):
+    text: Words
+
+
+class NewClosure(Body):
+    reason: Words
+
+
+class Closed(BaseModel):
+    id: str
+    state: Literal["firing", "resolved"] = Field(
+        description="Still `firing` if another hub has the alert; it acts within seconds"
+    )
+    resolution: Resolution | None
+
+
+class Remarks(BaseModel):
+    id: str
+    acknowledged: Acknowledged | None
+    comments: list[AlertComment]
+    muted_by: str | None
+
+
+def _remarks(connection: sa.Connection, alert_id: str) -> Remarks:
+    shown: dict[str, Any] = {"id": alert_id}
+    alert_actions.annotate(connection, [shown])
+    return Remarks(**shown)
+
+
+def _closed(connection: sa.Connection, alert_id: str) -> Closed:
+    stored = connection.execute(sa.select(alerts.c.body).where(alerts.c.id == alert_id))
+    alert = decode_alert(stored.scalar_one())
+    return Closed(id=alert.id, state=alert.state, resolution=alert.resolution)
+
+
+def alert_action_routes(manager: OnCallManager) -> APIRouter:
+    router, core = APIRouter(tags=["on-call"]), manager.core
+
+    @router.post("/api/v1/alerts/{id}/acknowledge", summary="Say that you are on it")
+    async def acknowledge(
+        caller: Operator, id: str, body: Acknowledgement | None = None
+    ) -> Remarks:
+        """The first acknowledgement stands. A later one only adds its comment."""
+        now = core.clock()
+
+        def work(connection: sa.Connection) -> Remarks:
+            alert_actions.acknowledge(connection, id, caller.name, now)
+            if body and body.comment:
+                alert_actions.comment(connection, id, body.comment, caller.name, now)
+            return _remarks(connection, id)
+
+        return await manager.write(work)
+
+    @router.post("/api/v1/alerts/{id}/comments", summary="Comment on an alert", status_code=201)
+    async def comment(caller: Operator, id: str, body: NewComment) -> Remarks:
+        now = core.clock()
+
+        def work(connection: sa.Connection) -> Remarks:
+            alert_actions.comment(connection, id, body.text, caller.name, now)
+            return _remarks(connection, id)
+
+        return await core.query(work)
+
+    @router.post("/api/v1/alerts/{id}/close", summary="Close an alert by hand, with a reason")
+    async def close(caller: Operator, id: str, body: NewClosure) -> Closed:
+        """If fresh data still shows the fault, a new alert opens."""
+        now = core.clock()
+        await manager.write(
+            lambda c: alert_actions.request_closure(c, id, body.reason, caller.name, now)
+        )
+        return await core.query(lambda connection: _closed(connection, id))
+
+    return router

@@ -1,0 +1,50 @@
+"""The field types and paging that the on-call routes share."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from fastapi import HTTPException, Query
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from fabricmon.model.settings import Seconds
+from fabricmon.web.params import make_cursor, parse_cursor, parse_time
+
+MAX_DURATION = 366 * 86400
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255)]
+Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+Time = Annotated[str, Field(max_length=64, json_schema_extra={"format": "date-time"})]
+Duration = Annotated[
+    Seconds, Field(le=MAX_DURATION, description="Seconds, or as `90m`, `2h` or `7d`")
+]
+PageSize = Annotated[int, Query(ge=1, le=1000, description="Rows in a page")]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+def end_time(
+    name: str, text: str | None, duration: float | None, start: float, now: float
+) -> float:
+    """Return the end that a request gives, either in the field `name` or as a duration."""
+    end = parse_time(name, text)
+    if (end is None) == (duration is None):
+        raise HTTPException(400, f"{name}: give either this or `duration`")
+    end = start + duration if duration is not None else end or 0.0
+    if end <= start and start > now:
+        raise HTTPException(400, f"{name}: the window is reversed; it must end after it starts")
+    if end <= now:
+        raise HTTPException(400, f"{name}: it would have ended already")
+    if end > now + MAX_DURATION:
+        raise HTTPException(400, f"{name}: it must end within 366 days")
+    return end
+
+
+def id_before(cursor: str | None) -> str | None:
+    return parse_cursor(cursor, str)[0] if cursor else None
+
+
+def next_page(rows: Sequence[Any], limit: int) -> str | None:
+    """Return the next page's cursor. `rows` is in order of id, and asked for `limit + 1`."""
+    return make_cursor(rows[limit - 1].id) if len(rows) > limit else None

@@ -1,0 +1,1 @@
+from tests.features.oncall.conftest import hook, hub, pagerduty, slack  # noqa: F401
