@@ -5,6 +5,8 @@ import asyncio
 from fastapi.routing import APIRoute
 from starlette.types import Message, Receive, Scope, Send
 
+from fabricmon.util.service import run_until_one_ends
+
 
 class CancellableRoute(APIRoute):
     """A route that is cancelled when its client leaves, also while it streams its answer."""
@@ -16,12 +18,4 @@ class CancellableRoute(APIRoute):
             while (message := await receive())["type"] != "http.disconnect":
                 messages.put_nowait(message)
 
-        answering = asyncio.create_task(super().handle(scope, messages.get, send))
-        listening = asyncio.create_task(until_disconnect())
-        try:
-            await asyncio.wait([answering, listening], return_when=asyncio.FIRST_COMPLETED)
-            if answering.done():
-                answering.result()
-        finally:
-            answering.cancel()
-            listening.cancel()
+        await run_until_one_ends(super().handle(scope, messages.get, send), until_disconnect())

@@ -140,6 +140,7 @@ def _request(wanted: Subscription, period: float | None, encoding: int) -> Any:
 def _credentials(tls: GnmiTls) -> grpc.ChannelCredentials:
     """Load the TLS files. OpenSSL checks them first, as gRPC would only say "unavailable"."""
     ca, key, cert = map(_pem, (tls.ca_file, tls.key_file, tls.cert_file))
+    # Not `util.tls`, which reads the CA file itself: this must check the text that gRPC gets.
     check = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         if ca is not None:

@@ -93,6 +93,8 @@ class AgentRegistry:
     def __init__(self) -> None:
         self.agents: dict[tuple[str, str], KnownAgent] = {}
         self.fabrics: Counter[str] = Counter()  # how many agents each has
+        self._moved: set[Stream] = set()  # since the last `drain`
+        self._removed: set[Route] = set()
 
     @property
     def streams(self) -> Iterator[Stream]:
@@ -135,27 +137,15 @@ class AgentRegistry:
         live = Counter(s.route[:2] for s in self.streams if max(s.heard, s.behind_until) > recent)
         return {group[0] for group, count in behind.items() if count >= BEHIND_SHARE * live[group]}
 
-    def retire(self, horizon: float) -> list[Stream]:
-        """Forget the agents that were last heard before `horizon`, and return their streams."""
-        return self.remove([agent for agent in self.agents.values() if agent.heard < horizon])
-
-    def remove(self, gone: list[KnownAgent]) -> list[Stream]:
-        """Forget these agents, and return their streams."""
+    def remove(self, gone: list[KnownAgent]) -> None:
         for agent in gone:
             del self.agents[agent.fabric, agent.host]
+            self._moved.difference_update(agent.streams.values())
+            self._removed.update(stream.route for stream in agent.streams.values())
         self.fabrics -= Counter(agent.fabric for agent in gone)
-        return [stream for agent in gone for stream in agent.streams.values()]
-
-
-class Positions:
-    """Stores how far each stream has got, in the same commit as what its readings changed."""
-
-    def __init__(self, on_commit: Callable[[Mapping[str, int]], None]) -> None:
-        self._on_commit = on_commit
-        self._moved: set[Stream] = set()
-        self._retired: set[Route] = set()
 
     def advance(self, stream: Stream, epoch: str, seq: int) -> None:
+        """Note how far a stream has got, for the next commit."""
         if seq != stream.positions.get(epoch, 0):
             stream.positions.pop(epoch, None)
             stream.positions[epoch] = seq
@@ -163,21 +153,27 @@ class Positions:
                 del stream.positions[next(iter(stream.positions))]
             self._moved.add(stream)
 
-    def forget(self, retired: list[Stream]) -> None:
-        self._moved.difference_update(retired)
-        self._retired.update(stream.route for stream in retired)
-
-    def drain(self) -> Write | None:
-        rows, reached = [_row(stream) for stream in self._moved], by_name(self._moved)
-        retired = [route._asdict() for route in self._retired]
-        self._moved, self._retired = set(), set()
+    def drain(self, on_commit: Callable[[Mapping[str, int]], None]) -> Write | None:
+        """Return the changes to store. `on_commit` gets the positions once they are committed."""
+        rows, reached = [_row(stream) for stream in self._moved], _positions(self._moved)
+        removed = [route._asdict() for route in self._removed]
+        self._moved, self._removed = set(), set()
 
         def apply(connection: sa.Connection) -> None:
-            if retired:
-                connection.execute(_DELETE, retired)
+            if removed:
+                connection.execute(_DELETE, removed)
             upsert(connection, streams, rows)
 
-        return Write(apply, lambda: self._on_commit(reached)) if rows or retired else None
+        return Write(apply, lambda: on_commit(reached)) if rows or removed else None
+
+    def restore(self, connection: sa.Connection, fabrics: Collection[str]) -> dict[str, int]:
+        """Load the stored streams of these fabrics, or of all, and return their positions."""
+        own = streams.c.fabric.in_(fabrics) if fabrics else sa.true()
+        for row in connection.execute(sa.select(streams).where(own)):
+            _, stream = self.register(Route(row.fabric, row.scope, row.host))
+            stream.positions = json.loads(row.positions)
+            stream.clock, stream.heard = AgentClock(row.clock_offset, row.newest), row.newest
+        return _positions(self.streams)
 
 
 def _row(stream: Stream) -> dict[str, Any]:
@@ -188,16 +184,6 @@ def _row(stream: Stream) -> dict[str, Any]:
     }
 
 
-def by_name(of: Iterable[Stream]) -> dict[str, int]:
+def _positions(of: Iterable[Stream]) -> dict[str, int]:
     """Return the positions of streams, keyed as `StreamReceiver` names them."""
     return {f"{s.route.path}/{epoch}": seq for s in of for epoch, seq in s.positions.items()}
-
-
-def load_streams(
-    connection: sa.Connection, registry: AgentRegistry, fabrics: Collection[str]
-) -> None:
-    own = streams.c.fabric.in_(fabrics) if fabrics else sa.true()
-    for row in connection.execute(sa.select(streams).where(own)):
-        _, stream = registry.register(Route(row.fabric, row.scope, row.host))
-        stream.positions = json.loads(row.positions)
-        stream.clock, stream.heard = AgentClock(row.clock_offset, row.newest), row.newest

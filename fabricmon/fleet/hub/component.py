@@ -79,15 +79,14 @@ class Hub(Component[HubConfig]):
             self.ingester.forget_renamed(fabric.name, former_names(fabric))
 
     def drain(self) -> Write | None:
-        self.ingester.retire()
-        return self.ingester.positions.drain()
+        return self.ingester.drain()
 
     def metrics(self) -> list[Metric]:
         core = self.core
         families = [
             metric_family(
                 "fabricmon_internal_errors_total",
-                "Exceptions that a part of the daemon raised; the log has them",
+                "Exceptions that a component of the daemon raised; the log has them",
                 [({"part": part, "hook": hook}, n) for (part, hook), n in core.errors.items()],
             ),
             metric_family(

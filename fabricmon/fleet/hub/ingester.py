@@ -10,15 +10,8 @@ import sqlalchemy as sa
 
 from fabricmon.detect.engine import Limits
 from fabricmon.fabric.pace import overdue_after
-from fabricmon.fleet.hub.agents import (
-    BEHIND_SECONDS,
-    AgentRegistry,
-    KnownAgent,
-    Positions,
-    Stream,
-    by_name,
-    load_streams,
-)
+from fabricmon.fleet.hub.agents import BEHIND_SECONDS, AgentRegistry, KnownAgent, Stream
+from fabricmon.fleet.hub.clocks import AgentClock
 from fabricmon.fleet.hub.overload import Overload
 from fabricmon.fleet.hub.settings import IngestSettings
 from fabricmon.fleet.transport.mqtt_hub import AgentStatus
@@ -30,12 +23,13 @@ from fabricmon.fleet.transport.stream_receiver import (
 )
 from fabricmon.fleet.transport.wire import Message, UnusableError
 from fabricmon.model.reading import Reading, Sender
+from fabricmon.storage.store import Write
 
 log = logging.getLogger(__name__)
 
 # How long rules wait for agents, and how long for shedding to work if the hub is overloaded.
 HOLD_SECONDS, HOLD_WHILE_SHEDDING = 60.0, 120.0
-MAX_LOG_LINES_A_MINUTE = 20  # in the log, about single agents
+MAX_LOG_LINES_A_MINUTE = 20  # about single agents
 MAX_FAILING = 8
 POLLER_SECONDS = 900.0  # an agent counts as a poller this long after it last sent as one
 
@@ -43,7 +37,7 @@ POLLER_SECONDS = 900.0  # an agent counts as a poller this long after it last se
 class Ingester(AdmissionPolicy):
     """Admits agents' messages, and passes their readings to `submit`.
 
-    The commit that writes `positions.drain()` must also hold every reading submitted before it.
+    The commit that writes `drain()` must also hold every reading submitted before it.
     """
 
     _agent: KnownAgent  # of the current message
@@ -61,7 +55,6 @@ class Ingester(AdmissionPolicy):
         self.registry = AgentRegistry()
         self.overload = Overload(settings.shed_after)
         self.receiver = StreamReceiver(self._deliver, {}, settings.fabrics, clock, self)
-        self.positions = Positions(self.receiver.committed)
         self.readings = 0
         self.dropped: Counter[str] = Counter()  # readings that agents gave up, by fabric
         self.held: set[str] = set()
@@ -76,8 +69,7 @@ class Ingester(AdmissionPolicy):
         self.overload.shed_after = settings.shed_after
 
     def restore(self, connection: sa.Connection) -> None:
-        load_streams(connection, self.registry, self._settings.fabrics)
-        self.receiver.restore(by_name(self.registry.streams))
+        self.receiver.restore(self.registry.restore(connection, self._settings.fabrics))
         self._retired_at = self._clock()
 
     def admits(self, message: Message) -> bool:
@@ -90,7 +82,7 @@ class Ingester(AdmissionPolicy):
         poller = agent.streams.get("poller")
         self._is_poller = poller is not None and poller.heard >= stream.heard - POLLER_SECONDS
         if stream.clock.observe(message.sent_at, self._now, self.overload.is_prompt):
-            self._warn_of_clock(agent, stream.clock.offset)
+            self._warn(agent, _clock_news(stream.clock))
         if stream.dropped is not None and message.dropped > stream.dropped:
             self.dropped[agent.fabric] += message.dropped - stream.dropped
             self._warn(agent, "has had to drop readings; see its log")
@@ -102,10 +94,8 @@ class Ingester(AdmissionPolicy):
     def _check_limits(self, fabric: str) -> None:
         if len(self.registry.agents) >= self._settings.max_agents:
             raise UnusableError("limit", "the hub has as many agents as ingest.max_agents allows")
-        if (
-            fabric not in self.registry.fabrics
-            and len(self.registry.fabrics) >= self._limits.fabrics
-        ):
+        fabrics = self.registry.fabrics
+        if fabric not in fabrics and len(fabrics) >= self._limits.fabrics:
             raise UnusableError("limit", "the hub has as many fabrics as limits.fabrics allows")
 
     def sift(self, message: Message, lines: list[bytes]) -> list[bytes]:
@@ -122,7 +112,7 @@ class Ingester(AdmissionPolicy):
                     reading.sender = sender
             self.readings += len(batch.readings)
             self._submit(batch.readings)
-        self.positions.advance(stream, batch.message.epoch, batch.seq)
+        self.registry.advance(stream, batch.message.epoch, batch.seq)
         return True
 
     def _sender(self, batch: Batch) -> Sender:
@@ -148,7 +138,7 @@ class Ingester(AdmissionPolicy):
         """Remove the agents that are registered under the former names of renamed hosts."""
         agents = (self.registry.agents.get((fabric, name)) for name in set(former_names))
         if gone := list(filter(None, agents)):
-            self.positions.forget(self.registry.remove(gone))
+            self.registry.remove(gone)
 
     def handled(self, message: Message, outcome: Outcome) -> None:
         stream, now = self._stream, self._now
@@ -175,26 +165,20 @@ class Ingester(AdmissionPolicy):
         self.held = {fabric for fabric in wanted if now - self._holds[fabric][0] < longest}
         return self.held
 
-    def retire(self) -> None:
-        """Remove long-silent agents. Not right after a start, so that they can report first."""
+    def drain(self) -> Write | None:
+        """Remove long-silent agents, and return the changes to store."""
         now, after = self._clock(), self._limits.retire_after
+        # Not right after a start or a step of the clock, so that agents can report first.
         if now - self._retired_at >= min(3600.0, after):
             self._retired_at = now
-            self.positions.forget(self.registry.retire(now - after))
+            agents = self.registry.agents.values()
+            self.registry.remove([agent for agent in agents if agent.heard < now - after])
+        return self.registry.drain(self.receiver.committed)
 
     def clock_stepped(self) -> None:
         self._retired_at = self._clock()
         for stream in self.registry.streams:
             stream.clock.resync()
-
-    def _warn_of_clock(self, agent: KnownAgent, offset: float) -> None:
-        if not self._stream.clock.wrong:
-            self._warn(agent, "has the hub's time again")
-        else:
-            way = "behind" if offset > 0 else "ahead of"
-            self._warn(
-                agent, f"has a clock {abs(offset):,.0f} s {way} the hub's; correcting for it"
-            )
 
     def _warn(self, agent: KnownAgent, text: str) -> None:
         minute = int(self._clock() // 60)
@@ -203,3 +187,10 @@ class Ingester(AdmissionPolicy):
             log.warning("The agent %r of %r %s", agent.host, agent.fabric, text)
         elif self._lines == MAX_LOG_LINES_A_MINUTE + 1:
             log.warning("More agents have problems; /api/v1/agents lists them")
+
+
+def _clock_news(clock: AgentClock) -> str:
+    if not clock.wrong:
+        return "has the hub's time again"
+    way = "behind" if clock.offset > 0 else "ahead of"
+    return f"has a clock {abs(clock.offset):,.0f} s {way} the hub's; correcting for it"

@@ -42,8 +42,9 @@ _REASONS = {
 
 class _Client(aiomqtt.Client):
     async def _misc_loop(self) -> None:
-        # aiomqtt looks at the keepalive every second, which costs as much as the sending does.
-        # Heartbeats satisfy the broker, so a ping only has to expose a broker that is gone.
+        # This overrides a private method because no option sets the period. aiomqtt checks the
+        # keep-alive every second, which would add two thirds to the agent's CPU time. Heartbeats
+        # satisfy the broker, so a ping only has to expose a broker that is gone.
         while not self._client.loop_misc():
             await asyncio.sleep(KEEPALIVE / 3)
 

@@ -1,7 +1,7 @@
 """The hub's MQTT 3.1.1 client: QoS 0 and a clean session, nothing more.
 
-paho takes four system calls and a turn of the event loop for each message, which at 100,000
-ports costs more than decoding them. It also holds an oversized message in memory whole.
+aiomqtt takes about five times the CPU for each message, since paho makes four system calls and
+waits a turn of the event loop for each. It also holds an oversized message in memory whole.
 """
 
 import asyncio

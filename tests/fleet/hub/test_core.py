@@ -1,4 +1,4 @@
-"""What goes wrong in one part of the daemon stays there."""
+"""What goes wrong in one component of the daemon stays there."""
 
 import asyncio
 import time
@@ -43,7 +43,7 @@ async def until(condition):
             await asyncio.sleep(0.01)
 
 
-async def test_a_part_that_fails_in_every_hook_stops_no_alert(tmp_path, caplog, monkeypatch):
+async def test_a_component_that_fails_in_every_hook_stops_no_alert(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(module, "FIRST_RESTART_SECONDS", 0)
     async with Rig(tmp_path) as rig:
         broken, simulation = Broken(rig.core), Simulation([SMALL])
@@ -111,9 +111,9 @@ async def test_a_step_of_the_clock_retires_nothing_before_new_readings_come(tmp_
     assert "The clock stepped forward" in caplog.text
 
 
-async def test_the_parts_of_a_deposed_hub_can_no_longer_read(tmp_path, postgres):  # noqa: F811
-    class Courier(Component):
-        label = "Courier"
+async def test_the_components_of_a_deposed_hub_can_no_longer_read(tmp_path, postgres):  # noqa: F811
+    class Reader(Component):
+        label = "Reader"
 
         async def run(self):
             try:
@@ -126,10 +126,10 @@ async def test_the_parts_of_a_deposed_hub_can_no_longer_read(tmp_path, postgres)
     async with Rig(tmp_path, history=history) as old, Rig(tmp_path, history=history) as new:
         first, second = (Leadership(r.core.database, r.core.store.fence, []) for r in (old, new))
         await first.win()
-        assert await asyncio.create_task(old.core.run_component(Courier(old.core))) == "active"
+        assert await asyncio.create_task(old.core.run_component(Reader(old.core))) == "active"
         first.resign()
         await second.win()
-        assert await asyncio.create_task(old.core.run_component(Courier(old.core))) == "deposed"
+        assert await asyncio.create_task(old.core.run_component(Reader(old.core))) == "deposed"
         assert await old.alerts() == []  # the API still answers
         await first.keep()
         first.resign()

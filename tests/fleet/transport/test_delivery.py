@@ -9,7 +9,7 @@ import pytest
 from fabricmon.fleet.transport import spool
 from fabricmon.fleet.transport import stream_sender as sender
 from fabricmon.fleet.transport.mqtt import KEEPALIVE
-from fabricmon.fleet.transport.send_queue import LONGEST_HEARTBEAT
+from fabricmon.fleet.transport.send_queue import MAX_HEARTBEAT
 from tests.fleet.transport.rig import Pair
 from tests.support.counting import numbers
 
@@ -115,7 +115,7 @@ def test_what_the_spool_dropped_is_skipped_and_reported(pair):
     assert numbers(pair.stored) == list(range(dropped + 1, 2001))
     pair.now += 60
     pair.to_hub(*pair.sent())
-    assert pair.pending[-1].dropped == dropped
+    assert pair.pending[-1].message.dropped == dropped
 
 
 def test_a_power_cut_that_takes_sent_records_does_not_make_new_ones_duplicates(pair):
@@ -155,7 +155,7 @@ def test_a_hub_that_loses_a_transaction_can_ask_for_it_again(pair):
 @pytest.mark.parametrize("delay", [0, 5, 14])
 @pytest.mark.parametrize("has_room", [True, False])
 def test_an_idle_agent_speaks_within_the_keepalive_however_late_the_answers(pair, delay, has_room):
-    pair.sender.heartbeat, pair.has_room = LONGEST_HEARTBEAT, has_room
+    pair.sender.heartbeat, pair.has_room = MAX_HEARTBEAT, has_room
     spoke, answers = [], []
     for pair.now in range(300):
         while answers and answers[0][0] <= pair.now:
