@@ -1,4 +1,4 @@
-"""How alerts say things."""
+"""Phrases for ports, links and amounts, as alerts and audits write them."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ def link(port: Port) -> str:
 
 
 def located(port: Port) -> str:
-    """The port, and where a technician finds it."""
+    """Name a port, with where a technician finds it."""
     known = [
         f"{word} {port.location[key]}" for key, word in _LOCATION.items() if key in port.location
     ]
@@ -24,7 +24,7 @@ def both_ends(port: Port) -> str:
 
 
 def near_end(port: Port) -> Port:
-    """The end that names a link: a watched one, and of two the host's."""
+    """Return the end that a link is named by: a monitored one, and if both are, the host's."""
     return min(port.ends, key=lambda end: (not end.observed, end.device.kind != "host", end.id))
 
 
@@ -37,5 +37,6 @@ def speed(bps: float) -> str:
 
 
 def some(things: Sequence[object], most: int = 3) -> str:
+    """List the first few things, as `a, b, c and 5 more`."""
     rest = f" and {len(things) - most} more" if len(things) > most else ""
     return ", ".join(map(str, things[:most])) + rest

@@ -178,6 +178,28 @@ def test_light_near_the_modules_own_alarm_warns_from_the_first_day():
     assert "this module should have at least -7.0 dBm" in watch.alert.summary
 
 
+@pytest.mark.parametrize(
+    ("values", "summary"),
+    [
+        ({"optic_rx_dbm": {"2": -2.3}},
+         "Optic at leaf port 9: received light on lane 2 fell by 3.3 dB, to -2.3 dBm"),
+        ({"optic_bias_amperes": {"2": 0.013}},
+         "Optic at leaf port 9: laser bias on lane 2 rose by 30%, to 13.0 mA"),
+        ({"crc_errors": 9}, "leaf port 9 receives corrupted packets: 9 CRC errors in 12 min"),
+        ({"raw_ber": 2e-5},
+         "leaf port 9 receives a poor signal: the bit error ratio before FEC is 2.0e-05"),
+    ],
+)  # fmt: skip
+def test_an_alert_says_what_changed_at_which_port(values, summary):
+    watch = Watch()
+    healthy = {"optic_rx_dbm": {"2": 1}, "optic_bias_amperes": {"2": 0.01}, "crc_errors": 0}
+    for time in range(0, 100, 10):
+        watch.feed(
+            reading(time, port("9", **healthy | (values if time > 20 else {})), device="leaf")
+        )
+    assert watch.alert.summary.startswith(summary)
+
+
 def test_light_that_hovers_at_its_limit_is_one_alert():
     watch = Watch()
     for time in range(0, 4000, 10):
@@ -205,7 +227,9 @@ def test_one_host_alone_sees_its_nics_pause_storm():
     assert (watch.alert.kind, watch.alert.opened_at - START) == ("pause_storm", 70)
 
 
-@pytest.mark.parametrize(("signal", "told"), [("tx_discards", "drops"), ("retransmits", "again")])
+@pytest.mark.parametrize(
+    ("signal", "told"), [("tx_discards", "drops"), ("retransmits", "retransmits")]
+)
 def test_chronic_loss_is_congestion(signal, told):
     watch = Watch()
     for time in range(0, 400, 10):

@@ -180,7 +180,7 @@ def test_bursts_show_in_the_histograms_tail_while_the_mean_is_low():
     for time in range(0, 100, 10):
         bins = {"1": 1000 * time, "13": time // 10, "15": 0}
         watch.feed(reading(time, port(fec_bit_errors=1000 * time, fec_codewords=bins)))
-    assert "up to 13 of 15 symbols bad" in watch.alert.summary
+    assert "up to 13 bad symbols, and FEC can correct 15" in watch.alert.summary
 
 
 def test_copper_and_the_unlit_half_of_a_split_port_have_no_bad_light():

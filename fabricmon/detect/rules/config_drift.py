@@ -1,4 +1,4 @@
-"""A setting that differs from the intent, from most like ports, or from the link's far end."""
+"""A setting that differs from the intent, from comparable ports, or from the link's far end."""
 
 from collections.abc import Iterator
 from weakref import WeakKeyDictionary
@@ -32,9 +32,9 @@ class Thresholds(RuleSettings):
 def find(view: View, limits: Thresholds) -> Iterator[Finding]:
     for drift in _drifts(view):
         for onset, wave in view.waves("config_drift", drift.ports).items():
-            ports = [port for port in wave if _counts(view, port, limits)]
+            ports = [port for port in wave if _is_settled(view, port, limits)]
             finding = _finding(view, drift, ports or wave, bool(ports), limits)
-            # However many ports or values a setting goes wrong on at once, it is one alert.
+            # A setting that goes wrong on many ports at once is one alert.
             finding.also.append(f"setting {drift.setting} since {onset:.0f}")
             yield finding
 
@@ -47,7 +47,8 @@ def _drifts(view: View) -> list[Drift]:
     return _latest[fabric][1]
 
 
-def _counts(view: View, port: Port, limits: Thresholds) -> bool:
+def _is_settled(view: View, port: Port, limits: Thresholds) -> bool:
+    """Return whether the port is up, and has had time to apply its settings since a restart."""
     restarted = max(end.device.outage.end for end in port.ends)
     working = view.up[port.row] and view.fresh[port.row]
     return bool(working) and view.now - restarted >= limits.after_restart
@@ -57,7 +58,7 @@ def _finding(
     view: View, drift: Drift, ports: list[Port], opens: bool, limits: Thresholds
 ) -> Finding:
     name, first = SETTINGS[drift.setting], ports[0]
-    told = f"{name} {drift.actual}, where {drift.against} has {drift.expected}"
+    text = f"{name} {drift.actual}, but {drift.against} has {drift.expected}"
     several = len(ports) > 1
     who = f"{len(ports):,} ports ({words.some(ports)}) have" if several else f"{first} has"
     action = f"Set the {name} to {drift.expected} on {words.some(ports)}"
@@ -68,11 +69,11 @@ def _finding(
         severity="warning",
         culprit=first.device if several and all(p.device is first.device for p in ports) else first,
         also=[*ports[:MAX_NAMED]],
-        summary=f"{who} {told}",
-        action=f"{action}, and make it last through a restart.",
+        summary=f"{who} {text}",
+        action=f"{action}, and save the setting so that it survives a restart.",
         began_at=view.now,
         evidence=[
-            Evidence(type="measure", text=f"{p}: {told}", device=p.device.name, port=p.name)
+            Evidence(type="measure", text=f"{p}: {text}", device=p.device.name, port=p.name)
             for p in ports[:8]
         ],
         inputs=[(port, None) for port in ports[:MAX_NAMED]],

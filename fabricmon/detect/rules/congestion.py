@@ -1,4 +1,4 @@
-"""Traffic that waits, is dropped or is sent again for minutes on end.
+"""Traffic that is delayed, dropped or retransmitted for minutes.
 
 ECN marks and CNPs are congestion control at work, so no rule looks at them.
 """
@@ -26,9 +26,9 @@ Rate = Annotated[float, Field(gt=0)]
 
 class Thresholds(chronic.ChronicSettings):
     drops_per_second: Rate = 100
-    """Discarded packets. Switches also discard a few that are of no use to anyone."""
+    """Discarded packets a second that warn. Healthy switches discard a few stray ones too."""
     resends_per_second: Rate = 10
-    """RDMA retransmissions, timeouts and sequence errors."""
+    """RDMA retransmissions, timeouts or sequence errors a second that warn."""
 
 
 def find(view: View, limits: Thresholds) -> Iterator[Finding]:
@@ -45,11 +45,12 @@ def _words(drag: chronic.Drag) -> tuple[str, str]:
     if drag.shape == "widespread":
         return (
             f"Congestion on {words.count(len(drag.roots), 'link')}, worst at {hold.port}",
-            "No part stands out. Check the load, and the ECN and PFC tuning: `fabricmon audit`.",
+            "No single link is the cause. Check the load, and run `fabricmon audit` to check the "
+            "ECN and PFC settings.",
         )
     if root.type == "bottleneck":
         return (
-            f"Congestion: {drag.culprit} is full, and the links that feed it wait",
+            f"Congestion: {drag.culprit.place} is saturated, and delays the links that feed it",
             "Spread the load: check hashing or adaptive routing, and where the jobs are placed.",
         )
     holder = hold.holder or "its switch"
@@ -57,7 +58,7 @@ def _words(drag: chronic.Drag) -> tuple[str, str]:
     if hold.holder and hold.holder.device.kind == "host":
         action = f"Check the PCIe link, NUMA placement and memory load behind {holder}."
     waiter = hold.waiter or "its switch port"
-    return f"Congestion: {holder} holds {waiter} back {hold.share:.0%} of the time", action
+    return f"Congestion: {holder} blocks {waiter} for {hold.share:.0%} of the time", action
 
 
 def _losses(
@@ -75,7 +76,7 @@ def _losses(
     by_device: dict[Device, list[Port]] = defaultdict(list)
     for port in ports:
         by_device[port.device].append(port)
-    # Packets are sent again for a loss anywhere on their path, so those ports share a cause.
+    # A loss anywhere on their path has packets retransmitted, so those ports share a cause.
     together = signals is RESENDS or len(by_device) >= chronic.WIDESPREAD
     by_onset = chronic.outbreaks(view, ports)
     if together and len(by_onset) > 1:
@@ -90,8 +91,8 @@ def _losses(
     for began_at, group in groups:
         worst, rate = group[0], rates[group[0].row]
         signal = max(signals, key=lambda s: np.nan_to_num(view.mean_rate(window, s)[worst.row]))
-        told = f"{'sends again' if signals is RESENDS else 'drops'} {rate:,.0f} packets a second"
-        others = f", as do {words.count(len(group) - 1, 'more port')}" if len(group) > 1 else ""
+        text = f"{'retransmits' if signals is RESENDS else 'drops'} {rate:,.0f} packets a second"
+        others = f", and is the worst of {len(group):,} ports" if len(group) > 1 else ""
         near = {end.device for port in group for end in port.ends if end.device.kind != "host"}
         yield Finding(
             kind="congestion",
@@ -99,11 +100,13 @@ def _losses(
             culprit=worst,
             also=[*group],
             interchangeable=True,
-            summary=f"Congestion: {worst} {told}{others}",
+            summary=f"Congestion: {worst} {text}{others}",
             action="Check that RDMA traffic is on a lossless priority with enough headroom "
             "(`fabricmon audit`), and look for discards and errors along its path.",
             began_at=began_at,
-            evidence=[measure(worst, signal, rate, limit, "packets/s", f"{told}; limit {limit:g}")],
+            evidence=[
+                measure(worst, signal, rate, limit, "packets/s", f"{text}; the limit is {limit:g}")
+            ],
             inputs=[(port, signal) for port in group[:64]],
             clear_after=limits.clear_after,
             opens=bool(lasting[worst.row]),
@@ -123,7 +126,7 @@ RULE = Rule(
         Kind(
             "congestion",
             "pressure",
-            "Traffic waits, drops or is sent again for minutes on end",
+            "Traffic is delayed, dropped or retransmitted for minutes",
             inhibited_by=chronic.INHIBITED_BY,
             chronic=True,
             drains=True,

@@ -1,6 +1,6 @@
 """A switch or host whose links are all down.
 
-`fabric.upkeep` decides which devices those are.
+`fabric.liveness` decides which devices those are.
 """
 
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ class Thresholds(RuleSettings):
     clear_after: Seconds = 60
     """How long it must be back."""
     repeat_window: Seconds = 3600
-    """An outage shorter than `down_for` counts if another such one ended within this time."""
+    """An outage shorter than `down_for` still alerts if another one like it ended this recently."""
     repeat_clear_after: Seconds = 900
     """How long a device that keeps going down must be back."""
 
@@ -44,7 +44,10 @@ def _links(view: View, device: Device) -> list[Port]:
 
 
 def _is_repeat(view: View, device: Device, links: list[Port], limits: Thresholds) -> bool:
-    """The drops of an outage are no flaps, so nothing else would tell of a crash loop."""
+    """Return whether the device had another short outage lately.
+
+    Drops during an outage do not count as flaps, so nothing else would show a crash loop.
+    """
     before = device.ended_outage
     if device.outage.start - before.end > limits.repeat_window:
         return False
@@ -62,13 +65,17 @@ def _finding(view: View, device: Device, links: list[Port], limits: Thresholds) 
         action = f"If nobody is restarting {device.name}, check its power and console."
     else:
         summary = f"Switch {device.name} is down, with its {words.count(len(links), 'link')}"
-        action = f"Check the power and console of {device.name}. Leave its cables as they are."
+        action = f"Check the power and console of {device.name}. Do not touch its cables."
     repeat = _is_repeat(view, device, links, limits)
     if repeat:
         ago = format_duration(began - device.ended_outage.start)
         summary += f"; it also went down {ago} earlier"
     seen = (
-        "it still answers" if answers else "it is silent" if device.observed else "it is unwatched"
+        "it still reports"
+        if answers
+        else "it has stopped reporting"
+        if device.observed
+        else "it is not monitored"
     )
     return Finding(
         kind="device_down",

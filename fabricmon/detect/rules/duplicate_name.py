@@ -26,7 +26,7 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
 
 
 def _is_live(view: View, duplicate: Duplicate) -> bool:
-    """One stray reading is no second machine."""
+    """Return whether the machine still reports. A single stray reading does not count."""
     return duplicate.since < duplicate.heard >= view.now - stale_after(duplicate.interval)
 
 
@@ -37,14 +37,14 @@ def _finding(device: Device, duplicates: list[Duplicate], limits: Thresholds) ->
         kind="duplicate_name",
         severity="warning",
         culprit=device,
-        summary=f"{count} machines report as {device.name}; only one is watched",
+        summary=f"{count} machines report as {device.name}; only one is monitored",
         action="Give each machine a name of its own, with `hostnamectl` or `host` in the agent's "
         "config, and restart its agent.",
         began_at=min(duplicate.since for duplicate in duplicates),
         evidence=[
             Evidence(
                 type="measure",
-                text=f"{device.name}: refusing the readings with {refused}",
+                text=f"{device.name}: the readings with {refused} are ignored",
                 device=device.name,
                 value=len(duplicates) + 1,
                 threshold=1,
@@ -61,7 +61,9 @@ RULE = Rule(
     Thresholds,
     kinds=(
         Kind(
-            "duplicate_name", "name", "Several machines report under one name, and one is watched"
+            "duplicate_name",
+            "name",
+            "Several machines report under one name, and only one is monitored",
         ),
     ),
     needs=("state",),

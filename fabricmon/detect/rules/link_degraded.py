@@ -1,4 +1,4 @@
-"""A link that is up, but slower or narrower than its own past, its siblings or the plan."""
+"""A link that is up, but slower or narrower than planned, than it was, or than comparable links."""
 
 from collections.abc import Iterable, Iterator
 
@@ -73,9 +73,7 @@ def find_slow_pcie(view: View, limits: SpeedLimits) -> Iterator[Finding]:
     for port in view.ports(view.up & (present < PCIE_TOLERANCE * expected)):
         row = port.row
         link = f"x{view.gauge(lanes)[row]:.0f} and {view.gauge(rate)[row] / 1e9:g} GT/s"
-        share = (
-            f"{present[row] / expected[row]:.0%} of its earlier speed or that of comparable NICs"
-        )
+        share = f"{present[row] / expected[row]:.0%} of the expected speed"
         text = f"PCIe runs at {link}"
         yield Finding(
             kind="link_degraded",

@@ -1,4 +1,4 @@
-"""A link that is down, though it was seen up or is planned, and nobody shut it."""
+"""A link that was up or is planned, and is now down although nobody shut it."""
 
 from collections.abc import Iterator
 
@@ -34,16 +34,16 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
         if far and table.state[far.row] == UP and table.heard[far.row] > began + limits.down_for:
             far = None  # it is up, so it leads elsewhere now
         culprit = words.near_end(port) if far else port
-        told = f"down for {format_duration(view.now - began)}"
+        text = f"has been down for {format_duration(view.now - began)}"
         yield Finding(
             kind="link_down",
             severity="critical",
             culprit=culprit,
             summary=f"Link {words.link(culprit)} is down",
-            action=f"Check that the cable is seated at {words.both_ends(culprit)}, then replace "
-            "it. If the link is no longer wanted, shut the port.",
+            action=f"Check that the cable is seated at {words.both_ends(culprit)}, and replace "
+            "it if the link stays down. If the link is no longer needed, shut the port.",
             began_at=began,
-            evidence=[measure(port, "state", view.now - began, limits.down_for, "seconds", told)],
+            evidence=[measure(port, "state", view.now - began, limits.down_for, "seconds", text)],
             inputs=either_end([port], None),
             clear_after=limits.clear_after,
             opens=lasted >= limits.down_for

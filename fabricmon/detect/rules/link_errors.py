@@ -1,6 +1,6 @@
-"""A link that corrupts data, or whose FEC is close to giving up.
+"""A link that corrupts data, or has almost more errors than its FEC can correct.
 
-Counts from before the first reading, from a gap and from link training never reach the windows.
+Errors from before the first reading, from a gap and from link training are not counted.
 """
 
 from collections.abc import Iterator
@@ -58,10 +58,10 @@ def _lost_data(view: View, counter: Counter, limits: ErrorLimits) -> Iterator[Fi
             limit = max(limits.least_errors, ratio / 10 * bits * window)
             if count < limit or np.count_nonzero(amounts) < TRICKLE_BUCKETS:
                 continue
-        told = f"{words.count(count, ERRORS[name])} in {format_duration(window)}"
-        finding = _finding(view, port, name, told, critical, limits)
+        text = f"{words.count(count, ERRORS[name])} in {format_duration(window)}"
+        finding = _finding(view, port, name, text, critical, limits)
         finding.evidence = [
-            measure(port, name, count, limit, "errors", f"{told}; limit {limit:.0f}")
+            measure(port, name, count, limit, "errors", f"{text}; the limit is {limit:.0f}")
         ]
         counted = (amounts > 0) & (starts + counter.hours.width > view.now - window - MINUTE_BUCKET)
         finding.began_at = _first_error(view, counter, port, float(starts[counted][0]))
@@ -86,18 +86,18 @@ def _raw_errors(view: View, limits: ErrorLimits) -> Iterator[Finding]:
         value, reach, limit = ber[port.row], fec.max_raw_ber, limits.raw_ber_limit(fec)
         if value >= limit / 2:
             signal = "fec_bit_errors" if view.knows(port, "fec_bit_errors") else "raw_ber"
-            told = f"a raw bit error ratio of {value:.1e}"
+            text = f"the bit error ratio before FEC is {value:.1e}"
             finding = _finding(
-                view, port, signal, told, value >= reach * limits.raw_ber_critical, limits
+                view, port, signal, text, value >= reach * limits.raw_ber_critical, limits
             )
-            text = f"{told}; limit {limit:.1e}, and FEC gives up at {reach:.1e}"
+            text += f"; the limit is {limit:.1e}, and FEC can correct up to {reach:.1e}"
             finding.evidence = [measure(port, signal, value, limit, "ratio", text)]
             finding.opens = bool(value >= limit)
             yield finding
 
 
 def _histogram_tail(view: View, limits: ErrorLimits) -> Iterator[Finding]:
-    """Bursts fill the last bins long before the mean error ratio shows them."""
+    """Find codewords that FEC could barely correct. They show bursts that the mean BER hides."""
     first_bin = limits.tail_share * FEC_CODES["rs528"].corrects
     bins = {
         counter.column.index: np.nan_to_num(view.increase(counter, ERROR_WINDOW))
@@ -110,10 +110,13 @@ def _histogram_tail(view: View, limits: ErrorLimits) -> Iterator[Finding]:
         tail = {n: counts[port.row] for n, counts in bins.items() if n >= limits.tail_share * reach}
         if (count := sum(tail.values())) >= limits.least_errors:
             worst = max(n for n, seen in tail.items() if seen)
-            told = f"{words.count(count, 'codeword')} with up to {worst} of {reach} symbols bad"
-            finding = _finding(view, port, "fec_codewords", told, False, limits)
+            text = (
+                f"{words.count(count, 'codeword')} had up to {worst} bad symbols, "
+                f"and FEC can correct {reach}"
+            )
+            finding = _finding(view, port, "fec_codewords", text, False, limits)
             finding.evidence = [
-                measure(port, "fec_codewords", count, limits.least_errors, "blocks", told)
+                measure(port, "fec_codewords", count, limits.least_errors, "blocks", text)
             ]
             yield finding
 
@@ -124,16 +127,18 @@ def _has_bin(view: View, port: Port, number: int) -> bool:
 
 
 def _finding(
-    view: View, port: Port, signal: str, told: str, critical: bool, limits: ErrorLimits
+    view: View, port: Port, signal: str, text: str, critical: bool, limits: ErrorLimits
 ) -> Finding:
     source = f" from {port.peer}" if port.peer else ""
+    # Until FEC fails, no packet is corrupted.
+    what = "corrupted packets" if signal in ERRORS else "a poor signal"
     return Finding(
         kind="link_errors",
         severity="critical" if critical else "warning",
         culprit=port,
-        summary=f"{port} receives bad data{source}: {told}",
+        summary=f"{port} receives {what}{source}: {text}",
         action=f"Reseat the cable at {words.both_ends(port)}, and clean it if it is optical. "
-        "If errors go on, replace the cable, then the module at the sending end.",
+        "If the errors continue, replace the cable, then the module at the sending end.",
         began_at=view.now,
         inputs=[(port, signal)],
         clear_after=limits.clear_after,

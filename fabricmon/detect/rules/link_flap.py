@@ -1,4 +1,4 @@
-"""A link that keeps dropping. Drops come from counters, so one between two readings counts."""
+"""A link that keeps dropping. Counters show the drops between two readings too."""
 
 from collections.abc import Iterator
 
@@ -26,7 +26,7 @@ def find(view: View, limits: FlapLimits) -> Iterator[Finding]:
 
 
 def _is_settled(view: View, port: Port, time: float) -> bool:
-    """Whether the far end has had its chance to explain the drop by a shutdown or a restart."""
+    """Return whether the far end has had time to explain a drop by a shutdown or a restart."""
     age, far = view.now - time, port.peer
     if age > RESTART_SECONDS:
         return True

@@ -19,7 +19,7 @@ from fabricmon.model.settings import Seconds
 
 class Thresholds(RuleSettings):
     settle_for: Seconds = 90
-    """How long the cabling must look wrong. It is learnt bit by bit, and changed by hand."""
+    """How long the cabling must look wrong. Discovery and recabling both take a while."""
 
 
 def find(view: View, limits: Thresholds) -> Iterator[Finding]:
@@ -29,7 +29,8 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
             summary = f"The cables of {ports[0]} and {ports[1]} are crossed"
             action = f"Swap the cables at {' and '.join(map(words.located, ports))}."
         else:
-            summary = f"{words.some(ports)}: on the leaf of another rail"
+            verb = "are" if len(ports) > 1 else "is"
+            summary = f"{words.some(ports)} {verb} cabled to the leaf of another rail"
             action = " ".join(map(_move, group[:8]))
         yield Finding(
             kind="miscabled",
@@ -47,7 +48,7 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
 
 
 def _mistakes(misplaced: list[Misplaced]) -> list[list[Misplaced]]:
-    """One host's cables are one mistake, and so is a pair crossed between two hosts."""
+    """Group NICs into mistakes: the cables of one host, or a pair crossed between two hosts."""
     by_host: dict[Device, list[Misplaced]] = defaultdict(list)
     for each in misplaced:
         by_host[each.port.device].append(each)
@@ -76,8 +77,8 @@ def _evidence(each: Misplaced) -> Evidence:
     belongs = f"; it belongs on {each.belongs_on.name}" if each.belongs_on else ""
     return Evidence(
         type="measure",
-        text=f"{each.port} is rail {each.rail}, but is cabled to {each.port.peer}, whose other "
-        f"NICs are rail {', '.join(each.leaf_rails)}{belongs}",
+        text=f"{each.port} is on rail {each.rail}, but is cabled to {each.port.peer}, whose other "
+        f"NICs are on rail {', '.join(each.leaf_rails)}{belongs}",
         device=each.port.device.name,
         port=each.port.name,
     )

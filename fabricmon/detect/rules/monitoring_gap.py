@@ -1,4 +1,4 @@
-"""A source or a NIC that has gone quiet while, as far as anyone knows, its links are up."""
+"""A source or a NIC that has stopped reporting while, as far as anyone knows, its links are up."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,8 +15,8 @@ from fabricmon.fabric.ports import UP, Device, DeviceSource, Port
 from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds
 
-SHARED_CAUSE = 3  # so many devices quiet on one source point at the source, not at them
-# A source that another one has replaced is no gap for ever.
+SHARED_CAUSE = 3  # if this many devices go quiet on one source, the source is at fault
+# After this long, a source that another one has replaced no longer counts as a gap.
 REPLACED_AFTER = 3600.0
 NIC_PATIENCE = 3  # a reading may cover only some ports, so one port gets longer than its source
 
@@ -30,7 +30,7 @@ class Thresholds(RuleSettings):
 
 def find(view: View, limits: Thresholds) -> Iterator[Finding]:
     by_source: dict[str, list[Quiet]] = defaultdict(list)
-    # A device's later gaps go with its first. Or one long gap would draw a whole fleet's into it.
+    # A device's later gaps go with its first, or one long gap would absorb a whole fleet's.
     since: dict[Device, float] = {}
     for device in view.fabric.ports.devices:
         for source in device.sources.values():
@@ -98,8 +98,8 @@ def _finding(view: View, group: list[Quiet], limits: Thresholds) -> Finding:
         culprit=first,
         also=[device for device, _ in group[1:]],
         summary=f"No readings from {source.name} for {names}; no link is known to be down",
-        action=f"Check the {source.name} collector and its way to {names}; "
-        "`fabricmon doctor` says what it can't reach.",
+        action=f"Check the {source.name} collector and its connection to {names}. "
+        "`fabricmon doctor` shows what it cannot reach.",
         began_at=source.heard,
         last_event_at=max(each.heard for _, each in group),
         evidence=[_last_heard(first, silence, limits)],
@@ -120,7 +120,7 @@ def _nic_finding(view: View, nics: list[Port], limits: Thresholds) -> Finding:
         culprit=first,
         also=[*nics],
         summary=f"No readings for {words.some(nics)}, though {first.device.name} still reports",
-        action=f"Unless {first.name} was removed, excluded or moved on purpose, look in `dmesg` "
+        action=f"Unless {first} was removed, excluded or moved on purpose, look in `dmesg` "
         f"and `lspci` on {first.device.name}: the NIC may have hung, or left the PCI bus.",
         began_at=heard,
         last_event_at=float(max(view.table.heard[nic.row] for nic in nics)),
@@ -133,7 +133,7 @@ def _nic_finding(view: View, nics: list[Port], limits: Thresholds) -> Finding:
 def _last_heard(quiet: Device | Port, silence: float, limits: Thresholds) -> Evidence:
     return Evidence(
         type="measure",
-        text=f"{quiet.place}: last heard {format_duration(silence)} ago",
+        text=f"{quiet.place}: the last reading was {format_duration(silence)} ago",
         device=quiet.place.device,
         port=quiet.place.port,
         value=round(silence),
@@ -149,7 +149,7 @@ RULE = Rule(
         Kind(
             "monitoring_gap",
             "watch",
-            "A source has gone quiet, so nobody is watching its ports",
+            "A source has stopped reporting, so its ports are not monitored",
             inhibited_by=("link_down", "device_down"),
         ),
     ),

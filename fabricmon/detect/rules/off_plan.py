@@ -1,4 +1,4 @@
-"""A cable that is not where the cabling plan has it. A planned link that is dark is `link_down`."""
+"""A cable that differs from the cabling plan. A planned link that is down is `link_down`."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -16,12 +16,12 @@ from fabricmon.fabric.intent import Miswired
 from fabricmon.fabric.ports import Port
 from fabricmon.model.settings import Seconds
 
-MAX_TOLD = 8
+MAX_LISTED = 8
 
 
 class Thresholds(RuleSettings):
     settle_for: Seconds = 90
-    """How long the cabling must differ. It is learnt bit by bit, and changed by hand."""
+    """How long the cabling must differ. Discovery and recabling both take a while."""
     most_alerts: Annotated[int, Field(ge=1)] = 10
     """More mistakes than this at once become one alert, as the plan itself is then likely wrong."""
 
@@ -55,10 +55,10 @@ def _miswired(view: View, group: list[Miswired], limits: Thresholds) -> Finding:
     if crossings.are_crossed(group):
         summary = f"The cables of {ports[0]} and {ports[1]} are crossed"
     elif len(group) == 1:
-        summary = _told(group[0])
+        summary = _describe(group[0])
     else:
-        summary = f"{len(ports):,} cables are not where the plan has them: {words.some(ports)}"
-    shown = group[:MAX_TOLD]
+        summary = f"{len(ports):,} cables differ from the plan: {words.some(ports)}"
+    shown = group[:MAX_LISTED]
     return Finding(
         kind="miscabled",
         severity="warning",
@@ -67,7 +67,7 @@ def _miswired(view: View, group: list[Miswired], limits: Thresholds) -> Finding:
         summary=summary,
         action=" ".join(dict.fromkeys(crossings.remedy(each, group) for each in shown)),
         began_at=view.now,
-        evidence=[_evidence(each.port, _told(each)) for each in shown],
+        evidence=[_evidence(each.port, _describe(each)) for each in shown],
         inputs=either_end(ports, None),
         clear_after=0,
         # A far end is remembered while its link is down, and the cable may be in someone's hand.
@@ -77,25 +77,25 @@ def _miswired(view: View, group: list[Miswired], limits: Thresholds) -> Finding:
 
 
 def _unplanned(view: View, ports: list[Port], onset: float, limits: Thresholds) -> Finding:
-    links = [words.link(port) for port in ports[:MAX_TOLD]]
+    links = [words.link(port) for port in ports[:MAX_LISTED]]
     return Finding(
         kind="miscabled",
         severity="info",
         culprit=ports[0],
         also=[f"unplanned links since {onset:.0f}"],
         summary=f"The plan lacks {words.count(len(ports), 'link')}, such as {links[0]}",
-        action="Add them to the plan and reload, or take the cables out.",
+        action="Add them to the plan and reload, or remove the cables.",
         began_at=view.now,
-        evidence=[_evidence(p, f"{words.link(p)} is not in the plan") for p in ports[:MAX_TOLD]],
-        inputs=either_end(ports[:MAX_TOLD], None),
+        evidence=[_evidence(p, f"{words.link(p)} is not in the plan") for p in ports[:MAX_LISTED]],
+        inputs=either_end(ports[:MAX_LISTED], None),
         clear_after=0,
         wait=limits.settle_for,
         causes=ports,
     )
 
 
-def _told(each: Miswired) -> str:
-    return f"{each.port} is cabled to {each.port.peer}, but the plan has {each.wanted}"
+def _describe(each: Miswired) -> str:
+    return f"{each.port} is cabled to {each.port.peer}, but the plan says {each.wanted}"
 
 
 def _evidence(port: Port, text: str) -> Evidence:

@@ -1,4 +1,4 @@
-"""A transceiver whose light, laser bias or heat is out of line, before it loses frames."""
+"""A transceiver whose light, laser bias or temperature is past a limit. Errors often follow."""
 
 from collections.abc import Iterator
 
@@ -59,7 +59,7 @@ def _describe(symptom: Symptom, limits: OpticLimits) -> str:
 
 
 def _advice(view: View, port: Port, own: list[Symptom], far: list[Symptom]) -> tuple[Port, str]:
-    """From the light at both ends: which end to go to, and whether to clean, reseat or replace."""
+    """Return which end to go to, and what to do there, from the symptoms at both ends."""
 
     def shows(symptoms: list[Symptom], *signals: str) -> bool:
         return any(each.signal in signals and each.past_limit for each in symptoms)
@@ -68,23 +68,28 @@ def _advice(view: View, port: Port, own: list[Symptom], far: list[Symptom]) -> t
     if shows(own, HEAT):
         return (
             port,
-            f"Check the airflow and fans around {here}. If they are sound, replace the module.",
+            f"Check the airflow and fans around {here}. If they are fine, replace the module.",
         )
     if shows(own, TX, BIAS):
         return port, f"Replace the module at {here}: its laser is failing."
     if peer and shows(far, TX, BIAS):
         return peer, f"Replace the module at {words.located(peer)}: its laser is failing."
     if not own[0].is_lower_limit:
-        return port, f"Too much light reaches {here}. Check that the module suits this length."
+        return (
+            port,
+            f"Too much light reaches {here}. Check that the module suits the length of the fibre.",
+        )
     if shows(far, RX):
         return port, (
-            f"Replace the fibre between {words.both_ends(port)}: light is low both ways, "
+            f"Replace the fibre between {words.both_ends(port)}: light is low in both directions, "
             "so it is bent or damaged."
         )
-    unseen = "" if peer and view.knows(peer, TX) else " The far laser's power is not being read."
+    unseen = (
+        "" if peer and view.knows(peer, TX) else " The light sent by the far end is not monitored."
+    )
     far_end = f", then at {words.located(peer)}" if peer else ", then at the far end"
     return port, (
-        f"Clean and reseat the connector at {here}{far_end}: light is lost on the way in only. "
+        f"Clean and reseat the connector at {here}{far_end}: only the incoming light is low. "
         f"If it stays low, replace the fibre.{unseen}"
     )
 
@@ -96,7 +101,7 @@ RULE = Rule(
         Kind(
             "optic_degraded",
             "link",
-            "A transceiver's light, bias or heat is out of line",
+            "A transceiver's light, laser bias or temperature is past a limit",
             drains=True,
         ),
     ),

@@ -15,17 +15,19 @@ from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.counters import RECENT_SAMPLES
 from fabricmon.fabric.health.limits import RuleSettings
+from fabricmon.fabric.names import port_in_words
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.model.settings import Seconds, Share
 
-UNSEEN = "a source that nobody watches"  # one fault, whichever links show it at the moment
+# The subject that makes such a storm one fault, whichever links show it. Open alerts store it.
+UNSEEN = "a source that nobody watches"
 STORMS = ("pause_storm", "credit_stall", "pfc_deadlock")
 _CAUSES = (*STORMS, "device_down")
 
 
 class Thresholds(RuleSettings):
     share: Share = 0.9
-    """The share of the time that a link is held back. A tripped watchdog counts at once."""
+    """The share of the time for which a link must be blocked. A tripped watchdog counts at once."""
     readings: Annotated[int, Field(ge=1, le=RECENT_SAMPLES)] = 2
     """How many readings in a row must show it. One alone may be a late poll."""
     clear_after: Seconds = 120
@@ -58,7 +60,7 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
 
 
 def _by_device(roots: list[Root], source: str) -> list[tuple[Root, list[Hold]]]:
-    """A host that hangs stops all of its NICs, and a switch many of its ports."""
+    """Group the roots by device, since a host or a switch that hangs stops many ports."""
     groups: dict[Device, list[Root]] = defaultdict(list)
     for root in roots:
         if root.type == source:
@@ -77,18 +79,18 @@ def _finding(view: View, root: Root, holds: list[Hold], limits: Thresholds) -> F
     infiniband = any(end.link_layer == "infiniband" for end in port.ends)
     name = "Credit stall" if infiniband else "Pause storm"
     unnamed = root.type == "blind" and root.hold in holds
-    culprit, told, action = _blame(root, holds)
+    culprit, text, action = _blame(root, holds)
     victims = [victim for victim in root.victims if victim not in port.ends]
     hosts = {victim.device for victim in victims if victim.device.kind == "host"}
     where = f" on {words.count(len(hosts), 'host')}" if hosts else ""
-    reach = f"; it holds up {words.count(len(victims), 'port')}{where}"
+    reach = f"; it blocks {words.count(len(victims), 'port')}{where}"
     return Finding(
         kind="credit_stall" if infiniband else "pause_storm",
         severity="critical",
         culprit=culprit,
         also=[*(hold.port for hold in holds), *([UNSEEN] if unnamed else [])],
         vague=unnamed,
-        summary=f"{name}: {told}{reach if victims else ''}",
+        summary=f"{name}: {text}{reach if victims else ''}",
         action=action,
         began_at=view.now - limits.readings * interval,
         evidence=[backpressure.evidence(view, hold, limits.share) for hold in holds[:8]]
@@ -96,7 +98,7 @@ def _finding(view: View, root: Root, holds: list[Hold], limits: Thresholds) -> F
         inputs=[item for hold in holds[:64] for item in backpressure.inputs(hold)],
         clear_after=limits.clear_after,
         opens=root.hold.strong,
-        # A switch's excuse may be in a reading that is still on its way.
+        # The reading that shows what blocks the switch may still be on its way.
         wait=0 if root.type == "host" else 0.9 * interval,
         causes=[] if unnamed else [culprit, *_holders(root, holds)],
         victims=victims,
@@ -118,7 +120,7 @@ def _blame(root: Root, holds: list[Hold]) -> tuple[Port | Device, str, str]:
         return (
             root.hold.port if host.nameless else host,
             f"{host.name} has stopped receiving on {len(holds)} NICs",
-            f"Drain {host.name} and restart it. To free the fabric at once, shut "
+            f"Drain {host.name} and restart it. To unblock the fabric at once, shut "
             f"{words.some(switch_ports, most=16) or 'its switch ports'}.",
         )
     if holder and holder.device.kind == "host":
@@ -128,23 +130,27 @@ def _blame(root: Root, holds: list[Hold]) -> tuple[Port | Device, str, str]:
             root.hold.port,
             f"{holder} {sure} receiving",
             f"Drain {holder.device.name}, and reset the NIC {holder.name} or restart the host. To "
-            f"free the fabric at once, shut {switch_port}.",
+            f"unblock the fabric at once, shut {switch_port}.",
         )
     if holder and root.type == "switch":
         return (
             holder if len(holds) == 1 else holder.device,
-            f"{holder.device.name} holds back {words.count(len(holds), 'link')} of its own accord",
-            f"Look at the buffers and queues of {holder.device.name}, starting with {holder.name}; "
-            "bounce that port if it stays stuck.",
+            f"{holder.device.name} blocks {words.count(len(holds), 'link')}, although nothing "
+            "blocks the switch itself",
+            f"Look at the buffers and queues of {holder.device.name}, starting with "
+            f"{port_in_words(holder.name)}. If that port stays stuck, shut it and enable it again.",
         )
-    action = "Find the port that pauses on the switches, or let fabricmon watch them, and shut it."
+    action = (
+        "On the switches, find the port where the blocking starts, and shut it. "
+        "fabricmon can name that port if it monitors the switches."
+    )
     if len(holds) == 1:
-        return root.hold.port, f"{waiter} is held back by {holder or 'its switch'}", action
+        return root.hold.port, f"{waiter} is blocked by {holder or 'its switch'}", action
     sides = [[hold.holder for hold in holds], [hold.waiter for hold in holds]]
     devices = Counter(end.device for side in sides for end in side if end)
     device, shared = devices.most_common(1)[0]
-    told = f"{words.count(len(holds), 'link')} are held back by {UNSEEN}"
-    return device if shared > 1 else root.hold.port, told, action
+    text = f"{words.count(len(holds), 'link')} are blocked by a device that is not monitored"
+    return device if shared > 1 else root.hold.port, text, action
 
 
 RULE = Rule(

@@ -1,4 +1,4 @@
-"""Switches that hold each other back in a circle, with no source to blame."""
+"""Switches that block each other in a cycle, with no host as the cause."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,15 +15,15 @@ from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.ports import Device
 from fabricmon.model.settings import Seconds, Share
 
-# For each switch, the switches that hold it back.
+# For each switch, the switches that block it.
 Graph = dict[Device, dict[Device, Hold]]
 
 
 class Thresholds(RuleSettings):
     share: Share = 0.9
-    """The share of the time that each link of the circle is held back, three readings in a row."""
+    """The share of the time that each link of the cycle is blocked, three readings in a row."""
     clear_after: Seconds = 120
-    """How long the circle must stay broken."""
+    """How long the cycle must stay broken."""
 
 
 def find(view: View, limits: Thresholds) -> Iterator[Finding]:
@@ -32,7 +32,7 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
         return
     trace = Trace(view, pressure, NOISE)
     # Port counters don't say which way in feeds which way out. So a switch with a stuck host on
-    # it has a simpler explanation, and so has a circle of two while any host is stuck.
+    # it has a simpler explanation, and so has a cycle of two while any host is stuck.
     excused = {
         hold.waiter.device
         for hold in trace.holds
@@ -44,16 +44,16 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
         switch = hold.waiter.device if hold.waiter and hold.waiter.device.kind != "host" else None
         if hold.frozen and hold.holder and switch and switch not in excused:
             graph[switch].setdefault(hold.holder.device, hold)
-    while circle := _circle(graph, shortest=3 if excused else 2):
-        root = Root("switch", circle[0])
-        trace.find_victims([(root, hold) for hold in circle])
+    while cycle := _cycle(graph, shortest=3 if excused else 2):
+        root = Root("switch", cycle[0])
+        trace.find_victims([(root, hold) for hold in cycle])
         for victim in root.victims:
             graph.pop(victim.device, None)
-        yield _finding(view, root, circle, limits)
+        yield _finding(view, root, cycle, limits)
 
 
-def _circle(graph: Graph, shortest: int) -> list[Hold]:
-    """Search depth first. Traffic never turns back on its own link, so neither does a circle."""
+def _cycle(graph: Graph, shortest: int) -> list[Hold]:
+    """Find a cycle, depth first. Traffic never returns over its own link, so no cycle does."""
     done: set[Device] = set()
     for start in sorted(graph, key=lambda device: device.name):
         path, holds, choices = [start], list[Hold](), [iter(graph[start].items())]
@@ -64,9 +64,9 @@ def _circle(graph: Graph, shortest: int) -> list[Hold]:
                 choices.pop()
                 del holds[-1:]
             elif device in path:
-                circle = [*holds[path.index(device) :], hold]
-                if len(circle) >= shortest and circle[0].waiter is not hold.holder:
-                    return circle
+                cycle = [*holds[path.index(device) :], hold]
+                if len(cycle) >= shortest and cycle[0].waiter is not hold.holder:
+                    return cycle
             elif device in graph and device not in done:
                 path.append(device)
                 holds.append(hold)
@@ -74,9 +74,9 @@ def _circle(graph: Graph, shortest: int) -> list[Hold]:
     return []
 
 
-def _finding(view: View, root: Root, circle: list[Hold], limits: Thresholds) -> Finding:
-    ports = [hold.port for hold in circle]
-    hops = [end for hold in circle for end in (hold.waiter, hold.holder) if end]
+def _finding(view: View, root: Root, cycle: list[Hold], limits: Thresholds) -> Finding:
+    ports = [hold.port for hold in cycle]
+    hops = [end for hold in cycle for end in (hold.waiter, hold.holder) if end]
     around = " → ".join(hop.device.name for hop in (*hops[::2], hops[0]))
     return Finding(
         kind="pfc_deadlock",
@@ -84,15 +84,15 @@ def _finding(view: View, root: Root, circle: list[Hold], limits: Thresholds) -> 
         culprit=ports[0],
         also=[*ports],
         interchangeable=True,
-        summary=f"Suspected deadlock: {around} wait for each other, and no host is the cause",
-        action=f"Break the circle: shut and enable {words.located(ports[0])}. Then find the "
-        "routing loop or flooding that closed it.",
+        summary=f"Suspected deadlock: {around} block each other, and no host is the cause",
+        action=f"Break the cycle: shut and enable {words.located(ports[0])}. Then find the "
+        "routing loop or flooding that caused it.",
         began_at=view.now - RECENT_SAMPLES * view.interval(ports[0]),
         evidence=[
-            *(backpressure.evidence(view, hold, limits.share) for hold in circle[:8]),
-            Evidence(type="path", text=f"The circle: {around}", path=[hop.place for hop in hops]),
+            *(backpressure.evidence(view, hold, limits.share) for hold in cycle[:8]),
+            Evidence(type="path", text=f"The cycle: {around}", path=[hop.place for hop in hops]),
         ],
-        inputs=[item for hold in circle for item in backpressure.inputs(hold)],
+        inputs=[item for hold in cycle for item in backpressure.inputs(hold)],
         clear_after=limits.clear_after,
         causes=hops,
         victims=[victim for victim in root.victims if victim not in hops],
@@ -106,7 +106,7 @@ RULE = Rule(
         Kind(
             "pfc_deadlock",
             "deadlock",
-            "Switches hold each other back in a circle",
+            "Switches block each other in a cycle",
             relapse_seconds=600,
         ),
     ),

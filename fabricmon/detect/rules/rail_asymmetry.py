@@ -1,4 +1,4 @@
-"""A NIC, host or leaf that lags behind its like.
+"""A NIC, host or leaf that is slower than comparable ones.
 
 In a synchronous job a slow rail drags the others down with it, so bytes stay equal and only
 back-pressure tells which one is slow. Traffic alone shows a NIC that the job does not use. A
@@ -17,6 +17,7 @@ from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.windows import MINUTE_BUCKET
 from fabricmon.fabric.health.limits import RuleSettings
+from fabricmon.fabric.names import port_in_words
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.rails import is_a_whole_set
 from fabricmon.fabric.table import Array
@@ -31,11 +32,11 @@ EASED = 1.15  # an open alert stays until the share is this far above its limit
 
 class Thresholds(RuleSettings):
     traffic_share: Share = 0.7
-    """A NIC lags when it carries less than this share of its host's other rails."""
+    """A NIC is slow when it carries less than this share of what its host's other NICs carry."""
     busy_share: Share = 0.05
-    """Only while those carry this share of the line rate. Ratios of less are noise."""
+    """The share of the line rate that those other NICs must carry. Below it, ratios are noise."""
     lasting: chronic.Lasting = 240
-    """For how long. The limits for back-pressure are those of `congestion`."""
+    """How long the NIC must be slow. The limits for back-pressure are those of `congestion`."""
     clear_after: Seconds = 300
     """How long the rails must be even, or idle."""
 
@@ -53,31 +54,33 @@ def _words(view: View, drag: chronic.Drag) -> tuple[str, str]:
     share, rail = f"{root.hold.share:.0%} of the time", view.rails.of(root.hold.port)
     if drag.shape == "column":
         return (
-            f"Leaf {name} slows its rail: the NICs under it wait, unlike their hosts' other rails",
+            f"Leaf {name} slows its rail: its NICs are blocked, unlike their hosts' other NICs",
             f"Check the uplinks, routing and buffers of {name}.",
         )
     if drag.suspects:
         return (
-            f"{drag.culprit.place} seems to receive slowly: the other hosts wait {share} on rail "
-            f"{rail}, and it does not",
-            f"Check the PCIe links and GPUs of {name}. To be sure, let fabricmon watch the "
+            f"{drag.culprit.place} seems to receive slowly: on rail {rail}, the other hosts are "
+            f"blocked {share}, and it is not",
+            f"Check the PCIe links and GPUs of {name}. To be sure, let fabricmon monitor the "
             "switches too.",
         )
     if root.type == "blind":
         where = drag.culprit.place
         return (
-            f"{where} is held back {share}, unlike the other {'rails' if where.port else 'hosts'}",
+            f"{where} is blocked {share}, unlike the other {'rails' if where.port else 'hosts'}",
             f"Look at the switch side of {words.link(root.hold.port)}: its uplinks and receivers.",
         )
     assert root.hold.holder
     host = root.hold.holder.device.name
     if drag.shape == "row":
         return (
-            f"Host {host} receives slowly: its NICs hold their links back {share}, unlike others",
-            f"Drain {host}. Check its PCIe settings (ACS, IOMMU), memory, GPU clocks and heat.",
+            f"Host {host} receives slowly: its NICs block their links {share}, "
+            "unlike those of other hosts",
+            f"Drain {host}. Check its PCIe settings (ACS, IOMMU), memory, GPU clocks and temperature.",
         )
     return (
-        f"{root.hold.holder} slows rail {rail}: it holds its link back {share}, unlike the others",
+        f"{root.hold.holder} is slower than comparable NICs: it blocks its link "
+        f"{share}, which slows rail {rail}",
         f"Drain {host}. Check the PCIe link of {root.hold.holder.name} and the GPU behind it.",
     )
 
@@ -112,7 +115,10 @@ def _by_traffic(view: View, limits: Thresholds) -> Iterator[Finding]:
 def _culprits(
     view: View, nics: list[Port], shares: Array, working: Array
 ) -> Iterator[tuple[Port | Device, list[Port]]]:
-    """Several hosts that spare the same rail are one job, unless they are all of one leaf's."""
+    """Yield the NIC or the leaf that is to blame for a rail's slow NICs, with those NICs.
+
+    Several hosts that use one rail less are just one job, unless they are all the hosts of a leaf.
+    """
     if len(nics) == 1:
         yield nics[0], nics
         return
@@ -128,11 +134,11 @@ def _culprits(
             yield leaf, group
 
 
-def _lagged_for(view: View, nic: Port, limits: Thresholds) -> float:
-    """Seconds in which the NIC lagged while its host was busy. A mean can't tell a short stall."""
+def _slow_seconds(view: View, nic: Port, limits: Thresholds) -> float:
+    """Return for how long the NIC was slow while its host was busy, which a mean cannot show."""
     rows = view.rails.grid[view.rails.cells[nic][0]]
     ports = view.fabric.ports.at(rows)
-    up_since = max(view.table.since[end.row] for end in nic.ends)  # while down it did not lag
+    up_since = max(view.table.since[end.row] for end in nic.ends)  # a NIC that is down is not slow
     since = max(view.now - limits.lasting * chronic.WINDOW_FACTOR, float(up_since))
     newest = max(
         counter.minutes.newest for counter in view.counters(*backpressure.BYTES) if counter.minutes
@@ -157,17 +163,20 @@ def _finding(
     view: View, culprit: Port | Device, nics: list[Port], share: float, limits: Thresholds
 ) -> Finding:
     nic = nics[0]
-    amount = "nothing" if share < IDLE else f"{share:.0%} of the traffic of its host's other rails"
+    amount = "nothing" if share < IDLE else f"{share:.0%} as much as its host's other NICs"
     if isinstance(culprit, Device):
         summary = f"Leaf {culprit.name} slows rail {view.rails.of(nic)}: each NIC carries {amount}"
         action = f"Check the uplinks, routing and buffers of {culprit.name}."
     else:
-        summary = f"{nic} carries {amount}, though rail {view.rails.of(nic)} should be in use"
+        summary = f"{nic} carries {amount}, although rail {view.rails.of(nic)} should be in use"
         action = (
-            f"Check that the job on {nic.device.name} may use {nic.name} (NCCL_IB_HCA), and that "
-            "the NIC has its address, GID and routes."
+            f"Check that the job on {nic.device.name} may use {port_in_words(nic.name)} "
+            "(NCCL_IB_HCA), and that the NIC has its address, GID and routes."
         )
-    told = f"carries {share:.0%} of its host's median rail; limit {limits.traffic_share:.0%}"
+    text = (
+        f"carries {share:.0%} as much as the median NIC of its host; "
+        f"the limit is {limits.traffic_share:.0%}"
+    )
     return Finding(
         kind="rail_asymmetry",
         severity="warning",
@@ -176,10 +185,10 @@ def _finding(
         summary=summary,
         action=action,
         began_at=view.now - limits.lasting,
-        evidence=[measure(nic, "tx_bytes", share, limits.traffic_share, "ratio", told)],
+        evidence=[measure(nic, "tx_bytes", share, limits.traffic_share, "ratio", text)],
         inputs=either_end(nics[:64], *backpressure.BYTES),
         clear_after=limits.clear_after,
-        opens=_lagged_for(view, nic, limits) >= limits.lasting,
+        opens=_slow_seconds(view, nic, limits) >= limits.lasting,
         wait=30,  # the other hosts of its job may be a reading behind
         causes=[culprit],
         suspects=culprit.ports if isinstance(culprit, Device) else [],
@@ -193,7 +202,7 @@ RULE = Rule(
         Kind(
             "rail_asymmetry",
             "pressure",
-            "A NIC, host or leaf lags behind its like",
+            "A NIC, host or leaf is slower than comparable ones",
             inhibited_by=chronic.INHIBITED_BY,
             chronic=True,
             drains=True,

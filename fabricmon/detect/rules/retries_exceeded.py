@@ -21,13 +21,12 @@ from fabricmon.model.duration import format_duration
 from fabricmon.util.times import rfc3339
 
 KIND = SIGNAL = "retries_exceeded"
-WINDOW = FAILED_REQUEST_WINDOW
 MAX_LISTED = 8
 _CAUSES = (*STORMS, "link_down", "device_down", "port_init", "link_flap", "link_errors")
 
 
 class Failures(NamedTuple):
-    """Of one NIC, within the window. Each time is the end of a 30 s bucket."""
+    """The failed requests of one NIC within the window. Each time is the end of a 30 s bucket."""
 
     nic: Port
     requests: float
@@ -39,7 +38,7 @@ def find(view: View, limits: RetryLimits) -> Iterator[Finding]:
     for counter in view.counters(SIGNAL):
         assert counter.minutes
         # The readings need not be fresh: a host may well die right after its requests failed.
-        failed, _ = counter.minutes.sums(view.now - WINDOW, view.size)
+        failed, _ = counter.minutes.sums(view.now - FAILED_REQUEST_WINDOW, view.size)
         if nics := view.ports(failed > 0):
             gap = TOGETHER_SECONDS + max(map(view.interval, nics))
             for onset, wave in view.onsets.waves(KIND, nics, view.now, gap).items():
@@ -48,7 +47,7 @@ def find(view: View, limits: RetryLimits) -> Iterator[Finding]:
 
 
 def _failures(view: View, window: Window, nic: Port) -> Failures:
-    starts, amounts, _ = window.buckets(nic.row, view.now - WINDOW)
+    starts, amounts, _ = window.buckets(nic.row, view.now - FAILED_REQUEST_WINDOW)
     ends = starts[amounts > 0] + MINUTE_BUCKET
     return Failures(nic, float(amounts.sum()), float(ends[0]), float(ends[-1]))
 
@@ -61,7 +60,7 @@ def _finding(view: View, failures: list[Failures], onset: float, limits: RetryLi
     senders = f"{len(nics):,} NICs ({words.some(nics)})" if len(nics) > 1 else str(first)
     drops = _drops(view, nics, began_at, interval)
     # Where readings are this far apart, the one that shows the failure has shown its cause too.
-    wait = limits.wait_for_cause + interval if interval < WINDOW / 4 else 0.0
+    wait = limits.wait_for_cause + interval if interval < FAILED_REQUEST_WINDOW / 4 else 0.0
     return Finding(
         kind=KIND,
         severity="warning",
@@ -76,7 +75,7 @@ def _finding(view: View, failures: list[Failures], onset: float, limits: RetryLi
         inputs=[(nic, SIGNAL) for nic in nics],
         clear_after=limits.clear_after,
         # Later the alert keeps its words, while its failures leave the window one by one.
-        opens=view.now - last_at <= max(WINDOW / 2, wait + 2 * interval),
+        opens=view.now - last_at <= max(FAILED_REQUEST_WINDOW / 2, wait + 2 * interval),
         wait=wait,
         causes=nics if all(nic.device is first.device for nic in nics) else [],
         victims=nics,
@@ -105,7 +104,8 @@ def _action(nic: Port, drops: list[Port]) -> str:
 
 
 def _evidence(failures: Failures) -> Evidence:
-    text = f"{words.count(failures.requests, 'request')} failed in {format_duration(WINDOW)}"
+    window = format_duration(FAILED_REQUEST_WINDOW)
+    text = f"{words.count(failures.requests, 'request')} failed in {window}"
     return measure(failures.nic, SIGNAL, failures.requests, 1, "events", text)
 
 

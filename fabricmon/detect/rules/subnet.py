@@ -49,8 +49,8 @@ def _masterless(
         "critical",
         since,
         f"Subnet {state.latest.name} has no master subnet manager",
-        f"Start the subnet manager{f' on {was}' if was else ''}. Traffic flows until the next "
-        "link change, but no port can come up.",
+        f"Start the subnet manager{f' on {was}' if was else ''}. Until then no port can "
+        "come up, and traffic flows only until the next link change.",
     )
     # A partial discovery may have missed the master.
     finding.opens = view.now - since >= limits.masterless_for and not (
@@ -69,8 +69,8 @@ def _failover(view: View, state: SubnetState) -> Finding:
         was,
         "warning",
         state.failed_over_at,
-        f"The master manager of subnet {state.latest.name} moved from {was} to {now}",
-        f"Read the manager's log on {was}, and make sure that a standby is running again.",
+        f"The master subnet manager of {state.latest.name} moved from {was} to {now}",
+        f"Read the subnet manager's log on {was}, and make sure that a standby is running again.",
     )
     finding.last_event_at = state.failed_over_at
     return finding
@@ -97,7 +97,9 @@ def _about_subnet(
         summary=summary,
         action=action,
         began_at=began_at,
-        evidence=[Evidence(type="measure", text=f"Managers: {words.some(managers) or 'none'}")],
+        evidence=[
+            Evidence(type="measure", text=f"Subnet managers: {words.some(managers) or 'none'}")
+        ],
         inputs=inputs,
         clear_after=0,
         causes=[device] if culprit else [],
@@ -109,17 +111,17 @@ def _stuck(view: View, ports: list[Port], limits: Thresholds) -> Finding:
     first = words.near_end(ports[0])
     began = float(view.table.since[ports[0].row])
     links = list(dict.fromkeys(words.near_end(port) for port in ports))
-    told = f"in Init for {format_duration(view.now - began)}"
+    text = f"has been in the Init state for {format_duration(view.now - began)}"
     return Finding(
         kind="port_init",
         severity="critical",
         culprit=first,
         also=[*links],
         interchangeable=True,
-        summary=f"{words.count(len(links), 'link')} stuck in Init: {words.some(links)}",
+        summary=f"{words.count(len(links), 'link')} stuck in the Init state: {words.some(links)}",
         action="Check that a subnet manager runs (`sminfo`), and read its log for these ports.",
         began_at=began,
-        evidence=[measure(ports[0], "state", view.now - began, limits.init_for, "seconds", told)],
+        evidence=[measure(ports[0], "state", view.now - began, limits.init_for, "seconds", text)],
         inputs=either_end(links, None),
         clear_after=0,
         opens=view.now - began >= limits.init_for,

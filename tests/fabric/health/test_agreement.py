@@ -1,8 +1,10 @@
 """Every part of fabricmon gives the same answer about one link."""
 
+import asyncio
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 
@@ -209,7 +211,8 @@ async def test_check_and_the_alerts_take_the_configs_flap_limits(tmp_path, limit
     async with Rig(tmp_path / "d", rules={"link_flap": config.rules.link_flap.model_dump()}) as rig:
         for seconds, count in ((0, 0), (10, drops), (20, drops)):
             host.set_counters("mlx5_0", link_downed=count)
-            answer = judge_host(config, Expected(), 60, lambda at=START + seconds: at)
+            clock = partial(float, START + seconds)
+            answer = await asyncio.to_thread(judge_host, config, Expected(), 60, clock)
             await rig.feed([reading(seconds, port(values={"link_downs": count}))])
         severities = [alert.severity for alert in rig.core.engine.firing]
     assert (severities or ["ok"]) == [answer.status] == [status]

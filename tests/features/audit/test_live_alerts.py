@@ -40,7 +40,7 @@ def test_a_crossed_pair_is_one_alert_with_the_rail_rule_and_without(tmp_path, ot
     [alert] = alerts(readings, tmp_path, plan_of(record()))
     assert (alert.kind, alert.severity, alert.culprit.device) == ("miscabled", "warning", "gpu-002")
     assert "are crossed" in alert.summary
-    assert any("but the plan has leaf-01 swp2" in item.text for item in alert.evidence)
+    assert any("but the plan says leaf-01 swp2" in item.text for item in alert.evidence)
 
 
 def test_a_cable_moved_to_a_spare_port_is_no_lost_link_as_well(tmp_path):
@@ -81,7 +81,7 @@ def test_a_link_below_its_planned_speed(tmp_path):
 def test_a_plan_that_is_wrong_throughout_is_one_alert(tmp_path):
     plan = plan_of(record()).replace("gpu-", "node-")
     [alert] = alerts(record(steps=STEPS), tmp_path, plan)
-    assert alert.summary.startswith("32 cables are not where the plan has them")
+    assert alert.summary.startswith("32 cables differ from the plan")
 
 
 def test_unplanned_links_are_one_note(tmp_path):

@@ -1,6 +1,7 @@
 """Links and PCIe links below their like, NICs in the wrong mode, and NICs far from their GPU."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from fabricmon.detect.drift import MAJORITY
 from fabricmon.detect.rules import link_degraded
 from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import is_slower
-from fabricmon.fabric.health.speed import Reference, slow_links
+from fabricmon.fabric.health.speed import Reference, SlowLink, slow_links
 from fabricmon.fabric.ports import Port
+from fabricmon.fabric.view import FabricView
 from fabricmon.features.audit.outcome import Outcome, too_little
 from fabricmon.features.audit.report import Figure
 from fabricmon.features.audit.subject import Subject
@@ -58,27 +60,34 @@ def _slow_links(subject: Subject, outcome: Outcome) -> None:
     stated[nics] = (subject.criteria.link_speed.nic_gbps or np.nan) * 1e9
     stated = np.fmax(stated, view.far(stated))
     references = [*subject.speed_references, Reference("the stated speed", stated, no_width)]
-    slow: dict[Port, tuple[str, str]] = {}
-    for port, reference, bps, width in slow_links(view, references):
-        if not any(end.info.get("role") == "management" for end in port.ends):
-            slow.setdefault(words.near_end(port), (reference, _speed_text(bps, width)))
+    slow: dict[Port, tuple[str, str, str]] = {}
+    for link in slow_links(view, references):
+        if not any(end.info.get("role") == "management" for end in link.port.ends):
+            expected, actual = (", ".join(t) for t in zip(*_shortfalls(view, link), strict=True))
+            slow.setdefault(words.near_end(link.port), (link.reference, expected, actual))
     for port in subject.live_links:
         for better in (end.info["could_be"] for end in port.ends if "could_be" in end.info):
-            slow.setdefault(port, ("both of its ends support", better))
-    for port, (reference, expected) in slow.items():
-        width = np.fmax.reduce(view.table.width[[end.row for end in port.ends]])
+            width = view.table.width[port.row]
+            actual = words.speed(view.speed_bps[port.row]) + (f", {width:g}X" if width > 0 else "")
+            slow.setdefault(port, ("both of its ends support", better, actual))
+    for port, (reference, expected, actual) in slow.items():
         outcome.add(
             "fail",
             port,
             f"Link {words.link(port)} is slower than {reference}",
             expected=expected,
-            actual=_speed_text(view.speed_bps[port.row], width),
+            actual=actual,
             fix=f"Check the speed setting and the cable's rating. Reseat {words.both_ends(port)}.",
         )
 
 
-def _speed_text(bps: float, width: float) -> str:
-    return ", ".join([words.speed(bps)] * bool(bps > 0) + [f"{width:g}X"] * bool(width > 0))
+def _shortfalls(view: FabricView, link: SlowLink) -> Iterator[tuple[str, str]]:
+    """Yield the expected and the actual speed, and the same for the width, where they differ."""
+    bps, width = view.table.speed_bps[link.port.row], view.table.width[link.port.row]
+    if is_slower(bps, link.expected_speed_bps):
+        yield words.speed(link.expected_speed_bps), words.speed(bps)
+    if width < link.expected_width:
+        yield words.count(link.expected_width, "lane"), words.count(width, "lane")
 
 
 def _slow_pcie(subject: Subject, outcome: Outcome) -> None:
