@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.host_sweep import cpu_seconds
 from benchmarks.render_metrics import count_series, watched_fabric
 from fabricmon.features.metrics.exposition import Exposition
-from fabricmon.features.metrics.health import BUILD
+from fabricmon.features.metrics.self_metrics import BUILD
 from fabricmon.features.metrics.settings import MetricsSettings
 from tests.dashboards.shipped import DASHBOARDS, expressions, fill
 from tests.support.needs import wait_for

@@ -17,8 +17,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from fabricmon.detect.engine import Engine
 from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from fabricmon.features.metrics.exposition import Exposition
+from fabricmon.features.metrics.routes import stream
 from fabricmon.features.metrics.settings import LEVELS, MetricsSettings
-from fabricmon.features.metrics.stream import stream
 
 TARGET = 20
 RUNS = 3

@@ -15,8 +15,8 @@ import typer
 from fabricmon.cli.asking import DEFAULT_URL
 from fabricmon.cli.options import ConfigFile, DataDir, SysfsRoot, Url
 from fabricmon.cli.repeats import Group
-from fabricmon.features.doctor.check.answer import Answer, Format, tell
-from fabricmon.features.doctor.check.ask import Daemon, NoAnswerError, ask
+from fabricmon.features.doctor.check.answer import Answer, Format, format_answer
+from fabricmon.features.doctor.check.remote import Daemon, NoAnswerError, ask
 from fabricmon.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ def _check(
 
 
 def _end(answer: Answer, caller: Format) -> NoReturn:
-    line, status = tell(answer, caller)
+    line, status = format_answer(answer, caller)
     print(line)
     raise typer.Exit(status)
 

@@ -44,7 +44,7 @@ def doctor(
     """Say what can be watched from here, which rules are blind, and what would fix that."""
     from fabricmon.daemon.config import Config
     from fabricmon.features.doctor.examination import examine
-    from fabricmon.features.doctor.starter import write_starter
+    from fabricmon.features.doctor.starter_config import write_starter
     from fabricmon.util.config_file import load_config
 
     flags = {"sysfs_root": sysfs_root, "data_dir": data_dir, "interval": interval}

@@ -11,7 +11,7 @@ import typer
 
 from fabricmon.collect.saved_output import device_names, read_saved
 from fabricmon.fabric.health.limits import LinkLimits
-from fabricmon.features.doctor.inspect.table import table_lines
+from fabricmon.features.doctor.inspect.port_table import table_lines
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
 from fabricmon.model.saved import Parsed

@@ -6,7 +6,7 @@ import msgspec
 
 from fabricmon.detect.alert import alert_json
 from fabricmon.detect.engine import Engine
-from fabricmon.features.doctor.inspect.table import table_lines
+from fabricmon.features.doctor.inspect.port_table import table_lines
 from fabricmon.model.reading import Reading
 
 NOW = 1_767_225_600.0

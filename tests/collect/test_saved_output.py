@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fabricmon.collect.saved_output import device_names, known_formats, read_saved
-from fabricmon.features.doctor.inspect.table import table_lines
+from fabricmon.features.doctor.inspect.port_table import table_lines
 from fabricmon.model.errors import InputError
 from fabricmon.util.files import MAX_COMMAS, MAX_LINE_LENGTH, MAX_LINES
 from tests.support import saved

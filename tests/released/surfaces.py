@@ -18,7 +18,7 @@ from fabricmon.cli import make_app
 from fabricmon.daemon.config_reference import config_schema
 from fabricmon.detect.registry import KINDS
 from fabricmon.features.demo.simulator import Simulation
-from fabricmon.features.metrics.text import Family
+from fabricmon.features.metrics.text_format import Family
 from fabricmon.features.reports.definitions import REPORTS
 from fabricmon.fleet.hub.component import Hub
 from fabricmon.fleet.settings import AgentConfig

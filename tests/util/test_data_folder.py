@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from fabricmon.features.doctor.check.memory import Memory, keep
+from fabricmon.features.doctor.check.memory import Memory, save_memory
 from fabricmon.fleet.settings import AgentConfig
 from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.model.errors import InputError
@@ -47,7 +47,7 @@ def open_history(folder):
 async def test_all_that_is_stored_is_private_and_so_is_what_was_there(tmp_path):
     folder = tmp_path / "new/data"
     spool_a_reading(folder)
-    keep(folder, Memory())
+    save_memory(folder, Memory())
     open_history(folder)
     back_up(folder, None, tmp_path / "new/backup.db")
     restore(folder, None, tmp_path / "new/backup.db")

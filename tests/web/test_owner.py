@@ -14,7 +14,7 @@ import httpx
 import pytest
 
 from fabricmon.cli.client import Client
-from fabricmon.features.doctor.check.ask import Daemon, NoAnswerError, ask
+from fabricmon.features.doctor.check.remote import Daemon, NoAnswerError, ask
 from fabricmon.util.errors import RunError
 from fabricmon.web import owner
 from tests.support.commands import fabricmon

@@ -76,7 +76,7 @@ def _words(view: View, drag: chronic.Drag) -> tuple[str, str]:
         return (
             f"Host {host} receives slowly: its NICs block their links {share}, "
             "unlike those of other hosts",
-            f"Drain {host}. Check its PCIe settings (ACS, IOMMU), memory, GPU clocks and temperature.",
+            f"Drain {host}. Check its PCIe settings (ACS, IOMMU), memory, GPU clocks and heat.",
         )
     return (
         f"{root.hold.holder} is slower than comparable NICs: it blocks its link "

@@ -1,4 +1,4 @@
-"""All that `fabricmon doctor` has to say, by section."""
+"""Run the checks of `fabricmon doctor`, and gather their notes by section."""
 
 import asyncio
 import os
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fabricmon.collect.once import CollectionRound, collect_once
-from fabricmon.features.doctor.sight import rule_notes, saturation_notes
+from fabricmon.features.doctor.blind_spots import rule_notes, saturation_notes
 from fabricmon.features.jobs.jobs import SchedulerError
 from fabricmon.features.jobs.schedulers import schedulers
 from fabricmon.features.jobs.settings import JobsConfig
@@ -29,7 +29,7 @@ class Examination:
 
 
 def examine(config: JobsConfig, discover: bool | None) -> Examination:
-    """`discover` is whether to size up an InfiniBand fabric that is not being watched."""
+    """Examine this host. `discover` says whether to size up an unmonitored InfiniBand fabric."""
     look = collect_once(config, examine=True)
     sections = {f"Collector {name}": notes for name, notes in look.notes.items()}
     if "ib_fabric" not in look.notes:
@@ -42,7 +42,7 @@ def examine(config: JobsConfig, discover: bool | None) -> Examination:
 
 def _rules(config: JobsConfig, look: CollectionRound) -> Iterator[Note]:
     if config.mqtt or config.collectors == {}:
-        yield Note("info", "This is about this machine's collectors alone, not what a hub is sent")
+        yield Note("info", "This covers only this machine's collectors, and not what agents send")
     if config.collectors != {}:
         yield from rule_notes(look.readings, config.rules)
 
@@ -62,7 +62,7 @@ def _preview_ib_fabric(
     if not (config.sysfs_root == LIVE_ROOT if discover is None else discover):
         return [off, Note("info", "Its load is not known", "Run `fabricmon doctor --discover`.")]
     notes = asyncio.run(_discover(config))
-    # What keeps it from running is no failure, since nobody has turned it on.
+    # Its errors only warn, since nobody has turned it on.
     return [off, *(replace(n, level="warning") if n.level == "error" else n for n in notes)]
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import ConfigDict, Field, model_validator
 
 from fabricmon.fabric.health.limits import LinkLimits
-from fabricmon.features.doctor.check.ask import Daemon
+from fabricmon.features.doctor.check.remote import Daemon
 from fabricmon.fleet.settings import AgentConfig
 from fabricmon.util.addresses import Address, split_address
 

@@ -1,16 +1,15 @@
-"""`/metrics`: the daemon's own health, what each part has to say, and the fabrics."""
+"""Put `/metrics` together from the components, the daemon itself, the alerts and the fabrics."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fastapi import APIRouter
 from prometheus_client import Metric
 
-from fabricmon.features.metrics.alerts import render_alerts
+from fabricmon.features.metrics.alert_series import render_alerts
 from fabricmon.features.metrics.exposition import Exposition
-from fabricmon.features.metrics.health import Status, render_health
 from fabricmon.features.metrics.routes import metrics_router
+from fabricmon.features.metrics.self_metrics import render_self
 from fabricmon.features.metrics.settings import MetricsConfig
 from fabricmon.features.notify.messages import Site
 from fabricmon.features.oncall.component import OnCall
@@ -32,21 +31,14 @@ class Exporting(Component[MetricsConfig]):
         core, config, engine = self.core, self.config, self.core.engine
         oncall = core.component(OnCall)
         yield render(family for each in core.components for family in self._metrics_of(each))
-        status = Status(
-            external_url=Site.of(config).url,
-            active=core.active,
-            ready=core.ready,
-            pushing=bool(config.notify.alertmanager) or config.notify.shadow,
-            evaluation_seconds=core.evaluation_seconds,
-            tasks=len(asyncio.all_tasks()),
-        )
-        yield from render_health(status, engine, core.store)
-        # A standby says nothing of the fabrics, so that scraping both hubs takes no port twice.
-        if status.active:
+        pushing = bool(config.notify.alertmanager) or config.notify.shadow
+        yield from render_self(core, Site.of(config).url, pushing)
+        # A standby leaves the fabrics out, so that scraping both hubs counts no port twice.
+        if core.active:
             yield from render_alerts(list(engine.watched), engine.firing, oncall.muted_by)
             yield from self._exposition.render(engine, config.metrics, core.clock())
 
-    def _metrics_of(self, part: Component[Any]) -> list[Metric]:
-        with self.core.guard(part.label, "metrics"):
-            return part.metrics()
+    def _metrics_of(self, component: Component[Any]) -> list[Metric]:
+        with self.core.guard(component.label, "metrics"):
+            return component.metrics()
         return []

@@ -1,24 +1,29 @@
-"""What `/metrics` says of the fabrics and their ports."""
+"""Choose which series of the fabrics and their ports a scrape gets, and render them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 
+from fabricmon.detect.active import ActiveAlert
 from fabricmon.detect.engine import Engine, Watched
 from fabricmon.fabric.health.limits import LinkLimits
+from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
-from fabricmon.features.metrics import ports, summaries
-from fabricmon.features.metrics.alerts import urgency
-from fabricmon.features.metrics.focus import MAX_IN_FOCUS, Focus
-from fabricmon.features.metrics.groups import Surveyor
-from fabricmon.features.metrics.labels import PortLabels
+from fabricmon.features.metrics import port_series, summaries
+from fabricmon.features.metrics.alert_series import urgency
 from fabricmon.features.metrics.measures import ScrapeView
+from fabricmon.features.metrics.port_series import PortLabels
+from fabricmon.features.metrics.scopes import LayoutCache
 from fabricmon.features.metrics.settings import LEVELS, Level, MetricsSettings
-from fabricmon.features.metrics.text import Family, Sample
-from fabricmon.util.selector import DeviceSelector
+from fabricmon.features.metrics.text_format import Family, Runs, Sample, render_runs
+from fabricmon.util.selector import DeviceSelector, Selector
 
+MAX_IN_FOCUS = 500  # in all fabrics together
+LINGER_SECONDS = 3600.0  # shows what became of a link, and keeps series from coming and going
+_MAX_OF_AN_ALERT = 16  # a dead switch must not take up all the room
 DETAIL = Family("fabricmon_metrics_detail", "1 for the level of detail in force", ("level",))
 LAST_READING = Family(
     "fabricmon_fabric_last_reading_timestamp_seconds",
@@ -37,29 +42,94 @@ def choose_level(fabrics: Sequence[Fabric], settings: MetricsSettings) -> Level:
         return settings.detail
     added: Counter[Level] = Counter()
     for fabric in fabrics:
-        added.update(ports.count_series(fabric))
+        added.update(port_series.count_series(fabric))
         added["rails"] += len(summaries.NICS) * len(fabric.rails.cells)
     totals = np.cumsum([added[level] for level in LEVELS])
     return LEVELS[int(np.flatnonzero(totals <= settings.max_series)[-1])]
 
 
-class Exporter:
+class Focus:
+    """The ports that have every series at any level, so that a faulty link can be seen."""
+
+    def __init__(self, fabric: Fabric) -> None:
+        self._fabric = fabric
+        self._until: dict[Port, float] = {}
+
+    def update(
+        self, firing: Iterable[ActiveAlert], worst: list[list[int]], room: int, now: float
+    ) -> None:
+        """Take in both ends of the links at fault, and then those of the worst links."""
+        ports = self._fabric.ports
+        ids = (n for active in firing for n in active.tracking.port_ids[:_MAX_OF_AN_ALERT])
+        at_fault = filter(None, map(ports.by_id.get, ids))
+        ranked = ports.at(filter(None, chain.from_iterable(zip_longest(*worst))))
+        ends = (end for port in islice(chain(at_fault, ranked), 2 * room) for end in port.ends)
+        until = dict.fromkeys(ends, now + LINGER_SECONDS)
+        for port, time in self._until.items():
+            if time > now:
+                until.setdefault(port, time)
+        self._until = dict(islice(until.items(), room))
+
+    def rows(self, full_devices: Selector) -> Array:
+        directory = self._fabric.ports
+        ports = [port for port in self._until if directory.holds(port)]
+        if full_devices:
+            devices = (each for each in directory.devices if full_devices.matches(each.name))
+            ports += [port for device in devices for port in device.ports]
+        return np.unique(np.array([port.row for port in ports], np.intp))
+
+
+class FabricExporter:
     """What is kept of one fabric from one scrape to the next."""
 
     def __init__(self, watched: Watched) -> None:
         self.watched = watched
         self.labels = PortLabels(watched.fabric)
-        self.surveyor = Surveyor(watched.fabric)
+        self.layouts = LayoutCache(watched.fabric)
         self.focus = Focus(watched.fabric)
+
+    def copy(
+        self,
+        limits: LinkLimits,
+        settings: MetricsSettings,
+        level: Level,
+        room: int,
+        now: float,
+        copies: list[Runs],
+    ) -> Iterator[bytes]:
+        """Add this fabric's series to `copies`, in steps. `room` bounds the ports in focus."""
+        fabric = self.watched.fabric
+        yield from self.layouts.refresh()
+        layout = self.layouts.layout
+        summariser = summaries.Summariser(ScrapeView(fabric, now, limits), layout)
+        yield from summariser.work()
+
+        firing = sorted(
+            self.watched.tracker.active.values(), key=lambda active: urgency(active.alert)
+        )
+        self.focus.update(firing, summariser.worst, room, now)
+        focus = self.focus.rows(DeviceSelector(settings.full_devices))
+        nics = layout.nics
+        hosts: Array = nics.hosts[np.isin(nics.rows, focus)] if level == "summary" else nics.hosts
+        summariser.add_nics(np.flatnonzero(np.isin(nics.hosts, hosts)))
+        copies.append(summariser.runs)
+        del summariser  # its arrays need not outlive this step
+
+        rows = np.flatnonzero(fabric.table.id) if level in ("standard", "full") else focus
+        yield from self.labels.refresh(rows)
+        copies.append(port_series.copy_ports(fabric, self.labels, level, focus, now))
+        yield b""
 
 
 class Exposition:
     def __init__(self) -> None:
-        self._exporters: dict[str, Exporter] = {}
+        self._exporters: dict[str, FabricExporter] = {}
 
     def render(self, engine: Engine, settings: MetricsSettings, now: float) -> Iterator[bytes]:
-        """Each step is short and must run on the fabrics' thread, which may change them between
-        steps. A step that has nothing to say yet gives no bytes."""
+        """Render the fabrics in short steps. A step with nothing to send yet gives no bytes.
+
+        The steps must run on the fabrics' thread, which may change them between two steps.
+        """
         exporters = self._current_exporters(engine)
         fabrics = [each.watched.fabric for each in exporters]
         level = choose_level(fabrics, settings)
@@ -68,52 +138,22 @@ class Exposition:
         yield LAST_READING.text(((name,), time) for name, time in heard.items() if time > NEVER)
         yield DEVICES.text(sample for fabric in fabrics for sample in _devices(fabric))
 
-        copies: list[ports.Runs] = []
+        copies: list[Runs] = []
         for exporter in exporters:
             room = max(2, MAX_IN_FOCUS // len(exporters))
-            yield from _copy(exporter, engine.settings.rules, settings, level, room, now, copies)
-        families = (*summaries.FAMILIES, *ports.STATUS, *ports.OF_SIGNAL.values())
-        yield from ports.render_runs(families, copies)
+            yield from exporter.copy(engine.settings.rules, settings, level, room, now, copies)
+        families = (*summaries.FAMILIES, *port_series.STATUS, *port_series.OF_SIGNAL.values())
+        yield from render_runs(families, copies)
 
-    def _current_exporters(self, engine: Engine) -> list[Exporter]:
+    def _current_exporters(self, engine: Engine) -> list[FabricExporter]:
         known = self._exporters
         self._exporters = {
-            name: known[name] if name in known and known[name].watched is each else Exporter(each)
+            name: known[name]
+            if name in known and known[name].watched is each
+            else FabricExporter(each)
             for name, each in engine.watched.items()
         }
         return list(self._exporters.values())
-
-
-def _copy(
-    exporter: Exporter,
-    limits: LinkLimits,
-    settings: MetricsSettings,
-    level: Level,
-    room: int,
-    now: float,
-    copies: list[ports.Runs],
-) -> Iterator[bytes]:
-    fabric = exporter.watched.fabric
-    yield from exporter.surveyor.refresh()
-    layout = exporter.surveyor.layout
-    summariser = summaries.Summariser(ScrapeView(fabric, now, limits), layout)
-    yield from summariser.work()
-
-    open_alerts = sorted(
-        exporter.watched.tracker.active.values(), key=lambda active: urgency(active.alert)
-    )
-    exporter.focus.update(open_alerts, summariser.worst, room, now)
-    focus = exporter.focus.rows(DeviceSelector(settings.full_devices))
-    nics = layout.nics
-    hosts: Array = nics.hosts[np.isin(nics.rows, focus)] if level == "summary" else nics.hosts
-    summariser.add_nics(np.flatnonzero(np.isin(nics.hosts, hosts)))
-    copies.append(summariser.runs)
-    del summariser  # its arrays need not outlive this step
-
-    rows = np.flatnonzero(fabric.table.id) if level in ("standard", "full") else focus
-    yield from exporter.labels.refresh(rows)
-    copies.append(ports.copy_ports(fabric, exporter.labels, level, focus, now))
-    yield b""
 
 
 def _devices(fabric: Fabric) -> Iterator[Sample]:

@@ -1,4 +1,4 @@
-"""How each port is doing, in figures that can be compared and added up. NaN means unknown."""
+"""The figures of each port that a scrape sums up, as arrays by row. NaN means unknown."""
 
 import bisect
 from collections.abc import Callable, Iterable
@@ -33,7 +33,7 @@ STATES = ("up", "init", "down", "admin_down", "unused", "stale", "unknown")
 
 
 def rate(view: ScrapeView, counter: Counter) -> Array:
-    """The mean of the latest rates."""
+    """Return the mean of a counter's latest rates."""
     rates = counter.rates[:, : counter.used]
     mean = rates.sum(0) / RECENT_SAMPLES
     mean = np.where(np.isnan(mean), rates[0], mean)
@@ -61,7 +61,7 @@ def _highest_rate(view: ScrapeView, *names: str) -> Array:
 
 
 def rate_of(*names: str) -> Measure:
-    """Each signal over all of its indexes. Of several, which overlap, the highest."""
+    """Make a measure of a signal's rate over all indexes. Of several signals, take the highest."""
     return lambda view: _highest(
         view, (_added(view, (rate(view, each) for each in view.counters(name))) for name in names)
     )
@@ -98,13 +98,13 @@ def xmit_wait(view: ScrapeView) -> Array:
 
 
 def stalled(view: ScrapeView) -> Array:
-    """The share of time that the peer held this port back, by either end's count."""
+    """Return the share of time that the peer held this port back, by either end's count."""
     own = np.fmax(_highest_rate(view, *TIME[OUT]), view.once(xmit_wait))
     return _share_while_up(view, np.fmax(own, view.far(_highest_rate(view, *TIME[IN]))))
 
 
 def stalling(view: ScrapeView) -> Array:
-    """The share of time that this port held its peer back."""
+    """Return the share of time that this port held its peer back."""
     own = _highest_rate(view, *TIME[IN])
     return _share_while_up(view, np.fmax(own, view.far(view.once(stalled))))
 
@@ -114,7 +114,7 @@ def _share_while_up(view: ScrapeView, share: Array) -> Array:
 
 
 def flaps(view: ScrapeView) -> Array:
-    """Drops that no shutdown or restart explains."""
+    """Count the recent drops that no shutdown or restart explains."""
     counts = np.where(view.fresh, 0.0, np.nan)
     ports, since = view.ports(view.table.down_count > 0), view.now - FLAP_SECONDS
     recent = [len(port.downs) - bisect.bisect(port.downs, since) for port in ports]

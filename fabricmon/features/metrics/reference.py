@@ -2,11 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 
-from fabricmon.features.metrics import alerts, exposition, health, measures, ports, summaries
-from fabricmon.features.metrics.focus import MAX_IN_FOCUS
-from fabricmon.features.metrics.labels import PORT
+from fabricmon.features.metrics import (
+    alert_series,
+    exposition,
+    measures,
+    port_series,
+    self_metrics,
+    summaries,
+)
+from fabricmon.features.metrics.exposition import MAX_IN_FOCUS
+from fabricmon.features.metrics.port_series import PORT
 from fabricmon.features.metrics.settings import MetricsSettings
-from fabricmon.features.metrics.text import Family
+from fabricmon.features.metrics.text_format import Family
 from fabricmon.model.signals import SIGNALS
 
 _PAGE = """\
@@ -161,17 +168,17 @@ def page() -> str:
     return _PAGE.format(
         max_series=MetricsSettings().max_series,
         focus=MAX_IN_FOCUS,
-        ports=_families(ports.STATUS, PORT),
+        ports=_families(port_series.STATUS, PORT),
         signals=_signals(),
         summaries=_summaries(),
         states=_code(measures.STATES),
         fabric=_families(whole),
         worst=summaries.MAX_WORST,
         rankings=_families((*summaries.WORST.values(), *summaries.NICS.values())),
-        alerts=alerts.MAX_ALERTS,
-        victims=alerts.MAX_MEMBERS,
-        alert_table=_families(alerts.FAMILIES),
-        health=_families((*health.FAMILIES, exposition.DETAIL)),
+        alerts=alert_series.MAX_ALERTS,
+        victims=alert_series.MAX_MEMBERS,
+        alert_table=_families(alert_series.FAMILIES),
+        health=_families((*self_metrics.FAMILIES, exposition.DETAIL)),
     )
 
 

@@ -1,25 +1,29 @@
-"""`/metrics`."""
+"""Serve `/metrics` as a stream, without keeping the event loop from its other work."""
 
 import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import AsyncGenerator, Callable, Iterator
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse, StreamingResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from fabricmon.features.metrics.stream import accepts_gzip, stream
-from fabricmon.features.metrics.text import CONTENT_TYPE
+from fabricmon.features.metrics.text_format import CONTENT_TYPE
 from fabricmon.web.access import Scraper
 
 log = logging.getLogger(__name__)
 
 # Each scrape holds a copy of the arrays until its client has read it all.
 MAX_AT_ONCE = 8
-LONGEST_SECONDS = 120.0
-STALLED_SECONDS = 1.0  # unread for so long, a scrape gives its place to a new one
+MAX_SECONDS = 120.0
+STALLED_SECONDS = 1.0  # a scrape that is not read for this long gives its place to a new one
+TURN_SECONDS = 0.02
+CHUNK_BYTES = 1 << 20
+_GZIP_WINDOW = 31  # zlib's way to ask for a gzip header
+_GZIP_LEVEL = 1  # the text is so repetitive that more effort gains little
 
 
 class _Scrape(StreamingResponse):
@@ -40,7 +44,7 @@ class _Scrape(StreamingResponse):
             await JSONResponse(detail, 503, {"Retry-After": "5"})(scope, receive, send)
             return
         try:
-            async with asyncio.timeout(LONGEST_SECONDS) as self._deadline:
+            async with asyncio.timeout(MAX_SECONDS) as self._deadline:
                 self._running.add(self)
                 await super().__call__(scope, receive, timed)
         except TimeoutError:
@@ -50,7 +54,7 @@ class _Scrape(StreamingResponse):
             await self._chunks.aclose()
 
     def _make_room(self) -> bool:
-        """Clients that have stopped reading must not lock Prometheus out."""
+        """Cut off a client that has stopped reading, so that it cannot lock Prometheus out."""
         slowest = min(self._running, key=lambda scrape: scrape._waiting_since)
         if time.monotonic() - slowest._waiting_since < STALLED_SECONDS:
             return False
@@ -73,3 +77,40 @@ def metrics_router(render: Callable[[], Iterator[bytes]]) -> APIRouter:
         return _Scrape(render(), accepts_gzip(request.headers.get("accept-encoding", "")), running)
 
     return router
+
+
+def accepts_gzip(accept_encoding: str) -> bool:
+    weights = {}
+    for item in accept_encoding.lower().replace(" ", "").split(","):
+        coding, _, weight = item.partition(";q=")
+        weights[coding] = weight or "1"
+    return bool(weights.get("gzip", weights.get("*", "0")).strip("0."))
+
+
+async def stream(steps: Iterator[bytes], gzip: bool) -> AsyncGenerator[bytes, None]:
+    """Run the steps on the event loop in short turns, and yield what they render.
+
+    In a thread they would compete with the rules for the GIL. Compression releases the GIL, so
+    that does run in a thread.
+    """
+    compressor = zlib.compressobj(_GZIP_LEVEL, wbits=_GZIP_WINDOW) if gzip else None
+    more = True
+    while more:
+        chunk, more = _take_a_turn(steps)
+        if compressor and chunk:
+            chunk = await asyncio.to_thread(compressor.compress, chunk)
+        if chunk:
+            yield chunk
+        await asyncio.sleep(0)
+    if compressor:
+        yield compressor.flush()
+
+
+def _take_a_turn(steps: Iterator[bytes]) -> tuple[bytes, bool]:
+    pieces, size, end = [], 0, time.monotonic() + TURN_SECONDS
+    for piece in steps:
+        pieces.append(piece)
+        size += len(piece)
+        if size >= CHUNK_BYTES or time.monotonic() >= end:
+            return b"".join(pieces), True
+    return b"".join(pieces), False

@@ -1,4 +1,4 @@
-"""Gauges for whole fabrics, rails and switches, for each NIC on a rail, and for the worst ports.
+"""Work out the gauges for fabrics, rails and switches, NICs on a rail, and the worst ports.
 
 They are gauges because a sum of counters would jump whenever a port comes, goes or turns stale.
 """
@@ -16,10 +16,9 @@ from fabricmon.fabric.health.errors import raw_ber
 from fabricmon.fabric.health.limits import SPEED_TOLERANCE
 from fabricmon.fabric.table import Array
 from fabricmon.features.metrics import measures as m
-from fabricmon.features.metrics.groups import SCOPES, Groups, Layout
-from fabricmon.features.metrics.labels import PORT
-from fabricmon.features.metrics.ports import Run, Runs
-from fabricmon.features.metrics.text import Family, pairs
+from fabricmon.features.metrics.port_series import PORT
+from fabricmon.features.metrics.scopes import SCOPES, Groups, Layout
+from fabricmon.features.metrics.text_format import Family, Run, Runs, pairs
 
 MAX_WORST = 20
 _DIGITS = 5
@@ -59,18 +58,18 @@ SUMMARIES = (
     Summary("cnp_handled_per_second", m.rate_of("cnp_handled"), "sum",
             "Congestion notifications that slowed a NIC"),
     Summary("resends_per_second", m.resends, "sum", "RDMA retransmissions, timeouts or NAKs"),
-    Summary("recent_errors", m.errors, "sum", "Receive errors in the last 10 minutes"),
+    Summary("recent_errors", m.errors, "sum", "Link errors in the last 10 minutes"),
     Summary("recent_discards", m.discards, "sum", "Packets dropped in the last 10 minutes"),
-    Summary("recent_flaps", m.flaps, "sum", "Unexcused link downs in the last 24 hours"),
+    Summary("recent_flaps", m.flaps, "sum", "Unexplained link downs in the last 24 hours"),
     Summary("max_raw_ber", raw_ber, "max", "Bit error ratio before FEC"),
     Summary("min_optic_margin_db", optics.margin_db, "min", "Light received above the low alarm"),
-    Summary("max_optic_fade_db", optics.fade_db, "max", "Light received below the lane's own past"),
+    Summary("max_optic_fade_db", optics.fade_db, "max", "Light received below its usual level"),
     Summary("max_optic_temperature_celsius", m.optic_temperature, "max", "Module temperature"),
     Summary("saturated_ports", m.saturated, "sum", "Ports with a counter at its ceiling"),
 )
 RANKINGS = (
-    Ranking("recent_flaps", m.flaps, "Unexcused link downs in the last 24 hours", 0),
-    Ranking("recent_errors", m.errors, "Receive errors in the last 10 minutes", 0),
+    Ranking("recent_flaps", m.flaps, "Unexplained link downs in the last 24 hours", 0),
+    Ranking("recent_errors", m.errors, "Link errors in the last 10 minutes", 0),
     Ranking("recent_discards", m.discards, "Packets dropped in the last 10 minutes", 0),
     Ranking("stalled_ratio", m.stalled, "Share of time held back by the peer", 0.02),
     Ranking("stalling_ratio", m.stalling, "Share of time holding the peer back", 0.02),
@@ -79,13 +78,13 @@ RANKINGS = (
     Ranking("raw_ber", raw_ber, "Bit error ratio before FEC", 0),
     Ranking("optic_margin_db", optics.margin_db, "Light received above the low alarm",
             np.inf, True),
-    Ranking("optic_fade_db", optics.fade_db, "Light received below the lane's own past", 0.5),
+    Ranking("optic_fade_db", optics.fade_db, "Light received below its usual level", 0.5),
     Ranking("optic_temperature_celsius", m.optic_temperature, "Module temperature", -np.inf),
 )
 _NIC_GAUGES = (
     ("load_ratio", m.load, "Traffic sent, as a share of the line rate"),
     ("stalled_ratio", m.stalled, "Share of time held back by the peer"),
-    ("recent_errors", m.errors_at_both_ends, "Receive errors at either end in the last 10 minutes"),
+    ("recent_errors", m.errors_at_both_ends, "Link errors at either end in the last 10 minutes"),
 )
 # fmt: on
 
@@ -120,7 +119,7 @@ FAMILIES = (
 
 
 class Summariser:
-    """One scrape's summaries of one fabric. `work` takes one measure between two pauses."""
+    """Work out one fabric's summaries for one scrape. `work` pauses after each measure."""
 
     def __init__(self, view: m.ScrapeView, layout: Layout) -> None:
         self.runs: Runs = defaultdict(list)
@@ -142,7 +141,7 @@ class Summariser:
         yield from self._by_priority()
 
     def add_nics(self, wanted: Array) -> None:
-        """`wanted` are positions in the layout's NICs."""
+        """Add the gauges of the NICs at these positions in the layout."""
         nics = self._layout.nics
         for measure, family in NICS.items():
             values = self._take(measure)[nics.rows[wanted]]
@@ -150,7 +149,7 @@ class Summariser:
             self.runs[family].append(Run(nics.labels, wanted[known], _rounded(values[known])))
 
     def _current_view(self) -> m.ScrapeView:
-        """Ports may have been added in a pause, and a view's arrays have the length of its time."""
+        """Return the view, made anew if the table has grown in a pause."""
         if self._view.size != self._view.table.capacity:
             self._view = m.ScrapeView(self._view.fabric, self._view.now, self._view.limits)
         return self._view
@@ -206,7 +205,7 @@ class Summariser:
 
 
 def _rounded(values: Array) -> Array:
-    """Digits that mean nothing cost Prometheus disk. Whole numbers stay exact."""
+    """Round to five digits, which saves Prometheus disk space. Whole numbers stay exact."""
     exponents = np.floor(np.log10(np.abs(values), out=np.zeros(len(values)), where=values != 0))
     scale = 10.0 ** np.clip(_DIGITS - 1 - exponents, 0, 22)
     rounded: Array = np.rint(values * scale) / scale

@@ -6,7 +6,7 @@ import pytest
 from fabricmon.daemon.config import Config
 from fabricmon.detect.registry import RULES, AllThresholds
 from fabricmon.features.demo.simulator import Pod, Simulation
-from fabricmon.features.doctor.sight import rule_notes, saturation_notes
+from fabricmon.features.doctor.blind_spots import rule_notes, saturation_notes
 from fabricmon.model.reading import PortReading, Reading
 from fabricmon.util.config_file import load_config
 from tests.support.commands import fabricmon, write_config

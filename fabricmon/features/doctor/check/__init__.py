@@ -1,1 +1,1 @@
-"""This host's verdict, for a scheduler or a monitor. It has a second, so it imports little."""
+"""Give this host's verdict to a scheduler or a monitor. It imports little, to start fast."""

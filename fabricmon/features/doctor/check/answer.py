@@ -1,4 +1,4 @@
-"""A verdict, and how each kind of caller wants it told."""
+"""Format a verdict for each kind of caller."""
 
 import json
 from enum import StrEnum
@@ -18,7 +18,7 @@ class Format(StrEnum):
 
 
 class Answer(NamedTuple):
-    """`details` holds the rest of what the daemon said."""
+    """A verdict on a host. `details` holds the rest of what the daemon said."""
 
     status: str
     summary: str
@@ -27,8 +27,8 @@ class Answer(NamedTuple):
     details: dict[str, Any] | None = None
 
 
-def tell(answer: Answer, caller: Format) -> tuple[str, int]:
-    """One line of ASCII, and the exit status."""
+def format_answer(answer: Answer, caller: Format) -> tuple[str, int]:
+    """Return one line of ASCII, and the exit status."""
     if caller is Format.json:
         shown = answer._asdict()
         return json.dumps((shown.pop("details") or {}) | shown), NAGIOS[answer.status]

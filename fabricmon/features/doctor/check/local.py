@@ -10,7 +10,7 @@ from fabricmon.fabric.health.limits import FAILED_REQUEST_WINDOW, LinkLimits, is
 from fabricmon.fabric.health.single_reading import slow_links
 from fabricmon.fabric.reported_ports import ReportedPort, join_ports
 from fabricmon.features.doctor.check.answer import Answer
-from fabricmon.features.doctor.check.memory import Memory, PortMemory, keep, recall
+from fabricmon.features.doctor.check.memory import Memory, PortMemory, load_memory, save_memory
 from fabricmon.features.doctor.settings import CheckConfig
 from fabricmon.util.plugins import collector_class
 from fabricmon.util.selector import Selector
@@ -18,7 +18,7 @@ from fabricmon.util.text import counted, link_text
 
 _WORST_FIRST = ("critical", "warning", "unknown")
 
-Problem = tuple[str, str]  # a status and its reason
+Reason = tuple[str, str]  # a status, and the text that explains it
 
 
 class Expected(NamedTuple):
@@ -30,36 +30,36 @@ class Expected(NamedTuple):
 def judge_host(
     config: CheckConfig, expected: Expected, timeout: float, clock: Callable[[], float] = time.time
 ) -> Answer:
-    """`timeout` is for each device."""
+    """Read this host's ports once, and judge them. `timeout` applies to each device."""
     look = collect_once(_one_collector(config, expected.exclude, timeout), examine=True)
-    rows = [row for row in join_ports(look.readings) if "role" not in row.port.info]
+    ends = [end for end in join_ports(look.readings) if "role" not in end.port.info]
     excluded = Selector(expected.exclude, shell=True)
-    rows = [row for row in rows if not excluded.matches(row.port.name)]
-    memory, now, remark = recall(config.data_dir, config.sysfs_root), clock(), ""
+    ends = [end for end in ends if not excluded.matches(end.port.name)]
+    memory, now, remark = load_memory(config.data_dir, config.sysfs_root), clock(), ""
     if look.readings:
         memory.learn(
-            [row.port for row in rows], look.readings[0].boot_id, now, config.rules.link_degraded
+            [end.port for end in ends], look.readings[0].boot_id, now, config.rules.link_degraded
         )
         try:
-            keep(config.data_dir, memory)
+            save_memory(config.data_dir, memory)
         except OSError as error:
             remark = f"; flaps are not followed: cannot write {config.data_dir}: {error.strerror}"
     problems = [("unknown", f"{device} cannot be read") for device in look.silent]
-    problems += _port_problems(rows, memory, expected, config.rules, now)
-    up = sum(row.port.state == "up" for row in rows)
+    problems += _port_problems(ends, memory, expected, config.rules, now)
+    up = sum(end.port.state == "up" for end in ends)
     if not look.silent and not look.failed:  # unreadable is not absent
-        problems += _host_problems(rows, expected)
-    if not rows:
+        problems += _host_problems(ends, expected)
+    if not ends:
         problems.append(("unknown", "no port was found"))
     if not problems:
-        return Answer("ok", f"{up} of {counted(len(rows), 'port')} up{remark}", source="local")
+        return Answer("ok", f"{up} of {counted(len(ends), 'port')} up{remark}", source="local")
     problems.sort(key=lambda problem: _WORST_FIRST.index(problem[0]))
     status, summary = problems[0][0], "; ".join(reason for _, reason in problems[:8]) + remark
     return Answer(status, summary, status == "critical", "local")
 
 
 def _one_collector(config: CheckConfig, exclude: Sequence[str], timeout: float) -> CheckConfig:
-    """sysfs has all that is needed of an RDMA port. Other interfaces take the other collector."""
+    """Configure only the quickest collector that will do: `rdma`, or else `ethtool`."""
     sections: dict[str, Any] = config.collectors or {}
     named = "ethtool" in sections and sections["ethtool"].interfaces and "rdma" not in sections
     has_rdma = any((config.sysfs_root / "class/infiniband").glob("*"))
@@ -71,18 +71,18 @@ def _one_collector(config: CheckConfig, exclude: Sequence[str], timeout: float) 
 
 
 def _port_problems(
-    rows: Sequence[ReportedPort], memory: Memory, expected: Expected, limits: LinkLimits, now: float
-) -> Iterator[Problem]:
-    slow, flaps, retries = slow_links(rows), limits.link_flap, limits.retries_exceeded
-    for row in rows:
-        port, past = row.port, memory.ports[row.port.name]
+    ends: Sequence[ReportedPort], memory: Memory, expected: Expected, limits: LinkLimits, now: float
+) -> Iterator[Reason]:
+    slow, flaps, retries = slow_links(ends), limits.link_flap, limits.retries_exceeded
+    for end in ends:
+        port, past = end.port, memory.ports[end.port.name]
         carried = port.values.get("rx_packets") or port.values.get("rx_bytes")
         if port.state == "down" and (past.up_at is not None or carried):
             yield "critical", f"{port.name} is down"
         elif port.state == "init":  # the subnet manager's fault, and every host's at once
             yield "warning", f"{port.name} has a link, but no subnet manager has made it active"
         elif port.state == "up":
-            yield from _speed_problems(row, past, expected, slow.get(row))
+            yield from _speed_problems(end, past, expected, slow.get(end))
         # After the clock has stepped back, old drops lie in the future.
         drops = sorted(time for time in past.drops if time <= now + flaps.critical_window)
         if flaps.enabled and (flapping := judge_drops(drops, now, flaps)):
@@ -93,10 +93,13 @@ def _port_problems(
 
 
 def _speed_problems(
-    row: ReportedPort, past: PortMemory, expected: Expected, slow: str | None
-) -> Iterator[Problem]:
-    """Other ports are only a hint, since a storage NIC may be slower by design."""
-    port = row.port
+    end: ReportedPort, past: PortMemory, expected: Expected, slow: str | None
+) -> Iterator[Reason]:
+    """Compare a speed with the flag, or else with the port's past and then with other ports.
+
+    Other ports can only warn, since a storage NIC may be slower by design.
+    """
+    port = end.port
     runs = f"{port.name} runs at {link_text(port)}"
     if not port.speed_bps:
         return
@@ -109,9 +112,9 @@ def _speed_problems(
         yield "warning", f"{port.name} {slow}"
 
 
-def _host_problems(rows: Sequence[ReportedPort], expected: Expected) -> Iterator[Problem]:
-    linked = sum(row.port.state in ("up", "init") for row in rows)
+def _host_problems(ends: Sequence[ReportedPort], expected: Expected) -> Iterator[Reason]:
+    linked = sum(end.port.state in ("up", "init") for end in ends)
     if expected.ports is not None and linked < expected.ports:
         yield "critical", f"{linked} of {expected.ports} expected ports have a link"
-    elif rows and not linked:
+    elif ends and not linked:
         yield "critical", "no port has a link"

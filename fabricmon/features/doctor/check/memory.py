@@ -1,6 +1,5 @@
-"""What `check` keeps from one run to the next, since one look can't show a flap."""
+"""Keep the ports' state from one run of `check` to the next, since one reading shows no flap."""
 
-import contextlib
 import os
 import tempfile
 from pathlib import Path
@@ -13,7 +12,7 @@ from fabricmon.model.reading import PortReading
 from fabricmon.util.data_folder import prepare_data_folder
 
 FILE_NAME = "check.json"
-FORGET_AFTER = MAX_DROP_AGE
+FORGET_AFTER = MAX_DROP_AGE  # a port, its link and its best speed are forgotten like its drops
 MAX_BYTES = 2**20
 
 
@@ -71,8 +70,8 @@ def _note_failed_requests(past: PortMemory, port: PortReading, restarted: bool, 
     past.retries_exceeded = count
 
 
-def recall(folder: Path, sysfs_root: Path) -> Memory:
-    """A file that is missing, damaged or about another tree is a first run."""
+def load_memory(folder: Path, sysfs_root: Path) -> Memory:
+    """Read the saved state. If it is missing, damaged or about another sysfs, start afresh."""
     blank = Memory(sysfs_root=str(sysfs_root))
     try:
         with (folder / FILE_NAME).open("rb") as file:
@@ -82,8 +81,8 @@ def recall(folder: Path, sysfs_root: Path) -> Memory:
     return memory if (memory.v, memory.sysfs_root) == (blank.v, blank.sysfs_root) else blank
 
 
-def keep(folder: Path, memory: Memory) -> None:
-    """Raises `OSError`. The file is replaced whole, as two prologs may run at once."""
+def save_memory(folder: Path, memory: Memory) -> None:
+    """Replace the file atomically, as two prologs may run at once. Raises `OSError`."""
     prepare_data_folder(folder)
     descriptor, draft = tempfile.mkstemp(prefix=f".{FILE_NAME}.", dir=folder)
     try:
@@ -91,5 +90,4 @@ def keep(folder: Path, memory: Memory) -> None:
             file.write(msgspec.json.encode(memory))
         Path(draft).replace(folder / FILE_NAME)
     finally:
-        with contextlib.suppress(FileNotFoundError):
-            Path(draft).unlink()
+        Path(draft).unlink(missing_ok=True)

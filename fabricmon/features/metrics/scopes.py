@@ -1,4 +1,4 @@
-"""Which ports make up each fabric, rail and switch. It changes only with the cabling."""
+"""Group the ports by fabric, rail and switch. The groups change only with the cabling."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
-from fabricmon.features.metrics.text import pairs
+from fabricmon.features.metrics.text_format import pairs
 
 SCOPES = {"fabric": ("fabric",), "rail": ("fabric", "rail"), "switch": ("fabric", "device")}
 
@@ -21,7 +21,7 @@ class Groups:
         self._starts = np.cumsum([0, *map(len, members.values())])[:-1]
 
     def fold(self, by_row: Array, over: str) -> Array:
-        """One value for each group, over the ports where it is known; NaN if on none."""
+        """Reduce the known values of each group's ports to one. It is NaN if none is known."""
         if not len(self._rows):
             return np.zeros(0)
         values = by_row[self._rows]
@@ -48,7 +48,7 @@ class Layout:
     nics: Nics
 
 
-class Surveyor:
+class LayoutCache:
     def __init__(self, fabric: Fabric) -> None:
         self._fabric = fabric
         self._made_for: Sequence[int] = ()

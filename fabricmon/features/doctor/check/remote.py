@@ -1,4 +1,7 @@
-"""Ask a daemon for a host's verdict. httpx would double the time that `check` takes."""
+"""Ask a daemon for a host's verdict.
+
+This uses `http.client`, because httpx would double the time that `check` takes.
+"""
 
 import http.client
 import json
@@ -14,7 +17,7 @@ from fabricmon.model.errors import InputError
 from fabricmon.util.tls import client_context
 from fabricmon.web import owner
 
-MAX_BYTES = 2**20
+MAX_ANSWER_BYTES = 2**20
 
 
 class NoAnswerError(Exception):
@@ -30,7 +33,10 @@ class Daemon(NamedTuple):
 
 
 def ask(daemon: Daemon, host: str, seconds: float) -> Answer:
-    """The time covers the look-up of its name too, which only a thread can be cut loose from."""
+    """Return the daemon's verdict, or raise `NoAnswerError` within `seconds`.
+
+    The request runs in a thread, because a DNS look-up has no timeout of its own.
+    """
     connection, path = _prepare(daemon, seconds)
     path += f"/api/v1/hosts/{quote(host, safe='', errors='replace')}/verdict"
     outcome: list[Answer | Exception] = []
@@ -38,7 +44,7 @@ def ask(daemon: Daemon, host: str, seconds: float) -> Answer:
     def get() -> None:
         try:
             response = _request(connection, path, daemon.read_token())
-            outcome.append(_parse(response.status, response.read(MAX_BYTES)))
+            outcome.append(_parse(response.status, response.read(MAX_ANSWER_BYTES)))
         except (OSError, ValueError, http.client.HTTPException, NoAnswerError) as error:
             outcome.append(error)
         finally:

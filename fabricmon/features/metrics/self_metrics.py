@@ -1,7 +1,7 @@
-"""The daemon's own health."""
+"""The metrics that the daemon gives about itself."""
 
+import asyncio
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 
@@ -10,8 +10,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.registry import RULES
 from fabricmon.fabric.table import NEVER
-from fabricmon.features.metrics.text import Family, Sample
-from fabricmon.storage.store import Store
+from fabricmon.features.metrics.text_format import Family, Sample
+from fabricmon.fleet.hub.core import Core
 
 BUILD = Family(
     "fabricmon_build_info",
@@ -45,31 +45,22 @@ FAMILIES = (
 _REASONS = ("bad_value", "confined_claim", "duplicate_name", "too_many_ports", "too_many_sources")
 
 
-@dataclass(frozen=True)
-class Status:
-    external_url: str
-    active: bool
-    ready: bool
-    pushing: bool
-    evaluation_seconds: float
-    tasks: int
-
-
-def render_health(status: Status, engine: Engine, store: Store) -> Iterator[bytes]:
+def render_self(core: Core, external_url: str, pushing: bool) -> Iterator[bytes]:
+    engine, store = core.engine, core.store
     plain: Mapping[Family, float] = {
-        ACTIVE: status.active,
-        READY: status.ready,
-        PUSHING: status.pushing,
+        ACTIVE: core.active,
+        READY: core.ready,
+        PUSHING: pushing,
         LAST_EVALUATION: float(engine.now) if engine.now > NEVER else 0,
-        EVALUATION: status.evaluation_seconds,
-        TASKS: status.tasks,
+        EVALUATION: core.evaluation_seconds,
+        TASKS: len(asyncio.all_tasks()),
         STORE_UP: store.error is None,
         STORE_FAILURES: store.failures,
     }
-    yield BUILD.text([((_version(), status.external_url), 1)])
+    yield BUILD.text([((_version(), external_url), 1)])
     yield b"".join(family.text([((), value)]) for family, value in plain.items())
     yield RULE_FAILURES.text(((r.name,), engine.rule_failures.get(r.name, 0)) for r in RULES)
-    yield REFUSED.text(_refused(engine) if status.active else ())
+    yield REFUSED.text(_refused(engine) if core.active else ())
     yield generate_latest(_process())
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fabricmon.features.metrics import alerts, reference, stream
+from fabricmon.features.metrics import alert_series, reference
 from fabricmon.features.metrics import routes as route
 from fabricmon.features.metrics.component import Exporting
 from fabricmon.fleet.hub.core import Component
@@ -36,7 +36,7 @@ async def test_it_is_gzipped_only_when_asked(tmp_path, accepted, zipped):
 
 
 async def test_the_loop_gets_a_turn_between_steps(monkeypatch):
-    monkeypatch.setattr(stream, "TURN_SECONDS", 0)
+    monkeypatch.setattr(route, "TURN_SECONDS", 0)
     order = []
 
     def steps():
@@ -45,7 +45,7 @@ async def test_the_loop_gets_a_turn_between_steps(monkeypatch):
             asyncio.get_running_loop().call_soon(order.append, "other work")
             yield b""
 
-    assert [chunk async for chunk in stream.stream(steps(), gzip=False)] == []
+    assert [chunk async for chunk in route.stream(steps(), gzip=False)] == []
     assert order == ["step", "other work"] * 3
 
 
@@ -82,7 +82,7 @@ async def test_scrapes_that_nobody_reads_are_bounded_and_cut_off(monkeypatch):
     def request():
         return route._Scrape(iter([b"x"]), False, running)({"type": "http"}, never.wait, send)
 
-    monkeypatch.setattr(route, "LONGEST_SECONDS", 0.05)
+    monkeypatch.setattr(route, "MAX_SECONDS", 0.05)
     await asyncio.gather(*(request() for _ in range(route.MAX_AT_ONCE + 1)))
     assert statuses.count(503) == 1
     assert not running
@@ -130,9 +130,9 @@ async def test_shadow_mode_turns_the_fault_rules_off_too(tmp_path):
 
 
 def test_muted_alerts_crowd_out_no_other(monkeypatch):
-    monkeypatch.setattr(alerts, "MAX_ALERTS", 1)
+    monkeypatch.setattr(alert_series, "MAX_ALERTS", 1)
     firing = [make_alert("known", severity="critical"), make_alert("new", opened=60)]
-    text = b"".join(alerts.render_alerts(["pod"], firing, lambda key: key == "known"))
+    text = b"".join(alert_series.render_alerts(["pod"], firing, lambda key: key == "known"))
     (listed,) = Scrape(text.decode()).find("fabricmon_alert_firing")
     assert listed.labels["alert_id"] == "new"
 

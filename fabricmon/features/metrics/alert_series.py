@@ -7,7 +7,7 @@ from itertools import islice
 from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Member
 from fabricmon.detect.registry import KINDS
 from fabricmon.fabric.names import Place
-from fabricmon.features.metrics.text import Family, Sample
+from fabricmon.features.metrics.text_format import Family, Sample
 
 MAX_ALERTS = 2000
 MAX_MEMBERS_OF_ONE = 50
@@ -56,7 +56,7 @@ def render_alerts(
     # Prometheus can send only what is listed here, so muted alerts are the first to be left out.
     alerts = sorted(firing, key=lambda a: (bool(muted(a.id)), urgency(a)))[:MAX_ALERTS]
     yield FIRING.text((_firing(alert), 1) for alert in alerts)
-    yield INFO.text(((a.fabric, a.id, _last_said(a), a.action), 1) for a in alerts)
+    yield INFO.text(((a.fabric, a.id, _latest_change(a), a.action), 1) for a in alerts)
     yield BEGAN.text(((a.fabric, a.id), float(a.began_at)) for a in alerts)
     yield STALE.text(((a.fabric, a.id), a.stale) for a in alerts)
     yield MUTED.text(((a.fabric, a.id), bool(muted(a.id))) for a in alerts)
@@ -77,8 +77,8 @@ def _firing(alert: Alert) -> tuple[str, ...]:
     return (alert.fabric, alert.id, alert.kind, alert.severity, *ends, alert.rail or "")
 
 
-def _last_said(alert: Alert) -> str:
-    """The summary itself has figures that move, and each new text would be a new series."""
+def _latest_change(alert: Alert) -> str:
+    """Return the latest change's text. The summary's figures move, which would churn series."""
     return alert.timeline[-1].text if alert.timeline else alert.summary
 
 

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from fabricmon.cli import main
-from fabricmon.features.doctor.check.answer import Answer, Format, tell
+from fabricmon.features.doctor.check.answer import Answer, Format, format_answer
 from tests.support.commands import fabricmon, write_config
 from tests.support.daemon import DaemonProcess
 from tests.support.needs import free_port, wait_for
@@ -26,13 +26,15 @@ from tests.support.tls import Authority
 )
 def test_each_caller_has_its_own_exit_status(answer, statuses):
     callers = ("nagios", "slurm", "nhc", "npd", "json")
-    assert [tell(answer, Format(caller))[1] for caller in callers] == statuses
+    assert [format_answer(answer, Format(caller))[1] for caller in callers] == statuses
 
 
 def test_a_device_s_words_stay_one_plain_line():
     answer = Answer("critical", "a|b=1\nOK \x1b[2J\ud800 " + "é" * 100)
-    assert tell(answer, Format.nagios)[0].startswith("FABRIC CRITICAL - a/b=1 OK \\x1b[2J\\ud800")
-    assert len(tell(answer, Format.npd)[0].encode()) == 80
+    assert format_answer(answer, Format.nagios)[0].startswith(
+        "FABRIC CRITICAL - a/b=1 OK \\x1b[2J\\ud800"
+    )
+    assert len(format_answer(answer, Format.npd)[0].encode()) == 80
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
-"""Which rules can see which ports, going by one round of readings."""
+"""Find the ports that each rule cannot judge, from one round of readings."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from fabricmon.detect.registry import RULES
 from fabricmon.detect.rule import Rule
+from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import NOT_A_CABLE
 from fabricmon.fabric.reported_ports import ReportedPort, join_ports
 from fabricmon.fabric.words import count, some
@@ -15,7 +16,7 @@ from fabricmon.model.signals import SIGNALS
 
 _SWITCHES = "watch the switches with the ib_fabric, ufm, snmp or gnmi collector"
 # By a rule's first need, or its topic: what is missing, and where it would come from.
-_CURES = {
+_FIXES = {
     "state": ("link state", f"Run the rdma or ethtool collector, or {_SWITCHES}."),
     "speed": ("link speed", f"Some virtual NICs have none; {_SWITCHES}."),
     "peer": ("neighbours", f"On Ethernet, install lldpd; or {_SWITCHES}."),
@@ -40,50 +41,50 @@ _CURES = {
 
 
 def rule_notes(readings: Sequence[Reading], thresholds: Settings) -> Iterator[Note]:
-    """Ports with no link are left out, since most signals come only with one."""
-    rows = [row for row in join_ports(readings) if row.port.info.get("role") not in NOT_A_CABLE]
-    rows = [row for row in rows if row.port.state not in ("down", "admin_down")] or rows
-    if not rows:
-        yield Note("warning", "Every rule is blind: no port was read", _CURES["state"][1])
+    """Say which rules lack data. Ports with no link are left out, as most signals need one."""
+    ends = [end for end in join_ports(readings) if end.port.info.get("role") not in NOT_A_CABLE]
+    ends = [end for end in ends if end.port.state not in ("down", "admin_down")] or ends
+    if not ends:
+        yield Note("warning", "Every rule is blind: no port was read", _FIXES["state"][1])
         return
     with_subnet = {reading.fabric for reading in readings if reading.subnet}
-    offers = {row: _offers(row, row.fabric in with_subnet) for row in rows}
-    named = {(row.fabric, peer.device, peer.port) for row in rows if (peer := row.port.peer)}
-    for row in (row for row in rows if (row.fabric, row.device, row.port.name) in named):
-        offers[row].add("peer")  # one end's word is enough
-    sighted = []
+    inputs = {end: _inputs(end, end.fabric in with_subnet) for end in ends}
+    named = {(end.fabric, peer.device, peer.port) for end in ends if (peer := end.port.peer)}
+    for end in (end for end in ends if (end.fabric, end.device, end.port.name) in named):
+        inputs[end].add("peer")  # one end's word is enough
+    working = []
     for rule in RULES:
         if not getattr(thresholds, rule.name).enabled:
             yield Note("info", f"{rule.name} is off", f"Remove rules.{rule.name}.enabled.")
-        elif notes := list(_blind_spots(rule, offers)):
+        elif notes := list(_blind_spots(rule, inputs)):
             yield from notes
         else:
-            sighted.append(rule.name)
-    if sighted:
-        yield Note("ok", f"These have all that they need: {', '.join(sighted)}")
+            working.append(rule.name)
+    if working:
+        yield Note("ok", f"These have all that they need: {', '.join(working)}")
 
 
-def _blind_spots(rule: Rule, offers: Mapping[ReportedPort, set[str]]) -> Iterator[Note]:
-    """Where a rule needs more than a link's state, the state alone is only its last resort."""
-    rows = [row for row in offers if _applies(rule, row)]
+def _blind_spots(rule: Rule, inputs: Mapping[ReportedPort, set[str]]) -> Iterator[Note]:
+    """Say where a rule has no input, or only the link's state although it needs more."""
+    ends = [end for end in inputs if _applies(rule, end)]
     if rule.needs[0] == "retries_exceeded":  # only a NIC sends requests
-        rows = [row for row in rows if row.kind == "host"] or rows
-    seen = {row: offers[row].intersection(rule.needs) for row in rows}
-    if unseen := [row for row in rows if not seen[row]]:
-        yield _blind(rule, "blind", unseen, len(rows))
-    if rule.needs[0] != "state" and (dim := [row for row in rows if seen[row] == {"state"}]):
-        yield _blind(rule, "partly blind", dim, len(rows))
+        ends = [end for end in ends if end.kind == "host"] or ends
+    seen = {end: inputs[end].intersection(rule.needs) for end in ends}
+    if unseen := [end for end in ends if not seen[end]]:
+        yield _blind(rule, "blind", unseen, len(ends))
+    if rule.needs[0] != "state" and (partly := [end for end in ends if seen[end] == {"state"}]):
+        yield _blind(rule, "partly blind", partly, len(ends))
 
 
-def _applies(rule: Rule, row: ReportedPort) -> bool:
+def _applies(rule: Rule, end: ReportedPort) -> bool:
     if rule.needs[0] == "subnet":
-        return row.port.link_layer == "infiniband"
-    return not (rule.needs[0].startswith("optic_") and row.port.info.get("medium") == "copper")
+        return end.port.link_layer == "infiniband"
+    return not (rule.needs[0].startswith("optic_") and end.port.info.get("medium") == "copper")
 
 
-def _offers(row: ReportedPort, subnet: bool) -> set[str]:
-    """A counter at its ceiling can no longer show anything."""
-    port = row.port
+def _inputs(end: ReportedPort, subnet: bool) -> set[str]:
+    """Return the inputs that a port gives. A counter at its ceiling is of no use."""
+    port = end.port
     facts = {"state": port.state, "speed": port.speed_bps, "peer": port.peer, "subnet": subnet}
     return {name for name, known in facts.items() if known} | port.values.keys() - {*port.saturated}
 
@@ -91,27 +92,27 @@ def _offers(row: ReportedPort, subnet: bool) -> set[str]:
 def _blind(rule: Rule, how: str, unseen: Sequence[ReportedPort], ports: int) -> Note:
     need = rule.needs[0]
     topic = SIGNALS[need].topic if need in SIGNALS else need
-    what, cure = _CURES.get(need) or _CURES.get(topic, (need, ""))
+    what, fix = _FIXES.get(need) or _FIXES.get(topic, (need, ""))
     why = f"no source gives {what}"
-    full = [sorted(set(rule.needs).intersection(row.port.saturated)) for row in unseen]
+    full = [sorted(set(rule.needs).intersection(end.port.saturated)) for end in unseen]
     if all(full):
-        why, cure = f"{full[0][0]} is saturated", "See the counters below."
+        why, fix = f"{full[0][0]} is saturated", "See the counters below."
     if len(unseen) == ports:
-        return Note("warning", f"{rule.name} is {how}: {why}", cure)
+        return Note("warning", f"{rule.name} is {how}: {why}", fix)
     where = f"{len(unseen):,} of {count(ports, 'port')} ({_names(unseen)})"
-    return Note("info", f"{rule.name} is {how} on {where}: {why}", cure)
+    return Note("info", f"{rule.name} is {how} on {where}: {why}", fix)
 
 
 def saturation_notes(readings: Sequence[Reading]) -> Iterator[Note]:
-    """A counter that another source has in 64 bits is not among them."""
+    """List the counters at their ceilings, unless another source has them in 64 bits."""
     by_signal: dict[str, list[ReportedPort]] = defaultdict(list)
-    for row in join_ports(readings):
-        for signal in row.port.saturated:
-            by_signal[signal].append(row)
-    for signal, rows in sorted(by_signal.items()):
+    for end in join_ports(readings):
+        for signal in end.port.saturated:
+            by_signal[signal].append(end)
+    for signal, ends in sorted(by_signal.items()):
         yield Note(
             "warning",
-            f"{signal} is saturated on {_names(rows, 8)}: it stands at its ceiling, so what "
+            f"{signal} is saturated on {_names(ends, 8)}: it stands at its ceiling, so what "
             "happens next is unknown",
             "On a host, allow 64-bit counters with read and write access to "
             "/dev/infiniband/umad*. Otherwise clear the port's counters with `perfquery -R`.",
@@ -120,5 +121,5 @@ def saturation_notes(readings: Sequence[Reading]) -> Iterator[Note]:
         yield Note("ok", "No counter is at its ceiling")
 
 
-def _names(rows: Sequence[ReportedPort], most: int = 3) -> str:
-    return some([f"{row.device} {row.port.name}" for row in rows], most)
+def _names(ends: Sequence[ReportedPort], most: int = 3) -> str:
+    return some([Place(end.device, end.port.name) for end in ends], most)

@@ -1,4 +1,4 @@
-"""A first config file, made for the host that `doctor` has looked at."""
+"""Write a first config file for the host that `doctor` has examined."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ _ETHERNET = """\
   #   targets:
   #     - {name: leaf-01, address: leaf-01.example.org, community: {env: SNMP_COMMUNITY}}"""
 _OUTPUTS = """\
-# Who is told of alerts.
+# Where alerts are sent.
 # notify:
 #   alertmanager: [{url: "http://127.0.0.1:9093"}]
 
@@ -38,8 +38,8 @@ def write_starter(path: Path, config: AgentConfig, readings: Sequence[Reading]) 
 
 
 def _lines(config: AgentConfig, readings: Sequence[Reading]) -> Iterator[str]:
-    """JSON is YAML too, and keeps any name on its line."""
-    ports = [row.port for row in join_ports(readings) if row.device == config.host]
+    # Names are written as JSON, which is valid YAML and keeps any name on one line.
+    ports = [end.port for end in join_ports(readings) if end.device == config.host]
     yield "# For `fabricmon run --config FILE`. docs/configuration.md lists every key."
     yield f"fabric: {json.dumps(config.fabric)}"
     yield f"interval: {config.interval:g}"

@@ -1,6 +1,6 @@
 import pytest
 
-from fabricmon.features.doctor.inspect.table import table_lines
+from fabricmon.features.doctor.inspect.port_table import table_lines
 from fabricmon.model.reading import Peer, PortReading, Reading
 from fabricmon.web.terminal import print_lines
 

@@ -1,20 +1,27 @@
-"""The series of single ports, from a copy of the arrays, so that a slow scraper holds no lock."""
+"""The series of single ports. They are rendered from a copy, so a slow scraper holds up nothing."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 
 from fabricmon.fabric.count.columns import Column
-from fabricmon.fabric.ports import INIT, UNKNOWN, UP
+from fabricmon.fabric.ports import INIT, UNKNOWN, UP, Port
 from fabricmon.fabric.state import Fabric
-from fabricmon.fabric.table import NEVER, Array
-from fabricmon.features.metrics.labels import INFO, PORT, PortLabels
+from fabricmon.fabric.table import NEVER, Array, Table, blank
 from fabricmon.features.metrics.settings import Level
-from fabricmon.features.metrics.text import SLICE, Family, lines
+from fabricmon.features.metrics.text_format import Family, Run, Runs, pairs
 from fabricmon.model.signals import SIGNALS
+from fabricmon.util.name_keys import port_key
 
+PORT = ("fabric", "device", "port")
+PARTS = ("model", "firmware", "medium", "module_vendor", "module_part", "module_serial")
+FACTS = ("role", "description", "netdev", "fec", *PARTS)
+PLACE = ("rack", "unit")
+INFO = (*PORT, "device_kind", "link_layer", "rail", "peer_device", "peer_port", *FACTS, *PLACE)
+
+_MAX_FACT_LENGTH = 255
+_PORTS_PER_STEP = 1024
 PORT_INFO = Family("fabricmon_port_info", "The port's far end, rail and parts; always 1", INFO)
 PORT_UP = Family("fabricmon_port_up", "Whether the port is up", PORT)
 SPEED = Family("fabricmon_port_speed_bytes_per_second", "Line rate, while there is a link", PORT)
@@ -34,34 +41,85 @@ OF_SIGNAL = {
 }
 
 
+class PortLabels(Table):
+    """The label text of each port, by row. It is kept from one scrape to the next."""
+
+    def __init__(self, fabric: Fabric) -> None:
+        self._fabric = fabric
+        self.port = blank(b"", object)
+        self.info = blank(b"", object)
+        self.id = blank(0, np.int64)  # the port that the text is of; 0 if that port has no series
+        self.layout = blank(-1, np.int64)
+        self.facts = blank(0, np.int64)  # a hash of what the info text was made from
+
+    def refresh(self, rows: Array) -> Iterator[bytes]:
+        """Bring the text of these rows up to date, with a pause between slices.
+
+        The fabric may change in a pause. `usable` then leaves out what no longer fits.
+        """
+        fabric = self._fabric
+        self.reserve(fabric.table.capacity)
+        changed = (self.layout[rows] != fabric.layout) | (self.id[rows] != fabric.table.id[rows])
+        for due, work in ((rows[changed], self._name), (rows, self._describe)):
+            for start in range(0, len(due), _PORTS_PER_STEP):
+                work(fabric.ports.at(due[start : start + _PORTS_PER_STEP].tolist()))
+                yield b""
+
+    def usable(self) -> Array:
+        """Return which rows have text that is about the port that is there now."""
+        self.reserve(self._fabric.table.capacity)
+        ids = self._fabric.table.id
+        fits: Array = (self.id[: len(ids)] == ids) & (ids > 0)
+        return fits
+
+    def _name(self, ports: list[Port]) -> None:
+        rows, fabric = [port.row for port in ports], self._fabric
+        names = ((fabric.name, port.device.name, port.name) for port in ports)
+        self.port[rows] = np.array([pairs(zip(PORT, each, strict=True)) for each in names], object)
+        self.id[rows] = [0 if _has_lost_its_name(port) else port.id for port in ports]
+        self.layout[rows] = fabric.layout
+
+    def _describe(self, ports: list[Port]) -> None:
+        fabric = self._fabric
+        rows = [port.row for port in ports]
+        shared = hash((fabric.layout, id(fabric.rails)))
+        facts = [hash((shared, p.id, *p.info.values(), *p.location.values())) for p in ports]
+        for n in np.flatnonzero(self.facts[rows] != facts).tolist():
+            self.info[rows[n]] = pairs(zip(INFO, _info(fabric, ports[n]), strict=True))
+        self.facts[rows] = facts
+
+
+def _has_lost_its_name(port: Port) -> bool:
+    """Return whether a restart gave this adapter's name, and so its series, to another."""
+    holder = port.device.names.get(port_key(port.name), port)
+    return holder is not port and holder.name == port.name
+
+
+def _info(fabric: Fabric, port: Port) -> tuple[str, ...]:
+    return (
+        *(fabric.name, port.device.name, port.name),
+        *(port.device.kind or "", port.link_layer or "", fabric.rails.of(port) or ""),
+        *((port.peer.device.name, port.peer.name) if port.peer else ("", "")),
+        *(port.info.get(key, "")[:_MAX_FACT_LENGTH] for key in FACTS),
+        *(port.location.get(key, "")[:_MAX_FACT_LENGTH] for key in PLACE),
+    )
+
+
 def level_of(signal: str) -> Level:
-    """The lowest level at which every port has this signal's series."""
+    """Return the lowest level at which every port has this signal's series."""
     return "standard" if SIGNALS[signal].standard else "full"
 
 
 def count_series(fabric: Fabric) -> dict[Level, int]:
-    """What `standard` and `full` each add. Stale ports count, so an outage changes no level."""
+    """Count the series that each level adds. Stale ports count, so an outage changes no level."""
     counts: dict[Level, int] = {"standard": (len(STATUS) - 1) * len(fabric.ports), "full": 0}
     for column, table in (*fabric.counters.items(), *fabric.gauges.items()):
         counts[level_of(column.name)] += table.used - 1
     return counts
 
 
-@dataclass(frozen=True)
-class Run:
-    """Series of one family that differ only in their port."""
-
-    labels: Array  # by row
-    rows: Array
-    values: Array  # one for each of `rows`
-    more_labels: str = ""
-
-
-Runs = dict[Family, list[Run]]
-
-
 def copy_ports(fabric: Fabric, labels: PortLabels, level: Level, focus: Array, now: float) -> Runs:
-    """Ports whose rows are in `focus` have every series. Nothing stale is passed off as current."""
+    """Copy the current values of the ports. Those whose rows are in `focus` get every series."""
     usable = labels.usable()
     everyone, chosen = np.flatnonzero(usable), focus[usable[focus]]
     rows_at = {
@@ -115,16 +173,3 @@ def _copy_status(
     # A port that only its neighbour knows of is named in that neighbour's series.
     described = rows[(heard > NEVER) & info[rows].astype(bool)]
     runs[PORT_INFO].append(Run(info, described, np.ones_like(described)))
-
-
-def render_runs(families: Sequence[Family], fabrics: Sequence[Runs]) -> Iterator[bytes]:
-    """A family's series must stand together, whichever fabric they are of."""
-    for family in families:
-        runs = [run for each in fabrics for run in each.pop(family, ()) if len(run.rows)]
-        if runs:
-            yield family.header
-        for run in runs:
-            for start in range(0, len(run.rows), SLICE):
-                part = slice(start, start + SLICE)
-                labels = run.labels[run.rows[part]]
-                yield lines(family.name, labels, run.values[part], run.more_labels)

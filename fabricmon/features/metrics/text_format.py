@@ -1,6 +1,6 @@
-"""Prometheus's text format."""
+"""Write Prometheus's text format, fast enough for hundreds of thousands of series."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -28,7 +28,7 @@ class Family:
         return f"# HELP {self.name} {self.help}\n# TYPE {self.name} {self.type}\n".encode()
 
     def text(self, samples: Iterable[Sample]) -> bytes:
-        """The whole family, where it is small. With no samples there is no header either."""
+        """Render a small family whole. With no samples there is no header either."""
         name = self.name.encode()
         lines = [
             b"%s{%s} %r\n" % (name, pairs(zip(self.labels, labels, strict=True)), value + 0)
@@ -39,8 +39,21 @@ class Family:
         return self.header + b"".join(lines) if lines else b""
 
 
+@dataclass(frozen=True)
+class Run:
+    """Series of one family that differ only in their port."""
+
+    labels: Array  # by row
+    rows: Array
+    values: Array  # one for each of `rows`
+    more_labels: str = ""
+
+
+Runs = dict[Family, list[Run]]
+
+
 def pairs(labels: Iterable[tuple[str, str]]) -> bytes:
-    """`name="value"` between commas. To Prometheus, an empty label is the same as none."""
+    """Join labels as `name="value"`. Empty ones are left out, as Prometheus ignores them."""
     return ",".join([f'{name}="{_escape(value)}"' for name, value in labels if value]).encode()
 
 
@@ -50,13 +63,24 @@ def _escape(value: str) -> str:
     return value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
 
 
-def lines(name: str, labels: Array, values: Array, more_labels: str = "") -> bytes:
-    """A line for each of `labels`, which are `pairs`, and of `values`, which must be finite.
+def render_runs(families: Sequence[Family], fabrics: Sequence[Runs]) -> Iterator[bytes]:
+    """Render the runs of all fabrics family by family, since the format keeps families whole."""
+    for family in families:
+        runs = [run for each in fabrics for run in each.pop(family, ()) if len(run.rows)]
+        if runs:
+            yield family.header
+        for run in runs:
+            for start in range(0, len(run.rows), SLICE):
+                part = slice(start, start + SLICE)
+                labels = run.labels[run.rows[part]]
+                yield _lines(family.name, labels, run.values[part], run.more_labels)
+
+
+def _lines(name: str, labels: Array, values: Array, more_labels: str) -> bytes:
+    """Render a line for each of `labels`, which come from `pairs`. The values must be finite.
 
     No Python code runs for each series: msgspec writes the numbers, and writes integers exactly.
     """
-    if not len(values):
-        return b""
     start = f"{name}{{".encode()
     parts = [b"", f"{more_labels}}} ".encode(), b"", b"\n" + start] * len(values)
     parts[0::4] = labels.tolist()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from fabricmon.fabric.health.limits import LinkLimits
+from fabricmon.fabric.health.single_reading import link_state
 from fabricmon.fabric.reported_ports import ReportedPort, join_ports
 from fabricmon.features.doctor.inspect.problems import Problem, find_problems, worst_first
 from fabricmon.model.reading import Reading
@@ -38,19 +39,19 @@ _SHOWN_UNLESS_ZERO = (
 def table_lines(readings: Sequence[Reading], limits: LinkLimits | None = None) -> Iterator[Line]:
     """List every port, with those that look wrong first."""
     rows = join_ports(readings)
-    suspects = find_problems(rows, limits or LinkLimits())
-    yield Line(_summary(rows, len(suspects)))
-    others = [row for row in rows if row not in suspects]
+    problems = find_problems(rows, limits or LinkLimits())
+    yield Line(_summary(rows, len(problems)))
+    others = [row for row in rows if row not in problems]
     sections = {
-        "Looks wrong": worst_first(suspects),
-        "Down, perhaps unused": [row for row in others if row.port.state == "down"],
-        "Other ports": [row for row in others if row.port.state != "down"],
+        "Looks wrong": worst_first(problems),
+        "Down, perhaps unused": [row for row in others if link_state(row) == "unused"],
+        "Other ports": [row for row in others if link_state(row) != "unused"],
     }
     name_fabrics = len({row.fabric for row in rows}) > 1
     for title, section in sections.items():
         if section:
             cells = [_cells(row, name_fabrics) for row in section]
-            notes = [_detail_lines(row, suspects.get(row, [])) for row in section]
+            notes = [_detail_lines(row, problems.get(row, [])) for row in section]
             yield from (Line(), Line(f"{title}:"), *table(_HEADINGS, cells, notes))
 
 
@@ -64,10 +65,11 @@ def _summary(rows: Sequence[ReportedPort], wrong: int) -> str:
 
 def _cells(row: ReportedPort, name_fabric: bool) -> tuple[str, ...]:
     port = row.port
+    state = "admin_down" if link_state(row) == "admin_down" else port.state
     link = "" if port.state in ("down", "admin_down") else link_text(port)
     peer = f"{port.peer.device} {port.peer.port}" if port.peer else port.info.get("role", "")
     device = f"{row.fabric}:{row.device}" if name_fabric else row.device
-    return tuple(text or "-" for text in (device, port.name, port.state, link, peer))
+    return tuple(text or "-" for text in (device, port.name, state, link, peer))
 
 
 def _detail_lines(row: ReportedPort, problems: Sequence[Problem]) -> Iterator[Line]:
@@ -79,7 +81,7 @@ def _detail_lines(row: ReportedPort, problems: Sequence[Problem]) -> Iterator[Li
 
 
 def _value_texts(row: ReportedPort) -> Iterator[str]:
-    """Errors that are not zero already stand among the suspicions."""
+    """Yield the values to show. Errors are left out, as they are listed among the problems."""
     values = row.port.values
     for signal in _ALWAYS_SHOWN:
         if signal in values:
