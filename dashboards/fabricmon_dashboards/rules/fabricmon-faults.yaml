@@ -52,7 +52,7 @@ groups:
   - alert: FabricOpticDegraded
     expr: alert_id:fabricmon_alert_firing:to_send{kind="optic_degraded"}
     annotations:
-      summary: A transceiver's light, bias or heat is out of line
+      summary: A transceiver's light, laser bias or temperature is past a limit
       description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
@@ -68,7 +68,7 @@ groups:
   - alert: FabricPfcDeadlock
     expr: alert_id:fabricmon_alert_firing:to_send{kind="pfc_deadlock"}
     annotations:
-      summary: Switches hold each other back in a circle
+      summary: Switches block each other in a cycle
       description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
@@ -92,7 +92,7 @@ groups:
   - alert: FabricRailAsymmetry
     expr: alert_id:fabricmon_alert_firing:to_send{kind="rail_asymmetry"}
     annotations:
-      summary: A NIC, host or leaf lags behind its like
+      summary: A NIC, host or leaf is slower than comparable ones
       description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
@@ -100,7 +100,7 @@ groups:
   - alert: FabricCongestion
     expr: alert_id:fabricmon_alert_firing:to_send{kind="congestion"}
     annotations:
-      summary: Traffic waits, drops or is sent again for minutes on end
+      summary: Traffic is delayed, dropped or retransmitted for minutes
       description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
@@ -148,7 +148,7 @@ groups:
   - alert: FabricDuplicateName
     expr: alert_id:fabricmon_alert_firing:to_send{kind="duplicate_name"}
     annotations:
-      summary: Several machines report under one name, and one is watched
+      summary: Several machines report under one name, and only one is monitored
       description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
@@ -156,7 +156,7 @@ groups:
   - alert: FabricMonitoringGap
     expr: alert_id:fabricmon_alert_firing:to_send{kind="monitoring_gap"}
     annotations:
-      summary: A source has gone quiet, so nobody is watching its ports
+      summary: A source has stopped reporting, so its ports are not monitored
       description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'

@@ -126,7 +126,8 @@ def _of_rail(view: FabricView) -> Array:
         best = np.fmax.reduce(speeds, axis=1)[:, None]
         expected[rows] = np.minimum(best, median_known(speeds, axis=0))
     expected[0] = np.nan
-    return np.fmax(expected, view.far(expected))
+    at_both_ends: Array = np.fmax(expected, view.far(expected))
+    return at_both_ends
 
 
 def _among_rails(view: FabricView, values: Array, is_width: bool) -> Array:
