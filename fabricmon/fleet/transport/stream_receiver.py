@@ -252,9 +252,10 @@ def _read_line(line: bytes, route: Route, problems: list[UnusableError]) -> Read
     skipped: list[str] = []
     try:
         reading = decode_reading(line, skipped.append)
+    except UnknownVersionError as error:
+        raise UnusableError("version", str(error)) from None
     except BrokenReadingError as error:
-        reason = "version" if isinstance(error, UnknownVersionError) else "malformed"
-        raise UnusableError(reason, str(error)) from None
+        raise UnusableError("malformed", str(error)) from None
     if skipped and not problems:
         problems.append(UnusableError("malformed", f"{reading.device}: {skipped[0]}"))
     if reading.fabric != route.fabric or (route.scope == "host" and reading.device != route.host):
