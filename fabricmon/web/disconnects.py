@@ -5,7 +5,7 @@ import asyncio
 from fastapi.routing import APIRoute
 from starlette.types import Message, Receive, Scope, Send
 
-from fabricmon.util.service import run_until_one_ends
+from fabricmon.util.tasks import run_until_one_ends
 
 
 class CancellableRoute(APIRoute):
