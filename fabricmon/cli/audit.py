@@ -116,7 +116,7 @@ def _audit_files(
     fabric: str | None,
 ) -> "Report":
     from fabricmon.features.audit.files import read_files, subjects_of
-    from fabricmon.features.audit.running import run_audit
+    from fabricmon.features.audit.runner import run_audit
     from fabricmon.features.audit.site import read_site
 
     settings, topology, configured = _configured(config)

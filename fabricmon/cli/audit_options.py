@@ -77,10 +77,10 @@ def attachment(name: str, text: str) -> dict[str, str]:
 
 
 def log_attachments(paths: Sequence[Path]) -> list[dict[str, str]]:
-    from fabricmon.features.audit.benchmark_logs import parse_log, without_chatter
+    from fabricmon.features.audit.benchmark_logs import parse_log, without_debug_lines
     from fabricmon.util.files import read_output
 
-    texts = {str(path): without_chatter(read_output(path)) for path in paths}
+    texts = {str(path): without_debug_lines(read_output(path)) for path in paths}
     return [attachment(name, text) for name, text in texts.items() if parse_log(text, name)]
 
 

@@ -16,7 +16,7 @@ from fabricmon.util.errors import RunError
 
 if TYPE_CHECKING:
     from fabricmon.cli.client import Client
-    from fabricmon.features.audit.wrapping import Wrapped
+    from fabricmon.features.audit.benchmark_process import BenchmarkProcess
 
 PATH = "/api/v1/burn-ins"
 TICK_SECONDS = 0.2
@@ -129,9 +129,9 @@ def _watch(
     seconds: float | None,
 ) -> tuple[str, str | None, list[dict[str, str]]]:
     """Return the burn-in's id, how its command failed, and the command's log."""
-    from fabricmon.features.audit.wrapping import Wrapped
+    from fabricmon.features.audit.benchmark_process import BenchmarkProcess
 
-    wrapped = Wrapped(command) if command else None
+    wrapped = BenchmarkProcess(command) if command else None
     watch = _Watch(client, _start(client, name, fabric), seconds)
     tell(f"Burn-in {watch.id} has started. Ctrl-C ends it with a report.")
     failure = None
@@ -149,7 +149,7 @@ def _watch(
     return watch.id, failure, [shared.attachment(wrapped.name, log)] if wrapped and log else []
 
 
-def _repeat(wrapped: "Wrapped", watch: "_Watch") -> str | None:
+def _repeat(wrapped: "BenchmarkProcess", watch: "_Watch") -> str | None:
     while True:
         wrapped.start()
         watch.wait(lambda: wrapped.status is not None)

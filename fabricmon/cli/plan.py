@@ -48,14 +48,14 @@ def save(
 def _from_files(files: list[Path], fabric: str | None) -> str:
     from fabricmon.detect.engine import EngineSettings
     from fabricmon.fabric.plans.cable_list import write_table
+    from fabricmon.features.audit.cabling import plan_links
     from fabricmon.features.audit.files import read_files, subjects_of
-    from fabricmon.features.audit.links import plan_links
     from fabricmon.features.audit.settings import AuditSettings
-    from fabricmon.features.audit.site import Site
+    from fabricmon.features.audit.site import SiteIntent
 
     with shared.rereadable(files) as paths, shared.building_fabrics():
         contents = read_files(paths)
-        subjects = subjects_of(contents, EngineSettings(), Site(AuditSettings()), fabric)
+        subjects = subjects_of(contents, EngineSettings(), SiteIntent(AuditSettings()), fabric)
     tell(*contents.notes)
     links, warnings = plan_links(subjects)
     warn(warnings)

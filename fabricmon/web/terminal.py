@@ -15,7 +15,7 @@ from rich.text import Text
 
 from fabricmon.util.text import printable
 
-MAX_COLUMN_WIDTH = 64  # a longer cell shifts the rest of its own row, and no other
+MAX_COLUMN_WIDTH = 120  # a longer cell shifts the rest of its own row, and no other
 MIN_WRAP_WIDTH = 30  # with less room, an id would be split
 
 

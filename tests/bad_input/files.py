@@ -13,9 +13,9 @@ from fabricmon.fabric.plans.locations import read_locations
 from fabricmon.features.audit.files import Contents, read_files, subjects_of
 from fabricmon.features.audit.render import report_lines, report_page
 from fabricmon.features.audit.report import decode_report, to_json
-from fabricmon.features.audit.running import run_audit
+from fabricmon.features.audit.runner import run_audit
 from fabricmon.features.audit.settings import AuditSettings
-from fabricmon.features.audit.site import Site
+from fabricmon.features.audit.site import SiteIntent
 from fabricmon.features.demo.simulator import Pod, Simulation
 from fabricmon.util.config_file import load_config
 from fabricmon.util.files import read_text
@@ -142,11 +142,11 @@ def small_fabric():
 
 def audited(path):
     criteria = AuditSettings.model_validate({"collectives": {"line_rate_gbps": 400}})
-    return shown(audit(read_files([path]), Site(criteria)))
+    return shown(audit(read_files([path]), SiteIntent(criteria)))
 
 
 def judged_by(path):
-    return to_json(audit(small_fabric(), Site(load_config(path, AuditSettings))))
+    return to_json(audit(small_fabric(), SiteIntent(load_config(path, AuditSettings))))
 
 
 def from_plan(path):
@@ -195,7 +195,7 @@ FILES = {
     "nccl-tests": (nccl({2**30: 300, 2**33: 360}, local=1), audited),
     "perftest": (perftest(390), audited),
     "audit report": (
-        to_json(audit(small_fabric(), Site(AuditSettings()))),
+        to_json(audit(small_fabric(), SiteIntent(AuditSettings()))),
         lambda path: shown(decode_report(read_text(path), "report")),
     ),
 }

@@ -42,7 +42,7 @@ class Point:
 
 
 @dataclass
-class Run:
+class BenchmarkRun:
     source: str
     test: str = ""
     unit: str = "GB/s"
@@ -65,7 +65,7 @@ class Run:
         return sorted(set(self.ranks.values()))
 
     def bytes_per_second(self, point: Point) -> float | None:
-        """None for a test of latency."""
+        """Return the bandwidth of a result, or None in a test of latency."""
         scale = _BYTES_IN.get(self.unit.removesuffix("/s"))
         return scale and point.value * scale
 
@@ -76,12 +76,12 @@ def is_benchmark_log(text: str) -> bool:
     return any(hint in text for hint in hints) and any(mark.search(text) for mark in marks)
 
 
-def without_chatter(text: str) -> str:
-    """Debug lines are most of a log, and need not travel to the daemon."""
+def without_debug_lines(text: str) -> str:
+    """Drop NCCL's debug lines, which are most of a log, before it goes to the daemon."""
     return "\n".join(line for line in text.split("\n") if line and "NCCL INFO" not in line)
 
 
-def parse_log(text: str, source: str) -> list[Run]:
+def parse_log(text: str, source: str) -> list[BenchmarkRun]:
     readers: dict[str | None, _Reader] = {}
     rows = 0
     for raw in text.split("\n"):
@@ -106,26 +106,26 @@ def parse_log(text: str, source: str) -> list[Run]:
 
 
 class _Reader:
-    """For the lines of one host."""
+    """Parses the lines that one host wrote."""
 
     def __init__(self, source: str, host: str | None) -> None:
         self._source, self._host = source, host
-        self._runs = [Run(source)]
+        self._runs = [BenchmarkRun(source)]
         self._columns: list[str] = []
         self._value_at = 0  # in a row of perftest
         self._addresses: dict[str, set[str]] = {}
         self._side = ""
 
-    def finish(self) -> list[Run]:
+    def finish(self) -> list[BenchmarkRun]:
         return [
             run for run in self._runs if run.points or (run.failure and (run.ranks or run.test))
         ]
 
-    def _fresh_run(self) -> Run:
-        """The run that a heading belongs to: a new one, once the last has results."""
+    def _fresh_run(self) -> BenchmarkRun:
+        """Return the run that a heading belongs to: a new one, if the last has results."""
         last = self._runs[-1]
         if last.points or last.failure:
-            self._runs.append(Run(self._source))
+            self._runs.append(BenchmarkRun(self._source))
             self._addresses = {}
         return self._runs[-1]
 
@@ -189,8 +189,8 @@ class _Reader:
             run.points.append(point)
         return point is not None
 
-    def _nccl_point(self, run: Run, words: list[str]) -> Point | None:
-        """Old versions leave `redop` blank where it has no meaning, which shifts the rest."""
+    def _nccl_point(self, run: BenchmarkRun, words: list[str]) -> Point | None:
+        """Parse a row of nccl-tests. Old versions may leave `redop` blank, shifting the rest."""
         columns = self._columns
         reduces = words[3].isalpha() and words[3] != "none"
         if "redop" in columns and not words[3].isalpha():
@@ -206,7 +206,7 @@ class _Reader:
         return Point(int(words[0][:18]), bus[0], bus[1] if len(bus) > 1 else None)
 
     def _name(self, factor: float, reduces: bool, ranks: int) -> str:
-        """Old versions don't name the test. Its file may, and its two bandwidths give a hint."""
+        """Infer the test's name, which old versions omit, from the file's name or the ratio."""
         plain = re.sub(r"[^a-z0-9]", "", PurePath(self._source).name.lower()).replace(
             "2all", "toall"
         )

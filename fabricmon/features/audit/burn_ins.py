@@ -1,19 +1,19 @@
-"""Keep burn-ins in the database, so that one outlasts a restart and its report stays as signed."""
+"""Store burn-ins, so that one survives a restart and its report never changes."""
 
 import zlib
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from fabricmon.features.audit.marks import CounterMark
 from fabricmon.features.audit.report import Report, Verdict, decode_report, to_json
+from fabricmon.features.audit.usage import CounterSnapshot
 from fabricmon.storage import log
 from fabricmon.storage.packing import pack, unpack
 from fabricmon.storage.tables.audits import burn_ins
 
 MAX_RUNNING = 32
 
-Marks = dict[str, list[CounterMark]]  # by fabric
+Snapshots = dict[str, list[CounterSnapshot]]  # by fabric
 
 
 class UnknownError(Exception):
@@ -39,11 +39,11 @@ _LISTED = sa.select(*(burn_ins.c[name] for name in BurnIn.__dataclass_fields__))
 _RUNNING = burn_ins.c.ended_at.is_(None)
 
 
-def start(connection: sa.Connection, new: BurnIn, marks: Marks) -> None:
+def start(connection: sa.Connection, new: BurnIn, snapshots: Snapshots) -> None:
     running = connection.scalar(sa.select(sa.func.count()).select_from(burn_ins).where(_RUNNING))
     if (running or 0) >= MAX_RUNNING:
         raise ConflictError(f"{MAX_RUNNING} burn-ins are running; end or cancel one")
-    connection.execute(burn_ins.insert(), vars(new) | {"mark": pack(list(marks.items()))})
+    connection.execute(burn_ins.insert(), vars(new) | {"mark": pack(list(snapshots.items()))})
     log.append(connection, new.started_at, new.started_by, "burn_in.started", new.id, name=new.name)
 
 
@@ -54,17 +54,17 @@ def find(connection: sa.Connection, id: str) -> BurnIn:
 
 
 def page(connection: sa.Connection, before: str | None, limit: int) -> list[BurnIn]:
-    """Newest first."""
+    """List burn-ins, newest first."""
     query = _LISTED if before is None else _LISTED.where(burn_ins.c.id < before)
     rows = connection.execute(query.order_by(burn_ins.c.id.desc()).limit(limit))
     return [BurnIn(*row) for row in rows]
 
 
-def marks_of(connection: sa.Connection, id: str) -> Marks:
+def snapshots_of(connection: sa.Connection, id: str) -> Snapshots:
     find(connection, id)
-    if (mark := connection.scalar(sa.select(burn_ins.c.mark).filter_by(id=id))) is None:
+    if (snapshot := connection.scalar(sa.select(burn_ins.c.snapshot).filter_by(id=id))) is None:
         raise ConflictError(f"burn-in {id} has ended")
-    return dict(unpack(mark))
+    return dict(unpack(snapshot))
 
 
 def end(connection: sa.Connection, id: str, by: str, now: float, report: Report) -> None:
@@ -77,7 +77,7 @@ def end(connection: sa.Connection, id: str, by: str, now: float, report: Report)
 
 
 def cancel(connection: sa.Connection, id: str, by: str, now: float) -> None:
-    """A report, once written, is never removed."""
+    """Delete a running burn-in. One that has ended keeps its report for good."""
     find(connection, id)
     if not connection.execute(burn_ins.delete().where(burn_ins.c.id == id, _RUNNING)).rowcount:
         raise ConflictError(f"burn-in {id} has ended, and its report stays")

@@ -1,4 +1,4 @@
-"""Two reports side by side: before and after tuning, or one fabric against another."""
+"""Compare two audit reports: before and after tuning, or of two fabrics."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -32,7 +32,7 @@ class CheckPair:
 
 
 @dataclass(kw_only=True)
-class Comparison:
+class AuditComparison:
     verdict: Verdict  # of the second report
     notes: list[str]
     checks: list[CheckPair]
@@ -40,12 +40,12 @@ class Comparison:
     after: Report
 
 
-def compare(before: Report, after: Report) -> Comparison:
+def compare(before: Report, after: Report) -> AuditComparison:
     first, second = ({check.check: check for check in each.checks} for each in (before, after))
     # One fabric is set against another whatever their names; several go by their names.
     by_fabric = max(len(before.fabrics), len(after.fabrics)) > 1
     differing = [key for key in after.criteria if before.criteria.get(key) != after.criteria[key]]
-    return Comparison(
+    return AuditComparison(
         verdict=after.verdict,
         notes=[f"The criteria differ in: {', '.join(differing)}"] if differing else [],
         checks=[_pair(n, first.get(n), second.get(n), by_fabric) for n in first | second],

@@ -1,4 +1,4 @@
-"""Hold the fabrics to their plans and intended settings, and serve audits and burn-ins."""
+"""The component that applies plans and intended settings, and serves audits and burn-ins."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,6 @@ from fabricmon.features.audit.live import LiveAudits
 from fabricmon.features.audit.routes import audit_routes, burn_in_routes
 from fabricmon.features.audit.settings import AuditConfig
 from fabricmon.features.audit.site import read_site
-from fabricmon.features.reports.component import Reporting
 from fabricmon.fleet.hub.core import Component, Core
 
 
@@ -17,12 +16,12 @@ class Auditing(Component[AuditConfig]):
 
     def __init__(self, core: Core) -> None:
         super().__init__(core)
-        self.audits = LiveAudits(core.engine, core, core.clock, self._store_all)
+        self.audits = LiveAudits(core)
         self._checked = self.audits.site
         core.engine.on_layout.append(lambda fabric: self.audits.site.apply(fabric))
 
     def check(self, config: AuditConfig) -> None:
-        """The files are read here, so that a reload with a broken one keeps the old ones."""
+        """Read the site's files, so that a reload with a broken one keeps the old ones."""
         self._checked = read_site(config.topology, config.audit)
         if config is self.config:
             self.audits.site = self._checked
@@ -31,10 +30,4 @@ class Auditing(Component[AuditConfig]):
         self.audits.site = self._checked
 
     def routers(self) -> Sequence[APIRouter]:
-        def active() -> bool:
-            return self.core.active
-
-        return audit_routes(self.audits, active), burn_in_routes(self.audits, active)
-
-    async def _store_all(self) -> None:
-        await self.core.component(Reporting).refresh(["congestion", "optics"])
+        return audit_routes(self.audits), burn_in_routes(self.audits)

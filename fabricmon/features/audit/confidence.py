@@ -1,4 +1,4 @@
-"""What a count of errors proves about their rate. Errors are taken to be independent."""
+"""Confidence bounds on an error rate, taking errors to be independent."""
 
 import math
 from functools import lru_cache
@@ -8,7 +8,7 @@ EXACT_UP_TO = 100
 
 
 def most_errors(count: int, confidence: float) -> float:
-    """The mean number of errors lies below this. With none seen, at 95%, it is 3."""
+    """Return the upper bound of the mean number of errors. With none seen, at 95%, it is 3."""
     return _poisson_mean(count, 1 - confidence)
 
 
@@ -18,7 +18,7 @@ def fewest_errors(count: int, confidence: float) -> float:
 
 @lru_cache(maxsize=1024)
 def _poisson_mean(count: int, chance: float) -> float:
-    """The mean at which `count` or fewer errors have this chance."""
+    """Return the mean at which `count` or fewer errors have this chance."""
     if count > EXACT_UP_TO:  # Wilson and Hilferty's approximation
         shape, z = count + 1, NormalDist().inv_cdf(1 - chance)
         return shape * (1 - 1 / (9 * shape) + z / (3 * math.sqrt(shape))) ** 3

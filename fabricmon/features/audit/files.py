@@ -17,11 +17,11 @@ from fabricmon.detect.playback import Player
 from fabricmon.fabric import liveness
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
-from fabricmon.features.audit.benchmark_logs import Run, is_benchmark_log, parse_log
-from fabricmon.features.audit.running import prepare
-from fabricmon.features.audit.site import Site
+from fabricmon.features.audit.benchmark_logs import BenchmarkRun, is_benchmark_log, parse_log
+from fabricmon.features.audit.runner import prepare
+from fabricmon.features.audit.site import SiteIntent
 from fabricmon.features.audit.subject import Subject
-from fabricmon.features.audit.usage import Tally
+from fabricmon.features.audit.usage import UsageRecorder
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import DEFAULT_FABRIC, Reading
 from fabricmon.util.files import DamagedFileError, open_json_text, read_output
@@ -37,7 +37,7 @@ _REPORT = re.compile(  # as written, or with its keys sorted
 class Contents:
     readings: list[Reading] = field(default_factory=list)  # of saved output
     recordings: list[Iterator[Reading]] = field(default_factory=list)
-    runs: list[Run] = field(default_factory=list)
+    runs: list[BenchmarkRun] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what could not be read
 
     def note(self, text: str) -> None:
@@ -96,15 +96,15 @@ def _read(path: Path, device: str, contents: Contents) -> None:
 
 
 def subjects_of(
-    contents: Contents, settings: EngineSettings, site: Site, only: str | None = None
+    contents: Contents, settings: EngineSettings, site: SiteIntent, only: str | None = None
 ) -> list[Subject]:
     """Saved output names no fabric. It joins `only`, or the first fabric of the recordings."""
-    engine, tallies = Engine(settings), {}
+    engine, recorders = Engine(settings), {}
 
-    def tally(fabric: Fabric) -> None:
-        fabric.observer = tallies[fabric.name] = Tally(fabric)
+    def record_usage(fabric: Fabric) -> None:
+        fabric.observer = recorders[fabric.name] = UsageRecorder(fabric, site.criteria.signals)
 
-    engine.on_fabric.append(tally)
+    engine.on_fabric.append(record_usage)
     merged = heapq.merge(*contents.recordings, key=lambda reading: reading.time)
     recorded = (reading for reading in merged if only in (None, reading.fabric))
     first = next(recorded, None)
@@ -124,7 +124,7 @@ def subjects_of(
             contents.note(f"left out {count:,}: {reason.replace('_', ' ')}")
         now = max((device.heard for device in fabric.ports.devices), default=0.0)
         _keep_fresh(fabric)
-        subjects.append(prepare(fabric, now, tallies[fabric.name].usage(), site, settings))
+        subjects.append(prepare(fabric, now, recorders[fabric.name].usage(), site, settings))
     return subjects
 
 

@@ -1,4 +1,4 @@
-"""What a check gives back. Its verdict follows from what it found and what it could not tell."""
+"""What a check returns. Its verdict follows from its findings and what it could not judge."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -61,7 +61,7 @@ class Outcome:
         self.findings.append(finding)
 
     def cannot_judge(self, reason: str, things: Sequence[object] | None = None) -> None:
-        """With an empty list of things, there is nothing to tell."""
+        """Record why something was not judged. An empty list of `things` records nothing."""
         if things is None or things:
             shown = (things or ())[:MAX_EXAMPLES]
             examples = [thing.name if isinstance(thing, Device) else str(thing) for thing in shown]
@@ -70,7 +70,7 @@ class Outcome:
             )
 
     def bars(self, title: str, unit: str, values: dict[str, float], limit: float | None) -> None:
-        """The highest values, beside their limit."""
+        """Add a bar chart of the highest values, beside their limit."""
         top = sorted(values, key=lambda label: -values[label])[:MAX_BARS]
         if top:
             series: dict[str, list[float | None]] = {title: [rounded(values[x]) for x in top]}

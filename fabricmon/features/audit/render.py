@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from markupsafe import Markup
 
 from fabricmon.fabric import words
-from fabricmon.features.audit.comparison import Comparison
+from fabricmon.features.audit.comparison import AuditComparison
 from fabricmon.features.audit.report import (
     WORST_FIRST,
     AuditedFabric,
@@ -74,7 +74,7 @@ def report_page(report: Report) -> str:
     return _page("report.html", report=report, criteria=criteria)
 
 
-def comparison_page(comparison: Comparison) -> str:
+def comparison_page(comparison: AuditComparison) -> str:
     return _page("comparison.html", comparison=comparison)
 
 
@@ -150,7 +150,7 @@ def report_lines(report: Report, everything: bool = False) -> Iterator[Line]:
     yield from (Line(), Line("Verdict: ", _verdict(report.verdict)))
 
 
-def comparison_lines(comparison: Comparison, everything: bool = False) -> Iterator[Line]:
+def comparison_lines(comparison: AuditComparison, everything: bool = False) -> Iterator[Line]:
     before, after = comparison.before, comparison.after
     yield from (*_heading(before, "Before: "), *_heading(after, "After: "))
     rows: list[tuple[terminal.Cell, ...]] = []

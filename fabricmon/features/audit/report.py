@@ -1,4 +1,4 @@
-"""An audit's report, as its JSON has it. Every other form is drawn from this alone."""
+"""The JSON report of an audit. The page and the terminal's table are drawn from it alone."""
 
 import json
 from collections.abc import Iterable
@@ -32,7 +32,7 @@ class Finding:
 
 @dataclass(kw_only=True)
 class Unjudged:
-    """What a check could not tell, and so did not pass."""
+    """Something that a check could not judge, and so did not pass."""
 
     fabric: str = ""
     reason: str
@@ -42,7 +42,7 @@ class Unjudged:
 
 @dataclass(kw_only=True)
 class Figure:
-    """A number to set beside the same one of another report."""
+    """A number that can be compared between two reports."""
 
     fabric: str = ""
     name: str
@@ -53,7 +53,7 @@ class Figure:
 
 @dataclass(kw_only=True)
 class Table:
-    """Its worst rows come first."""
+    """A table of details, with its worst rows first."""
 
     fabric: str = ""
     title: str
@@ -130,7 +130,7 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def to_json(report: object, indent: int | None = None) -> str:
-    """As ASCII, so that no control character of a device's reaches a terminal."""
+    """Encode a report as ASCII, so that no device's control character reaches a terminal."""
     return json.dumps(msgspec.to_builtins(report), indent=indent)
 
 

@@ -1,6 +1,6 @@
-"""Audits, burn-ins, and today's cabling as a plan."""
+"""The routes for audits, burn-ins, and today's cabling as a plan."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fabricmon.fabric.plans.plan import MAX_BYTES
 from fabricmon.features.audit import burn_ins
-from fabricmon.features.audit.live import LiveAudits, Progress, Terms
+from fabricmon.features.audit.live import AuditOptions, LiveAudits, Progress
 from fabricmon.features.audit.render import report_page
 from fabricmon.features.audit.report import Report, Verdict, to_json
 from fabricmon.features.audit.settings import AuditSettings
@@ -50,9 +50,11 @@ class AuditTerms(_Body):
     plan: AttachedFile | None = Field(None, description="In place of the config's plan")
     logs: list[AttachedFile] = Field([], max_length=MAX_LOGS, description="Benchmark logs")
 
-    def terms(self, fabric: str | None = None) -> Terms:
+    def options(self, fabric: str | None = None) -> AuditOptions:
         plan = (self.plan.name, self.plan.text) if self.plan else None
-        return Terms(fabric, self.criteria, plan, [(log.name, log.text) for log in self.logs])
+        return AuditOptions(
+            fabric, self.criteria, plan, [(log.name, log.text) for log in self.logs]
+        )
 
 
 class NewAudit(AuditTerms):
@@ -94,7 +96,7 @@ def _shown(found: burn_ins.BurnIn, now: float, progress: Progress | None = None)
 
 async def _answer(audits: LiveAudits, report: Report, form: str) -> Response:
     render, kind = (report_page, "text/html") if form == "html" else (to_json, "application/json")
-    return Response(await audits.workers.heavy_compute(lambda: render(report)), media_type=kind)
+    return Response(await audits.core.heavy_compute(lambda: render(report)), media_type=kind)
 
 
 @contextmanager
@@ -109,7 +111,7 @@ def _refusals(active: bool = True) -> Iterator[None]:
         raise HTTPException(409, str(error)) from None
 
 
-def audit_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
+def audit_routes(audits: LiveAudits) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["audits"], route_class=CancellableRoute)
 
     @router.get("/audit", summary="Audit this hub's fabrics by its own config", **_REPORT)
@@ -120,9 +122,9 @@ def audit_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
         to: To = None,
         form: Form = "json",
     ) -> Response:
-        with _refusals(active()):
+        with _refusals(audits.core.active):
             return await _answer(
-                audits, await audits.audit(Terms(fabric), *parse_window(start, to)), form
+                audits, await audits.audit(AuditOptions(fabric), *parse_window(start, to)), form
             )
 
     @router.post(
@@ -132,9 +134,9 @@ def audit_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
         **_REPORT,
     )
     async def audit_with(_: Auditor, new: NewAudit, form: Form = "json") -> Response:
-        with _refusals(active()):
+        with _refusals(audits.core.active):
             window = parse_window(new.start, new.to)
-            return await _answer(audits, await audits.audit(new.terms(new.fabric), *window), form)
+            return await _answer(audits, await audits.audit(new.options(new.fabric), *window), form)
 
     @router.get(
         "/cabling",
@@ -143,7 +145,7 @@ def audit_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
         responses={200: {"content": {"text/csv": {}}}},
     )
     async def cabling(_: Auditor, fabric: str | None = None) -> Response:
-        with _refusals(active()):
+        with _refusals(audits.core.active):
             text, warnings = await audits.cabling(fabric)
         return Response(
             text.encode(errors="replace"), media_type="text/csv", headers=warning_headers(warnings)
@@ -152,34 +154,38 @@ def audit_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
     return router
 
 
-def burn_in_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
-    """Unlike an audit, a burn-in ends even if its client leaves, as its report is kept."""
+def burn_in_routes(audits: LiveAudits) -> APIRouter:
+    """Serve burn-ins. Their work goes on if the client leaves, since the report is kept."""
     router = APIRouter(prefix="/api/v1", tags=["audits"])
 
     @router.post("/burn-ins", summary="Mark the start of a burn-in", status_code=201)
     async def start_burn_in(caller: Operator, new: NewBurnIn) -> BurnIn:
-        with _refusals(active()):
-            return _shown(await audits.start(new.name, new.fabric, caller.name), audits.clock())
+        with _refusals(audits.core.active):
+            return _shown(
+                await audits.start(new.name, new.fabric, caller.name), audits.core.clock()
+            )
 
     @router.get("/burn-ins", summary="List burn-ins, newest first")
     async def list_burn_ins(
         _: Viewer, limit: Annotated[int, Query(ge=1, le=1000)] = 200, cursor: Cursor = None
     ) -> BurnIns:
         before = parse_cursor(cursor, str)[0] if cursor else None
-        found = await audits.workers.query(
+        found = await audits.core.query(
             lambda connection: burn_ins.page(connection, before, limit + 1)
         )
         return BurnIns(
-            burn_ins=[_shown(each, audits.clock()) for each in found[:limit]],
+            burn_ins=[_shown(each, audits.core.clock()) for each in found[:limit]],
             next=make_cursor(found[limit - 1].id) if len(found) > limit else None,
         )
 
     @router.get("/burn-ins/{id}", summary="A burn-in, with its progress")
     async def get_burn_in(_: Viewer, id: str) -> BurnIn:
         with _refusals():
-            found = await audits.workers.query(lambda connection: burn_ins.find(connection, id))
-            running = found.ended_at is None and active()
-            return _shown(found, audits.clock(), await audits.progress(found) if running else None)
+            found = await audits.core.query(lambda connection: burn_ins.find(connection, id))
+            running = found.ended_at is None and audits.core.active
+            return _shown(
+                found, audits.core.clock(), await audits.progress(found) if running else None
+            )
 
     @router.post(
         "/burn-ins/{id}/end",
@@ -190,21 +196,23 @@ def burn_in_routes(audits: LiveAudits, active: Callable[[], bool]) -> APIRouter:
     async def end_burn_in(
         caller: Operator, id: str, given: AuditTerms, form: Form = "json"
     ) -> Response:
-        with _refusals(active()):
-            found = await audits.workers.query(lambda connection: burn_ins.find(connection, id))
-            return await _answer(audits, await audits.end(found, given.terms(), caller.name), form)
+        with _refusals(audits.core.active):
+            found = await audits.core.query(lambda connection: burn_ins.find(connection, id))
+            return await _answer(
+                audits, await audits.end(found, given.options(), caller.name), form
+            )
 
     @router.get("/burn-ins/{id}/report", summary="The report that ended a burn-in", **_REPORT)
     async def burn_in_report(_: Auditor, id: str, form: Form = "json") -> Response:
         with _refusals():
-            report = await audits.workers.heavy_query(lambda c: burn_ins.report_of(c, id))
+            report = await audits.core.heavy_query(lambda c: burn_ins.report_of(c, id))
             return await _answer(audits, report, form)
 
     @router.delete("/burn-ins/{id}", summary="Cancel a burn-in that runs", status_code=204)
     async def cancel_burn_in(caller: Operator, id: str) -> None:
         with _refusals():
-            await audits.workers.query(
-                lambda c: burn_ins.cancel(c, id, caller.name, audits.clock())
+            await audits.core.query(
+                lambda c: burn_ins.cancel(c, id, caller.name, audits.core.clock())
             )
 
     return router

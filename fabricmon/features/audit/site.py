@@ -1,4 +1,4 @@
-"""What the site knows of its fabrics: their plans, their ports' locations, and their settings."""
+"""What the site says its fabrics should be: their plans, port locations and settings."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ EVERY_FABRIC = ""
 
 
 @dataclass(frozen=True)
-class Site:
+class SiteIntent:
     criteria: AuditSettings
     plans: dict[str, Plan] = field(default_factory=dict)  # by fabric
     locations: dict[str, list[Location]] = field(default_factory=dict)
@@ -28,7 +28,7 @@ class Site:
         return self.plans.get(fabric.name) or self.plans.get(EVERY_FABRIC)
 
     def apply(self, fabric: Fabric) -> None:
-        """Call it again whenever the fabric's ports or cabling have changed."""
+        """Set the fabric's intent. Call it again whenever its ports or cabling change."""
         finder, plan = PortFinder(fabric.ports), self.plan_for(fabric)
         ignore = self.criteria.cabling_plan.ignore
         cabling = match_plan(fabric, finder, plan.links, ignore) if plan else None
@@ -39,9 +39,9 @@ class Site:
         fabric.intent.unplaced = [each.place for each in locations if each.place in unknown]
 
 
-def read_site(topology: TopologySettings, criteria: AuditSettings) -> Site:
+def read_site(topology: TopologySettings, criteria: AuditSettings) -> SiteIntent:
     plans = _by_fabric(topology.plan, read_plan)
-    return Site(criteria, plans, _by_fabric(topology.locations, read_locations))
+    return SiteIntent(criteria, plans, _by_fabric(topology.locations, read_locations))
 
 
 def _by_fabric(paths: Path | dict[str, Path] | None, read: Callable[[Path], T]) -> dict[str, T]:

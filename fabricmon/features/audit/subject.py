@@ -1,7 +1,8 @@
-"""All that a check may look at: one fabric that no longer changes, and what it counted."""
+"""What a check is given: a fabric that no longer changes, and what its ports counted."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from fabricmon.detect.drift import Comparison, compare_settings
 from fabricmon.detect.view import View
@@ -11,9 +12,11 @@ from fabricmon.fabric.health.limits import LinkLimits
 from fabricmon.fabric.plans.plan import Plan
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import Fabric
-from fabricmon.features.audit.settings import AuditSettings
 from fabricmon.features.audit.tiers import Tiers, find_tiers
 from fabricmon.features.audit.usage import Usage
+
+if TYPE_CHECKING:
+    from fabricmon.features.audit.settings import AuditSettings
 
 NO_LINK = ("down", "admin_down")
 
@@ -22,7 +25,7 @@ NO_LINK = ("down", "admin_down")
 class Subject:
     fabric: Fabric
     now: float
-    criteria: AuditSettings
+    criteria: "AuditSettings"
     limits: LinkLimits  # those of the alerts
     usage: Usage | None = None
     plan: Plan | None = None
@@ -59,7 +62,7 @@ class Subject:
         return compare_settings(self.fabric)
 
     def is_fresh(self, port: Port) -> bool:
-        """Whether either end of the link is still being reported."""
+        """Return whether either end of the link is still being reported."""
         return any(self.view.fresh[end.row] for end in port.ends)
 
     def must_be_watched(self, device: Device) -> bool:

@@ -18,7 +18,7 @@ class Tiers:
     service: set[Device] = field(default_factory=set)  # leaves with no compute NIC
 
     def uplinks(self, switch: Device) -> list[Port]:
-        """Those that are down are included, as long as their far end is remembered."""
+        """Return a switch's uplinks, including those that are down but have a known far end."""
         above = self.number[switch] + 1
         return [p for p in switch.ports if p.peer and self.number.get(p.peer.device) == above]
 
@@ -68,7 +68,7 @@ def find_tiers(fabric: Fabric, leaf_names: Sequence[str]) -> Tiers:
 
 
 def _side_neighbours(leaves: list[Device], neighbours: dict[Device, set[Device]]) -> set[Device]:
-    """A router on a leaf or two is no spine: the spines beside it reach many more leaves."""
+    """Return the neighbours of leaves that reach too few leaves to be spines, as routers do."""
     reach = Counter(switch for leaf in leaves for switch in neighbours[leaf])
     spines: set[Device] = set()
     for leaf in leaves:
@@ -80,7 +80,7 @@ def _side_neighbours(leaves: list[Device], neighbours: dict[Device, set[Device]]
 def _empty_leaves(
     candidates: set[Device], leaves: list[Device], neighbours: dict[Device, set[Device]]
 ) -> list[Device]:
-    """A leaf without hosts reaches the spines of one pod. A core switch joins several pods."""
+    """Return the candidates that reach the spines of only one pod. A core switch joins pods."""
     under: dict[Device, Device] = {spine: leaf for leaf in leaves for spine in neighbours[leaf]}
     return sorted(
         (

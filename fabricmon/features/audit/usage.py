@@ -1,6 +1,8 @@
-"""What each port counted over a window."""
+"""What each port counted over a window: summed from a recording, or between two snapshots."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import TypedDict
 
 import numpy as np
 
@@ -9,24 +11,15 @@ from fabricmon.fabric.count.counters import Increases
 from fabricmon.fabric.health.limits import ERRORS
 from fabricmon.fabric.observer import Event, Observer
 from fabricmon.fabric.state import Fabric
-from fabricmon.fabric.table import Array
+from fabricmon.fabric.table import NEVER, Array
 
 ERROR_SIGNALS = (*ERRORS, "link_downs")
 WATCH_SIGNALS = (*ERRORS, "tx_bytes", "rx_bytes")  # a port is watched while these are known
-SIGNALS = frozenset(
-    (
-        *(*ERROR_SIGNALS, *WATCH_SIGNALS, "link_recoveries", "fec_bit_errors"),
-        *("rx_priority_bytes", "tx_priority_bytes", "rx_priority_discards", "tx_queue_discards"),
-        *(f"pfc_{way}_{of}" for way in ("rx", "tx") for of in ("seconds", "frames", "all_frames")),
-        *("ecn_marked_tx_packets", "cnp_handled"),
-    )
-)
-"""All that the checks read."""
 
 
 @dataclass(frozen=True)
 class Usage:
-    """Arrays are by port row. A total is NaN where the port has no such counter."""
+    """The counts of a window, in arrays by port row. NaN means a port has no such counter."""
 
     start: float
     end: float
@@ -39,7 +32,7 @@ class Usage:
         return {column.index: total for column, total in self.totals.items() if column.name == name}
 
     def total(self, *names: str) -> Array:
-        """The sum of these signals and of their indexes."""
+        """Return the sum of these signals, over all their indexes."""
         result = np.full(len(self.seconds), np.nan)
         for column, total in self.totals.items():
             if column.name in names:
@@ -47,7 +40,7 @@ class Usage:
         return result
 
     def span(self, *names: str) -> Array:
-        """The seconds that `total` of these signals is of."""
+        """Return the seconds over which the `total` of these signals was counted."""
         result = np.full(len(self.seconds), np.nan)
         for column, span in self.spans.items():
             if column.name in names:
@@ -55,7 +48,7 @@ class Usage:
         return result
 
     def rate(self, *names: str) -> Array:
-        """The mean increase in a second."""
+        """Return the mean increase per second."""
         rate: Array = self.total(*names) / self.span(*names)
         return rate
 
@@ -63,17 +56,17 @@ class Usage:
         return 8 * self.rate(name)
 
 
-class Tally(Observer):
-    """Adds up all that a fabric counts. It goes by port id, as a row may pass to another port."""
+class UsageRecorder(Observer):
+    """Sums all that a fabric counts. It goes by port id, as a row may pass to another port."""
 
-    def __init__(self, fabric: Fabric) -> None:
-        self._fabric = fabric
+    def __init__(self, fabric: Fabric, signals: Collection[str]) -> None:
+        self._fabric, self._signals = fabric, signals
         self._sums: dict[Column, Array] = {}  # amount, seconds, saturated readings, span; by id
         self._restarts: set[tuple[int, float]] = set()  # port id and time
         self._start, self._end = np.inf, -np.inf
 
     def counted(self, increases: Increases) -> None:
-        if increases.column.name not in SIGNALS or not len(increases.rows):
+        if increases.column.name not in self._signals or not len(increases.rows):
             return
         table, signal = self._fabric.table, increases.column.signal
         amount = increases.amount / signal.scale
@@ -107,12 +100,12 @@ class Tally(Observer):
         elif event.kind == "merged":
             # Two ports that prove to be one have counted the same things, so neither is added.
             for column in self._sums:
-                sums, heir = self._room(column), event.detail["into"]
-                if sums[1, event.port.id] > sums[1, heir]:
-                    sums[:, heir] = sums[:, event.port.id]
+                sums, survivor = self._room(column), event.detail["into"]
+                if sums[1, event.port.id] > sums[1, survivor]:
+                    sums[:, survivor] = sums[:, event.port.id]
 
     def usage(self) -> Usage | None:
-        """None if no counter has been read twice."""
+        """Return the sums, or None if no counter has been read twice."""
         if self._start >= self._end:
             return None
         ids = self._fabric.table.id
@@ -126,3 +119,69 @@ class Tally(Observer):
             if column.name in ERROR_SIGNALS:
                 saturated |= stuck > 0
         return Usage(self._start, self._end, np.nan_to_num(watched), saturated, totals, spans)
+
+
+class CounterSnapshot(TypedDict):
+    """One counter of all ports at one moment. Burn-ins store it, so its keys must stay."""
+
+    signal: str
+    index: int | None
+    ids: Array
+    total: Array
+    until: Array
+    saturated: Array
+
+
+def take_snapshot(
+    fabric: Fabric, signals: Collection[str], fresh_at: float = NEVER
+) -> list[CounterSnapshot]:
+    """Copy the counters. One that is stale at `fresh_at` is left out: its next rise may be old."""
+    snapshots, ids = [], fabric.table.id
+    for column, counter in fabric.counters.items():
+        if column.name in signals:
+            slots = counter.slot_map(len(ids))
+            rows = np.flatnonzero((counter.fresh_until[slots] > fresh_at) & (ids > 0))
+            slots = slots[rows]
+            snapshots.append(
+                CounterSnapshot(
+                    signal=column.name,
+                    index=column.index,
+                    ids=ids[rows],
+                    total=counter.total[slots],
+                    until=counter.until[slots],
+                    saturated=counter.saturated[slots],
+                )
+            )
+    return snapshots
+
+
+def usage_between(
+    first: list[CounterSnapshot], last: list[CounterSnapshot], ids: Array, start: float, end: float
+) -> Usage | None:
+    """Subtract two snapshots, for the port ids of each row. None if nothing was read between."""
+    earlier = {Column(snapshot["signal"], snapshot["index"]): snapshot for snapshot in first}
+    watched, saturated, totals = np.full(len(ids), np.nan), np.zeros(len(ids), bool), {}
+    spans = {}
+    for now in last:
+        column = Column(now["signal"], now["index"])
+        if (then := earlier.get(column)) is None or not (len(then["ids"]) and len(now["ids"])):
+            continue
+        (was, in_first), (at, in_last) = _find(then["ids"], ids), _find(now["ids"], ids)
+        seconds = np.where(in_first & in_last, now["until"][at] - then["until"][was], 0)
+        known, spans[column] = seconds > 0, seconds
+        amount = (now["total"][at] - then["total"][was]).astype(np.int64) / column.signal.scale
+        totals[column] = np.where(known & (amount >= 0), amount, np.nan)
+        if column.name in WATCH_SIGNALS:
+            watched = np.fmin(watched, np.where(known, seconds, np.nan))
+        if column.name in ERROR_SIGNALS:
+            saturated |= in_last & now["saturated"][at]
+    if np.isnan(watched).all() or end <= start:
+        return None
+    return Usage(start, end, np.nan_to_num(watched), saturated, totals, spans)
+
+
+def _find(known_ids: Array, ids: Array) -> tuple[Array, Array]:
+    """Return the index of each id in a snapshot, and whether it is there at all."""
+    positions = np.full(max(known_ids.max(), ids.max()) + 1, -1)
+    positions[known_ids] = np.arange(len(known_ids))
+    return positions[ids], positions[ids] >= 0

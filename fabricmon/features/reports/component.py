@@ -12,9 +12,8 @@ from fastapi import APIRouter
 from prometheus_client import Metric
 
 from fabricmon.features.reports import seals
-from fabricmon.features.reports.definitions import definition_of
 from fabricmon.features.reports.report_routes import report_routes
-from fabricmon.features.reports.seal_routes import log_routes, seal_routes
+from fabricmon.features.reports.seal_routes import amend, log_routes, seal_routes
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.storage import thresholds
@@ -30,7 +29,6 @@ FIRST_UPKEEP_SECONDS = 60.0
 PRUNE_PAUSE_SECONDS = 0.05  # lets a commit in between two steps
 WATCHED_SEALS_SECONDS = 7 * DAY  # an older seal is checked for late data when it is asked for
 MAX_WATCHED_SEALS = 100
-MAX_COMMITS_FOR_A_REPORT = 200
 
 
 class Reporting(Component[HubConfig]):
@@ -41,12 +39,7 @@ class Reporting(Component[HubConfig]):
         self._thresholds: list[tuple[float, str, dict[str, Any]]] = []  # yet to be logged
 
     def routers(self) -> Sequence[APIRouter]:
-        query, heavy, clock = self.core.query, self.core.heavy_query, self.core.clock
-        return [
-            report_routes(heavy, clock, self.refresh),
-            seal_routes(query, heavy, clock, self.refresh, self.amend),
-            log_routes(heavy, self.refresh),
-        ]
+        return report_routes(self.core), seal_routes(self.core), log_routes(self.core)
 
     def restore(self, connection: sa.Connection) -> None:
         # The rules would wait for a time that a wrong clock, or a recording, has left behind.
@@ -73,29 +66,6 @@ class Reporting(Component[HubConfig]):
 
         return Write(apply) if noted else None
 
-    async def refresh(self, reports: list[str]) -> None:
-        """Commit all that these reports would show.
-
-        While the database cannot be written, a report shows what is stored, with its coverage.
-        """
-        core = self.core
-        if not core.active or core.store.error:
-            return
-        core.inbox.flush()
-        core.history.want_summaries(
-            {name for each in reports for name in definition_of(each).hourly_signals}
-        )
-        for _ in range(MAX_COMMITS_FOR_A_REPORT):
-            if not await core.commit() or not core.history.behind:
-                return
-
-    async def amend(self, seal: str) -> None:
-        query, heavy = self.core.query, self.core.heavy_query
-        if described := await query(lambda c: seals.describe(c, [seal])):
-            await self.refresh([described[0]["report"]])
-            if draft := await heavy(lambda c: seals.draft_amendment(c, seal, self.core.clock())):
-                await query(lambda c: seals.store(c, draft))
-
     async def run(self) -> None:
         await asyncio.sleep(FIRST_UPKEEP_SECONDS)
         while True:
@@ -109,7 +79,7 @@ class Reporting(Component[HubConfig]):
         core = self.core
         since = core.clock() - WATCHED_SEALS_SECONDS
         for seal in await core.query(lambda c: seals.list_ids(c, "", MAX_WATCHED_SEALS, since)):
-            await self.amend(seal)
+            await amend(core, seal)
         prune = partial(retention.prune, retention=core.config.history.retention, now=core.clock())
         for name in list(core.engine.watched):
             while await core.query(partial(prune, fabric=storable(name))):

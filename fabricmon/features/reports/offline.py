@@ -14,12 +14,7 @@ from fabricmon.features.reports.definition import Position
 from fabricmon.features.reports.filters import filter_warnings
 from fabricmon.features.reports.reader import STREAM_ROWS, Reader
 from fabricmon.features.reports.render import report_page, summary_requests
-from fabricmon.features.reports.request import (
-    INSTANT,
-    Request,
-    Row,
-    settle,
-)
+from fabricmon.features.reports.request import INSTANT, Request, Row, settle
 from fabricmon.model.errors import InputError
 from fabricmon.storage import log
 from fabricmon.storage.database import transact

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Annotated
@@ -20,15 +20,29 @@ from fabricmon.features.reports.filters import filter_warnings
 from fabricmon.features.reports.reader import Reader
 from fabricmon.features.reports.render import report_page, summary_requests
 from fabricmon.features.reports.request import Request, settle
+from fabricmon.fleet.hub.core import Core
 from fabricmon.web.access import Viewer
 from fabricmon.web.disconnects import CancellableRoute
-from fabricmon.web.params import RunQuery, make_cursor, parse_cursor, warning_headers
+from fabricmon.web.params import make_cursor, parse_cursor, warning_headers
 
-Refresh = Callable[[list[str]], Awaitable[None]]
-"""Commit all that these reports would show."""
-
+MAX_COMMITS_FOR_A_REPORT = 200
 MAX_PAUSED, PAUSE_SECONDS = 2, 10.0
 _CURSOR = (str, float, float, str, float, str)
+
+
+async def refresh(core: Core, reports: Iterable[str]) -> None:
+    """Commit all that these reports would show.
+
+    While the database cannot be written, a report shows what is stored, with its coverage.
+    """
+    if not core.active or core.store.error:
+        return
+    core.inbox.flush()
+    signals = {name for each in reports for name in definition_of(each).hourly_signals}
+    core.history.want_summaries(signals)
+    for _ in range(MAX_COMMITS_FOR_A_REPORT):
+        if not await core.commit() or not core.history.behind:
+            return
 
 
 def csv_response(name: str, chunks: AsyncIterator[bytes]) -> Response:
@@ -37,8 +51,8 @@ def csv_response(name: str, chunks: AsyncIterator[bytes]) -> Response:
 
 
 class _Answers:
-    def __init__(self, query: RunQuery, clock: Callable[[], float], refresh: Refresh) -> None:
-        self._query, self._clock, self._refresh = query, clock, refresh
+    def __init__(self, core: Core) -> None:
+        self._core, self._query, self._clock = core, core.heavy_query, core.clock
         self._paused: dict[str, Reader] = {}  # by the cursor that would carry each on
 
     async def _settle(self, request: Request) -> Request:
@@ -49,7 +63,7 @@ class _Answers:
             raise HTTPException(400, f"cursor: format={paging.format} has no pages")
         warnings = []
         if not paging.cursor:
-            await self._refresh([request.report])
+            await refresh(self._core, [request.report])
             warnings = await self._warnings(request)
         if paging.format == "json":
             response = await self._json(request, paging, warnings)
@@ -61,7 +75,7 @@ class _Answers:
         return response
 
     async def summary(self, request: Request) -> Response:
-        await self._refresh([each.report for each in summary_requests(request)])
+        await refresh(self._core, [each.report for each in summary_requests(request)])
         warnings = await self._warnings(request)
         response = await self._html(summary_requests(await self._settle(request)), warnings)
         response.headers.update(warning_headers(warnings))
@@ -130,9 +144,9 @@ class _Answers:
         return csv_response(request.report, chunks())
 
 
-def report_routes(query: RunQuery, clock: Callable[[], float], refresh: Refresh) -> APIRouter:
+def report_routes(core: Core) -> APIRouter:
     router = APIRouter(tags=["reports"], route_class=CancellableRoute)
-    answers = _Answers(query, clock, refresh)
+    answers = _Answers(core)
 
     def add_route(name: str, summary: str) -> None:
         async def report(_: Viewer, asked: api_models.ReportQuery) -> Response:

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Response
@@ -16,8 +16,9 @@ from fabricmon.features.reports.api_models import (
     SealedReport,
     SealPage,
 )
-from fabricmon.features.reports.report_routes import Refresh, csv_response
+from fabricmon.features.reports.report_routes import csv_response, refresh
 from fabricmon.features.reports.request import Row
+from fabricmon.fleet.hub.core import Core
 from fabricmon.storage import log
 from fabricmon.util import spreadsheet
 from fabricmon.web.access import Auditor
@@ -27,7 +28,6 @@ from fabricmon.web.params import (
     Cursor,
     From,
     Limit,
-    RunQuery,
     To,
     make_cursor,
     parse_cursor,
@@ -43,19 +43,22 @@ def _found(seal: str, value: Any) -> Any:
     return value
 
 
-def seal_routes(
-    query: RunQuery,
-    heavy_query: RunQuery,
-    clock: Callable[[], float],
-    refresh: Refresh,
-    amend: Callable[[str], Awaitable[None]],
-) -> APIRouter:
+async def amend(core: Core, seal: str) -> None:
+    """Store an amendment, if late data has changed a sealed report."""
+    if described := await core.query(lambda c: seals.describe(c, [seal])):
+        await refresh(core, [described[0]["report"]])
+        if draft := await core.heavy_query(lambda c: seals.draft_amendment(c, seal, core.clock())):
+            await core.query(lambda c: seals.store(c, draft))
+
+
+def seal_routes(core: Core) -> APIRouter:
+    query, heavy_query, clock = core.query, core.heavy_query, core.clock
     router = APIRouter(tags=["reports"], route_class=CancellableRoute)
 
     @router.post(SEALS, summary="Seal a report", status_code=201, response_model=Seal)
     async def create_seal(caller: Auditor, asked: NewSeal) -> Row:
         request = asked.request(asked.report)
-        await refresh([request.report])
+        await refresh(core, [request.report])
         draft = await heavy_query(lambda c: seals.draft_seal(c, request, clock(), caller.name))
         await query(lambda c: seals.store(c, draft))
         return (await query(lambda c: seals.describe(c, [draft.row["id"]])))[0]
@@ -69,7 +72,7 @@ def seal_routes(
 
     @router.get(SEALS + "/{id}", summary="A seal, with its amendments to date", response_model=Seal)
     async def get_seal(_: Auditor, id: str) -> Any:
-        await amend(id)
+        await amend(core, id)
         return _found(id, await query(lambda c: seals.describe(c, [id])))[0]
 
     @router.get(
@@ -93,13 +96,13 @@ def seal_routes(
     async def verify_seal(
         _: Auditor, id: str, sha256: Annotated[str, Query(pattern=seals.HASH_PATTERN)]
     ) -> Any:
-        await amend(id)
+        await amend(core, id)
         return _found(id, await heavy_query(lambda c: seals.verify(c, id, sha256)))
 
     return router
 
 
-def log_routes(query: RunQuery, refresh: Refresh) -> APIRouter:
+def log_routes(core: Core) -> APIRouter:
     router = APIRouter(tags=["reports"], route_class=CancellableRoute)
 
     @router.get(
@@ -125,9 +128,9 @@ def log_routes(query: RunQuery, refresh: Refresh) -> APIRouter:
         )
 
         async def read(after: int, most: int) -> list[Row]:
-            return await query(lambda c: log.read(c, window, filters, after, most))
+            return await core.heavy_query(lambda c: log.read(c, window, filters, after, most))
 
-        await refresh([])
+        await refresh(core, [])
         first = parse_cursor(cursor, int)[0] if cursor else 0
         found = await read(first, limit + 1 if format == "json" else MAX_ROWS)
         if format == "json":

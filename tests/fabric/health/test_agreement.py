@@ -11,7 +11,7 @@ import pytest
 from fabricmon.fabric.health.single_reading import link_state
 from fabricmon.fabric.reported_ports import join_ports
 from fabricmon.features.audit.files import Contents, subjects_of
-from fabricmon.features.audit.running import run_audit
+from fabricmon.features.audit.runner import run_audit
 from fabricmon.features.audit.settings import AuditSettings
 from fabricmon.features.audit.site import Site
 from fabricmon.features.doctor.check.local import Expected, judge_host

@@ -9,9 +9,9 @@ from fabricmon.cli import main
 from fabricmon.detect.engine import EngineSettings
 from fabricmon.fabric.plans.loader import parse_plan
 from fabricmon.features.audit.files import Contents, subjects_of
-from fabricmon.features.audit.running import run_audit
+from fabricmon.features.audit.runner import run_audit
 from fabricmon.features.audit.settings import AuditSettings
-from fabricmon.features.audit.site import Site
+from fabricmon.features.audit.site import SiteIntent
 from fabricmon.features.demo.simulator.pod import Pod, Visibility
 from fabricmon.features.demo.simulator.simulation import Simulation
 from fabricmon.model.reading import Reading
@@ -93,7 +93,7 @@ def plan_of(readings):
 
 def audit(readings=(), plan=None, runs=(), **criteria):
     settings = AuditSettings.model_validate(criteria)
-    site = Site(settings, {"": parse_plan(plan, "plan.csv")} if plan else {})
+    site = SiteIntent(settings, {"": parse_plan(plan, "plan.csv")} if plan else {})
     contents = Contents(recordings=[iter(readings)] if readings else [])
     subjects = subjects_of(contents, EngineSettings(), site)
     return run_audit(subjects, list(runs), settings, now=0, sources=["a test"])

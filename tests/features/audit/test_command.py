@@ -31,6 +31,7 @@ def files(tmp_path, monkeypatch):
         "quick.yaml": "link_health: {ber: 1e-13, least_load: 0}\npath_balance: {least_load: 0.001}",
         "typo.yaml": "\nlink_helth: {}",
         "empty.yaml": "# to do",
+        "skip.yaml": "skip: [firmwar]",
         "blank.txt": "\n" * 70_000,
         "notes.txt": "nothing of a fabric",
     }.items():
@@ -65,6 +66,7 @@ def test_too_little_data_fails_only_when_strict(capsys):
         ("good.jsonl --plan notes.txt", "notes.txt: found no header row"),
         ("good.jsonl --criteria typo.yaml", "typo.yaml:2: link_helth: unknown key; did you mean"),
         ("good.jsonl --criteria empty.yaml", "empty.yaml: holds no criteria"),
+        ("good.jsonl --criteria skip.yaml", "no check is called 'firmwar'; did you mean"),
         ("blank.txt", "blank.txt: it is empty"),
         ("good.jsonl --compare notes.txt", "notes.txt: not a report"),
         ("good.jsonl --fabric other", "no fabric 'other'"),

@@ -2,7 +2,7 @@ import pytest
 
 from fabricmon.daemon.config import Config
 from fabricmon.daemon.main import reload
-from fabricmon.features.audit.snapshot import copy_fabric
+from fabricmon.features.audit.fabric_copy import copy_fabric
 from fabricmon.model.errors import InputError
 from fabricmon.util.times import rfc3339
 from tests.features.audit.logs import nccl

@@ -8,7 +8,7 @@ import time
 import pytest
 import sqlalchemy as sa
 
-from fabricmon.features.audit import running
+from fabricmon.features.audit.checks.firmware import Firmware
 from fabricmon.features.reports import reader
 from fabricmon.fleet.hub.api import make_app
 from fabricmon.storage.cancellation import check_cancelled
@@ -105,7 +105,7 @@ async def test_abandoned_reports_starve_nothing_and_their_statements_stop(
 @pytest.mark.parametrize("body", ["", "{}"])
 async def test_an_abandoned_audit_stops(tmp_path, monkeypatch, body):
     work = Work()
-    monkeypatch.setitem(running.FABRIC_CHECKS, "firmware", work.in_python)
+    monkeypatch.setattr(Firmware, "run", work.in_python)
     async with Rig(tmp_path) as rig, serving(rig) as send:
         await Bench().run(rig, 30)
         client = await send("/api/v1/audit", body)

@@ -1,1 +1,1 @@
-"""The checks, each a pure function in a file of its name. `audit.running` lists them."""
+"""The checks. To add one, write its `FabricCheck` here and make it a field of `AuditSettings`."""

@@ -1,52 +1,61 @@
-"""Miswired, missing and unplanned links, against the cabling plan."""
+"""Check the cables against the cabling plan."""
+
+from pydantic import Field
 
 from fabricmon.detect import crossings
 from fabricmon.fabric import words
 from fabricmon.fabric.intent import Cabling, Located, PlannedLink
+from fabricmon.features.audit.checks.base import FabricCheck, Patterns
 from fabricmon.features.audit.outcome import Outcome, too_little
 from fabricmon.features.audit.report import Figure
 from fabricmon.features.audit.subject import Subject, is_linked
 
 
-def check(subject: Subject) -> Outcome:
-    fabric, cabling = subject.fabric, subject.fabric.intent.cabling
-    if cabling is None or subject.plan is None:
-        return too_little("No plan was given", "Give one with --plan, or as `topology.plan`")
-    if not cabling.size:
-        return too_little(
-            f"The plan has no link for fabric {fabric.name}",
-            "Check its `fabric` column against --fabric, and `cabling_plan.ignore`",
-        )
-    outcome = Outcome(notes=list(subject.plan.notes))
-    miswired = _miswired(subject, cabling, outcome)
-    dark = [each for each in cabling.matched if not is_linked(fabric, each.ports[0])]
-    dark += [each for each in cabling.unlinked if _is_dark(subject, each)]
-    for each in dark:
-        _missing(each, outcome)
-    unplanned = [port for port in cabling.unplanned if is_linked(fabric, port)]
-    for port in unplanned:
-        outcome.add(
-            "warn",
-            port,
-            f"Unplanned: {words.link(port)}",
-            expected="no link",
-            actual=port.peer,
-            fix=f"Add it to the plan, or take out the cable at {words.both_ends(port)}.",
-        )
-    unclear = [f"{_row(link)}: {why}" for link, why in cabling.unclear]
-    outcome.cannot_judge("Planned links that are ambiguous, or out of sight", unclear)
-    blind = [_row(each.link) for each in cabling.unlinked if not _is_dark(subject, each)]
-    outcome.cannot_judge("Planned links that tell no far end; turn LLDP on", blind)
-    stale = [_row(each.link) for each in cabling.matched if not subject.is_fresh(each.ports[0])]
-    outcome.cannot_judge("Planned links that are no longer reported", stale)
-    counts = {"miswired": miswired, "missing": len(dark), "unplanned": len(unplanned)}
-    told = ", ".join(f"{count:,} {word}" for word, count in counts.items())
-    outcome.summary = f"{words.count(cabling.size, 'planned link')}: {told}"
-    outcome.figures += [
-        Figure(name=f"{word.capitalize()} links", value=count, better="lower")
-        for word, count in counts.items()
-    ]
-    return outcome
+class CablingPlan(FabricCheck):
+    """Fails miswired and missing links, and warns of links that are not in the plan."""
+
+    ignore: Patterns = Field(default_factory=list)
+    """Devices whose cables are left out, such as `mgmt-*`."""
+
+    def run(self, subject: Subject) -> Outcome:
+        fabric, cabling = subject.fabric, subject.fabric.intent.cabling
+        if cabling is None or subject.plan is None:
+            return too_little("No plan was given", "Give one with --plan, or as `topology.plan`")
+        if not cabling.size:
+            return too_little(
+                f"The plan has no link for fabric {fabric.name}",
+                "Check its `fabric` column against --fabric, and `cabling_plan.ignore`",
+            )
+        outcome = Outcome(notes=list(subject.plan.notes))
+        miswired = _miswired(subject, cabling, outcome)
+        dark = [each for each in cabling.matched if not is_linked(fabric, each.ports[0])]
+        dark += [each for each in cabling.unlinked if _is_dark(subject, each)]
+        for each in dark:
+            _missing(each, outcome)
+        unplanned = [port for port in cabling.unplanned if is_linked(fabric, port)]
+        for port in unplanned:
+            outcome.add(
+                "warn",
+                port,
+                f"Unplanned: {words.link(port)}",
+                expected="no link",
+                actual=port.peer,
+                fix=f"Add it to the plan, or take out the cable at {words.both_ends(port)}.",
+            )
+        unclear = [f"{_row(link)}: {why}" for link, why in cabling.unclear]
+        outcome.cannot_judge("Planned links that are ambiguous, or out of sight", unclear)
+        blind = [_row(each.link) for each in cabling.unlinked if not _is_dark(subject, each)]
+        outcome.cannot_judge("Planned links that report no far end; turn LLDP on", blind)
+        stale = [_row(each.link) for each in cabling.matched if not subject.is_fresh(each.ports[0])]
+        outcome.cannot_judge("Planned links that are no longer reported", stale)
+        counts = {"miswired": miswired, "missing": len(dark), "unplanned": len(unplanned)}
+        text = ", ".join(f"{count:,} {word}" for word, count in counts.items())
+        outcome.summary = f"{words.count(cabling.size, 'planned link')}: {text}"
+        outcome.figures += [
+            Figure(name=f"{word.capitalize()} links", value=count, better="lower")
+            for word, count in counts.items()
+        ]
+        return outcome
 
 
 def _miswired(subject: Subject, cabling: Cabling, outcome: Outcome) -> int:

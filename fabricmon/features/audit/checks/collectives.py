@@ -1,25 +1,28 @@
-"""Benchmark logs: bandwidth against targets, the slow tail, and consistency across hosts."""
+"""Check the bandwidth in benchmark logs."""
 
 import re
 import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
 
 from fabricmon.fabric import words
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.plans.spelling import PortFinder
-from fabricmon.features.audit.benchmark_logs import Run
+from fabricmon.features.audit.benchmark_logs import BenchmarkRun
+from fabricmon.features.audit.checks.base import AuditCheck, Pattern, Positive
 from fabricmon.features.audit.outcome import Outcome, rounded, too_little
 from fabricmon.features.audit.report import Cell, Chart, Figure, Table
-from fabricmon.features.audit.settings import Collectives, Target
 from fabricmon.features.audit.subject import Subject
-from fabricmon.util.quantities import size_text
+from fabricmon.model.settings import Settings, Share
+from fabricmon.util.quantities import parse_size, size_text
 from fabricmon.util.selector import Selector
 
-ENOUGH = 3  # runs for a tail, or hosts for a median
-NEARLY = 0.97  # tests round a size down to a multiple of the ranks
+MIN_SAMPLES = 3  # runs for a tail, or hosts for a median
+SIZE_TOLERANCE = 0.97  # tests round a size down to a multiple of the ranks
 MAX_LINES = 6
 _TUNE = (
     "Clear the other checks' findings first. Then check GPUDirect RDMA, NCCL_IB_HCA and the "
@@ -27,11 +30,62 @@ _TUNE = (
 )
 
 
+Size = Annotated[int, Field(ge=1), BeforeValidator(parse_size, json_schema_input_type=int | str)]
+
+
+class BandwidthTarget(Settings):
+    test: Pattern = "*"
+    """The tests that it is for, such as `all_reduce` or `ib_*`."""
+    size: Size
+    """The message size, as `1GiB`. A log without it is judged at its next larger size."""
+    share: Positive | None = None
+    """The least share of line rate."""
+    gbytes_per_second: Positive | None = None
+    """The least bus bandwidth, in GB/s."""
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> "BandwidthTarget":
+        if self.share is None and self.gbytes_per_second is None:
+            raise ValueError("give share or gbytes_per_second")
+        return self
+
+
+def _default_targets() -> list[BandwidthTarget]:
+    rings = {2**27: 0.2, 2**30: 0.5, 2**33: 0.8}
+    shares = dict.fromkeys(("all_reduce", "all_gather", "reduce_scatter"), rings)
+    shares |= {"alltoall": {2**30: 0.4, 2**33: 0.6}, "ib_*": {2**16: 0.8, 2**20: 0.9}}
+    return [
+        BandwidthTarget(test=test, size=size, share=share)
+        for test, by_size in shares.items()
+        for size, share in by_size.items()
+    ]
+
+
+class Collectives(AuditCheck):
+    """Fails a result below its target, a slow run among repeats, and a host slower than others."""
+
+    line_rate_gbps: Positive | None = None
+    """The speed of one NIC, where the audit has no fabric to take it from."""
+    nics_per_host: Annotated[int, Field(ge=1)] | None = None
+    """Compute NICs in a host. With no fabric to take it from, it is one for each rank."""
+    targets: Annotated[list[BandwidthTarget], Field(max_length=200)] = Field(
+        default_factory=_default_targets
+    )
+    """What each test must reach. A list here replaces the default one."""
+    tail: Share = 0.9
+    """The share of the median that the slowest of repeated runs must reach."""
+    consistency: Share = 0.9
+    """The share of the median that each host and rail must reach."""
+
+    def run_all(self, subjects: list[Subject], runs: list[BenchmarkRun]) -> dict[str, Outcome]:
+        return {"": _judge(runs, subjects, self)}  # a log belongs to no one fabric
+
+
 @dataclass
-class Series:
+class ResultSet:
     """Every result of one test on one set of hosts."""
 
-    first: Run
+    first: BenchmarkRun
     place: Place | None
     where: str
     line_rate: float | None  # the bus bandwidth, in bytes a second, that fills the NICs
@@ -39,7 +93,7 @@ class Series:
 
     @property
     def kind(self) -> str:
-        """Series of one kind should give the same figures."""
+        """Names the test and its size. Result sets of one kind should give the same figures."""
         run = self.first
         if run.is_perftest:
             return run.test + " both ways" * run.both_ways + " loopback" * run.loopback
@@ -54,30 +108,30 @@ class Series:
         return statistics.median(self.rates[size])
 
 
-def check(runs: list[Run], subjects: list[Subject], limits: Collectives) -> Outcome:
+def _judge(runs: list[BenchmarkRun], subjects: list[Subject], limits: Collectives) -> Outcome:
     if not runs:
         return too_little(
             "No benchmark log was given", "Add nccl-tests, rccl-tests or perftest logs"
         )
     outcome, finders = Outcome(), [(each, PortFinder(each.fabric.ports)) for each in subjects]
-    by_key: dict[tuple[str, str], Series] = {}
+    by_key: dict[tuple[str, str], ResultSet] = {}
     rows: list[list[Cell]] = []
     for run in runs:
         new = _series(run, finders, limits)
         series = by_key.setdefault((new.kind, " ".join(run.hosts) or new.where), new)
         _judge_run(run, series, outcome)
         rows += _record(run, series)
-    kinds: dict[str, list[Series]] = defaultdict(list)
-    doubts: dict[str, list[str]] = defaultdict(list)
+    kinds: dict[str, list[ResultSet]] = defaultdict(list)
+    unjudged: dict[str, list[str]] = defaultdict(list)
     for series in (series for series in by_key.values() if series.rates):
         kinds[series.kind].append(series)
-        if doubt := _judge_targets(series, limits, outcome):
-            doubts[doubt].append(f"{series.kind}: {series.where}")
+        if reason := _judge_targets(series, limits, outcome):
+            unjudged[reason].append(f"{series.kind}: {series.where}")
         _judge_tail(series, limits, outcome)
     for alike in kinds.values():
         _judge_consistency(alike, limits, outcome)
-    for doubt, names in doubts.items():
-        outcome.cannot_judge(doubt, names)
+    for reason, names in unjudged.items():
+        outcome.cannot_judge(reason, names)
     outcome.cannot_judge(
         "Runs that end early", [r.source for r in runs if not (r.finished or r.failure)]
     )
@@ -90,7 +144,9 @@ def check(runs: list[Run], subjects: list[Subject], limits: Collectives) -> Outc
     return outcome
 
 
-def _series(run: Run, finders: list[tuple[Subject, PortFinder]], limits: Collectives) -> Series:
+def _series(
+    run: BenchmarkRun, finders: list[tuple[Subject, PortFinder]], limits: Collectives
+) -> ResultSet:
     hosts = run.hosts
     if run.is_perftest:  # it does not print its host, but its file is often named for it
         names = re.findall(r"[A-Za-z][A-Za-z0-9-]*\d", run.source)
@@ -102,13 +158,13 @@ def _series(run: Run, finders: list[tuple[Subject, PortFinder]], limits: Collect
     line_rate = nic_bps and nic_bps / 8 * _nics_at_work(run, limits.nics_per_host or nics)
     where = words.some(hosts) or run.source
     place = Place(hosts[0], run.adapter) if len(hosts) == 1 else None
-    return Series(run, place, f"{where} {run.adapter or ''}".strip(), line_rate or None)
+    return ResultSet(run, place, f"{where} {run.adapter or ''}".strip(), line_rate or None)
 
 
 def _nics(
     hosts: list[str], finders: list[tuple[Subject, PortFinder]]
 ) -> tuple[float | None, int | None]:
-    """The usual speed and number of compute NICs, in the fabric that these hosts are on."""
+    """Return the usual speed and number of compute NICs in the fabric of these hosts."""
     knowing = [each for each, finder in finders if any(map(finder.device, hosts[:8]))]
     candidates = knowing or [each for each, _ in finders]
     grid = candidates[0].fabric.rails.grid if len(candidates) == 1 else np.zeros(0, int)
@@ -119,8 +175,8 @@ def _nics(
     return usual[0][0] if usual else None, int(np.median((grid > 0).sum(1)))
 
 
-def _nics_at_work(run: Run, nics: int | None) -> float:
-    """How many NICs' worth of bus bandwidth the test shows when the network is full."""
+def _nics_at_work(run: BenchmarkRun, nics: int | None) -> float:
+    """Return the test's bus bandwidth on a full network, as a multiple of one NIC's speed."""
     if run.is_perftest:
         return 2 if run.both_ways else 1
     ranks, hosts = len(run.ranks), len(run.hosts)
@@ -133,7 +189,7 @@ def _nics_at_work(run: Run, nics: int | None) -> float:
     return 1 if run.test == "sendrecv" else used
 
 
-def _record(run: Run, series: Series) -> list[list[Cell]]:
+def _record(run: BenchmarkRun, series: ResultSet) -> list[list[Cell]]:
     rows: list[list[Cell]] = []
     for point in run.points:
         rate = run.bytes_per_second(point)
@@ -145,7 +201,7 @@ def _record(run: Run, series: Series) -> list[list[Cell]]:
     return rows
 
 
-def _judge_run(run: Run, series: Series, outcome: Outcome) -> None:
+def _judge_run(run: BenchmarkRun, series: ResultSet, outcome: Outcome) -> None:
     if run.failure or run.wrong:
         outcome.add(
             "fail",
@@ -157,13 +213,15 @@ def _judge_run(run: Run, series: Series, outcome: Outcome) -> None:
         )
 
 
-def _judge_targets(series: Series, limits: Collectives, outcome: Outcome) -> str | None:
+def _judge_targets(series: ResultSet, limits: Collectives, outcome: Outcome) -> str | None:
     """Return why no target could be judged, if none could."""
     targets = [each for each in limits.targets if Selector(each.test).matches(series.first.test)]
     wanted: dict[int, float] = {}
     reached = False
     for target in targets:
-        size = min((size for size in series.rates if size >= NEARLY * target.size), default=None)
+        size = min(
+            (size for size in series.rates if size >= SIZE_TOLERANCE * target.size), default=None
+        )
         reached |= size is not None
         if size and (least := _least(target, series)):
             wanted[size] = max(least, wanted.get(size, 0))
@@ -188,19 +246,19 @@ def _judge_targets(series: Series, limits: Collectives, outcome: Outcome) -> str
     return "Runs whose line rate is not known; state `collectives.line_rate_gbps`"
 
 
-def _least(target: Target, series: Series) -> float:
+def _least(target: BandwidthTarget, series: ResultSet) -> float:
     of_line = (target.share or 0) * (series.line_rate or 0) if series.crosses_fabric else 0
     return max(of_line, (target.gbytes_per_second or 0) * 1e9)
 
 
-def _rate(rate: float, series: Series) -> str:
+def _rate(rate: float, series: ResultSet) -> str:
     text = words.speed(8 * rate) if series.first.is_perftest else f"{rate / 1e9:.2f} GB/s"
     return text + (f", {rate / series.line_rate:.0%} of line rate" if series.line_rate else "")
 
 
-def _judge_tail(series: Series, limits: Collectives, outcome: Outcome) -> None:
-    """A job runs at the pace of its slowest steps, which a mean hides."""
-    repeated = [size for size, rates in series.rates.items() if len(rates) >= ENOUGH]
+def _judge_tail(series: ResultSet, limits: Collectives, outcome: Outcome) -> None:
+    """Fail slow runs among repeated ones. A job goes at their pace, which a mean hides."""
+    repeated = [size for size, rates in series.rates.items() if len(rates) >= MIN_SAMPLES]
     # Old versions repeat the smallest sizes within one run, where only latency shows.
     size = max(repeated, default=0)
     if size < max(series.rates) / 2 or not series.median(size):
@@ -226,9 +284,9 @@ def _judge_tail(series: Series, limits: Collectives, outcome: Outcome) -> None:
         )
 
 
-def _judge_consistency(alike: list[Series], limits: Collectives, outcome: Outcome) -> None:
+def _judge_consistency(alike: list[ResultSet], limits: Collectives, outcome: Outcome) -> None:
     sizes = Counter(size for series in alike for size in series.rates)
-    size = max((size for size, count in sizes.items() if count >= ENOUGH), default=None)
+    size = max((size for size, count in sizes.items() if count >= MIN_SAMPLES), default=None)
     if size is None:
         return
     measured = [series for series in alike if size in series.rates]
@@ -250,15 +308,15 @@ def _judge_consistency(alike: list[Series], limits: Collectives, outcome: Outcom
         )
 
 
-def _suspect(series: Series, slow_rails: set[str], cleared: set[str]) -> str:
+def _suspect(series: ResultSet, slow_rails: set[str], cleared: set[str]) -> str:
     if (adapter := series.first.adapter) in slow_rails:
         return f"{adapter} is slow on every host: look at that rail's leaves and PCIe slots."
     left = [host for host in series.first.hosts if host not in cleared]
     return f"Check the links, PCIe and GPUs of {words.some(left, most=8) or series.where}."
 
 
-def _describe(kinds: dict[str, list[Series]], outcome: Outcome) -> str:
-    told = []
+def _describe(kinds: dict[str, list[ResultSet]], outcome: Outcome) -> str:
+    parts = []
     curves: dict[str, dict[int, float]] = {}
     for kind, alike in kinds.items():
         sizes = sorted({size for series in alike for size in series.rates})
@@ -266,9 +324,9 @@ def _describe(kinds: dict[str, list[Series]], outcome: Outcome) -> str:
             size: statistics.median(each.median(size) for each in alike if size in each.rates)
             for size in sizes
         }
-        told.append(f"{kind}: {_rate(curve[sizes[-1]], alike[0])}")
+        parts.append(f"{kind}: {_rate(curve[sizes[-1]], alike[0])}")
         if alike[0].first.unit in ("MB/s", "MiB/s"):  # so that it can be found in the log
-            told[-1] += f" ({curve[sizes[-1]] / 2**20:.2f} {alike[0].first.unit})"
+            parts[-1] += f" ({curve[sizes[-1]] / 2**20:.2f} {alike[0].first.unit})"
         for size in sizes[:-8:-3]:
             name, value = f"{kind} at {size_text(size)}", round(curve[size] / 1e9, 2)
             outcome.figures.append(Figure(name=name, value=value, unit="GB/s", better="higher"))
@@ -279,11 +337,11 @@ def _describe(kinds: dict[str, list[Series]], outcome: Outcome) -> str:
                 )
     if curves:
         outcome.charts.append(_chart(dict(list(curves.items())[:MAX_LINES])))
-    return "; ".join(told[:4]) + f"; and {len(told) - 4} more" * (len(told) > 4)
+    return "; ".join(parts[:4]) + f"; and {len(parts) - 4} more" * (len(parts) > 4)
 
 
 def _chart(curves: dict[str, dict[int, float]]) -> Chart:
-    """Each size goes to its nearest power of two."""
+    """Chart the bandwidth by message size, rounded to the nearest power of two."""
     by_power = {
         kind: {round(np.log2(size)): round(rate / 1e9, 2) for size, rate in curve.items()}
         for kind, curve in curves.items()

@@ -1,57 +1,82 @@
-"""Firmware and driver versions that differ within a model, or from the accepted ones."""
+"""Check the versions of firmware and drivers."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
+from pydantic import Field
+
 from fabricmon.fabric import words
 from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.ports import Device, Port
+from fabricmon.features.audit.checks.base import FabricCheck, Pattern, Patterns
 from fabricmon.features.audit.outcome import Outcome, too_little
 from fabricmon.features.audit.report import Cell, Figure, Table
 from fabricmon.features.audit.subject import Subject
 from fabricmon.util.selector import Selector
 
-Part = Port | Device
-# A guest sees every ConnectX under this name. The firmware's first number tells the chip.
+Versioned = Port | Device
+# A guest sees every ConnectX under this name. The firmware's first number reports the chip.
 ANY_CONNECTX_FUNCTION = "MT4126"
 
 
-def check(subject: Subject) -> Outcome:
-    groups: dict[tuple[str, str], dict[str, list[Part]]] = defaultdict(lambda: defaultdict(list))
-    for what, model, version, part in _versions(subject):
-        groups[what, model][version].append(part)
-    if not groups:
-        return too_little(
-            "No device tells its model and firmware", "Give ibstat output, or audit a daemon"
+class Firmware(FabricCheck):
+    """Fails a version that is not accepted or, with none stated, not the usual one of its model."""
+
+    versions: dict[Pattern, Patterns] = Field(default_factory=dict)
+    """Accepted firmware by model, as `{MT_0000000838: 28.39.*}`. Other models must be uniform."""
+    drivers: dict[Pattern, Patterns] = Field(default_factory=dict)
+    """Accepted versions by driver, as `{mlx5_core: 24.10-*}`."""
+    switches: bool = True
+    """Whether switches must report their firmware. Saved InfiniBand output does not give it."""
+
+    def run(self, subject: Subject) -> Outcome:
+        groups: dict[tuple[str, str], dict[str, list[Versioned]]] = defaultdict(
+            lambda: defaultdict(list)
         )
-    outcome, compared = Outcome(), False
-    rows: list[list[Cell]] = []
-    for (what, model), versions in sorted(groups.items()):
-        compared |= _judge(subject, what, model, versions, outcome)
-        rows += [[what, model, version, len(parts)] for version, parts in sorted(versions.items())]
-    outcome.tables.append(
-        Table(title="Versions", columns=["Of", "Model or driver", "Version", "Count"], rows=rows)
-    )
-    told = {_device(part) for group in groups.values() for its in group.values() for part in its}
-    due = [
-        *subject.fabric.rails.hosts,
-        *(subject.tiers.number if subject.criteria.firmware.switches else ()),
-    ]
-    silent = [device for device in due if subject.must_be_watched(device) and device not in told]
-    outcome.cannot_judge("Devices that do not tell their model and firmware", silent)
-    if not compared:
-        outcome.cannot_judge("There is only one of each model; state `firmware.versions`")
-    mixed = sum(len(versions) > 1 for versions in groups.values())
-    outcome.summary = f"{mixed} of {len(groups)} models and drivers run mixed versions"
-    outcome.figures.append(Figure(name="Odd versions", value=len(outcome.findings), better="lower"))
-    return outcome
+        for what, model, version, part in _versions(subject):
+            groups[what, model][version].append(part)
+        if not groups:
+            return too_little(
+                "No device reports its model and firmware", "Give ibstat output, or audit a daemon"
+            )
+        outcome, compared = Outcome(), False
+        rows: list[list[Cell]] = []
+        for (what, model), versions in sorted(groups.items()):
+            compared |= _judge(subject, what, model, versions, outcome)
+            rows += [
+                [what, model, version, len(parts)] for version, parts in sorted(versions.items())
+            ]
+        outcome.tables.append(
+            Table(
+                title="Versions", columns=["Of", "Model or driver", "Version", "Count"], rows=rows
+            )
+        )
+        reporting = {
+            _device(part) for group in groups.values() for its in group.values() for part in its
+        }
+        due = [
+            *subject.fabric.rails.hosts,
+            *(subject.tiers.number if self.switches else ()),
+        ]
+        silent = [
+            device for device in due if subject.must_be_watched(device) and device not in reporting
+        ]
+        outcome.cannot_judge("Devices that do not report their model and firmware", silent)
+        if not compared:
+            outcome.cannot_judge("There is only one of each model; state `firmware.versions`")
+        mixed = sum(len(versions) > 1 for versions in groups.values())
+        outcome.summary = f"{mixed} of {len(groups)} models and drivers run mixed versions"
+        outcome.figures.append(
+            Figure(name="Odd versions", value=len(outcome.findings), better="lower")
+        )
+        return outcome
 
 
-def _versions(subject: Subject) -> Iterator[tuple[str, str, str, Part]]:
+def _versions(subject: Subject) -> Iterator[tuple[str, str, str, Versioned]]:
     for device in subject.fabric.ports.devices:
         if "model" in device.info and "firmware" in device.info:
             yield "firmware", device.info["model"], device.info["firmware"], device
-        # By board, as a NIC's is: an unmanaged switch tells no model.
+        # By board, as a NIC's is: an unmanaged switch reports no model.
         board = device.info.get("board_id") or device.info.get("model")
         if board and "chip_firmware" in device.info:
             yield "chip firmware", board, device.info["chip_firmware"], device
@@ -69,14 +94,14 @@ def _versions(subject: Subject) -> Iterator[tuple[str, str, str, Part]]:
         yield from (("driver", driver, version, device) for driver, version in sorted(drivers))
 
 
-def _device(part: Part) -> Device:
+def _device(part: Versioned) -> Device:
     return part.device if isinstance(part, Port) else part
 
 
 def _judge(
-    subject: Subject, what: str, model: str, versions: dict[str, list[Part]], outcome: Outcome
+    subject: Subject, what: str, model: str, versions: dict[str, list[Versioned]], outcome: Outcome
 ) -> bool:
-    """Return whether there was anything to hold the versions against."""
+    """Fail the odd versions of one model. Return whether there was anything to compare with."""
     criteria = subject.criteria.firmware
     stated = criteria.drivers if what == "driver" else criteria.versions
     accepted = next((each for name, each in stated.items() if Selector(name).matches(model)), None)
@@ -85,7 +110,7 @@ def _judge(
     for version, parts in versions.items():
         if Selector(accepted).matches(version) if accepted else version == usual:
             continue
-        by_device: dict[Device, list[Part]] = defaultdict(list)
+        by_device: dict[Device, list[Versioned]] = defaultdict(list)
         for part in parts:
             by_device[_device(part)].append(part)
         for device, its in by_device.items():

@@ -1,12 +1,11 @@
-"""Each link over the window: drops, errors with their confidence bound, light, and traffic.
-
-A link passes only by proof. One that was idle, unwatched or watched too briefly is unjudged.
-"""
+"""Check each link for flaps, errors and weak light over the window."""
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 
 from fabricmon.detect.rules import optic_degraded
 from fabricmon.fabric import words
@@ -15,14 +14,16 @@ from fabricmon.fabric.health.errors import link_errors, link_fec
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.record import downs
 from fabricmon.fabric.table import Array
+from fabricmon.features.audit.checks.base import FabricCheck
 from fabricmon.features.audit.confidence import fewest_errors, most_errors
 from fabricmon.features.audit.outcome import Outcome, rounded, too_little
 from fabricmon.features.audit.report import Cell, Figure, Table
 from fabricmon.features.audit.subject import Subject
 from fabricmon.features.audit.usage import Usage
 from fabricmon.model.duration import format_duration
+from fabricmon.model.settings import Share
 
-FEWEST_TO_FAIL = 3  # errors come in bursts, so one or two say little of a rate
+MIN_ERRORS_TO_FAIL = 3  # errors come in bursts, so one or two say little of a rate
 _CLEAN = "Clean and reseat the cable at {}. If it goes on, replace the cable, then the modules."
 _COLUMNS = [
     *("Device", "Port", "Far end", "Verdict", "Drops", "Errors", "BER at most", "Raw BER"),
@@ -32,7 +33,7 @@ _COLUMNS = [
 
 @dataclass(frozen=True)
 class Measures:
-    """By port row, for what each port receives. NaN means unknown."""
+    """What each port received over the window, indexed by port row. NaN means unknown."""
 
     errors: Array
     bits: Array  # in which an error would have been seen
@@ -44,36 +45,67 @@ class Measures:
     margin_db: Array
 
 
-def check(subject: Subject) -> Outcome:
-    usage, links = subject.usage, subject.links
-    outcome = Outcome()
-    _optics(subject, outcome)
-    _device_averages(subject, outcome)
-    if usage is None or not links:
-        lacking = too_little("No counter was read twice", "Audit a daemon or a recording")
-        lacking.findings = outcome.findings
-        return lacking
-    measures = _measure(subject, usage)
-    faulted = {(finding.device, finding.port): finding.verdict for finding in outcome.findings}
-    doubts: dict[str, list[str]] = defaultdict(list)
-    rows: list[list[Cell]] = []
-    for port in (port for port in links if _is_in_use(subject, usage, port)):
-        before = len(outcome.findings)
-        drops = _judge_drops(subject, usage, measures, port, outcome)
-        bound = _judge_errors(subject, measures, port, outcome)
-        verdicts = {finding.verdict for finding in outcome.findings[before:]}
-        verdicts |= {v for end in port.ends if (v := faulted.get((end.device.name, end.name)))}
-        doubt = None if "fail" in verdicts else _doubt(subject, usage, measures, port, bound)
-        if doubt:
-            doubts[doubt].append(words.link(port))
-        verdict = "insufficient_data" if doubt else min(verdicts, default="pass")
-        rows.append(_row(port, verdict, drops, bound, measures))
-    for doubt, names in doubts.items():
-        outcome.cannot_judge(doubt, names)
-    if not rows:
-        outcome.cannot_judge("No link was up in the window")
-    _describe(rows, usage, outcome)
-    return outcome
+class LinkHealth(FabricCheck):
+    """Passes a link once enough clean bits prove its BER. An idle one is not judged."""
+
+    signals = ("link_recoveries", "fec_bit_errors")
+
+    flaps: Annotated[int, Field(ge=0)] = 0
+    """Drops that a link may have in the window. Shutdowns and restarts are not counted."""
+    ber: Share = 1e-14
+    """Errors left after FEC, for each bit. To pass, a link must prove that it is below this.
+    If it is not stated, a lower `rules.link_errors.error_ratio` applies in its place."""
+    confidence: Annotated[float, Field(ge=0.5, le=0.9999)] = 0.95
+    """How sure that proof must be."""
+    raw_ber: Share = 1e-5
+    """Errors before FEC, for each bit. If it is not stated, a link also fails wherever the alert
+    `link_errors` would warn, which is sooner for a weaker FEC."""
+    optic_margin_db: Annotated[float, Field(ge=0)] = 2
+    """How far received light must lie above the module's own low alarm. If it is not stated, a
+    higher `rules.optic_degraded.alarm_margin_db` applies in its place."""
+    least_load: Annotated[float, Field(ge=0, le=1)] = 0.01
+    """The share of line rate that a link must carry over the window to be judged."""
+    least_coverage: Share = 0.95
+    """The share of the window for which a link must have been watched."""
+
+    def in_force(self, key: Literal["ber", "raw_ber", "optic_margin_db"], of_alert: float) -> float:
+        """Return a criterion as stated, or else the stricter of its default and the alert's."""
+        own: float = getattr(self, key)
+        stricter = max if key == "optic_margin_db" else min
+        return own if key in self.model_fields_set else stricter(own, of_alert)
+
+    def run(self, subject: Subject) -> Outcome:
+        usage, links = subject.usage, subject.links
+        outcome = Outcome()
+        _optics(subject, outcome)
+        _device_averages(subject, outcome)
+        if usage is None or not links:
+            lacking = too_little("No counter was read twice", "Audit a daemon or a recording")
+            lacking.findings = outcome.findings
+            return lacking
+        measures = _measure(subject, usage)
+        faulted = {(finding.device, finding.port): finding.verdict for finding in outcome.findings}
+        unjudged: dict[str, list[str]] = defaultdict(list)
+        rows: list[list[Cell]] = []
+        for port in (port for port in links if _is_in_use(subject, usage, port)):
+            before = len(outcome.findings)
+            drops = _judge_drops(subject, usage, measures, port, outcome)
+            bound = _judge_errors(subject, measures, port, outcome)
+            verdicts = {finding.verdict for finding in outcome.findings[before:]}
+            verdicts |= {v for end in port.ends if (v := faulted.get((end.device.name, end.name)))}
+            reason = (
+                None if "fail" in verdicts else _why_unjudged(subject, usage, measures, port, bound)
+            )
+            if reason:
+                unjudged[reason].append(words.link(port))
+            verdict = "insufficient_data" if reason else min(verdicts, default="pass")
+            rows.append(_row(port, verdict, drops, bound, measures))
+        for reason, names in unjudged.items():
+            outcome.cannot_judge(reason, names)
+        if not rows:
+            outcome.cannot_judge("No link was up in the window")
+        _describe(rows, usage, outcome)
+        return outcome
 
 
 def _measure(subject: Subject, usage: Usage) -> Measures:
@@ -97,14 +129,14 @@ def _measure(subject: Subject, usage: Usage) -> Measures:
 
 
 def _is_in_use(subject: Subject, usage: Usage, port: Port) -> bool:
-    """Not a link that was shut on purpose all along, or never came up."""
+    """Return False for a link that was shut for the whole window, or never came up."""
     if any(end.state == "admin_down" and end.shut.start <= usage.start for end in port.ends):
         return False
     return any(subject.fabric.table.seen_up[end.row] or end.state == "init" for end in port.ends)
 
 
 def _drops(subject: Subject, usage: Usage, measures: Measures, port: Port) -> int:
-    """The fabric remembers a week of drops, and which were excused. Counters know the rest."""
+    """Count the unexcused drops. The fabric knows those of the last week; counters, the rest."""
     noted = max(sum(usage.start <= time <= usage.end for time in end.downs) for end in port.ends)
     counted = int(np.nan_to_num(measures.drops[[end.row for end in port.ends]]).max())
     spans = [span for end in port.ends for span in (end.shut, end.device.outage)]
@@ -121,17 +153,19 @@ def _judge_drops(
     states = {end.state or "" for end in port.ends if table.since[end.row] <= usage.end}
     stuck = None if "admin_down" in states else min(states & {"down", "init"}, default=None)
     if drops > allowed:
-        told = f"Link {link} dropped {words.count(drops, 'time')}"
-        told += ", and is down" if stuck == "down" else ""
-        outcome.add("fail", port, told, expected=f"at most {allowed}", actual=drops, fix=fix)
+        message = f"Link {link} dropped {words.count(drops, 'time')}"
+        message += ", and is down" if stuck == "down" else ""
+        outcome.add("fail", port, message, expected=f"at most {allowed}", actual=drops, fix=fix)
     elif stuck:
         fix = fix if stuck == "down" else "Read the subnet manager's log for this port."
         outcome.add(
             "fail", port, f"Link {link} is not active", expected="up", actual=stuck, fix=fix
         )
     elif (count := np.fmax.reduce(measures.recoveries[[e.row for e in port.ends]])) > allowed:
-        told = f"Link {link} retrained {words.count(count, 'time')} without dropping"
-        outcome.add("warn", port, told, expected=f"at most {allowed}", actual=int(count), fix=fix)
+        message = f"Link {link} retrained {words.count(count, 'time')} without dropping"
+        outcome.add(
+            "warn", port, message, expected=f"at most {allowed}", actual=int(count), fix=fix
+        )
     return drops
 
 
@@ -147,7 +181,7 @@ def _judge_errors(subject: Subject, measures: Measures, port: Port, outcome: Out
         bounds.append(most_errors(int(errors), limits.confidence) / bits)
         if errors / bits > ber:
             least = fewest_errors(int(errors), limits.confidence) / bits
-            proven = least > ber and errors >= FEWEST_TO_FAIL
+            proven = least > ber and errors >= MIN_ERRORS_TO_FAIL
             outcome.add(
                 "fail" if proven else "warn",
                 end,
@@ -180,7 +214,7 @@ def _add_ratio(outcome: Outcome, port: Port, where: str, ratio: float, limit: fl
 
 
 def _device_averages(subject: Subject, outcome: Outcome) -> None:
-    """Ratios that a device works out itself, where there are no counts to do better with."""
+    """Judge the error ratios that a device computes itself, where it gives no counts."""
     view, usage = subject.view, subject.usage
     for gauge, counter, where in (
         ("raw_ber", "fec_bit_errors", "before FEC"),
@@ -195,7 +229,7 @@ def _device_averages(subject: Subject, outcome: Outcome) -> None:
 
 
 def _optics(subject: Subject, outcome: Outcome) -> None:
-    """As the alert has it, with its advice on whether to clean, reseat or replace."""
+    """Fail what the alert `optic_degraded` would find, with its advice."""
     limits = subject.limits.optic_degraded
     margin = subject.criteria.link_health.in_force("optic_margin_db", limits.alarm_margin_db)
     limits = limits.model_copy(update={"alarm_margin_db": margin})
@@ -213,7 +247,7 @@ def _optics(subject: Subject, outcome: Outcome) -> None:
             )
 
 
-def _doubt(
+def _why_unjudged(
     subject: Subject, usage: Usage, measures: Measures, port: Port, bound: float
 ) -> str | None:
     limits, ber = subject.criteria.link_health, _ber_limit(subject)

@@ -1,7 +1,8 @@
-"""Links and PCIe links below their like, NICs in the wrong mode, and NICs far from their GPU."""
+"""Check the speed of links and PCIe links, each NIC's link mode, and its distance to a GPU."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from fabricmon.fabric.health.limits import is_slower
 from fabricmon.fabric.health.speed import Reference, SlowLink, slow_links
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.view import FabricView
+from fabricmon.features.audit.checks.base import FabricCheck, Positive
 from fabricmon.features.audit.outcome import Outcome, too_little
 from fabricmon.features.audit.report import Figure
 from fabricmon.features.audit.subject import Subject
@@ -22,35 +24,51 @@ _DISTANCES = {
     "numa": "on another root complex than any GPU",
     "remote": "on another NUMA node than any GPU",
 }
-ENOUGH_LINKS = 4
+MIN_LINKS = 4
 ENOUGH_HOSTS = 3
 
 
-def check(subject: Subject) -> Outcome:
-    view, links = subject.view, subject.live_links
-    known = [port for port in links if view.speed_bps[port.row] > 0 and subject.is_fresh(port)]
-    if not known:
-        return too_little("No link tells its speed", "Give ibnetdiscover, ibstat or a recording")
-    outcome = Outcome()
-    _slow_links(subject, outcome)
-    _slow_pcie(subject, outcome)
-    _wrong_mode(subject, outcome)
-    _absent_nics(subject, outcome)
-    _far_from_gpu(subject, outcome)
-    _starved_by_pcie(subject, outcome)
-    untold = set(links) - set(known)
-    outcome.cannot_judge("Links that tell no speed now", [port for port in links if port in untold])
-    if len(known) < ENOUGH_LINKS and not subject.criteria.link_speed.nic_gbps:
-        outcome.cannot_judge("Too few links to compare; state `link_speed.nic_gbps`")
-    if not view.gauges("pcie_lanes"):
-        outcome.notes.append("PCIe links and GPU distance were not checked; a host must tell them")
-    speeds = Counter(view.speed_bps[[port.row for port in known]].tolist()).most_common()
-    outcome.summary = words.some([f"{n:,} at {words.speed(bps)}" for bps, n in speeds])
-    outcome.figures += [
-        Figure(name="Usual link speed", value=speeds[0][0] / 1e9, unit="Gb/s", better="higher"),
-        Figure(name="Slow links and NICs", value=len(outcome.findings), better="lower"),
-    ]
-    return outcome
+class LinkSpeed(FabricCheck):
+    """Fails what is slower than stated, planned or comparable. Warns of missing NICs."""
+
+    nic_gbps: Positive | None = None
+    """The speed of each compute NIC. Unstated, links are compared with similar links and the plan."""
+    link_layer: Literal["infiniband", "ethernet"] | None = None
+    """The mode of each compute NIC. Unstated, it is that of the same NIC on other hosts."""
+    gpu_distance: Literal["switch", "root", "numa", "remote"] = "root"
+    """How far a compute NIC may be from its nearest GPU."""
+
+    def run(self, subject: Subject) -> Outcome:
+        view, links = subject.view, subject.live_links
+        known = [port for port in links if view.speed_bps[port.row] > 0 and subject.is_fresh(port)]
+        if not known:
+            return too_little(
+                "No link reports its speed", "Give ibnetdiscover, ibstat or a recording"
+            )
+        outcome = Outcome()
+        _slow_links(subject, outcome)
+        _slow_pcie(subject, outcome)
+        _wrong_mode(subject, outcome)
+        _absent_nics(subject, outcome)
+        _far_from_gpu(subject, outcome)
+        _starved_by_pcie(subject, outcome)
+        unreported = set(links) - set(known)
+        outcome.cannot_judge(
+            "Links that report no speed now", [port for port in links if port in unreported]
+        )
+        if len(known) < MIN_LINKS and not self.nic_gbps:
+            outcome.cannot_judge("Too few links to compare; state `link_speed.nic_gbps`")
+        if not view.gauges("pcie_lanes"):
+            outcome.notes.append(
+                "PCIe links and GPU distance were not checked; a host must report them"
+            )
+        speeds = Counter(view.speed_bps[[port.row for port in known]].tolist()).most_common()
+        outcome.summary = words.some([f"{n:,} at {words.speed(bps)}" for bps, n in speeds])
+        outcome.figures += [
+            Figure(name="Usual link speed", value=speeds[0][0] / 1e9, unit="Gb/s", better="higher"),
+            Figure(name="Slow links and NICs", value=len(outcome.findings), better="lower"),
+        ]
+        return outcome
 
 
 def _slow_links(subject: Subject, outcome: Outcome) -> None:
@@ -102,7 +120,7 @@ def _slow_pcie(subject: Subject, outcome: Outcome) -> None:
 
 
 def _wrong_mode(subject: Subject, outcome: Outcome) -> None:
-    """Such a NIC has no link, and may have another name, so it goes by its place in the host."""
+    """Fail NICs in the wrong link mode. They may be renamed, so compare by PCI address."""
     slots: dict[tuple[frozenset[str], str], list[Port]] = defaultdict(list)
     for host in subject.fabric.ports.devices:
         if host.kind == "host":
@@ -134,20 +152,20 @@ def _slot(port: Port) -> str:
 
 
 def _absent_nics(subject: Subject, outcome: Outcome) -> None:
-    """A dump does not list a NIC that has no link. Its place in the rails gives it away."""
+    """Warn of hosts that lack a rail. A dump does not list a NIC that has no link."""
     rails = subject.fabric.rails
-    told = {finding.device for finding in outcome.findings}
+    flagged = {finding.device for finding in outcome.findings}
     for build in np.unique(rails.builds) if rails.optimised else ():
         members = np.flatnonzero(rails.builds == build)
         present = rails.grid[members] > 0
         usual = present.mean(axis=0) >= MAJORITY
         for member, lacking in zip(members, usual & ~present, strict=True):
-            if lacking.any() and (host := rails.hosts[member]).name not in told:
+            if lacking.any() and (host := rails.hosts[member]).name not in flagged:
                 names = words.some([rails.names[n] for n in np.flatnonzero(lacking)], most=8)
                 outcome.add(
                     "warn",
                     host,
-                    f"{host.name} has no link on rail {names}, as hosts like it have",
+                    f"{host.name} has no link on rail {names}, though comparable hosts have",
                     expected=words.count(usual.sum(), "rail"),
                     actual=words.count((usual & ~lacking).sum(), "rail"),
                     fix="Check that the NIC is there, in the right link mode, and cabled.",
@@ -171,12 +189,12 @@ def _far_from_gpu(subject: Subject, outcome: Outcome) -> None:
 
 
 def _starved_by_pcie(subject: Subject, outcome: Outcome) -> None:
-    """This shows even where every host has the same wrong slot or BIOS setting."""
+    """Warn of PCIe links slower than their port, even if every host has the same fault."""
     view = subject.view
     rate, lanes = view.gauge("pcie_transfers_per_second"), view.gauge("pcie_lanes")
-    told = {(finding.device, finding.port) for finding in outcome.findings}
+    flagged = {(finding.device, finding.port) for finding in outcome.findings}
     for port in view.ports(view.up & is_slower(rate * lanes, view.speed_bps)):
-        if (port.device.name, port.name) not in told:
+        if (port.device.name, port.name) not in flagged:
             outcome.add(
                 "warn",
                 port,

@@ -1,21 +1,24 @@
-"""The real ratio of each switch and tier against the stated one, and missing uplinks."""
+"""Check each switch's and tier's ratio of downlink to uplink capacity."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
+from fabricmon.features.audit.checks.base import FabricCheck, Positive
 from fabricmon.features.audit.outcome import Outcome, not_applicable, rounded, too_little
 from fabricmon.features.audit.report import Cell, Figure, Table
 from fabricmon.features.audit.subject import Subject, is_linked
 from fabricmon.features.audit.tiers import Tiers
-from fabricmon.util.quantities import ratio_text
+from fabricmon.util.quantities import parse_ratio, ratio_text
 
 ROUNDING = 1.01
-ENOUGH_ALIKE = 2
+MIN_SAME_MODEL = 2
 
 
 @dataclass(frozen=True)
@@ -35,35 +38,46 @@ class Capacity:
         return self.down_bps / self.up_bps if self.up_bps else np.inf
 
 
-def check(subject: Subject) -> Outcome:
-    tiers = subject.tiers
-    if len(tiers.levels) < 2:
-        leaves = tiers.levels[0] if tiers.levels else []
-        if len(leaves) == 1 and leaves[0].observed and all(p.peer for p in subject.live_links):
-            return not_applicable("The fabric is one switch")
-        return too_little(
-            "No link between a leaf and a spine is known",
-            "Give an ibnetdiscover dump, or watch the switches and turn LLDP on",
-        )
-    outcome, told, left_out = Outcome(), [], _side_leaves(tiers)
-    for number, level in enumerate(tiers.levels[:-1], 1):
-        switches = [switch for switch in level if switch not in left_out]
-        capacities = {switch: _capacity(subject, switch) for switch in switches}
-        unknown = [switch for switch, capacity in capacities.items() if capacity is None]
-        outcome.cannot_judge(
-            "Switches that are not watched, or whose links are not all known", unknown
-        )
-        if known := [capacity for capacity in capacities.values() if capacity]:
-            told.append(_judge_tier(subject, number, known, outcome))
-    if left_out:
-        names = words.some(sorted(switch.name for switch in left_out))
-        outcome.notes.append(f"Leaves with no compute NIC are left out: {names}")
-    outcome.summary = "; ".join(told) or "No switch's links are all known"
-    return outcome
+Ratio = Annotated[Positive, BeforeValidator(parse_ratio, json_schema_input_type=float | str)]
+
+
+class Oversubscription(FabricCheck):
+    """Fails a switch over the stated ratio, or warns of over 1:1 and of missing uplinks."""
+
+    leaf: Ratio | None = None
+    """Downlink to uplink capacity of each leaf, as `2:1`. Unstated, more than 1:1 only warns."""
+    spine: Ratio | None = None
+    """The same for each tier above the leaves that has uplinks."""
+
+    def run(self, subject: Subject) -> Outcome:
+        tiers = subject.tiers
+        if len(tiers.levels) < 2:
+            leaves = tiers.levels[0] if tiers.levels else []
+            if len(leaves) == 1 and leaves[0].observed and all(p.peer for p in subject.live_links):
+                return not_applicable("The fabric is one switch")
+            return too_little(
+                "No link between a leaf and a spine is known",
+                "Give an ibnetdiscover dump, or watch the switches and turn LLDP on",
+            )
+        outcome, summaries, left_out = Outcome(), [], _side_leaves(tiers)
+        for number, level in enumerate(tiers.levels[:-1], 1):
+            switches = [switch for switch in level if switch not in left_out]
+            capacities = {switch: _capacity(subject, switch) for switch in switches}
+            unknown = [switch for switch, capacity in capacities.items() if capacity is None]
+            outcome.cannot_judge(
+                "Switches that are not watched, or whose links are not all known", unknown
+            )
+            if known := [capacity for capacity in capacities.values() if capacity]:
+                summaries.append(_judge_tier(subject, number, known, outcome))
+        if left_out:
+            names = words.some(sorted(switch.name for switch in left_out))
+            outcome.notes.append(f"Leaves with no compute NIC are left out: {names}")
+        outcome.summary = "; ".join(summaries) or "No switch's links are all known"
+        return outcome
 
 
 def _side_leaves(tiers: Tiers) -> set[Device]:
-    """Those with no host, and those for management, which have uplinks of another number."""
+    """Return the leaves without hosts, and management leaves with their own uplink count."""
     usual = {len(tiers.uplinks(leaf)) for leaf in tiers.levels[0] if leaf not in tiers.service}
     return {
         s for s in tiers.service if not tiers.downlinks(s) or len(tiers.uplinks(s)) not in usual
@@ -109,7 +123,7 @@ def _judge_tier(subject: Subject, number: int, capacities: list[Capacity], outco
 
 
 def _usual_uplinks(capacities: list[Capacity]) -> dict[Device, int]:
-    """For each switch, how many uplinks most of its like have, if it can be one of them."""
+    """Return the usual number of uplinks of each switch's model, where that applies to it."""
     by_model: dict[str | None, list[Capacity]] = defaultdict(list)
     for each in capacities:
         by_model[each.switch.info.get("model")].append(each)
@@ -117,7 +131,7 @@ def _usual_uplinks(capacities: list[Capacity]) -> dict[Device, int]:
     for alike in by_model.values():
         counts = Counter(len(each.uplinks) + len(each.lost) for each in alike)
         count, having = max(counts.items(), key=lambda item: item[::-1])
-        if having >= ENOUGH_ALIKE and 2 * having >= len(alike):
+        if having >= MIN_SAME_MODEL and 2 * having >= len(alike):
             # Half as many uplinks, for half as many hosts, is a design and not a loss.
             usual |= {e.switch: count for e in alike if 2 * len(e.uplinks) > count or e.ratio > 1}
     return usual
@@ -135,21 +149,21 @@ def _judge_switch(
     should = max(usual or 0, have + len(each.lost))
     if not over and have >= should:
         return
-    told, expected, actual = [], [], []
+    problems, expected, actual = [], [], []
     fix = "Add uplinks or move hosts off it" + ("." if stated else ", or state the intended ratio.")
     if have < should:
-        told.append(f"lacks {words.count(should - have, 'uplink')}")
+        problems.append(f"lacks {words.count(should - have, 'uplink')}")
         expected.append(words.count(should, "uplink"))
         actual.append(words.count(have, "uplink"))
         fix = _restore(each, tier)
     if over:
-        told.append(f"is oversubscribed {_text(each.ratio)}" if have else "reaches no spine")
+        problems.append(f"is oversubscribed {_text(each.ratio)}" if have else "reaches no spine")
         expected.append(ratio_text(stated or 1))
         actual.append(_text(each.ratio))
     outcome.add(
         "fail" if (over and stated) or not have else "warn",
         each.switch,
-        f"{each.switch.name} {' and '.join(told)}",
+        f"{each.switch.name} {' and '.join(problems)}",
         expected=", ".join(expected),
         actual=", ".join(actual),
         fix=fix,
@@ -161,9 +175,9 @@ def _restore(each: Capacity, tier: list[Capacity]) -> str:
         return f"Bring back {words.some([words.link(port) for port in each.lost])}."
     own = each.above
     others = (other.above for other in tier if len(other.uplinks) > len(each.uplinks))
-    twin = max(others, key=lambda above: len(above.keys() & own.keys()), default=own)
-    lacking = sorted(switch.name for switch in twin - own)
-    if lacking and not own - twin:
+    most_similar = max(others, key=lambda above: len(above.keys() & own.keys()), default=own)
+    lacking = sorted(switch.name for switch in most_similar - own)
+    if lacking and not own - most_similar:
         return f"Connect or reseat its link to {words.some(lacking)}, as its neighbours have."
     return "Connect or reseat its missing uplinks; a cabling plan would name them."
 

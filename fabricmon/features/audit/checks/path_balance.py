@@ -1,59 +1,80 @@
-"""Uneven load over a leaf's uplinks, or over the parallel links that lead down to one switch."""
+"""Check that load is even over a leaf's uplinks, and over parallel links to one switch."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
+from fabricmon.features.audit.checks.base import FabricCheck
 from fabricmon.features.audit.outcome import Outcome, not_applicable, rounded, too_little
 from fabricmon.features.audit.report import Figure
 from fabricmon.features.audit.subject import Subject, is_linked
+from fabricmon.model.settings import Share
 
 STARVED = 0.1  # of the mean: routing has left the link out
 
 
-def check(subject: Subject) -> Outcome:
-    usage, view, limits = subject.usage, subject.view, subject.criteria.path_balance
-    groups = dict(_groups(subject))
-    if not groups and len(subject.tiers.levels) > 1:
-        return not_applicable("No leaf has more than one uplink")
-    if not groups:
-        return too_little("No leaf's uplinks are known", "Watch the switches, and turn LLDP on")
-    if usage is None:
-        return too_little("No traffic was measured", "Audit a daemon or a recording, under load")
-    sent = usage.bits_per_second("tx_bytes")
-    sent = np.where(np.isnan(sent), view.far(usage.bits_per_second("rx_bytes")), sent)
-    load = sent / view.speed_bps
-    outcome, unevenness, idle = Outcome(), {}, []
-    for name, ports in groups.items():
-        loads = load[[port.row for port in ports]]
-        if np.isnan(loads).any() or loads.max() < limits.least_load:
-            idle += [name] if name.endswith("uplinks") else []
-            continue
-        unevenness[name] = float(loads.max() / loads.mean())
-        _judge(subject, name, ports, loads, outcome)
-    why = f"Leaves whose uplinks are not counted, or carried under {limits.least_load:.0%}"
-    outcome.cannot_judge(why, idle)
-    outcome.summary = f"{len(outcome.findings):,} of {len(unevenness):,} loaded groups are uneven"
-    if unevenness:
-        worst = rounded(max(unevenness.values()))
-        outcome.figures.append(
-            Figure(
-                name="Busiest link over the mean, at worst", value=worst, unit="x", better="lower"
+class PathBalance(FabricCheck):
+    """Fails a group with a link far above or below the mean. An idle group is not judged."""
+
+    least_load: Share = 0.1
+    """The share of line rate that the busiest link must carry for a group to be judged."""
+    hashed: Annotated[float, Field(gt=1)] = 2
+    """How far the busiest link may lie above the mean, where flows are hashed."""
+    adaptive: Annotated[float, Field(gt=1)] = 1.25
+    """The same for a switch that reports adaptive routing."""
+
+    def run(self, subject: Subject) -> Outcome:
+        usage, view = subject.usage, subject.view
+        groups = dict(_groups(subject))
+        if not groups and len(subject.tiers.levels) > 1:
+            return not_applicable("No leaf has more than one uplink")
+        if not groups:
+            return too_little("No leaf's uplinks are known", "Watch the switches, and turn LLDP on")
+        if usage is None:
+            return too_little(
+                "No traffic was measured", "Audit a daemon or a recording, under load"
             )
+        sent = usage.bits_per_second("tx_bytes")
+        sent = np.where(np.isnan(sent), view.far(usage.bits_per_second("rx_bytes")), sent)
+        load = sent / view.speed_bps
+        outcome, unevenness, idle = Outcome(), {}, []
+        for name, ports in groups.items():
+            loads = load[[port.row for port in ports]]
+            if np.isnan(loads).any() or loads.max() < self.least_load:
+                idle += [name] if name.endswith("uplinks") else []
+                continue
+            unevenness[name] = float(loads.max() / loads.mean())
+            _judge(subject, name, ports, loads, outcome)
+        why = f"Leaves whose uplinks are not counted, or carried under {self.least_load:.0%}"
+        outcome.cannot_judge(why, idle)
+        outcome.summary = (
+            f"{len(outcome.findings):,} of {len(unevenness):,} loaded groups are uneven"
         )
-        limit = max(_limit(subject, groups[name][0].device) for name in unevenness)
-        outcome.bars("Busiest link over the mean", "x", unevenness, limit)
-    elif not idle:
-        outcome.cannot_judge("No parallel links carried enough traffic")
-    return outcome
+        if unevenness:
+            worst = rounded(max(unevenness.values()))
+            outcome.figures.append(
+                Figure(
+                    name="Busiest link over the mean, at worst",
+                    value=worst,
+                    unit="x",
+                    better="lower",
+                )
+            )
+            limit = max(_limit(subject, groups[name][0].device) for name in unevenness)
+            outcome.bars("Busiest link over the mean", "x", unevenness, limit)
+        elif not idle:
+            outcome.cannot_judge("No parallel links carried enough traffic")
+        return outcome
 
 
 def _groups(subject: Subject) -> Iterator[tuple[str, list[Port]]]:
-    """Links that routing should load alike. Those that dropped or were shut can't be."""
+    """Yield the groups of links that routing should load evenly, less any that went down."""
     tiers, table = subject.tiers, subject.fabric.table
     start = subject.usage.start if subject.usage else np.inf
 

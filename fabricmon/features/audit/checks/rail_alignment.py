@@ -1,45 +1,51 @@
-"""NICs on another rail's leaf."""
+"""Check that each NIC is cabled to a leaf of its own rail."""
 
 from fabricmon.fabric import words
 from fabricmon.fabric.rail_inference import ENOUGH_HOSTS
 from fabricmon.fabric.rails import Misplaced
+from fabricmon.features.audit.checks.base import FabricCheck
 from fabricmon.features.audit.outcome import Outcome, not_applicable, too_little
 from fabricmon.features.audit.report import Figure
 from fabricmon.features.audit.subject import Subject
 
 
-def check(subject: Subject) -> Outcome:
-    rails = subject.fabric.rails
-    cabled_hosts = {port.device for port in rails.cells if port.peer}
-    if rails.optimised is None or len(cabled_hosts) < ENOUGH_HOSTS:
-        return too_little(
-            f"The cabling of {words.count(len(cabled_hosts), 'host')} is known",
-            f"It takes {ENOUGH_HOSTS} hosts to tell each leaf's rail: give an ibnetdiscover dump, "
-            "or turn LLDP on",
+class RailAlignment(FabricCheck):
+    """Fails each misplaced NIC. It does not apply unless the fabric is rail-optimised."""
+
+    def run(self, subject: Subject) -> Outcome:
+        rails = subject.fabric.rails
+        cabled_hosts = {port.device for port in rails.cells if port.peer}
+        if rails.optimised is None or len(cabled_hosts) < ENOUGH_HOSTS:
+            return too_little(
+                f"The cabling of {words.count(len(cabled_hosts), 'host')} is known",
+                f"It takes {ENOUGH_HOSTS} hosts to infer each leaf's rail: "
+                "give an ibnetdiscover dump, or turn LLDP on",
+            )
+        if not rails.optimised:
+            return not_applicable(
+                "The fabric is not rail-optimised: its leaves mix the NICs of a host"
+            )
+        outcome = Outcome(
+            f"{len(rails.misplaced):,} of {len(rails.cells):,} NICs are misplaced, on "
+            f"{words.count(len(rails.hosts), 'host')} with {words.count(len(rails.names), 'rail')}"
         )
-    if not rails.optimised:
-        return not_applicable("The fabric is not rail-optimised: its leaves mix the NICs of a host")
-    outcome = Outcome(
-        f"{len(rails.misplaced):,} of {len(rails.cells):,} NICs are misplaced, on "
-        f"{words.count(len(rails.hosts), 'host')} with {words.count(len(rails.names), 'rail')}"
-    )
-    for each in rails.misplaced:
-        leaf = each.belongs_on.name if each.belongs_on else f"a leaf of rail {each.rail}"
-        outcome.add(
-            "fail",
-            each.port,
-            f"{each.port} is rail {each.rail}, but is on a leaf of rail "
-            f"{', '.join(each.leaf_rails)}; it belongs on {leaf}",
-            expected=leaf,
-            actual=each.port.peer,
-            fix=_fix(each, rails.misplaced, leaf),
+        for each in rails.misplaced:
+            leaf = each.belongs_on.name if each.belongs_on else f"a leaf of rail {each.rail}"
+            outcome.add(
+                "fail",
+                each.port,
+                f"{each.port} is rail {each.rail}, but is on a leaf of rail "
+                f"{', '.join(each.leaf_rails)}; it belongs on {leaf}",
+                expected=leaf,
+                actual=each.port.peer,
+                fix=_fix(each, rails.misplaced, leaf),
+            )
+        unknown = [port for port in rails.cells if not port.peer or not subject.is_fresh(port)]
+        outcome.cannot_judge("NICs whose leaf is not known, or no longer reported", unknown)
+        outcome.figures.append(
+            Figure(name="Misplaced NICs", value=len(rails.misplaced), better="lower")
         )
-    unknown = [port for port in rails.cells if not port.peer or not subject.is_fresh(port)]
-    outcome.cannot_judge("NICs whose leaf is not known, or no longer reported", unknown)
-    outcome.figures.append(
-        Figure(name="Misplaced NICs", value=len(rails.misplaced), better="lower")
-    )
-    return outcome
+        return outcome
 
 
 def _fix(each: Misplaced, misplaced: list[Misplaced], leaf: str) -> str:

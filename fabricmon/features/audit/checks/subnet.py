@@ -1,13 +1,17 @@
-"""InfiniBand: a master and a standby manager, partition keys that agree, and SHARP nodes."""
+"""Check an InfiniBand subnet's managers, partition keys and SHARP nodes."""
 
 import re
 from collections import Counter, defaultdict
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from fabricmon.detect.drift import MAJORITY
 from fabricmon.fabric import words
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import SubnetState
+from fabricmon.features.audit.checks.base import FabricCheck
 from fabricmon.features.audit.checks.lossless_config import add_drift
 from fabricmon.features.audit.outcome import Outcome, not_applicable, too_little
 from fabricmon.features.audit.subject import Subject
@@ -17,24 +21,36 @@ DEFAULT_PARTITION = 0x7FFF
 _PARTITIONS = "the subnet manager's partition config"
 
 
-def check(subject: Subject) -> Outcome:
-    if not subject.link_layers:
-        return too_little(
-            "No port tells its link layer", "Give InfiniBand output, or audit a daemon"
-        )
-    if "infiniband" not in subject.link_layers:
-        return not_applicable("The fabric has no InfiniBand port")
-    outcome = Outcome()
-    subnets = [s for s in subject.fabric.subnets.values() if s.fresh_until >= subject.now]
-    told = [_managers(subject, state, outcome) for state in subnets]
-    if not subnets:
-        outcome.cannot_judge("The subnet managers are not known; run the `ib_fabric` collector")
-    told += [_partition_keys(subject, outcome), _sharp(subject, outcome)]
-    for drift in subject.settings.drifts:
-        if drift.ports[0].link_layer == "infiniband":
-            add_drift(drift, outcome)
-    outcome.summary = "; ".join(filter(None, told)) or "Nothing is known of the subnet"
-    return outcome
+class Subnet(FabricCheck):
+    """Fails without one master and a standby, or if a NIC has the wrong partition keys."""
+
+    standby: bool = True
+    """Whether a standby manager is required."""
+    pkeys: list[Annotated[str, Field(pattern=r"^0[xX][0-9a-fA-F]{1,4}$")]] = Field(
+        default_factory=list
+    )
+    """Partition keys that every compute NIC must hold, as `0x8001`."""
+    sharp: Literal["auto"] | bool = "auto"
+    """Whether each switch needs a SHARP node. `auto` expects one where most of its model have."""
+
+    def run(self, subject: Subject) -> Outcome:
+        if not subject.link_layers:
+            return too_little(
+                "No port reports its link layer", "Give InfiniBand output, or audit a daemon"
+            )
+        if "infiniband" not in subject.link_layers:
+            return not_applicable("The fabric has no InfiniBand port")
+        outcome = Outcome()
+        subnets = [s for s in subject.fabric.subnets.values() if s.fresh_until >= subject.now]
+        summaries = [_managers(subject, state, outcome) for state in subnets]
+        if not subnets:
+            outcome.cannot_judge("The subnet managers are not known; run the `ib_fabric` collector")
+        summaries += [_partition_keys(subject, outcome), _sharp(subject, outcome)]
+        for drift in subject.settings.drifts:
+            if drift.ports[0].link_layer == "infiniband":
+                add_drift(drift, outcome)
+        outcome.summary = "; ".join(filter(None, summaries)) or "Nothing is known of the subnet"
+        return outcome
 
 
 def _managers(subject: Subject, state: SubnetState, outcome: Outcome) -> str:
@@ -72,7 +88,7 @@ def _managers(subject: Subject, state: SubnetState, outcome: Outcome) -> str:
 
 
 def _keys(text: str) -> frozenset[int]:
-    """A manager's own port is a full member of the default partition, which is no difference."""
+    """Parse partition keys. A manager's full membership of the default one is ignored."""
     keys = (int(word, 16) for word in re.findall(r"0[xX][0-9a-fA-F]{1,4}\b", text))
     return frozenset(DEFAULT_PARTITION if key == 0xFFFF else key for key in keys)
 
@@ -86,7 +102,7 @@ def _partition_keys(subject: Subject, outcome: Outcome) -> str:
     nics = [port for port in nics if subject.view.up[port.row]]
     held = {port: _keys(port.info["pkeys"]) for port in nics if "pkeys" in port.info}
     silent = [port for port in nics if port not in held]
-    outcome.cannot_judge("NICs that do not tell their partition keys", silent if nics else None)
+    outcome.cannot_judge("NICs that do not report their partition keys", silent if nics else None)
     if not held:
         return ""
     wanted = _keys(",".join(subject.criteria.subnet.pkeys))
@@ -115,11 +131,11 @@ def _partition_keys(subject: Subject, outcome: Outcome) -> str:
 
 
 def _add_keys(
-    outcome: Outcome, port: Port, told: str, expected: frozenset[int], actual: frozenset[int]
+    outcome: Outcome, port: Port, problem: str, expected: frozenset[int], actual: frozenset[int]
 ) -> None:
     fix = f"Correct this port's GUID in {_PARTITIONS}; a replaced NIC has a new one."
     outcome.add(
-        "fail", port, f"{port} {told}", expected=_text(expected), actual=_text(actual), fix=fix
+        "fail", port, f"{port} {problem}", expected=_text(expected), actual=_text(actual), fix=fix
     )
 
 

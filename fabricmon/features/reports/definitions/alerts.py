@@ -20,12 +20,7 @@ from fabricmon.features.reports.definition import (
     label_columns,
     own_fields,
 )
-from fabricmon.features.reports.grouped import (
-    COVERAGE_COLUMNS,
-    GroupedReport,
-    GroupRow,
-    Window,
-)
+from fabricmon.features.reports.grouped import COVERAGE_COLUMNS, GroupedReport, GroupRow, Window
 from fabricmon.features.reports.groups import LABELS, Group, GroupMember, labels
 from fabricmon.features.reports.request import Request, Row, fabric_names
 from fabricmon.model.duration import format_duration

@@ -6,11 +6,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.fabric.table import Array
-from fabricmon.features.reports.definition import (
-    Columns,
-    TimeChart,
-    cell,
-)
+from fabricmon.features.reports.definition import Columns, TimeChart, cell
 from fabricmon.features.reports.grouped import GroupRow, Window
 from fabricmon.features.reports.hourly import HourlyReport
 from fabricmon.features.reports.request import Request, Row

@@ -9,11 +9,7 @@ import sqlalchemy as sa
 
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog
-from fabricmon.features.reports.definition import (
-    Columns,
-    TimeChart,
-    cell,
-)
+from fabricmon.features.reports.definition import Columns, TimeChart, cell
 from fabricmon.features.reports.grouped import GroupedReport, GroupRow, Window
 from fabricmon.features.reports.queries import Increase, cut_minutes, read_increases
 from fabricmon.features.reports.request import ERRORS, Request, Row

@@ -8,11 +8,7 @@ import sqlalchemy as sa
 
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog
-from fabricmon.features.reports.definition import (
-    Columns,
-    TimeChart,
-    cell,
-)
+from fabricmon.features.reports.definition import Columns, TimeChart, cell
 from fabricmon.features.reports.downtime import Downtime
 from fabricmon.features.reports.grouped import (
     CLEAN_COVERAGE,

@@ -9,11 +9,7 @@ import sqlalchemy as sa
 
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.table import Array
-from fabricmon.features.reports.definition import (
-    Columns,
-    TimeChart,
-    cell,
-)
+from fabricmon.features.reports.definition import Columns, TimeChart, cell
 from fabricmon.features.reports.grouped import GroupRow, Window
 from fabricmon.features.reports.hourly import HourlyReport, MemberEntries
 from fabricmon.features.reports.request import Row

@@ -1,4 +1,4 @@
-"""What each port counted over a window, from the history."""
+"""Read what each port counted over a window from the history."""
 
 from dataclasses import replace
 
@@ -7,8 +7,7 @@ import sqlalchemy as sa
 
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.state import Fabric
-from fabricmon.features.audit.marks import CounterMark
-from fabricmon.features.audit.usage import ERROR_SIGNALS, Usage
+from fabricmon.features.audit.usage import ERROR_SIGNALS, CounterSnapshot, Usage
 from fabricmon.features.reports.totals import PortTotals, port_totals
 from fabricmon.storage.history.periods import HOUR, widen
 from fabricmon.storage.sql import storable
@@ -21,16 +20,16 @@ def first_watched(connection: sa.Connection, fabric: str) -> float | None:
     return first
 
 
-def stored_usage(
+def load_usage(
     connection: sa.Connection,
     fabric: Fabric,
-    counters: list[CounterMark],
+    counters: list[CounterSnapshot],
     window: tuple[float, float],
     now: float,
 ) -> Usage | None:
-    """Traffic is kept by the hour, so the window widens to whole hours, as far as there are any.
+    """Return the usage of a window, widened to whole hours as traffic is stored by the hour.
 
-    History stores no zeros. `counters` tells which ports have a counter that stood still.
+    History stores no zeros, so `counters` says which ports have a counter that did not rise.
     """
     first, (start, end) = first_watched(connection, fabric.name), widen(*window, HOUR)
     if first is None or first >= min(end, now):
@@ -41,10 +40,10 @@ def stored_usage(
     seconds, saturated = np.zeros(fabric.table.capacity), np.zeros(fabric.table.capacity, bool)
     counted = np.zeros(fabric.table.capacity)
     totals = {
-        Column(mark["signal"], mark["index"]): np.where(
-            np.isin(fabric.table.id, mark["ids"]), 0, np.nan
+        Column(snapshot["signal"], snapshot["index"]): np.where(
+            np.isin(fabric.table.id, snapshot["ids"]), 0, np.nan
         )
-        for mark in counters
+        for snapshot in counters
     }
     for row, its in by_row.items():
         seconds[row] = min(its.watched_seconds, until - since)
@@ -60,7 +59,7 @@ def stored_usage(
 
 
 def without_gaps(connection: sa.Connection, fabric: Fabric, usage: Usage) -> Usage:
-    """Two marks can't tell whether the port was there in between. The history can."""
+    """Take the unwatched time out of a usage that came from two snapshots."""
     watched, off = np.zeros((2, len(usage.seconds)))
     for row, its in _by_row(
         fabric, port_totals(connection, fabric.name, usage.start, usage.end)

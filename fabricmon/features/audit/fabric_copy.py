@@ -15,32 +15,32 @@ T = TypeVar("T", bound=Table)
 
 
 async def copy_fabric(fabric: Fabric) -> Fabric:
-    """All but the counters. Ports keep their rows and ids, and are cabled as at the start."""
-    twin = Fabric(fabric.name)
-    twin.table = twin.ports.table = _copy_table(fabric.table)
-    twin.subnets = {name: copy.copy(state) for name, state in fabric.subnets.items()}
-    twin.ports.by_row = [None] * len(fabric.ports.by_row)
-    ids, copied = twin.table.id.tolist(), 0
+    """Copy all but the counters. Ports keep their rows and ids, and the cabling at the start."""
+    clone = Fabric(fabric.name)
+    clone.table = clone.ports.table = _copy_table(fabric.table)
+    clone.subnets = {name: copy.copy(state) for name, state in fabric.subnets.items()}
+    clone.ports.by_row = [None] * len(fabric.ports.by_row)
+    ids, copied = clone.table.id.tolist(), 0
     for device, keys in list(fabric.ports.devices.items()):
-        ports = [p for p in device.ports if p.row < len(twin.ports.by_row) and ids[p.row] == p.id]
-        _add_device(twin, device, keys, [p for p in ports if p.id not in twin.ports.by_id])
+        ports = [p for p in device.ports if p.row < len(clone.ports.by_row) and ids[p.row] == p.id]
+        _add_device(clone, device, keys, [p for p in ports if p.id not in clone.ports.by_id])
         if (copied := copied + len(ports) + 1) >= PORTS_AT_A_TIME:
             copied = 0
             await asyncio.sleep(0)
-    peers = twin.table.peer.tolist()
-    for port in twin.ports:
-        port.peer = twin.ports.by_row[peers[port.row]]
+    peers = clone.table.peer.tolist()
+    for port in clone.ports:
+        port.peer = clone.ports.by_row[peers[port.row]]
     for column, gauge in list(fabric.gauges.items()):
-        twin.gauges[column] = _copy_table(gauge)
-        twin.gauges[column].minutes = None
+        clone.gauges[column] = _copy_table(gauge)
+        clone.gauges[column].minutes = None
         await asyncio.sleep(0)
-    return twin
+    return clone
 
 
 def _copy_table(table: T) -> T:
-    twin = copy.copy(table)
-    vars(twin).update({k: v.copy() for k, v in vars(table).items() if isinstance(v, np.ndarray)})
-    return twin
+    clone = copy.copy(table)
+    vars(clone).update({k: v.copy() for k, v in vars(table).items() if isinstance(v, np.ndarray)})
+    return clone
 
 
 def _add_device(fabric: Fabric, original: Device, keys: list[str], ports: list[Port]) -> None:
@@ -48,9 +48,9 @@ def _add_device(fabric: Fabric, original: Device, keys: list[str], ports: list[P
     device.heard, device.outage = original.heard, copy.copy(original.outage)
     for key in keys:
         fabric.ports.add_device_name(device, key)
-    twins = {}
+    clones = {}
     for each in ports:
-        port = twins[each] = Port(each.id, each.row, device, each.name, each.authority)
+        port = clones[each] = Port(each.id, each.row, device, each.name, each.authority)
         port.link_layer, port.state, port.declared_rail = (
             each.link_layer,
             each.state,
@@ -59,5 +59,5 @@ def _add_device(fabric: Fabric, original: Device, keys: list[str], ports: list[P
         port.info, port.downs = dict(each.info), list(each.downs)
         port.shut = Span(each.shut.start, each.shut.end)
         fabric.ports.by_row[port.row] = fabric.ports.by_id[port.id] = port
-    device.ports = list(twins.values())
-    device.names = {key: twins[port] for key, port in original.names.items() if port in twins}
+    device.ports = list(clones.values())
+    device.names = {key: clones[port] for key, port in original.names.items() if port in clones}

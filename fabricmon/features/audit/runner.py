@@ -1,7 +1,6 @@
 """Run every check on every fabric, and put the report together."""
 
 from collections import Counter
-from collections.abc import Callable
 from importlib.metadata import version
 
 from fabricmon.detect.engine import EngineSettings
@@ -10,46 +9,21 @@ from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.rail_inference import infer_rails
 from fabricmon.fabric.state import Fabric
-from fabricmon.features.audit.benchmark_logs import Run
-from fabricmon.features.audit.checks import (
-    cabling_plan,
-    collectives,
-    firmware,
-    link_health,
-    link_speed,
-    lossless_config,
-    oversubscription,
-    path_balance,
-    rail_alignment,
-    subnet,
-)
+from fabricmon.features.audit.benchmark_logs import BenchmarkRun
 from fabricmon.features.audit.outcome import Outcome, not_applicable, too_little
 from fabricmon.features.audit.report import AuditedFabric, Check, RailMap, Report, Window, worst
-from fabricmon.features.audit.settings import AuditSettings, CheckName
-from fabricmon.features.audit.site import Site
+from fabricmon.features.audit.settings import AuditSettings
+from fabricmon.features.audit.site import SiteIntent
 from fabricmon.features.audit.subject import Subject
 from fabricmon.features.audit.usage import Usage
 from fabricmon.storage.cancellation import check_cancelled
 from fabricmon.util.times import rfc3339
 
-# `collectives` comes after these. It reads logs, which belong to no one fabric.
-FABRIC_CHECKS: dict[CheckName, Callable[[Subject], Outcome]] = {
-    "rail_alignment": rail_alignment.check,
-    "cabling_plan": cabling_plan.check,
-    "oversubscription": oversubscription.check,
-    "path_balance": path_balance.check,
-    "link_speed": link_speed.check,
-    "lossless_config": lossless_config.check,
-    "firmware": firmware.check,
-    "subnet": subnet.check,
-    "link_health": link_health.check,
-}
-
 
 def prepare(
-    fabric: Fabric, now: float, usage: Usage | None, site: Site, settings: EngineSettings
+    fabric: Fabric, now: float, usage: Usage | None, site: SiteIntent, settings: EngineSettings
 ) -> Subject:
-    """The fabric must be the audit's own, as this lays the plan over it."""
+    """Apply the site's plan to a fabric, which must be the audit's own copy."""
     site.apply(fabric)
     fabric.rails = infer_rails(fabric, settings.rails)
     return Subject(fabric, now, site.criteria, settings.rules, usage, site.plan_for(fabric))
@@ -57,7 +31,7 @@ def prepare(
 
 def run_audit(
     subjects: list[Subject],
-    runs: list[Run],
+    runs: list[BenchmarkRun],
     criteria: AuditSettings,
     *,
     now: float,
@@ -65,17 +39,15 @@ def run_audit(
     title: str | None = None,
 ) -> Report:
     checks = []
-    for name in (*FABRIC_CHECKS, "collectives"):
+    for name, check in criteria.checks.items():
         check_cancelled()
         if name in criteria.skip:
             outcomes = {"": not_applicable("Left out by the criteria")}
-        elif name == "collectives":
-            outcomes = {"": collectives.check(runs, subjects, criteria.collectives)}
         else:
-            outcomes = {each.fabric.name: FABRIC_CHECKS[name](each) for each in subjects}
+            outcomes = check.run_all(subjects, runs)
         nothing = too_little("No fabric is known", "Add a dump or a recording, or audit a daemon")
         checks.append(_join(name, outcomes or {"": nothing}))
-    verdict = worst(check.verdict for check in checks)
+    verdict = worst(each.verdict for each in checks)
     return Report(
         verdict="insufficient_data" if verdict == "not_applicable" else verdict,
         title=title or "Fabric audit",
@@ -90,14 +62,14 @@ def run_audit(
 
 
 def _unplaced(subjects: list[Subject]) -> list[str]:
-    """One file of locations may serve several fabrics."""
+    """Name the locations that match a port in none of the fabrics."""
     lacking = [set(subject.fabric.intent.unplaced) for subject in subjects]
     names = sorted(map(str, set.intersection(*lacking))) if lacking else []
     return [f"Locations that match no port: {words.some(names)}"] if names else []
 
 
 def _join(name: str, outcomes: dict[str, Outcome]) -> Check:
-    """One entry for a check, however many fabrics it ran on."""
+    """Join one check's outcomes on all fabrics into its entry in the report."""
     check = Check(check=name, verdict=worst(each.verdict for each in outcomes.values()), summary="")
     summaries = []
     for fabric, each in outcomes.items():
@@ -138,7 +110,7 @@ def _describe(subject: Subject, checks: list[Check]) -> AuditedFabric:
 
 
 def _rail_map(subject: Subject, checks: list[Check]) -> RailMap:
-    """A finding about a leaf as a whole marks none of its NICs, or it would bury theirs."""
+    """Mark each NIC's worst finding. One about a whole leaf is left out, or it would hide them."""
     fabric = subject.fabric
     findings = [f for check in checks for f in check.findings if f.fabric in ("", fabric.name)]
     findings.sort(key=lambda finding: finding.verdict == "fail")

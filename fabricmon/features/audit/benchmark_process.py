@@ -1,4 +1,4 @@
-"""Run the user's benchmark, show its output, and keep the results in it."""
+"""Run the user's benchmark during a burn-in, show its output, and keep its results."""
 
 import shutil
 import subprocess
@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import PurePath
 from typing import IO
 
-from fabricmon.features.audit.benchmark_logs import parse_log, without_chatter
+from fabricmon.features.audit.benchmark_logs import parse_log, without_debug_lines
 from fabricmon.model.errors import InputError
 
 MAX_LINES = 150_000  # the latest ones, which stay within what the daemon takes
@@ -18,7 +18,7 @@ LONGEST_KEPT = 200
 STOP_SECONDS = 10
 
 
-class Wrapped:
+class BenchmarkProcess:
     def __init__(self, command: list[str]) -> None:
         if not shutil.which(command[0]):
             raise InputError(f"{command[0]}: no such command, or it may not be run")
@@ -41,12 +41,12 @@ class Wrapped:
         self._reader.start()
 
     def _read(self, stream: IO[bytes]) -> None:
-        """It goes to standard error, as standard output is for the report."""
+        """Copy the output to standard error, as standard output is for the report."""
         with stream:
             for raw in iter(partial(stream.readline, LONGEST_LINE), b""):
                 line = raw.decode(errors="replace")
                 sys.stderr.write(line)
-                if kept := without_chatter(line.strip()):
+                if kept := without_debug_lines(line.strip()):
                     self._lines.append(kept[:LONGEST_KEPT])
 
     @property
@@ -66,7 +66,7 @@ class Wrapped:
             self._reader.join(STOP_SECONDS)
 
     def benchmark_log(self) -> str | None:
-        """None if the command was no benchmark that fabricmon reads."""
+        """Return the output, or None if it is not from a benchmark that fabricmon reads."""
         text = "\n".join(self._lines.copy())
         try:
             parse_log(text, self.name)

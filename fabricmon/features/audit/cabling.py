@@ -1,4 +1,4 @@
-"""A fabric's cabling as it is, and as a plan."""
+"""Turn a fabric's present cabling into a plan."""
 
 import math
 from collections import defaultdict
@@ -27,7 +27,7 @@ def plan_links(subjects: Iterable[Subject]) -> tuple[list[PlannedLink], list[str
     The order keeps two saved plans easy to compare.
     """
     links: list[PlannedLink] = []
-    doubts: dict[str, list[str]] = defaultdict(list)
+    warnings: dict[str, list[str]] = defaultdict(list)
     for subject in subjects:
         view = subject.view
         fabric, is_cable = view.fabric, view.table.is_cable
@@ -37,23 +37,25 @@ def plan_links(subjects: Iterable[Subject]) -> tuple[list[PlannedLink], list[str
             far = port.peer
             if not far and port.state:
                 dark = _NEVER_UP if port.device.kind == "host" else _SPARE
-                doubts[dark if port.state in NO_LINK else _NO_FAR_END].append(str(port))
+                warnings[dark if port.state in NO_LINK else _NO_FAR_END].append(str(port))
             elif far and is_cable[far.row] and _order(port) < _order(far):
-                speed, doubt = _speed_to_plan(fabric, port, speeds[port.row], full_speeds[port.row])
+                speed, warning = _speed_to_plan(
+                    fabric, port, speeds[port.row], full_speeds[port.row]
+                )
                 label = port.location.get("cable") or far.location.get("cable", "")
                 links.append(PlannedLink(port.place, far.place, 0, speed, label, fabric.name))
-                if doubt:
-                    doubts[doubt].append(str(port))
+                if warning:
+                    warnings[warning].append(str(port))
     return links, [
         f"{why}: {len(ports):,} ({words.some([name[:80] for name in ports], most=5)})"
-        for why, ports in doubts.items()
+        for why, ports in warnings.items()
     ]
 
 
 def _speed_to_plan(
     fabric: Fabric, port: Port, speed: float, full: float
 ) -> tuple[float | None, str | None]:
-    """Also return why the plan differs from the link as it is, if it does."""
+    """Return the speed for the plan, and the reason if the link differs from it today."""
     if not is_linked(fabric, port):
         return None if math.isnan(full) else full, _DOWN
     if is_slower(speed, full):
