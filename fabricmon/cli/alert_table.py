@@ -1,9 +1,9 @@
-"""Alerts on a terminal."""
+"""Print alerts as a table, or one alert in full."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fabricmon.cli.output import moment, place, print_table
+from fabricmon.cli.output import place_text, print_table, time_text
 from fabricmon.util.text import printable
 
 _ORDER = {"critical": 0, "warning": 1, "info": 2}
@@ -16,24 +16,24 @@ MAX_VICTIMS = 12
 
 
 def print_alerts(alerts: Sequence[dict[str, Any]], none: str = "No alerts.") -> None:
-    """Firing ones first, worst first."""
+    """Print the firing alerts first, and the most severe of them first."""
     ordered = sorted(alerts, key=lambda a: (a["state"], _ORDER[a["severity"]], a["opened_at"]))
     heading = ("SEVERITY", "STATE", "KIND", "FABRIC", "CULPRIT", "OPENED", "ID")
     rows = [
         (
             *(alert["severity"], alert["state"], alert["kind"], alert["fabric"]),
-            *(place(alert["culprit"]), moment(alert["opened_at"]), alert["id"]),
+            *(place_text(alert["culprit"]), time_text(alert["opened_at"]), alert["id"]),
         )
         for alert in ordered
     ]
-    notes = [(each["summary"], *_standing(each)) for each in ordered]
+    notes = [(each["summary"], *_state_notes(each)) for each in ordered]
     print_table(heading, rows, none, notes)
 
 
 def print_alert(alert: dict[str, Any]) -> None:
-    """One alert, with all that is known of it but its charts."""
+    """Print one alert with all that is known of it, except its charts."""
     print_alerts([alert])
-    victims = [place(each) for each in alert["affected"][:MAX_VICTIMS]]
+    victims = [place_text(each) for each in alert["affected"][:MAX_VICTIMS]]
     if more := alert["affected_count"] - len(victims):
         victims.append(f"and {more} more")
     impact = alert["impact"] or {"jobs": []}
@@ -42,12 +42,12 @@ def print_alert(alert: dict[str, Any]) -> None:
         "Affected": victims,
         "Jobs": [f"{job['id']} {job['name']} {job['tenant']}".strip() for job in impact["jobs"]],
         "Timeline": [
-            f"{moment(change['time'])}  {change['event']}: {change['text']}"
+            f"{time_text(change['time'])}  {change['event']}: {change['text']}"
             for change in [{"time": alert["began_at"], "event": "began", "text": "The onset"}]
             + alert["timeline"]
         ],
         "Comments": [
-            f"{moment(c['at'])}  {c['by']}: {c['text']}" for c in alert.get("comments", ())
+            f"{time_text(c['at'])}  {c['by']}: {c['text']}" for c in alert.get("comments", ())
         ],
     }
     for title, lines in sections.items():
@@ -55,7 +55,7 @@ def print_alert(alert: dict[str, Any]) -> None:
             print(f"\n{title}", *(f"  {printable(line)}" for line in lines), sep="\n")
 
 
-def _standing(alert: dict[str, Any]) -> Iterator[str]:
+def _state_notes(alert: dict[str, Any]) -> Iterator[str]:
     if alert["state"] == "firing":
         yield f"Next: {alert['action']}"
         if alert["current_severity"] != alert["severity"]:
@@ -63,7 +63,7 @@ def _standing(alert: dict[str, Any]) -> Iterator[str]:
     if alert.get("stale"):
         yield "Stale: its data has stopped, so it cannot resolve"
     if acknowledged := alert.get("acknowledged"):
-        yield f"Acknowledged by {acknowledged['by']} at {moment(acknowledged['at'])}"
+        yield f"Acknowledged by {acknowledged['by']} at {time_text(acknowledged['at'])}"
     if alert.get("muted_by"):
         yield f"Muted: {alert['muted_by']}"
     if alert.get("superseded_by"):

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from fabricmon.cli.asking import path_of
+from fabricmon.cli.asking import connect, path_of
 from fabricmon.cli.options import Names, Url
-from fabricmon.cli.output import Format, Output, moment, print_json, tell
+from fabricmon.cli.output import Format, Output, print_json, print_stderr, time_text
 from fabricmon.cli.repeats import Group
+from fabricmon.cli.time_flags import From, To, as_query, parse_window
 from fabricmon.cli.unwatched import check_patterns
-from fabricmon.cli.window import From, To, as_query, parse_window
 
 
 class State(StrEnum):
@@ -39,20 +39,21 @@ def list_alerts(
     device: Names = None,
     start: From = None,
     end: To = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Only the newest so many.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="List at most this many, the newest.")
+    ] = None,
     output: Output = Format.table,
     url: Url = None,
 ) -> None:
     """List a running daemon's alerts; or show, acknowledge, comment on or close one."""
     from fabricmon.cli.alert_table import print_alerts
-    from fabricmon.cli.client import Client
 
     if context.invoked_subcommand:  # these two may also stand before it
         defaults = {"url": url, "output": output.value}
         context.default_map = {context.invoked_subcommand: defaults}
         return
     state = state or (State.all if start or end else State.firing)
-    client = Client(url)
+    client = connect(url)
     pages = client.pages(
         "/api/v1/alerts",
         "alerts",
@@ -76,9 +77,8 @@ def list_alerts(
 def show(alert_id: Id, output: Output = Format.table, url: Url = None) -> None:
     """Show an alert with its evidence, victims, timeline and comments."""
     from fabricmon.cli.alert_table import print_alert
-    from fabricmon.cli.client import Client
 
-    alert = Client(url).get(path_of("alerts", alert_id))
+    alert = connect(url).get(path_of("alerts", alert_id))
     if output is Format.json:
         print_json(alert)
     else:
@@ -87,23 +87,20 @@ def show(alert_id: Id, output: Output = Format.table, url: Url = None) -> None:
 
 @alerts.command()
 def ack(alert_id: Id, comment: str | None = None, url: Url = None) -> None:
-    """Say that you are on it. The first acknowledgement stands."""
-    from fabricmon.cli.client import Client
+    """Acknowledge an alert. Only the first acknowledgement is kept."""
     from fabricmon.util.text import printable
 
-    answer = Client(url).ask(
+    answer = connect(url).ask(
         "POST", path_of("alerts", alert_id) + "/acknowledge", {"comment": comment}
     )
     first = answer["acknowledged"]
-    print(printable(f"Acknowledged by {first['by']} at {moment(first['at'])}"))
+    print(printable(f"Acknowledged by {first['by']} at {time_text(first['at'])}"))
 
 
 @alerts.command()
 def comment(alert_id: Id, text: str, url: Url = None) -> None:
     """Add a comment to an alert."""
-    from fabricmon.cli.client import Client
-
-    answer = Client(url).ask("POST", path_of("alerts", alert_id) + "/comments", {"text": text})
+    answer = connect(url).ask("POST", path_of("alerts", alert_id) + "/comments", {"text": text})
     print(f"Comment added; the alert now has {len(answer['comments'])}")
 
 
@@ -114,8 +111,6 @@ def close(
     url: Url = None,
 ) -> None:
     """Close an alert by hand. If fresh data still shows the fault, a new alert opens."""
-    from fabricmon.cli.client import Client
-
-    answer = Client(url).ask("POST", path_of("alerts", alert_id) + "/close", {"reason": reason})
+    answer = connect(url).ask("POST", path_of("alerts", alert_id) + "/close", {"reason": reason})
     print("Closed." if answer["state"] == "resolved" else "Stored; the alert's hub will close it.")
-    tell("If the fault is still there, a new alert opens. To mute a fault, use a silence.")
+    print_stderr("If the fault is still there, a new alert opens. To mute a fault, use a silence.")

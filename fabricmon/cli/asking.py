@@ -1,34 +1,40 @@
-"""What commands share in asking a daemon. Unlike the client, it is quick to import."""
+"""Helpers for commands that call a daemon. Unlike the client, this is quick to import."""
 
 import time
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
-
-import typer
 
 from fabricmon.cli.output import Row
 from fabricmon.model.errors import InputError
 
+if TYPE_CHECKING:
+    from fabricmon.cli.client import Client
+
 DEFAULT_URL = "http://127.0.0.1:9743"
 POLL_SECONDS = 1.0
 
-FabricName = Annotated[str | None, typer.Option("--fabric", help="Only this fabric.")]
+
+def connect(url: str | None, timeout: float = 60) -> "Client":
+    from fabricmon.cli.client import Client
+
+    return Client(url, timeout)
 
 
 def given(**body: Any) -> Row:
+    """Return the fields of a request body that are not None."""
     return {key: value for key, value in body.items() if value is not None}
 
 
 def with_unit(flag: str, duration: str | None) -> str | None:
-    """Whoever types a bare 2 for a silence, or 90 for a token, does not mean seconds."""
+    """Refuse a duration without a unit. Nobody who types 2 for a silence means seconds."""
     if duration and (number := duration.strip()).replace(".", "").isdigit():
         raise InputError(f"{flag}: give a unit, as in {number}m, {number}h or {number}d")
     return duration
 
 
 def tidy_id(text: str) -> str:
-    """An id may be typed in lower case, or pasted with a space."""
+    """Accept an id that was typed in lower case, or pasted with a space."""
     return text.strip().upper()
 
 
@@ -37,7 +43,7 @@ def path_of(route: str, key: str) -> str:
 
 
 def poll(ask: Callable[[], Row], done: Callable[[Row], object], seconds: float) -> Row:
-    """Return the last answer, done or not."""
+    """Ask until the answer is `done` or the time is up, and return the last answer."""
     deadline = time.monotonic() + seconds
     while not done(answer := ask()) and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)

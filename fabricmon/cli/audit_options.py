@@ -1,10 +1,7 @@
 """What `audit`, `burn-in` and `plan` share: flags, what they send the daemon, and their output."""
 
-import gc
 import sys
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,12 +10,10 @@ import typer
 
 from fabricmon.cli import output as out
 from fabricmon.model.errors import InputError
-from fabricmon.util.files import MAX_TEXT_BYTES, read_text
-from fabricmon.util.garbage import rare_garbage_collection
+from fabricmon.util.files import read_text
 
 if TYPE_CHECKING:
     from fabricmon.features.audit.report import Report
-    from fabricmon.features.audit.settings import AuditSettings
 
 AUDIT_SECONDS = 600  # that the daemon may take
 
@@ -36,7 +31,9 @@ PlanFile = Annotated[
 CriteriaFile = Annotated[Path | None, typer.Option("--criteria", help="The acceptance criteria.")]
 FormatOption = Annotated[
     Format | None,
-    typer.Option("--format", case_sensitive=False, help="By default a table, or as --output ends."),
+    typer.Option(
+        "--format", case_sensitive=False, help="By default from --output's suffix, or a table."
+    ),
 ]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")]
 Everything = Annotated[bool, typer.Option("--all", help="List every finding in a table.")]
@@ -45,20 +42,11 @@ Strict = Annotated[
 ]
 
 
-def read_criteria(path: Path) -> "AuditSettings":
-    from fabricmon.features.audit.settings import AuditSettings
-    from fabricmon.util.config_file import load_config
-
-    criteria = load_config(path, AuditSettings)
-    if not criteria.model_fields_set:  # a fabric would be signed off against the defaults
-        raise InputError(f"{path}: holds no criteria")
-    return criteria
-
-
 def request_body(plan: Path | None, criteria: Path | None, fabric: str | None) -> dict[str, Any]:
-    """The files are checked here, so that a mistake shows before a burn-in and not after it."""
+    """Read the plan and criteria for the daemon. A mistake shows before a burn-in, not after."""
     from fabricmon.fabric.plans.loader import parse_plan
     from fabricmon.fabric.plans.plan import MAX_BYTES
+    from fabricmon.features.audit.settings import read_criteria
 
     body: dict[str, Any] = {"fabric": fabric}
     if criteria:
@@ -84,34 +72,6 @@ def log_attachments(paths: Sequence[Path]) -> list[dict[str, str]]:
     return [attachment(name, text) for name, text in texts.items() if parse_log(text, name)]
 
 
-@contextmanager
-def rereadable(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """A file is looked into before it is read, which a pipe does not allow."""
-    with tempfile.TemporaryDirectory() as folder:
-        copies = list(paths)
-        for n, path in enumerate(paths):
-            if str(path) == "-" or path.is_fifo():
-                copies[n] = Path(folder) / ("stdin" if str(path) == "-" else f"pipe-{n + 1}")
-                copies[n].write_bytes(_read_pipe(path))
-        yield copies
-
-
-def _read_pipe(path: Path) -> bytes:
-    with sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe:
-        data = pipe.read(MAX_TEXT_BYTES + 1)
-    if len(data) > MAX_TEXT_BYTES:
-        limit = f"the limit of {MAX_TEXT_BYTES >> 20} MiB for a pipe"
-        raise InputError(f"{path}: past {limit}; give a longer recording as a file")
-    return data
-
-
-@contextmanager
-def building_fabrics() -> Iterator[None]:
-    with rare_garbage_collection():
-        yield
-        gc.freeze()  # or their objects would be walked once more, on the way out
-
-
 def check_writable(path: Path | None) -> None:
     if path and (path.is_dir() or not path.absolute().parent.is_dir()):
         raise InputError(f"--output: cannot write {path}")
@@ -128,6 +88,7 @@ def show(
     everything: bool = False,
     before: "Report | None" = None,
 ) -> None:
+    """Print or write a report, or its comparison with `before`."""
     from fabricmon.features.audit import render
     from fabricmon.features.audit.comparison import compare
     from fabricmon.features.audit.report import to_json

@@ -1,8 +1,6 @@
 """`fabricmon check`."""
 
 import logging
-import os
-import re
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,8 +14,7 @@ from fabricmon.cli.asking import DEFAULT_URL
 from fabricmon.cli.options import ConfigFile, DataDir, SysfsRoot, Url
 from fabricmon.cli.repeats import Group
 from fabricmon.features.doctor.check.answer import Answer, Format, format_answer
-from fabricmon.features.doctor.check.remote import Daemon, NoAnswerError, ask
-from fabricmon.model.errors import InputError
+from fabricmon.features.doctor.check.remote import Daemon, ask, choose_daemon, fall_back
 
 if TYPE_CHECKING:
     from fabricmon.features.doctor.settings import CheckConfig
@@ -26,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class _Check(Group):
-    """A bad flag or a crash must end as `unknown`: status 1 or 2 would drain the node, or page."""
+    """Ends a bad flag or a crash as `unknown`. Status 1 or 2 would drain the node, or page."""
 
     def make_context(self, info_name: str | None, args: list[str], *rest: Any, **more: Any) -> Any:
         words = " ".join(args).lower().replace("=", " ").split()
@@ -95,10 +92,11 @@ def _check(
     is_own = _short(host or own) == _short(own) or sysfs_root is not None
     if local:
         _end(look(), output)
-    answer = _ask(_daemon(url, settings), host or own, timeout)
+    configured = settings.daemon() if settings else None
+    answer = ask(choose_daemon(url, configured or Daemon(DEFAULT_URL)), host or own, timeout)
     if answer.status == "unknown" and is_own:
-        has_hub = bool(url or (settings and (settings.daemon() or settings.has_broker)))
-        answer = _fall_back(look(), answer.summary, has_hub)
+        has_hub = bool(url or configured or (settings and settings.has_broker))
+        answer = fall_back(look(), answer.summary, has_hub)
     _end(answer, output)
 
 
@@ -113,36 +111,6 @@ def _load(path: Path | None, flags: dict[str, Any]) -> "CheckConfig":
     from fabricmon.util.config_file import load_config
 
     return load_config(path, CheckConfig, flags)
-
-
-def _daemon(url: str | None, settings: "CheckConfig | None") -> Daemon:
-    """The config's token goes only to the config's hub."""
-    daemon = (settings.daemon() if settings else None) or Daemon(DEFAULT_URL)
-    if url and url.rstrip("/") != daemon.url:
-        daemon = Daemon(url)
-    if token := os.environ.get("FABRICMON_TOKEN", "").strip():
-        if not re.fullmatch(r"[!-~]+", token):
-            raise InputError("a token is printable ASCII, with no spaces")
-        daemon = daemon._replace(read_token=lambda: token)
-    return daemon._replace(ca_file=os.environ.get("FABRICMON_CA_FILE") or daemon.ca_file)
-
-
-def _ask(daemon: Daemon, host: str, seconds: float) -> Answer:
-    try:
-        return ask(daemon, host, seconds)
-    except NoAnswerError as error:
-        return Answer("unknown", f"no verdict from {error}")
-
-
-def _fall_back(seen: Answer, why: str, has_hub: bool) -> Answer:
-    """Give the host's own view in place of a verdict. In a fleet, that view drains nothing.
-
-    A host can't tell its own cable from a dead switch, and only the hub can apply the drain limit.
-    """
-    withheld = seen.drain and has_hub
-    how = "judged locally, so not drained" if withheld else "judged locally"
-    summary = f"{seen.summary} ({how}: {why})"
-    return seen._replace(summary=summary, drain=seen.drain and not has_hub)
 
 
 def _short(host: str) -> str:

@@ -18,7 +18,7 @@ from fabricmon.web import owner
 
 
 class OwnerAuth(httpx.Auth):
-    """Repeats a request that was refused with the owner's token, if this user owns the daemon."""
+    """Repeats a refused request with the owner's token, if this user owns the daemon."""
 
     def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
         response = yield request
@@ -44,7 +44,7 @@ def _find_owner_token(response: httpx.Response) -> tuple[str, str] | None:
 
 
 class Client:
-    """The token comes from `FABRICMON_TOKEN`, as a flag would show in the list of processes."""
+    """Calls a daemon. The token comes from `FABRICMON_TOKEN`, as a flag would show in `ps`."""
 
     def __init__(self, url: str | None, timeout: float = 60) -> None:
         self.url = (url or DEFAULT_URL).rstrip("/")
@@ -75,7 +75,7 @@ class Client:
             raise InputError(f"--url: {error}") from None
 
     def request(self, method: str, path: str, json: Any = None, **params: Any) -> httpx.Response:
-        """A trailing underscore is dropped from a parameter's name, and None leaves it out."""
+        """Send a request. A parameter loses a trailing underscore, and is left out if None."""
         query = {key.rstrip("_"): value for key, value in params.items() if value is not None}
         try:
             response = self.http.request(method, path, params=query, json=json)
@@ -87,19 +87,19 @@ class Client:
         return response
 
     def ask(self, method: str, path: str, json: Any = None, **params: Any) -> Any:
-        """The answer's JSON. Prometheus and Alertmanager have routes of the same names."""
-        stranger = RunError(f"what answers at {self.url} is not fabricmon, or is an older one")
+        """Return the answer's JSON, or say that another program answered, as Prometheus might."""
+        not_fabricmon = RunError(f"what answers at {self.url} is not fabricmon, or is an older one")
 
         class Fields(dict[str, Any]):
             def __missing__(self, key: str) -> NoReturn:
-                raise stranger
+                raise not_fabricmon
 
         try:
             answer = self.request(method, path, json, **params).json(object_hook=Fields)
         except ValueError:
-            raise stranger from None
+            raise not_fabricmon from None
         if not isinstance(answer, dict):
-            raise stranger
+            raise not_fabricmon
         return answer
 
     def sign_in_link(self) -> str:

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from fabricmon.cli import output as out
-from fabricmon.cli.asking import FabricName, tidy_id
-from fabricmon.cli.options import Url
+from fabricmon.cli.asking import connect, tidy_id
+from fabricmon.cli.options import FabricName, Url
 from fabricmon.cli.output import Format, Output, Row
 from fabricmon.cli.unwatched import check_fabric
 
@@ -48,13 +48,11 @@ def test(
     url: Url = None,
 ) -> None:
     """Send a test message. Exits with 1 if a receiver did not take it."""
-    from fabricmon.cli.client import Client
-
     asked = {"receiver": receiver, "severity": severity.value, "keep_open": keep_open}
     if config:
         results = _send_from_here(config, asked)
     else:
-        answer = Client(url, TEST_SECONDS).ask("POST", "/api/v1/notifications/test", asked)
+        answer = connect(url, TEST_SECONDS).ask("POST", "/api/v1/notifications/test", asked)
         results = answer["results"]
     if output is Format.json:
         out.print_json({"results": results})
@@ -84,16 +82,14 @@ def _send_from_here(path: Path, asked: Row) -> list[Row]:
 @notify.command()
 def status(output: Output = Format.table, url: Url = None) -> None:
     """Show how each receiver is doing."""
-    from fabricmon.cli.client import Client
-
-    answer = Client(url).get("/api/v1/receivers")
+    answer = connect(url).get("/api/v1/receivers")
     if output is Format.json:
         out.print_json(answer)
         return
     rows = [
         (
             *(each["name"], each["service"], str(each["waiting"]), str(each["in_digest"])),
-            out.moment(each["last_success"]),
+            out.time_text(each["last_success"]),
             each["trouble"] or ("shadow" if each["shadow"] else "ok"),
         )
         for each in answer["receivers"]
@@ -109,15 +105,13 @@ def log(
     fabric: FabricName = None,
     alert: Annotated[str | None, typer.Option(help="Only those about this alert.")] = None,
     full: Annotated[bool, typer.Option("--full", help="Whole messages, not first lines.")] = False,
-    limit: Annotated[int, typer.Option(min=1, max=10**9, help="The newest so many.")] = 100,
+    limit: Annotated[int, typer.Option(min=1, max=10**9, help="List at most this many.")] = 100,
     output: Output = Format.table,
     url: Url = None,
 ) -> None:
     """List what was sent, what waits, and what shadow mode would have sent; newest first."""
-    from fabricmon.cli.client import Client
-
     filters = {"receiver": receiver, "fabric": fabric, "alert_id": alert and tidy_id(alert)}
-    client = Client(url)
+    client = connect(url)
     pages = client.pages(
         "/api/v1/notifications", "notifications", state=state and state.value, **filters
     )
@@ -127,7 +121,8 @@ def log(
         out.print_json({"notifications": found})
         return
     rows = [
-        (out.moment(each["time"]), each["receiver"], each["type"], each["state"]) for each in found
+        (out.time_text(each["time"]), each["receiver"], each["type"], each["state"])
+        for each in found
     ]
     notes = [
         each["text"].split("\n")[: None if full else 1]

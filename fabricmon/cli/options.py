@@ -19,3 +19,4 @@ Url = Annotated[
     str | None,
     typer.Option(envvar="FABRICMON_URL", help="The daemon; by default http://127.0.0.1:9743."),
 ]
+FabricName = Annotated[str | None, typer.Option("--fabric", help="Only this fabric.")]

@@ -27,19 +27,19 @@ Output = Annotated[Format, typer.Option("--format", case_sensitive=False)]
 Row = dict[str, Any]
 
 
-def place(end: Row | None) -> str:
+def place_text(end: Row | None) -> str:
     return " ".join(filter(None, (end["device"], end["port"]))) if end else "-"
 
 
-def moment(text: str | None) -> str:
+def time_text(text: str | None) -> str:
     return text[:19] + "Z" if text else "-"
 
 
 def warn(warnings: Iterable[str]) -> None:
-    tell(*(f"Warning: {each}" for each in warnings))
+    print_stderr(*(f"Warning: {each}" for each in warnings))
 
 
-def tell(*lines: str) -> None:
+def print_stderr(*lines: str) -> None:
     for line in lines:
         print(printable(line), file=sys.stderr, flush=True)
 
@@ -70,7 +70,7 @@ def write_lines(path: Path | None, lines: "Iterable[Line]") -> None:
 
 
 def write(path: Path | None, chunks: Iterable[bytes]) -> None:
-    """With no path, to standard output. Nobody finds half a file, even after a failure."""
+    """Write to a file, or to standard output. A file is replaced whole, or not at all."""
     try:
         if path is None:
             sys.stdout.flush()

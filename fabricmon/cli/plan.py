@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from fabricmon.cli import audit_options as shared
-from fabricmon.cli.asking import FabricName
-from fabricmon.cli.options import Url
-from fabricmon.cli.output import tell, warn
+from fabricmon.cli.asking import connect
+from fabricmon.cli.options import FabricName, Url
+from fabricmon.cli.output import print_stderr, warn
 from fabricmon.model.errors import InputError
 
 plan = typer.Typer(
@@ -32,34 +32,21 @@ def save(
     if output and output.is_file() and not force:
         raise InputError(f"{output} exists; give --force to replace it")
     if files:
-        text = _from_files(files, fabric)
-    else:
-        from fabricmon.cli.client import Client
+        from fabricmon.fabric.plans.cable_list import write_table
+        from fabricmon.features.audit.files import plan_from_files, rereadable
 
+        with rereadable(files) as paths:
+            planned, warnings = plan_from_files(paths, fabric)
+        warn(warnings)
+        text = write_table(planned)
+    else:
         text = (
-            Client(url, shared.AUDIT_SECONDS).request("GET", "/api/v1/cabling", fabric=fabric).text
+            connect(url, shared.AUDIT_SECONDS).request("GET", "/api/v1/cabling", fabric=fabric).text
         )
     if (links := text.count("\n") - 1) < 1:
         raise InputError("no link with both of its ends is known; on Ethernet, turn LLDP on")
     shared.write(output, text)
-    tell(f"Links in the plan: {links:,}")
-
-
-def _from_files(files: list[Path], fabric: str | None) -> str:
-    from fabricmon.detect.engine import EngineSettings
-    from fabricmon.fabric.plans.cable_list import write_table
-    from fabricmon.features.audit.cabling import plan_links
-    from fabricmon.features.audit.files import read_files, subjects_of
-    from fabricmon.features.audit.settings import AuditSettings
-    from fabricmon.features.audit.site import SiteIntent
-
-    with shared.rereadable(files) as paths, shared.building_fabrics():
-        contents = read_files(paths)
-        subjects = subjects_of(contents, EngineSettings(), SiteIntent(AuditSettings()), fabric)
-    tell(*contents.notes)
-    links, warnings = plan_links(subjects)
-    warn(warnings)
-    return write_table(links)
+    print_stderr(f"Links in the plan: {links:,}")
 
 
 @plan.command()
@@ -70,4 +57,4 @@ def check(file: Annotated[Path, typer.Argument(help="A plan in any form.")]) -> 
 
     found = read_plan(file)
     shared.write(None, write_table(found.links))
-    tell(*found.notes, f"Links in the plan: {len(found.links):,}")
+    print_stderr(*found.notes, f"Links in the plan: {len(found.links):,}")

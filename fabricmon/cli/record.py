@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fabricmon.cli.options import ConfigFile, Interval, SysfsRoot
-from fabricmon.model.errors import InputError
+from fabricmon.cli.time_flags import parse_seconds
 from fabricmon.util.errors import RunError
 
 
@@ -24,13 +24,9 @@ def record(
 
     from fabricmon.collect.recorder import RecordingWriter, record_collectors
     from fabricmon.fleet.settings import AgentConfig
-    from fabricmon.model.duration import parse_duration
     from fabricmon.util.config_file import load_config
 
-    try:
-        seconds = None if duration is None else parse_duration(duration)
-    except ValueError as error:
-        raise InputError(f"--duration: {error}") from None
+    seconds = parse_seconds("--duration", duration)
     settings = load_config(config, AgentConfig, {"sysfs_root": sysfs_root, "interval": interval})
     with RecordingWriter(file) as writer:
         asyncio.run(record_collectors(settings, writer, seconds))

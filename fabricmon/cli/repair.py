@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from fabricmon.cli import output as out
-from fabricmon.cli.asking import FabricName, given, path_of, poll, with_unit
-from fabricmon.cli.options import Url
+from fabricmon.cli.asking import connect, given, path_of, poll, with_unit
+from fabricmon.cli.options import FabricName, Url
 from fabricmon.cli.output import Format, Output, Row
 from fabricmon.cli.unwatched import check_fabric
 from fabricmon.model.errors import InputError
@@ -27,14 +27,14 @@ def list_repairs(
     known: Annotated[
         bool | None, typer.Option("--known/--new", help="Only those with, or without, a mark.")
     ] = None,
-    limit: Annotated[int | None, typer.Option(min=1, max=10**9, help="The worst so many.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, max=10**9, help="List at most this many.")
+    ] = None,
     output: Output = Format.table,
     url: Url = None,
 ) -> None:
     """List the links that need repair, worst first."""
-    from fabricmon.cli.client import Client
-
-    client = Client(url)
+    client = connect(url)
     pages = client.pages("/api/v1/repairs", "links", fabric=fabric, known=known)
     if not (links := list(itertools.islice(pages, limit))):
         check_fabric(client, fabric)
@@ -44,7 +44,7 @@ def list_repairs(
     rows = [
         (
             *(str(link["rank"]), link["severity"] if link["firing"] else "recurring", link["kind"]),
-            *(link["fabric"], out.place(link["end"]), out.place(link["far_end"])),
+            *(link["fabric"], out.place_text(link["end"]), out.place_text(link["far_end"])),
             *(str(link["alerts"]), link["known"]["ticket"] if link["known"] else "-"),
         )
         for link in links
@@ -72,13 +72,11 @@ def mark_known(
     url: Url = None,
 ) -> None:
     """Mute a link until it worsens, or its mark expires."""
-    from fabricmon.cli.client import Client
-
     if everything == (device is not None):
         raise InputError("give either a device and port, or --all")
     if (duration is None) == (until is None):
         raise InputError("give either --for or --until")
-    client = Client(url)
+    client = connect(url)
     links = [{"fabric": fabric, "device": device, "port": port}]
     if everything:
         listed = client.pages("/api/v1/repairs", "links", fabric=fabric, known=False)
@@ -99,10 +97,10 @@ def marks(
     url: Url = None,
 ) -> None:
     """List the links that are marked as known."""
-    from fabricmon.cli.client import Client
-
     state = "all" if everything else "active"
-    _print_marks(list(Client(url).pages("/api/v1/known-links", "known_links", state=state)), output)
+    _print_marks(
+        list(connect(url).pages("/api/v1/known-links", "known_links", state=state)), output
+    )
 
 
 @repair.command()
@@ -111,10 +109,8 @@ def forget(
     output: Output = Format.table,
     url: Url = None,
 ) -> None:
-    """Take a link's mark away. If its alert still fires, it is told."""
-    from fabricmon.cli.client import Client
-
-    _print_marks([Client(url).ask("DELETE", path_of("known-links", mark_id))], output)
+    """Take a link's mark away. If its alert still fires, a notification is sent."""
+    _print_marks([connect(url).ask("DELETE", path_of("known-links", mark_id))], output)
 
 
 @repair.command()
@@ -129,16 +125,14 @@ def verify(
         float | None,
         typer.Option(help="The share of its line rate that it must carry; by default 0.05."),
     ] = None,
-    wait: Annotated[bool, typer.Option(help="For the verdict.")] = True,
+    wait: Annotated[bool, typer.Option(help="Wait for the verdict.")] = True,
     output: Output = Format.table,
     url: Url = None,
 ) -> None:
     """Watch a repaired link while you run traffic over it. Exits with 0 only if it passes."""
-    from fabricmon.cli.client import Client
-
     if least_load is not None and not 0 < least_load <= 1:
         raise InputError("--least-load: expected a share above 0 and up to 1, such as 0.05")
-    client = Client(url)
+    client = connect(url)
     body = given(fabric=fabric, device=device, port=port)
     body |= given(duration=duration, least_load=least_load)
     one = client.ask("POST", "/api/v1/verifications", body)
@@ -153,14 +147,12 @@ def verify(
 
 @repair.command()
 def verifications(
-    limit: Annotated[int, typer.Option(min=1, max=10**9, help="The newest so many.")] = 50,
+    limit: Annotated[int, typer.Option(min=1, max=10**9, help="List at most this many.")] = 50,
     output: Output = Format.table,
     url: Url = None,
 ) -> None:
     """List verifications and their verdicts, newest first."""
-    from fabricmon.cli.client import Client
-
-    pages = Client(url).pages("/api/v1/verifications", "verifications")
+    pages = connect(url).pages("/api/v1/verifications", "verifications")
     found = list(itertools.islice(pages, limit))
     if output is Format.json:
         out.print_json({"verifications": found})
@@ -174,8 +166,8 @@ def _print_marks(found: list[Row], output: Format) -> None:
         return
     rows = [
         (
-            *(each["id"], each["fabric"], out.place(each), each["ticket"]),
-            *(out.moment(each["expires_at"]), each["created_by"]),
+            *(each["id"], each["fabric"], out.place_text(each), each["ticket"]),
+            *(out.time_text(each["expires_at"]), each["created_by"]),
             each["ended_because"] or each["state"],
         )
         for each in found
@@ -187,8 +179,8 @@ def _print_marks(found: list[Row], output: Format) -> None:
 def _print_verifications(found: list[Row]) -> None:
     rows = [
         (
-            *(each["verdict"] or "running", each["fabric"], out.place(each)),
-            *(out.moment(each["created_at"]), each["created_by"], each["id"]),
+            *(each["verdict"] or "running", each["fabric"], out.place_text(each)),
+            *(out.time_text(each["created_at"]), each["created_by"], each["id"]),
         )
         for each in found
     ]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fabricmon.cli.options import ConfigFile
-from fabricmon.cli.output import Format, Output, print_json, tell
+from fabricmon.cli.output import Format, Output, print_json, print_stderr
 
 
 def replay(
@@ -23,7 +23,7 @@ def replay(
     from fabricmon.util.config_file import load_config
 
     settings = load_config(config, Config, {"data_dir": data_dir})
-    alerts = replay_file(file, settings, keep=data_dir is not None, warn=tell)
+    alerts = replay_file(file, settings, keep=data_dir is not None, warn=print_stderr)
     shown = [alert_json(alert) for alert in alerts]
     if output is Format.json:
         print_json({"alerts": shown})

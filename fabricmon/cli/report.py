@@ -12,8 +12,8 @@ import typer
 from fabricmon.cli import repeats
 from fabricmon.cli.asking import tidy_id
 from fabricmon.cli.options import ConfigFile, DataDir, Names, Url
-from fabricmon.cli.output import tell, write, write_lines
-from fabricmon.cli.window import From, To, parse_window
+from fabricmon.cli.output import print_stderr, write, write_lines
+from fabricmon.cli.time_flags import From, To, parse_window
 from fabricmon.features.reports.definitions import REPORTS
 from fabricmon.model.errors import InputError
 from fabricmon.util.errors import RunError
@@ -55,18 +55,18 @@ def _show(
     serial: Names = None,
     signal: Annotated[list[str] | None, typer.Option(help="Error counters.")] = None,
     status: Annotated[list[str] | None, typer.Option(help="Such as clean or unknown.")] = None,
-    kind: Annotated[list[str] | None, typer.Option(help="Of alert or event.")] = None,
-    severity: Annotated[list[str] | None, typer.Option(help="Of an alert.")] = None,
+    kind: Annotated[list[str] | None, typer.Option(help="The kind of alert or event.")] = None,
+    severity: Annotated[list[str] | None, typer.Option(help="The severity of an alert.")] = None,
     form: Annotated[
         Format | None,
         typer.Option(
-            "--format", case_sensitive=False, help="By default a table, or as --output ends."
+            "--format", case_sensitive=False, help="By default from --output's suffix, or a table."
         ),
     ] = None,
     output: Output = None,
     every: Annotated[bool, typer.Option("--all", help="Put clean rows in the table too.")] = False,
     seal: Annotated[
-        bool, typer.Option("--seal", help="Store it for good, and print its hash.")
+        bool, typer.Option("--seal", help="Store it permanently, and print its hash.")
     ] = False,
     url: Url = None,
     config: ConfigFile = None,
@@ -128,7 +128,7 @@ def sealed(
     config: ConfigFile = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Print a sealed report, as the very bytes that were hashed."""
+    """Print a sealed report, exactly as it was hashed."""
     with _source(url, config, data_dir) as source:
         _write(output, [source.content(_checked(tidy_id(seal)) or "", amendment)])
 
@@ -167,7 +167,7 @@ def log(
     config: ConfigFile = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Who changed what, and when."""
+    """List who changed what, and when."""
     from fabricmon.storage.log import COLUMNS
     from fabricmon.util import spreadsheet
 
@@ -180,11 +180,11 @@ def log(
             _write(output, [spreadsheet.header(COLUMNS), spreadsheet.lines(COLUMNS, entries)])
         else:
             brief = (each | {"detail": each["detail"] | {"thresholds": None}} for each in entries)
-            rows = ([_told(each[name]) for name in COLUMNS[1:]] for each in brief)
+            rows = ([_without_empty(each[name]) for name in COLUMNS[1:]] for each in brief)
             write_lines(output, _aligned(COLUMNS[1:], rows))
 
 
-def _told(value: Any) -> Any:
+def _without_empty(value: Any) -> Any:
     return (
         {k: v for k, v in value.items() if v not in (None, {})}
         if isinstance(value, dict)
@@ -231,4 +231,4 @@ def _sealed(seal: "Row", form: str) -> list[bytes]:
 def _write(output: Path | None, chunks: Iterable[bytes]) -> None:
     write(output, chunks)
     if output:
-        tell(f"Wrote {output}.")
+        print_stderr(f"Wrote {output}.")

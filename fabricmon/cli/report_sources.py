@@ -10,8 +10,8 @@ import httpx
 
 from fabricmon.cli.client import Client, check
 from fabricmon.cli.output import warn
+from fabricmon.cli.time_flags import Window, as_query
 from fabricmon.cli.token import local_user
-from fabricmon.cli.window import Window, as_query
 from fabricmon.daemon.config import Config
 from fabricmon.features.reports.offline import OfflineReports
 from fabricmon.features.reports.request import (
@@ -25,14 +25,14 @@ from fabricmon.util.config_file import load_config
 from fabricmon.util.errors import RunError
 
 SEALS = "/api/v1/reports/seals"
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 
 
 class DaemonReports:
     """Gets from a running daemon what `OfflineReports` reads from a database."""
 
     def __init__(self, url: str | None) -> None:
-        self._client = Client(url, PATIENCE_SECONDS)
+        self._client = Client(url, TIMEOUT_SECONDS)
 
     def _query(self, request: Request) -> Row:
         shape = {"group": request.group, "by": None if request.by == "total" else request.by}

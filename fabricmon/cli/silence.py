@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from fabricmon.cli import output as out
-from fabricmon.cli.asking import FabricName, given, path_of, poll, with_unit
-from fabricmon.cli.options import Url
+from fabricmon.cli.asking import connect, given, path_of, poll, with_unit
+from fabricmon.cli.options import FabricName, Url
 from fabricmon.cli.output import Format, Output, Row
 from fabricmon.model.errors import InputError
 from fabricmon.util.text import printable
@@ -22,7 +22,7 @@ silence = typer.Typer(help="Mute alerts, and plan maintenance.", no_args_is_help
 
 @silence.command()
 def add(
-    comment: Annotated[str, typer.Option(help="Why.")],
+    comment: Annotated[str, typer.Option(help="Why the alerts are muted.")],
     fabric: FabricName = None,
     device: Annotated[
         str | None, typer.Option(help="At either end; a name, glob or host list.")
@@ -45,16 +45,14 @@ def add(
     url: Url = None,
 ) -> None:
     """Mute the alerts that match every selector, and print the silence's id."""
-    from fabricmon.cli.client import Client
-
     if (duration is None) == (until is None):
         raise InputError("give either --for or --until")
     body = given(fabric=fabric, device=device, port=port, rail=rail, kind=kind)
     body |= given(duration=with_unit("--for", duration), starts_at=start, ends_at=until)
     body |= {"comment": comment, "maintenance": maintenance}
-    made = Client(url).ask("POST", "/api/v1/silences", body)
+    made = connect(url).ask("POST", "/api/v1/silences", body)
     out.print_json(made) if output is Format.json else print(made["id"])
-    span = f"from {out.moment(made['starts_at'])} to {out.moment(made['ends_at'])}"
+    span = f"from {out.time_text(made['starts_at'])} to {out.time_text(made['ends_at'])}"
     if made["ports"] == 0:
         print(
             f"Warning: it matches no port now; check the names. It holds {span}.", file=sys.stderr
@@ -62,7 +60,9 @@ def add(
     else:
         print(f"It holds {span}.", file=sys.stderr)
     for key in made["partly_covered"]:
-        out.tell(f"Warning: alert {key} stays unmuted, as more is at fault than this covers.")
+        out.print_stderr(
+            f"Warning: alert {key} stays unmuted, as more is at fault than this covers."
+        )
 
 
 @silence.command("list")
@@ -72,32 +72,28 @@ def list_silences(
     url: Url = None,
 ) -> None:
     """List silences and maintenance windows, newest first."""
-    from fabricmon.cli.client import Client
-
     state = None if everything else "open"
-    found = list(Client(url).pages("/api/v1/silences", "silences", state=state))
+    found = list(connect(url).pages("/api/v1/silences", "silences", state=state))
     out.print_json({"silences": found}) if output is Format.json else _print_silences(found)
 
 
 @silence.command()
 def show(silence_id: SilenceId, output: Output = Format.table, url: Url = None) -> None:
     """Show one, with the links that did not come back from it."""
-    from fabricmon.cli.client import Client
-
-    _print_one(Client(url).get(path_of("silences", silence_id)), output)
+    _print_one(connect(url).get(path_of("silences", silence_id)), output)
 
 
 @silence.command()
 def end(
     silence_id: SilenceId,
-    wait: Annotated[bool, typer.Option(help="For a window's closing list.")] = True,
+    wait: Annotated[
+        bool, typer.Option(help="Wait for the check of a maintenance window's links.")
+    ] = True,
     output: Output = Format.table,
     url: Url = None,
 ) -> None:
     """End one now. Exits with 1 if a window's links are not all back as they were."""
-    from fabricmon.cli.client import Client
-
-    client, path = Client(url), path_of("silences", silence_id)
+    client, path = connect(url), path_of("silences", silence_id)
     ended = client.ask("DELETE", path)
     if wait and not _is_closed(ended):
         print("Waiting for the links' next readings.", file=sys.stderr)
@@ -115,7 +111,7 @@ def _print_silences(found: list[Row]) -> None:
     rows = [
         (
             *(each["id"], "maintenance" if each["maintenance"] else "silence", each["state"]),
-            *(out.moment(each["starts_at"]), out.moment(each["ends_at"])),
+            *(out.time_text(each["starts_at"]), out.time_text(each["ends_at"])),
             " ".join(f"{name}={each[name]}" for name in _SELECTORS if each[name]),
         )
         for each in found
@@ -139,7 +135,12 @@ def _print_one(one: Row, output: Format) -> None:
         counts = ", ".join(f"{count} {outcome}" for outcome, count in closing["counts"].items())
         print(f"\nFabric {fabric}: {closing['links']} links; {counts}")
         rows = [
-            (each["outcome"], out.place(each["end"]), out.place(each["far_end"]), each["text"])
+            (
+                each["outcome"],
+                out.place_text(each["end"]),
+                out.place_text(each["far_end"]),
+                each["text"],
+            )
             for each in closing["problems"]
         ]
         out.print_table(("OUTCOME", "END", "FAR END", "WHAT"), rows, "All are back as they were.")

@@ -13,7 +13,7 @@ import typer
 
 from fabricmon.cli.asking import with_unit
 from fabricmon.cli.options import ConfigFile, DataDir
-from fabricmon.cli.output import Format, Output, moment, print_json, print_table
+from fabricmon.cli.output import Format, Output, print_json, print_table, time_text
 from fabricmon.model.errors import InputError
 from fabricmon.util.errors import RunError
 
@@ -40,7 +40,7 @@ class Role(StrEnum):
 
 @token.command()
 def create(
-    name: Annotated[str, typer.Argument(help="Who holds it; the log of changes names them so.")],
+    name: Annotated[str, typer.Argument(help="Who holds it. The log of changes uses this name.")],
     role: Annotated[Role, typer.Option(case_sensitive=False)],
     expires: Annotated[str | None, typer.Option(help="Such as 90d; by default never.")] = None,
     fabric: Annotated[
@@ -95,7 +95,7 @@ def list_tokens(
         grant = each.grant
         scope = f"{','.join(grant.fabrics)}/{','.join(grant.hosts)}" if grant else ""
         scope += " and what they poll" if grant and grant.poller else ""
-        expires = moment(each.expires_at) if each.expires_at else "never"
+        expires = time_text(each.expires_at) if each.expires_at else "never"
         rows.append((each.name, each.role, each.created_by or "the config", expires, scope))
     print_table(("NAME", "ROLE", "MADE BY", "EXPIRES", "MAY SEND FOR"), rows, "No tokens.")
 
@@ -136,7 +136,7 @@ def _run(
 
 
 def local_user() -> str:
-    """The colon keeps it apart from any token's name."""
+    """Name this user for the log. No token's name has a colon, so the two cannot be confused."""
     try:
         return f"local:{os.environ.get('SUDO_USER') or getpass.getuser()}"
     except (KeyError, OSError):  # a container's user may have no name

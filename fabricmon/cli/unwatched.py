@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from fabricmon.cli.output import Row, tell
+from fabricmon.cli.output import Row, print_stderr
 from fabricmon.util.selector import DeviceSelector, Selector, is_pattern
 
 if TYPE_CHECKING:
@@ -49,6 +49,8 @@ def _has_device(pattern: str, names: Iterable[str]) -> bool:
 def _warn(client: "Client", names: list[str]) -> None:
     named, status = " or ".join(names), client.get("/api/v1/status")
     if status["active"] and status["ready"]:
-        tell(f"Warning: this hub watches nothing called {named}; check the name.")
+        print_stderr(f"Warning: this hub watches nothing called {named}; check the name.")
     else:
-        tell(f"This hub is starting, or is a standby, so it can't say if {named} is watched.")
+        print_stderr(
+            f"This hub is starting, or is a standby, so it can't say if {named} is watched."
+        )

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import msgspec
 
-from fabricmon.cli import window
+from fabricmon.cli import time_flags
 from fabricmon.collect.health import CollectorHealth
 from fabricmon.fleet.transport import wire
 from fabricmon.fleet.transport.spool import Spool
@@ -85,7 +85,7 @@ def from_cursor(path):
 
 def from_flags(path):
     start, _, end = text_of(path).partition(" ")
-    return window.as_query(window.parse_window(start, end))
+    return time_flags.as_query(time_flags.parse_window(start, end))
 
 
 MESSAGES = {

@@ -58,7 +58,7 @@ def test_no_alerts_for_a_mistyped_name_comes_with_a_warning(run, flags, warned):
     [
         ("alerts --device gpu-* --device stor-*", "stor-*"),
         ("alerts --fabric p?d --fabric other", "other"),
-        ("repair list --fabric p?d", "p?d"),
+        ("repair list --fabric x?d", "x?d"),
         ("notify log --fabric other", "other"),
     ],
 )

@@ -62,7 +62,7 @@ def page(connection: sa.Connection, before: str | None, limit: int) -> list[Burn
 
 def snapshots_of(connection: sa.Connection, id: str) -> Snapshots:
     find(connection, id)
-    if (snapshot := connection.scalar(sa.select(burn_ins.c.snapshot).filter_by(id=id))) is None:
+    if (snapshot := connection.scalar(sa.select(burn_ins.c.mark).filter_by(id=id))) is None:
         raise ConflictError(f"burn-in {id} has ended")
     return dict(unpack(snapshot))
 

@@ -1,10 +1,14 @@
 """Audit saved files: recordings, the output of other tools, and benchmark logs."""
 
+import gc
 import heapq
 import re
+import sys
+import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
@@ -15,16 +19,28 @@ from fabricmon.collect.saved_output import device_names, read_saved
 from fabricmon.detect.engine import Engine, EngineSettings
 from fabricmon.detect.playback import Player
 from fabricmon.fabric import liveness
+from fabricmon.fabric.intent import PlannedLink
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
 from fabricmon.features.audit.benchmark_logs import BenchmarkRun, is_benchmark_log, parse_log
-from fabricmon.features.audit.runner import prepare
+from fabricmon.features.audit.cabling import plan_links
+from fabricmon.features.audit.report import Report, decode_report
+from fabricmon.features.audit.runner import prepare, run_audit
+from fabricmon.features.audit.settings import AuditSettings
 from fabricmon.features.audit.site import SiteIntent
 from fabricmon.features.audit.subject import Subject
 from fabricmon.features.audit.usage import UsageRecorder
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import DEFAULT_FABRIC, Reading
-from fabricmon.util.files import DamagedFileError, open_json_text, read_output
+from fabricmon.util.files import (
+    MAX_TEXT_BYTES,
+    DamagedFileError,
+    check_values,
+    open_json_text,
+    read_output,
+    read_text,
+)
+from fabricmon.util.garbage import rare_garbage_collection
 
 MAX_NOTES = 50
 _READING = re.compile(r'^[^\w\n]?[ \t]*\{(?=.*"time"\s*:)(?=.*"device"\s*:)', re.MULTILINE)
@@ -43,6 +59,60 @@ class Contents:
     def note(self, text: str) -> None:
         if len(self.notes) <= MAX_NOTES:
             self.notes.append(text if len(self.notes) < MAX_NOTES else "and more")
+
+
+@contextmanager
+def rereadable(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """Copy each pipe to a file, since a file's start is read to find its format."""
+    with tempfile.TemporaryDirectory() as folder:
+        copies = list(paths)
+        for n, path in enumerate(paths):
+            if str(path) == "-" or path.is_fifo():
+                copies[n] = Path(folder) / ("stdin" if str(path) == "-" else f"pipe-{n + 1}")
+                copies[n].write_bytes(_read_pipe(path))
+        yield copies
+
+
+def _read_pipe(path: Path) -> bytes:
+    with sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe:
+        data = pipe.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
+        limit = f"the limit of {MAX_TEXT_BYTES >> 20} MiB for a pipe"
+        raise InputError(f"{path}: past {limit}; give a longer recording as a file")
+    return data
+
+
+@contextmanager
+def _building_fabrics() -> Iterator[None]:
+    with rare_garbage_collection():
+        yield
+        gc.freeze()  # or the fabrics' objects would be walked once more, on the way out
+
+
+def audit_files(
+    paths: Sequence[Path], settings: EngineSettings, site: SiteIntent, fabric: str | None
+) -> Report:
+    with _building_fabrics():
+        contents = read_files(paths)
+        subjects = subjects_of(contents, settings, site, fabric)
+        report = run_audit(subjects, contents.runs, site.criteria, now=time.time(), sources=[])
+    return replace(report, notes=contents.notes + report.notes)
+
+
+def plan_from_files(
+    paths: Sequence[Path], fabric: str | None
+) -> tuple[list[PlannedLink], list[str]]:
+    """Return the cabling in the files as a plan, with warnings about it and about the files."""
+    with _building_fabrics():
+        contents = read_files(paths)
+        subjects = subjects_of(contents, EngineSettings(), SiteIntent(AuditSettings()), fabric)
+    links, warnings = plan_links(subjects)
+    return links, contents.notes + warnings
+
+
+def read_report(path: Path) -> Report:
+    check_values(text := read_text(path), str(path))
+    return decode_report(text, str(path))
 
 
 def is_report(path: Path) -> bool:
@@ -98,7 +168,7 @@ def _read(path: Path, device: str, contents: Contents) -> None:
 def subjects_of(
     contents: Contents, settings: EngineSettings, site: SiteIntent, only: str | None = None
 ) -> list[Subject]:
-    """Saved output names no fabric. It joins `only`, or the first fabric of the recordings."""
+    """Build the fabrics. Saved output names none, so it joins `only`, or the first recorded."""
     engine, recorders = Engine(settings), {}
 
     def record_usage(fabric: Fabric) -> None:
@@ -129,7 +199,7 @@ def subjects_of(
 
 
 def _play(engine: Engine, readings: Iterator[Reading], note: Callable[[str], None]) -> None:
-    """No rule need run, but a dead device must be noticed: it excuses the drops of its links."""
+    """Play a recording without the rules. Dead devices are still found, as they excuse drops."""
     player = Player(lambda clock, ahead: note(f"the clock of {clock[1]} is off by {ahead:,.0f} s"))
     for now in player.feed(engine, readings):
         for fabric in engine.fabrics:
@@ -137,7 +207,7 @@ def _play(engine: Engine, readings: Iterator[Reading], note: Callable[[str], Non
 
 
 def _keep_fresh(fabric: Fabric) -> None:
-    """Files are saved at different times, and what each says last stands."""
+    """Let nothing go stale: files are saved at different times, and the last value stands."""
     for until in (fabric.table.fresh_until, *(each.fresh_until for each in fabric.gauges.values())):
         until[until > NEVER] = np.inf
     for state in fabric.subnets.values():

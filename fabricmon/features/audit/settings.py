@@ -18,8 +18,10 @@ from fabricmon.features.audit.checks.rail_alignment import RailAlignment
 from fabricmon.features.audit.checks.subnet import Subnet
 from fabricmon.features.audit.usage import ERROR_SIGNALS, WATCH_SIGNALS
 from fabricmon.fleet.hub.settings import HubConfig
+from fabricmon.model.errors import InputError
 from fabricmon.model.settings import Seconds, Settings
-from fabricmon.util.config_file import suggest
+from fabricmon.util.config_file import load_config
+from fabricmon.util.text import suggest
 
 
 class AuditSettings(Settings):
@@ -87,3 +89,10 @@ class AuditConfig(HubConfig):
     """The cabling plan, and where each port is found."""
     audit: AuditSettings = Field(default_factory=AuditSettings)
     """The acceptance criteria."""
+
+
+def read_criteria(path: Path) -> AuditSettings:
+    criteria = load_config(path, AuditSettings)
+    if not criteria.model_fields_set:  # a fabric would be signed off against the defaults
+        raise InputError(f"{path}: holds no criteria")
+    return criteria

@@ -15,12 +15,12 @@ class TestLinkSpeed:
     @pytest.mark.parametrize(
         ("fault", "actual"),
         [
-            ("link_slow", "200 Gb/s"),
-            ("link_narrow", "200 Gb/s, 2 lanes"),
+            ("link_slow", "200 Gb/s, 4X"),
+            ("link_narrow", "200 Gb/s, 2X"),
             ("pcie_narrow", "256 GT/s over all lanes"),
         ],
     )
-    def test_a_link_below_its_like_is_one_finding(self, fault, actual):
+    def test_a_slow_link_is_one_finding(self, fault, actual):
         last = record(steps=3, fault=(fault, *NIC))[-20:]
         check = checked("link_speed", last)
         assert (check.verdict, places(check), check.findings[0].actual) == ("fail", [NIC], actual)
@@ -46,7 +46,7 @@ class TestLinkSpeed:
         [host] = [reading for reading in readings if reading.device == NIC[0]]
         del host.ports[2]
         [finding] = checked("link_speed", readings).findings
-        assert finding.message == "gpu-003 has no link on rail 2, as hosts like it have"
+        assert finding.message == "gpu-003 has no link on rail 2, though comparable hosts have"
 
     def test_a_nic_away_from_its_gpu(self):
         readings = record()

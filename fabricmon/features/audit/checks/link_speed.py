@@ -32,7 +32,7 @@ class LinkSpeed(FabricCheck):
     """Fails what is slower than stated, planned or comparable. Warns of missing NICs."""
 
     nic_gbps: Positive | None = None
-    """The speed of each compute NIC. Unstated, links are compared with similar links and the plan."""
+    """The speed of each compute NIC. Unstated, links are compared with others and the plan."""
     link_layer: Literal["infiniband", "ethernet"] | None = None
     """The mode of each compute NIC. Unstated, it is that of the same NIC on other hosts."""
     gpu_distance: Literal["switch", "root", "numa", "remote"] = "root"

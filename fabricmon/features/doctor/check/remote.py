@@ -5,6 +5,8 @@ This uses `http.client`, because httpx would double the time that `check` takes.
 
 import http.client
 import json
+import os
+import re
 import ssl
 import threading
 from collections.abc import Callable
@@ -32,6 +34,29 @@ class Daemon(NamedTuple):
     key_file: Path | None = None
 
 
+def choose_daemon(url: str | None, configured: Daemon) -> Daemon:
+    """Apply `--url` and the environment. The config's token goes only to the config's hub."""
+    daemon = configured
+    if url and url.rstrip("/") != daemon.url:
+        daemon = Daemon(url)
+    if token := os.environ.get("FABRICMON_TOKEN", "").strip():
+        if not re.fullmatch(r"[!-~]+", token):
+            raise InputError("a token is printable ASCII, with no spaces")
+        daemon = daemon._replace(read_token=lambda: token)
+    return daemon._replace(ca_file=os.environ.get("FABRICMON_CA_FILE") or daemon.ca_file)
+
+
+def fall_back(seen: Answer, why: str, has_hub: bool) -> Answer:
+    """Give the host's own view in place of a verdict. In a fleet, that view drains nothing.
+
+    A host can't tell its own cable from a dead switch, and only the hub can apply the drain limit.
+    """
+    withheld = seen.drain and has_hub
+    how = "judged locally, so not drained" if withheld else "judged locally"
+    summary = f"{seen.summary} ({how}: {why})"
+    return seen._replace(summary=summary, drain=seen.drain and not has_hub)
+
+
 def ask(daemon: Daemon, host: str, seconds: float) -> Answer:
     """Return the daemon's verdict, or raise `NoAnswerError` within `seconds`.
 
@@ -56,7 +81,8 @@ def ask(daemon: Daemon, host: str, seconds: float) -> Answer:
     result = outcome[0] if outcome else TimeoutError("timed out")
     if isinstance(result, Answer):
         return result
-    raise NoAnswerError(f"{daemon.url}: {getattr(result, 'strerror', None) or result!s:.200}")
+    cause = getattr(result, "strerror", None) or result
+    return Answer("unknown", f"no verdict from {daemon.url}: {cause!s:.200}")
 
 
 def _request(

@@ -1,4 +1,4 @@
-"""The `--from` and `--to` of the commands that look back."""
+"""Parse the times and durations in flags, such as `--from`, `--to` and `--duration`."""
 
 import re
 import time
@@ -16,7 +16,7 @@ From = Annotated[
     str | None,
     typer.Option("--from", help="A date or time (UTC by default), or an age such as 30d."),
 ]
-To = Annotated[str | None, typer.Option("--to", help="The same; the window ends just before it.")]
+To = Annotated[str | None, typer.Option("--to", help="As --from. The window ends just before it.")]
 
 
 def parse_window(start: str | None, end: str | None) -> Window:
@@ -43,3 +43,10 @@ def _time(flag: str, text: str | None, now: float) -> float | None:
     except (ValueError, OverflowError):
         raise InputError(f"{flag}: expected 2026-01-31, 2026-01-31T12:00:00Z or 30d") from None
     return min(max(at, 0.0), 2.0**35)
+
+
+def parse_seconds(flag: str, text: str | None) -> float | None:
+    try:
+        return None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from None
