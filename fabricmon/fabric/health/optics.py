@@ -36,13 +36,17 @@ class Symptom(NamedTuple):
         return self.value < self.limit if self.is_lower_limit else self.value > self.limit
 
 
+def _usual(view: FabricView, signal: str) -> Array:
+    return view.lanes(signal, "usual")
+
+
 def lanes_in_use(view: FabricView, signal: str) -> Array:
     """Return a signal's values by lane and port row, with NaN for the lanes that are not in use.
 
     A lane that was never lit belongs to the unused half of a split port. The lanes of a link
     that is down are left out too.
     """
-    in_use = view.up & ~np.isnan(view.lanes(signal, "usual"))
+    in_use = view.up & ~np.isnan(view.once(_usual, signal))
     return np.where(in_use, view.lanes(signal), np.nan)
 
 
@@ -59,7 +63,7 @@ def margin_db(view: FabricView) -> Array:
 
 def fade_db(view: FabricView) -> Array:
     """Return how far the light of each port's worst lane has fallen below its usual level."""
-    fade: Array = np.fmax.reduce(view.lanes(RX, "usual") - view.once(lanes_in_use, RX), axis=0)
+    fade: Array = np.fmax.reduce(view.once(_usual, RX) - view.once(lanes_in_use, RX), axis=0)
     return fade
 
 
@@ -78,7 +82,7 @@ def _symptoms(view: FabricView, signal: str, limits: OpticLimits) -> Iterator[tu
     lanes = [gauge.column.index for gauge in view.gauges(signal)]
     unreported = ~np.isnan(value) & (view.table.training_until < view.now)
     slack = HYSTERESIS[signal]
-    for reference, limit, is_lower in _limits(view, signal, limits):
+    for reference, limit, is_lower in _limits(view, signal, value, limits):
         better = np.fmax(value, previous) if is_lower else np.fmin(value, previous)
         beyond = unreported & (better < limit + slack if is_lower else better > limit - slack)
         limit = np.broadcast_to(limit, value.shape)
@@ -91,7 +95,7 @@ def _symptoms(view: FabricView, signal: str, limits: OpticLimits) -> Iterator[tu
 
 
 def _limits(
-    view: FabricView, signal: str, limits: OpticLimits
+    view: FabricView, signal: str, value: Array, limits: OpticLimits
 ) -> Iterator[tuple[Reference, Array, bool]]:
     """Yield where each limit comes from, its values, and whether it is a lower one."""
     quantity, _, unit = signal.rpartition("_")
@@ -106,12 +110,12 @@ def _limits(
     elif signal == BIAS:
         warmer = view.gauge(HEAT) - view.gauge(HEAT, "usual") > SIMILAR_CELSIUS
         yield "module", highest, False
-        aged = view.lanes(signal, "usual") * (1 + limits.bias_rise)
+        aged = view.once(_usual, signal) * (1 + limits.bias_rise)
         yield "past", np.where(warmer, np.nan, aged), False
     else:
-        margin, value = limits.alarm_margin_db if signal == RX else 0, view.lanes(signal)
+        margin = limits.alarm_margin_db if signal == RX else 0
         yield "module", np.fmax(stated("low_alarm") + margin, stated("low_warning")), True
-        yield "past", view.lanes(signal, "usual") - limits.fade_db, True
+        yield "past", view.once(_usual, signal) - limits.fade_db, True
         lit = np.where(value > DARK_DBM, value, np.nan)
         yield "other_lanes", median_known(lit, axis=0) - limits.sibling_db, True
         yield "module", stated("high_alarm"), False

@@ -17,7 +17,6 @@ _LESS_IS_WORSE = ("b/s", "lanes", "transfers/s")
 _WORSE_BY |= dict.fromkeys(_LESS_IS_WORSE, 1.2)
 _FURTHEST = 1e12
 _MAX_GROWTH = 24
-_FLAPS = FlapLimits()
 
 
 class Condition(Struct):
@@ -53,7 +52,9 @@ def badness(alert: Alert) -> tuple[float, ...]:
     return (*rank(alert.current_severity, alert.kind), worst_measure(alert)[0], -alert.opened_at)
 
 
-def condition_of(alerts: Iterable[Alert], port_ids: Iterable[int] = ()) -> Condition:
+def condition_of(
+    alerts: Iterable[Alert], flaps: FlapLimits, port_ids: Iterable[int] = ()
+) -> Condition:
     known = Condition(port_ids=sorted(port_ids))
     for alert in alerts:
         known.severity = max(known.severity, alert.severity, key=SEVERITY_ORDER.__getitem__)
@@ -61,7 +62,9 @@ def condition_of(alerts: Iterable[Alert], port_ids: Iterable[int] = ()) -> Condi
         for item in alert.evidence:
             if times := excess(item):
                 key = _key(alert, item)
-                known.excess[key] = max(times * _growth(alert, item), known.excess.get(key, 0))
+                known.excess[key] = max(
+                    times * _growth(alert, item, flaps), known.excess.get(key, 0)
+                )
     return known
 
 
@@ -70,15 +73,13 @@ def _key(alert: Alert, item: Evidence) -> str:
     return f"{item.signal} {alert.current_severity}" if item.unit == "events" else str(item.signal)
 
 
-def _growth(alert: Alert, item: Evidence) -> float:
+def _growth(alert: Alert, item: Evidence, flaps: FlapLimits) -> float:
     """Return how many times a new count will grow, at its present rate, to fill its window."""
     if item.unit in ("errors", "blocks"):
         window = ERROR_WINDOW
     elif item.unit == "events":
         window = (
-            _FLAPS.critical_window
-            if alert.current_severity == "critical"
-            else _FLAPS.warning_window
+            flaps.critical_window if alert.current_severity == "critical" else flaps.warning_window
         )
     else:
         return 1.0

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from fabricmon.detect.engine import Watched
 from fabricmon.detect.view import View
+from fabricmon.fabric.health.limits import LinkLimits
 from fabricmon.fabric.pace import overdue_after
 from fabricmon.fabric.record import downs
 from fabricmon.fabric.table import Array
@@ -64,7 +65,11 @@ class Maintenance:
         return silence.maintenance and began and (silence.id, fabric) not in self._closed
 
     def advance(
-        self, matchers: Mapping[Key, SilenceMatcher], watched: Mapping[str, Watched], now: float
+        self,
+        matchers: Mapping[Key, SilenceMatcher],
+        watched: Mapping[str, Watched],
+        limits: LinkLimits,
+        now: float,
     ) -> list[ClosedWindow]:
         """Open and close windows. Return those that have just closed and covered some link."""
         closed = []
@@ -75,7 +80,7 @@ class Maintenance:
             view = View(matcher.fabric, now)
             window = self._update_baseline(key, matcher, view)
             if now >= silence.ends_at:
-                post_check = self._settle(window, silence, view, watched[key[1]])
+                post_check = self._settle(window, silence, view, watched[key[1]], limits)
                 if post_check and self._close(key, silence, post_check):
                     closed.append(ClosedWindow(silence, key[1], post_check))
         return closed
@@ -98,7 +103,7 @@ class Maintenance:
         return window
 
     def _settle(
-        self, window: Window, silence: Silence, view: View, watched: Watched
+        self, window: Window, silence: Silence, view: View, watched: Watched, limits: LinkLimits
     ) -> PostCheck | None:
         """Return the post-check once it is final. A link gets one more reading to come back."""
         if window.settled_at is None:
@@ -110,7 +115,7 @@ class Maintenance:
         elif view.now < window.settled_at:
             return None
         post_check = compare(
-            view, window.before, watched.tracker.active.values(), silence.starts_at
+            view, window.before, watched.tracker.active.values(), silence.starts_at, limits
         )
         return post_check if view.now >= window.settled_at or not post_check.problems else None
 

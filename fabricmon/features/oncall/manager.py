@@ -134,10 +134,10 @@ class OnCallManager:
                 each.close_alert(closure.alert_id, f"Closed by {closure.by}: {closure.reason}", now)
 
     def _review_muting(self, now: float) -> None:
-        watched = self.core.engine.watched
+        watched, limits = self.core.engine.watched, self.core.engine.settings.rules
         fabrics = {name: each.fabric for name, each in watched.items()}
         all_due = self.muting.advance(fabrics, self._maintenance.is_unclosed, now)
-        self.closed_windows += self._maintenance.advance(self.muting.matchers, watched, now)
+        self.closed_windows += self._maintenance.advance(self.muting.matchers, watched, limits, now)
         all_due |= self.muting.advance(fabrics, self._maintenance.is_unclosed, now)
         for key in list(self.firing if all_due else {*self.changed, *self._unmuting_since}):
             status = self.firing.get(key)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from fabricmon.detect.active import ActiveAlert
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
-from fabricmon.fabric.health.limits import is_slower
+from fabricmon.fabric.health.limits import LinkLimits, is_slower
 from fabricmon.fabric.health.optics import dimmest_light_dbm
 from fabricmon.fabric.health.state import link_states
 from fabricmon.fabric.names import Place
@@ -20,7 +20,6 @@ from fabricmon.fabric.table import Array
 from fabricmon.features.oncall.condition import LINK_KINDS
 
 EARLY_START = 3600.0  # work often begins before its window is declared
-DIMMER_DB = 2.0
 MAX_LISTED = 2000
 
 Outcome = Literal["down", "worse", "unknown"]
@@ -99,14 +98,18 @@ class Baseline:
 
 
 def compare(
-    view: View, before: Baseline, open_alerts: Iterable[ActiveAlert], starts_at: float
+    view: View,
+    before: Baseline,
+    open_alerts: Iterable[ActiveAlert],
+    starts_at: float,
+    limits: LinkLimits,
 ) -> PostCheck:
     rows = before.rows(view)
     in_use = np.zeros(view.size, bool)
     in_use[rows[(before.in_use > 0) & (rows > 0)]] = True
     by_link: dict[int, tuple[Outcome, Port, str]] = {}
     found = (
-        *_changes(view, before, rows, in_use),
+        *_changes(view, before, rows, in_use, limits),
         *_new_alerts(view, open_alerts, in_use, starts_at),
     )
     for outcome, port, text in found:
@@ -124,7 +127,7 @@ def compare(
 
 
 def _changes(
-    view: View, before: Baseline, rows: Array, in_use: Array
+    view: View, before: Baseline, rows: Array, in_use: Array, limits: LinkLimits
 ) -> Iterator[tuple[Outcome, Port, str]]:
     table = view.table
 
@@ -149,7 +152,7 @@ def _changes(
         if former := by_id.get(int(peer[port.row])):
             yield "worse", port, f"is cabled differently: it led to {former}"
     lost = light - dimmest_light_dbm(view)
-    for port in view.ports(back & (lost >= DIMMER_DB)):
+    for port in view.ports(back & (lost >= limits.optic_degraded.fade_db)):
         yield "worse", port, f"receives {lost[port.row]:.1f} dB less light"
     for port in view.ports(in_use & ~view.fresh & ~view.far(view.fresh)):
         yield "unknown", port, "neither end is being read"

@@ -3,6 +3,7 @@
 import pytest
 
 from fabricmon.detect.alert import Evidence
+from fabricmon.fabric.health.limits import FlapLimits
 from fabricmon.features.oncall.condition import condition_of, worsening
 from fabricmon.model.reading import Peer, PortReading, Reading
 from fabricmon.util.metrics import render
@@ -191,8 +192,14 @@ async def test_what_counts_as_worse(hub, unit, limit, known, same, worse):
         )
         return hub.oncall.manager.firing[hub.open(evidence=[item])].alert
 
-    before = condition_of([at(known)])
+    before = condition_of([at(known)], FlapLimits())
     assert (worsening(before, at(same)), worsening(before, at(worse))) == (None, "t")
+
+
+async def test_drops_are_expected_to_go_on_for_the_configs_own_window(hub):
+    item = Evidence(type="measure", text="t", signal="s", value=3, threshold=3, unit="events")
+    alert = hub.oncall.manager.firing[hub.open(evidence=[item])].alert  # it began 20 s ago
+    assert condition_of([alert], FlapLimits(critical_window=100)).excess == {"s critical": 5}
 
 
 async def test_the_repair_list_ranks_pages_first_and_keeps_links_that_come_and_go(hub):

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from fabricmon.detect.alert import Severity
 from fabricmon.fabric import names
+from fabricmon.fabric.health.limits import FlapLimits
 from fabricmon.features.oncall import known_issues, repairs
 from fabricmon.features.oncall.condition import condition_of, worst_measure
 from fabricmon.features.oncall.manager import OnCallManager
@@ -139,7 +140,12 @@ def _repair_list(
 
 
 def _create_issues(
-    connection: sa.Connection, links: list[Link], new: NewKnownLinks, by: str, now: float
+    connection: sa.Connection,
+    links: list[Link],
+    new: NewKnownLinks,
+    flaps: FlapLimits,
+    by: str,
+    now: float,
 ) -> list[known_issues.KnownIssue]:
     expires_at = end_time("expires_at", new.expires_at, new.duration, now, now)
     listed = repairs.bad_links(connection, Selector(None), now)
@@ -161,7 +167,7 @@ def _create_issues(
             created_at=now,
             created_by=by,
             expires_at=expires_at,
-            condition=condition_of(alerts, bad.port_ids if bad else ()),
+            condition=condition_of(alerts, flaps, bad.port_ids if bad else ()),
         )
     known_issues.create(
         connection, [(issue, set(ends)) for (_, ends), issue in issues.items()], now
@@ -208,7 +214,10 @@ def repair_routes(manager: OnCallManager) -> APIRouter:
     async def mark_known_links(caller: Operator, new: NewKnownLinks) -> KnownLinks:
         """All of them are marked, or none."""
         now, links = core.clock(), [find_link(core, named) for named in new.links]
-        issues = await manager.write(lambda c: _create_issues(c, links, new, caller.name, now))
+        flaps = core.engine.settings.rules.link_flap
+        issues = await manager.write(
+            lambda c: _create_issues(c, links, new, flaps, caller.name, now)
+        )
         return KnownLinks(known_links=[_known(issue, now) for issue in issues])
 
     @router.delete("/api/v1/known-links/{id}", summary="Take a link's mark away")
