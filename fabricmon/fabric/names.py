@@ -1,20 +1,17 @@
-"""When two spellings mean the same device or port."""
+"""Names and addresses of devices and ports: what they reveal, how they compare and sort."""
 
 import re
 from functools import lru_cache
 
 from msgspec import Struct
 
-from fabricmon.util.name_keys import (
-    ADDRESS,
-    device_key,
-    short_name,
-)
+from fabricmon.util.name_keys import ADDRESS, device_key, short_name
 
 _LINUX_NIC = re.compile(r"(mlx\d|bnxt_re|irdma|ionic|efa|rxe|roce|rdma|hfi|hca|ib[ps\d]|en[pso]\d)")
 
 
 def is_no_host_name(name: str) -> bool:
+    """Return whether this is a factory description or an address, and not a host name."""
     return " " in name or ":" in name or name.startswith("0x")
 
 
@@ -26,11 +23,14 @@ def is_anonymous(name: str) -> bool:
 
 
 def address_keys(guid: str | None, mac: str | None, port_name: str) -> list[str]:
-    """Keys that name a port anywhere in the fabric. A switch's ports share one GUID."""
+    """Return the keys that find a port anywhere in the fabric.
+
+    A switch's ports share one GUID, so a GUID's key includes the port's number.
+    """
     keys = []
-    if digits := _hex_digits(guid):
+    if guid and (digits := _hex_digits(guid)):
         keys.append(f"guid {digits} {_port_number(port_name)}")
-    if digits := _hex_digits(mac):
+    if mac and (digits := _hex_digits(mac)):
         keys.append(f"mac {digits}")
     return keys
 
@@ -47,8 +47,9 @@ def _port_number(name: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _hex_digits(address: str | None) -> str:
-    return re.sub(r"^0x|[:.\-\s]", "", (address or "").casefold()).lstrip("0")
+def _hex_digits(address: str) -> str:
+    digits = address.casefold().removeprefix("0x").replace(":", "").replace(".", "")
+    return "".join(digits.replace("-", "").split()).lstrip("0")
 
 
 def looks_like_a_nic(port_name: str) -> bool:
@@ -57,7 +58,7 @@ def looks_like_a_nic(port_name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def natural_order(name: str) -> tuple[str, ...]:
-    """Sorts `mlx5_2` before `mlx5_10`."""
+    """Return a key that sorts `mlx5_2` before `mlx5_10`."""
     return tuple(part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name))
 
 

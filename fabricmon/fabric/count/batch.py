@@ -25,7 +25,8 @@ class Batch:
 
     def __init__(self, source: str, rank: int) -> None:
         self.source, self.rank = source, rank
-        self.rows: dict[int, None] = {}  # an ordered set; a port's place in it is its position
+        self.rows: list[int] = []  # a port's place in this list is its position
+        self.taken: set[int] = set()  # the same rows
         self.has_state: list[bool] = []  # by position
         self.down_times: list[tuple[float, ...]] = []  # by position
         self._chunk: list[PortReading] = []  # the latest ports, whose values are not yet arrays
@@ -36,7 +37,8 @@ class Batch:
         self, ports: dict[int, PortReading], time: float, interval: float, restarted: bool
     ) -> None:
         """Add the ports of one reading, given by row."""
-        self.rows.update(dict.fromkeys(ports))
+        self.rows += ports
+        self.taken.update(ports)
         self._chunk += ports.values()
         self._readings.append((len(ports), time, interval, restarted))
         if len(self._chunk) >= CHUNK_PORTS:
@@ -55,7 +57,7 @@ class Batch:
         """Each port's row, time, interval and whether it has restarted. It closes the batch."""
         self._convert_chunk()
         sizes, *by_reading = zip(*self._readings, strict=True)
-        return np.array(list(self.rows)), *(np.repeat(each, sizes) for each in by_reading)
+        return np.array(self.rows), *(np.repeat(each, sizes) for each in by_reading)
 
     def count(self, fabric: Fabric) -> Iterator[Increases]:
         """Update the gauges and counters, and yield each counter's increases.
@@ -104,7 +106,7 @@ class BatchQueue:
         """Add the ports of one reading. Return whether enough now wait to be counted."""
         # A port's next sample goes into a later batch, since a batch takes each port once.
         queue, number = self._queues[reading.source, reading.rank], self._latest.get(source, 0)
-        while number < len(queue) and not queue[number].rows.keys().isdisjoint(ports):
+        while number < len(queue) and not queue[number].taken.isdisjoint(ports):
             number += 1
         if number == len(queue):
             queue.append(Batch(reading.source, reading.rank))
@@ -114,7 +116,7 @@ class BatchQueue:
         return len(queue[0].rows) >= BATCH_PORTS or self._ports >= 8 * BATCH_PORTS
 
     def holds(self, row: int) -> bool:
-        return any(row in batch.rows for queue in self._queues.values() for batch in queue)
+        return any(row in batch.taken for queue in self._queues.values() for batch in queue)
 
     def __iter__(self) -> Iterator[Batch]:
         """Yield the first batch of each source, then the second, and so on."""

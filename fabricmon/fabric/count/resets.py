@@ -30,13 +30,13 @@ def screen(columns: Sequence[SourceColumn], ports: int) -> Iterator[tuple[int, S
     The columns are those of one source, for a batch of `ports` ports. Held samples that have proved
     true come first, with their own times. The caller must count each before it asks for the next.
     """
-    suspects = _find_problems(columns)
+    suspects = _find_suspects(columns)
     if any(each.held.any() for each in suspects.values()):
         evidence = _Evidence(suspects.values(), ports)
         for number, each in suspects.items():
             if confirmed := _release_held(each, evidence):
                 yield number, confirmed
-        suspects = _find_problems(columns)
+        suspects = _find_suspects(columns)
     if not suspects:
         yield from enumerate(samples for _, samples in columns)
         return
@@ -45,7 +45,7 @@ def screen(columns: Sequence[SourceColumn], ports: int) -> Iterator[tuple[int, S
         yield number, _judge(suspects[number], evidence) if number in suspects else samples
 
 
-def _find_problems(columns: Sequence[SourceColumn]) -> dict[int, "_Suspects"]:
+def _find_suspects(columns: Sequence[SourceColumn]) -> dict[int, "_Suspects"]:
     """Pick out the few samples that are not plain increases. Every sample passes through here."""
     found = {}
     for number, (baselines, samples) in enumerate(columns):

@@ -40,7 +40,8 @@ def find_holder(fabric: Fabric, address: str, device_name: str | None, time: flo
 
     A confined agent's claim counts only where nobody has named another device.
     """
-    ports = claimants(fabric, address)
+    if not (ports := claimants(fabric, address)):
+        return None
     named: Device | None = fabric.ports.find_device(device_name) if device_name else None
     if device_name and not is_anonymous(device_name):
         ports = tuple(port for port in ports if port.device is named or not port.device.confined)

@@ -124,8 +124,9 @@ def find_peer(fabric: Fabric, near: Port, peer: Peer, time: float) -> Port | Non
 
 
 def _macs(peer: Peer) -> list[str]:
-    as_name = peer.port if peer.port.count(":") == 5 else None
-    return [key for mac in (peer.mac, as_name) for key in address_keys(None, mac, peer.port)]
+    """Return the keys of the peer's MAC, and of its port name if that is a MAC too."""
+    keys = address_keys(None, peer.mac, "")
+    return keys + address_keys(None, peer.port, "") if peer.port.count(":") == 5 else keys
 
 
 def _addresses(peer: Peer) -> list[str]:

@@ -62,7 +62,11 @@ class PortFinder:
         if authority > best.authority or (
             authority == best.authority and _may_rename(port, source)
         ):
-            _rename(fabric, port, device, reported.name, authority)
+            if self._confirms_neighbour(port, reported):
+                port.authority = authority
+                fabric.layout += 1
+            else:
+                _rename(fabric, port, device, reported.name, authority)
         elif best.authority > port.authority:
             _rename(fabric, port, best.device, best.name, best.authority)
         for merged in found:
@@ -75,6 +79,18 @@ class PortFinder:
         if _reads_another_adapter(port.feed_of(source.name), reported):
             fabric.forget_baselines(port, source.name)
         return fabric.ports.attach(source, port, reported, time)
+
+    def _confirms_neighbour(self, port: Port, reported: PortReading) -> bool:
+        """Return whether a port's first report agrees with all that its neighbour has said of it.
+
+        The neighbour then need not be identified again, which spares half of a fabric's ports.
+        """
+        near, far, claim = self._source.device, port.peer, reported.peer
+        if port.observed or not far or not claim or near.confined or far.device.confined:
+            return False
+        named = self._fabric.ports.find_port
+        same_name = port.name == reported.name and named(near.name, port.name) is port
+        return port.device is near and same_name and named(claim.device, claim.port) is far
 
     def _has_room(self, reported: PortReading) -> bool:
         ports, source = self._fabric.ports, self._source
