@@ -33,6 +33,7 @@ MAX_BROKEN_LINES = 16  # in a message; past that, the rest of it is not worth th
 LOG_EVERY = 60.0
 MAX_RUNS = 8  # starts of an agent that are remembered for one stream
 ATTEMPTS_IN_A_RUN = 2**16  # each start of an agent counts them from a random number
+MAX_TRANSIT_SECONDS = 120.0
 
 Outcome = Literal["accepted", "duplicate", "out_of_order", "refused"]
 
@@ -65,21 +66,34 @@ class AdmissionPolicy:
 
 
 @dataclass(slots=True)
+class _Run:
+    """One start of an agent: its first attempt number, and the span of its messages' times."""
+
+    attempt: int
+    first: float
+    last: float
+
+
+@dataclass(slots=True)
 class _Position:
     received: int = 0
     committed: int = 0
     refused: bool = False  # the latest batch was refused, so later messages must wait too
-    # For each start of the agent, the latest last: its attempt number, and when it first sent.
-    runs: list[tuple[int, float]] = field(default_factory=list)
+    runs: list[_Run] = field(default_factory=list)  # in the order that the hub first heard them
     copied: bool = False  # two agents send this stream, from copies of one spool
 
     def note_run(self, message: Message) -> None:
-        """Detect a copied spool: an earlier run still sends after a later one has started."""
+        """Detect a copied spool: two runs of the agent are sending at the same time."""
+        sent_at = message.sent_at
         for run in self.runs:
-            if abs(message.attempt - run[0]) < ATTEMPTS_IN_A_RUN:
-                self.copied |= run is not self.runs[-1] and message.sent_at > self.runs[-1][1]
+            if abs(message.attempt - run.attempt) < ATTEMPTS_IN_A_RUN:
+                run.last, other = max(run.last, sent_at), self.runs[-1]
+                # A run that seems to have ended before this one began was only delivered late.
+                # But if it keeps sending, it is a second machine whose clock is behind.
+                alive = other.last > run.first or other.last - other.first > MAX_TRANSIT_SECONDS
+                self.copied |= other is not run and sent_at > other.first and alive
                 return
-        self.runs = [*self.runs[1 - MAX_RUNS :], (message.attempt, message.sent_at)]
+        self.runs = [*self.runs[1 - MAX_RUNS :], _Run(message.attempt, sent_at, sent_at)]
 
 
 class StreamReceiver:

@@ -38,7 +38,7 @@ class StreamSender:
         self.last_ack: float | None = None
         self._status = status
         self._sent = 0
-        self._attempt = random.getrandbits(31)
+        self._attempt = random.getrandbits(62)  # so wide that the hub never confuses two runs
         self._in_flight: deque[tuple[int, int]] = deque()  # last record and size of each message
         self._window = WINDOW_MESSAGES  # 0 while the hub is busy: then it only asks
         self._paused_until = -math.inf

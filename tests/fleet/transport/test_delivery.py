@@ -24,6 +24,7 @@ def test_each_reading_arrives_once_and_in_order_whatever_fails(pair, seed, monke
     monkeypatch.setattr(spool, "SEGMENT_BYTES", 700)
     monkeypatch.setattr(sender, "MAX_RECORDS", 3)
     chance = random.Random(seed)
+    monkeypatch.setattr(sender, "random", random.Random(seed))
     to_hub, to_agent = [], []
 
     def carry(queue):

@@ -10,6 +10,7 @@ from fabricmon.fleet.transport import stream_receiver as receiver_module
 from fabricmon.fleet.transport.stream_receiver import StreamReceiver
 from fabricmon.fleet.transport.wire import (
     MAX_MESSAGE_BYTES,
+    MAX_SEQ,
     RECORD_BYTES,
     Ack,
     decode,
@@ -180,3 +181,21 @@ def test_no_change_to_a_message_gets_past_the_checks(data):
     assert hub.post(inside).status_code == 200
     assert hub.post(mutated(encode(message_of(numbered(2), seq=2)))).status_code in (200, 204, 400)
     assert {reading.device for reading in hub.readings} <= {"gpu-001"}
+
+
+@pytest.mark.parametrize(
+    ("arrivals", "copied"),
+    [
+        ([("a", 0), ("a", 10), ("b", 20), ("b", 30)], False),
+        ([("a", 0), ("b", 20), ("a", 10), ("b", 30)], False),
+        ([("b", 20), ("a", 0), ("a", 10), ("b", 30)], False),
+        ([("a", 0), ("b", 4), ("a", 10)], True),
+        ([("a", 5), ("b", 0), ("b", 10), ("a", 15)], True),
+        ([("a", 9000), ("b", 0), ("b", 130), ("a", 9130)], True),
+    ],
+    ids=["restart", "late", "late and unknown", "clone", "slow clone", "clone hours behind"],
+)
+def test_only_runs_that_send_at_the_same_time_are_taken_for_clones(hub, arrivals, copied):
+    for run, time in arrivals:
+        ack = hub.receiver.receive(message_of(attempt=ord(run) << 32, sent_at=float(time)))
+    assert (ack.received == MAX_SEQ) == copied
