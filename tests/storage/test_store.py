@@ -9,7 +9,7 @@ from fabricmon.storage.settings import HistorySettings
 from fabricmon.storage.store import TRIES, Store, Write
 from fabricmon.storage.tables.alerts import log as log_table
 from fabricmon.storage.tables.fleet import writers
-from tests.fleet.hub.test_database import database  # noqa: F401
+from tests.storage.test_database import database  # noqa: F401
 from tests.support.postgres import history_config, postgres  # noqa: F401
 
 
