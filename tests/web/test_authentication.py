@@ -129,7 +129,7 @@ async def test_an_ingest_token_keeps_its_grant(tmp_path):
             rig, TOKENS["admin"], name="rack", role="ingest", fabrics=["pod"], hosts=["gpu-0*"]
         )
         await rig.crash()
-        key = rig.core.component(Api).auth._key(hashlib.sha256(token.encode()).hexdigest())
+        key = rig.core.component(Api).auth._lookup(hashlib.sha256(token.encode()).hexdigest())
         assert key.caller.grant.model_dump() == {
             "fabrics": ("pod",),
             "hosts": ("gpu-0*",),
