@@ -18,7 +18,7 @@ import sqlalchemy as sa
 
 from fabricmon.features.demo.simulator import FAULTS, Pod, Simulation, Visibility
 from fabricmon.storage.alerts import decode_alert
-from fabricmon.storage.tables.alerts import alerts
+from fabricmon.storage.tables import alerts
 from fabricmon.util.garbage import DAEMON_OBJECTS, rare_garbage_collection
 from tests.support.daemon import Rig
 from tests.support.needs import need_shared

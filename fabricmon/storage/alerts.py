@@ -13,7 +13,7 @@ from fabricmon.detect.tracker import MAX_REMEMBERED
 from fabricmon.storage import log
 from fabricmon.storage.sql import storable, upsert
 from fabricmon.storage.store import Write
-from fabricmon.storage.tables.alerts import alerts
+from fabricmon.storage.tables import alerts
 
 T = TypeVar("T")
 

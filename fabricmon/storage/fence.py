@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection
 import sqlalchemy as sa
 
 from fabricmon.storage.sql import insert, is_postgres
-from fabricmon.storage.tables.fleet import writers
+from fabricmon.storage.tables import writers
 
 FORGET_AFTER = 30 * 86400
 

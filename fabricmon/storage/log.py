@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fabricmon.storage.sql import storable
-from fabricmon.storage.tables.alerts import log
+from fabricmon.storage.tables import log
 from fabricmon.util.times import rfc3339
 
 SYSTEM = "fabricmon"

@@ -15,9 +15,7 @@ from fabricmon.storage.encoded import GARBLED, Decoder
 from fabricmon.storage.errors import is_damage
 from fabricmon.storage.move import sqlite_file
 from fabricmon.storage.packing import pack, unpack
-from fabricmon.storage.tables.audits import burn_ins
-from fabricmon.storage.tables.ports import checkpoints, fabrics
-from fabricmon.storage.tables.reports import watches
+from fabricmon.storage.tables import burn_ins, checkpoints, fabrics, watches
 from fabricmon.util.errors import RunError
 
 _IDENTITY = {"fabrics", "devices", "ports"}  # all other history names a port by its id in these

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from fabricmon.model.settings import Settings
 from fabricmon.storage import log
-from fabricmon.storage.tables.alerts import log as entries
+from fabricmon.storage.tables import log as entries
 from fabricmon.util.times import rfc3339
 
 ACTION = "thresholds.changed"

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from fabricmon.model.errors import InputError
 from fabricmon.model.settings import Seconds
 from fabricmon.storage import log
-from fabricmon.storage.tables.tokens import tokens
+from fabricmon.storage.tables import tokens
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Caller
 from fabricmon.web.settings import NAME_PATTERN, ApiSettings, Grant, Holder, Role, digest

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 
 from fabricmon.fabric.ports import Feed
 from fabricmon.storage.history.retention import prune
-from fabricmon.storage.tables.reports import events as events_table
+from fabricmon.storage.tables import events as events_table
 from tests.fabric.hosts import counted, events, host, nic
 from tests.support.daemon import START, Rig
 from tests.support.watch import Watch

@@ -9,8 +9,7 @@ from fabricmon.features.audit.settings import AuditSettings
 from fabricmon.features.audit.tiers import find_tiers
 from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading
 from fabricmon.storage.database import FILE_NAME, sqlite_engine, upgrade, writing
-from fabricmon.storage.tables.oncall import silences
-from fabricmon.storage.tables.tokens import tokens
+from fabricmon.storage.tables import silences, tokens
 from fabricmon.web.settings import Grant
 from tests.support.daemon import START
 from tests.support.oncall import Hub

@@ -1,8 +1,6 @@
 """`fabricmon history`."""
 
 import asyncio
-import importlib
-import pkgutil
 import sqlite3
 
 import pytest
@@ -25,9 +23,6 @@ from fabricmon.storage.database import (
 from fabricmon.storage.settings import HistorySettings
 from tests.support.daemon import Rig
 from tests.support.postgres import history_config, postgres  # noqa: F401
-
-for each in pkgutil.iter_modules(tables.__path__):
-    importlib.import_module(f"{tables.__name__}.{each.name}")
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from fabricmon.storage import database as module
 from fabricmon.storage import log
 from fabricmon.storage.database import FILE_NAME, hold_folder, open_database, transact, writing
 from fabricmon.storage.settings import HistorySettings
-from fabricmon.storage.tables.alerts import log as log_table
+from fabricmon.storage.tables import log as log_table
 from fabricmon.util.errors import RunError
 from tests.support.needs import free_port
 from tests.support.postgres import PASSWORD, Postgres, history_config, postgres  # noqa: F401

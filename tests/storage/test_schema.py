@@ -1,6 +1,3 @@
-import importlib
-import pkgutil
-
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -9,7 +6,7 @@ from alembic.runtime.migration import MigrationContext
 from fabricmon.storage import log, tables
 from fabricmon.storage.database import open_database
 from fabricmon.storage.settings import HistorySettings
-from fabricmon.storage.tables.reports import seals
+from fabricmon.storage.tables import seals
 
 
 @pytest.fixture
@@ -20,8 +17,6 @@ def database(tmp_path, history_config):
 
 
 def test_the_migrations_build_exactly_the_tables(database):
-    for module in pkgutil.iter_modules(tables.__path__):
-        importlib.import_module(f"{tables.__name__}.{module.name}")
     with database.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
         stored = sa.inspect(connection)

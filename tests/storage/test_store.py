@@ -7,8 +7,8 @@ from fabricmon.storage import log
 from fabricmon.storage.database import open_database, transact, writing
 from fabricmon.storage.settings import HistorySettings
 from fabricmon.storage.store import TRIES, Store, Write
-from fabricmon.storage.tables.alerts import log as log_table
-from fabricmon.storage.tables.fleet import writers
+from fabricmon.storage.tables import log as log_table
+from fabricmon.storage.tables import writers
 from tests.storage.test_database import database  # noqa: F401
 from tests.support.postgres import history_config, postgres  # noqa: F401
 

@@ -10,7 +10,7 @@ from fabricmon.fabric.names import Place
 from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from fabricmon.features.notify.component import Notify
 from fabricmon.features.oncall.component import OnCall
-from fabricmon.storage.tables.alerts import log
+from fabricmon.storage.tables import log
 from fabricmon.util.ids import new_id
 from tests.support.daemon import Rig
 

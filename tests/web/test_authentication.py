@@ -8,8 +8,7 @@ from fabricmon.daemon import main
 from fabricmon.daemon.config import Config
 from fabricmon.fleet.hub.api import Api, Server
 from fabricmon.model.errors import InputError
-from fabricmon.storage.tables.alerts import log
-from fabricmon.storage.tables.tokens import tokens
+from fabricmon.storage.tables import log, tokens
 from fabricmon.web.settings import ApiSettings
 from tests.support.daemon import Rig
 from tests.support.postgres import history_config, postgres  # noqa: F401

@@ -9,7 +9,7 @@ from fabricmon.features.audit.report import Report, Verdict, decode_report, to_j
 from fabricmon.features.audit.usage import CounterSnapshot
 from fabricmon.storage import log
 from fabricmon.storage.packing import pack, unpack
-from fabricmon.storage.tables.audits import burn_ins
+from fabricmon.storage.tables import burn_ins
 
 MAX_RUNNING = 32
 

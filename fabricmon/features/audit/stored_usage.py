@@ -11,7 +11,7 @@ from fabricmon.features.audit.usage import ERROR_SIGNALS, CounterSnapshot, Usage
 from fabricmon.features.reports.totals import PortTotals, port_totals
 from fabricmon.storage.history.periods import HOUR, widen
 from fabricmon.storage.sql import storable
-from fabricmon.storage.tables.reports import ports
+from fabricmon.storage.tables import ports
 
 
 def first_watched(connection: sa.Connection, fabric: str) -> float | None:

@@ -14,7 +14,7 @@ from fabricmon.detect.alert import Alert, alert_json
 from fabricmon.features.oncall.component import OnCall
 from fabricmon.fleet.hub.core import Core
 from fabricmon.storage.alerts import decode_alert
-from fabricmon.storage.tables.alerts import alerts
+from fabricmon.storage.tables import alerts
 from fabricmon.util.selector import Selector
 from fabricmon.web.errors import database_away
 

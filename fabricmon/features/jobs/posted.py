@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from fabricmon.features.jobs.jobs import JobMap, RunningJob
 from fabricmon.storage.sql import upsert
-from fabricmon.storage.tables.jobs import job_maps
+from fabricmon.storage.tables import job_maps
 
 MAX_SOURCES = 32
 

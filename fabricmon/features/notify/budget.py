@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from fabricmon.detect.alert import Alert
 from fabricmon.detect.registry import KINDS
 from fabricmon.features.notify.receivers import Receiver
-from fabricmon.storage.tables.oncall import outbox
+from fabricmon.storage.tables import outbox
 
 MAX_PERIOD = 86400.0
 

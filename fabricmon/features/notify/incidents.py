@@ -12,7 +12,7 @@ from fabricmon.detect.alert import Severity
 from fabricmon.features.notify.notification import Labels
 from fabricmon.storage.sql import upsert
 from fabricmon.storage.store import Write
-from fabricmon.storage.tables.oncall import notified
+from fabricmon.storage.tables import notified
 
 
 class Incident(Struct, kw_only=True):

@@ -17,7 +17,7 @@ from fabricmon.features.oncall.maintenance import ClosedWindow
 from fabricmon.features.oncall.manager import AlertStatus, OnCallManager
 from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.store import Write
-from fabricmon.storage.tables.alerts import alerts
+from fabricmon.storage.tables import alerts
 
 
 class NotificationManager:

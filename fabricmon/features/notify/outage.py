@@ -23,7 +23,7 @@ from fabricmon.storage.database import writing
 from fabricmon.storage.outage_file import OutageFile
 from fabricmon.storage.sql import insert, storable
 from fabricmon.storage.store import Write
-from fabricmon.storage.tables.fleet import outages
+from fabricmon.storage.tables import outages
 from fabricmon.util.tasks import in_thread
 
 log = logging.getLogger(__name__)

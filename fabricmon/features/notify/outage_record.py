@@ -25,8 +25,7 @@ from fabricmon.features.notify.outbox import Delivery
 from fabricmon.features.notify.pipeline import is_more_severe
 from fabricmon.storage.alerts import LoggedChange, decode_alert
 from fabricmon.storage.sql import in_batches
-from fabricmon.storage.tables.alerts import alerts
-from fabricmon.storage.tables.oncall import outbox
+from fabricmon.storage.tables import alerts, outbox
 
 
 class OutageRecord(Struct, kw_only=True):

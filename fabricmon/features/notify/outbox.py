@@ -14,7 +14,7 @@ from fabricmon.features.notify.notification import Notification
 from fabricmon.features.notify.notifiers.alertmanager import RESEND_ENDED_FOR, PostedAlerts
 from fabricmon.storage.sql import selected, upsert
 from fabricmon.storage.store import Write
-from fabricmon.storage.tables.oncall import notified, outbox
+from fabricmon.storage.tables import notified, outbox
 from fabricmon.util.selector import Selector
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,7 @@ from fastapi import HTTPException
 
 from fabricmon.storage import log
 from fabricmon.storage.sql import insert
-from fabricmon.storage.tables.alerts import alerts
-from fabricmon.storage.tables.oncall import acknowledgements, closures, comments, muted_alerts
+from fabricmon.storage.tables import acknowledgements, alerts, closures, comments, muted_alerts
 from fabricmon.util.times import rfc3339
 
 MAX_COMMENTS = 200  # on one alert

@@ -11,7 +11,7 @@ from fastapi import HTTPException
 from fabricmon.fabric.names import Place
 from fabricmon.features.oncall.condition import Condition
 from fabricmon.storage import log
-from fabricmon.storage.tables.oncall import known_links
+from fabricmon.storage.tables import known_links
 from fabricmon.util.times import rfc3339
 
 MAX_KNOWN = 10_000  # at a time

@@ -21,7 +21,7 @@ from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.features.oncall.silences import Silence
 from fabricmon.storage import log
 from fabricmon.storage.sql import upsert
-from fabricmon.storage.tables.oncall import maintenance, planned_downtime
+from fabricmon.storage.tables import maintenance, planned_downtime
 
 MAX_SETTLING = 120.0
 STEADY_FOR = 300.0  # a link that has dropped since then may really be flapping

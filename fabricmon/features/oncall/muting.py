@@ -17,7 +17,7 @@ from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.features.oncall.silences import Silence
 from fabricmon.storage import log
 from fabricmon.storage.sql import upsert
-from fabricmon.storage.tables.oncall import muted_alerts
+from fabricmon.storage.tables import muted_alerts
 
 
 class Muting:

@@ -15,7 +15,7 @@ from fabricmon.fleet.hub.core import Core
 from fabricmon.model.errors import InputError
 from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.sql import selected
-from fabricmon.storage.tables.alerts import alerts
+from fabricmon.storage.tables import alerts
 from fabricmon.util.selector import PortSelector, Selector
 
 LOOK_BACK = 7 * 86400.0

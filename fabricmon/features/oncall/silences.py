@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fastapi import HTTPException
 
 from fabricmon.storage import log
-from fabricmon.storage.tables.oncall import maintenance, planned_downtime, silences
+from fabricmon.storage.tables import maintenance, planned_downtime, silences
 from fabricmon.util.selector import DeviceSelector, PortSelector, Selector
 from fabricmon.util.times import rfc3339
 

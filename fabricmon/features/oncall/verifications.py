@@ -13,7 +13,7 @@ from fabricmon.detect.view import View
 from fabricmon.features.oncall.journal import Journal
 from fabricmon.features.oncall.link_tests import LinkTest, Result
 from fabricmon.storage import log
-from fabricmon.storage.tables.oncall import verifications
+from fabricmon.storage.tables import verifications
 
 MAX_RUNNING = 256
 # One that has no result this long after twice its duration has no hub.

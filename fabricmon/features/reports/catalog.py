@@ -12,8 +12,7 @@ import sqlalchemy as sa
 from fabricmon.features.reports.request import Request
 from fabricmon.storage.packing import unpack
 from fabricmon.storage.sql import storable
-from fabricmon.storage.tables.ports import fabrics
-from fabricmon.storage.tables.reports import events, ports
+from fabricmon.storage.tables import events, fabrics, ports
 
 
 class StoredPort(NamedTuple):

@@ -14,7 +14,7 @@ from fabricmon.features.reports.groups import ANY_PART, GroupMember
 from fabricmon.features.reports.intervals import NONE, Intervals
 from fabricmon.storage.cancellation import check_cancelled
 from fabricmon.storage.packing import unpack
-from fabricmon.storage.tables.reports import events, port_intervals, watches
+from fabricmon.storage.tables import events, port_intervals, watches
 
 RESTART_SLACK = 60.0  # the source that tells of a restart may report later than the others
 _INSTANT = 1e-5  # the length given to a watch of one reading

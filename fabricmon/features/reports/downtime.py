@@ -19,8 +19,7 @@ from fabricmon.storage.history.intervals import (
     STATES,
     UNUSED,
 )
-from fabricmon.storage.tables.oncall import planned_downtime, silences
-from fabricmon.storage.tables.reports import events
+from fabricmon.storage.tables import events, planned_downtime, silences
 
 
 class Downtime:

@@ -8,9 +8,7 @@ import sqlalchemy as sa
 
 from fabricmon.features.reports.catalog import parse_serials
 from fabricmon.features.reports.request import SELECTORS, Request
-from fabricmon.storage.tables.alerts import alerts
-from fabricmon.storage.tables.ports import fabrics
-from fabricmon.storage.tables.reports import ports
+from fabricmon.storage.tables import alerts, fabrics, ports
 from fabricmon.util.selector import is_pattern
 
 MAX_WARNINGS = 10

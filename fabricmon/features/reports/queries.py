@@ -13,7 +13,7 @@ from fabricmon.storage.cancellation import check_cancelled
 from fabricmon.storage.history.increases import RESETS
 from fabricmon.storage.history.periods import DAY, HOUR, MINUTE, Piece, ceil_to, floor_to, pieces
 from fabricmon.storage.history.summaries import BLOCK, PART_BITS, Entries, combine, decode
-from fabricmon.storage.tables.reports import increases, summaries
+from fabricmon.storage.tables import increases, summaries
 
 MAX_LISTED_IDS = 1000
 _HALF = 31  # sums are taken in two halves, as SQLite has no integers beyond 64 bits

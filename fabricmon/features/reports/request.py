@@ -14,8 +14,7 @@ from fabricmon.model.errors import InputError
 from fabricmon.model.signals import SIGNALS
 from fabricmon.storage.cancellation import check_cancelled
 from fabricmon.storage.history.periods import DAY, HOUR, MINUTE, widen
-from fabricmon.storage.tables.ports import fabrics
-from fabricmon.storage.tables.reports import ports
+from fabricmon.storage.tables import fabrics, ports
 from fabricmon.util.selector import DeviceSelector, PortSelector, Selector, check_patterns
 from fabricmon.util.times import rfc3339
 from fabricmon.web.params import MAX_VALUES

@@ -17,8 +17,7 @@ from fabricmon.features.reports.request import Request, Row, fabric_names, settl
 from fabricmon.model.errors import InputError
 from fabricmon.storage import log
 from fabricmon.storage.sql import insert
-from fabricmon.storage.tables.ports import fabrics
-from fabricmon.storage.tables.reports import seals
+from fabricmon.storage.tables import fabrics, seals
 from fabricmon.storage.thresholds import in_force
 from fabricmon.util.ids import new_id
 from fabricmon.util.times import rfc3339

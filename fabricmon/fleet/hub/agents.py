@@ -16,7 +16,7 @@ from fabricmon.fleet.transport.stream_receiver import STREAMS_PER_ROUTE
 from fabricmon.fleet.transport.wire import Route, Scope
 from fabricmon.storage.sql import upsert
 from fabricmon.storage.store import Write
-from fabricmon.storage.tables.fleet import streams
+from fabricmon.storage.tables import streams
 
 Status = Literal["online", "catching_up", "silent", "lost", "stopped"]
 

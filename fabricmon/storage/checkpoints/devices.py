@@ -23,7 +23,7 @@ from fabricmon.fabric.state import Fabric
 from fabricmon.model.reading import Peer
 from fabricmon.storage.packing import pack, unpack
 from fabricmon.storage.sql import Step, storable, upsert
-from fabricmon.storage.tables.ports import devices
+from fabricmon.storage.tables import devices
 
 Record = dict[str, Any]
 

@@ -22,7 +22,7 @@ from fabricmon.storage.checkpoints.columns import Tree, rows_by_id
 from fabricmon.storage.checkpoints.devices import plain
 from fabricmon.storage.packing import pack
 from fabricmon.storage.sql import Step, storable, upsert
-from fabricmon.storage.tables.ports import fabrics
+from fabricmon.storage.tables import fabrics
 
 
 def drain_progress(fabric: Fabric, heard: float, now: float) -> Step:

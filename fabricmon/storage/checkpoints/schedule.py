@@ -35,7 +35,7 @@ from fabricmon.storage.history.summaries import (
 )
 from fabricmon.storage.packing import pack, unpack
 from fabricmon.storage.sql import Step, storable, upsert
-from fabricmon.storage.tables.ports import checkpoints
+from fabricmon.storage.tables import checkpoints
 
 # A cell is one column on one port. These set the cost, and how long a commit holds the loop.
 CELLS_A_SECOND = 10_000

@@ -14,7 +14,7 @@ from fabricmon.fabric.ports import Port
 from fabricmon.fabric.record import downs
 from fabricmon.fabric.state import Fabric
 from fabricmon.storage.sql import Step, storable
-from fabricmon.storage.tables.reports import events
+from fabricmon.storage.tables import events
 
 log = logging.getLogger(__name__)
 

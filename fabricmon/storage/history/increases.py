@@ -10,7 +10,7 @@ from fabricmon.fabric.table import Array
 from fabricmon.storage.history.periods import DAY, HOUR, MINUTE, floor_to
 from fabricmon.storage.history.summaries import LARGEST, stored_index
 from fabricmon.storage.sql import Step, execute_many, insert, is_postgres
-from fabricmon.storage.tables.reports import increases
+from fabricmon.storage.tables import increases
 
 RESETS = "resets"
 """Stored like a signal: the readings that found one or more of a port's counters cleared."""

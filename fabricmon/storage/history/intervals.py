@@ -16,7 +16,7 @@ from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.storage.sql import Step, storable
-from fabricmon.storage.tables.reports import port_intervals
+from fabricmon.storage.tables import port_intervals
 
 DOWN, SHUT, UNUSED = STATES = ("down", "shut", "unused")
 """The kinds that a port's state gives. A port is `unused` until it first comes up."""

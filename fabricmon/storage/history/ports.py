@@ -15,7 +15,7 @@ from fabricmon.fabric.table import NEVER, Array
 from fabricmon.storage.history.summaries import PART_BITS
 from fabricmon.storage.packing import pack, unpack
 from fabricmon.storage.sql import Step, execute_many, replacing, storable, upsert
-from fabricmon.storage.tables.reports import port_signals, ports
+from fabricmon.storage.tables import port_signals, ports
 
 MAX_PARTS = 2**PART_BITS  # in one port; further ones share the last place
 

@@ -8,12 +8,15 @@ import sqlalchemy as sa
 
 from fabricmon.storage.history.periods import DAY, HOUR, MINUTE
 from fabricmon.storage.history.summaries import SUMMARISED
-from fabricmon.storage.tables.alerts import alerts
-from fabricmon.storage.tables.oncall import acknowledgements, closures, comments, muted_alerts
-from fabricmon.storage.tables.ports import fabrics
-from fabricmon.storage.tables.reports import (
+from fabricmon.storage.tables import (
+    acknowledgements,
+    alerts,
+    closures,
+    comments,
     events,
+    fabrics,
     increases,
+    muted_alerts,
     port_intervals,
     ports,
     summaries,

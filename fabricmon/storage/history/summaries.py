@@ -17,7 +17,7 @@ from fabricmon.model.signals import SIGNALS
 from fabricmon.storage.history.periods import DAY, HOUR
 from fabricmon.storage.packing import pack, unpack
 from fabricmon.storage.sql import upsert
-from fabricmon.storage.tables.reports import summaries
+from fabricmon.storage.tables import summaries
 
 SUMMARISED = {name for name, signal in SIGNALS.items() if signal.summarised}
 GAUGES = {name: s.steps for name, s in SIGNALS.items() if s.summarised and s.kind == "gauge"}

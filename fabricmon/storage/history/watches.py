@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from fabricmon.fabric.table import Array
 from fabricmon.storage.packing import pack
 from fabricmon.storage.sql import Step
-from fabricmon.storage.tables.reports import watches
+from fabricmon.storage.tables import watches
 
 MAX_WAITING_BYTES = 50_000_000
 

@@ -13,8 +13,7 @@ from fabricmon.storage.packing import unpack
 from fabricmon.storage.settings import HistorySettings
 from fabricmon.storage.sql import storable
 from fabricmon.storage.store import Store, Write
-from fabricmon.storage.tables.alerts import alerts
-from fabricmon.storage.tables.ports import fabrics
+from fabricmon.storage.tables import alerts, fabrics
 
 
 class HistoryWriter:

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from fabricmon.features.notify import delivery, outbox
-from fabricmon.storage.tables.fleet import writers
+from fabricmon.storage.tables import writers
 from fabricmon.util.metrics import render
 from tests.support.oncall import Hub
 from tests.support.postgres import history_config, postgres  # noqa: F401

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from fabricmon.fabric.names import Place
-from fabricmon.storage.tables.oncall import notified
+from fabricmon.storage.tables import notified
 from tests.support.oncall import small_fabric
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from fabricmon.features.demo.simulator import Visibility
-from fabricmon.storage.tables.oncall import planned_downtime
+from fabricmon.storage.tables import planned_downtime
 from fabricmon.util.times import rfc3339
 from tests.support.daemon import START
 from tests.support.oncall import Hub, small_fabric

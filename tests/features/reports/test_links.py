@@ -2,7 +2,7 @@
 
 import pytest
 
-from fabricmon.storage.tables.oncall import planned_downtime
+from fabricmon.storage.tables import planned_downtime
 from tests.features.reports.rig import NIC, SWITCH_PORT, Bench, at, row, rows
 from tests.support.daemon import START, Rig
 

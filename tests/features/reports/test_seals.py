@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fabricmon.daemon import main
 from fabricmon.daemon.config import Config
 from fabricmon.features.reports.component import Reporting
-from fabricmon.storage.tables.reports import seals
+from fabricmon.storage.tables import seals
 from tests.features.reports.rig import NIC, Bench, at
 from tests.support.daemon import START, Rig
 

@@ -11,7 +11,7 @@ from fabricmon.features.oncall import alert_actions
 from fabricmon.features.oncall.manager import OnCallManager
 from fabricmon.features.oncall.routes.common import Body, Words
 from fabricmon.storage.alerts import decode_alert
-from fabricmon.storage.tables.alerts import alerts
+from fabricmon.storage.tables import alerts
 from fabricmon.web.access import Operator
 from fabricmon.web.alert_models import Acknowledged, AlertComment
 

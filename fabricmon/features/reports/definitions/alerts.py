@@ -24,8 +24,7 @@ from fabricmon.features.reports.grouped import COVERAGE_COLUMNS, GroupedReport, 
 from fabricmon.features.reports.groups import LABELS, Group, GroupMember, labels
 from fabricmon.features.reports.request import Request, Row, fabric_names
 from fabricmon.model.duration import format_duration
-from fabricmon.storage.tables.alerts import alerts
-from fabricmon.storage.tables.oncall import acknowledgements, muted_alerts
+from fabricmon.storage.tables import acknowledgements, alerts, muted_alerts
 from fabricmon.util.times import rfc3339
 
 _SINGLE_ALERT_COLUMNS: Columns = {

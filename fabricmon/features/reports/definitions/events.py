@@ -20,7 +20,7 @@ from fabricmon.features.reports.groups import LABELS, GroupMember, labels
 from fabricmon.features.reports.queries import among, with_merged
 from fabricmon.features.reports.request import Request, Row
 from fabricmon.model.errors import InputError
-from fabricmon.storage.tables.reports import events
+from fabricmon.storage.tables import events
 from fabricmon.util.times import rfc3339
 
 EVENT_KINDS = (*get_args(EventKind), "reset")

@@ -21,7 +21,7 @@ from fabricmon.features.reports.groups import Group
 from fabricmon.features.reports.queries import among, with_merged
 from fabricmon.features.reports.request import Row
 from fabricmon.model.duration import format_duration
-from fabricmon.storage.tables.reports import events
+from fabricmon.storage.tables import events
 from fabricmon.util.quantities import percent_text
 
 MIN_SEEN_FOR_FULL_AVAILABILITY = (
