@@ -1,5 +1,6 @@
 """The base class of config sections, and the types of their keys."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -33,17 +34,17 @@ class Settings(BaseModel):
 
 
 def _read_secret(path: Path) -> str:
-    """Read a secret's file. It is never unpacked, and its encoding is never guessed."""
+    """Read a secret's file. It is never unpacked, since a secret may start with any letters."""
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_SECRET_BYTES + 1)
         if len(data) > _MAX_SECRET_BYTES:
             raise ValueError(f"{path} is larger than the limit of {_MAX_SECRET_BYTES >> 20} MiB")
-        return data.decode("utf-8-sig").strip()
+        return data.decode(json.detect_encoding(data)).strip()
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:
-        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        raise ValueError(f"{path} is not UTF-8 or UTF-16 text") from None
 
 
 def _resolve_secret(value: Any) -> Any:

@@ -29,13 +29,14 @@ class DamagedFileError(InputError):
 
 
 def decode_text(data: bytes) -> str:
-    """Decode text in UTF-8, in UTF-16 with a BOM, or in Windows-1252."""
+    """Decode text in UTF-8, UTF-16 or Windows-1252."""
+    unicode = json.detect_encoding(data)
     if data.isascii():  # nearly always, so an agent is spared the memory of the import
-        return data.decode()
+        return data.decode(unicode, "replace")
     # It tries encodings in a fixed order. Statistical detectors misread short UTF-8, such as `°C`.
     from bs4.dammit import UnicodeDammit
 
-    return UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    return UnicodeDammit(data, user_encodings=[unicode, "cp1252"]).unicode_markup or ""
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:

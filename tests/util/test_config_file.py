@@ -121,16 +121,15 @@ def test_only_the_first_few_of_many_mistakes_are_shown(refusal):
     assert (len(lines), lines[-1]) == (6, "and more")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 def test_a_secret_reads_alike_however_its_file_was_saved(load, tmp_path, encoding):
     (tmp_path / "word").write_bytes("BZh9-é\r\n".encode(encoding))
     assert load(LOGIN + "  password: {file: word}").mqtt.password.get_secret_value() == "BZh9-é"
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-def test_a_secret_in_another_encoding_is_not_guessed(refusal, tmp_path, encoding):
-    (tmp_path / "word").write_bytes("sé\n".encode(encoding))
-    assert refusal(LOGIN + "  password: {file: word}").endswith("save it as UTF-8")
+def test_a_secret_in_a_code_page_is_not_guessed(refusal, tmp_path):
+    (tmp_path / "word").write_bytes("sé\n".encode("cp1252"))
+    assert refusal(LOGIN + "  password: {file: word}").endswith("is not UTF-8 or UTF-16 text")
 
 
 def test_a_key_inside_a_list_is_found(refusal):

@@ -13,7 +13,7 @@ def test_only_a_real_archive_is_unpacked(tmp_path, text, pack):
 
 
 @pytest.mark.parametrize("text", ["", "°C", "R7±", "ñ,ñ\n", "\x1b[32mmlx5_0\x1b[0m ü\n" * 20])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_even_short_or_coloured_text_reads_exactly(tmp_path, text, encoding):
     (tmp_path / "file").write_bytes((text + "\r\n").encode(encoding))
     assert read_text(tmp_path / "file") == text + "\n"
