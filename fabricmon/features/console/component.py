@@ -19,12 +19,8 @@ class Page(Component[HubConfig]):
 
     def routers(self) -> Sequence[APIRouter]:
         core = self.core
-        routers = [
-            alert_routes(AlertFinder(core)),
-            page_routes(),
-            state_routes(core),
-        ]
-        for part in core.components:
-            if isinstance(part, Simulating):
-                routers.append(demo_routes(part.simulation, lambda: core.ready))
+        routers = [alert_routes(AlertFinder(core)), page_routes(), state_routes(core)]
+        for each in core.components:
+            if isinstance(each, Simulating):
+                routers.append(demo_routes(each.simulation, lambda: core.ready))
         return routers

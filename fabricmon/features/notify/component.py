@@ -9,7 +9,7 @@ from prometheus_client import Metric
 
 from fabricmon.detect.active import Update
 from fabricmon.features.notify import outbox
-from fabricmon.features.notify.delivery import DeliveryWorker, Health, health_metrics
+from fabricmon.features.notify.delivery import DeliveryWorker, delivery_metrics
 from fabricmon.features.notify.manager import NotificationManager
 from fabricmon.features.notify.outage import OutageLog
 from fabricmon.features.notify.receivers import receivers
@@ -60,7 +60,7 @@ class Notify(Component[NotifyConfig]):
             worker.receiver = current[name]
 
     def routers(self) -> Sequence[APIRouter]:
-        return [notification_routes(self.manager, self._healths)]
+        return [notification_routes(self.manager, self._active_workers)]
 
     def restore(self, connection: sa.Connection) -> None:
         self.manager.restore(connection, self.core.clock())
@@ -115,9 +115,9 @@ class Notify(Component[NotifyConfig]):
             return not isinstance(error, DeposedError)
         return True
 
-    def _healths(self) -> list[Health]:
+    def _active_workers(self) -> list[DeliveryWorker]:
         # Until the hub is active, another thread may be restoring the outbox.
-        return [worker.health() for worker in self.workers.values()] if self.core.active else []
+        return list(self.workers.values()) if self.core.active else []
 
     def metrics(self) -> list[Metric]:
-        return health_metrics(self._healths()) if self.core.active else []
+        return list(delivery_metrics(self._active_workers())) if self.core.active else []

@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from typing import Any
 
 from prometheus_client import Metric
 
@@ -32,9 +32,9 @@ class DeliveryWorker:
     def __init__(self, receiver: Receiver, manager: NotificationManager, outage: OutageLog) -> None:
         self.receiver, self.queue = receiver, manager.outbox.queues[receiver.name]
         self._manager, self._outage, self._clock = manager, outage, manager.core.clock
-        self.error: str | None = None  # why the latest request failed
-        self.failures = 0
-        self.last_success: float | None = None
+        self._error: str | None = None  # why the latest request failed
+        self._failures = 0
+        self._last_success: float | None = None
         self._failures_in_a_row = 0
         self._not_before = self._repeat_at = 0.0
 
@@ -68,11 +68,9 @@ class DeliveryWorker:
         return False
 
     async def _deliver(self, delivery: Delivery, now: float) -> None:
-        notifier = self.receiver.notifier
+        notifier, outbox = self.receiver.notifier, self._manager.outbox
         delivery.attempts += 1
-        delivery.errors += (
-            1  # until it proves otherwise, so that even a crash blocks no other alert
-        )
+        delivery.errors += 1  # counted in advance, so that even a crash blocks no other alert
         reply = await self._send(delivery.notification, now)
         delivery.errors -= reply.status != 500
         self._record(reply)
@@ -80,14 +78,12 @@ class DeliveryWorker:
             return
         if reply.failed:
             delivery.error = reply.error
-            self._manager.outbox.save(delivery)
+            outbox.save(delivery)
             return
         now = self._clock()
         if isinstance(notifier, AlertmanagerNotifier):  # its 400 can be a partial success
             self.queue.posted.add(delivery.notification, now)
-        self._manager.outbox.finish(
-            delivery, "refused" if reply.error else "sent", now, reply.error
-        )
+        outbox.finish(delivery, "refused" if reply.error else "sent", now, reply.error)
 
     async def _send(self, notification: Notification, now: float) -> Reply:
         notifier = self.receiver.notifier
@@ -101,29 +97,29 @@ class DeliveryWorker:
     async def _repeat(self, notifier: AlertmanagerNotifier, now: float) -> None:
         keys = self._manager.pipeline.incidents.open_keys(self.receiver.name)
         keys.update(delivery.notification.key for delivery in self.queue.waiting.values())
-        for request in notifier.repeats(
-            self.queue.posted.at(now, keys), self._manager.current_message, now
-        ):
+        posted = self.queue.posted.at(now, keys)
+        for request in notifier.repeats(posted, self._manager.current_message, now):
             self._record(await self.receiver.send(request))
             if self._failures_in_a_row:
                 return
         self._repeat_at = now + notifier.resend
 
-    def health(self) -> "Health":
+    def health(self) -> dict[str, Any]:
+        """Return the figures that the API and the metrics show of this receiver."""
         receiver, waiting = self.receiver, self.queue.waiting.values()
-        return Health(
-            name=receiver.name,
-            service=receiver.settings.service,
-            shadow=receiver.shadow,
-            error=self.error,
-            failures=self.failures,
-            last_success=self.last_success,
-            waiting=len(waiting),
-            unstored=sum(not delivery.stored for delivery in waiting),
-            oldest=next((delivery.notification.time for delivery in waiting), None),
-            in_digest=sum(map(len, digest.held(self._manager.pipeline, receiver.name).values())),
-            finished={outcome: self.queue.finished[outcome] for outcome in _OUTCOMES},
-        )
+        return {
+            "name": receiver.name,
+            "service": receiver.settings.service,
+            "shadow": receiver.shadow,
+            "up": self._error is None,
+            "trouble": self._error,
+            "failures": self._failures,
+            "last_success": self._last_success,
+            "waiting": len(waiting),
+            "unstored": sum(not delivery.stored for delivery in waiting),
+            "oldest": next((delivery.notification.time for delivery in waiting), None),
+            "in_digest": sum(map(len, digest.held(self._manager.pipeline, receiver.name).values())),
+        }
 
     def _record(self, reply: Reply) -> None:
         now, name = self._clock(), self.receiver.name
@@ -137,9 +133,9 @@ class DeliveryWorker:
         elif self._failures_in_a_row:
             log.info("%s answers again", name)
             self._failures_in_a_row, self._repeat_at = 0, 0.0  # it may have restarted
-        self.error = reply.error
-        self.failures += bool(reply.error)
-        self.last_success = self.last_success if reply.error else now
+        self._error = reply.error
+        self._failures += bool(reply.error)
+        self._last_success = self._last_success if reply.error else now
 
 
 def retry_pause(failures: int, retry_after: str | None, now: float) -> float:
@@ -161,27 +157,6 @@ def _seconds(retry_after: str, now: float) -> float:
         return 0.0
 
 
-@dataclass(frozen=True)
-class Health:
-    """How one receiver is doing."""
-
-    name: str
-    service: str
-    shadow: bool
-    error: str | None
-    failures: int
-    last_success: float | None
-    waiting: int
-    unstored: int
-    oldest: float | None
-    in_digest: int
-    finished: dict[State, int]
-
-    @property
-    def up(self) -> bool:
-        return self.error is None
-
-
 _FAMILIES = (
     ("notifier_up", "up", "0 while the latest request to the receiver has failed"),
     ("notifier_shadow", "shadow", "1 while the receiver is in shadow mode"),
@@ -194,23 +169,15 @@ _FAMILIES = (
 )
 
 
-def health_metrics(healths: Sequence[Health]) -> list[Metric]:
-    families = [
-        metric_family(
-            f"fabricmon_{name}",
-            text,
-            [
-                ({"receiver": each.name}, value)
-                for each in healths
-                if (value := getattr(each, field)) is not None
-            ],
-        )
-        for name, field, text in _FAMILIES
-    ]
+def delivery_metrics(workers: Collection[DeliveryWorker]) -> Iterator[Metric]:
+    healths = [worker.health() for worker in workers]
+    for name, key, text in _FAMILIES:
+        known = [({"receiver": h["name"]}, h[key]) for h in healths if h[key] is not None]
+        yield metric_family(f"fabricmon_{name}", text, known)
     finished = [
-        ({"receiver": each.name, "outcome": outcome}, count)
-        for each in healths
-        for outcome, count in each.finished.items()
+        ({"receiver": worker.receiver.name, "outcome": outcome}, worker.queue.finished[outcome])
+        for worker in workers
+        for outcome in _OUTCOMES
     ]
     text = "Notifications, by what became of them"
-    return [*families, metric_family("fabricmon_notifications_total", text, finished)]
+    yield metric_family("fabricmon_notifications_total", text, finished)

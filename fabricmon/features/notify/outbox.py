@@ -12,10 +12,9 @@ import sqlalchemy as sa
 
 from fabricmon.features.notify.notification import Notification
 from fabricmon.features.notify.notifiers.alertmanager import RESEND_ENDED_FOR, PostedAlerts
-from fabricmon.storage.sql import selected, upsert
+from fabricmon.storage.sql import upsert
 from fabricmon.storage.store import Write
 from fabricmon.storage.tables import notified, outbox
-from fabricmon.util.selector import Selector
 
 log = logging.getLogger(__name__)
 
@@ -194,40 +193,3 @@ def prune(connection: sa.Connection, before: float) -> None:
             outbox.c.key.not_in(sa.select(notified.c.key)),
         )
     )
-
-
-@dataclass(frozen=True)
-class Search:
-    equal: dict[str, str | None]  # by column; None is any
-    receivers: Selector
-    fabrics: Selector
-    start: float | None
-    end: float | None
-    before: tuple[int, str] | None  # a sequence and id
-
-
-def page(connection: sa.Connection, search: Search, limit: int) -> list[Delivery]:
-    """Return a page of deliveries, newest first."""
-    tests = [outbox.c[name] == value for name, value in search.equal.items() if value]
-    tests.append(selected(connection, outbox.c.receiver, search.receivers))
-    tests.append(selected(connection, outbox.c.fabric, search.fabrics))
-    if search.start is not None:
-        tests.append(outbox.c.time >= search.start)
-    if search.end is not None:
-        tests.append(outbox.c.time < search.end)
-    if search.before:
-        sequence, last = search.before
-        tests.append(outbox.c.sequence <= sequence)
-        tests.append((outbox.c.sequence < sequence) | (outbox.c.id < last))
-    order = outbox.c.sequence.desc(), outbox.c.id.desc()
-    return [
-        Delivery(
-            msgspec.json.decode(row.body, type=Notification),
-            row.sequence,
-            state=row.state,
-            attempts=row.attempts,
-            finished_at=row.finished_at,
-            error=row.error,
-        )
-        for row in connection.execute(outbox.select().where(*tests).order_by(*order).limit(limit))
-    ]

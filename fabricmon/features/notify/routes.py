@@ -1,21 +1,24 @@
 """Routes that list the receivers and their notifications, and send a test."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
+import msgspec
+import sqlalchemy as sa
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from fabricmon.detect.alert import Severity
-from fabricmon.features.notify import outbox
-from fabricmon.features.notify.delivery import Health
+from fabricmon.features.notify import notification
+from fabricmon.features.notify.delivery import DeliveryWorker
 from fabricmon.features.notify.manager import NotificationManager
-from fabricmon.features.notify.outbox import Delivery, State
+from fabricmon.features.notify.outbox import State
 from fabricmon.features.notify.receivers import ReceiverTest, send_tests
-from fabricmon.features.oncall.routes.common import Body, Name, PageSize, Time
+from fabricmon.features.oncall.routes.common import Body, Name, PageSize, ShownTime
 from fabricmon.storage import log
+from fabricmon.storage.sql import selected
+from fabricmon.storage.tables import outbox
 from fabricmon.util.selector import Selector
-from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Operator, Viewer
 from fabricmon.web.params import Cursor, From, Pattern, To, make_cursor, parse_cursor, parse_window
 
@@ -25,7 +28,7 @@ class Receiver(BaseModel):
     service: str
     shadow: bool
     trouble: str | None = Field(description="Why the latest request failed")
-    last_success: Time | None
+    last_success: ShownTime | None
     waiting: int
     unstored: int = Field(description="Of those, how many wait for the database")
     in_digest: int
@@ -37,7 +40,7 @@ class Receivers(BaseModel):
 
 class Notification(BaseModel):
     id: str
-    time: Time
+    time: ShownTime
     fabric: str
     receiver: str
     type: str
@@ -46,7 +49,7 @@ class Notification(BaseModel):
     text: str
     state: State
     attempts: int
-    finished_at: Time | None
+    finished_at: ShownTime | None
     error: str | None
 
 
@@ -70,40 +73,20 @@ class TestResults(BaseModel):
     results: list[TestResult]
 
 
-def _shown(delivery: Delivery) -> Notification:
-    notification = delivery.notification
-    return Notification(
-        id=notification.id,
-        time=rfc3339(notification.time),
-        fabric=notification.fabric,
-        receiver=notification.receiver,
-        type=notification.type,
-        alert_id=notification.alert_id,
-        severity=notification.labels.severity,
-        text=notification.message.text,
-        state=delivery.state,
-        attempts=delivery.attempts,
-        finished_at=rfc3339(delivery.finished_at) if delivery.finished_at else None,
-        error=delivery.error,
-    )
+def _shown(row: sa.Row[Any]) -> Notification:
+    body = msgspec.json.decode(row.body, type=notification.Notification)
+    more = {"type": body.type, "severity": body.labels.severity, "text": body.message.text}
+    return Notification.model_validate(row._asdict() | more)
 
 
 def notification_routes(
-    manager: NotificationManager, healths: Callable[[], list[Health]]
+    manager: NotificationManager, workers: Callable[[], list[DeliveryWorker]]
 ) -> APIRouter:
     router, core = APIRouter(tags=["notifications"]), manager.core
 
     @router.get("/api/v1/receivers", summary="This hub's receivers, and how each is doing")
     async def list_receivers(_: Viewer) -> Receivers:
-        rows = (
-            vars(each)
-            | {
-                "trouble": each.error,
-                "last_success": each.last_success and rfc3339(each.last_success),
-            }
-            for each in healths()
-        )
-        return Receivers(receivers=[Receiver.model_validate(row) for row in rows])
+        return Receivers(receivers=[Receiver(**worker.health()) for worker in workers()])
 
     @router.get("/api/v1/notifications", summary="What was sent, or would have been; newest first")
     async def list_notifications(
@@ -118,21 +101,26 @@ def notification_routes(
         limit: PageSize = 200,
         cursor: Cursor = None,
     ) -> NotificationPage:
-        equal = {"state": state, "alert_id": alert_id}
-        before = tuple(parse_cursor(cursor, int, str)) if cursor else None
-        search = outbox.Search(
-            equal,
-            Selector(receiver or None),
-            Selector(fabric or None),
-            *parse_window(start, to),
-            before,
-        )
-        found = await core.query(lambda connection: outbox.page(connection, search, limit + 1))
-        last = found[limit - 1] if len(found) > limit else None
-        return NotificationPage(
-            notifications=[_shown(delivery) for delivery in found[:limit]],
-            next=make_cursor(last.sequence, last.notification.id) if last else None,
-        )
+        column, (since, until) = outbox.c, parse_window(start, to)
+        tests = [column.state == state] if state else []
+        tests += [column.alert_id == alert_id] if alert_id else []
+        tests += [] if since is None else [column.time >= since]
+        tests += [] if until is None else [column.time < until]
+        if cursor:
+            sequence, last = parse_cursor(cursor, int, str)
+            tests.append(sa.tuple_(column.sequence, column.id) < (sequence, last))
+
+        def read(connection: sa.Connection) -> NotificationPage:
+            query = outbox.select().order_by(column.sequence.desc(), column.id.desc())
+            for each, pattern in ((column.receiver, receiver), (column.fabric, fabric)):
+                query = query.where(selected(connection, each, Selector(pattern or None)))
+            rows = connection.execute(query.where(*tests).limit(limit + 1)).all()
+            return NotificationPage(
+                notifications=list(map(_shown, rows[:limit])),
+                next=make_cursor(rows[-2].sequence, rows[-2].id) if rows[limit:] else None,
+            )
+
+        return await core.query(read)
 
     @router.post("/api/v1/notifications/test", summary="Send a test message")
     async def test_notifications(caller: Operator, test: Test | None = None) -> TestResults:

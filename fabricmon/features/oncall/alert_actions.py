@@ -13,13 +13,21 @@ from fabricmon.storage.tables import acknowledgements, alerts, closures, comment
 from fabricmon.util.times import rfc3339
 
 MAX_COMMENTS = 200  # on one alert
-_IDS_IN_A_QUERY = 500
 
 
 @dataclass(frozen=True)
 class Acknowledgement:
     by: str
     at: float
+
+
+@dataclass(frozen=True)
+class Closure:
+    """A request to close an alert. Any hub takes it, and the alert's own hub acts on it."""
+
+    alert_id: str
+    by: str
+    reason: str
 
 
 def acknowledge(connection: sa.Connection, alert_id: str, by: str, now: float) -> None:
@@ -63,34 +71,22 @@ def muted_now(connection: sa.Connection) -> dict[str, str]:
 def annotate(connection: sa.Connection, shown: list[dict[str, Any]]) -> None:
     """Add `acknowledged`, `comments` and `muted_by` to alerts that the API is about to show."""
     ids = [alert["id"] for alert in shown]
+
+    def rows(table: sa.Table) -> sa.CursorResult[Any]:
+        return connection.execute(table.select().where(table.c.alert_id.in_(ids)))
+
     acknowledged = {
-        row.alert_id: {"by": row.actor, "at": rfc3339(row.time)}
-        for row in _rows(connection, acknowledgements, ids)
+        row.alert_id: {"by": row.actor, "at": rfc3339(row.time)} for row in rows(acknowledgements)
     }
-    muted = {row.alert_id: row.reason for row in _rows(connection, muted_alerts, ids)}
+    muted = {row.alert_id: row.reason for row in rows(muted_alerts)}
     texts = defaultdict(list)
-    for row in sorted(_rows(connection, comments, ids), key=lambda row: row.id):
+    for row in sorted(rows(comments), key=lambda row: row.id):
         texts[row.alert_id].append({"by": row.actor, "at": rfc3339(row.time), "text": row.text})
     for alert in shown:
         key = alert["id"]
         alert.update(
             acknowledged=acknowledged.get(key), comments=texts[key], muted_by=muted.get(key)
         )
-
-
-def _rows(connection: sa.Connection, table: sa.Table, ids: list[str]) -> list[sa.Row[Any]]:
-    batches = (ids[at : at + _IDS_IN_A_QUERY] for at in range(0, len(ids), _IDS_IN_A_QUERY))
-    queries = (table.select().where(table.c.alert_id.in_(batch)) for batch in batches)
-    return [row for query in queries for row in connection.execute(query)]
-
-
-@dataclass(frozen=True)
-class Closure:
-    """A request to close an alert. Any hub takes it, and the alert's own hub acts on it."""
-
-    alert_id: str
-    by: str
-    reason: str
 
 
 def request_closure(

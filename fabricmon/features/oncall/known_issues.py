@@ -44,23 +44,23 @@ class KnownIssue:
         return "ended" if self.ended_at else "expired" if now >= self.expires_at else "active"
 
 
-def _decode(row: sa.Row[Any]) -> KnownIssue:
+def decode(row: sa.Row[Any]) -> KnownIssue:
     condition = msgspec.json.decode(row.condition, type=Condition)
     fields: dict[str, Any] = {**row._asdict(), "condition": condition}
     return KnownIssue(**fields)
 
 
-def _in_force(now: float) -> sa.ColumnElement[bool]:
+def in_force(now: float) -> sa.ColumnElement[bool]:
     return (known_links.c.expires_at > now) & known_links.c.ended_at.is_(None)
 
 
 def current(connection: sa.Connection, now: float) -> list[KnownIssue]:
-    return [_decode(row) for row in connection.execute(known_links.select().where(_in_force(now)))]
+    return list(map(decode, connection.execute(known_links.select().where(in_force(now)))))
 
 
 def refresh(connection: sa.Connection, last: list[KnownIssue], now: float) -> list[KnownIssue]:
     """Return `current`, reusing `last` if it has the same ids. An issue in force never changes."""
-    ids = connection.scalars(sa.select(known_links.c.id).where(_in_force(now))).all()
+    ids = connection.scalars(sa.select(known_links.c.id).where(in_force(now))).all()
     return last if set(ids) == {issue.id for issue in last} else current(connection, now)
 
 
@@ -86,19 +86,9 @@ def create(
 def end(connection: sa.Connection, issue_id: str, because: str, by: str, now: float) -> KnownIssue:
     one = known_links.c.id == issue_id
     change = {"ended_at": now, "ended_because": because}
-    if connection.execute(known_links.update().where(one, _in_force(now)), change).rowcount:
+    if connection.execute(known_links.update().where(one, in_force(now)), change).rowcount:
         log.append(connection, now, by, "known_link.ended", issue_id, because=because)
     row = connection.execute(known_links.select().where(one)).first()
     if not row:
         raise HTTPException(404, "no known link has this id")
-    return _decode(row)
-
-
-def page(
-    connection: sa.Connection, only_active: bool, before: str | None, limit: int, now: float
-) -> list[KnownIssue]:
-    """Return a page of known issues, newest first."""
-    query = known_links.select().order_by(known_links.c.id.desc()).limit(limit)
-    query = query.where(_in_force(now)) if only_active else query
-    query = query.where(known_links.c.id < before) if before else query
-    return [_decode(row) for row in connection.execute(query)]
+    return decode(row)

@@ -19,6 +19,8 @@ from fabricmon.storage import log
 from fabricmon.storage.sql import upsert
 from fabricmon.storage.tables import muted_alerts
 
+IssueIndex = dict[tuple[str, Place | None], KnownIssue]  # by fabric and place
+
 
 class Muting:
     def __init__(self, journal: Journal) -> None:
@@ -27,10 +29,8 @@ class Muting:
         self.issues: list[KnownIssue] = []
         self.matchers: dict[tuple[str, str], SilenceMatcher] = {}  # by silence and fabric
         self._by_fabric: dict[str, list[SilenceMatcher]] = {}
-        self._by_end: dict[tuple[str, Place | None], KnownIssue] = {}
-        self._by_shared_link: dict[
-            tuple[str, Place | None], KnownIssue
-        ] = {}  # links that shared a known link's alert
+        self._by_end: IssueIndex = {}
+        self._by_shared_link: IssueIndex = {}  # the links that shared a known link's alert
         self._indexed: tuple[object, ...] = ()
         self._worsened: set[str] = set()  # ended here, and perhaps not yet in the database
 
@@ -40,7 +40,7 @@ class Muting:
         self._worsened &= {issue.id for issue in issues}
 
     def active_issues(self, now: float) -> list[KnownIssue]:
-        return [m for m in self.issues if m.expires_at > now and m.id not in self._worsened]
+        return [i for i in self.issues if i.expires_at > now and i.id not in self._worsened]
 
     def advance(
         self, fabrics: Mapping[str, Fabric], is_unclosed: Callable[[Silence, str], bool], now: float
@@ -71,14 +71,12 @@ class Muting:
             return False
         self._indexed, self._by_end, self._by_shared_link = state, {}, {}
         for issue in issues:
-            fabric = fabrics.get(issue.fabric)
-            port = (
-                fabric.ports.find_port(issue.device, issue.port) if fabric and issue.port else None
-            )
-            for place in (issue.place, *(end.place for end in (port.ends if port else ()))):
-                self._by_end[issue.fabric, place] = issue
-            for number in issue.condition.port_ids:
-                if fabric and (shared := fabric.ports.by_id.get(number)):
+            self._by_end[issue.fabric, issue.place] = issue
+            if fabric := fabrics.get(issue.fabric):
+                port = fabric.ports.find_port(issue.device, issue.port) if issue.port else None
+                for end in port.ends if port else ():
+                    self._by_end[issue.fabric, end.place] = issue
+                for shared in filter(None, map(fabric.ports.by_id.get, issue.condition.port_ids)):
                     self._by_shared_link[issue.fabric, shared.place] = issue
         return True
 
@@ -86,13 +84,13 @@ class Muting:
         """Return what mutes an alert, if anything. The `others` at fault must all be covered."""
         matchers = self._by_fabric.get(alert.fabric, [])
         culprit = matchers[0].fabric.ports.find(alert.culprit) if matchers else None
-        matcher = next((c for c in matchers if c.covers_culprit(alert, culprit, others)), None)
+        matcher = next((m for m in matchers if m.covers_culprit(alert, culprit, others)), None)
         issue = self._issue_at(alert, alert.culprit) or self._issue_at(alert, alert.far_end)
-        issue = issue or self._inherited_mark(alert)
+        issue = issue or self._inherited_issue(alert)
         if not (matcher or issue):
             return None
         unknown = (each for each in others if not self._is_known(alert, each, issue))
-        left = next((s for s in unknown if not any(c.covers(alert, s) for c in matchers)), None)
+        left = next((s for s in unknown if not any(m.covers(alert, s) for m in matchers)), None)
         # A silence comes first: what happens to a known link during work on it is no worsening.
         if matcher:
             return None if left else matcher.silence.reason
@@ -101,18 +99,15 @@ class Muting:
         if not how:
             return issue.reason
         self._worsened.add(issue.id)
-        self._journal.add(
-            lambda c: known_issues.end(c, issue.id, f"worsened: {how}", log.SYSTEM, now)
-        )
+        because = f"worsened: {how}"
+        self._journal.add(lambda c: known_issues.end(c, issue.id, because, log.SYSTEM, now))
         return None
 
     def _issue_at(self, alert: Alert, place: Place | None) -> KnownIssue | None:
-        issue = self._by_end.get((alert.fabric, place))
-        return (
-            issue if issue and alert.kind in LINK_KINDS and issue.id not in self._worsened else None
-        )
+        issue = self._by_end.get((alert.fabric, place)) if alert.kind in LINK_KINDS else None
+        return issue if issue and issue.id not in self._worsened else None
 
-    def _inherited_mark(self, alert: Alert) -> KnownIssue | None:
+    def _inherited_issue(self, alert: Alert) -> KnownIssue | None:
         """Find the issue of a link that is mended, and whose alert now names another link."""
         issue = self._by_shared_link.get((alert.fabric, alert.culprit))
         same_alert = issue and alert.opened_at <= issue.created_at

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import sqlalchemy as sa
 from fastapi import HTTPException
@@ -115,13 +116,8 @@ def current(connection: sa.Connection, now: float) -> list[Silence]:
     return [Silence(**row._asdict()) for row in rows]
 
 
-def page(
-    connection: sa.Connection, state: str | None, before: str | None, limit: int, now: float
-) -> list[Silence]:
-    """Return a page of silences, newest first."""
+def in_state(state: str | None, now: float) -> sa.Select[Any]:
+    """Return a query for the silences in a state, or for all of them."""
     ended, begun = silences.c.ends_at <= now, silences.c.starts_at <= now
     states = {"ended": ended, "active": begun & ~ended, "pending": ~begun, "open": ~ended}
-    query = silences.select().order_by(silences.c.id.desc()).limit(limit)
-    query = query.where(states[state]) if state else query
-    query = query.where(silences.c.id < before) if before else query
-    return [Silence(**row._asdict()) for row in connection.execute(query)]
+    return silences.select().where(states[state]) if state else silences.select()

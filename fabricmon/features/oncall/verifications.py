@@ -39,7 +39,7 @@ class Verification:
         return self.result
 
 
-def _decode(row: sa.Row[Any]) -> Verification:
+def decode(row: sa.Row[Any]) -> Verification:
     result = row.result and msgspec.json.decode(row.result, type=Result)
     fields: dict[str, Any] = {**row._asdict(), "result": result}
     return Verification(**fields)
@@ -47,7 +47,7 @@ def _decode(row: sa.Row[Any]) -> Verification:
 
 def running(connection: sa.Connection, now: float) -> list[Verification]:
     rows = connection.execute(verifications.select().where(verifications.c.ended_at.is_(None)))
-    return [each for each in map(_decode, rows) if not each.outcome(now)]
+    return [each for each in map(decode, rows) if not each.outcome(now)]
 
 
 def create(connection: sa.Connection, new: Verification) -> None:
@@ -63,14 +63,7 @@ def get(connection: sa.Connection, wanted: str) -> Verification:
     row = connection.execute(verifications.select().where(verifications.c.id == wanted)).first()
     if not row:
         raise HTTPException(404, "no verification has this id")
-    return _decode(row)
-
-
-def page(connection: sa.Connection, before: str | None, limit: int) -> list[Verification]:
-    """Return a page of verifications, newest first."""
-    query = verifications.select().order_by(verifications.c.id.desc()).limit(limit)
-    query = query.where(verifications.c.id < before) if before else query
-    return [_decode(row) for row in connection.execute(query)]
+    return decode(row)
 
 
 class Verifier:

@@ -53,9 +53,7 @@ class Blame:
             watched.tracker.active.values(), key=lambda c: SEVERITY_ORDER[c.alert.current_severity]
         )
         self.alerts = [active.alert for active in open_alerts]
-        touched = [
-            active.tracking.victim_ids for active in open_alerts
-        ]  # also those past the first 2,000
+        touched = [each.tracking.victim_ids for each in open_alerts]  # `members` is cut short
         ids = np.fromiter(itertools.chain.from_iterable(touched), np.int64)
         numbers = np.repeat(np.arange(1, len(open_alerts) + 1), [len(each) for each in touched])
         by_id = np.zeros(max(fabric.ports.last_id, ids.max(initial=0)) + 1, np.intp)

@@ -17,13 +17,13 @@ export async function alertScreen({ status, me }, id) {
   const of = (...types) => alert.evidence.filter((item) => types.includes(item.type));
   const series = of("series").map((item) => ({ points: [], ...item, label: item.text, owner: placeName(item) }));
   const [path] = of("path");
-  const heir = alert.superseded_by && h("a", { href: linkTo(["alerts", alert.superseded_by]) }, "another alert");
+  const surviving = alert.superseded_by && h("a", { href: linkTo(["alerts", alert.superseded_by]) }, "another alert");
   const live = h("a", { href: placeLink(alert.fabric, alert.culprit) }, "See it live");
   const main = [
     h("section.next-step", { "data-key": "next step" },
       h("h2", alert.state === "firing" ? "Next step" : "The advice was"),
       h("p", alert.action),
-      heir && h("p", "This proved to be the same fault as ", heir, "."),
+      surviving && h("p", "This proved to be the same fault as ", surviving, "."),
       h("a", { href: `runbooks/${encodeURIComponent(alert.kind)}` }, `Runbook: ${words(alert.kind)}`)),
     path && pathPanel(alert, path),
     series.length > 0 && panel("Around the onset", { aside: live }, h("div.charts", charts(series, alert.began_at))),

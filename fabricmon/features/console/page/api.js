@@ -2,7 +2,7 @@
 
 import { recall } from "./storage.js";
 
-const PATIENCE_MS = 15000;
+const TIMEOUT_MS = 15000;
 
 export class Refusal extends Error {
   /** `status` is 0 when there was no answer. */
@@ -17,12 +17,15 @@ export function queryOf(params) {
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
+/** A pattern that matches only this name, whatever signs it holds. */
+export const literal = (name) => name?.replace(/[*?[,]/g, "[$&]");
+
 export async function call(method, url, body, token = recall("token")) {
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
   if (body) headers["Content-Type"] = "application/json";
   let response, text;
   try {
-    const signal = AbortSignal.timeout(PATIENCE_MS);
+    const signal = AbortSignal.timeout(TIMEOUT_MS);
     response = await fetch(url, { method, headers, body: body && JSON.stringify(body), signal });
     text = await response.text();
   } catch {

@@ -1,7 +1,7 @@
 // Finding a device, and the screen of one.
 
 import { alertList, worstFirst } from "./alerts.js";
-import { get, optional } from "./api.js";
+import { get, literal, optional } from "./api.js";
 import { h } from "./dom.js";
 import { count, percent, scaled, words } from "./format.js";
 import { linkTo, placeLink } from "./navigation.js";
@@ -48,7 +48,7 @@ export async function devicesScreen({ status, fabrics, params }) {
 
 /** The latest alerts of a device, or with the database away those that are firing. */
 export async function alertsOf(fabric, device) {
-  const wanted = { fabric, device, brief: true, limit: 50 };
+  const wanted = { fabric: literal(fabric), device: literal(device), brief: true, limit: 50 };
   const pages = await Promise.all(["firing", "resolved"].map((state) => optional(get("alerts", { ...wanted, state }))));
   return worstFirst(pages.flatMap((page) => page?.alerts ?? []));
 }

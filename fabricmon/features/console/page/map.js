@@ -83,14 +83,14 @@ function cell(fabric, device, link, measure) {
   if (culprit) [kind, content] = [`culprit ${alert.severity}`, [icon(alert.severity), content]];
   else if (alert) kind += " victim";
 
-  const told = [
+  const description = [
     placeName({ device, port: link.port }) + (link.peer ? ` to ${placeName(link.peer)}` : ""),
     stateName(state),
     `${measure.name} ${known ? measure.text(value) : "unknown"}`,
     alert && `${words(alert.role)}: ${words(alert.kind).toLowerCase()}, ${alert.severity}`,
   ].filter(Boolean).join(". ");
   const href = placeLink(fabric, { device, port: link.port });
-  return h("a.cell", { class: kind, href, title: told, "aria-label": told }, content);
+  return h("a.cell", { class: kind, href, title: description, "aria-label": description }, content);
 }
 
 function move(event) {

@@ -62,7 +62,7 @@ export async function fabricScreen({ status, fabrics, params }, name) {
       map.rails.length > 0 && [
         mapControls(),
         panel("Hosts by rail", { aside: note + (order === "trouble" ? ", those first" : "") },
-          map.hosts.length ? railMap(name, map) : empty("No host has that in its name."),
+          map.hosts.length ? railMap(name, map) : empty("No host matches."),
           pager(map.next)),
       ],
       panel(map.rails.length ? "Switches" : "Devices", { aside: all }, deviceTable(switches.devices, status)),

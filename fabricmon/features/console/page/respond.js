@@ -1,6 +1,6 @@
 // What an operator can do about an alert: acknowledge, comment, silence and close. And the silences.
 
-import { get, post, remove } from "./api.js";
+import { get, literal, post, remove } from "./api.js";
 import { h } from "./dom.js";
 import { fullTime, placeName, words } from "./format.js";
 import { signInLink } from "./navigation.js";
@@ -39,17 +39,17 @@ function noteForm(alert) {
 }
 
 function scopesOf({ fabric, culprit, kind }) {
-  const { device, port } = culprit;
+  const [device, port] = [culprit.device, culprit.port].map(literal);
   return {
     alert: [`${words(kind)} on ${placeName(culprit)}`, { device, kind, ...(port && { port }) }],
     ...(port && { port: [`Anything on ${placeName(culprit)}`, { device, port }] }),
-    device: [`Anything on ${device}`, { device }],
+    device: [`Anything on ${culprit.device}`, { device }],
     fabric: [`${words(kind)} anywhere in ${fabric}`, { kind }],
   };
 }
 
 function silenceForm(alert) {
-  const { fabric } = alert;
+  const fabric = literal(alert.fabric);
   const scopes = scopesOf(alert);
   const onsubmit = action(async (form) => {
     const { scope, duration, comment } = valuesOf(form);

@@ -129,7 +129,7 @@ def _status(core: Core) -> DaemonStatus:
         version=VERSION,
         now=rfc3339(core.clock()),
         interval=core.config.interval,
-        simulated=any(isinstance(part, Simulating) for part in core.components),
+        simulated=any(isinstance(each, Simulating) for each in core.components),
         active=core.active,
         ready=core.ready,
         history_trouble=core.store.error,
@@ -139,9 +139,9 @@ def _status(core: Core) -> DaemonStatus:
                 up=health.success,
                 succeeded_at=rfc3339(health.last_success) if health.last_success else None,
             )
-            for part in core.components
-            if isinstance(part, Collecting)
-            for name, health in part.health.items()
+            for each in core.components
+            if isinstance(each, Collecting)
+            for name, health in each.health.items()
         ],
     )
 

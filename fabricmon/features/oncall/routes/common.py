@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Annotated, Any
 
+import sqlalchemy as sa
 from fastapi import HTTPException, Query
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
 from fabricmon.model.settings import Seconds
+from fabricmon.util.times import rfc3339
 from fabricmon.web.params import make_cursor, parse_cursor, parse_time
 
 MAX_DURATION = 366 * 86400
@@ -14,6 +16,8 @@ MAX_DURATION = 366 * 86400
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 Time = Annotated[str, Field(max_length=64, json_schema_extra={"format": "date-time"})]
+ShownTime = Annotated[Time, BeforeValidator(lambda t: t if isinstance(t, str) else rfc3339(t))]
+"""A time in an answer. It may be given in seconds since the epoch."""
 Duration = Annotated[
     Seconds, Field(le=MAX_DURATION, description="Seconds, or as `90m`, `2h` or `7d`")
 ]
@@ -41,10 +45,11 @@ def end_time(
     return end
 
 
-def id_before(cursor: str | None) -> str | None:
-    return parse_cursor(cursor, str)[0] if cursor else None
-
-
-def next_page(rows: Sequence[Any], limit: int) -> str | None:
-    """Return the next page's cursor. `rows` is in order of id, and asked for `limit + 1`."""
-    return make_cursor(rows[limit - 1].id) if len(rows) > limit else None
+def newest_first(
+    connection: sa.Connection, query: sa.Select[Any], cursor: str | None, limit: int
+) -> tuple[Sequence[sa.Row[Any]], str | None]:
+    """Return a page of a query's rows, in falling order of id, and the next page's cursor."""
+    ids = query.selected_columns.id
+    query = query.where(ids < parse_cursor(cursor, str)[0]) if cursor else query
+    rows = connection.execute(query.order_by(ids.desc()).limit(limit + 1)).all()
+    return rows[:limit], make_cursor(rows[limit - 1].id) if rows[limit:] else None

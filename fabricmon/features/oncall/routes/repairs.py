@@ -11,20 +11,13 @@ from fabricmon.fabric import names
 from fabricmon.fabric.health.limits import FlapLimits
 from fabricmon.features.oncall import known_issues, repairs
 from fabricmon.features.oncall.condition import condition_of, worst_measure
+from fabricmon.features.oncall.known_issues import KnownIssue
 from fabricmon.features.oncall.manager import OnCallManager
 from fabricmon.features.oncall.repairs import Link
-from fabricmon.features.oncall.routes.common import (
-    Body,
-    Duration,
-    Name,
-    PageSize,
-    Time,
-    Words,
-    end_time,
-    id_before,
-    next_page,
-)
+from fabricmon.features.oncall.routes import common
+from fabricmon.features.oncall.routes.common import Body, Duration, Name, ShownTime, Time, Words
 from fabricmon.fleet.hub.core import Core
+from fabricmon.storage.tables import known_links
 from fabricmon.util.ids import new_id
 from fabricmon.util.selector import Selector
 from fabricmon.util.times import rfc3339
@@ -57,10 +50,10 @@ class KnownLink(BaseModel):
     port: str | None
     ticket: str
     comment: str
-    created_at: Time
+    created_at: ShownTime
     created_by: str
-    expires_at: Time
-    ended_at: Time | None
+    expires_at: ShownTime
+    ended_at: ShownTime | None
     ended_because: str | None = Field(description="`removed`, `replaced`, or `worsened: ` and how")
 
 
@@ -82,7 +75,7 @@ class Repair(BaseModel):
     action: str
     measure: str = Field(description="The one that is furthest past its limit")
     excess: float = Field(description="How many times past")
-    since: Time
+    since: ShownTime
     alert_id: str
     alerts: int = Field(description="In the last 7 days")
     gpu_hours: float | None = Field(description="Spent under those alerts")
@@ -94,10 +87,8 @@ class RepairPage(BaseModel):
     next: str | None
 
 
-def _known(issue: known_issues.KnownIssue, now: float) -> KnownLink:
-    times = {name: getattr(issue, name) for name in ("created_at", "expires_at", "ended_at")}
-    shown = {name: time and rfc3339(time) for name, time in times.items()}
-    return KnownLink.model_validate(vars(issue) | shown | {"state": issue.state(now)})
+def _known(issue: KnownIssue, now: float) -> KnownLink:
+    return KnownLink.model_validate(vars(issue) | {"state": issue.state(now)})
 
 
 def _repair(rank: int, link: repairs.BadLink, issue: KnownLink | None) -> Repair:
@@ -131,9 +122,8 @@ def _repair_list(
     issues = {(issue.fabric, issue.place): issue for issue in known_issues.current(connection, now)}
     rows, bad = [], repairs.bad_links(connection, Selector(fabric or None), now)
     for rank, link in enumerate(repairs.ranked(bad), 1):
-        issue = next(
-            filter(None, (issues.get((link.latest.fabric, end)) for end in link.ends)), None
-        )
+        keys = ((link.latest.fabric, end) for end in link.ends)
+        issue = next(filter(None, map(issues.get, keys)), None)
         if is_known in (None, bool(issue)):
             rows.append(_repair(rank, link, _known(issue, now) if issue else None))
     return rows
@@ -146,8 +136,8 @@ def _create_issues(
     flaps: FlapLimits,
     by: str,
     now: float,
-) -> list[known_issues.KnownIssue]:
-    expires_at = end_time("expires_at", new.expires_at, new.duration, now, now)
+) -> list[KnownIssue]:
+    expires_at = common.end_time("expires_at", new.expires_at, new.duration, now, now)
     listed = repairs.bad_links(connection, Selector(None), now)
     by_end = {(each.latest.fabric, end): each for each in listed for end in each.ends}
     issues = {}
@@ -157,7 +147,7 @@ def _create_issues(
             raise HTTPException(400, f"port: required, as no alert names {link.end} as a whole")
         alerts = [each for each in bad.alerts if each.state == bad.latest.state] if bad else []
         ends = link.ends | (bad.ends if bad else set())
-        issues[link.fabric, frozenset(ends)] = known_issues.KnownIssue(
+        issues[link.fabric, frozenset(ends)] = KnownIssue(
             id=new_id(now),
             fabric=link.fabric,
             device=link.end.device,
@@ -169,9 +159,8 @@ def _create_issues(
             expires_at=expires_at,
             condition=condition_of(alerts, flaps, bad.port_ids if bad else ()),
         )
-    known_issues.create(
-        connection, [(issue, set(ends)) for (_, ends), issue in issues.items()], now
-    )
+    with_ends = [(issue, set(ends)) for (_, ends), issue in issues.items()]
+    known_issues.create(connection, with_ends, now)
     return list(issues.values())
 
 
@@ -187,7 +176,7 @@ def repair_routes(manager: OnCallManager) -> APIRouter:
         _: Viewer,
         fabric: Pattern = None,
         is_known: Annotated[bool | None, Query(alias="known")] = None,
-        limit: PageSize = 200,
+        limit: common.PageSize = 200,
         cursor: Cursor = None,
     ) -> RepairPage:
         after = parse_cursor(cursor, int)[0] if cursor else 0
@@ -200,15 +189,14 @@ def repair_routes(manager: OnCallManager) -> APIRouter:
     async def list_known_links(
         _: Viewer,
         state: Literal["active", "all"] = "active",
-        limit: PageSize = 200,
+        limit: common.PageSize = 200,
         cursor: Cursor = None,
     ) -> KnownLinks:
-        before, now = id_before(cursor), core.clock()
-        found = await core.query(
-            lambda c: known_issues.page(c, state != "all", before, limit + 1, now)
-        )
-        shown = [_known(issue, now) for issue in found[:limit]]
-        return KnownLinks(known_links=shown, next=next_page(found, limit))
+        now, query = core.clock(), known_links.select()
+        query = query if state == "all" else query.where(known_issues.in_force(now))
+        rows, following = await core.query(lambda c: common.newest_first(c, query, cursor, limit))
+        shown = [_known(known_issues.decode(row), now) for row in rows]
+        return KnownLinks(known_links=shown, next=following)
 
     @router.post("/api/v1/known-links", summary="Mute links until they worsen", status_code=201)
     async def mark_known_links(caller: Operator, new: NewKnownLinks) -> KnownLinks:

@@ -12,20 +12,11 @@ from fabricmon.detect.registry import KINDS, check_kind
 from fabricmon.features.oncall import maintenance, silences
 from fabricmon.features.oncall.manager import OnCallManager
 from fabricmon.features.oncall.post_check import Outcome
-from fabricmon.features.oncall.routes.common import (
-    Body,
-    Duration,
-    PageSize,
-    Time,
-    Words,
-    end_time,
-    id_before,
-    next_page,
-)
+from fabricmon.features.oncall.routes import common
+from fabricmon.features.oncall.routes.common import Body, Duration, ShownTime, Time, Words
 from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.util.ids import new_id
 from fabricmon.util.selector import check_patterns
-from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Operator, Viewer
 from fabricmon.web.alert_models import Place
 from fabricmon.web.params import Cursor, parse_time
@@ -64,7 +55,7 @@ class Problem(BaseModel):
 
 class Closing(BaseModel):
     fabric: str
-    closed_at: Time | None = Field(None, description="Null while the window is open there")
+    closed_at: ShownTime | None = Field(None, description="Null while the window is open there")
     links: int | None = Field(None, description="Those that were in use before the window")
     counts: dict[Outcome, int] = {}
     problems: list[Problem] = Field([], description="The first 2,000; left out of a list")
@@ -79,10 +70,10 @@ class Silence(BaseModel):
     rail: str | None
     kind: str | None
     maintenance: bool
-    starts_at: Time
-    ends_at: Time
+    starts_at: ShownTime
+    ends_at: ShownTime
     comment: str
-    created_at: Time
+    created_at: ShownTime
     created_by: str
     ended_by: str | None = Field(description="Who ended it early")
     closings: list[Closing] = Field(description="Of a maintenance window, for each fabric")
@@ -108,24 +99,12 @@ def _shown(
     connection: sa.Connection, found: list[silences.Silence], now: float, in_full: bool = True
 ) -> list[Silence]:
     closings: dict[str, list[Closing]] = {each.id: [] for each in found}
-    for (key, fabric), closing in sorted(maintenance.post_checks(connection, closings).items()):
-        known: dict[str, object] = {"fabric": fabric}
-        if closing:
-            known |= {
-                "closed_at": rfc3339(closing.closed_at),
-                "links": closing.links,
-                "counts": closing.counts,
-                "problems": msgspec.to_builtins(closing.problems) if in_full else [],
-            }
-        closings[key].append(Closing.model_validate(known))
+    for (key, fabric), check in sorted(maintenance.post_checks(connection, closings).items()):
+        shown = msgspec.to_builtins(check or {}) | ({} if in_full else {"problems": []})
+        closings[key].append(Closing(fabric=fabric, **shown))
     return [
         Silence.model_validate(
-            asdict(each)
-            | {
-                name: rfc3339(getattr(each, name))
-                for name in ("starts_at", "ends_at", "created_at")
-            }
-            | {"state": each.state(now), "closings": closings[each.id]}
+            asdict(each) | {"state": each.state(now), "closings": closings[each.id]}
         )
         for each in found
     ]
@@ -146,7 +125,7 @@ def _new_silence(new: NewSilence, by: str, now: float) -> silences.Silence:
         **selectors,
         maintenance=new.maintenance,
         starts_at=start,
-        ends_at=end_time("ends_at", new.ends_at, new.duration, start, now),
+        ends_at=common.end_time("ends_at", new.ends_at, new.duration, start, now),
         comment=new.comment,
         created_at=now,
         created_by=by,
@@ -178,15 +157,16 @@ def silence_routes(manager: OnCallManager) -> APIRouter:
             Literal["pending", "active", "ended", "open"] | None,
             Query(description="`open` is pending or active"),
         ] = None,
-        limit: PageSize = 200,
+        limit: common.PageSize = 200,
         cursor: Cursor = None,
     ) -> SilencePage:
-        before, now = id_before(cursor), core.clock()
+        now = core.clock()
 
         def work(connection: sa.Connection) -> SilencePage:
-            found = silences.page(connection, state, before, limit + 1, now)
-            shown = _shown(connection, found[:limit], now, in_full=False)
-            return SilencePage(silences=shown, next=next_page(found, limit))
+            query = silences.in_state(state, now)
+            rows, following = common.newest_first(connection, query, cursor, limit)
+            found = [silences.Silence(**row._asdict()) for row in rows]
+            return SilencePage(silences=_shown(connection, found, now, False), next=following)
 
         return await core.query(work)
 
@@ -194,12 +174,9 @@ def silence_routes(manager: OnCallManager) -> APIRouter:
     async def create_silence(caller: Operator, new: NewSilence) -> MadeSilence:
         now = core.clock()
         silence = _new_silence(new, caller.name, now)
-
-        def work(connection: sa.Connection) -> Silence:
-            silences.create(connection, silence)
-            return _shown(connection, [silence], now)[0]
-
-        return MadeSilence(**dict(await manager.write(work)), **dict(_reach(manager, silence)))
+        await manager.write(lambda connection: silences.create(connection, silence))
+        shown = {"state": silence.state(now), "closings": [], **dict(_reach(manager, silence))}
+        return MadeSilence.model_validate(asdict(silence) | shown)
 
     @router.get("/api/v1/silences/{id}", summary="One silence, with a window's closing list")
     async def show_silence(_: Viewer, id: str) -> Silence:

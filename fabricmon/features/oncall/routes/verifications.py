@@ -9,11 +9,11 @@ from pydantic import BaseModel, Field
 from fabricmon.features.oncall import verifications
 from fabricmon.features.oncall.link_tests import Verdict
 from fabricmon.features.oncall.manager import OnCallManager
-from fabricmon.features.oncall.routes.common import Name, PageSize, Time, id_before, next_page
+from fabricmon.features.oncall.routes.common import Name, PageSize, ShownTime, newest_first
 from fabricmon.features.oncall.routes.repairs import NamedLink, find_link
 from fabricmon.model.settings import Seconds, Share
+from fabricmon.storage.tables import verifications as table
 from fabricmon.util.ids import new_id
-from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Operator, Viewer
 from fabricmon.web.params import Cursor
 
@@ -34,9 +34,9 @@ class Verification(BaseModel):
     port: str
     duration: float
     least_load: float
-    created_at: Time
+    created_at: ShownTime
     created_by: str
-    ended_at: Time | None
+    ended_at: ShownTime | None
     verdict: Verdict | None = None
     reasons: list[str] = []
     watched_seconds: float | None = None
@@ -52,15 +52,8 @@ class VerificationPage(BaseModel):
 
 def _shown(each: verifications.Verification, now: float) -> Verification:
     result = each.outcome(now)
-    return Verification.model_validate(
-        vars(each)
-        | (msgspec.to_builtins(result) if result else {})
-        | {
-            "state": "ended" if result else "running",
-            "created_at": rfc3339(each.created_at),
-            "ended_at": each.ended_at and rfc3339(each.ended_at),
-        }
-    )
+    state = {"state": "ended" if result else "running"}
+    return Verification.model_validate(vars(each) | msgspec.to_builtins(result or {}) | state)
 
 
 def verification_routes(manager: OnCallManager) -> APIRouter:
@@ -87,10 +80,9 @@ def verification_routes(manager: OnCallManager) -> APIRouter:
     async def list_verifications(
         _: Viewer, limit: PageSize = 200, cursor: Cursor = None
     ) -> VerificationPage:
-        before = id_before(cursor)
-        found = await core.query(lambda c: verifications.page(c, before, limit + 1))
-        shown = [_shown(each, core.clock()) for each in found[:limit]]
-        return VerificationPage(verifications=shown, next=next_page(found, limit))
+        rows, following = await core.query(lambda c: newest_first(c, table.select(), cursor, limit))
+        shown = [_shown(verifications.decode(row), core.clock()) for row in rows]
+        return VerificationPage(verifications=shown, next=following)
 
     @router.get("/api/v1/verifications/{id}", summary="One verification, with its verdict")
     async def show_verification(_: Viewer, id: str) -> Verification:
