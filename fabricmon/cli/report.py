@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,16 +13,13 @@ import typer
 from fabricmon.cli import repeats
 from fabricmon.cli.asking import tidy_id
 from fabricmon.cli.options import ConfigFile, DataDir, Names, Url
-from fabricmon.cli.output import print_stderr, write, write_lines
+from fabricmon.cli.output import print_stderr, print_table, write, write_lines
 from fabricmon.cli.time_flags import From, To, parse_window
 from fabricmon.features.reports.definitions import REPORTS
 from fabricmon.model.errors import InputError
 from fabricmon.util.errors import RunError
-from fabricmon.web.terminal import Line, table
 
 if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
     from fabricmon.cli.report_sources import DaemonReports
     from fabricmon.features.reports.offline import OfflineReports
     from fabricmon.features.reports.request import Row
@@ -79,27 +77,27 @@ def _show(
         context.default_map = {context.invoked_subcommand: {"url": url}}
         return
     from fabricmon.features.reports.render import report_lines
-    from fabricmon.features.reports.request import Request
+    from fabricmon.features.reports.request import ReportRequest
 
     name = context.info_name if context.info_name in REPORTS else None
     filters = fabric, device, port, rail, serial, signal, status, kind, severity
     shape: Any = (name or "errors", *parse_window(start, to), group and group.value, by.value)
-    request = Request(
-        *shape, *([_checked(v) or "" for v in each] if each else None for each in filters)
+    request = ReportRequest(
+        *shape, *([_storable(v) or "" for v in each] if each else None for each in filters)
     )
     suffix = output.suffix[1:].lower() if output else ""
     chosen = form.value if form else suffix if suffix in Format.__members__ else "table"
-    with _source(url, config, data_dir) as source:
+    with _source(url, config, data_dir, output) as source:
         if seal:
-            _write(output, _sealed(source.seal(request), chosen))
+            write(output, [_seal_text(source.seal(request), chosen).encode()])
         elif chosen == "html":
             whole = not (name or group or signal or status or kind or severity) and by is By.total
-            _write(output, [source.html(request, summary=whole)])
+            write(output, [source.html(request, summary=whole)])
         elif chosen == "csv":
-            _write(output, source.csv(request))
+            write(output, source.csv(request))
         elif chosen == "json":
             heading, rows = source.rows(request)
-            _write(output, _json(heading | {"next": None}, "rows", rows))
+            write(output, _json(heading | {"next": None}, "rows", rows))
         else:
             write_lines(output, report_lines(request, *source.rows(request), every))
 
@@ -115,8 +113,8 @@ def seals(url: Url = None, config: ConfigFile = None, data_dir: DataDir = None) 
     with _source(url, config, data_dir) as source:
         found = source.seals()
     names = ("id", "report", "from", "to", "sealed_by", "sha256")
-    rows = [(*(each[name] for name in names), len(each["amendments"])) for each in found]
-    write_lines(None, _aligned([*names, "amendments"], rows) if rows else [Line("No seals.")])
+    rows = [(*(each[name] for name in names), str(len(each["amendments"]))) for each in found]
+    print_table([name.replace("_", " ") for name in (*names, "amendments")], rows, "No seals.")
 
 
 @report.command()
@@ -129,8 +127,8 @@ def sealed(
     data_dir: DataDir = None,
 ) -> None:
     """Print a sealed report, exactly as it was hashed."""
-    with _source(url, config, data_dir) as source:
-        _write(output, [source.content(_checked(tidy_id(seal)) or "", amendment)])
+    with _source(url, config, data_dir, output) as source:
+        write(output, [source.content(_storable(tidy_id(seal)) or "", amendment)])
 
 
 @report.command()
@@ -145,7 +143,7 @@ def verify(
     if not re.fullmatch("[0-9a-fA-F]{64}", sha256 := sha256.strip()):
         raise InputError("SHA256: expected 64 hexadecimal digits")
     with _source(url, config, data_dir) as source:
-        found = source.verify(_checked(tidy_id(seal)) or "", sha256)
+        found = source.verify(_storable(tidy_id(seal)) or "", sha256)
     if not found["matches"]:
         raise RunError(f"seal {seal} does NOT have that hash")
     if not found["intact"]:
@@ -168,39 +166,39 @@ def log(
     data_dir: DataDir = None,
 ) -> None:
     """List who changed what, and when."""
+    from fabricmon.features.reports.render import log_lines
     from fabricmon.storage.log import COLUMNS
     from fabricmon.util import spreadsheet
 
-    filters = {"actor": _checked(actor), "action": _checked(action), "subject": _checked(subject)}
-    with _source(url, config, data_dir) as source:
+    filters = {
+        "actor": _storable(actor),
+        "action": _storable(action),
+        "subject": _storable(subject),
+    }
+    with _source(url, config, data_dir, output) as source:
         entries = source.log(parse_window(start, to), filters)
         if form is LogFormat.json:
-            _write(output, _json({"next": None}, "entries", entries))
+            write(output, _json({"next": None}, "entries", entries))
         elif form is LogFormat.csv:
-            _write(output, [spreadsheet.header(COLUMNS), spreadsheet.lines(COLUMNS, entries)])
+            write(output, [spreadsheet.header(COLUMNS), spreadsheet.lines(COLUMNS, entries)])
         else:
-            brief = (each | {"detail": each["detail"] | {"thresholds": None}} for each in entries)
-            rows = ([_without_empty(each[name]) for name in COLUMNS[1:]] for each in brief)
-            write_lines(output, _aligned(COLUMNS[1:], rows))
+            write_lines(output, log_lines(entries))
 
 
-def _without_empty(value: Any) -> Any:
-    return (
-        {k: v for k, v in value.items() if v not in (None, {})}
-        if isinstance(value, dict)
-        else value
-    )
-
-
+@contextmanager
 def _source(
-    url: str | None, config: Path | None, data_dir: Path | None
-) -> "AbstractContextManager[DaemonReports | OfflineReports]":
+    url: str | None, config: Path | None, data_dir: Path | None, output: Path | None = None
+) -> "Iterator[DaemonReports | OfflineReports]":
+    """Open the daemon or the database. Afterwards, say which file was written."""
     from fabricmon.cli.report_sources import open_source
 
-    return open_source(url, config, data_dir)
+    with open_source(url, config, data_dir) as source:
+        yield source
+    if output:
+        print_stderr(f"Wrote {output}.")
 
 
-def _checked(text: str | None) -> str | None:
+def _storable(text: str | None) -> str | None:
     from fabricmon.storage.sql import storable
 
     return storable(text) if text else None
@@ -213,22 +211,8 @@ def _json(heading: "Row", key: str, rows: Iterable["Row"]) -> Iterator[bytes]:
     yield b"\n]}\n"
 
 
-def _aligned(head: Iterable[str], rows: Iterable[Iterable[Any]]) -> Iterator[Line]:
-    from fabricmon.util.spreadsheet import as_text
-
-    return table((name.replace("_", " ") for name in head), (map(as_text, row) for row in rows))
-
-
-def _sealed(seal: "Row", form: str) -> list[bytes]:
+def _seal_text(seal: "Row", form: str) -> str:
     if form == "json":
-        return [f"{json.dumps(seal, indent=1)}\n".encode()]
+        return f"{json.dumps(seal, indent=1)}\n"
     what = f"{seal['rows']:,} rows of {seal['report']} from {seal['from']} to {seal['to']}"
-    return [
-        f"Sealed {what}. Keep these:\nid      {seal['id']}\nsha256  {seal['sha256']}\n".encode()
-    ]
-
-
-def _write(output: Path | None, chunks: Iterable[bytes]) -> None:
-    write(output, chunks)
-    if output:
-        print_stderr(f"Wrote {output}.")
+    return f"Sealed {what}. Keep these:\nid      {seal['id']}\nsha256  {seal['sha256']}\n"

@@ -14,10 +14,7 @@ from fabricmon.cli.time_flags import Window, as_query
 from fabricmon.cli.token import local_user
 from fabricmon.daemon.config import Config
 from fabricmon.features.reports.offline import OfflineReports
-from fabricmon.features.reports.request import (
-    Request,
-    Row,
-)
+from fabricmon.features.reports.request import ReportRequest, Row
 from fabricmon.model.errors import InputError
 from fabricmon.storage.database import FILE_NAME
 from fabricmon.storage.read_only import open_for_reports
@@ -34,12 +31,12 @@ class DaemonReports:
     def __init__(self, url: str | None) -> None:
         self._client = Client(url, TIMEOUT_SECONDS)
 
-    def _query(self, request: Request) -> Row:
+    def _query(self, request: ReportRequest) -> Row:
         shape = {"group": request.group, "by": None if request.by == "total" else request.by}
         asked = as_query((request.start, request.end)) | request.filters | shape
         return {name: value for name, value in (asked | {"zeros": request.zeros}).items() if value}
 
-    def rows(self, request: Request) -> tuple[Row, Iterator[Row]]:
+    def rows(self, request: ReportRequest) -> tuple[Row, Iterator[Row]]:
         path, query = f"/api/v1/reports/{request.report}", self._query(request)
 
         def follow(page: Row) -> Iterator[Row]:
@@ -51,7 +48,7 @@ class DaemonReports:
         first = self._client.get(path, **query)
         return {name: first[name] for name in first if name not in ("rows", "next")}, follow(first)
 
-    def csv(self, request: Request) -> Iterator[bytes]:
+    def csv(self, request: ReportRequest) -> Iterator[bytes]:
         path, query = f"/api/v1/reports/{request.report}", self._query(request) | {"format": "csv"}
         try:
             with self._client.http.stream("GET", path, params=query) as response:
@@ -62,12 +59,12 @@ class DaemonReports:
         except (UnicodeError, httpx.InvalidURL):
             raise InputError("an argument is too long, or is not valid text") from None
 
-    def html(self, request: Request, summary: bool) -> bytes:
+    def html(self, request: ReportRequest, summary: bool) -> bytes:
         name, form = ("summary", None) if summary else (request.report, "html")
         path = f"/api/v1/reports/{name}"
         return self._client.request("GET", path, format=form, **self._query(request)).content
 
-    def seal(self, request: Request) -> Row:
+    def seal(self, request: ReportRequest) -> Row:
         asked = self._query(request) | {"report": request.report}
         return dict(self._client.request("POST", SEALS, json=asked).json())
 

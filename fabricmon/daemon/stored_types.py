@@ -13,7 +13,7 @@ from fabricmon.features.notify.outage_record import OutageRecord
 from fabricmon.features.oncall.condition import Condition
 from fabricmon.features.oncall.link_tests import Result
 from fabricmon.features.oncall.post_check import Baseline, PostCheck
-from fabricmon.features.reports.request import Request
+from fabricmon.features.reports.request import ReportRequest
 from fabricmon.storage import encoded
 from fabricmon.web.settings import Grant
 
@@ -27,7 +27,7 @@ TYPED: dict[str, encoded.Decoder] = {
     "notified.body": Decoder(Incident).decode,
     "outages.body": Decoder(OutageRecord).decode,
     "outbox.body": Decoder(Notification).decode,
-    "seals.request": lambda text: Request(**json.loads(text)),
+    "seals.request": lambda text: ReportRequest(**json.loads(text)),
     "tokens.ingest_grant": Grant.model_validate_json,
     "verifications.result": Decoder(Result).decode,
 }

@@ -4,6 +4,7 @@ import zlib
 from dataclasses import dataclass
 
 import sqlalchemy as sa
+from fastapi import HTTPException
 
 from fabricmon.features.audit.report import Report, Verdict, decode_report, to_json
 from fabricmon.features.audit.usage import CounterSnapshot
@@ -14,14 +15,6 @@ from fabricmon.storage.tables import burn_ins
 MAX_RUNNING = 32
 
 Snapshots = dict[str, list[CounterSnapshot]]  # by fabric
-
-
-class UnknownError(Exception):
-    pass
-
-
-class ConflictError(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -42,14 +35,14 @@ _RUNNING = burn_ins.c.ended_at.is_(None)
 def start(connection: sa.Connection, new: BurnIn, snapshots: Snapshots) -> None:
     running = connection.scalar(sa.select(sa.func.count()).select_from(burn_ins).where(_RUNNING))
     if (running or 0) >= MAX_RUNNING:
-        raise ConflictError(f"{MAX_RUNNING} burn-ins are running; end or cancel one")
+        raise HTTPException(409, f"{MAX_RUNNING} burn-ins are running; end or cancel one")
     connection.execute(burn_ins.insert(), vars(new) | {"mark": pack(list(snapshots.items()))})
     log.append(connection, new.started_at, new.started_by, "burn_in.started", new.id, name=new.name)
 
 
 def find(connection: sa.Connection, id: str) -> BurnIn:
     if (row := connection.execute(_LISTED.where(burn_ins.c.id == id)).first()) is None:
-        raise UnknownError(f"no burn-in has the id {id[:64]}")
+        raise HTTPException(404, f"no burn-in has the id {id[:64]}")
     return BurnIn(*row)
 
 
@@ -63,7 +56,7 @@ def page(connection: sa.Connection, before: str | None, limit: int) -> list[Burn
 def snapshots_of(connection: sa.Connection, id: str) -> Snapshots:
     find(connection, id)
     if (snapshot := connection.scalar(sa.select(burn_ins.c.mark).filter_by(id=id))) is None:
-        raise ConflictError(f"burn-in {id} has ended")
+        raise HTTPException(409, f"burn-in {id} has ended")
     return dict(unpack(snapshot))
 
 
@@ -72,7 +65,7 @@ def end(connection: sa.Connection, id: str, by: str, now: float, report: Report)
     ending = burn_ins.update().where(burn_ins.c.id == id, _RUNNING)
     changes = {"ended_at": now, "ended_by": by, "verdict": report.verdict, "report": stored}
     if not connection.execute(ending.values(changes | {"mark": None})).rowcount:
-        raise ConflictError(f"burn-in {id} has ended")
+        raise HTTPException(409, f"burn-in {id} has ended")
     log.append(connection, now, by, "burn_in.ended", id, verdict=report.verdict)
 
 
@@ -80,12 +73,12 @@ def cancel(connection: sa.Connection, id: str, by: str, now: float) -> None:
     """Delete a running burn-in. One that has ended keeps its report for good."""
     find(connection, id)
     if not connection.execute(burn_ins.delete().where(burn_ins.c.id == id, _RUNNING)).rowcount:
-        raise ConflictError(f"burn-in {id} has ended, and its report stays")
+        raise HTTPException(409, f"burn-in {id} has ended, and its report stays")
     log.append(connection, now, by, "burn_in.cancelled", id)
 
 
 def report_of(connection: sa.Connection, id: str) -> Report:
     find(connection, id)
     if (stored := connection.scalar(sa.select(burn_ins.c.report).filter_by(id=id))) is None:
-        raise ConflictError(f"burn-in {id} is still running")
+        raise HTTPException(409, f"burn-in {id} is still running")
     return decode_report(zlib.decompress(stored).decode(), f"burn-in {id}")

@@ -4,9 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Annotated
 
 import numpy as np
 import sqlalchemy as sa
+from fastapi import HTTPException
+from pydantic import BaseModel, Field
 
 from fabricmon.fabric.health.errors import link_errors
 from fabricmon.fabric.plans.cable_list import write_table
@@ -14,7 +17,7 @@ from fabricmon.fabric.plans.loader import parse_plan
 from fabricmon.fabric.state import Fabric
 from fabricmon.features.audit import burn_ins, stored_usage
 from fabricmon.features.audit.benchmark_logs import BenchmarkRun, parse_log
-from fabricmon.features.audit.burn_ins import BurnIn, ConflictError, Snapshots, UnknownError
+from fabricmon.features.audit.burn_ins import BurnIn, Snapshots
 from fabricmon.features.audit.cabling import plan_links
 from fabricmon.features.audit.fabric_copy import copy_fabric
 from fabricmon.features.audit.report import Report
@@ -29,17 +32,22 @@ from fabricmon.storage.cancellation import check_cancelled
 from fabricmon.util.ids import new_id
 from fabricmon.util.selector import Selector
 
+MAX_LOGS = 20_000
+Name = Annotated[str, Field(min_length=1, max_length=255)]
 _FOR_PROGRESS = (*ERROR_SIGNALS, "tx_bytes", "rx_bytes")
 
 
-@dataclass(frozen=True)
-class AuditOptions:
-    """What a caller sets for one audit, in place of the config. A file is a name and a text."""
+class AttachedFile(BaseModel, extra="forbid"):
+    name: Name
+    text: str
 
-    fabric: str | None = None
-    criteria: AuditSettings | None = None
-    plan: tuple[str, str] | None = None
-    logs: list[tuple[str, str]] = field(default_factory=list)
+
+class AuditOptions(BaseModel, extra="forbid"):
+    """What a caller sets for one audit."""
+
+    criteria: AuditSettings | None = Field(None, description="In place of the config's `audit`")
+    plan: AttachedFile | None = Field(None, description="In place of the config's plan")
+    logs: list[AttachedFile] = Field([], max_length=MAX_LOGS, description="Benchmark logs")
 
 
 @dataclass
@@ -60,10 +68,12 @@ class LiveAudits:
     _latest_snapshots: tuple[str, Snapshots] = field(default_factory=lambda: ("", {}))
 
     def _fabrics(self, name: str | None) -> list[Fabric]:
+        if not self.core.active:
+            raise HTTPException(503, "this hub is starting, or is a standby")
         wanted = Selector(name)
         found = [fabric for fabric in self.core.engine.fabrics if wanted.allows(fabric.name)]
         if name and not found:
-            raise UnknownError(f"this hub has no fabric {name}")
+            raise HTTPException(404, f"this hub has no fabric {name}")
         return sorted(found, key=lambda fabric: fabric.name)
 
     async def cabling(self, fabric: str | None) -> tuple[str, list[str]]:
@@ -77,7 +87,9 @@ class LiveAudits:
         links, warnings = plan_links(prepare(f, now, None, self.site, settings) for f in fabrics)
         return write_table(links), warnings
 
-    async def audit(self, options: AuditOptions, start: float | None, end: float | None) -> Report:
+    async def audit(
+        self, options: AuditOptions, fabric: str | None, start: float | None, end: float | None
+    ) -> Report:
         async def usage(live: Fabric, copy: Fabric, now: float) -> Usage | None:
             counters, until = (
                 take_snapshot(live, self.site.criteria.signals),
@@ -92,7 +104,7 @@ class LiveAudits:
 
             return await self.core.heavy_query(read)
 
-        return await self._run(options, self._fabrics(options.fabric), usage, None)
+        return await self._run(options, self._fabrics(fabric), usage, None)
 
     async def _run(
         self,
@@ -106,7 +118,7 @@ class LiveAudits:
             site = replace(site, criteria=options.criteria or site.criteria)
             if options.plan:
                 plan = await self.core.heavy_compute(
-                    partial(parse_plan, options.plan[1], options.plan[0])
+                    partial(parse_plan, options.plan.text, options.plan.name)
                 )
                 site = replace(site, plans={EVERY_FABRIC: plan})
             runs = await self.core.heavy_compute(partial(_parse_logs, options.logs))
@@ -118,7 +130,7 @@ class LiveAudits:
 
             def judge() -> Report:
                 subjects = [prepare(copy, now, its, site, settings) for copy, its in copies]
-                sources = ["the daemon", *(name for name, _ in options.logs)]
+                sources = ["the daemon", *(log.name for log in options.logs)]
                 return run_audit(
                     subjects, runs, site.criteria, now=now, sources=sources, title=title
                 )
@@ -129,7 +141,9 @@ class LiveAudits:
         now, signals = self.core.clock(), self.site.criteria.signals
         snapshots = {each.name: take_snapshot(each, signals, now) for each in self._fabrics(fabric)}
         if not any(len(snapshot["ids"]) for its in snapshots.values() for snapshot in its):
-            raise ConflictError("no port's counters are being read, so there is nothing to burn in")
+            raise HTTPException(
+                409, "no port's counters are being read, so there is nothing to burn in"
+            )
         new = BurnIn(new_id(now), name, now, by)
         await self.core.query(lambda connection: burn_ins.start(connection, new, snapshots))
         return new
@@ -161,10 +175,10 @@ class LiveAudits:
 
     async def end(self, burn_in: BurnIn, options: AuditOptions, by: str) -> Report:
         if burn_in.ended_at is not None:
-            raise ConflictError(f"burn-in {burn_in.id} has ended")
+            raise HTTPException(409, f"burn-in {burn_in.id} has ended")
         snapshots, fabrics = await self._snapshots(burn_in)
         if absent := sorted(snapshots.keys() - {fabric.name for fabric in fabrics}):
-            raise ConflictError(f"fabric {absent[0]} is on another hub; end the burn-in there")
+            raise HTTPException(409, f"fabric {absent[0]} is on another hub; end the burn-in there")
 
         async def usage(live: Fabric, copy: Fabric, now: float) -> Usage | None:
             first, last = snapshots[live.name], take_snapshot(live, self.site.criteria.signals)
@@ -184,11 +198,11 @@ class LiveAudits:
         return report
 
 
-def _parse_logs(logs: list[tuple[str, str]]) -> list[BenchmarkRun]:
+def _parse_logs(logs: list[AttachedFile]) -> list[BenchmarkRun]:
     runs = []
-    for name, text in logs:
+    for log in logs:
         check_cancelled()
-        runs += parse_log(text, name)
+        runs += parse_log(log.text, log.name)
     return runs
 
 

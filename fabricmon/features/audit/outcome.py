@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Device, Port
@@ -68,6 +69,11 @@ class Outcome:
             self.unjudged.append(
                 Unjudged(reason=reason, count=len(things or ()), examples=examples)
             )
+
+    def figure(
+        self, name: str, value: float, unit: str = "", better: Literal["higher", "lower"] = "lower"
+    ) -> None:
+        self.figures.append(Figure(name=name, value=value, unit=unit, better=better))
 
     def bars(self, title: str, unit: str, values: dict[str, float], limit: float | None) -> None:
         """Add a bar chart of the highest values, beside their limit."""

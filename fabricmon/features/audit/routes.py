@@ -1,18 +1,15 @@
 """The routes for audits, burn-ins, and today's cabling as a plan."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, HTTPException, Query, Response
-from pydantic import BaseModel, ConfigDict, Field
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field
 
 from fabricmon.fabric.plans.plan import MAX_BYTES
 from fabricmon.features.audit import burn_ins
-from fabricmon.features.audit.live import AuditOptions, LiveAudits, Progress
+from fabricmon.features.audit.live import AuditOptions, LiveAudits, Name, Progress
 from fabricmon.features.audit.render import report_page
 from fabricmon.features.audit.report import Report, Verdict, to_json
-from fabricmon.features.audit.settings import AuditSettings
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Auditor, Operator, Viewer
 from fabricmon.web.disconnects import CancellableRoute
@@ -27,8 +24,6 @@ from fabricmon.web.params import (
     warning_headers,
 )
 
-MAX_LOGS = 20_000
-Name = Annotated[str, Field(min_length=1, max_length=255)]
 Form = Annotated[Literal["json", "html"], Query(alias="format")]
 _REPORT: dict[str, Any] = {
     "response_model": Report,
@@ -36,34 +31,13 @@ _REPORT: dict[str, Any] = {
 }
 
 
-class _Body(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class AttachedFile(_Body):
-    name: Name
-    text: str
-
-
-class AuditTerms(_Body):
-    criteria: AuditSettings | None = Field(None, description="In place of the config's `audit`")
-    plan: AttachedFile | None = Field(None, description="In place of the config's plan")
-    logs: list[AttachedFile] = Field([], max_length=MAX_LOGS, description="Benchmark logs")
-
-    def options(self, fabric: str | None = None) -> AuditOptions:
-        plan = (self.plan.name, self.plan.text) if self.plan else None
-        return AuditOptions(
-            fabric, self.criteria, plan, [(log.name, log.text) for log in self.logs]
-        )
-
-
-class NewAudit(AuditTerms):
+class NewAudit(AuditOptions):
     fabric: Name | None = None
     start: Name | None = Field(None, alias="from", description="RFC 3339")
     to: Name | None = Field(None, description="RFC 3339")
 
 
-class NewBurnIn(_Body):
+class NewBurnIn(BaseModel, extra="forbid"):
     name: Name = "Burn-in"
     fabric: Name | None = Field(None, description="By default, all of this hub's")
 
@@ -99,18 +73,6 @@ async def _answer(audits: LiveAudits, report: Report, form: str) -> Response:
     return Response(await audits.core.heavy_compute(lambda: render(report)), media_type=kind)
 
 
-@contextmanager
-def _refusals(active: bool = True) -> Iterator[None]:
-    if not active:
-        raise HTTPException(503, "this hub is starting, or is a standby")
-    try:
-        yield
-    except burn_ins.UnknownError as error:
-        raise HTTPException(404, str(error)) from None
-    except burn_ins.ConflictError as error:
-        raise HTTPException(409, str(error)) from None
-
-
 def audit_routes(audits: LiveAudits) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["audits"], route_class=CancellableRoute)
 
@@ -122,10 +84,9 @@ def audit_routes(audits: LiveAudits) -> APIRouter:
         to: To = None,
         form: Form = "json",
     ) -> Response:
-        with _refusals(audits.core.active):
-            return await _answer(
-                audits, await audits.audit(AuditOptions(fabric), *parse_window(start, to)), form
-            )
+        return await _answer(
+            audits, await audits.audit(AuditOptions(), fabric, *parse_window(start, to)), form
+        )
 
     @router.post(
         "/audit",
@@ -134,9 +95,8 @@ def audit_routes(audits: LiveAudits) -> APIRouter:
         **_REPORT,
     )
     async def audit_with(_: Auditor, new: NewAudit, form: Form = "json") -> Response:
-        with _refusals(audits.core.active):
-            window = parse_window(new.start, new.to)
-            return await _answer(audits, await audits.audit(new.options(new.fabric), *window), form)
+        window = parse_window(new.start, new.to)
+        return await _answer(audits, await audits.audit(new, new.fabric, *window), form)
 
     @router.get(
         "/cabling",
@@ -145,8 +105,7 @@ def audit_routes(audits: LiveAudits) -> APIRouter:
         responses={200: {"content": {"text/csv": {}}}},
     )
     async def cabling(_: Auditor, fabric: str | None = None) -> Response:
-        with _refusals(audits.core.active):
-            text, warnings = await audits.cabling(fabric)
+        text, warnings = await audits.cabling(fabric)
         return Response(
             text.encode(errors="replace"), media_type="text/csv", headers=warning_headers(warnings)
         )
@@ -156,36 +115,28 @@ def audit_routes(audits: LiveAudits) -> APIRouter:
 
 def burn_in_routes(audits: LiveAudits) -> APIRouter:
     """Serve burn-ins. Their work goes on if the client leaves, since the report is kept."""
-    router = APIRouter(prefix="/api/v1", tags=["audits"])
+    router, core = APIRouter(prefix="/api/v1", tags=["audits"]), audits.core
 
     @router.post("/burn-ins", summary="Mark the start of a burn-in", status_code=201)
     async def start_burn_in(caller: Operator, new: NewBurnIn) -> BurnIn:
-        with _refusals(audits.core.active):
-            return _shown(
-                await audits.start(new.name, new.fabric, caller.name), audits.core.clock()
-            )
+        return _shown(await audits.start(new.name, new.fabric, caller.name), core.clock())
 
     @router.get("/burn-ins", summary="List burn-ins, newest first")
     async def list_burn_ins(
         _: Viewer, limit: Annotated[int, Query(ge=1, le=1000)] = 200, cursor: Cursor = None
     ) -> BurnIns:
         before = parse_cursor(cursor, str)[0] if cursor else None
-        found = await audits.core.query(
-            lambda connection: burn_ins.page(connection, before, limit + 1)
-        )
+        found = await core.query(lambda c: burn_ins.page(c, before, limit + 1))
         return BurnIns(
-            burn_ins=[_shown(each, audits.core.clock()) for each in found[:limit]],
+            burn_ins=[_shown(each, core.clock()) for each in found[:limit]],
             next=make_cursor(found[limit - 1].id) if len(found) > limit else None,
         )
 
     @router.get("/burn-ins/{id}", summary="A burn-in, with its progress")
     async def get_burn_in(_: Viewer, id: str) -> BurnIn:
-        with _refusals():
-            found = await audits.core.query(lambda connection: burn_ins.find(connection, id))
-            running = found.ended_at is None and audits.core.active
-            return _shown(
-                found, audits.core.clock(), await audits.progress(found) if running else None
-            )
+        found = await core.query(lambda c: burn_ins.find(c, id))
+        running = found.ended_at is None and core.active
+        return _shown(found, core.clock(), await audits.progress(found) if running else None)
 
     @router.post(
         "/burn-ins/{id}/end",
@@ -194,25 +145,18 @@ def burn_in_routes(audits: LiveAudits) -> APIRouter:
         **_REPORT,
     )
     async def end_burn_in(
-        caller: Operator, id: str, given: AuditTerms, form: Form = "json"
+        caller: Operator, id: str, given: AuditOptions, form: Form = "json"
     ) -> Response:
-        with _refusals(audits.core.active):
-            found = await audits.core.query(lambda connection: burn_ins.find(connection, id))
-            return await _answer(
-                audits, await audits.end(found, given.options(), caller.name), form
-            )
+        found = await core.query(lambda c: burn_ins.find(c, id))
+        return await _answer(audits, await audits.end(found, given, caller.name), form)
 
     @router.get("/burn-ins/{id}/report", summary="The report that ended a burn-in", **_REPORT)
     async def burn_in_report(_: Auditor, id: str, form: Form = "json") -> Response:
-        with _refusals():
-            report = await audits.core.heavy_query(lambda c: burn_ins.report_of(c, id))
-            return await _answer(audits, report, form)
+        report = await core.heavy_query(lambda c: burn_ins.report_of(c, id))
+        return await _answer(audits, report, form)
 
     @router.delete("/burn-ins/{id}", summary="Cancel a burn-in that runs", status_code=204)
     async def cancel_burn_in(caller: Operator, id: str) -> None:
-        with _refusals():
-            await audits.core.query(
-                lambda c: burn_ins.cancel(c, id, caller.name, audits.core.clock())
-            )
+        await core.query(lambda c: burn_ins.cancel(c, id, caller.name, core.clock()))
 
     return router

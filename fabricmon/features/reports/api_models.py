@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar, cas
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from fabricmon.features.reports.definitions import REPORTS, definition_of
-from fabricmon.features.reports.request import Bucket, Grouping, Request
+from fabricmon.features.reports.request import Bucket, Grouping, ReportRequest
 from fabricmon.web.params import MAX_ROWS, parse_window
 
 R = TypeVar("R", bound=BaseModel)
@@ -27,9 +27,9 @@ class _Window(_Model):
     to: str | None = None
     """RFC 3339; the window ends just before it. By default, and at the latest, now"""
 
-    def request(self, report: str) -> Request:
-        own = self.model_dump(include={*Request.__dataclass_fields__} - {"report"})
-        return Request(report, *parse_window(self.from_, self.to), **own)
+    def request(self, report: str) -> ReportRequest:
+        own = self.model_dump(include={*ReportRequest.__dataclass_fields__} - {"report"})
+        return ReportRequest(report, *parse_window(self.from_, self.to), **own)
 
 
 class Scope(_Window):

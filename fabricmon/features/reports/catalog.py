@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from fabricmon.features.reports.request import Request
+from fabricmon.features.reports.request import ReportRequest
 from fabricmon.storage.packing import unpack
 from fabricmon.storage.sql import storable
 from fabricmon.storage.tables import events, fabrics, ports
@@ -61,7 +61,7 @@ class Overlap(NamedTuple):
 class Catalog:
     """The ports of one fabric, as they were in a request's window."""
 
-    def __init__(self, connection: sa.Connection, fabric: str, request: Request) -> None:
+    def __init__(self, connection: sa.Connection, fabric: str, request: ReportRequest) -> None:
         self.fabric, self.request = fabric, request
         query = sa.select(fabrics.c.watching, fabrics.c.kept_since).filter_by(fabric=fabric)
         watching, kept_since = connection.execute(query).one()

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict
 
 from fabricmon.features.reports.catalog import Catalog
-from fabricmon.features.reports.request import Grouping, Request, Row, newest_reading
+from fabricmon.features.reports.request import Grouping, ReportRequest, Row, newest_reading
 from fabricmon.util.spreadsheet import as_text
 
 STALE_CURSOR = "cursor: its row is no longer in the report; start again without it"
@@ -59,7 +59,10 @@ class HistoryReport(ABC):
     row_model: ClassVar[Any]
     # Besides the filters on names, which all reports have: each filter with its values.
     filters: ClassVar[Mapping[str, Sequence[str]]] = {}
-    flags: ClassVar[Mapping[str, str]] = {}  # the `Request` flags that it takes, with their help
+    flags: ClassVar[
+        Mapping[str, str]
+    ] = {}  # the `ReportRequest` flags that it takes, with their help
+    needs_ports: ClassVar[bool] = True  # an alert may name a device that has no known port
     can_group: ClassVar[bool] = False
     default_group: ClassVar[Grouping | None] = None
     # The signals that it reads from the hourly summaries. With any, it counts whole hours.
@@ -89,15 +92,15 @@ class HistoryReport(ABC):
 
     @classmethod
     @abstractmethod
-    def csv_columns(cls, request: Request) -> list[str]:
+    def csv_columns(cls, request: ReportRequest) -> list[str]:
         """Name the columns of the CSV. `errors.crc_errors` is a key within a key."""
 
     @classmethod
-    def table_columns(cls, request: Request) -> Columns:
+    def table_columns(cls, request: ReportRequest) -> Columns:
         return label_columns(request) | cls.columns
 
     @classmethod
-    def newest_data(cls, connection: sa.Connection, request: Request) -> float:
+    def newest_data(cls, connection: sa.Connection, request: ReportRequest) -> float:
         """Return the time of the last thing that the report could show, or 0."""
         return newest_reading(connection, request)
 
@@ -111,7 +114,7 @@ def cell(name: str, show: Callable[[Any], str] = as_text) -> Callable[[Row], str
     return lambda row: "" if row.get(name) is None else show(row[name])
 
 
-def label_columns(request: Request) -> Columns:
+def label_columns(request: ReportRequest) -> Columns:
     """Return the columns that say what a row is about."""
     port = {"Port": _place("device", "port")}
     by_group: dict[str, Columns] = {

@@ -7,19 +7,19 @@ from itertools import islice
 import sqlalchemy as sa
 
 from fabricmon.features.reports.catalog import parse_serials
-from fabricmon.features.reports.request import SELECTORS, Request
+from fabricmon.features.reports.request import SELECTORS, ReportRequest
 from fabricmon.storage.tables import alerts, fabrics, ports
 from fabricmon.util.selector import is_pattern
 
 MAX_WARNINGS = 10
 
 
-def filter_warnings(connection: sa.Connection, request: Request) -> list[str]:
+def filter_warnings(connection: sa.Connection, request: ReportRequest) -> list[str]:
     """Return a sentence for each name or pattern that matches nothing in the history."""
     return list(islice(_warnings(connection, request), MAX_WARNINGS))
 
 
-def _warnings(connection: sa.Connection, request: Request) -> Iterator[str]:
+def _warnings(connection: sa.Connection, request: ReportRequest) -> Iterator[str]:
     asked = [name for name in SELECTORS if name in request.filters]
     for name in asked:
         known = _known_names(connection, request, name)
@@ -27,11 +27,11 @@ def _warnings(connection: sa.Connection, request: Request) -> Iterator[str]:
             if not SELECTORS[name](value).matches(*known):
                 yield f"{name}: nothing in the history matches {value[:64]!r}{_hint(value, known)}"
                 asked = []
-    if {*asked} - {"fabric"} and request.report != "alerts":
+    if {*asked} - {"fabric"} and request.definition.needs_ports:
         yield from _combined_warnings(connection, request)
 
 
-def _known_names(connection: sa.Connection, request: Request, name: str) -> set[str]:
+def _known_names(connection: sa.Connection, request: ReportRequest, name: str) -> set[str]:
     if name == "fabric":
         return set(connection.scalars(sa.select(fabrics.c.fabric)))
     column = ports.c["serials" if name == "serial" else name]
@@ -39,7 +39,7 @@ def _known_names(connection: sa.Connection, request: Request, name: str) -> set[
     found = set(filter(None, connection.scalars(query.distinct())))
     if name == "serial":
         return {serial for each in found for serial in parse_serials(each) if serial}
-    if name == "device" and request.report == "alerts":  # an alert may name one that has no port
+    if name == "device" and not request.definition.needs_ports:
         found.update(connection.scalars(sa.select(alerts.c.device).distinct()))
     return found
 
@@ -49,7 +49,7 @@ def _hint(value: str, known: Collection[str]) -> str:
     return f"; did you mean {near[0][:64]!r}?" if near else ""
 
 
-def _combined_warnings(connection: sa.Connection, request: Request) -> Iterator[str]:
+def _combined_warnings(connection: sa.Connection, request: ReportRequest) -> Iterator[str]:
     """Explain an empty report whose filters each match something."""
     names = ("fabric", "device", "port", "rail")
     query = sa.select(ports.c.first_seen, ports.c.serials, *(ports.c[name] for name in names))

@@ -2,8 +2,8 @@
 
 import bisect
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -22,8 +22,9 @@ from fabricmon.features.reports.definition import (
     own_fields,
 )
 from fabricmon.features.reports.groups import ANY_PART, LABELS, Group, labels, make_groups
+from fabricmon.features.reports.intervals import Intervals
 from fabricmon.features.reports.queries import read_increases
-from fabricmon.features.reports.request import Grouping, Request, Row
+from fabricmon.features.reports.request import Grouping, ReportRequest, Row
 from fabricmon.model.errors import InputError
 from fabricmon.storage.cancellation import check_cancelled
 from fabricmon.storage.history.increases import RESETS
@@ -60,6 +61,19 @@ class GroupRow(Labels):
     """Counters that stood at their ceiling; their figures are lower bounds"""
 
 
+class Batch(NamedTuple):
+    """The rows of some groups for one bucket, while they are being filled in."""
+
+    groups: range
+    window: Window
+    rows: dict[int, Row]  # by the number of the group
+    well_watched: Array  # only such a row may be called clean
+
+    def fill(self, field: str, values: Iterable[Any]) -> None:
+        for row, value in zip(self.rows.values(), values, strict=True):
+            row[field] = value
+
+
 class GroupedReport(HistoryReport):
     """Builds the rows and their coverage. A subclass adds its own fields in `figures`."""
 
@@ -93,12 +107,12 @@ class GroupedReport(HistoryReport):
         }
 
     @classmethod
-    def fields(cls, request: Request) -> list[str]:
+    def fields(cls, request: ReportRequest) -> list[str]:
         """Name the fields that the report adds to each row."""
         return own_fields(cls.row_model, GroupRow)
 
     @classmethod
-    def csv_columns(cls, request: Request) -> list[str]:
+    def csv_columns(cls, request: ReportRequest) -> list[str]:
         times = ("from", "to") if request.by != "total" else ()
         counted = ("counted_from", "counted_to") if cls.hourly_signals else ()
         names = LABELS[request.group or "port"]
@@ -106,7 +120,7 @@ class GroupedReport(HistoryReport):
         return ["fabric", *names, *times, *COVERAGE_FIELDS, *own, *counted]
 
     @classmethod
-    def table_columns(cls, request: Request) -> Columns:
+    def table_columns(cls, request: ReportRequest) -> Columns:
         return super().table_columns(request) | COVERAGE_COLUMNS
 
     def read(
@@ -166,31 +180,30 @@ class GroupedReport(HistoryReport):
         """Sum a value of each member into one for each group."""
         return np.bincount(self.group_of, values, len(self.groups))[groups.start : groups.stop]
 
+    def seconds(self, intervals: Intervals, groups: range, window: Window) -> Array:
+        """Sum the time in the members' intervals, for each group."""
+        return self.by_group(intervals.seconds(*window, len(self.members)), groups)
+
     def rows(self, connection: sa.Connection, groups: range, window: Window) -> list[Row | None]:
         """Return the row of each group for one bucket, or None where it has no row."""
         rows = [self.labels(number) for number in groups]
-        times = (
-            {}
-            if self.request.by == "total"
-            else {"from": rfc3339(window[0]), "to": rfc3339(window[1])}
-        )
+        times = {"from": rfc3339(window[0]), "to": rfc3339(window[1])}
         watched, present = (
             each.seconds(*window, self.coverage.size) for each in (self.watched, self.present)
         )
         well_watched = self.by_group(watched < CLEAN_COVERAGE * present, groups) == 0
         totals = (self.by_group(each, groups).tolist() for each in (watched, present))
         for row, seen, whole in zip(rows, *totals, strict=True):
-            row.update(times)
+            row.update(() if self.request.by == "total" else times)
             row["coverage"] = share(seen, whole) or 0.0
             row["watched_seconds"], row["resets"], row["saturated"] = round(seen, 3), 0, []
         for name, intervals in self._saturated.items():
-            for n in np.flatnonzero(
-                self.by_group(intervals.seconds(*window, self.coverage.size), groups)
-            ):
+            for n in np.flatnonzero(self.seconds(intervals, groups, window)):
                 rows[n]["saturated"].append(name)
                 well_watched[n] = False
         well_watched &= self.by_group(watched, groups) > 0
-        self.figures(connection, dict(zip(groups, rows, strict=True)), groups, window, well_watched)
+        by_number = dict(zip(groups, rows, strict=True))
+        self.figures(connection, Batch(groups, window, by_number, well_watched))
         return [row if self.shows(row) else None for row in rows]
 
     def labels(self, number: int) -> Row:
@@ -199,15 +212,9 @@ class GroupedReport(HistoryReport):
     def shows(self, row: Row) -> bool:
         return self.request.selects("status", row.get("status"))
 
-    def figures(
-        self,
-        connection: sa.Connection,
-        rows: dict[int, Row],
-        groups: range,
-        window: Window,
-        well_watched: Array,
-    ) -> None:
-        """Fill in the rows. Only a row that is `well_watched` may be called clean."""
+    def figures(self, connection: sa.Connection, batch: Batch) -> None:
+        """Fill in the rows. This counts the resets, and a subclass adds its own fields."""
+        groups, window, rows, _ = batch
         for found in read_increases(connection, self.catalog, self.ids(groups), window, [RESETS]):
             for _, row in self.rows_of(rows, found.port_id, found.part):
                 row["resets"] += found.amount

@@ -1,6 +1,6 @@
 """The base of reports that read the hourly summaries."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import sqlalchemy as sa
@@ -9,7 +9,7 @@ from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.coverage import Gaps
-from fabricmon.features.reports.grouped import GroupedReport, Window
+from fabricmon.features.reports.grouped import Batch, GroupedReport, Window
 from fabricmon.features.reports.groups import ANY_PART
 from fabricmon.features.reports.queries import read_summaries
 from fabricmon.features.reports.speeds import Speeds
@@ -47,8 +47,9 @@ class HourlyReport(GroupedReport):
         return mean
 
     def load_summaries(
-        self, connection: sa.Connection, groups: range, window: Window, signals: Sequence[str]
+        self, connection: sa.Connection, batch: Batch
     ) -> dict[Column, MemberEntries]:
+        groups, window, signals = batch.groups, batch.window, list(self.hourly_signals)
         found = read_summaries(connection, self.catalog, self.ids(groups), window, signals)
         wanted, entries = self.members_of(groups), {}
         for column, (keys, values) in found.items():

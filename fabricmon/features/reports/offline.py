@@ -14,7 +14,7 @@ from fabricmon.features.reports.definition import Position
 from fabricmon.features.reports.filters import filter_warnings
 from fabricmon.features.reports.reader import STREAM_ROWS, Reader
 from fabricmon.features.reports.render import report_page, summary_requests
-from fabricmon.features.reports.request import INSTANT, Request, Row, settle
+from fabricmon.features.reports.request import INSTANT, ReportRequest, Row, settle
 from fabricmon.model.errors import InputError
 from fabricmon.storage import log
 from fabricmon.storage.database import transact
@@ -34,7 +34,7 @@ class OfflineReports:
         with failing_as("cannot use the database"):
             return transact(self._database, work)
 
-    def _with_end(self, request: Request, summary: bool = False) -> Request:
+    def _with_end(self, request: ReportRequest, summary: bool = False) -> ReportRequest:
         """With no window given, end at the newest data: the database may be an old recording."""
         if request.start is not None or request.end is not None:
             return request
@@ -42,7 +42,9 @@ class OfflineReports:
         newest = self._run(lambda c: max(r.definition.newest_data(c, r) for r in requests))
         return replace(request, end=newest + INSTANT) if newest else request
 
-    def _settle(self, request: Request, summary: bool = False) -> tuple[Request, list[str]]:
+    def _settle(
+        self, request: ReportRequest, summary: bool = False
+    ) -> tuple[ReportRequest, list[str]]:
         """Settle a request, and pass on and return the warnings about its filters."""
         bound = self._with_end(request, summary)
         settled = self._run(lambda connection: settle(connection, bound, time.time()))
@@ -55,25 +57,25 @@ class OfflineReports:
             rows, position = self._run(partial(reader.read, position=position, limit=STREAM_ROWS))
             yield rows
 
-    def rows(self, request: Request) -> tuple[Row, Iterator[Row]]:
+    def rows(self, request: ReportRequest) -> tuple[Row, Iterator[Row]]:
         """Return the heading of a report, and its rows."""
         request, warnings = self._settle(request)
         heading = request.heading() | {"warnings": warnings}
         return heading, chain.from_iterable(self._pages(Reader(request)))
 
-    def csv(self, request: Request) -> Iterator[bytes]:
+    def csv(self, request: ReportRequest) -> Iterator[bytes]:
         reader = Reader(replace(self._settle(request)[0], zeros=True))
         position: Position | None = Position()
         while position:
             lines, position = self._run(partial(reader.read_csv, position=position))
             yield lines
 
-    def html(self, request: Request, summary: bool) -> bytes:
+    def html(self, request: ReportRequest, summary: bool) -> bytes:
         request, warnings = self._settle(request, summary)
         requests = summary_requests(request) if summary else [request]
         return self._run(lambda c: report_page(c, requests, time.time(), warnings))
 
-    def seal(self, request: Request) -> Row:
+    def seal(self, request: ReportRequest) -> Row:
         request = self._with_end(request)
         draft = self._run(lambda c: seals.draft_seal(c, request, time.time(), self._user))
         self._run(lambda c: seals.store(c, draft))

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.definition import HistoryReport, Position
-from fabricmon.features.reports.request import Request, Row, fabric_names
+from fabricmon.features.reports.request import ReportRequest, Row, fabric_names
 from fabricmon.util import spreadsheet
 
 STREAM_ROWS = 20_000
@@ -15,7 +15,7 @@ STREAM_ROWS = 20_000
 class Reader:
     """Reads the rows of a settled request. Between pages it keeps the current fabric loaded."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ReportRequest) -> None:
         self.request = request
         self._report: HistoryReport | None = None
 

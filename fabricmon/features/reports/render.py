@@ -15,10 +15,11 @@ from fabricmon.features.reports.definition import Columns, TimeChart, label_colu
 from fabricmon.features.reports.definitions import REPORTS, definition_of
 from fabricmon.features.reports.grouped import CLEAN_COVERAGE, COVERAGE_COLUMNS
 from fabricmon.features.reports.reader import Reader
-from fabricmon.features.reports.request import SPANS, Bucket, Request, Row
+from fabricmon.features.reports.request import SPANS, Bucket, ReportRequest, Row
 from fabricmon.storage.history.periods import DAY, HOUR
 from fabricmon.storage.thresholds import in_force
 from fabricmon.util.quantities import percent_text
+from fabricmon.util.spreadsheet import as_text
 from fabricmon.util.times import rfc3339
 from fabricmon.web.charts import Period, time_chart
 from fabricmon.web.pages import render_page
@@ -29,7 +30,7 @@ MAX_BARS = 450
 _TIME_FORMATS = {"minute": "%H:%M", "hour": "%m-%d %H:%M", "day": "%Y-%m-%d"}
 
 
-def summary_requests(request: Request) -> list[Request]:
+def summary_requests(request: ReportRequest) -> list[ReportRequest]:
     """Return a request for each report of the summary page, with the same window and filters."""
     definitions = {name: definition_of(name) for name in REPORTS}
     return [
@@ -40,7 +41,10 @@ def summary_requests(request: Request) -> list[Request]:
 
 
 def report_page(
-    connection: sa.Connection, requests: Sequence[Request], now: float, warnings: Sequence[str] = ()
+    connection: sa.Connection,
+    requests: Sequence[ReportRequest],
+    now: float,
+    warnings: Sequence[str] = (),
 ) -> bytes:
     """Render one section for each request. They must be settled, and share their window."""
     first, alone = requests[0], len(requests) == 1
@@ -81,7 +85,7 @@ class _Ranking:
         return [[cell(row) for cell in self.columns.values()] for *_, row in ranked]
 
 
-def _section(connection: sa.Connection, request: Request, max_rows: int) -> Row:
+def _section(connection: sa.Connection, request: ReportRequest, max_rows: int) -> Row:
     report = request.definition
     worst = _Ranking(report.table_columns(request), max_rows)
     unknown = _Ranking(label_columns(request) | COVERAGE_COLUMNS, max_rows)
@@ -110,7 +114,7 @@ def _section(connection: sa.Connection, request: Request, max_rows: int) -> Row:
     }
 
 
-def _chart(connection: sa.Connection, request: Request, chart: TimeChart) -> Markup | None:
+def _chart(connection: sa.Connection, request: ReportRequest, chart: TimeChart) -> Markup | None:
     """Chart all that the filters select, in buckets that suit the length of the window."""
     start, end = request.window
     start = max(start, end - MAX_BARS * DAY)
@@ -131,7 +135,7 @@ def _chart(connection: sa.Connection, request: Request, chart: TimeChart) -> Mar
     return time_chart(f"{chart.title}, by the {by}", periods)
 
 
-def _threshold_changes(connection: sa.Connection, request: Request) -> list[tuple[str, ...]]:
+def _threshold_changes(connection: sa.Connection, request: ReportRequest) -> list[tuple[str, ...]]:
     start = request.window[0]
     return [
         (each["since"], each["by"], name, str(change["was"]), str(change["now"]))
@@ -142,7 +146,7 @@ def _threshold_changes(connection: sa.Connection, request: Request) -> list[tupl
 
 
 def report_lines(
-    request: Request, heading: Row, rows: Iterable[Row], everything: bool
+    request: ReportRequest, heading: Row, rows: Iterable[Row], everything: bool
 ) -> Iterator[Line]:
     """Lay out a report for a terminal. Rows with nothing to show are only counted, by default."""
     report = request.definition
@@ -169,3 +173,14 @@ def report_lines(
         yield Line(f"{left_out:,} {more}{report.unranked_rows}; --all lists them.")
     elif not ranked:
         yield Line("No rows.")
+
+
+def log_lines(entries: Iterable[Row]) -> Iterator[Line]:
+    """Lay out the log of changes, without empty details and the long list of thresholds."""
+    names, rows = ("time", "actor", "action", "subject"), []
+    for entry in entries:
+        shown = {
+            k: v for k, v in entry["detail"].items() if k != "thresholds" and v not in (None, {})
+        }
+        rows.append([*(entry[name] for name in names), as_text(shown)])
+    return table((*names, "detail"), rows)

@@ -19,7 +19,7 @@ from fabricmon.features.reports.definitions import REPORTS, definition_of
 from fabricmon.features.reports.filters import filter_warnings
 from fabricmon.features.reports.reader import Reader
 from fabricmon.features.reports.render import report_page, summary_requests
-from fabricmon.features.reports.request import Request, settle
+from fabricmon.features.reports.request import ReportRequest, settle
 from fabricmon.fleet.hub.core import Core
 from fabricmon.web.access import Viewer
 from fabricmon.web.disconnects import CancellableRoute
@@ -55,10 +55,10 @@ class _Answers:
         self._core, self._query, self._clock = core, core.heavy_query, core.clock
         self._paused: dict[str, Reader] = {}  # by the cursor that would carry each on
 
-    async def _settle(self, request: Request) -> Request:
+    async def _settle(self, request: ReportRequest) -> ReportRequest:
         return await self._query(lambda connection: settle(connection, request, self._clock()))
 
-    async def report(self, request: Request, paging: api_models.Paging) -> Response:
+    async def report(self, request: ReportRequest, paging: api_models.Paging) -> Response:
         if paging.cursor and paging.format != "json":
             raise HTTPException(400, f"cursor: format={paging.format} has no pages")
         warnings = []
@@ -74,22 +74,22 @@ class _Answers:
         response.headers.update(warning_headers(warnings))
         return response
 
-    async def summary(self, request: Request) -> Response:
+    async def summary(self, request: ReportRequest) -> Response:
         await refresh(self._core, [each.report for each in summary_requests(request)])
         warnings = await self._warnings(request)
         response = await self._html(summary_requests(await self._settle(request)), warnings)
         response.headers.update(warning_headers(warnings))
         return response
 
-    async def _warnings(self, request: Request) -> list[str]:
+    async def _warnings(self, request: ReportRequest) -> list[str]:
         return await self._query(lambda c: filter_warnings(c, request)) if request.filters else []
 
-    async def _html(self, requests: list[Request], warnings: list[str]) -> Response:
+    async def _html(self, requests: list[ReportRequest], warnings: list[str]) -> Response:
         html = await self._query(lambda c: report_page(c, requests, self._clock(), warnings))
         return HTMLResponse(html)
 
     async def _json(
-        self, request: Request, paging: api_models.Paging, warnings: list[str]
+        self, request: ReportRequest, paging: api_models.Paging, warnings: list[str]
     ) -> Response:
         """Serve one page. The cursor holds the window, or that would move with the clock."""
         timeless = ascii(replace(request, start=None, end=None))
@@ -126,7 +126,7 @@ class _Answers:
             del self._paused[next(iter(self._paused))]
         asyncio.get_running_loop().call_later(PAUSE_SECONDS, self._paused.pop, cursor, None)
 
-    async def _csv(self, request: Request) -> Response:
+    async def _csv(self, request: ReportRequest) -> Response:
         reader = Reader(replace(request, zeros=True))
 
         async def read(position: Position) -> tuple[bytes, Position | None]:

@@ -1,4 +1,4 @@
-"""What a report is asked for."""
+"""What a report is asked for: its window, grouping and filters."""
 
 import difflib
 import math
@@ -45,8 +45,8 @@ FILTERS = (*SELECTORS, *VALUE_FILTERS)
 
 
 @dataclass(frozen=True)
-class Request:
-    """Seals store it, so a field may be added but never renamed."""
+class ReportRequest:
+    """A request for a report. Seals store it, so a field may be added but never renamed."""
 
     report: str
     start: float | None = None  # by default, when history begins
@@ -76,7 +76,7 @@ class Request:
 
     @property
     def counted_window(self) -> tuple[float, float]:
-        """The time that its figures are really of."""
+        """The window that is really counted, which hourly reports widen to whole hours."""
         return widen(*self.window, HOUR) if self.definition.hourly_signals else self.window
 
     @property
@@ -118,7 +118,7 @@ class Request:
         return {}
 
     def heading(self) -> Row:
-        """What goes before the rows."""
+        """Return the fields that go before the rows."""
         times = map(rfc3339, (*self.window, *self.counted_window))
         window = dict(zip(("from", "to", "counted_from", "counted_to"), times, strict=True))
         filters = {name: ",".join(values) for name, values in self.filters.items()}
@@ -133,19 +133,19 @@ def _listed(name: str, given: Filter) -> list[str]:
     return list(dict.fromkeys(filter(None, map(str.strip, values))))
 
 
-def fabric_names(connection: sa.Connection, request: Request) -> list[str]:
+def fabric_names(connection: sa.Connection, request: ReportRequest) -> list[str]:
     names = sorted(connection.scalars(sa.select(fabrics.c.fabric)))
     return [name for name in names if request.selects("fabric", name)]
 
 
-def newest_reading(connection: sa.Connection, request: Request) -> float:
+def newest_reading(connection: sa.Connection, request: ReportRequest) -> float:
     """Return the time of the newest reading in the request's fabrics, or 0."""
     own = fabrics.c.fabric.in_(fabric_names(connection, request))
     return connection.scalar(sa.select(sa.func.max(fabrics.c.heard)).where(own)) or 0.0
 
 
-def settle(connection: sa.Connection, request: Request, now: float) -> Request:
-    """Check it, and fill in what it leaves open. The future is no part of any window."""
+def settle(connection: sa.Connection, request: ReportRequest, now: float) -> ReportRequest:
+    """Check a request, and fill in its window and grouping. No window reaches into the future."""
     _check(request)
     now = max(now, newest_reading(connection, request)) + INSTANT
     end = now if request.end is None else request.end
@@ -167,7 +167,7 @@ def settle(connection: sa.Connection, request: Request, now: float) -> Request:
     return replace(request, start=start, end=end, group=group)
 
 
-def _check(request: Request) -> None:
+def _check(request: ReportRequest) -> None:
     report, definition = request.report, request.definition
     for name, values in request.filters.items():
         if len(values) > MAX_VALUES:

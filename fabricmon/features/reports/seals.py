@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from fabricmon.features.reports.filters import filter_warnings
 from fabricmon.features.reports.reader import Reader
-from fabricmon.features.reports.request import Request, Row, fabric_names, settle
+from fabricmon.features.reports.request import ReportRequest, Row, fabric_names, settle
 from fabricmon.model.errors import InputError
 from fabricmon.storage import log
 from fabricmon.storage.sql import insert
@@ -45,7 +45,7 @@ def _sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _draft(request: Request, rows: list[Row], facts: Row, more: Row) -> Row:
+def _draft(request: ReportRequest, rows: list[Row], facts: Row, more: Row) -> Row:
     document = (
         request.heading()
         | more
@@ -69,7 +69,7 @@ def _draft(request: Request, rows: list[Row], facts: Row, more: Row) -> Row:
     }
 
 
-def draft_seal(connection: sa.Connection, request: Request, now: float, actor: str) -> Draft:
+def draft_seal(connection: sa.Connection, request: ReportRequest, now: float, actor: str) -> Draft:
     if request.end is not None and request.end > now + CLOCK_SLACK_SECONDS:
         raise InputError("to: a window can be sealed only once it has ended")
     request = settle(connection, request, now)
@@ -89,7 +89,7 @@ def draft_amendment(connection: sa.Connection, seal: str, now: float) -> Draft |
     query = sa.select(*_FACTS).filter_by(id=seal).order_by(seals.c.number.desc())
     if not (latest := connection.execute(query.limit(1)).first()):
         return None
-    request = Request(**json.loads(latest.request))
+    request = ReportRequest(**json.loads(latest.request))
     kept = sa.select(sa.func.max(fabrics.c.kept_since))
     kept = kept.where(fabrics.c.fabric.in_(fabric_names(connection, request)))
     if (connection.scalar(kept) or 0) > request.counted_window[0]:
@@ -151,7 +151,7 @@ def describe(connection: sa.Connection, ids: list[str]) -> list[Row]:
         if stored.id in found:
             found[stored.id]["amendments"].append({"number": stored.number} | facts)
         else:
-            heading = Request(**json.loads(stored.request)).heading()
+            heading = ReportRequest(**json.loads(stored.request)).heading()
             found[stored.id] = {"id": stored.id, **heading, "sealed_by": stored.sealed_by, **facts}
             found[stored.id]["amendments"] = []
     return [found[each] for each in ids if each in found]

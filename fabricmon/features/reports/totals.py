@@ -10,7 +10,7 @@ from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.coverage import Gaps
 from fabricmon.features.reports.definitions.errors import Errors
 from fabricmon.features.reports.queries import read_increases, read_summaries
-from fabricmon.features.reports.request import Request, fabric_names
+from fabricmon.features.reports.request import ReportRequest, fabric_names
 from fabricmon.storage.history.increases import RESETS
 from fabricmon.storage.history.periods import MINUTE, widen
 from fabricmon.storage.history.summaries import GAUGES, PART_BITS, SUMMARISED
@@ -30,7 +30,7 @@ def port_totals(
     connection: sa.Connection, fabric: str, start: float, end: float
 ) -> dict[int, PortTotals]:
     """Return the totals by port id. Every minute or hour that the window touches counts."""
-    request = Request("errors", start, end, group="port")
+    request = ReportRequest("errors", start, end, group="port")
     if storable(fabric) not in fabric_names(connection, request):
         return {}
     catalog, window = Catalog(connection, storable(fabric), request), request.window

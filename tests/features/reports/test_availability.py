@@ -3,7 +3,7 @@
 import pytest
 
 from fabricmon.features.reports import seals
-from fabricmon.features.reports.definitions.flaps import Flaps
+from fabricmon.features.reports.definitions.flaps import FlapRow
 from fabricmon.model.reading import Peer
 from tests.features.reports.rig import NIC, SWITCH_PORT, Bench, at, row, rows
 from tests.support.daemon import Rig
@@ -189,7 +189,8 @@ async def test_a_backdated_window_marks_only_the_rows_that_it_changed(rig):
 
 async def test_fields_that_a_seal_lacks_amend_nothing(rig, monkeypatch):
     await Bench().run(rig, 70)
-    added = Flaps.fields[Flaps.fields.index("degraded_seconds") :]
+    fields = list(FlapRow.model_fields)
+    added = fields[fields.index("degraded_seconds") :]
     draft = seals._draft
 
     def as_in_an_earlier_release(request, found, *rest):

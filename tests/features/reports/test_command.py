@@ -85,6 +85,7 @@ def test_a_seal(report):
     assert "does NOT have that hash" in report("verify", made["id"], "0" * 64, status=1)
     assert "no seal has the id" in report("verify", "NOSUCH", "0" * 64, status=2)
     assert made["id"] in report("log", "--action", "report.sealed", "--format", "csv")
+    assert f"{made['id']}  sha256={made['sha256']}" in report("log", "--action", "report.sealed")
 
 
 def test_mistakes_leave_an_earlier_file_alone(report, tmp_path):

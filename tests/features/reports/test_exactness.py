@@ -13,7 +13,7 @@ from fabricmon.detect.engine import Engine
 from fabricmon.fabric.count.resets import LOW_READINGS
 from fabricmon.features.reports.intervals import Intervals
 from fabricmon.features.reports.reader import Reader
-from fabricmon.features.reports.request import Request, settle
+from fabricmon.features.reports.request import ReportRequest, settle
 from fabricmon.storage.database import open_database
 from fabricmon.storage.history.periods import DAY, HOUR, MINUTE, pieces
 from fabricmon.storage.history.writer import HistoryWriter
@@ -65,7 +65,7 @@ class Hub:
         self.unacknowledged = []
 
     def report(self, name, start, end, **shape):
-        request = Request(name, START + start, START + end, fabric=self.fabric, **shape)
+        request = ReportRequest(name, START + start, START + end, fabric=self.fabric, **shape)
         with self.database.connect() as connection:
             request = settle(connection, request, START + 10**8)
             return list(Reader(request).everything(connection))

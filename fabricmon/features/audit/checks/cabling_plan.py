@@ -7,7 +7,6 @@ from fabricmon.fabric import words
 from fabricmon.fabric.intent import Cabling, Located, PlannedLink
 from fabricmon.features.audit.checks.base import FabricCheck, Patterns
 from fabricmon.features.audit.outcome import Outcome, too_little
-from fabricmon.features.audit.report import Figure
 from fabricmon.features.audit.subject import Subject, is_linked
 
 
@@ -51,10 +50,8 @@ class CablingPlan(FabricCheck):
         counts = {"miswired": miswired, "missing": len(dark), "unplanned": len(unplanned)}
         text = ", ".join(f"{count:,} {word}" for word, count in counts.items())
         outcome.summary = f"{words.count(cabling.size, 'planned link')}: {text}"
-        outcome.figures += [
-            Figure(name=f"{word.capitalize()} links", value=count, better="lower")
-            for word, count in counts.items()
-        ]
+        for word, count in counts.items():
+            outcome.figure(f"{word.capitalize()} links", count)
         return outcome
 
 

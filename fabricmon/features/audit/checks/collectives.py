@@ -15,7 +15,7 @@ from fabricmon.fabric.plans.spelling import PortFinder
 from fabricmon.features.audit.benchmark_logs import BenchmarkRun
 from fabricmon.features.audit.checks.base import AuditCheck, Pattern, Positive
 from fabricmon.features.audit.outcome import Outcome, rounded, too_little
-from fabricmon.features.audit.report import Cell, Chart, Figure, Table
+from fabricmon.features.audit.report import Cell, Chart, Table
 from fabricmon.features.audit.subject import Subject
 from fabricmon.model.settings import Settings, Share
 from fabricmon.util.quantities import parse_size, size_text
@@ -271,7 +271,7 @@ def _judge_tail(series: ResultSet, limits: Collectives, outcome: Outcome) -> Non
     if same:
         same.value = min(same.value, value)
     else:
-        outcome.figures.append(Figure(name=name, value=value, unit="%", better="higher"))
+        outcome.figure(name, value, "%", better="higher")
     if slow:
         outcome.add(
             "fail",
@@ -329,12 +329,10 @@ def _describe(kinds: dict[str, list[ResultSet]], outcome: Outcome) -> str:
             parts[-1] += f" ({curve[sizes[-1]] / 2**20:.2f} {alike[0].first.unit})"
         for size in sizes[:-8:-3]:
             name, value = f"{kind} at {size_text(size)}", round(curve[size] / 1e9, 2)
-            outcome.figures.append(Figure(name=name, value=value, unit="GB/s", better="higher"))
+            outcome.figure(name, value, "GB/s", better="higher")
             if line_rate := alike[0].line_rate:
                 share = rounded(100 * curve[size] / line_rate)
-                outcome.figures.append(
-                    Figure(name=f"{name}, of line rate", value=share, unit="%", better="higher")
-                )
+                outcome.figure(f"{name}, of line rate", share, "%", better="higher")
     if curves:
         outcome.charts.append(_chart(dict(list(curves.items())[:MAX_LINES])))
     return "; ".join(parts[:4]) + f"; and {len(parts) - 4} more" * (len(parts) > 4)

@@ -10,7 +10,7 @@ from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.features.audit.checks.base import FabricCheck, Pattern, Patterns
 from fabricmon.features.audit.outcome import Outcome, too_little
-from fabricmon.features.audit.report import Cell, Figure, Table
+from fabricmon.features.audit.report import Cell, Table
 from fabricmon.features.audit.subject import Subject
 from fabricmon.util.selector import Selector
 
@@ -66,9 +66,7 @@ class Firmware(FabricCheck):
             outcome.cannot_judge("There is only one of each model; state `firmware.versions`")
         mixed = sum(len(versions) > 1 for versions in groups.values())
         outcome.summary = f"{mixed} of {len(groups)} models and drivers run mixed versions"
-        outcome.figures.append(
-            Figure(name="Odd versions", value=len(outcome.findings), better="lower")
-        )
+        outcome.figure("Odd versions", len(outcome.findings))
         return outcome
 
 

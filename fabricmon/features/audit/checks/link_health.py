@@ -17,7 +17,7 @@ from fabricmon.fabric.table import Array
 from fabricmon.features.audit.checks.base import FabricCheck
 from fabricmon.features.audit.confidence import fewest_errors, most_errors
 from fabricmon.features.audit.outcome import Outcome, rounded, too_little
-from fabricmon.features.audit.report import Cell, Figure, Table
+from fabricmon.features.audit.report import Cell, Table
 from fabricmon.features.audit.subject import Subject
 from fabricmon.features.audit.usage import Usage
 from fabricmon.model.duration import format_duration
@@ -303,21 +303,14 @@ def _describe(rows: list[list[Cell]], usage: Usage, outcome: Outcome) -> None:
     passed = sum(row[3] == "pass" for row in rows)
     span = format_duration(usage.end - usage.start)
     outcome.summary = f"{passed:,} of {words.count(len(rows), 'link')} proven sound over {span}"
-    outcome.figures += [
-        Figure(
-            name="Links proven sound",
-            value=rounded(100 * passed / max(len(rows), 1)),
-            unit="%",
-            better="higher",
-        ),
-        Figure(name="Link drops", value=sum(numbers("Drops")), better="lower"),
-        Figure(name="Errors after FEC", value=sum(numbers("Errors")), better="lower"),
-    ]
+    outcome.figure(
+        "Links proven sound", rounded(100 * passed / max(len(rows), 1)), "%", better="higher"
+    )
+    outcome.figure("Link drops", sum(numbers("Drops")))
+    outcome.figure("Errors after FEC", sum(numbers("Errors")))
     if raw := numbers("Raw BER"):
-        outcome.figures.append(Figure(name="Worst raw BER", value=max(raw), better="lower"))
+        outcome.figure("Worst raw BER", max(raw))
     if margins := numbers("Light margin, dB"):
-        outcome.figures.append(
-            Figure(name="Least light margin", value=min(margins), unit="dB", better="higher")
-        )
+        outcome.figure("Least light margin", min(margins), "dB", better="higher")
     for title, at in (("Most drops", 4), ("Most errors", 5)):
         outcome.bars(title, "", {f"{r[0]} {r[1]}": float(r[at] or 0) for r in rows if r[at]}, None)

@@ -15,7 +15,6 @@ from fabricmon.fabric.ports import Port
 from fabricmon.fabric.view import FabricView
 from fabricmon.features.audit.checks.base import FabricCheck, Positive
 from fabricmon.features.audit.outcome import Outcome, too_little
-from fabricmon.features.audit.report import Figure
 from fabricmon.features.audit.subject import Subject
 
 _DISTANCES = {
@@ -64,10 +63,8 @@ class LinkSpeed(FabricCheck):
             )
         speeds = Counter(view.speed_bps[[port.row for port in known]].tolist()).most_common()
         outcome.summary = words.some([f"{n:,} at {words.speed(bps)}" for bps, n in speeds])
-        outcome.figures += [
-            Figure(name="Usual link speed", value=speeds[0][0] / 1e9, unit="Gb/s", better="higher"),
-            Figure(name="Slow links and NICs", value=len(outcome.findings), better="lower"),
-        ]
+        outcome.figure("Usual link speed", speeds[0][0] / 1e9, "Gb/s", better="higher")
+        outcome.figure("Slow links and NICs", len(outcome.findings))
         return outcome
 
 

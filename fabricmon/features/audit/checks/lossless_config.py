@@ -11,7 +11,6 @@ from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.features.audit.checks.base import FabricCheck, as_list
 from fabricmon.features.audit.outcome import Outcome, not_applicable, too_little
-from fabricmon.features.audit.report import Figure
 from fabricmon.features.audit.subject import Subject
 from fabricmon.features.audit.usage import Usage
 from fabricmon.model.settings import Share
@@ -102,9 +101,7 @@ class LosslessConfig(FabricCheck):
         _coverage(subject, scope, outcome)
         faulty = len({(finding.device, finding.port) for finding in outcome.findings})
         outcome.summary = f"Findings on {faulty:,} of {words.count(len(scope), 'port')}"
-        outcome.figures.append(
-            Figure(name="Ports with a RoCE finding", value=faulty, better="lower")
-        )
+        outcome.figure("Ports with a RoCE finding", faulty)
         return outcome
 
 

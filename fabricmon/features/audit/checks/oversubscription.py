@@ -12,7 +12,7 @@ from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.features.audit.checks.base import FabricCheck, Positive
 from fabricmon.features.audit.outcome import Outcome, not_applicable, rounded, too_little
-from fabricmon.features.audit.report import Cell, Figure, Table
+from fabricmon.features.audit.report import Cell, Table
 from fabricmon.features.audit.subject import Subject, is_linked
 from fabricmon.features.audit.tiers import Tiers
 from fabricmon.util.quantities import parse_ratio, ratio_text
@@ -188,9 +188,7 @@ def _describe(
     finite = {each.switch.name: each.ratio for each in capacities if each.up_bps}
     if finite:
         for label, value in (("ratio", ratio), ("worst ratio", max(finite.values()))):
-            outcome.figures.append(
-                Figure(name=f"{name}: {label}", value=rounded(value), unit=":1", better="lower")
-            )
+            outcome.figure(f"{name}: {label}", rounded(value), ":1")
     outcome.bars(f"{name}: highest ratios", ":1", finite, limit)
     rows: list[list[Cell]] = [
         [

@@ -12,7 +12,6 @@ from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
 from fabricmon.features.audit.checks.base import FabricCheck
 from fabricmon.features.audit.outcome import Outcome, not_applicable, rounded, too_little
-from fabricmon.features.audit.report import Figure
 from fabricmon.features.audit.subject import Subject, is_linked
 from fabricmon.model.settings import Share
 
@@ -58,14 +57,7 @@ class PathBalance(FabricCheck):
         )
         if unevenness:
             worst = rounded(max(unevenness.values()))
-            outcome.figures.append(
-                Figure(
-                    name="Busiest link over the mean, at worst",
-                    value=worst,
-                    unit="x",
-                    better="lower",
-                )
-            )
+            outcome.figure("Busiest link over the mean, at worst", worst, "x")
             limit = max(_limit(subject, groups[name][0].device) for name in unevenness)
             outcome.bars("Busiest link over the mean", "x", unevenness, limit)
         elif not idle:

@@ -5,7 +5,6 @@ from fabricmon.fabric.rail_inference import ENOUGH_HOSTS
 from fabricmon.fabric.rails import Misplaced
 from fabricmon.features.audit.checks.base import FabricCheck
 from fabricmon.features.audit.outcome import Outcome, not_applicable, too_little
-from fabricmon.features.audit.report import Figure
 from fabricmon.features.audit.subject import Subject
 
 
@@ -42,9 +41,7 @@ class RailAlignment(FabricCheck):
             )
         unknown = [port for port in rails.cells if not port.peer or not subject.is_fresh(port)]
         outcome.cannot_judge("NICs whose leaf is not known, or no longer reported", unknown)
-        outcome.figures.append(
-            Figure(name="Misplaced NICs", value=len(rails.misplaced), better="lower")
-        )
+        outcome.figure("Misplaced NICs", len(rails.misplaced))
         return outcome
 
 

@@ -11,7 +11,6 @@ import sqlalchemy as sa
 from fabricmon.detect.alert import SEVERITY_ORDER, Impact
 from fabricmon.detect.registry import KINDS
 from fabricmon.fabric.names import natural_order
-from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog, StoredPort
 from fabricmon.features.reports.definition import (
     Columns,
@@ -20,9 +19,9 @@ from fabricmon.features.reports.definition import (
     label_columns,
     own_fields,
 )
-from fabricmon.features.reports.grouped import COVERAGE_COLUMNS, GroupedReport, GroupRow, Window
+from fabricmon.features.reports.grouped import COVERAGE_COLUMNS, Batch, GroupedReport, GroupRow
 from fabricmon.features.reports.groups import LABELS, Group, GroupMember, labels
-from fabricmon.features.reports.request import Request, Row, fabric_names
+from fabricmon.features.reports.request import ReportRequest, Row, fabric_names
 from fabricmon.model.duration import format_duration
 from fabricmon.storage.tables import acknowledgements, alerts, muted_alerts
 from fabricmon.util.times import rfc3339
@@ -100,6 +99,7 @@ class Alerts(GroupedReport):
     title = "Alerts"
     row_model = AlertRow | AlertGroupRow
     filters: ClassVar = {"kind": tuple(KINDS), "severity": tuple(SEVERITY_ORDER)}
+    needs_ports = False
     default_group = None
     columns: ClassVar[Columns] = {
         "Alerts": cell("alerts"),
@@ -115,16 +115,16 @@ class Alerts(GroupedReport):
         return float(row["alerts"] if "alerts" in row else SEVERITY_ORDER[row["severity"]])
 
     @classmethod
-    def fields(cls, request: Request) -> list[str]:
+    def fields(cls, request: ReportRequest) -> list[str]:
         return own_fields(AlertGroupRow if request.group else AlertRow, GroupRow)
 
     @classmethod
-    def table_columns(cls, request: Request) -> Columns:
+    def table_columns(cls, request: ReportRequest) -> Columns:
         columns = cls.columns if request.group else _SINGLE_ALERT_COLUMNS
         return label_columns(request) | columns | COVERAGE_COLUMNS
 
     @classmethod
-    def newest_data(cls, connection: sa.Connection, request: Request) -> float:
+    def newest_data(cls, connection: sa.Connection, request: ReportRequest) -> float:
         """An alert may open after the last reading, to say that the readings have stopped."""
         newest = sa.select(sa.func.max(alerts.c.opened_at))
         if "fabric" in request.filters:
@@ -170,21 +170,13 @@ class Alerts(GroupedReport):
     def shows(self, row: Row) -> bool:
         return bool(row.get("alerts", True))
 
-    def figures(
-        self,
-        connection: sa.Connection,
-        rows: dict[int, Row],
-        groups: range,
-        window: Window,
-        well_watched: Array,
-    ) -> None:
-        super().figures(connection, rows, groups, window, well_watched)
+    def figures(self, connection: sa.Connection, batch: Batch) -> None:
+        super().figures(connection, batch)
         # An alert that was already firing counts in the first bucket.
-        start = -math.inf if window[0] == self.request.window[0] else window[0]
-        for number, row in rows.items():
-            group = [
-                each.row for each in self._alerts[number] if start <= each.opened_at < window[1]
-            ]
+        start, end = batch.window
+        start = -math.inf if start == self.request.window[0] else start
+        for number, row in batch.rows.items():
+            group = [each.row for each in self._alerts[number] if start <= each.opened_at < end]
             row.update(_summed(group) if self.request.group else group[0])
 
 
@@ -266,7 +258,7 @@ def _place(catalog: Catalog, stored: Any, device: list[StoredPort]) -> tuple[Gro
     return members if request.group == "serial" else [GroupMember(port) for port, _ in members], row
 
 
-def _is_shared_by(stored: Any, request: Request) -> bool:
+def _is_shared_by(stored: Any, request: ReportRequest) -> bool:
     """Return whether the request names a whole device that was one of several at fault."""
     if request.filters.keys() & {"device", "port", "rail"} != {"device"}:
         return False

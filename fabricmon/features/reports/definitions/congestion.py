@@ -7,9 +7,9 @@ import sqlalchemy as sa
 
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.definition import Columns, TimeChart, cell
-from fabricmon.features.reports.grouped import GroupRow, Window
+from fabricmon.features.reports.grouped import Batch, GroupRow
 from fabricmon.features.reports.hourly import HourlyReport
-from fabricmon.features.reports.request import Request, Row
+from fabricmon.features.reports.request import ReportRequest, Row
 from fabricmon.model.signals import SIGNALS
 from fabricmon.storage.history.summaries import CONGESTION, TRAFFIC
 from fabricmon.util.quantities import percent_text, scaled_text
@@ -68,18 +68,12 @@ class Congestion(HourlyReport):
         return (_held_back_percent(row) or 0) + (row["tx_utilisation"] or 0) / 1e7
 
     @classmethod
-    def csv_columns(cls, request: Request) -> list[str]:
+    def csv_columns(cls, request: ReportRequest) -> list[str]:
         return [*super().csv_columns(request), *(f"totals.{name}" for name in cls.signals)]
 
-    def figures(
-        self,
-        connection: sa.Connection,
-        rows: dict[int, Row],
-        groups: range,
-        window: Window,
-        well_watched: Array,
-    ) -> None:
-        super().figures(connection, rows, groups, window, well_watched)
+    def figures(self, connection: sa.Connection, batch: Batch) -> None:
+        super().figures(connection, batch)
+        groups, window, rows, _ = batch
         counted = self.counted_seconds(window)
         for row in rows.values():
             row.update(dict.fromkeys(SHARES), totals={}, by_index={})
@@ -87,9 +81,7 @@ class Congestion(HourlyReport):
             for number in np.flatnonzero(self.by_group(has * counted, groups)).tolist():
                 rows[groups[number]]["totals"][name] = 0
         highest = {name: np.zeros(len(self.members)) for name in SHARES}
-        for (signal, index), entries in self.load_summaries(
-            connection, groups, window, self.signals
-        ).items():
+        for (signal, index), entries in self.load_summaries(connection, batch).items():
             for number, amount in self.totals(entries):
                 _add(rows[number]["totals"], signal, amount)
                 if index is not None:
@@ -100,16 +92,10 @@ class Congestion(HourlyReport):
             _in_seconds(row)
         speed = self.mean_speed_bps(window)
         for name, amounts in highest.items():
-            self._fill_share(rows, groups, name, amounts, counted, speed)
+            self._fill_share(batch, name, amounts, counted, speed)
 
     def _fill_share(
-        self,
-        rows: dict[int, Row],
-        groups: range,
-        name: str,
-        amounts: Array,
-        counted: Array,
-        speed: Array,
+        self, batch: Batch, name: str, amounts: Array, counted: Array, speed: Array
     ) -> None:
         signal = SIGNALS[SHARES[name][0]]
         if signal.unit == "seconds":
@@ -122,8 +108,8 @@ class Congestion(HourlyReport):
         for each in SHARES[name]:
             has |= self.has.get(each, False)
         most = a_second * counted * has
-        sums = (self.by_group(each, groups).tolist() for each in (amounts * (most > 0), most))
-        for row, amount, whole in zip(rows.values(), *sums, strict=True):
+        sums = (self.by_group(each, batch.groups).tolist() for each in (amounts * (most > 0), most))
+        for row, amount, whole in zip(batch.rows.values(), *sums, strict=True):
             row[name] = round(min(amount / whole, 1.0), 6) if whole else None
 
 

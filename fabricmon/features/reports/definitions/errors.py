@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.definition import Columns, TimeChart, cell
-from fabricmon.features.reports.grouped import GroupedReport, GroupRow, Window
+from fabricmon.features.reports.grouped import Batch, GroupedReport, GroupRow
 from fabricmon.features.reports.queries import Increase, cut_minutes, read_increases
-from fabricmon.features.reports.request import ERRORS, Request, Row
+from fabricmon.features.reports.request import ERRORS, ReportRequest, Row
 from fabricmon.storage.history.increases import RESETS
 
 DROPS = "link_downs"
@@ -70,7 +70,7 @@ class Errors(GroupedReport):
         return sum(row["errors"].values()) or None
 
     @classmethod
-    def csv_columns(cls, request: Request) -> list[str]:
+    def csv_columns(cls, request: ReportRequest) -> list[str]:
         return [*super().csv_columns(request), *(f"errors.{name}" for name in request.signals)]
 
     def _find_drop_counters(self, connection: sa.Connection) -> Array:
@@ -81,14 +81,8 @@ class Errors(GroupedReport):
                 drops[list(self.members_for(found.port_id, found.part))] += found.amount
         return self.counts_drops(drops)
 
-    def figures(
-        self,
-        connection: sa.Connection,
-        rows: dict[int, Row],
-        groups: range,
-        window: Window,
-        well_watched: Array,
-    ) -> None:
+    def figures(self, connection: sa.Connection, batch: Batch) -> None:
+        groups, window, rows, well_watched = batch
         well_watched = well_watched & (self.by_group(self._uncounted, groups) == 0)
         well_watched &= self.by_group(self._counting, groups) > 0
         for row, clean in zip(rows.values(), well_watched.tolist(), strict=True):

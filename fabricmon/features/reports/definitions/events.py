@@ -18,7 +18,7 @@ from fabricmon.features.reports.definition import (
 )
 from fabricmon.features.reports.groups import LABELS, GroupMember, labels
 from fabricmon.features.reports.queries import among, with_merged
-from fabricmon.features.reports.request import Request, Row
+from fabricmon.features.reports.request import ReportRequest, Row
 from fabricmon.model.errors import InputError
 from fabricmon.storage.tables import events
 from fabricmon.util.times import rfc3339
@@ -49,7 +49,7 @@ class Events(HistoryReport):
         return 1
 
     @classmethod
-    def csv_columns(cls, request: Request) -> list[str]:
+    def csv_columns(cls, request: ReportRequest) -> list[str]:
         return ["fabric", *LABELS["port"], *own_fields(EventRow, Labels)]
 
     def read(

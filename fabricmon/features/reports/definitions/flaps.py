@@ -6,17 +6,10 @@ from typing import ClassVar, Literal, get_args
 import numpy as np
 import sqlalchemy as sa
 
-from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.definition import Columns, TimeChart, cell
 from fabricmon.features.reports.downtime import Downtime
-from fabricmon.features.reports.grouped import (
-    CLEAN_COVERAGE,
-    GroupedReport,
-    GroupRow,
-    Window,
-    share,
-)
+from fabricmon.features.reports.grouped import CLEAN_COVERAGE, Batch, GroupedReport, GroupRow, share
 from fabricmon.features.reports.groups import Group
 from fabricmon.features.reports.queries import among, with_merged
 from fabricmon.features.reports.request import Row
@@ -144,29 +137,20 @@ class Flaps(GroupedReport):
             "backdated_flaps": counts * self._time.backdated.hold(members, self._times),
         }
 
-    def figures(
-        self,
-        connection: sa.Connection,
-        rows: dict[int, Row],
-        groups: range,
-        window: Window,
-        well_watched: Array,
-    ) -> None:
-        super().figures(connection, rows, groups, window, well_watched)
+    def figures(self, connection: sa.Connection, batch: Batch) -> None:
+        super().figures(connection, batch)
+        groups, window, rows, well_watched = batch
         time, size = self._time, len(self.members)
         within = (self._times >= window[0]) & (self._times < window[1])
         for row in rows.values():
             row.update(dict.fromkeys(self.fields(self.request)))
         for name, counts in self._counts.items():
             sums = self.by_group(np.bincount(self._members, counts * within, size), groups)
-            for row, count in zip(rows.values(), sums.tolist(), strict=True):
-                row[name] = round(count)
+            batch.fill(name, map(round, sums.tolist()))
         for name, spans in time.reported.items():
-            sums = self.by_group(spans.seconds(*window, size), groups)
-            for row, seconds in zip(rows.values(), sums.tolist(), strict=True):
-                row[name] = round(seconds, 3)
+            batch.fill(name, (round(s, 3) for s in self.seconds(spans, groups, window).tolist()))
         totals = (
-            self.by_group(spans.seconds(*window, size), groups).tolist()
+            self.seconds(spans, groups, window).tolist()
             for spans in (time.known, time.in_service, time.up, time.expected, time.seen_up)
         )
         for row, clean, known, in_service, up, expected, seen_up in zip(

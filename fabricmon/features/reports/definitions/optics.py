@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.definition import Columns, TimeChart, cell
-from fabricmon.features.reports.grouped import GroupRow, Window
+from fabricmon.features.reports.grouped import Batch, GroupRow
 from fabricmon.features.reports.hourly import HourlyReport, MemberEntries
 from fabricmon.features.reports.request import Row
 from fabricmon.storage.history.summaries import FEC, GAUGES
@@ -72,35 +72,26 @@ class Optics(HourlyReport):
             return -float(row["rx_dbm_min"])
         return -1e9 if row["samples"] or row["raw_ber"] else None
 
-    def figures(
-        self,
-        connection: sa.Connection,
-        rows: dict[int, Row],
-        groups: range,
-        window: Window,
-        well_watched: Array,
-    ) -> None:
-        super().figures(connection, rows, groups, window, well_watched)
+    def figures(self, connection: sa.Connection, batch: Batch) -> None:
+        super().figures(connection, batch)
+        groups, rows = batch.groups, batch.rows
         for row in rows.values():
             row.update(dict.fromkeys(self.fields(self.request)), samples=0)
-        found = self.load_summaries(connection, groups, window, [*GAUGES, *FEC])
+        found = self.load_summaries(connection, batch)
         gauges = {name: self._by_member(name, found.get(Column(name))) for name in GAUGES}
         for name, field in MEASURES.items():
             low, high, total, count = gauges[name]
             counts = self.by_group(count, groups)
-            self._fill(rows, f"{field}_min", self._least(low, groups))
-            self._fill(
-                rows,
-                f"{field}_mean",
-                self.by_group(total, groups) / np.where(counts, counts, np.nan),
-            )
-            self._fill(rows, f"{field}_max", -self._least(-high, groups))
+            _fill(batch, f"{field}_min", self._least(low, groups))
+            mean = self.by_group(total, groups) / np.where(counts, counts, np.nan)
+            _fill(batch, f"{field}_mean", mean)
+            _fill(batch, f"{field}_max", -self._least(-high, groups))
             for row, samples in zip(rows.values(), counts.tolist(), strict=True):
                 row["samples"] += round(samples)
         margins = gauges[RX][0] - gauges[RX_ALARM][1], gauges[HEAT_ALARM][0] - gauges[HEAT][1]
         for field, margin in zip(_MARGINS, margins, strict=True):
-            self._fill(rows, field, self._least(margin, groups))
-        self._fill_fec(rows, groups, window, found)
+            _fill(batch, field, self._least(margin, groups))
+        self._fill_fec(batch, found)
 
     def _by_member(self, name: str, entries: MemberEntries | None) -> Array:
         """Return the minimum, maximum, sum and count. The first two are NaN without a sample."""
@@ -116,17 +107,8 @@ class Optics(HourlyReport):
         np.fmin.at(least, self.group_of, values)
         return least[groups.start : groups.stop]
 
-    def _fill(self, rows: dict[int, Row], field: str, values: Array) -> None:
-        for row, value in zip(rows.values(), values.tolist(), strict=True):
-            row[field] = None if math.isnan(value) else float(f"{value:.4g}")
-
-    def _fill_fec(
-        self,
-        rows: dict[int, Row],
-        groups: range,
-        window: Window,
-        found: dict[Column, MemberEntries],
-    ) -> None:
+    def _fill_fec(self, batch: Batch, found: dict[Column, MemberEntries]) -> None:
+        groups, window, rows, _ = batch
         counted = self.counted_seconds(window)
         corrected = np.zeros(len(self.members))
         for name, has in self.has.items():
@@ -138,4 +120,8 @@ class Optics(HourlyReport):
                 corrected += self.amounts(entries) * (name == "fec_bit_errors")
         bits = self.mean_speed_bps(window) * counted * self.has.get("fec_bit_errors", False)
         worst = -self._least(-corrected / np.where(bits > 0, bits, np.nan), groups)
-        self._fill(rows, "raw_ber", worst)
+        _fill(batch, "raw_ber", worst)
+
+
+def _fill(batch: Batch, field: str, values: Array) -> None:
+    batch.fill(field, (None if math.isnan(v) else float(f"{v:.4g}") for v in values.tolist()))
