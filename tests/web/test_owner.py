@@ -14,7 +14,7 @@ import httpx
 import pytest
 
 from fabricmon.cli.client import Client
-from fabricmon.features.doctor.check.remote import Daemon, NoAnswerError, ask
+from fabricmon.features.doctor.check.remote import Daemon, ask
 from fabricmon.util.errors import RunError
 from fabricmon.web import owner
 from tests.support.commands import fabricmon
@@ -50,8 +50,7 @@ def test_the_owner_needs_no_token_from_start_to_stop(tmp_path):
         assert created.status_code == 201
         assert daemon.request("GET", "/api/v1/alerts").status_code == 401
         assert Client(daemon.url).get("/api/v1/whoami")["role"] == "admin"
-        with pytest.raises(NoAnswerError, match="no host is called"):
-            ask(Daemon(daemon.url), "gpu-1", 60)
+        assert "no host is called" in ask(Daemon(daemon.url), "gpu-1", 60).summary
 
         [file] = (tmp_path / "data").glob("owner-*")
         assert file.stat().st_mode & 0o777 == 0o600
@@ -96,8 +95,8 @@ def tokens_given_to(server, header):
     server.header, url = header, "http://{}:{}".format(*server.server_address)
     with pytest.raises(RunError, match="set FABRICMON_TOKEN"):
         Client(url).get("/api/v1/alerts")
-    with pytest.raises(NoAnswerError, match="401"):
-        ask(Daemon(url), "gpu-1", 60)
+    answer = ask(Daemon(url), "gpu-1", 60)
+    assert answer.status == "unknown" and "401" in answer.summary
     return [token for token, _ in server.seen if token]
 
 

@@ -58,11 +58,14 @@ def fall_back(seen: Answer, why: str, has_hub: bool) -> Answer:
 
 
 def ask(daemon: Daemon, host: str, seconds: float) -> Answer:
-    """Return the daemon's verdict, or raise `NoAnswerError` within `seconds`.
+    """Return the daemon's verdict, or `unknown` if there is none within `seconds`.
 
     The request runs in a thread, because a DNS look-up has no timeout of its own.
     """
-    connection, path = _prepare(daemon, seconds)
+    try:
+        connection, path = _prepare(daemon, seconds)
+    except NoAnswerError as error:
+        return Answer("unknown", f"no verdict from {error}")
     path += f"/api/v1/hosts/{quote(host, safe='', errors='replace')}/verdict"
     outcome: list[Answer | Exception] = []
 
