@@ -44,7 +44,9 @@ def _url(path: str) -> str:
 def _rule(name: str, matcher: str, meaning: str) -> dict[str, Any]:
     annotations = {
         "summary": meaning,
-        "description": _alert_text("summary", "At {{ $labels.device }} {{ $labels.port }}"),
+        "description": _alert_text(
+            "summary", "At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}"
+        ),
         "action": _alert_text("action", "See the runbook"),
         "alert_url": _url("/#/alerts/{{ $labels.alert_id }}"),
         "runbook_url": _url("/runbooks/{{ $labels.kind }}"),

@@ -21,7 +21,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="device_down"}
     annotations:
       summary: A switch or host is off, or has lost all of its links
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -29,7 +29,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="link_flap"}
     annotations:
       summary: A link keeps dropping
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -37,7 +37,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="link_down"}
     annotations:
       summary: A link that should be up is down
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -45,7 +45,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="link_degraded"}
     annotations:
       summary: A link, or a NIC's PCIe link, runs below its speed or width
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -53,7 +53,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="optic_degraded"}
     annotations:
       summary: A transceiver's light, laser bias or temperature is past a limit
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -61,7 +61,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="link_errors"}
     annotations:
       summary: A link corrupts data, or is about to
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -69,7 +69,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="pfc_deadlock"}
     annotations:
       summary: Switches block each other in a cycle
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -77,7 +77,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="pause_storm"}
     annotations:
       summary: One port stops its traffic with pause frames
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -85,7 +85,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="credit_stall"}
     annotations:
       summary: One InfiniBand port stops its traffic by giving no credit
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -93,7 +93,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="rail_asymmetry"}
     annotations:
       summary: A NIC, host or leaf is slower than comparable ones
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -101,7 +101,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="congestion"}
     annotations:
       summary: Traffic is delayed, dropped or retransmitted for minutes
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -109,7 +109,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="retries_exceeded"}
     annotations:
       summary: RDMA requests failed after their last retry
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -117,7 +117,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="miscabled"}
     annotations:
       summary: A cable is on another rail's leaf, or not where the plan has it
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -125,7 +125,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="subnet_manager"}
     annotations:
       summary: An InfiniBand subnet has no master manager, or a new one
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -133,7 +133,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="port_init"}
     annotations:
       summary: InfiniBand ports have a link but were never made active
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -141,7 +141,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="config_drift"}
     annotations:
       summary: A setting differs from the intent, or from most of the fabric
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -149,7 +149,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="duplicate_name"}
     annotations:
       summary: Several machines report under one name, and only one is monitored
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -157,7 +157,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind="monitoring_gap"}
     annotations:
       summary: A source has stopped reporting, so its ports are not monitored
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'
@@ -165,7 +165,7 @@ groups:
     expr: alert_id:fabricmon_alert_firing:to_send{kind!~"device_down|link_flap|link_down|link_degraded|optic_degraded|link_errors|pfc_deadlock|pause_storm|credit_stall|rail_asymmetry|congestion|retries_exceeded|miscabled|subnet_manager|port_init|config_drift|duplicate_name|monitoring_gap"}
     annotations:
       summary: A kind of fault that is newer than these rules
-      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }} {{ $labels.port }}{{ end }}'
+      description: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "summary" }}{{ else }}At {{ $labels.device }}{{ with $labels.port }} port {{ . }}{{ end }}{{ end }}'
       action: '{{ with printf "fabricmon_alert_info{alert_id=%q}" $labels.alert_id | query }}{{ . | first | label "action" }}{{ else }}See the runbook{{ end }}'
       alert_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/#/alerts/{{ $labels.alert_id }}{{ end }}'
       runbook_url: '{{ with query "last_over_time(fabricmon_build_info[5m])" }}{{ . | first | label "external_url" }}/runbooks/{{ $labels.kind }}{{ end }}'

@@ -58,7 +58,7 @@ def _words(drag: chronic.Drag) -> tuple[str, str]:
     if hold.holder and hold.holder.device.kind == "host":
         action = f"Check the PCIe link, NUMA placement and memory load behind {holder}."
     waiter = hold.waiter or "its switch port"
-    return f"Congestion: {holder} blocks {waiter} for {hold.share:.0%} of the time", action
+    return f"Congestion: {holder} holds back {waiter} for {hold.share:.0%} of the time", action
 
 
 def _losses(

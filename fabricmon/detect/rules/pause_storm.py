@@ -27,7 +27,7 @@ _CAUSES = (*STORMS, "device_down")
 
 class Thresholds(RuleSettings):
     share: Share = 0.9
-    """The share of the time for which a link must be blocked. A tripped watchdog counts at once."""
+    """The share of the time that a link must be held back. A tripped watchdog counts at once."""
     readings: Annotated[int, Field(ge=1, le=RECENT_SAMPLES)] = 2
     """How many readings in a row must show it. One alone may be a late poll."""
     clear_after: Seconds = 120

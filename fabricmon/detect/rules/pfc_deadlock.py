@@ -21,7 +21,7 @@ Graph = dict[Device, dict[Device, Hold]]
 
 class Thresholds(RuleSettings):
     share: Share = 0.9
-    """The share of the time that each link of the cycle is blocked, three readings in a row."""
+    """The share of the time that each link of the cycle is held back, three readings in a row."""
     clear_after: Seconds = 120
     """How long the cycle must stay broken."""
 

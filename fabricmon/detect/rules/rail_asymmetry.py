@@ -54,32 +54,32 @@ def _words(view: View, drag: chronic.Drag) -> tuple[str, str]:
     share, rail = f"{root.hold.share:.0%} of the time", view.rails.of(root.hold.port)
     if drag.shape == "column":
         return (
-            f"Leaf {name} slows its rail: its NICs are blocked, unlike their hosts' other NICs",
+            f"Leaf {name} slows its rail: its NICs are held back, unlike those on other rails",
             f"Check the uplinks, routing and buffers of {name}.",
         )
     if drag.suspects:
         return (
             f"{drag.culprit.place} seems to receive slowly: on rail {rail}, the other hosts are "
-            f"blocked {share}, and it is not",
+            f"held back {share}, and it is not",
             f"Check the PCIe links and GPUs of {name}. To be sure, let fabricmon monitor the "
             "switches too.",
         )
     if root.type == "blind":
         where = drag.culprit.place
         return (
-            f"{where} is blocked {share}, unlike the other {'rails' if where.port else 'hosts'}",
+            f"{where} is held back {share}, unlike the other {'rails' if where.port else 'hosts'}",
             f"Look at the switch side of {words.link(root.hold.port)}: its uplinks and receivers.",
         )
     assert root.hold.holder
     host = root.hold.holder.device.name
     if drag.shape == "row":
         return (
-            f"Host {host} receives slowly: its NICs block their links {share}, "
+            f"Host {host} receives slowly: its NICs hold back their links {share}, "
             "unlike those of other hosts",
             f"Drain {host}. Check its PCIe settings (ACS, IOMMU), memory, GPU clocks and heat.",
         )
     return (
-        f"{root.hold.holder} is slower than comparable NICs: it blocks its link "
+        f"{root.hold.holder} is slower than comparable NICs: it holds back its link "
         f"{share}, which slows rail {rail}",
         f"Drain {host}. Check the PCIe link of {root.hold.holder.name} and the GPU behind it.",
     )
