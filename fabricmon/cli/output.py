@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from fabricmon.fabric.names import Place
 from fabricmon.model.errors import InputError
 from fabricmon.util.text import printable
 
@@ -28,7 +29,7 @@ Row = dict[str, Any]
 
 
 def place_text(end: Row | None) -> str:
-    return " ".join(filter(None, (end["device"], end["port"]))) if end else "-"
+    return str(Place(end["device"], end["port"])) if end else "-"
 
 
 def time_text(text: str | None) -> str:

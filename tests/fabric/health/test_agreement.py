@@ -13,7 +13,7 @@ from fabricmon.fabric.reported_ports import join_ports
 from fabricmon.features.audit.files import Contents, subjects_of
 from fabricmon.features.audit.runner import run_audit
 from fabricmon.features.audit.settings import AuditSettings
-from fabricmon.features.audit.site import Site
+from fabricmon.features.audit.site import SiteIntent
 from fabricmon.features.doctor.check.local import Expected, judge_host
 from fabricmon.features.doctor.inspect.problems import find_problems
 from fabricmon.features.doctor.settings import CheckConfig
@@ -64,7 +64,7 @@ async def ask_everyone(tmp_path, readings_at, **config):
                 terms = {"device": NIC["device"], "port": NIC["port"], "duration": "1m"}
                 repair = (await rig.http.post("/api/v1/verifications", json=terms)).json()
                 await rig.core.commit()
-        settings, site = rig.core.engine.settings, Site(AuditSettings())
+        settings, site = rig.core.engine.settings, SiteIntent(AuditSettings())
         recording = (each for seconds in range(0, END + 1, 10) for each in readings_at(seconds))
         subjects = subjects_of(Contents(recordings=[recording]), settings, site)
         report = run_audit(subjects, [], site.criteria, now=0, sources=[])
