@@ -11,6 +11,7 @@ from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading
 from fabricmon.storage.database import FILE_NAME, sqlite_engine, upgrade, writing
 from fabricmon.storage.tables import silences, tokens
 from fabricmon.web.settings import Grant
+from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
 from tests.support.daemon import START
 from tests.support.oncall import Hub
 
@@ -52,11 +53,13 @@ async def test_all_select_the_same_hosts(tmp_path, pattern, expected):
         hosts = {hub.open(host): host for host in HOSTS}
         await hub.deliver()
         rails, leaves = hub.core.config.rails, AuditSettings(leaves=pattern).leaves
+        skipped = IbFabricSettings(skip_switches=[pattern]).skipped_names
         report = await hub.get("/api/v1/reports/errors", device=pattern, fabric="A")
         answers = {
             "rails.ports": {p.device.name for p in fabrics["a"].ports if rails.rail_of(p)},
             "audit.leaves": {each.name for each in find_tiers(fabrics["b"], leaves).number},
             "metrics": {h for h in HOSTS if f'_up{{fabric="a",device="{h}"' in metrics},
+            "skip_switches": set(filter(skipped.matches, HOSTS)),
             "route": {hosts[each["alert_id"]] for each in await hub.sent(fabric="[A-B]")},
             "alerts": {hosts[each["id"]] for each in await hub.alerts(device=pattern)},
             "report": {row["device"] for row in report["rows"]},
