@@ -1,23 +1,20 @@
-"""Readings in, alerts out. The daemon, a replay and the demo all run this, on their clocks."""
+"""Turn readings into alerts. The daemon, a replay and the demo run this, each on its clock."""
 
 import logging
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
 from typing import Annotated
 
 from pydantic import Field
 
-from fabricmon.detect.active import Update
+from fabricmon.detect.active import Tracking, Update
 from fabricmon.detect.alert import Alert
-from fabricmon.detect.correlation.grouping import diagnose
+from fabricmon.detect.correlation.correlator import Correlator
 from fabricmon.detect.finding import Finding
-from fabricmon.detect.parts import out_of_sight
 from fabricmon.detect.registry import KINDS, RULES, AllThresholds
-from fabricmon.detect.renames import follow_rename
 from fabricmon.detect.rule import Rule
 from fabricmon.detect.rules.link_degraded import slow_ports
 from fabricmon.detect.tracker import ImpactOf, Tracker
@@ -58,16 +55,15 @@ class EngineSettings(Settings):
     """Bounds on what is kept in memory."""
 
 
-@dataclass
 class Watched:
     """One fabric, with its alerts."""
 
-    fabric: Fabric
-    tracker: Tracker = field(default_factory=Tracker)
-    findings: dict[Rule, list[Finding]] = field(default_factory=dict)
-    slow_rules_ran: float = NEVER
-    surveyed_layout: int = -1
-    retired_at: float = NEVER
+    def __init__(self, fabric: Fabric, impact_of: ImpactOf) -> None:
+        self.fabric, self.tracker = fabric, Tracker(impact_of)
+        self.correlator = Correlator(self.tracker)
+        self.findings: dict[Rule, list[Finding]] = {}  # each rule's latest
+        self.slow_rules_ran = self.retired_at = NEVER
+        self.surveyed_layout = -1
 
     def close_alert(self, alert_id: str, text: str, now: float) -> None:
         """End an alert by hand, if it still fires. Its links start with a clean record."""
@@ -76,12 +72,12 @@ class Watched:
         if KINDS[active.alert.kind].family == "link":
             for port in filter(None, map(self.fabric.ports.by_id.get, active.tracking.port_ids)):
                 self._forget_faults(port)
-        self.tracker.close_by_hand(View(self.fabric, now), active, text)
+        self.correlator.close_by_hand(active, text, now)
 
     def link_verified(self, port: Port, text: str, now: float) -> None:
         """Give a link that has passed a test a clean record, and end its alert."""
         self._forget_faults(port)
-        self.tracker.link_verified(View(self.fabric, now), port, text)
+        self.correlator.link_verified(port, text, now)
 
     def _forget_faults(self, port: Port) -> None:
         forget_faults(self.fabric, port)
@@ -116,7 +112,7 @@ class Engine:
 
     def watch(self, name: str) -> Watched:
         if name not in self.watched:
-            self.watched[name] = Watched(Fabric(name), Tracker(lambda *args: self.impact_of(*args)))
+            self.watched[name] = Watched(Fabric(name), lambda *args: self.impact_of(*args))
             for hook in self.on_fabric:
                 hook(self.watched[name].fabric)
         return self.watched[name]
@@ -127,7 +123,7 @@ class Engine:
             each.surveyed_layout, each.slow_rules_ran = -1, NEVER
 
     def ingest(self, readings: Iterable[Reading]) -> None:
-        """Readings are let go of one by one, so an iterator's stay in the processor's cache."""
+        """Take in readings. None is kept, so those of an iterator stay in the processor's cache."""
         pipelines: dict[str, IngestPipeline] = {}
         try:
             for name, its in groupby(readings, attrgetter("fabric")):
@@ -150,7 +146,7 @@ class Engine:
             _release(fabric, math.inf)
 
     def evaluate(self, now: float, skip: Collection[str] = ()) -> list[Update]:
-        """Time never runs backwards: a `now` that has already passed changes nothing.
+        """Run the rules, and return the alerts' updates. A `now` in the past changes nothing.
 
         The fabrics in `skip` keep their alerts as they are.
         """
@@ -160,6 +156,15 @@ class Engine:
         self.started = now if self.started == NEVER else self.started
         due = [each for name, each in self.watched.items() if name not in skip]
         return [update for each in due for update in self._evaluate(each, now)]
+
+    def adopt(self, alert: Alert, tracking: Tracking, now: float, late: bool) -> list[Update]:
+        """Take up an alert that another process could not store. See `Correlator.adopt`."""
+        flaps = self.settings.rules.link_flap
+        for last in (each for each in tracking.subjects if each.kind == "link_flap"):
+            # The drops behind it may have died with that process.
+            hold = min(flaps.critical_hold, flaps.warning_window)
+            last.clear_after = max(0.0, alert.updated_at + hold - now)
+        return self.watch(alert.fabric).correlator.adopt(alert, tracking, now, late)
 
     def update_impact(self, now: float) -> list[Update]:
         """Ask `impact_of` about every firing alert. Return the changed ones, to be stored."""
@@ -173,9 +178,8 @@ class Engine:
         fabric, retire_after = watched.fabric, self.settings.limits.retire_after
         _release(fabric, now)
         review_shared_addresses(fabric, now)
-        updates: list[Update] = []
         while fabric.renamed:
-            updates += follow_rename(watched.tracker.active.values(), *fabric.renamed.pop(0))
+            watched.correlator.follow_rename(*fabric.renamed.pop(0), now)
         # After a long stop, sources get their chance to report before anything retires.
         if now - max(watched.retired_at, self.started) >= min(RETIRE_EVERY, retire_after):
             retirement.retire(fabric, now, retire_after)
@@ -185,7 +189,7 @@ class Engine:
             watched.slow_rules_ran = now
             self.survey(watched)
         liveness.judge_devices(fabric, now)
-        view = View(fabric, now, self.started, watched.tracker.onsets)
+        view = View(fabric, now, self.started, watched.correlator.onsets)
         for rule in RULES:
             if slow_too or not rule.slow:
                 self._run(rule, watched, view)
@@ -194,8 +198,8 @@ class Engine:
         findings = [finding for each in watched.findings.values() for finding in each]
         if slow_too:
             fabric.observer.judged(slow_ports(findings), now)
-        findings += out_of_sight(view, watched.tracker.active.values(), findings)
-        return updates + watched.tracker.update(view, diagnose(view, findings))
+        watched.correlator.update(view, findings)
+        return watched.tracker.take_updates()
 
     def survey(self, watched: Watched) -> None:
         """Bring the rails up to date with the cabling."""
@@ -207,7 +211,7 @@ class Engine:
             watched.surveyed_layout = fabric.layout
 
     def _run(self, rule: Rule, watched: Watched, view: View) -> None:
-        """A rule that fails keeps its last findings, and costs no other rule its turn."""
+        """Run one rule. If it fails, it keeps its last findings and the other rules still run."""
         try:
             watched.findings[rule] = rule.run(view, self.settings.rules)
         except Exception:

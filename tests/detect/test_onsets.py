@@ -5,6 +5,8 @@ from itertools import pairwise
 
 import pytest
 
+from fabricmon.detect.correlation.correlator import Correlator
+from fabricmon.detect.tracker import Tracker
 from tests.support.watch import START, Watch, port, reading
 
 STEP, EARLY, LATE, HOSTS = 30, 120, 900, 24
@@ -57,8 +59,9 @@ def test_the_two_alerts_stay_apart_through_a_restart(fault):
     stored = [
         copy.deepcopy((active.alert, active.tracking)) for active in watched.tracker.active.values()
     ]
-    watched.tracker = type(watched.tracker)()
-    watched.tracker.restore(stored)
+    watched.tracker = Tracker()
+    watched.correlator = Correlator(watched.tracker)
+    watched.correlator.restore(stored)
     play(fault, ONE_THEN_SIX, LATE + 600, watch, since=LATE + 450)
     assert [alert.state for alert in watch.alerts] == ["firing", "firing"]
 

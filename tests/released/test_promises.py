@@ -71,6 +71,10 @@ async def test_its_database_gives_the_same_answers_and_state(release, tmp_path, 
         assert len(stored) == 3
         for alert in rig.core.engine.firing:
             assert [m.place for m in alert.with_role("cause")] == [alert.culprit, alert.far_end]
+        # With no data they can only go stale. That takes the checkpoint of what they rested on.
+        await rig.feed([], now=rig.now + 1200)
+        await rig.feed([], now=rig.now + 1200)
+        assert {alert.id for alert in rig.core.engine.firing if alert.stale} == stored
         assert len(rig.core.engine.fabrics[0].ports) == simulation().ports
 
 

@@ -1,5 +1,5 @@
-"""Fold findings into faults: two ends into one link, many links into their device, and symptoms
-under their cause."""
+"""Group findings into faults: the two ends of a link, the links of a module or device, and
+symptoms under their cause."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +14,7 @@ from fabricmon.detect.correlation.shared_causes import (
 )
 from fabricmon.detect.finding import Finding
 from fabricmon.detect.registry import KINDS
+from fabricmon.detect.subjects import subject_keys
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Port
@@ -40,12 +41,13 @@ class Fault:
 
     @cached_property
     def reach(self) -> set[Port]:
-        """The ports whose troubles it can explain."""
+        """The ports whose symptoms it can explain."""
         hit = (port for each in self.findings for port in (*each.ports, *each.victims))
         return {end for port in hit for end in port.ends}
 
 
-def diagnose(view: View, findings: list[Finding]) -> list[Fault]:
+def find_faults(view: View, findings: list[Finding]) -> list[Fault]:
+    """Return the faults, the gravest first. A symptom is among them, and knows its cause."""
     faults = _group(findings + shared_causes(view, findings), split_cables(view, findings))
     causes: dict[tuple[str, Port], Fault] = {}
     wanted = {kind for fault in faults for kind in inhibitors(fault.head)}
@@ -54,8 +56,9 @@ def diagnose(view: View, findings: list[Finding]) -> list[Fault]:
             causes.update({(kind, port): fault for port in fault.reach})
     for fault in faults:
         head = fault.head
-        kinds = () if KINDS[head.kind].momentary else inhibitors(head)
-        found = (causes.get((k, p)) for k in kinds for p in (*head.ports, *head.suspects))
+        found = (
+            causes.get((k, p)) for k in inhibitors(head) for p in (*head.ports, *head.suspects)
+        )
         fault.cause = next((c for c in found if c and _first_cause(c) is not fault), None)
     for fault in faults:
         if fault.cause:
@@ -65,7 +68,7 @@ def diagnose(view: View, findings: list[Finding]) -> list[Fault]:
 
 
 def join(faults: list[Fault]) -> Fault:
-    """What is left of a shared fault, once too few of its parts remain to show their cause."""
+    """Join what is left of a shared fault, once too few links remain to show their cause."""
     findings = [each for fault in faults for each in fault.findings]
     findings.sort(key=weight, reverse=True)
     left = [fault.head.culprit.place for fault in faults if fault.head.opens]
@@ -84,7 +87,7 @@ def _first_cause(fault: Fault) -> Fault:
 
 
 def _group(findings: list[Finding], cables: set[str]) -> list[Fault]:
-    """Most telling first."""
+    """Put findings that share a key into one fault."""
     by_key: dict[str, Fault] = {}
     for finding in findings:
         fault = Fault([finding], _keys(finding, cables))
@@ -101,19 +104,10 @@ def _group(findings: list[Finding], cables: set[str]) -> list[Fault]:
 
 
 def _keys(finding: Finding, cables: set[str]) -> set[str]:
-    family = KINDS[finding.kind].family
-    keys = {f"port {port.id}" for port in finding.ports}
-    keys.update(subject for subject in finding.also if isinstance(subject, str))
-    if family == "link":
-        keys.update(filter(None, map(_module_key, finding.ports)))
-        keys.update(f"cable {serial}" for serial in serials(finding) & cables)
-    else:  # links of one device that fail at different times are different faults
-        keys.update(f"device {device_key(device.name)}" for device in finding.devices)
-    return {f"{family}: {key}" for key in keys}
-
-
-def _module_key(port: Port) -> str | None:
-    """The links of one twin-port module or split cable fail as one."""
-    if module_ports(port):
-        return f"module {device_key(port.device.name)} {port.info['module_serial']}"
-    return None
+    """Return the keys of the finding's subjects, and of their modules and split cables."""
+    keys = set(subject_keys(finding))
+    if KINDS[finding.kind].family == "link":
+        for port in filter(module_ports, finding.ports):
+            keys.add(f"link: module {device_key(port.device.name)} {port.info['module_serial']}")
+        keys.update(f"link: cable {serial}" for serial in serials(finding) & cables)
+    return keys

@@ -1,4 +1,4 @@
-"""Findings too many and too close in time to be chance, told as one finding about their cause."""
+"""Find the module, switch or outage behind findings that are too many at once to be chance."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -25,8 +25,11 @@ MODULE_FAULTS = {
 
 
 def inhibitors(finding: Finding) -> tuple[str, ...]:
-    """Return the kinds of fault that the finding may be a symptom of."""
-    return tuple(k for k in KINDS[finding.kind].inhibited_by if k not in finding.ruled_out)
+    """Return the kinds of fault that the finding may be a symptom of, while both last."""
+    kind = KINDS[finding.kind]
+    return (
+        () if kind.momentary else tuple(k for k in kind.inhibited_by if k not in finding.ruled_out)
+    )
 
 
 def weight(finding: Finding) -> tuple[object, ...]:
@@ -123,7 +126,7 @@ def _module(findings: Sequence[Finding], its_serials: list[str]) -> Finding:
 
 
 def _crowds(findings: list[Finding]) -> list[Finding]:
-    """One finding for each device on which many links show the same trouble at once."""
+    """Return a finding for each device on which many links show the same fault at once."""
     by_device: dict[tuple[Device, str], dict[Port, Finding]] = defaultdict(dict)
     for finding in findings:
         if KINDS[finding.kind].family == "link" and finding.opens:
@@ -133,7 +136,7 @@ def _crowds(findings: list[Finding]) -> list[Finding]:
     for (device, kind), links in sorted(by_device.items(), key=lambda item: -len(item[1])):
         if len(links) < CROWD:
             break
-        # What is merely found at the same time, as on a first day, needs more to be no chance.
+        # Slow faults may merely be noticed together, as on a first day. They need half the links.
         cabled = sum(port.peer is not None or port.state == "up" for port in device.ports)
         for together in _by_onset(links):
             ports = [port for port in together if port not in taken]
@@ -144,7 +147,7 @@ def _crowds(findings: list[Finding]) -> list[Finding]:
 
 
 def _by_onset(links: dict[Port, Finding]) -> Iterator[list[Port]]:
-    """Yield each set of links whose trouble began at about the same time."""
+    """Yield each set of links whose faults began at about the same time."""
     for run in runs(links, lambda port: links[port].began_at, TOGETHER_SECONDS):
         middle = links[run[len(run) // 2]].began_at
         near = {port for port in run if abs(links[port].began_at - middle) <= TOGETHER_SECONDS}
@@ -169,7 +172,7 @@ def _crowd(device: Device, ports: list[Port], findings: list[Finding]) -> Findin
 
 
 def _unseen_switches(findings: list[Finding]) -> list[Finding]:
-    """Hosts that don't know their neighbours show a dead switch as links that drop together."""
+    """Return a finding for each set of host links that drop together and have no known far end."""
     lost = (each for each in findings if each.kind in SUDDEN and len(each.ports) == 1)
     on_hosts = (each for each in lost if each.ports[0].device.kind == "host")
     groups = _together(on_hosts, lambda each: (each.kind, each.ports[0].name), AT_ONCE)
@@ -193,7 +196,10 @@ def _unseen_switch(findings: list[Finding]) -> Finding:
 
 
 def _blackouts(findings: list[Finding]) -> list[Finding]:
-    """Hosts stay apart from switches, so that a round of restarts never hides a dead switch."""
+    """Return a finding for each set of devices that go down together.
+
+    Hosts stay apart from switches, so that a round of restarts never hides a dead switch.
+    """
     down = (each for each in findings if each.kind == "device_down")
     return [_blackout(group) for group in _together(down, lambda each: each.severity, CROWD)]
 
@@ -219,7 +225,7 @@ def _blackout(findings: list[Finding]) -> Finding:
 def _together(
     findings: Iterable[Finding], alike: Callable[[Finding], Hashable], least: int
 ) -> list[list[Finding]]:
-    """Runs of findings that are alike, each soon after the last, with `least` of them at once."""
+    """Return the runs of like findings, each soon after the last, that have `least` at once."""
     by_likeness: dict[Hashable, list[Finding]] = defaultdict(list)
     for each in findings:
         by_likeness[alike(each)].append(each)

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from msgspec import Struct
 
-from fabricmon.detect.active import Update
+from fabricmon.detect.active import Update, port_ids_of, renumbered
 from fabricmon.detect.alert import Alert
-from fabricmon.detect.port_ids import port_ids_of, renumbered
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.state import Fabric
 from fabricmon.features.notify import digest
@@ -173,11 +172,7 @@ class Recovery:
                 for number in port_ids_of(update.tracking)
             }
             tracking = renumbered(update.tracking, new_ids)
-            if alert.kind == "link_flap":  # the drops behind it may have died with the process
-                limits = getattr(self._engine.settings.rules, alert.kind)
-                hold = min(limits.critical_hold, limits.warning_window)
-                tracking.clear_after = max(0.0, alert.updated_at + hold - now)
-            updates.append(watched.tracker.adopt(Update(alert, tracking, None), now, late))
+            updates += self._engine.adopt(alert, tracking, now, late)
         self._buffer.add(updates)
         self._manager.oncall.add_updates(updates)
 

@@ -43,7 +43,7 @@ class HistoryWriter:
         for key in sorted({*stored, *alerted}):
             if not only or key in wanted:
                 name = self._restore_fabric(connection, key) if key in stored else key
-                self.engine.watch(name).tracker.restore(load_cases(connection, key))
+                self.engine.watch(name).correlator.restore(load_cases(connection, key))
 
     def _restore_fabric(self, connection: sa.Connection, key: str) -> str:
         own = sa.select(fabrics.c.watching, fabrics.c.data).filter_by(fabric=key)

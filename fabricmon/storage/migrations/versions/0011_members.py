@@ -1,5 +1,6 @@
-"""Members for every stored alert, by the reasoning that release 0.1 used for its verdicts.
+"""Members for every stored alert, and a checkpoint of its subjects' states.
 
+Roles follow the reasoning that release 0.1 used for its verdicts.
 A firing alert gets its exact members, exposed hosts included, when the rules next find its fault.
 """
 
@@ -39,7 +40,29 @@ def upgrade() -> None:
 def _migrated(key: str, body: str, stored: str) -> Json:
     alert, tracking = json.loads(body), json.loads(stored)
     alert["members"] = _members(alert, tracking)
-    return {"key": key, "body": json.dumps(alert, separators=(",", ":"))}
+    tracking["subjects"] = _subjects(alert, tracking)
+    tracking["inhibited_by"] = tracking.get("yields_to", [])
+    for name in ("parts", "rests_on", "clear_after", "yields_to"):
+        tracking.pop(name, None)
+    body, stored = (json.dumps(each, separators=(",", ":")) for each in (alert, tracking))
+    return {"key": key, "body": body, "tracking": stored}
+
+
+def _subjects(alert: Json, tracking: Json) -> list[Json]:
+    """Return the last finding about each link or device of a shared alert, or the alert's own."""
+    keys = [key for key in tracking["keys"] if not key.startswith(("link: module", "link: cable"))]
+    whole = alert | tracking | {"keys": keys, "severity": alert["current_severity"], "evidence": []}
+    same = ("keys", "kind", "severity", "culprit", "summary", "action", "began_at", "evidence")
+    return [
+        {name: each[name] for name in (*same, "clear_after")} | {"inputs": each["rests_on"]}
+        for each in [part | {"keys": _keys(part)} for part in tracking["parts"]] or [whole]
+    ]
+
+
+def _keys(part: Json) -> list[str]:
+    if part["kind"] in LINK_KINDS:
+        return [f"link: port {number}" for number, _ in part["rests_on"]]
+    return ["device: device " + part["culprit"]["device"].strip().rstrip(".").casefold()]
 
 
 def _members(alert: Json, tracking: Json) -> list[Json]:
