@@ -14,10 +14,10 @@ from fabricmon.features.oncall.condition import Condition
 from fabricmon.features.oncall.link_tests import Result
 from fabricmon.features.oncall.post_check import Baseline, PostCheck
 from fabricmon.features.reports.request import ReportRequest
-from fabricmon.storage import encoded
+from fabricmon.storage import salvage
 from fabricmon.web.settings import Grant
 
-TYPED: dict[str, encoded.Decoder] = {
+TYPED: dict[str, salvage.Decoder] = {
     "alerts.body": Decoder(Alert).decode,
     "alerts.tracking": Decoder(Tracking).decode,
     "job_maps.jobs": Decoder(list[RunningJob]).decode,

@@ -47,11 +47,8 @@ class Observer:
     def happened(self, event: Event) -> None:
         """An event has happened. After `merged` or `retired`, the port's row will be reused."""
 
-    def forgot_errors(self, port: Port) -> None:
-        """The port's recent errors have been taken out of its windows."""
-
-    def baselines_forgotten(self, port: Port) -> None:
-        """The port's counters start afresh, as they are another adapter's."""
+    def forgot_counts(self, port: Port) -> None:
+        """The port's baselines or recent errors have been forgotten, as after a part swap."""
 
     def reassigned(self, merged_id: int, survivor: Port | None) -> None:
         """A merged port's history belongs to another survivor, or with None to no other port."""

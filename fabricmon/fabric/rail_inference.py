@@ -25,6 +25,8 @@ _DECLARED = "rail "
 
 @dataclass
 class Build:
+    """The hosts that are built alike, with what their cabling shows."""
+
     hosts: dict[Device, Slots]
     slots: list[str] = field(default_factory=list)  # those that are rails, in rail order
     accepted: dict[Device, set[str]] = field(default_factory=dict)  # the slots that each leaf takes
@@ -63,7 +65,7 @@ def infer_rails(fabric: Fabric, settings: RailSettings) -> Rails:
 
 
 def _builds(fabric: Fabric, settings: RailSettings) -> list[Build]:
-    """Largest first."""
+    """Group the hosts by build, largest first."""
     groups: dict[frozenset[str], dict[Device, Slots]] = defaultdict(dict)
     for device in fabric.ports.devices:
         if device.kind == "host" and (slots := _slots(fabric, device, settings)):
@@ -108,7 +110,7 @@ def _declared_rail(port: Port, settings: RailSettings) -> str | None:
 
 
 def _islands(fabric: Fabric) -> dict[Device, Device]:
-    """For each switch with a known uplink, one switch that stands for all that it reaches."""
+    """Map each switch with a known uplink to one switch that stands for all that it reaches."""
     islands: dict[Device, Device] = {}
     for start in fabric.ports.devices:
         frontier = [start] if start.kind != "host" and start not in islands else []
@@ -122,7 +124,7 @@ def _islands(fabric: Fabric) -> dict[Device, Device]:
 
 
 def _compute_slots(fabric: Fabric, build: Build, islands: dict[Device, Device]) -> list[str]:
-    """Leave out the slots that differ from most: those are storage or management NICs."""
+    """Return the slots that carry compute traffic. One unlike most is for storage or management."""
     ports: dict[str, list[Port]] = defaultdict(list)
     for slots in build.hosts.values():
         for slot, port in slots.items():
@@ -172,7 +174,7 @@ def _survey_leaves(build: Build, settings: RailSettings) -> None:
 
 
 def _name_rails(build: Build, leaf_rails: dict[Device, str]) -> dict[str, str]:
-    """A slot takes the rail that an earlier build gave its leaves, or else its place in order."""
+    """Name each slot's rail: the one that an earlier build gave its leaves, or else its number."""
     votes: dict[str, Counter[str]] = defaultdict(Counter)
     for leaf, slots in build.accepted.items():
         if len(slots) == 1 and leaf in leaf_rails:

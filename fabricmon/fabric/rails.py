@@ -79,7 +79,7 @@ class Rails:
     misplaced: list[Misplaced] = field(default_factory=list)
 
     def of(self, port: Port) -> str | None:
-        """The rail of a NIC, or of the switch port that faces it."""
+        """Return the rail of a NIC, or of the switch port that faces it."""
         cell = self.cells.get(port) or (self.cells.get(port.peer) if port.peer else None)
         return self.names[cell[1]] if cell else None
 

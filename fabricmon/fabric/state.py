@@ -95,11 +95,10 @@ class Fabric:
         """Start the port's counters afresh, for one source or for all."""
         self.count_pending(port)  # or the former adapter's readings would become the baselines
         for counter in self.counters.values():
-            if source is None:
-                counter.forget_baselines(port.row)
-            elif source in counter.sources:
-                counter.sources[source].forget(port.row)
-        self.observer.baselines_forgotten(port)
+            for name, baselines in counter.sources.items():
+                if source in (None, name):
+                    baselines.forget(port.row)
+        self.observer.forgot_counts(port)
 
     def connect(self, port: Port, peer: Port | None) -> None:
         """Link two ports, or unlink one. Their former peers are unlinked."""

@@ -12,10 +12,9 @@ import sqlalchemy as sa
 from fabricmon.model.errors import InputError
 from fabricmon.storage.database import FILE_NAME, give_to_daemon, hold_folder, schema_of
 from fabricmon.storage.drafts import draft_beside, sync
-from fabricmon.storage.encoded import DECODERS, Decoder
 from fabricmon.storage.errors import WAY_OUT, failing_as
 from fabricmon.storage.move import dump_postgres, load_into_postgres, sqlite_file
-from fabricmon.storage.salvage import Salvaged, copy_what_is_sound
+from fabricmon.storage.salvage import DECODERS, Decoder, Salvaged, copy_what_is_sound
 from fabricmon.util.errors import RunError
 
 _SIDE_FILES = ("-wal", "-shm")

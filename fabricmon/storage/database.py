@@ -143,22 +143,18 @@ def writing(database: sa.Engine) -> AbstractContextManager[sa.Connection]:
 def transact(database: sa.Engine, work: Callable[[sa.Connection], T]) -> T:
     """Run `work` in a transaction. If another writer or a full disk stops it, it runs once more."""
     try:
-        return _transact(database, work)
+        try:
+            with database.begin() as connection:
+                return work(connection)
+        except sa.exc.OperationalError as error:
+            if lacks_room(error):
+                return _without_temporary_files(database, work)
+            if sqlite_code(error) != sqlite3.SQLITE_BUSY:
+                raise
+        with writing(database) as connection:
+            return work(connection)
     except UNREADABLE as error:
         raise DamagedError(str(error)) from None
-
-
-def _transact(database: sa.Engine, work: Callable[[sa.Connection], T]) -> T:
-    try:
-        with database.begin() as connection:
-            return work(connection)
-    except sa.exc.OperationalError as error:
-        if lacks_room(error):
-            return _without_temporary_files(database, work)
-        if sqlite_code(error) != sqlite3.SQLITE_BUSY:
-            raise
-    with writing(database) as connection:
-        return work(connection)
 
 
 def _without_temporary_files(database: sa.Engine, work: Callable[[sa.Connection], T]) -> T:

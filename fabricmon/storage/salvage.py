@@ -1,7 +1,9 @@
 """Copy what can still be read of a damaged SQLite history into a new file."""
 
+import json
 import sqlite3
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +13,6 @@ import sqlalchemy as sa
 
 from fabricmon.storage import log
 from fabricmon.storage.database import schema_of, upgrade
-from fabricmon.storage.encoded import GARBLED, Decoder
 from fabricmon.storage.errors import is_damage
 from fabricmon.storage.move import sqlite_file
 from fabricmon.storage.packing import pack, unpack
@@ -25,6 +26,49 @@ _NO_TABLES = (
     "cannot salvage: the file's list of tables is damaged; restore a backup, or move the file "
     "away to start with no history"
 )
+
+
+Decoder = Callable[[Any], object]
+"""Raises one of `GARBLED` for a damaged value."""
+
+GARBLED = (zlib.error, ValueError, TypeError, KeyError)
+
+
+def _packed(value: bytes) -> bytes:
+    return zlib.decompress(value[1:])  # zlib has a checksum
+
+
+DECODERS: dict[str, Decoder] = {
+    "alerts.body": json.loads,
+    "alerts.tracking": json.loads,
+    "burn_ins.mark": _packed,
+    "burn_ins.report": zlib.decompress,
+    "checkpoints.data": _packed,
+    "devices.data": _packed,
+    "events.detail": json.loads,
+    "fabrics.data": _packed,
+    "fabrics.watching": _packed,
+    "job_maps.jobs": json.loads,
+    "known_links.condition": json.loads,
+    "log.detail": json.loads,
+    "maintenance.before": lambda text: text and json.loads(text),  # empty once it has closed
+    "maintenance.closing": json.loads,
+    "notified.body": json.loads,
+    "outages.body": json.loads,
+    "outbox.body": json.loads,
+    "port_signals.data": _packed,
+    "ports.overlap": json.loads,
+    "ports.serials": json.loads,
+    "seals.content": lambda content: content,  # kept as it is: its hash shows damage
+    "seals.request": json.loads,
+    "streams.positions": json.loads,
+    "summaries.data": _packed,
+    "tokens.ingest_grant": json.loads,
+    "verifications.result": json.loads,
+    "watches.data": _packed,
+    "writers.fabrics": json.loads,
+}
+"""How to check each encoded column. `daemon.stored_types` adds stricter checks of the JSON."""
 
 
 @dataclass

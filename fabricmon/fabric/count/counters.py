@@ -162,11 +162,8 @@ class Counter(SparseTable):
         for window in filter(None, (self.minutes, self.hours)):
             window.forget(row)
 
-    def forget_baselines(self, row: int) -> None:
-        for baselines in self.sources.values():
-            baselines.forget(row)
-
     def forget(self, row: int) -> None:
         super().forget(row)
         self.forget_windows(row)
-        self.forget_baselines(row)
+        for baselines in self.sources.values():
+            baselines.forget(row)

@@ -103,7 +103,7 @@ def forget_faults(fabric: Fabric, port: Port) -> None:
         for counter in fabric.counters.values():
             if counter.column.signal.topic in ("error", "fec"):
                 counter.forget_windows(end.row)
-        fabric.observer.forgot_errors(end)
+        fabric.observer.forgot_counts(end)
 
 
 def _forget_old_module(fabric: Fabric, port: Port, time: float) -> None:

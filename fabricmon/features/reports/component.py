@@ -11,12 +11,11 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 from prometheus_client import Metric
 
-from fabricmon.features.reports import seals
+from fabricmon.features.reports import seals, thresholds
 from fabricmon.features.reports.report_routes import report_routes
 from fabricmon.features.reports.seal_routes import amend, log_routes, seal_routes
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.settings import HubConfig
-from fabricmon.storage import thresholds
 from fabricmon.storage.history import retention
 from fabricmon.storage.history.periods import DAY, HOUR
 from fabricmon.storage.sql import storable

@@ -16,8 +16,8 @@ from fabricmon.features.reports.definitions import REPORTS, definition_of
 from fabricmon.features.reports.grouped import CLEAN_COVERAGE, COVERAGE_COLUMNS
 from fabricmon.features.reports.reader import Reader
 from fabricmon.features.reports.request import SPANS, Bucket, ReportRequest, Row
+from fabricmon.features.reports.thresholds import in_force
 from fabricmon.storage.history.periods import DAY, HOUR
-from fabricmon.storage.thresholds import in_force
 from fabricmon.util.quantities import percent_text
 from fabricmon.util.spreadsheet import as_text
 from fabricmon.util.times import rfc3339

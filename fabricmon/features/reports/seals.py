@@ -14,11 +14,11 @@ import sqlalchemy as sa
 from fabricmon.features.reports.filters import filter_warnings
 from fabricmon.features.reports.reader import Reader
 from fabricmon.features.reports.request import ReportRequest, Row, fabric_names, settle
+from fabricmon.features.reports.thresholds import in_force
 from fabricmon.model.errors import InputError
 from fabricmon.storage import log
 from fabricmon.storage.sql import insert
 from fabricmon.storage.tables import fabrics, seals
-from fabricmon.storage.thresholds import in_force
 from fabricmon.util.ids import new_id
 from fabricmon.util.times import rfc3339
 

@@ -10,15 +10,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from fabricmon.fabric.ports import (
-    WATCH_COLUMNS,
-    Device,
-    DeviceSource,
-    Feed,
-    Port,
-    Span,
-    SpeedClaim,
-)
+from fabricmon.fabric.ports import WATCH_COLUMNS, Device, DeviceSource, Feed, Port, Span, SpeedClaim
 from fabricmon.fabric.state import Fabric
 from fabricmon.model.reading import Peer
 from fabricmon.storage.packing import pack, unpack

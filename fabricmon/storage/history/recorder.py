@@ -108,7 +108,7 @@ class Recorder(Observer):
             self._ports.first_seen(port)
         self._watches.add(self.fabric.table.id[rows], starts, ends)
 
-    def forgot_errors(self, port: Port) -> None:
+    def forgot_counts(self, port: Port) -> None:
         self._news = True
         self.checkpoints.invalid_rows.add(port.row)
 
@@ -127,10 +127,6 @@ class Recorder(Observer):
                 row = [port.row]
                 self._watches.add(table.id[row], table.watched_since[row], table.heard[row])
             self._changed.add(self.fabric.ports.by_id.get(event.detail.get("into", 0), port))
-
-    def baselines_forgotten(self, port: Port) -> None:
-        self._news = True
-        self.checkpoints.invalid_rows.add(port.row)
 
     def reassigned(self, merged_id: int, survivor: Port | None) -> None:
         self._news = True

@@ -13,27 +13,15 @@ from fabricmon.web.terminal import Line, Styled, table
 
 _HEADINGS = ("DEVICE", "PORT", "STATE", "LINK", "PEER")
 _MODULE = ("medium", "module_type", "module_vendor", "module_part", "module_serial")
-_ALWAYS_SHOWN = (
-    "rx_bytes",
-    "tx_bytes",
-    "rx_packets",
-    "tx_packets",
-    "raw_ber",
-    "effective_ber",
-    "symbol_ber",
-    "optic_temperature_celsius",
-    "optic_rx_dbm",
-    "optic_tx_dbm",
-    "optic_bias_amperes",
-)
-_SHOWN_UNLESS_ZERO = (
-    *(name for name, signal in SIGNALS.items() if signal.topic == "congestion"),
-    "fec_bit_errors",
-    "fec_corrected_blocks",
-    "fec_retried_blocks",
-    "fec_lane_errors",
-    "fec_codewords",
-)
+_ALWAYS_SHOWN = [
+    s.name
+    for s in sorted(SIGNALS.values(), key=lambda s: s.index is not None)
+    if (s.topic, s.kind) == ("fec", "gauge")
+    or (s.topic in ("traffic", "optic") and s.summarised and s.index in (None, "lane"))
+]
+_SHOWN_UNLESS_ZERO = [
+    s.name for s in SIGNALS.values() if s.topic in ("congestion", "fec") and s.kind == "counter"
+]
 
 
 def table_lines(readings: Sequence[Reading], limits: LinkLimits | None = None) -> Iterator[Line]:

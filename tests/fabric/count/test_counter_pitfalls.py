@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fabric.test_counters import Tally
+from tests.fabric.count.test_counters import Tally
 from tests.support.watch import port, reading
 
 NEGATIVE_ON_JUNOS = 18446744073708309388

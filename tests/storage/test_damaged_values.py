@@ -14,10 +14,10 @@ from fabricmon.daemon.stored_types import TYPED
 from fabricmon.features.notify.outage_record import OutageRecord
 from fabricmon.features.oncall.link_tests import Result
 from fabricmon.storage.database import FILE_NAME
-from fabricmon.storage.encoded import DECODERS
 from fabricmon.storage.errors import DamagedError
 from fabricmon.storage.move import sqlite_file
 from fabricmon.storage.packing import pack
+from fabricmon.storage.salvage import DECODERS
 from tests.released.freeze import CONFIG, QUESTIONS, SECONDS, answer_to, make_history
 from tests.support.daemon import START, Rig
 

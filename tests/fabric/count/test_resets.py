@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.fabric.test_counters import Tally, errors
+from tests.fabric.count.test_counters import Tally, errors
 from tests.support.watch import START, Watch, port, reading
 
 BUSY, IDLE = 2 * 10**11, 3000  # bytes in ten seconds
