@@ -1,8 +1,8 @@
 """A 30-day error report over 32,000 ports, and how much the database grows in a day.
 
-An hour of a simulated fabric goes through the real write buffers, and its summaries are copied to fill
-the day. Errors are written for every minute of that day, and copied to 30 more. The peer is one
-plain SQL query that adds up the minutes. `--postgres` uses PostgreSQL.
+An hour of a simulated fabric goes through the history writer, and its summaries are copied to
+fill the day. Errors are written for every minute of that day, and copied to 30 more. The peer is
+one plain SQL query that adds up the minutes. `--postgres` uses PostgreSQL.
 """
 
 import asyncio

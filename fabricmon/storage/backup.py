@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from fabricmon.model.errors import InputError
 from fabricmon.storage.database import FILE_NAME, give_to_daemon, hold_folder, schema_of
 from fabricmon.storage.drafts import draft_beside, sync
-from fabricmon.storage.errors import WAY_OUT, failing_as
+from fabricmon.storage.errors import RECOVERY_HINT, failing_as
 from fabricmon.storage.move import dump_postgres, load_into_postgres, sqlite_file
 from fabricmon.storage.salvage import DECODERS, Decoder, Salvaged, copy_what_is_sound
 from fabricmon.util.errors import RunError
@@ -32,7 +32,7 @@ def back_up(data_dir: Path, url: str | None, path: Path) -> None:
         else:
             _snapshot(data_dir / FILE_NAME, draft)
         if damage := _damage(draft):
-            raise RunError(f"cannot back the history up: it is damaged ({damage}); {WAY_OUT}")
+            raise RunError(f"cannot back the history up: it is damaged ({damage}); {RECOVERY_HINT}")
         sync(draft)
         draft.replace(path)
         sync(path.parent)

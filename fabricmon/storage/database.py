@@ -202,7 +202,7 @@ def upgrade(connection: sa.Connection, revision: str = "head") -> None:
 def lift_time_limits(connection: sa.Connection) -> None:
     """Lift PostgreSQL's time limits for this transaction."""
     driver: Any = connection.connection.driver_connection
-    driver.patience = math.inf
+    driver.max_silence = math.inf
     connection.execute(sa.text("SET LOCAL statement_timeout = 0"))
 
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from fabricmon.util.errors import RunError
 
-WAY_OUT = "stop fabricmon, and run `fabricmon history restore` or `fabricmon history salvage`"
+RECOVERY_HINT = "stop fabricmon, and run `fabricmon history restore` or `fabricmon history salvage`"
 UNREADABLE = (zlib.error, json.JSONDecodeError, msgspec.DecodeError)
 """The errors of decoding a damaged value. SQLite has no checksums, and does not notice one."""
 
@@ -68,7 +68,7 @@ def explain(error: BaseException) -> str:
     cause = _cause(error)
     line = " ".join(str(cause).partition("\n")[0].split()) or type(cause).__name__
     if is_damage(error):
-        return f"it is damaged ({line}); {WAY_OUT}"
+        return f"it is damaged ({line}); {RECOVERY_HINT}"
     if sqlite_code(error) in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY):
         return f"{line}; is the disk full?"
     return line

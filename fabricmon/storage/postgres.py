@@ -44,14 +44,14 @@ class Connection(psycopg.Connection[Any]):
     TCP keepalives are not enough, because the kernel of a frozen server still answers them.
     """
 
-    patience: float = STATEMENT_SECONDS + 10
+    max_silence: float = STATEMENT_SECONDS + 10
 
     def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
         try:
             return super().wait(self._watched(gen), *args, **kwargs)
         except _SilenceError:
             self.pgconn.finish()
-            raise psycopg.OperationalError(f"no answer for {self.patience:.0f} s") from None
+            raise psycopg.OperationalError(f"no answer for {self.max_silence:.0f} s") from None
 
     def _watched(self, steps: PQGen[T]) -> PQGen[T]:
         heard = time.monotonic()
@@ -61,7 +61,7 @@ class Connection(psycopg.Connection[Any]):
                 ready = yield awaited  # nothing is ready when a tenth of a second has passed
                 if ready:
                     heard = time.monotonic()
-                elif time.monotonic() - heard > self.patience:
+                elif time.monotonic() - heard > self.max_silence:
                     raise _SilenceError
                 awaited = steps.send(ready)
         except StopIteration as end:
@@ -97,9 +97,9 @@ def make_engine(url: str) -> sa.Engine:
 
 
 def _ask_briefly(connection: Connection, statement: str) -> None:
-    connection.autocommit, connection.patience = True, PING_SECONDS
+    connection.autocommit, connection.max_silence = True, PING_SECONDS
     connection.execute(statement, prepare=False)
-    connection.autocommit, connection.patience = False, Connection.patience
+    connection.autocommit, connection.max_silence = False, Connection.max_silence
 
 
 def _ping(connection: Connection, *_: object) -> None:

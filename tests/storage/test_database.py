@@ -129,7 +129,7 @@ def test_a_frozen_server_hangs_no_query_and_a_restarted_one_fails_none(tmp_path)
     with Postgres() as server:
         database = open_database(tmp_path, HistorySettings(url=server.new_database()))
         with database.connect() as connection:
-            connection.connection.driver_connection.patience = 0.3
+            connection.connection.driver_connection.max_silence = 0.3
             server.freeze()
             with pytest.raises(sa.exc.OperationalError, match="no answer"):
                 connection.scalar(COUNT)

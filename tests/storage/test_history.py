@@ -64,7 +64,7 @@ async def test_with_the_disk_full_memory_is_bounded_and_totals_catch_up(tmp_path
 
 
 async def test_columns_take_turns_and_a_crash_between_them_loses_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(schedule, "CELLS_A_COMMIT", 1)
+    monkeypatch.setattr(schedule, "CELLS_PER_COMMIT", 1)
     steady = {"tx_bytes": 7000, "rx_bytes": 9000, "cnp_sent": 2, "tx_packets": 5}
     async with Rig(tmp_path) as rig:
         bench = Bench()

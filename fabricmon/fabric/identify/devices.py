@@ -17,7 +17,7 @@ from fabricmon.fabric.state import Admission, Fabric, WaitingReading
 from fabricmon.model.reading import Reading
 from fabricmon.util.name_keys import device_key
 
-MAX_SOURCES_A_DEVICE = 16
+MAX_SOURCES_PER_DEVICE = 16
 MAX_WAITING = 64  # readings of one name; more are dropped, and later counters make up for them
 
 
@@ -96,7 +96,7 @@ def identify_device(fabric: Fabric, reading: Reading) -> DeviceSource | None:
         fabric.refused["too_many_ports"] += max(1, len(reading.ports))
         return None
     device = fabric.ports.device(reading.device)
-    if len(device.sources) >= MAX_SOURCES_A_DEVICE:
+    if len(device.sources) >= MAX_SOURCES_PER_DEVICE:
         fabric.refused["too_many_sources"] += 1
         return None
     if (authority := authority_of(reading)) > device.authority:

@@ -22,7 +22,7 @@ from fabricmon.fabric.state import Fabric
 from fabricmon.model.reading import PortReading, Reading
 from fabricmon.util.name_keys import port_key
 
-MAX_PORTS_A_DEVICE = 4096
+MAX_PORTS_PER_DEVICE = 4096
 
 
 def authority_of(reading: Reading) -> int:
@@ -94,7 +94,7 @@ class PortFinder:
 
     def _has_room(self, reported: PortReading) -> bool:
         ports, source = self._fabric.ports, self._source
-        return len(source.feeds) < MAX_PORTS_A_DEVICE and bool(
+        return len(source.feeds) < MAX_PORTS_PER_DEVICE and bool(
             len(ports) < self._fabric.max_ports
             or ports.find_port(source.device.name, reported.name)
         )

@@ -102,7 +102,7 @@ class Leadership:
     def _connect(self) -> sa.Connection:
         session = self._database.connect().execution_options(isolation_level="AUTOCOMMIT")
         driver: Any = session.connection.driver_connection
-        driver.patience = ANSWER_SECONDS
+        driver.max_silence = ANSWER_SECONDS
         self._session = session
         session.execute(sa.text(f"SET idle_session_timeout = '{SILENCE_SECONDS}s'"))
         return session

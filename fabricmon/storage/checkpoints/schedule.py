@@ -38,9 +38,9 @@ from fabricmon.storage.sql import Step, storable, upsert
 from fabricmon.storage.tables import checkpoints
 
 # A cell is one column on one port. These set the cost, and how long a commit holds the loop.
-CELLS_A_SECOND = 10_000
-CELLS_A_COMMIT = 200_000
-MAX_CELLS_A_COMMIT = 1_000_000  # when commits are far apart, as in a replay
+CELLS_PER_SECOND = 10_000
+CELLS_PER_COMMIT = 200_000
+MAX_CELLS_PER_COMMIT = 1_000_000  # when commits are far apart, as in a replay
 SHORTEST_ROUND, LONGEST_ROUND = 60.0, 900.0
 
 
@@ -112,9 +112,9 @@ class ColumnCheckpoints:
 
     def _due(self, series: dict[Column, Counter | Gauge], now: float) -> set[Column]:
         cells = sum(each.used for each in series.values())
-        round_ = min(max(cells / CELLS_A_SECOND, SHORTEST_ROUND), LONGEST_ROUND)
+        round_ = min(max(cells / CELLS_PER_SECOND, SHORTEST_ROUND), LONGEST_ROUND)
         elapsed = now - self._drained_at if self._drained_at > NEVER else 0.0
-        room = min(max(cells * elapsed / round_, CELLS_A_COMMIT), MAX_CELLS_A_COMMIT)
+        room = min(max(cells * elapsed / round_, CELLS_PER_COMMIT), MAX_CELLS_PER_COMMIT)
         waiting = [
             column
             for column in self.read - self.wanted

@@ -26,7 +26,6 @@ class ModuleSwaps:
     def __init__(self) -> None:
         self.serials: dict[int, list[str]] = {}  # by port id, where there has been a swap
         self._swaps: dict[int, list[tuple[float, int]]] = {}  # with the part from then on
-        self._ids = np.zeros(0, np.int64)
 
     def restore(self, port: Port, serials: list[str]) -> None:
         self.serials[port.id] = serials
@@ -53,10 +52,8 @@ class ModuleSwaps:
         """
         if not self._swaps:
             return 0
-        if len(self._ids) != len(self._swaps):
-            self._ids = np.fromiter(self._swaps, np.int64)
         parts = np.zeros(len(ids), np.int64)
-        for n in np.flatnonzero(np.isin(ids, self._ids)):
+        for n in np.flatnonzero(np.isin(ids, np.fromiter(self._swaps, np.int64))):
             swaps, time = self._swaps[int(ids[n])], times[n]
             done = [part for at, part in swaps if at < time or (inclusive and at == time)]
             parts[n] = done[-1] if done else swaps[0][1]

@@ -23,7 +23,7 @@ from fabricmon.storage.tables import (
     watches,
 )
 
-ROWS_A_STEP = 5000
+ROWS_PER_STEP = 5000
 _ABOUT_ALERTS = (acknowledgements, closures, comments, muted_alerts)
 _PASSING_EVENTS = ("state", "down", "restart", "reset", "merged", "retired")
 
@@ -43,7 +43,7 @@ def prune(connection: sa.Connection, fabric: str, retention: float, now: float) 
         connection.execute(fabrics.update().filter_by(fabric=fabric).values(kept_since=cutoff))
     for table, time, conditions in _expired():
         old = [table.c.fabric == fabric, time < max(cutoff, 0), *conditions]
-        some = sa.select(time).where(*old).order_by(time).limit(ROWS_A_STEP).subquery()
+        some = sa.select(time).where(*old).order_by(time).limit(ROWS_PER_STEP).subquery()
         if (last := connection.scalar(sa.select(sa.func.max(some.c[0])))) is not None:
             for about in _ABOUT_ALERTS if table is alerts else ():
                 ids = sa.select(alerts.c.id).where(*old, time <= last)

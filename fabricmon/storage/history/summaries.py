@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.ports import PortTable
-from fabricmon.fabric.table import Array
+from fabricmon.fabric.table import Array, Table, blank
 from fabricmon.model.signals import SIGNALS
 from fabricmon.storage.history.periods import DAY, HOUR
 from fabricmon.storage.packing import pack, unpack
@@ -65,18 +65,13 @@ def _join(entries: Sequence[Entries]) -> Entries:
     return Entries(*(np.concatenate(each, axis=-1) for each in zip(*entries, strict=True)))
 
 
-class _Sums:
+class _Sums(Table):
     """One column's entries: an open one for each port row, and those that have been closed."""
 
     def __init__(self, fields: int) -> None:
-        self.keys = np.zeros(0, np.int64)  # 0 where none is open
-        self.values = np.zeros((fields, 0), np.int64)
+        self.keys = blank(0, np.int64)  # 0 where none is open
+        self.values = blank(0, np.int64, fields)
         self.closed: list[Entries] = []
-
-    def reserve(self, size: int) -> None:
-        if (extra := size - len(self.keys)) > 0:
-            self.keys = np.pad(self.keys, (0, extra))
-            self.values = np.pad(self.values, ((0, 0), (0, extra)))
 
     def close(self, rows: Array) -> int:
         """Close the open entries of these rows, and return the bytes that they take."""
@@ -142,7 +137,7 @@ class SummaryBuffer:
         """Remove and return the entries of these port rows, or with None of all ports."""
         if not (sums := self._sums.get(column)):
             return None
-        sums.reserve(len(self._table.id))
+        sums.reserve(self._table.capacity)
         self._closed_bytes += sums.close(np.flatnonzero(sums.keys) if rows is None else rows)
         if rows is None:
             del self._sums[column]

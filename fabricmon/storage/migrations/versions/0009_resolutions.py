@@ -8,7 +8,7 @@ from alembic import op
 revision = "0009"
 down_revision = "0008"
 
-ROWS_A_STEP = 500
+ROWS_PER_STEP = 500
 # The last entry that release 0.1 wrote into the timeline of an alert whose ports had retired.
 RETIRED = "Its ports are no longer part of the fabric"
 
@@ -24,7 +24,7 @@ def upgrade() -> None:
     )
     alerts = sa.table("alerts", sa.column("id"), sa.column("state"), sa.column("body"))
     resolved = sa.select(alerts.c.id, alerts.c.body).where(alerts.c.state == "resolved")
-    resolved = resolved.order_by(alerts.c.id).limit(ROWS_A_STEP)
+    resolved = resolved.order_by(alerts.c.id).limit(ROWS_PER_STEP)
     update = alerts.update().where(alerts.c.id == sa.bindparam("key"))
     connection, last = op.get_bind(), ""
     while rows := connection.execute(resolved.where(alerts.c.id > last)).all():

@@ -15,7 +15,7 @@ down_revision = "0010"
 
 Json = dict[str, Any]
 
-ROWS_A_STEP = 500
+ROWS_PER_STEP = 500
 SEVERITIES = ("info", "warning", "critical")
 LINK_KINDS = ("link_flap", "link_down", "link_degraded", "optic_degraded", "link_errors")
 PRESSURE_KINDS = ("pause_storm", "credit_stall", "rail_asymmetry", "congestion")
@@ -29,7 +29,7 @@ WAITING = (
 
 def upgrade() -> None:
     alerts = sa.table("alerts", sa.column("id"), sa.column("body"), sa.column("tracking"))
-    stored = sa.select(alerts).order_by(alerts.c.id).limit(ROWS_A_STEP)
+    stored = sa.select(alerts).order_by(alerts.c.id).limit(ROWS_PER_STEP)
     update = alerts.update().where(alerts.c.id == sa.bindparam("key"))
     connection, last = op.get_bind(), ""
     while rows := connection.execute(stored.where(alerts.c.id > last)).all():
