@@ -6,7 +6,7 @@ from msgspec.json import Decoder
 
 from fabricmon.detect.active import Tracking
 from fabricmon.detect.alert import Alert
-from fabricmon.features.jobs.jobs import RunningJob
+from fabricmon.features.jobs.job_maps import RunningJob
 from fabricmon.features.notify.incidents import Incident
 from fabricmon.features.notify.notification import Notification
 from fabricmon.features.notify.outage_record import OutageRecord

@@ -21,7 +21,7 @@ TimelineEvent = Literal[
 
 
 class Evidence(Struct, kw_only=True, omit_defaults=True):
-    """`text` always says it in words. The other fields that are set depend on the type."""
+    """One piece of evidence. `text` says it in words; the other fields depend on the type."""
 
     type: Literal["measure", "path", "end", "related", "earlier_alert", "series"]
     text: str
@@ -117,7 +117,7 @@ class Alert(Struct, kw_only=True):
 
 
 def alert_json(alert: Alert) -> dict[str, Any]:
-    """The form that users see, with times in RFC 3339."""
+    """Return the alert as users see it, with times in RFC 3339."""
     shown: dict[str, Any] = msgspec.to_builtins(alert)
     for key in ("began_at", "opened_at", "updated_at", "resolved_at"):
         shown[key] = None if shown[key] is None else rfc3339(shown[key])

@@ -1,4 +1,4 @@
-"""How much of the time each port is held back by its peer, from whatever either end counts.
+"""Measure how much of the time each port is held back by its peer, from either end's counters.
 
 PFC pause time and InfiniBand's XmitWait give the share itself. Frame counts give only an upper
 bound, since a frame may pause for any time up to its longest; they count with stalled traffic.
@@ -35,12 +35,12 @@ BUSY_PAUSING = 0.25  # the share assumed where there are frames enough, yet traf
 
 
 def both_ends(view: View, values: Array) -> Array:
-    """What one port sends its peer receives, so either end's counter will do."""
+    """Return the higher figure of a link's two ends. What one port sends, its peer receives."""
     return np.fmax(values, view.far(values)[::-1])
 
 
 def acute(view: View, threshold: float, samples: int) -> Pressure:
-    """Strong where each of the latest `samples` readings shows at least `threshold`."""
+    """Measure the latest readings. Pressure is strong if `samples` in a row reach `threshold`."""
     bit_seconds = 1 / view.speed_bps
     time = np.array([view.recent(*names) for names in TIME])
     time[OUT] = np.fmax(time[OUT], view.recent(WAIT) * view.table.wait_tick_bits * bit_seconds)
@@ -68,7 +68,7 @@ def acute(view: View, threshold: float, samples: int) -> Pressure:
 
 
 def chronic(view: View, threshold: float, lasting: float, window: float) -> Pressure:
-    """Strong where the share has been at least `threshold` for `lasting` seconds, and still is."""
+    """Measure the last minutes. Pressure is strong after `lasting` seconds at `threshold`."""
     ticks = view.speed_bps / view.table.wait_tick_bits
     frames = view.speed_bps / LONGEST_PAUSE_BITS
     limit = np.full(view.size, threshold)
@@ -94,13 +94,13 @@ def chronic(view: View, threshold: float, lasting: float, window: float) -> Pres
 
 
 def load(view: View, window: float) -> Array:
-    """Mean traffic, as a share of the line rate."""
+    """Return the mean traffic, as a share of the line rate."""
     rates = np.array([view.mean_rate(window, name) for name in BYTES])
     return both_ends(view, rates * 8 / view.speed_bps)
 
 
 def inputs(hold: Hold) -> list[Input]:
-    """The counters that can show whether this hold goes on."""
+    """Return the counters that can show whether this hold goes on."""
     return [
         (port, signal)
         for way, port in ((OUT, hold.waiter), (IN, hold.holder))

@@ -1,4 +1,4 @@
-"""Back-pressure that lasts for minutes, sorted by its shape in the grid of hosts and rails."""
+"""Find back-pressure that lasts for minutes, and its shape in the grid of hosts and rails."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -40,14 +40,18 @@ class ChronicSettings(RuleSettings):
     lasting: Lasting = 240
     """For how long. A checkpoint's incast is over sooner."""
     outlier_factor: Annotated[float, Field(gt=1)] = 5
-    """How many times worse than its like a NIC, host or leaf must be to be a `rail_asymmetry`."""
+    """A NIC, host or leaf so many times worse than comparable ones is a `rail_asymmetry`."""
     clear_after: Seconds = 300
     """How long the share must stay under half of the limit."""
 
 
 @dataclass
-class Drag:
-    """`cell`, `row` and `column` stand out from their like. `link` and `widespread` don't."""
+class Bottleneck:
+    """Lasting back-pressure with one source, or with many that are alike.
+
+    A `cell` (one NIC), `row` (one host) or `column` (one leaf) is worse than comparable ones.
+    A `link` has nothing to be compared with, and in `widespread` congestion nothing stands out.
+    """
 
     shape: Literal["cell", "row", "column", "link", "widespread"]
     culprit: Port | Device
@@ -61,7 +65,7 @@ class Drag:
     ) -> Finding:
         holds = [root.hold for root in self.roots]
         ports = [
-            hold.waiter if root.type == "bottleneck" else hold.port
+            hold.waiter if root.type == "full" else hold.port
             for root, hold in zip(self.roots, holds, strict=True)
         ]
         own = {end for port in self.suspects or ports if port for end in port.ends}
@@ -93,7 +97,7 @@ class Drag:
     def _causes(self) -> list[Port | Device]:
         """Return where the back-pressure starts. Behind unwatched switches, ports only wait."""
         seen = [root for root in self.roots if root.type != "blind"]
-        ends = (r.hold.waiter if r.type == "bottleneck" else r.hold.holder for r in seen)
+        ends = (r.hold.waiter if r.type == "full" else r.hold.holder for r in seen)
         ports = self.suspects or at_fault(filter(None, ends), self.shape == "widespread")
         whole = isinstance(self.culprit, Device) and (ports or self.shape == "column")
         return [self.culprit, *ports] if whole else [*ports]
@@ -110,39 +114,37 @@ def _is_trunk(port: Port) -> bool:
 
 def _evidence(view: View, root: Root, limits: ChronicSettings) -> Evidence:
     hold = root.hold
-    if root.type == "bottleneck" and hold.waiter:
+    if root.type == "full" and hold.waiter:
         text = f"sends at {hold.load:.0%} of the line rate, while the links that feed it wait"
         return measure(hold.waiter, "tx_bytes", hold.load, FULL, "ratio", text)
     return backpressure.evidence(view, hold, limits.share)
 
 
-def drags(view: View, limits: ChronicSettings) -> list[Drag]:
+def bottlenecks(view: View, limits: ChronicSettings) -> list[Bottleneck]:
     window = limits.lasting * WINDOW_FACTOR
     pressure = backpressure.chronic(view, limits.share, limits.lasting, window)
     if not (pressure.share >= limits.share / 2).any():
         return []
     trace = Trace(view, pressure, weak=limits.share / 2.5)
     roots = trace.roots()
-    by_type = {
-        t: [r for r in roots if r.type == t] for t in ("host", "bottleneck", "switch", "blind")
-    }
+    by_type = {t: [r for r in roots if r.type == t] for t in ("host", "full", "switch", "blind")}
     seen = [root for root in roots if root.type != "blind"]
     # With a cause in sight, links that wait behind unwatched switches are its victims.
     adopted = [(seen[0], root.hold) for root in by_type["blind"]] if seen else []
     trace.find_victims([(root, root.hold) for root in seen or roots] + adopted)
 
     found = _at_hosts(view, pressure, by_type["host"], limits)
-    found += _in_switches(view, by_type["bottleneck"] + by_type["switch"])
+    found += _in_switches(view, by_type["full"] + by_type["switch"])
     if by_type["blind"] and not seen:
         found += _inferred(view, trace, by_type["blind"]) or [
             _behind_unwatched(view, pressure, by_type["blind"], limits)
         ]
     found = _split_by_onset(view, found)
     # What has eased a little keeps its alert open.
-    told = {root.hold for root in roots}
+    traced = {root.hold for root in roots}
     for hold in trace.holds:
-        if hold not in told and hold.share >= limits.share / 2 and _may_be_a_root(hold):
-            found.append(Drag("link", hold.port, [Root("host", hold)], opens=False))
+        if hold not in traced and hold.share >= limits.share / 2 and _may_be_a_root(hold):
+            found.append(Bottleneck("link", hold.port, [Root("host", hold)], opens=False))
     return found
 
 
@@ -162,19 +164,19 @@ def outbreaks(view: View, ports: list[Port]) -> dict[float, list[Port]]:
     return found
 
 
-def _split_by_onset(view: View, found: list[Drag]) -> list[Drag]:
+def _split_by_onset(view: View, found: list[Bottleneck]) -> list[Bottleneck]:
     """Keep congestion that spreads over the fabric apart from what was congested long before."""
     split = []
-    for drag in found:
-        roots = {root.hold.port: root for root in drag.roots}
+    for bottleneck in found:
+        roots = {root.hold.port: root for root in bottleneck.roots}
         by_onset = outbreaks(view, list(roots))
-        if drag.shape == "widespread" and len(by_onset) > 1:
+        if bottleneck.shape == "widespread" and len(by_onset) > 1:
             split += [
                 replace(_widespread([roots[port] for port in ports]), since=onset)
                 for onset, ports in by_onset.items()
             ]
         else:
-            split.append(drag)
+            split.append(bottleneck)
     return split
 
 
@@ -183,14 +185,14 @@ def _may_be_a_root(hold: Hold) -> bool:
 
 
 def _typical(view: View, shares: Array) -> tuple[Array, Array]:
-    """The lower median share of each host, and of each rail."""
+    """Return the lower median share of each host, and of each rail."""
     cells = -shares[view.rails.grid]
     return -median_known(cells, axis=1), -median_known(cells, axis=0)
 
 
 def _at_hosts(
     view: View, pressure: Pressure, roots: list[Root], limits: ChronicSettings
-) -> list[Drag]:
+) -> list[Bottleneck]:
     found, common = [], []
     rows: dict[Device, list[Root]] = defaultdict(list)
     of_host, of_rail = _typical(view, pressure.share[IN])
@@ -199,7 +201,7 @@ def _at_hosts(
         assert nic
         cell = view.rails.cells.get(nic)
         if cell is None or np.count_nonzero(view.rails.grid[cell[0]]) < 2:
-            found.append(Drag("link", root.hold.port, [root]))
+            found.append(Bottleneck("link", root.hold.port, [root]))
             continue
         usual = root.hold.share / limits.outlier_factor
         if len(view.rails.hosts) > 1 and of_rail[cell[1]] > usual:
@@ -207,59 +209,59 @@ def _at_hosts(
         elif of_host[cell[0]] > usual:
             rows[nic.device].append(root)
         else:
-            found.append(Drag("cell", root.hold.port, [root]))
-    found += [Drag("row", host, its) for host, its in rows.items()]
-    if sum(drag.shape == "link" for drag in found) >= WIDESPREAD:
-        common += [drag.roots[0] for drag in found if drag.shape == "link"]
-        found = [drag for drag in found if drag.shape != "link"]
+            found.append(Bottleneck("cell", root.hold.port, [root]))
+    found += [Bottleneck("row", host, its) for host, its in rows.items()]
+    if sum(bottleneck.shape == "link" for bottleneck in found) >= WIDESPREAD:
+        common += [bottleneck.roots[0] for bottleneck in found if bottleneck.shape == "link"]
+        found = [bottleneck for bottleneck in found if bottleneck.shape != "link"]
     return found + ([_widespread(common)] if common else [])
 
 
-def _widespread(roots: list[Root]) -> Drag:
+def _widespread(roots: list[Root]) -> Bottleneck:
     roots = sorted(roots, key=lambda root: -root.hold.share)
-    return Drag("widespread" if len(roots) > 1 else "link", roots[0].hold.port, roots)
+    return Bottleneck("widespread" if len(roots) > 1 else "link", roots[0].hold.port, roots)
 
 
-def _in_switches(view: View, roots: list[Root]) -> list[Drag]:
+def _in_switches(view: View, roots: list[Root]) -> list[Bottleneck]:
     by_switch: dict[Device, list[Root]] = defaultdict(list)
     for root in roots:
-        port = root.hold.waiter if root.type == "bottleneck" else root.hold.holder
+        port = root.hold.waiter if root.type == "full" else root.hold.holder
         assert port
         by_switch[port.device].append(root)
     if len(by_switch) >= WIDESPREAD:
         return [_widespread(roots)]
     found = []
     for switch, its in by_switch.items():
-        full = [root.hold.waiter for root in its if root.type == "bottleneck" and root.hold.waiter]
+        full = [root.hold.waiter for root in its if root.type == "full" and root.hold.waiter]
         nics = [p.peer for p in switch.ports if p.peer in view.rails.cells and view.up[p.row]]
         waiting = {port for root in its for port in root.victims}
         held = sum(nic in waiting for nic in nics) + sum(r.hold.waiter in nics for r in its)
         uplinks = sum(_is_trunk(port) and view.up[port.row] for port in switch.ports)
         one_way_out = full and (not _is_trunk(full[0]) or 2 * len(full) <= uplinks)
         if view.rails.optimised and not one_way_out and held >= max(2, len(nics) / 2):
-            found.append(Drag("column", switch, its))
+            found.append(Bottleneck("column", switch, its))
         else:
             culprit = full[0] if full else its[0].hold.port if len(its) == 1 else switch
-            found.append(Drag("link", culprit, its))
+            found.append(Bottleneck("link", culprit, its))
     return found
 
 
-def _inferred(view: View, trace: Trace, roots: list[Root]) -> list[Drag]:
+def _inferred(view: View, trace: Trace, roots: list[Root]) -> list[Bottleneck]:
     root_of = {root.hold: root for root in roots}
     found = []
     for each in suspects(view, trace, list(root_of)):
         its, nic = [root_of[hold] for hold in each.holds], each.nics[0]
         if len(each.nics) == 1:
-            found.append(Drag("cell", nic, its, suspects=each.nics))
+            found.append(Bottleneck("cell", nic, its, suspects=each.nics))
         else:
-            found.append(Drag("row", nic.device, its, suspects=each.nics))
+            found.append(Bottleneck("row", nic.device, its, suspects=each.nics))
     return found
 
 
 def _behind_unwatched(
     view: View, pressure: Pressure, roots: list[Root], limits: ChronicSettings
-) -> Drag:
-    """Only the waiting side is in sight, so the shape is all there is to go by."""
+) -> Bottleneck:
+    """Name a bottleneck from its shape alone, where only the ports that wait are in sight."""
     nics = [root.hold.waiter for root in roots if root.hold.waiter in view.rails.cells]
     if len(nics) < len(roots):
         return _widespread(roots)
@@ -272,9 +274,9 @@ def _behind_unwatched(
     usual = first.share / limits.outlier_factor
     alone_on_host = of_host[host] <= usual and np.count_nonzero(view.rails.grid[host]) > 1
     if len(nics) == 1 and alone_on_host:
-        return Drag("cell", first.waiter, roots)
+        return Bottleneck("cell", first.waiter, roots)
     if len(hosts) == 1 and len(nics) > 1 and of_rail[rail] <= usual:
-        return Drag("row", first.waiter.device, roots)
+        return Bottleneck("row", first.waiter.device, roots)
     if len(leaves) == 1 and (leaf := leaves.pop()) and alone_on_host:
-        return Drag("column", leaf, roots)
+        return Bottleneck("column", leaf, roots)
     return _widespread(roots)

@@ -8,7 +8,7 @@ from fabricmon.fabric.ports import Port
 
 
 def mistakes(miswired: list[Miswired]) -> list[list[Miswired]]:
-    """Cables that have taken each other's places are one mistake."""
+    """Group the cables that have taken each other's places, since they are one mistake."""
     touching: dict[Port, list[Miswired]] = defaultdict(list)
     for each in miswired:
         for port in involved(each):

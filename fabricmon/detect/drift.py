@@ -1,4 +1,4 @@
-"""Settings that differ from the intent, from the majority of like ports, or across a link.
+"""Find settings that differ from the intent, from most comparable ports, or across a link.
 
 Only the compute fabric is held to the intent and to a majority. Storage and management ports are
 set up in many ways on purpose, and need only agree with their far end.
@@ -27,7 +27,7 @@ SETTINGS = {
     "fec": "FEC",
 }
 MAJORITY = 0.8
-ENOUGH_ALIKE = 4
+MIN_MAJORITY_PORTS = 4
 # Switches count headers into the MTU each in their own way, and leave room for tunnels.
 MTU_SLACK = 256
 _PAIRS = {"dscp_map": ":", "dcqcn": "="}
@@ -53,13 +53,15 @@ class Comparison:
 
 
 def compare_settings(fabric: Fabric) -> Comparison:
-    """Most ports are set up alike, so one of each setup is looked at before all of them are."""
+    """Compare every port's settings. To save time, one port of each setup is looked at first."""
     seen_up, is_cable = fabric.table.seen_up.tolist(), fabric.table.is_cable.tolist()
     ports = [p for p in fabric.ports if p.info and seen_up[p.row] and is_cable[p.row]]
     numbers: dict[Hashable, int] = {}
     setups = {p: numbers.setdefault(tuple(map(p.info.get, SETTINGS)), len(numbers)) for p in ports}
-    groups = [(its, [*{setups[p]: p for p in its}.values()]) for its in _like_ports(fabric, ports)]
-    links = _like_links(fabric, setups)
+    groups = [
+        (its, [*{setups[p]: p for p in its}.values()]) for its in _comparable_ports(fabric, ports)
+    ]
+    links = _comparable_links(fabric, setups)
     found: dict[tuple[str, str, str, Against], list[Port]] = defaultdict(list)
     compared: set[Port] = set()
     for setting in SETTINGS:
@@ -78,8 +80,10 @@ def compare_settings(fabric: Fabric) -> Comparison:
                 continue
             compared.update(chain.from_iterable(alike) if pfc else ())
             if _clash(fabric, setting, first, far):
-                told = _difference(setting, far.info[setting], first, "the far end")
-                found[setting, *told, "the far end"] += [e[0] for e in alike if wrong.isdisjoint(e)]
+                texts = _difference(setting, far.info[setting], first, "the far end")
+                found[setting, *texts, "the far end"] += [
+                    e[0] for e in alike if wrong.isdisjoint(e)
+                ]
     return Comparison([Drift(*key, its) for key, its in found.items() if its], compared)
 
 
@@ -98,8 +102,8 @@ def pairs(setting: str, text: str) -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in split}
 
 
-def _like_ports(fabric: Fabric, ports: list[Port]) -> list[list[Port]]:
-    """The compute fabric's ports, grouped by hardware and by their place in it."""
+def _comparable_ports(fabric: Fabric, ports: list[Port]) -> list[list[Port]]:
+    """Group the compute fabric's ports by their hardware and their place in it."""
     rail_nics = fabric.rails.cells
     places: dict[Device, str] = {}
     for device in fabric.ports.devices:
@@ -124,7 +128,7 @@ def _like_ports(fabric: Fabric, ports: list[Port]) -> list[list[Port]]:
 def _expectations(
     fabric: Fabric, groups: list[list[Port]], setting: str
 ) -> Iterator[tuple[Against, str, list[Port]]]:
-    """Each value that is wanted, with the ports that it is wanted of."""
+    """Yield each expected value, with the ports that should have it."""
     for group in groups:
         members = [port for port in group if setting in port.info]
         if setting in fabric.intent.settings and group[0].link_layer != "infiniband":
@@ -133,14 +137,14 @@ def _expectations(
         for alike in _by_signalling(fabric, members) if setting == "fec" else [members]:
             counts = Counter(port.info[setting] for port in alike)
             for value, count in counts.most_common(1):
-                # While few have told their setting, they don't speak for the rest.
-                told_enough = 2 * len(members) >= len(group)
-                if told_enough and count >= max(ENOUGH_ALIKE, MAJORITY * len(alike)):
+                # While few have reported their setting, they don't speak for the rest.
+                enough_known = 2 * len(members) >= len(group)
+                if enough_known and count >= max(MIN_MAJORITY_PORTS, MAJORITY * len(alike)):
                     yield "the majority", value, alike
 
 
 def _by_signalling(fabric: Fabric, ports: list[Port]) -> list[list[Port]]:
-    """The right FEC depends on the speed, the lanes and the cable."""
+    """Group ports by speed, lanes and cable, which together decide the right FEC."""
     speed = np.nan_to_num(fabric.table.speed_bps).tolist()
     width = np.nan_to_num(fabric.table.width).tolist()
     groups: dict[Hashable, list[Port]] = defaultdict(list)
@@ -182,8 +186,8 @@ def _meets(setting: str, wanted: str, port: Port) -> bool:
     return setting == "fec" and _same_fec(wanted, actual)
 
 
-def _like_links(fabric: Fabric, setups: dict[Port, int]) -> list[list[tuple[Port, Port]]]:
-    """Links whose ends are set up alike. Each comes once, with a host's end first."""
+def _comparable_links(fabric: Fabric, setups: dict[Port, int]) -> list[list[tuple[Port, Port]]]:
+    """Group links by the setups of their ends. Each comes once, with a host's end first."""
     groups: dict[Hashable, list[tuple[Port, Port]]] = defaultdict(list)
     for port, setup in setups.items():
         if (far := port.peer) and far in setups:
@@ -215,7 +219,7 @@ def _mtu_clash(port: Port, far: Port, here: str, there: str) -> bool:
 
 
 def _pfc_clash(port: Port, far: Port, here: str, there: str) -> bool:
-    """A switch may keep more priorities lossless than a host uses."""
+    """Return whether the PFC priorities clash. A switch may have more than its host uses."""
     own = priorities(here)
     return not (port.device.kind == "host" and own and own <= priorities(there))
 
@@ -242,7 +246,7 @@ _CLASHES: dict[str, Callable[[Port, Port, str, str], bool]] = {
 
 
 def _same_fec(one: str, other: str) -> bool:
-    """`rs` is any Reed-Solomon code."""
+    """Return whether two FEC modes agree. `rs` stands for any Reed-Solomon code."""
     return one == other or ("rs" in (one, other) and one[:2] == other[:2])
 
 
@@ -251,15 +255,15 @@ def _number(text: str) -> int:
 
 
 def _difference(setting: str, expected: str, port: Port, against: Against) -> tuple[str, str]:
-    """Expected and actual. Of a long list of pairs, only those that differ."""
+    """Return the expected and the actual value. Of a list of pairs, only those that differ."""
     actual = port.info[setting]
     if setting not in _PAIRS:
         return expected, actual
     wanted, its = pairs(setting, expected), pairs(setting, actual)
     names = wanted if against == "the intent" else wanted | its
     differing = [name for name in names if wanted.get(name) != its.get(name)][:8]
-    told = [
+    texts = [
         ",".join(f"{name}{_PAIRS[setting]}{side.get(name, 'unset')}" for name in differing)
         for side in (wanted, its)
     ]
-    return told[0], told[1]
+    return texts[0], texts[1]

@@ -15,7 +15,7 @@ Input = tuple[Port, str | None]
 class Finding:
     kind: str
     severity: Severity
-    culprit: Port | Device
+    culprit: Subject
     summary: str
     action: str
     began_at: float
@@ -28,10 +28,10 @@ class Finding:
     clear_after: float
     opens: bool = True  # False: too slight to raise an alert, but enough to keep one open
     wait: float = 0.0  # how long it must last before it raises one, so that a cause can show
-    also: list[Port | Device | str] = field(default_factory=list)  # at fault beside the culprit
-    interchangeable: bool = False  # any of those would do as the culprit
+    also: list[Subject | str] = field(default_factory=list)  # its subjects beside the culprit
+    interchangeable: bool = False  # any of them would do as the culprit
     vague: bool = False  # it is sure of no culprit, so an open alert keeps what it says
-    # What is at fault, where that is not the culprit and `also`. The rest of those are victims.
+    # What is at fault, if not all of its subjects. Those that are left out are victims.
     causes: Sequence[Subject] | None = None
     victims: list[Port] = field(default_factory=list)
     suspects: list[Port] = field(default_factory=list)  # a fault on these would explain it too
@@ -39,12 +39,12 @@ class Finding:
 
     @property
     def devices(self) -> list[Device]:
-        """Those that are at fault as a whole."""
+        """The devices that it is about as a whole."""
         return [each for each in (self.culprit, *self.also) if isinstance(each, Device)]
 
     @property
     def ports(self) -> list[Port]:
-        """Both ends of every link at fault."""
+        """Both ends of every link that it is about."""
         subjects = (self.culprit, *self.also)
         return [end for each in subjects if isinstance(each, Port) for end in each.ends]
 

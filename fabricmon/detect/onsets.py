@@ -67,7 +67,10 @@ class Onsets:
         return dict(sorted(found.items()))
 
     def forget_mended(self, now: float, started: float) -> None:
-        """Call it when all rules have just run. After a start, their windows must first fill."""
+        """Forget the ports that no longer show their fault. Call it when all rules have just run.
+
+        After a start, nothing is forgotten until the rules' windows have filled.
+        """
         if now - started > MINUTES_KEPT:
             recent = now - SPREADING_SECONDS
             self._sightings = {k: s for k, s in self._sightings.items() if s.last_seen >= recent}

@@ -1,4 +1,4 @@
-"""Which links a NIC's traffic may cross. Nobody knows where it sends, so this goes by rails."""
+"""Tell which links a NIC's traffic may cross. Its destinations are unknown, so rails decide."""
 
 from fabricmon.detect.view import View
 from fabricmon.fabric.count.windows import MINUTE_BUCKET

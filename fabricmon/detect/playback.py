@@ -31,7 +31,7 @@ class Step:
 
 class Player:
     def __init__(self, on_wrong_clock: Callable[[Clock, float], None]) -> None:
-        """`on_wrong_clock` hears how many seconds a clock is ahead."""
+        """`on_wrong_clock` is called with each wrong clock, and the seconds that it is ahead."""
         self._on_wrong_clock = on_wrong_clock
         self._watermark: float | None = None
         self._evaluated = 0.0
@@ -96,7 +96,7 @@ class Player:
             reading.time = corrected
 
     def _middle(self, times: list[float]) -> float:
-        """Of a last sweep, which has no next one to confirm it."""
+        """Return the median time of the last sweep, or 0 if too few sources have moved on to it."""
         middle = statistics.median_low(times) if times else 0.0
         moved_with_others = self._watermark is None or len(self._last_times) <= 2 * len(times)
         return middle if moved_with_others else 0.0
@@ -124,7 +124,7 @@ class Player:
         yield from self._evaluate()
 
     def _settle(self, next_middle: float) -> Iterator[Step]:
-        """A recording is in rough time order, so nothing lies far beyond the sweep after it."""
+        """Take in the readings that jumped ahead. Far beyond the next sweep, a clock is wrong."""
         doubted, self._doubted = self._doubted, []
         if not doubted:
             return
@@ -174,7 +174,7 @@ class Player:
         self._offsets[clock] = offset
 
     def _evaluate(self) -> Iterator[Step]:
-        """One fast source among many slow ones ends many sweeps, which need no rules each."""
+        """Yield a step if the rules are due. One fast source ends more sweeps than they need."""
         due = self._watermark and self._watermark - self._evaluated >= 0.45 * self._interval
         if due and self._watermark:
             self._evaluated = self._watermark

@@ -25,7 +25,7 @@ MOSTLY_KNOWN = 0.75
 
 @dataclass(frozen=True)
 class Pressure:
-    """Row 0 is about what each port sends, row 1 about what it receives."""
+    """Back-pressure by port. Row 0 is about what each sends, row 1 about what it receives."""
 
     share: Array  # of the time that it is held back
     strong: Array  # enough to raise an alert
@@ -35,7 +35,7 @@ class Pressure:
 
 @dataclass(frozen=True, eq=False)
 class Hold:
-    """One direction of a link. An end is None where the cabling is unknown."""
+    """One direction of a link that is held back. An end is None where the cabling is unknown."""
 
     waiter: Port | None
     holder: Port | None
@@ -57,16 +57,16 @@ class Hold:
 class Root:
     """Where back-pressure starts.
 
-    `host`: a NIC. `bottleneck`: a switch port that sends at the line rate. `switch`: a switch
-    with no excuse. `blind`: something that nobody watches.
+    `host`: a NIC. `full`: a switch port that sends at the line rate. `switch`: a switch
+    that nothing holds back. `blind`: something that nobody watches.
     """
 
-    type: Literal["host", "bottleneck", "switch", "blind"]
+    type: Literal["host", "full", "switch", "blind"]
     hold: Hold
     victims: dict[Port, Port | None] = field(default_factory=dict)  # each with its next hop
 
     def path(self) -> list[Evidence]:
-        """From the furthest victim to here."""
+        """Return the path from the furthest victim to this root, if it crosses a switch."""
         hosts = [port for port in self.victims if port.device.kind == "host"]
         port = next(reversed(hosts or self.victims), None)
         hops: list[Port] = []
@@ -82,7 +82,7 @@ class Root:
 
 class Trace:
     def __init__(self, view: View, pressure: Pressure, weak: float) -> None:
-        """Holds below `weak` are noise."""
+        """Collect the holds of a fabric. Those below the share `weak` are noise."""
         self.view, self.pressure = view, pressure
         felt = (pressure.share >= weak) | pressure.strong
         self.holds = [self._hold(port, 0) for port in view.ports(felt[0] & view.up)]
@@ -106,7 +106,7 @@ class Trace:
         return Hold(waiter, holder, share, strong, frozen, load)
 
     def roots(self) -> list[Root]:
-        """Where the strong holds lead. A circle leads nowhere, and has no root."""
+        """Follow each strong hold to where it starts. A circle has no root."""
         queue = deque(hold for hold in self.holds if hold.strong)
         seen, roots = set(queue), []
         while queue:
@@ -124,7 +124,7 @@ class Trace:
         return roots
 
     def _cause(self, hold: Hold, holder: Port) -> Hold | None:
-        """The worst of the switch's ways out, if that is bad enough to explain this hold."""
+        """Return the switch's worst way out, if that is bad enough to explain this hold."""
         needed = FROZEN_NEEDS if hold.frozen else hold.share / AMPLIFICATION
         for out in self.ways_out.get(holder.device, ()):
             full = not hold.frozen and out.share + out.load >= FULL
@@ -135,15 +135,15 @@ class Trace:
     def _root_in(self, switch: Device, hold: Hold, seen: set[Hold]) -> list[Root]:
         if switch not in self._surveys:
             self._surveys[switch] = self._survey(switch)
-        bottlenecks, known = self._surveys[switch]
-        if bottlenecks and not hold.frozen:
-            new = [each for each in bottlenecks if each not in seen]
+        full, known = self._surveys[switch]
+        if full and not hold.frozen:
+            new = [each for each in full if each not in seen]
             seen.update(new)
-            return [Root("bottleneck", each) for each in new]
+            return [Root("full", each) for each in new]
         return [Root("switch" if known else "blind", hold)]
 
     def _survey(self, switch: Device) -> tuple[list[Hold], bool]:
-        """The switch's full ways out, and whether we would know if others were held back."""
+        """Return the switch's full ways out, and whether its other ports' holds would be seen."""
         ports = [port for port in switch.ports if self.view.up[port.row]]
         rows = [port.row for port in ports]
         full = [port for port in ports if self.pressure.load[0, port.row] >= FULL]

@@ -74,6 +74,6 @@ def _alike(loads: Array, other: float) -> Array:
 
 
 def _on_another_leaf(suspect: Port, waiters: list[Port]) -> bool:
-    """When the NICs of just one leaf wait, that leaf is the likelier cause."""
+    """Return whether the NICs that wait are all on one other leaf, which is the likelier cause."""
     leaves = {port.peer.device if port.peer else None for port in waiters}
     return len(leaves) == 1 and suspect.peer is not None and suspect.peer.device not in leaves

@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 from fastapi import HTTPException
 
-from fabricmon.features.jobs.jobs import SchedulerError
+from fabricmon.features.jobs.job_maps import SchedulerError
 from fabricmon.fleet.transport.wire import UnusableError
 from fabricmon.model.errors import InputError
 from fabricmon.util.tools import ToolError

@@ -125,11 +125,13 @@ def test_hosts_behind_a_switch_that_nobody_sees_are_victims_and_nobody_is_the_ca
 
 
 def split_cable(down_until, until):
-    """A leaf whose ports 1 to 4 are one split cable. Each host's leg is down from 50 s."""
+    """A leaf whose ports 1 to 4 are one split cable. From 50 s it is dead, and gives no serial."""
     watch = Watch()
     for time in range(0, until, 10):
         legs = [
-            port(host[1], "down" if 50 <= time < end else "up", (host, "p"), info=SERIAL)
+            port(host[1], "down", (host, "p"))
+            if 50 <= time < end
+            else port(host[1], "up", (host, "p"), info=SERIAL)
             for host, end in down_until.items()
         ]
         own = [reading(time, port(state=p.state), port("b"), device=p.peer.device) for p in legs]
@@ -143,7 +145,7 @@ SERIAL = {"module_serial": "MT42"}
 def test_a_split_cable_counts_for_each_host_until_its_leg_is_mended():
     down_until = {"h1": 200, "h2": 900, "h3": 900, "h4": 900}
     alert = split_cable(down_until, 190)
-    assert alert.summary.startswith("Module MT42 in leaf has failed: 4 links")
+    assert alert.summary.startswith("Module MT42 in leaf is the likely cause: its 4 links")
     assert hosts(alert, "cause") == {*down_until}
     alert = split_cable(down_until, 300)
     assert hosts(alert, "cause") == {"h2", "h3", "h4"}

@@ -106,13 +106,12 @@ def _module(findings: Sequence[Finding], its_serials: list[str]) -> Finding:
         far = words.some([port.peer or port for port in inside], most=LINKS_IN_A_MODULE)
         names = words.some([port.name for port in inside], most=LINKS_IN_A_MODULE)
         where = " or ".join(map(words.located, cages))
-        summary = f"Module {what} has failed: {links} on ports {names} {fails}"
-        summary += f", to {far}" if all(port.peer for port in inside) else ""
+        summary = f"Module {what} is the likely cause: its {links} ({names}) {fails}"
+        summary += f"; they lead to {far}" if all(port.peer for port in inside) else ""
     else:
         inside, what, where = plugged, its_serials[0], "its switch"
-        summary = (
-            f"Split cable {what} has failed: {links} {fails}, to {words.some(plugged, most=8)}"
-        )
+        far = words.some(plugged, most=LINKS_IN_A_MODULE)
+        summary = f"Split cable {what} is the likely cause: its {links} ({far}) {fails}"
     return replace(
         worst,
         culprit=inside[0],

@@ -32,25 +32,26 @@ class Thresholds(chronic.ChronicSettings):
 
 
 def find(view: View, limits: Thresholds) -> Iterator[Finding]:
-    for drag in view.once(chronic.drags, limits):
-        if drag.shape in ("link", "widespread"):
-            yield drag.finding(view, limits, "congestion", *_words(drag))
+    for bottleneck in view.once(chronic.bottlenecks, limits):
+        if bottleneck.shape in ("link", "widespread"):
+            yield bottleneck.finding(view, limits, "congestion", *_words(bottleneck))
     yield from _losses(view, DROPS, limits.drops_per_second, limits)
     yield from _losses(view, RESENDS, limits.resends_per_second, limits)
 
 
-def _words(drag: chronic.Drag) -> tuple[str, str]:
-    root = drag.roots[0]
+def _words(bottleneck: chronic.Bottleneck) -> tuple[str, str]:
+    root = bottleneck.roots[0]
     hold = root.hold
-    if drag.shape == "widespread":
+    if bottleneck.shape == "widespread":
         return (
-            f"Congestion on {words.count(len(drag.roots), 'link')}, worst at {hold.port}",
+            f"Congestion on {words.count(len(bottleneck.roots), 'link')}, worst at {hold.port}",
             "No single link is the cause. Check the load, and run `fabricmon audit` to check the "
             "ECN and PFC settings.",
         )
-    if root.type == "bottleneck":
+    if root.type == "full":
+        place = bottleneck.culprit.place
         return (
-            f"Congestion: {drag.culprit.place} is saturated, and delays the links that feed it",
+            f"Congestion: {place} is saturated, and delays the links that feed it",
             "Spread the load: check hashing or adaptive routing, and where the jobs are placed.",
         )
     holder = hold.holder or "its switch"

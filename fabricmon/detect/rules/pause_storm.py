@@ -40,7 +40,7 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
         return
     trace = Trace(view, pressure, NOISE)
     # Senders that wait for a receiver which still takes traffic are an incast, not a storm.
-    roots = [root for root in trace.roots() if root.hold.strong and root.type != "bottleneck"]
+    roots = [root for root in trace.roots() if root.hold.strong and root.type != "full"]
     fading = [
         Root("host", hold)
         for hold in trace.holds

@@ -42,37 +42,37 @@ class Thresholds(RuleSettings):
 
 
 def find(view: View, limits: Thresholds, stress: chronic.ChronicSettings) -> Iterator[Finding]:
-    for drag in view.once(chronic.drags, stress):
-        if drag.shape in ("cell", "row", "column"):
-            yield drag.finding(view, stress, "rail_asymmetry", *_words(view, drag))
+    for bottleneck in view.once(chronic.bottlenecks, stress):
+        if bottleneck.shape in ("cell", "row", "column"):
+            yield bottleneck.finding(view, stress, "rail_asymmetry", *_words(view, bottleneck))
     if view.rails.grid.shape[1] >= ENOUGH_RAILS:
         yield from _by_traffic(view, limits)
 
 
-def _words(view: View, drag: chronic.Drag) -> tuple[str, str]:
-    root, name = drag.roots[0], drag.culprit.place.device
+def _words(view: View, bottleneck: chronic.Bottleneck) -> tuple[str, str]:
+    root, where = bottleneck.roots[0], bottleneck.culprit.place
+    name = where.device
     share, rail = f"{root.hold.share:.0%} of the time", view.rails.of(root.hold.port)
-    if drag.shape == "column":
+    if bottleneck.shape == "column":
         return (
             f"Leaf {name} slows its rail: its NICs are held back, unlike those on other rails",
             f"Check the uplinks, routing and buffers of {name}.",
         )
-    if drag.suspects:
+    if bottleneck.suspects:
         return (
-            f"{drag.culprit.place} seems to receive slowly: on rail {rail}, the other hosts are "
+            f"{where} seems to receive slowly: on rail {rail}, the other hosts are "
             f"held back {share}, and it is not",
             f"Check the PCIe links and GPUs of {name}. To be sure, let fabricmon monitor the "
             "switches too.",
         )
     if root.type == "blind":
-        where = drag.culprit.place
         return (
             f"{where} is held back {share}, unlike the other {'rails' if where.port else 'hosts'}",
             f"Look at the switch side of {words.link(root.hold.port)}: its uplinks and receivers.",
         )
     assert root.hold.holder
     host = root.hold.holder.device.name
-    if drag.shape == "row":
+    if bottleneck.shape == "row":
         return (
             f"Host {host} receives slowly: its NICs hold back their links {share}, "
             "unlike those of other hosts",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fabricmon.collect.once import CollectionRound, collect_once
 from fabricmon.features.doctor.blind_spots import rule_notes, saturation_notes
-from fabricmon.features.jobs.jobs import SchedulerError
+from fabricmon.features.jobs.job_maps import SchedulerError
 from fabricmon.features.jobs.schedulers import schedulers
 from fabricmon.features.jobs.settings import JobsConfig
 from fabricmon.model.collector import Context, Note

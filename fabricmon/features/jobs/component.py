@@ -1,4 +1,4 @@
-"""What the daemon takes from, and tells, the cluster's scheduler."""
+"""The daemon's component for jobs: it polls schedulers, counts impact and gives verdicts."""
 
 import asyncio
 import logging
@@ -10,9 +10,8 @@ from prometheus_client import Metric
 
 from fabricmon.detect.active import Update
 from fabricmon.detect.alert import Alert, Impact
-from fabricmon.features.jobs.accounts import Accounts
-from fabricmon.features.jobs.jobs import JobMap, SchedulerError
-from fabricmon.features.jobs.posted import load_maps, save_map
+from fabricmon.features.jobs.impact import ImpactCounter
+from fabricmon.features.jobs.job_maps import JobMap, SchedulerError, load_maps, save_map
 from fabricmon.features.jobs.routes.hosts import host_routes
 from fabricmon.features.jobs.routes.jobs import job_routes
 from fabricmon.features.jobs.schedulers import ListJobs, schedulers
@@ -28,14 +27,14 @@ log = logging.getLogger(__name__)
 TRUSTED_POLLS = 3  # a scheduler's last answer stands for so many intervals
 
 
-class Scheduling(Component[JobsConfig]):
+class Jobs(Component[JobsConfig]):
     label = "Scheduling"
 
     def __init__(self, core: Core) -> None:
         super().__init__(core)
-        self._accounts = Accounts()
+        self._impact = ImpactCounter()
         core.engine.impact_of = self._impact_of
-        self._troubles: dict[str, str] = {}
+        self._errors: dict[str, str] = {}
         self._verdicts: Verdicts | None = None
         self._fleet: tuple[list[int], int] = ([], 0)  # the fabrics' layouts, and the size then
         self._windows: list[
@@ -47,17 +46,17 @@ class Scheduling(Component[JobsConfig]):
     def routers(self) -> Sequence[APIRouter]:
         return [
             host_routes(self.verdicts, self.core.clock),
-            job_routes(self._accounts.maps, self._troubles, self._post, self.core.clock),
+            job_routes(self._impact.maps, self._errors, self._post, self.core.clock),
         ]
 
     def restore(self, connection: sa.Connection) -> None:
-        # One that ran out while the daemon was stopped still has hours to give.
-        self._accounts.maps.update(load_maps(connection, {}, valid_at=0))
+        # A map that ran out while the daemon was stopped still has hours to give.
+        self._impact.maps.update(load_maps(connection, {}, valid_at=0))
         for alert in self.core.engine.firing:
-            self._accounts.resume(alert)
+            self._impact.resume(alert)
 
     def verdicts(self) -> Verdicts | None:
-        """Worked out when first asked for after a change, since every host may be asking."""
+        """Return the verdicts, or None if not ready. They are cached, as every host may ask."""
         engine = self.core.engine
         if not (self.core.active and self.core.ready):
             return None
@@ -89,14 +88,14 @@ class Scheduling(Component[JobsConfig]):
 
     def _impact_of(self, alert: Alert, now: float) -> Impact | None:
         with self.core.guard(self.label, "evaluated"):  # an error here must cost no page
-            return self._accounts.settle(alert, now)
+            return self._impact.settle(alert, now)
         return alert.impact
 
     def reconfigure(self, before: JobsConfig) -> None:
         self._verdicts = None
         for name in schedulers(before.impact).keys() - schedulers(self.config.impact).keys():
-            self._accounts.maps.pop(name, None)
-            self._troubles.pop(name, None)
+            self._impact.maps.pop(name, None)
+            self._errors.pop(name, None)
 
     async def run(self) -> None:
         while True:
@@ -112,18 +111,18 @@ class Scheduling(Component[JobsConfig]):
         try:
             jobs = await list_jobs()
         except SchedulerError as error:
-            if str(error) != self._troubles.get(name):
+            if str(error) != self._errors.get(name):
                 log.warning("Cannot learn the running jobs from %s: %s", name, error)
-            self._troubles[name] = str(error)
+            self._errors[name] = str(error)
             return
-        self._troubles.pop(name, None)
+        self._errors.pop(name, None)
         now = self.core.clock()
         valid_until = now + TRUSTED_POLLS * settings.interval + settings.timeout
         self._take(name, await asyncio.to_thread(JobMap, jobs, now, valid_until))
 
     async def _load_posted(self) -> None:
-        """Another hub may have taken the post."""
-        held, now = dict(self._accounts.maps), self.core.clock()
+        """Load the job maps that were posted to other hubs."""
+        held, now = dict(self._impact.maps), self.core.clock()
         try:
             maps = await self.core.query(lambda connection: load_maps(connection, held, now))
         except sa.exc.SQLAlchemyError:
@@ -138,8 +137,8 @@ class Scheduling(Component[JobsConfig]):
         return saved
 
     def _take(self, source: str, job_map: JobMap) -> None:
-        """The jobs that have just ended get their hours first."""
-        now, maps = self.core.clock(), self._accounts.maps
+        """Replace a source's job map. The jobs that have just ended get their hours first."""
+        now, maps = self.core.clock(), self._impact.maps
         if source in maps and job_map.read_at < maps[source].read_at:
             return
         self._update_impact(now)
@@ -154,9 +153,9 @@ class Scheduling(Component[JobsConfig]):
             self.core.history.alerts.add(self.core.engine.update_impact(now))
 
     def metrics(self) -> list[Metric]:
-        maps, found = self._accounts.maps, self.verdicts()
+        maps, found = self._impact.maps, self.verdicts()
         up = [
-            ({"source": name}, int(name in maps and name not in self._troubles))
+            ({"source": name}, int(name in maps and name not in self._errors))
             for name in schedulers(self.config.impact)
         ]
         counts = [("listed", len(found.listed)), ("withheld", len(found.withheld))] if found else []

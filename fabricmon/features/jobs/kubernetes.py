@@ -8,7 +8,7 @@ import httpx
 import msgspec
 from msgspec import Struct, field
 
-from fabricmon.features.jobs.jobs import RunningJob, SchedulerError, make_job
+from fabricmon.features.jobs.job_maps import RunningJob, SchedulerError, make_job
 from fabricmon.features.jobs.settings import KubernetesSettings
 from fabricmon.util.errors import RunError
 from fabricmon.web.kubernetes import api_client

@@ -5,14 +5,14 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from fabricmon.features.jobs import kubernetes, slurm
-from fabricmon.features.jobs.jobs import RunningJob, SchedulerError
+from fabricmon.features.jobs.job_maps import RunningJob, SchedulerError
 from fabricmon.features.jobs.settings import ImpactSettings
 
 ListJobs = Callable[[], Awaitable[list[RunningJob]]]
 
 
 def schedulers(settings: ImpactSettings) -> dict[str, ListJobs]:
-    """Each raises `SchedulerError` when it fails or is too slow."""
+    """Return each scheduler's poll by name. One that fails or is slow raises `SchedulerError`."""
     named: dict[str, ListJobs] = {}
     if settings.slurm:
         named["slurm"] = partial(slurm.list_jobs, settings.slurm)

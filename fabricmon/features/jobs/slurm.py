@@ -6,7 +6,7 @@ import os
 import re
 import secrets
 
-from fabricmon.features.jobs.jobs import RunningJob, SchedulerError, make_job
+from fabricmon.features.jobs.job_maps import RunningJob, SchedulerError, make_job
 from fabricmon.features.jobs.settings import SlurmSettings
 from fabricmon.util.hostlist import expand
 from fabricmon.util.tools import ToolError, run_tool
@@ -58,7 +58,7 @@ def _number(text: str) -> int | None:
 
 
 def _count_gpus(tres: str) -> int:
-    """`gres/gpu=16` is the total, of which `gres/gpu:h100=16` is a part."""
+    """Count the GPUs in a TRES list. `gres/gpu=16` is the total, and `gres/gpu:h100=16` a part."""
     matches = filter(None, map(_GPUS.fullmatch, tres.split(",")))
     counts = {match[1]: int(match[2] or 1) * (1024 if match[3] else 1) for match in matches}
     return counts.get(None, sum(counts.values()))

@@ -14,7 +14,7 @@ from fabricmon.detect.registry import KINDS
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.words import link
-from fabricmon.features.jobs.jobs import HostIndex
+from fabricmon.features.jobs.job_maps import HostIndex
 from fabricmon.features.jobs.settings import DrainSettings
 from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.util.name_keys import device_key, short_name
@@ -79,7 +79,7 @@ class Verdicts:
         self._withheld = {each.host for each in self.withheld}
 
     def of(self, host: str, now: float) -> Verdict | None:
-        """None for a host that no fabric knows."""
+        """Return a host's verdict, or None if no fabric knows it."""
         known = [
             (fabric, device)
             for fabric in self._fabrics
@@ -104,7 +104,7 @@ class Verdicts:
 
 
 def fleet_size(fabrics: Iterable[Fabric]) -> int:
-    """A host that is on several fabrics counts once."""
+    """Count the hosts. One that is on several fabrics counts once."""
     devices = (device for fabric in fabrics for device in fabric.ports.devices)
     keys = {device_key(device.name) for device in devices if device.kind == "host"}
     return len(keys - {short_name(key) for key in keys if short_name(key) != key})

@@ -3,7 +3,7 @@
 import pytest
 
 from fabricmon.features.demo.simulator import Pod, Simulation
-from fabricmon.features.jobs.component import Scheduling
+from fabricmon.features.jobs.component import Jobs
 from fabricmon.util.times import rfc3339
 from fabricmon.web.params import parse_time
 from tests.support.daemon import START, Rig
@@ -67,7 +67,7 @@ async def test_each_job_counts_only_while_it_runs(tmp_path):
 async def test_a_map_reaches_the_other_hubs_through_the_database(tmp_path):
     async with Rig(tmp_path) as one, Rig(tmp_path) as other:
         await post(one, TRAIN, source="lsf")
-        await other.core.component(Scheduling).poll()
+        await other.core.component(Jobs).poll()
         for host, ids in (("gpu-002", ["7"]), ("gpu-002.b.org", []), ("gpu-005", [])):
             assert [
                 job["id"] for job in (await other.get("/api/v1/jobs", host=host))["jobs"]

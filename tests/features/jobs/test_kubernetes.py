@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from fabricmon.features.jobs.jobs import SchedulerError
+from fabricmon.features.jobs.job_maps import SchedulerError
 from fabricmon.features.jobs.kubernetes import list_jobs
 from fabricmon.features.jobs.settings import KubernetesSettings
 from tests.support.tls import Authority

@@ -1,7 +1,7 @@
 import pytest
 
-from fabricmon.features.jobs.component import Scheduling
-from fabricmon.features.jobs.jobs import SchedulerError
+from fabricmon.features.jobs.component import Jobs
+from fabricmon.features.jobs.job_maps import SchedulerError
 from fabricmon.features.jobs.schedulers import schedulers
 from fabricmon.features.jobs.settings import ImpactSettings
 from fabricmon.features.jobs.slurm import parse_jobs
@@ -62,7 +62,7 @@ async def test_a_squeue_that_hangs_or_talks_nonsense(tmp_path, script, timeout, 
 async def test_a_failed_poll_shows_and_is_logged_once(tmp_path, caplog):
     slurm = fake_squeue(tmp_path, "echo Unable to contact slurm controller >&2; exit 1")
     async with Rig(tmp_path, impact={"slurm": slurm}) as rig:
-        part = rig.core.component(Scheduling)
+        part = rig.core.component(Jobs)
         await part.poll()
         await part.poll()
         assert caplog.text.count("Unable to contact") == 1

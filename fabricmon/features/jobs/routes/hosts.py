@@ -1,4 +1,4 @@
-"""What a scheduler asks: whether a host is fit for jobs, and which hosts are worth draining."""
+"""Routes for a scheduler: whether a host is fit for jobs, and which hosts are worth draining."""
 
 from collections.abc import Callable
 

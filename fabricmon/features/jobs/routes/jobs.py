@@ -1,4 +1,4 @@
-"""Tell fabricmon which jobs run where, and see what it knows of them."""
+"""Routes to post which jobs run where, and to see what fabricmon knows of them."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
@@ -7,8 +7,13 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from fabricmon.features.jobs.jobs import LONGEST_NAME, JobMap, RunningJob, make_job
-from fabricmon.features.jobs.posted import MAX_SOURCES
+from fabricmon.features.jobs.job_maps import (
+    MAX_NAME_LENGTH,
+    MAX_SOURCES,
+    JobMap,
+    RunningJob,
+    make_job,
+)
 from fabricmon.model.settings import Seconds
 from fabricmon.util.hostlist import MAX_HOSTS, expand
 from fabricmon.util.times import rfc3339
@@ -21,7 +26,7 @@ MAX_JOBS = 50_000
 MAX_PLACEMENTS = 500_000
 _POLLED = ("slurm", "kubernetes")
 
-Name = Annotated[str, Field(max_length=LONGEST_NAME)]
+Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
 
 
 class PostedJob(BaseModel):
@@ -66,7 +71,7 @@ class KnownJobs(BaseModel):
 
 def job_routes(
     maps: Mapping[str, JobMap],
-    troubles: Mapping[str, str],
+    errors: Mapping[str, str],
     post: Callable[[str, JobMap], Awaitable[bool]],
     clock: Callable[[], float],
 ) -> APIRouter:
@@ -79,7 +84,7 @@ def job_routes(
             jobs=len(held.jobs) if held else 0,
             read_at=rfc3339(held.read_at) if held else None,
             valid_until=rfc3339(held.valid_until) if held else None,
-            error=troubles.get(source),
+            error=errors.get(source),
         )
 
     @router.get("/jobs", summary="Where jobs are known from, and those on one host")
@@ -92,7 +97,7 @@ def job_routes(
             if host and clock() <= held.valid_until
             for job in (running.job for running in held.on([host]))
         ]
-        return KnownJobs(sources=[describe(name) for name in sorted({*maps, *troubles})], jobs=jobs)
+        return KnownJobs(sources=[describe(name) for name in sorted({*maps, *errors})], jobs=jobs)
 
     @router.post("/jobs", summary="Replace a job map", openapi_extra=body_limit(MAX_BYTES))
     async def post_jobs(posted: PostedMap, _: Operator) -> JobSource:

@@ -1,16 +1,16 @@
-"""Add up what runs on each alert's hosts while it fires."""
+"""Add up the jobs and GPU-hours on each alert's hosts while it fires."""
 
 from collections import defaultdict
 
 from fabricmon.detect.alert import Alert, Impact
-from fabricmon.features.jobs.jobs import JobMap
+from fabricmon.features.jobs.job_maps import JobMap
 
 MAX_LISTED = 200  # jobs, and tenants; the hours count all of them
 _HARMLESS = ("monitoring_gap",)
 
 
-class Accounts:
-    """A job counts with all of its GPUs, since one slow link holds back every rank."""
+class ImpactCounter:
+    """Counts each alert's impact. A job counts all its GPUs, as one slow link slows every rank."""
 
     def __init__(self) -> None:
         self.maps: dict[str, JobMap] = {}  # by source
@@ -18,7 +18,7 @@ class Accounts:
         self._counted: dict[str, dict[str, float]] = {}
 
     def resume(self, alert: Alert) -> None:
-        """After a restart: the stored hours run up to the time that the alert was stored."""
+        """Go on counting after a restart, from the time at which the alert was stored."""
         if alert.impact:
             stored_at = alert.updated_at
             self._counted[alert.id] = defaultdict(lambda: stored_at)
@@ -44,7 +44,7 @@ class Accounts:
 
 
 def _add(old: Impact, job_map: JobMap, hosts: set[str], start: float, end: float) -> Impact:
-    """A new `Impact`, as copies of the alert share the old one."""
+    """Return `old` with the jobs of an interval added. Copies of the alert still share `old`."""
     jobs = {job.id: job for job in old.jobs}
     gpu_seconds = 0.0
     for running in job_map.on(hosts):
