@@ -1,4 +1,4 @@
-"""A link that corrupts data, or has almost more errors than its FEC can correct.
+"""A link that corrupts data, or is close to the limit of what its FEC can correct.
 
 Errors from before the first reading, from a gap and from link training are not counted.
 """
