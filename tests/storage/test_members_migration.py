@@ -3,7 +3,10 @@
 import importlib
 import json
 
+import msgspec
 import pytest
+
+from fabricmon.detect.active import Tracking
 
 migration = importlib.import_module("fabricmon.storage.migrations.versions.0011_members")
 
@@ -47,4 +50,17 @@ def test_roles(alert, parts, causes, victims):
     assert json.loads(body)["members"] == [
         *(place(each) | {"role": "cause"} for each in causes),
         *(place(each) | {"role": "victim"} for each in victims),
+    ]
+
+
+def test_each_link_of_a_shared_alert_keeps_its_own_state():
+    parts = [each | {"rests_on": [[number, None]]} for number, each in enumerate(TWINS, 1)]
+    alert = {"current_severity": "critical", "affected": [], "hosts": []} | TWINS[0]
+    old = {"parts": parts, "keys": ["link: port 1", "link: port 2"], "yields_to": ["device_down"]}
+    stored = migration._migrated("id", json.dumps(alert), json.dumps(old))["tracking"]
+    tracking = msgspec.json.decode(stored, type=Tracking)
+    assert tracking.inhibited_by == ["device_down"]
+    assert [(each.keys, each.inputs, each.culprit.device) for each in tracking.subjects] == [
+        (["link: port 1"], [(1, None)], "h1"),
+        (["link: port 2"], [(2, None)], "h2"),
     ]

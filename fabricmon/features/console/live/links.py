@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Member, Severity
+from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Severity
 from fabricmon.detect.backpressure import BYTES, IN, OUT, TIME, WAIT
 from fabricmon.detect.engine import Watched
 from fabricmon.fabric.health.errors import link_errors
@@ -68,9 +68,7 @@ class Blame:
             return None
         is_culprit, position = divmod(rank - 1, len(self.alerts))
         alert = self.alerts[position]
-        causes = alert.with_role("cause")
-        # Of a module's links, the one that the alert names is no different from the others.
-        is_far = alert.far_end == port.place and (len(causes) <= 2 or not _is_among(port, causes))
+        is_far = alert.far_end == port.place and not _is_one_of_many_causes(alert, port)
         return Involvement(
             id=alert.id,
             kind=alert.kind,
@@ -79,8 +77,10 @@ class Blame:
         )
 
 
-def _is_among(port: Port, members: list[Member]) -> bool:
-    return any(each.place == port.place for each in members)
+def _is_one_of_many_causes(alert: Alert, port: Port) -> bool:
+    """Return whether it is on one of several links at fault, which all count alike."""
+    causes = [each.place for each in alert.with_role("cause")]
+    return len(causes) > 2 and port.place in causes
 
 
 def _culprits(fabric: Fabric, alert: Alert) -> list[Port]:
