@@ -67,16 +67,9 @@ def _next_event(
 
 
 def _new_digest(receiver: Receiver, fabric: str, now: float) -> Incident:
-    return Incident(
-        receiver=receiver.name,
-        subject=digest_of(fabric),
-        fabric=fabric,
-        key=new_id(now),
-        labels=Labels("info", "digest"),
-        severity="info",
-        began_at=now,
-        shadow=receiver.shadow,
-    )
+    digest = receiver.new_incident(digest_of(fabric), fabric, Labels("info", "digest"), now)
+    digest.key = new_id(now)
+    return digest
 
 
 def _notify(

@@ -6,7 +6,6 @@ import sqlalchemy as sa
 
 from fabricmon.detect.alert import Alert
 from fabricmon.features.notify import digest, messages
-from fabricmon.features.notify.incidents import Incident
 from fabricmon.features.notify.messages import Site
 from fabricmon.features.notify.notification import Labels, Message, Notification
 from fabricmon.features.notify.outbox import Delivery, Outbox
@@ -88,22 +87,13 @@ class NotificationManager:
         """Say that a maintenance window has closed. This is for channels, and pages nobody."""
         silence, fabric, check = window.silence, window.fabric, window.post_check
         message, data = messages.of_window(window, self.pipeline.site), messages.window_json(window)
-        severity = "warning" if check.problems else "info"
+        severity, labels = "warning" if check.problems else "info", Labels("info", "maintenance")
         devices = {end.device for each in check.problems for end in (each.end, each.far_end) if end}
         devices.update(silence.devices.globs or [""])
         for receiver in self.pipeline.receivers.values():
             wanted = severity in receiver.settings.severities and not receiver.settings.kinds
             if wanted and receiver.fabrics.allows(fabric) and receiver.devices.allows(*devices):
-                incident = Incident(
-                    receiver=receiver.name,
-                    subject=silence.id,
-                    fabric=fabric,
-                    key=silence.id,
-                    labels=Labels("info", "maintenance"),
-                    severity="info",
-                    began_at=silence.starts_at,
-                    shadow=receiver.shadow,
-                )
+                incident = receiver.new_incident(silence.id, fabric, labels, silence.starts_at)
                 self.pipeline.queue(receiver, incident, "maintenance", "closed", message, data, now)
 
     def current_message(self, notification: Notification) -> Message | None:

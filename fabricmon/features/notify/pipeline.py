@@ -255,17 +255,8 @@ class Pipeline:
 
 
 def _new_incident(receiver: Receiver, status: AlertStatus) -> Incident:
-    alert = status.alert
-    return Incident(
-        receiver=receiver.name,
-        subject=alert.id,
-        fabric=alert.fabric,
-        key=alert.id,
-        labels=_labels(alert, alert.current_severity),
-        severity=alert.current_severity,
-        diagnosis=_diagnosis(alert),
-        began_at=alert.began_at,
-        grew_at=_grew_at(alert),
-        shadow=receiver.shadow,
-        acknowledged=bool(status.acknowledged),
-    )
+    alert, labels = status.alert, _labels(status.alert, status.alert.current_severity)
+    incident = receiver.new_incident(alert.id, alert.fabric, labels, alert.began_at)
+    incident.diagnosis, incident.grew_at = _diagnosis(alert), _grew_at(alert)
+    incident.acknowledged = bool(status.acknowledged)
+    return incident

@@ -12,6 +12,7 @@ import msgspec
 from pydantic import SecretStr
 
 from fabricmon.detect.alert import Severity
+from fabricmon.features.notify.incidents import Incident
 from fabricmon.features.notify.messages import Site
 from fabricmon.features.notify.notification import Labels, Message, Notification, line
 from fabricmon.features.notify.notifiers.base import ReceiverSettings, Request
@@ -47,6 +48,18 @@ class Receiver:
         self.name = settings.label
         self.fabrics, self.devices = Selector(settings.fabrics), DeviceSelector(settings.devices)
         self.notifier = settings.notifier(settings)
+
+    def new_incident(self, subject: str, fabric: str, labels: Labels, began_at: float) -> Incident:
+        return Incident(
+            receiver=self.name,
+            subject=subject,
+            fabric=fabric,
+            key=subject,
+            labels=labels,
+            severity=labels.severity,
+            began_at=began_at,
+            shadow=self.shadow,
+        )
 
     def wants(self, status: AlertStatus) -> bool:
         route, alert = self.settings, status.alert

@@ -47,17 +47,11 @@ class AlertmanagerNotifier(Notifier):
     ) -> Iterator[Request]:
         """Yield requests that post the alerts again. `current` describes one as it is now."""
         for start in range(0, len(alerts), BATCH):
-            yield self.post(
-                [
-                    _alert(
-                        each,
-                        (not each.ended and current(each.notification))
-                        or each.notification.message,
-                        now,
-                    )
-                    for each in alerts[start : start + BATCH]
-                ]
-            )
+            batch = []
+            for each in alerts[start : start + BATCH]:
+                message = None if each.ended else current(each.notification)
+                batch.append(_alert(each, message or each.notification.message, now))
+            yield self.post(batch)
 
 
 class PostedAlerts:

@@ -79,15 +79,11 @@ class Silence(BaseModel):
     closings: list[Closing] = Field(description="Of a maintenance window, for each fabric")
 
 
-class Reach(BaseModel):
+class MadeSilence(Silence):
     ports: int | None = Field(description="Port ends that it covers now; null if not known here")
     partly_covered: list[str] = Field(
         description="Alerts that stay unmuted, as it covers only some of their links or devices"
     )
-
-
-class MadeSilence(Reach, Silence):
-    pass
 
 
 class SilencePage(BaseModel):
@@ -132,19 +128,15 @@ def _new_silence(new: NewSilence, by: str, now: float) -> silences.Silence:
     )
 
 
-def _reach(manager: OnCallManager, silence: silences.Silence) -> Reach:
+def _reach(manager: OnCallManager, silence: silences.Silence) -> dict[str, object]:
+    """Return what a silence covers now, as far as this hub can tell."""
     core = manager.core
     if not core.active or (core.fabrics and silence.fabric not in core.fabrics):
-        return Reach(ports=None, partly_covered=[])
-    matchers = [
-        SilenceMatcher(silence, fabric)
-        for fabric in core.engine.fabrics
-        if silence.fabrics.allows(fabric.name)
-    ]
-    return Reach(
-        ports=sum(len(matcher.rows) for matcher in matchers),
-        partly_covered=[key for matcher in matchers for key in manager.partly_covered(matcher)],
-    )
+        return {"ports": None, "partly_covered": []}
+    fabrics = (each for each in core.engine.fabrics if silence.fabrics.allows(each.name))
+    matchers = [SilenceMatcher(silence, fabric) for fabric in fabrics]
+    partly = [key for matcher in matchers for key in manager.partly_covered(matcher)]
+    return {"ports": sum(len(matcher.rows) for matcher in matchers), "partly_covered": partly}
 
 
 def silence_routes(manager: OnCallManager) -> APIRouter:
@@ -175,7 +167,7 @@ def silence_routes(manager: OnCallManager) -> APIRouter:
         now = core.clock()
         silence = _new_silence(new, caller.name, now)
         await manager.write(lambda connection: silences.create(connection, silence))
-        shown = {"state": silence.state(now), "closings": [], **dict(_reach(manager, silence))}
+        shown = {"state": silence.state(now), "closings": [], **_reach(manager, silence)}
         return MadeSilence.model_validate(asdict(silence) | shown)
 
     @router.get("/api/v1/silences/{id}", summary="One silence, with a window's closing list")
