@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from fabricmon.fabric.count.baselines import GLITCH_FACTOR, MAX_COUNT, WRAP, Baselines, Samples
+from fabricmon.fabric.count.columns import LINK_DOWNS
 from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.table import NEVER, Array
 
@@ -18,6 +19,7 @@ LOW_READINGS = 3  # this many in a row confirm a fall that nothing else explains
 LONGEST_GLITCH = 300.0  # after this long, neither a cache nor a restarting agent explains a fall
 LONGEST_ZEROS = 86400.0  # for this long after a reset, the old traffic counts may still come back
 CACHE_INTERVALS = 10  # no cached answer is older than this many intervals
+SEVERAL_DROPS = 3  # a link takes seconds to train, so it rarely drops this often in one interval
 
 _ALL_ONES = WRAP - 1  # what a failed read of a 32-bit register gives
 
@@ -31,18 +33,25 @@ def screen(columns: Sequence[SourceColumn], ports: int) -> Iterator[tuple[int, S
     true come first, with their own times. The caller must count each before it asks for the next.
     """
     suspects = _find_suspects(columns)
+    if suspects and (outdated := _hold_outdated(columns, suspects.values(), ports)).any():
+        columns = [(each, samples.only(~outdated[samples.positions])) for each, samples in columns]
+        suspects = _find_suspects(columns)
     if any(each.held.any() for each in suspects.values()):
         evidence = _Evidence(suspects.values(), ports)
         for number, each in suspects.items():
             if confirmed := _release_held(each, evidence):
                 yield number, confirmed
         suspects = _find_suspects(columns)
-    if not suspects:
-        yield from enumerate(samples for _, samples in columns)
-        return
-    evidence = _Evidence(suspects.values(), ports)
+    if suspects and (began_blank := _find_blank_baselines(suspects.values(), ports)).any():
+        for baselines, samples in columns:
+            _replace_zeros(baselines, samples.only(began_blank[samples.positions]))
+        suspects = _find_suspects(columns)
+    evidence = _Evidence(suspects.values(), ports) if suspects else None
     for number, (_, samples) in enumerate(columns):
-        yield number, _judge(suspects[number], evidence) if number in suspects else samples
+        if evidence and number in suspects:
+            yield number, _judge(suspects[number], evidence)
+        elif len(samples.rows):
+            yield number, samples
 
 
 def _find_suspects(columns: Sequence[SourceColumn]) -> dict[int, "_Suspects"]:
@@ -54,7 +63,7 @@ def _find_suspects(columns: Sequence[SourceColumn]) -> dict[int, "_Suspects"]:
         odd = (gain > GLITCH_FACTOR * baselines.line_rate(samples.speed_bps)) | samples.restarted
         odd |= samples.values == _ALL_ONES
         if falls.used > 1:
-            own = falls.slot_map(int(samples.rows.max()) + 1)[samples.rows]
+            own = falls.slot_map(int(samples.rows.max(initial=0)) + 1)[samples.rows]
             watched = _is_traffic(baselines) | (samples.values >= falls.former[own])
             odd |= watched & (falls.reset_at[own] > samples.times - LONGEST_ZEROS)
             odd |= falls.held_at[own] > baselines.time[slots]
@@ -83,6 +92,7 @@ class _Suspects:
         self.baselines, self.column, self.chosen = baselines, column, chosen
         self.samples = samples = column.only(chosen)
         self.is_traffic = _is_traffic(baselines)
+        self.is_drops = baselines.signal.name == LINK_DOWNS.name
         self.is_error = baselines.signal.topic == "error"
         self.ports, falls = samples.positions, baselines.falls
         self.slots = baselines.claim(samples.rows)
@@ -129,6 +139,10 @@ class _Evidence:
         # Zero traffic is what an agent shows before it has read the hardware.
         self.blank = self._any(traffic, lambda s: s.fell & (s.value == 0))
         self.climbing = self._any(self._all, _is_climbing) & ~self.stale
+        self.still_low = self._any(errors, lambda s: s.held_low & s.fell & ~s.repeated)
+        self.still_low &= ~self.stale & ~self.blank
+        # A count that is back where it was shows that the held reading was wrong.
+        self.recovered = self._any(errors, lambda s: s.held_low & _has_continued(s))
 
         traffic_restarted = self._any(traffic, _has_restarted)
         rebooted = self._any(self._all, lambda s: s.samples.restarted)
@@ -137,7 +151,7 @@ class _Evidence:
         # Adapters keep some counters in firmware, where they outlive a restart of the host.
         traffic_kept = self._any(traffic, lambda s: s.before > 0)
         traffic_kept &= ~self._any(traffic, lambda s: s.fell)
-        continued = self._any(self._all, lambda s: ~s.fell & _is_near(s.before, s.value))
+        continued = self._any(self._all, _has_continued)
         errors_kept = self._any(errors, _has_barely_risen) & ~self._any(errors, lambda s: s.fell)
         self.counters_kept = traffic_kept | continued | errors_kept
 
@@ -149,6 +163,52 @@ class _Evidence:
         for each in columns:
             found[each.ports[test(each)]] = True
         return found
+
+
+def _hold_outdated(
+    columns: Sequence[SourceColumn], suspects: Iterable[_Suspects], ports: int
+) -> Array:
+    """Return the ports whose reading comes from a cache that was filled before their reset.
+
+    Their errors and traffic have started again from zero, and the traffic now shows its old count.
+    If it does so for several readings in a row, it was the reset that was false.
+    """
+    found, errors_reset = np.zeros(ports, bool), np.zeros(ports, bool)
+    for baselines, samples in columns:
+        if baselines.signal.topic == "error" and (falls := baselines.falls).used > 1:
+            own = falls.slot_map(int(samples.rows.max()) + 1)[samples.rows]
+            errors_reset[samples.positions] |= falls.reset_at[own] >= samples.times - LONGEST_GLITCH
+    for s in (each for each in suspects if each.is_traffic):
+        outdated = errors_reset[s.ports] & s.lately_reset & (s.before > 0) & (s.value <= MAX_COUNT)
+        outdated &= (s.value - s.before > 2 * s.max_gain) | _is_back_at_former(s)
+        outdated &= ~s.held | (s.baselines.falls.low_readings[s.fall_slots] < LOW_READINGS)
+        _hold(s, outdated)
+        found[s.ports[outdated]] = True
+    return found
+
+
+def _find_blank_baselines(suspects: Iterable[_Suspects], ports: int) -> Array:
+    """Return the ports that have only ever shown zeros, and now more traffic than was possible."""
+    found = np.zeros(ports, bool)
+    for s in (each for each in suspects if each.is_traffic):
+        impossible = (s.value > CACHE_INTERVALS * s.max_gain) & (s.value <= MAX_COUNT)
+        found[s.ports[impossible & (s.before == 0) & ~s.lately_reset]] = True
+    return found
+
+
+def _replace_zeros(baselines: Baselines, samples: Samples) -> None:
+    """Count from these samples on, where the baseline is zero."""
+    slots = baselines.claim(samples.rows)
+    zero = baselines.raw[slots] == 0
+    baselines.raw[slots[zero]] = samples.values[zero]
+
+
+def _is_back_at_former(s: _Suspects) -> Array:
+    """Return whether the counter has leapt to about its value from before its latest reset."""
+    back: Array = _is_near(s.former, s.value) & (10 * s.before <= s.former)
+    if s.is_drops:
+        back |= (s.before == 0) & (s.former >= SEVERAL_DROPS) & (np.abs(s.value - s.former) <= 1)
+    return back
 
 
 def _is_climbing(s: _Suspects) -> Array:
@@ -167,6 +227,15 @@ def _has_restarted(s: _Suspects) -> Array:
     return restarted
 
 
+def _has_continued(s: _Suspects) -> Array:
+    """Return whether the counter is so close above its baseline that it was not reset."""
+    close = _is_near(s.before, s.value)
+    if s.is_drops:
+        close |= (s.before >= SEVERAL_DROPS) & _has_barely_risen(s)
+    continued: Array = close & ~s.fell
+    return continued
+
+
 def _has_barely_risen(s: _Suspects) -> Array:
     """Return whether a small count has gained no more than a link's training adds to it."""
     barely: Array = (s.before > 0) & (s.value - s.before <= np.maximum(s.before / 2, 1))
@@ -175,7 +244,7 @@ def _has_barely_risen(s: _Suspects) -> Array:
 
 def _has_returned(s: _Suspects, counting_anew: Array) -> Array:
     """Return whether the counter has leapt back to its value from before a supposed reset."""
-    returned: Array = _is_near(s.former, s.value) & (10 * s.before <= s.former)
+    returned = _is_back_at_former(s)
     if s.is_traffic:
         returned |= s.value - s.before > 2 * s.max_gain
     else:
@@ -201,10 +270,12 @@ def _release_held(s: _Suspects, evidence: _Evidence) -> Samples | None:
 
     reset = s.held_low & ~s.repeated & evidence.climbing[s.ports]
     reset |= still_low & ((far_below & lasting) | (overdue & ~near))
-    reset &= ~superseded
+    # A glitch ends for all counters at once. So this one was cleared too, and is already past.
+    reset |= s.held_low & ~s.repeated & (s.value > s.before + 1) & evidence.still_low[s.ports]
+    reset &= ~superseded & (s.fell | ~evidence.recovered[s.ports])
     # The counter goes on from another value, and nothing can be said of the step to it.
     moving = s.leapt & (samples.values > s.held_value)
-    shifted = s.held & ~s.held_low & ~s.repeated & (moving | (s.leapt & overdue))
+    shifted = s.held & ~s.held_low & ~s.repeated & (moving | (s.leapt & overdue)) & ~s.regained
     shifted |= still_low & overdue & ~reset & ~superseded
 
     baselines.raw[s.slots[shifted]] = s.held_value[shifted]

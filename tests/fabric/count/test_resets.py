@@ -153,6 +153,7 @@ def test_a_register_that_reads_all_ones_once_counts_nothing():
         pytest.param((40, 7, 0), (100, 8, 0), (60, 1), id="kept, with training errors"),
         pytest.param((5000, 7, 90), (5001, 8, 0), (1, 1), id="kept, but not the RDMA counters"),
         pytest.param((5000, 7, 0), (5001, 0, 0), (1, 0), id="kept, but not the kernel's drops"),
+        pytest.param((5000, 7, 0), (1, 8, 0), (1, 1), id="cleared, but not the drops"),
         pytest.param((100, 7, 0), (120, 0, 0), (120, 0), id="cleared, and already past"),
         pytest.param((5000, 7, 90), (3, 1, 0), (3, 1), id="cleared"),
     ],
@@ -169,6 +170,56 @@ def test_counters_that_read_zero_first_after_a_reboot_and_then_prove_kept_are_no
     running = {"rx_bytes": 10**9, "crc_errors": 50_001, "link_downs": 8}
     tally = count([OLD, booting, running], ["a", "b", "b"])
     assert (tally.errors, tally.amounts["link_downs"]) == (1, 1)
+
+
+def as_values(*rows):
+    return [dict(zip(SIGNALS, row, strict=True)) for row in rows]
+
+
+def errors_and_drops(tally):
+    return tally.errors, tally.amounts["link_downs"]
+
+
+@pytest.mark.parametrize("zeros", [1, 4])
+def test_zeros_in_the_first_readings_are_no_baseline(zeros):
+    true = history([(1, 0)] * 5, BUSY)
+    assert totals(count([dict.fromkeys(SIGNALS, 0)] * zeros + true)) == gained(true)
+
+
+def test_the_first_errors_of_a_port_that_starts_from_zero_are_new():
+    assert errors_and_drops(count(as_values((0, 0, 0), (BUSY, 900, 4)))) == (900, 4)
+
+
+@pytest.mark.parametrize("behind", [1, 2, 5])
+@pytest.mark.parametrize("old_errors", [13, 50_000])
+def test_a_cache_that_still_shows_the_counts_from_before_a_reset_adds_nothing(behind, old_errors):
+    old = history([(0, 0)] * 5 + [(1, 0)], BUSY, OLD | {"crc_errors": old_errors})
+    new = history([(1, 0)] * 8, BUSY, {"rx_bytes": 10**9, "crc_errors": 2, "link_downs": 0})
+    true = old + new
+    both = [true[each] for n in range(len(true)) for each in (max(0, n - behind), n)]
+    assert errors_and_drops(count(both)) == (1 + 10, 0)
+
+
+def test_small_values_that_give_way_to_the_old_counts_for_good_were_no_reset():
+    true = history([(1, 0)] * 10, BUSY)
+    assert totals(count([*true[:2], *as_values((10**6, 0, 0)), *true[3:]])) == gained(true)
+
+
+def test_a_cleared_counter_that_soon_passes_its_old_count_loses_nothing():
+    values = [{"crc_errors": n, "link_downs": d} for n, d in ((40, 7), (0, 0), (30, 0), (60, 0))]
+    assert errors_and_drops(count(values)) == (60, 0)
+
+
+def test_a_few_drops_that_return_after_a_run_of_zeros_are_not_new():
+    old, zeros = {"crc_errors": 3, "link_downs": 7}, {"crc_errors": 0, "link_downs": 0}
+    assert errors_and_drops(count([old, *[zeros] * 4, old])) == (0, 0)
+
+
+def test_zeros_just_before_a_reboot_that_keeps_the_counts_invent_nothing():
+    rows = as_values((10**15, 50_000, 7), (0, 0, 0), (10**9, 50_001, 8))
+    first, zeros, rebooted = (port(**each) for each in rows)
+    before = reading(0, first, boot_id="a"), reading(10, zeros, boot_id="a")
+    assert errors_and_drops(Tally(*before, reading(600, rebooted, boot_id="b"))) == (1, 1)
 
 
 def test_a_second_poller_with_a_cache_raises_no_alert():
