@@ -28,10 +28,6 @@ def near_end(port: Port) -> Port:
     return min(port.ends, key=lambda end: (not end.observed, end.device.kind != "host", end.id))
 
 
-def count(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
-
-
 def speed(bps: float) -> str:
     return f"{bps / 1e9:.4g} Gb/s"
 

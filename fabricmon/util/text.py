@@ -14,8 +14,10 @@ def printable(text: object) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+def counted(count: float, noun: str) -> str:
+    """Write a count with its noun, as `1 link` or `1,200 links`. A fraction is rounded."""
+    whole = round(count)
+    return f"{whole:,} {noun}" + ("" if whole == 1 else "s")
 
 
 def link_text(port: PortReading) -> str:

@@ -11,6 +11,7 @@ from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.ports import Device, Port
+from fabricmon.util.text import counted
 
 CROWD = 4  # so many links of one device, or so many devices, don't fail together by chance
 AT_ONCE = 3  # so many hosts don't lose the same NIC's link in the same moment by chance
@@ -99,7 +100,7 @@ def _module(findings: Sequence[Finding], its_serials: list[str]) -> Finding:
     plugged = [port for port in ends if port.info.get("module_serial") in its_serials]
     # A twin-port module, or the wide end of a split cable, is several ports of one device.
     cages = list(dict.fromkeys(ports[0] for ports in map(module_ports, plugged) if ports))
-    links, fails = words.count(len(findings), "link"), MODULE_FAULTS[worst.kind]
+    links, fails = counted(len(findings), "link"), MODULE_FAULTS[worst.kind]
     if cages:
         inside = [port for port in plugged if port in module_ports(cages[0])]
         what = " or ".join(f"{c.info['module_serial']} in {c.device.name}" for c in cages)

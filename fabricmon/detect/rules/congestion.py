@@ -14,8 +14,8 @@ from fabricmon.detect import backpressure, chronic
 from fabricmon.detect.finding import Finding, measure
 from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
-from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
+from fabricmon.util.text import counted
 
 DROPS = ("rx_discards", "tx_discards", "rx_priority_discards", "tx_queue_discards")
 # Packets out of sequence are left out: adaptive routing reorders them by design.
@@ -44,7 +44,7 @@ def _words(bottleneck: chronic.Bottleneck) -> tuple[str, str]:
     hold = root.hold
     if bottleneck.shape == "widespread":
         return (
-            f"Congestion on {words.count(len(bottleneck.roots), 'link')}, worst at {hold.port}",
+            f"Congestion on {counted(len(bottleneck.roots), 'link')}, worst at {hold.port}",
             "No single link is the cause. Check the load, and run `fabricmon audit` to check the "
             "ECN and PFC settings.",
         )

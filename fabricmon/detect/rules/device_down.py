@@ -9,11 +9,11 @@ from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, either_end
 from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
-from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds
+from fabricmon.util.text import counted
 
 
 class Thresholds(RuleSettings):
@@ -58,13 +58,13 @@ def _finding(view: View, device: Device, links: list[Port], limits: Thresholds) 
     host, began = device.kind == "host", device.outage.start
     answers = any(view.fresh[port.row] and port.state == "down" for port in links)
     if answers:
-        summary = f"{device.name} is running, but has lost its {words.count(len(links), 'link')}"
+        summary = f"{device.name} is running, but has lost its {counted(len(links), 'link')}"
         action = f"Read the log of {device.name} for a driver, firmware or ASIC fault."
     elif host:
         summary = f"Host {device.name} is down or restarting"
         action = f"If nobody is restarting {device.name}, check its power and console."
     else:
-        summary = f"Switch {device.name} is down, with its {words.count(len(links), 'link')}"
+        summary = f"Switch {device.name} is down, with its {counted(len(links), 'link')}"
         action = f"Check the power and console of {device.name}. Do not touch its cables."
     repeat = _is_repeat(view, device, links, limits)
     if repeat:
@@ -87,7 +87,7 @@ def _finding(view: View, device: Device, links: list[Port], limits: Thresholds) 
         evidence=[
             Evidence(
                 type="measure",
-                text=f"{words.count(len(links), 'link')} of {device.name} went down, and {seen}",
+                text=f"{counted(len(links), 'link')} of {device.name} went down, and {seen}",
                 device=device.name,
                 signal="state",
                 value=round(view.now - began),

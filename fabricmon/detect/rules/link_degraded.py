@@ -12,6 +12,7 @@ from fabricmon.fabric import words
 from fabricmon.fabric.health import speed
 from fabricmon.fabric.health.limits import SpeedLimits, is_slower
 from fabricmon.fabric.ports import Port
+from fabricmon.util.text import counted
 
 PCIE_TOLERANCE = 0.75
 
@@ -43,7 +44,7 @@ def _slow_link(view: View, link: speed.SlowLink, limits: SpeedLimits) -> Finding
         text = f"runs {shortfalls[-1]}"
         evidence.append(measure(port, "speed_bps", bps, expected_bps, "b/s", text))
     if width < expected_width:
-        shortfalls.append(f"on {words.count(width, 'lane')} instead of {expected_width:.0f}")
+        shortfalls.append(f"on {counted(width, 'lane')} instead of {expected_width:.0f}")
         text = f"runs {shortfalls[-1]}"
         evidence.append(measure(port, "width", width, expected_width, "lanes", text))
     changed = max(view.table.speed_since[port.row], view.table.since[port.row])

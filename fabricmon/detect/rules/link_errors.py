@@ -25,6 +25,7 @@ from fabricmon.fabric.health.limits import (
 )
 from fabricmon.fabric.ports import Port
 from fabricmon.model.duration import format_duration
+from fabricmon.util.text import counted
 
 LONG_WINDOW = 7500.0  # 3e15 bits at 400 Gb/s: the least that can show a ratio of 1e-15
 TRICKLE_BUCKETS = 3  # the long window is for a steady trickle, not for one burst
@@ -58,13 +59,15 @@ def _lost_data(view: View, counter: Counter, limits: ErrorLimits) -> Iterator[Fi
             limit = max(limits.least_errors, ratio / 10 * bits * window)
             if count < limit or np.count_nonzero(amounts) < TRICKLE_BUCKETS:
                 continue
-        text = f"{words.count(count, ERRORS[name])} in {format_duration(window)}"
+        text = f"{counted(count, ERRORS[name])} in {format_duration(window)}"
         finding = _finding(view, port, name, text, critical, limits)
         finding.evidence = [
             measure(port, name, count, limit, "errors", f"{text}; the limit is {limit:.0f}")
         ]
-        counted = (amounts > 0) & (starts + counter.hours.width > view.now - window - MINUTE_BUCKET)
-        finding.began_at = _first_error(view, counter, port, float(starts[counted][0]))
+        with_errors = (amounts > 0) & (
+            starts + counter.hours.width > view.now - window - MINUTE_BUCKET
+        )
+        finding.began_at = _first_error(view, counter, port, float(starts[with_errors][0]))
         yield finding
 
 
@@ -105,13 +108,13 @@ def _histogram_tail(view: View, limits: ErrorLimits) -> Iterator[Finding]:
         if counter.column.index is not None and counter.column.index >= first_bin
     }
     for port in view.ports(view.up & (sum(bins.values()) >= limits.least_errors)):
-        counted = (n for n in bins if _has_bin(view, port, n))
-        reach = correctable_symbols(link_fec(view, port), port.info.get("fec"), counted)
+        reported = (n for n in bins if _has_bin(view, port, n))
+        reach = correctable_symbols(link_fec(view, port), port.info.get("fec"), reported)
         tail = {n: counts[port.row] for n, counts in bins.items() if n >= limits.tail_share * reach}
         if (count := sum(tail.values())) >= limits.least_errors:
             worst = max(n for n, seen in tail.items() if seen)
             text = (
-                f"{words.count(count, 'codeword')} had up to {worst} bad symbols, "
+                f"{counted(count, 'codeword')} had up to {worst} bad symbols, "
                 f"and FEC can correct {reach}"
             )
             finding = _finding(view, port, "fec_codewords", text, False, limits)

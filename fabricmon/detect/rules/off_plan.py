@@ -15,6 +15,7 @@ from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.intent import Miswired
 from fabricmon.fabric.ports import Port
 from fabricmon.model.settings import Seconds
+from fabricmon.util.text import counted
 
 MAX_LISTED = 8
 
@@ -83,7 +84,7 @@ def _unplanned(view: View, ports: list[Port], onset: float, limits: Thresholds) 
         severity="info",
         culprit=ports[0],
         also=[f"unplanned links since {onset:.0f}"],
-        summary=f"The plan lacks {words.count(len(ports), 'link')}, such as {links[0]}",
+        summary=f"The plan lacks {counted(len(ports), 'link')}, such as {links[0]}",
         action="Add them to the plan and reload, or remove the cables.",
         began_at=view.now,
         evidence=[_evidence(p, f"{words.link(p)} is not in the plan") for p in ports[:MAX_LISTED]],

@@ -18,6 +18,7 @@ from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.names import port_in_words
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.model.settings import Seconds, Share
+from fabricmon.util.text import counted
 
 # The subject that makes such a storm one fault, whichever links show it. Open alerts store it.
 UNSEEN = "a source that nobody watches"
@@ -82,8 +83,8 @@ def _finding(view: View, root: Root, holds: list[Hold], limits: Thresholds) -> F
     culprit, text, action = _blame(root, holds)
     victims = [victim for victim in root.victims if victim not in port.ends]
     hosts = {victim.device for victim in victims if victim.device.kind == "host"}
-    where = f" on {words.count(len(hosts), 'host')}" if hosts else ""
-    reach = f"; it blocks {words.count(len(victims), 'port')}{where}"
+    where = f" on {counted(len(hosts), 'host')}" if hosts else ""
+    reach = f"; it blocks {counted(len(victims), 'port')}{where}"
     return Finding(
         kind="credit_stall" if infiniband else "pause_storm",
         severity="critical",
@@ -135,7 +136,7 @@ def _blame(root: Root, holds: list[Hold]) -> tuple[Port | Device, str, str]:
     if holder and root.type == "switch":
         return (
             holder if len(holds) == 1 else holder.device,
-            f"{holder.device.name} blocks {words.count(len(holds), 'link')}, although nothing "
+            f"{holder.device.name} blocks {counted(len(holds), 'link')}, although nothing "
             "blocks the switch itself",
             f"Look at the buffers and queues of {holder.device.name}, starting with "
             f"{port_in_words(holder.name)}. If that port stays stuck, shut it and enable it again.",
@@ -149,7 +150,7 @@ def _blame(root: Root, holds: list[Hold]) -> tuple[Port | Device, str, str]:
     sides = [[hold.holder for hold in holds], [hold.waiter for hold in holds]]
     devices = Counter(end.device for side in sides for end in side if end)
     device, shared = devices.most_common(1)[0]
-    text = f"{words.count(len(holds), 'link')} are blocked by a device that is not monitored"
+    text = f"{counted(len(holds), 'link')} are blocked by a device that is not monitored"
     return device if shared > 1 else root.hold.port, text, action
 
 

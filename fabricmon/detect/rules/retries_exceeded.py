@@ -18,6 +18,7 @@ from fabricmon.fabric.count.windows import MINUTE_BUCKET, Window
 from fabricmon.fabric.health.limits import FAILED_REQUEST_WINDOW, RetryLimits
 from fabricmon.fabric.ports import Port
 from fabricmon.model.duration import format_duration
+from fabricmon.util.text import counted
 from fabricmon.util.times import rfc3339
 
 KIND = SIGNAL = "retries_exceeded"
@@ -105,7 +106,7 @@ def _action(nic: Port, drops: list[Port]) -> str:
 
 def _evidence(failures: Failures) -> Evidence:
     window = format_duration(FAILED_REQUEST_WINDOW)
-    text = f"{words.count(failures.requests, 'request')} failed in {window}"
+    text = f"{counted(failures.requests, 'request')} failed in {window}"
     return measure(failures.nic, SIGNAL, failures.requests, 1, "events", text)
 
 

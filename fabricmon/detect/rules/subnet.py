@@ -13,6 +13,7 @@ from fabricmon.fabric.ports import INIT, Device, Port
 from fabricmon.fabric.state import SubnetState
 from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds
+from fabricmon.util.text import counted
 
 
 class Thresholds(RuleSettings):
@@ -118,7 +119,7 @@ def _stuck(view: View, ports: list[Port], limits: Thresholds) -> Finding:
         culprit=first,
         also=[*links],
         interchangeable=True,
-        summary=f"{words.count(len(links), 'link')} stuck in the Init state: {words.some(links)}",
+        summary=f"{counted(len(links), 'link')} stuck in the Init state: {words.some(links)}",
         action="Check that a subnet manager runs (`sminfo`), and read its log for these ports.",
         began_at=began,
         evidence=[measure(ports[0], "state", view.now - began, limits.init_for, "seconds", text)],

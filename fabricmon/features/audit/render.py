@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
-from fabricmon.fabric import words
 from fabricmon.features.audit.comparison import AuditComparison
 from fabricmon.features.audit.report import (
     WORST_FIRST,
@@ -18,6 +17,7 @@ from fabricmon.features.audit.report import (
     Unjudged,
     Verdict,
 )
+from fabricmon.util.text import counted
 from fabricmon.web import charts, terminal
 from fabricmon.web.pages import render_page
 from fabricmon.web.terminal import Line, Styled
@@ -49,9 +49,9 @@ def _cell_text(value: Cell, unit: str = "") -> str:
 def _fabric_text(fabric: AuditedFabric) -> str:
     parts = [
         _LINK_LAYERS.get(fabric.link_layer or ""),
-        words.count(fabric.hosts, "host"),
+        counted(fabric.hosts, "host"),
         f"{fabric.switches:,} switch{'es' * (fabric.switches != 1)}",
-        words.count(fabric.links, "link"),
+        counted(fabric.links, "link"),
         f"from {fabric.window.start} to {fabric.window.end}" if fabric.window else None,
     ]
     return f"{fabric.name}: {', '.join(filter(None, parts))}"

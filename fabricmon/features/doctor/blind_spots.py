@@ -8,11 +8,12 @@ from fabricmon.detect.rule import Rule
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import NOT_A_CABLE
 from fabricmon.fabric.reported_ports import ReportedPort, join_ports
-from fabricmon.fabric.words import count, some
+from fabricmon.fabric.words import some
 from fabricmon.model.collector import Note
 from fabricmon.model.reading import Reading
 from fabricmon.model.settings import Settings
 from fabricmon.model.signals import SIGNALS
+from fabricmon.util.text import counted
 
 _SWITCHES = "watch the switches with the ib_fabric, ufm, snmp or gnmi collector"
 # By a rule's first need, or its topic: what is missing, and where it would come from.
@@ -99,7 +100,7 @@ def _blind(rule: Rule, how: str, unseen: Sequence[ReportedPort], ports: int) -> 
         why, fix = f"{full[0][0]} is saturated", "See the counters below."
     if len(unseen) == ports:
         return Note("warning", f"{rule.name} is {how}: {why}", fix)
-    where = f"{len(unseen):,} of {count(ports, 'port')} ({_names(unseen)})"
+    where = f"{len(unseen):,} of {counted(ports, 'port')} ({_names(unseen)})"
     return Note("info", f"{rule.name} is {how} on {where}: {why}", fix)
 
 

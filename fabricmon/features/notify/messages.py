@@ -16,6 +16,7 @@ from fabricmon.features.oncall.maintenance import ClosedWindow
 from fabricmon.features.oncall.manager import AlertStatus
 from fabricmon.model.duration import format_duration
 from fabricmon.util.addresses import split_address
+from fabricmon.util.text import counted
 from fabricmon.util.times import rfc3339
 
 MAX_LINES = 10
@@ -116,15 +117,15 @@ def _impact(alert: Alert) -> str:
     if alert.impact and alert.impact.jobs:
         jobs = [f"{job.id} {job.name}".strip() for job in alert.impact.jobs]
         tenants = f" of {words.some(alert.impact.tenants)}" if alert.impact.tenants else ""
-        parts.append(f"{words.count(len(jobs), 'job')} ({words.some(jobs)}){tenants}")
+        parts.append(f"{counted(len(jobs), 'job')} ({words.some(jobs)}){tenants}")
         if alert.impact.gpu_hours >= 0.05:
             parts.append(f"{alert.impact.gpu_hours:,.1f} GPU-hours so far")
     if alert.hosts:
-        parts.append(f"{words.count(len(alert.hosts), 'host')} ({words.some(alert.hosts, 5)})")
+        parts.append(f"{counted(len(alert.hosts), 'host')} ({words.some(alert.hosts, 5)})")
         if alert.impact and not alert.impact.jobs:
             parts.append("no job is known to run there")
     if alert.affected_count:
-        parts.append(words.count(alert.affected_count, "other port"))
+        parts.append(counted(alert.affected_count, "other port"))
     if alert.rail and parts:
         parts.append(f"rail {alert.rail}")
     return "; ".join(parts or ["no host is known to be affected"]) + "."
@@ -161,10 +162,10 @@ def of_digest(
     total = len(worst_first)
     return Message(
         title=line(
-            f"{heading(event, severity)}: digest of {words.count(total, 'alert')} over the page "
+            f"{heading(event, severity)}: digest of {counted(total, 'alert')} over the page "
             f"budget: {', '.join(f'{count} {kind}' for kind, count in kinds)} [{fabric}]"
         ),
-        impact=line(f"{words.count(len(hosts), 'host')} ({words.some(hosts, 5)})." * bool(hosts)),
+        impact=line(f"{counted(len(hosts), 'host')} ({words.some(hosts, 5)})." * bool(hosts)),
         action="See them all with `fabricmon alerts`. Work down `fabricmon repair list`, and mark "
         "the links that must wait as known.",
         details=listed([f"{a.current_severity}: {a.summary}" for a in worst_first], total),
@@ -178,7 +179,7 @@ def of_window(window: ClosedWindow, site: Site) -> Message:
     where = ", ".join(f"{name} {value}" for name, value in silence.selectors.items())
     return Message(
         title=line(
-            f"MAINTENANCE CLOSED on {where}: of {words.count(check.links, 'link')}, "
+            f"MAINTENANCE CLOSED on {where}: of {counted(check.links, 'link')}, "
             f"{', '.join(found) or 'all are back as they were'} [{window.fabric}]"
         ),
         action=f"See them all with `fabricmon silence show {silence.id}`." if found else "",

@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from fabricmon.detect.finding import Finding
 from fabricmon.detect.view import View
-from fabricmon.fabric import words
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.health.limits import ERRORS, is_link_error
 from fabricmon.fabric.health.state import STATE_NAMES, link_states
 from fabricmon.fabric.ports import Port
 from fabricmon.model.duration import format_duration
+from fabricmon.util.text import counted
 
 LEAST_COVERAGE = 0.9
 _FAULTS = {"link_downs": "drop", "link_recoveries": "retraining", **ERRORS}
@@ -90,7 +90,7 @@ class LinkTest:
 
     def _faults(self, view: View) -> list[str]:
         faults = [
-            f"{end}: {words.count(count, _FAULTS[name])}"
+            f"{end}: {counted(count, _FAULTS[name])}"
             for (end, name), count in self._increase.items()
             if count and name in _FAULTS
         ]

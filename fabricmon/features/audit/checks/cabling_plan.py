@@ -8,6 +8,7 @@ from fabricmon.fabric.intent import Cabling, Located, PlannedLink
 from fabricmon.features.audit.checks.base import FabricCheck, Patterns
 from fabricmon.features.audit.outcome import Outcome, too_little
 from fabricmon.features.audit.subject import Subject, is_linked
+from fabricmon.util.text import counted
 
 
 class CablingPlan(FabricCheck):
@@ -49,7 +50,7 @@ class CablingPlan(FabricCheck):
         outcome.cannot_judge("Planned links that are no longer reported", stale)
         counts = {"miswired": miswired, "missing": len(dark), "unplanned": len(unplanned)}
         text = ", ".join(f"{count:,} {word}" for word, count in counts.items())
-        outcome.summary = f"{words.count(cabling.size, 'planned link')}: {text}"
+        outcome.summary = f"{counted(cabling.size, 'planned link')}: {text}"
         for word, count in counts.items():
             outcome.figure(f"{word.capitalize()} links", count)
         return outcome

@@ -20,6 +20,7 @@ from fabricmon.features.audit.subject import Subject
 from fabricmon.model.settings import Settings, Share
 from fabricmon.util.quantities import parse_size, size_text
 from fabricmon.util.selector import Selector
+from fabricmon.util.text import counted
 
 MIN_SAMPLES = 3  # runs for a tail, or hosts for a median
 SIZE_TOLERANCE = 0.97  # tests round a size down to a multiple of the ranks
@@ -97,7 +98,7 @@ class ResultSet:
         run = self.first
         if run.is_perftest:
             return run.test + " both ways" * run.both_ways + " loopback" * run.loopback
-        shape = f"{words.count(len(run.ranks), 'rank')} on {words.count(len(run.hosts), 'host')}"
+        shape = f"{counted(len(run.ranks), 'rank')} on {counted(len(run.hosts), 'host')}"
         return f"{run.test or 'collective'}, {shape}"
 
     @property
@@ -140,7 +141,7 @@ def _judge(runs: list[BenchmarkRun], subjects: list[Subject], limits: Collective
     columns = ["Log", "Test", "Where", "Bytes", "Result", "In place", "Unit", "Share of line rate"]
     rows.sort(key=lambda row: -int(row[3] or 0))
     outcome.tables.append(Table(title="Results", columns=columns, rows=rows))
-    outcome.summary = _describe(kinds, outcome) or words.count(len(runs), "run")
+    outcome.summary = _describe(kinds, outcome) or counted(len(runs), "run")
     return outcome
 
 
@@ -208,7 +209,7 @@ def _judge_run(run: BenchmarkRun, series: ResultSet, outcome: Outcome) -> None:
             series.place,
             f"{series.kind} in {run.source} " + ("failed" if run.failure else "gave wrong values"),
             expected="a clean run",
-            actual=run.failure or words.count(run.wrong, "wrong value"),
+            actual=run.failure or counted(run.wrong, "wrong value"),
             fix="Run it again with NCCL_DEBUG=INFO, and read the kernel's log on its hosts.",
         )
 

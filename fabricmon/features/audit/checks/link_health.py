@@ -22,6 +22,7 @@ from fabricmon.features.audit.subject import Subject
 from fabricmon.features.audit.usage import Usage
 from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Share
+from fabricmon.util.text import counted
 
 MIN_ERRORS_TO_FAIL = 3  # errors come in bursts, so one or two say little of a rate
 _CLEAN = "Clean and reseat the cable at {}. If it goes on, replace the cable, then the modules."
@@ -138,10 +139,10 @@ def _is_in_use(subject: Subject, usage: Usage, port: Port) -> bool:
 def _drops(subject: Subject, usage: Usage, measures: Measures, port: Port) -> int:
     """Count the unexcused drops. The fabric knows those of the last week; counters, the rest."""
     noted = max(sum(usage.start <= time <= usage.end for time in end.downs) for end in port.ends)
-    counted = int(np.nan_to_num(measures.drops[[end.row for end in port.ends]]).max())
+    by_counter = int(np.nan_to_num(measures.drops[[end.row for end in port.ends]]).max())
     spans = [span for end in port.ends for span in (end.shut, end.device.outage)]
     excused = any(span.end + downs.STARTING_SECONDS >= usage.start for span in spans)
-    return noted if excused else max(noted, counted)
+    return noted if excused else max(noted, by_counter)
 
 
 def _judge_drops(
@@ -153,7 +154,7 @@ def _judge_drops(
     states = {end.state or "" for end in port.ends if table.since[end.row] <= usage.end}
     stuck = None if "admin_down" in states else min(states & {"down", "init"}, default=None)
     if drops > allowed:
-        message = f"Link {link} dropped {words.count(drops, 'time')}"
+        message = f"Link {link} dropped {counted(drops, 'time')}"
         message += ", and is down" if stuck == "down" else ""
         outcome.add("fail", port, message, expected=f"at most {allowed}", actual=drops, fix=fix)
     elif stuck:
@@ -162,7 +163,7 @@ def _judge_drops(
             "fail", port, f"Link {link} is not active", expected="up", actual=stuck, fix=fix
         )
     elif (count := np.fmax.reduce(measures.recoveries[[e.row for e in port.ends]])) > allowed:
-        message = f"Link {link} retrained {words.count(count, 'time')} without dropping"
+        message = f"Link {link} retrained {counted(count, 'time')} without dropping"
         outcome.add(
             "warn", port, message, expected=f"at most {allowed}", actual=int(count), fix=fix
         )
@@ -185,7 +186,7 @@ def _judge_errors(subject: Subject, measures: Measures, port: Port, outcome: Out
             outcome.add(
                 "fail" if proven else "warn",
                 end,
-                f"{end} received {words.count(errors, 'error')} in {bits:.1e} bits",
+                f"{end} received {counted(errors, 'error')} in {bits:.1e} bits",
                 expected=f"BER at most {ber:g}",
                 actual=f"{errors / bits:.1e}, and at most {bounds[-1]:.1e}",
                 fix=_CLEAN.format(words.both_ends(end)),
@@ -302,7 +303,7 @@ def _describe(rows: list[list[Cell]], usage: Usage, outcome: Outcome) -> None:
     outcome.tables.append(Table(title="Links", columns=_COLUMNS, rows=rows))
     passed = sum(row[3] == "pass" for row in rows)
     span = format_duration(usage.end - usage.start)
-    outcome.summary = f"{passed:,} of {words.count(len(rows), 'link')} proven sound over {span}"
+    outcome.summary = f"{passed:,} of {counted(len(rows), 'link')} proven sound over {span}"
     outcome.figure(
         "Links proven sound", rounded(100 * passed / max(len(rows), 1)), "%", better="higher"
     )

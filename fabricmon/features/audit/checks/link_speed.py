@@ -16,6 +16,7 @@ from fabricmon.fabric.view import FabricView
 from fabricmon.features.audit.checks.base import FabricCheck, Positive
 from fabricmon.features.audit.outcome import Outcome, too_little
 from fabricmon.features.audit.subject import Subject
+from fabricmon.util.text import counted
 
 _DISTANCES = {
     "switch": "on its GPU's PCIe switch",
@@ -102,7 +103,7 @@ def _shortfalls(view: FabricView, link: SlowLink) -> Iterator[tuple[str, str]]:
     if is_slower(bps, link.expected_speed_bps):
         yield words.speed(link.expected_speed_bps), words.speed(bps)
     if width < link.expected_width:
-        yield words.count(link.expected_width, "lane"), words.count(width, "lane")
+        yield counted(link.expected_width, "lane"), counted(width, "lane")
 
 
 def _slow_pcie(subject: Subject, outcome: Outcome) -> None:
@@ -163,8 +164,8 @@ def _absent_nics(subject: Subject, outcome: Outcome) -> None:
                     "warn",
                     host,
                     f"{host.name} has no link on rail {names}, though comparable hosts have",
-                    expected=words.count(usual.sum(), "rail"),
-                    actual=words.count((usual & ~lacking).sum(), "rail"),
+                    expected=counted(usual.sum(), "rail"),
+                    actual=counted((usual & ~lacking).sum(), "rail"),
                     fix="Check that the NIC is there, in the right link mode, and cabled.",
                 )
 

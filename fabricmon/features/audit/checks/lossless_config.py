@@ -14,6 +14,7 @@ from fabricmon.features.audit.outcome import Outcome, not_applicable, too_little
 from fabricmon.features.audit.subject import Subject
 from fabricmon.features.audit.usage import Usage
 from fabricmon.model.settings import Share
+from fabricmon.util.text import counted
 
 BUSY = 0.01  # of line rate; below it a port's traffic says nothing of the jobs
 # A healthy run makes some pauses. These many are the way in which the fabric holds senders back.
@@ -100,7 +101,7 @@ class LosslessConfig(FabricCheck):
             outcome.notes.append("No traffic was measured, so only the settings were checked")
         _coverage(subject, scope, outcome)
         faulty = len({(finding.device, finding.port) for finding in outcome.findings})
-        outcome.summary = f"Findings on {faulty:,} of {words.count(len(scope), 'port')}"
+        outcome.summary = f"Findings on {faulty:,} of {counted(len(scope), 'port')}"
         outcome.figure("Ports with a RoCE finding", faulty)
         return outcome
 
@@ -197,7 +198,7 @@ def _drops(usage: Usage, ports: list[Port], outcome: Outcome) -> None:
                     port,
                     f"{port} dropped packets on lossless priority {priority}",
                     expected="0 packets",
-                    actual=words.count(drops[port.row], "packet"),
+                    actual=counted(drops[port.row], "packet"),
                     fix=fix,
                 )
 

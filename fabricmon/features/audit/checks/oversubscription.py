@@ -16,6 +16,7 @@ from fabricmon.features.audit.report import Cell, Table
 from fabricmon.features.audit.subject import Subject, is_linked
 from fabricmon.features.audit.tiers import Tiers
 from fabricmon.util.quantities import parse_ratio, ratio_text
+from fabricmon.util.text import counted
 
 ROUNDING = 1.01
 MIN_SAME_MODEL = 2
@@ -152,9 +153,9 @@ def _judge_switch(
     problems, expected, actual = [], [], []
     fix = "Add uplinks or move hosts off it" + ("." if stated else ", or state the intended ratio.")
     if have < should:
-        problems.append(f"lacks {words.count(should - have, 'uplink')}")
-        expected.append(words.count(should, "uplink"))
-        actual.append(words.count(have, "uplink"))
+        problems.append(f"lacks {counted(should - have, 'uplink')}")
+        expected.append(counted(should, "uplink"))
+        actual.append(counted(have, "uplink"))
         fix = _restore(each, tier)
     if over:
         problems.append(f"is oversubscribed {_text(each.ratio)}" if have else "reaches no spine")

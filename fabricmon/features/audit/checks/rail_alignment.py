@@ -6,6 +6,7 @@ from fabricmon.fabric.rails import Misplaced
 from fabricmon.features.audit.checks.base import FabricCheck
 from fabricmon.features.audit.outcome import Outcome, not_applicable, too_little
 from fabricmon.features.audit.subject import Subject
+from fabricmon.util.text import counted
 
 
 class RailAlignment(FabricCheck):
@@ -16,7 +17,7 @@ class RailAlignment(FabricCheck):
         cabled_hosts = {port.device for port in rails.cells if port.peer}
         if rails.optimised is None or len(cabled_hosts) < ENOUGH_HOSTS:
             return too_little(
-                f"The cabling of {words.count(len(cabled_hosts), 'host')} is known",
+                f"The cabling of {counted(len(cabled_hosts), 'host')} is known",
                 f"It takes {ENOUGH_HOSTS} hosts to infer each leaf's rail: "
                 "give an ibnetdiscover dump, or turn LLDP on",
             )
@@ -26,7 +27,7 @@ class RailAlignment(FabricCheck):
             )
         outcome = Outcome(
             f"{len(rails.misplaced):,} of {len(rails.cells):,} NICs are misplaced, on "
-            f"{words.count(len(rails.hosts), 'host')} with {words.count(len(rails.names), 'rail')}"
+            f"{counted(len(rails.hosts), 'host')} with {counted(len(rails.names), 'rail')}"
         )
         for each in rails.misplaced:
             leaf = each.belongs_on.name if each.belongs_on else f"a leaf of rail {each.rail}"

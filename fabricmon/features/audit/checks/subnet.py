@@ -15,6 +15,7 @@ from fabricmon.features.audit.checks.base import FabricCheck
 from fabricmon.features.audit.checks.lossless_config import add_drift
 from fabricmon.features.audit.outcome import Outcome, not_applicable, too_little
 from fabricmon.features.audit.subject import Subject
+from fabricmon.util.text import counted
 
 FULL_MEMBER = 0x8000
 DEFAULT_PARTITION = 0x7FFF
@@ -68,7 +69,7 @@ def _managers(subject: Subject, state: SubnetState, outcome: Outcome) -> str:
             Place(
                 masters[0] if masters else state.master.device if state.master else state.reporter
             ),
-            f"Subnet {subnet.name} has {words.count(len(masters), 'master manager')}",
+            f"Subnet {subnet.name} has {counted(len(masters), 'master manager')}",
             expected="one master",
             actual=words.some(masters) or "none",
             fix="Give the managers one SM_Key and distinct priorities."
@@ -127,7 +128,7 @@ def _partition_keys(subject: Subject, outcome: Outcome) -> str:
                 actual=_text(own),
                 fix=f"Unless it is another tenant's, correct its GUIDs in {_PARTITIONS}.",
             )
-    return f"{words.count(len(set(held.values())), 'set')} of partition keys"
+    return f"{counted(len(set(held.values())), 'set')} of partition keys"
 
 
 def _add_keys(
