@@ -18,7 +18,8 @@ from fabricmon.fabric.table import NEVER, Array
 LOW_READINGS = 3  # this many in a row confirm a fall that nothing else explains
 LONGEST_GLITCH = 300.0  # after this long, neither a cache nor a restarting agent explains a fall
 LONGEST_ZEROS = 86400.0  # for this long after a reset, the old traffic counts may still come back
-CACHE_INTERVALS = 10  # no cached answer is older than this many intervals
+CACHE_INTERVALS = 10  # no cached answer is older than this many intervals, or than CACHE_SECONDS
+CACHE_SECONDS = 120.0  # two pollers under one source name make its interval look very short
 SEVERAL_DROPS = 3  # a link takes seconds to train, so it rarely drops this often in one interval
 
 _ALL_ONES = WRAP - 1  # what a failed read of a 32-bit register gives
@@ -46,9 +47,20 @@ def screen(columns: Sequence[SourceColumn], ports: int) -> Iterator[tuple[int, S
         for baselines, samples in columns:
             _replace_zeros(baselines, samples.only(began_blank[samples.positions]))
         suspects = _find_suspects(columns)
-    evidence = _Evidence(suspects.values(), ports) if suspects else None
+    if not suspects:
+        yield from ((n, samples) for n, (_, samples) in enumerate(columns) if len(samples.rows))
+        return
+    evidence = _Evidence(suspects.values(), ports)
+    if (cleared := evidence.all_cleared).any():
+        # As after a reboot, a counter that did not fall may already be past its old count.
+        columns = [
+            (each, replace(samples, restarted=samples.restarted | cleared[samples.positions]))
+            for each, samples in columns
+        ]
+        suspects = _find_suspects(columns)
+        evidence = _Evidence(suspects.values(), ports)
     for number, (_, samples) in enumerate(columns):
-        if evidence and number in suspects:
+        if number in suspects:
             yield number, _judge(suspects[number], evidence)
         elif len(samples.rows):
             yield number, samples
@@ -139,7 +151,7 @@ class _Evidence:
         # Zero traffic is what an agent shows before it has read the hardware.
         self.blank = self._any(traffic, lambda s: s.fell & (s.value == 0))
         self.climbing = self._any(self._all, _is_climbing) & ~self.stale
-        self.still_low = self._any(errors, lambda s: s.held_low & s.fell & ~s.repeated)
+        self.still_low = self._any(errors, _has_stayed_low)
         self.still_low &= ~self.stale & ~self.blank
         # A count that is back where it was shows that the held reading was wrong.
         self.recovered = self._any(errors, lambda s: s.held_low & _has_continued(s))
@@ -147,6 +159,7 @@ class _Evidence:
         traffic_restarted = self._any(traffic, _has_restarted)
         rebooted = self._any(self._all, lambda s: s.samples.restarted)
         self.cleared = traffic_restarted | (rebooted & ~self.stale)
+        self.all_cleared = traffic_restarted & ~self.stale & self._any(errors, lambda s: s.fell)
 
         # Adapters keep some counters in firmware, where they outlive a restart of the host.
         traffic_kept = self._any(traffic, lambda s: s.before > 0)
@@ -211,6 +224,12 @@ def _is_back_at_former(s: _Suspects) -> Array:
     return back
 
 
+def _has_stayed_low(s: _Suspects) -> Array:
+    """Return whether the counter shows its held value again, more than one below its baseline."""
+    stayed: Array = s.held_low & (s.value == s.held_value) & (s.value < s.before - 1)
+    return stayed & ~s.repeated
+
+
 def _is_climbing(s: _Suspects) -> Array:
     """Return whether the counter has gone on counting from a low value."""
     low = np.where(s.held_value > 0, s.held_value, s.value)
@@ -220,7 +239,8 @@ def _is_climbing(s: _Suspects) -> Array:
 
 def _has_restarted(s: _Suspects) -> Array:
     """Return whether traffic has started again from zero, further down than a cache explains."""
-    cached = s.baselines.line_rate(s.samples.speed_bps) * CACHE_INTERVALS * s.samples.interval
+    oldest = np.maximum(CACHE_INTERVALS * s.samples.interval, CACHE_SECONDS)
+    cached = s.baselines.line_rate(s.samples.speed_bps) * oldest
     restarted: Array = (
         s.fell & (s.value > 0) & (s.value <= s.max_gain) & (s.before - s.value > cached)
     )
@@ -270,8 +290,8 @@ def _release_held(s: _Suspects, evidence: _Evidence) -> Samples | None:
 
     reset = s.held_low & ~s.repeated & evidence.climbing[s.ports]
     reset |= still_low & ((far_below & lasting) | (overdue & ~near))
-    # A glitch ends for all counters at once. So this one was cleared too, and is already past.
-    reset |= s.held_low & ~s.repeated & (s.value > s.before + 1) & evidence.still_low[s.ports]
+    # A glitch ends for all counters at once. So this one was cleared too, and has caught up.
+    reset |= s.held_low & ~s.repeated & ~s.fell & ~s.leapt & evidence.still_low[s.ports]
     reset &= ~superseded & (s.fell | ~evidence.recovered[s.ports])
     # The counter goes on from another value, and nothing can be said of the step to it.
     moving = s.leapt & (samples.values > s.held_value)

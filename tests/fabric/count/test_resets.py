@@ -205,9 +205,28 @@ def test_small_values_that_give_way_to_the_old_counts_for_good_were_no_reset():
     assert totals(count([*true[:2], *as_values((10**6, 0, 0)), *true[3:]])) == gained(true)
 
 
-def test_a_cleared_counter_that_soon_passes_its_old_count_loses_nothing():
-    values = [{"crc_errors": n, "link_downs": d} for n, d in ((40, 7), (0, 0), (30, 0), (60, 0))]
-    assert errors_and_drops(count(values)) == (60, 0)
+@pytest.mark.parametrize(
+    "rows", [[(40, 7), (0, 0), (30, 0), (60, 0)], [(40, 1), (0, 0), (0, 1), (0, 2)]]
+)
+def test_a_cleared_counter_that_soon_catches_up_with_its_old_count_loses_nothing(rows):
+    values = [{"crc_errors": crc, "link_downs": drops} for crc, drops in rows]
+    assert errors_and_drops(count(values)) == rows[-1]
+
+
+def test_a_counter_that_is_past_its_old_count_when_the_port_is_seen_cleared_loses_nothing():
+    assert errors_and_drops(count(as_values((10**15, 50, 4), (10**9, 200, 0)))) == (200, 0)
+
+
+@pytest.mark.parametrize("age", [30, 60])
+def test_a_cache_of_a_port_that_has_just_started_is_no_reset(age):
+    readings = [
+        reading(stamp, port(rx_bytes=10**9 + then * 2 * 10**10, crc_errors=50_000 + then // 10))
+        for time in range(0, 110, 10)
+        for stamp, then in ((time, time), (time + 1, max(0, time - age)))
+    ]
+    for each in readings:
+        each.interval = None
+    assert Tally(*readings).errors == 10
 
 
 def test_a_few_drops_that_return_after_a_run_of_zeros_are_not_new():
