@@ -10,7 +10,7 @@ from pydantic import create_model
 
 from fabricmon.daemon.config import Config
 from fabricmon.model.duration import format_duration
-from fabricmon.model.settings import Settings
+from fabricmon.model.settings import TYPE_NAME_KEY, Settings
 from fabricmon.util.plugins import collector_class, installed_collectors
 
 Schema = dict[str, Any]
@@ -35,6 +35,7 @@ rules:
 ```
 
 - A duration is seconds, or text such as `90s`, `10m`, `10 min`, `24h` or `7d`.
+- A ratio is a number, or text such as `3:2`. A size is bytes, or text such as `64KiB` or `8GiB`.
 - A secret is text, `{env: NAME}` or `{file: PATH}`.
 - A relative path starts from the file's folder.
 - An unknown key or a bad value exits with 2, and names the line and the nearest right key.
@@ -54,9 +55,8 @@ def config_schema() -> Schema:
     collectors = create_model("Collectors", __base__=Settings, **sections)
     whole = create_model("Config", __base__=Config, collectors=(collectors | None, None))
     schema = whole.model_json_schema()
-    schema["properties"]["collectors"]["description"] = Config.model_fields[
-        "collectors"
-    ].description
+    description = Config.model_fields["collectors"].description
+    schema["properties"]["collectors"]["description"] = description
     return schema
 
 
@@ -87,21 +87,21 @@ def _sections(schema: Schema, known: Schema, path: str) -> Iterator[tuple[str, S
 
 
 def _choices(key: Schema) -> list[Schema]:
-    return [each for inner in key.get("anyOf", ()) for each in _choices(inner)] or [key]
+    """Return the members of a union. A type with a name of its own counts as one."""
+    members = () if TYPE_NAME_KEY in key else key.get("anyOf", ())
+    return [each for member in members for each in _choices(member)] or [key]
 
 
 def _type_of(key: Schema) -> str:
-    choices = [each for each in _choices(key) if each.get("type") != "null"]
-    types = [each.get("format") or each.get("type", "object") for each in choices]
-    if types == ["number", "string"]:
-        return "duration"
-    if types == ["string", "object"] and not key["section"]:  # as `Secret` is given
-        return "secret"
-    words = (
-        f"`{each['const']}`" if "const" in each else _TYPE_WORDS.get(kind, "text")
-        for each, kind in zip(choices, types, strict=True)
-    )
+    words = (_word_for(each) for each in _choices(key) if each.get("type") != "null")
     return " or ".join(dict.fromkeys(words))
+
+
+def _word_for(choice: Schema) -> str:
+    if "const" in choice:
+        return f"`{choice['const']}`"
+    kind = choice.get("format") or choice.get("type", "object")
+    return choice.get(TYPE_NAME_KEY) or _TYPE_WORDS.get(kind, "text")
 
 
 def _default_of(key: Schema) -> str:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, m
 
 from fabricmon.model.duration import parse_duration
 
+TYPE_NAME_KEY = "x-type-name"
 _MAX_SECRET_BYTES = 2**20
 
 
@@ -62,11 +63,21 @@ def _resolve_secret(value: Any) -> Any:
     return value
 
 
+def type_name(name: str) -> Any:
+    """Name a type for the config reference, where a ratio would otherwise look like a duration."""
+    return Field(json_schema_extra={TYPE_NAME_KEY: name})
+
+
 Seconds = Annotated[
-    float, Field(gt=0), BeforeValidator(parse_duration, json_schema_input_type=float | str)
+    float,
+    Field(gt=0),
+    BeforeValidator(parse_duration, json_schema_input_type=float | str),
+    type_name("duration"),
 ]
 Share = Annotated[float, Field(gt=0, le=1)]
 Secret = Annotated[
-    SecretStr, BeforeValidator(_resolve_secret, json_schema_input_type=str | dict[str, str])
+    SecretStr,
+    BeforeValidator(_resolve_secret, json_schema_input_type=str | dict[str, str]),
+    type_name("secret"),
 ]
 """A secret is given as text, `{env: NAME}` or `{file: PATH}`. It prints as stars."""

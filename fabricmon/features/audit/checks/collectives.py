@@ -17,7 +17,7 @@ from fabricmon.features.audit.checks.base import AuditCheck, Pattern, Positive
 from fabricmon.features.audit.outcome import Outcome, rounded, too_little
 from fabricmon.features.audit.report import Cell, Chart, Table
 from fabricmon.features.audit.subject import Subject
-from fabricmon.model.settings import Settings, Share
+from fabricmon.model.settings import Settings, Share, type_name
 from fabricmon.util.quantities import parse_size, size_text
 from fabricmon.util.selector import Selector
 from fabricmon.util.text import counted
@@ -31,7 +31,12 @@ _TUNE = (
 )
 
 
-Size = Annotated[int, Field(ge=1), BeforeValidator(parse_size, json_schema_input_type=int | str)]
+Size = Annotated[
+    int,
+    Field(ge=1),
+    BeforeValidator(parse_size, json_schema_input_type=int | str),
+    type_name("size"),
+]
 
 
 class BandwidthTarget(Settings):

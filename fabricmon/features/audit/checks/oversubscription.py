@@ -15,6 +15,7 @@ from fabricmon.features.audit.outcome import Outcome, not_applicable, rounded, t
 from fabricmon.features.audit.report import Cell, Table
 from fabricmon.features.audit.subject import Subject, is_linked
 from fabricmon.features.audit.tiers import Tiers
+from fabricmon.model.settings import type_name
 from fabricmon.util.quantities import parse_ratio, ratio_text
 from fabricmon.util.text import counted
 
@@ -39,7 +40,9 @@ class Capacity:
         return self.down_bps / self.up_bps if self.up_bps else np.inf
 
 
-Ratio = Annotated[Positive, BeforeValidator(parse_ratio, json_schema_input_type=float | str)]
+Ratio = Annotated[
+    Positive, BeforeValidator(parse_ratio, json_schema_input_type=float | str), type_name("ratio")
+]
 
 
 class Oversubscription(FabricCheck):
