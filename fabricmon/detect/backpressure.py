@@ -13,17 +13,14 @@ from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Input, measure
 from fabricmon.detect.tracing import Hold, Pressure
 from fabricmon.detect.view import View
+from fabricmon.fabric.health.traffic import BYTES, IN, OUT, TIME, WAIT
 from fabricmon.fabric.table import Array
 
-OUT, IN = 0, 1
-TIME = (("pfc_rx_seconds", "pause_rx_seconds"), ("pfc_tx_seconds", "pause_tx_seconds"))
 FRAMES = (
     ("pfc_rx_frames", "pfc_rx_all_frames", "pause_rx_frames"),
     ("pfc_tx_frames", "pfc_tx_all_frames", "pause_tx_frames"),
 )
 EVENTS = ("pfc_watchdog_events", "pfc_storm_events")
-BYTES = ("tx_bytes", "rx_bytes")
-WAIT = "xmit_wait_ticks"
 SIGNALS = (*TIME[OUT], *TIME[IN], *FRAMES[OUT], *FRAMES[IN], *EVENTS, WAIT)
 
 LONGEST_PAUSE_BITS = 65535 * 512

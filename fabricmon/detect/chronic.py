@@ -10,12 +10,12 @@ from pydantic import Field
 
 from fabricmon.detect import backpressure
 from fabricmon.detect.alert import Evidence
-from fabricmon.detect.backpressure import IN, OUT
 from fabricmon.detect.finding import Finding, measure
 from fabricmon.detect.tracing import FULL, Hold, Pressure, Root, Trace
 from fabricmon.detect.unwatched import suspects
 from fabricmon.detect.view import View
 from fabricmon.fabric.health.limits import RuleSettings
+from fabricmon.fabric.health.traffic import IN, OUT
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
 from fabricmon.fabric.view import median_known

@@ -11,10 +11,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fabricmon.detect import backpressure
-from fabricmon.detect.backpressure import IN, OUT, STILL
+from fabricmon.detect.backpressure import STILL
 from fabricmon.detect.tracing import Hold, Pressure, Trace
 from fabricmon.detect.view import View
 from fabricmon.fabric.count.windows import MINUTES_KEPT
+from fabricmon.fabric.health.traffic import IN, OUT
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
 

@@ -42,10 +42,16 @@ class FabricView:
         return self.table.fresh_until >= self.now
 
     @cached_property
+    def down(self) -> Array:
+        """Ports whose link is known to be down, at either end."""
+        own = self.fresh & (self.table.state > UP)
+        down: Array = own | self.far(own)
+        return down
+
+    @cached_property
     def up(self) -> Array:
-        """Physical ports whose link is not known to be down, at either end."""
-        down = self.fresh & (self.table.state > UP)
-        up: Array = self.table.is_cable & ~down & ~self.far(down)
+        """Physical ports whose link is not known to be down."""
+        up: Array = self.table.is_cable & ~self.down
         return up
 
     @cached_property

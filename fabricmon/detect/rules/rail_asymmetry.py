@@ -17,6 +17,7 @@ from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.windows import MINUTE_BUCKET
 from fabricmon.fabric.health.limits import RuleSettings
+from fabricmon.fabric.health.traffic import BYTES
 from fabricmon.fabric.names import port_in_words
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.rails import is_a_whole_set
@@ -87,7 +88,7 @@ def _words(view: View, bottleneck: chronic.Bottleneck) -> tuple[str, str]:
 
 def _by_traffic(view: View, limits: Thresholds) -> Iterator[Finding]:
     rails, window = view.rails, limits.lasting * chronic.WINDOW_FACTOR
-    rates = np.array([view.mean_rate(window, name) for name in backpressure.BYTES])
+    rates = np.array([view.mean_rate(window, name) for name in BYTES])
     bps = 8 * np.fmax.reduce(backpressure.both_ends(view, rates), axis=0)
     cells = np.where(view.up, bps, np.nan)[rails.grid]
     typical = median_known(cells, axis=1)
@@ -140,12 +141,10 @@ def _slow_seconds(view: View, nic: Port, limits: Thresholds) -> float:
     ports = view.fabric.ports.at(rows)
     up_since = max(view.table.since[end.row] for end in nic.ends)  # a NIC that is down is not slow
     since = max(view.now - limits.lasting * chronic.WINDOW_FACTOR, float(up_since))
-    newest = max(
-        counter.minutes.newest for counter in view.counters(*backpressure.BYTES) if counter.minutes
-    )
+    newest = max(counter.minutes.newest for counter in view.counters(*BYTES) if counter.minutes)
     size = max(0, 1 + newest - int(since / MINUTE_BUCKET))
     rates, seconds = np.zeros((len(ports), size)), np.zeros(size)
-    for counter in view.counters(*backpressure.BYTES):
+    for counter in view.counters(*BYTES):
         assert counter.minutes
         for number, port in enumerate(ports):
             for end in port.ends:
@@ -186,7 +185,7 @@ def _finding(
         action=action,
         began_at=view.now - limits.lasting,
         evidence=[measure(nic, "tx_bytes", share, limits.traffic_share, "ratio", text)],
-        inputs=either_end(nics[:64], *backpressure.BYTES),
+        inputs=either_end(nics[:64], *BYTES),
         clear_after=limits.clear_after,
         opens=_slow_seconds(view, nic, limits) >= limits.lasting,
         wait=30,  # the other hosts of its job may be a reading behind

@@ -1,4 +1,4 @@
-"""How healthy a link is: its state, speed, errors, light and flaps, against one set of limits.
+"""How healthy a link is: its state, speed, errors, light, flaps and traffic, by one set of limits.
 
 `limits`, `flaps` and `single_reading` import no NumPy, because `fabricmon check` must start fast.
 """

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from fabricmon.detect.backpressure import IN, OUT, TIME, WAIT
 from fabricmon.detect.rules.congestion import DROPS, RESENDS
-from fabricmon.fabric.count.counters import RECENT_SAMPLES, Counter
-from fabricmon.fabric.health import speed
+from fabricmon.fabric.count.counters import Counter
+from fabricmon.fabric.health import speed, traffic
 from fabricmon.fabric.health.errors import link_errors
 from fabricmon.fabric.health.limits import LinkLimits
 from fabricmon.fabric.health.state import STATE_NAMES, link_states
+from fabricmon.fabric.health.traffic import IN, OUT
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
 from fabricmon.fabric.view import FabricView
@@ -23,6 +23,7 @@ class ScrapeView(FabricView):
     def __init__(self, fabric: Fabric, now: float, limits: LinkLimits) -> None:
         super().__init__(fabric, now)
         self.limits = limits
+        self.rows = np.arange(self.size)
 
 
 Measure = Callable[[ScrapeView], Array]  # by port row
@@ -33,13 +34,7 @@ STATES = ("up", "init", "down", "admin_down", "unused", "stale", "unknown")
 
 
 def rate(view: ScrapeView, counter: Counter) -> Array:
-    """Return the mean of a counter's latest rates."""
-    rates = counter.rates[:, : counter.used]
-    mean = rates.sum(0) / RECENT_SAMPLES
-    mean = np.where(np.isnan(mean), rates[0], mean)
-    mean[counter.fresh_until[: counter.used] < view.now] = np.nan
-    by_row: Array = mean[counter.slot_map(view.size)]
-    return by_row
+    return traffic.recent_rate(view, view.rows, counter)
 
 
 def _highest(view: ScrapeView, arrays: Iterable[Array]) -> Array:
@@ -54,10 +49,6 @@ def _added(view: ScrapeView, arrays: Iterable[Array]) -> Array:
     for array in arrays:
         total = np.fmax(np.fmax(total, array), total + array)
     return total
-
-
-def _highest_rate(view: ScrapeView, *names: str) -> Array:
-    return _highest(view, (rate(view, counter) for counter in view.counters(*names)))
 
 
 def rate_of(*names: str) -> Measure:
@@ -80,7 +71,7 @@ discards = _increase_of(*DROPS)
 
 
 def errors(view: ScrapeView) -> Array:
-    return link_errors(view.fabric, np.arange(view.size), lambda name: _increase_of(name)(view))
+    return link_errors(view.fabric, view.rows, lambda name: _increase_of(name)(view))
 
 
 def errors_at_both_ends(view: ScrapeView) -> Array:
@@ -89,28 +80,26 @@ def errors_at_both_ends(view: ScrapeView) -> Array:
 
 
 def load(view: ScrapeView) -> Array:
-    return np.where(view.up, view.once(tx_bytes) * 8 / view.speed_bps, np.nan)
+    sent: Array = traffic.load(view, view.rows)[OUT]
+    return sent
 
 
 def xmit_wait(view: ScrapeView) -> Array:
-    share: Array = _highest_rate(view, WAIT) * view.table.wait_tick_bits / view.speed_bps
-    return np.minimum(share, 1)
+    return traffic.xmit_wait(view, view.rows)
+
+
+def _held_back(view: ScrapeView) -> Array:
+    return traffic.held_back(view, view.rows)
 
 
 def stalled(view: ScrapeView) -> Array:
-    """Return the share of time that the peer held this port back, by either end's count."""
-    own = np.fmax(_highest_rate(view, *TIME[OUT]), view.once(xmit_wait))
-    return _share_while_up(view, np.fmax(own, view.far(_highest_rate(view, *TIME[IN]))))
+    held: Array = view.once(_held_back)[OUT]
+    return held
 
 
 def stalling(view: ScrapeView) -> Array:
-    """Return the share of time that this port held its peer back."""
-    own = _highest_rate(view, *TIME[IN])
-    return _share_while_up(view, np.fmax(own, view.far(view.once(stalled))))
-
-
-def _share_while_up(view: ScrapeView, share: Array) -> Array:
-    return np.where(view.up, np.minimum(share, 1), np.nan)
+    holding: Array = view.once(_held_back)[IN]
+    return holding
 
 
 def flaps(view: ScrapeView) -> Array:
@@ -135,15 +124,14 @@ def saturated(view: ScrapeView) -> Array:
     stuck = np.zeros(view.size, bool)
     for counter in view.fabric.counters.values():
         if counter.saturated.any():
-            stuck |= (counter.saturated & (counter.fresh_until >= view.now))[
-                counter.slot_map(view.size)
-            ]
+            by_slot = counter.saturated & (counter.fresh_until >= view.now)
+            stuck |= by_slot[counter.slot_map(view.size)]
     return stuck.astype(float)
 
 
 def state(view: ScrapeView) -> Array:
     """Return each port's position in `STATES`, or NaN where only a neighbour has named it."""
-    codes = link_states(view.fabric, np.arange(view.size), view.now)
+    codes = link_states(view.fabric, view.rows, view.now)
     positions = np.full(view.size, np.nan)
     for code, name in STATE_NAMES.items():
         positions[codes == code] = STATES.index(name)

@@ -77,8 +77,9 @@ Signals in **bold** are in the level `standard`, and the others only in `full`.
 Each gauge exists as `fabricmon_fabric_NAME{{fabric}}`, `fabricmon_rail_NAME{{fabric,rail}}` (over the
 rail's NICs) and `fabricmon_switch_NAME{{fabric,device}}`. It covers the physical ports that have the
 figure, and is absent if none does. Rates are means of the last three readings. A link that is watched
-at both ends counts at each. Time held back comes from pause time or XmitWait, so it is unknown on a
-link whose sources count only pause frames.
+at both ends counts at each. Load and time held back are taken from whichever end counts them, as on the
+page. Time held back comes from pause time or XmitWait, so it is unknown on a link whose sources count
+only pause frames.
 
 {summaries}
 

@@ -9,11 +9,13 @@ from functools import partial
 import pytest
 
 from fabricmon.fabric.health.single_reading import link_state
+from fabricmon.fabric.names import Place
 from fabricmon.fabric.reported_ports import join_ports
 from fabricmon.features.audit.files import Contents, subjects_of
 from fabricmon.features.audit.runner import run_audit
 from fabricmon.features.audit.settings import AuditSettings
 from fabricmon.features.audit.site import SiteIntent
+from fabricmon.features.console.live.links import Blame, describe_links
 from fabricmon.features.doctor.check.local import Expected, judge_host
 from fabricmon.features.doctor.inspect.problems import find_problems
 from fabricmon.features.doctor.settings import CheckConfig
@@ -224,3 +226,43 @@ def test_check_and_inspect_start_without_numpy():
     subprocess.run(
         [sys.executable, "-c", f"{imports}; assert 'numpy' not in sys.modules"], check=True
     )
+
+
+@pytest.mark.parametrize(
+    ("near_rates", "far_rates", "load", "held"),
+    [
+        ({"tx_bytes": 1e10, "pause_rx_seconds": 0.3}, {}, 0.2, 0.3),
+        ({}, {"rx_bytes": 1e10, "pause_tx_seconds": 0.3}, 0.2, 0.3),
+        ({"tx_bytes": 1e10, "xmit_wait_ticks": 625e6}, {"rx_bytes": 2e10}, 0.4, 0.1),
+        ({"tx_bytes": 6e10, "pause_rx_seconds": 1.05}, {}, 1, 1),
+    ],
+    ids=["counted at this end", "counted at the far end", "the ends differ", "above the whole"],
+)
+async def test_load_and_time_held_back(tmp_path, near_rates, far_rates, load, held):
+    async with Rig(tmp_path) as rig:
+        for seconds in range(0, 50, 10):
+            near, far = (
+                {k: round(v * seconds, 1) for k, v in end.items()}
+                for end in (near_rates, far_rates)
+            )
+            uplink = port("9", values=near, peer=Peer(device="spine", port="1"))
+            await rig.feed(
+                [
+                    reading(seconds, uplink, device="leaf", kind="switch"),
+                    reading(seconds, port("1", values=far), device="spine", kind="switch"),
+                ]
+            )
+        metrics = await scrape(rig)
+        [fabric] = rig.core.engine.fabrics
+        blame, ports = (
+            Blame(rig.core.engine.watched["default"]),
+            [fabric.ports.find(Place("leaf", "9"))],
+        )
+        [page] = describe_links(fabric, ports, blame, rig.core.clock())
+    shown = [
+        each.value
+        for name in ("fabricmon_switch_load_ratio", "fabricmon_switch_stalled_ratio")
+        for each in metrics.samples
+        if each.name == name and each.labels["device"] == "leaf"
+    ]
+    assert shown == [page.tx_ratio, page.held_ratio] == pytest.approx([load, held])

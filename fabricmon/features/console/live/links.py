@@ -1,21 +1,23 @@
-"""Describe some links in a few figures each. The cost does not depend on the fabric's size."""
+"""Describe some links in a few figures each, without a Python loop over the whole fabric."""
 
 import itertools
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Severity
-from fabricmon.detect.backpressure import BYTES, IN, OUT, TIME, WAIT
 from fabricmon.detect.engine import Watched
 from fabricmon.fabric.health.errors import link_errors
 from fabricmon.fabric.health.state import STATE_NAMES, LinkState, link_states
+from fabricmon.fabric.health.traffic import IN, OUT, held_back, highest_rate, load
 from fabricmon.fabric.ports import DOWN, INIT, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
+from fabricmon.fabric.view import FabricView
 from fabricmon.util.times import rfc3339
 from fabricmon.web.alert_models import Place
 
@@ -97,30 +99,18 @@ def _culprits(fabric: Fabric, alert: Alert) -> list[Port]:
 
 
 def describe_links(fabric: Fabric, ports: Sequence[Port], blame: Blame, now: float) -> list[Link]:
-    table = fabric.table
+    view = FabricView(fabric, now)
     rows = np.array([port.row for port in ports], np.intp)
-    ends = np.array([rows, table.peer[rows]])
-    speed = np.fmax.reduce(table.speed_bps[ends])
-    bit_seconds = 1 / np.where(speed > 0, speed, np.nan)
-
-    def rate(*names: str) -> Array:
-        return _recent_rate(fabric, ends, names, now)
-
-    def both_ways(sent: Array, received: Array) -> Array:
-        """Take each direction from either end. Row 0 is outward from `ports`, row 1 inward."""
-        either: Array = np.minimum(np.fmax(sent, received[::-1]), 1)
-        return either.round(4)
-
-    load = both_ways(rate(BYTES[OUT]) * 8 * bit_seconds, rate(BYTES[IN]) * 8 * bit_seconds)
-    waiting = rate(WAIT) * table.wait_tick_bits[ends] * bit_seconds
-    held = both_ways(np.fmax(rate(*TIME[OUT]), waiting), rate(*TIME[IN]))
+    ends = np.array([rows, fabric.table.peer[rows]])
+    traffic, held = load(view, rows).round(4), held_back(view, rows).round(4)
+    errors = link_errors(fabric, ends, partial(highest_rate, view, ends))
     figures = {
-        "speed_bps": speed,
-        "tx_ratio": load[0],
-        "rx_ratio": load[1],
-        "held_ratio": held[0],
-        "holding_ratio": held[1],
-        "errors_per_second": np.fmax.reduce(link_errors(fabric, ends, rate)).round(4),
+        "speed_bps": view.speed_bps[rows],
+        "tx_ratio": traffic[OUT],
+        "rx_ratio": traffic[IN],
+        "held_ratio": held[OUT],
+        "holding_ratio": held[IN],
+        "errors_per_second": np.fmax.reduce(errors).round(4),
     }
     known = {
         name: [value if math.isfinite(value) else None for value in values.tolist()]
@@ -137,19 +127,6 @@ def describe_links(fabric: Fabric, ports: Sequence[Port], blame: Blame, now: flo
         )
         for n, port in enumerate(ports)
     ]
-
-
-def _recent_rate(fabric: Fabric, rows: Array, names: Sequence[str], now: float) -> Array:
-    """Return the mean of the latest rates, for the highest of these signals and their indexes."""
-    highest = np.full(rows.shape, np.nan)
-    for column, counter in fabric.counters.items():
-        if column.name in names:
-            slots = counter.slot_map(fabric.table.capacity)[rows]
-            rates = counter.rates[:, slots]
-            mean = np.nansum(rates, 0) / np.maximum(np.isfinite(rates).sum(0), 1)
-            current = (counter.fresh_until[slots] >= now) & np.isfinite(rates[0])
-            highest = np.fmax(highest, np.where(current, mean, np.nan))
-    return highest
 
 
 def is_down(states: Array) -> Array:
