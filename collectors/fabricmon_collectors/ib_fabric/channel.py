@@ -8,8 +8,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from fabricmon.model.collector import CollectorError
@@ -17,9 +17,10 @@ from fabricmon.util.tools import Lifeline
 from fabricmon_collectors.ib_fabric import worker
 from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
 from fabricmon_collectors.ib_fabric.worker import (
-    PERFORMANCE_CLASS,
     SUBNET_CLASS,
     VENDOR_CLASS,
+    MadQuery,
+    MadRoute,
     NodeRequest,
     NodeResult,
     Replies,
@@ -46,6 +47,7 @@ PROBLEMS = {
 }
 _GRACE_SECONDS = 5.0
 T = TypeVar("T")
+K = TypeVar("K")
 
 # Subnet queries use VL15, which has no flow control. A burst would make switches drop the subnet
 # manager's packets too.
@@ -163,12 +165,13 @@ class Channel:
             link = self._socket or self._start()
             link.settimeout(seconds)
             link.sendall(worker.frame((name, arguments)))
-            while kind == "part":
-                kind, content = marshal.loads(_receive(link, int.from_bytes(_receive(link, 8))))
-                if kind == "problem":
-                    raise CollectorError(*PROBLEMS[content])
-                yield content
-        except OSError as error:
+            with link.makefile("rb") as replies:
+                while kind == "part":
+                    kind, content = marshal.loads(replies.read(int.from_bytes(replies.read(8))))
+                    if kind == "problem":
+                        raise CollectorError(*PROBLEMS[content])
+                    yield content
+        except (OSError, EOFError) as error:
             what = "hung and was killed" if isinstance(error, TimeoutError) else "ended"
             raise WorkerLostError(
                 f"the InfiniBand worker process {what}", PROBLEMS["failed"][1]
@@ -203,18 +206,11 @@ def _reap(process: subprocess.Popen[bytes]) -> None:
             process.wait(0.5)
 
 
-def _receive(link: socket.socket, size: int) -> bytearray:
-    data = bytearray(size)
-    rest = memoryview(data)
-    while rest:
-        if not (count := link.recv_into(rest)):
-            raise ConnectionResetError
-        rest = rest[count:]
-    return data
-
-
 class MadClient:
-    """Sends and counts the management datagrams (MADs) of one sweep, within its limits."""
+    """Sends and counts the management datagrams (MADs) of one sweep, within its limits.
+
+    The caller gives each request a key, such as its endport, and gets the replies under that key.
+    """
 
     def __init__(
         self, channel: Channel, port: LocalPort, settings: IbFabricSettings, seconds: float
@@ -223,45 +219,43 @@ class MadClient:
         self.unanswered = 0  # nodes that did not answer a query, counted once per step
         self._channel = channel
         self._port = port
-        self._key = settings.key
-        self._limits = QueryLimits(settings.window, settings.timeout, settings.retries, seconds)
+        self._settings = settings
         self._ends_at = time.monotonic() + seconds
 
     @property
     def overdue(self) -> bool:
         return time.monotonic() > self._ends_at
 
-    def stream(self, requests: Sequence[NodeRequest]) -> Iterator[NodeResult]:
-        """Send performance queries, and yield each node's result as it arrives."""
-        return self._ask(PERFORMANCE_CLASS, requests, self._limits, 0)
+    def get(
+        self, mad_class: int, query: MadQuery, routes: Mapping[K, MadRoute], slow: bool = False
+    ) -> dict[K, bytes]:
+        """Send one query to each node, and return the replies of those that gave one."""
+        requests = {key: (route, (query,)) for key, route in routes.items()}
+        return {key: reply for key, (reply,) in self.ask(mad_class, requests, slow) if reply}
 
-    def performance(self, requests: Sequence[NodeRequest]) -> list[Replies]:
-        return _in_order(requests, self.stream(requests))
+    def ask(
+        self, mad_class: int, requests: Mapping[K, NodeRequest], slow: bool = False
+    ) -> list[tuple[K, Replies]]:
+        """Return the replies to every request, in the order of the requests."""
+        found = {key: replies for key, _, replies in self.stream(mad_class, requests, slow)}
+        return [(key, found.get(key) or [None] * len(each[1])) for key, each in requests.items()]
 
-    def vendor(self, requests: Sequence[NodeRequest]) -> list[Replies]:
-        return _in_order(requests, self._ask(VENDOR_CLASS, requests, self._limits, 0))
-
-    def subnet(self, requests: Sequence[NodeRequest], slow: bool = False) -> list[Replies]:
-        limits = replace(self._limits, window=min(self._limits.window, SUBNET_WINDOW))
-        if slow:
-            limits = replace(limits, timeout=max(limits.timeout, _MANAGER_TIMEOUT))
-        return _in_order(requests, self._ask(SUBNET_CLASS, requests, limits, self._key))
-
-    def _ask(
-        self, mad_class: int, requests: Sequence[NodeRequest], limits: QueryLimits, key: int
-    ) -> Iterator[NodeResult]:
-        queries = sum(len(queries) for _, queries in requests)
+    def stream(
+        self, mad_class: int, requests: Mapping[K, NodeRequest], slow: bool = False
+    ) -> Iterator[tuple[K, float, Replies]]:
+        """Yield each node's replies as they arrive, with the delay before it was asked."""
+        settings, keys, batch = self._settings, list(requests), list(requests.values())
+        window, m_key = settings.window, 0
+        if mad_class == SUBNET_CLASS:
+            window, m_key = min(window, SUBNET_WINDOW), settings.key
+        timeout = max(settings.timeout, _MANAGER_TIMEOUT) if slow else settings.timeout
+        queries = sum(len(queries) for _, queries in batch)
         self.queries += queries
         # A small step gets a short deadline, so that a hung worker is noticed soon.
-        enough = _MIN_SECONDS + queries * limits.timeout * (limits.retries + 1)
+        enough = _MIN_SECONDS + queries * timeout * (settings.retries + 1)
         deadline = max(_MIN_SECONDS, min(enough, self._ends_at - time.monotonic()))
-        limits = replace(limits, deadline=deadline)
-        for result in self._channel.ask(self._port, mad_class, list(requests), limits, key):
+        limits = QueryLimits(window, timeout, settings.retries, deadline)
+        for index, delay, replies in self._channel.ask(self._port, mad_class, batch, limits, m_key):
             # A switch need not support the vendor class, so silence there is no error.
-            self.unanswered += None in result[2] and mad_class != VENDOR_CLASS
-            yield result
-
-
-def _in_order(requests: Sequence[NodeRequest], results: Iterator[NodeResult]) -> list[Replies]:
-    found = {index: replies for index, _, replies in results}
-    return [found.get(index) or [None] * len(request[1]) for index, request in enumerate(requests)]
+            self.unanswered += None in replies and mad_class != VENDOR_CLASS
+            yield keys[index], delay, replies

@@ -73,8 +73,16 @@ class PerfCapabilities:
     def wide_query(self, port: int) -> MadQuery:
         return (_EXTENDED_COUNTERS, 0, port, self.wide_layout.size)
 
+    # Identical nodes share a tuple, which is sent once.
+    @functools.lru_cache(maxsize=4096)  # noqa: B019 - there are few distinct capabilities
     def queries(self, ports: tuple[int, ...]) -> tuple[MadQuery, ...]:
-        return _queries(self, ports)
+        queries: list[MadQuery] = []
+        for port in ports:
+            if not self.wide_errors:
+                queries.append((_PORT_COUNTERS, 0, port, _NARROW.size))
+            if self.wide_traffic:
+                queries.append(self.wide_query(port))
+        return tuple(queries)
 
     def decode(self, replies: Replies) -> list[CounterValues]:
         """Return the counters of each queried port. A lost reply's signals are left out."""
@@ -105,17 +113,6 @@ class PerfCapabilities:
         if _ALL_ONES in reply:  # no real counter gets this high, so the field is unsupported
             return {name: value for name, value in values.items() if value < _MAX_64}
         return values
-
-
-@functools.lru_cache(maxsize=4096)  # identical nodes share a tuple, which is sent once
-def _queries(caps: PerfCapabilities, ports: tuple[int, ...]) -> tuple[MadQuery, ...]:
-    queries: list[MadQuery] = []
-    for port in ports:
-        if not caps.wide_errors:
-            queries.append((_PORT_COUNTERS, 0, port, _NARROW.size))
-        if caps.wide_traffic:
-            queries.append(caps.wide_query(port))
-    return tuple(queries)
 
 
 @functools.lru_cache(maxsize=64)

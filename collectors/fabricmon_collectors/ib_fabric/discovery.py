@@ -186,8 +186,9 @@ class _Parser:
             return False
         number, guid, kind, far_node, far_number, far_guid = match.groups()[:6]
         lid, description, far_lid, width, speed = match.groups()[6:]
-        near = _port(self._block, number, guid, int(lid or self._block_lid))
-        far = _port(self._node(kind, far_node, description), far_number, far_guid, int(far_lid))
+        near = self._block.port(int(number), _guid(guid), int(lid or self._block_lid))
+        peer = self._node(kind, far_node, description)
+        far = peer.port(int(far_number), _guid(far_guid), int(far_lid))
         _connect(near, far, width, speed)
         return True
 
@@ -203,7 +204,7 @@ class _Parser:
 
     def _row_port(self, kind: str, lid: str, number: str, guid: str, description: str) -> IbPort:
         """Return a port of `-p` output. That has no node GUIDs, so each adapter port is a node."""
-        return _port(self._node(kind[0], guid, description), number, guid, int(lid))
+        return self._node(kind[0], guid, description).port(int(number), lid=int(lid))
 
     def _node(self, kind: str, guid_digits: str, description: str) -> IbNode:
         guid = int(guid_digits, 16)
@@ -217,11 +218,8 @@ class _Parser:
         return node
 
 
-def _port(node: IbNode, number_digits: str, guid: str | None, lid: int) -> IbPort:
-    number = int(number_digits)
-    if number not in node.ports:
-        node.ports[number] = IbPort(node, number, int(guid, 16) if guid else node.guid, lid)
-    return node.ports[number]
+def _guid(digits: str | None) -> int | None:
+    return int(digits, 16) if digits else None
 
 
 def _connect(near: IbPort, far: IbPort, width: str | None, speed: str) -> None:

@@ -11,7 +11,12 @@ from fabricmon_collectors.ib_fabric.channel import MadClient, WorkerLostError
 from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
 from fabricmon_collectors.ib_fabric.subnet import Endport, PortRecord
 from fabricmon_collectors.ib_fabric.topology import IbNode, guid_text
-from fabricmon_collectors.ib_fabric.worker import MadQuery
+from fabricmon_collectors.ib_fabric.worker import (
+    PERFORMANCE_CLASS,
+    SUBNET_CLASS,
+    VENDOR_CLASS,
+    MadQuery,
+)
 
 _MAX_PKEY_BLOCKS = 8
 
@@ -24,83 +29,77 @@ _INFINISCALE_3 = 0xB924  # this chip has no long version field
 
 def read_details(endports: list[Endport], client: MadClient) -> list[tuple[IbNode, PortReading]]:
     """Read what is due from the endports that answered by LID. Return the FEC counters."""
-    routed = [(endport, endport.route) for endport in endports if isinstance(endport.route, int)]
-    due = [(endport, lid) for endport, lid in routed if endport.inventory_due]
-    _read_pkeys([(endport, lid) for endport, lid in due if not endport.is_switch], client)
-    _read_ticks([(endport, lid) for endport, lid in due if endport.is_switch], client)
-    _read_fec_modes([(endport, lid) for endport, lid in due if endport.features.fec_mode], client)
-    for endport, _ in due:
+    lids = {endport: endport.route for endport in endports if isinstance(endport.route, int)}
+    due = {endport: lid for endport, lid in lids.items() if endport.inventory_due}
+    _read_pkeys({e: lid for e, lid in due.items() if not e.is_switch}, client)
+    _read_ticks({e: lid for e, lid in due.items() if e.is_switch}, client)
+    _read_fec_modes({e: lid for e, lid in due.items() if e.features.fec_mode}, client)
+    for endport in due:
         endport.inventory_due = False
-    return list(_read_fec_counters([(e, lid) for e, lid in routed if e.features.fec_mode], client))
+    return list(_read_fec_counters({e: n for e, n in lids.items() if e.features.fec_mode}, client))
 
 
 def _active(endport: Endport) -> list[PortRecord]:
     return [record for record in endport.records if record.state == "up"]
 
 
-def _read_pkeys(adapters: list[tuple[Endport, int]], client: MadClient) -> None:
+def _read_pkeys(adapters: dict[Endport, int], client: MadClient) -> None:
     def blocks(endport: Endport) -> range:
         return range(min(-(-endport.pkey_capacity // attributes.PKEYS_IN_BLOCK), _MAX_PKEY_BLOCKS))
 
-    requests = [(lid, tuple(map(attributes.pkey_block, blocks(e)))) for e, lid in adapters]
-    for (endport, _), replies in zip(adapters, client.subnet(requests), strict=True):
+    requests = {e: (n, tuple(map(attributes.pkey_block, blocks(e)))) for e, n in adapters.items()}
+    for endport, replies in client.ask(SUBNET_CLASS, requests):
         if replies and all(replies):  # an incomplete table would look like a lost partition
             table = b"".join(filter(None, replies))
             endport.records[0].set_info("pkeys", attributes.decode_pkeys(table))
 
 
-def _read_ticks(switches: list[tuple[Endport, int]], client: MadClient) -> None:
+def _read_ticks(switches: dict[Endport, int], client: MadClient) -> None:
     unanswered = client.unanswered
-    answers = client.performance([(lid, (counters.SAMPLES_CONTROL,)) for _, lid in switches])
+    replies = client.get(PERFORMANCE_CLASS, counters.SAMPLES_CONTROL, switches)
     client.unanswered = unanswered  # a healthy switch may ignore this query
-    for (endport, _), (reply,) in zip(switches, answers, strict=True):
-        if reply and (bits := counters.wait_tick_bits_per_lane(reply)):
+    for endport, reply in replies.items():
+        if bits := counters.wait_tick_bits_per_lane(reply):
             for record in _active(endport):
                 if record.port.width:
                     record.set_info("wait_tick_bit_times", str(bits * record.port.width))
 
 
-def _read_fec_modes(endports: list[tuple[Endport, int]], client: MadClient) -> None:
-    plans = [(lid, _active(endport)) for endport, lid in endports]
-    requests = [
-        (lid, tuple(attributes.fec_mode(record.port.number) for record in records))
-        for lid, records in plans
-    ]
-    for (_, records), replies in zip(plans, client.subnet(requests), strict=True):
-        for record, reply in zip(records, replies, strict=True):
+def _read_fec_modes(lids: dict[Endport, int], client: MadClient) -> None:
+    ports = {endport: _active(endport) for endport in lids}
+    requests = {
+        e: (lid, tuple(attributes.fec_mode(record.port.number) for record in ports[e]))
+        for e, lid in lids.items()
+    }
+    for endport, replies in client.ask(SUBNET_CLASS, requests):
+        for record, reply in zip(ports[endport], replies, strict=True):
             if reply and (mode := attributes.decode_fec_mode(reply)):
                 record.set_info("fec", mode)
 
 
 def _read_fec_counters(
-    endports: list[tuple[Endport, int]], client: MadClient
+    lids: dict[Endport, int], client: MadClient
 ) -> Iterator[tuple[IbNode, PortReading]]:
-    plans = [
-        (lid, records)
-        for endport, lid in endports
-        if (records := [r for r in endport.records if r.fec_due and _counts_fec(endport, r)])
-    ]
-    requests = [
-        (lid, tuple(counters.fec_query(record.port.number) for record in records))
-        for lid, records in plans
-    ]
-    for (_, records), replies in zip(plans, client.performance(requests), strict=True):
-        for record, reply in zip(records, replies, strict=True):
+    due = {e: [r for r in e.records if r.fec_due and _counts_fec(e, r)] for e in lids}
+    requests = {
+        e: (lids[e], tuple(counters.fec_query(record.port.number) for record in records))
+        for e, records in due.items()
+        if records
+    }
+    for endport, replies in client.ask(PERFORMANCE_CLASS, requests):
+        for record, reply in zip(due[endport], replies, strict=True):
             record.fec_due = False
             port = record.port
             if reply and port.width:
-                reed_solomon = record.get_info("fec") != "firecode"
+                reed_solomon = record.info["fec"] != "firecode"
                 values, full = counters.decode_fec(reply, reed_solomon, port.width, port.speed)
-                yield (
-                    port.node,
-                    PortReading(
-                        name=port.name, guid=guid_text(port.guid), values=values, saturated=full
-                    ),
-                )
+                guid = guid_text(port.guid)
+                reading = PortReading(name=port.name, guid=guid, values=values, saturated=full)
+                yield port.node, reading
 
 
 def _counts_fec(endport: Endport, record: PortRecord) -> bool:
-    mode = record.get_info("fec")
+    mode = record.info.get("fec")
     if record.state != "up" or mode in (None, "none"):
         return False
     return mode == "firecode" or bool(endport.capabilities and endport.capabilities.reed_solomon)
@@ -136,11 +135,10 @@ def read_firmware(
     for endport, _ in due:
         endport.firmware_asked_at = now
     try:
-        answers = client.vendor([(lid, (GENERAL_INFO,)) for _, lid in due])
+        replies = client.get(VENDOR_CLASS, GENERAL_INFO, dict(due))
     except WorkerLostError:
         raise
     except CollectorError:  # the local port does not allow this class
         return
-    for (endport, _), (reply,) in zip(due, answers, strict=True):
-        if reply:
-            endport.firmware = decode_firmware(reply, endport.node.device_id)
+    for endport, reply in replies.items():
+        endport.firmware = decode_firmware(reply, endport.node.device_id)

@@ -9,6 +9,7 @@ from fabricmon_collectors.ib_fabric import attributes
 from fabricmon_collectors.ib_fabric.channel import Channel, LocalPort, MadClient, WorkerLostError
 from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
 from fabricmon_collectors.ib_fabric.subnet import DOWN
+from fabricmon_collectors.ib_fabric.worker import SUBNET_CLASS
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ def infiniband_ports(channel: Channel, patterns: tuple[str, ...]) -> list[LocalP
 def probe_port(channel: Channel, port: LocalPort, settings: IbFabricSettings) -> ProbedPort:
     """Read a local port's GUID and state, by a directed route of zero hops."""
     queries = (attributes.NODE_INFO, attributes.port_info(port.number))
-    node_info, port_info = MadClient(channel, port, settings, 0).subnet([(b"", queries)])[0]
+    client = MadClient(channel, port, settings, 0)
+    [(_, (node_info, port_info))] = client.ask(SUBNET_CLASS, {port: (b"", queries)})
     if not node_info or not port_info:
         raise CollectorError(
             f"{port} does not answer queries about itself",

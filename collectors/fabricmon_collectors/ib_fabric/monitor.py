@@ -2,16 +2,16 @@
 
 import asyncio
 import math
-from dataclasses import dataclass, field
 
 from fabricmon.model.collector import Collection, CollectorError, Context, Note
 from fabricmon.model.reading import Reading, Subnet, SubnetManager
+from fabricmon.util.tasks import stop_tasks
 from fabricmon_collectors.host.collector import is_due
 from fabricmon_collectors.ib_fabric.channel import LocalPort, MadClient
 from fabricmon_collectors.ib_fabric.discovery import discover
 from fabricmon_collectors.ib_fabric.inventory import read_details, read_firmware
 from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
-from fabricmon_collectors.ib_fabric.subnet import Endport, KnownSubnet
+from fabricmon_collectors.ib_fabric.subnet import KnownSubnet
 from fabricmon_collectors.ib_fabric.sweep import SubnetSweep, read_managers
 from fabricmon_collectors.ib_fabric.topology import (
     IbPort,
@@ -28,21 +28,19 @@ _REMEMBER_LOST_SECONDS = 86400.0
 _DISCOVERY_SHARE = 0.1  # discoveries run for at most this share of the time
 
 
-@dataclass(eq=False)
 class SubnetMonitor:
-    via: LocalPort
-    via_guid: int
-    settings: IbFabricSettings
-    context: Context
-    queries: int = 0  # in the last sweep
-    _changed: list[IbPort] = field(default_factory=list)
-    _lost: dict[str, float] = field(default_factory=dict)  # switches that left, and when
-    _discovery: asyncio.Task[Topology] | None = None
-    _discovery_seconds: float = 0.0
-
-    def __post_init__(self) -> None:
-        self.subnet = KnownSubnet(f"{self.context.host} {self.via}")
-        self.tools = VendorTools(self.subnet, self.context.clock)
+    def __init__(
+        self, via: LocalPort, via_guid: int, settings: IbFabricSettings, context: Context
+    ) -> None:
+        self.via, self.via_guid = via, via_guid
+        self.settings, self.context = settings, context
+        self.subnet = KnownSubnet(f"{context.host} {via}")
+        self.tools = VendorTools(self.subnet, context.clock)
+        self.queries = 0  # in the last sweep
+        self._changed: list[IbPort] = []
+        self._lost: dict[str, float] = {}  # switches that left, and when
+        self._discovery: asyncio.Task[Topology] | None = None
+        self._discovery_seconds = 0.0
         self._discovered_at = self._status_at = self._inventory_at = -math.inf
 
     def discovery(self) -> asyncio.Task[Topology]:
@@ -132,20 +130,16 @@ class SubnetMonitor:
 
     def _readings(self) -> dict[str, Reading]:
         readings: dict[str, Reading] = {}
-        for endport in self.subnet.endports:
-            if endport.route is not None:
-                device = endport.node.device
-                reading = readings.get(device) or readings.setdefault(device, self._start(endport))
-                reading.ports += [record.reading() for record in endport.records]
+        for endport in (each for each in self.subnet.endports if each.route is not None):
+            node = endport.node
+            if node.device not in readings:
+                reading = device_reading(node, SOURCE, endport.read_at)
+                reading.info |= endport.firmware
+                if routing := self.tools.adaptive_routing.get(node.guid):
+                    reading.info["adaptive_routing"] = routing
+                readings[node.device] = self._stamp(reading, self.context.interval)
+            readings[node.device].ports += [record.reading() for record in endport.records]
         return readings
-
-    def _start(self, endport: Endport) -> Reading:
-        reading = device_reading(endport.node, SOURCE, endport.read_at)
-        self._stamp(reading, self.context.interval)
-        reading.info |= endport.firmware
-        if routing := self.tools.adaptive_routing.get(endport.node.guid):
-            reading.info["adaptive_routing"] = routing
-        return reading
 
     def _stamp(self, reading: Reading, interval: float) -> Reading:
         reading.fabric, reading.interval = self.context.fabric, min(interval, 86400)
@@ -183,7 +177,6 @@ class SubnetMonitor:
         return dict.fromkeys(self._lost, False) | answers
 
     async def close(self) -> None:
-        if task := self._discovery:
-            task.cancel()
-            await asyncio.gather(task, return_exceptions=True)
+        if self._discovery:
+            await stop_tasks(self._discovery)
         await self.tools.close()

@@ -39,7 +39,7 @@ class PortRecord:
     idle: bool = False  # nothing arrived since the last sweep
     values: Values = field(default_factory=dict)
     saturated: tuple[str, ...] = ()
-    _info: dict[str, str] = field(default_factory=dict)
+    info: dict[str, str] = field(default_factory=dict)  # change it with `set_info`
     _description: PortReading | None = None
 
     def take_counters(self, values: Values, saturated: tuple[str, ...]) -> bool:
@@ -64,12 +64,9 @@ class PortRecord:
         self.invalidate()
         return known
 
-    def get_info(self, key: str) -> str | None:
-        return self._info.get(key)
-
     def set_info(self, key: str, text: str) -> None:
-        if self._info.get(key) != text:
-            self._info[key] = text
+        if self.info.get(key) != text:
+            self.info[key] = text
             self.invalidate()
 
     def invalidate(self) -> None:
@@ -79,7 +76,7 @@ class PortRecord:
         """Return a reading and clear the counters. The rest is cached, as it is slow to build."""
         if self._description is None:
             self._description = describe_port(self.port, self.state)
-            self._description.info |= self._info
+            self._description.info |= self.info
         reading = replace(self._description, values=self.values, saturated=self.saturated)
         self.values, self.saturated = {}, ()
         if self.status_due:
@@ -176,9 +173,7 @@ class KnownSubnet:
         for number in sorted(numbers if is_switch else found.ports):
             template = found.ports.get(number) or next(iter(found.ports.values()), None)
             if template:
-                port = node.ports.setdefault(
-                    number, IbPort(node, number, template.guid, template.lid)
-                )
+                port = node.port(number)
                 port.guid, port.lid = template.guid, template.lid
 
     def _link(self, port: IbPort, far: IbPort) -> None:
@@ -211,15 +206,12 @@ class KnownSubnet:
                 endport = endport_of.get(group[0]) or Endport(node, [])
                 endport.records = [records.get(port) or PortRecord(port) for port in group]
                 endport.skipped, endport.lid_moved = endport.is_switch and is_skipped(node), False
-                self._add(endport)
+                self.endports.append(endport)
+                for record in endport.records:
+                    record.cabled |= record.port.far is not None
+                    record.invalidate()
+                    self.records[record.port], self.endport_of[record.port] = record, endport
         self.by_guid = {endport.port.guid: endport for endport in self.endports}
-
-    def _add(self, endport: Endport) -> None:
-        self.endports.append(endport)
-        for record in endport.records:
-            record.cabled |= record.port.far is not None
-            record.invalidate()
-            self.records[record.port], self.endport_of[record.port] = record, endport
 
     def far_record(self, record: PortRecord) -> PortRecord | None:
         return self.records.get(record.port.far) if record.port.far else None
@@ -231,23 +223,20 @@ class KnownSubnet:
             for port, record in self.records.items()
         )
 
-    def directed_routes(self, origin: Endport) -> dict[Endport, bytes]:
-        """Return the shortest route to each endport, avoiding unresponsive or skipped switches."""
+    def directed_routes(self, origin: Endport, wanted: list[Endport]) -> dict[Endport, MadRoute]:
+        """Return the shortest route to each of `wanted`, avoiding silent or skipped switches."""
         routes = {origin: b""}
-        queue = deque([origin])
+        queue = deque([origin] if wanted else [])
         while queue:
             endport = queue.popleft()
             for record in endport.records:
                 far = self.endport_of.get(record.port.far) if record.port.far else None
                 if far and far not in routes:
                     route = routes[far] = routes[endport] + bytes([record.port.number])
-                    if (
-                        far.is_switch
-                        and not (far.unresponsive or far.skipped)
-                        and len(route) < MAX_HOPS
-                    ):
+                    forwards = far.is_switch and not (far.unresponsive or far.skipped)
+                    if forwards and len(route) < MAX_HOPS:
                         queue.append(far)
-        return routes
+        return {endport: routes[endport] for endport in wanted if endport in routes}
 
 
 def _should_keep(node: IbNode, taken_lids: set[int]) -> bool:

@@ -1,6 +1,7 @@
 """Reads a subnet's counters, port states and subnet managers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from fabricmon.model.reading import SubnetManager
 from fabricmon_collectors.ib_fabric import attributes
@@ -8,7 +9,7 @@ from fabricmon_collectors.ib_fabric.channel import MadClient
 from fabricmon_collectors.ib_fabric.counters import CLASS_PORT_INFO, decode_capabilities
 from fabricmon_collectors.ib_fabric.subnet import DOWN, Endport, KnownSubnet, PortRecord
 from fabricmon_collectors.ib_fabric.topology import IbPort, is_unicast
-from fabricmon_collectors.ib_fabric.worker import MadRoute
+from fabricmon_collectors.ib_fabric.worker import PERFORMANCE_CLASS, SUBNET_CLASS, MadRoute
 
 
 class SubnetSweep:
@@ -31,7 +32,7 @@ class SubnetSweep:
         now = self._clock()
         for endport in self._subnet.endports:
             endport.route, endport.read_at = None, now
-        self._read_own_ports([(self._origin, b"")])
+        self._read_own_ports({self._origin: b""})
         if self._origin.is_unplugged:
             return
         self._find_switches()
@@ -46,10 +47,8 @@ class SubnetSweep:
 
     def _find_switches(self) -> None:
         """Send one query to each switch, so that a dead one costs only one timeout."""
-        self._identify([(e, e.lid) for e in self._switches if e.lid])
-        if missing := [endport for endport in self._switches if endport.route is None]:
-            routes = self._subnet.directed_routes(self._origin)
-            self._identify([(endport, routes[endport]) for endport in missing if endport in routes])
+        self._identify({e: e.lid for e in self._switches if e.lid})
+        self._identify(self._routes_to_silent(self._switches))
         for endport in self._switches:
             for record in endport.records:
                 # No counter shows a link coming up, or leaving Init.
@@ -57,11 +56,13 @@ class SubnetSweep:
                     record.status_due = True
             endport.unresponsive = endport.route is None
 
-    def _identify(self, routed: list[tuple[Endport, MadRoute]]) -> None:
-        answers = self._client.subnet([(route, (attributes.NODE_INFO,)) for _, route in routed])
-        for (endport, route), (reply,) in zip(routed, answers, strict=True):
-            if reply and self._check_guid(endport, route, reply):
-                endport.route = route
+    def _routes_to_silent(self, endports: list[Endport]) -> dict[Endport, MadRoute]:
+        return self._subnet.directed_routes(self._origin, [e for e in endports if e.route is None])
+
+    def _identify(self, routes: Mapping[Endport, MadRoute]) -> None:
+        for endport, reply in self._client.get(SUBNET_CLASS, attributes.NODE_INFO, routes).items():
+            if self._check_guid(endport, routes[endport], reply):
+                endport.route = routes[endport]
 
     def _check_guid(self, endport: Endport, route: MadRoute, node_info: bytes) -> bool:
         identity = attributes.decode_node_info(node_info)
@@ -77,32 +78,23 @@ class SubnetSweep:
         return False
 
     def _read_counters(self) -> None:
-        endports = [(e, e.route) for e in self._switches if isinstance(e.route, int)]
-        endports += [(e, lid) for e in self._adapters if (lid := e.lid) and self._is_routed(e)]
-        self._read_capabilities(
-            [(e, lid) for e, lid in endports if not e.capabilities or e.inventory_due]
-        )
-        plans = [
-            (
-                endport,
-                lid,
-                endport.capabilities,
-                [record for record in endport.records if record.cabled],
-            )
-            for endport, lid in endports
-            if endport.capabilities
-        ]
-        requests = [
-            (lid, caps.queries(tuple([record.port.number for record in records])))
-            for _, lid, caps, records in plans
-        ]
+        lids = {e: e.route for e in self._switches if isinstance(e.route, int)}
+        lids |= {e: lid for e in self._adapters if (lid := e.lid) and self._is_routed(e)}
+        due = {e: lid for e, lid in lids.items() if not e.capabilities or e.inventory_due}
+        for endport, reply in self._client.get(PERFORMANCE_CLASS, CLASS_PORT_INFO, due).items():
+            endport.capabilities = decode_capabilities(reply)
+        cabled = {e: [record for record in e.records if record.cabled] for e in lids}
+        requests = {
+            (e, caps): (lid, caps.queries(tuple([record.port.number for record in cabled[e]])))
+            for e, lid in lids.items()
+            if (caps := e.capabilities)
+        }
         started = self._clock()
-        for index, delay, replies in self._client.stream(requests):
-            endport, lid, caps, records = plans[index]
+        for (endport, caps), delay, replies in self._client.stream(PERFORMANCE_CLASS, requests):
             if replies[0] is not None:
-                endport.route, endport.read_at = lid, started + delay
-            for record, (values, saturated) in zip(records, caps.decode(replies), strict=True):
-                if record.take_counters(values, saturated):
+                endport.route, endport.read_at = lids[endport], started + delay
+            for record, counters in zip(cabled[endport], caps.decode(replies), strict=True):
+                if record.take_counters(*counters):
                     self._note_change(record)
                     record.status_due = True
 
@@ -110,12 +102,6 @@ class SubnetSweep:
         """Return whether the adapter can be reached by LID, which needs an active link."""
         far = self._subnet.far_record(adapter.records[0])
         return adapter is self._origin or (far is not None and far.state in ("up", None))
-
-    def _read_capabilities(self, routed: list[tuple[Endport, int]]) -> None:
-        answers = self._client.performance([(lid, (CLASS_PORT_INFO,)) for _, lid in routed])
-        for (endport, _), (reply,) in zip(routed, answers, strict=True):
-            if reply:
-                endport.capabilities = decode_capabilities(reply)
 
     def _mark_idle_links(self) -> None:
         """Mark a link for a status read if no packet crossed it or its peer did not answer.
@@ -137,48 +123,34 @@ class SubnetSweep:
                         record.status_due |= records[far_port].idle  # reading one end is enough
 
     def _read_switch_status(self) -> None:
-        plans = [
-            (endport, endport.route, records)
-            for endport in self._switches
-            if endport.route is not None
-            and (records := [r for r in endport.records if r.status_due])
-        ]
-        requests = [
-            (route, tuple(map(attributes.port_info, (0, *(r.port.number for r in records)))))
-            for _, route, records in plans
-        ]
-        for (endport, _, records), replies in zip(
-            plans, self._client.subnet(requests), strict=True
-        ):
-            if replies[0]:
-                self._take_own_port(endport, replies[0])
-                for record, reply in zip(records, replies[1:], strict=True):
+        due = {e: [record for record in e.records if record.status_due] for e in self._switches}
+        requests = {
+            e: (e.route, tuple(map(attributes.port_info, (0, *(r.port.number for r in records)))))
+            for e, records in due.items()
+            if records and e.route is not None
+        }
+        for endport, (own, *replies) in self._client.ask(SUBNET_CLASS, requests):
+            if own:
+                self._take_own_port(endport, own)
+                for record, reply in zip(due[endport], replies, strict=True):
                     self._take_status(endport, record, reply)
 
-    def _due_adapters(self) -> list[tuple[Endport, MadRoute]]:
+    def _due_adapters(self) -> dict[Endport, MadRoute]:
         adapters = [e for e in self._adapters if e is not self._origin and e.port.far]
-        routed = [
-            (endport, endport.route)
-            for endport in adapters
-            if endport.route is not None and (endport.records[0].status_due or endport.unresponsive)
-        ]
-        if missing := [endport for endport in adapters if endport.route is None]:
-            routes = self._subnet.directed_routes(self._origin)
-            routed += [(endport, routes[endport]) for endport in missing if endport in routes]
-        return routed
+        due = [e for e in adapters if e.records[0].status_due or e.unresponsive]
+        return {e: e.route for e in due if e.route is not None} | self._routes_to_silent(adapters)
 
-    def _read_own_ports(self, routed: list[tuple[Endport, MadRoute]]) -> None:
+    def _read_own_ports(self, routes: Mapping[Endport, MadRoute]) -> None:
         """Read NodeInfo and PortInfo of adapter ports, or of port 0 if this runs on a switch."""
-        requests = [
-            (route, (attributes.NODE_INFO, attributes.port_info(endport.own_port_number)))
-            for endport, route in routed
-        ]
-        answers = self._client.subnet(requests)
-        for (endport, route), (node_info, port_info) in zip(routed, answers, strict=True):
-            if node_info and not self._check_guid(endport, route, node_info):
+        requests = {
+            endport: (route, (attributes.NODE_INFO, attributes.port_info(endport.own_port_number)))
+            for endport, route in routes.items()
+        }
+        for endport, (node_info, port_info) in self._client.ask(SUBNET_CLASS, requests):
+            if node_info and not self._check_guid(endport, routes[endport], node_info):
                 endport.route = None
             elif node_info and port_info:
-                endport.route = route
+                endport.route = routes[endport]
                 self._take_own_port(endport, port_info)
                 if not endport.is_switch:
                     self._take_status(endport, endport.records[0], port_info)
@@ -217,40 +189,26 @@ def read_managers(
 
     `manager_lid` is the master's LID according to the local port, and may be out of date.
     """
+    ask = partial(client.get, SUBNET_CLASS, attributes.MANAGER_INFO, slow=True)
     named = [endport for endport in subnet.endports if endport.port.lid == manager_lid != 0]
     known = [endport for endport in subnet.endports if endport.features.runs_manager]
-    candidates = _running_managers(list(dict.fromkeys(known + named)), client)
-    found = _query_managers(candidates, client)
-    if missing := [e for e, route in candidates if e not in found and isinstance(route, int)]:
-        routes = subnet.directed_routes(origin)  # a fault may have broken the routing tables
-        found |= _query_managers(
-            [(endport, routes[endport]) for endport in missing if endport in routes], client
-        )
-    managers = list(found.values())
+    routes = _running_managers(known + named, client)
+    found = ask(routes)
+    # A fault may have broken the routing tables.
+    missing = [e for e, route in routes.items() if e not in found and isinstance(route, int)]
+    found |= ask(subnet.directed_routes(origin, missing))
+    managers = [attributes.decode_manager(reply, e.node.device) for e, reply in found.items()]
     if not named and is_unicast(manager_lid):  # it runs on a node that is not yet discovered
-        (reply,) = client.subnet([(manager_lid, (attributes.MANAGER_INFO,))], slow=True)[0]
-        managers += [attributes.decode_manager(reply, None)] if reply else []
+        managers += [attributes.decode_manager(r, None) for r in ask({None: manager_lid}).values()]
     return tuple(sorted({m.guid: m for m in reversed(managers)}.values(), key=lambda m: m.guid))
 
 
-def _running_managers(endports: list[Endport], client: MadClient) -> list[tuple[Endport, MadRoute]]:
-    """Return the endports that still run a manager, to avoid waiting for one that ended."""
+def _running_managers(endports: list[Endport], client: MadClient) -> dict[Endport, MadRoute]:
+    """Return routes to those that still run a manager, to avoid waiting for one that ended."""
     # Ask skipped switches too, or their managers would be reported missing.
-    routes = [(endport, endport.lid if endport.skipped else endport.route) for endport in endports]
-    routed = [(endport, route) for endport, route in routes if route is not None]
-    requests = [(route, (attributes.port_info(e.own_port_number),)) for e, route in routed]
-    for (endport, _), (reply,) in zip(routed, client.subnet(requests), strict=True):
+    routes = {e: route for e in endports if (route := e.lid if e.skipped else e.route) is not None}
+    requests = {e: (r, (attributes.port_info(e.own_port_number),)) for e, r in routes.items()}
+    for endport, (reply,) in client.ask(SUBNET_CLASS, requests):
         if reply:
             endport.features = attributes.decode_features(reply)
-    return [(endport, route) for endport, route in routed if endport.features.runs_manager]
-
-
-def _query_managers(
-    routed: list[tuple[Endport, MadRoute]], client: MadClient
-) -> dict[Endport, SubnetManager]:
-    answers = client.subnet([(r, (attributes.MANAGER_INFO,)) for _, r in routed], slow=True)
-    return {
-        endport: attributes.decode_manager(reply, endport.node.device)
-        for (endport, _), (reply,) in zip(routed, answers, strict=True)
-        if reply
-    }
+    return {endport: route for endport, route in routes.items() if endport.features.runs_manager}

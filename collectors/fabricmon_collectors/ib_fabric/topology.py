@@ -57,6 +57,12 @@ class IbNode:
     adapter: str = ""
     model: str = ""
 
+    def port(self, number: int, guid: int | None = None, lid: int = 0) -> "IbPort":
+        """Return a port, and add it if it is new. By default it has the node's GUID."""
+        if number not in self.ports:
+            self.ports[number] = IbPort(self, number, self.guid if guid is None else guid, lid)
+        return self.ports[number]
+
 
 @dataclass(slots=True, eq=False)
 class IbPort:

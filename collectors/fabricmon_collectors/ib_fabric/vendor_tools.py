@@ -11,7 +11,6 @@ from fabricmon_collectors.ib_fabric.channel import LocalPort
 from fabricmon_collectors.ib_fabric.subnet import Endport, KnownSubnet
 from fabricmon_collectors.ib_fabric.topology import IbNode, IbPort, guid_text
 from fabricmon_collectors.optics import mlxlink
-from fabricmon_collectors.optics.mlxlink import find_mlxlink
 
 DEADLINE_SECONDS = 30.0
 _QUANTUM, _QUANTUM_2 = 0xD2F0, 0xD2F2
@@ -62,12 +61,15 @@ class VendorTools:
             await asyncio.wait([self._task], timeout=2)
 
     async def _work(self, via: LocalPort, count: int) -> None:
-        ports = self._next_ports(count) if (tool := find_mlxlink()) and count else []
-        switches = self._next_switches()
+        ports = self._next_ports(count) if (tool := mlxlink.find_mlxlink()) and count else []
+        batch: list[Endport] = []
+        if self._switches and find_tool("smparquery"):
+            batch, self._switches = self._switches[:8], self._switches[8:]
+        # The next sweep clears the routes, so take them before the first wait.
+        switches = [(e.node, e.route) for e in batch if isinstance(e.route, int)]
         for port, lid, label in ports:
-            await self._read_cable(
-                str(tool), port, f"lid-{lid:#x},{via.device},{via.number}", label
-            )
+            device = f"lid-{lid:#x},{via.device},{via.number}"
+            await self._read_cable(str(tool), port, device, label)
         for node, lid in switches:
             await self._read_routing(node, lid, via)
 
@@ -83,14 +85,6 @@ class VendorTools:
             if endport and isinstance(endport.route, int) and label:
                 chosen.append((port, endport.route, label))
         return chosen
-
-    def _next_switches(self) -> list[tuple[IbNode, int]]:
-        if not self._switches or not find_tool("smparquery"):
-            return []
-        batch, self._switches = self._switches[:8], self._switches[8:]
-        return [
-            (endport.node, endport.route) for endport in batch if isinstance(endport.route, int)
-        ]
 
     async def _read_cable(self, tool: str, port: IbPort, device: str, label: str) -> None:
         try:

@@ -78,7 +78,7 @@ class TopologyBuilder:
         if kind:
             node.kind = kind
             self._guessed.discard(node)
-        port = _port_of(node, number)
+        port = node.port(number)
         port.guid = max(port.guid, guid)
         return port
 
@@ -132,7 +132,7 @@ class TopologyBuilder:
                 name, lid, number = _far_key(line)
                 node = self._unlisted.setdefault((name, lid), IbNode("adapter", _NO_GUID, name))
                 self._guessed.add(node)
-                port.far = _port_of(node, number)
+                port.far = node.port(number)
 
     def _guess_kind(self, node: IbNode) -> None:
         """Guess a node's kind. Only a switch shares a GUID among ports, or lists unlinked ones."""
@@ -154,12 +154,6 @@ class TopologyBuilder:
         if line and (offers := _COULD_BE.findall(line["hint"] or "")):
             reading.info["could_be"] = " at ".join(offers)
         return reading
-
-
-def _port_of(node: IbNode, number: int) -> IbPort:
-    if number not in node.ports:
-        node.ports[number] = IbPort(node, number, node.guid, lid=0)
-    return node.ports[number]
 
 
 def _near_key(port: IbPort) -> tuple[str, int, int]:

@@ -83,7 +83,7 @@ def _nodes(table: UfmTable) -> dict[int, IbNode]:
 def _port(nodes: dict[int, IbNode], guid: int, number: int, description: str) -> IbPort:
     node = nodes.get(guid) or nodes.setdefault(guid, IbNode("adapter", guid, ""))
     node.description = node.description or description
-    return node.ports.get(number) or node.ports.setdefault(number, IbPort(node, number, guid, 0))
+    return node.port(number)
 
 
 def _integer(text: str) -> int:
