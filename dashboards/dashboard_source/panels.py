@@ -55,7 +55,6 @@ def figure(
     *,
     legend: str = "",
     names: style.Names | None = None,
-    unknown: str = "unknown",
 ) -> stat.Panel:
     """Show the current value. A range query would keep the last one after the data stops."""
     plain = scale == style.NEUTRAL and not names
@@ -69,13 +68,13 @@ def figure(
         .text_mode(text)
         .color_scheme(FieldColor().mode(FieldColorModeId.THRESHOLDS))
         .thresholds(style.thresholds(scale))
-        .mappings(style.mappings(names, unknown))
-        .no_value(unknown)
+        .mappings(style.mappings(names))
+        .no_value("unknown")
     )
 
 
 def chart(
-    title: str, about: str, lines: dict[str, str], unit: str, *, empty: str = "No data"
+    title: str, about: str, lines: dict[str, str], unit: str = "short", *, empty: str = "No data"
 ) -> timeseries.Panel:
     """Show a time series. `lines` maps the legend of each query to its expression."""
     legend = common.VizLegendOptions().show_legend(True).placement(options.LegendPlacement.BOTTOM)
@@ -93,6 +92,11 @@ def chart(
         log = common.ScaleDistributionConfig().type(options.ScaleDistribution.LOG).log(10)
         return panel.scale_distribution(log)
     return panel if unit in ("dBm", "celsius") else panel.axis_soft_min(0)
+
+
+def by_fabric(title: str, about: str, summary: str, unit: str = "short") -> timeseries.Panel:
+    """Chart one summary, with a line for each fabric."""
+    return chart(title, about, {"{{fabric}}": queries.by("fabric", f"fabric_{summary}")}, unit)
 
 
 def _table(title: str, about: str, expression: str, unit: str, empty: str) -> table.Panel:
@@ -121,11 +125,11 @@ def listing(
     title: str,
     about: str,
     expression: str,
-    columns: Sequence[str],
-    value: str | None,
+    value: str | None = None,
     unit: str = "short",
     scale: style.Scale | None = None,
     *,
+    columns: Sequence[str] = tuple(queries.LINK.split(", ")),
     lowest_first: bool = False,
 ) -> table.Panel:
     """Show a row for each series: its labels in `columns`, then its value, headed `value`."""
@@ -151,28 +155,15 @@ def listing(
     return panel
 
 
-def links(
-    title: str,
-    about: str,
-    expression: str,
-    value: str,
-    unit: str,
-    scale: style.Scale,
-    *,
-    lowest_first: bool = False,
-) -> table.Panel:
-    columns = queries.LINK.split(", ")
-    return listing(title, about, expression, columns, value, unit, scale, lowest_first=lowest_first)
-
-
 def alert_list(title: str, about: str, *matchers: str) -> table.Panel:
     columns = ("severity", "kind", "fabric", "device", "port", "summary", "action", "alert_id")
     page = style.to_daemon(
         "Evidence, acknowledge and silence", f"/#/alerts/{style.cell('alert_id')}"
     )
+    firing = queries.firing(*matchers)
     runbook = style.to_daemon("Runbook", f"/runbooks/{style.cell('kind')}")
     panel = (
-        listing(title, about, queries.firing(*matchers), columns, "Began", "dateTimeFromNow")
+        listing(title, about, firing, "Began", "dateTimeFromNow", columns=columns)
         .sort_by([common.TableSortByFieldState().display_name("Severity").desc(False)])
         .inspect(True)
         .override_by_name("Severity", _coloured(style.NEUTRAL, style.SEVERITIES))

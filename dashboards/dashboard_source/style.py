@@ -34,10 +34,10 @@ def thresholds(scale: Scale) -> build.ThresholdsConfig:
     return build.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(limits)
 
 
-def mappings(names: Names | None = None, unknown: str = "unknown") -> list[model.ValueMapping]:
+def mappings(names: Names | None = None) -> list[model.ValueMapping]:
     """Map values to text. No data gets its own colour, or it would look like the lowest value."""
     absent = model.DashboardSpecialValueMapOptions(
-        model.SpecialValueMatch.NULL_AND_NAN, model.ValueMappingResult(unknown, UNKNOWN)
+        model.SpecialValueMatch.NULL_AND_NAN, model.ValueMappingResult("unknown", UNKNOWN)
     )
     results = {value: model.ValueMappingResult(*shown) for value, shown in (names or {}).items()}
     return [*([model.ValueMap(results)] if results else []), model.SpecialValueMap(absent)]

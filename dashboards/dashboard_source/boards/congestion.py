@@ -3,7 +3,7 @@
 from dashboard_source import style
 from dashboard_source.board import Board
 from dashboard_source.boards import shared
-from dashboard_source.panels import Panel, alert_list, chart, links, listing
+from dashboard_source.panels import Panel, alert_list, by_fabric, chart, listing
 from dashboard_source.queries import by, worst, worst_switches
 
 _KINDS = 'kind=~"pause_storm|pfc_deadlock|credit_stall|congestion|rail_asymmetry"'
@@ -34,7 +34,7 @@ def board() -> Board:
     board.row(6, alert_list("Sources", "Where fabricmon has traced back-pressure to.", _KINDS))
     board.row(
         8,
-        links(
+        listing(
             "Ports holding their peer back",
             "The share of time. A switch port may only pass on what it suffers itself; "
             "a NIC here is a source.",
@@ -45,7 +45,8 @@ def board() -> Board:
             "Switches held back",
             "The mean share of time over the switch's ports. Back-pressure spreads from the top.",
             worst_switches("stalled_ratio"),
-            *(("fabric", "device"), "Held back", "percentunit", style.STALL),
+            *("Held back", "percentunit", style.STALL),
+            columns=("fabric", "device"),
         ),
         widths=(15, 9),
     )
@@ -56,22 +57,22 @@ def board() -> Board:
             "Victims",
             "Ports that suffer from the sources above, up to 50 of each. Do not drain these.",
             by("fabric, device, port, kind, alert_id", "alert_victim", _KINDS),
-            *(("fabric", "device", "port", "kind", "alert_id"), None),
+            columns=("fabric", "device", "port", "kind", "alert_id"),
         ),
         shared.stalled(),
     )
     board.row(
         8,
-        links(
+        listing(
             "Ports dropping packets",
             "Good packets dropped in the last 10 minutes. A lossless priority should drop none.",
             worst("recent_discards", by("fabric", "fabric_recent_discards")),
             *("Dropped", "short", style.ERRORS),
         ),
-        chart(
+        by_fabric(
             "RDMA resends",
             "Retransmissions, timeouts or sequence errors on NICs: what the jobs feel.",
-            {"{{fabric}}": by("fabric", "fabric_resends_per_second")},
+            "resends_per_second",
             "ops",
         ),
     )

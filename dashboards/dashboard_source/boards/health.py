@@ -23,7 +23,9 @@ def _failing(title: str, about: str, name: str) -> Panel:
     return figure(title, about, _or_zero(f"sum(1 - {hub(name)})"), scale=style.ANY_IS_BAD)
 
 
-def _status(board: Board) -> None:
+def board() -> Board:
+    board = Board("health", "Is fabricmon watching, storing and notifying?")
+    board.mark_alerts()
     gone = f"-1 * group by (instance) (last_over_time({hub('active')}[1h]))"
     roles = {"1": ("Active", style.GOOD), "0": ("Standby", "blue"), "-1": ("Gone", style.BAD)}
     board.row(
@@ -55,8 +57,6 @@ def _status(board: Board) -> None:
         widths=(9, 3, 3, 3, 3, 3),
     )
 
-
-def _input(board: Board) -> None:
     board.heading("Input")
     silent = f"topk(20, 1 - {hub('collector_target_up')} > 0)"
     board.row(
@@ -71,13 +71,11 @@ def _input(board: Board) -> None:
             "Stale ports",
             "Ports that are no longer read. No alert about them can open or resolve.",
             {"{{fabric}}": by("fabric", "fabric_ports", 'state="stale"')},
-            "short",
         ),
         chart(
             "Silent devices",
             "Switches and adapters that do not answer the hubs' own collectors.",
             {"{{collector}} {{target}}": _or_zero(silent)},
-            "short",
         ),
     )
     board.row(
@@ -86,7 +84,6 @@ def _input(board: Board) -> None:
             "Agents",
             "By status. With no agents it is 0.",
             {"{{status}}": _or_zero(f"sum by (status) ({by('fabric, status', 'agents')})")},
-            "short",
         ),
         chart(
             "Time to collect",
@@ -111,8 +108,6 @@ def _input(board: Board) -> None:
         ),
     )
 
-
-def _work(board: Board) -> None:
     board.heading("Work")
     ours = f" and on (job, instance) {hub('active')}"
     cpu = f"rate(process_cpu_seconds_total{{{HUB}}}[$__rate_interval])"
@@ -145,7 +140,6 @@ def _work(board: Board) -> None:
             "Notifications waiting",
             "In the outbox of each receiver. With no receivers it is 0.",
             {"{{receiver}}": _or_zero(f"sum by (receiver) ({hub('notifications_waiting')})")},
-            "short",
         ),
         chart(
             "Scrape time",
@@ -154,12 +148,4 @@ def _work(board: Board) -> None:
             "s",
         ),
     )
-
-
-def board() -> Board:
-    board = Board("health", "Is fabricmon watching, storing and notifying?")
-    board.mark_alerts()
-    _status(board)
-    _input(board)
-    _work(board)
     return board

@@ -22,9 +22,9 @@ class _End:
     def gauge(self, name: str, labels: str = "") -> str:
         return by(labels, f"port_{name}", self._matchers)
 
-    def counter(self, name: str, labels: str = "", function: str = "rate") -> str:
+    def counter(self, name: str, labels: str = "") -> str:
         series = metric(f"port_{name}_total", self._matchers)
-        return f"max by ({labels}) ({function}({series}[$__rate_interval]))"
+        return f"max by ({labels}) (rate({series}[$__rate_interval]))"
 
     def chart(self, title: str, about: str, lines: dict[str, str], unit: str) -> Panel:
         return chart(f"{title}: {self.title}", about, lines, unit, empty=_UNREAD)
@@ -40,7 +40,7 @@ class _End:
 
     def parts(self) -> Panel:
         facts = self.gauge("info", ", ".join(_PARTS))
-        return listing(f"Parts: {self.title}", "What is fitted, and where.", facts, _PARTS, None)
+        return listing(f"Parts: {self.title}", "What is fitted, and where.", facts, columns=_PARTS)
 
     def charts(self) -> list[Panel]:
         speed = f"8 * {self.gauge('speed_bytes_per_second')}"

@@ -3,7 +3,7 @@
 from dashboard_source import style
 from dashboard_source.board import Board
 from dashboard_source.boards import shared
-from dashboard_source.panels import alert_list, chart, figure, links, listing
+from dashboard_source.panels import alert_list, by_fabric, chart, figure, listing
 from dashboard_source.queries import by, worst, worst_switches
 
 
@@ -29,7 +29,7 @@ def board() -> Board:
     board.row(
         8,
         shared.flapping(),
-        links(
+        listing(
             "Degraded links",
             "Speed, as a share of the best that the link has had or that the plan gives it.",
             worst(
@@ -44,7 +44,7 @@ def board() -> Board:
     board.row(
         8,
         shared.links_with_errors(),
-        links(
+        listing(
             "Highest raw bit error ratios",
             "Before FEC. RS(544) loses frames from about 2e-4; weaker codes do sooner.",
             worst("raw_ber"),
@@ -58,25 +58,22 @@ def board() -> Board:
             "Ports not up",
             "By state. Ports that have never had a link are left out.",
             {"{{state}}": f"sum by (state) ({not_up})"},
-            "short",
         ),
-        chart(
-            "Errors",
-            "Received by all ports in the 10 minutes before each point.",
-            {"{{fabric}}": by("fabric", "fabric_recent_errors")},
-            "short",
+        by_fabric(
+            "Errors", "Received by all ports in the 10 minutes before each point.", "recent_errors"
         ),
-        chart(
+        by_fabric(
             "Worst raw bit error ratio",
             "Of each fabric's worst port, before FEC.",
-            {"{{fabric}}": by("fabric", "fabric_max_raw_ber")},
+            "max_raw_ber",
             "sci",
         ),
         listing(
             "Errors by switch",
             "In the last 10 minutes. Many bad links on one switch point to the switch.",
             worst_switches("recent_errors"),
-            *(("fabric", "device"), "Errors", "short", style.ERRORS),
+            *("Errors", "short", style.ERRORS),
+            columns=("fabric", "device"),
         ),
     )
     return board

@@ -3,7 +3,7 @@
 from dashboard_source import style
 from dashboard_source.board import Board, variable
 from dashboard_source.boards import shared
-from dashboard_source.panels import Panel, chart, figure, links, matrix
+from dashboard_source.panels import Panel, chart, figure, listing, matrix
 from dashboard_source.queries import by, metric, worst
 
 _DEVICE = 'device="$device"'
@@ -44,16 +44,16 @@ def board() -> Board:
     )
     board.row(
         9,
-        links(
+        listing(
             *("Least margin by link", above_alarm, worst(margin, pick="bottomk")),
             *("Margin", "dB", style.MARGIN),
             lowest_first=True,
         ),
-        links(
+        listing(
             *("Fading links", below_usual, worst(fade, by("fabric", f"fabric_max_{fade}"))),
             *("Fade", "dB", fading),
         ),
-        links("Hottest modules", "By port.", worst(heat), "Temperature", "celsius", style.HEAT),
+        listing("Hottest modules", "By port.", worst(heat), "Temperature", "celsius", style.HEAT),
     )
     board.row(
         8,

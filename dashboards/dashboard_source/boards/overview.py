@@ -3,7 +3,7 @@
 from dashboard_source import style
 from dashboard_source.board import Board
 from dashboard_source.boards import shared
-from dashboard_source.panels import alert_list, chart, figure
+from dashboard_source.panels import alert_list, by_fabric, chart, figure
 from dashboard_source.queries import alerts, by, metric
 
 _VERDICTS = {
@@ -82,12 +82,17 @@ def board() -> Board:
             {"{{fabric}}": f"8 * {by('fabric', 'fabric_tx_bytes_per_second')}"},
             "bps",
         ),
-        shared.worst_stall(),
+        by_fabric(
+            "Worst stall",
+            "The share of time for which the worst port was held back, "
+            "by PFC or for want of credit.",
+            "max_stalled_ratio",
+            "percentunit",
+        ),
         chart(
             "Alerts",
             "Firing alerts by severity.",
             {"{{severity}}": f"sum by (severity) ({by('fabric, kind, severity', 'alerts')})"},
-            "short",
         ),
     )
     return board

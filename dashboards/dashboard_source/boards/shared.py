@@ -1,7 +1,7 @@
 """Panels that are on more than one dashboard, or that differ only in their subject."""
 
 from dashboard_source import style
-from dashboard_source.panels import Panel, chart, figure, links
+from dashboard_source.panels import Panel, figure, listing
 from dashboard_source.queries import alerts, by, worst
 
 
@@ -17,7 +17,7 @@ def alerts_of(title: str, *kinds: str) -> Panel:
 
 
 def flapping() -> Panel:
-    return links(
+    return listing(
         "Flapping links",
         "Link downs in the last 24 hours that no shutdown or restart explains.",
         worst("recent_flaps", by("fabric", "fabric_recent_flaps")),
@@ -28,7 +28,7 @@ def flapping() -> Panel:
 
 
 def links_with_errors() -> Panel:
-    return links(
+    return listing(
         "Links with errors",
         "Symbol, CRC or uncorrectable FEC errors that the port received in the last 10 minutes.",
         worst("recent_errors", by("fabric", "fabric_recent_errors")),
@@ -39,7 +39,7 @@ def links_with_errors() -> Panel:
 
 
 def stalled() -> Panel:
-    return links(
+    return listing(
         "Ports held back",
         "The share of time for which the far end paused the port, or gave it no credit. "
         "These ports suffer; they are seldom the cause.",
@@ -47,13 +47,4 @@ def stalled() -> Panel:
         "Held back",
         "percentunit",
         style.STALL,
-    )
-
-
-def worst_stall() -> Panel:
-    return chart(
-        "Worst stall",
-        "The share of time for which the worst port was held back, by PFC or for want of credit.",
-        {"{{fabric}}": by("fabric", "fabric_max_stalled_ratio")},
-        "percentunit",
     )
