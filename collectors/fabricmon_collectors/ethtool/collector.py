@@ -96,7 +96,7 @@ class EthtoolCollector(HostCollector[EthtoolSettings]):
         self._choice_failures: dict[str, Exception] = {}
         self._lldp_at: float | None = None
         self._lldp_problem: Note | None = None
-        self._latest: list[tuple[PortReading, str]] | None = None
+        self._latest: list[tuple[PortReading, str]] = []
 
     async def collect(self) -> Collection:
         self._latest = []
@@ -132,9 +132,7 @@ class EthtoolCollector(HostCollector[EthtoolSettings]):
         return collection
 
     async def examine(self) -> list[Note]:
-        if self._latest is None:
-            await self.collect()
-        ports = self._latest or []
+        ports = self._latest
         installed = find_tool("lldpctl") is not None
         wanted = self.settings.lldp and any(port.link_layer for port, _ in ports)
         found = list(_doctor_notes(ports, wanted and installed and not self._lldp_problem))

@@ -92,7 +92,7 @@ class LinkEvents:
 
     def __init__(self, on_change: Callable[[Netdev], None]) -> None:
         self._on_change = on_change
-        self._socket = netlink.open_socket(netlink.ROUTE)
+        self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, netlink.ROUTE)
         self._socket.setblocking(False)
         self._socket.bind((0, _LINK_GROUP))
         asyncio.get_running_loop().add_reader(self._socket, self.receive)

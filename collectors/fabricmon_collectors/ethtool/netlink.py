@@ -16,14 +16,10 @@ _ERROR, _DONE = 2, 3
 _REQUEST, _MULTIPART, _DUMP_INTERRUPTED = 0x1, 0x2, 0x10
 
 
-def open_socket(protocol: int) -> socket.socket:
-    return socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol)
-
-
 def request(protocol: int, kind: int, payload: bytes, flags: int = 0) -> list[bytes]:
     """Return each reply's body. Raise `InterruptedError` if a list changed during its dump."""
     replies: list[bytes] = []
-    with open_socket(protocol) as channel:
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol) as channel:
         channel.send(
             _HEADER.pack(_HEADER.size + len(payload), kind, _REQUEST | flags, 1, 0) + payload
         )

@@ -9,7 +9,7 @@ from fabricmon.model.reading import Values
 from fabricmon_collectors.ethtool import netlink
 
 _GETDCB, _IEEE_GET = 78, 21
-_MESSAGE = struct.Struct("=BB2x")
+_MESSAGE = struct.Struct("=BB2x")  # the header of both DCB and generic netlink
 _NAME, _IEEE = 1, 13
 _PFC, _APP_TABLE, _TRUST_TABLE = 2, 3, 11
 _APP = struct.Struct("=BBH")
@@ -24,7 +24,6 @@ _COMPACT_BITSETS, _WITH_STATS = 0x1, 0x4
 _LINK_DOWN_COUNT = 7
 _FEC_STATS = 5
 _FEC_SIGNALS = {2: "fec_corrected_blocks", 3: "fec_uncorrectable_blocks", 4: "fec_bit_errors"}
-_GENERIC_HEADER = struct.Struct("=BB2x")
 
 
 def read_dcb(interface: str, driver: str) -> dict[str, str]:
@@ -73,12 +72,9 @@ def link_downs(index: int) -> int | None:
 def _get(command: int, index: int) -> dict[int, bytes]:
     header = netlink.attribute(_HEADER_INDEX, struct.pack("=I", index))
     header += netlink.attribute(_HEADER_FLAGS, struct.pack("=I", _COMPACT_BITSETS | _WITH_STATS))
-    family = _family()
-    return (
-        _request(family, command, netlink.attribute(_HEADER | netlink.NESTED, header))
-        if family
-        else {}
-    )
+    if not (family := _family()):
+        return {}
+    return _request(family, command, netlink.attribute(_HEADER | netlink.NESTED, header))
 
 
 @cache
@@ -91,11 +87,11 @@ def _family() -> int | None:
 
 
 def _request(family: int, command: int, attributes: bytes) -> dict[int, bytes]:
-    request = _GENERIC_HEADER.pack(command, 1) + attributes
+    request = _MESSAGE.pack(command, 1) + attributes
     try:
         (reply,) = netlink.request(netlink.GENERIC, family, request)
     except OSError as error:
         if error.errno in (errno.EOPNOTSUPP, errno.EINVAL):  # the driver or kernel lacks it
             return {}
         raise
-    return dict(netlink.attributes(reply, _GENERIC_HEADER.size))
+    return dict(netlink.attributes(reply, _MESSAGE.size))

@@ -96,8 +96,8 @@ class EthtoolLayout:
     """Turns one driver's counts into signals. A driver without a table gives none."""
 
     def __init__(self, names: Sequence[str], driver: str) -> None:
-        self._port = find_sources(DRIVERS.get(driver, {}), names)
-        self._function = find_sources(_MLX5_FUNCTION, names)
+        self._port = find_sources(names, DRIVERS.get(driver, {}))
+        self._function = find_sources(names, _MLX5_FUNCTION)
 
     def values(self, counts: Sequence[int]) -> Values:
         port = gather(self._port, counts)
@@ -111,9 +111,9 @@ class EthtoolLayout:
 
 def guess_driver(names: Sequence[str]) -> str | None:
     """Return the driver whose table matches the most names."""
-    common = {at for source in find_sources(_COMMON, names) for at in source.positions}
+    common = {at for source in find_sources(names, _COMMON) for at in source.positions}
     distinctive = [name for at, name in enumerate(names) if at not in common]
-    matches = {driver: len(find_sources(table, distinctive)) for driver, table in DRIVERS.items()}
+    matches = {driver: len(find_sources(distinctive, table)) for driver, table in DRIVERS.items()}
     best = max(matches, key=matches.__getitem__)
     return best if matches[best] else None
 
@@ -124,6 +124,5 @@ def translate(stats: Iterable[tuple[str, int]], driver: str | None = None) -> Va
     names, counts = [name for name, _ in rows], [count for _, count in rows]
     if driver not in DRIVERS:
         driver = guess_driver(names)
-    return EthtoolLayout(names, driver or "").values(counts) or gather(
-        find_sources(_COMMON, names), counts
-    )
+    values = EthtoolLayout(names, driver or "").values(counts)
+    return values or gather(find_sources(names, _COMMON), counts)

@@ -1,6 +1,7 @@
 """Makes the gNMI calls. This is the only module that needs grpcio and pygnmi."""
 
 import asyncio
+import contextlib
 import ssl
 from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
@@ -9,13 +10,14 @@ from typing import Any
 import grpc
 from pygnmi.spec.v080 import gnmi_pb2, gnmi_pb2_grpc
 
+from fabricmon.model.collector import CollectorError
 from fabricmon.model.errors import InputError
 from fabricmon.util.files import read_text
 from fabricmon_collectors.gnmi.fields import text
 from fabricmon_collectors.gnmi.paths import parse_path
 from fabricmon_collectors.gnmi.profile import Subscription
 from fabricmon_collectors.gnmi.settings import GnmiTarget, GnmiTls
-from fabricmon_collectors.gnmi.switch import PathError, SessionError
+from fabricmon_collectors.gnmi.switch import PathError
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 _OPTIONS: list[tuple[str, Any]] = [
@@ -68,7 +70,10 @@ class GnmiClient:
         """Yield each notification, and None when the switch has sent everything once."""
         call = self._stub.Subscribe(metadata=self._login)
         try:
-            await _send(call, _request(wanted, period, self._encoding(encodings)))
+            # Keep our side open: some switches end the stream when it closes. If the call has
+            # already ended, reading from it gives the true reason.
+            with contextlib.suppress(asyncio.InvalidStateError, grpc.aio.AioRpcError):
+                await call.write(_request(wanted, period, self._encoding(encodings)))
             while (response := await call.read()) is not grpc.aio.EOF:
                 match response.WhichOneof("response"):
                     case "update":
@@ -82,7 +87,7 @@ class GnmiClient:
         finally:
             call.cancel()
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._channel.close(None)
 
     def _encoding(self, preferred: Sequence[str]) -> int:
@@ -96,26 +101,19 @@ class GnmiClient:
         if error.code() not in _SESSION_ERRORS:
             return PathError(reason)
         if error.code() == _Code.UNAUTHENTICATED:
-            return SessionError(f"refused the login ({reason})", "Check `username` and `password`.")
+            fix = "Check `username` and `password`."
+            return CollectorError(f"refused the login ({reason})", fix)
         if "CERTIFICATE_VERIFY_FAILED" in details or "ostname" in details or "eer name" in details:
             fix = "Set `tls.ca_file` to its CA, and `tls.server_name` to the certificate's name."
-            return SessionError(f"has a certificate that cannot be verified ({reason})", fix)
+            return CollectorError(f"has a certificate that cannot be verified ({reason})", fix)
         fix = "Check `address`, that gNMI is on, and whether it wants TLS or a client certificate."
-        return SessionError(f"cannot be reached ({reason})", fix)
+        return CollectorError(f"cannot be reached ({reason})", fix)
 
     def _redact(self, message: str) -> str:
         """Hide the password, which a switch may quote in its error."""
         if password := dict(self._login).get("password"):
             message = message.replace(password, "***")
         return text(message) or "no reason given"
-
-
-async def _send(call: Any, request: Any) -> None:
-    """Send the request, and keep our side open: some switches end the stream when it closes."""
-    try:
-        await call.write(request)
-    except (asyncio.InvalidStateError, grpc.aio.AioRpcError):
-        return  # the call has already ended, and reading from it gives the true reason
 
 
 def _request(wanted: Subscription, period: float | None, encoding: int) -> Any:
@@ -146,16 +144,15 @@ def _credentials(tls: GnmiTls) -> grpc.ChannelCredentials:
         if ca is not None:
             check.load_verify_locations(cadata=ca.decode("ascii", errors="ignore"))
     except (OSError, ValueError):
-        raise SessionError(
-            f"{tls.ca_file} holds no PEM certificate", "Fix `tls.ca_file`."
-        ) from None
+        fix = "Fix `tls.ca_file`."
+        raise CollectorError(f"{tls.ca_file} holds no PEM certificate", fix) from None
     try:
         if tls.cert_file:
             check.load_cert_chain(tls.cert_file, tls.key_file, password="")
     except OSError:
         files = f"{tls.cert_file} and {tls.key_file}"
         fix = "Give a PEM certificate and its own key, without a passphrase."
-        raise SessionError(f"{files} are not a usable pair", fix) from None
+        raise CollectorError(f"{files} are not a usable pair", fix) from None
     return grpc.ssl_channel_credentials(ca, key, cert)
 
 
@@ -163,4 +160,4 @@ def _pem(path: Path | None) -> bytes | None:
     try:
         return read_text(path, 2**22).encode() if path else None
     except InputError as error:
-        raise SessionError(str(error), "Check the files under `tls`.") from None
+        raise CollectorError(str(error), "Check the files under `tls`.") from None

@@ -15,16 +15,8 @@ MAX_TEXT = 255
 _NO_VALUE = {"", "n/a", "na", "none", "unknown"}
 _SPEED = re.compile(r"SPEED_(\d+)([MG])B")
 _MAC = re.compile(r"[0-9a-f]{2}([:\- ]?[0-9a-f]{2}){5}|[0-9a-f]{4}(\.[0-9a-f]{4}){2}")
-_FEC = {
-    "disabled": "none",
-    "none": "none",
-    "fc": "firecode",
-    "firecode": "firecode",
-    "rs": "rs",
-    "rs272": "rs272",
-    "rs528": "rs528",
-    "rs544": "rs544",
-}
+_FEC_MODES = ("none", "firecode", "rs", "rs272", "rs528", "rs544")
+_FEC = {"disabled": "none", "fc": "firecode"} | {mode: mode for mode in _FEC_MODES}
 _TRUST = {"dscp": "dscp", "pcp": "pcp", "cos": "pcp", "dot1p": "pcp"}
 _DSCPS = range(64)
 ECN_THRESHOLDS = (

@@ -86,7 +86,6 @@ class PortBuilder:
             state=_state(facts),
             speed_bps=facts.get("speed_bps"),
             mac=facts.get("mac"),
-            values={},
             info=info,
         )
         module = self._store.records.get(("component", facts.get("transceiver", name)))
@@ -140,9 +139,9 @@ def _counters(record: LeafRecord, state: PortState | None) -> dict[str, Any]:
     if "link_transitions" in values and ("link_downs", None) not in record.last_samples:
         values["link_downs"] = _link_downs(record, values["link_transitions"], state)
     for direction in ("rx", "tx"):
-        for kinds in (
-            _PACKET_PARTS if (f"{direction}_packets", None) not in record.last_samples else ()
-        ):
+        if (f"{direction}_packets", None) in record.last_samples:
+            continue
+        for kinds in _PACKET_PARTS:
             parts = [values.get(f"{direction}_{kind}_packets") for kind in kinds]
             if None not in parts:
                 values[f"{direction}_packets"] = sum(filter(None, parts)) % 2**64

@@ -114,10 +114,8 @@ class GnmiSettings(CollectorSettings, GnmiAccess):
         known = ["auto", *sorted(resolve_profiles(self.profiles))]
         for target in self.complete_targets():
             if target.profile not in known:
-                choices = ", ".join(known)
-                raise ValueError(
-                    f"{target.name}: profile {target.profile!r} is not one of {choices}"
-                )
+                problem = f"profile {target.profile!r} is not one of {', '.join(known)}"
+                raise ValueError(f"{target.name}: {problem}")
             if target.password and not target.username:
                 raise ValueError(f"{target.name}: a password needs a username")
         return self

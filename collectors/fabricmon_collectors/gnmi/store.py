@@ -127,7 +127,7 @@ class LeafStore:
                 record.counts.pop(key, None)
                 if key in record.cells:
                     record.remove(key)
-        before = self._sent_by(stream) if stream.whole else self._replaced(changes, stream)
+        before = self._replaced(changes, stream)
         stream.tick(received)
         for rule, captures, raw in changes.leaves:
             try:
@@ -154,17 +154,13 @@ class LeafStore:
     def _replaced(
         self, changes: LeafChanges, stream: GnmiStream
     ) -> list[tuple[LeafRecord, Key, LeafCell]]:
-        """List what an atomic notification replaces: only values from its own subscription."""
-        return [
-            (record, key, cell)
-            for node, captures in changes.replaced
-            for record, key in self._below(node, captures)
-            if (cell := record.cells.get(key)) and cell.stream is stream
-        ]
-
-    def _sent_by(self, stream: GnmiStream) -> list[tuple[LeafRecord, Key, LeafCell]]:
-        cells = ((r, key, cell) for r in self.records.values() for key, cell in r.cells.items())
-        return [(record, key, cell) for record, key, cell in cells if cell.stream is stream]
+        """List what an atomic or `whole` notification replaces: only values of its own stream."""
+        if stream.whole:
+            places = [(record, key) for record in self.records.values() for key in record.cells]
+        else:
+            places = [place for each in changes.replaced for place in self._below(*each)]
+        cells = ((record, key, record.cells.get(key)) for record, key in places)
+        return [(r, key, cell) for r, key, cell in cells if cell and cell.stream is stream]
 
     def overwrites_status(self, changes: LeafChanges) -> bool:
         """Return whether these changes would hide a link change that is not yet reported."""

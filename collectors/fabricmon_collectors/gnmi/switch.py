@@ -6,9 +6,10 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING
 
-from fabricmon.model.collector import Context, Note
+from fabricmon.model.collector import CollectorError, Context, Note
 from fabricmon.model.reading import Reading
 from fabricmon.util.backoff import backoff
+from fabricmon.util.tasks import stop_tasks
 from fabricmon_collectors.gnmi.paths import PathNode
 from fabricmon_collectors.gnmi.profile import GnmiProfile, Subscription, detect_profile
 from fabricmon_collectors.gnmi.sampler import Sampler
@@ -22,14 +23,6 @@ MAX_SILENT_SAMPLES = 3
 PATH_BACKOFF_FACTOR = 10  # times `max_backoff`: a path that a switch lacks will not appear soon
 
 log = logging.getLogger(__name__)
-
-
-class SessionError(Exception):
-    """The connection failed, so all of its subscriptions must start again."""
-
-    def __init__(self, message: str, fix: str) -> None:
-        super().__init__(message)
-        self.fix = fix
 
 
 class PathError(Exception):
@@ -82,12 +75,10 @@ class GnmiSwitch:
         while True:
             began = loop.time()
             try:
-                async with contextlib.AsyncExitStack() as stack:
-                    client = await connect(self.target)
-                    stack.push_async_callback(client.close)
+                async with contextlib.aclosing(await connect(self.target)) as client:
                     await self._session(client)
-            except SessionError as error:
-                self._fail(str(error), error.fix)
+            except CollectorError as error:  # the connection failed, so all subscriptions restart
+                self._fail(str(error), error.note.fix)
             except Exception as error:  # keep retrying, even after a bug
                 log.exception("gnmi: %s", self.target.name)
                 self._fail(f"failed unexpectedly: {type(error).__name__}", "See the log.")
@@ -115,9 +106,7 @@ class GnmiSwitch:
         try:
             await asyncio.gather(*tasks)
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await stop_tasks(*tasks)
 
     def _prepare(self, models: list[str]) -> Sampler:
         if self.target.profile == "auto" and (models or not self.sampler):
@@ -189,7 +178,7 @@ class GnmiSwitch:
         while (left := (self._received or began) + limit - loop.time()) > 0:
             await asyncio.sleep(left)
         fix = "Check its gNMI server, `profile`, and what the user may read."
-        raise SessionError(f"has sent nothing for {limit:g} s", fix)
+        raise CollectorError(f"has sent nothing for {limit:g} s", fix)
 
     def _synced(self, name: str) -> None:
         self._unsynced.discard(name)

@@ -30,21 +30,21 @@ class CounterSource:
     divisor: int | None
 
 
-def find_sources(table: CounterTable, names: Sequence[str]) -> list[CounterSource]:
-    """Pick each signal's counters by name, so that a failed read never changes the choice."""
+def find_sources(names: Sequence[str], *tables: CounterTable) -> list[CounterSource]:
+    """Pick each signal's counters by name, so that a failed read never changes the choice.
+
+    If several tables can supply a signal, the first wins.
+    """
     repeats = Counter(names)
     position = {name: at for at, name in enumerate(names) if repeats[name] == 1}
-    sources = []
-    for signal, index, choices in _expand(table):
-        for choice in choices:
-            parts = choice.split(" + ")
-            if all(part in position for part in parts):
+    sources: dict[tuple[str, str | None], CounterSource] = {}
+    for table in tables:
+        for signal, index, parts in _expand(table):
+            if (signal, index) not in sources and all(part in position for part in parts):
+                positions = tuple(position[part] for part in parts)
                 divisor = _COUNTS_IN_UNIT.get(SIGNALS[signal].unit)
-                sources.append(
-                    CounterSource(signal, index, tuple(position[p] for p in parts), divisor)
-                )
-                break
-    return sources
+                sources[signal, index] = CounterSource(signal, index, positions, divisor)
+    return list(sources.values())
 
 
 def gather(sources: Sequence[CounterSource], counts: Sequence[int | None]) -> Values:
@@ -71,5 +71,6 @@ def _expand(table: CounterTable) -> Iterator[tuple[str, str | None, Sequence[str
         for direction in ("rx", "tx") if "{d}" in row else ("",):
             signal = SIGNALS[row.format(d=direction)]
             for n in INDEX_RANGES[signal.index] if signal.index else (0,):
-                names = [choice.format(d=direction, n=n, k=n - 1) for choice in choices]
-                yield signal.name, str(n) if signal.index else None, names
+                for choice in choices:
+                    parts = choice.format(d=direction, n=n, k=n - 1).split(" + ")
+                    yield signal.name, str(n) if signal.index else None, parts

@@ -46,9 +46,11 @@ class OpticsCollector(HostCollector[OpticsSettings]):
 
     def __init__(self, settings: OpticsSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._mlxlink = MlxlinkReader(settings.timeout)
+        # A call costs about a second of CPU, so a refused histogram is not asked for again
+        # until the link's state or FEC has changed.
+        self._without_histogram: dict[str, tuple[str, str]] = {}
         self._not_reached: list[str] = []
-        self._notes: list[Note] | None = None
+        self._notes: list[Note] = []
 
     async def collect(self) -> Collection:
         collection = Collection()
@@ -74,9 +76,7 @@ class OpticsCollector(HostCollector[OpticsSettings]):
         return collection
 
     async def examine(self) -> list[Note]:
-        if self._notes is None:
-            await self.collect()
-        return self._notes or []
+        return self._notes
 
     async def _find_cages(self, collection: Collection) -> list[Cage]:
         scan = await self.finder.scan()
@@ -116,7 +116,7 @@ class OpticsCollector(HostCollector[OpticsSettings]):
         has_ethtool = bool(cage.interface and find_tool("ethtool"))
         if cage.nvidia_device and (tool := find_mlxlink()):
             try:
-                return await self._mlxlink.read(tool, cage)
+                return await self._read_mlxlink(tool, cage)
             except CollectorError as error:
                 if not has_ethtool:
                     raise
@@ -124,13 +124,26 @@ class OpticsCollector(HostCollector[OpticsSettings]):
                 collection.notes.append(Note("info", message, error.note.fix))
         return await read_ethtool(cage, self.settings.timeout) if has_ethtool else None
 
+    async def _read_mlxlink(self, tool: str, cage: Cage) -> PortReading:
+        command = (tool, "-d", cage.nvidia_device, *mlxlink.ARGUMENTS)
+        known = self._without_histogram.pop(cage.name, None)
+        refused = False
+        if known is None:
+            output = await run_tool((*command, *mlxlink.HISTOGRAM_ARGUMENTS), self.settings.timeout)
+            try:
+                return mlxlink.port_from_fields(_fields(output), cage.name)
+            except CollectorError:
+                refused = "histogram" in (output.stdout + output.stderr).lower()
+        fields = _fields(await run_tool(command, self.settings.timeout))
+        link = (fields.get("State", ""), fields.get("FEC", ""))
+        if refused or link == known:
+            self._without_histogram[cage.name] = link
+        return mlxlink.port_from_fields(fields, cage.name)
+
 
 def _record_failure(collection: Collection, cage: Cage, error: Exception) -> None:
-    fix = (
-        error.note.fix
-        if isinstance(error, CollectorError)
-        else "If it is only slow, raise `timeout`."
-    )
+    slow = "If it is only slow, raise `timeout`."
+    fix = error.note.fix if isinstance(error, CollectorError) else slow
     collection.targets[cage.name] = False
     collection.errors += 1
     collection.notes.append(Note("warning", f"{cage.name}: no module data: {error}", fix))
@@ -155,30 +168,6 @@ def _doctor_notes(cages: list[Cage], collection: Collection) -> list[Note]:
     if others and not find_tool("ethtool"):
         notes.append(Note("warning", "Modules are not seen without ethtool", "Install ethtool."))
     return notes
-
-
-class MlxlinkReader:
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
-        # A call costs about a second of CPU, so a refused histogram is not asked for again
-        # until the link's state or FEC has changed.
-        self._without_histogram: dict[str, tuple[str, str]] = {}
-
-    async def read(self, tool: str, cage: Cage) -> PortReading:
-        command = (tool, "-d", cage.nvidia_device, *mlxlink.ARGUMENTS)
-        known = self._without_histogram.pop(cage.name, None)
-        refused = False
-        if known is None:
-            output = await run_tool((*command, *mlxlink.HISTOGRAM_ARGUMENTS), self._timeout)
-            try:
-                return mlxlink.port_from_fields(_fields(output), cage.name)
-            except CollectorError:
-                refused = "histogram" in (output.stdout + output.stderr).lower()
-        fields = _fields(await run_tool(command, self._timeout))
-        link = (fields.get("State", ""), fields.get("FEC", ""))
-        if refused or link == known:
-            self._without_histogram[cage.name] = link
-        return mlxlink.port_from_fields(fields, cage.name)
 
 
 def _fields(output: Output) -> mlxlink.Fields:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from fabricmon.model.reading import PortReading, Values
@@ -134,21 +135,14 @@ def _medium(fields: Fields) -> Literal["optical", "copper"] | None:
 
 def _measurement(text: str, divisor: int) -> tuple[dict[int, float], dict[str, float]]:
     """Split `3.5,N/A,3.2 [-9.9..6.9]` into its lanes and its alarm limits."""
+
+    def numbers(keys: Iterable[Any], items: list[str]) -> dict[Any, float]:
+        pairs = zip(keys, map(str.strip, items), strict=False)
+        return {key: round(float(n) / divisor, 9) for key, n in pairs if re.fullmatch(NUMBER, n)}
+
     readings, _, span = text.partition("[")
-    items = [item.strip().replace("-inf", str(DARK_DBM)) for item in readings.split(",")]
-    lanes = {
-        lane: round(float(item) / divisor, 9)
-        for lane, item in zip(INDEX_RANGES["lane"], items, strict=False)
-        if re.fullmatch(NUMBER, item)
-    }
-    limits = {
-        level: round(float(item) / divisor, 9)
-        for level, item in zip(
-            ("low_alarm", "high_alarm"), span.rstrip("] ").split(".."), strict=False
-        )
-        if re.fullmatch(NUMBER, item)
-    }
-    return lanes, limits
+    lanes = numbers(INDEX_RANGES["lane"], readings.replace("-inf", str(DARK_DBM)).split(","))
+    return lanes, numbers(("low_alarm", "high_alarm"), span.rstrip("] ").split(".."))
 
 
 def _count(text: str) -> int | None:

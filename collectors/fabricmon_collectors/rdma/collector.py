@@ -38,7 +38,7 @@ class RdmaCollector(HostCollector[RdmaSettings]):
         self._lost: dict[str, Adapter] = {}
         self._gpus: list[PciLocation] = []
         self._own_ports: OwnPorts | None = None
-        self._latest: tuple[Scan, list[PortReading]] | None = None
+        self._latest: tuple[Scan, list[PortReading]] = Scan(), []
 
     def excludes_device(self, name: str) -> bool:
         return Selector(self.settings.exclude, shell=True).matches(name)
@@ -59,9 +59,8 @@ class RdmaCollector(HostCollector[RdmaSettings]):
         for name, sample in reads.by_device.items():
             ports += sample.ports
             collection.targets[name] = any(port.state for port in sample.ports)
-            if sample.errors:
-                collection.errors += len(sample.errors)
-                collection.notes += _unreadable_notes(name, sample.errors)
+            collection.errors += len(sample.errors)
+            collection.notes += _unreadable_notes(name, sample.errors)
         if ports:
             collection.readings.append(self.reading("rdma", 0, reads.time, ports))
             await self._add_extended_counters(collection, ports)
@@ -71,9 +70,6 @@ class RdmaCollector(HostCollector[RdmaSettings]):
         return collection
 
     async def examine(self) -> list[Note]:
-        if self._latest is None:
-            await self.collect()
-        assert self._latest
         scan, ports = self._latest
         found = list(_doctor_notes(scan, ports))
         root = self.context.sysfs_root

@@ -116,6 +116,7 @@ _DRIVERS: dict[str, CounterTable] = {
         "out_of_buffer": ["send_rnr_err"],
     },
 }
+_TABLES = (_PORT, *_DRIVERS.values())
 
 # Data counters count 4-byte words, whatever the link's width.
 _WORD_COUNTERS = {"port_rcv_data", "port_xmit_data", "port_rcv_data_64", "port_xmit_data_64"}
@@ -150,26 +151,13 @@ PHYSICAL = {name for name, ceiling in CEILINGS.items() if ceiling < 2**16} | {"p
 """The counters of the link itself. Virtual functions would only repeat them."""
 
 
-def _merge(*tables: CounterTable) -> CounterTable:
-    merged: dict[str, list[str]] = {}
-    for table in tables:
-        for row, choices in table.items():
-            for direction in ("rx", "tx") if "{d}" in row else ("",):
-                known = merged.setdefault(row.format(d=direction), [])
-                known += [choice.format(d=direction) for choice in choices]
-    return merged
-
-
-_TABLE = _merge(_PORT, *_DRIVERS.values())
-
-
 class RdmaLayout:
     """Picks which of a port's counters to read, and turns their counts into signals."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        used = {at for source in find_sources(_TABLE, names) for at in source.positions}
+        used = {at for source in find_sources(names, *_TABLES) for at in source.positions}
         self.names = [names[at] for at in sorted(used)]
-        self._sources = find_sources(_TABLE, self.names)
+        self._sources = find_sources(self.names, *_TABLES)
         firsts = [(source.signal, source.positions[0]) for source in self._sources]
         self._in_words = [signal for signal, at in firsts if self.names[at] in _WORD_COUNTERS]
         self.wraps = tuple(signal for signal, at in firsts if self.names[at] in _WRAPPING)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from fabricmon.model.collector import Context
@@ -14,6 +14,7 @@ from fabricmon_collectors.rdma.counters import PHYSICAL, layout_of
 from fabricmon_collectors.rdma.gpus import PciLocation, gpu_distance
 from fabricmon_collectors.rdma.polled_file import PolledFile
 
+_Opener = Callable[[str], PolledFile]
 _LINK_LAYERS: dict[str, LinkLayer] = {"InfiniBand": "infiniband", "Ethernet": "ethernet"}
 
 _HEX = re.compile(r"0x[0-9a-f]{1,8}")
@@ -79,28 +80,14 @@ class RdmaSample:
     errors: list[tuple[str, str]]  # the path of each file that failed, and why
 
 
-class _Files:
-    """Keeps a device's polled files across refreshes, so that their back-off is kept too."""
-
-    def __init__(self) -> None:
-        self._by_path: dict[str, PolledFile] = {}
-        self._errors: list[tuple[str, str]] = []
-
-    def get(self, folder: Path, name: str) -> PolledFile:
-        path = f"{folder}/{name}"
-        if path not in self._by_path:
-            self._by_path[path] = PolledFile(path, self._errors.append)
-        return self._by_path[path]
-
-    def take_errors(self) -> list[tuple[str, str]]:
-        errors = self._errors.copy()
-        self._errors.clear()
-        return errors
-
-
 class _Port:
     def __init__(
-        self, adapter: Adapter, number: int, only_port: bool, root: Path, files: _Files
+        self,
+        adapter: Adapter,
+        number: int,
+        only_port: bool,
+        root: Path,
+        file: _Opener,
     ) -> None:
         folder = adapter.path / f"ports/{number}"
         netdev = adapter.netdev(number)
@@ -124,9 +111,9 @@ class _Port:
         place_of = {name: place for place in places for name in list_names(place)}
         hidden = PHYSICAL if adapter.virtual else ()
         self._layout = layout_of(tuple(name for name in place_of if name not in hidden))
-        self._counters = [files.get(place_of[name], name) for name in self._layout.names]
-        self._state = files.get(folder, "state")
-        self._rate = files.get(folder, "rate") if (folder / "rate").exists() else None
+        self._counters = [file(f"{place_of[name]}/{name}") for name in self._layout.names]
+        self._state = file(f"{folder}/state")
+        self._rate = file(f"{folder}/rate") if (folder / "rate").exists() else None
 
     def read(self, pcie: Values) -> PortReading:
         state = self._read_state()
@@ -162,7 +149,9 @@ class RdmaDevice:
         self.adapter = adapter
         self.refreshed_at: float | None = None
         self._context = context
-        self._files = _Files()
+        self._errors: list[tuple[str, str]] = []
+        # The polled files are kept across refreshes, so that their back-off is kept too.
+        self._file = cache(partial(PolledFile, on_error=self._errors.append))
         self._ports: list[_Port] = []
         self._pcie: list[tuple[str, PolledFile, Callable[[bytes], float | None]]] = []
         self._states: list[PortState | None] | None = None
@@ -174,11 +163,11 @@ class RdmaDevice:
         info = adapter_info(adapter, root, self._context.proc_root)
         info |= non_empty(gpu_distance=gpu_distance(device, gpus))
         numbers = adapter.port_numbers()
-        self._ports = [_Port(adapter, n, len(numbers) == 1, root, self._files) for n in numbers]
+        self._ports = [_Port(adapter, n, len(numbers) == 1, root, self._file) for n in numbers]
         for port in self._ports:
             port.info |= info
         self._pcie = [
-            (signal, self._files.get(device, name), parse)
+            (signal, self._file(f"{device}/{name}"), parse)
             for signal, (name, parse) in _PCIE_FILES.items()
             if not adapter.virtual and (device / name).exists()
         ]
@@ -194,7 +183,9 @@ class RdmaDevice:
             # Refresh again: a link that just came up has a new LID and keys, and a new device may
             # have lacked some of its files.
             self._states, self.refreshed_at = states, None
-        return RdmaSample(ports, self._files.take_errors())
+        sample = RdmaSample(ports, self._errors.copy())
+        self._errors.clear()
+        return sample
 
 
 def adapter_info(adapter: Adapter, root: Path, proc_root: Path) -> dict[str, str]:

@@ -11,7 +11,6 @@ from fabricmon_collectors.saved import (
     mlxlink,
     perfquery,
     rdma,
-    snmp,
 )
 from fabricmon_collectors.snmp import walks
 
@@ -26,5 +25,5 @@ FORMATS = [
     SavedFormat("rdma statistic", rdma.recognise, rdma.parse),
     SavedFormat("mlxlink", mlxlink.recognise, mlxlink.parse),
     SavedFormat("mlnx_qos", mlnx_qos.recognise, mlnx_qos.parse),
-    SavedFormat("snmpwalk", walks.recognise, snmp.parse),
+    SavedFormat("snmpwalk", walks.recognise, walks.parse_saved),
 ]

@@ -8,8 +8,8 @@ from fabricmon_collectors.ethtool.stats import guess_driver, translate
 from fabricmon_collectors.optics.eeprom import Rows, port_from_rows, split_row
 from fabricmon_collectors.saved.lines import COUNT, PortNamer, counter, undated, walk
 
-_COMMAND = re.compile(r"(?:^|[\s/])ethtool +(?P<option>-[\w-]+ +)?(?P<interface>\w[\w.@-]{0,63})?")
-_STATISTICS_OPTIONS = ("-S", "--statistics")
+_COMMAND = re.compile(r"(?:^|[\s/])ethtool +(?:(?P<option>-[\w-]+) +)?(?P<name>\w[\w.@-]{0,63})?")
+
 _STATISTICS_HEADER = re.compile(r"^[ \t]*NIC statistics:[ \t]*$", re.MULTILINE | re.IGNORECASE)
 # Up to the last colon: bnxt prints `[0]: rx_ucast_packets: 1`.
 _STATISTIC = re.compile(rf"(\S.{{0,99}}):\s*({COUNT})")
@@ -62,8 +62,8 @@ class _Statistics:
 
     def take(self, line: str) -> bool:
         if command := _COMMAND.search(line):
-            ours = (command["option"] or "").strip() in _STATISTICS_OPTIONS
-            self._namer.announced, self._rows = (command["interface"] or "") if ours else "", None
+            ours = command["option"] in ("-S", "--statistics")
+            self._namer.announced, self._rows = (command["name"] or "") if ours else "", None
             return ours
         if _STATISTICS_HEADER.match(line):
             self._rows = self.ports[self._namer.next_name()] = []
@@ -89,9 +89,8 @@ class _Modules:
 
     def take(self, line: str) -> bool:
         if command := _COMMAND.search(line):
-            option = (command["option"] or "").strip()
-            ours = option in ("-m", "--module-info", "--dump-module-eeprom")
-            self._namer.announced, self._rows = (command["interface"] or "") if ours else "", None
+            ours = command["option"] in ("-m", "--module-info", "--dump-module-eeprom")
+            self._namer.announced, self._rows = (command["name"] or "") if ours else "", None
             return ours
         row = split_row(line)
         if row and row[0] == "identifier" and not _IDENTIFIER.match(line):
@@ -99,11 +98,9 @@ class _Modules:
             return False
         if not row or not _MODULE_LABEL.match(row[0]):
             return False
-        if row[0] == "identifier" or (self._rows is None and self._starts_a_module(line)):
+        starts = self._rows is None and (self._namer.announced or _LIGHT_ROW.search(line))
+        if starts or row[0] == "identifier":
             self._rows = self.ports[self._namer.next_name()] = {}
         if self._rows is not None:
             self._rows[row[0]] = row[1]
         return self._rows is not None
-
-    def _starts_a_module(self, line: str) -> bool:
-        return bool(self._namer.announced or _LIGHT_ROW.search(line))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import DeviceKind, PortReading
 from fabricmon.model.saved import Parsed
-from fabricmon_collectors.rdma.counters import RdmaLayout
+from fabricmon_collectors.rdma.counters import layout_of
 from fabricmon_collectors.saved.lines import COUNT, counter, undated, walk
 
 _HEADER = re.compile(
@@ -30,8 +30,8 @@ class PortCounters:
 
     def fill(self, port: PortReading) -> PortReading:
         counts = self.narrow | self.wide
-        layout = _layout(tuple(counts))
         by_file = {_sysfs_name(name): count for name, count in counts.items()}
+        layout = layout_of(tuple(map(_sysfs_name, counts)))
         narrow = {_sysfs_name(name) for name in self.narrow.keys() - self.wide.keys()}
         port.values = layout.values([by_file[name] for name in layout.names])
         port.saturated = layout.saturated(
@@ -43,11 +43,6 @@ class PortCounters:
         if details:
             port.info["error_details"] = ",".join(details)
         return port
-
-
-@functools.lru_cache(maxsize=256)
-def _layout(names: tuple[str, ...]) -> RdmaLayout:
-    return RdmaLayout([_sysfs_name(name) for name in names])
 
 
 @functools.lru_cache(maxsize=256)
@@ -71,16 +66,11 @@ def parse(text: str) -> Parsed:
     parser = _Parser()
     parsed = Parsed(skipped=walk(text, parser.take))
     for lid, node in parser.nodes.items():
-        ports = [
-            counters.fill(
-                PortReading(
-                    name="all" if number == _ALL_PORTS else str(number),
-                    link_layer="infiniband",
-                    info={"lid": str(lid)},
-                )
-            )
-            for number, counters in node.ports.items()
-        ]
+        ports = []
+        for number, counters in node.ports.items():
+            name = "all" if number == _ALL_PORTS else str(number)
+            port = PortReading(name=name, link_layer="infiniband", info={"lid": str(lid)})
+            ports.append(counters.fill(port))
         kind: DeviceKind = "switch" if node.is_switch else "host"
         parsed.readings += undated("perfquery", ports, f"lid-{lid}", kind)
     if not parsed.readings and (failure := _FAILURE.search(text)):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from fabricmon.model.collector import Collection, Collector, CollectorError, Context, Note
 from fabricmon.model.reading import Reading
+from fabricmon.util.tasks import stop_tasks
 from fabricmon_collectors.snmp.engine import SnmpBackend, SnmpError, load_engine
 from fabricmon_collectors.snmp.profile import resolve_profiles
 from fabricmon_collectors.snmp.settings import SnmpSettings, SnmpTarget, TargetsFile
@@ -74,10 +75,7 @@ class SnmpCollector(Collector[SnmpSettings]):
         return notes
 
     async def close(self) -> None:
-        tasks = [*self._polls.values(), *self._slow_polls.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await stop_tasks(*self._polls.values(), *self._slow_polls.values())
         for resource in (self._listener, self._engine):
             if resource:
                 resource.close()

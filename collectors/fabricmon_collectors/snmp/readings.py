@@ -67,7 +67,7 @@ def port_state(admin: int | None, oper: int | None) -> PortState | None:
 
 def read_fast(tables: Tables, port_map: PortMap, profile: SnmpProfile) -> FastPorts:
     """Read state, speed and counters."""
-    measured = measure(signals_of(profile, "counter"), profile, tables)
+    measured = measure("counter", profile, tables)
     states, speeds = _states(tables), _speeds(tables)
     columns = [(name, each.by_port) for name, each in measured.items()]
     wraps = [name for name, each in measured.items() if each.source.counter32]
@@ -125,7 +125,7 @@ def read_slow(
     """Read neighbours, optics and settings, for the ports that have any."""
     entities = Entities(tables, port_map, profile)
     optics, unplaced = place_sensors(read_sensors(tables, profile), entities)
-    for name, gauge in measure(signals_of(profile, "gauge"), profile, tables).items():
+    for name, gauge in measure("gauge", profile, tables).items():
         for index, value in gauge.by_port.items():
             optics[index][name] = value
     peers, names = read_peers(tables, port_map, switches), advertised_names(tables, port_map)

@@ -1,5 +1,6 @@
 """Applies a profile: chooses the columns to walk, and computes signals from them."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -34,10 +35,10 @@ def columns_for(names: Iterable[str], profile: SnmpProfile, tables: Tables) -> I
                 break
 
 
-def measure(names: Iterable[str], profile: SnmpProfile, tables: Tables) -> dict[str, SignalValues]:
-    """Compute the signals that the switch has. If a column failed, ports may be missing."""
+def measure(kind: str, profile: SnmpProfile, tables: Tables) -> dict[str, SignalValues]:
+    """Compute the switch's counters or gauges. If a column failed, ports may be missing."""
     found = {}
-    for name in names:
+    for name in signals_of(profile, kind):
         for source in _candidates(name, profile, tables):
             if _is_present(source, tables):
                 found[name] = SignalValues(source, _values(name, source, tables))
@@ -66,11 +67,18 @@ def _values(name: str, source: OidSource, tables: Tables) -> dict[str, Any]:
     if not index and source.row == "port":
         return rows
     allowed = INDEX_RANGES[index] if index else range(1)
-    by_port: dict[str, dict[str, Any]] = {}
-    _gather(by_port, rows, source, allowed, allowed.start)
+    by_port: dict[str, dict[str, Any]] = defaultdict(dict)
+    columns = [(allowed.start, rows)]  # each with the index of rows that give none
     for number, oid in enumerate(source.oid_by_index):
-        _gather(by_port, _numbers((oid,), source, tables, signed=False), source, allowed, number)
-    return by_port if index else {port: values["0"] for port, values in by_port.items()}
+        columns.append((number, _numbers((oid,), source, tables, signed=False)))
+    for default, column in columns:
+        places = _places(tuple(column), source.row, source.index_offset, allowed, default)
+        for place, value in zip(places, column.values(), strict=True):
+            if place:
+                port, key = place
+                values = by_port[port]
+                values[key] = values[key] + value if key in values else value
+    return dict(by_port) if index else {port: values["0"] for port, values in by_port.items()}
 
 
 def _numbers(
@@ -94,23 +102,6 @@ def _numbers(
     if source.scale != 1:
         total = {row: round(value * source.scale, 9) for row, value in total.items()}
     return total
-
-
-def _gather(
-    by_port: dict[str, dict[str, Any]],
-    rows: dict[str, Any],
-    source: OidSource,
-    allowed: range,
-    default: int,
-) -> None:
-    places = _places(tuple(rows), source.row, source.index_offset, allowed, default)
-    for place, value in zip(places, rows.values(), strict=True):
-        if place:
-            port, key = place
-            if (values := by_port.get(port)) is None:
-                by_port[port] = {key: value}
-            else:
-                values[key] = values[key] + value if key in values else value
 
 
 @lru_cache(maxsize=64)

@@ -4,7 +4,6 @@ import asyncio
 import ipaddress
 import socket
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from fabricmon.model.collector import Context, Note
 from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading
@@ -104,13 +103,10 @@ class SnmpSwitch:
         self.signals.update(*(port.values for port in slow.ports.values()))
         if any(port.peer for port in slow.ports.values()):
             self.signals.add("peer")
-        return self._reading(
-            self._context.clock(),
-            list(slow.ports.values()),
-            source=SLOW_SOURCE,
-            interval=self._slow_interval,
-            info=device_info(self._description, tables, self.profile),
-        )
+        reading = self._reading(self._context.clock(), list(slow.ports.values()))
+        reading.source, reading.interval = SLOW_SOURCE, self._slow_interval
+        reading.info = device_info(self._description, tables, self.profile)
+        return reading
 
     def on_trap(self, trap: LinkTrap) -> Reading | None:
         port, now = self.port_map.ports.get(trap.if_index), self._context.clock()
@@ -213,7 +209,7 @@ class SnmpSwitch:
         if due:
             self._map_time, self.slow_is_due = now, True
 
-    def _reading(self, time: float, ports: list[PortReading], **more: Any) -> Reading:
+    def _reading(self, time: float, ports: list[PortReading]) -> Reading:
         return Reading(
             v=FORMAT_VERSION,
             time=time,
@@ -222,7 +218,8 @@ class SnmpSwitch:
             fabric=self.fabric,
             boot_id=self._uptime.boot_id,
             ports=ports,
-            **{"source": FAST_SOURCE, "interval": self._context.interval, **more},
+            source=FAST_SOURCE,
+            interval=self._context.interval,
         )
 
 

@@ -7,6 +7,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from pyasn1.codec.ber import decoder
@@ -32,6 +33,7 @@ MAX_BYTES = 8192
 MAX_ENGINES = 8  # remembered for one address
 MAX_NEW_ENGINES_PER_SECOND = 4  # from one address; each costs a key derivation
 MAX_NOTES = 100
+_CREDENTIALS_FIX = "check traps.community or traps.v3"
 _RECEIVE_BUFFER = 4 * 2**20
 _ENGINE_ID_PREFIX = bytes.fromhex("80004fb805")  # pysnmp's enterprise number; octets follow
 _PORT_COLUMNS = tuple(
@@ -95,13 +97,10 @@ class TrapListener:
         config.add_transport(engine, module.DOMAIN_NAME, transport.open_server_mode(sock=sock))
         NotificationReceiver(engine, self._on_notification)
 
-        def on_datagram(datagram: bytes, address: Any) -> None:
-            self._admit(datagram, module.DOMAIN_NAME, address)
-
-        transport.datagram_received = on_datagram
+        transport.datagram_received = partial(self._admit, module.DOMAIN_NAME)
         return engine
 
-    def _admit(self, datagram: bytes, domain: Any, address: Any) -> None:
+    def _admit(self, domain: Any, datagram: bytes, address: Any) -> None:
         """Drop floods and unknown senders before decoding, which is expensive."""
         ip = ipaddress.ip_address(address[0])
         sender = self._sender = str(getattr(ip, "ipv4_mapped", None) or ip)
@@ -125,7 +124,7 @@ class TrapListener:
         # Before a v3 inform, its sender asks for our ID and clock.
         discovery = user == "" or (self._sender_engine == self.engine_id and not knows_clock)
         if not self._handled and not discovery:
-            self._drop("damaged, or its credentials are wrong", "check traps.community or traps.v3")
+            self._drop("damaged, or its credentials are wrong", _CREDENTIALS_FIX)
 
     def _over_rate(self, what: str, limit: int) -> bool:
         if (second := int(time.monotonic())) != self._second:
@@ -179,10 +178,7 @@ class TrapListener:
         if matching:
             self._drop("several targets share that address and those credentials")
         else:
-            self._drop(
-                "its credentials match no target at that address",
-                "check traps.community or traps.v3",
-            )
+            self._drop("its credentials match no target at that address", _CREDENTIALS_FIX)
         return None
 
     def _authenticated_login(self) -> Login | None:

@@ -2,11 +2,12 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from fabricmon.model.errors import InputError
-from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading
+from fabricmon.model.reading import FORMAT_VERSION, Reading
 from fabricmon.model.saved import Parsed
 from fabricmon_collectors.snmp.entities import device_info
 from fabricmon_collectors.snmp.mib import OIDS, Tables, Value, oid_order, text, to_oid
@@ -27,6 +28,7 @@ _NUMBER_TYPES = {"integer", "counter32", "counter64", "gauge32", "timeticks", "u
 _SNMPREC_NUMBERS = {"2", "65", "66", "67", "70"}
 _SNMPREC_STRING, _SNMPREC_OID = "4", "6"
 _SAMPLE_CHARACTERS = 8000
+_FACTORY_NAME = "switch"
 
 
 @dataclass
@@ -173,39 +175,29 @@ def _reading(values: dict[str, Value], warnings: list[str]) -> Reading:
     )
     profiles = resolve_profiles({})
     profile = profiles[choose_profile(profiles, object_id, description)]
-    tables = Tables()
-    for columns in (MAP_COLUMNS, fast_columns(profile, tables), slow_columns(profile, tables)):
-        _fill(tables, columns, values)
+    tables, oids = Tables(), sorted(values)
+    for column in chain(MAP_COLUMNS, fast_columns(profile, tables), slow_columns(profile, tables)):
+        below = oids[bisect_left(oids, f"{column}.") : bisect_left(oids, f"{column}/")]
+        rows = {oid[len(column) + 1 :]: values[oid] for oid in below}
+        tables.columns[column] = {row: rows[row] for row in sorted(rows, key=oid_order)}
     port_map = map_ports(tables, profile)
     if not port_map.ports:
         raise InputError("this SNMP walk names no port: it must include ifName or ifDescr")
     ports = read_fast(tables, port_map, profile).ports
     slow = read_slow(tables, port_map, profile, {})
-    for index, port in slow.ports.items():
-        _merge(ports[index], port)
+    for index, more in slow.ports.items():
+        port = ports[index]
+        port.peer, port.aliases = more.peer, more.aliases or port.aliases
+        port.values |= more.values
+        port.info |= more.info
     if slow.unplaced_sensors:
         warnings.append(f"{slow.unplaced_sensors} optical sensors match no port, and were left out")
     return Reading(
         v=FORMAT_VERSION,
         time=0,  # a walk does not say when it was taken
         source="snmp",
-        device=name or "switch",
+        device="" if name == _FACTORY_NAME else name,  # `inspect` then uses the file's name
         kind="switch",
         ports=list(ports.values()),
         info=device_info(description, tables, profile),
     )
-
-
-def _fill(tables: Tables, columns: Iterable[str], values: dict[str, Value]) -> None:
-    oids = sorted(values)
-    for column in columns:
-        below = oids[bisect_left(oids, f"{column}.") : bisect_left(oids, f"{column}/")]
-        rows = {oid[len(column) + 1 :]: values[oid] for oid in below}
-        tables.columns[column] = {row: rows[row] for row in sorted(rows, key=oid_order)}
-
-
-def _merge(port: PortReading, slow: PortReading) -> None:
-    port.peer = slow.peer
-    port.aliases = slow.aliases or port.aliases
-    port.values |= slow.values
-    port.info |= slow.info

@@ -185,12 +185,9 @@ class UfmCollector(Collector[UfmSettings]):
 
     def _new_only(self, readings: list[Reading]) -> list[Reading]:
         """Drop samples already reported. UFM repeats its last one, even after it has stopped."""
-        before, self._sample_times = (
-            self._sample_times,
-            {each.device: each.time for each in readings},
-        )
         self._signals = {name for each in readings for port in each.ports for name in port.values}
-        fresh = [each for each in readings if each.time != before.get(each.device)]
+        fresh = [each for each in readings if each.time != self._sample_times.get(each.device)]
+        self._sample_times = {each.device: each.time for each in readings}
         for each in fresh:
             each.time = max(each.time + self._skew, 0)
             # Rank below `ib_fabric`, which reads the same counters more often.

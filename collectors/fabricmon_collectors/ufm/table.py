@@ -23,13 +23,34 @@ class CounterColumn(NamedTuple):
     ceiling: int | None = None
 
 
-def _port_counter(signal: str, name: str, bits: int, *others: str) -> dict[str, CounterColumn]:
-    return {
-        f"{name}extended": CounterColumn(signal),
-        **{other: CounterColumn(signal) for other in others},
-        name: CounterColumn(signal, 1, 2**bits - 1),
-    }
-
+# Each signal's name and bits in PortCounters, then the other names of its 64-bit counter.
+_PORT_COUNTERS: dict[str, tuple[str, int, *tuple[str, ...]]] = {
+    "tx_packets": ("portxmitpkts", 32, "infinibandpckout"),
+    "rx_packets": ("portrcvpkts", 32, "infinibandpckin"),
+    "tx_unicast_packets": ("portunicastxmitpkts", 64),
+    "rx_unicast_packets": ("portunicastrcvpkts", 64),
+    "tx_multicast_packets": ("portmulticastxmitpkts", 64),
+    "rx_multicast_packets": ("portmulticastrcvpkts", 64),
+    "symbol_errors": (
+        "symbolerrorcounter",
+        16,
+        "infinibandsymbolerrors",
+        "symbolerrors",
+        "physymbolerrors",
+    ),
+    "link_recoveries": ("linkerrorrecoverycounter", 8, "infinibandlinkrecovers"),
+    "link_downs": ("linkdownedcounter", 8, "infinibandlinkdowned", "linkdownib", "linkdown"),
+    "rx_errors": ("portrcverrors", 16, "infinibandrcverrors"),
+    "rx_remote_errors": ("portrcvremotephysicalerrors", 16, "infinibandrcvremotephyserrors"),
+    "rx_relay_errors": ("portrcvswitchrelayerrors", 16, "infinibandrcvswrelayerrors"),
+    "tx_discards": ("portxmitdiscards", 16, "infinibandxmtdiscards"),
+    "tx_constraint_errors": ("portxmitconstrainterrors", 8, "infinibandxmtconstrainterrors"),
+    "rx_constraint_errors": ("portrcvconstrainterrors", 8, "infinibandrcvconstrainterrors"),
+    "link_integrity_errors": ("locallinkintegrityerrors", 4, "infinibandlinkintegrityerrors"),
+    "buffer_overruns": ("excessivebufferoverrunerrors", 4, "infinibandexcbufoverrunerrors"),
+    "vl15_drops": ("vl15dropped", 16, "infinibandvl15dropped"),
+    "xmit_wait_ticks": ("portxmitwait", 32, "infinibandxmitwait"),
+}
 
 # Column names differ between endpoints and releases. If a row has several, the first here wins.
 COUNTERS: dict[str, CounterColumn] = {
@@ -40,46 +61,11 @@ COUNTERS: dict[str, CounterColumn] = {
     # These count bytes despite their name: a capture shows 288 for each management packet.
     "infinibandmbout": CounterColumn("tx_bytes"),
     "infinibandmbin": CounterColumn("rx_bytes"),
-    **_port_counter("tx_packets", "portxmitpkts", 32, "infinibandpckout"),
-    **_port_counter("rx_packets", "portrcvpkts", 32, "infinibandpckin"),
-    **_port_counter("tx_unicast_packets", "portunicastxmitpkts", 64),
-    **_port_counter("rx_unicast_packets", "portunicastrcvpkts", 64),
-    **_port_counter("tx_multicast_packets", "portmulticastxmitpkts", 64),
-    **_port_counter("rx_multicast_packets", "portmulticastrcvpkts", 64),
-    **_port_counter(
-        "symbol_errors",
-        "symbolerrorcounter",
-        16,
-        "infinibandsymbolerrors",
-        "symbolerrors",
-        "physymbolerrors",
-    ),
-    **_port_counter("link_recoveries", "linkerrorrecoverycounter", 8, "infinibandlinkrecovers"),
-    **_port_counter(
-        "link_downs", "linkdownedcounter", 8, "infinibandlinkdowned", "linkdownib", "linkdown"
-    ),
-    **_port_counter("rx_errors", "portrcverrors", 16, "infinibandrcverrors"),
-    **_port_counter(
-        "rx_remote_errors", "portrcvremotephysicalerrors", 16, "infinibandrcvremotephyserrors"
-    ),
-    **_port_counter(
-        "rx_relay_errors", "portrcvswitchrelayerrors", 16, "infinibandrcvswrelayerrors"
-    ),
-    **_port_counter("tx_discards", "portxmitdiscards", 16, "infinibandxmtdiscards"),
-    **_port_counter(
-        "tx_constraint_errors", "portxmitconstrainterrors", 8, "infinibandxmtconstrainterrors"
-    ),
-    **_port_counter(
-        "rx_constraint_errors", "portrcvconstrainterrors", 8, "infinibandrcvconstrainterrors"
-    ),
-    **_port_counter(
-        "link_integrity_errors", "locallinkintegrityerrors", 4, "infinibandlinkintegrityerrors"
-    ),
-    **_port_counter(
-        "buffer_overruns", "excessivebufferoverrunerrors", 4, "infinibandexcbufoverrunerrors"
-    ),
-    **_port_counter("vl15_drops", "vl15dropped", 16, "infinibandvl15dropped"),
-    **_port_counter("xmit_wait_ticks", "portxmitwait", 32, "infinibandxmitwait"),
+    **{
+        column: CounterColumn(signal, 1, 2**bits - 1 if column == name else None)
+        for signal, (name, bits, *others) in _PORT_COUNTERS.items()
+        for column in (f"{name}extended", *others, name)
+    },
     "phycorrectedbits": CounterColumn("fec_bit_errors"),
     "portfeccorrectableblockcounter": CounterColumn("fec_corrected_blocks", 1, 2**32 - 1),
     "effectiveerrors": CounterColumn("fec_retried_blocks"),
@@ -149,10 +135,6 @@ class UfmHeader:
             for key, form in SERIES.items()
         }
 
-    @property
-    def identifies_ports(self) -> bool:
-        return bool(self.fields["node_guid"] and self.fields["number"])
-
 
 @dataclass(slots=True)
 class UfmRow:
@@ -210,7 +192,8 @@ def read_table(text: str) -> UfmTable:
 def _find_header(lines: io.StringIO) -> tuple[UfmHeader, str]:
     for _, line in zip(range(_MAX_TITLE_LINES), lines, strict=False):
         separator = max(",;\t", key=line.count)
-        if (header := UfmHeader(line.split(separator))).identifies_ports:
+        header = UfmHeader(line.split(separator))
+        if header.fields["node_guid"] and header.fields["number"]:
             return header, separator
     raise TableError("it is not CSV with a node GUID and a port number in its header")
 

@@ -7,6 +7,7 @@ class Rig:
     def __init__(self, collector_class, root, proc_root, **settings):
         self.now = 1_767_225_600.0
         self.emitted = []
+        self.last = None
         context = Context(
             host="gpu-003",
             fabric="pod-a",
@@ -24,4 +25,6 @@ class Rig:
         return {port.name: port for each in self.last.readings[:1] for port in each.ports}
 
     async def examined(self):
+        if self.last is None:  # `doctor` collects first
+            await self.ports(after=0)
         return "\n".join(f"{note.message} {note.fix}" for note in await self.collector.examine())

@@ -101,4 +101,5 @@ def test_a_damaged_walk_still_gives_a_valid_reading(data):
         tag = data.draw(st.sampled_from(["2", "4", "4x", "4e", "6", "70"]))
         lines[at] = f"{lines[at].partition('|')[0]}|{tag}|{data.draw(damage)}"
     (reading,) = parse_saved(f"{IFX}.1.9|4|Ethernet9\n" + "\n".join(lines)).readings
+    reading.device = reading.device or "walk"  # `inspect` gives it the name of the file
     assert msgspec.json.decode(msgspec.json.encode(reading), type=Reading) == reading
