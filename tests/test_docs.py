@@ -38,6 +38,14 @@ def test_each_kind_has_its_runbook(kind):
     assert f"runbooks/{kind}.md" in (ROOT / "docs/reference/alerts.md").read_text()
 
 
+@pytest.mark.parametrize("name", ["architecture", "contributing"])
+def test_the_pages_for_developers_name_real_paths(name):
+    paths = re.findall(r"`([\w.-]+/[\w./-]*)`", (ROOT / f"docs/{name}.md").read_text())
+    bases = (ROOT, ROOT / "fabricmon")
+    assert paths
+    assert not [path for path in paths if not any((base / path).exists() for base in bases)]
+
+
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     pages = (str(page.relative_to(ROOT)) for page in (ROOT / "docs").rglob("*.md"))
