@@ -122,6 +122,8 @@ The help text in a scrape explains each of the daemon's other metrics:
 | The daemon's own faults | `fabricmon_history_dropped_total`, `fabricmon_store_lost_writes_total`, `fabricmon_internal_errors_total`, `fabricmon_clock_steps_total` |
 | The demo | `fabricmon_simulated` |
 
+A message's `outcome` is `accepted`, `duplicate`, `out_of_order` or `refused`; agents send the last two again.
+The `reason` for dropping one is `malformed`, `oversized`, `version`, `uncovered` or `limit`.
 `process_*` gives the daemon's CPU, memory and open files.
 """  # noqa: E501
 
