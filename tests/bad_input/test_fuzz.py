@@ -28,6 +28,7 @@ PARSERS = FILES | REPLIES | MESSAGES
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PARSERS)
 def test_damage_is_read_or_refused(tmp_path, name):
     (sample, parse), path = PARSERS[name], tmp_path / "input"

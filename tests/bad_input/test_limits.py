@@ -64,6 +64,7 @@ def cap():
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reader", "file"),
     [

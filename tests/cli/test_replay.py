@@ -53,6 +53,7 @@ def test_a_broken_line_is_reported_and_the_rest_runs(tmp_path):
     assert "h1 p has stopped receiving" in result.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["", "hello\n", '{"v": 9}\n'])
 def test_a_file_that_is_no_recording_is_unusable(tmp_path, text):
     (tmp_path / "file").write_text(text)
@@ -67,6 +68,7 @@ def test_a_misspelt_key_names_the_file_and_the_right_key(tmp_path):
     assert all(text in result.stderr for text in (str(config), "warning_drop:", "warning_drops"))
 
 
+@pytest.mark.slow
 def test_with_a_data_folder_a_second_recording_goes_on_from_the_first(tmp_path):
     sound, ids = lines(storm(400)), []
     for part in (sound[:60], sound[60:], sound[:60]):

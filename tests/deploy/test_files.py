@@ -224,6 +224,7 @@ def example_checks():
         yield shlex.split(re.search(r"fabricmon (check --[^)\n]*)", text)[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", list(example_checks()), ids=["npd", "slurm", "nhc"])
 def test_the_examples_commands_pass_a_sound_host_and_fail_one_with_a_dead_port(arguments, tmp_path):
     sysfs = FakeSysfs(tmp_path)

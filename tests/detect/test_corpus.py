@@ -12,6 +12,7 @@ from tests.support.needs import need_shared
 FLAP = ("link_flap", {"device": "leaf8", "port": "HundredGigE0/0/0/18"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "expected"),
     [("ecmp-rebalance", [FLAP]), ("ifdown", []), ("ifup", []), ("leaf7-3h", [])],

@@ -72,6 +72,7 @@ def test_infiniband_hosts_alone_can_tell_which_of_them_drags(name):
     watch.run(400).assert_right()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["slow_receiver", "idle_nic"])
 def test_switches_alone_name_the_nic_that_lags(name):
     watch = Simulated(view=Visibility("switches"))
@@ -79,6 +80,7 @@ def test_switches_alone_name_the_nic_that_lags(name):
     watch.run(400).assert_right()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pcie_narrow", "slow_host"])
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_a_faults_last_readings_raise_nothing_new_and_blame_nobody_else(name, seed):
@@ -126,6 +128,7 @@ def test_light_at_both_ends_says_what_to_do_and_where(name, advice):
     assert watch.run(240).alert.action.startswith(advice.format(near="gpu-002 mlx5_1/1"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pause_storm", "link_down", "link_narrow", "switch_down"])
 def test_an_alert_resolves_once_its_fault_is_gone(name):
     watch = Simulated()
@@ -134,6 +137,7 @@ def test_an_alert_resolves_once_its_fault_is_gone(name):
     assert watch.alert.state == "resolved"
 
 
+@pytest.mark.slow
 def test_a_link_that_flaps_for_an_hour_is_one_alert_that_never_eases():
     watch = Simulated(hosts=4)
     watch.inject("link_flap")

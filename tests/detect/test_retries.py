@@ -67,6 +67,7 @@ def test_the_nics_of_one_job_share_a_ticket_and_a_later_job_gets_its_own():
     assert (first.hosts, second.hosts) == (["gpu-003", "gpu-004"], ["gpu-002"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "site", "duration", "senders"),
     [

@@ -14,6 +14,7 @@ def quiet_after(name, seconds=400, **options):
     return watch.run(seconds)
 
 
+@pytest.mark.slow
 def test_a_host_reboot_is_one_host_event_and_no_flaps():
     watch = Simulated()
     for _ in range(2):
@@ -24,6 +25,7 @@ def test_a_host_reboot_is_one_host_event_and_no_flaps():
     ] * 2
 
 
+@pytest.mark.slow
 def test_a_switch_reboot_is_one_incident():
     watch = Simulated()
     watch.inject("switch_down", "leaf-01", duration=200)
@@ -31,6 +33,7 @@ def test_a_switch_reboot_is_one_incident():
     assert watch.alert.affected_count > 4
 
 
+@pytest.mark.slow
 def test_a_counter_reset_or_driver_reload_is_no_burst():
     assert not quiet_after("counters_cleared").alerts
 
@@ -87,15 +90,18 @@ def test_one_silent_nic_among_working_ones_is_a_fault():
     assert found == [("rail_asymmetry", "h2 n5")]
 
 
+@pytest.mark.slow
 def test_a_slow_rail_is_found_though_every_rail_carries_the_same_bytes():
     quiet_after("slow_receiver").assert_right()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layer", ["ethernet", "infiniband"])
 def test_a_checkpoint_incast_is_normal(layer):
     assert not quiet_after("checkpoint_incast", link_layer=layer).alerts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("devices", ["both", "hosts"])
 def test_a_part_swap_in_maintenance_is_no_fault(devices):
     assert not quiet_after("part_swap", view=Visibility(devices)).alerts
@@ -128,6 +134,7 @@ def test_errors_while_a_link_trains_are_no_fault():
     assert not watch.alerts
 
 
+@pytest.mark.slow
 def test_a_collector_outage_resolves_nothing_and_is_told_itself():
     watch = Simulated()
     watch.inject("pause_storm")

@@ -12,6 +12,7 @@ def leaves_of_each_rail(watch):
     return [{nic.peer.device.name for nic in nics} for nics in ports]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", ["sequential", "gapped", "pci", "mixed"])
 @pytest.mark.parametrize(
     "view", [Visibility(), Visibility(rich=False), Visibility("switches")], ids=range(3)

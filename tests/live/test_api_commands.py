@@ -14,6 +14,8 @@ from tests.support.needs import wait_for
 from tests.support.tls import Authority
 from tests.web.rig import bearer
 
+pytestmark = pytest.mark.slow
+
 
 class SecureDemo(DaemonProcess):
     def __init__(self, folder):

@@ -10,6 +10,8 @@ import pytest
 from tests.features.audit.logs import nccl
 from tests.support.daemon import FABRICMON, DaemonProcess
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):

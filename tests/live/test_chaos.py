@@ -20,6 +20,8 @@ from tests.support.needs import wait_for
 from tests.support.postgres import PASSWORD, Postgres
 from tests.support.sysfs import FakeSysfs, write_files
 
+pytestmark = pytest.mark.slow
+
 FILES = {"rx_errors": "port_rcv_errors", "link_downs": "link_downed"}  # written in this order
 
 

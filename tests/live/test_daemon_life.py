@@ -4,12 +4,16 @@ import resource
 import signal
 import subprocess
 
+import pytest
+
 from benchmarks import kills
 from fabricmon.storage.database import FILE_NAME
 from tests.live.test_chaos import Host, faults
 from tests.support.daemon import FABRICMON, DaemonProcess
 from tests.support.history import error_totals, metric
 from tests.support.needs import wait_for
+
+pytestmark = pytest.mark.slow
 
 
 def watching(host, folder, **config):

@@ -21,6 +21,8 @@ from tests.support.daemon import DaemonProcess
 from tests.support.needs import need_tool, wait_for
 from tests.support.prometheus import Prometheus, promtool_complaints
 
+pytestmark = pytest.mark.slow
+
 # A link with a fault in each of the demo's fabrics.
 INFINIBAND = {"fabric": "demo-ib", "device": "ib-gpu-11", "port": "mlx5_1/1"}
 ROCE = {"fabric": "demo-roce", "device": "gpu-03", "port": "mlx5_2/1"}

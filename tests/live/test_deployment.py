@@ -22,6 +22,8 @@ from tests.support.needs import free_port, need_tool
 from tests.support.prometheus import Prometheus, promtool_complaints
 from tests.support.sysfs import FakeSysfs
 
+pytestmark = pytest.mark.slow
+
 ONLY_IN_TROUBLE = {"fabricmon_internal_errors_total"}
 PUSH = '  alertmanager: [{name: alertmanager, url: "http://alertmanager:9093"}]\n'
 

@@ -13,6 +13,8 @@ from tests.support.gnmi import FakeSwitch, notification
 from tests.support.needs import wait_for
 from tests.support.tls import Authority
 
+pytestmark = pytest.mark.slow
+
 LOGIN = ("monitor", "a-password-for-the-switch")
 PORTS = ("swp1", "swp2")
 INTERVAL = 1

@@ -15,6 +15,8 @@ from tests.support.sysfs import FakeSysfs
 from tests.support.tls import Authority
 from tests.web.rig import bearer
 
+pytestmark = pytest.mark.slow
+
 CORE, APPS = "/api/v1/namespaces/{}", "/apis/apps/v1/namespaces/{}"
 
 

@@ -16,6 +16,8 @@ from tests.support.daemon import DaemonProcess
 from tests.support.ibsim import Simulator, rail_fabric
 from tests.support.needs import need_tool, wait_for
 
+pytestmark = pytest.mark.slow
+
 WATCHER = "gpu3 mlx5_0"  # the manager runs on gpu0
 AFTERMATH_SECONDS = 20  # time for a silent port to go stale, and for every rule to run again
 CONFIG = {

@@ -11,6 +11,8 @@ from tests.support.daemon import FABRICMON, DaemonProcess
 from tests.support.needs import wait_for
 from tests.support.receivers import PagerDuty, Slack, Webhook
 
+pytestmark = pytest.mark.slow
+
 
 def command(daemon, line, status=0):
     arguments = [FABRICMON, *line.split(), "--url", daemon.url]

@@ -14,6 +14,8 @@ from tests.support.daemon import DaemonProcess
 from tests.support.needs import wait_for
 from tests.web.rig import TOKENS, WITH_TOKENS, bearer
 
+pytestmark = pytest.mark.slow
+
 PHONE = {"width": 360, "height": 740}
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 expect.set_options(timeout=60_000)

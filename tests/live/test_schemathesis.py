@@ -16,6 +16,8 @@ from tests.support.needs import wait_for
 from tests.support.postgres import history_config, postgres  # noqa: F401
 from tests.web.rig import TOKENS, WITH_TOKENS
 
+pytestmark = pytest.mark.slow
+
 # Names that exist, so that requests get past the first lookup.
 CONFIG = """
 [[operations]]

@@ -1,10 +1,14 @@
 """The real Slurm: its jobs reach an alert, and `fabricmon check` in its prolog drains a node."""
 
+import pytest
+
 from fabricmon.util.hostlist import expand
 from tests.support.daemon import FABRICMON, DaemonProcess
 from tests.support.needs import wait_for
 from tests.support.slurm import Slurm
 from tests.support.sysfs import FakeSysfs
+
+pytestmark = pytest.mark.slow
 
 ODD_NAME = "a|b, c\n9|forged " + "long" * 30
 

@@ -16,6 +16,8 @@ from tests.support.needs import wait_for
 from tests.support.snmp_agent import TICKS, Agent, Agents
 from tests.support.snmp_switch import ARISTA_PFC, CISCO_PFC, CUMULUS_PFC, IFX, SYSTEM, SwitchMib
 
+pytestmark = pytest.mark.slow
+
 SWITCHES = {
     "leaf-1": ("arista", ["Ethernet1/1", "Ethernet2/1", "Ethernet33/1"]),
     "leaf-2": ("cumulus", ["swp1", "swp2", "swp33"]),

@@ -2,9 +2,13 @@
 
 import time
 
+import pytest
+
 from tests.support.daemon import DaemonProcess
 from tests.support.needs import wait_for
 from tests.support.netns import VethPair
+
+pytestmark = pytest.mark.slow
 
 COLLECTORS = {"ethtool": {"interfaces": ["veth*"], "lldp": False}}
 

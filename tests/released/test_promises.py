@@ -44,6 +44,7 @@ def test_there_is_a_release():
     assert RELEASES
 
 
+@pytest.mark.slow
 @each_release
 @pytest.mark.parametrize("surface", SURFACES)
 async def test_nothing_is_broken(release, surface, tmp_path):

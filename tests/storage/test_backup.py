@@ -60,6 +60,7 @@ async def play_a_fault(rig):
     return simulation, alert
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("to_postgres", [False, True])
 async def test_a_backup_of_a_running_daemon_restores_to_either_kind(
     tmp_path,
@@ -86,6 +87,7 @@ async def test_a_backup_of_a_running_daemon_restores_to_either_kind(
         assert alert["id"] in firing and len(firing) == 2 and not rig.core.store.lost
 
 
+@pytest.mark.slow
 async def test_a_move_copies_everything_and_only_into_an_idle_empty_database(
     tmp_path,
     history,

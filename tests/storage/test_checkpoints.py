@@ -84,6 +84,7 @@ async def restarts_unchanged(rig, orderly):
             np.testing.assert_array_equal(after[name][0][key], array, err_msg=str(key))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("orderly", [False, True], ids=["crash", "stop"])
 async def test_the_whole_state_comes_back(tmp_path, history_config, orderly):
     pods = [Pod("roce", foreign_peer_names=True, **SMALL), Pod("ib", "infiniband", **SMALL)]
@@ -98,6 +99,7 @@ async def test_the_whole_state_comes_back(tmp_path, history_config, orderly):
             assert rig.core.engine.now == rig.now
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault",
     ["link_flap", "link_down", "link_errors", "dirty_connector", "pause_storm", "switch_down"],
@@ -151,6 +153,7 @@ async def test_odd_text_a_subnet_and_a_retired_port(tmp_path, history_config):
         assert {port.name: port.id for port in rig.core.engine.fabrics[0].ports} == {odd: 1, "3": 3}
 
 
+@pytest.mark.slow
 async def test_a_hub_restores_only_its_own_fabrics(tmp_path):
     async with Rig(tmp_path) as rig:
         await rig.play(Simulation([Pod("a", **SMALL), Pod("b", **SMALL)]), 10)

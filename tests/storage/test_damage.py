@@ -80,6 +80,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_each_command_names_the_damage_and_leaves_the_file(folder, fabricmon, damage):
     DAMAGE[damage](folder)

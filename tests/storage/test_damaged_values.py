@@ -85,6 +85,7 @@ def salvage(folder, capsys):
     return capsys.readouterr().out.splitlines()[1]
 
 
+@pytest.mark.slow
 def test_every_column_is_either_plain_or_has_a_decoder(sound):
     schema = sa.MetaData()
     with sqlite_file(sound / FILE_NAME) as connection:
@@ -109,6 +110,7 @@ def test_a_value_cut_short_is_found(folder, capsys, key):
     assert salvage(folder, capsys) == f"Rows may be lost from: {key.partition('.')[0]}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", TYPED)
 async def test_json_of_another_shape_is_found_and_the_daemon_answers_again(folder, capsys, key):
     spoil(folder, key, "'[1]'")

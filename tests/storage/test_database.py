@@ -58,6 +58,7 @@ def test_a_database_of_a_newer_release_is_refused(database, tmp_path, history_co
         open_database(tmp_path, HistorySettings(**history_config))
 
 
+@pytest.mark.slow
 def test_processes_that_start_at_once_migrate_once(tmp_path, history_config):  # noqa: F811
     script = (
         "import pathlib, sys; from fabricmon.storage.database import *; import psycopg;"

@@ -55,6 +55,7 @@ def answers(run, folder):
     return errors, run("report", "log", "--format", "csv", "--data-dir", folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("migrated", [True, False])
 @pytest.mark.parametrize("end", ["stopped", "no inodes", "killed", "killed, no -shm"])
 def test_a_report_and_a_backup_work_on_a_full_disk(disk, tmp_path, run, end, migrated):  # noqa: F811
@@ -115,6 +116,7 @@ cli.main(sys.argv[2:])
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "how"),
     [("backup", "SIGKILL"), ("backup", "SIGTERM"), ("restore", "SIGKILL"), ("salvage", "SIGKILL")],

@@ -137,6 +137,7 @@ async def test_an_ingest_token_keeps_its_grant(tmp_path):
         assert await role(rig, token) == 403
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("headers", "expected"),
     [

@@ -36,6 +36,7 @@ async def test_a_caller_with_no_token_changes_nothing(tmp_path):
         assert await rig.alerts() == []
 
 
+@pytest.mark.slow
 def test_the_owner_needs_no_token_from_start_to_stop(tmp_path):
     with DaemonProcess(tmp_path, api={}) as daemon:
         env = {"FABRICMON_URL": daemon.url.replace("127.0.0.1", "localhost"), "HOME": "/nowhere"}
@@ -171,6 +172,7 @@ def test_a_header_that_names_no_token_file_is_ignored(tmp_path, name):
         assert tokens_given_to(server, f"{tmp_path}/{name}") == []
 
 
+@pytest.mark.slow
 def test_the_demo_is_open(tmp_path):
     daemon = DaemonProcess(tmp_path, "demo", api={})
     daemon.start(until="/healthz")

@@ -209,6 +209,7 @@ async def test_a_switch_that_never_syncs_is_still_read():
     assert ports_of(rig.first.readings + rig.emitted)["swp1"].values == {"rx_bytes": 1000}
 
 
+@pytest.mark.slow
 async def test_dead_and_hung_switches_cost_only_their_own_readings():
     with FakeSwitch([sample()]) as switch, socket.create_server(("127.0.0.1", 0)) as mute:
         dead = target(switch, name="dead", address=f"127.0.0.1:{free_port()}")

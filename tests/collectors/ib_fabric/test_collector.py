@@ -247,6 +247,7 @@ def modern(monkeypatch):
     monkeypatch.setattr(Channel, "ask", overlay)
 
 
+@pytest.mark.slow
 async def test_newer_hardware_gets_one_query_a_port_and_fec_on_the_slow_timer(watch, modern, asked):
     rig = watch()
 

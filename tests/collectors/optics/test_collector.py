@@ -136,6 +136,7 @@ async def test_a_hung_tool_is_killed_and_costs_only_its_own_port(host):
     assert (await collector.collect()).targets["mlx5_0/1"] is True
 
 
+@pytest.mark.slow
 async def test_ports_that_the_deadline_cut_off_go_first_next_time(host):
     for name in ("mlx5_0", "mlx5_1", "mlx5_2"):
         host.sysfs.add_device(name)

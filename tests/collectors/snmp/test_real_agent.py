@@ -47,6 +47,7 @@ def target(snmpd, login):
     return [{"name": "linux", "address": snmpd.address, **login}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("user", [None, *USERS])
 async def test_polls_snmpd(snmpd, poller, engine, user):
     polling = poller(
@@ -98,6 +99,7 @@ def read_number(snmpd, oid):
     return int(got.stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("identity", ["first", "second"], ids=["same engine ID", "new engine ID"])
 async def test_v3_recovers_after_a_restart_that_does_not_raise_engine_boots(
     tmp_path, poller, engine, identity

@@ -62,6 +62,7 @@ async def relay(tmp_path):
         transport.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change", [renamed, signed_in_part(0), signed_in_part(1)], ids=["changed", "unsigned", "cut"]
 )

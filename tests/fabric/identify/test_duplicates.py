@@ -25,6 +25,7 @@ def second(time, card=2, **fields):
     return host(time, "localhost", nic(card, crc_errors=9000 + time), **fields)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delay", [0, 4], ids=["just before", "between"])
 @pytest.mark.parametrize("difference", OTHER)
 async def test_the_second_is_refused_and_told_of(tmp_path, difference, delay):

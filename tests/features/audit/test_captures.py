@@ -22,6 +22,7 @@ def places(check):
     return [(finding["device"], finding["port"]) for finding in check["findings"]]
 
 
+@pytest.mark.slow
 def test_selene_is_aligned_and_lacks_a_few_uplinks(capsys):
     found = checks(capsys, need_shared(SELENE))
     assert [found[name]["verdict"] for name in ("rail_alignment", "link_speed")] == ["pass"] * 2
@@ -40,6 +41,7 @@ def crossed(text, one, other):
     return re.sub("|".join(swap), lambda match: swap[match[0]], text)
 
 
+@pytest.mark.slow
 def test_selene_with_crossed_cables_names_exactly_those(capsys, tmp_path):
     text = crossed(read_text(need_shared(SELENE)), "luna-0541 mlx5_1", "luna-0541 mlx5_7")
     (tmp_path / "now.txt").write_text(crossed(text, "luna-0100 mlx5_0", "luna-0102 mlx5_9"))
@@ -87,6 +89,7 @@ def test_benchmark_logs_give_their_values(capsys):
     assert results["ib_write_bw", 8388608] == (23240.68, "MB/s")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "bad"),
     [

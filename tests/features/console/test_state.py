@@ -116,6 +116,7 @@ async def test_spare_and_shut_ports_are_not_counted_as_down(tmp_path):
     assert (after["ports_down"], after["ports_up"]) == (2, before["ports_up"] - 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "key", "params", "count"),
     [

@@ -55,6 +55,7 @@ def test_copper_needs_no_light_and_a_rule_that_is_off_says_so():
     assert "miscabled is off" in text
 
 
+@pytest.mark.slow
 def test_the_starter_config_loads_with_its_examples_and_is_never_overwritten(tmp_path, monkeypatch):
     host, path = FakeSysfs(tmp_path / "s: #ys", rails=2), tmp_path / "new.yaml"
     host.add_device("roce0", "Ethernet")
@@ -80,6 +81,7 @@ def test_a_scheduler_that_cannot_be_asked_fails_it(tmp_path):
     assert "cannot write to the data folder" in notes["warning"]
 
 
+@pytest.mark.slow
 def test_it_states_the_load_of_ib_fabric_before_anyone_turns_it_on(tmp_path):
     host = FakeSysfs(tmp_path / "host", rails=1)
     with Simulator(tmp_path, rail_fabric(hosts=4, rails=2)) as sim:

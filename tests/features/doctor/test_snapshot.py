@@ -25,6 +25,7 @@ def ports_of(result):
     return {port["name"]: port for port in reading["ports"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CAPTURES)
 def test_each_capture_through_the_commands(tmp_path, name):
     count, port, signal, value = CAPTURES[name]
@@ -41,6 +42,7 @@ def test_each_capture_through_the_commands(tmp_path, name):
     assert again == ports
 
 
+@pytest.mark.slow
 def test_a_snapshot_is_a_recording(tmp_path):
     host, recording = FakeSysfs(tmp_path / "sys", rails=2), tmp_path / "taken.jsonl"
     with recording.open("w") as file:
@@ -51,6 +53,7 @@ def test_a_snapshot_is_a_recording(tmp_path):
     assert (alert["kind"], alert["culprit"]["port"]) == ("link_flap", "mlx5_1/1")
 
 
+@pytest.mark.slow
 def test_a_port_holds_its_interface_s_values_unless_rdma_excludes_its_device(tmp_path):
     host = FakeSysfs(tmp_path / "sys", rails=0)
     with VethPair() as pair:
@@ -90,6 +93,7 @@ def test_with_no_rdma_device_it_says_so_once_and_shows_the_physical_ports(tmp_pa
     assert result.stderr.count("No RDMA device") == result.stderr.count("fabricmon demo") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["snapshot", "doctor"])
 def test_a_root_that_is_not_there_is_unusable_input(tmp_path, command):
     result = fabricmon(command, "--sysfs-root", tmp_path / "nowhere")

@@ -32,6 +32,7 @@ async def the_alert(rig):
     return alert | {key: parse_time(key, alert[key]) for key in alert if key.endswith("_at")}
 
 
+@pytest.mark.slow
 async def test_hours_run_from_onset_to_end_through_a_restart(tmp_path, history_config):  # noqa: F811
     async with Rig(tmp_path, history=history_config) as rig:
         await post(rig, TRAIN | {"started_at": LONG_AGO}, OTHER)
@@ -49,6 +50,7 @@ async def test_hours_run_from_onset_to_end_through_a_restart(tmp_path, history_c
         assert alert["impact"]["gpu_hours"] == pytest.approx(hours, abs=1e-4)
 
 
+@pytest.mark.slow
 async def test_each_job_counts_only_while_it_runs(tmp_path):
     async with Rig(tmp_path) as rig:
         simulation, _ = await with_a_link_down(rig)
@@ -74,6 +76,7 @@ async def test_a_map_reaches_the_other_hubs_through_the_database(tmp_path):
             ] == ids
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "named"),
     [

@@ -22,6 +22,7 @@ async def started(rig, layer="ethernet", **options):
     return simulation
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layer", "fault", "devices"),
     [
@@ -46,6 +47,7 @@ async def test_a_storm_drains_its_source_and_no_victim(tmp_path, layer, fault, d
         assert [each["id"] for each in victim["suffers"]] == [alert["id"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layer", "fault"), [("ethernet", "pause_storm"), ("infiniband", "credit_stall")]
 )
@@ -61,6 +63,7 @@ async def test_a_host_that_sees_only_itself_held_back_is_no_culprit(tmp_path, la
         assert await drained(rig) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layer", "fault", "device"),
     [
@@ -89,6 +92,7 @@ async def test_a_dead_switch_that_nobody_watches_drains_nobody(tmp_path):
         assert (await verdict(rig, alert["culprit"]["device"]))["status"] == "warning"
 
 
+@pytest.mark.slow
 async def test_a_dead_twin_module_drains_both_of_its_hosts(tmp_path):
     async with Rig(tmp_path, impact={"drain": {"max_share": 1}}) as rig:
         simulation = await started(rig)
@@ -98,6 +102,7 @@ async def test_a_dead_twin_module_drains_both_of_its_hosts(tmp_path):
         assert await drained(rig) == ["gpu-001", "gpu-002"]
 
 
+@pytest.mark.slow
 async def test_the_list_stays_within_its_share_and_keeps_the_first_culprits(tmp_path):
     async with Rig(tmp_path, impact={"drain": {"max_share": 0.15}}) as rig:
         simulation = await started(rig)
@@ -134,6 +139,7 @@ async def cut(rig, simulation, host, port=NIC):
     await rig.play(simulation, 100)
 
 
+@pytest.mark.slow
 async def test_hosts_under_maintenance_take_no_place_on_the_list(tmp_path):
     async with Rig(tmp_path) as rig:
         simulation = await started(rig)
@@ -156,6 +162,7 @@ async def test_hosts_under_maintenance_take_no_place_on_the_list(tmp_path):
         assert await drained(rig) == ["gpu-011"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("window", "listed"),
     [
@@ -178,6 +185,7 @@ async def test_a_planned_fault_gives_its_place_to_an_unplanned_one(tmp_path, win
         assert (await verdict(rig, "gpu-011"))["drain"] == (listed == "gpu-011")
 
 
+@pytest.mark.slow
 async def test_a_window_on_one_host_of_a_twin_module_leaves_the_other_listed(tmp_path):
     async with Rig(tmp_path) as rig:
         simulation = await started(rig)

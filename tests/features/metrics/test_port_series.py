@@ -104,6 +104,7 @@ async def test_a_retired_ports_row_takes_the_new_ports_name(tmp_path):
         assert [s.labels["port"] for s in (await scrape(rig)).find("fabricmon_port_up")] == ["new"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ['a"} 1\nevil{x="', "back\\slash\\", "%s {0} é 光", "nul\0\r"])
 async def test_device_text_stays_text(rig, text):
     odd = port(text, info={"description": text}, peer=Peer(device=f"far {text}", port=text))

@@ -15,6 +15,7 @@ from tests.support.prometheus import Scrape, promtool_complaints
 from tests.web.rig import make_alert
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("accepted", "zipped"),
     [

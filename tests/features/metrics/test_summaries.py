@@ -105,6 +105,7 @@ def ports_with(scraped, metric):
     return {(s.labels["device"], s.labels["port"]) for s in scraped.find(metric)}
 
 
+@pytest.mark.slow
 async def test_levels_bound_the_series_and_keep_the_link_at_fault(tmp_path, monkeypatch):
     monkeypatch.setattr(exposition, "MAX_IN_FOCUS", 2)
     simulation = Simulation([SMALL])

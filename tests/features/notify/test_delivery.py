@@ -36,6 +36,7 @@ async def test_nothing_leaves_before_it_is_stored(hub, hook):
     assert not hook.times and not await hub.alerts()
 
 
+@pytest.mark.slow
 async def test_an_outage_and_crashes_lose_nothing_and_keep_order(tmp_path, history_config):  # noqa: F811
     with Webhook() as hook:
         async with Hub(tmp_path, history=history_config, notify={"webhook": [hook.config]}) as hub:
@@ -94,6 +95,7 @@ def test_no_receiver_can_ask_for_more_than_an_hour():
     assert delivery.retry_pause(1, "9" * 400, now=0) == 3600
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [301, 401, 404, 408, 429, 500, 502])
 async def test_what_may_pass_is_tried_again(hub, hook, status):
     hook.script = [(status, {"Location": hook.url}, "")] * 3
@@ -140,6 +142,7 @@ async def test_a_message_that_crashes_its_receiver_lets_other_alerts_pass(hub):
     assert [each["attempts"] > 0 for each in await hub.sent(state="pending")] == [True, False]
 
 
+@pytest.mark.slow
 async def test_a_receiver_that_hangs_delays_no_other(hub, hook):
     with Webhook() as dead:
         dead.hung = True
@@ -179,6 +182,7 @@ async def test_a_request_is_given_up_after_its_timeout(hub, hook):
     assert (receiver["trouble"], receiver["waiting"]) == ("no answer within 0.05 s", 1)
 
 
+@pytest.mark.slow
 async def test_a_burst_keeps_within_the_rate_limits(hub, slack, pagerduty):
     unlimited = {"budget": None}
     hub.notify(slack=[slack.config | unlimited], pagerduty=[pagerduty.config | unlimited])

@@ -1,9 +1,12 @@
 """The page budget, digests and shadow mode."""
 
+import pytest
+
 from fabricmon.util.metrics import render
 from tests.features.oncall.test_known_issues import Marginal
 
 
+@pytest.mark.slow
 async def test_200_marginal_links_bring_ten_pages_and_one_digest(hub, slack, pagerduty):
     fabric = Marginal(hub.now, [400 + number for number in range(200)])
     await hub.run(fabric, 450)

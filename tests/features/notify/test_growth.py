@@ -1,5 +1,7 @@
 """Receivers hear of an alert that has grown markedly, once for each time that it has."""
 
+import pytest
+
 from fabricmon.detect.alert import Change
 from tests.support.oncall import small_fabric
 
@@ -22,6 +24,7 @@ async def test_each_receiver_is_told_once_and_nobody_is_paged_again(hub, hook, s
     assert len(pagerduty.bodies) == 2 and len(pagerduty.pages) == 1
 
 
+@pytest.mark.slow
 async def test_a_gap_that_spreads_over_the_fleet_is_told_again(hub, hook):
     simulation = small_fabric()
     await hub.run(simulation, 60)

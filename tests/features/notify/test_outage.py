@@ -124,6 +124,7 @@ async def test_a_kill_in_the_middle_of_a_request_repeats_only_that_request(hub, 
     assert len(hook.bodies) == 2 and hook.bodies[0]["id"] == hook.bodies[1]["id"]
 
 
+@pytest.mark.slow
 async def test_a_clean_stop_also_keeps_what_still_waited(hub, hook, database):
     database.away = True
     hub.resolve(key := hub.open())
@@ -307,6 +308,7 @@ async def test_after_a_takeover_a_fault_that_was_resolved_pages_only_if_it_is_ba
     assert (len(pagerduty.open), len(pagerduty.pages)) == (len(down), 1 + len(down))
 
 
+@pytest.mark.slow
 async def test_after_a_takeover_what_was_never_sent_pages_nobody(hub, hook, database, tmp_path):
     database.away = True
     hub.open()

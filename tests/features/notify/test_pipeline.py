@@ -117,6 +117,7 @@ async def test_of_two_pages_that_merge_one_stays(hub, pagerduty):
     assert list(pagerduty.open) == [first]
 
 
+@pytest.mark.slow
 async def test_a_new_receiver_learns_of_what_fires_and_the_old_one_hears_nothing(hub, hook, slack):
     hub.notify(webhook=[hook.config])
     hub.open()
@@ -147,6 +148,7 @@ async def test_acknowledge_and_comment(hub, hook, slack, pagerduty):
     await hub.post(f"alerts/{key}/comments", 422, text="x" * 2001)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 async def test_whatever_happens_the_receivers_end_with_what_fires(hub, hook, pagerduty, seed):
     dice, firing, paged = random.Random(seed), [], set()

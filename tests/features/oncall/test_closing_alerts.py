@@ -51,6 +51,7 @@ async def test_closing_needs_a_reason_and_a_firing_alert(hub):
     await close(hub, key, 409)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "duration", "target"),
     [("link_flap", 240, NIC), ("link_errors", 60, NIC), ("collector_quiet", None, NIC[:1])],
@@ -73,6 +74,7 @@ async def test_a_source_that_comes_back_and_goes_quiet_again_is_a_new_alert(hub)
     assert [alert["state"] for alert in await hub.alerts()] == ["firing", "resolved"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["link_down", "link_errors"])
 async def test_a_fault_that_is_still_there_opens_a_new_alert(hub, fault):
     simulation, key = await strike(hub, fault)
@@ -91,6 +93,7 @@ async def test_a_request_that_another_hub_stored_is_acted_on(hub):
     assert alert["timeline"][-1]["text"] == "Closed by ann: Done"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "duration"), [("link_errors", 120), ("link_flap", 240)])
 async def test_a_pass_ends_the_alert_and_the_drain(hub, fault, duration):
     simulation, _ = await strike(hub, fault, duration, duration + 20)
@@ -103,6 +106,7 @@ async def test_a_pass_ends_the_alert_and_the_drain(hub, fault, duration):
     assert alert["resolution"] == "mended" and result["id"] in alert["timeline"][-1]["text"]
 
 
+@pytest.mark.slow
 async def test_an_alert_of_two_links_ends_when_both_have_passed(hub):
     simulation = small_fabric(view=Visibility())
     await hub.run(simulation, 60)

@@ -42,6 +42,7 @@ async def mark(hub, device, port="mlx5_0/1", duration="7d"):
     return made["known_links"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("marked_after", [150, 900])
 async def test_a_known_link_is_mute_until_it_worsens(hub, hook, marked_after):
     fabric = Marginal(hub.now, [1, 1, 1, 0])
@@ -61,6 +62,7 @@ async def test_a_known_link_is_mute_until_it_worsens(hub, hook, marked_after):
     assert len((await hub.get("/api/v1/known-links"))["known_links"]) == 2
 
 
+@pytest.mark.slow
 async def test_a_known_link_that_flaps_as_before_or_less_stays_mute(hub, hook):
     simulation = small_fabric(pod={"hosts": 2}, interval=20)
     await hub.run(simulation, 60)

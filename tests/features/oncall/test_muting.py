@@ -36,6 +36,7 @@ async def is_muted(hub, alert):
     return bool((await hub.get(f"/api/v1/alerts/{alert['id']}"))["muted_by"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("group", GROUPS)
 async def test_it_is_muted_only_once_silences_cover_all_of_it(hub, group):
     alert = await strike(hub, group)
@@ -65,6 +66,7 @@ async def test_a_silence_on_their_rail_holds_through_a_restart(hub, hook):
     assert await is_muted(hub, alert) and not hook.bodies
 
 
+@pytest.mark.slow
 async def test_a_muted_alert_is_told_when_it_spreads_past_its_silence(hub, hook):
     simulation = small_fabric(view=Visibility())
     await hub.run(simulation, 60)
@@ -85,6 +87,7 @@ async def test_a_silence_on_the_source_of_a_storm_needs_no_victim(hub):
     assert alert["affected"] and await is_muted(hub, alert)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("both_at_first", [True, False])
 async def test_a_mark_covers_the_links_that_shared_its_alert_and_no_later_one(hub, both_at_first):
     simulation = small_fabric(view=Visibility())
@@ -121,6 +124,7 @@ async def test_a_receiver_for_any_of_its_devices_is_told(hub):
     assert sorted(each["receiver"] for each in await hub.sent()) == HOSTS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ports", [["swp1", "swp2"], ["swp7", "swp1", "swp3", "swp5"]])
 async def test_a_mark_holds_for_the_rest_once_one_link_is_mended(hub, hook, ports):
     simulation = small_fabric(view=Visibility(), pod={"hosts_per_leaf": 8})
@@ -136,6 +140,7 @@ async def test_a_mark_holds_for_the_rest_once_one_link_is_mended(hub, hook, port
     assert hook.types == ["alert.opened", "alert.muted"]
 
 
+@pytest.mark.slow
 async def test_a_blackout_stays_in_the_history_of_each_of_its_switches(hub):
     simulation = small_fabric(view=Visibility("switches"), pod={"hosts_per_leaf": 4})
     await hub.run(simulation, 160)
@@ -151,6 +156,7 @@ async def test_a_blackout_stays_in_the_history_of_each_of_its_switches(hub):
         assert len((await hub.get("/api/v1/reports/alerts", device=device))["rows"]) == count
 
 
+@pytest.mark.slow
 async def test_a_host_answers_only_for_its_own_link_of_a_twin_port_module(hub):
     simulation = small_fabric(view=Visibility())
     await hub.run(simulation, 60)
@@ -164,6 +170,7 @@ async def test_a_host_answers_only_for_its_own_link_of_a_twin_port_module(hub):
     assert "200 Gb/s" in slow["summary"]
 
 
+@pytest.mark.slow
 async def test_a_link_that_is_out_of_sight_keeps_its_alert_through_a_restart(tmp_path):
     simulation = small_fabric(view=Visibility("hosts"), pod={"link_layer": "infiniband"})
     async with Hub(tmp_path) as hub:

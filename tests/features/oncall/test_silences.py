@@ -104,6 +104,7 @@ async def test_a_silence_for_later_waits_and_can_be_called_off(hub, hook):
     assert not (await hub.get("/api/v1/silences", state="open"))["silences"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("switch", "link_layer"), [("leaf-02", "infiniband"), ("spine-01", "ethernet")]
 )
@@ -135,6 +136,7 @@ async def test_a_window_covers_hosts_that_it_cuts_off_and_symptoms_but_no_other_
     assert [body["alert"]["culprit"]["device"] for body in hook.bodies] == ["gpu-007"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("maintenance", "told"), [(True, 0), (False, 1)])
 async def test_only_maintenance_covers_congestion_next_door(hub, hook, maintenance, told):
     simulation = small_fabric()
@@ -146,6 +148,7 @@ async def test_only_maintenance_covers_congestion_next_door(hub, hook, maintenan
     assert len(await hub.alerts()) == 1 and len(hook.bodies) == told
 
 
+@pytest.mark.slow
 async def test_the_closing_list_and_planned_downtime(tmp_path, history_config):  # noqa: F811
     async with Hub(tmp_path, history=history_config, notify={"shadow": True}) as hub:
         simulation = small_fabric()
@@ -195,6 +198,7 @@ async def test_links_that_nobody_reads_are_not_taken_for_back(hub):
     assert closing["counts"] == {"down": 0, "worse": 0, "unknown": 4}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flaps_for", "pages"), [(240, 0), (2000, 1)])
 async def test_drops_during_the_work_page_only_if_they_go_on(hub, pagerduty, flaps_for, pages):
     simulation = small_fabric()
@@ -207,6 +211,7 @@ async def test_drops_during_the_work_page_only_if_they_go_on(hub, pagerduty, fla
     assert len(pagerduty.pages) == pages
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "complaint"),
     [

@@ -17,6 +17,7 @@ async def verify(hub, simulation, **terms):
     return await hub.get(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link_layer", ["ethernet", "infiniband"])
 async def test_a_repaired_link_passes_and_its_flap_alert_ends(hub, link_layer):
     simulation = small_fabric(pod={"link_layer": link_layer})
@@ -43,6 +44,7 @@ async def test_errors_from_before_the_repair_do_not_count(hub):
     assert (await verify(hub, simulation))["verdict"] == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
@@ -81,6 +83,7 @@ async def test_no_error_counters_or_an_end_gone_quiet_is_no_pass(hub):
     assert result["verdict"] == "insufficient_data" and NIC[0] in result["reasons"][0]
 
 
+@pytest.mark.slow
 async def test_a_pass_says_if_only_one_end_was_watched(hub):
     simulation = small_fabric(view=Visibility(devices="hosts"))
     await hub.run(simulation, 60)

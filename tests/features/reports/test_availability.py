@@ -80,6 +80,7 @@ async def test_the_plan_says_what_full_speed_is(tmp_path, planned, first, degrad
         assert (await row(rig, "flaps"))["degraded_seconds"] == degraded
 
 
+@pytest.mark.slow
 async def test_a_faster_plan_does_not_rewrite_the_past(tmp_path):
     bench = Bench(interval=600)
     for planned, until in (("400G", HOUR), ("800G", 2 * HOUR + 1)):

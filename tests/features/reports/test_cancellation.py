@@ -102,6 +102,7 @@ async def test_abandoned_reports_starve_nothing_and_their_statements_stop(
     assert [record for record in caplog.records if record.levelname != "INFO"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("body", ["", "{}"])
 async def test_an_abandoned_audit_stops(tmp_path, monkeypatch, body):
     work = Work()

@@ -52,6 +52,7 @@ def report(source, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_each_format_counts_the_recording_once(report, tmp_path):
     rows = json.loads(report("errors", *WINDOW, "--format", "json"))["rows"]
     assert [row["errors"] for row in rows] == [{"crc_errors": 106, "link_downs": 1}, {}, {}, {}]

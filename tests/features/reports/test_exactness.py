@@ -96,6 +96,7 @@ def database(tmp_path, history_config):
     database.dispose()
 
 
+@pytest.mark.slow
 @settings(max_examples=30, suppress_health_check=list(HealthCheck))
 @given(STEPS.map(with_traffic_after_each_reset), st.data())
 def test_totals_equal_what_was_injected(database, steps, data):

@@ -29,6 +29,7 @@ async def rig(tmp_path):
         yield rig
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("report", ["errors", "flaps", "congestion", "optics"])
 async def test_repeats_and_patterns(rig, report):
     for filters, expected in (

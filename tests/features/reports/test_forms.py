@@ -23,6 +23,7 @@ async def text_of(rig, report, **params):
     return response.text
 
 
+@pytest.mark.slow
 async def test_every_report_has_the_same_rows_in_every_form(tmp_path, history_config, monkeypatch):
     small = {"hosts": 4, "rails": 2, "hosts_per_leaf": 4, "spines": 1}
     pods = [Pod("roce", **small), Pod("ib", "infiniband", **small)]
@@ -127,6 +128,7 @@ class Tags(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 async def test_a_device_s_words_stay_text(tmp_path, history_config):
     odd = "=cmd|<script>alert(1)</script>\x00\ud800"
     bench = Bench(fabric="<script>")

@@ -69,6 +69,7 @@ async def test_late_data_amends_a_seal_and_never_changes_it(tmp_path, history_co
         ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("report", ["errors", "flaps", "congestion", "optics", "alerts", "events"])
 async def test_later_readings_and_restarts_amend_nothing(tmp_path, report):
     async with Rig(tmp_path) as rig:

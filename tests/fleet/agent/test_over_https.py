@@ -23,6 +23,7 @@ def hub(tmp_path):
         yield hub
 
 
+@pytest.mark.slow
 def test_nothing_is_lost_to_a_hub_that_restarts_or_has_no_room(tmp_path, hub):
     with AgentProcess(tmp_path, hub=hub.login) as agent:
         hub.wait_for_more()
@@ -43,6 +44,7 @@ def test_nothing_is_lost_to_a_hub_that_restarts_or_has_no_room(tmp_path, hub):
     assert "Traceback" not in agent.log
 
 
+@pytest.mark.slow
 def test_a_reload_mends_a_wrong_token_and_a_bad_config_changes_nothing(tmp_path, hub):
     polling = {"counting": {"switches": ["leaf-01"]}}
     with AgentProcess(tmp_path, hub=hub.login | {"token": "hunter2"}, collectors=polling) as agent:
@@ -113,6 +115,7 @@ def test_sigterm_ends_an_agent_whose_hub_hangs_and_keeps_its_spool(tmp_path):
     assert "Traceback" not in agent.log
 
 
+@pytest.mark.slow
 def test_what_keeps_an_agent_from_starting_is_one_clear_line(tmp_path):
     def failure(host, **config):
         with AgentProcess(tmp_path, host, **config) as agent:

@@ -45,6 +45,7 @@ def let_spool_grow(agent):
     wait_for(lambda: agent.metric(SPOOLED) >= wanted, "the spool to grow")
 
 
+@pytest.mark.slow
 def test_nothing_is_lost_or_doubled_when_broker_hub_and_agent_die_in_turn(tmp_path, broker, hub):
     with AgentProcess(tmp_path, mqtt={"url": broker.url}) as agent:
         hub.wait_for_more()
@@ -74,6 +75,7 @@ def test_nothing_is_lost_or_doubled_when_broker_hub_and_agent_die_in_turn(tmp_pa
     assert "Traceback" not in agent.log
 
 
+@pytest.mark.slow
 def test_a_wiped_spool_and_a_wiped_database_both_carry_on(tmp_path, broker, hub):
     with AgentProcess(tmp_path, mqtt={"url": broker.url}) as agent:
         hub.wait_for_more()
@@ -121,6 +123,7 @@ def test_the_last_will_tells_a_lost_agent_from_a_stopped_one(tmp_path, broker, h
     wait_for_status("stopped")
 
 
+@pytest.mark.slow
 def test_the_documented_acl_confines_agents_that_log_in_over_tls(tmp_path):
     authority = Authority(tmp_path)
     users = {name: f"{name}-secret" for name in ("hub", "gpu-001", "mgmt-01")}
@@ -165,6 +168,7 @@ def test_a_client_certificate_is_a_login(tmp_path):
     assert_whole(hub.numbers())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("wrong", "complaint"), [("password", "not authorized"), ("ca_file", "as `ca_file`")]
 )

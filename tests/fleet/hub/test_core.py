@@ -136,6 +136,7 @@ async def test_the_components_of_a_deposed_hub_can_no_longer_read(tmp_path, post
         second.resign()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second", "both"),
     [([], ["a"], False), (["a"], [], False), (["a", "b"], ["b", "c"], False), (["a"], ["b"], True)],

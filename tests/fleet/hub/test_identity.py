@@ -82,6 +82,7 @@ async def test_another_hosts_guid_and_boot_id_book_nothing_to_it(rig, start, vic
     assert alert["hosts"] == ["gpu-7"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("copied", [False, True], ids=["own spools", "a cloned spool"])
 async def test_two_agents_with_one_name(rig, start, tmp_path, copied):
     first = start("localhost")

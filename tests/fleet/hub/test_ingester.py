@@ -69,6 +69,7 @@ async def test_crashes_and_a_reset_in_an_outage_leave_exact_totals_and_one_alert
     assert await kinds(fleet.rig) == ["link_flap"]
 
 
+@pytest.mark.slow
 async def test_late_data_counts_its_flaps_but_pages_for_no_storm_that_is_over(fleet):
     fleet.simulation.inject("pause_storm", duration=300)
     fleet.simulation.inject("link_flap", duration=300)
@@ -81,6 +82,7 @@ async def test_late_data_counts_its_flaps_but_pages_for_no_storm_that_is_over(fl
     ]
 
 
+@pytest.mark.slow
 async def test_a_storm_is_not_blamed_on_a_victim_whose_backlog_came_first(fleet):
     [(culprit, port), *_] = fleet.simulation.inject("pause_storm").culprits
     fleet.collect(300)
@@ -111,6 +113,7 @@ async def test_rules_do_not_wait_for_good_on_agents_that_never_return(fleet):
     assert "pause_storm" in await kinds(fleet.rig)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [-400 * 86400, -3600, -50, 30, 86400 * 3650])
 async def test_a_clock_that_goes_wrong_is_reported_and_survived(fleet, caplog, error):
     fleet.clock_errors["gpu-001"] = error

@@ -66,6 +66,7 @@ def test_a_long_backlog_goes_in_few_messages_without_waiting_on_a_timer(pair):
     assert pair.receiver.messages.total() <= 21
 
 
+@pytest.mark.slow
 def test_a_batch_says_how_much_is_behind_it(pair):
     pair.collect(1500)
     for message in pair.sent():

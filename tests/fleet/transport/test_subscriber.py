@@ -37,6 +37,7 @@ async def test_payloads_of_every_size_arrive_and_an_oversized_one_is_cut(tmp_pat
     assert messages == [("é", b"\x80" * size) for size in sizes if size <= MAX_MESSAGE_BYTES]
 
 
+@pytest.mark.slow
 async def test_pings_keep_a_quiet_connection_and_expose_a_frozen_broker(tmp_path, monkeypatch):
     monkeypatch.setattr(subscriber, "KEEPALIVE", 2)
     with Mosquitto(tmp_path, lines=["log_type all"]) as broker:

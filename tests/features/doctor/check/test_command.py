@@ -52,6 +52,7 @@ def test_a_mistake_in_the_call_is_unknown(tmp_path, arguments, status, cause):
     assert (result.returncode, cause in result.stdout, result.stderr) == (status, True, "")
 
 
+@pytest.mark.slow
 def test_it_asks_the_daemon_and_without_it_judges_alone(tmp_path):
     host = FakeSysfs(tmp_path / "sys", rails=2)
     config = {"collectors": {"rdma": {}}, "sysfs_root": str(host.root), "interval": 0.5}
@@ -81,6 +82,7 @@ def test_it_asks_the_daemon_and_without_it_judges_alone(tmp_path):
     assert "Connection refused" in shown["summary"]
 
 
+@pytest.mark.slow
 def test_a_hub_that_never_answers_is_not_waited_for(tmp_path):
     host = FakeSysfs(tmp_path / "sys", rails=1)
     host.set_state("mlx5_0", "down")
@@ -127,6 +129,7 @@ def test_a_host_without_its_hubs_verdict_does_not_drain_itself(
     assert status("slurm", "--url", f"127.0.0.1:{port}") == 0
 
 
+@pytest.mark.slow
 def test_an_agent_s_host_asks_its_hub_over_tls_with_its_ingest_token(tmp_path):
     host, authority = FakeSysfs(tmp_path / "sys", rails=1), Authority(tmp_path)
     identity, token = authority.server("127.0.0.1"), "an-ingest-token-for-gpu-1"
