@@ -44,11 +44,15 @@ class Gauge(SparseTable):
         usual = self.usual[slots]
         pull = np.minimum(times - before, interval) / MEMORY_SECONDS
         learned = np.where(np.isnan(usual), values, usual + (values - usual) * pull)
-        working = up & (values > DARK_DBM if self.column.signal.unit == "dBm" else values != 0)
-        self.usual[slots] = np.where(working, learned, usual)
+        self.usual[slots] = np.where(up & ~self.is_off(values), learned, usual)
         if self.minutes:
             self.minutes.add(rows, times, values, np.ones(len(rows)))
         return newer
+
+    def is_off(self, values: Array) -> Array:
+        """Return which values say that there is nothing to measure: no light, or no current."""
+        off: Array = values <= DARK_DBM if self.column.signal.unit == "dBm" else values == 0
+        return off
 
     def forget(self, row: int) -> None:
         super().forget(row)

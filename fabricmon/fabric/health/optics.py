@@ -6,8 +6,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.health.limits import OpticLimits
-from fabricmon.fabric.ports import Port
+from fabricmon.fabric.ports import UP, Port
+from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
 from fabricmon.fabric.view import FabricView, median_known
 from fabricmon.model.signals import DARK_DBM
@@ -48,6 +50,18 @@ def lanes_in_use(view: FabricView, signal: str) -> Array:
     """
     in_use = view.up & ~np.isnan(view.once(_usual, signal))
     return np.where(in_use, view.lanes(signal), np.nan)
+
+
+def is_off_and_unused(
+    fabric: Fabric, column: Column, rows: Array, times: Array, values: Array
+) -> Array:
+    """Return which new samples of a lane show only that it is not in use; see `lanes_in_use`."""
+    gauge, table = fabric.gauges[column], fabric.table
+    unused: Array = np.isnan(gauge.usual[gauge.slot_map(table.capacity)[rows]])
+    for ends in (rows, table.peer[rows]):
+        unused |= (table.state[ends] > UP) & (table.fresh_until[ends] >= times)
+    unused &= gauge.is_off(values)
+    return unused
 
 
 def dimmest_light_dbm(view: FabricView) -> Array:

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from fabricmon.fabric import retirement
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.count.counters import Increases
+from fabricmon.fabric.health import optics
 from fabricmon.fabric.observer import Event, Observer
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
@@ -96,7 +97,12 @@ class Recorder(Observer):
     def measured(self, column: Column, rows: Array, times: Array, values: Array) -> None:
         self._news = True
         self.checkpoints.read.add(column)
-        if column.name in SUMMARISED and len(rows):
+        if column.name not in SUMMARISED:
+            return
+        if column.signal.index == "lane":  # a summary merges the lanes, so no report could do this
+            kept = ~optics.is_off_and_unused(self.fabric, column, rows, times, values)
+            rows, times, values = rows[kept], times[kept], values[kept]
+        if len(rows):
             parts = self._ports.modules.at(self.fabric.table.id[rows], times, inclusive=True)
             self.summaries.add_values(column, rows, parts, times, values)
 

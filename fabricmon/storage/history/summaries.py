@@ -2,6 +2,7 @@
 
 An entry is about one port, module and hour. A counter's entry has its increase. A gauge's entry has
 its lowest and highest value, their sum and their count, in whole steps and over all of its lanes.
+The darkness of a lane that is not in use is left out.
 """
 
 from collections.abc import Sequence

@@ -40,6 +40,7 @@ class Answers:
     audit_row: dict
     plan: str
     repair: dict
+    optics_report: dict
 
 
 def link(seconds, speed_bps=400e9, values=(), state="up", far_state="up", **fields):
@@ -85,6 +86,7 @@ async def ask_everyone(tmp_path, readings_at, **config):
             audit_row=next(row for row in rows if row["Port"] == NIC["port"]),
             plan=(await rig.http.get("/api/v1/cabling")).text,
             repair=await rig.get(f"/api/v1/verifications/{repair['id']}"),
+            optics_report=(await rig.get("/api/v1/reports/optics", **NIC))["rows"][0],
         )
 
 
@@ -100,7 +102,9 @@ def optic(*lanes):
 async def test_two_lanes_that_were_never_lit_are_no_fault(tmp_path):
     answers = await ask_everyone(tmp_path, lambda t: link(t, values=optic(0, 0, -40, -40)))
     assert answers.metrics.value("fabricmon_fabric_min_optic_margin_db") == 10
-    assert answers.audit_row["Light margin, dB"] == 10
+    assert answers.audit_row["Light margin, dB"] == answers.optics_report["rx_margin_db"] == 10
+    assert answers.optics_report["rx_dbm_mean"] == 0
+    assert answers.optics_report["bias_amperes_min"] == 0.007
     assert answers.alerts == answers.inspect == answers.audit == []
     assert answers.repair["verdict"] == "pass"
 
@@ -110,9 +114,21 @@ async def test_a_lane_that_goes_dark_has_no_margin(tmp_path):
         tmp_path, lambda t: link(t, values=optic(0, 0 if t < 30 else -40, -40, -40))
     )
     assert answers.metrics.value("fabricmon_fabric_min_optic_margin_db") == -30
-    assert answers.audit_row["Light margin, dB"] == -30
+    assert answers.audit_row["Light margin, dB"] == answers.optics_report["rx_margin_db"] == -30
     assert answers.alerts == [("optic_degraded", "warning")]
     assert answers.audit_row["Verdict"] == answers.repair["verdict"] == "fail"
+
+
+@pytest.mark.parametrize("states", [{"state": "down"}, {"far_state": "admin_down"}])
+async def test_the_darkness_of_a_link_that_is_down_is_not_its_margin(tmp_path, states):
+    def readings_at(seconds):
+        if 30 <= seconds < 60:
+            return link(seconds, values=optic(-40, -40, -40, -40), **states)
+        return link(seconds, values=optic(0, 0, -40, -40))
+
+    answers = await ask_everyone(tmp_path, readings_at)
+    assert answers.metrics.value("fabricmon_fabric_min_optic_margin_db") == 10
+    assert answers.audit_row["Light margin, dB"] == answers.optics_report["rx_margin_db"] == 10
 
 
 @pytest.mark.parametrize(
@@ -123,6 +139,7 @@ async def test_light_close_to_the_modules_alarm(tmp_path, light, rules, bad):
     answers = await ask_everyone(
         tmp_path, lambda t: link(t, values=optic(light, light, -40, -40)), rules=rules
     )
+    assert answers.optics_report["rx_margin_db"] == light + 10
     assert bool(answers.alerts) == bool(answers.inspect) == bool(answers.audit) == bad
     assert answers.repair["verdict"] == ("fail" if bad else "pass")
 
