@@ -2,26 +2,20 @@
 
 import itertools
 import sys
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
+from fabricmon.cli.alert_table import print_alert, print_alerts
 from fabricmon.cli.asking import connect, path_of
-from fabricmon.cli.options import Names, Url
-from fabricmon.cli.output import Format, Output, print_json, print_stderr, time_text
+from fabricmon.cli.options import Id, Names, Url
+from fabricmon.cli.output import Output, print_json, print_stderr, time_text
 from fabricmon.cli.repeats import Group
 from fabricmon.cli.time_flags import From, To, as_query, parse_window
-from fabricmon.cli.unwatched import check_patterns
+from fabricmon.cli.unwatched import warn_of_unwatched
+from fabricmon.util.text import printable
 
-
-class State(StrEnum):
-    firing = "firing"
-    resolved = "resolved"
-    all = "all"
-
-
-Id = Annotated[str, typer.Argument(metavar="ID")]
+State = Literal["firing", "resolved", "all"]
 
 alerts = typer.Typer(cls=Group)
 
@@ -42,44 +36,40 @@ def list_alerts(
     limit: Annotated[
         int | None, typer.Option(min=1, help="List at most this many, the newest.")
     ] = None,
-    output: Output = Format.table,
+    output: Output = "table",
     url: Url = None,
 ) -> None:
     """List a running daemon's alerts; or show, acknowledge, comment on or close one."""
-    from fabricmon.cli.alert_table import print_alerts
-
     if context.invoked_subcommand:  # these two may also stand before it
-        defaults = {"url": url, "output": output.value}
+        defaults = {"url": url, "output": output}
         context.default_map = {context.invoked_subcommand: defaults}
         return
-    state = state or (State.all if start or end else State.firing)
+    state = state or ("all" if start or end else "firing")
     client = connect(url)
     pages = client.pages(
         "/api/v1/alerts",
         "alerts",
-        state=None if state is State.all else state.value,
+        state=None if state == "all" else state,
         kind=kind,
         severity=severity,
         fabric=fabric,
         device=device,
-        brief=output is Format.table,
+        brief=output == "table",
         **as_query(parse_window(start, end)),
     )
     found = list(itertools.islice(pages, min(limit or sys.maxsize, sys.maxsize)))
-    if output is Format.json:
+    if output == "json":
         print_json({"alerts": found})
     else:
-        print_alerts(found, "No firing alerts." if state is State.firing else "No alerts.")
-    check_patterns(client, [*filter(None, fabric or ())], [*filter(None, device or ())], found)
+        print_alerts(found, "No firing alerts." if state == "firing" else "No alerts.")
+    warn_of_unwatched(client, fabric or (), device or (), found)
 
 
 @alerts.command()
-def show(alert_id: Id, output: Output = Format.table, url: Url = None) -> None:
+def show(alert_id: Id, output: Output = "table", url: Url = None) -> None:
     """Show an alert with its evidence, victims, timeline and comments."""
-    from fabricmon.cli.alert_table import print_alert
-
     alert = connect(url).get(path_of("alerts", alert_id))
-    if output is Format.json:
+    if output == "json":
         print_json(alert)
     else:
         print_alert(alert)
@@ -88,12 +78,8 @@ def show(alert_id: Id, output: Output = Format.table, url: Url = None) -> None:
 @alerts.command()
 def ack(alert_id: Id, comment: str | None = None, url: Url = None) -> None:
     """Acknowledge an alert. Only the first acknowledgement is kept."""
-    from fabricmon.util.text import printable
-
-    answer = connect(url).ask(
-        "POST", path_of("alerts", alert_id) + "/acknowledge", {"comment": comment}
-    )
-    first = answer["acknowledged"]
+    path = path_of("alerts", alert_id) + "/acknowledge"
+    first = connect(url).ask("POST", path, {"comment": comment})["acknowledged"]
     print(printable(f"Acknowledged by {first['by']} at {time_text(first['at'])}"))
 
 

@@ -7,7 +7,7 @@ import typer
 
 from fabricmon.cli import audit_options as shared
 from fabricmon.cli.asking import connect
-from fabricmon.cli.options import ConfigFile, FabricName, Url
+from fabricmon.cli.options import ConfigFile, FabricName, OutputFile, Url
 from fabricmon.cli.time_flags import From, To, as_query, parse_window
 from fabricmon.model.errors import InputError
 
@@ -32,7 +32,7 @@ def audit(
     plan: shared.PlanFile = None,
     criteria: shared.CriteriaFile = None,
     form: shared.FormatOption = None,
-    output: shared.Output = None,
+    output: OutputFile = None,
     compare: Annotated[
         Path | None, typer.Option(help="An earlier JSON report, to compare with this one.")
     ] = None,
@@ -58,8 +58,9 @@ def audit(
         if daemon or not paths:
             if config:
                 raise InputError("--config is for files; a daemon is audited with its own config")
-            body = shared.request_body(plan, criteria, fabric) | as_query(parse_window(start, end))
-            body["logs"], client = shared.log_attachments(paths), connect(url, shared.AUDIT_SECONDS)
+            body = shared.request_body(plan, criteria) | as_query(parse_window(start, end))
+            body |= {"fabric": fabric, "logs": shared.log_attachments(paths)}
+            client = connect(url, shared.AUDIT_SECONDS)
             report = decode_report(client.request("POST", "/api/v1/audit", body).text, client.url)
         elif start or end:
             raise InputError("--from and --to are for a daemon; files are audited as a whole")

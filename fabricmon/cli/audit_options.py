@@ -1,16 +1,16 @@
 """What `audit`, `burn-in` and `plan` share: flags, what they send the daemon, and their output."""
 
-import sys
 from collections.abc import Sequence
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from fabricmon.cli import output as out
+from fabricmon.cli.options import FORMAT_BY_SUFFIX
 from fabricmon.model.errors import InputError
-from fabricmon.util.files import read_text
+from fabricmon.util.files import read_output, read_text
+from fabricmon.util.text import printable
 
 if TYPE_CHECKING:
     from fabricmon.features.audit.report import Report
@@ -18,37 +18,26 @@ if TYPE_CHECKING:
 AUDIT_SECONDS = 600  # that the daemon may take
 
 
-class Format(StrEnum):
-    table = "table"
-    json = "json"
-    html = "html"
-
-
+Format = Literal["table", "json", "html"]
 PlanFile = Annotated[
     Path | None,
     typer.Option("--plan", help="The cabling plan: CSV, NetBox's export, DOT or ibnetdiscover."),
 ]
 CriteriaFile = Annotated[Path | None, typer.Option("--criteria", help="The acceptance criteria.")]
-FormatOption = Annotated[
-    Format | None,
-    typer.Option(
-        "--format", case_sensitive=False, help="By default from --output's suffix, or a table."
-    ),
-]
-Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")]
+FormatOption = Annotated[Format | None, FORMAT_BY_SUFFIX]
 Everything = Annotated[bool, typer.Option("--all", help="List every finding in a table.")]
 Strict = Annotated[
     bool, typer.Option("--strict", help="Exit 1 on a warning or too little data as well.")
 ]
 
 
-def request_body(plan: Path | None, criteria: Path | None, fabric: str | None) -> dict[str, Any]:
+def request_body(plan: Path | None, criteria: Path | None) -> dict[str, Any]:
     """Read the plan and criteria for the daemon. A mistake shows before a burn-in, not after."""
     from fabricmon.fabric.plans.loader import parse_plan
     from fabricmon.fabric.plans.plan import MAX_BYTES
     from fabricmon.features.audit.settings import read_criteria
 
-    body: dict[str, Any] = {"fabric": fabric}
+    body: dict[str, Any] = {}
     if criteria:
         body["criteria"] = read_criteria(criteria).model_dump(mode="json", exclude_unset=True)
     if plan:
@@ -59,14 +48,11 @@ def request_body(plan: Path | None, criteria: Path | None, fabric: str | None) -
 
 
 def attachment(name: str, text: str) -> dict[str, str]:
-    from fabricmon.util.text import printable
-
     return {"name": printable(name)[-255:], "text": text.replace("\0", "")}
 
 
 def log_attachments(paths: Sequence[Path]) -> list[dict[str, str]]:
     from fabricmon.features.audit.benchmark_logs import parse_log, without_debug_lines
-    from fabricmon.util.files import read_output
 
     texts = {str(path): without_debug_lines(read_output(path)) for path in paths}
     return [attachment(name, text) for name, text in texts.items() if parse_log(text, name)]
@@ -93,21 +79,19 @@ def show(
     from fabricmon.features.audit.comparison import compare
     from fabricmon.features.audit.report import to_json
 
-    suffix = output.suffix.lower() if output else ""
-    form = form or {".json": Format.json, ".html": Format.html}.get(suffix, Format.table)
+    chosen = form or out.format_by_suffix(output, Format)
     comparison = before and compare(before, report)
-    if form is Format.json:
+    if chosen == "json":
         write(output, to_json(comparison or report, indent=1) + "\n")
-    elif form is Format.html:
-        write(
-            output, render.comparison_page(comparison) if comparison else render.report_page(report)
-        )
+    elif chosen == "html":
+        page = render.comparison_page(comparison) if comparison else render.report_page(report)
+        write(output, page)
     elif comparison:
         out.write_lines(output, render.comparison_lines(comparison, everything))
     else:
         out.write_lines(output, render.report_lines(report, everything))
     if output:
-        print(f"Verdict: {report.verdict.replace('_', ' ')}; wrote {output}", file=sys.stderr)
+        out.print_stderr(f"Verdict: {render.verdict_text(report.verdict)}; wrote {output}")
 
 
 def exit_by(report: "Report", strict: bool) -> None:

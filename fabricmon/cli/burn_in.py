@@ -7,7 +7,7 @@ import typer
 
 from fabricmon.cli import audit_options as shared
 from fabricmon.cli.asking import connect, path_of
-from fabricmon.cli.options import FabricName, Url
+from fabricmon.cli.options import FabricName, OutputFile, Url
 from fabricmon.cli.output import print_stderr, print_table, time_text
 from fabricmon.cli.time_flags import parse_seconds
 from fabricmon.features.audit.burn_in_client import BenchmarkProcess, BurnInTimer, clock_text
@@ -42,7 +42,7 @@ def burn_in(
     criteria: shared.CriteriaFile = None,
     fabric: FabricName = None,
     form: shared.FormatOption = None,
-    output: shared.Output = None,
+    output: OutputFile = None,
     everything: shared.Everything = False,
     strict: shared.Strict = False,
     url: Url = None,
@@ -68,17 +68,19 @@ def burn_in(
             raise InputError("give --plan, --criteria and --log with --end")
         return print(_start(client, name, fabric))
     shared.check_writable(output)
-    body, failure = shared.request_body(plan, criteria, None), None
-    del body["fabric"]
+    body, failure = shared.request_body(plan, criteria), None
     if end and client.get(_path(end))["ended_at"]:
         print_stderr(f"Burn-in {end} has ended already. This is its report.")
         answer = client.request("GET", _path(end) + "/report")
     else:
         body["logs"] = []
         if not end:
-            end, failure, body["logs"] = _watch(
-                client, name, fabric, command, parse_seconds("--duration", duration)
-            )
+            seconds = parse_seconds("--duration", duration)
+            benchmark = BenchmarkProcess(command) if command else None
+            end = _start(client, name, fabric)
+            failure = _watch(client, end, seconds, benchmark)
+            if benchmark and (log := benchmark.benchmark_log()):
+                body["logs"].append(shared.attachment(benchmark.name, log))
         try:
             body["logs"] += shared.log_attachments(logs or [])
             answer = client.request("POST", _path(end) + "/end", body)
@@ -112,18 +114,9 @@ def _start(client: "Client", name: str, fabric: str | None) -> str:
 
 
 def _watch(
-    client: "Client",
-    name: str,
-    fabric: str | None,
-    command: list[str] | None,
-    seconds: float | None,
-) -> tuple[str, str | None, list[dict[str, str]]]:
-    """Run a burn-in. Return its id, how its command failed, and the command's log."""
-    benchmark = BenchmarkProcess(command) if command else None
-    id = _start(client, name, fabric)
+    client: "Client", id: str, seconds: float | None, benchmark: BenchmarkProcess | None
+) -> str | None:
+    """Wait for the end of a burn-in. Return how its benchmark failed, if it did."""
     print_stderr(f"Burn-in {id} has started. Ctrl-C ends it with a report.")
-    failure = BurnInTimer(seconds, lambda: client.get(_path(id))["progress"], print_stderr).run(
-        benchmark
-    )
-    log = benchmark and benchmark.benchmark_log()
-    return id, failure, [shared.attachment(benchmark.name, log)] if benchmark and log else []
+    timer = BurnInTimer(seconds, lambda: client.get(_path(id))["progress"], print_stderr)
+    return timer.run(benchmark)

@@ -3,9 +3,8 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -18,9 +17,7 @@ if TYPE_CHECKING:
 _INDENT = " " * 11
 
 
-class Format(StrEnum):
-    text = "text"
-    json = "json"
+Format = Literal["text", "json"]
 
 
 def doctor(
@@ -39,7 +36,7 @@ def doctor(
     write_config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a starter config for this host.")
     ] = None,
-    output: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.text,
+    output: Annotated[Format, typer.Option("--format", case_sensitive=False)] = "text",
 ) -> None:
     """Say what can be watched from here, which rules are blind, and what would fix that."""
     from fabricmon.daemon.config import Config
@@ -50,7 +47,7 @@ def doctor(
     flags = {"sysfs_root": sysfs_root, "data_dir": data_dir, "interval": interval}
     settings = load_config(config, Config, flags)
     found = examine(settings, discover)
-    if output is Format.json:
+    if output == "json":
         notes = [{"section": title} | asdict(n) for title, ns in found.sections.items() for n in ns]
         print(json.dumps({"notes": notes}, indent=2))
     else:

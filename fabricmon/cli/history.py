@@ -43,11 +43,8 @@ def salvage(config: ConfigFile = None, data_dir: DataDir = None) -> None:
         raise InputError("only a SQLite history can be salvaged, and `history.url` is set")
     salvaged, former = salvage(folder, local_user(), TYPED)
     print(f"Kept {salvaged.rows:,} rows; the damaged file is now {former}")
-    print(
-        f"Rows may be lost from: {', '.join(salvaged.damaged_tables)}"
-        if salvaged.damaged_tables
-        else "None was lost."
-    )
+    damaged = ", ".join(salvaged.damaged_tables)
+    print(f"Rows may be lost from: {damaged}" if damaged else "None was lost.")
     if salvaged.only_records:
         print("The ports are no longer known: only seals, the log, tokens and burn-ins are kept.")
     elif salvaged.unwatched:

@@ -2,9 +2,8 @@
 
 import json
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 import typer
@@ -22,9 +21,7 @@ SKIPPED_LINES_SHOWN = 10
 _LONGEST_SHOWN = 200
 
 
-class Format(StrEnum):
-    table = "table"
-    jsonl = "jsonl"
+Format = Literal["table", "jsonl"]
 
 
 def inspect(
@@ -39,7 +36,7 @@ def inspect(
     output: Annotated[
         Format,
         typer.Option("--format", help="A table, or a recording.", case_sensitive=False),
-    ] = Format.table,
+    ] = "table",
 ) -> None:
     """Read saved output of other tools, and show what looks wrong first."""
     readings: list[Reading] = []
@@ -73,7 +70,7 @@ def _report(path: Path, name: str, parsed: Parsed) -> None:
 def print_readings(
     readings: list[Reading], output: Format, limits: LinkLimits | None = None
 ) -> None:
-    if output is Format.table:
+    if output == "table":
         print_lines(table_lines(readings, limits))
         return
     for reading in sorted(readings, key=lambda reading: reading.time):

@@ -1,35 +1,24 @@
 """`fabricmon notify`."""
 
 import itertools
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from fabricmon.cli import output as out
 from fabricmon.cli.asking import connect, tidy_id
-from fabricmon.cli.options import FabricName, Url
-from fabricmon.cli.output import Format, Output, Row
-from fabricmon.cli.unwatched import check_fabric
+from fabricmon.cli.options import FabricName, Limit, Url
+from fabricmon.cli.output import Output, Row
+from fabricmon.cli.unwatched import warn_of_unwatched
 
 TEST_SECONDS = 660.0  # two requests, each with the longest timeout
 
 notify = typer.Typer(help="Test the receivers, and see what they were sent.", no_args_is_help=True)
 
 
-class Severity(StrEnum):
-    info = "info"
-    warning = "warning"
-    critical = "critical"
-
-
-class State(StrEnum):
-    pending = "pending"
-    sent = "sent"
-    shadow = "shadow"
-    refused = "refused"
-    dropped = "dropped"
+Severity = Literal["info", "warning", "critical"]
+State = Literal["pending", "sent", "shadow", "refused", "dropped"]
 
 
 @notify.command()
@@ -40,21 +29,21 @@ def test(
     receiver: Annotated[
         str | None, typer.Option(help="A name, or a service such as slack; by default all.")
     ] = None,
-    severity: Annotated[Severity, typer.Option(case_sensitive=False)] = Severity.warning,
+    severity: Annotated[Severity, typer.Option(case_sensitive=False)] = "warning",
     keep_open: Annotated[
         bool, typer.Option("--keep-open", help="Leave PagerDuty's incident for you to resolve.")
     ] = False,
-    output: Output = Format.table,
+    output: Output = "table",
     url: Url = None,
 ) -> None:
     """Send a test message. Exits with 1 if a receiver did not take it."""
-    asked = {"receiver": receiver, "severity": severity.value, "keep_open": keep_open}
+    asked = {"receiver": receiver, "severity": severity, "keep_open": keep_open}
     if config:
         results = _send_from_here(config, asked)
     else:
         answer = connect(url, TEST_SECONDS).ask("POST", "/api/v1/notifications/test", asked)
         results = answer["results"]
-    if output is Format.json:
+    if output == "json":
         out.print_json({"results": results})
     else:
         rows = [(each["receiver"], each["error"] or "sent") for each in results]
@@ -80,10 +69,10 @@ def _send_from_here(path: Path, asked: Row) -> list[Row]:
 
 
 @notify.command()
-def status(output: Output = Format.table, url: Url = None) -> None:
+def status(output: Output = "table", url: Url = None) -> None:
     """Show how each receiver is doing."""
     answer = connect(url).get("/api/v1/receivers")
-    if output is Format.json:
+    if output == "json":
         out.print_json(answer)
         return
     rows = [
@@ -105,19 +94,17 @@ def log(
     fabric: FabricName = None,
     alert: Annotated[str | None, typer.Option(help="Only those about this alert.")] = None,
     full: Annotated[bool, typer.Option("--full", help="Whole messages, not first lines.")] = False,
-    limit: Annotated[int, typer.Option(min=1, max=10**9, help="List at most this many.")] = 100,
-    output: Output = Format.table,
+    limit: Limit = 100,
+    output: Output = "table",
     url: Url = None,
 ) -> None:
     """List what was sent, what waits, and what shadow mode would have sent; newest first."""
     filters = {"receiver": receiver, "fabric": fabric, "alert_id": alert and tidy_id(alert)}
     client = connect(url)
-    pages = client.pages(
-        "/api/v1/notifications", "notifications", state=state and state.value, **filters
-    )
+    pages = client.pages("/api/v1/notifications", "notifications", state=state, **filters)
     if not (found := list(itertools.islice(pages, limit))):
-        check_fabric(client, fabric)
-    if output is Format.json:
+        warn_of_unwatched(client, [fabric])
+    if output == "json":
         out.print_json({"notifications": found})
         return
     rows = [

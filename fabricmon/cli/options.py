@@ -20,3 +20,10 @@ Url = Annotated[
     typer.Option(envvar="FABRICMON_URL", help="The daemon; by default http://127.0.0.1:9743."),
 ]
 FabricName = Annotated[str | None, typer.Option("--fabric", help="Only this fabric.")]
+OutputFile = Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")]
+FORMAT_BY_SUFFIX = typer.Option(
+    "--format", case_sensitive=False, help="By default from --output's suffix, or a table."
+)
+Id = Annotated[str, typer.Argument(metavar="ID")]
+Limit = Annotated[int | None, typer.Option(min=1, max=10**9, help="List at most this many.")]
+Ended = Annotated[bool, typer.Option("--all", help="Also those that have ended.")]

@@ -5,9 +5,8 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 
@@ -19,13 +18,15 @@ if TYPE_CHECKING:
     from fabricmon.web.terminal import Line
 
 
-class Format(StrEnum):
-    table = "table"
-    json = "json"
-
-
+Format = Literal["table", "json"]
 Output = Annotated[Format, typer.Option("--format", case_sensitive=False)]
 Row = dict[str, Any]
+
+
+def format_by_suffix(path: Path | None, formats: object) -> str:
+    """Return the file's suffix if it is one of a `Literal` of formats, or else `table`."""
+    suffix = path.suffix[1:].lower() if path else ""
+    return suffix if suffix in get_args(formats) else "table"
 
 
 def place_text(end: Row | None) -> str:

@@ -7,13 +7,11 @@ import typer
 
 from fabricmon.cli import audit_options as shared
 from fabricmon.cli.asking import connect
-from fabricmon.cli.options import FabricName, Url
+from fabricmon.cli.options import FabricName, OutputFile, Url
 from fabricmon.cli.output import print_stderr, warn
 from fabricmon.model.errors import InputError
 
-plan = typer.Typer(
-    help="Save or check a cabling plan.", no_args_is_help=True, rich_markup_mode=None
-)
+plan = typer.Typer(help="Save or check a cabling plan.", no_args_is_help=True)
 
 
 @plan.command()
@@ -22,7 +20,7 @@ def save(
         list[Path] | None,
         typer.Argument(metavar="[FILE]...", help="Dumps or recordings; with none, the daemon."),
     ] = None,
-    output: shared.Output = None,
+    output: OutputFile = None,
     fabric: FabricName = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a file that exists.")] = False,
     url: Url = None,
@@ -40,9 +38,8 @@ def save(
         warn(warnings)
         text = write_table(planned)
     else:
-        text = (
-            connect(url, shared.AUDIT_SECONDS).request("GET", "/api/v1/cabling", fabric=fabric).text
-        )
+        client = connect(url, shared.AUDIT_SECONDS)
+        text = client.request("GET", "/api/v1/cabling", fabric=fabric).text
     if (links := text.count("\n") - 1) < 1:
         raise InputError("no link with both of its ends is known; on Ethernet, turn LLDP on")
     shared.write(output, text)

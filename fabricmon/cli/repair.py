@@ -2,16 +2,15 @@
 
 import itertools
 import math
-import sys
 from typing import Annotated
 
 import typer
 
 from fabricmon.cli import output as out
 from fabricmon.cli.asking import connect, given, path_of, poll, with_unit
-from fabricmon.cli.options import FabricName, Url
+from fabricmon.cli.options import Ended, FabricName, Limit, Url
 from fabricmon.cli.output import Format, Output, Row
-from fabricmon.cli.unwatched import check_fabric
+from fabricmon.cli.unwatched import warn_of_unwatched
 from fabricmon.model.errors import InputError
 
 LINKS_IN_A_REQUEST = 100
@@ -27,18 +26,16 @@ def list_repairs(
     known: Annotated[
         bool | None, typer.Option("--known/--new", help="Only those with, or without, a mark.")
     ] = None,
-    limit: Annotated[
-        int | None, typer.Option(min=1, max=10**9, help="List at most this many.")
-    ] = None,
-    output: Output = Format.table,
+    limit: Limit = None,
+    output: Output = "table",
     url: Url = None,
 ) -> None:
     """List the links that need repair, worst first."""
     client = connect(url)
     pages = client.pages("/api/v1/repairs", "links", fabric=fabric, known=known)
     if not (links := list(itertools.islice(pages, limit))):
-        check_fabric(client, fabric)
-    if output is Format.json:
+        warn_of_unwatched(client, [fabric])
+    if output == "json":
         out.print_json({"links": links})
         return
     rows = [
@@ -68,7 +65,7 @@ def mark_known(
     ] = None,
     until: Annotated[str | None, typer.Option(help="RFC 3339, in place of --for.")] = None,
     comment: str | None = None,
-    output: Output = Format.table,
+    output: Output = "table",
     url: Url = None,
 ) -> None:
     """Mute a link until it worsens, or its mark expires."""
@@ -92,21 +89,20 @@ def mark_known(
 
 @repair.command()
 def marks(
-    everything: Annotated[bool, typer.Option("--all", help="Also those that have ended.")] = False,
-    output: Output = Format.table,
+    everything: Ended = False,
+    output: Output = "table",
     url: Url = None,
 ) -> None:
     """List the links that are marked as known."""
     state = "all" if everything else "active"
-    _print_marks(
-        list(connect(url).pages("/api/v1/known-links", "known_links", state=state)), output
-    )
+    found = connect(url).pages("/api/v1/known-links", "known_links", state=state)
+    _print_marks(list(found), output)
 
 
 @repair.command()
 def forget(
     mark_id: Annotated[str, typer.Argument(metavar="ID", help="From `fabricmon repair marks`.")],
-    output: Output = Format.table,
+    output: Output = "table",
     url: Url = None,
 ) -> None:
     """Take a link's mark away. If its alert still fires, a notification is sent."""
@@ -126,7 +122,7 @@ def verify(
         typer.Option(help="The share of its line rate that it must carry; by default 0.05."),
     ] = None,
     wait: Annotated[bool, typer.Option(help="Wait for the verdict.")] = True,
-    output: Output = Format.table,
+    output: Output = "table",
     url: Url = None,
 ) -> None:
     """Watch a repaired link while you run traffic over it. Exits with 0 only if it passes."""
@@ -137,31 +133,31 @@ def verify(
     body |= given(duration=duration, least_load=least_load)
     one = client.ask("POST", "/api/v1/verifications", body)
     if wait:
-        print(f"Watching for {one['duration']:.0f} s. Run traffic over the link.", file=sys.stderr)
+        out.print_stderr(f"Watching for {one['duration']:.0f} s. Run traffic over the link.")
         path = path_of("verifications", one["id"])
         one = poll(lambda: client.get(path), lambda answer: answer["verdict"], math.inf)
-    out.print_json(one) if output is Format.json else _print_verifications([one])
+    out.print_json(one) if output == "json" else _print_verifications([one])
     if one["verdict"] not in ("pass", None):
         raise typer.Exit(1)
 
 
 @repair.command()
 def verifications(
-    limit: Annotated[int, typer.Option(min=1, max=10**9, help="List at most this many.")] = 50,
-    output: Output = Format.table,
+    limit: Limit = 50,
+    output: Output = "table",
     url: Url = None,
 ) -> None:
     """List verifications and their verdicts, newest first."""
     pages = connect(url).pages("/api/v1/verifications", "verifications")
     found = list(itertools.islice(pages, limit))
-    if output is Format.json:
+    if output == "json":
         out.print_json({"verifications": found})
     else:
         _print_verifications(found)
 
 
 def _print_marks(found: list[Row], output: Format) -> None:
-    if output is Format.json:
+    if output == "json":
         out.print_json({"known_links": found})
         return
     rows = [

@@ -4,16 +4,15 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from fabricmon.cli import repeats
 from fabricmon.cli.asking import tidy_id
-from fabricmon.cli.options import ConfigFile, DataDir, Names, Url
-from fabricmon.cli.output import print_stderr, print_table, write, write_lines
+from fabricmon.cli.options import FORMAT_BY_SUFFIX, ConfigFile, DataDir, Id, Names, OutputFile, Url
+from fabricmon.cli.output import format_by_suffix, print_stderr, print_table, write, write_lines
 from fabricmon.cli.time_flags import From, To, parse_window
 from fabricmon.features.reports.definitions import REPORTS
 from fabricmon.model.errors import InputError
@@ -24,13 +23,11 @@ if TYPE_CHECKING:
     from fabricmon.features.reports.offline import OfflineReports
     from fabricmon.features.reports.request import Row
 
-Format = StrEnum("Format", "table json csv html")
-LogFormat = StrEnum("LogFormat", "table json csv")
-Group = StrEnum("Group", "port link device rail serial fabric")
-By = StrEnum("By", "total minute hour day")
+Format = Literal["table", "json", "csv", "html"]
+LogFormat = Literal["table", "json", "csv"]
+Group = Literal["port", "link", "device", "rail", "serial", "fabric"]
+By = Literal["total", "minute", "hour", "day"]
 
-Output = Annotated[Path | None, typer.Option("--output", "-o", help="A file to write.")]
-Text = Annotated[str | None, typer.Option()]
 
 report = typer.Typer(
     cls=repeats.Group,
@@ -45,7 +42,7 @@ def _show(
     start: From = None,
     to: To = None,
     group: Annotated[Group | None, typer.Option(case_sensitive=False)] = None,
-    by: Annotated[By, typer.Option(case_sensitive=False)] = By.total,
+    by: Annotated[By, typer.Option(case_sensitive=False)] = "total",
     fabric: Names = None,
     device: Names = None,
     port: Names = None,
@@ -55,13 +52,8 @@ def _show(
     status: Annotated[list[str] | None, typer.Option(help="Such as clean or unknown.")] = None,
     kind: Annotated[list[str] | None, typer.Option(help="The kind of alert or event.")] = None,
     severity: Annotated[list[str] | None, typer.Option(help="The severity of an alert.")] = None,
-    form: Annotated[
-        Format | None,
-        typer.Option(
-            "--format", case_sensitive=False, help="By default from --output's suffix, or a table."
-        ),
-    ] = None,
-    output: Output = None,
+    form: Annotated[Format | None, FORMAT_BY_SUFFIX] = None,
+    output: OutputFile = None,
     every: Annotated[bool, typer.Option("--all", help="Put clean rows in the table too.")] = False,
     seal: Annotated[
         bool, typer.Option("--seal", help="Store it permanently, and print its hash.")
@@ -72,7 +64,7 @@ def _show(
 ) -> None:
     if context.invoked_subcommand:
         others = (value for name, value in context.params.items() if name not in ("by", "url"))
-        if by is not By.total or any(others):
+        if by != "total" or any(others):
             raise InputError(f"put the options after `{context.invoked_subcommand}`")
         context.default_map = {context.invoked_subcommand: {"url": url}}
         return
@@ -81,17 +73,14 @@ def _show(
 
     name = context.info_name if context.info_name in REPORTS else None
     filters = fabric, device, port, rail, serial, signal, status, kind, severity
-    shape: Any = (name or "errors", *parse_window(start, to), group and group.value, by.value)
-    request = ReportRequest(
-        *shape, *([_storable(v) or "" for v in each] if each else None for each in filters)
-    )
-    suffix = output.suffix[1:].lower() if output else ""
-    chosen = form.value if form else suffix if suffix in Format.__members__ else "table"
+    values: Any = ([_storable(v) for v in each] if each else None for each in filters)
+    request = ReportRequest(name or "errors", *parse_window(start, to), group, by, *values)
+    chosen = form or format_by_suffix(output, Format)
     with _source(url, config, data_dir, output) as source:
         if seal:
             write(output, [_seal_text(source.seal(request), chosen).encode()])
         elif chosen == "html":
-            whole = not (name or group or signal or status or kind or severity) and by is By.total
+            whole = not (name or group or signal or status or kind or severity) and by == "total"
             write(output, [source.html(request, summary=whole)])
         elif chosen == "csv":
             write(output, source.csv(request))
@@ -119,21 +108,21 @@ def seals(url: Url = None, config: ConfigFile = None, data_dir: DataDir = None) 
 
 @report.command()
 def sealed(
-    seal: Annotated[str, typer.Argument(metavar="ID")],
+    seal: Id,
     amendment: Annotated[int, typer.Option(min=0, max=10**9, help="0 is the original.")] = 0,
-    output: Output = None,
+    output: OutputFile = None,
     url: Url = None,
     config: ConfigFile = None,
     data_dir: DataDir = None,
 ) -> None:
     """Print a sealed report, exactly as it was hashed."""
     with _source(url, config, data_dir, output) as source:
-        write(output, [source.content(_storable(tidy_id(seal)) or "", amendment)])
+        write(output, [source.content(_storable(tidy_id(seal)), amendment)])
 
 
 @report.command()
 def verify(
-    seal: Annotated[str, typer.Argument(metavar="ID")],
+    seal: Id,
     sha256: str,
     url: Url = None,
     config: ConfigFile = None,
@@ -143,7 +132,7 @@ def verify(
     if not re.fullmatch("[0-9a-fA-F]{64}", sha256 := sha256.strip()):
         raise InputError("SHA256: expected 64 hexadecimal digits")
     with _source(url, config, data_dir) as source:
-        found = source.verify(_storable(tidy_id(seal)) or "", sha256)
+        found = source.verify(_storable(tidy_id(seal)), sha256)
     if not found["matches"]:
         raise RunError(f"seal {seal} does NOT have that hash")
     if not found["intact"]:
@@ -156,11 +145,11 @@ def verify(
 def log(
     start: From = None,
     to: To = None,
-    actor: Text = None,
+    actor: str | None = None,
     action: Annotated[str | None, typer.Option(help="As alert.opened, or alert.")] = None,
-    subject: Text = None,
-    form: Annotated[LogFormat, typer.Option("--format", case_sensitive=False)] = LogFormat.table,
-    output: Output = None,
+    subject: str | None = None,
+    form: Annotated[LogFormat, typer.Option("--format", case_sensitive=False)] = "table",
+    output: OutputFile = None,
     url: Url = None,
     config: ConfigFile = None,
     data_dir: DataDir = None,
@@ -170,16 +159,13 @@ def log(
     from fabricmon.storage.log import COLUMNS
     from fabricmon.util import spreadsheet
 
-    filters = {
-        "actor": _storable(actor),
-        "action": _storable(action),
-        "subject": _storable(subject),
-    }
+    given = {"actor": actor, "action": action, "subject": subject}
+    filters = {name: _storable(value) if value else None for name, value in given.items()}
     with _source(url, config, data_dir, output) as source:
         entries = source.log(parse_window(start, to), filters)
-        if form is LogFormat.json:
+        if form == "json":
             write(output, _json({"next": None}, "entries", entries))
-        elif form is LogFormat.csv:
+        elif form == "csv":
             write(output, [spreadsheet.header(COLUMNS), spreadsheet.lines(COLUMNS, entries)])
         else:
             write_lines(output, log_lines(entries))
@@ -198,10 +184,10 @@ def _source(
         print_stderr(f"Wrote {output}.")
 
 
-def _storable(text: str | None) -> str | None:
+def _storable(text: str) -> str:
     from fabricmon.storage.sql import storable
 
-    return storable(text) if text else None
+    return storable(text)
 
 
 def _json(heading: "Row", key: str, rows: Iterable["Row"]) -> Iterator[bytes]:

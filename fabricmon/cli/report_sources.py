@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import quote
 
 import httpx
 
+from fabricmon.cli.asking import path_of
 from fabricmon.cli.client import Client, check
 from fabricmon.cli.output import warn
 from fabricmon.cli.time_flags import Window, as_query
@@ -72,12 +72,11 @@ class DaemonReports:
         return list(self._client.pages(SEALS, "seals"))
 
     def content(self, seal: str, amendment: int) -> bytes:
-        path = f"{SEALS}/{quote(seal, safe='', errors='replace')}/content"
+        path = path_of("reports/seals", seal) + "/content"
         return self._client.request("GET", path, amendment=amendment).content
 
     def verify(self, seal: str, sha256: str) -> Row:
-        path = f"{SEALS}/{quote(seal, safe='', errors='replace')}/verify"
-        return dict(self._client.get(path, sha256=sha256))
+        return dict(self._client.get(path_of("reports/seals", seal) + "/verify", sha256=sha256))
 
     def log(self, window: Window, filters: dict[str, str | None]) -> Iterator[Row]:
         return self._client.pages("/api/v1/log", "entries", **as_query(window), **filters)

@@ -1,21 +1,18 @@
 """`fabricmon silence`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from fabricmon.cli import output as out
 from fabricmon.cli.asking import connect, given, path_of, poll, with_unit
-from fabricmon.cli.options import FabricName, Url
+from fabricmon.cli.options import Ended, FabricName, Id, Url
 from fabricmon.cli.output import Format, Output, Row
 from fabricmon.model.errors import InputError
 from fabricmon.util.text import printable
 
 CLOSING_SECONDS = 150.0  # a window waits up to two minutes for its links' next readings
 _SELECTORS = ("fabric", "device", "port", "rail", "kind")
-
-SilenceId = Annotated[str, typer.Argument(metavar="ID")]
 
 silence = typer.Typer(help="Mute alerts, and plan maintenance.", no_args_is_help=True)
 
@@ -41,7 +38,7 @@ def add(
             "--maintenance", help="Planned work: mute its symptoms too, and check the links after."
         ),
     ] = False,
-    output: Output = Format.table,
+    output: Output = "table",
     url: Url = None,
 ) -> None:
     """Mute the alerts that match every selector, and print the silence's id."""
@@ -51,52 +48,46 @@ def add(
     body |= given(duration=with_unit("--for", duration), starts_at=start, ends_at=until)
     body |= {"comment": comment, "maintenance": maintenance}
     made = connect(url).ask("POST", "/api/v1/silences", body)
-    out.print_json(made) if output is Format.json else print(made["id"])
+    out.print_json(made) if output == "json" else print(made["id"])
     span = f"from {out.time_text(made['starts_at'])} to {out.time_text(made['ends_at'])}"
-    if made["ports"] == 0:
-        print(
-            f"Warning: it matches no port now; check the names. It holds {span}.", file=sys.stderr
-        )
-    else:
-        print(f"It holds {span}.", file=sys.stderr)
+    warning = "Warning: it matches no port now; check the names. " if made["ports"] == 0 else ""
+    out.print_stderr(f"{warning}It holds {span}.")
     for key in made["partly_covered"]:
-        out.print_stderr(
-            f"Warning: alert {key} stays unmuted, as more is at fault than this covers."
-        )
+        out.warn([f"alert {key} stays unmuted, as more is at fault than this covers."])
 
 
 @silence.command("list")
 def list_silences(
-    everything: Annotated[bool, typer.Option("--all", help="Also those that have ended.")] = False,
-    output: Output = Format.table,
+    everything: Ended = False,
+    output: Output = "table",
     url: Url = None,
 ) -> None:
     """List silences and maintenance windows, newest first."""
     state = None if everything else "open"
     found = list(connect(url).pages("/api/v1/silences", "silences", state=state))
-    out.print_json({"silences": found}) if output is Format.json else _print_silences(found)
+    out.print_json({"silences": found}) if output == "json" else _print_silences(found)
 
 
 @silence.command()
-def show(silence_id: SilenceId, output: Output = Format.table, url: Url = None) -> None:
+def show(silence_id: Id, output: Output = "table", url: Url = None) -> None:
     """Show one, with the links that did not come back from it."""
     _print_one(connect(url).get(path_of("silences", silence_id)), output)
 
 
 @silence.command()
 def end(
-    silence_id: SilenceId,
+    silence_id: Id,
     wait: Annotated[
         bool, typer.Option(help="Wait for the check of a maintenance window's links.")
     ] = True,
-    output: Output = Format.table,
+    output: Output = "table",
     url: Url = None,
 ) -> None:
     """End one now. Exits with 1 if a window's links are not all back as they were."""
     client, path = connect(url), path_of("silences", silence_id)
     ended = client.ask("DELETE", path)
     if wait and not _is_closed(ended):
-        print("Waiting for the links' next readings.", file=sys.stderr)
+        out.print_stderr("Waiting for the links' next readings.")
         ended = poll(lambda: client.get(path), _is_closed, CLOSING_SECONDS)
     _print_one(ended, output)
     if any(each["problems"] for each in ended["closings"]) or (wait and not _is_closed(ended)):
@@ -117,13 +108,12 @@ def _print_silences(found: list[Row]) -> None:
         for each in found
     ]
     notes = [[f"{each['created_by']}: {each['comment']}"] for each in found]
-    out.print_table(
-        ("ID", "TYPE", "STATE", "FROM", "UNTIL", "MATCHES"), rows, "No silences.", notes
-    )
+    heading = ("ID", "TYPE", "STATE", "FROM", "UNTIL", "MATCHES")
+    out.print_table(heading, rows, "No silences.", notes)
 
 
 def _print_one(one: Row, output: Format) -> None:
-    if output is Format.json:
+    if output == "json":
         out.print_json(one)
         return
     _print_silences([one])
@@ -135,12 +125,7 @@ def _print_one(one: Row, output: Format) -> None:
         counts = ", ".join(f"{count} {outcome}" for outcome, count in closing["counts"].items())
         print(f"\nFabric {fabric}: {closing['links']} links; {counts}")
         rows = [
-            (
-                each["outcome"],
-                out.place_text(each["end"]),
-                out.place_text(each["far_end"]),
-                each["text"],
-            )
+            (each["outcome"], *map(out.place_text, (each["end"], each["far_end"])), each["text"])
             for each in closing["problems"]
         ]
         out.print_table(("OUTCOME", "END", "FAR END", "WHAT"), rows, "All are back as they were.")

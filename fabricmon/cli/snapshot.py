@@ -15,7 +15,7 @@ def snapshot(
     output: Annotated[
         Format,
         typer.Option("--format", help="A table, or a line for each device.", case_sensitive=False),
-    ] = Format.table,
+    ] = "table",
 ) -> None:
     """Collect once, and show every port, with what looks wrong first."""
     from fabricmon.collect.once import collect_once

@@ -2,20 +2,17 @@
 
 import getpass
 import os
-import sys
 import time
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
 from fabricmon.cli.asking import with_unit
 from fabricmon.cli.options import ConfigFile, DataDir
-from fabricmon.cli.output import Format, Output, print_json, print_table, time_text
+from fabricmon.cli.output import Output, print_json, print_stderr, print_table, time_text
 from fabricmon.model.errors import InputError
-from fabricmon.util.errors import RunError
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -30,12 +27,7 @@ token = typer.Typer(
 )
 
 
-class Role(StrEnum):
-    viewer = "viewer"
-    auditor = "auditor"
-    operator = "operator"
-    admin = "admin"
-    ingest = "ingest"
+Role = Literal["viewer", "auditor", "operator", "admin", "ingest"]
 
 
 @token.command()
@@ -61,33 +53,27 @@ def create(
     from fabricmon.web import tokens
     from fabricmon.web.errors import one_line
 
-    asked: dict[str, object] = {"name": name, "role": role.value, "poller": poller}
+    asked: dict[str, object] = {"name": name, "role": role, "poller": poller}
+    asked |= {"fabrics": fabric or ["*"], "hosts": host or ["*"]}
     asked["expires_in"] = with_unit("--expires", expires)
     try:
-        new = tokens.NewToken.model_validate(
-            asked | {"fabrics": fabric or ["*"], "hosts": host or ["*"]}
-        )
+        new = tokens.NewToken.model_validate(asked)
     except ValidationError as error:
         raise InputError(one_line(error.errors()).replace("expires_in", "--expires")) from None
-    print(
-        _run(config, data_dir, lambda c, api: tokens.create(c, api, new, local_user(), time.time()))
-    )
-    print(
-        "It is not shown again. From now on other users need a token even to read.", file=sys.stderr
-    )
+    by, now = local_user(), time.time()
+    print(_run(config, data_dir, lambda c, api: tokens.create(c, api, new, by, now)))
+    print_stderr("It is not shown again. From now on other users need a token even to read.")
 
 
 @token.command("list")
 def list_tokens(
-    output: Output = Format.table,
-    config: ConfigFile = None,
-    data_dir: DataDir = None,
+    output: Output = "table", config: ConfigFile = None, data_dir: DataDir = None
 ) -> None:
     """List the tokens that have not been revoked."""
     from fabricmon.web import tokens
 
     listed = _run(config, data_dir, tokens.describe)
-    if output is Format.json:
+    if output == "json":
         print_json({"tokens": [each.model_dump() for each in listed]})
         return
     rows = []
@@ -106,17 +92,15 @@ def revoke(name: str, config: ConfigFile = None, data_dir: DataDir = None) -> No
     from fabricmon.web import tokens
 
     _run(config, data_dir, lambda c, api: tokens.revoke(c, api, name, local_user(), time.time()))
-    print(f"Revoked {name}.", file=sys.stderr)
+    print_stderr(f"Revoked {name}.")
 
 
 def _run(
     config: Path | None, data_dir: Path | None, work: "Callable[[Connection, ApiSettings], T]"
 ) -> T:
-    from sqlalchemy.exc import SQLAlchemyError
-
     from fabricmon.daemon.config import Config
     from fabricmon.storage.database import open_database, transact
-    from fabricmon.storage.errors import explain
+    from fabricmon.storage.errors import failing_as
     from fabricmon.util.config_file import load_config
 
     settings = load_config(config, Config, {"data_dir": data_dir})
@@ -124,14 +108,13 @@ def _run(
     where = "at history.url" if settings.history.url else f"in {settings.data_dir}"
     database = open_database(settings.data_dir, settings.history)
     try:
-        result = transact(database, lambda connection: work(connection, settings.api))
-    except SQLAlchemyError as error:
-        raise RunError(f"cannot use the database {where}: {explain(error)}") from None
+        with failing_as(f"cannot use the database {where}"):
+            result = transact(database, lambda connection: work(connection, settings.api))
     except InputError as error:
         raise InputError(f"{error} (database {where})") from None
     finally:
         database.dispose()
-    print(f"Used the database {where}.", file=sys.stderr)
+    print_stderr(f"Used the database {where}.")
     return result
 
 

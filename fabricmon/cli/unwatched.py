@@ -1,6 +1,7 @@
 """Warn of a name that the daemon does not watch. An empty list would make it look healthy."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from fabricmon.cli.output import Row, print_stderr
@@ -10,28 +11,24 @@ if TYPE_CHECKING:
     from fabricmon.cli.client import Client
 
 
-def check_fabric(client: "Client", fabric: str | None) -> None:
-    """Check the filter of a command that takes only a fabric."""
-    if fabric and not Selector(fabric).matches(*_fabrics(client)):
-        _warn(client, [fabric])
-
-
-def check_patterns(
-    client: "Client", fabrics: Sequence[str], devices: Sequence[str], alerts: list[Row]
+def warn_of_unwatched(
+    client: "Client",
+    fabric_filters: Iterable[str | None],
+    device_filters: Iterable[str] = (),
+    alerts: Sequence[Row] = (),
 ) -> None:
-    """Check each name or pattern that none of the alerts has."""
-    known = {*_fabrics(client), *(alert["fabric"] for alert in alerts)} if fabrics else set()
+    """Warn of each name or pattern that neither the daemon nor one of the alerts has."""
+    known = {alert["fabric"] for alert in alerts}
+    if fabrics := list(filter(None, fabric_filters)):
+        known.update(each["name"] for each in client.get("/api/v1/fabrics")["fabrics"])
     names = [name for name in fabrics if not Selector(name).matches(*known)]
     culprits = {alert["culprit"]["device"] for alert in alerts}
-    for name in devices:
-        if not (_has_device(name, culprits) or _has_device(name, _devices(client, name, fabrics))):
+    for name in filter(None, device_filters):
+        devices = chain(culprits, _devices(client, name, fabrics))
+        if not any(map(DeviceSelector(name).matches, devices)):
             names.append(f"{name} in {' or '.join(fabrics)}" if fabrics else name)
     if names:
         _warn(client, names)
-
-
-def _fabrics(client: "Client") -> list[str]:
-    return [each["name"] for each in client.get("/api/v1/fabrics")["fabrics"]]
 
 
 def _devices(client: "Client", name: str, fabrics: Sequence[str]) -> Iterable[str]:
@@ -40,10 +37,6 @@ def _devices(client: "Client", name: str, fabrics: Sequence[str]) -> Iterable[st
     for each in client.pages("/api/v1/devices", "devices", search=search, limit=256):
         if wanted.allows(each["fabric"]):
             yield each["name"]
-
-
-def _has_device(pattern: str, names: Iterable[str]) -> bool:
-    return any(map(DeviceSelector(pattern).matches, names))
 
 
 def _warn(client: "Client", names: list[str]) -> None:

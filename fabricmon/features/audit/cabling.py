@@ -9,9 +9,9 @@ from fabricmon.fabric.health.limits import is_slower
 from fabricmon.fabric.health.speed import expected_speed_bps
 from fabricmon.fabric.intent import PlannedLink
 from fabricmon.fabric.names import natural_order
-from fabricmon.fabric.ports import Port
+from fabricmon.fabric.ports import DOWN_STATES, Port
 from fabricmon.fabric.state import Fabric
-from fabricmon.features.audit.subject import NO_LINK, Subject, is_linked
+from fabricmon.features.audit.subject import Subject, is_linked
 
 _SLOW = "slow links, planned at their full speed"
 _SLOW_AND_OPEN = "links slower than their ends support, planned without a speed"
@@ -37,7 +37,7 @@ def plan_links(subjects: Iterable[Subject]) -> tuple[list[PlannedLink], list[str
             far = port.peer
             if not far and port.state:
                 dark = _NEVER_UP if port.device.kind == "host" else _SPARE
-                warnings[dark if port.state in NO_LINK else _NO_FAR_END].append(str(port))
+                warnings[dark if port.state in DOWN_STATES else _NO_FAR_END].append(str(port))
             elif far and is_cable[far.row] and _order(port) < _order(far):
                 speed, warning = _speed_to_plan(
                     fabric, port, speeds[port.row], full_speeds[port.row]

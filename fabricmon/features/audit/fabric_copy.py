@@ -51,11 +51,8 @@ def _add_device(fabric: Fabric, original: Device, keys: list[str], ports: list[P
     clones = {}
     for each in ports:
         port = clones[each] = Port(each.id, each.row, device, each.name, each.authority)
-        port.link_layer, port.state, port.declared_rail = (
-            each.link_layer,
-            each.state,
-            each.declared_rail,
-        )
+        port.link_layer, port.state = each.link_layer, each.state
+        port.declared_rail = each.declared_rail
         port.info, port.downs = dict(each.info), list(each.downs)
         port.shut = Span(each.shut.start, each.shut.end)
         fabric.ports.by_row[port.row] = fabric.ports.by_id[port.id] = port

@@ -1,7 +1,7 @@
 """Audit the fabrics of a running engine. Only copying them takes the event loop's time."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Annotated
@@ -24,7 +24,13 @@ from fabricmon.features.audit.report import Report
 from fabricmon.features.audit.runner import prepare, run_audit
 from fabricmon.features.audit.settings import AuditSettings
 from fabricmon.features.audit.site import EVERY_FABRIC, SiteIntent
-from fabricmon.features.audit.usage import ERROR_SIGNALS, Usage, take_snapshot, usage_between
+from fabricmon.features.audit.usage import (
+    ERROR_SIGNALS,
+    CounterSnapshot,
+    Usage,
+    take_snapshot,
+    usage_between,
+)
 from fabricmon.features.reports.definitions import REPORTS
 from fabricmon.features.reports.report_routes import refresh
 from fabricmon.fleet.hub.core import Core
@@ -34,6 +40,8 @@ from fabricmon.util.selector import Selector
 
 MAX_LOGS = 20_000
 Name = Annotated[str, Field(min_length=1, max_length=255)]
+ReadUsage = Callable[[Fabric, list[CounterSnapshot], float, sa.Connection], Usage | None]
+"""Reads the usage of a fabric's copy, given its latest counters and the time."""
 _FOR_PROGRESS = (*ERROR_SIGNALS, "tx_bytes", "rx_bytes")
 
 
@@ -90,43 +98,34 @@ class LiveAudits:
     async def audit(
         self, options: AuditOptions, fabric: str | None, start: float | None, end: float | None
     ) -> Report:
-        async def usage(live: Fabric, copy: Fabric, now: float) -> Usage | None:
-            counters, until = (
-                take_snapshot(live, self.site.criteria.signals),
-                min(now if end is None else end, now),
-            )
-
-            def read(connection: sa.Connection) -> Usage | None:
-                usual = until - (options.criteria or self.site.criteria).window
-                first = stored_usage.first_watched(connection, copy.name) or usual
-                since = max(usual, first) if start is None else start
-                return stored_usage.load_usage(connection, copy, counters, (since, until), now)
-
-            return await self.core.heavy_query(read)
+        def usage(
+            copy: Fabric, counters: list[CounterSnapshot], now: float, connection: sa.Connection
+        ) -> Usage | None:
+            until = now if end is None else min(end, now)
+            usual = until - (options.criteria or self.site.criteria).window
+            first = stored_usage.first_watched(connection, copy.name) or usual
+            since = max(usual, first) if start is None else start
+            return stored_usage.load_usage(connection, copy, counters, (since, until), now)
 
         return await self._run(options, self._fabrics(fabric), usage, None)
 
     async def _run(
-        self,
-        options: AuditOptions,
-        fabrics: list[Fabric],
-        usage: Callable[[Fabric, Fabric, float], Awaitable[Usage | None]],
-        title: str | None,
+        self, options: AuditOptions, fabrics: list[Fabric], usage: ReadUsage, title: str | None
     ) -> Report:
         async with self._one_at_a_time:
             site, settings = self.site, self.core.engine.settings
             site = replace(site, criteria=options.criteria or site.criteria)
             if options.plan:
-                plan = await self.core.heavy_compute(
-                    partial(parse_plan, options.plan.text, options.plan.name)
-                )
-                site = replace(site, plans={EVERY_FABRIC: plan})
+                parse = partial(parse_plan, options.plan.text, options.plan.name)
+                site = replace(site, plans={EVERY_FABRIC: await self.core.heavy_compute(parse)})
             runs = await self.core.heavy_compute(partial(_parse_logs, options.logs))
             await refresh(self.core, REPORTS)
             now, copies = self.core.clock(), []
             for live in fabrics:
                 copy = await copy_fabric(live)
-                copies.append((copy, await usage(live, copy, now)))
+                counters = take_snapshot(live, self.site.criteria.signals)
+                read = partial(usage, copy, counters, now)
+                copies.append((copy, await self.core.heavy_query(read)))
 
             def judge() -> Report:
                 subjects = [prepare(copy, now, its, site, settings) for copy, its in copies]
@@ -150,10 +149,8 @@ class LiveAudits:
 
     async def _snapshots(self, burn_in: BurnIn) -> tuple[Snapshots, list[Fabric]]:
         if self._latest_snapshots[0] != burn_in.id:
-            self._latest_snapshots = (
-                burn_in.id,
-                await self.core.query(lambda c: burn_ins.snapshots_of(c, burn_in.id)),
-            )
+            stored = await self.core.query(lambda c: burn_ins.snapshots_of(c, burn_in.id))
+            self._latest_snapshots = burn_in.id, stored
         snapshots = self._latest_snapshots[1]
         return snapshots, [fabric for fabric in self._fabrics(None) if fabric.name in snapshots]
 
@@ -164,9 +161,8 @@ class LiveAudits:
         for fabric in fabrics:
             last, table = take_snapshot(fabric, _FOR_PROGRESS), fabric.table
             watched = table.interval[table.fresh_until >= window[1]]
-            progress.interval = max(
-                progress.interval, float(np.median(watched)) if len(watched) else 0
-            )
+            if len(watched):
+                progress.interval = max(progress.interval, float(np.median(watched)))
             if usage := usage_between(snapshots[fabric.name], last, table.id, *window):
                 _count(progress, fabric, usage, self.site.criteria.link_health.least_load)
         firing = (alert for alert in self.core.engine.firing if alert.fabric in snapshots)
@@ -180,20 +176,15 @@ class LiveAudits:
         if absent := sorted(snapshots.keys() - {fabric.name for fabric in fabrics}):
             raise HTTPException(409, f"fabric {absent[0]} is on another hub; end the burn-in there")
 
-        async def usage(live: Fabric, copy: Fabric, now: float) -> Usage | None:
-            first, last = snapshots[live.name], take_snapshot(live, self.site.criteria.signals)
-            window = burn_in.started_at, now
-            found = await self.core.heavy_compute(
-                lambda: usage_between(first, last, copy.table.id, *window)
-            )
-            return found and await self.core.heavy_query(
-                lambda c: stored_usage.without_gaps(c, copy, found)
-            )
+        def usage(
+            copy: Fabric, counters: list[CounterSnapshot], now: float, connection: sa.Connection
+        ) -> Usage | None:
+            first = snapshots[copy.name]
+            found = usage_between(first, counters, copy.table.id, burn_in.started_at, now)
+            return found and stored_usage.without_gaps(connection, copy, found)
 
         report, now = await self._run(options, fabrics, usage, burn_in.name), self.core.clock()
-        await self.core.query(
-            lambda connection: burn_ins.end(connection, burn_in.id, by, now, report)
-        )
+        await self.core.query(lambda c: burn_ins.end(c, burn_in.id, by, now, report))
         self._latest_snapshots = "", {}
         return report
 
@@ -209,7 +200,7 @@ def _parse_logs(logs: list[AttachedFile]) -> list[BenchmarkRun]:
 def _count(progress: Progress, fabric: Fabric, usage: Usage, least_load: float) -> None:
     table = fabric.table
     up = table.seen_up & table.is_cable & (usage.seconds > 0)
-    rate = np.fmax(usage.bits_per_second("tx_bytes"), usage.bits_per_second("rx_bytes"))
+    rate = 8 * np.fmax(usage.rate("tx_bytes"), usage.rate("rx_bytes"))
     progress.ports += int(up.sum())
     progress.loaded_ports += int((up & (rate >= least_load * table.speed_bps)).sum())
     drops = np.nan_to_num(usage.total("link_downs"))

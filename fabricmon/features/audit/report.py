@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -15,7 +15,7 @@ Verdict = Literal["fail", "insufficient_data", "warn", "pass", "not_applicable"]
 Level = Literal["fail", "warn"]
 Cell = str | int | float | None
 
-WORST_FIRST: tuple[Verdict, ...] = ("fail", "insufficient_data", "warn", "pass", "not_applicable")
+WORST_FIRST: tuple[Verdict, ...] = get_args(Verdict)
 
 
 @dataclass(kw_only=True)

@@ -84,9 +84,8 @@ def audit_routes(audits: LiveAudits) -> APIRouter:
         to: To = None,
         form: Form = "json",
     ) -> Response:
-        return await _answer(
-            audits, await audits.audit(AuditOptions(), fabric, *parse_window(start, to)), form
-        )
+        report = await audits.audit(AuditOptions(), fabric, *parse_window(start, to))
+        return await _answer(audits, report, form)
 
     @router.post(
         "/audit",

@@ -6,11 +6,11 @@ from importlib.metadata import version
 from fabricmon.detect.engine import EngineSettings
 from fabricmon.fabric import words
 from fabricmon.fabric.names import natural_order
-from fabricmon.fabric.ports import Port
+from fabricmon.fabric.ports import DOWN_STATES, Port
 from fabricmon.fabric.rail_inference import infer_rails
 from fabricmon.fabric.state import Fabric
 from fabricmon.features.audit.benchmark_logs import BenchmarkRun
-from fabricmon.features.audit.outcome import Outcome, not_applicable, too_little
+from fabricmon.features.audit.checks.base import Outcome, not_applicable, too_little
 from fabricmon.features.audit.report import AuditedFabric, Check, RailMap, Report, Window, worst
 from fabricmon.features.audit.settings import AuditSettings
 from fabricmon.features.audit.site import SiteIntent
@@ -51,7 +51,7 @@ def run_audit(
     return Report(
         verdict="insufficient_data" if verdict == "not_applicable" else verdict,
         title=title or "Fabric audit",
-        created_at=rfc3339(round(now)),
+        created_at=_time(now),
         fabricmon=version("fabricmon"),
         sources=sources,
         notes=_unplaced(subjects),
@@ -59,6 +59,10 @@ def run_audit(
         fabrics=[_describe(subject, checks) for subject in subjects],
         criteria=criteria.model_dump(mode="json"),
     )
+
+
+def _time(time: float) -> str:
+    return rfc3339(round(time))
 
 
 def _unplaced(subjects: list[Subject]) -> list[str]:
@@ -102,9 +106,7 @@ def _describe(subject: Subject, checks: list[Check]) -> AuditedFabric:
         hosts=hosts,
         switches=len(fabric.ports.devices) - hosts,
         links=len(subject.live_links),
-        window=Window(start=rfc3339(round(usage.start)), end=rfc3339(round(usage.end)))
-        if usage
-        else None,
+        window=Window(start=_time(usage.start), end=_time(usage.end)) if usage else None,
         rail_map=_rail_map(subject, checks) if fabric.rails.cells else None,
     )
 
@@ -119,7 +121,7 @@ def _rail_map(subject: Subject, checks: list[Check]) -> RailMap:
     def letter(nic: Port | None) -> str:
         if nic is None:
             return "-"
-        if any(end.state in ("down", "admin_down") for end in nic.ends):
+        if any(end.state in DOWN_STATES for end in nic.ends):
             return "d"
         places = [(nic.device.name, None), *((end.device.name, end.name) for end in nic.ends)]
         return min((marks[place] for place in places if place in marks), default=".")

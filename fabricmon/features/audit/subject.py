@@ -10,15 +10,13 @@ from fabricmon.fabric import words
 from fabricmon.fabric.health import speed
 from fabricmon.fabric.health.limits import LinkLimits
 from fabricmon.fabric.plans.plan import Plan
-from fabricmon.fabric.ports import Device, Port
+from fabricmon.fabric.ports import DOWN_STATES, Device, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.features.audit.tiers import Tiers, find_tiers
 from fabricmon.features.audit.usage import Usage
 
 if TYPE_CHECKING:
     from fabricmon.features.audit.settings import AuditSettings
-
-NO_LINK = ("down", "admin_down")
 
 
 @dataclass
@@ -71,5 +69,5 @@ class Subject:
 
 def is_linked(fabric: Fabric, port: Port) -> bool:
     far, is_cable = port.peer or port, fabric.table.is_cable
-    dark = port.state in NO_LINK or far.state in NO_LINK
+    dark = port.state in DOWN_STATES or far.state in DOWN_STATES
     return not dark and bool(is_cable[port.row] and is_cable[far.row])

@@ -52,9 +52,6 @@ class Usage:
         rate: Array = self.total(*names) / self.span(*names)
         return rate
 
-    def bits_per_second(self, name: str) -> Array:
-        return 8 * self.rate(name)
-
 
 class UsageRecorder(Observer):
     """Sums all that a fabric counts. It goes by port id, as a row may pass to another port."""

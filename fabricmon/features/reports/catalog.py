@@ -67,10 +67,9 @@ class Catalog:
         watching, kept_since = connection.execute(query).one()
         self.watching: dict[str, Any] = unpack(watching)
         self.kept_since: float = kept_since or -math.inf
-        columns = sa.select(*(ports.c[name] for name in StoredPort._fields)).filter_by(
-            fabric=fabric
-        )
-        every = list(map(StoredPort._make, connection.execute(columns).all()))
+        columns = sa.select(*(ports.c[name] for name in StoredPort._fields))
+        found = connection.execute(columns.filter_by(fabric=fabric)).all()
+        every = list(map(StoredPort._make, found))
         self.size = max((port.port_id for port in every), default=0) + 1
         self.ports = {port.port_id: port for port in every if port.merged_into is None}
         self.merged = {port.port_id: port for port in every if port.merged_into is not None}
@@ -86,11 +85,7 @@ class Catalog:
 
     @cached_property
     def overlaps(self) -> dict[int, Overlap]:
-        stored = {
-            n: json.loads(merged_port.overlap)
-            for n, merged_port in self.merged.items()
-            if merged_port.overlap
-        }
+        stored = {n: json.loads(port.overlap) for n, port in self.merged.items() if port.overlap}
         return {n: Overlap(each["from"], each["to"], each["signals"]) for n, each in stored.items()}
 
     def is_listed(self, port: StoredPort) -> bool:

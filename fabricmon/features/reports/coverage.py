@@ -74,17 +74,13 @@ class Coverage:
         self, connection: sa.Connection, kinds: Collection[str]
     ) -> dict[str, Intervals]:
         """Load the stored intervals of each kind, owned by port id."""
-        query = sa.select(
-            port_intervals.c.kind,
-            port_intervals.c.port_id,
-            port_intervals.c.starts_at,
-            port_intervals.c.ends_at,
-        )
+        table = port_intervals.c
+        query = sa.select(table.kind, table.port_id, table.starts_at, table.ends_at)
         query = query.filter_by(fabric=self._catalog.fabric).where(
-            port_intervals.c.kind.in_(list(kinds)),
-            port_intervals.c.port_id < self._catalog.size,
-            port_intervals.c.starts_at < self.end,
-            port_intervals.c.ends_at.is_(None) | (port_intervals.c.ends_at > self.start),
+            table.kind.in_(list(kinds)),
+            table.port_id < self._catalog.size,
+            table.starts_at < self.end,
+            table.ends_at.is_(None) | (table.ends_at > self.start),
         )
         found = defaultdict(list)
         for kind, port, start, end in connection.execute(query).all():

@@ -59,9 +59,7 @@ class HistoryReport(ABC):
     row_model: ClassVar[Any]
     # Besides the filters on names, which all reports have: each filter with its values.
     filters: ClassVar[Mapping[str, Sequence[str]]] = {}
-    flags: ClassVar[
-        Mapping[str, str]
-    ] = {}  # the `ReportRequest` flags that it takes, with their help
+    flags: ClassVar[Mapping[str, str]] = {}  # those of `ReportRequest` that it takes, with help
     needs_ports: ClassVar[bool] = True  # an alert may name a device that has no known port
     can_group: ClassVar[bool] = False
     default_group: ClassVar[Grouping | None] = None

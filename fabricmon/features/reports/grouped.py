@@ -154,7 +154,8 @@ class GroupedReport(HistoryReport):
 
     def cursor_key(self, number: int) -> str:
         """Name a group for a cursor. The name holds even if other groups come or go."""
-        return self.groups[number][0].cursor_key
+        port, part = self.groups[number][0]
+        return f"{port.port_id}.{part}"
 
     def find(self, cursor_key: str) -> int | None:
         """Return the number of the group that a cursor names, if it is still there."""
@@ -175,6 +176,13 @@ class GroupedReport(HistoryReport):
     def members_for(self, port: int, part: int) -> Sequence[int]:
         """Return the members that a port's figure belongs to."""
         return self.positions.get((port, ANY_PART)) or self.positions.get((port, part), ())
+
+    def has_any(self, signals: Iterable[str]) -> Array:
+        """Return which members have any of these counters."""
+        found = np.zeros(len(self.members), bool)
+        for name in signals:
+            found |= self.has.get(name, False)
+        return found
 
     def by_group(self, values: Array, groups: range) -> Array:
         """Sum a value of each member into one for each group."""
@@ -239,9 +247,8 @@ class GroupedReport(HistoryReport):
     def counts_drops(self, drops: Array) -> Array:
         """Mark the end of each link that saw more drops, so that no drop counts twice."""
         far = self.far_ends()
-        counts: Array = (drops > drops[far]) | (
-            (drops == drops[far]) & (np.arange(len(far)) <= far)
-        )
+        is_first = np.arange(len(far)) <= far
+        counts: Array = np.where(drops == drops[far], is_first, drops > drops[far])
         return counts
 
 

@@ -28,10 +28,6 @@ class GroupMember(NamedTuple):
     port: StoredPort
     part: int = ANY_PART
 
-    @property
-    def cursor_key(self) -> str:
-        return f"{self.port.port_id}.{self.part}"
-
 
 Group = list[GroupMember]
 

@@ -13,7 +13,7 @@ from fabricmon.features.reports import seals
 from fabricmon.features.reports.definition import Position
 from fabricmon.features.reports.filters import filter_warnings
 from fabricmon.features.reports.reader import STREAM_ROWS, Reader
-from fabricmon.features.reports.render import report_page, summary_requests
+from fabricmon.features.reports.render import report_page, sections
 from fabricmon.features.reports.request import INSTANT, ReportRequest, Row, settle
 from fabricmon.model.errors import InputError
 from fabricmon.storage import log
@@ -38,7 +38,7 @@ class OfflineReports:
         """With no window given, end at the newest data: the database may be an old recording."""
         if request.start is not None or request.end is not None:
             return request
-        requests = summary_requests(request) if summary else [request]
+        requests = sections(request, summary)
         newest = self._run(lambda c: max(r.definition.newest_data(c, r) for r in requests))
         return replace(request, end=newest + INSTANT) if newest else request
 
@@ -51,35 +51,33 @@ class OfflineReports:
         self._warn(warnings := self._run(lambda connection: filter_warnings(connection, settled)))
         return settled, warnings
 
-    def _pages(self, reader: Reader) -> Iterator[list[Row]]:
+    def _pages(self, read: Callable[..., tuple[T, Position | None]]) -> Iterator[T]:
+        """Read each page in a transaction of its own."""
         position: Position | None = Position()
         while position:
-            rows, position = self._run(partial(reader.read, position=position, limit=STREAM_ROWS))
-            yield rows
+            page, position = self._run(partial(read, position=position))
+            yield page
 
     def rows(self, request: ReportRequest) -> tuple[Row, Iterator[Row]]:
         """Return the heading of a report, and its rows."""
         request, warnings = self._settle(request)
         heading = request.heading() | {"warnings": warnings}
-        return heading, chain.from_iterable(self._pages(Reader(request)))
+        read = partial(Reader(request).read, limit=STREAM_ROWS)
+        return heading, chain.from_iterable(self._pages(read))
 
     def csv(self, request: ReportRequest) -> Iterator[bytes]:
-        reader = Reader(replace(self._settle(request)[0], zeros=True))
-        position: Position | None = Position()
-        while position:
-            lines, position = self._run(partial(reader.read_csv, position=position))
-            yield lines
+        yield from self._pages(Reader(replace(self._settle(request)[0], zeros=True)).read_csv)
 
     def html(self, request: ReportRequest, summary: bool) -> bytes:
         request, warnings = self._settle(request, summary)
-        requests = summary_requests(request) if summary else [request]
+        requests = sections(request, summary)
         return self._run(lambda c: report_page(c, requests, time.time(), warnings))
 
     def seal(self, request: ReportRequest) -> Row:
         request = self._with_end(request)
         draft = self._run(lambda c: seals.draft_seal(c, request, time.time(), self._user))
         self._run(lambda c: seals.store(c, draft))
-        return self._run(lambda c: seals.describe(c, [draft.row["id"]]))[0]
+        return self._run(lambda c: seals.describe(c, [draft["id"]]))[0]
 
     def seals(self) -> list[Row]:
         return self._run(lambda c: seals.describe(c, seals.list_ids(c, "", 30_000)))

@@ -38,16 +38,12 @@ def among(column: sa.ColumnElement[Any], ids: Collection[int]) -> sa.ColumnEleme
 
 def with_merged(catalog: Catalog, ids: Collection[int]) -> set[int]:
     wanted = set(ids)
-    return wanted | {
-        merged_id for merged_id in catalog.merged if catalog.survivor(merged_id) in wanted
-    }
+    return wanted | {each for each in catalog.merged if catalog.survivor(each) in wanted}
 
 
 def _surviving_part(catalog: Catalog, merged_id: int, part: int) -> int:
-    serials, survivor = (
-        catalog.merged[merged_id].modules,
-        catalog.ports.get(catalog.survivor(merged_id)),
-    )
+    serials = catalog.merged[merged_id].modules
+    survivor = catalog.ports.get(catalog.survivor(merged_id))
     serial = serials[min(part, len(serials) - 1)]
     return survivor.modules.index(serial) if survivor and serial in survivor.modules else 0
 
@@ -189,6 +185,5 @@ def _inherited_key(
     """Return the surviving port's key, and False if that port counted the same entry too."""
     merged_id, overlap = key >> PART_BITS, catalog.overlaps.get(key >> PART_BITS)
     twice = overlap and signal in overlap.signals and overlap.start - span < start <= overlap.end
-    return catalog.survivor(merged_id) << PART_BITS | _surviving_part(
-        catalog, merged_id, key & _PARTS
-    ), not twice
+    part = _surviving_part(catalog, merged_id, key & _PARTS)
+    return catalog.survivor(merged_id) << PART_BITS | part, not twice

@@ -30,8 +30,10 @@ MAX_BARS = 450
 _TIME_FORMATS = {"minute": "%H:%M", "hour": "%m-%d %H:%M", "day": "%Y-%m-%d"}
 
 
-def summary_requests(request: ReportRequest) -> list[ReportRequest]:
-    """Return a request for each report of the summary page, with the same window and filters."""
+def sections(request: ReportRequest, summary: bool) -> list[ReportRequest]:
+    """Return a request for each section of a page. A summary's share its window and filters."""
+    if not summary:
+        return [request]
     definitions = {name: definition_of(name) for name in REPORTS}
     return [
         replace(request, report=name, group=each.summary_group or each.default_group)

@@ -18,7 +18,7 @@ from fabricmon.features.reports.definition import Position
 from fabricmon.features.reports.definitions import REPORTS, definition_of
 from fabricmon.features.reports.filters import filter_warnings
 from fabricmon.features.reports.reader import Reader
-from fabricmon.features.reports.render import report_page, summary_requests
+from fabricmon.features.reports.render import report_page, sections
 from fabricmon.features.reports.request import ReportRequest, settle
 from fabricmon.fleet.hub.core import Core
 from fabricmon.web.access import Viewer
@@ -58,35 +58,27 @@ class _Answers:
     async def _settle(self, request: ReportRequest) -> ReportRequest:
         return await self._query(lambda connection: settle(connection, request, self._clock()))
 
-    async def report(self, request: ReportRequest, paging: api_models.Paging) -> Response:
+    async def report(
+        self, request: ReportRequest, paging: api_models.Paging, summary: bool = False
+    ) -> Response:
+        """Serve a report; or with `summary`, the page of all reports."""
         if paging.cursor and paging.format != "json":
             raise HTTPException(400, f"cursor: format={paging.format} has no pages")
         warnings = []
         if not paging.cursor:
-            await refresh(self._core, [request.report])
-            warnings = await self._warnings(request)
+            await refresh(self._core, [each.report for each in sections(request, summary)])
+            if request.filters:
+                warnings = await self._query(lambda c: filter_warnings(c, request))
         if paging.format == "json":
             response = await self._json(request, paging, warnings)
         elif paging.format == "csv":
             response = await self._csv(await self._settle(request))
         else:
-            response = await self._html([await self._settle(request)], warnings)
+            requests = sections(await self._settle(request), summary)
+            page = await self._query(lambda c: report_page(c, requests, self._clock(), warnings))
+            response = HTMLResponse(page)
         response.headers.update(warning_headers(warnings))
         return response
-
-    async def summary(self, request: ReportRequest) -> Response:
-        await refresh(self._core, [each.report for each in summary_requests(request)])
-        warnings = await self._warnings(request)
-        response = await self._html(summary_requests(await self._settle(request)), warnings)
-        response.headers.update(warning_headers(warnings))
-        return response
-
-    async def _warnings(self, request: ReportRequest) -> list[str]:
-        return await self._query(lambda c: filter_warnings(c, request)) if request.filters else []
-
-    async def _html(self, requests: list[ReportRequest], warnings: list[str]) -> Response:
-        html = await self._query(lambda c: report_page(c, requests, self._clock(), warnings))
-        return HTMLResponse(html)
 
     async def _json(
         self, request: ReportRequest, paging: api_models.Paging, warnings: list[str]
@@ -128,17 +120,14 @@ class _Answers:
 
     async def _csv(self, request: ReportRequest) -> Response:
         reader = Reader(replace(request, zeros=True))
-
-        async def read(position: Position) -> tuple[bytes, Position | None]:
-            return await self._query(partial(reader.read_csv, position=position))
-
-        first = await read(Position())  # before the status line, so that it can still be an error
+        # The first piece is read before the status line is sent, so that it can still be an error.
+        first = await self._query(partial(reader.read_csv, position=Position()))
 
         async def chunks() -> AsyncIterator[bytes]:
             lines, position = first
             yield lines
             while position:
-                lines, position = await read(position)
+                lines, position = await self._query(partial(reader.read_csv, position=position))
                 yield lines
 
         return csv_response(request.report, chunks())
@@ -171,6 +160,7 @@ def report_routes(core: Core) -> APIRouter:
         response_class=HTMLResponse,
     )
     async def summary(_: Viewer, asked: Annotated[api_models.Scope, Query()]) -> Response:
-        return await answers.summary(asked.request("errors"))
+        as_page = api_models.Paging(format="html")
+        return await answers.report(asked.request("errors"), as_page, summary=True)
 
     return router

@@ -61,7 +61,7 @@ def seal_routes(core: Core) -> APIRouter:
         await refresh(core, [request.report])
         draft = await heavy_query(lambda c: seals.draft_seal(c, request, clock(), caller.name))
         await query(lambda c: seals.store(c, draft))
-        return (await query(lambda c: seals.describe(c, [draft.row["id"]])))[0]
+        return (await query(lambda c: seals.describe(c, [draft["id"]])))[0]
 
     @router.get(SEALS, summary="List the seals, oldest first", response_model=SealPage)
     async def list_seals(_: Auditor, cursor: Cursor = None, limit: Limit = 100) -> Row:
@@ -122,10 +122,8 @@ def log_routes(core: Core) -> APIRouter:
         cursor: Cursor = None,
         limit: Limit = 1000,
     ) -> Response:
-        window, filters = (
-            parse_window(start, to),
-            {"actor": actor, "action": action, "subject": subject},
-        )
+        window = parse_window(start, to)
+        filters = {"actor": actor, "action": action, "subject": subject}
 
         async def read(after: int, most: int) -> list[Row]:
             return await core.heavy_query(lambda c: log.read(c, window, filters, after, most))

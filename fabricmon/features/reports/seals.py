@@ -29,14 +29,6 @@ HASH_PATTERN = "^[0-9a-fA-F]{64}$"
 _FACTS = [column for column in seals.columns if column.name != "content"]
 
 
-@dataclasses.dataclass(frozen=True)
-class Draft:
-    """A seal or amendment that is yet to be stored, so that no writer waits for a report."""
-
-    row: Row  # of the table
-    action: str
-
-
 def _canonical(value: Any) -> bytes:
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
@@ -46,19 +38,18 @@ def _sha256(data: bytes) -> str:
 
 
 def _draft(request: ReportRequest, rows: list[Row], facts: Row, more: Row) -> Row:
-    document = (
-        request.heading()
-        | more
-        | {
-            "format": FORMAT,
-            "fabricmon": version("fabricmon"),
-            "seal": facts["id"],
-            "amendment": facts["number"],
-            "sealed_at": rfc3339(facts["sealed_at"]),
-            "sealed_by": facts["sealed_by"],
-            "rows": rows,
-        }
-    )
+    """Build a row of `seals`. It is stored apart, so that no writer waits for a report."""
+    document = {
+        **request.heading(),
+        **more,
+        "format": FORMAT,
+        "fabricmon": version("fabricmon"),
+        "seal": facts["id"],
+        "amendment": facts["number"],
+        "sealed_at": rfc3339(facts["sealed_at"]),
+        "sealed_by": facts["sealed_by"],
+        "rows": rows,
+    }
     content = _canonical(document) + b"\n"
     return facts | {
         "request": json.dumps(dataclasses.asdict(request)),
@@ -69,7 +60,7 @@ def _draft(request: ReportRequest, rows: list[Row], facts: Row, more: Row) -> Ro
     }
 
 
-def draft_seal(connection: sa.Connection, request: ReportRequest, now: float, actor: str) -> Draft:
+def draft_seal(connection: sa.Connection, request: ReportRequest, now: float, actor: str) -> Row:
     if request.end is not None and request.end > now + CLOCK_SLACK_SECONDS:
         raise InputError("to: a window can be sealed only once it has ended")
     request = settle(connection, request, now)
@@ -81,10 +72,10 @@ def draft_seal(connection: sa.Connection, request: ReportRequest, now: float, ac
         raise InputError(f"a seal holds at most {MAX_ROWS:,} rows; filter or group the report")
     facts = {"id": new_id(now), "number": 0, "sealed_at": now, "sealed_by": actor}
     more = {"thresholds": in_force(connection, *request.window)}
-    return Draft(_draft(request, rows, facts, more), "report.sealed")
+    return _draft(request, rows, facts, more)
 
 
-def draft_amendment(connection: sa.Connection, seal: str, now: float) -> Draft | None:
+def draft_amendment(connection: sa.Connection, seal: str, now: float) -> Row | None:
     """Draft an amendment, unless the report is unchanged or retention has cut its window."""
     query = sa.select(*_FACTS).filter_by(id=seal).order_by(seals.c.number.desc())
     if not (latest := connection.execute(query.limit(1)).first()):
@@ -107,7 +98,7 @@ def draft_amendment(connection: sa.Connection, seal: str, now: float) -> Draft |
         "added_rows": [row for key, row in new.items() if key not in old],
     }
     facts = {"id": seal, "number": latest.number + 1, "sealed_at": now, "sealed_by": log.SYSTEM}
-    return Draft(_draft(request, rows, facts, more), "report.amended")
+    return _draft(request, rows, facts, more)
 
 
 def _has_same_figures(sealed: list[Row], rows: list[Row]) -> bool:
@@ -117,17 +108,15 @@ def _has_same_figures(sealed: list[Row], rows: list[Row]) -> bool:
     )
 
 
-def store(connection: sa.Connection, draft: Draft) -> None:
+def store(connection: sa.Connection, row: Row) -> None:
     """Store a draft, unless another hub has made the same amendment meanwhile."""
-    row = draft.row
     if connection.scalar(sa.select(seals.c.id).filter_by(id=row["id"], number=row["number"])):
         return
     adding = insert(connection, seals).values(row).on_conflict_do_nothing().returning(seals.c.id)
     if connection.scalar(adding):
         detail = {"sha256": row["sha256"], "amendment": row["number"]}
-        log.append(
-            connection, row["sealed_at"], row["sealed_by"], draft.action, row["id"], **detail
-        )
+        action = "report.amended" if row["number"] else "report.sealed"
+        log.append(connection, row["sealed_at"], row["sealed_by"], action, row["id"], **detail)
 
 
 def content(connection: sa.Connection, seal: str, number: int) -> bytes | None:
@@ -159,11 +148,8 @@ def describe(connection: sa.Connection, ids: list[str]) -> list[Row]:
 
 def list_ids(connection: sa.Connection, after: str, limit: int, since: float = 0.0) -> list[str]:
     """Return the ids of seals, oldest first."""
-    query = (
-        sa.select(seals.c.id)
-        .filter_by(number=0)
-        .where(seals.c.id > after, seals.c.sealed_at >= since)
-    )
+    query = sa.select(seals.c.id).filter_by(number=0)
+    query = query.where(seals.c.id > after, seals.c.sealed_at >= since)
     return list(connection.scalars(query.order_by(seals.c.id).limit(limit)))
 
 

@@ -3,8 +3,10 @@ import csv
 
 import pytest
 
-from fabricmon.features.reports.totals import port_totals
+from fabricmon.features.audit.stored_usage import load_usage
+from fabricmon.features.audit.usage import take_snapshot
 from fabricmon.model.reading import PortReading, Reading
+from fabricmon.model.signals import SIGNALS
 from tests.features.reports.rig import NIC, SWITCH_PORT, Bench, at, row, rows
 from tests.support.daemon import START, Rig
 
@@ -234,13 +236,15 @@ async def test_priorities_are_kept_apart_and_huge_sums_stay_exact(rig):
     assert found["by_index"] == {"pfc_watchdog_events": {"3": 6 * step, "0": 6}}
 
 
-async def test_port_totals(rig):
+async def test_the_audit_reads_the_same_history(rig):
     bench = Bench()
     await bench.run(rig, 10)
     bench.set_link("up", drops=1)
     await bench.run(rig, 70, tx_bytes=100, crc_errors=1)
-    totals = await rig.core.query(lambda c: port_totals(c, "default", START, START + 65))
-    own = totals[rig.core.engine.fabrics[0].ports.find_port(*NIC).id]
-    increases = {column.name: amount for column, amount in own.increases.items()}
+    fabric, window = rig.core.engine.fabrics[0], (START, START + 65)
+    counters = take_snapshot(fabric, SIGNALS)
+    usage = await rig.core.query(lambda c: load_usage(c, fabric, counters, window, window[1]))
+    own = fabric.ports.find_port(*NIC).row
+    increases = {column.name: sums[own] for column, sums in usage.totals.items() if sums[own] > 0}
     assert increases == {"link_downs": 1, "crc_errors": 6, "tx_bytes": 600}
-    assert own.watched_seconds == 60
+    assert usage.seconds[own] == 60

@@ -5,8 +5,7 @@ from pydantic import Field
 from fabricmon.detect import crossings
 from fabricmon.fabric import words
 from fabricmon.fabric.intent import Cabling, Located, PlannedLink
-from fabricmon.features.audit.checks.base import FabricCheck, Patterns
-from fabricmon.features.audit.outcome import Outcome, too_little
+from fabricmon.features.audit.checks.base import FabricCheck, Outcome, Patterns, too_little
 from fabricmon.features.audit.subject import Subject, is_linked
 from fabricmon.util.text import counted
 
@@ -27,7 +26,7 @@ class CablingPlan(FabricCheck):
                 "Check its `fabric` column against --fabric, and `cabling_plan.ignore`",
             )
         outcome = Outcome(notes=list(subject.plan.notes))
-        miswired = _miswired(subject, cabling, outcome)
+        miswired = _miswired(cabling, outcome)
         dark = [each for each in cabling.matched if not is_linked(fabric, each.ports[0])]
         dark += [each for each in cabling.unlinked if _is_dark(subject, each)]
         for each in dark:
@@ -56,7 +55,7 @@ class CablingPlan(FabricCheck):
         return outcome
 
 
-def _miswired(subject: Subject, cabling: Cabling, outcome: Outcome) -> int:
+def _miswired(cabling: Cabling, outcome: Outcome) -> int:
     for group in crossings.mistakes(cabling.miswired):
         for each in group:
             outcome.add(

@@ -13,8 +13,14 @@ from fabricmon.fabric import words
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.plans.spelling import PortFinder
 from fabricmon.features.audit.benchmark_logs import BenchmarkRun
-from fabricmon.features.audit.checks.base import AuditCheck, Pattern, Positive
-from fabricmon.features.audit.outcome import Outcome, rounded, too_little
+from fabricmon.features.audit.checks.base import (
+    AuditCheck,
+    Outcome,
+    Pattern,
+    Positive,
+    rounded,
+    too_little,
+)
 from fabricmon.features.audit.report import Cell, Chart, Table
 from fabricmon.features.audit.subject import Subject
 from fabricmon.model.settings import Settings, Share, type_name

@@ -8,8 +8,7 @@ from pydantic import Field
 from fabricmon.fabric import words
 from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.ports import Device, Port
-from fabricmon.features.audit.checks.base import FabricCheck, Pattern, Patterns
-from fabricmon.features.audit.outcome import Outcome, too_little
+from fabricmon.features.audit.checks.base import FabricCheck, Outcome, Pattern, Patterns, too_little
 from fabricmon.features.audit.report import Cell, Table
 from fabricmon.features.audit.subject import Subject
 from fabricmon.util.selector import Selector
@@ -30,11 +29,11 @@ class Firmware(FabricCheck):
     """Whether switches must report their firmware. Saved InfiniBand output does not give it."""
 
     def run(self, subject: Subject) -> Outcome:
-        groups: dict[tuple[str, str], dict[str, list[Versioned]]] = defaultdict(
-            lambda: defaultdict(list)
-        )
+        groups: dict[tuple[str, str], dict[str, list[Versioned]]] = defaultdict(dict)
+        reporting = set()
         for what, model, version, part in _versions(subject):
-            groups[what, model][version].append(part)
+            groups[what, model].setdefault(version, []).append(part)
+            reporting.add(_device(part))
         if not groups:
             return too_little(
                 "No device reports its model and firmware", "Give ibstat output, or audit a daemon"
@@ -46,21 +45,10 @@ class Firmware(FabricCheck):
             rows += [
                 [what, model, version, len(parts)] for version, parts in sorted(versions.items())
             ]
-        outcome.tables.append(
-            Table(
-                title="Versions", columns=["Of", "Model or driver", "Version", "Count"], rows=rows
-            )
-        )
-        reporting = {
-            _device(part) for group in groups.values() for its in group.values() for part in its
-        }
-        due = [
-            *subject.fabric.rails.hosts,
-            *(subject.tiers.number if self.switches else ()),
-        ]
-        silent = [
-            device for device in due if subject.must_be_watched(device) and device not in reporting
-        ]
+        columns = ["Of", "Model or driver", "Version", "Count"]
+        outcome.tables.append(Table(title="Versions", columns=columns, rows=rows))
+        due = [*subject.fabric.rails.hosts, *(subject.tiers.number if self.switches else ())]
+        silent = [each for each in due if subject.must_be_watched(each) and each not in reporting]
         outcome.cannot_judge("Devices that do not report their model and firmware", silent)
         if not compared:
             outcome.cannot_judge("There is only one of each model; state `firmware.versions`")

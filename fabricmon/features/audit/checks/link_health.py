@@ -14,9 +14,8 @@ from fabricmon.fabric.health.errors import link_errors, link_fec
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.record import downs
 from fabricmon.fabric.table import Array
-from fabricmon.features.audit.checks.base import FabricCheck
+from fabricmon.features.audit.checks.base import FabricCheck, Outcome, rounded, too_little
 from fabricmon.features.audit.confidence import fewest_errors, most_errors
-from fabricmon.features.audit.outcome import Outcome, rounded, too_little
 from fabricmon.features.audit.report import Cell, Table
 from fabricmon.features.audit.subject import Subject
 from fabricmon.features.audit.usage import Usage
@@ -159,9 +158,8 @@ def _judge_drops(
         outcome.add("fail", port, message, expected=f"at most {allowed}", actual=drops, fix=fix)
     elif stuck:
         fix = fix if stuck == "down" else "Read the subnet manager's log for this port."
-        outcome.add(
-            "fail", port, f"Link {link} is not active", expected="up", actual=stuck, fix=fix
-        )
+        message = f"Link {link} is not active"
+        outcome.add("fail", port, message, expected="up", actual=stuck, fix=fix)
     elif (count := np.fmax.reduce(measures.recoveries[[e.row for e in port.ends]])) > allowed:
         message = f"Link {link} retrained {counted(count, 'time')} without dropping"
         outcome.add(

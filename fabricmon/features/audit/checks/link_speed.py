@@ -12,9 +12,9 @@ from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import is_slower
 from fabricmon.fabric.health.speed import Reference, SlowLink, slow_links
 from fabricmon.fabric.ports import Port
+from fabricmon.fabric.rail_inference import ENOUGH_HOSTS
 from fabricmon.fabric.view import FabricView
-from fabricmon.features.audit.checks.base import FabricCheck, Positive
-from fabricmon.features.audit.outcome import Outcome, too_little
+from fabricmon.features.audit.checks.base import FabricCheck, Outcome, Positive, too_little
 from fabricmon.features.audit.subject import Subject
 from fabricmon.util.text import counted
 
@@ -25,7 +25,6 @@ _DISTANCES = {
     "remote": "on another NUMA node than any GPU",
 }
 MIN_LINKS = 4
-ENOUGH_HOSTS = 3
 
 
 class LinkSpeed(FabricCheck):

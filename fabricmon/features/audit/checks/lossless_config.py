@@ -9,8 +9,13 @@ from pydantic import BeforeValidator, Field
 from fabricmon.detect.drift import SETTINGS, Drift, pairs, priorities
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
-from fabricmon.features.audit.checks.base import FabricCheck, as_list
-from fabricmon.features.audit.outcome import Outcome, not_applicable, too_little
+from fabricmon.features.audit.checks.base import (
+    FabricCheck,
+    Outcome,
+    as_list,
+    not_applicable,
+    too_little,
+)
 from fabricmon.features.audit.subject import Subject
 from fabricmon.features.audit.usage import Usage
 from fabricmon.model.settings import Share

@@ -10,8 +10,14 @@ from pydantic import BeforeValidator
 
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
-from fabricmon.features.audit.checks.base import FabricCheck, Positive
-from fabricmon.features.audit.outcome import Outcome, not_applicable, rounded, too_little
+from fabricmon.features.audit.checks.base import (
+    FabricCheck,
+    Outcome,
+    Positive,
+    not_applicable,
+    rounded,
+    too_little,
+)
 from fabricmon.features.audit.report import Cell, Table
 from fabricmon.features.audit.subject import Subject, is_linked
 from fabricmon.features.audit.tiers import Tiers

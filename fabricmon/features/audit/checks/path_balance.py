@@ -10,8 +10,13 @@ from pydantic import Field
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
-from fabricmon.features.audit.checks.base import FabricCheck
-from fabricmon.features.audit.outcome import Outcome, not_applicable, rounded, too_little
+from fabricmon.features.audit.checks.base import (
+    FabricCheck,
+    Outcome,
+    not_applicable,
+    rounded,
+    too_little,
+)
 from fabricmon.features.audit.subject import Subject, is_linked
 from fabricmon.model.settings import Share
 
@@ -39,9 +44,9 @@ class PathBalance(FabricCheck):
             return too_little(
                 "No traffic was measured", "Audit a daemon or a recording, under load"
             )
-        sent = usage.bits_per_second("tx_bytes")
-        sent = np.where(np.isnan(sent), view.far(usage.bits_per_second("rx_bytes")), sent)
-        load = sent / view.speed_bps
+        sent = usage.rate("tx_bytes")
+        sent = np.where(np.isnan(sent), view.far(usage.rate("rx_bytes")), sent)
+        load = 8 * sent / view.speed_bps
         outcome, unevenness, idle = Outcome(), {}, []
         for name, ports in groups.items():
             loads = load[[port.row for port in ports]]

@@ -3,8 +3,7 @@
 from fabricmon.fabric import words
 from fabricmon.fabric.rail_inference import ENOUGH_HOSTS
 from fabricmon.fabric.rails import Misplaced
-from fabricmon.features.audit.checks.base import FabricCheck
-from fabricmon.features.audit.outcome import Outcome, not_applicable, too_little
+from fabricmon.features.audit.checks.base import FabricCheck, Outcome, not_applicable, too_little
 from fabricmon.features.audit.subject import Subject
 from fabricmon.util.text import counted
 

@@ -11,9 +11,8 @@ from fabricmon.fabric import words
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import SubnetState
-from fabricmon.features.audit.checks.base import FabricCheck
+from fabricmon.features.audit.checks.base import FabricCheck, Outcome, not_applicable, too_little
 from fabricmon.features.audit.checks.lossless_config import add_drift
-from fabricmon.features.audit.outcome import Outcome, not_applicable, too_little
 from fabricmon.features.audit.subject import Subject
 from fabricmon.util.text import counted
 

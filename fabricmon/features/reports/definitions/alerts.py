@@ -152,19 +152,13 @@ class Alerts(GroupedReport):
         return str(self._alerts[number][0].row["id"])
 
     def find(self, cursor_key: str) -> int | None:
-        members_for = (
-            n
-            for n, group in enumerate(self._alerts)
-            if any(a.row["id"] == cursor_key for a in group)
-        )
-        return next(members_for, None)
+        groups = enumerate(self._alerts)
+        return next((n for n, group in groups for a in group if a.row["id"] == cursor_key), None)
 
     def labels(self, number: int) -> Row:
         row = dict(self._alerts[number][0].labels)
         if "places" in row:
-            row["places"] = sorted(
-                {p for each in self._alerts[number] for p in each.labels["places"]}
-            )
+            row["places"] = sorted({p for a in self._alerts[number] for p in a.labels["places"]})
         return row
 
     def shows(self, row: Row) -> bool:
@@ -184,19 +178,19 @@ def _summed(group: list[Row]) -> Row:
     def known(field: str) -> list[float]:
         return [row[field] for row in group if row[field] is not None]
 
-    acknowledged, mended = known("seconds_to_acknowledge"), known("seconds_to_resolve")
+    def mean(field: str) -> float | None:
+        return round(statistics.fmean(values), 3) if (values := known(field)) else None
+
     resolutions = Counter(row["resolution"] for row in group if row["resolution"])
     return {
         "alerts": len(group),
         **{level: sum(row["severity"] == level for row in group) for level in SEVERITY_ORDER},
         "kinds": dict(Counter(row["kind"] for row in group)),
-        "acknowledged": len(acknowledged),
+        "acknowledged": len(known("seconds_to_acknowledge")),
         "resolved": resolutions.total(),
         "resolutions": dict(resolutions),
-        "mean_seconds_to_acknowledge": round(statistics.fmean(acknowledged), 3)
-        if acknowledged
-        else None,
-        "mean_seconds_to_resolve": round(statistics.fmean(mended), 3) if mended else None,
+        "mean_seconds_to_acknowledge": mean("seconds_to_acknowledge"),
+        "mean_seconds_to_resolve": mean("seconds_to_resolve"),
         "jobs": sorted({job for row in group for job in row["jobs"]}),
         "tenants": sorted({tenant for row in group for tenant in row["tenants"]}),
         "gpu_hours": round(sum(known("gpu_hours")), 3) if known("gpu_hours") else None,

@@ -104,10 +104,7 @@ class Congestion(HourlyReport):
             a_second = speed / 8
         else:
             a_second = speed / np.array([member.port.wait_tick_bits for member in self.members])
-        has = np.zeros(len(speed), bool)
-        for each in SHARES[name]:
-            has |= self.has.get(each, False)
-        most = a_second * counted * has
+        most = a_second * counted * self.has_any(SHARES[name])
         sums = (self.by_group(each, batch.groups).tolist() for each in (amounts * (most > 0), most))
         for row, amount, whole in zip(batch.rows.values(), *sums, strict=True):
             row[name] = round(min(amount / whole, 1.0), 6) if whole else None

@@ -59,11 +59,8 @@ class Errors(GroupedReport):
         self.signals = catalog.request.signals
         super().__init__(connection, catalog)
         self._counts_drops = self._find_drop_counters(connection)
-        self._uncounted = np.array([member.port.is_cable for member in self.members], bool)
-        self._counting = np.zeros(len(self.members), bool)
-        for has in self.has.values():
-            self._counting |= has
-        self._uncounted &= ~self._counting
+        self._counting = self.has_any(self.signals)
+        self._uncounted = np.array([m.port.is_cable for m in self.members], bool) & ~self._counting
 
     @staticmethod
     def rank(row: Row) -> float | None:

@@ -17,10 +17,8 @@ from fabricmon.model.duration import format_duration
 from fabricmon.storage.tables import events
 from fabricmon.util.quantities import percent_text
 
-MIN_SEEN_FOR_FULL_AVAILABILITY = (
-    0.95  # a link seen up for less of its time is not said to have 100%
-)
-
+# A link seen up for less of its time is not said to have 100%.
+MIN_SEEN_FOR_FULL_AVAILABILITY = 0.95
 
 Status = Literal["flaps", "down", "degraded", "clean", "unused", "unknown"]
 

@@ -8,6 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.fabric.count.columns import Column
+from fabricmon.fabric.health.optics import HEAT, RX
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.definition import Columns, TimeChart, cell
 from fabricmon.features.reports.grouped import Batch, GroupRow
@@ -15,7 +16,6 @@ from fabricmon.features.reports.hourly import HourlyReport, MemberEntries
 from fabricmon.features.reports.request import Row
 from fabricmon.storage.history.summaries import FEC, GAUGES
 
-RX, HEAT = "optic_rx_dbm", "optic_temperature_celsius"
 RX_ALARM, HEAT_ALARM = "optic_rx_low_alarm_dbm", "optic_temperature_high_alarm_celsius"
 MEASURES = {name: name.removeprefix("optic_") for name in GAUGES if "alarm" not in name}
 _MARGINS = ("rx_margin_db", "temperature_margin_celsius")
