@@ -15,8 +15,8 @@ class TestLinkSpeed:
     @pytest.mark.parametrize(
         ("fault", "actual"),
         [
-            ("link_slow", "200 Gb/s, 4X"),
-            ("link_narrow", "200 Gb/s, 2X"),
+            ("link_slow", "200 Gb/s"),
+            ("link_narrow", "200 Gb/s, 2 lanes"),
             ("pcie_narrow", "256 GT/s over all lanes"),
         ],
     )
