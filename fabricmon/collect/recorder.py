@@ -3,7 +3,6 @@
 import asyncio
 import gzip
 import sys
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -33,11 +32,10 @@ class RecordingWriter:
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
 
-    def write(self, readings: Iterable[Reading]) -> None:
-        batch = list(readings)
-        if not batch:
+    def write(self, readings: list[Reading]) -> None:
+        if not readings:
             return
-        data = msgspec.json.Encoder().encode_lines(batch)
+        data = msgspec.json.Encoder().encode_lines(readings)
         if self._path.suffix.lower() == ".gz":
             data = gzip.compress(data, compresslevel=6, mtime=0)  # members may follow each other
         try:
@@ -48,18 +46,15 @@ class RecordingWriter:
             self._file.flush()
         except OSError as error:
             raise RunError(f"{self._path}: {error.strerror}") from None
-        self.count += len(batch)
-
-    def close(self) -> None:
-        if str(self._path) != "-":
-            with suppress(OSError):  # `write` has flushed, and has reported any failure
-                self._file.close()
+        self.count += len(readings)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
+        if str(self._path) != "-":
+            with suppress(OSError):  # `write` has flushed, and has reported any failure
+                self._file.close()
 
 
 async def record_collectors(

@@ -133,6 +133,7 @@ class AgentConfig(CollectConfig):
     @model_validator(mode="before")
     @classmethod
     def _skip_hub_sections(cls, value: Any) -> Any:
-        if cls is AgentConfig and isinstance(value, dict):
-            return {key: item for key, item in value.items() if key not in cls.hub_sections}
-        return value
+        if not isinstance(value, dict):
+            return value
+        unread = cls.hub_sections - cls.model_fields.keys()
+        return {key: item for key, item in value.items() if key not in unread}

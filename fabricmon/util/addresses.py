@@ -3,10 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import (
-    AfterValidator,
-    SecretStr,
-)
+from pydantic import AfterValidator, SecretStr
 
 from fabricmon.model.settings import Secret
 

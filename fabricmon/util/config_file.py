@@ -77,10 +77,8 @@ def _absolute_paths(value: Any, folder: Path) -> Any:
     if isinstance(value, Path):
         return _absolute(value, folder)
     if isinstance(value, BaseModel):
-        given = value.model_fields_set
-        return value.model_copy(
-            update={k: _absolute_paths(getattr(value, k), folder) for k in given}
-        )
+        given = {key: getattr(value, key) for key in value.model_fields_set}
+        return value.model_copy(update=_absolute_paths(given, folder))
     if isinstance(value, dict):
         return {key: _absolute_paths(item, folder) for key, item in value.items()}
     if type(value) in (list, tuple):

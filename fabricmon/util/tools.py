@@ -62,27 +62,21 @@ async def run_tool(
     if path is None:
         raise ToolError(f"{name} is not installed")
     with contextlib.closing(Lifeline()) as lifeline:
-        process = await _start([path, *command[1:]], os.environ if env is None else env, lifeline)
+        try:
+            process = await asyncio.create_subprocess_exec(
+                path,
+                *command[1:],
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.PIPE,
+                env={**(os.environ if env is None else env), "LC_ALL": "C"},
+                start_new_session=True,
+                pass_fds=[lifeline.descriptor],
+            )
+        except OSError as error:
+            raise ToolError(f"cannot run {path}: {error.strerror}") from None
+        lifeline.tie(process.pid)
         return await _finish(process, name, deadline)
-
-
-async def _start(
-    command: Sequence[str], env: Mapping[str, str], lifeline: Lifeline
-) -> asyncio.subprocess.Process:
-    try:
-        process = await asyncio.create_subprocess_exec(
-            *command,
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            env={**env, "LC_ALL": "C"},
-            start_new_session=True,
-            pass_fds=[lifeline.descriptor],
-        )
-    except OSError as error:
-        raise ToolError(f"cannot run {command[0]}: {error.strerror}") from None
-    lifeline.tie(process.pid)
-    return process
 
 
 async def _finish(process: asyncio.subprocess.Process, name: str, deadline: float) -> Output:

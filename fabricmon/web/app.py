@@ -41,7 +41,7 @@ def build_app(routers: Iterable[APIRouter], auth: Authenticator) -> FastAPI:
         for route in router.routes:
             if not isinstance(route, APIRoute):
                 raise TypeError(f"the guard cannot see into {route!r}: give each router itself")
-            specs.append(RouteSpec.of(route))
+            specs.append(RouteSpec(route))
     app.add_middleware(Guard, auth=auth, specs=specs)
     app.state.specs = specs
     handle_errors(app)

@@ -4,7 +4,6 @@ import asyncio
 import json
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 from urllib.parse import parse_qsl, urlencode
@@ -49,26 +48,20 @@ def body_limit(max_bytes: int, route_refuses: bool = False) -> dict[str, Any]:
     return {LIMIT_KEY: max_bytes} | ({REFUSES_KEY: True} if route_refuses else {})
 
 
-@dataclass(frozen=True)
 class RouteSpec:
     """The role, query parameters and body size that a route accepts."""
 
-    route: APIRoute
-    need: RequiredRole | None
-    parameters: dict[str, bool]  # and whether each may be repeated
-    max_bytes: int
-    route_refuses: bool
-
-    @classmethod
-    def of(cls, route: APIRoute) -> "RouteSpec":
-        dependants = list(_walk(route.dependant))
-        needs = [each.call.need for each in dependants if isinstance(each.call, Requires)]
-        if len(set(needs)) > 1:
+    def __init__(self, route: APIRoute) -> None:
+        dependants, extra = list(_walk(route.dependant)), route.openapi_extra or {}
+        needs = {each.call.need for each in dependants if isinstance(each.call, Requires)}
+        if len(needs) > 1:
             raise TypeError(f"{route.path} asks for more than one role")
-        parameters = dict(pair for each in dependants for pair in _parameters(each))
-        extra = route.openapi_extra or {}
-        max_bytes = extra.get(LIMIT_KEY, MAX_BODY_BYTES)
-        return cls(route, needs[0] if needs else None, parameters, max_bytes, REFUSES_KEY in extra)
+        self.route = route
+        self.need: RequiredRole | None = needs.pop() if needs else None
+        # By name, with whether each may be repeated.
+        self.parameters = dict(pair for each in dependants for pair in _parameters(each))
+        self.max_bytes: int = extra.get(LIMIT_KEY, MAX_BODY_BYTES)
+        self.route_refuses = REFUSES_KEY in extra
 
 
 class Guard:

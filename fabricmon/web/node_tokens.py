@@ -79,9 +79,8 @@ class NodeTokens:
         claims = _read_claims(token)
         if claims is None or claims.sub != self._username:
             return None
-        if self.settings.audience not in (
-            [claims.aud] if isinstance(claims.aud, str) else claims.aud
-        ):
+        audiences = [claims.aud] if isinstance(claims.aud, str) else claims.aud
+        if self.settings.audience not in audiences:
             raise RejectedError(f"this token is not for the audience {self.settings.audience}")
         key, now = digest(token), self._clock()
         if claims.exp <= now:

@@ -167,9 +167,8 @@ class _Uvicorn(uvicorn.Server):
 
 async def serve(app: ASGIApp, sockets: list[socket.socket], tls: Certificate | None) -> None:
     """Serve the app until cancelled."""
-    _Connection.max_connections = (
-        _raise_file_limit() // 2
-    )  # the rest are for collectors and the database
+    # The other half of the open files is for the collectors and the database.
+    _Connection.max_connections = _raise_file_limit() // 2
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)  # it warns of every port scan
     config = uvicorn.Config(
         app,

@@ -81,10 +81,8 @@ def revoke(
     connection: sa.Connection, settings: ApiSettings, name: str, actor: str, now: float
 ) -> None:
     live = tokens.update().where(tokens.c.name == name, tokens.c.revoked_at.is_(None))
-    if (
-        re.fullmatch(NAME_PATTERN, name)
-        and connection.execute(live.values(revoked_at=now)).rowcount
-    ):
+    is_name = re.fullmatch(NAME_PATTERN, name)
+    if is_name and connection.execute(live.values(revoked_at=now)).rowcount:
         log.append(connection, now, actor, "token.revoked", name)
     elif any(token.name == name for token in settings.tokens):
         raise InputError(f"the token {name} is in the config: remove it there, and send SIGHUP")

@@ -132,7 +132,7 @@ class BareHub:
 
     async def _run(self):
         if self._mqtt:
-            ingest = MqttIngest(self._mqtt, self.receiver, self._on_status)
+            ingest = MqttIngest(self._mqtt, self.receiver, self._on_status, lambda: None)
             task = asyncio.create_task(ingest.run())
         else:
             options = {"interface": "asgi3", "lifespan": "off", "log_config": None} | self._tls

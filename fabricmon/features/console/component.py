@@ -8,8 +8,6 @@ from fabricmon.features.console.alert_search import AlertFinder
 from fabricmon.features.console.routes.alerts import alert_routes
 from fabricmon.features.console.routes.page import page_routes
 from fabricmon.features.console.routes.state import state_routes
-from fabricmon.features.demo.component import Simulating
-from fabricmon.features.demo.routes import demo_routes
 from fabricmon.fleet.hub.core import Component
 from fabricmon.fleet.hub.settings import HubConfig
 
@@ -19,8 +17,4 @@ class Page(Component[HubConfig]):
 
     def routers(self) -> Sequence[APIRouter]:
         core = self.core
-        routers = [alert_routes(AlertFinder(core)), page_routes(), state_routes(core)]
-        for each in core.components:
-            if isinstance(each, Simulating):
-                routers.append(demo_routes(each.simulation, lambda: core.ready))
-        return routers
+        return [alert_routes(AlertFinder(core)), page_routes(), state_routes(core)]

@@ -3,14 +3,16 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from fastapi import APIRouter
 from prometheus_client import Metric
 
 from fabricmon.collect.health import CollectorHealth
 from fabricmon.collect.metrics import collector_metrics
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
+from fabricmon.features.demo.routes import demo_routes
 from fabricmon.features.demo.simulator import SOURCE, LastSeen, demo_simulation, resume_demo
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.settings import HubConfig
@@ -28,6 +30,9 @@ class Simulating(Component[HubConfig]):
         super().__init__(core)
         self.simulation, self._history = demo_simulation(core.clock(), core.config.interval)
         self._step_seconds = 0.0
+
+    def routers(self) -> Sequence[APIRouter]:
+        return [demo_routes(self.simulation, lambda: self.core.ready)]
 
     async def begin(self) -> None:
         """Resume from the history in the data folder, or else play 15 simulated minutes."""

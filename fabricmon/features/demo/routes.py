@@ -1,9 +1,7 @@
 """Inject faults into the demo's simulated fabric, and clear them. No other daemon has these."""
 
-import itertools
 from collections.abc import Callable
 from typing import Annotated
-from weakref import WeakKeyDictionary
 
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, ConfigDict, Field
@@ -53,21 +51,6 @@ class NewFault(BaseModel):
 
 def demo_routes(simulation: Simulation, started: Callable[[], bool]) -> APIRouter:
     router = APIRouter(tags=["demo"])
-    ids: WeakKeyDictionary[Injected, int] = WeakKeyDictionary()
-    numbers = itertools.count(1)
-
-    def shown(injected: Injected) -> ActiveFault:
-        if injected not in ids:
-            ids[injected] = next(numbers)
-        culprits = [Place(device=device, port=port) for device, port in injected.culprits[:1]]
-        return ActiveFault(
-            id=ids[injected],
-            name=injected.name,
-            fabric=injected.fabric,
-            culprit=culprits[0] if culprits else None,
-            started_at=rfc3339(injected.start),
-            ends_at=None if injected.end is None else rfc3339(injected.end),
-        )
 
     @router.get(
         "/api/v1/demo/faults", summary="The faults that can be injected, and the active ones"
@@ -82,24 +65,35 @@ def demo_routes(simulation: Simulation, started: Callable[[], bool]) -> APIRoute
             )
             for f in FAULTS.values()
         ]
-        return Faults(kinds=kinds, active=[shown(each) for each in simulation.active])
+        return Faults(kinds=kinds, active=[_shown(each) for each in simulation.active])
 
     @router.post("/api/v1/demo/faults", summary="Inject a fault", status_code=201)
     async def inject_fault(_: Operator, new: NewFault) -> ActiveFault:
         if not started():
             raise HTTPException(409, "the demo is still playing its history; try again")
         try:
-            return shown(
-                simulation.inject(new.name, new.fabric, new.device, new.port, new.duration)
-            )
+            injected = simulation.inject(new.name, new.fabric, new.device, new.port, new.duration)
         except ValueError as refusal:
             raise HTTPException(400, str(refusal)) from None
+        return _shown(injected)
 
     @router.delete("/api/v1/demo/faults/{id}", summary="Clear a fault", status_code=204)
     async def clear_fault(_: Operator, id: int) -> None:
-        injected = next((each for each in simulation.active if ids.get(each) == id), None)
+        injected = next((each for each in simulation.active if each.id == id), None)
         if injected is None:
             raise HTTPException(404, "no active fault has that id")
         simulation.clear(injected)
 
     return router
+
+
+def _shown(injected: Injected) -> ActiveFault:
+    culprits = (Place(device=device, port=port) for device, port in injected.culprits)
+    return ActiveFault(
+        id=injected.id,
+        name=injected.name,
+        fabric=injected.fabric,
+        culprit=next(culprits, None),
+        started_at=rfc3339(injected.start),
+        ends_at=None if injected.end is None else rfc3339(injected.end),
+    )

@@ -19,12 +19,6 @@ class _Rules(LinkLimits):
 class HostConfig(AgentConfig):
     rules: _Rules = Field(default_factory=_Rules)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _skip_unread_sections(cls, value: Any) -> Any:
-        unread = cls.hub_sections - cls.model_fields.keys()
-        return {key: item for key, item in value.items() if key not in unread}
-
 
 class CheckConfig(HostConfig):
     """The part of the config file that `check` reads."""

@@ -104,14 +104,12 @@ class FabricExporter:
         summariser = summaries.Summariser(ScrapeView(fabric, now, limits), layout)
         yield from summariser.work()
 
-        firing = sorted(
-            self.watched.tracker.active.values(), key=lambda active: urgency(active.alert)
-        )
+        firing = sorted(self.watched.tracker.active.values(), key=lambda each: urgency(each.alert))
         self.focus.update(firing, summariser.worst, room, now)
         focus = self.focus.rows(DeviceSelector(settings.full_devices))
-        nics = layout.nics
-        hosts: Array = nics.hosts[np.isin(nics.rows, focus)] if level == "summary" else nics.hosts
-        summariser.add_nics(np.flatnonzero(np.isin(nics.hosts, hosts)))
+        hosts = layout.nic_hosts
+        wanted = hosts[np.isin(layout.nic_rows, focus)] if level == "summary" else hosts
+        summariser.add_nics(np.flatnonzero(np.isin(hosts, wanted)))
         copies.append(summariser.runs)
         del summariser  # its arrays need not outlive this step
 

@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
@@ -58,20 +59,19 @@ def rate_of(*names: str) -> Measure:
     )
 
 
-def _increase_of(*names: str) -> Measure:
-    def measure(view: ScrapeView) -> Array:
-        counters = view.counters(*names)
-        return _highest(view, (view.increase(each, RECENT_SECONDS) for each in counters))
-
-    return measure
+def _increase(view: ScrapeView, *names: str) -> Array:
+    return _highest(view, (view.increase(each, RECENT_SECONDS) for each in view.counters(*names)))
 
 
 tx_bytes, rx_bytes, resends = rate_of("tx_bytes"), rate_of("rx_bytes"), rate_of(*RESENDS)
-discards = _increase_of(*DROPS)
+
+
+def discards(view: ScrapeView) -> Array:
+    return _increase(view, *DROPS)
 
 
 def errors(view: ScrapeView) -> Array:
-    return link_errors(view.fabric, view.rows, lambda name: _increase_of(name)(view))
+    return link_errors(view.fabric, view.rows, partial(_increase, view))
 
 
 def errors_at_both_ends(view: ScrapeView) -> Array:

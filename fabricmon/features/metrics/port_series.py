@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.ports import INIT, UNKNOWN, UP, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array, Table, blank
@@ -131,7 +130,8 @@ def copy_ports(fabric: Fabric, labels: PortLabels, level: Level, focus: Array, n
     _copy_status(runs, fabric, names, labels.info.copy(), rows_at["standard"], now)
 
     saturated: dict[str, list[Array]] = defaultdict(list)
-    for column, table in sorted((fabric.counters | fabric.gauges).items(), key=_by_index):
+    tables = fabric.counters | fabric.gauges
+    for column, table in sorted(tables.items(), key=lambda item: item[0].index or 0):
         rows = rows_at[level_of(column.name)]
         slots = table.slot_map(len(usable))[rows]
         fresh = table.fresh_until[slots] >= now
@@ -150,10 +150,6 @@ def copy_ports(fabric: Fabric, labels: PortLabels, level: Level, focus: Array, n
         rows = np.unique(np.concatenate(stuck))
         runs[SATURATED].append(Run(names, rows, np.ones_like(rows), f',signal="{signal}"'))
     return runs
-
-
-def _by_index(item: tuple[Column, object]) -> int:
-    return item[0].index or 0
 
 
 def _copy_status(

@@ -34,25 +34,20 @@ class Groups:
 
 
 @dataclass(frozen=True)
-class Nics:
-    """The NICs that are on a rail."""
-
-    rows: Array
-    hosts: Array  # a number for each host
-    labels: Array
-
-
-@dataclass(frozen=True)
 class Layout:
+    """The groups of each scope, and the NICs that are on a rail."""
+
     groups: dict[str, Groups]
-    nics: Nics
+    nic_rows: Array
+    nic_hosts: Array  # a number for each host
+    nic_labels: Array
 
 
 class LayoutCache:
     def __init__(self, fabric: Fabric) -> None:
         self._fabric = fabric
         self._made_for: Sequence[int] = ()
-        self.layout = Layout({}, Nics(*[np.zeros(0, np.intp)] * 3))
+        self.layout = Layout({}, *[np.zeros(0, np.intp)] * 3)
 
     def refresh(self) -> Iterator[bytes]:
         """Bring `layout` up to date, with pauses."""
@@ -80,5 +75,5 @@ class LayoutCache:
                 names = {"fabric": name, "device": port.device.name, "port": port.name}
                 nics[pairs((*names.items(), ("rail", rails.names[rail])))] = (port.row, host)
         rows, hosts = np.array(list(nics.values()), np.intp).reshape(-1, 2).T
-        self.layout = Layout(groups, Nics(rows, hosts, np.array(list(nics), object)))
+        self.layout = Layout(groups, rows, hosts, np.array(list(nics), object))
         self._made_for = made_for

@@ -2,16 +2,16 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping
-from functools import cache
 from importlib.metadata import version
 
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import PROCESS_COLLECTOR
 
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.registry import RULES
 from fabricmon.fabric.table import NEVER
 from fabricmon.features.metrics.text_format import Family, Sample
 from fabricmon.fleet.hub.core import Core
+from fabricmon.util.metrics import render
 
 BUILD = Family(
     "fabricmon_build_info",
@@ -42,6 +42,7 @@ FAMILIES = (
     *(STORE_UP, STORE_FAILURES, REFUSED),
 )
 
+_VERSION = version("fabricmon")
 _REASONS = ("bad_value", "confined_claim", "duplicate_name", "too_many_ports", "too_many_sources")
 
 
@@ -57,11 +58,11 @@ def render_self(core: Core, external_url: str, pushing: bool) -> Iterator[bytes]
         STORE_UP: store.error is None,
         STORE_FAILURES: store.failures,
     }
-    yield BUILD.text([((_version(), external_url), 1)])
+    yield BUILD.text([((_VERSION, external_url), 1)])
     yield b"".join(family.text([((), value)]) for family, value in plain.items())
     yield RULE_FAILURES.text(((r.name,), engine.rule_failures.get(r.name, 0)) for r in RULES)
     yield REFUSED.text(_refused(engine) if core.active else ())
-    yield generate_latest(_process())
+    yield render(PROCESS_COLLECTOR.collect())
 
 
 def _refused(engine: Engine) -> Iterator[Sample]:
@@ -69,15 +70,3 @@ def _refused(engine: Engine) -> Iterator[Sample]:
     for fabric in engine.fabrics:
         for reason, count in (dict.fromkeys(_REASONS, 0) | fabric.refused).items():
             yield (fabric.name, reason), int(count)
-
-
-@cache
-def _version() -> str:
-    return version("fabricmon")
-
-
-@cache
-def _process() -> CollectorRegistry:
-    registry = CollectorRegistry()
-    ProcessCollector(registry=registry)
-    return registry

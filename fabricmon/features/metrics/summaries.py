@@ -142,11 +142,11 @@ class Summariser:
 
     def add_nics(self, wanted: Array) -> None:
         """Add the gauges of the NICs at these positions in the layout."""
-        nics = self._layout.nics
+        rows, labels = self._layout.nic_rows[wanted], self._layout.nic_labels
         for measure, family in NICS.items():
-            values = self._take(measure)[nics.rows[wanted]]
+            values = self._take(measure)[rows]
             known = np.isfinite(values)
-            self.runs[family].append(Run(nics.labels, wanted[known], _rounded(values[known])))
+            self.runs[family].append(Run(labels, wanted[known], _rounded(values[known])))
 
     def _current_view(self) -> m.ScrapeView:
         """Return the view, made anew if the table has grown in a pause."""
@@ -170,9 +170,8 @@ class Summariser:
             watched = np.isfinite(groups.fold(states, "max"))
             for code, name in enumerate(m.STATES):
                 counts = groups.fold((states == code).astype(float), "sum")
-                self._add(
-                    PORTS[scope], groups, np.where(watched, counts, np.nan), f',state="{name}"'
-                )
+                counts[~watched] = np.nan
+                self._add(PORTS[scope], groups, counts, f',state="{name}"')
 
     def _rank(self, ranking: Ranking) -> None:
         values, sign = self._take(ranking.measure), -1 if ranking.low_is_bad else 1

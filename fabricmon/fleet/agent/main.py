@@ -12,6 +12,7 @@ from fabricmon.collect.runner import CollectorRunner
 from fabricmon.fleet.agent.metrics import HostPorts, agent_metrics
 from fabricmon.fleet.agent.server import start_server
 from fabricmon.fleet.settings import AgentConfig
+from fabricmon.fleet.transport.connection import ConnectionState
 from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
@@ -25,8 +26,8 @@ FLUSH_SECONDS = 3.0
 
 
 class Uplink(Protocol):
-    @property
-    def connected(self) -> bool: ...
+    connection: ConnectionState
+
     async def run(self) -> None: ...
     def expect_stop(self) -> None:
         """Mark the coming stop as clean. Otherwise the hub takes the agent for lost."""
@@ -134,7 +135,7 @@ class Agent:
     async def _flush(self) -> None:
         deadline = time.monotonic() + FLUSH_SECONDS
         while left := sum(spool.readings for spool in self._queue.spools):
-            if not self._uplink.connected or time.monotonic() > deadline:
+            if not self._uplink.connection.connected or time.monotonic() > deadline:
                 log.info("%d readings stay in the spool for the next start", left)
                 return
             self._queue.ask()
@@ -147,4 +148,4 @@ class Agent:
     def metrics(self, with_ports: bool) -> list[Metric]:
         now = time.monotonic()
         ports = self._ports.metrics(now) if with_ports else []
-        return agent_metrics(self._queue, self._uplink.connected, now) + ports
+        return agent_metrics(self._queue, self._uplink.connection.connected, now) + ports

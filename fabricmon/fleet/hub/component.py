@@ -83,7 +83,7 @@ class Hub(Component[HubConfig]):
 
     def metrics(self) -> list[Metric]:
         core = self.core
-        families = [
+        return [
             metric_family(
                 "fabricmon_internal_errors_total",
                 "Exceptions that a component of the daemon raised; the log has them",
@@ -102,9 +102,7 @@ class Hub(Component[HubConfig]):
             metric_family(
                 "fabricmon_ingest_broker_up",
                 "Whether the hub is connected to the MQTT broker",
-                [({}, self._broker.connected)] if self._broker else [],
+                [({}, self._broker.connection.connected)] if self._broker else [],
             ),
+            *(hub_metrics(self.ingester, core.clock()) if core.active else ()),
         ]
-        if core.active:
-            families += hub_metrics(self.ingester, core.clock())
-        return families

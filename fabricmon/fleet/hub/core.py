@@ -5,7 +5,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Generic, TypeVar, cast
 
 import pydantic
@@ -227,12 +227,9 @@ class Core:
             await asyncio.sleep(TICK_SECONDS)
             overdue = overdue_after(self.config.interval)
             frozen = now() - asleep_at > overdue
-            shortest = max(self.evaluation_seconds / RULES_SHARE, min(1, self.config.interval / 2))
-            pause = (
-                shortest
-                if self._has_new_readings or self.inbox.ports
-                else max(shortest, IDLE_EVALUATION_SECONDS)
-            )
+            pause = max(self.evaluation_seconds / RULES_SHARE, min(1, self.config.interval / 2))
+            if not (self._has_new_readings or self.inbox.ports):
+                pause = max(pause, IDLE_EVALUATION_SECONDS)
             due = now() >= evaluated + pause
             if due or self.inbox.has_batch:
                 await self.inbox.flush_gradually()
@@ -250,11 +247,9 @@ class Core:
     async def commit_forever(self) -> None:
         """Commit regularly, and at once when asked, until this hub is deposed."""
         while not self.store.deposed:
-            due = asyncio.ensure_future(self._commit_due.wait())
-            try:
-                await asyncio.wait([due], timeout=min(COMMIT_SECONDS, self.config.interval))
-            finally:
-                due.cancel()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(COMMIT_SECONDS, self.config.interval)):
+                    await self._commit_due.wait()
             self._commit_due.clear()
             if not await self.commit():
                 await asyncio.sleep(1)

@@ -32,7 +32,7 @@ _CLOSED_WHILE_IDLE = (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
 class HttpsUplink:
     def __init__(self, settings: HubSettings, queue: SendQueue) -> None:
         self._settings, self._queue = settings, queue
-        self._connection = ConnectionState(settings.url)
+        self.connection = ConnectionState(settings.url)
         self._forbidden: set[Route] = set()
         url = urlsplit(settings.url)
         self._path = url.path + INGEST_PATH
@@ -41,10 +41,6 @@ class HttpsUplink:
             if (context := settings.tls_context())
             else http.client.HTTPConnection(url.netloc, timeout=TIMEOUT)
         )
-
-    @property
-    def connected(self) -> bool:
-        return self._connection.connected
 
     async def run(self) -> None:
         self._queue.ask()
@@ -75,10 +71,10 @@ class HttpsUplink:
             if status == 200:
                 self._queue.on_ack(decode(body, Ack))
         except (OSError, http.client.HTTPException, UnusableError) as error:
-            await self._connection.failed(error)
+            await self.connection.failed(error)
             self._queue.ask()
         else:
-            self._connection.succeeded()
+            self.connection.succeeded()
 
     def _post(self, body: bytes) -> tuple[int, bytes]:
         if self._http.sock is not None:

@@ -68,12 +68,8 @@ class MqttUplink:
         self._queue = queue
         self._tls = settings.tls_context()
         self._topics = Topics(settings.topic_prefix)
-        self._connection = ConnectionState(settings.url)
+        self.connection = ConnectionState(settings.url)
         self._final_status = b"lost"
-
-    @property
-    def connected(self) -> bool:
-        return self._connection.connected
 
     async def run(self) -> None:
         while True:
@@ -88,7 +84,7 @@ class MqttUplink:
                     raise asyncio.CancelledError from None
                 problem = _explain(error.__cause__ or error, logged_in)
                 detail = f" ({socket_errors.latest})" if socket_errors.latest else ""
-                await self._connection.failed(ConnectionError(problem + detail))
+                await self.connection.failed(ConnectionError(problem + detail))
 
     def expect_stop(self) -> None:
         self._final_status = b"stopped"
@@ -126,7 +122,7 @@ class MqttUplink:
     async def _send(self, client: aiomqtt.Client) -> None:
         await _subscribe(client, self._topics.hubs)
         await client.publish(self._status_topic, b"online", qos=1, retain=True)
-        self._connection.succeeded()
+        self.connection.succeeded()
         self._queue.ask()
         listening: set[tuple[str, str]] = set()
         while True:

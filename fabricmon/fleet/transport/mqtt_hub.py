@@ -27,8 +27,8 @@ class MqttIngest:
         self,
         settings: MqttSettings,
         receiver: StreamReceiver,
-        on_status: Callable[[str, str, AgentStatus], None] = lambda fabric, host, status: None,
-        on_connect: Callable[[], None] = lambda: None,
+        on_status: Callable[[str, str, AgentStatus], None],
+        on_connect: Callable[[], None],
     ) -> None:
         self._settings = settings
         self._receiver = receiver
@@ -36,11 +36,7 @@ class MqttIngest:
         self._on_connect = on_connect
         self._tls = settings.tls_context()
         self._topics = Topics(settings.topic_prefix)
-        self._connection = ConnectionState(settings.url)
-
-    @property
-    def connected(self) -> bool:
-        return self._connection.connected
+        self.connection = ConnectionState(settings.url)
 
     def reload_certificates(self) -> None:
         """Read the certificates again, for the next connection."""
@@ -60,12 +56,12 @@ class MqttIngest:
                     broker.subscribe(topics)
                     broker.publish(self._topics.hubs, b"online")
                     await broker.listen(
-                        self._connection.succeeded, partial(self._on_message, broker)
+                        self.connection.succeeded, partial(self._on_message, broker)
                     )
             except OSError as error:
-                await self._connection.failed(error)
+                await self.connection.failed(error)
             finally:
-                self._connection.connected = False
+                self.connection.connected = False
 
     def _on_message(self, broker: Subscriber, topic: str, payload: bytes) -> None:
         try:

@@ -44,9 +44,7 @@ class Batch(msgspec.Struct, frozen=True, gc=False):
     message: Message
     readings: list[Reading]  # oldest first
     stream: str
-    seq: (
-        int  # store it with the readings, then pass it to `StreamReceiver.committed`; needs 64 bits
-    )
+    seq: int  # 64 bits; store it with the readings, then pass it to `StreamReceiver.committed`
     confined_to: tuple[str, ...] | None  # see `StreamReceiver.receive`
 
 

@@ -34,7 +34,7 @@ async def test_no_ending_leaves_the_status_online(tmp_path, outbox, monkeypatch,
     with Mosquitto(tmp_path) as broker:
         uplink = MqttUplink(MqttSettings(url=broker.url), outbox)
         task = asyncio.create_task(uplink.run())
-        await until(lambda: uplink.connected)
+        await until(lambda: uplink.connection.connected)
         if ending == "stop":
             uplink.expect_stop()
         elif ending == "bug":

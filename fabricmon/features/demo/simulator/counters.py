@@ -137,9 +137,8 @@ class Counters:
         if not conditions.bad_frames.any():
             return
         bad = self._random.poisson(conditions.bad_frames * conditions.up_share * seconds)
-        for signal in ("fec_uncorrectable_blocks", "symbol_errors", "crc_errors", "rx_errors"):
-            self._add(signal, bad)
-        for signal in ("out_of_sequence", "sequence_naks"):
+        at_the_link = ("fec_uncorrectable_blocks", "symbol_errors", "crc_errors", "rx_errors")
+        for signal in (*at_the_link, "out_of_sequence", "sequence_naks"):
             self._add(signal, bad)
         self._add("retransmits", bad[conditions.peer])
         self._add("ack_timeouts", bad[conditions.peer] // 20)

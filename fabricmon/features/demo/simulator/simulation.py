@@ -1,7 +1,8 @@
 """Run simulated pods on one clock, and inject faults into them."""
 
+import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 
 import numpy as np
@@ -37,6 +38,7 @@ class Injected:
     culprits: tuple[tuple[str, str | None], ...]  # any of these devices and ports, the best first
     start: float
     end: float | None  # when it ends by itself
+    id: int = field(default_factory=itertools.count(1).__next__)
 
 
 @dataclass(frozen=True)

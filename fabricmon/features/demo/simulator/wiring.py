@@ -93,9 +93,6 @@ class Wiring:
         peers = self.peer[self.ports_of(leaf)]
         return peers[self.on_host[peers]]
 
-    def leaf_of(self, nic: int) -> int:
-        return int(self.device[self.peer[nic]])
-
     def module_ports(self, port: int) -> Ints:
         """Return the cabled ports that share this port's module, itself included."""
         return np.flatnonzero((self.module == self.module[port]) & self.cabled)

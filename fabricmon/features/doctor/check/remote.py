@@ -7,7 +7,6 @@ import http.client
 import json
 import os
 import re
-import ssl
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -116,19 +115,15 @@ def _prepare(daemon: Daemon, seconds: float) -> tuple[http.client.HTTPConnection
         if url.scheme == "http":
             connection = http.client.HTTPConnection(url.hostname, url.port or 80, timeout=seconds)
         else:
+            tls = client_context(daemon.ca_file, daemon.cert_file, daemon.key_file)
             connection = http.client.HTTPSConnection(
-                url.hostname, url.port or 443, timeout=seconds, context=_tls(daemon)
+                url.hostname, url.port or 443, timeout=seconds, context=tls
             )
+    except InputError as error:
+        raise NoAnswerError(f"{daemon.url}: cannot load the certificates: {error}") from None
     except (ValueError, http.client.InvalidURL):
         raise InputError("--url: expected http://HOST:PORT or https://HOST:PORT") from None
     return connection, url.path.rstrip("/")
-
-
-def _tls(daemon: Daemon) -> ssl.SSLContext:
-    try:
-        return client_context(daemon.ca_file, daemon.cert_file, daemon.key_file)
-    except InputError as error:
-        raise NoAnswerError(f"{daemon.url}: cannot load the certificates: {error}") from None
 
 
 def _parse(status: int, body: bytes) -> Answer:

@@ -12,7 +12,7 @@ _HOP_SECONDS = 1.0
 def feeders(site: FaultSite, nic: int) -> list[Ints]:
     """Return the ports that send toward a NIC, hop by hop, for its job and rail."""
     wiring = site.wiring
-    host, leaf = wiring.device[nic], wiring.leaf_of(nic)
+    host, leaf = wiring.device[nic], int(wiring.device[wiring.peer[nic]])
     partners = (wiring.job == wiring.job[host]) & (wiring.hosts != host)
     senders = wiring.nics[partners, wiring.slot[nic]]
     their_leaves = wiring.device[wiring.peer[senders]]
@@ -150,12 +150,10 @@ def _slow_leaf(site: FaultSite) -> FaultInstance:
 
 
 def _black_hole(site: FaultSite) -> FaultInstance:
+    counts = {"ack_timeouts": 56, "retries_exceeded": 8, "completion_errors": 8}
+
     def effect(conditions: Conditions, age: FaultAge) -> None:
-        for signal, count in (
-            ("ack_timeouts", 56),
-            ("retries_exceeded", 8),
-            ("completion_errors", 8),
-        ):
+        for signal, count in counts.items():
             conditions.count(signal, site.port, count * age.occurrences(240))
 
     return FaultInstance(effect, site.link[:1])
