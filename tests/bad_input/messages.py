@@ -13,7 +13,6 @@ from fabricmon.cli import time_flags
 from fabricmon.collect.health import CollectorHealth
 from fabricmon.fleet.transport import wire
 from fabricmon.fleet.transport.spool import Spool
-from fabricmon.fleet.transport.stream_receiver import StreamReceiver
 from fabricmon.fleet.transport.subscriber import Subscriber
 from fabricmon.util.times import rfc3339
 from fabricmon.web import params
@@ -22,6 +21,7 @@ from tests.bad_input.fit import text_of, use
 from tests.fleet.transport.rig import EPOCH, message_of
 from tests.fleet.transport.test_released import RELEASES
 from tests.support.counting import numbered
+from tests.support.receiving import receiver_for
 
 [SEGMENT] = RELEASES[0].glob("spool/*/*/*/*.seg")
 STATE = json.dumps({"epoch": EPOCH, "base": 2**32, "released": 2**32 + 1, "dropped": 0})
@@ -30,7 +30,7 @@ PUBLISH = b"\x30\x0b\x00\x03a/bonline"
 
 def received(data):
     batches = []
-    receiver = StreamReceiver(lambda batch: batches.append(batch) or True, {})
+    receiver = receiver_for(batches.append)
     if ack := receiver.receive(wire.decode(data, wire.Message)):
         wire.decode(wire.encode(ack), wire.Ack)
     return [use(batch.readings, show=False) for batch in batches if batch.readings]

@@ -17,13 +17,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from fabricmon.fleet.hub.routes import handle_ingest
 from fabricmon.fleet.settings import MqttSettings
 from fabricmon.fleet.transport.mqtt_hub import MqttIngest
-from fabricmon.fleet.transport.stream_receiver import StreamReceiver
 from fabricmon.fleet.transport.wire import INGEST_PATH
 from fabricmon.util.tasks import stop_tasks
 from fabricmon.web.settings import Grant
 from tests.support import counting
 from tests.support.needs import free_port, wait_for
 from tests.support.process import Restartable
+from tests.support.receiving import receiver_for
 
 FABRICMON = Path(sys.executable).with_name("fabricmon")
 ROOT = Path(__file__).parents[2]
@@ -96,7 +96,9 @@ class BareHub:
         self._fabrics = fabrics
 
     def start(self):
-        self.receiver = StreamReceiver(self._deliver, self.positions, self._fabrics)
+        self.receiver = receiver_for(
+            self._deliver, self.positions, self._fabrics, has_room=lambda: self.has_room
+        )
         self._stopping = False
         self._thread = threading.Thread(target=lambda: asyncio.run(self._run()), daemon=True)
         self._thread.start()
@@ -121,14 +123,11 @@ class BareHub:
         wait_for(lambda: total() >= wanted, f"{count} more readings of {device}")
 
     def _deliver(self, batch):
-        if not self.has_room:
-            return False
         self.batches.append(batch)
         if self.committing:
             self.readings += batch.readings
             self.positions[batch.stream] = batch.seq
             self.receiver.committed({batch.stream: batch.seq})
-        return True
 
     async def _run(self):
         if self._mqtt:

@@ -15,12 +15,7 @@ from fabricmon.fleet.hub.clocks import AgentClock
 from fabricmon.fleet.hub.overload import Overload
 from fabricmon.fleet.hub.settings import IngestSettings
 from fabricmon.fleet.transport.mqtt_hub import AgentStatus
-from fabricmon.fleet.transport.stream_receiver import (
-    AdmissionPolicy,
-    Batch,
-    Outcome,
-    StreamReceiver,
-)
+from fabricmon.fleet.transport.stream_receiver import Hosts, Outcome, StreamReceiver
 from fabricmon.fleet.transport.wire import Message, UnusableError
 from fabricmon.model.reading import Reading, Sender
 from fabricmon.storage.store import Write
@@ -34,14 +29,13 @@ MAX_FAILING = 8
 POLLER_SECONDS = 900.0  # an agent counts as a poller this long after it last sent as one
 
 
-class Ingester(AdmissionPolicy):
+class Ingester:
     """Admits agents' messages, and passes their readings to `submit`.
 
     The commit that writes `drain()` must also hold every reading submitted before it.
     """
 
-    _agent: KnownAgent  # of the current message
-    _stream: Stream
+    _stream: Stream  # of the current message
     _is_poller: bool
 
     def __init__(
@@ -54,7 +48,7 @@ class Ingester(AdmissionPolicy):
     ) -> None:
         self.registry = AgentRegistry()
         self.overload = Overload(settings.shed_after)
-        self.receiver = StreamReceiver(self._deliver, {}, settings.fabrics, clock, self)
+        self.receiver = StreamReceiver(self, settings.fabrics, clock)
         self.readings = 0
         self.dropped: Counter[str] = Counter()  # readings that agents gave up, by fabric
         self.held: set[str] = set()
@@ -76,7 +70,8 @@ class Ingester(AdmissionPolicy):
         self._now, self._began = self._clock(), self._timer()
         if (message.fabric, message.host) not in self.registry.agents:
             self._check_limits(message.fabric)
-        agent, stream = self._agent, self._stream = self.registry.register(message.route)
+        agent, stream = self.registry.register(message.route)
+        self._stream = stream
         stream.switch_epoch(message.epoch)
         # Measured from the stream's previous message, so that it holds after an outage too.
         poller = agent.streams.get("poller")
@@ -101,34 +96,34 @@ class Ingester(AdmissionPolicy):
     def sift(self, message: Message, lines: list[bytes]) -> list[bytes]:
         return self.overload.sift(message, lines)
 
-    def _deliver(self, batch: Batch) -> bool:
+    def deliver(
+        self, message: Message, readings: list[Reading], seq: int, confined_to: Hosts
+    ) -> None:
         stream = self._stream
-        if batch.readings:
-            stream.clock.correct(batch.readings, self._now)
-            stream.interval = min(each.interval or stream.interval for each in batch.readings)
-            if batch.message.scope == "host":
-                sender = self._sender(batch)
-                for reading in batch.readings:
+        if readings:
+            stream.clock.correct(readings, self._now)
+            stream.interval = min(each.interval or stream.interval for each in readings)
+            if message.scope == "host":
+                sender = self._sender(message, confined_to)
+                for reading in readings:
                     reading.sender = sender
-            self.readings += len(batch.readings)
-            self._submit(batch.readings)
-        self.registry.advance(stream, batch.message.epoch, batch.seq)
-        return True
+            self.readings += len(readings)
+            self._submit(readings)
+        self.registry.advance(stream, message.epoch, seq)
 
-    def _sender(self, batch: Batch) -> Sender:
-        """Describe who sent a batch, and which devices it may speak for.
+    def _sender(self, message: Message, patterns: Hosts) -> Sender:
+        """Describe who sent a message, and which devices it may speak for.
 
         A broker does not show its ACL, so an agent is confined until it has sent as a poller.
         """
-        patterns, agents = batch.confined_to, self.registry.agents
         proved = [
             host
-            for host, epoch in batch.message.former_hosts
-            if (former := agents.get((batch.message.fabric, host)))
+            for host, epoch in message.former_hosts
+            if (former := self.registry.agents.get((message.fabric, host)))
             and any(epoch in stream.positions for stream in former.streams.values())
         ]
         return Sender(
-            stream=batch.message.epoch,
+            stream=message.epoch,
             confined=patterns is not None and (bool(patterns) or not self._is_poller),
             hosts=patterns or (),
             former_hosts=tuple(proved),

@@ -2,13 +2,11 @@
 
 import logging
 import math
-import time
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal, Protocol, get_args
 
-import msgspec
 from prometheus_client import Metric
 
 from fabricmon.collect.salvage import BrokenReadingError, UnknownVersionError, decode_reading
@@ -36,28 +34,27 @@ ATTEMPTS_IN_A_RUN = 2**16  # each start of an agent counts them from a random nu
 MAX_TRANSIT_SECONDS = 120.0
 
 Outcome = Literal["accepted", "duplicate", "out_of_order", "refused"]
+Hosts = tuple[str, ...] | None
+"""The patterns of the hosts that a sender may speak for. It is None if the sender may speak for any
+device, and empty where only a broker's ACL knows."""
 
 
-class Batch(msgspec.Struct, frozen=True, gc=False):
-    """The new readings of one message. A heartbeat has none, and its `seq` has not moved."""
-
-    message: Message
-    readings: list[Reading]  # oldest first
-    stream: str
-    seq: int  # 64 bits; store it with the readings, then pass it to `StreamReceiver.committed`
-    confined_to: tuple[str, ...] | None  # see `StreamReceiver.receive`
-
-
-class AdmissionPolicy:
-    """Decides which messages and readings the hub takes. This default takes everything."""
+class Consumer(Protocol):
+    """Decides which messages the hub takes, and takes their readings. No method may block."""
 
     def admits(self, message: Message) -> bool:
         """Return False to make the agent send it later. Raise `UnusableError` to drop it."""
-        return True
 
     def sift(self, message: Message, lines: list[bytes]) -> list[bytes]:
         """Return the lines of an admitted message that should be decoded."""
-        return lines
+
+    def deliver(
+        self, message: Message, readings: list[Reading], seq: int, confined_to: Hosts
+    ) -> None:
+        """Take a message's new readings, oldest first. A heartbeat has none, and the old `seq`.
+
+        Store `seq`, which needs 64 bits, with them. Then pass it to `StreamReceiver.committed`.
+        """
 
     def handled(self, message: Message, outcome: Outcome) -> None:
         """Learn what became of a message."""
@@ -97,26 +94,19 @@ class _Position:
 class StreamReceiver:
     """Tracks how far each stream has got, and answers its agent. Call it from one thread.
 
-    `deliver` must not block. It returns False when it has no room, and the agent then keeps the
-    batch and offers it again. With `fabrics`, the hub takes only those.
+    With `fabrics`, the hub takes only those.
     """
 
     def __init__(
-        self,
-        deliver: Callable[[Batch], bool],
-        positions: Mapping[str, int],
-        fabrics: Collection[str] = (),
-        clock: Callable[[], float] = time.time,
-        policy: AdmissionPolicy | None = None,
+        self, consumer: Consumer, fabrics: Collection[str], clock: Callable[[], float]
     ) -> None:
         self.fabrics = frozenset(fabrics)
         self.messages: Counter[Outcome] = Counter()
         self.dropped: Counter[Reason] = Counter()
-        self._deliver = deliver
+        self._consumer = consumer
         self._clock = clock
-        self._policy = policy or AdmissionPolicy()
         self._logged_at: dict[Reason, float] = {}
-        self.restore(positions)
+        self.restore({})
 
     def restore(self, positions: Mapping[str, int]) -> None:
         """Go back to the stored positions, after losing batches that were not yet committed."""
@@ -135,22 +125,18 @@ class StreamReceiver:
     def takes(self, fabric: str) -> bool:
         return not self.fabrics or fabric in self.fabrics
 
-    def receive(self, message: Message, confined_to: tuple[str, ...] | None = ()) -> Ack | None:
-        """Take a message whose sender may use its route. Return the answer, if one is due.
-
-        `confined_to` has the patterns of the hosts that the sender may speak for. It is None if
-        the sender may speak for any device, and empty where only a broker's ACL knows.
-        """
-        route, admitted = message.route, self._policy.admits(message)
-        stream, position = self._find_stream(route.path, message.epoch)
+    def receive(self, message: Message, confined_to: Hosts = ()) -> Ack | None:
+        """Take a message whose sender may use its route. Return the answer, if one is due."""
+        admitted = self._consumer.admits(message)
+        position = self._find_position(message.route.path, message.epoch)
         position.received = max(position.received, position.committed)
         position.note_run(message)
         if position.copied:
             # An agent that hears that the hub is ahead of its spool starts a stream of its own.
             self.messages["refused"] += 1
             return Ack(message.epoch, message.attempt, MAX_SEQ, 0)
-        outcome = self._take(message, stream, position, confined_to) if admitted else "refused"
-        self._policy.handled(message, outcome)
+        outcome = self._take(message, position, confined_to) if admitted else "refused"
+        self._consumer.handled(message, outcome)
         self.messages[outcome] += 1
         if outcome != "out_of_order":
             position.refused = outcome == "refused"
@@ -187,7 +173,7 @@ class StreamReceiver:
             ),
         ]
 
-    def _find_stream(self, path: str, epoch: str) -> tuple[str, _Position]:
+    def _find_position(self, path: str, epoch: str) -> _Position:
         stream = f"{path}/{epoch}"
         streams = self._routes.setdefault(path, [])
         self._routes.move_to_end(path)
@@ -199,15 +185,9 @@ class StreamReceiver:
             if len(self._routes) > MAX_ROUTES:
                 for idle in self._routes.popitem(last=False)[1]:
                     del self._positions[idle]
-        return stream, self._positions[stream]
+        return self._positions[stream]
 
-    def _take(
-        self,
-        message: Message,
-        stream: str,
-        position: _Position,
-        confined_to: tuple[str, ...] | None,
-    ) -> Outcome:
+    def _take(self, message: Message, position: _Position, confined_to: Hosts) -> Outcome:
         route = message.route
         if message.after > position.received:
             return "out_of_order"
@@ -220,13 +200,12 @@ class StreamReceiver:
             return "duplicate"
         # An unusable record is passed over. Asking for it again would block its stream for ever.
         problems: list[UnusableError] = []
-        lines = self._policy.sift(message, _unpack_records(fresh, problems))
-        batch = Batch(message, _read_lines(lines, route, problems), stream, seq, confined_to)
+        lines = self._consumer.sift(message, _unpack_records(fresh, problems))
+        readings = _read_lines(lines, route, problems)
         try:
-            if not self._deliver(batch):
-                return "refused"
+            self._consumer.deliver(message, readings, seq, confined_to)
         except Exception:
-            log.exception("could not take in a batch of %s", stream)
+            log.exception("could not take in a batch of %s/%s", route.path, message.epoch)
             return "refused"
         position.received = seq
         for problem in {problem.reason: problem for problem in problems}.values():

@@ -1,10 +1,10 @@
 """Messages made by hand, and an agent and a hub joined with no network and no real time."""
 
 from fabricmon.fleet.transport.spool import Spool
-from fabricmon.fleet.transport.stream_receiver import StreamReceiver
 from fabricmon.fleet.transport.stream_sender import StreamSender
 from fabricmon.fleet.transport.wire import Ack, Message, Route, decode, encode, pack
 from tests.support.counting import numbered
+from tests.support.receiving import receiver_for
 
 EPOCH = "0123456789abcdef"
 
@@ -40,12 +40,12 @@ class Pair:
 
     def restart_hub(self):
         self.pending = []
-        self.receiver = StreamReceiver(self._deliver, self.positions, clock=lambda: self.now)
-
-    def _deliver(self, batch):
-        if self.has_room:
-            self.pending.append(batch)
-        return self.has_room
+        self.receiver = receiver_for(
+            lambda batch: self.pending.append(batch),
+            self.positions,
+            clock=lambda: self.now,
+            has_room=lambda: self.has_room,
+        )
 
     def collect(self, count=1):
         spool_numbers(self.sender.spool, range(self.count + 1, self.count + count + 1))

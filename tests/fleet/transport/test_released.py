@@ -8,9 +8,9 @@ import pytest
 from fabricmon.collect.recording import read_recording
 from fabricmon.fleet.settings import AgentConfig
 from fabricmon.fleet.transport.send_queue import SendQueue
-from fabricmon.fleet.transport.stream_receiver import StreamReceiver
 from fabricmon.fleet.transport.wire import Ack, Message, decode
 from tests.support.counting import numbers
+from tests.support.receiving import receiver_for
 
 RELEASES = sorted((Path(__file__).parent / "released").iterdir())
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
@@ -22,7 +22,7 @@ def recorded(release):
 
 def received(message):
     batches = []
-    StreamReceiver(lambda batch: batches.append(batch) or True, {}).receive(message)
+    receiver_for(batches.append).receive(message)
     return batches[0]
 
 

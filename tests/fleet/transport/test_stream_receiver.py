@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from fabricmon.fleet.hub.routes import handle_ingest
 from fabricmon.fleet.transport import stream_receiver as receiver_module
-from fabricmon.fleet.transport.stream_receiver import StreamReceiver
 from fabricmon.fleet.transport.wire import (
     MAX_MESSAGE_BYTES,
     MAX_SEQ,
@@ -22,16 +21,13 @@ from fabricmon.util.metrics import render
 from fabricmon.web.settings import Grant
 from tests.fleet.transport.rig import EPOCH, message_of
 from tests.support.counting import numbered, numbers
+from tests.support.receiving import receiver_for
 
 
 class Hub:
     def __init__(self, **options):
         self.batches = []
-        self.receiver = StreamReceiver(self._deliver, {}, clock=lambda: 1767225600.0, **options)
-
-    def _deliver(self, batch):
-        self.batches.append(batch)
-        return True
+        self.receiver = receiver_for(self.batches.append, clock=lambda: 1767225600.0, **options)
 
     def post(self, message, **grant):
         body = message if isinstance(message, bytes) else encode(message)
@@ -149,7 +145,7 @@ def test_a_shard_leaves_other_fabrics_with_the_agent():
 
 
 def test_a_callback_that_raises_counts_as_a_refusal():
-    ack = StreamReceiver(lambda batch: 1 / 0, {}).receive(message_of(numbered(1)))
+    ack = receiver_for(lambda batch: 1 / 0).receive(message_of(numbered(1)))
     assert (ack.received, ack.resend, ack.busy) == (0, True, True)
 
 
