@@ -99,13 +99,12 @@ class PodNames:
             return {"description": "spare"}
         pod = self._pod
         device, slot = self._places[port]
-        twin = pod.twin_ports and device >= pod.hosts
         info = {
             "fec": "rs544",
             "medium": "optical",
             "module_type": "OSFP",
             "module_vendor": "Simulated",
-            "module_part": "SIM-2DR4" if twin else "SIM-DR4",
+            "module_part": "SIM-2DR4" if device >= pod.hosts else "SIM-DR4",
             "module_serial": self.serial(port),
         }
         if pod.infiniband:

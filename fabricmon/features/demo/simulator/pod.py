@@ -25,7 +25,6 @@ class Pod:
     rail_optimised: bool = True  # else all of a host's NICs go to one leaf
     storage: bool = False  # one more NIC on each host, on leaves of its own
     spare_ports: int = 2  # uncabled, on each switch
-    twin_ports: bool = True  # switch ports 1 and 2 share a module, as do 3 and 4, and so on
     job_hosts: int = 4
     host_names: str = "gpu-{:03d}"
     leaf_names: str = "leaf-{:02d}"

@@ -50,8 +50,8 @@ class Wiring:
         self.nics: Ints = host_ports[:, : pod.rails]  # by host and rail
         self.storage_nics: Ints = host_ports[:, pod.rails :].ravel()
 
-        # A module is known by its first port.
-        second_of_twin = pod.twin_ports & ~self.on_host & (self.slot % 2 == 1)
+        # Switch ports 1 and 2 share a module, as do 3 and 4. A module is known by its first port.
+        second_of_twin = ~self.on_host & (self.slot % 2 == 1)
         self.module: Ints = np.arange(self.ports) - second_of_twin
 
         # A job has a run of hosts in each half of the pod, so its traffic crosses the spines.
