@@ -23,7 +23,7 @@ class FabricView:
         self._results: dict[Hashable, Any] = {}
 
     def once(self, work: Callable[..., T], *args: Hashable) -> T:
-        """Share `work(view, *args)` among all who need it."""
+        """Return `work(view, *args)`, which is computed only once for this view."""
         if (work, args) not in self._results:
             self._results[work, args] = work(self, *args)
         result: T = self._results[work, args]
@@ -33,7 +33,7 @@ class FabricView:
         return self.fabric.ports.at(np.flatnonzero(mask))
 
     def far(self, values: Array) -> Array:
-        """The values at the other end of each port's link."""
+        """Return the values at the other end of each port's link."""
         at_peer: Array = values[..., self.table.peer]
         return at_peer
 
@@ -60,7 +60,7 @@ class FabricView:
         return np.where(np.isnan(own), self.far(own), own)
 
     def interval(self, port: Port) -> float:
-        """The time between readings at the slower of the link's watched ends."""
+        """Return the time between readings at the slower of the link's watched ends."""
         watched = [end for end in port.ends if self.table.heard[end.row] > NEVER] or [port]
         return float(max(self.table.interval[end.row] for end in watched))
 
@@ -72,7 +72,7 @@ class FabricView:
         return sorted(named, key=lambda gauge: gauge.column)
 
     def recent(self, *names: str) -> Array:
-        """The latest rates, newest first: the highest of these signals and of their indexes."""
+        """Return the latest rates, newest first. Each is the highest of these signals' rates."""
         highest = np.full((RECENT_SAMPLES, self.size), np.nan, np.float32)
         for counter in self.counters(*names):
             rates = np.where(counter.fresh_until >= self.now, counter.rates, np.nan)
@@ -80,13 +80,13 @@ class FabricView:
         return highest
 
     def current(self, counter: Counter) -> Array:
-        """Where the counter is being read, and can still move."""
+        """Return the ports on which the counter is fresh and not saturated."""
         moving = (counter.fresh_until >= self.now) & ~counter.saturated
         by_row: Array = moving[counter.slot_map(self.size)]
         return by_row
 
     def increase(self, counter: Counter, seconds: float) -> Array:
-        """Over at least the last `seconds`, in whole buckets. Gaps and training are left out."""
+        """Sum the last `seconds`, rounded up to whole buckets, leaving out gaps and training."""
         window = counter.minutes
         if window and counter.hours and seconds > window.width * (window.count - 1):
             window = counter.hours
@@ -95,7 +95,7 @@ class FabricView:
         return np.where(self.current(counter), amount, np.nan)
 
     def mean_rate(self, seconds: float, *names: str) -> Array:
-        """The highest of these signals' mean rates."""
+        """Return the highest of these signals' mean rates."""
         highest = np.full(self.size, np.nan)
         for counter in self.counters(*names):
             assert counter.minutes
@@ -105,7 +105,7 @@ class FabricView:
         return highest
 
     def seconds_above(self, rates: Array, seconds: float, *names: str) -> Array:
-        """For how much of the last `seconds` one of these signals was at or above `rates`."""
+        """Return how long, in the last `seconds`, one of the signals was at or above `rates`."""
         longest = np.zeros(self.size)
         for counter in self.counters(*names):
             assert counter.minutes
@@ -114,7 +114,7 @@ class FabricView:
         return longest
 
     def lanes(self, name: str, field: str = "value") -> Array:
-        """A gauge's `value`, `previous` or `usual`, with a row for each lane that any port has."""
+        """Return a gauge's `value`, `previous` or `usual`, with a row for each lane."""
         rows = [
             np.where(gauge.fresh_until >= self.now, getattr(gauge, field), np.nan)[
                 gauge.slot_map(self.size)
@@ -128,7 +128,7 @@ class FabricView:
         return values
 
     def knows(self, port: Port, signal: str | None) -> bool:
-        """Whether there is fresh data on the signal, or with none on the port's state."""
+        """Return whether the signal has fresh data. `None` asks about the port's state."""
         if signal is None:
             return bool(self.fresh[port.row])
         for counter in self.counters(signal):
@@ -139,7 +139,7 @@ class FabricView:
 
 
 def median_known(values: Array, axis: int) -> Array:
-    """The upper median, leaving out NaN. `np.nanmedian` is slow, and warns where all are NaN."""
+    """Return the upper median without NaN. `np.nanmedian` is slow, and warns if all are NaN."""
     if not values.shape[axis]:
         return np.full(np.delete(values.shape, axis), np.nan)
     middle = np.expand_dims((~np.isnan(values)).sum(axis) // 2, axis)

@@ -124,7 +124,7 @@ def _mtu(value: Any) -> str | None:
 
 
 def _fec(value: Any) -> str | None:
-    """`FEC_RS544_2X_INTERLEAVE` is `rs544`."""
+    """Translate a FEC mode, such as `FEC_RS544_2X_INTERLEAVE` to `rs544`."""
     return _FEC.get(_word(value).removeprefix("fec_").partition("_")[0])
 
 
@@ -168,7 +168,7 @@ def _pause(value: Any) -> str | None:
 
 
 def _form(value: Any) -> str | None:
-    """`openconfig-transport-types:QSFP56_DD` is `QSFP56-DD`."""
+    """Translate a form factor, such as `openconfig-transport-types:QSFP56_DD` to `QSFP56-DD`."""
     form = _label(value)
     return form and form.rpartition(":")[2].replace("_PLUS", "+").replace("_", "-")
 

@@ -124,7 +124,7 @@ def notification_routes(
 
     @router.post("/api/v1/notifications/test", summary="Send a test message")
     async def test_notifications(caller: Operator, test: Test | None = None) -> TestResults:
-        """It goes out at once, also in shadow mode, and is not retried."""
+        """Send a test message at once, even in shadow mode. It is not retried."""
         asked, pipeline = ReceiverTest(sender=caller.name, **dict(test or Test())), manager.pipeline
         errors = await send_tests(asked, pipeline.receivers.values(), pipeline.site, core.clock)
         if core.active:

@@ -35,7 +35,7 @@ class OfflineReports:
             return transact(self._database, work)
 
     def _with_end(self, request: ReportRequest, summary: bool = False) -> ReportRequest:
-        """With no window given, end at the newest data: the database may be an old recording."""
+        """End a request that has no window at the newest data, since the database may be old."""
         if request.start is not None or request.end is not None:
             return request
         requests = sections(request, summary)

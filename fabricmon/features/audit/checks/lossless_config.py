@@ -73,7 +73,7 @@ class LosslessConfig(FabricCheck):
     """The share of a busy port's bytes that may go on priorities without PFC."""
 
     def declared(self) -> dict[str, str]:
-        """What is stated, in the form of `Port.info`."""
+        """Return the settings that the criteria state, in the form of `Port.info`."""
         texts: dict[str, object] = {"trust": self.trust, "mtu": self.mtu, "fec": self.fec}
         for key in ("pfc_priorities", "ecn_priorities"):
             if (listed := getattr(self, key)) is not None:

@@ -39,7 +39,7 @@ def alert_routes(finder: AlertFinder) -> APIRouter:
         limit: Annotated[int, Query(ge=1, le=MAX_ALERTS)] = 200,
         cursor: Cursor = None,
     ) -> Response:
-        """A window selects the alerts that were firing at some time within it.
+        """List alerts. A window selects those that were firing at some time within it.
 
         `device` matches either end of the link, by its short or full name.
         """

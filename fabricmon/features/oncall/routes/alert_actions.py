@@ -62,7 +62,7 @@ def alert_action_routes(manager: OnCallManager) -> APIRouter:
     async def acknowledge(
         caller: Operator, id: str, body: Acknowledgement | None = None
     ) -> Remarks:
-        """The first acknowledgement stands. A later one only adds its comment."""
+        """Acknowledge an alert. If it is acknowledged already, only the comment is added."""
         now = core.clock()
 
         def work(connection: sa.Connection) -> Remarks:
@@ -85,7 +85,7 @@ def alert_action_routes(manager: OnCallManager) -> APIRouter:
 
     @router.post("/api/v1/alerts/{id}/close", summary="Close an alert by hand, with a reason")
     async def close(caller: Operator, id: str, body: NewClosure) -> Closed:
-        """If fresh data still shows the fault, a new alert opens."""
+        """Close an alert. If fresh data still shows the fault, a new alert opens."""
         now = core.clock()
         await manager.write(
             lambda c: alert_actions.request_closure(c, id, body.reason, caller.name, now)

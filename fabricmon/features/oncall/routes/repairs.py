@@ -200,7 +200,7 @@ def repair_routes(manager: OnCallManager) -> APIRouter:
 
     @router.post("/api/v1/known-links", summary="Mute links until they worsen", status_code=201)
     async def mark_known_links(caller: Operator, new: NewKnownLinks) -> KnownLinks:
-        """All of them are marked, or none."""
+        """Record a known issue for each link. If one is refused, none is recorded."""
         now, links = core.clock(), [find_link(core, named) for named in new.links]
         flaps = core.engine.settings.rules.link_flap
         issues = await manager.write(

@@ -176,7 +176,7 @@ def silence_routes(manager: OnCallManager) -> APIRouter:
 
     @router.delete("/api/v1/silences/{id}", summary="End a silence or a window now")
     async def end_silence(caller: Operator, id: str) -> Silence:
-        """Its record stays."""
+        """End a silence or a maintenance window, and keep its record."""
         now = core.clock()
         ended = await manager.write(lambda c: silences.end(c, id, caller.name, now))
         return await core.query(lambda c: _shown(c, [ended], now)[0])

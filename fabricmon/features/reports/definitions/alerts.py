@@ -125,7 +125,7 @@ class Alerts(GroupedReport):
 
     @classmethod
     def newest_data(cls, connection: sa.Connection, request: ReportRequest) -> float:
-        """An alert may open after the last reading, to say that the readings have stopped."""
+        """Return the time of the newest data, which may be an alert after the last reading."""
         newest = sa.select(sa.func.max(alerts.c.opened_at))
         if "fabric" in request.filters:
             newest = newest.where(alerts.c.fabric.in_(fabric_names(connection, request)))

@@ -96,7 +96,7 @@ class Flaps(GroupedReport):
 
     @staticmethod
     def rank(row: Row) -> float | None:
-        """A flap weighs as much as a minute down. What was planned only breaks ties."""
+        """Rank by downtime, with a minute for each flap. Planned outages only break ties."""
         unplanned: float = row["flaps"] * 60 + row["down_seconds"] + row["degraded_seconds"] / 2
         planned: float = row["planned_flaps"] + row["excused_flaps"] + row["planned_down_seconds"]
         planned += row["shut_seconds"] + row["backdated_seconds"]
