@@ -15,7 +15,7 @@ from fabricmon.util.plugins import collector_class, installed_collectors
 
 Schema = dict[str, Any]
 
-LEAST_SHARED_KEYS = 4
+MIN_SHARED_KEYS = 4
 _IN_INTRODUCTION = re.compile(r"collectors\.\w+\.(interval|fabric)|rules\.\w+\.enabled")
 _TYPE_WORDS = {"array": "list", "object": "keys", "boolean": "boolean", "path": "path"}
 _TYPE_WORDS |= {"integer": "integer", "number": "number", "regex": "regex"}
@@ -135,7 +135,7 @@ def _table(cells: dict[str, str]) -> Iterator[str]:
     yield from ("| Key | Type, default | Meaning |", "|---|---|---|")
     for path, (section, earlier) in places.items():
         names = shared[section, earlier]
-        if section == earlier or len(names) < LEAST_SHARED_KEYS:
+        if section == earlier or len(names) < MIN_SHARED_KEYS:
             yield f"| `{path}` | {cells[path]} |"
         elif path == f"{section}.{names[0]}":
             listed = ", ".join(f"`{name}`" for name in names)

@@ -14,7 +14,7 @@ from fabricmon.model.settings import Settings
 from fabricmon.util.selector import DeviceSelector, PortSelector
 
 
-class HostPorts:
+class HostPortSelector:
     """Selects host ports by `PORT` or `HOST:PORT`. An adapter's name stands for its ports."""
 
     def __init__(self, pattern: str) -> None:
@@ -28,7 +28,7 @@ class HostPorts:
 
 def _check_host_ports(patterns: Iterable[str]) -> Iterable[str]:
     for pattern in patterns:
-        HostPorts(pattern)
+        HostPortSelector(pattern)
     return patterns
 
 
@@ -48,12 +48,12 @@ class RailSettings(Settings):
         return any(ports.matches(port) for ports in self._excluded)
 
     @cached_property
-    def _rails(self) -> list[tuple[HostPorts, str]]:
-        return [(HostPorts(pattern), rail) for pattern, rail in self.ports.items()]
+    def _rails(self) -> list[tuple[HostPortSelector, str]]:
+        return [(HostPortSelector(pattern), rail) for pattern, rail in self.ports.items()]
 
     @cached_property
-    def _excluded(self) -> list[HostPorts]:
-        return [HostPorts(pattern) for pattern in self.exclude]
+    def _excluded(self) -> list[HostPortSelector]:
+        return [HostPortSelector(pattern) for pattern in self.exclude]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from fabricmon.fabric.state import Fabric
 
 
 @dataclass(frozen=True)
-class Line:
+class ChartLine:
     """One column of one port, as points for a chart."""
 
     column: Column
@@ -23,20 +23,20 @@ class Line:
         return f"{self.column.name} {index} {self.column.index}" if index else self.column.name
 
 
-def series(fabric: Fabric, port: Port, signal: str, since: float) -> list[Line]:
+def series(fabric: Fabric, port: Port, signal: str, since: float) -> list[ChartLine]:
     """Return a signal's last minutes on one port, as one line for each index that the port has."""
     lines = []
     for column, counter in fabric.counters.items():
         if column.name == signal and counter.minutes and counter.slot(port.row):
             points = _rates(fabric, counter, port, since)
-            lines.append(Line(column, f"{column.signal.unit}/s", points))
+            lines.append(ChartLine(column, f"{column.signal.unit}/s", points))
     for column, gauge in fabric.gauges.items():
         if column.name == signal and gauge.minutes and gauge.slot(port.row):
             buckets = zip(*gauge.minutes.buckets(port.row, since), strict=True)
             points = [
                 (float(start), _short(sum_ / count)) for start, sum_, count in buckets if count
             ]
-            lines.append(Line(column, column.signal.unit, points))
+            lines.append(ChartLine(column, column.signal.unit, points))
     return sorted((line for line in lines if line.points), key=lambda line: line.column)
 
 

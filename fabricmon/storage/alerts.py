@@ -118,7 +118,7 @@ def decode_alert(body: str) -> Alert:
     return msgspec.json.decode(body, type=Alert)
 
 
-def load_cases(connection: sa.Connection, fabric: str) -> list[tuple[Alert, Tracking]]:
+def load_alerts(connection: sa.Connection, fabric: str) -> list[tuple[Alert, Tracking]]:
     """Load every firing alert and the latest resolved ones, oldest first."""
     own = sa.select(alerts.c.body, alerts.c.tracking).where(alerts.c.fabric == fabric)
     own = own.order_by(alerts.c.opened_at.desc())

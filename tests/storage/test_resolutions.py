@@ -23,11 +23,11 @@ async def test_each_ending_of_the_release_gets_its_resolution(tmp_path):
     expected = {}
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database, database:
         rows = database.execute("SELECT id, body FROM alerts").fetchall()
-        for (key, body), (resolution, (text, heir)) in zip(rows, ENDINGS.items(), strict=True):
+        for (key, body), (resolution, (text, survivor)) in zip(rows, ENDINGS.items(), strict=True):
             alert = json.loads(body)
             end = alert["updated_at"]
             alert["timeline"].append({"time": end, "event": "resolved", "text": text})
-            alert |= {"state": "resolved", "resolved_at": end, "superseded_by": heir}
+            alert |= {"state": "resolved", "resolved_at": end, "superseded_by": survivor}
             change = "UPDATE alerts SET state = 'resolved', resolved_at = ?, body = ? WHERE id = ?"
             database.execute(change, (end, json.dumps(alert), key))
             expected[key] = resolution

@@ -71,7 +71,7 @@ def test_a_write_that_can_never_succeed_costs_only_itself(database, poison):  # 
     assert stored(database) == ["before", "after", "next"]
 
 
-def test_a_ledger_that_fails_to_drain_keeps_no_other_out(database):  # noqa: F811
+def test_a_buffer_that_fails_to_drain_keeps_no_other_out(database):  # noqa: F811
     store = Store(database)
     broken, sound = Notes(store), Notes(store)
     broken.drain = lambda: 1 / 0

@@ -5,7 +5,7 @@ from pathlib import Path
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.plans.csv_file import read_rows
 from fabricmon.fabric.plans.plan import MAX_BYTES, MAX_NAME_LENGTH, Location, Problems, is_usable
-from fabricmon.fabric.plans.spelling import PortFinder, plain_key
+from fabricmon.fabric.plans.spelling import LooseFinder, plain_key
 from fabricmon.fabric.state import Fabric
 from fabricmon.model.errors import InputError
 from fabricmon.util.files import read_text
@@ -51,7 +51,7 @@ def _columns(cells: list[str]) -> list[str | None]:
     return columns if "device" in columns and set(FACTS) & set(columns) else []
 
 
-def apply_locations(fabric: Fabric, finder: PortFinder, locations: list[Location]) -> list[Place]:
+def apply_locations(fabric: Fabric, finder: LooseFinder, locations: list[Location]) -> list[Place]:
     """Give ports their locations, and return the places that the fabric does not know.
 
     A port's own row wins over its device's, and a later row over an earlier one.

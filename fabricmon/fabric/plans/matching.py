@@ -8,14 +8,14 @@ import numpy as np
 from fabricmon.fabric import words
 from fabricmon.fabric.intent import Cabling, Located, Miswired, PlannedLink
 from fabricmon.fabric.names import Place
-from fabricmon.fabric.plans.spelling import PortFinder, PortMatch
+from fabricmon.fabric.plans.spelling import LooseFinder, PortMatch
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.util.selector import DeviceSelector
 
 
 def match_plan(
-    fabric: Fabric, finder: PortFinder, links: list[PlannedLink], ignore: Sequence[str] = ()
+    fabric: Fabric, finder: LooseFinder, links: list[PlannedLink], ignore: Sequence[str] = ()
 ) -> Cabling:
     ignored = cache(DeviceSelector(ignore).matches)
     matcher = _Matcher(fabric, finder)
@@ -64,7 +64,7 @@ def _never_up(fabric: Fabric, port: Port) -> bool:
 
 
 class _Matcher:
-    def __init__(self, fabric: Fabric, finder: PortFinder) -> None:
+    def __init__(self, fabric: Fabric, finder: LooseFinder) -> None:
         self._fabric = fabric
         self.cabling = Cabling()
         self.claimed: dict[Port, PlannedLink] = {}

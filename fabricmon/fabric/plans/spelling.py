@@ -46,7 +46,7 @@ def plain_key(place: Place) -> tuple[str, object]:
     return device_key(place.device), spelling or port_key(place.port or "")
 
 
-class PortFinder:
+class LooseFinder:
     """Finds ports by loosely spelt names. It does not see ports that are added after its use."""
 
     def __init__(self, directory: Directory) -> None:

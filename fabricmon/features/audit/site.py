@@ -10,7 +10,7 @@ from fabricmon.fabric.plans.loader import read_plan
 from fabricmon.fabric.plans.locations import apply_locations, read_locations
 from fabricmon.fabric.plans.matching import mark_planned, match_plan
 from fabricmon.fabric.plans.plan import Location, Plan
-from fabricmon.fabric.plans.spelling import PortFinder
+from fabricmon.fabric.plans.spelling import LooseFinder
 from fabricmon.fabric.state import Fabric
 from fabricmon.features.audit.settings import AuditSettings, TopologySettings
 
@@ -29,7 +29,7 @@ class SiteIntent:
 
     def apply(self, fabric: Fabric) -> None:
         """Set the fabric's intent. Call it again whenever its ports or cabling change."""
-        finder, plan = PortFinder(fabric.ports), self.plan_for(fabric)
+        finder, plan = LooseFinder(fabric.ports), self.plan_for(fabric)
         ignore = self.criteria.cabling_plan.ignore
         cabling = match_plan(fabric, finder, plan.links, ignore) if plan else None
         fabric.intent = Intent(cabling, self.criteria.lossless_config.declared())

@@ -16,7 +16,7 @@ from fabricmon.fabric.ports import Port
 from fabricmon.model.duration import format_duration
 from fabricmon.util.text import counted
 
-LEAST_COVERAGE = 0.9
+MIN_COVERAGE = 0.9
 _FAULTS = {"link_downs": "drop", "link_recoveries": "retraining", **ERRORS}
 _STATE_WORDS = {"admin_down": "shut", "unused": "down"}
 _TRAFFIC = ("rx_bytes", "tx_bytes")
@@ -112,7 +112,7 @@ class LinkTest:
         doubts = []
         for end in [end for end in self.port.ends if end.observed] or [self.port]:
             spans = [self._seconds[end, name] for name in ERRORS if (end, name) in self._seconds]
-            if min(spans, default=0) < LEAST_COVERAGE * self._duration:
+            if min(spans, default=0) < MIN_COVERAGE * self._duration:
                 doubts.append(
                     f"{end}: errors could be counted for only {min(spans, default=0):.0f} of "
                     f"{self._duration:.0f} s; its counters are missing, unread or saturated"

@@ -17,7 +17,7 @@ Columns = dict[str, Callable[[Row], str]]
 """The columns of a table for people: each heading, with the function that writes its cell."""
 
 
-class Labels(BaseModel):
+class RowLabels(BaseModel):
     """What a row is about. Which of these fields it has depends on `group`."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)

@@ -16,8 +16,8 @@ from fabricmon.features.reports.definition import (
     STALE_CURSOR,
     Columns,
     HistoryReport,
-    Labels,
     Position,
+    RowLabels,
     cell,
     own_fields,
 )
@@ -46,7 +46,7 @@ COVERAGE_COLUMNS: Columns = {
 }
 
 
-class GroupRow(Labels):
+class GroupRow(RowLabels):
     """What every row says about how well its ports were watched."""
 
     from_: str | None = Field(None, alias="from")

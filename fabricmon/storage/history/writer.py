@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from fabricmon.detect.engine import Engine
 from fabricmon.fabric.state import Fabric
-from fabricmon.storage.alerts import AlertBuffer, load_cases
+from fabricmon.storage.alerts import AlertBuffer, load_alerts
 from fabricmon.storage.errors import failing_as
 from fabricmon.storage.history.recorder import Recorder
 from fabricmon.storage.packing import unpack
@@ -43,7 +43,7 @@ class HistoryWriter:
         for key in sorted({*stored, *alerted}):
             if not only or key in wanted:
                 name = self._restore_fabric(connection, key) if key in stored else key
-                self.engine.watch(name).correlator.restore(load_cases(connection, key))
+                self.engine.watch(name).correlator.restore(load_alerts(connection, key))
 
     def _restore_fabric(self, connection: sa.Connection, key: str) -> str:
         own = sa.select(fabrics.c.watching, fabrics.c.data).filter_by(fabric=key)

@@ -164,9 +164,9 @@ async def test_whatever_happens_the_receivers_end_with_what_fires(hub, hook, pag
             hub.change(key := dice.choice(firing), current_severity=severity, kind=kind)
             paged |= {key} if severity == "critical" else set()
         elif step < 0.8:
-            heir = firing[0] if step < 0.7 else None
-            hub.resolve(key := firing.pop(dice.randrange(1, len(firing))), superseded_by=heir)
-            paged |= {heir} if heir and key in paged else set()
+            survivor = firing[0] if step < 0.7 else None
+            hub.resolve(key := firing.pop(dice.randrange(1, len(firing))), superseded_by=survivor)
+            paged |= {survivor} if survivor and key in paged else set()
         elif step < 0.95:
             hook.outage = pagerduty.outage = dice.choice([None, 500, 503])
         else:

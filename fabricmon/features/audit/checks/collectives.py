@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from fabricmon.fabric import words
 from fabricmon.fabric.names import Place
-from fabricmon.fabric.plans.spelling import PortFinder
+from fabricmon.fabric.plans.spelling import LooseFinder
 from fabricmon.features.audit.benchmark_logs import BenchmarkRun
 from fabricmon.features.audit.checks.base import (
     AuditCheck,
@@ -125,7 +125,7 @@ def _judge(runs: list[BenchmarkRun], subjects: list[Subject], limits: Collective
         return too_little(
             "No benchmark log was given", "Add nccl-tests, rccl-tests or perftest logs"
         )
-    outcome, finders = Outcome(), [(each, PortFinder(each.fabric.ports)) for each in subjects]
+    outcome, finders = Outcome(), [(each, LooseFinder(each.fabric.ports)) for each in subjects]
     by_key: dict[tuple[str, str], ResultSet] = {}
     rows: list[list[Cell]] = []
     for run in runs:
@@ -157,7 +157,7 @@ def _judge(runs: list[BenchmarkRun], subjects: list[Subject], limits: Collective
 
 
 def _series(
-    run: BenchmarkRun, finders: list[tuple[Subject, PortFinder]], limits: Collectives
+    run: BenchmarkRun, finders: list[tuple[Subject, LooseFinder]], limits: Collectives
 ) -> ResultSet:
     hosts = run.hosts
     if run.is_perftest:  # it does not print its host, but its file is often named for it
@@ -174,7 +174,7 @@ def _series(
 
 
 def _nics(
-    hosts: list[str], finders: list[tuple[Subject, PortFinder]]
+    hosts: list[str], finders: list[tuple[Subject, LooseFinder]]
 ) -> tuple[float | None, int | None]:
     """Return the usual speed and number of compute NICs in the fabric of these hosts."""
     knowing = [each for each, finder in finders if any(map(finder.device, hosts[:8]))]

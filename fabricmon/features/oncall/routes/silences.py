@@ -53,7 +53,7 @@ class Problem(BaseModel):
     text: str
 
 
-class Closing(BaseModel):
+class PostCheckResult(BaseModel):
     fabric: str
     closed_at: ShownTime | None = Field(None, description="Null while the window is open there")
     links: int | None = Field(None, description="Those that were in use before the window")
@@ -76,7 +76,7 @@ class Silence(BaseModel):
     created_at: ShownTime
     created_by: str
     ended_by: str | None = Field(description="Who ended it early")
-    closings: list[Closing] = Field(description="Of a maintenance window, for each fabric")
+    closings: list[PostCheckResult] = Field(description="Of a maintenance window, for each fabric")
 
 
 class MadeSilence(Silence):
@@ -94,10 +94,10 @@ class SilencePage(BaseModel):
 def _shown(
     connection: sa.Connection, found: list[silences.Silence], now: float, in_full: bool = True
 ) -> list[Silence]:
-    closings: dict[str, list[Closing]] = {each.id: [] for each in found}
+    closings: dict[str, list[PostCheckResult]] = {each.id: [] for each in found}
     for (key, fabric), check in sorted(maintenance.post_checks(connection, closings).items()):
         shown = msgspec.to_builtins(check or {}) | ({} if in_full else {"problems": []})
-        closings[key].append(Closing(fabric=fabric, **shown))
+        closings[key].append(PostCheckResult(fabric=fabric, **shown))
     return [
         Silence.model_validate(
             asdict(each) | {"state": each.state(now), "closings": closings[each.id]}

@@ -11,8 +11,8 @@ from fabricmon.features.reports.definition import (
     STALE_CURSOR,
     Columns,
     HistoryReport,
-    Labels,
     Position,
+    RowLabels,
     cell,
     own_fields,
 )
@@ -26,7 +26,7 @@ from fabricmon.util.times import rfc3339
 EVENT_KINDS = (*get_args(EventKind), "reset")
 
 
-class EventRow(Labels):
+class EventRow(RowLabels):
     time: str
     kind: str
     detail: dict[str, Any]
@@ -50,7 +50,7 @@ class Events(HistoryReport):
 
     @classmethod
     def csv_columns(cls, request: ReportRequest) -> list[str]:
-        return ["fabric", *LABELS["port"], *own_fields(EventRow, Labels)]
+        return ["fabric", *LABELS["port"], *own_fields(EventRow, RowLabels)]
 
     def read(
         self, connection: sa.Connection, first: Position, limit: int
