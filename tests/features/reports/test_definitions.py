@@ -17,7 +17,7 @@ class SizeRow(GroupRow):
     ports: int
 
 
-class Sizes(GroupedReport):
+class GroupSizes(GroupedReport):
     title = "Sizes"
     row_model = SizeRow
     columns: ClassVar = {"Ports in it": cell("ports")}
@@ -33,15 +33,16 @@ class Sizes(GroupedReport):
 
 @pytest.fixture
 def listed(monkeypatch):
-    monkeypatch.setitem(sys.modules, f"{definitions.__name__}.sizes", SimpleNamespace(Sizes=Sizes))
-    monkeypatch.setitem(definitions.REPORTS, "sizes", "Ports in each group")
+    module = SimpleNamespace(GroupSizes=GroupSizes)
+    monkeypatch.setitem(sys.modules, f"{definitions.__name__}.group_sizes", module)
+    monkeypatch.setitem(definitions.REPORTS, "group_sizes", "Ports in each group")
 
 
 async def test_its_route_csv_and_page_section_follow_from_its_class(listed, tmp_path):
     async with Rig(tmp_path) as rig:
         await Bench().run(rig, 30)
-        assert [row["ports"] for row in await rows(rig, "sizes", group="device")] == [2, 2]
-        csv = (await rig.http.get("/api/v1/reports/sizes?format=csv&group=fabric")).text
+        assert [row["ports"] for row in await rows(rig, "group_sizes", group="device")] == [2, 2]
+        csv = (await rig.http.get("/api/v1/reports/group_sizes?format=csv&group=fabric")).text
         assert [line.rpartition(",")[2] for line in csv.split()] == ["ports", "4"]
         page = (await rig.http.get("/api/v1/reports/summary")).text
         assert all(text in page for text in ("<h2>Sizes</h2>", "Ports in it", "Ports, by the"))

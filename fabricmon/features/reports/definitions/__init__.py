@@ -1,11 +1,11 @@
 """The reports. To add one, write its module here and list it below.
 
-The module defines a `HistoryReport` named after it, such as `Errors` in `errors`. Its route, its
-command, its CSV and its section of the page all follow from that class.
+The module defines a `HistoryReport` named after it, as `PartSwaps` in `part_swaps`. Its route,
+command, CSV and section of the page all follow from that class.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
     from fabricmon.features.reports.definition import HistoryReport
@@ -22,5 +22,5 @@ REPORTS = {
 
 def definition_of(name: str) -> "type[HistoryReport]":
     """Import a report when it is first used, so that listing the commands stays quick."""
-    found: type[HistoryReport] = getattr(import_module(f"{__name__}.{name}"), name.capitalize())
-    return found
+    module = import_module(f"{__name__}.{name}")
+    return cast("type[HistoryReport]", getattr(module, name.title().replace("_", "")))
