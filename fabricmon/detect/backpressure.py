@@ -20,15 +20,16 @@ FRAMES = (
     ("pfc_rx_frames", "pfc_rx_all_frames", "pause_rx_frames"),
     ("pfc_tx_frames", "pfc_tx_all_frames", "pause_tx_frames"),
 )
+ALL_FRAMES = (*FRAMES[OUT], *FRAMES[IN])
 EVENTS = ("pfc_watchdog_events", "pfc_storm_events")
-SIGNALS = (*TIME[OUT], *TIME[IN], *FRAMES[OUT], *FRAMES[IN], *EVENTS, WAIT)
+SIGNALS = (*TIME[OUT], *TIME[IN], *ALL_FRAMES, *EVENTS, WAIT)
 
 LONGEST_PAUSE_BITS = 65535 * 512
-ALWAYS = 0.9  # frames enough to pause a link for this share of the time
+MOSTLY_PAUSED = 0.9  # the share of time that pause frames must be able to cover
 STALLED = 0.05  # of the line rate
-STILL = 0.001
-STUCK = 0.98
-BUSY_PAUSING = 0.25  # the share assumed where there are frames enough, yet traffic moves
+STILL = 0.001  # of the line rate
+STUCK = 0.98  # of the time
+BUSY_PAUSING = 0.25  # the share assumed where there are that many frames, yet traffic moves
 
 
 def both_ends(view: View, values: Array) -> Array:
@@ -47,11 +48,11 @@ def acute(view: View, threshold: float, samples: int) -> Pressure:
 
     busiest = both_ends(view, load.max(1))
     least, most = (both_ends(view, f(time[:, :samples], axis=1)) for f in (np.min, np.fmax.reduce))
-    framed = both_ends(view, frames[:, :samples].min(1)) >= ALWAYS
+    framed = both_ends(view, frames[:, :samples].min(1)) >= MOSTLY_PAUSED
     lately_framed = both_ends(view, np.fmax.reduce(frames[:, :samples], axis=1))
     stalled = both_ends(view, np.fmin.reduce(load, axis=1)) < STALLED
     guessed = np.where(
-        lately_framed >= ALWAYS, np.where(stalled, 1, BUSY_PAUSING), 0 * lately_framed
+        lately_framed >= MOSTLY_PAUSED, np.where(stalled, 1, BUSY_PAUSING), 0 * lately_framed
     )
 
     untimed = np.isnan(most)
@@ -79,9 +80,9 @@ def chronic(view: View, threshold: float, lasting: float, window: float) -> Pres
     if (untimed := np.isnan(share) & view.up).any():
         bound = both_ends(view, np.array([view.mean_rate(window, *n) for n in FRAMES]) / frames)
         share = np.where(untimed, BUSY_PAUSING * np.minimum(bound, 1) ** 2, share)
-        framed = np.array([view.seconds_above(ALWAYS * frames, window, *n) for n in FRAMES])
+        framed = np.array([view.seconds_above(MOSTLY_PAUSED * frames, window, *n) for n in FRAMES])
         above = np.where(untimed, framed, above)
-    lately = view.once(acute, ALWAYS, 3).share
+    lately = view.once(acute, MOSTLY_PAUSED, 3).share
     return Pressure(
         share=np.where(lately < threshold / 4, np.minimum(share, lately), share),
         strong=(both_ends(view, above) >= lasting) & (lately >= threshold / 2) & view.up,
@@ -112,12 +113,13 @@ def evidence(view: View, hold: Hold, threshold: float) -> Evidence:
     for port, signal in known:
         if signal in EVENTS and (view.recent(signal)[:, port.row] > 0).any():
             return measure(port, signal, 1, 1, "events", "its pause watchdog has tripped")
-    known.sort(key=lambda pair: pair[1] in (*FRAMES[OUT], *FRAMES[IN], *EVENTS))
+    known.sort(key=lambda pair: pair[1] in (*ALL_FRAMES, *EVENTS))
     port, signal = known[0] if known else inputs(hold)[0]
     verb = "was held back" if port is hold.waiter else "held its peer back"
     text = f"{verb} {hold.share:.0%} of the time; limit {threshold:.0%}"
-    if signal in (*FRAMES[OUT], *FRAMES[IN]):
+    if signal in ALL_FRAMES:
         text = (
-            f"{verb} by frames enough to pause it throughout, at {hold.load:.1%} of the line rate"
+            f"{verb} by enough pause frames to stop the link all the time; "
+            f"traffic is at {hold.load:.1%} of the line rate"
         )
     return measure(port, signal or WAIT, hold.share, threshold, "ratio", text)

@@ -1,4 +1,4 @@
-"""Find back-pressure that lasts for minutes, and its shape in the grid of hosts and rails."""
+"""Find back-pressure that lasts for minutes, and the NIC, host or leaf that causes it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -20,6 +20,7 @@ from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
 from fabricmon.fabric.view import median_known
 from fabricmon.model.settings import Seconds, Share
+from fabricmon.util.group_by import group_by
 
 # These explain losses and uneven traffic, but not back-pressure that is traced to its source.
 _EXPLAIN_TRAFFIC = ("link_flap", "rail_asymmetry", "congestion")
@@ -29,7 +30,7 @@ INHIBITED_BY = (
     *_EXPLAIN_TRAFFIC,
 )
 WINDOW_FACTOR = 1.25  # a pause between two steps of a job does not restart the clock
-WIDESPREAD = 4  # so many switches alike point at the load or the tuning, not at any of them
+WIDESPREAD = 4  # with this many congested switches, the load or the tuning is at fault
 
 Lasting = Annotated[Seconds, Field(ge=1, le=600)]
 
@@ -49,11 +50,11 @@ class ChronicSettings(RuleSettings):
 class Bottleneck:
     """Lasting back-pressure with one source, or with many that are alike.
 
-    A `cell` (one NIC), `row` (one host) or `column` (one leaf) is worse than comparable ones.
+    A `nic`, `host` or `leaf` is worse than comparable ones.
     A `link` has nothing to be compared with, and in `widespread` congestion nothing stands out.
     """
 
-    shape: Literal["cell", "row", "column", "link", "widespread"]
+    shape: Literal["nic", "host", "leaf", "link", "widespread"]
     culprit: Port | Device
     roots: list[Root]
     opens: bool = True
@@ -64,10 +65,7 @@ class Bottleneck:
         self, view: View, limits: ChronicSettings, kind: str, summary: str, action: str
     ) -> Finding:
         holds = [root.hold for root in self.roots]
-        ports = [
-            hold.waiter if root.type == "full" else hold.port
-            for root, hold in zip(self.roots, holds, strict=True)
-        ]
+        ports = [root.source if root.type == "full" else root.hold.port for root in self.roots]
         own = {end for port in self.suspects or ports if port for end in port.ends}
         victims = [port for root in self.roots for port in root.victims if port not in own]
         at_host = all(root.type == "host" for root in self.roots)
@@ -96,10 +94,9 @@ class Bottleneck:
 
     def _causes(self) -> list[Port | Device]:
         """Return where the back-pressure starts. Behind unwatched switches, ports only wait."""
-        seen = [root for root in self.roots if root.type != "blind"]
-        ends = (r.hold.waiter if r.type == "full" else r.hold.holder for r in seen)
+        ends = (root.source for root in self.roots if root.type != "blind")
         ports = self.suspects or at_fault(filter(None, ends), self.shape == "widespread")
-        whole = isinstance(self.culprit, Device) and (ports or self.shape == "column")
+        whole = isinstance(self.culprit, Device) and (ports or self.shape == "leaf")
         return [self.culprit, *ports] if whole else [*ports]
 
 
@@ -194,7 +191,7 @@ def _at_hosts(
     view: View, pressure: Pressure, roots: list[Root], limits: ChronicSettings
 ) -> list[Bottleneck]:
     found, common = [], []
-    rows: dict[Device, list[Root]] = defaultdict(list)
+    by_host: dict[Device, list[Root]] = defaultdict(list)
     of_host, of_rail = _typical(view, pressure.share[IN])
     for root in roots:
         nic = root.hold.holder
@@ -207,10 +204,10 @@ def _at_hosts(
         if len(view.rails.hosts) > 1 and of_rail[cell[1]] > usual:
             common.append(root)
         elif of_host[cell[0]] > usual:
-            rows[nic.device].append(root)
+            by_host[nic.device].append(root)
         else:
-            found.append(Bottleneck("cell", root.hold.port, [root]))
-    found += [Bottleneck("row", host, its) for host, its in rows.items()]
+            found.append(Bottleneck("nic", root.hold.port, [root]))
+    found += [Bottleneck("host", host, group) for host, group in by_host.items()]
     if sum(bottleneck.shape == "link" for bottleneck in found) >= WIDESPREAD:
         common += [bottleneck.roots[0] for bottleneck in found if bottleneck.shape == "link"]
         found = [bottleneck for bottleneck in found if bottleneck.shape != "link"]
@@ -223,26 +220,22 @@ def _widespread(roots: list[Root]) -> Bottleneck:
 
 
 def _in_switches(view: View, roots: list[Root]) -> list[Bottleneck]:
-    by_switch: dict[Device, list[Root]] = defaultdict(list)
-    for root in roots:
-        port = root.hold.waiter if root.type == "full" else root.hold.holder
-        assert port
-        by_switch[port.device].append(root)
+    by_switch = group_by(roots, lambda root: (root.source or root.hold.port).device)
     if len(by_switch) >= WIDESPREAD:
         return [_widespread(roots)]
     found = []
-    for switch, its in by_switch.items():
-        full = [root.hold.waiter for root in its if root.type == "full" and root.hold.waiter]
+    for switch, group in by_switch.items():
+        full = [root.hold.waiter for root in group if root.type == "full" and root.hold.waiter]
         nics = [p.peer for p in switch.ports if p.peer in view.rails.cells and view.up[p.row]]
-        waiting = {port for root in its for port in root.victims}
-        held = sum(nic in waiting for nic in nics) + sum(r.hold.waiter in nics for r in its)
+        waiting = {port for root in group for port in root.victims}
+        held = sum(nic in waiting for nic in nics) + sum(r.hold.waiter in nics for r in group)
         uplinks = sum(_is_trunk(port) and view.up[port.row] for port in switch.ports)
         one_way_out = full and (not _is_trunk(full[0]) or 2 * len(full) <= uplinks)
         if view.rails.optimised and not one_way_out and held >= max(2, len(nics) / 2):
-            found.append(Bottleneck("column", switch, its))
+            found.append(Bottleneck("leaf", switch, group))
         else:
-            culprit = full[0] if full else its[0].hold.port if len(its) == 1 else switch
-            found.append(Bottleneck("link", culprit, its))
+            culprit = full[0] if full else group[0].hold.port if len(group) == 1 else switch
+            found.append(Bottleneck("link", culprit, group))
     return found
 
 
@@ -250,11 +243,11 @@ def _inferred(view: View, trace: Trace, roots: list[Root]) -> list[Bottleneck]:
     root_of = {root.hold: root for root in roots}
     found = []
     for each in suspects(view, trace, list(root_of)):
-        its, nic = [root_of[hold] for hold in each.holds], each.nics[0]
+        group, nic = [root_of[hold] for hold in each.holds], each.nics[0]
         if len(each.nics) == 1:
-            found.append(Bottleneck("cell", nic, its, suspects=each.nics))
+            found.append(Bottleneck("nic", nic, group, suspects=each.nics))
         else:
-            found.append(Bottleneck("row", nic.device, its, suspects=each.nics))
+            found.append(Bottleneck("host", nic.device, group, suspects=each.nics))
     return found
 
 
@@ -274,9 +267,9 @@ def _behind_unwatched(
     usual = first.share / limits.outlier_factor
     alone_on_host = of_host[host] <= usual and np.count_nonzero(view.rails.grid[host]) > 1
     if len(nics) == 1 and alone_on_host:
-        return Bottleneck("cell", first.waiter, roots)
+        return Bottleneck("nic", first.waiter, roots)
     if len(hosts) == 1 and len(nics) > 1 and of_rail[rail] <= usual:
-        return Bottleneck("row", first.waiter.device, roots)
+        return Bottleneck("host", first.waiter.device, roots)
     if len(leaves) == 1 and (leaf := leaves.pop()) and alone_on_host:
-        return Bottleneck("column", leaf, roots)
+        return Bottleneck("leaf", leaf, roots)
     return _widespread(roots)

@@ -40,7 +40,7 @@ def are_crossed(group: list[Miswired]) -> bool:
 
 def remedy(each: Miswired, group: list[Miswired]) -> str:
     first = group[0]
-    if are_crossed(group) and first.wanted_port and (usurper := first.wanted_port.peer):
-        return f"Swap the cables at {words.located(first.port)} and {words.located(usurper)}."
+    if are_crossed(group) and first.wanted_port and (occupant := first.wanted_port.peer):
+        return f"Swap the cables at {words.located(first.port)} and {words.located(occupant)}."
     wanted = words.located(each.wanted_port) if each.wanted_port else each.wanted
     return f"Move the cable of {words.located(each.port)} from {each.port.peer} to {wanted}."

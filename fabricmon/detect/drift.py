@@ -15,6 +15,7 @@ import numpy as np
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.rails import is_a_whole_set
 from fabricmon.fabric.state import Fabric
+from fabricmon.util.group_by import group_by
 
 SETTINGS = {
     "pfc_priorities": "PFC priorities",
@@ -49,7 +50,7 @@ class Drift:
 @dataclass(frozen=True)
 class Comparison:
     drifts: list[Drift]
-    compared: set[Port]  # ports whose PFC priorities had something to be held against
+    compared: set[Port]  # ports whose PFC priorities had something to be compared with
 
 
 def compare_settings(fabric: Fabric) -> Comparison:
@@ -59,16 +60,19 @@ def compare_settings(fabric: Fabric) -> Comparison:
     numbers: dict[Hashable, int] = {}
     setups = {p: numbers.setdefault(tuple(map(p.info.get, SETTINGS)), len(numbers)) for p in ports}
     groups = [
-        (its, [*{setups[p]: p for p in its}.values()]) for its in _comparable_ports(fabric, ports)
+        (group, [*{setups[p]: p for p in group}.values()])
+        for group in _comparable_ports(fabric, ports)
     ]
     links = _comparable_links(fabric, setups)
     found: dict[tuple[str, str, str, Against], list[Port]] = defaultdict(list)
     compared: set[Port] = set()
     for setting in SETTINGS:
         wrong: set[Port] = set()
-        # Every port's PFC is gone through, as a check must know which could be compared.
+        # PFC is compared on every port, because the audit must know which ports had a reference.
         pfc = setting == "pfc_priorities"
-        doubtful = [its for its, samples in groups if pfc or _may_drift(fabric, samples, setting)]
+        doubtful = [
+            group for group, samples in groups if pfc or _may_drift(fabric, samples, setting)
+        ]
         for against, expected, members in _expectations(fabric, doubtful, setting):
             compared.update(members if pfc else ())
             for port in _deviants(members, setting, expected, against):
@@ -84,7 +88,7 @@ def compare_settings(fabric: Fabric) -> Comparison:
                 found[setting, *texts, "the far end"] += [
                     e[0] for e in alike if wrong.isdisjoint(e)
                 ]
-    return Comparison([Drift(*key, its) for key, its in found.items() if its], compared)
+    return Comparison([Drift(*key, odd) for key, odd in found.items() if odd], compared)
 
 
 def _may_drift(fabric: Fabric, samples: list[Port], setting: str) -> bool:
@@ -137,7 +141,7 @@ def _expectations(
         for alike in _by_signalling(fabric, members) if setting == "fec" else [members]:
             counts = Counter(port.info[setting] for port in alike)
             for value, count in counts.most_common(1):
-                # While few have reported their setting, they don't speak for the rest.
+                # A majority counts only once half of the group has reported the setting.
                 enough_known = 2 * len(members) >= len(group)
                 if enough_known and count >= max(MIN_MAJORITY_PORTS, MAJORITY * len(alike)):
                     yield "the majority", value, alike
@@ -147,9 +151,7 @@ def _by_signalling(fabric: Fabric, ports: list[Port]) -> list[list[Port]]:
     """Group ports by speed, lanes and cable, which together decide the right FEC."""
     speed = np.nan_to_num(fabric.table.speed_bps).tolist()
     width = np.nan_to_num(fabric.table.width).tolist()
-    groups: dict[Hashable, list[Port]] = defaultdict(list)
-    for port in ports:
-        groups[speed[port.row], width[port.row], port.info.get("medium")].append(port)
+    groups = group_by(ports, lambda p: (speed[p.row], width[p.row], p.info.get("medium")))
     return list(groups.values())
 
 
@@ -175,8 +177,8 @@ def _deviants(members: list[Port], setting: str, expected: str, against: Against
 def _meets(setting: str, wanted: str, port: Port) -> bool:
     actual, on_switch = port.info[setting], port.device.kind != "host"
     if setting == "dcqcn":  # NICs and switches each have their own parameters
-        its = pairs(setting, actual)
-        return all(its.get(name, value) == value for name, value in pairs(setting, wanted).items())
+        own = pairs(setting, actual)
+        return all(own.get(name, value) == value for name, value in pairs(setting, wanted).items())
     if setting == "dscp_map":
         return pairs(setting, wanted).items() <= pairs(setting, actual).items()
     if setting == "ecn_priorities":  # NICs come with ECN on for every priority, which does no harm
@@ -259,11 +261,11 @@ def _difference(setting: str, expected: str, port: Port, against: Against) -> tu
     actual = port.info[setting]
     if setting not in _PAIRS:
         return expected, actual
-    wanted, its = pairs(setting, expected), pairs(setting, actual)
-    names = wanted if against == "the intent" else wanted | its
-    differing = [name for name in names if wanted.get(name) != its.get(name)][:8]
+    wanted, own = pairs(setting, expected), pairs(setting, actual)
+    names = wanted if against == "the intent" else wanted | own
+    differing = [name for name in names if wanted.get(name) != own.get(name)][:8]
     texts = [
         ",".join(f"{name}{_PAIRS[setting]}{side.get(name, 'unset')}" for name in differing)
-        for side in (wanted, its)
+        for side in (wanted, own)
     ]
     return texts[0], texts[1]

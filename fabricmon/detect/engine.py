@@ -81,7 +81,7 @@ class Watched:
 
     def _forget_faults(self, port: Port) -> None:
         forget_faults(self.fabric, port)
-        self.slow_rules_ran = NEVER  # their last findings still rest on what is now forgotten
+        self.slow_rules_ran = NEVER  # their last findings are based on what is now forgotten
 
 
 class Engine:
@@ -105,10 +105,7 @@ class Engine:
 
     @property
     def firing(self) -> list[Alert]:
-        open_alerts = (
-            active for each in self.watched.values() for active in each.tracker.active.values()
-        )
-        return [active.alert for active in open_alerts]
+        return [each.alert for w in self.watched.values() for each in w.tracker.active.values()]
 
     def watch(self, name: str) -> Watched:
         if name not in self.watched:
@@ -126,15 +123,15 @@ class Engine:
         """Take in readings. None is kept, so those of an iterator stay in the processor's cache."""
         pipelines: dict[str, IngestPipeline] = {}
         try:
-            for name, its in groupby(readings, attrgetter("fabric")):
+            for name, run in groupby(readings, attrgetter("fabric")):
                 if name not in self.watched and len(self.watched) >= self.settings.limits.fabrics:
-                    self.refused_readings += sum(1 for _ in its)
+                    self.refused_readings += sum(1 for _ in run)
                     continue
                 fabric = self.watch(name).fabric
                 elsewhere = sum(len(other.ports) for other in self.fabrics if other is not fabric)
                 fabric.max_ports = self.settings.limits.ports - elsewhere
                 pipeline = pipelines[name] = pipelines.get(name) or IngestPipeline(fabric)
-                for reading in its:
+                for reading in run:
                     pipeline.take(reading)
         finally:
             for pipeline in pipelines.values():

@@ -54,15 +54,15 @@ def either_end(ports: Iterable[Port], *signals: str | None) -> list[Input]:
 
 
 def measure(
-    port: Port, signal: str, value: float, threshold: float, unit: str, text: str
+    subject: Subject, signal: str | None, value: float, threshold: float, unit: str, text: str
 ) -> Evidence:
-    return Evidence(
-        type="measure",
-        text=f"{port}: {text}",
-        device=port.device.name,
-        port=port.name,
-        signal=signal,
-        value=float(f"{value:.6g}"),
-        threshold=float(f"{threshold:.6g}"),
-        unit=unit,
-    )
+    """Return evidence that holds a figure against its limit."""
+    evidence = observation(subject, f"{subject.place}: {text}")
+    evidence.signal, evidence.unit = signal, unit
+    evidence.value, evidence.threshold = float(f"{value:.6g}"), float(f"{threshold:.6g}")
+    return evidence
+
+
+def observation(subject: Subject, text: str) -> Evidence:
+    """Return evidence about a port or device that has no figure."""
+    return Evidence(type="measure", text=text, device=subject.place.device, port=subject.place.port)

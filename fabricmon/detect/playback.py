@@ -133,7 +133,9 @@ class Player:
         for reading in doubted:
             if reading.time > limit:
                 offset = (self._watermark or next_middle - self._interval) - reading.time
-                self._set_offset(reading, offset)
+                if (clock := _clock(reading)) not in self._offsets:
+                    self._on_wrong_clock(clock, -offset)
+                self._offsets[clock] = offset
                 reading.time += offset
         self._ready += doubted
         yield from self._evaluate()
@@ -167,16 +169,9 @@ class Player:
                 rfc3339(self._evaluated),
             )
 
-    def _set_offset(self, reading: Reading, offset: float) -> None:
-        clock = _clock(reading)
-        if clock not in self._offsets:
-            self._on_wrong_clock(clock, -offset)
-        self._offsets[clock] = offset
-
     def _evaluate(self) -> Iterator[Step]:
         """Yield a step if the rules are due. One fast source ends more sweeps than they need."""
-        due = self._watermark and self._watermark - self._evaluated >= 0.45 * self._interval
-        if due and self._watermark:
+        if self._watermark and self._watermark - self._evaluated >= 0.45 * self._interval:
             self._evaluated = self._watermark
             yield self._step(self._watermark)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from fabricmon.detect.alert import Evidence
 from fabricmon.detect.view import View
+from fabricmon.fabric.health.traffic import IN, OUT
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
 
@@ -25,7 +26,7 @@ MOSTLY_KNOWN = 0.75
 
 @dataclass(frozen=True)
 class Pressure:
-    """Back-pressure by port. Row 0 is about what each sends, row 1 about what it receives."""
+    """Back-pressure by port. Row `OUT` is about what each sends, `IN` about what it receives."""
 
     share: Array  # of the time that it is held back
     strong: Array  # enough to raise an alert
@@ -65,6 +66,11 @@ class Root:
     hold: Hold
     victims: dict[Port, Port | None] = field(default_factory=dict)  # each with its next hop
 
+    @property
+    def source(self) -> Port | None:
+        """The port at fault, if it is known: the saturated one, or else the one that holds back."""
+        return self.hold.waiter if self.type == "full" else self.hold.holder
+
     def path(self) -> list[Evidence]:
         """Return the path from the furthest victim to this root, if it crosses a switch."""
         hosts = [port for port in self.victims if port.device.kind == "host"]
@@ -85,9 +91,9 @@ class Trace:
         """Collect the holds of a fabric. Those below the share `weak` are noise."""
         self.view, self.pressure = view, pressure
         felt = (pressure.share >= weak) | pressure.strong
-        self.holds = [self._hold(port, 0) for port in view.ports(felt[0] & view.up)]
+        self.holds = [self._hold(port, OUT) for port in view.ports(felt[OUT] & view.up)]
         self.holds += [
-            self._hold(port, 1) for port in view.ports(felt[1] & view.up & (view.table.peer == 0))
+            self._hold(port, IN) for port in view.ports(felt[IN] & view.up & (view.table.peer == 0))
         ]
         self.ways_out: dict[Device, list[Hold]] = defaultdict(list)
         self.ways_in: dict[Device, list[Hold]] = defaultdict(list)
@@ -99,7 +105,7 @@ class Trace:
         self._surveys: dict[Device, tuple[list[Hold], bool]] = {}
 
     def _hold(self, port: Port, way: int) -> Hold:
-        waiter, holder = (port, port.peer) if way == 0 else (port.peer, port)
+        waiter, holder = (port, port.peer) if way == OUT else (port.peer, port)
         cell, pressure = (way, port.row), self.pressure
         share, load = (float(np.nan_to_num(a[cell])) for a in (pressure.share, pressure.load))
         strong, frozen = bool(pressure.strong[cell]), bool(pressure.frozen[cell])
@@ -146,10 +152,10 @@ class Trace:
         """Return the switch's full ways out, and whether its other ports' holds would be seen."""
         ports = [port for port in switch.ports if self.view.up[port.row]]
         rows = [port.row for port in ports]
-        full = [port for port in ports if self.pressure.load[0, port.row] >= FULL]
-        known = (~np.isnan(self.pressure.share[0, rows])).sum() >= MOSTLY_KNOWN * len(rows)
+        full = [port for port in ports if self.pressure.load[OUT, port.row] >= FULL]
+        known = (~np.isnan(self.pressure.share[OUT, rows])).sum() >= MOSTLY_KNOWN * len(rows)
         watched = any(self.view.fresh[rows])
-        return [self._hold(port, 0) for port in full], bool(known and watched)
+        return [self._hold(port, OUT) for port in full], bool(known and watched)
 
     def find_victims(self, seeds: list[tuple[Root, Hold]]) -> None:
         """Spread from each hold against the traffic. A victim goes to the nearest root."""

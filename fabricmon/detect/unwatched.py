@@ -58,7 +58,7 @@ def _on_rail(view: View, pressure: Pressure, rail: int, waiters: list[Port]) -> 
     past = view.once(backpressure.load, MINUTES_KEPT)[IN]
     now, theirs = pressure.load[IN, rows], np.median(pressure.load[IN, waiting])
     worked = (past[rows] >= STILL) | (pressure.load[:, rows] > 0).any(0)
-    # Each clue is asked only if the ones before it leave a choice.
+    # Each test is stricter than the last. The first that leaves exactly one NIC decides.
     for clue in (
         worked,
         worked & (now <= IN_STEP * theirs),

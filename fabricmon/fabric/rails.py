@@ -85,6 +85,9 @@ class Rails:
 
 
 def is_a_whole_set(nics: Array) -> Array:
-    """Hosts have 4, 8 or 16 rails. When so many NICs agree, one that differs is for storage."""
+    """Return whether this many NICs are all the rails of a host: 4, 8, 16 and so on.
+
+    If so, a further NIC that differs from them is for storage.
+    """
     whole: Array = (nics >= 4) & (nics & (nics - 1) == 0)
     return whole

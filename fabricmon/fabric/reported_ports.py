@@ -1,6 +1,5 @@
 """Join what several readings say about each port, for commands that look only once."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -8,6 +7,7 @@ from msgspec.structs import replace
 
 from fabricmon.fabric.names import natural_order
 from fabricmon.model.reading import DeviceKind, PortReading, Reading
+from fabricmon.util.group_by import group_by
 
 _FACTS = ("link_layer", "state", "speed_bps", "width", "peer", "rail", "guid", "mac")
 
@@ -48,9 +48,7 @@ def join_ports(readings: Sequence[Reading]) -> list[ReportedPort]:
 
 def join_devices(readings: Sequence[Reading]) -> list[Reading]:
     """Return one reading for each device. Its source names all the sources that were joined."""
-    parts: dict[tuple[str, str], list[Reading]] = defaultdict(list)
-    for reading in readings:
-        parts[reading.fabric, reading.device].append(reading)
+    parts = group_by(readings, lambda reading: (reading.fabric, reading.device))
     order = sorted(parts, key=lambda key: (key[0], natural_order(key[1])))
     return [_join_device(parts[key]) for key in order]
 

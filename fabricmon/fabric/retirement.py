@@ -1,18 +1,17 @@
 """Forget the sources, ports and names that are no longer reported."""
 
-from collections import defaultdict
-
 from fabricmon.fabric.directory import reported_names
 from fabricmon.fabric.identify.renames import forget_name
-from fabricmon.fabric.ports import Feed, Port
+from fabricmon.fabric.ports import Feed
 from fabricmon.fabric.state import Fabric
+from fabricmon.util.group_by import group_by
 
 VIRTUAL_PORT_SECONDS = 3600.0
 MAX_SPARE_NAMES = 2  # of one port: those that only a neighbour, or a merged port, has given it
 
 
 def retire(fabric: Fabric, now: float, after: float) -> None:
-    """Forget the sources, ports and names that nobody has spoken of for `after` seconds."""
+    """Forget the sources, ports and names that nobody has reported for `after` seconds."""
     horizon = now - after
     for device in list(fabric.ports.devices):
         for source in device.sources.values():
@@ -51,10 +50,7 @@ def prune_names(fabric: Fabric) -> None:
                 fabric.ports.detach(feed)
         if len(device.names) <= len(device.ports):
             continue
-        keys: dict[Port, list[str]] = defaultdict(list)
-        for key, port in device.names.items():
-            keys[port].append(key)
-        for port, names in keys.items():
+        for port, names in group_by(device.names, device.names.__getitem__).items():
             spare = MAX_SPARE_NAMES if fabric.table.is_cable[port.row] else 0
             if len(names) > spare + 1:
                 used = reported_names(device, port)

@@ -3,7 +3,7 @@
 from collections import Counter as Tally
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.count.counters import Counter
@@ -16,6 +16,7 @@ from fabricmon.fabric.rails import Rails
 from fabricmon.fabric.table import NEVER
 from fabricmon.model.reading import Reading, Subnet, SubnetManager
 
+T = TypeVar("T")
 Admission = Literal["take", "wait", "drop"]
 """What to do with a reading; see `identify.devices`."""
 
@@ -61,7 +62,7 @@ class Fabric:
         # Counts the port's values that wait in a batch. `IngestPipeline` sets it.
         self.count_pending: Callable[[Port], None] = lambda port: None
         self._dropped_rows: list[int] = []
-        self._serials: tuple[int, Tally[str | None]] = -1, Tally()
+        self._cache: dict[str, tuple[object, Any]] = {}
 
     def counter(self, column: Column) -> Counter:
         if column not in self.counters:
@@ -73,12 +74,16 @@ class Fabric:
             self.gauges[column] = Gauge(column)
         return self.gauges[column]
 
+    def cached(self, name: str, version: object, compute: Callable[[], T]) -> T:
+        """Return the result of `compute`, which is run again only when `version` changes."""
+        if name not in self._cache or self._cache[name][0] != version:
+            self._cache[name] = version, compute()
+        return cast(T, self._cache[name][1])
+
     def serial_uses(self) -> Tally[str | None]:
         """Count the ports on which each module serial is seen."""
-        if self._serials[0] != self.info_changes:
-            uses = Tally(port.info.get("module_serial") for port in self.ports)
-            self._serials = self.info_changes, uses
-        return self._serials[1]
+        serials = (port.info.get("module_serial") for port in self.ports)
+        return self.cached("serials", self.info_changes, lambda: Tally(serials))
 
     def record(self, kind: EventKind, port: Port, time: float, **detail: Any) -> None:
         self.observer.happened(Event(kind, port, time, detail))

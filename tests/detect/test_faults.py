@@ -49,7 +49,7 @@ def test_a_storm_is_traced_from_frame_counts_alone():
     watch = Simulated(view=Visibility(without=without))
     watch.inject("pause_storm")
     watch.run(60).assert_right()
-    assert "frames enough" in watch.alert.evidence[0].text
+    assert "enough pause frames" in watch.alert.evidence[0].text
 
 
 def test_a_storms_alert_lists_its_victims_and_the_path_to_its_source():

@@ -1,23 +1,17 @@
 """A setting that differs from the intent, from comparable ports, or from the link's far end."""
 
 from collections.abc import Iterator
-from weakref import WeakKeyDictionary
 
-from fabricmon.detect.alert import Evidence
 from fabricmon.detect.drift import SETTINGS, Drift, compare_settings
-from fabricmon.detect.finding import Finding
+from fabricmon.detect.finding import Finding, observation
 from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.ports import Port
-from fabricmon.fabric.state import Fabric
 from fabricmon.model.settings import Seconds
 
 MAX_NAMED = 64
-
-# Settings seldom change, and comparing them takes a pass over every port.
-_latest: WeakKeyDictionary[Fabric, tuple[object, list[Drift]]] = WeakKeyDictionary()
 
 
 class Thresholds(RuleSettings):
@@ -30,21 +24,16 @@ class Thresholds(RuleSettings):
 
 
 def find(view: View, limits: Thresholds) -> Iterator[Finding]:
-    for drift in _drifts(view):
+    fabric = view.fabric
+    # Settings seldom change, and comparing them takes a pass over every port.
+    version = fabric.layout, fabric.info_changes, fabric.intent, id(fabric.rails)
+    for drift in fabric.cached("drifts", version, lambda: compare_settings(fabric).drifts):
         for onset, wave in view.waves("config_drift", drift.ports).items():
             ports = [port for port in wave if _is_settled(view, port, limits)]
             finding = _finding(view, drift, ports or wave, bool(ports), limits)
             # A setting that goes wrong on many ports at once is one alert.
             finding.also.append(f"setting {drift.setting} since {onset:.0f}")
             yield finding
-
-
-def _drifts(view: View) -> list[Drift]:
-    fabric = view.fabric
-    version = fabric.layout, fabric.info_changes, fabric.intent, id(fabric.rails)
-    if fabric not in _latest or _latest[fabric][0] != version:
-        _latest[fabric] = version, compare_settings(fabric).drifts
-    return _latest[fabric][1]
 
 
 def _is_settled(view: View, port: Port, limits: Thresholds) -> bool:
@@ -72,10 +61,7 @@ def _finding(
         summary=f"{who} {text}",
         action=f"{action}, and save the setting so that it survives a restart.",
         began_at=view.now,
-        evidence=[
-            Evidence(type="measure", text=f"{p}: {text}", device=p.device.name, port=p.name)
-            for p in ports[:8]
-        ],
+        evidence=[observation(port, f"{port}: {text}") for port in ports[:8]],
         inputs=[(port, None) for port in ports[:MAX_NAMED]],
         clear_after=limits.clear_after,
         opens=opens,

@@ -3,7 +3,6 @@
 ECN marks and CNPs are congestion control at work, so no rule looks at them.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -14,7 +13,7 @@ from fabricmon.detect import backpressure, chronic
 from fabricmon.detect.finding import Finding, measure
 from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
-from fabricmon.fabric.ports import Device, Port
+from fabricmon.util.group_by import group_by
 from fabricmon.util.text import counted
 
 DROPS = ("rx_discards", "tx_discards", "rx_priority_discards", "tx_queue_discards")
@@ -74,21 +73,16 @@ def _losses(
     lasting = view.seconds_above(np.full(view.size, limit), window, *signals) >= limits.lasting
     ports = view.ports(view.up & (lately >= limit / 2) & (rates >= limit / 2))
     ports.sort(key=lambda port: (not lasting[port.row], -rates[port.row]))
-    by_device: dict[Device, list[Port]] = defaultdict(list)
-    for port in ports:
-        by_device[port.device].append(port)
+    by_device = group_by(ports, lambda port: port.device)
     # A loss anywhere on their path has packets retransmitted, so those ports share a cause.
     together = signals is RESENDS or len(by_device) >= chronic.WIDESPREAD
     by_onset = chronic.outbreaks(view, ports)
     if together and len(by_onset) > 1:
         order = {port: position for position, port in enumerate(ports)}
-        groups = [(onset, sorted(its, key=order.__getitem__)) for onset, its in by_onset.items()]
+        groups = [(onset, sorted(new, key=order.__getitem__)) for onset, new in by_onset.items()]
     else:
-        groups = [
-            (view.now - limits.lasting, its)
-            for its in ([ports] if together else by_device.values())
-            if its
-        ]
+        parts = [ports] if together else by_device.values()
+        groups = [(view.now - limits.lasting, part) for part in parts if part]
     for began_at, group in groups:
         worst, rate = group[0], rates[group[0].row]
         signal = max(signals, key=lambda s: np.nan_to_num(view.mean_rate(window, s)[worst.row]))

@@ -56,8 +56,9 @@ def _is_repeat(view: View, device: Device, links: list[Port], limits: Thresholds
 
 def _finding(view: View, device: Device, links: list[Port], limits: Thresholds) -> Finding:
     host, began = device.kind == "host", device.outage.start
-    answers = any(view.fresh[port.row] and port.state == "down" for port in links)
-    if answers:
+    seen = "it has stopped reporting" if device.observed else "it is not monitored"
+    if any(view.fresh[port.row] and port.state == "down" for port in links):
+        seen = "it still reports"
         summary = f"{device.name} is running, but has lost its {counted(len(links), 'link')}"
         action = f"Read the log of {device.name} for a driver, firmware or ASIC fault."
     elif host:
@@ -70,13 +71,6 @@ def _finding(view: View, device: Device, links: list[Port], limits: Thresholds) 
     if repeat:
         ago = format_duration(began - device.ended_outage.start)
         summary += f"; it also went down {ago} earlier"
-    seen = (
-        "it still reports"
-        if answers
-        else "it has stopped reporting"
-        if device.observed
-        else "it is not monitored"
-    )
     return Finding(
         kind="device_down",
         severity="warning" if host else "critical",  # a scheduler notices a lost host itself

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from fabricmon.detect.alert import Evidence
-from fabricmon.detect.finding import Finding
+from fabricmon.detect.finding import Finding, measure
 from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
@@ -32,6 +31,7 @@ def _is_live(view: View, duplicate: Duplicate) -> bool:
 
 def _finding(device: Device, duplicates: list[Duplicate], limits: Thresholds) -> Finding:
     refused = words.some([duplicate.mark for duplicate in duplicates])
+    text = f"the readings with {refused} are ignored"
     count = f"{len(duplicates) + 1}{' or more' if len(duplicates) >= MAX_DUPLICATES else ''}"
     return Finding(
         kind="duplicate_name",
@@ -41,16 +41,7 @@ def _finding(device: Device, duplicates: list[Duplicate], limits: Thresholds) ->
         action="Give each machine a name of its own, with `hostnamectl` or `host` in the agent's "
         "config, and restart its agent.",
         began_at=min(duplicate.since for duplicate in duplicates),
-        evidence=[
-            Evidence(
-                type="measure",
-                text=f"{device.name}: the readings with {refused} are ignored",
-                device=device.name,
-                value=len(duplicates) + 1,
-                threshold=1,
-                unit="machines",
-            )
-        ],
+        evidence=[measure(device, None, len(duplicates) + 1, 1, "machines", text)],
         inputs=[(port, None) for port in device.ports],
         clear_after=limits.clear_after,
     )

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, measure
 from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
@@ -60,10 +61,8 @@ def _lost_data(view: View, counter: Counter, limits: ErrorLimits) -> Iterator[Fi
             if count < limit or np.count_nonzero(amounts) < TRICKLE_BUCKETS:
                 continue
         text = f"{counted(count, ERRORS[name])} in {format_duration(window)}"
-        finding = _finding(view, port, name, text, critical, limits)
-        finding.evidence = [
-            measure(port, name, count, limit, "errors", f"{text}; the limit is {limit:.0f}")
-        ]
+        evidence = measure(port, name, count, limit, "errors", f"{text}; the limit is {limit:.0f}")
+        finding = _finding(view, port, text, evidence, critical, limits)
         with_errors = (amounts > 0) & (
             starts + counter.hours.width > view.now - window - MINUTE_BUCKET
         )
@@ -90,11 +89,10 @@ def _raw_errors(view: View, limits: ErrorLimits) -> Iterator[Finding]:
         if value >= limit / 2:
             signal = "fec_bit_errors" if view.knows(port, "fec_bit_errors") else "raw_ber"
             text = f"the bit error ratio before FEC is {value:.1e}"
-            finding = _finding(
-                view, port, signal, text, value >= reach * limits.raw_ber_critical, limits
-            )
-            text += f"; the limit is {limit:.1e}, and FEC can correct up to {reach:.1e}"
-            finding.evidence = [measure(port, signal, value, limit, "ratio", text)]
+            bounds = f"the limit is {limit:.1e}, and FEC can correct up to {reach:.1e}"
+            evidence = measure(port, signal, value, limit, "ratio", f"{text}; {bounds}")
+            critical = value >= reach * limits.raw_ber_critical
+            finding = _finding(view, port, text, evidence, critical, limits)
             finding.opens = bool(value >= limit)
             yield finding
 
@@ -117,11 +115,8 @@ def _histogram_tail(view: View, limits: ErrorLimits) -> Iterator[Finding]:
                 f"{counted(count, 'codeword')} had up to {worst} bad symbols, "
                 f"and FEC can correct {reach}"
             )
-            finding = _finding(view, port, "fec_codewords", text, False, limits)
-            finding.evidence = [
-                measure(port, "fec_codewords", count, limits.least_errors, "blocks", text)
-            ]
-            yield finding
+            evidence = measure(port, "fec_codewords", count, limits.least_errors, "blocks", text)
+            yield _finding(view, port, text, evidence, False, limits)
 
 
 def _has_bin(view: View, port: Port, number: int) -> bool:
@@ -130,11 +125,11 @@ def _has_bin(view: View, port: Port, number: int) -> bool:
 
 
 def _finding(
-    view: View, port: Port, signal: str, text: str, critical: bool, limits: ErrorLimits
+    view: View, port: Port, text: str, evidence: Evidence, critical: bool, limits: ErrorLimits
 ) -> Finding:
     source = f" from {port.peer}" if port.peer else ""
     # Until FEC fails, no packet is corrupted.
-    what = "corrupted packets" if signal in ERRORS else "a poor signal"
+    what = "corrupted packets" if evidence.signal in ERRORS else "a poor signal"
     return Finding(
         kind="link_errors",
         severity="critical" if critical else "warning",
@@ -143,7 +138,8 @@ def _finding(
         action=f"Reseat the cable at {words.both_ends(port)}, and clean it if it is optical. "
         "If the errors continue, replace the cable, then the module at the sending end.",
         began_at=view.now,
-        inputs=[(port, signal)],
+        evidence=[evidence],
+        inputs=[(port, evidence.signal)],
         clear_after=limits.clear_after,
     )
 

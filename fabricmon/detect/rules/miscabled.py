@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fabricmon.detect.alert import Evidence
-from fabricmon.detect.finding import Finding, either_end
+from fabricmon.detect.finding import Finding, either_end, observation
 from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
@@ -15,6 +15,7 @@ from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.ports import Device
 from fabricmon.fabric.rails import Misplaced
 from fabricmon.model.settings import Seconds
+from fabricmon.util.group_by import group_by
 
 
 class Thresholds(RuleSettings):
@@ -49,9 +50,7 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
 
 def _mistakes(misplaced: list[Misplaced]) -> list[list[Misplaced]]:
     """Group NICs into mistakes: the cables of one host, or a pair crossed between two hosts."""
-    by_host: dict[Device, list[Misplaced]] = defaultdict(list)
-    for each in misplaced:
-        by_host[each.port.device].append(each)
+    by_host = group_by(misplaced, lambda each: each.port.device)
     groups = [group for group in by_host.values() if len(group) > 1]
     waiting: dict[Device | None, list[list[Misplaced]]] = defaultdict(list)
     for [each] in (group for group in by_host.values() if len(group) == 1):
@@ -75,12 +74,10 @@ def _move(each: Misplaced) -> str:
 
 def _evidence(each: Misplaced) -> Evidence:
     belongs = f"; it belongs on {each.belongs_on.name}" if each.belongs_on else ""
-    return Evidence(
-        type="measure",
-        text=f"{each.port} is on rail {each.rail}, but is cabled to {each.port.peer}, whose other "
+    return observation(
+        each.port,
+        f"{each.port} is on rail {each.rail}, but is cabled to {each.port.peer}, whose other "
         f"NICs are on rail {', '.join(each.leaf_rails)}{belongs}",
-        device=each.port.device.name,
-        port=each.port.name,
     )
 
 

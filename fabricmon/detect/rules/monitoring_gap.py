@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fabricmon.detect.alert import Evidence
-from fabricmon.detect.finding import Finding
+from fabricmon.detect.finding import Finding, measure
 from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
 from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
@@ -14,11 +14,13 @@ from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.ports import UP, Device, DeviceSource, Port
 from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds
+from fabricmon.util.group_by import group_by
 
 SHARED_CAUSE = 3  # if this many devices go quiet on one source, the source is at fault
 # After this long, a source that another one has replaced no longer counts as a gap.
 REPLACED_AFTER = 3600.0
-NIC_PATIENCE = 3  # a reading may cover only some ports, so one port gets longer than its source
+# A reading may cover only some ports, so a port may be silent for longer than its source.
+NIC_SILENCE_FACTOR = 3
 
 Quiet = tuple[Device, DeviceSource]
 
@@ -48,9 +50,7 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
     lost = _lost_nics(view)
     gap = TOGETHER_SECONDS + max(map(view.interval, lost), default=0)
     for nics in runs(lost, lambda nic: view.table.heard[nic.row], gap):
-        by_host: dict[Device, list[Port]] = defaultdict(list)
-        for nic in nics:
-            by_host[nic.device].append(nic)
+        by_host = group_by(nics, lambda nic: nic.device)
         for together in [nics] if len(by_host) >= SHARED_CAUSE else by_host.values():
             yield _nic_finding(view, together, limits)
 
@@ -64,7 +64,7 @@ def _lost_nics(view: View) -> list[Port]:
         last = max(view.table.heard[nic.row], view.started)
         if any(
             source.regular
-            and source.heard - last > NIC_PATIENCE * stale_after(source.interval)
+            and source.heard - last > NIC_SILENCE_FACTOR * stale_after(source.interval)
             and nic.state_feed in source.feeds.values()
             for source in nic.device.sources.values()
         ):
@@ -131,15 +131,8 @@ def _nic_finding(view: View, nics: list[Port], limits: Thresholds) -> Finding:
 
 
 def _last_heard(quiet: Device | Port, silence: float, limits: Thresholds) -> Evidence:
-    return Evidence(
-        type="measure",
-        text=f"{quiet.place}: the last reading was {format_duration(silence)} ago",
-        device=quiet.place.device,
-        port=quiet.place.port,
-        value=round(silence),
-        threshold=limits.warn_after,
-        unit="seconds",
-    )
+    text = f"the last reading was {format_duration(silence)} ago"
+    return measure(quiet, None, round(silence), limits.warn_after, "seconds", text)
 
 
 RULE = Rule(

@@ -6,8 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from fabricmon.detect import crossings
-from fabricmon.detect.alert import Evidence
-from fabricmon.detect.finding import Finding, either_end
+from fabricmon.detect.finding import Finding, either_end, observation
 from fabricmon.detect.rule import Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
@@ -68,7 +67,7 @@ def _miswired(view: View, group: list[Miswired], limits: Thresholds) -> Finding:
         summary=summary,
         action=" ".join(dict.fromkeys(crossings.remedy(each, group) for each in shown)),
         began_at=view.now,
-        evidence=[_evidence(each.port, _describe(each)) for each in shown],
+        evidence=[observation(each.port, _describe(each)) for each in shown],
         inputs=either_end(ports, None),
         clear_after=0,
         # A far end is remembered while its link is down, and the cable may be in someone's hand.
@@ -78,17 +77,17 @@ def _miswired(view: View, group: list[Miswired], limits: Thresholds) -> Finding:
 
 
 def _unplanned(view: View, ports: list[Port], onset: float, limits: Thresholds) -> Finding:
-    links = [words.link(port) for port in ports[:MAX_LISTED]]
+    shown = ports[:MAX_LISTED]
     return Finding(
         kind="miscabled",
         severity="info",
         culprit=ports[0],
         also=[f"unplanned links since {onset:.0f}"],
-        summary=f"The plan lacks {counted(len(ports), 'link')}, such as {links[0]}",
+        summary=f"The plan lacks {counted(len(ports), 'link')}, such as {words.link(ports[0])}",
         action="Add them to the plan and reload, or remove the cables.",
         began_at=view.now,
-        evidence=[_evidence(p, f"{words.link(p)} is not in the plan") for p in ports[:MAX_LISTED]],
-        inputs=either_end(ports[:MAX_LISTED], None),
+        evidence=[observation(p, f"{words.link(p)} is not in the plan") for p in shown],
+        inputs=either_end(shown, None),
         clear_after=0,
         wait=limits.settle_for,
         causes=ports,
@@ -97,10 +96,6 @@ def _unplanned(view: View, ports: list[Port], onset: float, limits: Thresholds) 
 
 def _describe(each: Miswired) -> str:
     return f"{each.port} is cabled to {each.port.peer}, but the plan says {each.wanted}"
-
-
-def _evidence(port: Port, text: str) -> Evidence:
-    return Evidence(type="measure", text=text, device=port.device.name, port=port.name)
 
 
 RULE = Rule(find, Thresholds, needs=("peer",), slow=True)

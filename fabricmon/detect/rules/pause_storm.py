@@ -1,6 +1,6 @@
 """A port that stops its link: with pause frames on Ethernet, by giving no credit on InfiniBand."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -18,6 +18,7 @@ from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.names import port_in_words
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.model.settings import Seconds, Share
+from fabricmon.util.group_by import group_by
 from fabricmon.util.text import counted
 
 # The subject that makes such a storm one fault, whichever links show it. Open alerts store it.
@@ -62,10 +63,8 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
 
 def _by_device(roots: list[Root], source: str) -> list[tuple[Root, list[Hold]]]:
     """Group the roots by device, since a host or a switch that hangs stops many ports."""
-    groups: dict[Device, list[Root]] = defaultdict(list)
-    for root in roots:
-        if root.type == source:
-            groups[(root.hold.holder or root.hold.port).device].append(root)
+    of_type = (root for root in roots if root.type == source)
+    groups = group_by(of_type, lambda root: (root.source or root.hold.port).device)
     return [(group[0], [root.hold for root in group]) for group in groups.values()]
 
 

@@ -12,6 +12,7 @@ from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.counters import RECENT_SAMPLES
 from fabricmon.fabric.health.limits import RuleSettings
+from fabricmon.fabric.health.traffic import OUT
 from fabricmon.fabric.ports import Device
 from fabricmon.model.settings import Seconds, Share
 
@@ -28,7 +29,7 @@ class Thresholds(RuleSettings):
 
 def find(view: View, limits: Thresholds) -> Iterator[Finding]:
     pressure = view.once(backpressure.acute, limits.share, RECENT_SAMPLES)
-    if (pressure.frozen[0] & ~view.table.on_host & ~view.far(view.table.on_host)).sum() < 2:
+    if (pressure.frozen[OUT] & ~view.table.on_host & ~view.far(view.table.on_host)).sum() < 2:
         return
     trace = Trace(view, pressure, NOISE)
     # Port counters don't say which way in feeds which way out. So a switch with a stuck host on

@@ -5,7 +5,6 @@ back-pressure tells which one is slow. Traffic alone shows a NIC that the job do
 lower speed or width is `link_degraded`.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -42,10 +41,10 @@ class Thresholds(RuleSettings):
     """How long the rails must be even, or idle."""
 
 
-def find(view: View, limits: Thresholds, stress: chronic.ChronicSettings) -> Iterator[Finding]:
-    for bottleneck in view.once(chronic.bottlenecks, stress):
-        if bottleneck.shape in ("cell", "row", "column"):
-            yield bottleneck.finding(view, stress, "rail_asymmetry", *_words(view, bottleneck))
+def find(view: View, limits: Thresholds, congestion: chronic.ChronicSettings) -> Iterator[Finding]:
+    for bottleneck in view.once(chronic.bottlenecks, congestion):
+        if bottleneck.shape in ("nic", "host", "leaf"):
+            yield bottleneck.finding(view, congestion, "rail_asymmetry", *_words(view, bottleneck))
     if view.rails.grid.shape[1] >= ENOUGH_RAILS:
         yield from _by_traffic(view, limits)
 
@@ -54,7 +53,7 @@ def _words(view: View, bottleneck: chronic.Bottleneck) -> tuple[str, str]:
     root, where = bottleneck.roots[0], bottleneck.culprit.place
     name = where.device
     share, rail = f"{root.hold.share:.0%} of the time", view.rails.of(root.hold.port)
-    if bottleneck.shape == "column":
+    if bottleneck.shape == "leaf":
         return (
             f"Leaf {name} slows its rail: its NICs are held back, unlike those on other rails",
             f"Check the uplinks, routing and buffers of {name}.",
@@ -73,7 +72,7 @@ def _words(view: View, bottleneck: chronic.Bottleneck) -> tuple[str, str]:
         )
     assert root.hold.holder
     host = root.hold.holder.device.name
-    if bottleneck.shape == "row":
+    if bottleneck.shape == "host":
         return (
             f"Host {host} receives slowly: its NICs hold back their links {share}, "
             "unlike those of other hosts",
@@ -123,12 +122,9 @@ def _culprits(
     if len(nics) == 1:
         yield nics[0], nics
         return
-    by_leaf: dict[Device, list[Port]] = defaultdict(list)
-    for nic in nics:
-        if nic.peer:
-            by_leaf[nic.peer.device].append(nic)
-    if len(by_leaf) == 1:
-        [(leaf, group)] = by_leaf.items()
+    leaves = {nic.peer.device for nic in nics if nic.peer}
+    if len(leaves) == 1:
+        leaf, group = leaves.pop(), [nic for nic in nics if nic.peer]
         cells = [view.rails.cells[p.peer] for p in leaf.ports if p.peer in view.rails.cells]
         unused = shares[view.rails.cells[group[0]]] < IDLE
         if not unused and not any(working[host] for host, _ in cells):

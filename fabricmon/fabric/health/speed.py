@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from fabricmon.fabric.health.limits import SPEED_TOLERANCE, SpeedLimits, is_slower
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.rails import is_a_whole_set
-from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
 from fabricmon.fabric.view import FabricView, median_known
 
@@ -31,10 +29,6 @@ class SlowLink(NamedTuple):
     reference: str
     expected_speed_bps: float
     expected_width: float
-
-
-# Speeds seldom change, and comparing them costs more than a whole scrape's other measures.
-_siblings: WeakKeyDictionary[Fabric, tuple[int, list[Array]]] = WeakKeyDictionary()
 
 
 def references(view: FabricView, limits: SpeedLimits, strict: bool = False) -> list[Reference]:
@@ -106,15 +100,18 @@ def _of_siblings(view: FabricView) -> list[Array]:
     fabric, table = view.fabric, view.table
     speed = np.where(view.up, view.speed_bps, np.nan)
     width = np.where(view.up, np.fmax(table.width, view.far(table.width)), np.nan)
-    inputs = speed, width, table.on_host, view.rails.grid, view.rails.builds
-    version = hash((fabric.layout, *(array.tobytes() for array in inputs)))
-    if fabric not in _siblings or _siblings[fabric][0] != version:
-        usual = [
+
+    def compare() -> list[Array]:
+        usual = (
             np.fmax(_among_rails(view, values, values is width), _among_trunks(view, values))
             for values in (speed, width)
-        ]
-        _siblings[fabric] = version, [np.fmax(each, view.far(each)) for each in usual]
-    return _siblings[fabric][1]
+        )
+        return [np.fmax(each, view.far(each)) for each in usual]
+
+    # Speeds seldom change, and comparing them costs more than a whole scrape's other measures.
+    inputs = speed, width, table.on_host, view.rails.grid, view.rails.builds
+    version = hash((fabric.layout, *(array.tobytes() for array in inputs)))
+    return fabric.cached("sibling speeds", version, compare)
 
 
 def _of_rail(view: FabricView) -> Array:
@@ -143,7 +140,7 @@ def _among_rails(view: FabricView, values: Array, is_width: bool) -> Array:
     lone = np.bincount(builds)[builds] == 1
     agreed = (at_best >= MAJORITY * rails) & ~(lone & is_a_whole_set(at_best))
     usual = np.repeat(np.where(agreed, best, np.nan)[:, None], grid.shape[1], axis=1)
-    # A host with few rails has no majority of its own, and needs that of the hosts built like it.
+    # A host with few rails has no majority of its own, and needs that of hosts of the same build.
     few = rails <= ENOUGH_SIBLINGS
     for build in np.unique(builds[few & ~lone]):
         alike = builds == build

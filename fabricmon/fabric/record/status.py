@@ -171,12 +171,9 @@ def _apply_speed(fabric: Fabric, feed: Feed, claim: SpeedClaim, time: float) -> 
     earlier, feed.speed = feed.speed, claim
     if chosen and chosen is not feed and (rival := chosen.speed):
         # A source that has always disagreed is still wrong when its rival stops.
-        news = earlier is None or (earlier.speed_bps, earlier.width) != (
-            claim.speed_bps,
-            claim.width,
-        )
+        is_new = not earlier or earlier.speed_bps != claim.speed_bps or earlier.width != claim.width
         rival_stopped = time - chosen.time > stale_after(rival.interval)
-        takes_over = news and (rival_stopped or (earlier is not None and claim.rank == rival.rank))
+        takes_over = is_new and (rival_stopped or (earlier and claim.rank == rival.rank))
         if claim.rank <= rival.rank and not takes_over:
             speed = None if rival.speed_bps else claim.speed_bps
             _set_speed(fabric, port, speed, None if rival.width else claim.width, time)

@@ -37,9 +37,7 @@ class Jobs(Component[JobsConfig]):
         self._errors: dict[str, str] = {}
         self._verdicts: Verdicts | None = None
         self._fleet: tuple[list[int], int] = ([], 0)  # the fabrics' layouts, and the size then
-        self._windows: list[
-            SilenceMatcher
-        ] = []  # the maintenance windows that the verdicts allow for
+        self._windows: list[SilenceMatcher] = []  # the maintenance windows behind the verdicts
         self._planned: set[str] = set()  # the hosts whose faults they cover
         self._planned_until: dict[str, float] = {}
 
@@ -50,7 +48,7 @@ class Jobs(Component[JobsConfig]):
         ]
 
     def restore(self, connection: sa.Connection) -> None:
-        # A map that ran out while the daemon was stopped still has hours to give.
+        # A map that ran out while the daemon was stopped may still add GPU-hours.
         self._impact.maps.update(load_maps(connection, {}, valid_at=0))
         for alert in self.core.engine.firing:
             self._impact.resume(alert)
@@ -148,7 +146,7 @@ class Jobs(Component[JobsConfig]):
         self._update_impact(now)
 
     def _update_impact(self, now: float) -> None:
-        """Store the impact now, since no rule may have news of an alert for a long while."""
+        """Store the impact now, since an alert may go a long time without an update."""
         if self.core.active:
             self.core.history.alerts.add(self.core.engine.update_impact(now))
 

@@ -24,15 +24,14 @@ class ImpactCounter:
             self._counted[alert.id] = defaultdict(lambda: stored_at)
 
     def settle(self, alert: Alert, now: float) -> Impact | None:
-        """Return the alert's impact up to `now`. While a source is away its hours wait."""
+        """Return the alert's impact up to `now`. Hours wait while a source cannot be read."""
         if alert.kind in _HARMLESS:
             return alert.impact
         began_at = alert.began_at
         counted = self._counted.setdefault(alert.id, defaultdict(lambda: began_at))
         impact = alert.impact
-        hosts = {each.device for each in alert.members if not each.cleared}.intersection(
-            alert.hosts
-        )
+        involved = {each.device for each in alert.members if not each.cleared}
+        hosts = involved.intersection(alert.hosts)
         for source, job_map in self.maps.items():
             until = min(now, job_map.valid_until)
             if until >= counted[source] and (impact or now <= job_map.valid_until):

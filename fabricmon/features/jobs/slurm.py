@@ -67,9 +67,9 @@ def _count_gpus(tres: str) -> int:
 async def _squeue(settings: SlurmSettings, *arguments: str) -> str:
     # The user's own SQUEUE_ defaults would hide jobs.
     env = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
-    env |= {"SLURM_TIME_FORMAT": "%s"} | (
-        {"SLURM_CONF": str(settings.conf)} if settings.conf else {}
-    )
+    env["SLURM_TIME_FORMAT"] = "%s"
+    if settings.conf:
+        env["SLURM_CONF"] = str(settings.conf)
     try:  # whoever asks for the jobs sets the deadline
         output = await run_tool([settings.squeue, *arguments], math.inf, env)
     except ToolError as error:

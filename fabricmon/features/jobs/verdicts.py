@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
+from pydantic import BaseModel, Field
 
-from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Member
+from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Member, Role, Severity
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.registry import KINDS
 from fabricmon.fabric.ports import Port
@@ -19,11 +20,12 @@ from fabricmon.features.jobs.settings import DrainSettings
 from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.util.name_keys import device_key, short_name
 
+MAX_ALERTS = 20
 Status = Literal["ok", "warning", "critical", "unknown"]
 
 
 class HostAlert(NamedTuple):
-    """An alert as it concerns one host, which answers for its own link and not for a graver one."""
+    """An alert as it concerns one host: in a shared alert, the fault of its own link."""
 
     alert: Alert
     member: Member
@@ -38,14 +40,23 @@ class Candidate:
     under_maintenance: bool  # and they name this host, not only its switch, rail or fabric
 
 
-@dataclass(frozen=True)
-class Verdict:
+class BriefAlert(BaseModel):
+    id: str
+    kind: str
+    severity: Severity = Field(description="As it is now")
+    fabric: str
+    summary: str
+    action: str
+    role: Role = Field(description="This host's part in the fault")
+
+
+class HostVerdict(BaseModel):
     host: str
     status: Status
-    drain: bool
+    drain: bool = Field(description="Whether `/api/v1/drain` has it in `hosts` or `maintenance`")
     summary: str
-    causes: list[HostAlert]  # the gravest first
-    suffers: list[HostAlert]  # as a victim, or exposed
+    causes: list[BriefAlert] = Field(description="Faults of its own, the gravest first")
+    suffers: list[BriefAlert] = Field(description="Faults elsewhere that do or may hold it back")
 
 
 class Verdicts:
@@ -78,7 +89,7 @@ class Verdicts:
         self._drained = {each.host for each in (*self.listed, *self.under_maintenance)}
         self._withheld = {each.host for each in self.withheld}
 
-    def of(self, host: str, now: float) -> Verdict | None:
+    def of(self, host: str, now: float) -> HostVerdict | None:
         """Return a host's verdict, or None if no fabric knows it."""
         known = [
             (fabric, device)
@@ -100,7 +111,29 @@ class Verdicts:
         drain = not self._drained.isdisjoint(names)
         if not drain and not self._withheld.isdisjoint(names):
             summary += " (not drained: too much of the fleet is listed already)"
-        return Verdict(names[0], status, drain, summary, causes, suffers)
+        return HostVerdict(
+            host=names[0],
+            status=status,
+            drain=drain,
+            summary=summary,
+            causes=briefly(causes),
+            suffers=briefly(suffers),
+        )
+
+
+def briefly(alerts: list[HostAlert]) -> list[BriefAlert]:
+    return [
+        BriefAlert(
+            id=alert.id,
+            kind=alert.kind,
+            severity=alert.current_severity,
+            fabric=alert.fabric,
+            summary=alert.summary,
+            action=alert.action,
+            role=member.role,
+        )
+        for alert, member in alerts[:MAX_ALERTS]
+    ]
 
 
 def fleet_size(fabrics: Iterable[Fabric]) -> int:

@@ -5,31 +5,9 @@ from collections.abc import Callable
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
-from fabricmon.detect.alert import Role, Severity
-from fabricmon.features.jobs.verdicts import Candidate, HostAlert, Status, Verdicts
+from fabricmon.features.jobs.verdicts import BriefAlert, Candidate, HostVerdict, Verdicts, briefly
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Viewer, ViewerOrAgent
-
-MAX_ALERTS = 20
-
-
-class BriefAlert(BaseModel):
-    id: str
-    kind: str
-    severity: Severity = Field(description="As it is now")
-    fabric: str
-    summary: str
-    action: str
-    role: Role = Field(description="This host's part in the fault")
-
-
-class HostVerdict(BaseModel):
-    host: str
-    status: Status
-    drain: bool = Field(description="Whether `/api/v1/drain` has it in `hosts` or `maintenance`")
-    summary: str
-    causes: list[BriefAlert] = Field(description="Faults of its own, the gravest first")
-    suffers: list[BriefAlert] = Field(description="Faults elsewhere that do or may hold it back")
 
 
 class HostToDrain(BaseModel):
@@ -63,14 +41,7 @@ def host_routes(current: Callable[[], Verdicts | None], clock: Callable[[], floa
             raise HTTPException(403, "this token is for other hosts")
         if (verdict := verdicts().of(name, clock())) is None:
             raise HTTPException(404, f"no host is called {name[:255]}")
-        return HostVerdict(
-            host=verdict.host,
-            status=verdict.status,
-            drain=verdict.drain,
-            summary=verdict.summary,
-            causes=_briefly(verdict.causes),
-            suffers=_briefly(verdict.suffers),
-        )
+        return verdict
 
     @router.get("/drain", summary="The hosts worth draining: culprits, never victims")
     async def drain_list(_: Viewer) -> DrainList:
@@ -91,20 +62,5 @@ def _to_drain(candidate: Candidate) -> HostToDrain:
         host=candidate.host,
         since=rfc3339(candidate.since),
         reason=candidate.alerts[0].alert.summary,
-        alerts=_briefly(candidate.alerts),
+        alerts=briefly(candidate.alerts),
     )
-
-
-def _briefly(alerts: list[HostAlert]) -> list[BriefAlert]:
-    return [
-        BriefAlert(
-            id=alert.id,
-            kind=alert.kind,
-            severity=alert.current_severity,
-            fabric=alert.fabric,
-            summary=alert.summary,
-            action=alert.action,
-            role=member.role,
-        )
-        for alert, member in alerts[:MAX_ALERTS]
-    ]
