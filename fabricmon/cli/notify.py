@@ -58,14 +58,13 @@ def _send_from_here(path: Path, asked: Row) -> list[Row]:
 
     from fabricmon.daemon.config import Config
     from fabricmon.features.notify.messages import Site
-    from fabricmon.features.notify.receivers import ReceiverTest, receivers, send_tests
+    from fabricmon.features.notify.receivers import Test, receivers, send_tests
     from fabricmon.util.config_file import load_config
 
     config = load_config(path, Config)
-    site = Site.of(config)
-    asked_for = ReceiverTest(sender=config.host, **asked)
-    errors = asyncio.run(send_tests(asked_for, receivers(config.notify).values(), site, time.time))
-    return [{"receiver": name, "error": error} for name, error in errors.items()]
+    configured, test = receivers(config.notify).values(), Test.model_construct(**asked)
+    results = asyncio.run(send_tests(test, config.host, configured, Site.of(config), time.time))
+    return [each.model_dump() for each in results]
 
 
 @notify.command()

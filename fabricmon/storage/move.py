@@ -21,7 +21,7 @@ from fabricmon.storage.database import (
 )
 from fabricmon.storage.errors import failing_as
 from fabricmon.storage.read_only import connect_read_only
-from fabricmon.storage.sql import is_postgres
+from fabricmon.storage.sql import count_rows, is_postgres
 from fabricmon.util.errors import RunError
 
 BATCH_ROWS = 10_000
@@ -87,24 +87,17 @@ def _copy(source: sa.Connection, target: sa.Connection) -> int:
     schema = sa.MetaData()
     schema.reflect(source if is_postgres(target) else target)  # PostgreSQL may hold others' tables
     tables = [table for table in schema.sorted_tables if table.name not in _NOT_HISTORY]
-    for table in tables:
-        if _count(target, table):
-            raise InputError(
-                "the database at history.url holds a history already; use an empty one"
-            )
+    if any(count_rows(target, table) for table in tables):
+        raise InputError("the database at history.url holds a history already; use an empty one")
     total = 0
     for table in tables:
         rows = source.execute(sa.select(table).execution_options(yield_per=BATCH_ROWS))
         (_fill_postgres if is_postgres(target) else _fill_sqlite)(target, table, rows)
-        copied, expected = _count(target, table), _count(source, table)
+        copied, expected = count_rows(target, table), count_rows(source, table)
         if copied != expected:
             raise RunError(f"copied {copied} of the {expected} rows of {table.name}; kept none")
         total += copied
     return total
-
-
-def _count(connection: sa.Connection, table: sa.Table) -> int:
-    return connection.scalar(sa.select(sa.func.count()).select_from(table)) or 0
 
 
 def _fill_sqlite(target: sa.Connection, table: sa.Table, rows: sa.Result[Any]) -> None:

@@ -16,6 +16,7 @@ from fabricmon.storage.database import schema_of, upgrade
 from fabricmon.storage.errors import is_damage
 from fabricmon.storage.move import sqlite_file
 from fabricmon.storage.packing import pack, unpack
+from fabricmon.storage.sql import count_rows
 from fabricmon.storage.tables import burn_ins, checkpoints, fabrics, watches
 from fabricmon.util.errors import RunError
 
@@ -39,8 +40,6 @@ def _packed(value: bytes) -> bytes:
 
 
 DECODERS: dict[str, Decoder] = {
-    "alerts.body": json.loads,
-    "alerts.tracking": json.loads,
     "burn_ins.mark": _packed,
     "burn_ins.report": zlib.decompress,
     "checkpoints.data": _packed,
@@ -48,27 +47,17 @@ DECODERS: dict[str, Decoder] = {
     "events.detail": json.loads,
     "fabrics.data": _packed,
     "fabrics.watching": _packed,
-    "job_maps.jobs": json.loads,
-    "known_links.condition": json.loads,
     "log.detail": json.loads,
-    "maintenance.before": lambda text: text and json.loads(text),  # empty once it has closed
-    "maintenance.closing": json.loads,
-    "notified.body": json.loads,
-    "outages.body": json.loads,
-    "outbox.body": json.loads,
     "port_signals.data": _packed,
     "ports.overlap": json.loads,
     "ports.serials": json.loads,
     "seals.content": lambda content: content,  # kept as it is: its hash shows damage
-    "seals.request": json.loads,
     "streams.positions": json.loads,
     "summaries.data": _packed,
-    "tokens.ingest_grant": json.loads,
-    "verifications.result": json.loads,
     "watches.data": _packed,
     "writers.fabrics": json.loads,
 }
-"""How to check each encoded column. `daemon.stored_types` adds stricter checks of the JSON."""
+"""How to check each encoded column. `daemon.stored_types` has those that hold a typed value."""
 
 
 @dataclass
@@ -104,13 +93,10 @@ def copy_what_is_sound(
             for table in (each for each in reversed(tables) if each.name not in _RECORDS):
                 target.execute(table.delete())
             target.execute(burn_ins.delete().filter_by(ended_at=None))
-        for table in tables:
-            salvaged.rows += target.scalar(sa.select(sa.func.count()).select_from(table)) or 0
+        salvaged.rows = sum(count_rows(target, table) for table in tables)
         upgrade(target)
-        if (
-            "checkpoints" in salvaged.damaged_tables
-        ):  # an older baseline would count increases again
-            target.execute(checkpoints.delete())
+        if "checkpoints" in salvaged.damaged_tables:
+            target.execute(checkpoints.delete())  # an older baseline would count increases again
         if salvaged.unwatched:
             _forget_watches(target)
         log.append(

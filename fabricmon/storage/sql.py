@@ -30,6 +30,10 @@ def insert(connection: sa.Connection, table: sa.Table) -> postgresql.Insert | sq
     return postgresql.insert(table) if is_postgres(connection) else sqlite.insert(table)
 
 
+def count_rows(connection: sa.Connection, table: sa.Table, *where: sa.ColumnElement[bool]) -> int:
+    return connection.scalar(sa.select(sa.func.count()).select_from(table).where(*where)) or 0
+
+
 def in_batches(
     connection: sa.Connection, wanted: sa.Column[Any], key: sa.Column[Any], values: Iterable[Any]
 ) -> Iterator[Any]:

@@ -361,7 +361,7 @@ notified = Table(
     Column("subject", Text, primary_key=True),
     Column("fabric", Text, nullable=False),
     Column("key", Text, nullable=False),
-    Column("body", Text, nullable=False),  # a `Incident`, as JSON
+    Column("body", Text, nullable=False),  # an `Incident`, as JSON
 )
 
 # Tokens for the API. A revoked one keeps its row, as the log still names it.

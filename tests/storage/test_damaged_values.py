@@ -97,14 +97,14 @@ def test_every_column_is_either_plain_or_has_a_decoder(sound):
         if not isinstance(column.type, sa.Integer | sa.Float | sa.Boolean)
         and not (isinstance(column.type, sa.String) and column.name in PLAIN)
     }
-    assert encoded == DECODERS.keys() >= TYPED.keys()
+    assert encoded == DECODERS.keys() | TYPED.keys()
 
 
 def test_no_sound_value_is_taken_for_damage(folder, capsys):
     assert salvage(folder, capsys) == "None was lost."
 
 
-@pytest.mark.parametrize("key", sorted(DECODERS.keys() - {"seals.content"}))
+@pytest.mark.parametrize("key", sorted({*DECODERS, *TYPED} - {"seals.content"}))
 def test_a_value_cut_short_is_found(folder, capsys, key):
     spoil(folder, key)
     assert salvage(folder, capsys) == f"Rows may be lost from: {key.partition('.')[0]}"

@@ -116,7 +116,7 @@ class AlertFinder:
         found = await asyncio.to_thread(_page, search, self._from_memory(search))
         if search.id and not found.alerts:
             raise database_away()
-        return AlertResults(found.alerts, found.next, from_memory=True)
+        return replace(found, from_memory=True)
 
     def _also_at_fault(self, devices: Selector) -> set[str]:
         """Return the firing alerts that find one of the devices at fault beside their culprit."""
@@ -176,10 +176,8 @@ def _page(search: Search, candidates: list[Alert]) -> AlertResults:
     for alert in page if search.brief else ():
         alert.evidence, alert.affected, alert.hosts, alert.timeline = [], [], [], []
         alert.members = []
-    more = len(candidates) > search.limit
-    return AlertResults(
-        [alert_json(alert) for alert in page], _position(page[-1]) if more else None
-    )
+    following = _position(page[-1]) if len(candidates) > search.limit else None
+    return AlertResults(list(map(alert_json, page)), following)
 
 
 def _position(alert: Alert) -> Position:

@@ -16,7 +16,7 @@ import msgspec
 import sqlalchemy as sa
 
 from fabricmon.features.notify.manager import NotificationManager
-from fabricmon.features.notify.outage_record import OutageRecord, PendingRecord, Recovery, capture
+from fabricmon.features.notify.outage_record import OutageRecord, PendingRecord, capture, recover
 from fabricmon.features.notify.outbox import Delivery, Queue, State
 from fabricmon.storage.alerts import encode_json
 from fabricmon.storage.database import writing
@@ -41,7 +41,7 @@ class OutageLog:
     def __init__(self, manager: NotificationManager) -> None:
         core = self._core = manager.core
         self.file, self._store = OutageFile(core.config.data_dir), core.store
-        self._manager, self._recovery = manager, Recovery(manager)
+        self._manager = manager
         self._failures = 0
         self._saves = 0
         self._clearing: asyncio.Task[None] | None = None
@@ -54,9 +54,8 @@ class OutageLog:
     async def before_sending(self, delivery: Delivery, queue: Queue, now: float) -> None:
         """Save this delivery and the one before it, unless the database or the file has them."""
         before = queue.unrecorded.get(delivery.notification.key)
-        if not (delivery.stored or delivery in self._saved) or (
-            before and self._is_unsaved(before)
-        ):
+        on_disk = delivery.stored or delivery in self._saved
+        if not on_disk or (before and self._is_unsaved(before)):
             await self.save(now)
 
     async def after_sending(self, queue: Queue, now: float) -> None:
@@ -146,7 +145,7 @@ class OutageLog:
         if (key := (record.writer, record.fabric, record.number)) not in self._taken_up:
             self._taken_up.add(key)
             self._unmarked[record.writer, record.fabric] = record.number
-            self._recovery.take_up(pending, now, late)
+            recover(self._manager, pending, now, late)
             text = "Fabric %s: took up what a database outage left (alerts: %d, notifications: %d)"
             log.info(text, record.fabric, len(record.alerts), len(record.deliveries))
 
@@ -157,7 +156,7 @@ class OutageLog:
         self.file.close()
 
     def drain(self) -> Write | None:
-        """KnownIssue the records whose content the other buffers hand to this same commit."""
+        """Mark the records whose content the other buffers hand to this same commit."""
         marks, self._unmarked, foreign, saves = self._unmarked, {}, self._foreign, self._saves
         rows = [
             {"writer": writer, "fabric": storable(fabric), "number": number, "body": None}

@@ -75,10 +75,9 @@ def capture(
         record.changes += changes[update.alert.id]
         by_id = engine.watched[record.fabric].fabric.ports.by_id
         record.ports |= {n: by_id[n].place for n in port_ids_of(update.tracking) if n in by_id}
-    for incident, kept in manager.pipeline.incidents.uncommitted():
-        (of(incident.fabric).incidents if kept else of(incident.fabric).dropped_incidents).append(
-            incident
-        )
+    for incident, is_open in manager.pipeline.incidents.uncommitted():
+        record = of(incident.fabric)
+        (record.incidents if is_open else record.dropped_incidents).append(incident)
     for delivery in manager.outbox.uncommitted():
         of(delivery.notification.fabric).deliveries.append(delivery)
     return records.values()
@@ -104,109 +103,99 @@ class PendingRecord:
         )
 
 
-class Recovery:
-    """Puts outage records into a hub's memory. Its next commit then stores them."""
+def recover(manager: NotificationManager, pending: PendingRecord, now: float, late: bool) -> None:
+    """Put a record into a hub's memory. Its next commit then stores it."""
+    record, buffer = pending.record, manager.core.history.alerts
+    known = pending.stored_alerts | {u.alert.id: u.alert for u in buffer.uncommitted()}
+    if late:
+        _keep_only_what_was_sent(record)
+        record.alerts = [each for each in record.alerts if each.alert.id not in known]
+    _take_alerts(manager, record, known, late, now)
+    for incident in [] if late else record.dropped_incidents:
+        if own := manager.pipeline.incidents.get(incident.receiver, incident.subject):
+            manager.pipeline.incidents.drop(own)
+    for incident in record.incidents:
+        _take_incident(manager, incident, late, now)
+        if late and (alert := known.get(incident.subject)) and alert.state == "resolved":
+            manager.close_later(alert)
+    for delivery in sorted(record.deliveries, key=lambda delivery: delivery.sequence):
+        notification = delivery.notification
+        # This hub ends its own alerts, so a former hub's ending is only put on record.
+        overruled = late and notification.alert_id in known and notification.event in ENDINGS
+        if not (overruled and delivery.state == "pending"):
+            stored = notification.id in pending.stored_notifications
+            manager.recover(delivery, stored, repeat=not overruled)
+        if overruled and delivery.state == "sent" and notification.event == "resolved":
+            _reopen(manager, notification)
 
-    def __init__(self, manager: NotificationManager) -> None:
-        self._engine, self._buffer, self._manager = (
-            manager.core.engine,
-            manager.core.history.alerts,
-            manager,
-        )
 
-    def take_up(self, pending: PendingRecord, now: float, late: bool) -> None:
-        record, manager = pending.record, self._manager
-        known = pending.stored_alerts | {u.alert.id: u.alert for u in self._buffer.uncommitted()}
-        if late:
-            _keep_only_what_was_sent(record)
-            record.alerts = [each for each in record.alerts if each.alert.id not in known]
-        self._take_alerts(record, known, late, now)
-        for incident in [] if late else record.dropped_incidents:
-            if own := manager.pipeline.incidents.get(incident.receiver, incident.subject):
-                manager.pipeline.incidents.drop(own)
-        for incident in record.incidents:
-            self._take_incident(incident, late, now)
-            if late and (alert := known.get(incident.subject)) and alert.state == "resolved":
-                manager.close_later(alert)
-        for delivery in sorted(record.deliveries, key=lambda delivery: delivery.sequence):
-            # This hub ends its own alerts, so a former hub's ending is only put on record.
-            overruled = (
-                late
-                and delivery.notification.alert_id in known
-                and delivery.notification.event in ENDINGS
-            )
-            if not (overruled and delivery.state == "pending"):
-                manager.recover(
-                    delivery,
-                    delivery.notification.id in pending.stored_notifications,
-                    repeat=not overruled,
-                )
-            if overruled and delivery.state == "sent" and delivery.notification.event == "resolved":
-                self._reopen(delivery.notification)
+def _reopen(manager: NotificationManager, ending: Notification) -> None:
+    """Tell of a fault anew if the former hub resolved it, but this hub finds it again."""
+    incidents, key = manager.pipeline.incidents, ending.alert_id or ""
+    active = manager.core.engine.watched[ending.fabric].tracker.active.get(key)
+    found = active and not active.alert.stale and active.tracking.quiet_since is None
+    if active and found and (incident := incidents.get(ending.receiver, key)):
+        incidents.drop(incident)
+        manager.oncall.add_updates([Update(active.alert, active.tracking, None)])
 
-    def _reopen(self, ending: Notification) -> None:
-        """Tell of a fault anew if the former hub resolved it, but this hub finds it again."""
-        incidents, key = self._manager.pipeline.incidents, ending.alert_id or ""
-        active = self._engine.watched[ending.fabric].tracker.active.get(key)
-        found = active and not active.alert.stale and active.tracking.quiet_since is None
-        if active and found and (incident := incidents.get(ending.receiver, key)):
-            incidents.drop(incident)
-            self._manager.oncall.add_updates([Update(active.alert, active.tracking, None)])
 
-    def _take_alerts(
-        self, record: OutageRecord, known: dict[str, Alert], late: bool, now: float
-    ) -> None:
-        watched = self._engine.watch(record.fabric)
-        taken = {update.alert.id for update in record.alerts}
-        self._buffer.add_changes(
-            each
-            for each in record.changes
-            if each.alert_id in taken
-            and not (each.alert_id in known and each.change in known[each.alert_id].timeline)
-        )
-        updates = []
-        for update in sorted(record.alerts, key=lambda each: each.alert.opened_at):
-            alert, firing = update.alert, update.alert.state == "firing"
-            new_ids = {
-                number: _port_id(watched.fabric, record.ports.get(number), add=firing)
-                for number in port_ids_of(update.tracking)
-            }
-            tracking = renumbered(update.tracking, new_ids)
-            updates += self._engine.adopt(alert, tracking, now, late)
-        self._buffer.add(updates)
-        self._manager.oncall.add_updates(updates)
+def _take_alerts(
+    manager: NotificationManager,
+    record: OutageRecord,
+    known: dict[str, Alert],
+    late: bool,
+    now: float,
+) -> None:
+    engine, buffer = manager.core.engine, manager.core.history.alerts
+    watched = engine.watch(record.fabric)
+    taken = {update.alert.id for update in record.alerts}
+    buffer.add_changes(
+        each
+        for each in record.changes
+        if each.alert_id in taken
+        and not (each.alert_id in known and each.change in known[each.alert_id].timeline)
+    )
+    updates = []
+    for update in sorted(record.alerts, key=lambda each: each.alert.opened_at):
+        alert, firing = update.alert, update.alert.state == "firing"
+        new_ids = {
+            number: _port_id(watched.fabric, record.ports.get(number), add=firing)
+            for number in port_ids_of(update.tracking)
+        }
+        tracking = renumbered(update.tracking, new_ids)
+        updates += engine.adopt(alert, tracking, now, late)
+    buffer.add(updates)
+    manager.oncall.add_updates(updates)
 
-    def _take_incident(self, incident: Incident, late: bool, now: float) -> None:
-        pipeline = self._manager.pipeline
-        own = pipeline.incidents.get(incident.receiver, incident.subject)
-        if not late or not own or own.notified_at is None:
-            pipeline.incidents.save(incident)
-        elif incident.subject == digest_of(incident.fabric) and incident.key != own.key:
-            digest.close(pipeline, incident, now)
-            pipeline.incidents.save(own)
-        elif is_more_severe(incident.labels.severity, own.labels.severity):
-            pipeline.incidents.save(incident)  # the escalation opened an incident, which must end
+
+def _take_incident(
+    manager: NotificationManager, incident: Incident, late: bool, now: float
+) -> None:
+    pipeline = manager.pipeline
+    own = pipeline.incidents.get(incident.receiver, incident.subject)
+    if not late or not own or own.notified_at is None:
+        pipeline.incidents.save(incident)
+    elif incident.subject == digest_of(incident.fabric) and incident.key != own.key:
+        digest.close(pipeline, incident, now)
+        pipeline.incidents.save(own)
+    elif is_more_severe(incident.labels.severity, own.labels.severity):
+        pipeline.incidents.save(incident)  # the escalation opened an incident, which must end
 
 
 def _keep_only_what_was_sent(record: OutageRecord) -> None:
     """Remove the alerts that nobody has heard of. The hub that took over has judged for itself."""
     if not any(map(record.may_have_sent, record.deliveries)):
         record.incidents = []
+    sent_to = {d: (d.notification.receiver, d.notification.key) for d in record.deliveries}
     unsent = {
-        (delivery.notification.receiver, delivery.notification.key)
-        for delivery in record.deliveries
-        if delivery.notification.event in ("opened", "closed")
-        and not record.may_have_sent(delivery)
+        sent_to[each]
+        for each in record.deliveries
+        if each.notification.event in ("opened", "closed") and not record.may_have_sent(each)
     }
-    record.deliveries = [
-        e for e in record.deliveries if (e.notification.receiver, e.notification.key) not in unsent
-    ]
-    record.incidents = [
-        each for each in record.incidents if (each.receiver, each.key) not in unsent
-    ]
-    notified = {each.subject for each in record.incidents} | {
-        e.notification.alert_id for e in record.deliveries
-    }
+    record.deliveries = [each for each in record.deliveries if sent_to[each] not in unsent]
+    record.incidents = [i for i in record.incidents if (i.receiver, i.key) not in unsent]
+    notified = {each.notification.alert_id for each in record.deliveries}
+    notified.update(each.subject for each in record.incidents)
     record.alerts = [each for each in record.alerts if each.alert.id in notified]
 
 

@@ -86,10 +86,8 @@ class Outbox:
 
     def add(self, notification: Notification, shadow: bool, budget: str | None = None) -> None:
         self._sequence = max(self._sequence + 1, int(notification.time * 1e6))
-        delivery, queue = (
-            Delivery(notification, self._sequence, budget),
-            self.queues[notification.receiver],
-        )
+        delivery = Delivery(notification, self._sequence, budget)
+        queue = self.queues[notification.receiver]
         if shadow:
             self.finish(delivery, "shadow", notification.time)
             return
@@ -172,10 +170,8 @@ class Outbox:
         )
         query = outbox.select().where(own, pending | to_repeat).order_by(outbox.c.sequence)
         for row in connection.execute(query):
-            notification, queue = (
-                msgspec.json.decode(row.body, type=Notification),
-                self.queues[row.receiver],
-            )
+            notification = msgspec.json.decode(row.body, type=Notification)
+            queue = self.queues[row.receiver]
             if row.state == "pending":
                 queue.waiting[row.id] = Delivery(
                     notification, row.sequence, row.budget, attempts=row.attempts, stored=True

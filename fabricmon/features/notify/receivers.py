@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import httpx
 import msgspec
-from pydantic import SecretStr
+from pydantic import BaseModel, Field, SecretStr
 
 from fabricmon.detect.alert import Severity
 from fabricmon.features.notify.incidents import Incident
@@ -19,6 +19,7 @@ from fabricmon.features.notify.notifiers.base import ReceiverSettings, Request
 from fabricmon.features.notify.notifiers.slack import SlackSettings
 from fabricmon.features.notify.settings import NotifySettings
 from fabricmon.features.oncall.manager import AlertStatus
+from fabricmon.features.oncall.routes.common import Body, Name
 from fabricmon.model.errors import InputError
 from fabricmon.util.ids import new_id
 from fabricmon.util.selector import DeviceSelector, Selector
@@ -137,18 +138,21 @@ def receivers(settings: NotifySettings) -> dict[str, Receiver]:
     return {receiver.name: receiver for receiver in found}
 
 
-@dataclass(frozen=True)
-class ReceiverTest:
-    sender: str
-    receiver: str | None  # a name or a service; None is all
-    severity: Severity
-    keep_open: bool
+class Test(Body):
+    receiver: Name | None = Field(None, description="A name or a service; by default all")
+    severity: Severity = "warning"
+    keep_open: bool = Field(False, description="Leave PagerDuty's incident for you to resolve")
+
+
+class TestResult(BaseModel):
+    receiver: str
+    error: str | None
 
 
 async def send_tests(
-    test: ReceiverTest, receivers: Iterable[Receiver], site: Site, clock: Callable[[], float]
-) -> dict[str, str | None]:
-    """Send a test at once, past the pipeline and the outbox. Return each receiver's error."""
+    test: Test, sender: str, receivers: Iterable[Receiver], site: Site, clock: Callable[[], float]
+) -> list[TestResult]:
+    """Send a test at once, past the pipeline and the outbox."""
     real = [each for each in receivers if each.settings.url.get_secret_value()]
     chosen = [each for each in real if test.receiver in (None, each.name, each.settings.service)]
     if not real:
@@ -156,33 +160,33 @@ async def send_tests(
     if not chosen:
         raise InputError(f"receiver: expected one of {', '.join(each.name for each in real)}")
 
-    async def send(receiver: Receiver) -> tuple[str, str | None]:
-        notification, notifier = _notification(test, receiver, site, clock()), receiver.notifier
+    async def send(receiver: Receiver) -> TestResult:
+        notification = _notification(receiver.name, test.severity, sender, site, clock())
+        notifier = receiver.notifier
         answer = await receiver.send(notifier.request(notification, clock()))
         if notifier.resolves_tests and not answer.error and not test.keep_open:
             await asyncio.sleep(notifier.spacing)
             ended = msgspec.structs.replace(notification, event="resolved")
             answer = await receiver.send(notifier.request(ended, clock()))
-        return receiver.name, answer.error
+        return TestResult(receiver=receiver.name, error=answer.error)
 
-    return dict(await asyncio.gather(*map(send, chosen)))
+    return await asyncio.gather(*map(send, chosen))
 
 
-def _notification(test: ReceiverTest, receiver: Receiver, site: Site, now: float) -> Notification:
-    severity, sender = test.severity, test.sender
+def _notification(to: str, severity: Severity, sender: str, site: Site, now: float) -> Notification:
     key = new_id(now)
     return Notification(
         id=key,
         time=now,
         fabric="test",
-        receiver=receiver.name,
+        receiver=to,
         key=key,
         topic="test",
         event="opened",
         labels=Labels(severity, "test"),
         began_at=now,
         message=Message(
-            title=line(f"TEST: fabricmon can reach {receiver.name}; sent by {sender}"),
+            title=line(f"TEST: fabricmon can reach {to}; sent by {sender}"),
             impact="none. Nothing is broken.",
             action="Check that the link below opens fabricmon.",
             links={"alerts": f"{site.url}/"},

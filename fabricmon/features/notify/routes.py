@@ -13,8 +13,9 @@ from fabricmon.features.notify import notification
 from fabricmon.features.notify.delivery import DeliveryWorker
 from fabricmon.features.notify.manager import NotificationManager
 from fabricmon.features.notify.outbox import State
-from fabricmon.features.notify.receivers import ReceiverTest, send_tests
-from fabricmon.features.oncall.routes.common import Body, Name, PageSize, ShownTime
+from fabricmon.features.notify.receivers import Test, TestResult, send_tests
+from fabricmon.features.oncall.records import Timestamp
+from fabricmon.features.oncall.routes.common import PageSize
 from fabricmon.storage import log
 from fabricmon.storage.sql import selected
 from fabricmon.storage.tables import outbox
@@ -28,7 +29,7 @@ class Receiver(BaseModel):
     service: str
     shadow: bool
     trouble: str | None = Field(description="Why the latest request failed")
-    last_success: ShownTime | None
+    last_success: Timestamp | None
     waiting: int
     unstored: int = Field(description="Of those, how many wait for the database")
     in_digest: int
@@ -40,7 +41,7 @@ class Receivers(BaseModel):
 
 class Notification(BaseModel):
     id: str
-    time: ShownTime
+    time: Timestamp
     fabric: str
     receiver: str
     type: str
@@ -49,24 +50,13 @@ class Notification(BaseModel):
     text: str
     state: State
     attempts: int
-    finished_at: ShownTime | None
+    finished_at: Timestamp | None
     error: str | None
 
 
 class NotificationPage(BaseModel):
     notifications: list[Notification]
     next: str | None
-
-
-class Test(Body):
-    receiver: Name | None = Field(None, description="A name or a service; by default all")
-    severity: Severity = "warning"
-    keep_open: bool = Field(False, description="Leave PagerDuty's incident for you to resolve")
-
-
-class TestResult(BaseModel):
-    receiver: str
-    error: str | None
 
 
 class TestResults(BaseModel):
@@ -125,11 +115,13 @@ def notification_routes(
     @router.post("/api/v1/notifications/test", summary="Send a test message")
     async def test_notifications(caller: Operator, test: Test | None = None) -> TestResults:
         """Send a test message at once, even in shadow mode. It is not retried."""
-        asked, pipeline = ReceiverTest(sender=caller.name, **dict(test or Test())), manager.pipeline
-        errors = await send_tests(asked, pipeline.receivers.values(), pipeline.site, core.clock)
+        test, pipeline = test or Test(), manager.pipeline
+        receivers = pipeline.receivers.values()
+        results = await send_tests(test, caller.name, receivers, pipeline.site, core.clock)
         if core.active:
-            entry = (core.clock(), caller.name, "notification.tested", asked.receiver or "all")
+            entry = (core.clock(), caller.name, "notification.tested", test.receiver or "all")
+            errors = {each.receiver: each.error for each in results}
             manager.oncall.journal.add(lambda c: log.append(c, *entry, errors=errors))
-        return TestResults(results=[TestResult(receiver=k, error=v) for k, v in errors.items()])
+        return TestResults(results=results)
 
     return router

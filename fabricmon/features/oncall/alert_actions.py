@@ -7,8 +7,9 @@ from typing import Any
 import sqlalchemy as sa
 from fastapi import HTTPException
 
+from fabricmon.features.oncall.records import get_row
 from fabricmon.storage import log
-from fabricmon.storage.sql import insert
+from fabricmon.storage.sql import count_rows, insert
 from fabricmon.storage.tables import acknowledgements, alerts, closures, comments, muted_alerts
 from fabricmon.util.times import rfc3339
 
@@ -32,7 +33,7 @@ class Closure:
 
 def acknowledge(connection: sa.Connection, alert_id: str, by: str, now: float) -> None:
     """Acknowledge an alert. The first one stands, so the time to acknowledge never changes."""
-    _require(connection, alert_id)
+    get_row(connection, alerts, alert_id, "alert")
     first = insert(connection, acknowledgements).on_conflict_do_nothing()
     row = {"alert_id": alert_id, "time": now, "actor": by}
     if connection.scalar(first.values(row).returning(acknowledgements.c.alert_id)):
@@ -40,32 +41,27 @@ def acknowledge(connection: sa.Connection, alert_id: str, by: str, now: float) -
 
 
 def comment(connection: sa.Connection, alert_id: str, text: str, by: str, now: float) -> None:
-    _require(connection, alert_id)
-    count = connection.scalar(sa.select(sa.func.count()).where(comments.c.alert_id == alert_id))
-    if (count or 0) >= MAX_COMMENTS:
+    get_row(connection, alerts, alert_id, "alert")
+    if count_rows(connection, comments, comments.c.alert_id == alert_id) >= MAX_COMMENTS:
         raise HTTPException(409, f"this alert has reached the limit of {MAX_COMMENTS} comments")
     row = {"alert_id": alert_id, "time": now, "actor": by, "text": text}
     connection.execute(comments.insert(), row)
     log.append(connection, now, by, "alert.commented", alert_id, text=text)
 
 
-def _require(connection: sa.Connection, alert_id: str) -> str:
-    """Return an alert's state, or refuse the request if there is no such alert."""
-    if not (state := connection.scalar(sa.select(alerts.c.state).where(alerts.c.id == alert_id))):
-        raise HTTPException(404, "no alert has this id")
-    return str(state)
+def _of_firing(connection: sa.Connection, table: sa.Table) -> sa.CursorResult[Any]:
+    """Return the rows of a table that are about alerts that still fire."""
+    query = table.select().join(alerts, alerts.c.id == table.c.alert_id)
+    return connection.execute(query.where(alerts.c.state == "firing"))
 
 
 def acknowledgements_of_firing(connection: sa.Connection) -> dict[str, Acknowledgement]:
-    query = acknowledgements.select().join(alerts, alerts.c.id == acknowledgements.c.alert_id)
-    rows = connection.execute(query.where(alerts.c.state == "firing"))
+    rows = _of_firing(connection, acknowledgements)
     return {row.alert_id: Acknowledgement(row.actor, row.time) for row in rows}
 
 
 def muted_now(connection: sa.Connection) -> dict[str, str]:
-    query = muted_alerts.select().join(alerts, alerts.c.id == muted_alerts.c.alert_id)
-    rows = connection.execute(query.where(alerts.c.state == "firing"))
-    return {row.alert_id: row.reason for row in rows}
+    return {row.alert_id: row.reason for row in _of_firing(connection, muted_alerts)}
 
 
 def annotate(connection: sa.Connection, shown: list[dict[str, Any]]) -> None:
@@ -93,7 +89,7 @@ def request_closure(
     connection: sa.Connection, alert_id: str, reason: str, by: str, now: float
 ) -> None:
     """Ask for a firing alert to be closed. Of two requests that both wait, the first stands."""
-    if _require(connection, alert_id) != "firing":
+    if get_row(connection, alerts, alert_id, "alert").state != "firing":
         raise HTTPException(409, "this alert has already resolved")
     first = insert(connection, closures).on_conflict_do_nothing()
     row = {"alert_id": alert_id, "time": now, "actor": by, "reason": reason}
@@ -102,7 +98,4 @@ def request_closure(
 
 
 def waiting_closures(connection: sa.Connection) -> list[Closure]:
-    """Return the requests whose alerts are still firing."""
-    query = sa.select(closures.c.alert_id, closures.c.actor, closures.c.reason)
-    query = query.join(alerts, alerts.c.id == closures.c.alert_id)
-    return [Closure(*row) for row in connection.execute(query.where(alerts.c.state == "firing"))]
+    return [Closure(r.alert_id, r.actor, r.reason) for r in _of_firing(connection, closures)]

@@ -65,7 +65,7 @@ class OnCall(Component[HubConfig]):
             return []
         now, muting = self.core.clock(), self.manager.muting
         active = Counter(
-            each.maintenance for each in muting.silences if each.state(now) == "active"
+            each.maintenance for each in muting.silences if each.state_at(now) == "active"
         )
         types = [({"type": "silence"}, active[False]), ({"type": "maintenance"}, active[True])]
         known = sum(self.core.owns(issue.fabric) for issue in muting.active_issues(now))

@@ -61,10 +61,8 @@ def condition_of(
         known.kinds = sorted({*known.kinds, alert.kind})
         for item in alert.evidence:
             if times := excess(item):
-                key = _key(alert, item)
-                known.excess[key] = max(
-                    times * _growth(alert, item, flaps), known.excess.get(key, 0)
-                )
+                key, expected = _key(alert, item), times * _growth(alert, item, flaps)
+                known.excess[key] = max(expected, known.excess.get(key, 0))
     return known
 
 
@@ -78,9 +76,8 @@ def _growth(alert: Alert, item: Evidence, flaps: FlapLimits) -> float:
     if item.unit in ("errors", "blocks"):
         window = ERROR_WINDOW
     elif item.unit == "events":
-        window = (
-            flaps.critical_window if alert.current_severity == "critical" else flaps.warning_window
-        )
+        critical = alert.current_severity == "critical"
+        window = flaps.critical_window if critical else flaps.warning_window
     else:
         return 1.0
     return window / min(max(alert.updated_at - alert.began_at, window / _MAX_GROWTH), window)

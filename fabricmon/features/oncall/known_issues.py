@@ -1,15 +1,17 @@
 """Store known issues: bad links that have a ticket, and are muted until they get worse."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import msgspec
 import sqlalchemy as sa
 from fastapi import HTTPException
+from pydantic import Field
 
 from fabricmon.fabric.names import Place
 from fabricmon.features.oncall.condition import Condition
+from fabricmon.features.oncall.records import Timestamp, get_row
 from fabricmon.storage import log
 from fabricmon.storage.tables import known_links
 from fabricmon.util.times import rfc3339
@@ -18,18 +20,26 @@ MAX_KNOWN = 10_000  # at a time
 
 
 @dataclass(frozen=True, kw_only=True)
-class KnownIssue:
+class KnownLinkRecord:
+    """The part of a known issue that the API shows."""
+
     id: str
     fabric: str
     device: str
     port: str | None
     ticket: str
     comment: str
-    created_at: float
+    created_at: Timestamp
     created_by: str
-    expires_at: float
-    ended_at: float | None = None
-    ended_because: str | None = None
+    expires_at: Timestamp
+    ended_at: Timestamp | None
+    ended_because: Annotated[
+        str | None, Field(description="`removed`, `replaced`, or `worsened: ` and how")
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownIssue(KnownLinkRecord):
     condition: Condition
 
     @property
@@ -39,9 +49,6 @@ class KnownIssue:
     @property
     def reason(self) -> str:
         return f"known link, ticket {self.ticket}, until {rfc3339(int(self.expires_at))}"
-
-    def state(self, now: float) -> str:
-        return "ended" if self.ended_at else "expired" if now >= self.expires_at else "active"
 
 
 def decode(row: sa.Row[Any]) -> KnownIssue:
@@ -73,8 +80,7 @@ def create(
         for old in filter(None, (earlier.pop((issue.fabric, end), None) for end in ends)):
             end(connection, old, "replaced", issue.created_by, now)
         earlier[issue.fabric, issue.place] = issue.id
-        row = {field.name: getattr(issue, field.name) for field in fields(issue)}
-        row["condition"] = msgspec.json.encode(issue.condition).decode()
+        row = vars(issue) | {"condition": msgspec.json.encode(issue.condition).decode()}
         connection.execute(known_links.insert(), row)
         detail = {name: row[name] for name in ("fabric", "device", "port", "ticket", "comment")}
         detail["expires_at"] = rfc3339(issue.expires_at)
@@ -88,7 +94,4 @@ def end(connection: sa.Connection, issue_id: str, because: str, by: str, now: fl
     change = {"ended_at": now, "ended_because": because}
     if connection.execute(known_links.update().where(one, in_force(now)), change).rowcount:
         log.append(connection, now, by, "known_link.ended", issue_id, because=because)
-    row = connection.execute(known_links.select().where(one)).first()
-    if not row:
-        raise HTTPException(404, "no known link has this id")
-    return decode(row)
+    return decode(get_row(connection, known_links, issue_id, "known link"))

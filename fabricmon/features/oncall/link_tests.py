@@ -57,12 +57,8 @@ class LinkTest:
         if faults := self._faults(view):
             return self._result("fail", faults)
         # Counting begins with the first reading after the start, and each end is read at its time.
-        interval = view.interval(self.port)
-        enough = all(seconds >= self._duration for seconds in self._seconds.values())
-        if (
-            not (self._seconds and enough)
-            and view.now < self._started + self._duration + 3 * interval
-        ):
+        deadline = self._started + self._duration + 3 * view.interval(self.port)
+        if min(self._seconds.values(), default=0) < self._duration and view.now < deadline:
             return None
         if faults := [each.summary for each in findings if self._is_present_fault(each)]:
             return self._result("fail", list(dict.fromkeys(faults)))
@@ -135,10 +131,10 @@ class LinkTest:
     def _result(self, verdict: Verdict, reasons: list[str]) -> Result:
         errors: Counter[str] = Counter()
         for (_, name), count in self._increase.items():
-            if name in _FAULTS:
-                errors[name] = (
-                    max(errors[name], count) if name == "link_downs" else errors[name] + count
-                )
+            if name == "link_downs":  # both ends count the same drop
+                errors[name] = max(errors[name], count)
+            elif name in _FAULTS:
+                errors[name] += count
         return Result(
             verdict=verdict,
             reasons=reasons,

@@ -37,6 +37,15 @@ class ClosedWindow:
     fabric: str
     post_check: PostCheck
 
+    def store(self, connection: sa.Connection) -> None:
+        key, check = self.silence.id, self.post_check
+        row = {"silence_id": key, "fabric": self.fabric, "before": ""}
+        upsert(connection, maintenance, [row | {"closing": msgspec.json.encode(check).decode()}])
+        silences.cut_downtime(connection, self.silence)
+        detail: dict[str, Any] = {"fabric": self.fabric, "links": check.links}
+        detail.update(check.counts.items())
+        log.append(connection, check.closed_at, log.SYSTEM, "maintenance.closed", key, **detail)
+
 
 @dataclass
 class Window:
@@ -81,8 +90,11 @@ class Maintenance:
             window = self._update_baseline(key, matcher, view)
             if now >= silence.ends_at:
                 post_check = self._settle(window, silence, view, watched[key[1]], limits)
-                if post_check and self._close(key, silence, post_check):
-                    closed.append(ClosedWindow(silence, key[1], post_check))
+                if post_check:
+                    self._closed.add(key)
+                    if len(self._open.pop(key).before.id):
+                        closed.append(ClosedWindow(silence, key[1], post_check))
+                        self._journal.add(closed[-1].store)
         return closed
 
     def _update_baseline(self, key: Key, matcher: SilenceMatcher, view: View) -> Window:
@@ -118,25 +130,6 @@ class Maintenance:
             view, window.before, watched.tracker.active.values(), silence.starts_at, limits
         )
         return post_check if view.now >= window.settled_at or not post_check.problems else None
-
-    def _close(self, key: Key, silence: Silence, post_check: PostCheck) -> bool:
-        self._closed.add(key)
-        if not len(self._open.pop(key).before.id):
-            return False
-
-        def apply(connection: sa.Connection) -> None:
-            text = msgspec.json.encode(post_check).decode()
-            row = {"silence_id": silence.id, "fabric": key[1], "before": "", "closing": text}
-            upsert(connection, maintenance, [row])
-            silences.cut_downtime(connection, silence)
-            detail: dict[str, Any] = {"fabric": key[1], "links": post_check.links}
-            detail.update(post_check.counts.items())
-            log.append(
-                connection, post_check.closed_at, log.SYSTEM, "maintenance.closed", key[0], **detail
-            )
-
-        self._journal.add(apply)
-        return True
 
 
 def _store(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 import numpy as np
@@ -73,15 +73,11 @@ class Baseline:
         )
         return cls(*(column[rows].astype(float) for column in columns))
 
-    @property
-    def columns(self) -> dict[str, Array]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
     def join(self, other: "Baseline") -> "Baseline":
-        return Baseline(*map(np.append, self.columns.values(), other.columns.values()))
+        return Baseline(*map(np.append, vars(self).values(), vars(other).values()))
 
     def encode(self) -> str:
-        lists = {name: column.tolist() for name, column in self.columns.items()}
+        lists = {name: column.tolist() for name, column in vars(self).items()}
         return msgspec.json.encode({"v": 1} | lists).decode()
 
     @classmethod
@@ -114,14 +110,12 @@ def compare(
     )
     for outcome, port, text in found:
         by_link.setdefault(min(end.id for end in port.ends), (outcome, port, text))
-    counts: dict[Outcome, int] = {"down": 0, "worse": 0, "unknown": 0}
-    problems: list[Problem] = []
-    for outcome, port, text in by_link.values():
-        counts[outcome] += 1
-        if len(problems) < MAX_LISTED:
-            problems.append(
-                Problem(outcome, port.place, port.peer.place if port.peer else None, text)
-            )
+    outcomes = [outcome for outcome, _, _ in by_link.values()]
+    counts = {outcome: outcomes.count(outcome) for outcome in get_args(Outcome)}
+    problems = [
+        Problem(outcome, port.place, port.peer.place if port.peer else None, text)
+        for outcome, port, text in list(by_link.values())[:MAX_LISTED]
+    ]
     links = int(in_use.sum() - (in_use & view.far(in_use)).sum() // 2)
     return PostCheck(view.now, links, counts, problems)
 

@@ -11,7 +11,7 @@ from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
 from fabricmon.features.oncall.silences import Silence
 from fabricmon.util.name_keys import port_key
-from fabricmon.util.selector import Selector
+from fabricmon.util.selector import PortSelector, Selector
 
 # What a fabric shows while it has less capacity than usual.
 SYMPTOMS = ("congestion", "rail_asymmetry")
@@ -59,8 +59,8 @@ class SilenceMatcher:
         silence, fabric, table = self.silence, self.fabric, self.fabric.table
         chosen = table.id > 0
         if silence.device:
-            devices = find_devices(fabric, silence.devices)
-            lists = (find_ports(d, silence.ports) if silence.port else d.ports for d in devices)
+            devices, names = find_devices(fabric, silence.devices), PortSelector(silence.port)
+            lists = (find_ports(d, names) if silence.port else d.ports for d in devices)
             chosen = np.zeros(table.capacity, bool)
             chosen[[port.row for ports in lists for port in ports]] = True
             chosen |= chosen[table.peer]

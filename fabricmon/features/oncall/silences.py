@@ -2,20 +2,25 @@
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
 from fastapi import HTTPException
+from pydantic import Field
 
+from fabricmon.features.oncall.records import Timestamp, get_row
 from fabricmon.storage import log
+from fabricmon.storage.sql import count_rows
 from fabricmon.storage.tables import maintenance, planned_downtime, silences
-from fabricmon.util.selector import DeviceSelector, PortSelector, Selector
+from fabricmon.util.selector import DeviceSelector, Selector
 from fabricmon.util.times import rfc3339
 
 MAX_SILENCES = 1000  # that have not ended
 SELECTORS = ("fabric", "device", "port", "rail", "kind")
 # A window that ended while its hub was stopped is still closed, if that is no longer ago than this.
 CLOSED_WITHIN = 7 * 86400.0
+
+State = Literal["pending", "active", "ended"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,14 +32,14 @@ class Silence:
     rail: str | None
     kind: str | None
     maintenance: bool
-    starts_at: float
-    ends_at: float
+    starts_at: Timestamp
+    ends_at: Timestamp
     comment: str
-    created_at: float
+    created_at: Timestamp
     created_by: str
-    ended_by: str | None = None
+    ended_by: Annotated[str | None, Field(description="Who ended it early")]
 
-    def state(self, now: float) -> str:
+    def state_at(self, now: float) -> State:
         return "ended" if now >= self.ends_at else "active" if now >= self.starts_at else "pending"
 
     @property
@@ -51,10 +56,6 @@ class Silence:
         return DeviceSelector(self.device)
 
     @cached_property
-    def ports(self) -> Selector:
-        return PortSelector(self.port)
-
-    @cached_property
     def rails(self) -> Selector:
         return Selector(self.rail)
 
@@ -64,8 +65,7 @@ class Silence:
 
 
 def create(connection: sa.Connection, silence: Silence) -> None:
-    count = sa.select(sa.func.count()).where(silences.c.ends_at > silence.created_at)
-    if (connection.scalar(count) or 0) >= MAX_SILENCES:
+    if count_rows(connection, silences, silences.c.ends_at > silence.created_at) >= MAX_SILENCES:
         raise HTTPException(409, f"there are {MAX_SILENCES:,} silences already, which is the limit")
     connection.execute(silences.insert(), asdict(silence))
     log.append(
@@ -83,10 +83,7 @@ def create(connection: sa.Connection, silence: Silence) -> None:
 
 
 def get(connection: sa.Connection, silence_id: str) -> Silence:
-    row = connection.execute(silences.select().where(silences.c.id == silence_id)).first()
-    if not row:
-        raise HTTPException(404, "no silence has this id")
-    return Silence(**row._asdict())
+    return Silence(**get_row(connection, silences, silence_id, "silence")._asdict())
 
 
 def end(connection: sa.Connection, silence_id: str, by: str, now: float) -> Silence:

@@ -12,6 +12,7 @@ from fabricmon.detect.engine import Watched
 from fabricmon.detect.view import View
 from fabricmon.features.oncall.journal import Journal
 from fabricmon.features.oncall.link_tests import LinkTest, Result
+from fabricmon.features.oncall.records import get_row
 from fabricmon.storage import log
 from fabricmon.storage.tables import verifications
 
@@ -60,10 +61,7 @@ def create(connection: sa.Connection, new: Verification) -> None:
 
 
 def get(connection: sa.Connection, wanted: str) -> Verification:
-    row = connection.execute(verifications.select().where(verifications.c.id == wanted)).first()
-    if not row:
-        raise HTTPException(404, "no verification has this id")
-    return decode(row)
+    return decode(get_row(connection, verifications, wanted, "verification"))
 
 
 class Verifier:

@@ -121,9 +121,8 @@ def _hashes(table: _Hashed) -> Array:
         role = (table.owner[used].astype(np.int32) << 9) + (table.rank[used].astype(np.int32) << 1)
         hashes = table.total[used] * _SPREAD + (role + table.saturated[used]).astype(np.uint64)
     elif isinstance(table, Falls):
-        hashes = table.held_at[used].view(np.uint64) * _SPREAD + table.reset_at[used].view(
-            np.uint64
-        )
+        hashes = table.held_at[used].view(np.uint64) * _SPREAD
+        hashes += table.reset_at[used].view(np.uint64)
         hashes += table.low_readings[used].astype(np.uint64)
     else:
         hashes = table.raw[used] * _SPREAD + table.tally[used] * np.uint64(2)

@@ -54,38 +54,33 @@ class EventBuffer:
     def drain(self, changed: Collection[Port], now: float) -> Step:
         fabric, excused = storable(self._fabric.name), self._newly_excused(changed, now)
         happened, self._events = self._events, []
-        return lambda connection: _write(connection, fabric, happened, excused)
 
-    def _newly_excused(self, changed: Collection[Port], now: float) -> list[tuple[int, float]]:
+        def write(connection: sa.Connection) -> None:
+            rows = [
+                {"fabric": fabric, "port_id": port, "time": time, "kind": kind}
+                | {"excused": bool(detail.get("excused"))}
+                | {"detail": json.dumps({key: detail[key] for key in detail if key != "excused"})}
+                for port, time, kind, detail in happened
+            ]
+            if rows:
+                connection.execute(events.insert(), rows)
+            if excused:
+                drop = {"kind": "down", "port_id": sa.bindparam("port"), "time": sa.bindparam("at")}
+                excuse = events.update().filter_by(fabric=fabric, **drop).values(excused=True)
+                connection.execute(excuse, excused)
+
+        return write
+
+    def _newly_excused(self, changed: Collection[Port], now: float) -> list[dict[str, float]]:
         """Return the port ids and times of the drops that a shutdown or restart now explains."""
         fabric = self._fabric
-        found: list[tuple[int, float]] = []
+        found: list[dict[str, float]] = []
         for port, times in list(self._unexcused.items()):
             held = fabric.ports.holds(port)
             if held and (port in changed or port.peer in changed):
                 excused = {time for time in times if downs.is_excused(fabric, port, time)}
-                found += [(port.id, time) for time in excused]
+                found += [{"port": port.id, "at": time} for time in excused]
                 times = self._unexcused[port] = [time for time in times if time not in excused]
             if not held or not times or times[-1] < now - EXCUSE_SECONDS:
                 del self._unexcused[port]
         return found
-
-
-def _write(
-    connection: sa.Connection,
-    fabric: str,
-    happened: list[tuple[int, float, str, dict[str, Any]]],
-    excused: list[tuple[int, float]],
-) -> None:
-    rows = [
-        {"fabric": fabric, "port_id": port, "time": time, "kind": kind}
-        | {"excused": bool(detail.get("excused"))}
-        | {"detail": json.dumps({key: detail[key] for key in detail if key != "excused"})}
-        for port, time, kind, detail in happened
-    ]
-    if rows:
-        connection.execute(events.insert(), rows)
-    if excused:
-        drop = {"kind": "down", "port_id": sa.bindparam("port"), "time": sa.bindparam("at")}
-        excuse = events.update().filter_by(fabric=fabric, **drop).values(excused=True)
-        connection.execute(excuse, [{"port": port, "at": time} for port, time in excused])

@@ -101,9 +101,8 @@ class PortBuffer:
 
     def reassign(self, merged_id: int, survivor: Port | None) -> None:
         """Give the history of a merged port to another survivor, or with None to nobody."""
-        self._reassigned.append(
-            {"merged": merged_id, "survivor": survivor.id if survivor else None}
-        )
+        survivor_id = survivor.id if survivor else None
+        self._reassigned.append({"merged": merged_id, "survivor": survivor_id})
 
     def _overlap(self, merged: Port, survivor: Port) -> str | None:
         """Describe what both ports counted, if two sources read one port under two names.
@@ -157,7 +156,7 @@ class PortBuffer:
             None if math.isnan(speed) else speed,
             float(table.wait_tick_bits[row]),
             port.state,
-            list(serials or ()),
+            json.dumps(serials) if serials else None,
             self.first_seen(port),
             ended,
             survivor,
@@ -180,8 +179,6 @@ class PortBuffer:
 
 
 def _stored(value: Any) -> Any:
-    if isinstance(value, list):
-        return json.dumps(value) if value else None
     return storable(value) if isinstance(value, str) else value
 
 

@@ -35,13 +35,9 @@ class WatchBuffer:
         def write(connection: sa.Connection) -> None:
             if ended:
                 ids, starts, ends = (np.concatenate(each) for each in zip(*ended, strict=True))
-                row = {
-                    "fabric": fabric,
-                    "starts_at": float(starts.min()),
-                    "ends_at": float(ends.max()),
-                }
+                span = {"starts_at": float(starts.min()), "ends_at": float(ends.max())}
                 data = pack({"id": ids, "watched_since": starts, "heard": ends})
-                connection.execute(watches.insert(), row | {"data": data})
+                connection.execute(watches.insert().values(fabric=fabric, data=data, **span))
 
         return write
 

@@ -74,9 +74,8 @@ def rail_map(watched: Watched, now: float, search: str, worst_first: bool, page:
     unhealthy = is_down(states) | ((states == UNKNOWN) & (grid > 0))
     # Culprits, then dead or silent links, then victims.
     rank, alerts = blame.rank[grid], len(blame.alerts)
-    concern = np.where(rank > alerts, rank + 1, np.where(unhealthy, alerts + 1, rank)).max(
-        1, initial=0
-    )
+    by_link = np.where(rank > alerts, rank + 1, np.where(unhealthy, alerts + 1, rank))
+    concern = by_link.max(1, initial=0)
 
     chosen = np.arange(len(rails.hosts))
     if search:
@@ -86,11 +85,9 @@ def rail_map(watched: Watched, now: float, search: str, worst_first: bool, page:
         chosen = chosen[np.argsort(-concern[chosen], kind="stable")]
     hosts = [rails.hosts[number] for number in chosen[page]]
     # The grid follows the cabling some seconds behind, so a row may have changed hands.
+    by_row = fabric.ports.by_row
     cells = [
-        [
-            port if (port := fabric.ports.by_row[row]) and port.device is host else None
-            for row in rows
-        ]
+        [port if (port := by_row[row]) and port.device is host else None for row in rows]
         for host, rows in zip(hosts, grid[chosen[page]].tolist(), strict=True)
     ]
     ports = [port for row in cells for port in row if port]

@@ -78,10 +78,9 @@ class PostedAlerts:
 
 
 def posted(notification: Notification, now: float) -> list[Posted]:
-    former = (
-        [Posted(notification, notification.replaces, True, now)] if notification.replaces else []
-    )
-    return [*former, Posted(notification, notification.labels, notification.event in ENDINGS, now)]
+    own = Posted(notification, notification.labels, notification.event in ENDINGS, now)
+    former = notification.replaces
+    return [Posted(notification, former, True, now), own] if former else [own]
 
 
 def _alert(each: Posted, message: Message, now: float) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from fabricmon.detect.alert import Resolution
 from fabricmon.features.oncall import alert_actions
 from fabricmon.features.oncall.manager import OnCallManager
+from fabricmon.features.oncall.records import get_row
 from fabricmon.features.oncall.routes.common import Body, Words
 from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.tables import alerts
@@ -49,12 +50,6 @@ def _remarks(connection: sa.Connection, alert_id: str) -> Remarks:
     return Remarks(**shown)
 
 
-def _closed(connection: sa.Connection, alert_id: str) -> Closed:
-    stored = connection.execute(sa.select(alerts.c.body).where(alerts.c.id == alert_id))
-    alert = decode_alert(stored.scalar_one())
-    return Closed(id=alert.id, state=alert.state, resolution=alert.resolution)
-
-
 def alert_action_routes(manager: OnCallManager) -> APIRouter:
     router, core = APIRouter(tags=["on-call"]), manager.core
 
@@ -90,6 +85,7 @@ def alert_action_routes(manager: OnCallManager) -> APIRouter:
         await manager.write(
             lambda c: alert_actions.request_closure(c, id, body.reason, caller.name, now)
         )
-        return await core.query(lambda connection: _closed(connection, id))
+        alert = decode_alert((await core.query(lambda c: get_row(c, alerts, id, "alert"))).body)
+        return Closed(id=id, state=alert.state, resolution=alert.resolution)
 
     return router

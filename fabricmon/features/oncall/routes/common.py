@@ -5,10 +5,9 @@ from typing import Annotated, Any
 
 import sqlalchemy as sa
 from fastapi import HTTPException, Query
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from fabricmon.model.settings import Seconds
-from fabricmon.util.times import rfc3339
 from fabricmon.web.params import make_cursor, parse_cursor, parse_time
 
 MAX_DURATION = 366 * 86400
@@ -16,8 +15,6 @@ MAX_DURATION = 366 * 86400
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 Time = Annotated[str, Field(max_length=64, json_schema_extra={"format": "date-time"})]
-ShownTime = Annotated[Time, BeforeValidator(lambda t: t if isinstance(t, str) else rfc3339(t))]
-"""A time in an answer. It may be given in seconds since the epoch."""
 Duration = Annotated[
     Seconds, Field(le=MAX_DURATION, description="Seconds, or as `90m`, `2h` or `7d`")
 ]

@@ -1,5 +1,6 @@
 """The repair list, and the links on it that are known."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import sqlalchemy as sa
@@ -13,14 +14,14 @@ from fabricmon.features.oncall import known_issues, repairs
 from fabricmon.features.oncall.condition import condition_of, worst_measure
 from fabricmon.features.oncall.known_issues import KnownIssue
 from fabricmon.features.oncall.manager import OnCallManager
+from fabricmon.features.oncall.records import Timestamp
 from fabricmon.features.oncall.repairs import Link
 from fabricmon.features.oncall.routes import common
-from fabricmon.features.oncall.routes.common import Body, Duration, Name, ShownTime, Time, Words
+from fabricmon.features.oncall.routes.common import Body, Duration, Name, Time, Words
 from fabricmon.fleet.hub.core import Core
 from fabricmon.storage.tables import known_links
 from fabricmon.util.ids import new_id
 from fabricmon.util.selector import Selector
-from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Operator, Viewer
 from fabricmon.web.alert_models import Place
 from fabricmon.web.params import Cursor, Pattern, make_cursor, parse_cursor
@@ -33,6 +34,9 @@ class NamedLink(Body):
     device: Name
     port: Name | None = Field(description="Either end; null for an alert that names a device")
 
+    def locate(self, core: Core) -> Link:
+        return repairs.locate(core, self.fabric, names.Place(self.device, self.port))
+
 
 class NewKnownLinks(Body):
     links: list[NamedLink] = Field(min_length=1, max_length=MAX_MARKED)
@@ -42,19 +46,9 @@ class NewKnownLinks(Body):
     comment: Words | None = None
 
 
-class KnownLink(BaseModel):
-    id: str
+@dataclass(frozen=True)
+class KnownLink(known_issues.KnownLinkRecord):
     state: Literal["active", "expired", "ended"]
-    fabric: str
-    device: str
-    port: str | None
-    ticket: str
-    comment: str
-    created_at: ShownTime
-    created_by: str
-    expires_at: ShownTime
-    ended_at: ShownTime | None
-    ended_because: str | None = Field(description="`removed`, `replaced`, or `worsened: ` and how")
 
 
 class KnownLinks(BaseModel):
@@ -75,7 +69,7 @@ class Repair(BaseModel):
     action: str
     measure: str = Field(description="The one that is furthest past its limit")
     excess: float = Field(description="How many times past")
-    since: ShownTime
+    since: Timestamp
     alert_id: str
     alerts: int = Field(description="In the last 7 days")
     gpu_hours: float | None = Field(description="Spent under those alerts")
@@ -88,7 +82,10 @@ class RepairPage(BaseModel):
 
 
 def _known(issue: KnownIssue, now: float) -> KnownLink:
-    return KnownLink.model_validate(vars(issue) | {"state": issue.state(now)})
+    record = {name: value for name, value in vars(issue).items() if name != "condition"}
+    if issue.ended_at:
+        return KnownLink("ended", **record)
+    return KnownLink("expired" if now >= issue.expires_at else "active", **record)
 
 
 def _repair(rank: int, link: repairs.BadLink, issue: KnownLink | None) -> Repair:
@@ -108,7 +105,7 @@ def _repair(rank: int, link: repairs.BadLink, issue: KnownLink | None) -> Repair
         action=alert.action,
         measure=measure,
         excess=float(f"{excess:.3g}"),
-        since=rfc3339(min(each.began_at for each in link.alerts)),
+        since=min(each.began_at for each in link.alerts),
         alert_id=alert.id,
         alerts=len(link.alerts),
         gpu_hours=sum(hours) if hours else None,
@@ -157,15 +154,13 @@ def _create_issues(
             created_at=now,
             created_by=by,
             expires_at=expires_at,
+            ended_at=None,
+            ended_because=None,
             condition=condition_of(alerts, flaps, bad.port_ids if bad else ()),
         )
     with_ends = [(issue, set(ends)) for (_, ends), issue in issues.items()]
     known_issues.create(connection, with_ends, now)
     return list(issues.values())
-
-
-def find_link(core: Core, named: NamedLink) -> Link:
-    return repairs.locate(core, named.fabric, names.Place(named.device, named.port))
 
 
 def repair_routes(manager: OnCallManager) -> APIRouter:
@@ -201,7 +196,7 @@ def repair_routes(manager: OnCallManager) -> APIRouter:
     @router.post("/api/v1/known-links", summary="Mute links until they worsen", status_code=201)
     async def mark_known_links(caller: Operator, new: NewKnownLinks) -> KnownLinks:
         """Record a known issue for each link. If one is refused, none is recorded."""
-        now, links = core.clock(), [find_link(core, named) for named in new.links]
+        now, links = core.clock(), [named.locate(core) for named in new.links]
         flaps = core.engine.settings.rules.link_flap
         issues = await manager.write(
             lambda c: _create_issues(c, links, new, flaps, caller.name, now)

@@ -1,6 +1,6 @@
 """Silences and maintenance windows."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Annotated, Literal
 
 import msgspec
@@ -12,8 +12,9 @@ from fabricmon.detect.registry import KINDS, check_kind
 from fabricmon.features.oncall import maintenance, silences
 from fabricmon.features.oncall.manager import OnCallManager
 from fabricmon.features.oncall.post_check import Outcome
+from fabricmon.features.oncall.records import Timestamp
 from fabricmon.features.oncall.routes import common
-from fabricmon.features.oncall.routes.common import Body, Duration, ShownTime, Time, Words
+from fabricmon.features.oncall.routes.common import Body, Duration, Time, Words
 from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.util.ids import new_id
 from fabricmon.util.selector import check_patterns
@@ -55,35 +56,31 @@ class Problem(BaseModel):
 
 class PostCheckResult(BaseModel):
     fabric: str
-    closed_at: ShownTime | None = Field(None, description="Null while the window is open there")
+    closed_at: Timestamp | None = Field(None, description="Null while the window is open there")
     links: int | None = Field(None, description="Those that were in use before the window")
     counts: dict[Outcome, int] = {}
     problems: list[Problem] = Field([], description="The first 2,000; left out of a list")
 
 
-class Silence(BaseModel):
-    id: str
-    state: Literal["pending", "active", "ended"]
-    fabric: str | None
-    device: str | None
-    port: str | None
-    rail: str | None
-    kind: str | None
-    maintenance: bool
-    starts_at: ShownTime
-    ends_at: ShownTime
-    comment: str
-    created_at: ShownTime
-    created_by: str
-    ended_by: str | None = Field(description="Who ended it early")
-    closings: list[PostCheckResult] = Field(description="Of a maintenance window, for each fabric")
+@dataclass(frozen=True)
+class Silence(silences.Silence):
+    state: silences.State
+    closings: Annotated[
+        list[PostCheckResult], Field(description="Of a maintenance window, for each fabric")
+    ]
 
 
+@dataclass(frozen=True)
 class MadeSilence(Silence):
-    ports: int | None = Field(description="Port ends that it covers now; null if not known here")
-    partly_covered: list[str] = Field(
-        description="Alerts that stay unmuted, as it covers only some of their links or devices"
-    )
+    ports: Annotated[
+        int | None, Field(description="Port ends that it covers now; null if not known here")
+    ]
+    partly_covered: Annotated[
+        list[str],
+        Field(
+            description="Alerts that stay unmuted, as it covers only some of their links or devices"
+        ),
+    ]
 
 
 class SilencePage(BaseModel):
@@ -98,12 +95,7 @@ def _shown(
     for (key, fabric), check in sorted(maintenance.post_checks(connection, closings).items()):
         shown = msgspec.to_builtins(check or {}) | ({} if in_full else {"problems": []})
         closings[key].append(PostCheckResult(fabric=fabric, **shown))
-    return [
-        Silence.model_validate(
-            asdict(each) | {"state": each.state(now), "closings": closings[each.id]}
-        )
-        for each in found
-    ]
+    return [Silence(**asdict(s), state=s.state_at(now), closings=closings[s.id]) for s in found]
 
 
 def _new_silence(new: NewSilence, by: str, now: float) -> silences.Silence:
@@ -125,18 +117,19 @@ def _new_silence(new: NewSilence, by: str, now: float) -> silences.Silence:
         comment=new.comment,
         created_at=now,
         created_by=by,
+        ended_by=None,
     )
 
 
-def _reach(manager: OnCallManager, silence: silences.Silence) -> dict[str, object]:
-    """Return what a silence covers now, as far as this hub can tell."""
+def _reach(manager: OnCallManager, silence: silences.Silence) -> tuple[int | None, list[str]]:
+    """Return how many ports a silence covers, and the alerts that it covers only in part."""
     core = manager.core
     if not core.active or (core.fabrics and silence.fabric not in core.fabrics):
-        return {"ports": None, "partly_covered": []}
+        return None, []
     fabrics = (each for each in core.engine.fabrics if silence.fabrics.allows(each.name))
     matchers = [SilenceMatcher(silence, fabric) for fabric in fabrics]
     partly = [key for matcher in matchers for key in manager.partly_covered(matcher)]
-    return {"ports": sum(len(matcher.rows) for matcher in matchers), "partly_covered": partly}
+    return sum(len(matcher.rows) for matcher in matchers), partly
 
 
 def silence_routes(manager: OnCallManager) -> APIRouter:
@@ -167,8 +160,7 @@ def silence_routes(manager: OnCallManager) -> APIRouter:
         now = core.clock()
         silence = _new_silence(new, caller.name, now)
         await manager.write(lambda connection: silences.create(connection, silence))
-        shown = {"state": silence.state(now), "closings": [], **_reach(manager, silence)}
-        return MadeSilence.model_validate(asdict(silence) | shown)
+        return MadeSilence(silence.state_at(now), [], *_reach(manager, silence), **asdict(silence))
 
     @router.get("/api/v1/silences/{id}", summary="One silence, with a window's closing list")
     async def show_silence(_: Viewer, id: str) -> Silence:

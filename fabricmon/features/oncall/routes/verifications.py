@@ -9,8 +9,9 @@ from pydantic import BaseModel, Field
 from fabricmon.features.oncall import verifications
 from fabricmon.features.oncall.link_tests import Verdict
 from fabricmon.features.oncall.manager import OnCallManager
-from fabricmon.features.oncall.routes.common import Name, PageSize, ShownTime, newest_first
-from fabricmon.features.oncall.routes.repairs import NamedLink, find_link
+from fabricmon.features.oncall.records import Timestamp
+from fabricmon.features.oncall.routes.common import Name, PageSize, newest_first
+from fabricmon.features.oncall.routes.repairs import NamedLink
 from fabricmon.model.settings import Seconds, Share
 from fabricmon.storage.tables import verifications as table
 from fabricmon.util.ids import new_id
@@ -34,9 +35,9 @@ class Verification(BaseModel):
     port: str
     duration: float
     least_load: float
-    created_at: ShownTime
+    created_at: Timestamp
     created_by: str
-    ended_at: ShownTime | None
+    ended_at: Timestamp | None
     verdict: Verdict | None = None
     reasons: list[str] = []
     watched_seconds: float | None = None
@@ -62,7 +63,7 @@ def verification_routes(manager: OnCallManager) -> APIRouter:
     @router.post("/api/v1/verifications", summary="Begin to verify a link", status_code=201)
     async def start_verification(caller: Operator, new: NewVerification) -> Verification:
         """fabricmon only watches: the traffic is yours to run."""
-        now, link = core.clock(), find_link(core, new)
+        now, link = core.clock(), new.locate(core)
         started = verifications.Verification(
             id=new_id(now),
             fabric=link.fabric,
