@@ -41,7 +41,8 @@ class NotifySettings(Settings):
 
     @property
     def receivers(self) -> tuple[ReceiverSettings, ...]:
-        return (*self.alertmanager, *self.webhook, *self.slack, *self.pagerduty)
+        lists = (value for _, value in self if isinstance(value, tuple))
+        return tuple(each for one in lists for each in one if isinstance(each, ReceiverSettings))
 
     def in_shadow(self, receiver: ReceiverSettings) -> bool:
         return self.shadow if receiver.shadow is None else receiver.shadow
