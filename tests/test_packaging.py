@@ -25,6 +25,7 @@ def unpacked(tmp_path_factory):
     return folder / "site"
 
 
+@pytest.mark.slow
 def test_it_holds_every_file_of_the_packages(unpacked):
     for package in (ROOT / each for each in PACKAGES):
         files = (f for f in package.rglob("*") if f.is_file() and "__pycache__" not in f.parts)

@@ -42,6 +42,7 @@ def test_damage_is_read_or_refused(tmp_path, name):
             parse(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("read", LAYOUTS)
 def test_any_content_of_a_fixed_layout_is_read(read):
     dice = random.Random(read.__name__ + SEED)

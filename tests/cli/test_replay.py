@@ -108,6 +108,7 @@ def test_recordings_joined_end_to_end_are_reported(tmp_path):
     assert (result.returncode, result.stderr.count("goes back in time")) == (0, 1)
 
 
+@pytest.mark.slow
 def test_a_full_standard_output_is_one_clear_line(tmp_path):
     (tmp_path / "file").write_bytes(b"\n".join(lines(storm())))
     result = fabricmon("replay", tmp_path / "file", prefix=("sh", "-c", '"$0" "$@" > /dev/full'))
@@ -117,6 +118,7 @@ def test_a_full_standard_output_is_one_clear_line(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_name_outside_the_terminal_s_alphabet_is_printed_escaped(tmp_path):
     recording = tmp_path / "storm.jsonl"
     recording.write_bytes(b"\n".join(lines(storm())).replace(b'"h1"', '"hôte"'.encode()))

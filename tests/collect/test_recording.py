@@ -114,6 +114,7 @@ def test_unusable_input_is_refused(read, content, message):
         read(content)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filling", ["x", "\n", "x\n", TEXT, " " * 2**20 + "\n"], ids=range(5))
 def test_an_endless_line_or_a_bomb_is_refused(read, filling):
     member = gzip.compress((filling * (2**22 // len(filling))).encode())
@@ -169,6 +170,7 @@ def test_record_ends_cleanly_on_ctrl_c(tmp_path):
     assert (process.returncode, numbers(readings)[:2], problems) == (0, [1, 2], {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("collectors", "status"), [("{counting: {}}", 0), ("{}", 1)])
 def test_record_ends_in_time_and_fails_if_it_got_nothing(tmp_path, collectors, status):
     assert start_recording(tmp_path, collectors, "--duration", "0.2").wait(60) == status

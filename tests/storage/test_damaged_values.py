@@ -100,10 +100,12 @@ def test_every_column_is_either_plain_or_has_a_decoder(sound):
     assert encoded == DECODERS.keys() | TYPED.keys()
 
 
+@pytest.mark.slow
 def test_no_sound_value_is_taken_for_damage(folder, capsys):
     assert salvage(folder, capsys) == "None was lost."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", sorted({*DECODERS, *TYPED} - {"seals.content"}))
 def test_a_value_cut_short_is_found(folder, capsys, key):
     spoil(folder, key)

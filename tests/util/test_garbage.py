@@ -12,6 +12,7 @@ class Client:
         self.itself = self
 
 
+@pytest.mark.slow
 async def test_a_cycle_that_has_grown_old_is_freed_without_any_new_object():
     clients, pauses, freed = [Client()], [], []
     client = weakref.ref(clients[0])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fabricmon.features.audit.report import Check, Figure, Finding, Report, Verdict
+from fabricmon.features.audit.report import AuditFinding, Check, Figure, Report, Verdict
 
 Trend = Literal["better", "worse", "same", "changed"]
 SAME_WITHIN = 0.01
@@ -26,8 +26,8 @@ class CheckPair:
     after: Verdict | None
     trend: Trend
     figures: list[FigurePair]
-    gone: list[Finding]  # only in the first report
-    new: list[Finding]
+    gone: list[AuditFinding]  # only in the first report
+    new: list[AuditFinding]
     kept: int
 
 
@@ -55,7 +55,7 @@ def compare(before: Report, after: Report) -> AuditComparison:
 
 
 def _pair(name: str, before: Check | None, after: Check | None, by_fabric: bool) -> CheckPair:
-    def key(finding: Finding) -> tuple[object, ...]:
+    def key(finding: AuditFinding) -> tuple[object, ...]:
         """Measured values vary from run to run, so a finding is known by what it asks for."""
         return finding.fabric * by_fabric, finding.device, finding.port, finding.fix
 

@@ -9,10 +9,10 @@ from fabricmon.features.audit.comparison import AuditComparison
 from fabricmon.features.audit.report import (
     WORST_FIRST,
     AuditedFabric,
+    AuditFinding,
     Cell,
     Chart,
     Check,
-    Finding,
     Report,
     Unjudged,
     Verdict,
@@ -179,7 +179,7 @@ def _has_details(check: Check) -> bool:
     return bool(check.findings or check.notes or any(gap.count for gap in check.unjudged))
 
 
-def _findings(report: Report, findings: list[Finding], everything: bool) -> Iterator[Line]:
+def _findings(report: Report, findings: list[AuditFinding], everything: bool) -> Iterator[Line]:
     shown = findings if everything else findings[:MAX_FINDINGS]
     for each in shown:
         yield Line("  ", _verdict(each.verdict), " ", _prefix(report, each.fabric) + each.message)

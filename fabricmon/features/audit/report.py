@@ -19,7 +19,7 @@ WORST_FIRST: tuple[Verdict, ...] = get_args(Verdict)
 
 
 @dataclass(kw_only=True)
-class Finding:
+class AuditFinding:
     verdict: Level
     fabric: str = ""
     device: str | None
@@ -52,7 +52,7 @@ class Figure:
 
 
 @dataclass(kw_only=True)
-class Table:
+class AuditTable:
     """A table of details, with its worst rows first."""
 
     fabric: str = ""
@@ -79,23 +79,23 @@ class Check:
     check: str
     verdict: Verdict
     summary: str
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[AuditFinding] = field(default_factory=list)
     unjudged: list[Unjudged] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
+    tables: list[AuditTable] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
-class RailMap:
+class AuditRailMap:
     rails: list[str]
     # A letter for each rail: `.` no finding, `w` warn, `f` fail, `d` down, `-` no NIC.
     hosts: dict[str, str]
 
 
 @dataclass(kw_only=True)
-class Window:
+class AuditWindow:
     start: str
     end: str
 
@@ -107,8 +107,8 @@ class AuditedFabric:
     hosts: int
     switches: int
     links: int
-    window: Window | None
-    rail_map: RailMap | None
+    window: AuditWindow | None
+    rail_map: AuditRailMap | None
 
 
 @dataclass(kw_only=True)

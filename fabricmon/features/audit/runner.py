@@ -11,7 +11,14 @@ from fabricmon.fabric.rail_inference import infer_rails
 from fabricmon.fabric.state import Fabric
 from fabricmon.features.audit.benchmark_logs import BenchmarkRun
 from fabricmon.features.audit.checks.base import Outcome, not_applicable, too_little
-from fabricmon.features.audit.report import AuditedFabric, Check, RailMap, Report, Window, worst
+from fabricmon.features.audit.report import (
+    AuditedFabric,
+    AuditRailMap,
+    AuditWindow,
+    Check,
+    Report,
+    worst,
+)
 from fabricmon.features.audit.settings import AuditSettings
 from fabricmon.features.audit.site import SiteIntent
 from fabricmon.features.audit.subject import Subject
@@ -106,12 +113,12 @@ def _describe(subject: Subject, checks: list[Check]) -> AuditedFabric:
         hosts=hosts,
         switches=len(fabric.ports.devices) - hosts,
         links=len(subject.live_links),
-        window=Window(start=_time(usage.start), end=_time(usage.end)) if usage else None,
+        window=AuditWindow(start=_time(usage.start), end=_time(usage.end)) if usage else None,
         rail_map=_rail_map(subject, checks) if fabric.rails.cells else None,
     )
 
 
-def _rail_map(subject: Subject, checks: list[Check]) -> RailMap:
+def _rail_map(subject: Subject, checks: list[Check]) -> AuditRailMap:
     """Mark each NIC's worst finding. One about a whole leaf is left out, or it would hide them."""
     fabric = subject.fabric
     findings = [f for check in checks for f in check.findings if f.fabric in ("", fabric.name)]
@@ -128,6 +135,6 @@ def _rail_map(subject: Subject, checks: list[Check]) -> RailMap:
 
     rows = zip(fabric.rails.hosts, fabric.rails.grid.tolist(), strict=True)
     hosts = {host.name: "".join(letter(fabric.ports.by_row[r]) for r in row) for host, row in rows}
-    return RailMap(
+    return AuditRailMap(
         rails=fabric.rails.names, hosts={n: hosts[n] for n in sorted(hosts, key=natural_order)}
     )

@@ -15,7 +15,7 @@ from fabricmon.features.audit.checks.lossless_config import LosslessConfig
 from fabricmon.features.audit.checks.oversubscription import Oversubscription
 from fabricmon.features.audit.checks.path_balance import PathBalance
 from fabricmon.features.audit.checks.rail_alignment import RailAlignment
-from fabricmon.features.audit.checks.subnet import Subnet
+from fabricmon.features.audit.checks.subnet import SubnetCheck
 from fabricmon.features.audit.usage import ERROR_SIGNALS, WATCH_SIGNALS
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.model.errors import InputError
@@ -49,7 +49,7 @@ class AuditSettings(Settings):
     """The intended RoCE settings. The `config_drift` alert uses them too."""
     firmware: Firmware = Field(default_factory=Firmware)
     """Accepted versions."""
-    subnet: Subnet = Field(default_factory=Subnet)
+    subnet: SubnetCheck = Field(default_factory=SubnetCheck)
     """What an InfiniBand subnet must have."""
     link_health: LinkHealth = Field(default_factory=LinkHealth)
     """What each link must show over the window."""

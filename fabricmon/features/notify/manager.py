@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fabricmon.detect.alert import Alert
 from fabricmon.features.notify import digest, messages
 from fabricmon.features.notify.messages import Site
-from fabricmon.features.notify.notification import Labels, Message, Notification
+from fabricmon.features.notify.notification import Labels, Notification, NotificationText
 from fabricmon.features.notify.outbox import Delivery, Outbox
 from fabricmon.features.notify.pipeline import Pipeline
 from fabricmon.features.notify.receivers import receivers
@@ -96,7 +96,7 @@ class NotificationManager:
                 incident = receiver.new_incident(silence.id, fabric, labels, silence.starts_at)
                 self.pipeline.queue(receiver, incident, "maintenance", "closed", message, data, now)
 
-    def current_message(self, notification: Notification) -> Message | None:
+    def current_message(self, notification: Notification) -> NotificationText | None:
         """Describe the notification's alert as it is now, if it still fires."""
         status = self.oncall.firing.get(notification.alert_id or "")
         return messages.of_alert(status, "updated", self.pipeline.site) if status else None

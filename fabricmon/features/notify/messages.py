@@ -10,7 +10,7 @@ import msgspec
 
 from fabricmon.detect.alert import Alert, Resolution, Role, Severity, alert_json
 from fabricmon.fabric import words
-from fabricmon.features.notify.notification import Event, Message, line
+from fabricmon.features.notify.notification import Event, NotificationText, line
 from fabricmon.features.notify.settings import NotifyConfig
 from fabricmon.features.oncall.maintenance import ClosedWindow
 from fabricmon.features.oncall.manager import AlertStatus
@@ -75,7 +75,7 @@ def heading(event: Event, severity: Severity) -> str:
     return _HEADINGS.get(event, "{}").format(severity.upper())
 
 
-def of_alert(status: AlertStatus, event: Event, site: Site) -> Message:
+def of_alert(status: AlertStatus, event: Event, site: Site) -> NotificationText:
     alert, ack = status.alert, status.acknowledged
     where = "" if alert.culprit.device in alert.summary else f", at {alert.culprit}"
     lead = _UNMENDED.get(alert.resolution) or heading(event, alert.current_severity)
@@ -102,7 +102,7 @@ def of_alert(status: AlertStatus, event: Event, site: Site) -> Message:
         "current_severity": alert.current_severity,
     }
     facts |= {"resolution": alert.resolution} if alert.resolution else {}
-    return Message(
+    return NotificationText(
         title=line(title),
         impact=line(_impact(alert)),
         action="" if alert.resolved_at else line(alert.action),
@@ -152,15 +152,15 @@ def listed(lines: Sequence[str], total: int) -> list[str]:
 
 def of_digest(
     fabric: str, worst_first: Sequence[Alert], event: Event, severity: Severity, site: Site
-) -> Message:
+) -> NotificationText:
     links = {"alerts": f"{site.url}/", "dashboard": site.dashboard(fabric)}
     if not worst_first:
         title = f"RESOLVED: no alert is left in the digest [{fabric}]"
-        return Message(title=line(title), links=links)
+        return NotificationText(title=line(title), links=links)
     kinds = Counter(alert.kind for alert in worst_first).most_common()
     hosts = sorted({host for alert in worst_first for host in alert.hosts})
     total = len(worst_first)
-    return Message(
+    return NotificationText(
         title=line(
             f"{heading(event, severity)}: digest of {counted(total, 'alert')} over the page "
             f"budget: {', '.join(f'{count} {kind}' for kind, count in kinds)} [{fabric}]"
@@ -173,11 +173,11 @@ def of_digest(
     )
 
 
-def of_window(window: ClosedWindow, site: Site) -> Message:
+def of_window(window: ClosedWindow, site: Site) -> NotificationText:
     silence, check = window.silence, window.post_check
     found = [f"{count} {_OUTCOMES[outcome]}" for outcome, count in check.counts.items() if count]
     where = ", ".join(f"{name} {value}" for name, value in silence.selectors.items())
-    return Message(
+    return NotificationText(
         title=line(
             f"MAINTENANCE CLOSED on {where}: of {counted(check.links, 'link')}, "
             f"{', '.join(found) or 'all are back as they were'} [{window.fabric}]"

@@ -37,7 +37,7 @@ class Labels(Struct, frozen=True):
     affected: int | None = None  # how many ports, once the alert has grown
 
 
-class Message(Struct, kw_only=True, omit_defaults=True):
+class NotificationText(Struct, kw_only=True, omit_defaults=True):
     """What a person reads, as plain text. Every string is one printable line."""
 
     title: str
@@ -72,7 +72,7 @@ class Notification(Struct, kw_only=True):
     labels: Labels = field(name="identity")
     replaces: Labels | None = None
     began_at: float
-    message: Message
+    message: NotificationText
     data: dict[str, Any] = {}  # the alert, digest or window, as the webhook shows it
 
     @property

@@ -16,7 +16,13 @@ from fabricmon.features.notify import messages
 from fabricmon.features.notify.budget import Budget
 from fabricmon.features.notify.incidents import Incident, Incidents
 from fabricmon.features.notify.messages import Site
-from fabricmon.features.notify.notification import Event, Labels, Message, Notification, Topic
+from fabricmon.features.notify.notification import (
+    Event,
+    Labels,
+    Notification,
+    NotificationText,
+    Topic,
+)
 from fabricmon.features.notify.outbox import Outbox
 from fabricmon.features.notify.receivers import Receiver
 from fabricmon.features.oncall.condition import badness
@@ -229,7 +235,7 @@ class Pipeline:
         incident: Incident,
         topic: Topic,
         event: Event,
-        message: Message,
+        message: NotificationText,
         data: dict[str, Any],
         now: float,
         replaces: Labels | None = None,

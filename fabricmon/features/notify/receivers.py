@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, SecretStr
 from fabricmon.detect.alert import Severity
 from fabricmon.features.notify.incidents import Incident
 from fabricmon.features.notify.messages import Site
-from fabricmon.features.notify.notification import Labels, Message, Notification, line
+from fabricmon.features.notify.notification import Labels, Notification, NotificationText, line
 from fabricmon.features.notify.notifiers.base import ReceiverSettings, Request
 from fabricmon.features.notify.notifiers.slack import SlackSettings
 from fabricmon.features.notify.settings import NotifySettings
@@ -185,7 +185,7 @@ def _notification(to: str, severity: Severity, sender: str, site: Site, now: flo
         event="opened",
         labels=Labels(severity, "test"),
         began_at=now,
-        message=Message(
+        message=NotificationText(
             title=line(f"TEST: fabricmon can reach {to}; sent by {sender}"),
             impact="none. Nothing is broken.",
             action="Check that the link below opens fabricmon.",

@@ -48,7 +48,7 @@ class ClosedWindow:
 
 
 @dataclass
-class Window:
+class MaintenanceWindow:
     before: Baseline
     matcher: SilenceMatcher | None = None  # the one that `before` is up to date with
     settled_at: float | None = None
@@ -57,7 +57,7 @@ class Window:
 class Maintenance:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._open: dict[Key, Window] = {}
+        self._open: dict[Key, MaintenanceWindow] = {}
         self._closed: set[Key] = set()
 
     def restore(self, connection: sa.Connection, current: list[Silence]) -> None:
@@ -66,7 +66,9 @@ class Maintenance:
             if row.closing:
                 self._closed.add((row.silence_id, row.fabric))
             else:
-                self._open[row.silence_id, row.fabric] = Window(Baseline.decode(row.before))
+                self._open[row.silence_id, row.fabric] = MaintenanceWindow(
+                    Baseline.decode(row.before)
+                )
 
     def is_unclosed(self, silence: Silence, fabric: str) -> bool:
         """Return whether a window still has to be closed. One that was called off never opened."""
@@ -97,7 +99,7 @@ class Maintenance:
                         self._journal.add(closed[-1].store)
         return closed
 
-    def _update_baseline(self, key: Key, matcher: SilenceMatcher, view: View) -> Window:
+    def _update_baseline(self, key: Key, matcher: SilenceMatcher, view: View) -> MaintenanceWindow:
         """Note the ports that have come under the window, as they are now."""
         silence, window = matcher.silence, self._open.get(key)
         if window and window.matcher is matcher:
@@ -105,7 +107,9 @@ class Maintenance:
         known = window.before.id if window else np.zeros(0, np.int64)
         rows = matcher.rows[~np.isin(view.table.id[matcher.rows], known)]
         new = Baseline.take(view, rows, silence.starts_at)
-        window = self._open[key] = window or Window(Baseline.take(view, rows[:0], view.now))
+        window = self._open[key] = window or MaintenanceWindow(
+            Baseline.take(view, rows[:0], view.now)
+        )
         window.matcher = matcher
         if len(rows):
             before = window.before = window.before.join(new)
@@ -115,7 +119,12 @@ class Maintenance:
         return window
 
     def _settle(
-        self, window: Window, silence: Silence, view: View, watched: Watched, limits: LinkLimits
+        self,
+        window: MaintenanceWindow,
+        silence: Silence,
+        view: View,
+        watched: Watched,
+        limits: LinkLimits,
     ) -> PostCheck | None:
         """Return the post-check once it is final. A link gets one more reading to come back."""
         if window.settled_at is None:

@@ -75,7 +75,7 @@ def ranked(links: list[BadLink]) -> list[BadLink]:
 
 
 @dataclass(frozen=True)
-class Link:
+class RepairLink:
     fabric: str
     end: Place
     far_end: Place | None = None
@@ -85,23 +85,25 @@ class Link:
         return {self.end, self.far_end or self.end}
 
 
-def locate(core: Core, name: str | None, place: Place) -> Link:
+def locate(core: Core, name: str | None, place: Place) -> RepairLink:
     """Find a link in the fabric of that name, or in any. Another hub's is taken as it is named.
 
     A place with no port stands for the links of a device that share one alert.
     """
     if name and not (core.active and core.owns(name)):
-        return Link(name, place)
+        return RepairLink(name, place)
     if not core.active:
         raise InputError("fabric: this hub is a standby, so it needs to be told the fabric")
     found, wanted = [], Selector(name)
     for fabric in core.engine.fabrics:
         device = fabric.ports.find_device(place.device) if wanted.allows(fabric.name) else None
         if device and place.port is None:
-            found.append(Link(fabric.name, device.place))
+            found.append(RepairLink(fabric.name, device.place))
         elif device and place.port:
             ports = find_ports(device, PortSelector(place.port))
-            found += [Link(fabric.name, p.place, p.peer.place if p.peer else None) for p in ports]
+            found += [
+                RepairLink(fabric.name, p.place, p.peer.place if p.peer else None) for p in ports
+            ]
     if not found:
         where = f"fabric {name}" if name else "any fabric of this hub"
         raise HTTPException(404, f"{place} is not in {where}")

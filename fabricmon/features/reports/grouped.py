@@ -61,7 +61,7 @@ class GroupRow(RowLabels):
     """Counters that stood at their ceiling; their figures are lower bounds"""
 
 
-class Batch(NamedTuple):
+class RowBatch(NamedTuple):
     """The rows of some groups for one bucket, while they are being filled in."""
 
     groups: range
@@ -211,7 +211,7 @@ class GroupedReport(HistoryReport):
                 well_watched[n] = False
         well_watched &= self.by_group(watched, groups) > 0
         by_number = dict(zip(groups, rows, strict=True))
-        self.figures(connection, Batch(groups, window, by_number, well_watched))
+        self.figures(connection, RowBatch(groups, window, by_number, well_watched))
         return [row if self.shows(row) else None for row in rows]
 
     def labels(self, number: int) -> Row:
@@ -220,7 +220,7 @@ class GroupedReport(HistoryReport):
     def shows(self, row: Row) -> bool:
         return self.request.selects("status", row.get("status"))
 
-    def figures(self, connection: sa.Connection, batch: Batch) -> None:
+    def figures(self, connection: sa.Connection, batch: RowBatch) -> None:
         """Fill in the rows. This counts the resets, and a subclass adds its own fields."""
         groups, window, rows, _ = batch
         for found in read_increases(connection, self.catalog, self.ids(groups), window, [RESETS]):

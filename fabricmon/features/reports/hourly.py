@@ -9,7 +9,7 @@ from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.coverage import Gaps
-from fabricmon.features.reports.grouped import Batch, GroupedReport, Window
+from fabricmon.features.reports.grouped import GroupedReport, RowBatch, Window
 from fabricmon.features.reports.groups import ANY_PART
 from fabricmon.features.reports.queries import read_summaries
 from fabricmon.features.reports.speeds import Speeds
@@ -47,7 +47,7 @@ class HourlyReport(GroupedReport):
         return mean
 
     def load_summaries(
-        self, connection: sa.Connection, batch: Batch
+        self, connection: sa.Connection, batch: RowBatch
     ) -> dict[Column, MemberEntries]:
         groups, window, signals = batch.groups, batch.window, list(self.hourly_signals)
         found = read_summaries(connection, self.catalog, self.ids(groups), window, signals)

@@ -14,7 +14,7 @@ from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.intervals import Intervals
 
 
-class Step(NamedTuple):
+class SpeedPeriod(NamedTuple):
     """A period at one speed and width. Either is 0 where it is unknown."""
 
     start: float
@@ -28,7 +28,7 @@ class Speeds:
 
     def __init__(self, connection: sa.Connection, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._steps: dict[int, list[Step]] = {}
+        self._steps: dict[int, list[SpeedPeriod]] = {}
         for port, time, text in catalog.events(connection, "speed"):
             if not (known := catalog.ports.get(port) or catalog.merged.get(port)):
                 continue
@@ -39,7 +39,10 @@ class Speeds:
             )
             steps = self._steps.setdefault(port, [])
             start = steps.pop().start if steps else -math.inf
-            steps += Step(start, time, *was), Step(time, known.retired_at or math.inf, *now)
+            steps += (
+                SpeedPeriod(start, time, *was),
+                SpeedPeriod(time, known.retired_at or math.inf, *now),
+            )
 
     def by_speed(self) -> dict[float, Intervals]:
         found = defaultdict(list)
@@ -72,7 +75,7 @@ class Speeds:
         }
 
 
-def _below_best(steps: list[Step], moves: list[float]) -> Iterator[tuple[float, float]]:
+def _below_best(steps: list[SpeedPeriod], moves: list[float]) -> Iterator[tuple[float, float]]:
     for since, until in pairwise([-math.inf, *moves, math.inf]):
         best_bps = best_width = 0.0
         for start, end, speed_bps, width in steps:

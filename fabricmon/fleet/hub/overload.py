@@ -28,7 +28,7 @@ THINNED_INTERVAL = 300.0
 MAX_SERIES = 500_000
 
 
-class Level(IntEnum):
+class LoadLevel(IntEnum):
     NONE = 0
     DEFERRING = 1
     SHEDDING = 2
@@ -55,7 +55,7 @@ _decode_header = msgspec.json.Decoder(_Header).decode
 class Overload:
     def __init__(self, shed_after: float) -> None:
         self.shed_after = shed_after
-        self.level = Level.NONE
+        self.level = LoadLevel.NONE
         self.shed = 0  # readings
         self._credit = BURST_SECONDS
         self._credited_at = self._began_at = self._deferred_at = -math.inf
@@ -82,7 +82,7 @@ class Overload:
             return True
         if not self.level:
             log.warning("More readings arrive than can be taken in; agents will keep them a while")
-            self.level, self._began_at = Level.DEFERRING, now
+            self.level, self._began_at = LoadLevel.DEFERRING, now
         self._deferred_at = now
         self._waiting[route] = self._waiting.get(route, (now, now))[0], now
         return False
@@ -94,7 +94,7 @@ class Overload:
         if message.backlog or route in self._waiting:
             return BACKLOG_RESERVE
         # When it sheds, all take turns, or the agents that are on time would starve the others.
-        return MAX_ASK_RESERVE if self.level == Level.SHEDDING else 0.0
+        return MAX_ASK_RESERVE if self.level == LoadLevel.SHEDDING else 0.0
 
     def _rank(self, route: Route, now: float) -> float:
         """Return how long a stream has waited, from 0 for a new one to 1 for the longest."""
@@ -111,18 +111,19 @@ class Overload:
         self._credited_at = now
         if self.level and now - self._deferred_at >= CALM_SECONDS:
             log.info("The hub keeps up again")
-            self.level = Level.NONE
+            self.level = LoadLevel.NONE
             self._waiting.clear()
             self._kept.clear()
         elif (
-            self.level == Level.DEFERRING and self._deferred_at - self._began_at >= self.shed_after
+            self.level == LoadLevel.DEFERRING
+            and self._deferred_at - self._began_at >= self.shed_after
         ):
             log.error("Overloaded for %.0f s; thinning out late readings", now - self._began_at)
-            self.level = Level.SHEDDING
+            self.level = LoadLevel.SHEDDING
 
     def sift(self, message: Message, lines: list[bytes]) -> list[bytes]:
         """Thin out late readings. Counters are cumulative, so no increase is lost."""
-        if self.level < Level.SHEDDING or (len(message.records) < 2 and not message.backlog):
+        if self.level < LoadLevel.SHEDDING or (len(message.records) < 2 and not message.backlog):
             return lines
         if len(self._kept) > MAX_SERIES:
             self._kept.clear()

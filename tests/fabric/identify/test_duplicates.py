@@ -97,6 +97,7 @@ def test_machines_that_each_win_one_source_settle_on_one():
     assert watch.alert.kind == "duplicate_name"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("off", [0, 10, 120])
 @pytest.mark.parametrize("card", [1, 2], ids=["restarted", "replaced"])
 async def test_a_restart_or_a_replacement_is_one_machine(tmp_path, off, card):

@@ -158,6 +158,7 @@ async def test_a_receiver_that_hangs_delays_no_other(hub, hook):
     assert len(dead.times) == 1
 
 
+@pytest.mark.slow
 async def test_a_hub_that_was_deposed_sends_nothing_more(hub, hook):
     hub.open()
     await hub.core.commit()

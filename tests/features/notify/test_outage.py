@@ -58,6 +58,7 @@ async def stored(hub):
     return {alert["id"]: alert["state"] for alert in await hub.alerts()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restarts_while_away", [0, 2])
 async def test_an_alert_that_was_sent_goes_on_under_its_id_and_resolves(
     hub, hook, pagerduty, database, restarts_while_away
@@ -291,6 +292,7 @@ async def test_after_a_takeover_the_former_hubs_page_is_closed_and_stored(
     assert (await hub.get(f"/api/v1/alerts/{former['gpu-2']}"))["superseded_by"] == own
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("down", [[], ["gpu-2"]])
 async def test_after_a_takeover_a_fault_that_was_resolved_pages_only_if_it_is_back(
     hub, pagerduty, database, tmp_path, down

@@ -202,6 +202,7 @@ async def test_two_names_for_one_port_count_its_errors_once(rig):
     assert merged["detail"] == {"was_device": "gpu-1", "was_port": "mlx5_0/1"}
 
 
+@pytest.mark.slow
 async def test_a_source_on_standby_takes_over_after_a_crash_without_counting_twice(rig):
     await rig.feed([seen_as("a", "p", 0, 10), seen_as("b", "p", 1, 510)])
     await rig.feed([seen_as("a", "p", 60, 15)])

@@ -14,6 +14,7 @@ async def rig(tmp_path, history_config):
         assert not rig.core.store.lost and not rig.core.errors
 
 
+@pytest.mark.slow
 async def test_planned_downtime_stands_apart(rig):
     bench = Bench()
     for until, state in ((100, "up"), (150, "down"), (400, "up"), (600, "down"), (1010, "up")):

@@ -96,6 +96,7 @@ async def test_two_agents_with_one_name(rig, start, tmp_path, copied):
     assert [alert["kind"] for alert in await rig.alerts()] == ["duplicate_name"]
 
 
+@pytest.mark.slow
 async def test_a_renamed_agent_proves_its_former_name_with_its_spool(rig, start):
     agent = start("node-7", "data")
     for time in range(0, 40, 10):

@@ -3,7 +3,7 @@
 import pytest
 
 from fabricmon.fleet.hub import overload
-from fabricmon.fleet.hub.overload import Level, Overload
+from fabricmon.fleet.hub.overload import LoadLevel, Overload
 from fabricmon.fleet.transport.wire import unpack
 from tests.fleet.hub.rig import Fleet
 from tests.fleet.transport.rig import message_of
@@ -35,29 +35,31 @@ async def run(fleet, seconds):
         await fleet.settle()
 
 
+@pytest.mark.slow
 async def test_a_backlog_that_the_hub_can_work_off_is_deferred_and_nothing_is_shed(fleet):
     set_load(fleet, 0.2)
     fleet.simulation.inject("link_flap")
     fleet.collect(150)
     await run(fleet, 20)
-    assert fleet.ingester.overload.level == Level.DEFERRING
+    assert fleet.ingester.overload.level == LoadLevel.DEFERRING
     await run(fleet, 80)
-    assert (fleet.ingester.overload.level, fleet.ingester.overload.shed) == (Level.NONE, 0)
+    assert (fleet.ingester.overload.level, fleet.ingester.overload.shed) == (LoadLevel.NONE, 0)
     assert fleet.ingester.readings == len(fleet.senders) * 28
 
 
+@pytest.mark.slow
 async def test_lasting_overload_sheds_late_readings_and_still_counts_and_pages(fleet):
     set_load(fleet, 2)
     fleet.simulation.inject("link_flap", device="gpu-002", duration=300)
     fleet.simulation.inject("pause_storm", device="gpu-001")
     await run(fleet, 400)
     policy = fleet.ingester.overload
-    assert policy.level == Level.SHEDDING and policy.shed > 0
+    assert policy.level == LoadLevel.SHEDDING and policy.shed > 0
     assert max(sender.spool.readings for sender in fleet.senders.values()) < 20
     assert await fleet.rig.alerts(kind="pause_storm", device="gpu-001")
     set_load(fleet, 0.1)
     await run(fleet, 60)
-    assert policy.level == Level.NONE
+    assert policy.level == LoadLevel.NONE
     assert await fleet.reported_flaps() == fleet.flaps and fleet.flaps
 
 
@@ -82,7 +84,7 @@ def test_shedding_keeps_both_sides_of_a_restart_events_and_what_is_recent():
     lines = unpack(message.records[0][1], 2**20).split(b"\n")
     policy = Overload(shed_after=60)
     assert policy.sift(message, lines) == lines
-    policy.level = Level.SHEDDING
+    policy.level = LoadLevel.SHEDDING
     kept = [seconds[lines.index(line)] for line in policy.sift(message, lines)]
     assert kept == [0, 100, 300, 440, 450, 750, 980, 990, 1000]
     assert policy.shed == len(lines) - len(kept)

@@ -11,11 +11,11 @@ from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.features.audit.benchmark_logs import BenchmarkRun
 from fabricmon.features.audit.report import (
+    AuditFinding,
+    AuditTable,
     Chart,
     Figure,
-    Finding,
     Level,
-    Table,
     Unjudged,
     Verdict,
     worst,
@@ -46,11 +46,11 @@ class Outcome:
 
     summary: str = ""
     applies: bool = True
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[AuditFinding] = field(default_factory=list)
     unjudged: list[Unjudged] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
+    tables: list[AuditTable] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
 
     @property
@@ -71,7 +71,7 @@ class Outcome:
         fix: str,
     ) -> None:
         place = at.place if isinstance(at, Port | Device) else at
-        finding = Finding(
+        finding = AuditFinding(
             verdict=level,
             device=place.device if place else None,
             port=place.port if place else None,

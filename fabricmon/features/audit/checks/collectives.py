@@ -21,7 +21,7 @@ from fabricmon.features.audit.checks.base import (
     rounded,
     too_little,
 )
-from fabricmon.features.audit.report import Cell, Chart, Table
+from fabricmon.features.audit.report import AuditTable, Cell, Chart
 from fabricmon.features.audit.subject import Subject
 from fabricmon.model.settings import Settings, Share, type_name
 from fabricmon.util.quantities import parse_size, size_text
@@ -151,7 +151,7 @@ def _judge(runs: list[BenchmarkRun], subjects: list[Subject], limits: Collective
         outcome.cannot_judge("No log gives a bandwidth")
     columns = ["Log", "Test", "Where", "Bytes", "Result", "In place", "Unit", "Share of line rate"]
     rows.sort(key=lambda row: -int(row[3] or 0))
-    outcome.tables.append(Table(title="Results", columns=columns, rows=rows))
+    outcome.tables.append(AuditTable(title="Results", columns=columns, rows=rows))
     outcome.summary = _describe(kinds, outcome) or counted(len(runs), "run")
     return outcome
 

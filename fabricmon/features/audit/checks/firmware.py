@@ -9,7 +9,7 @@ from fabricmon.fabric import words
 from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.features.audit.checks.base import FabricCheck, Outcome, Pattern, Patterns, too_little
-from fabricmon.features.audit.report import Cell, Table
+from fabricmon.features.audit.report import AuditTable, Cell
 from fabricmon.features.audit.subject import Subject
 from fabricmon.util.selector import Selector
 
@@ -46,7 +46,7 @@ class Firmware(FabricCheck):
                 [what, model, version, len(parts)] for version, parts in sorted(versions.items())
             ]
         columns = ["Of", "Model or driver", "Version", "Count"]
-        outcome.tables.append(Table(title="Versions", columns=columns, rows=rows))
+        outcome.tables.append(AuditTable(title="Versions", columns=columns, rows=rows))
         due = [*subject.fabric.rails.hosts, *(subject.tiers.number if self.switches else ())]
         silent = [each for each in due if subject.must_be_watched(each) and each not in reporting]
         outcome.cannot_judge("Devices that do not report their model and firmware", silent)

@@ -16,7 +16,7 @@ from fabricmon.fabric.record import downs
 from fabricmon.fabric.table import Array
 from fabricmon.features.audit.checks.base import FabricCheck, Outcome, rounded, too_little
 from fabricmon.features.audit.confidence import fewest_errors, most_errors
-from fabricmon.features.audit.report import Cell, Table
+from fabricmon.features.audit.report import AuditTable, Cell
 from fabricmon.features.audit.subject import Subject
 from fabricmon.features.audit.usage import Usage
 from fabricmon.model.duration import format_duration
@@ -298,7 +298,7 @@ def _describe(rows: list[list[Cell]], usage: Usage, outcome: Outcome) -> None:
 
     order = ["fail", "warn", "insufficient_data", "pass"]
     rows.sort(key=lambda row: (order.index(str(row[3])), -float(row[4] or 0), -float(row[5] or 0)))
-    outcome.tables.append(Table(title="Links", columns=_COLUMNS, rows=rows))
+    outcome.tables.append(AuditTable(title="Links", columns=_COLUMNS, rows=rows))
     passed = sum(row[3] == "pass" for row in rows)
     span = format_duration(usage.end - usage.start)
     outcome.summary = f"{passed:,} of {counted(len(rows), 'link')} proven sound over {span}"

@@ -18,7 +18,7 @@ from fabricmon.features.audit.checks.base import (
     rounded,
     too_little,
 )
-from fabricmon.features.audit.report import Cell, Table
+from fabricmon.features.audit.report import AuditTable, Cell
 from fabricmon.features.audit.subject import Subject, is_linked
 from fabricmon.features.audit.tiers import Tiers
 from fabricmon.model.settings import type_name
@@ -211,7 +211,7 @@ def _describe(
         for each in capacities
     ]
     columns = ["Switch", "Down, Gb/s", "Up, Gb/s", "Uplinks", "Ratio"]
-    outcome.tables.append(Table(title=name, columns=columns, rows=rows))
+    outcome.tables.append(AuditTable(title=name, columns=columns, rows=rows))
 
 
 def _text(ratio: float) -> str:

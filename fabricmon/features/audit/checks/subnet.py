@@ -21,7 +21,7 @@ DEFAULT_PARTITION = 0x7FFF
 _PARTITIONS = "the subnet manager's partition config"
 
 
-class Subnet(FabricCheck):
+class SubnetCheck(FabricCheck):
     """Fails without one master and a standby, or if a NIC has the wrong partition keys."""
 
     standby: bool = True

@@ -2,7 +2,7 @@
 
 from fabricmon.features.demo.simulator.demo import demo_simulation, resume_demo
 from fabricmon.features.demo.simulator.faults import FAULTS
-from fabricmon.features.demo.simulator.faults.fault import Fault
+from fabricmon.features.demo.simulator.faults.fault import SimulatedFault
 from fabricmon.features.demo.simulator.pod import LastSeen, Pod, Visibility
 from fabricmon.features.demo.simulator.reporter import SOURCE
 from fabricmon.features.demo.simulator.simulation import Injected, Simulation
@@ -10,10 +10,10 @@ from fabricmon.features.demo.simulator.simulation import Injected, Simulation
 __all__ = [
     "FAULTS",
     "SOURCE",
-    "Fault",
     "Injected",
     "LastSeen",
     "Pod",
+    "SimulatedFault",
     "Simulation",
     "Visibility",
     "demo_simulation",

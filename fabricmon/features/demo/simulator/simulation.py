@@ -12,9 +12,9 @@ from fabricmon.features.demo.simulator.counters import Counters
 from fabricmon.features.demo.simulator.faults import FAULTS
 from fabricmon.features.demo.simulator.faults.fault import (
     Effect,
-    Fault,
     FaultInstance,
     FaultSite,
+    SimulatedFault,
     candidate_ports,
     whole_device,
 )
@@ -93,7 +93,12 @@ class RunningPod:
         return conditions
 
     def inject(
-        self, fault: Fault, device: str | None, port: str | None, start: float, end: float | None
+        self,
+        fault: SimulatedFault,
+        device: str | None,
+        port: str | None,
+        start: float,
+        end: float | None,
     ) -> Injected:
         taken = np.zeros(self.wiring.ports, bool)
         for other in self.faults.values():
@@ -116,7 +121,7 @@ class RunningPod:
         self.faults[injected] = _ActiveFault(instance.effect, ports, busy_jobs)
         return injected
 
-    def _claim(self, fault: Fault, instance: FaultInstance) -> Ints:
+    def _claim(self, fault: SimulatedFault, instance: FaultInstance) -> Ints:
         """Return the ports that a fault occupies: its links, or else all those of its device."""
         ports = instance.ports if len(instance.ports) else self.wiring.ports_of(instance.devices[0])
         if fault.target == "manager":  # it harms no link: one port stands for the manager
@@ -224,7 +229,9 @@ class Simulation:
         """End a fault now. It does no harm if the fault has already ended."""
         self._running[injected.fabric].faults.pop(injected, None)
 
-    def _pods_for(self, fault: Fault, fabric: str | None, device: str | None) -> list[RunningPod]:
+    def _pods_for(
+        self, fault: SimulatedFault, fabric: str | None, device: str | None
+    ) -> list[RunningPod]:
         """Return the pods that could take this fault, in random order."""
         if fault.needs_rich and not self._view.rich:
             raise ValueError(f"{fault.name} shows only in rich readings")

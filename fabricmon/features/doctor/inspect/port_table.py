@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from fabricmon.fabric.health.limits import LinkLimits
 from fabricmon.fabric.health.single_reading import link_state
 from fabricmon.fabric.reported_ports import ReportedPort, join_ports
-from fabricmon.features.doctor.inspect.problems import Problem, find_problems, worst_first
+from fabricmon.features.doctor.inspect.problems import PortProblem, find_problems, worst_first
 from fabricmon.model.reading import Reading
 from fabricmon.model.signals import SIGNALS
 from fabricmon.util.text import counted, link_text, number_text, signal_texts
@@ -60,7 +60,7 @@ def _cells(row: ReportedPort, name_fabric: bool) -> tuple[str, ...]:
     return tuple(text or "-" for text in (device, port.name, state, link, peer))
 
 
-def _detail_lines(row: ReportedPort, problems: Sequence[Problem]) -> Iterator[Line]:
+def _detail_lines(row: ReportedPort, problems: Sequence[PortProblem]) -> Iterator[Line]:
     yield from (Line(Styled("  ! ", "bold red"), problem.text) for problem in problems)
     if module := " ".join(str(row.port.info[key]) for key in _MODULE if key in row.port.info):
         yield Line("    ", f"module: {module}")

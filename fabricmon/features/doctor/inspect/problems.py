@@ -38,21 +38,21 @@ class Level(IntEnum):
     FAULT = 3
 
 
-class Problem(NamedTuple):
+class PortProblem(NamedTuple):
     level: Level
     text: str
 
 
 def find_problems(
     ends: Sequence[ReportedPort], limits: LinkLimits
-) -> dict[ReportedPort, list[Problem]]:
+) -> dict[ReportedPort, list[PortProblem]]:
     """Return the ports that look wrong, each with its problems, the worst first."""
     slow = slow_links(ends)
     problems = {}
     for end in ends:
         found = list(_state(end))
         if end in slow:
-            found.append(Problem(Level.FAULT, slow[end]))
+            found.append(PortProblem(Level.FAULT, slow[end]))
         if end.port.values or end.port.info:
             found += (*_counters(end), *_error_ratios(end, limits.link_errors))
             found += (*_optics(end, limits.optic_degraded), *_pcie(end))
@@ -61,7 +61,7 @@ def find_problems(
     return problems
 
 
-def worst_first(problems: Mapping[ReportedPort, Sequence[Problem]]) -> list[ReportedPort]:
+def worst_first(problems: Mapping[ReportedPort, Sequence[PortProblem]]) -> list[ReportedPort]:
     """Sort ports by their worst problem. Rare ones lead, so that common ones do not bury them."""
     repeats = Counter(found[0].text for found in problems.values())
 
@@ -73,23 +73,23 @@ def worst_first(problems: Mapping[ReportedPort, Sequence[Problem]]) -> list[Repo
     return sorted(problems, key=order)
 
 
-def _state(end: ReportedPort) -> Iterator[Problem]:
+def _state(end: ReportedPort) -> Iterator[PortProblem]:
     state = link_state(end)
     if state == "init":
-        yield Problem(Level.FAULT, "linked but not active: check the subnet manager")
+        yield PortProblem(Level.FAULT, "linked but not active: check the subnet manager")
     elif state == "down":
-        yield Problem(Level.FAULT, "the link is down")
+        yield PortProblem(Level.FAULT, "the link is down")
     elif state == "admin_down" and end.kind == "host":
         which = "port" if end.port.state == "admin_down" else "far end"
-        yield Problem(Level.HINT, f"the {which} is disabled")
+        yield PortProblem(Level.HINT, f"the {which} is disabled")
 
 
-def _counters(end: ReportedPort) -> Iterator[Problem]:
+def _counters(end: ReportedPort) -> Iterator[PortProblem]:
     port = end.port
     for signal in port.saturated:
         level = Level.FAULT if signal in _PHYSICAL else Level.HINT
         for text in signal_texts(signal, end.lanes(signal)):
-            yield Problem(level, f"{text} is at its ceiling: the true count is higher")
+            yield PortProblem(level, f"{text} is at its ceiling: the true count is higher")
     physical: list[str] = []
     others: list[str] = []
     for signal in _ERRORS:
@@ -105,10 +105,10 @@ def _counters(end: ReportedPort) -> Iterator[Problem]:
     others += [detail for detail in details if detail and not detail.endswith("=0")]
     for level, texts in ((Level.WARNING, physical), (Level.HINT, others)):
         if texts:
-            yield Problem(level, " ".join(texts))
+            yield PortProblem(level, " ".join(texts))
 
 
-def _error_ratios(end: ReportedPort, limits: ErrorLimits) -> Iterator[Problem]:
+def _error_ratios(end: ReportedPort, limits: ErrorLimits) -> Iterator[PortProblem]:
     fec = link_fec(end)
     for signal, limit in (
         ("raw_ber", limits.raw_ber_limit(fec)),
@@ -116,14 +116,14 @@ def _error_ratios(end: ReportedPort, limits: ErrorLimits) -> Iterator[Problem]:
         ("symbol_ber", limits.ber_limit(fec)),
     ):
         if (ratio := end.port.values.get(signal, 0)) > limit:
-            yield Problem(Level.WARNING, f"{signal}={ratio:g} is above {limit:g}")
+            yield PortProblem(Level.WARNING, f"{signal}={ratio:g} is above {limit:g}")
     bins = {int(number): count for number, count in end.lanes("fec_codewords").items()}
     worst = max((number for number, count in bins.items() if count), default=0)
     if worst >= limits.tail_share * correctable_symbols(fec, str(end.port.info.get("fec")), bins):
-        yield Problem(Level.WARNING, f"FEC has had to correct {worst} symbols in one codeword")
+        yield PortProblem(Level.WARNING, f"FEC has had to correct {worst} symbols in one codeword")
 
 
-def _optics(end: ReportedPort, limits: OpticLimits) -> Iterator[Problem]:
+def _optics(end: ReportedPort, limits: OpticLimits) -> Iterator[PortProblem]:
     state = link_state(end)
     if state == "admin_down" or (end.port.state == "down" and end.kind == "switch"):
         return  # it is dark because nothing is meant to send
@@ -136,19 +136,19 @@ def _optics(end: ReportedPort, limits: OpticLimits) -> Iterator[Problem]:
             }
             what = f"lane {lane} {noun} {value:g} {unit}" if lane else f"{noun} {value:g} {unit}"
             if suffix == "dbm" and value <= DARK_DBM:
-                yield Problem(Level.FAULT, f"{what}: dark")
+                yield PortProblem(Level.FAULT, f"{what}: dark")
             elif passed := _past_module_limit(value, stated):
-                yield Problem(passed.level, f"{what} is {passed.text}")
+                yield PortProblem(passed.level, f"{what} is {passed.text}")
             elif text := _past_own_limit(quantity, value, lanes.values(), stated, limits):
-                yield Problem(Level.WARNING, f"{what} is {text}")
+                yield PortProblem(Level.WARNING, f"{what} is {text}")
 
 
-def _past_module_limit(value: float, stated: Mapping[str, float]) -> Problem | None:
+def _past_module_limit(value: float, stated: Mapping[str, float]) -> PortProblem | None:
     for kind, level in (("alarm", Level.FAULT), ("warning", Level.WARNING)):
         if value < (low := stated[f"low_{kind}"]):
-            return Problem(level, f"below the module's {kind} limit of {low:g}")
+            return PortProblem(level, f"below the module's {kind} limit of {low:g}")
         if value > (high := stated[f"high_{kind}"]):
-            return Problem(level, f"above the module's {kind} limit of {high:g}")
+            return PortProblem(level, f"above the module's {kind} limit of {high:g}")
     return None
 
 
@@ -171,7 +171,7 @@ def _past_own_limit(
     return None
 
 
-def _pcie(end: ReportedPort) -> Iterator[Problem]:
+def _pcie(end: ReportedPort) -> Iterator[PortProblem]:
     # A slot that is older than its card is slower by design, so speed is only a hint.
     for name, noun, scale, level in (
         ("lanes", "lanes", 1, Level.WARNING),
@@ -179,4 +179,4 @@ def _pcie(end: ReportedPort) -> Iterator[Problem]:
     ):
         now, best = end.port.values.get(f"pcie_{name}"), end.port.values.get(f"pcie_max_{name}")
         if now and best and now < best:
-            yield Problem(level, f"PCIe runs at {now / scale:g} of {best / scale:g} {noun}")
+            yield PortProblem(level, f"PCIe runs at {now / scale:g} of {best / scale:g} {noun}")

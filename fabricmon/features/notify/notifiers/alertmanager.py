@@ -7,7 +7,13 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from fabricmon.features.notify.notification import ENDINGS, Labels, Message, Notification, line
+from fabricmon.features.notify.notification import (
+    ENDINGS,
+    Labels,
+    Notification,
+    NotificationText,
+    line,
+)
 from fabricmon.features.notify.notifiers.base import Notifier, ReceiverSettings, Request, SecretUrl
 from fabricmon.model.settings import Seconds
 from fabricmon.util.times import rfc3339
@@ -43,7 +49,10 @@ class AlertmanagerNotifier(Notifier):
         )
 
     def repeats(
-        self, alerts: list[Posted], current: Callable[[Notification], Message | None], now: float
+        self,
+        alerts: list[Posted],
+        current: Callable[[Notification], NotificationText | None],
+        now: float,
     ) -> Iterator[Request]:
         """Yield requests that post the alerts again. `current` describes one as it is now."""
         for start in range(0, len(alerts), BATCH):
@@ -83,7 +92,7 @@ def posted(notification: Notification, now: float) -> list[Posted]:
     return [Posted(notification, former, True, now), own] if former else [own]
 
 
-def _alert(each: Posted, message: Message, now: float) -> dict[str, Any]:
+def _alert(each: Posted, message: NotificationText, now: float) -> dict[str, Any]:
     notification, own = each.notification, each.labels
     labels = {
         "alertname": "Fabric" + own.kind.title().replace("_", ""),

@@ -15,7 +15,7 @@ from fabricmon.features.oncall.condition import condition_of, worst_measure
 from fabricmon.features.oncall.known_issues import KnownIssue
 from fabricmon.features.oncall.manager import OnCallManager
 from fabricmon.features.oncall.records import Timestamp
-from fabricmon.features.oncall.repairs import Link
+from fabricmon.features.oncall.repairs import RepairLink
 from fabricmon.features.oncall.routes import common
 from fabricmon.features.oncall.routes.common import Body, Duration, Name, Time, Words
 from fabricmon.fleet.hub.core import Core
@@ -34,7 +34,7 @@ class NamedLink(Body):
     device: Name
     port: Name | None = Field(description="Either end; null for an alert that names a device")
 
-    def locate(self, core: Core) -> Link:
+    def locate(self, core: Core) -> RepairLink:
         return repairs.locate(core, self.fabric, names.Place(self.device, self.port))
 
 
@@ -128,7 +128,7 @@ def _repair_list(
 
 def _create_issues(
     connection: sa.Connection,
-    links: list[Link],
+    links: list[RepairLink],
     new: NewKnownLinks,
     flaps: FlapLimits,
     by: str,

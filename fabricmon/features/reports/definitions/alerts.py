@@ -19,7 +19,7 @@ from fabricmon.features.reports.definition import (
     label_columns,
     own_fields,
 )
-from fabricmon.features.reports.grouped import COVERAGE_COLUMNS, Batch, GroupedReport, GroupRow
+from fabricmon.features.reports.grouped import COVERAGE_COLUMNS, GroupedReport, GroupRow, RowBatch
 from fabricmon.features.reports.groups import LABELS, Group, GroupMember, labels
 from fabricmon.features.reports.request import ReportRequest, Row, fabric_names
 from fabricmon.model.duration import format_duration
@@ -164,7 +164,7 @@ class Alerts(GroupedReport):
     def shows(self, row: Row) -> bool:
         return bool(row.get("alerts", True))
 
-    def figures(self, connection: sa.Connection, batch: Batch) -> None:
+    def figures(self, connection: sa.Connection, batch: RowBatch) -> None:
         super().figures(connection, batch)
         # An alert that was already firing counts in the first bucket.
         start, end = batch.window

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.definition import Columns, TimeChart, cell
-from fabricmon.features.reports.grouped import Batch, GroupRow
+from fabricmon.features.reports.grouped import GroupRow, RowBatch
 from fabricmon.features.reports.hourly import HourlyReport
 from fabricmon.features.reports.request import ReportRequest, Row
 from fabricmon.model.signals import SIGNALS
@@ -71,7 +71,7 @@ class Congestion(HourlyReport):
     def csv_columns(cls, request: ReportRequest) -> list[str]:
         return [*super().csv_columns(request), *(f"totals.{name}" for name in cls.signals)]
 
-    def figures(self, connection: sa.Connection, batch: Batch) -> None:
+    def figures(self, connection: sa.Connection, batch: RowBatch) -> None:
         super().figures(connection, batch)
         groups, window, rows, _ = batch
         counted = self.counted_seconds(window)
@@ -95,7 +95,7 @@ class Congestion(HourlyReport):
             self._fill_share(batch, name, amounts, counted, speed)
 
     def _fill_share(
-        self, batch: Batch, name: str, amounts: Array, counted: Array, speed: Array
+        self, batch: RowBatch, name: str, amounts: Array, counted: Array, speed: Array
     ) -> None:
         signal = SIGNALS[SHARES[name][0]]
         if signal.unit == "seconds":

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.definition import Columns, TimeChart, cell
-from fabricmon.features.reports.grouped import Batch, GroupedReport, GroupRow
+from fabricmon.features.reports.grouped import GroupedReport, GroupRow, RowBatch
 from fabricmon.features.reports.queries import Increase, cut_minutes, read_increases
 from fabricmon.features.reports.request import ERRORS, ReportRequest, Row
 from fabricmon.storage.history.increases import RESETS
@@ -78,7 +78,7 @@ class Errors(GroupedReport):
                 drops[list(self.members_for(found.port_id, found.part))] += found.amount
         return self.counts_drops(drops)
 
-    def figures(self, connection: sa.Connection, batch: Batch) -> None:
+    def figures(self, connection: sa.Connection, batch: RowBatch) -> None:
         groups, window, rows, well_watched = batch
         well_watched = well_watched & (self.by_group(self._uncounted, groups) == 0)
         well_watched &= self.by_group(self._counting, groups) > 0

@@ -9,7 +9,13 @@ import sqlalchemy as sa
 from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.definition import Columns, TimeChart, cell
 from fabricmon.features.reports.downtime import Downtime
-from fabricmon.features.reports.grouped import CLEAN_COVERAGE, Batch, GroupedReport, GroupRow, share
+from fabricmon.features.reports.grouped import (
+    CLEAN_COVERAGE,
+    GroupedReport,
+    GroupRow,
+    RowBatch,
+    share,
+)
 from fabricmon.features.reports.groups import Group
 from fabricmon.features.reports.queries import among, with_merged
 from fabricmon.features.reports.request import Row
@@ -135,7 +141,7 @@ class Flaps(GroupedReport):
             "backdated_flaps": counts * self._time.backdated.hold(members, self._times),
         }
 
-    def figures(self, connection: sa.Connection, batch: Batch) -> None:
+    def figures(self, connection: sa.Connection, batch: RowBatch) -> None:
         super().figures(connection, batch)
         groups, window, rows, well_watched = batch
         time, size = self._time, len(self.members)

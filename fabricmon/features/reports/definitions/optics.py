@@ -11,7 +11,7 @@ from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.health.optics import HEAT, RX
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.definition import Columns, TimeChart, cell
-from fabricmon.features.reports.grouped import Batch, GroupRow
+from fabricmon.features.reports.grouped import GroupRow, RowBatch
 from fabricmon.features.reports.hourly import HourlyReport, MemberEntries
 from fabricmon.features.reports.request import Row
 from fabricmon.storage.history.summaries import FEC, GAUGES
@@ -72,7 +72,7 @@ class Optics(HourlyReport):
             return -float(row["rx_dbm_min"])
         return -1e9 if row["samples"] or row["raw_ber"] else None
 
-    def figures(self, connection: sa.Connection, batch: Batch) -> None:
+    def figures(self, connection: sa.Connection, batch: RowBatch) -> None:
         super().figures(connection, batch)
         groups, rows = batch.groups, batch.rows
         for row in rows.values():
@@ -107,7 +107,7 @@ class Optics(HourlyReport):
         np.fmin.at(least, self.group_of, values)
         return least[groups.start : groups.stop]
 
-    def _fill_fec(self, batch: Batch, found: dict[Column, MemberEntries]) -> None:
+    def _fill_fec(self, batch: RowBatch, found: dict[Column, MemberEntries]) -> None:
         groups, window, rows, _ = batch
         counted = self.counted_seconds(window)
         corrected = np.zeros(len(self.members))
@@ -123,5 +123,5 @@ class Optics(HourlyReport):
         _fill(batch, "raw_ber", worst)
 
 
-def _fill(batch: Batch, field: str, values: Array) -> None:
+def _fill(batch: RowBatch, field: str, values: Array) -> None:
     batch.fill(field, (None if math.isnan(v) else float(f"{v:.4g}") for v in values.tolist()))

@@ -1,7 +1,7 @@
 """Faults of a whole device, or of its settings."""
 
 from fabricmon.features.demo.simulator.conditions import Conditions, FaultAge
-from fabricmon.features.demo.simulator.faults.fault import Fault, FaultInstance, FaultSite
+from fabricmon.features.demo.simulator.faults.fault import FaultInstance, FaultSite, SimulatedFault
 
 
 def _dead_switch(site: FaultSite) -> FaultInstance:
@@ -29,11 +29,11 @@ def _drift(site: FaultSite) -> FaultInstance:
 
 # fmt: off
 FAULTS = (
-    Fault("switch_down", "A switch loses power",
+    SimulatedFault("switch_down", "A switch loses power",
           ("device_down",), "switch", _dead_switch),
-    Fault("subnet_manager_lost", "Both subnet managers stop answering",
+    SimulatedFault("subnet_manager_lost", "Both subnet managers stop answering",
           ("subnet_manager",), "manager", _no_subnet_manager, "infiniband"),
-    Fault("config_drift", "One NIC's trust mode or MTU departs from all the others",
+    SimulatedFault("config_drift", "One NIC's trust mode or MTU departs from all the others",
           ("config_drift",), "nic", _drift, needs_rich=True),
 )
 # fmt: on

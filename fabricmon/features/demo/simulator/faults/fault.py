@@ -46,7 +46,7 @@ class FaultInstance:
 
 
 @dataclass(frozen=True)
-class Fault:
+class SimulatedFault:
     name: str
     description: str
     kinds: tuple[str, ...]  # it should raise one alert, of one of these; empty if it is harmless

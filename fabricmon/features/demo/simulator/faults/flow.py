@@ -3,7 +3,12 @@
 import numpy as np
 
 from fabricmon.features.demo.simulator.conditions import Conditions, FaultAge
-from fabricmon.features.demo.simulator.faults.fault import Effect, Fault, FaultInstance, FaultSite
+from fabricmon.features.demo.simulator.faults.fault import (
+    Effect,
+    FaultInstance,
+    FaultSite,
+    SimulatedFault,
+)
 from fabricmon.features.demo.simulator.wiring import Ints
 
 _HOP_SECONDS = 1.0
@@ -161,25 +166,25 @@ def _black_hole(site: FaultSite) -> FaultInstance:
 
 # fmt: off
 FAULTS = (
-    Fault("pause_storm", "A stuck NIC pauses its leaf, and the pauses spread to its job",
+    SimulatedFault("pause_storm", "A stuck NIC pauses its leaf, and the pauses spread to its job",
           ("pause_storm",), "nic", _stuck_nic, "ethernet", needs_traffic=True),
-    Fault("pause_storm_bursts", "A NIC storms in short bursts that only the watchdogs count",
+    SimulatedFault("pause_storm_bursts", "A NIC storms in short bursts that only the watchdogs count",
           ("pause_storm",), "nic", _storm_bursts, "ethernet", needs_traffic=True),
-    Fault("credit_stall", "A stuck NIC returns no credits, and the wait spreads to its job",
+    SimulatedFault("credit_stall", "A stuck NIC returns no credits, and the wait spreads to its job",
           ("credit_stall",), "nic", _stuck_nic, "infiniband", needs_traffic=True),
-    Fault("pfc_deadlock", "Two leaves and two spines pause each other in a ring",
+    SimulatedFault("pfc_deadlock", "Two leaves and two spines pause each other in a ring",
           ("pfc_deadlock",), "leaf", _deadlock, "ethernet", needs_traffic=True),
-    Fault("congestion", "Too many flows hash to one uplink, and stay there",
+    SimulatedFault("congestion", "Too many flows hash to one uplink, and stay there",
           ("congestion",), "uplink", _hot_uplink, needs_traffic=True),
-    Fault("slow_receiver", "One NIC drains slowly and drags its whole job down",
+    SimulatedFault("slow_receiver", "One NIC drains slowly and drags its whole job down",
           ("rail_asymmetry",), "nic", _slow_receiver, needs_traffic=True),
-    Fault("idle_nic", "One NIC carries nothing while its siblings work",
+    SimulatedFault("idle_nic", "One NIC carries nothing while its siblings work",
           ("rail_asymmetry",), "nic", _idle_nic, needs_traffic=True),
-    Fault("slow_host", "Every NIC of one host drains slowly",
+    SimulatedFault("slow_host", "Every NIC of one host drains slowly",
           ("rail_asymmetry",), "host", _slow_host, needs_traffic=True),
-    Fault("slow_leaf", "One leaf holds back every NIC under it",
+    SimulatedFault("slow_leaf", "One leaf holds back every NIC under it",
           ("rail_asymmetry",), "leaf", _slow_leaf, needs_traffic=True),
-    Fault("retries_exceeded", "One NIC's requests get no answer, and each job on it dies",
+    SimulatedFault("retries_exceeded", "One NIC's requests get no answer, and each job on it dies",
           ("retries_exceeded",), "nic", _black_hole, needs_rich=True),
 )
 # fmt: on

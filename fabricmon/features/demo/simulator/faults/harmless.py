@@ -1,7 +1,7 @@
 """Everyday events that look like faults. None of them should page anyone."""
 
 from fabricmon.features.demo.simulator.conditions import Conditions, FaultAge
-from fabricmon.features.demo.simulator.faults.fault import Fault, FaultInstance, FaultSite
+from fabricmon.features.demo.simulator.faults.fault import FaultInstance, FaultSite, SimulatedFault
 from fabricmon.features.demo.simulator.faults.flow import feeders, spread
 
 
@@ -63,17 +63,17 @@ def _quiet(site: FaultSite) -> FaultInstance:
 
 # fmt: off
 FAULTS = (
-    Fault("host_reboot", "A host restarts: its links bounce and its counters start again",
+    SimulatedFault("host_reboot", "A host restarts: its links bounce and its counters start again",
           (), "host", _reboot, duration=210),
-    Fault("counters_cleared", "Someone clears a device's counters",
+    SimulatedFault("counters_cleared", "Someone clears a device's counters",
           (), "device", _clear_counters, duration=1),
-    Fault("checkpoint_incast", "A job writes a checkpoint to one NIC at full speed",
+    SimulatedFault("checkpoint_incast", "A job writes a checkpoint to one NIC at full speed",
           (), "nic", _incast, needs_traffic=True, duration=40),
-    Fault("port_shut", "A port is shut down on purpose",
+    SimulatedFault("port_shut", "A port is shut down on purpose",
           (), "link", _shut),
-    Fault("part_swap", "A NIC's module is replaced by one with another serial and light level",
+    SimulatedFault("part_swap", "A NIC's module is replaced by one with another serial and light level",
           (), "nic", _swap, duration=45),
-    Fault("collector_quiet", "A device stops reporting while its links stay up",
+    SimulatedFault("collector_quiet", "A device stops reporting while its links stay up",
           (), "device", _quiet, duration=300),
 )
 # fmt: on

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fabricmon.features.demo.simulator.conditions import Conditions, FaultAge
-from fabricmon.features.demo.simulator.faults.fault import Fault, FaultInstance, FaultSite
+from fabricmon.features.demo.simulator.faults.fault import FaultInstance, FaultSite, SimulatedFault
 from fabricmon.features.demo.simulator.faults.flow import slow_nic
 from fabricmon.features.demo.simulator.wiring import LANES
 
@@ -98,23 +98,23 @@ def _cross(site: FaultSite) -> FaultInstance:
 
 # fmt: off
 FAULTS = (
-    Fault("link_flap", "A link drops and comes back about once a minute",
+    SimulatedFault("link_flap", "A link drops and comes back about once a minute",
           ("link_flap",), "link", _flap),
-    Fault("link_down", "A cable is cut",
+    SimulatedFault("link_down", "A cable is cut",
           ("link_down",), "link", _cut),
-    Fault("link_narrow", "A link retrains on half of its lanes",
+    SimulatedFault("link_narrow", "A link retrains on half of its lanes",
           ("link_degraded",), "link", _narrow),
-    Fault("link_slow", "A link retrains at half of its lane speed",
+    SimulatedFault("link_slow", "A link retrains at half of its lane speed",
           ("link_degraded",), "link", _slow),
-    Fault("pcie_narrow", "A NIC's PCIe link falls to half width, and traffic backs up",
+    SimulatedFault("pcie_narrow", "A NIC's PCIe link falls to half width, and traffic backs up",
           ("link_degraded",), "nic", _narrow_pcie, needs_rich=True, needs_traffic=True),
-    Fault("link_errors", "A link corrupts more than FEC can correct, with normal light",
+    SimulatedFault("link_errors", "A link corrupts more than FEC can correct, with normal light",
           ("link_errors",), "link", _corrupt, needs_traffic=True),
-    Fault("twin_module_failure", "A twin-port module dies and takes both of its links down",
+    SimulatedFault("twin_module_failure", "A twin-port module dies and takes both of its links down",
           ("link_down",), "twin", _twin_module, needs_rich=True),
-    Fault("port_init", "A link retrains, and the subnet manager never makes it active",
+    SimulatedFault("port_init", "A link retrains, and the subnet manager never makes it active",
           ("port_init",), "link", _never_activated, "infiniband"),
-    Fault("miscabled", "Two cables of one host are crossed between rails",
+    SimulatedFault("miscabled", "Two cables of one host are crossed between rails",
           ("miscabled",), "nic", _cross),
 )
 # fmt: on

@@ -1,7 +1,7 @@
 """Optics that fade. Each gets worse over two minutes, and none loses frames yet."""
 
 from fabricmon.features.demo.simulator.conditions import Conditions, FaultAge
-from fabricmon.features.demo.simulator.faults.fault import Fault, FaultInstance, FaultSite
+from fabricmon.features.demo.simulator.faults.fault import FaultInstance, FaultSite, SimulatedFault
 from fabricmon.features.demo.simulator.wiring import LANES
 
 _ONSET_SECONDS = 120
@@ -44,7 +44,7 @@ def _hot_module(site: FaultSite) -> FaultInstance:
 
 
 FAULTS = tuple(
-    Fault(name, description, ("optic_degraded",), "link", build, needs_rich=True)
+    SimulatedFault(name, description, ("optic_degraded",), "link", build, needs_rich=True)
     for name, description, build in (
         ("dirty_connector", "Dirt dims one lane in one direction", _dirty_connector),
         ("bent_fibre", "A bent fibre dims every lane in both directions", _bent_fibre),
