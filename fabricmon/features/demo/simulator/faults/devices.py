@@ -30,10 +30,10 @@ def _drift(site: FaultSite) -> FaultInstance:
 # fmt: off
 FAULTS = (
     SimulatedFault("switch_down", "A switch loses power",
-          ("device_down",), "switch", _dead_switch),
+                   ("device_down",), "switch", _dead_switch),
     SimulatedFault("subnet_manager_lost", "Both subnet managers stop answering",
-          ("subnet_manager",), "manager", _no_subnet_manager, "infiniband"),
+                   ("subnet_manager",), "manager", _no_subnet_manager, "infiniband"),
     SimulatedFault("config_drift", "One NIC's trust mode or MTU departs from all the others",
-          ("config_drift",), "nic", _drift, needs_rich=True),
+                   ("config_drift",), "nic", _drift, needs_rich=True),
 )
 # fmt: on

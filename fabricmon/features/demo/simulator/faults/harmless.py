@@ -64,16 +64,16 @@ def _quiet(site: FaultSite) -> FaultInstance:
 # fmt: off
 FAULTS = (
     SimulatedFault("host_reboot", "A host restarts: its links bounce and its counters start again",
-          (), "host", _reboot, duration=210),
+                   (), "host", _reboot, duration=210),
     SimulatedFault("counters_cleared", "Someone clears a device's counters",
-          (), "device", _clear_counters, duration=1),
+                   (), "device", _clear_counters, duration=1),
     SimulatedFault("checkpoint_incast", "A job writes a checkpoint to one NIC at full speed",
-          (), "nic", _incast, needs_traffic=True, duration=40),
+                   (), "nic", _incast, needs_traffic=True, duration=40),
     SimulatedFault("port_shut", "A port is shut down on purpose",
-          (), "link", _shut),
-    SimulatedFault("part_swap", "A NIC's module is replaced by one with another serial and light level",
-          (), "nic", _swap, duration=45),
+                   (), "link", _shut),
+    SimulatedFault("part_swap", "A NIC gets a new module, with another serial and light level",
+                   (), "nic", _swap, duration=45),
     SimulatedFault("collector_quiet", "A device stops reporting while its links stay up",
-          (), "device", _quiet, duration=300),
+                   (), "device", _quiet, duration=300),
 )
 # fmt: on
