@@ -15,6 +15,7 @@ from fabricmon.cli.options import ConfigFile, DataDir, SysfsRoot, Url
 from fabricmon.cli.repeats import Group
 from fabricmon.features.doctor.check.answer import Answer, Format, format_answer
 from fabricmon.features.doctor.check.remote import Daemon, ask, choose_daemon, fall_back
+from fabricmon.util.name_keys import is_same_device
 
 if TYPE_CHECKING:
     from fabricmon.features.doctor.settings import CheckConfig
@@ -89,7 +90,7 @@ def _check(
     settings = _load(config, flags) if config else None
     own = settings.host if settings else socket.gethostname()
     # Another host's ports can't be seen here, unless its sysfs is mounted, as in a pod.
-    is_own = _short(host or own) == _short(own) or sysfs_root is not None
+    is_own = is_same_device(host or own, own) or sysfs_root is not None
     if local:
         _end(look(), output)
     configured = settings.daemon() if settings else None
@@ -111,7 +112,3 @@ def _load(path: Path | None, flags: dict[str, Any]) -> "CheckConfig":
     from fabricmon.util.config_file import load_config
 
     return load_config(path, CheckConfig, flags)
-
-
-def _short(host: str) -> str:
-    return host.casefold().partition(".")[0]

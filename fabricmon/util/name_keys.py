@@ -17,6 +17,12 @@ def short_name(key: str) -> str:
     return key if " " in key or ADDRESS.fullmatch(key) else key.partition(".")[0]
 
 
+def is_same_device(one: str, other: str) -> bool:
+    """Compare two names. `gpu-1` is `gpu-1.a.org`, but `gpu-1.b.org` is not."""
+    one, other = device_key(one), device_key(other)
+    return one in (other, short_name(other)) or other == short_name(one)
+
+
 @lru_cache(maxsize=4096)
 def port_key(name: str) -> str:
     """Return the same key for `Eth1/1` and `Ethernet1/1`, and for `Port 7` and `7`."""

@@ -12,7 +12,7 @@ from msgspec import Struct
 from fabricmon.detect.alert import Job
 from fabricmon.storage.sql import upsert
 from fabricmon.storage.tables import job_maps
-from fabricmon.util.name_keys import device_key, short_name
+from fabricmon.util.name_keys import device_key, is_same_device, short_name
 
 MAX_NAME_LENGTH = 255
 MAX_SOURCES = 32
@@ -35,16 +35,14 @@ def make_job(id: str, name: str, tenant: str, gpus: float) -> Job:
 
 
 class HostIndex(dict[str, list[tuple[str, int]]]):
-    """Finds what belongs to a host. `gpu-1` is `gpu-1.a.org`, but `gpu-1.b.org` is not."""
+    """Finds what belongs to a host, by its short or full name."""
 
     def add(self, host: str, number: int) -> None:
-        key = device_key(host)
-        self.setdefault(short_name(key), []).append((key, number))
+        self.setdefault(short_name(device_key(host)), []).append((host, number))
 
     def find(self, host: str) -> list[int]:
-        key = device_key(host)
-        short = short_name(key)
-        return [n for known, n in self.get(short, ()) if key == short or known in (key, short)]
+        namesakes = self.get(short_name(device_key(host)), ())
+        return [n for known, n in namesakes if known == host or is_same_device(known, host)]
 
 
 class JobMap:

@@ -7,6 +7,8 @@ import pytest
 
 from fabricmon.cli import main
 from fabricmon.features.doctor.check.answer import Answer, Format, format_answer
+from fabricmon.features.jobs.job_maps import HostIndex
+from fabricmon.util.selector import DeviceSelector
 from tests.support.commands import fabricmon, write_config
 from tests.support.daemon import DaemonProcess
 from tests.support.needs import free_port, wait_for
@@ -154,3 +156,25 @@ def test_an_agent_s_host_asks_its_hub_over_tls_with_its_ingest_token(tmp_path):
     hub._answers = lambda path: check() == "FABRIC OK - No fault on this host's links\n"
     with hub:
         assert "this token is for other hosts" in check("--host", "gpu-2")
+
+
+@pytest.mark.parametrize(
+    ("own", "asked", "same"),
+    [
+        ("gpu-1.a.org", "GPU-1", True),
+        ("gpu-1", "gpu-1.a.org.", True),
+        ("10.0.0.1", "10.0.0.1", True),
+        ("gpu-1.a.org", "gpu-1.b.org", False),
+        ("10.0.0.1", "10.0.0.2", False),
+    ],
+)
+def test_local_ports_answer_only_for_this_host(tmp_path, capsys, own, asked, same):
+    host = FakeSysfs(tmp_path / "sys", rails=1)
+    config = write_config(tmp_path, host=own, sysfs_root=str(host.root), data_dir="data")
+    flags = ["--config", str(config), "--url", f"127.0.0.1:{free_port()}", "--timeout=30"]
+    with pytest.raises(SystemExit):
+        main(["check", *flags, "--format=json", "--host", asked])
+    assert json.loads(capsys.readouterr().out)["status"] == ("ok" if same else "unknown")
+    index = HostIndex()
+    index.add(own, 0)
+    assert bool(index.find(asked)) == DeviceSelector([asked]).matches(own) == same
