@@ -18,6 +18,7 @@ from fabricmon.detect.active import LastFinding
 from fabricmon.detect.finding import Finding, Input
 from fabricmon.detect.registry import KINDS, rank
 from fabricmon.detect.view import View
+from fabricmon.fabric.health.state import inactive_ends
 from fabricmon.fabric.ports import Port
 from fabricmon.util.name_keys import device_key
 
@@ -248,5 +249,4 @@ def _inputs(view: View, last: LastFinding) -> list[Input]:
 
 def _is_dark(view: View, port: Port) -> bool:
     """Return whether the link is down, though nobody shut it."""
-    states = {end.state for end in port.ends if view.fresh[end.row]}
-    return "down" in states and "admin_down" not in states
+    return any(e.state == "down" and view.fresh[e.row] for e in inactive_ends(view.fabric, port))

@@ -151,6 +151,13 @@ class OpticLimits(RuleSettings):
     clear_after: Seconds = 600
     """How long the module must be within its limits."""
 
+    def module_limits(self, quantity: str) -> list[tuple[str, float]]:
+        """Return which of a module's own limits count, the gravest first, each with a margin."""
+        if quantity not in ("rx", "tx"):
+            return [("high_alarm", 0), ("high_warning", 0)]
+        close = [("low_alarm", self.alarm_margin_db)] if quantity == "rx" else []
+        return [("low_alarm", 0), ("high_alarm", 0), ("low_warning", 0), *close]
+
 
 class RetryLimits(RuleSettings):
     wait_for_cause: Seconds = 60

@@ -112,12 +112,13 @@ def _limits(
     view: FabricView, signal: str, value: Array, limits: OpticLimits
 ) -> Iterator[tuple[Reference, Array, bool]]:
     """Yield where each limit comes from, its values, and whether it is a lower one."""
-    quantity, _, unit = signal.rpartition("_")
-
-    def stated(level: str) -> Array:
-        return view.gauge(f"{quantity}_{level}_{unit}")
-
-    highest = np.fmin(stated("high_warning"), stated("high_alarm"))
+    _, quantity, unit = signal.split("_")
+    stated = defaultdict(list)
+    for level, margin in limits.module_limits(quantity):
+        stated[level.partition("_")[0]].append(
+            view.gauge(f"optic_{quantity}_{level}_{unit}") + margin
+        )
+    highest = np.fmin.reduce(stated["high"])
     if signal == HEAT:
         yield "module", highest, False
         yield "default", np.where(np.isnan(highest), limits.hot_celsius, np.nan), False
@@ -127,9 +128,8 @@ def _limits(
         aged = view.once(_usual, signal) * (1 + limits.bias_rise)
         yield "past", np.where(warmer, np.nan, aged), False
     else:
-        margin = limits.alarm_margin_db if signal == RX else 0
-        yield "module", np.fmax(stated("low_alarm") + margin, stated("low_warning")), True
+        yield "module", np.fmax.reduce(stated["low"]), True
         yield "past", view.once(_usual, signal) - limits.fade_db, True
         lit = np.where(value > DARK_DBM, value, np.nan)
         yield "other_lanes", median_known(lit, axis=0) - limits.sibling_db, True
-        yield "module", stated("high_alarm"), False
+        yield "module", highest, False

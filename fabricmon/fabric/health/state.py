@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from fabricmon.fabric.ports import ADMIN_DOWN, DOWN, STATE_CODES, UNKNOWN
+from fabricmon.fabric.ports import ADMIN_DOWN, DOWN, STATE_CODES, UNKNOWN, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
 from fabricmon.model.reading import PortState
@@ -31,3 +31,13 @@ def link_states(fabric: Fabric, rows: Array, now: float) -> Array:
     wanted = (table.seen_up[ends] | table.planned[ends]).any(0)
     when_down = np.where(shut, ADMIN_DOWN, np.where(wanted, DOWN, UNUSED))
     return np.where(states == DOWN, when_down, states)
+
+
+def inactive_ends(fabric: Fabric, port: Port, until: float = np.inf) -> list[Port]:
+    """Return the ends of a link that last reported `down` or `init`, or none if it is shut.
+
+    An end that changed its state after `until` is left out.
+    """
+    ends = [end for end in port.ends if fabric.table.since[end.row] <= until]
+    shut = any(end.state == "admin_down" for end in ends)
+    return [] if shut else [end for end in ends if end.state in ("down", "init")]

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Member, Role, Severity
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.registry import KINDS
+from fabricmon.fabric.health.state import inactive_ends
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.words import link
@@ -204,7 +205,7 @@ def _place_in_queue(
 
 def _has_dropped(fabric: Fabric, port: Port) -> bool:
     in_use = fabric.table.seen_up[port.row] and fabric.table.is_cable[port.row]
-    return bool(in_use) and port.state == "down" and all(e.state != "admin_down" for e in port.ends)
+    return bool(in_use) and port.state == "down" and port in inactive_ends(fabric, port)
 
 
 def _judge(

@@ -9,6 +9,7 @@ from functools import partial
 import pytest
 
 from fabricmon.fabric.health.single_reading import link_state
+from fabricmon.fabric.health.state import inactive_ends
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.reported_ports import join_ports
 from fabricmon.features.audit.files import Contents, subjects_of
@@ -283,3 +284,36 @@ async def test_load_and_time_held_back(tmp_path, near_rates, far_rates, load, he
         if each.name == name and each.labels["device"] == "leaf"
     ]
     assert shown == [page.tx_ratio, page.held_ratio] == pytest.approx([load, held])
+
+
+@pytest.mark.parametrize(
+    ("signal", "value", "limit", "bad"),
+    [
+        ("rx_{}dbm", 4, ("high_warning", 3), False),
+        ("tx_{}dbm", 4, ("high_warning", 3), False),
+        ("rx_{}dbm", 4, ("high_alarm", 3), True),
+        ("tx_{}dbm", -4, ("low_warning", -3), True),
+        ("temperature_{}celsius", 66, ("high_warning", 65), True),
+        ("temperature_{}celsius", 4, ("low_warning", 5), False),
+    ],
+)
+async def test_which_of_a_modules_limits_count(tmp_path, signal, value, limit, bad):
+    values = optic(0, 0, -40, -40) | {
+        "optic_" + signal.format(""): {"1": value} if "dbm" in signal else value,
+        "optic_" + signal.format(limit[0] + "_"): limit[1],
+    }
+    answers = await ask_everyone(tmp_path, lambda t: link(t, values=values))
+    assert bool(answers.alerts) == bool(answers.inspect) == bool(answers.audit) == bad
+
+
+@pytest.mark.parametrize(("far_state", "down"), [("down", True), ("admin_down", False)])
+async def test_down_but_not_shut(tmp_path, far_state, down):
+    async with Rig(tmp_path) as rig:
+        await rig.feed(link(0))
+        await rig.feed(link(10, state="down", far_state=far_state))
+        [fabric] = rig.core.engine.fabrics
+        nic = fabric.ports.find(Place(NIC["device"], NIC["port"]))
+        assert (nic in inactive_ends(fabric, nic)) == down
+        assert inactive_ends(fabric, nic, until=START - 1) == []
+        assert (await rig.get("/api/v1/port", **NIC))["link"]["state"] == far_state
+        assert ((await rig.get("/api/v1/hosts/gpu-1/verdict"))["status"] != "ok") == down

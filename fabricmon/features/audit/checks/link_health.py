@@ -11,6 +11,7 @@ from fabricmon.detect.rules import optic_degraded
 from fabricmon.fabric import words
 from fabricmon.fabric.health import optics
 from fabricmon.fabric.health.errors import link_errors, link_fec
+from fabricmon.fabric.health.state import inactive_ends
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.record import downs
 from fabricmon.fabric.table import Array
@@ -148,10 +149,9 @@ def _judge_drops(
     subject: Subject, usage: Usage, measures: Measures, port: Port, outcome: Outcome
 ) -> int:
     drops, allowed = _drops(subject, usage, measures, port), subject.criteria.link_health.flaps
-    link, table = words.link(port), subject.fabric.table
-    fix = _CLEAN.format(words.both_ends(port))
-    states = {end.state or "" for end in port.ends if table.since[end.row] <= usage.end}
-    stuck = None if "admin_down" in states else min(states & {"down", "init"}, default=None)
+    link, fix = words.link(port), _CLEAN.format(words.both_ends(port))
+    inactive = inactive_ends(subject.fabric, port, usage.end)
+    stuck = min((end.state or "" for end in inactive), default=None)
     if drops > allowed:
         message = f"Link {link} dropped {counted(drops, 'time')}"
         message += ", and is down" if stuck == "down" else ""

@@ -1,6 +1,5 @@
 """Find what looks wrong in a single reading. It cannot tell an old count from a rising one."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
@@ -129,45 +128,37 @@ def _optics(end: ReportedPort, limits: OpticLimits) -> Iterator[PortProblem]:
         return  # it is dark because nothing is meant to send
     for quantity, suffix, noun, unit in _OPTICS:
         lanes = lanes_in_use(end, f"optic_{quantity}_{suffix}")
+        stated = [
+            (level, limit, margin)
+            for level, margin in limits.module_limits(quantity)
+            if (limit := end.port.values.get(f"optic_{quantity}_{level}_{suffix}")) is not None
+        ]
+        lit = [value for value in lanes.values() if value > DARK_DBM]
         for lane, value in lanes.items():
-            stated = {
-                level: end.port.values.get(f"optic_{quantity}_{level}_{suffix}", math.nan)
-                for level in ("low_alarm", "low_warning", "high_warning", "high_alarm")
-            }
             what = f"lane {lane} {noun} {value:g} {unit}" if lane else f"{noun} {value:g} {unit}"
             if suffix == "dbm" and value <= DARK_DBM:
                 yield PortProblem(Level.FAULT, f"{what}: dark")
             elif passed := _past_module_limit(value, stated):
                 yield PortProblem(passed.level, f"{what} is {passed.text}")
-            elif text := _past_own_limit(quantity, value, lanes.values(), stated, limits):
-                yield PortProblem(Level.WARNING, f"{what} is {text}")
+            elif suffix == "dbm" and (gap := median_high(lit) - value) > limits.sibling_db:
+                yield PortProblem(Level.WARNING, f"{what} is {gap:.1f} dB under the other lanes")
+            elif quantity == "temperature" and not stated and value > limits.hot_celsius:
+                yield PortProblem(
+                    Level.WARNING, f"{what} is above the limit of {limits.hot_celsius:g}"
+                )
 
 
-def _past_module_limit(value: float, stated: Mapping[str, float]) -> PortProblem | None:
-    for kind, level in (("alarm", Level.FAULT), ("warning", Level.WARNING)):
-        if value < (low := stated[f"low_{kind}"]):
-            return PortProblem(level, f"below the module's {kind} limit of {low:g}")
-        if value > (high := stated[f"high_{kind}"]):
-            return PortProblem(level, f"above the module's {kind} limit of {high:g}")
-    return None
-
-
-def _past_own_limit(
-    quantity: str,
-    value: float,
-    lanes: Iterable[float],
-    stated: Mapping[str, float],
-    limits: OpticLimits,
-) -> str | None:
-    """Describe a value that is within its module's limits, but past one of `limits`."""
-    if quantity == "rx" and value < stated["low_alarm"] + limits.alarm_margin_db:
-        return f"only {value - stated['low_alarm']:.1f} dB above the module's alarm limit"
-    if quantity in ("rx", "tx"):
-        gap = median_high(lane for lane in lanes if lane > DARK_DBM) - value
-        return f"{gap:.1f} dB under the other lanes" if gap > limits.sibling_db else None
-    unstated = math.isnan(stated["high_warning"]) and math.isnan(stated["high_alarm"])
-    if quantity == "temperature" and unstated and value > limits.hot_celsius:
-        return f"above the limit of {limits.hot_celsius:g}"
+def _past_module_limit(
+    value: float, stated: Iterable[tuple[str, float, float]]
+) -> PortProblem | None:
+    for name, limit, margin in stated:
+        side, _, kind = name.partition("_")
+        if value < limit if side == "low" else value > limit:
+            text = f"{'below' if side == 'low' else 'above'} the module's {kind} limit of {limit:g}"
+            return PortProblem(Level.FAULT if kind == "alarm" else Level.WARNING, text)
+        if margin and value < limit + margin:
+            text = f"only {value - limit:.1f} dB above the module's {kind} limit"
+            return PortProblem(Level.WARNING, text)
     return None
 
 
