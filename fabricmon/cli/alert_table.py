@@ -12,7 +12,8 @@ _RESOLUTIONS = {
     "manual": "Closed by hand",
     "expired": "Expired: its data stopped for good, and nobody saw it mended",
 }
-MAX_VICTIMS = 12
+_ROLES = {"cause": "At fault", "victim": "Affected", "exposed": "Exposed"}
+MAX_MEMBERS = 12  # of each role
 
 
 def print_alerts(alerts: Sequence[dict[str, Any]], none: str = "No alerts.") -> None:
@@ -33,13 +34,10 @@ def print_alerts(alerts: Sequence[dict[str, Any]], none: str = "No alerts.") -> 
 def print_alert(alert: dict[str, Any]) -> None:
     """Print one alert with all that is known of it, except its charts."""
     print_alerts([alert])
-    victims = [place_text(each) for each in alert["affected"][:MAX_VICTIMS]]
-    if more := alert["affected_count"] - len(victims):
-        victims.append(f"and {more} more")
     impact = alert["impact"] or {"jobs": []}
     sections = {
         "Evidence": [item["text"] for item in alert["evidence"] if item["type"] != "series"],
-        "Affected": victims,
+        **{title: list(_member_lines(alert, role)) for role, title in _ROLES.items()},
         "Jobs": [f"{job['id']} {job['name']} {job['tenant']}".strip() for job in impact["jobs"]],
         "Timeline": [
             f"{time_text(change['time'])}  {change['event']}: {change['text']}"
@@ -53,6 +51,14 @@ def print_alert(alert: dict[str, Any]) -> None:
     for title, lines in sections.items():
         if lines:
             print(f"\n{title}", *(f"  {printable(line)}" for line in lines), sep="\n")
+
+
+def _member_lines(alert: dict[str, Any], role: str) -> Iterator[str]:
+    members = [each for each in alert["members"] if each["role"] == role]
+    for each in members[:MAX_MEMBERS]:
+        yield place_text(each) + (" (cleared)" if each.get("cleared") else "")
+    if more := sum(each.get("more_ports", 1) for each in members[MAX_MEMBERS:]):
+        yield f"and {more} more"
 
 
 def _state_notes(alert: dict[str, Any]) -> Iterator[str]:

@@ -67,7 +67,7 @@ def list_alerts(
 
 @alerts.command()
 def show(alert_id: Id, output: Output = "table", url: Url = None) -> None:
-    """Show an alert with its evidence, victims, timeline and comments."""
+    """Show an alert with its evidence, members by role, timeline and comments."""
     alert = connect(url).get(path_of("alerts", alert_id))
     if output == "json":
         print_json(alert)

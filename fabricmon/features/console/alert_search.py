@@ -175,7 +175,8 @@ def _page(search: Search, candidates: list[Alert]) -> AlertResults:
     page = sorted(candidates, key=_position, reverse=True)[: search.limit]
     for alert in page if search.brief else ():
         alert.evidence, alert.affected, alert.hosts, alert.timeline = [], [], [], []
-        alert.members = []
+        ends = (alert.culprit, alert.far_end)
+        alert.members = [m for m in alert.members if m.role == "cause" or m.place in ends]
     following = _position(page[-1]) if len(candidates) > search.limit else None
     return AlertResults(list(map(alert_json, page)), following)
 

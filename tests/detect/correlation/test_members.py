@@ -2,6 +2,7 @@
 
 import pytest
 
+from fabricmon.cli.alert_table import print_alert
 from fabricmon.detect.correlation import members
 from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from tests.support.daemon import Rig
@@ -47,9 +48,12 @@ async def test_a_dead_twin_port_module_is_named_and_both_hosts_are_causes_everyw
                 "culprit"
             ]
             assert f'device="{host}"' in causes
+        for member in alert["members"]:  # as the page of a port asks
+            [brief] = await rig.alerts(device=member["device"], brief=True)
+            assert member in brief["members"]
 
 
-async def test_hosts_under_a_dead_uplink_are_exposed_and_never_drained(tmp_path):
+async def test_hosts_under_a_dead_uplink_are_exposed_and_never_drained(tmp_path, capsys):
     async with Rig(tmp_path, impact={"drain": {"max_share": 1, "severity": "warning"}}) as rig:
         alert = await strike(rig, "link_down", "leaf-01", "swp5")
         assert alert["far_end"]["device"].startswith("spine")
@@ -61,6 +65,15 @@ async def test_hosts_under_a_dead_uplink_are_exposed_and_never_drained(tmp_path)
         assert [each["role"] for each in verdict["suffers"]] == ["exposed"]
         assert (await rig.get("/api/v1/hosts/gpu-008/verdict"))["status"] == "ok"
         assert (await rig.get("/api/v1/drain"))["hosts"] == []
+        shown = await rig.get("/api/v1/map", fabric="pod")
+    links = [(host["name"], link) for host in shown["hosts"] for link in host["links"]]
+    roles = {name: link["alert"]["role"] for name, link in links if link["alert"]}
+    assert roles == dict.fromkeys(exposed, "exposed")
+    print_alert(alert)
+    sections = [text.splitlines() for text in capsys.readouterr().out.split("\n\n")]
+    listed = {title: [line.split()[0] for line in lines] for title, *lines in sections}
+    assert listed["At fault"] == ["leaf-01", alert["far_end"]["device"]]
+    assert (listed["Exposed"], "Affected" in listed) == (exposed, False)
 
 
 def three_tiers(time, trunk, **fault):

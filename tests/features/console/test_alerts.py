@@ -96,9 +96,9 @@ async def test_an_alert_has_the_shape_that_openapi_gives_it(tmp_path):
     assert alert["culprit"] == {"device": "gpu-003", "port": "mlx5_2/1"}
     assert alert["timeline"][0]["event"] == "opened"
     alert_models.Alert.model_validate(alert, extra="forbid")
-    assert brief == alert | {
-        k: [] for k in ("evidence", "members", "affected", "hosts", "timeline")
-    }
+    emptied = {k: [] for k in ("evidence", "affected", "hosts", "timeline")}
+    ends = [alert["culprit"] | {"role": "cause"}, alert["far_end"] | {"role": "victim"}]
+    assert brief == alert | emptied | {"members": ends}
 
 
 async def test_parts_add_their_keys_and_a_broken_one_hides_no_alert(tmp_path):

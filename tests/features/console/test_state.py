@@ -96,10 +96,9 @@ async def test_the_map_tells_the_culprit_from_its_victims(tmp_path):
     assert roles == victims | {("gpu-003", "mlx5_2/1"): "culprit"}
     assert (shown["hosts"][0]["name"], shown["troubled"]) == ("gpu-003", len(roles))
     assert shown["hosts"][0]["links"][shown["rails"].index("2")]["holding_ratio"] > 0.9
-    blamed = [
-        link["port"] for link in leaf["links"] if (link["alert"] or {}).get("role") == "far_end"
-    ]
-    assert blamed == [alert["far_end"]["port"]]
+    [facing] = [link for link in leaf["links"] if link["port"] == alert["far_end"]["port"]]
+    assert alert["far_end"] | {"role": facing["alert"]["role"]} in alert["members"]
+    assert {link["alert"]["role"] for link in leaf["links"] if link["alert"]} == {"victim"}
 
 
 async def test_spare_and_shut_ports_are_not_counted_as_down(tmp_path):

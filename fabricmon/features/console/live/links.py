@@ -1,6 +1,5 @@
 """Describe some links in a few figures each, without a Python loop over the whole fabric."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Severity
+from fabricmon.detect.alert import SEVERITY_ORDER, Member, Severity
 from fabricmon.detect.engine import Watched
 from fabricmon.fabric.health.errors import link_errors
 from fabricmon.fabric.health.state import STATE_NAMES, LinkState, link_states
@@ -21,12 +20,16 @@ from fabricmon.fabric.view import FabricView
 from fabricmon.util.times import rfc3339
 from fabricmon.web.alert_models import Place
 
+LinkRole = Literal["culprit", "far_end", "victim", "exposed"]
+
 
 class Involvement(BaseModel):
     id: str
     kind: str
     severity: Severity
-    role: Literal["culprit", "far_end", "victim"] = Field(description="`far_end` faces the culprit")
+    role: LinkRole = Field(
+        description="From `members`. The two ends of one bad cable are `culprit` and `far_end`"
+    )
 
 
 class Link(BaseModel):
@@ -51,51 +54,40 @@ class Blame:
 
     def __init__(self, watched: Watched) -> None:
         fabric = watched.fabric
-        open_alerts = sorted(
+        firing = sorted(
             watched.tracker.active.values(), key=lambda c: SEVERITY_ORDER[c.alert.current_severity]
         )
-        self.alerts = [active.alert for active in open_alerts]
-        touched = [each.tracking.victim_ids for each in open_alerts]  # `members` is cut short
-        ids = np.fromiter(itertools.chain.from_iterable(touched), np.int64)
-        numbers = np.repeat(np.arange(1, len(open_alerts) + 1), [len(each) for each in touched])
-        by_id = np.zeros(max(fabric.ports.last_id, ids.max(initial=0)) + 1, np.intp)
-        np.maximum.at(by_id, ids, numbers)
-        # 0 for none, then 1 to n for each alert's victims, then n + 1 to 2n for its culprits.
-        self.rank: Array = by_id[fabric.table.id]
-        for number, alert in enumerate(self.alerts, len(open_alerts) + 1):
-            self.rank[[port.row for port in _culprits(fabric, alert)]] = number
+        self.alerts = [active.alert for active in firing]
+        # 0 for none, then 1 to n for each alert's exposed and victims, n + 1 to 2n for its causes.
+        self.rank: Array = np.zeros(len(fabric.table.id), np.intp)
+        for number, alert in enumerate(self.alerts, 1):
+            self.rank[_rows(fabric, [m for m in alert.with_role("exposed") if m.port])] = number
+        self._exposed = self.rank > 0
+        for number, active in enumerate(firing, 1):
+            # These are the victims of `members`, which past its limit only counts them.
+            rows = np.isin(fabric.table.id, active.tracking.victim_ids)
+            self.rank[rows], self._exposed[rows] = number, False
+        for number, alert in enumerate(self.alerts, len(firing) + 1):
+            self.rank[_rows(fabric, alert.with_role("cause"))] = number
 
     def at(self, port: Port) -> Involvement | None:
         if not (rank := int(self.rank[port.row])):
             return None
-        is_culprit, position = divmod(rank - 1, len(self.alerts))
+        is_cause, position = divmod(rank - 1, len(self.alerts))
         alert = self.alerts[position]
-        is_far = alert.far_end == port.place and not _is_one_of_many_causes(alert, port)
-        return Involvement(
-            id=alert.id,
-            kind=alert.kind,
-            severity=alert.current_severity,
-            role=("far_end" if is_far else "culprit") if is_culprit else "victim",
-        )
+        role: LinkRole = "exposed" if self._exposed[port.row] else "victim"
+        if is_cause:
+            is_far = alert.far_end == port.place and len(alert.with_role("cause")) <= 2
+            role = "far_end" if is_far else "culprit"
+        return Involvement(id=alert.id, kind=alert.kind, severity=alert.current_severity, role=role)
 
 
-def _is_one_of_many_causes(alert: Alert, port: Port) -> bool:
-    """Return whether it is on one of several links at fault, which all count alike."""
-    causes = [each.place for each in alert.with_role("cause")]
-    return len(causes) > 2 and port.place in causes
-
-
-def _culprits(fabric: Fabric, alert: Alert) -> list[Port]:
-    """Return the ports at fault, and the one that faces the culprit.
-
-    A device that is at fault stands for all of its ports, unless some of them are named.
-    """
-    causes = alert.with_role("cause")
-    by_port = {each.device for each in causes if each.port}
-    places = [m.place for m in causes if m.port or m.more_ports or m.device not in by_port]
-    places += [alert.far_end] if alert.far_end and alert.culprit in places else []
+def _rows(fabric: Fabric, members: list[Member]) -> list[int]:
+    """Return the members' port rows. A device stands for all its ports, unless some are named."""
+    by_port = {each.device for each in members if each.port}
+    places = [m.place for m in members if m.port or m.more_ports or m.device not in by_port]
     found = filter(None, map(fabric.ports.find, places))
-    return [port for each in found for port in ([each] if isinstance(each, Port) else each.ports)]
+    return [p.row for each in found for p in ([each] if isinstance(each, Port) else each.ports)]
 
 
 def describe_links(fabric: Fabric, ports: Sequence[Port], blame: Blame, now: float) -> list[Link]:

@@ -72,7 +72,7 @@ def rail_map(watched: Watched, now: float, search: str, worst_first: bool, page:
     grid = rails.grid
     states = link_states(fabric, grid, now)
     unhealthy = is_down(states) | ((states == UNKNOWN) & (grid > 0))
-    # Culprits, then dead or silent links, then victims.
+    # Culprits, then dead or silent links, then victims and the exposed.
     rank, alerts = blame.rank[grid], len(blame.alerts)
     by_link = np.where(rank > alerts, rank + 1, np.where(unhealthy, alerts + 1, rank))
     concern = by_link.max(1, initial=0)

@@ -60,7 +60,7 @@ export function alertsPanel(alerts, status, filter) {
 
 export function involvement(alert) {
   const text = `${words(alert.role)}: ${words(alert.kind).toLowerCase()}`;
-  return h("a", { href: linkTo(["alerts", alert.id]) }, alert.role === "victim" ? text : badge(alert.severity, text));
+  return h("a", { href: linkTo(["alerts", alert.id]) }, ["victim", "exposed"].includes(alert.role) ? text : badge(alert.severity, text));
 }
 
 export async function deviceScreen({ status, params }, fabric, name) {

@@ -47,7 +47,7 @@ export function mapControls() {
     h("div.map-key",
       sample("culprit critical", icon("critical"), "Critical"),
       sample("culprit warning", icon("warning"), "Warning"),
-      sample("victim", "", "Victim"),
+      sample("victim", "", "Victim or exposed"),
       sample("dead", icon("down"), "Down"),
       sample("silent", "?", "No data")));
 }
@@ -75,7 +75,7 @@ function cell(fabric, device, link, measure) {
   const value = state === "up" || state === "unknown" ? measure.of(link) : null;
   const known = value !== null;
   const dead = state === "down" || state === "init";
-  const culprit = alert && alert.role !== "victim";
+  const culprit = alert && ["culprit", "far_end"].includes(alert.role);
 
   let kind = known ? `heat-${measure.steps.filter((step) => value >= step).length}` : "silent";
   let content = known ? measure.text(value) : { up: "up", admin_down: "shut", unused: "off" }[state] ?? "?";

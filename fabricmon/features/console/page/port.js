@@ -18,8 +18,8 @@ const UNCHARTED = /^([rt]x_(\w*packets|priority_bytes)|fec_codewords)$/;
 export async function portScreen({ status }, fabric, device, ...name) {
   const detail = await get("port", { fabric, device, port: name.join("/") });
   const { near_end: near, far_end: far, link } = detail;
-  const isHere = (end) => end?.device === near.device && end.port === near.port;
-  const alerts = (await alertsOf(fabric, near.device)).filter((a) => isHere(a.culprit) || isHere(a.far_end));
+  const isHere = (end) => end.device === near.device && end.port === near.port;
+  const alerts = (await alertsOf(fabric, near.device)).filter((a) => a.members.some(isHere));
   const figures = [
     ["Sent", orDash(link.tx_ratio, percent)],
     ["Received", orDash(link.rx_ratio, percent)],

@@ -34,7 +34,11 @@ def alert_routes(finder: AlertFinder) -> APIRouter:
         start: From = None,
         to: To = None,
         brief: Annotated[
-            bool, Query(description="Leave `evidence`, `affected`, `hosts` and `timeline` empty")
+            bool,
+            Query(
+                description="Leave `evidence`, `affected`, `hosts` and `timeline` empty, "
+                "and of `members` keep only the causes and the link's two ends"
+            ),
         ] = False,
         limit: Annotated[int, Query(ge=1, le=MAX_ALERTS)] = 200,
         cursor: Cursor = None,
