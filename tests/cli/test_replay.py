@@ -31,6 +31,7 @@ def replayed(readings):
     return list({u.alert.id: u.alert for updates in steps for u in updates}.values()), warnings
 
 
+@pytest.mark.slow
 def test_it_prints_each_alert_once_in_its_last_state(tmp_path):
     file = tmp_path / "storm.jsonl.gz"
     file.write_bytes(gzip.compress(b"\n".join(lines(storm()))))
@@ -45,6 +46,7 @@ def test_it_prints_each_alert_once_in_its_last_state(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_broken_line_is_reported_and_the_rest_runs(tmp_path):
     file, sound = tmp_path / "storm.jsonl", lines(storm())
     file.write_bytes(b"\r\n".join([*sound[:4], sound[4][:30], *sound[5:]]))
@@ -101,6 +103,7 @@ def test_a_gap_in_every_source_is_real_time():
     assert max(step.now for step in steps if step.now) == START + 7390
 
 
+@pytest.mark.slow
 def test_recordings_joined_end_to_end_are_reported(tmp_path):
     second = [msgspec.structs.replace(each, fabric="other") for each in storm()]
     (tmp_path / "both").write_bytes(b"\n".join(lines([*storm(), *second])))

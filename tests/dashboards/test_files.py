@@ -120,6 +120,7 @@ def schema_errors(folder, dashboards):
     return re.findall(r"error TS.*(?:\n +.*)*", done.stdout + done.stderr)
 
 
+@pytest.mark.slow
 def test_the_json_fits_grafanas_schema_and_a_misspelt_option_does_not(tmp_path):
     text = json.dumps(DASHBOARDS["fabricmon-health"])
     misspelt = json.loads(text.replace('"graphMode"', '"graphMood"', 1))

@@ -7,7 +7,12 @@ from fabricmon.features.demo.simulator import FAULTS, Visibility
 from tests.support.watch import Simulated
 
 LAYERS = ("ethernet", "infiniband")
-CASES = [(n, layer) for n, f in FAULTS.items() for layer in LAYERS if f.link_layer in (None, layer)]
+# A fault of both link layers is in the fast tests on the first only.
+CASES = [
+    pytest.param(name, layer, marks=[pytest.mark.slow] if position else [])
+    for name, fault in FAULTS.items()
+    for position, layer in enumerate([fault.link_layer] if fault.link_layer else LAYERS)
+]
 STORMS = [("pause_storm", "ethernet"), ("credit_stall", "infiniband")]
 SHAKY = Visibility(clock_skew=3, poll_phase=0.9, loss=0.05)
 

@@ -24,6 +24,7 @@ def test_each_rail_has_its_own_leaves_whatever_the_adapters_are_called(names, vi
     assert not watch.run(150).pages
 
 
+@pytest.mark.slow
 def test_a_devices_index_is_not_its_rail():
     watch = Simulated(rails=8, nic_names="gapped")
     assert watch.fabric.rails.of(watch.port("gpu-001", "mlx5_6/1")) == "4"

@@ -26,6 +26,7 @@ async def watch(hub, devices, kind="host", fabric="a"):
         await hub.feed([Reading(**common, device=d, kind=kind, ports=[port]) for d in devices])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "expected"),
     [

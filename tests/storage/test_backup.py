@@ -131,6 +131,7 @@ def test_a_backup_of_an_earlier_schema_is_not_migrated_until_restored(
     assert len(contents(tmp_path / "new", history_config)["log"]) == 1
 
 
+@pytest.mark.slow
 async def test_a_restore_mends_a_damaged_history_and_keeps_what_it_replaces(tmp_path, history):
     folder, file = tmp_path / "data", tmp_path / "backup.db"
     async with Rig(folder) as rig:

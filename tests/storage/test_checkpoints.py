@@ -119,6 +119,7 @@ async def test_an_alert_keeps_firing_under_its_id(tmp_path, fault):
         assert [(alert["id"], alert["state"]) for alert in after] == [(before[0]["id"], "firing")]
 
 
+@pytest.mark.slow
 async def test_a_reset_that_is_still_in_doubt_outlasts_a_crash(tmp_path):
     async with Rig(tmp_path) as rig:
         for number, value in enumerate((5, 5, 0, 0, 0, 7)):

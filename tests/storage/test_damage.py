@@ -139,6 +139,7 @@ async def test_lost_baselines_count_nothing_twice(folder, fabricmon):
     assert found["errors"] == {"crc_errors": MINUTES - 1 + 1} and found["coverage"] < 0.99
 
 
+@pytest.mark.slow
 async def test_a_lost_page_of_errors_makes_no_port_clean(folder, fabricmon):
     spoil_page(folder, "increases", child=True)
     status, said = fabricmon("history", "salvage", "--data-dir", folder)

@@ -115,6 +115,7 @@ def test_a_bad_url_is_refused_without_being_shown(tmp_path, url):
     assert "hunter" not in str(refusal.value) and "two" not in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_a_failed_login_says_why_without_the_password(tmp_path, postgres):  # noqa: F811
     for url, why in [
         (postgres.url().replace(PASSWORD, PASSWORD + "x"), "password authentication failed"),
@@ -126,6 +127,7 @@ def test_a_failed_login_says_why_without_the_password(tmp_path, postgres):  # no
         assert PASSWORD not in str(refusal.value) and "\n" not in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_a_frozen_server_hangs_no_query_and_a_restarted_one_fails_none(tmp_path):
     with Postgres() as server:
         database = open_database(tmp_path, HistorySettings(url=server.new_database()))

@@ -36,15 +36,23 @@ class Rig:
         self.core = main.build(Config.model_validate(self.config), lambda: self.now, self.demo)
         self.core.restore()
         self.core.active = self.core.ready = True
-        transport = httpx.ASGITransport(make_app(self.core))
-        self.http = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:9743")
-        if "api" not in self.config:
-            token = self.core.component(Api).auth.owner_token
-            self.http.headers["Authorization"] = f"Bearer {token}"
+        self._http = None
         return self
 
+    @property
+    def http(self):
+        """The routes are built at the first request, since that is most of the cost of a start."""
+        if self._http is None:
+            transport = httpx.ASGITransport(make_app(self.core))
+            self._http = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:9743")
+            if "api" not in self.config:
+                token = self.core.component(Api).auth.owner_token
+                self._http.headers["Authorization"] = f"Bearer {token}"
+        return self._http
+
     async def __aexit__(self, *exception):
-        await self.http.aclose()
+        if self._http:
+            await self._http.aclose()
         await self.core.component(Notify).outage.close()
         self.core.database.dispose()
 

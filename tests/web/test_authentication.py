@@ -36,6 +36,7 @@ async def make(rig, admin=None, **new):
     return response.json()["token"]
 
 
+@pytest.mark.slow
 async def test_the_life_of_a_token(tmp_path, history_config):  # noqa: F811
     async with Rig(tmp_path, history=history_config, api={}) as rig:
         assert await role(rig) == await role(rig, "left over from another daemon") == "viewer"
@@ -69,6 +70,7 @@ async def test_the_life_of_a_token(tmp_path, history_config):  # noqa: F811
         assert told == [("root", f"token.{what}") for what in ("created", "revoked", "created")]
 
 
+@pytest.mark.slow
 async def test_revoking_the_last_token_does_not_open_the_api(tmp_path):
     async with Rig(tmp_path, api={}) as rig:
         root = await make(rig, owner_of(rig), name="root", role="admin")
@@ -183,6 +185,7 @@ async def test_metrics_have_their_own_setting(tmp_path, setting, status):
         assert await role(rig) == 401
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listen", ["0.0.0.0:9743", ":9743", "[::]:9743"])
 async def test_no_other_address_without_tokens(tmp_path, listen):
     async with Rig(tmp_path, listen=listen, api={}) as rig:

@@ -57,6 +57,7 @@ async def test_every_route_names_its_role(app):
     assert {t.route.path for t in app.state.specs if not t.route.include_in_schema} <= PUBLIC
 
 
+@pytest.mark.slow
 async def test_each_route_with_each_role(http, operations):
     assert len(operations) > 30
     for (method, path), operation in operations.items():
@@ -76,6 +77,7 @@ async def test_a_viewer_changes_nothing(operations):
     assert [(method, path) for method, path in changing if method != "get"] == []
 
 
+@pytest.mark.slow
 async def test_every_route_refuses_an_unknown_parameter(http, operations):
     for method, path in operations:
         url = re.sub("{.*?}", "x", path) + "?nonesuch=1"
@@ -83,6 +85,7 @@ async def test_every_route_refuses_an_unknown_parameter(http, operations):
         assert (response.status_code, response.text[11:19]) == (400, "nonesuch"), path
 
 
+@pytest.mark.slow
 async def test_every_route_is_described(operations):
     for key, operation in operations.items():
         assert operation.get("tags"), key

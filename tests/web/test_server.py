@@ -138,6 +138,7 @@ async def test_a_missing_certificate_stops_the_start(tmp_path):
         await Rig(tmp_path, api={"tls": {"cert_file": tmp_path / "gone.pem"}}).__aenter__()
 
 
+@pytest.mark.slow
 async def test_stalled_clients_delay_neither_others_nor_the_shutdown(tmp_path, caplog):
     async with serving(tmp_path) as rig:
         stalled = [await stall(rig, sent) for sent in (b"", HALF_A_HEAD, HALF_A_BODY, NEVER_READ)]
@@ -150,6 +151,7 @@ async def test_stalled_clients_delay_neither_others_nor_the_shutdown(tmp_path, c
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
+@pytest.mark.slow
 async def test_a_client_that_stops_is_dropped(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(server, "IDLE_SECONDS", 0.5)
     async with serving(tmp_path) as rig:

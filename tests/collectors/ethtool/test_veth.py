@@ -240,6 +240,7 @@ async def test_an_ioctl_that_hangs_costs_that_interface_only(watch, monkeypatch)
         gate.set()
 
 
+@pytest.mark.slow
 async def test_a_hung_lldpctl_is_reported_and_costs_no_counter(pair, watch, tmp_path, monkeypatch):
     lldpctl = tmp_path / "lldpctl"
     lldpctl.write_text("#!/bin/sh\nexec sleep 600\n")

@@ -81,6 +81,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(JSON, st.text(max_size=300))
 def test_any_json_gives_a_valid_reading(value, name):
     port_fields = ("alias", "speed", "mtu", "fec", "oper_status", "flap_count", "description")

@@ -3,6 +3,7 @@
 import re
 
 import msgspec
+import pytest
 
 from fabricmon.model.info import PORT_INFO
 from fabricmon.model.reading import Peer, Reading
@@ -260,6 +261,7 @@ async def test_a_stopped_manager_leaves_none(watch, simulate):
     assert sum(port.state == "up" and bool(port.values) for port in ports.values()) == 24
 
 
+@pytest.mark.slow
 async def test_a_failover_names_the_new_master(watch):
     rig = watch()
     rig.sim.start_manager("gpu3 mlx5_1", until="STANDBY")

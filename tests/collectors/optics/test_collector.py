@@ -121,6 +121,7 @@ async def test_a_refused_histogram_is_not_asked_for_again_until_the_link_changes
     assert [await asked(), await asked()] == [[False], [True]]
 
 
+@pytest.mark.slow
 async def test_a_hung_tool_is_killed_and_costs_only_its_own_port(host):
     for name in ("mlx5_0", "mlx5_1", "mlx5_2"):
         host.sysfs.add_device(name)

@@ -28,6 +28,7 @@ async def strike(rig, *fault):
     return alert
 
 
+@pytest.mark.slow
 async def test_a_dead_twin_port_module_is_named_and_both_hosts_are_causes_everywhere(tmp_path):
     async with Rig(tmp_path, impact={"drain": {"max_share": 1}}) as rig:
         alert = await strike(rig, "twin_module_failure", "leaf-01", "swp1")

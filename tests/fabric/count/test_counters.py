@@ -51,6 +51,7 @@ def test_the_first_value_is_a_baseline_and_every_increase_is_exact(first, gains,
     assert Tally(*errors(*accumulate([first, *gains])), at_once=at_once).errors == sum(gains)
 
 
+@pytest.mark.slow
 @given(st.lists(steps, min_size=1, max_size=5))
 def test_what_a_counter_shows_after_a_reset_is_new(epochs):
     values, expected = [10**8], 0

@@ -40,6 +40,7 @@ def totals(tally):
     return {name: tally.amounts[name] for name in SIGNALS}
 
 
+@pytest.mark.slow
 @given(gains, loads, st.data(), st.booleans())
 def test_zeros_and_stale_values_in_any_order_invent_nothing(steps, load, data, at_once):
     true = history(steps, load)
@@ -59,6 +60,7 @@ def test_one_counter_that_is_misread_for_a_moment_invents_nothing(steps, load, n
     assert totals(count(shown)) == gained(true)
 
 
+@pytest.mark.slow
 @given(gains, gains, loads, st.booleans(), st.booleans(), st.data())
 def test_a_true_reset_loses_nothing_however_small_the_counts(
     before, after, load, reboot, shows_zero, data
@@ -73,6 +75,7 @@ def test_a_true_reset_loses_nothing_however_small_the_counts(
     assert totals(tally) == {name: gained(first)[name] + second[-1][name] for name in SIGNALS}
 
 
+@pytest.mark.slow
 @given(gains, gains, loads)
 def test_error_counters_that_are_cleared_alone_lose_nothing(before, after, load):
     first = history(before, load)

@@ -89,6 +89,7 @@ def test_a_switch_alone_follows_an_exchange():
     assert [watch.port("leaf", name).peer.device.name for name in "12"] == ["h1", "h2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("others", [0, 1], ids=["its only card", "one of two"])
 @pytest.mark.parametrize("back", [100, 200])
 async def test_a_card_moves_to_a_new_host(tmp_path, others, back):

@@ -33,6 +33,7 @@ VIEWS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("view", VIEWS)
 async def test_one_history_under_the_new_name(tmp_path, view):
     async with Rig(tmp_path, rules=RULES) as rig:

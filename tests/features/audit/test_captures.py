@@ -51,6 +51,7 @@ def test_selene_with_crossed_cables_names_exactly_those(capsys, tmp_path):
     assert places(found["rail_alignment"]) == places(found["cabling_plan"]) == wrong
 
 
+@pytest.mark.slow
 def test_the_fabric_without_rails_gets_no_false_finding(capsys):
     found = checks(capsys, need_shared("corpus/ibnetdiscover/ufm-director-putty.txt.xz"))
     assert found["rail_alignment"]["verdict"] == "not_applicable"

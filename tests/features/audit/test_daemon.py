@@ -28,6 +28,7 @@ async def post(rig, path, status=200, **body):
     return response.json()
 
 
+@pytest.mark.slow
 async def test_an_audit_of_the_history_and_of_a_window_in_it(tmp_path, history_config):  # noqa: F811
     running = simulation(interval=600)
     async with Rig(tmp_path, history=history_config, audit=QUICK) as rig:
@@ -46,6 +47,7 @@ async def test_an_audit_of_the_history_and_of_a_window_in_it(tmp_path, history_c
         assert check_of(before, "link_health")["summary"].startswith("0 of 64")
 
 
+@pytest.mark.slow
 async def test_a_burn_in_has_exact_edges_and_outlasts_a_restart(tmp_path, history_config):  # noqa: F811
     running = simulation()
     async with Rig(tmp_path, history=history_config, audit=QUICK) as rig:
@@ -80,6 +82,7 @@ async def test_a_burn_in_has_exact_edges_and_outlasts_a_restart(tmp_path, histor
         assert (await rig.http.delete(f"/api/v1/{path}")).status_code == 409
 
 
+@pytest.mark.slow
 async def test_a_gap_in_the_watch_is_no_pass(tmp_path):
     running = simulation()
     async with Rig(tmp_path, audit=QUICK) as rig:
@@ -133,6 +136,7 @@ async def test_a_copy_does_not_follow_the_fabric(tmp_path):
         assert all(light[c].tobytes() == gauge.value.tobytes() for c, gauge in copy.gauges.items())
 
 
+@pytest.mark.slow
 async def test_a_reload_reads_the_plan_again_and_keeps_it_if_it_is_broken(tmp_path, caplog):
     path, right, running = tmp_path / "plan.csv", plan_of(record()), simulation(interval=30)
     path.write_text(right.replace("leaf-01,swp1,", "leaf-01,swp9,"))

@@ -48,6 +48,7 @@ def test_old_counts_are_no_fault():
     assert checked("link_health", readings).verdict == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "told"),
     [

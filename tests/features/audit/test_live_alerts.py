@@ -133,6 +133,7 @@ def test_a_majority_of_the_few_that_have_told_is_none():
     assert alerts(readings) == []
 
 
+@pytest.mark.slow
 def test_many_cables_that_move_later_do_not_join_the_alert_of_a_crossed_pair(tmp_path):
     readings = record(steps=20)
     cross(readings, ("gpu-001", "mlx5_0/1"), ("gpu-002", "mlx5_0/1"))

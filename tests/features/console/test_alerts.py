@@ -86,6 +86,7 @@ async def test_pages_miss_and_repeat_nothing_while_alerts_arrive(tmp_path, histo
         assert seen == [f"A{n:02}" for n in reversed(range(21))]
 
 
+@pytest.mark.slow
 async def test_an_alert_has_the_shape_that_openapi_gives_it(tmp_path):
     async with Rig(tmp_path) as rig:
         await start_storm(rig)
@@ -120,6 +121,7 @@ async def test_parts_add_their_keys_and_a_broken_one_hides_no_alert(tmp_path):
         assert (await rig.get("/api/v1/alerts/a"))["noted"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("query", "status", "says"),
     [
@@ -141,6 +143,7 @@ async def test_mistakes_are_named(tmp_path, query, status, says):
     assert says in response.json()["detail"]
 
 
+@pytest.mark.slow
 async def test_with_the_database_away_memory_answers_what_it_can(tmp_path):
     async with Rig(tmp_path, api=WITH_TOKENS) as rig:
         rig.http.headers.update(bearer(TOKENS["admin"]))
@@ -171,6 +174,7 @@ async def test_a_damaged_database_is_not_said_to_be_away(tmp_path):
     assert refused.status_code == 503 and "history restore" in refused.json()["detail"]
 
 
+@pytest.mark.slow
 async def test_a_database_that_hangs_gets_one_query(tmp_path, monkeypatch):
     released, calls = threading.Event(), []
 
@@ -193,6 +197,7 @@ async def test_a_database_that_hangs_gets_one_query(tmp_path, monkeypatch):
         assert len(calls) == 1
 
 
+@pytest.mark.slow
 async def test_an_alert_shows_once_it_is_stored_or_cannot_be(tmp_path):
     async with Rig(tmp_path) as rig:
         simulation = Simulation([Pod("pod", hosts=8)])

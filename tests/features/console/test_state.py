@@ -77,6 +77,7 @@ async def test_old_data_is_unknown_and_never_healthy(tmp_path):
     assert fabric["heard_at"] == "2026-01-01T00:01:00Z"
 
 
+@pytest.mark.slow
 async def test_the_map_tells_the_culprit_from_its_victims(tmp_path):
     async with Rig(tmp_path) as rig:
         await start_storm(rig)

@@ -71,6 +71,7 @@ def test_the_starter_config_loads_with_its_examples_and_is_never_overwritten(tmp
     assert (fabricmon(*command).returncode, path.read_text()) == (2, edited)
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_cannot_be_asked_fails_it(tmp_path):
     impact = {"slurm": {"squeue": str(tmp_path / "squeue")}}
     config = write_config(tmp_path, collectors={}, impact=impact, data_dir="fabricmon.yaml/data")

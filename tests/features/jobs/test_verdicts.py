@@ -195,6 +195,7 @@ async def test_a_window_on_one_host_of_a_twin_module_leaves_the_other_listed(tmp
         assert await drained(rig) == ["gpu-002"]
 
 
+@pytest.mark.slow
 async def test_no_verdict_is_made_up(tmp_path):
     async with Rig(tmp_path) as rig:
         await started(rig)

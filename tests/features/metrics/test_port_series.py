@@ -76,6 +76,7 @@ async def test_saturation_shows(rig):
     assert scraped.value("fabricmon_fabric_saturated_ports") == 1
 
 
+@pytest.mark.slow
 async def test_info_follows_a_new_part_and_a_new_cable(rig):
     for seconds, serial, leaf in ((0, "A", "leaf-1"), (10, "B", "leaf-1"), (20, "B", "leaf-2")):
         peer = Peer(device=leaf, port="swp1")

@@ -52,6 +52,7 @@ async def test_summaries_add_up(tmp_path):
     assert value("fabricmon_nic_recent_errors", port="a", rail="0") == 12
 
 
+@pytest.mark.slow
 async def test_xmit_wait_becomes_a_share_of_time(tmp_path):
     async with Rig(tmp_path) as rig:
         for seconds in (0, 10):
@@ -69,6 +70,7 @@ async def test_a_ranking_holds_only_the_worst(tmp_path):
     assert [each.value for each in worst] == list(range(49, 49 - summaries.MAX_WORST, -1))
 
 
+@pytest.mark.slow
 async def test_culprits_stand_apart_from_victims(tmp_path):
     simulation = Simulation([Pod("pod", hosts=8, rails=4)])
     async with Rig(tmp_path) as rig:

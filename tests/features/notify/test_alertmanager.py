@@ -41,6 +41,7 @@ def pages(pager):
     return {each["fingerprint"] for each in alerts if each["labels"]["severity"] == "critical"}
 
 
+@pytest.mark.slow
 async def test_it_holds_exactly_one_alert_through_every_change(hub, manager, pager):
     key = hub.open(severity="warning", kind="link_errors", rail="3")
     await hub.deliver()
@@ -78,6 +79,7 @@ async def test_it_holds_exactly_one_alert_through_every_change(hub, manager, pag
     assert not manager.alerts()
 
 
+@pytest.mark.slow
 async def test_every_instance_is_told_through_an_outage_and_a_restart(hub, manager, tmp_path):
     with Alertmanager(tmp_path) as second:
         hub.notify(alertmanager=[{"url": manager.url}, {"url": f"{second.url}/api/v2/alerts"}])
@@ -99,6 +101,7 @@ async def test_every_instance_is_told_through_an_outage_and_a_restart(hub, manag
         assert holds(second, "device") == [("before",), ("during",)]
 
 
+@pytest.mark.slow
 async def test_a_merge_a_silence_and_a_digest_leave_nothing_over(hub, manager):
     hub.notify(alertmanager=[{"url": manager.url, "budget": 1}])
     first, later = hub.open("leaf-1", "warning", "congestion"), hub.open(kind="pause_storm")
@@ -129,6 +132,7 @@ async def test_it_takes_any_name_and_a_test(hub, manager):
     assert labels["FabricLinkFlap"]["device"] == 'a"b\\\\n\\x00{{.}} é' and "FabricTest" in labels
 
 
+@pytest.mark.slow
 async def test_an_end_is_sent_again_for_five_minutes(hub, pager):
     pager.path = "/api/v2/alerts"
     hub.notify(alertmanager=[{"url": pager.origin}])

@@ -221,6 +221,7 @@ async def test_with_the_database_away_it_waits_then_sends_and_records_later(hub,
     ]
 
 
+@pytest.mark.slow
 async def test_it_can_be_told_to_wait_for_the_database_for_ever(hub, hook):
     hub.notify(webhook=[hook.config], wait_for_database=None)
     bring_back = take_the_database_away(hub)
@@ -232,6 +233,7 @@ async def test_it_can_be_told_to_wait_for_the_database_for_ever(hub, hook):
     assert hook.types == ["alert.opened", "alert.resolved"]
 
 
+@pytest.mark.slow
 async def test_each_hub_sends_only_for_its_own_fabrics(tmp_path, history_config):  # noqa: F811
     with PagerDuty() as pager:
         config = {"history": history_config, "notify": {"pagerduty": [pager.config]}}

@@ -42,6 +42,7 @@ async def test_a_flood_leaves_the_budget_of_other_faults_alone(hub, hook):
     assert digests == [("digest.opened", 4), ("digest.escalated", 4)]
 
 
+@pytest.mark.slow
 async def test_a_digest_is_updated_seldom_and_resolves_with_its_last_alert(hub, hook):
     hub.notify(webhook=[hook.config | {"budget": 1}])
     keys = []

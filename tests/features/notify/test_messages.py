@@ -44,6 +44,7 @@ async def test_the_first_line_names_the_culprit_even_if_the_summary_does_not(hub
     assert hook.bodies[0]["links"]["dashboard"].endswith("/#/ports/a/gpu-1/mlx5_0%2F1")
 
 
+@pytest.mark.slow
 async def test_a_devices_words_stay_text_and_within_every_limit(hub, slack, pagerduty):
     nasty = "<!channel> <script>&\n\x1b[2J <http://127.0.0.1|x>" + "&" * 5000
     evidence = [Evidence(type="measure", text=nasty)] * 20
@@ -124,6 +125,7 @@ async def test_a_proxy_is_asked_for_the_whole_url(hub, hook):
     assert hook.raw[0][0]["Host"] == "127.0.0.1:1"
 
 
+@pytest.mark.slow
 async def test_a_test_reaches_all_and_leaves_no_incident(hub, hook, slack, pagerduty):
     results = (await hub.post("notifications/test", 200))["results"]
     assert [each["error"] for each in results] == [None] * 3

@@ -96,6 +96,7 @@ async def test_an_alert_that_came_and_went_is_stored_and_not_sent_again(hub, hoo
     assert len(await hub.logged("alert.opened")) == len(await hub.logged("alert.resolved")) == 1
 
 
+@pytest.mark.slow
 async def test_what_befell_a_stored_alert_is_not_told_again(hub, hook, pagerduty, database):
     worse, over = hub.open(severity="warning"), hub.open("gpu-2")
     await hub.wait(2)
@@ -138,6 +139,7 @@ async def test_a_clean_stop_also_keeps_what_still_waited(hub, hook, database):
     assert hook.types == ["alert.opened", "alert.resolved"]
 
 
+@pytest.mark.slow
 async def test_ports_first_seen_in_the_outage_may_come_back_in_another_order(hub, hook, database):
     database.away = True
     await watch(hub, 20)
@@ -152,6 +154,7 @@ async def test_ports_first_seen_in_the_outage_may_come_back_in_another_order(hub
     assert told(hook) == [("alert.opened", key), ("alert.resolved", key)]
 
 
+@pytest.mark.slow
 async def test_a_flap_whose_drops_died_with_the_hub_does_not_page_anew(hub, pagerduty, database):
     database.away = True
     for drops in (0, 3):
@@ -164,6 +167,7 @@ async def test_a_flap_whose_drops_died_with_the_hub_does_not_page_anew(hub, page
     assert await stored(hub) == {key: "firing"} and len(pagerduty.pages) == 1
 
 
+@pytest.mark.slow
 async def test_a_record_that_was_committed_is_not_taken_up_again(hub, hook, database, tmp_path):
     database.away = True
     key = hub.open()
@@ -182,6 +186,7 @@ async def test_a_record_that_was_committed_is_not_taken_up_again(hub, hook, data
     assert hook.types == ["alert.opened", "alert.resolved"]
 
 
+@pytest.mark.slow
 async def test_the_budget_and_its_digest_go_on(hub, hook, database):
     hub.notify(webhook=[hook.config | {"budget": 1}])
     database.away = True
@@ -197,6 +202,7 @@ async def test_the_budget_and_its_digest_go_on(hub, hook, database):
     assert hook.types == ["alert.opened", "digest.opened", "alert.resolved", "digest.resolved"]
 
 
+@pytest.mark.slow
 async def test_alertmanager_goes_on_hearing_of_the_alert(hub, database):
     with Webhook() as manager:
         manager.path = "/api/v2/alerts"
@@ -213,6 +219,7 @@ async def test_alertmanager_goes_on_hearing_of_the_alert(hub, database):
         assert repeated["endsAt"] > rfc3339(int(hub.now))
 
 
+@pytest.mark.slow
 async def test_a_maintenance_window_closes_once(hub, hook, database):
     await watch(hub, 20)
     await hub.silence("1m", device="gpu-1", maintenance=True)
@@ -237,6 +244,7 @@ async def test_with_nowhere_to_write_it_still_pages(hub, hook, database, monkeyp
     assert hook.types == ["alert.opened"] and "Cannot write the outage file" in caplog.text
 
 
+@pytest.mark.slow
 async def test_a_full_disk_forgets_nothing(disk):  # noqa: F811
     with Webhook() as hook:
         async with Hub(disk.path / "data", notify={"webhook": [hook.config]}) as hub:
@@ -272,6 +280,7 @@ async def taken_over(hub, folder):
     yield hand_over
 
 
+@pytest.mark.slow
 async def test_after_a_takeover_the_former_hubs_page_is_closed_and_stored(
     hub, pagerduty, database, tmp_path
 ):
@@ -323,6 +332,7 @@ async def test_after_a_takeover_what_was_never_sent_pages_nobody(hub, hook, data
     assert not hook.bodies and not await stored(hub)
 
 
+@pytest.mark.slow
 async def test_after_a_takeover_an_escalations_incident_and_a_second_digest_end(
     hub, database, tmp_path
 ):

@@ -11,6 +11,7 @@ from fabricmon.storage.tables import notified
 from tests.support.oncall import small_fabric
 
 
+@pytest.mark.slow
 async def test_a_real_fault_from_start_to_end(hub, hook, slack, pagerduty):
     simulation = small_fabric()
     await hub.run(simulation, 60)
@@ -44,6 +45,7 @@ async def test_one_page_through_every_change(hub, hook, slack, pagerduty):
     assert (pagerduty.open[key]["source"], pagerduty.open[key]["class"]) == ("leaf-1", "link_flap")
 
 
+@pytest.mark.slow
 async def test_an_acknowledged_warning_pages_once_when_it_turns_critical(hub, pagerduty):
     hub.notify(pagerduty=[pagerduty.config | {"severities": ["critical", "warning"]}])
     key = hub.open(severity="warning")
@@ -127,6 +129,7 @@ async def test_a_new_receiver_learns_of_what_fires_and_the_old_one_hears_nothing
     assert len(hook.bodies) == len(slack.bodies) == 1
 
 
+@pytest.mark.slow
 async def test_acknowledge_and_comment(hub, hook, slack, pagerduty):
     key = hub.open()
     await hub.wait()

@@ -26,6 +26,7 @@ async def drains(hub):
     return (await hub.get(f"/api/v1/hosts/{NIC[0]}/verdict"))["drain"]
 
 
+@pytest.mark.slow
 async def test_closing_is_shown_logged_and_told(hub, hook, slack, pagerduty):
     _, key = await strike(hub, "link_flap", duration=240, seconds=260)
     assert await close(hub, key) == {"id": key, "state": "resolved", "resolution": "manual"}
@@ -65,6 +66,7 @@ async def test_what_is_past_or_gone_stays_closed_through_a_crash(hub, fault, dur
     assert [alert["resolution"] for alert in await hub.alerts()] == ["manual"]
 
 
+@pytest.mark.slow
 async def test_a_source_that_comes_back_and_goes_quiet_again_is_a_new_alert(hub):
     simulation, key = await strike(hub, "collector_quiet", 150, target=NIC[:1])
     await close(hub, key)
@@ -84,6 +86,7 @@ async def test_a_fault_that_is_still_there_opens_a_new_alert(hub, fault):
     assert (new["kind"], new["state"], old["resolution"]) == (fault, "firing", "manual")
 
 
+@pytest.mark.slow
 async def test_a_request_that_another_hub_stored_is_acted_on(hub):
     simulation, key = await strike(hub, "link_errors", 60)
     await hub.core.query(lambda c: alert_actions.request_closure(c, key, "Done", "ann", hub.now))
@@ -137,6 +140,7 @@ async def test_only_mended_alerts_count_in_the_time_to_resolve(hub):
     assert row["resolutions"] == {"mended": 1, "expired": 1, "manual": 1}
 
 
+@pytest.mark.slow
 async def test_failed_requests_warn_of_their_host_until_closed_and_never_drain_it(hub):
     simulation, key = await strike(hub, "retries_exceeded", duration=10, view=Visibility())
     path = f"/api/v1/hosts/{NIC[0]}/verdict"

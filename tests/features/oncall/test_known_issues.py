@@ -75,6 +75,7 @@ async def test_a_known_link_that_flaps_as_before_or_less_stays_mute(hub, hook):
     assert hook.types[-1] == "alert.muted" and not await hub.logged("known_link.ended")
 
 
+@pytest.mark.slow
 async def test_a_known_link_that_goes_down_pages(hub, pagerduty):
     simulation = small_fabric()
     await hub.run(simulation, 60)
@@ -87,6 +88,7 @@ async def test_a_known_link_that_goes_down_pages(hub, pagerduty):
     assert len(pagerduty.pages) == 1
 
 
+@pytest.mark.slow
 async def test_an_alert_is_told_when_its_mark_expires_or_is_removed(hub, hook):
     fabric = Marginal(hub.now, [0, 0])
     await hub.run(fabric, 60)

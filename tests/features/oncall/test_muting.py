@@ -49,6 +49,7 @@ async def test_it_is_muted_only_once_silences_cover_all_of_it(hub, group):
     assert await is_muted(hub, alert)
 
 
+@pytest.mark.slow
 async def test_ports_past_those_that_a_drift_tracks_count_too(hub, monkeypatch):
     monkeypatch.setattr(config_drift, "MAX_NAMED", 2)
     alert = await strike(hub, "drift")
@@ -58,6 +59,7 @@ async def test_ports_past_those_that_a_drift_tracks_count_too(hub, monkeypatch):
     assert await is_muted(hub, alert)
 
 
+@pytest.mark.slow
 async def test_a_silence_on_their_rail_holds_through_a_restart(hub, hook):
     await hub.silence(rail="1")
     alert = await strike(hub, "drift")
@@ -107,6 +109,7 @@ async def test_a_mark_covers_the_links_that_shared_its_alert_and_no_later_one(hu
     assert both_at_first or mark["ended_because"].startswith("worsened: it has spread to ")
 
 
+@pytest.mark.slow
 async def test_each_of_its_hosts_finds_it_and_has_it_for_its_own(hub):
     alert = await strike(hub, "drift")
     for host in HOSTS:
@@ -116,6 +119,7 @@ async def test_each_of_its_hosts_finds_it_and_has_it_for_its_own(hub):
     assert not await hub.alerts(device="gpu-002")
 
 
+@pytest.mark.slow
 async def test_a_receiver_for_any_of_its_devices_is_told(hub):
     url = "http://127.0.0.1/"
     routes = [{"name": host, "url": url, "devices": [host]} for host in (*HOSTS, "gpu-002")]

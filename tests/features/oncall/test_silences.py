@@ -123,6 +123,7 @@ async def test_work_on_a_switch_pages_nobody(hub, hook, switch, link_layer):
     assert "all are back as they were" in hook.bodies[0]["text"]
 
 
+@pytest.mark.slow
 async def test_a_window_covers_hosts_that_it_cuts_off_and_symptoms_but_no_other_fault(hub, hook):
     simulation = small_fabric(pod={"rail_optimised": False, "hosts_per_leaf": 4})
     await hub.run(simulation, 120)
@@ -237,6 +238,7 @@ async def test_a_bad_silence_is_refused_by_name(hub, body, complaint):
     assert not (await hub.get("/api/v1/silences"))["silences"]
 
 
+@pytest.mark.slow
 async def test_a_link_that_comes_back_dimmer_or_elsewhere_is_worse(hub):
     simulation = small_fabric(view=Visibility())
     await hub.run(simulation, 60)

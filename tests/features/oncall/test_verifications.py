@@ -36,6 +36,7 @@ async def test_a_repaired_link_passes_and_its_flap_alert_ends(hub, link_layer):
     assert [entry["verdict"] for entry in await hub.logged("verification.ended")] == ["pass"]
 
 
+@pytest.mark.slow
 async def test_errors_from_before_the_repair_do_not_count(hub):
     simulation = small_fabric()
     await hub.run(simulation, 60)
@@ -63,6 +64,7 @@ async def test_a_link_that_is_still_bad_fails(hub, fault, reason):
     assert result["verdict"] == "fail" and reason in " ".join(result["reasons"])
 
 
+@pytest.mark.slow
 async def test_too_little_traffic_is_no_pass(hub):
     simulation = small_fabric()
     await hub.run(simulation, 60)
@@ -71,6 +73,7 @@ async def test_too_little_traffic_is_no_pass(hub):
     assert result["verdict"] == "insufficient_data" and "it needs 5.00%" in result["reasons"][0]
 
 
+@pytest.mark.slow
 async def test_no_error_counters_or_an_end_gone_quiet_is_no_pass(hub):
     blind = {"symbol_errors", "crc_errors", "fec_uncorrectable_blocks", "rx_errors"}
     simulation = small_fabric(view=Visibility(without=frozenset(blind)))
@@ -91,6 +94,7 @@ async def test_a_pass_says_if_only_one_end_was_watched(hub):
     assert result["verdict"] == "pass" and "Only one end" in result["reasons"][1]
 
 
+@pytest.mark.slow
 async def test_a_restart_begins_it_anew(hub):
     simulation = small_fabric()
     await hub.run(simulation, 60)

@@ -51,6 +51,7 @@ async def test_half_speed_counts_exactly_and_is_never_forgotten(tmp_path, histor
         assert len(await rows(rig, "flaps", status="degraded")) == 2
 
 
+@pytest.mark.slow
 async def test_a_link_that_was_always_slower_than_its_siblings(rig):
     bench = Bench(hosts=4, interval=60)
     for number in range(4):
@@ -127,6 +128,7 @@ async def test_an_outage_that_the_switch_saw_counts_in_the_host_s_rows(rig):
     assert figures(host, "outage_seconds", "coverage") == (2 * down, 0.7)
 
 
+@pytest.mark.slow
 async def test_a_silence_that_ends_in_a_restart_is_an_outage(tmp_path, history_config):
     async with Rig(tmp_path, history=history_config) as rig:
         bench = Bench(hosts=2, interval=600)

@@ -76,6 +76,7 @@ async def serving(rig):
         await asyncio.wait([task])
 
 
+@pytest.mark.slow
 async def test_abandoned_reports_starve_nothing_and_their_statements_stop(
     tmp_path, history_config, monkeypatch, caplog
 ):

@@ -67,6 +67,7 @@ def test_each_format_counts_the_recording_once(report, tmp_path):
     assert (tmp_path / "report.html").read_text().count("<h2>") == 5
 
 
+@pytest.mark.slow
 def test_a_repeated_filter_keeps_every_value(report):
     asked = "--device", "gpu-*", "--device", "leaf", "--group", "device", "--format", "json"
     assert [row["device"] for row in json.loads(report(*asked))["rows"]] == ["gpu-1", "leaf"]

@@ -18,6 +18,7 @@ async def rig(tmp_path, history_config):
         assert not rig.core.store.lost and not rig.core.errors
 
 
+@pytest.mark.slow
 async def test_a_device_is_found_by_its_full_name_as_in_the_list_of_alerts(rig):
     await Bench().run(rig, 30)
     found = await rows(rig, "errors", device="GPU-1.dc.example")
@@ -37,6 +38,7 @@ async def test_an_increase_is_in_the_minute_of_its_reading(rig):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("read_at", "errors", "cut", "status"),
     [
@@ -104,6 +106,7 @@ async def test_what_was_not_watched_is_never_clean(rig):
     assert len(await rows(rig, "errors", status="unknown", limit=1)) == 4
 
 
+@pytest.mark.slow
 async def test_saturation_ends_when_the_counter_is_cleared(rig):
     bench = Bench()
     await bench.run(rig, 60)
@@ -142,6 +145,7 @@ async def test_every_grouping_counts_a_drop_once_and_errors_at_both_ends(rig):
     assert len(await rows(rig, "errors", rail="1")) == 6
 
 
+@pytest.mark.slow
 async def test_a_part_takes_its_errors_along_to_another_port(rig):
     bench, other = Bench(), ("gpu-1", "mlx5_1/1")
     bench.ports[NIC]["info"]["module_serial"] = "BAD"
@@ -172,6 +176,7 @@ async def test_a_part_takes_its_errors_along_to_another_port(rig):
     assert len(await rows(rig, "events", serial="BAD", kind="part_swap")) == 2
 
 
+@pytest.mark.slow
 async def test_a_link_is_reported_as_it_was_cabled_then(rig):
     bench = Bench()
     await bench.run(rig, 120)
@@ -213,6 +218,7 @@ async def test_a_source_on_standby_takes_over_after_a_crash_without_counting_twi
     assert [each["errors"] for each in await rows(rig, "errors")] == [{"symbol_errors": 7}]
 
 
+@pytest.mark.slow
 async def test_late_readings_fill_their_own_minutes(rig):
     bench, backlog = Bench(), []
     await bench.run(rig, 10)

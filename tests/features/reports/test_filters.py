@@ -56,6 +56,7 @@ async def test_repeats_of_the_other_filters(rig):
     assert len(await rows(rig, "alerts", device=["gpu-*1", "gpu-2"], **filters)) == 1
 
 
+@pytest.mark.slow
 async def test_a_filter_that_matches_nothing_says_so_in_every_format(rig):
     for filters, words in (
         ({"serial": "MT1O01"}, "serial: nothing in the history matches 'MT1O01'; did you mean"),

@@ -46,6 +46,7 @@ async def test_a_drop_that_both_ends_see_in_different_hours_counts_once(rig):
     assert [each["flaps"] for each in hours] == [1, 0]
 
 
+@pytest.mark.slow
 async def test_a_shutdown_that_the_far_end_tells_of_later_is_no_flap(rig):
     bench = Bench()
     await bench.run(rig, 100)
@@ -112,6 +113,7 @@ async def test_optics_follow_the_module(rig):
     assert (port["fec_bit_errors"], port["raw_ber"], port["tx_dbm_min"]) == (40_000, 1e-9, None)
 
 
+@pytest.mark.slow
 async def test_alerts_with_their_impact_and_waits(rig):
     bench = Bench()
     await bench.run(rig, 20)

@@ -107,6 +107,7 @@ async def test_refusals(tmp_path):
             assert (await rig.http.get(f"{SEALS}/{path}")).status_code == 404
 
 
+@pytest.mark.slow
 async def test_thresholds_are_logged_when_they_change(tmp_path, history_config):
     async with Rig(tmp_path, history=history_config) as rig:
         await rig.core.commit()

@@ -68,6 +68,7 @@ def test_a_reload_mends_a_wrong_token_and_a_bad_config_changes_nothing(tmp_path,
     assert "hunter2" not in agent.log
 
 
+@pytest.mark.slow
 def test_systemd_hears_of_readiness_the_watchdog_reloads_and_the_stop(tmp_path, hub):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         name = f"fabricmon-test-{hub.port}"
@@ -105,6 +106,7 @@ def test_the_agent_serves_valid_metrics_and_loads_nothing_heavy(tmp_path, hub):
     assert not loaded & {"numpy", "fastapi", "sqlalchemy", "httpx"}
 
 
+@pytest.mark.slow
 def test_sigterm_ends_an_agent_whose_hub_hangs_and_keeps_its_spool(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"

@@ -97,6 +97,7 @@ def test_a_wiped_spool_and_a_wiped_database_both_carry_on(tmp_path, broker, hub)
     assert run == list(range(run[0], run[-1] + 1))
 
 
+@pytest.mark.slow
 def test_a_returning_hub_is_served_without_waiting_for_the_next_sweep(tmp_path, broker):
     with AgentProcess(tmp_path, mqtt={"url": broker.url}, interval=3600) as agent:
         wait_for(lambda: agent.metric("fabricmon_agent_connected"), "the broker")
@@ -105,6 +106,7 @@ def test_a_returning_hub_is_served_without_waiting_for_the_next_sweep(tmp_path, 
     assert hub.batches[-1].message.health["counting"].success
 
 
+@pytest.mark.slow
 def test_the_last_will_tells_a_lost_agent_from_a_stopped_one(tmp_path, broker, hub):
     def wait_for_status(status):
         wait_for(lambda: hub.statuses == {("default", "gpu-001"): status}, status)
@@ -150,6 +152,7 @@ def test_the_documented_acl_confines_agents_that_log_in_over_tls(tmp_path):
     assert_whole(hub.numbers("leaf-01"))
 
 
+@pytest.mark.slow
 def test_a_client_certificate_is_a_login(tmp_path):
     authority = Authority(tmp_path)
 
@@ -186,6 +189,7 @@ def test_a_failed_login_says_why_and_keeps_the_password_out(tmp_path, wrong, com
     assert "Traceback" not in agent.log
 
 
+@pytest.mark.slow
 def test_a_shard_takes_only_its_fabrics_whatever_their_names(tmp_path, broker):
     odd = "pod/+#é"
     with (

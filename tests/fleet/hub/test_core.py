@@ -111,6 +111,7 @@ async def test_a_step_of_the_clock_retires_nothing_before_new_readings_come(tmp_
     assert "The clock stepped forward" in caplog.text
 
 
+@pytest.mark.slow
 async def test_the_components_of_a_deposed_hub_can_no_longer_read(tmp_path, postgres):  # noqa: F811
     class Reader(Component):
         label = "Reader"

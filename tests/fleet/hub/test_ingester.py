@@ -52,6 +52,7 @@ async def test_a_position_is_told_only_once_committed_and_outlives_a_crash(
         assert len(rig.core.engine.watched["default"].fabric.ports) == 1
 
 
+@pytest.mark.slow
 async def test_crashes_and_a_reset_in_an_outage_leave_exact_totals_and_one_alert(fleet):
     flapping = fleet.simulation.inject("link_flap")
     await fleet.run(60)
@@ -103,6 +104,7 @@ async def test_a_storm_is_not_blamed_on_a_victim_whose_backlog_came_first(fleet)
     assert (alert["kind"], alert["culprit"]) == ("pause_storm", {"device": culprit, "port": port})
 
 
+@pytest.mark.slow
 async def test_rules_do_not_wait_for_good_on_agents_that_never_return(fleet):
     await fleet.rig.crash()
     fleet.away = {"gpu-002", "gpu-003"}
@@ -134,6 +136,7 @@ async def test_a_clock_that_goes_wrong_is_reported_and_survived(fleet, caplog, e
     assert await fleet.reported_flaps() == fleet.flaps
 
 
+@pytest.mark.slow
 async def test_a_last_will_shows_and_an_agent_that_is_gone_expires(tmp_path, caplog):
     async def statuses():
         return {a["host"]: a["status"] for a in (await rig.get("/api/v1/agents"))["agents"]}

@@ -48,6 +48,7 @@ async def test_no_ending_leaves_the_status_online(tmp_path, outbox, monkeypatch,
             assert (await anext(hub.messages)).payload == status
 
 
+@pytest.mark.slow
 async def test_a_broker_that_hangs_up_at_the_login_is_explained(
     tmp_path, outbox, caplog, monkeypatch
 ):

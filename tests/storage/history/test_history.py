@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+import pytest
 import sqlalchemy as sa
 
 from fabricmon.features.reports import component as reporting
@@ -63,6 +64,7 @@ async def test_with_the_disk_full_memory_is_bounded_and_totals_catch_up(tmp_path
         assert 'record="event"} 0' not in metrics and 'record="alert"} 0' in metrics
 
 
+@pytest.mark.slow
 async def test_columns_take_turns_and_a_crash_between_them_loses_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(schedule, "CELLS_PER_COMMIT", 1)
     steady = {"tx_bytes": 7000, "rx_bytes": 9000, "cnp_sent": 2, "tx_packets": 5}
@@ -102,6 +104,7 @@ async def test_old_history_goes_and_is_then_not_taken_for_clean(
         assert (await rig.get(f"/api/v1/reports/seals/{sealed.json()['id']}"))["amendments"] == []
 
 
+@pytest.mark.slow
 async def test_any_hub_reports_on_all_fabrics(tmp_path, postgres):
     history = {"url": postgres.new_database()}
     async with (

@@ -84,6 +84,7 @@ def test_a_damaged_or_unwritable_memory_costs_only_the_flaps(host, tmp_path):
     assert host.check().startswith("ok: 4 of 4 ports up; flaps are not followed")
 
 
+@pytest.mark.slow
 def test_a_read_that_hangs_is_unknown_and_not_a_missing_port(host):
     state = host.port("mlx5_1") / "state"
     state.unlink()
