@@ -31,6 +31,7 @@ from tests.support.postgres import Postgres
 
 PORT = "mlx5_0/1"
 SIGNALS = ("link_downs", "rx_discards")
+DROPS_FOR_AN_ALERT = 3
 STEP_SECONDS = 0.1
 LONGEST_LIFE = 3.0
 DURING_THE_START = 0.15  # the share of kills
@@ -59,10 +60,14 @@ class Hardware:
         if self._chance.random() < 0.1:
             values.update(dict.fromkeys(SIGNALS, 0))
             return [self.read(host) for _ in range(LOW_READINGS)]  # fewer would be a glitch
-        for signal, amount in zip(SIGNALS, (3, self._chance.randint(1, 8)), strict=True):
-            values[signal] += amount
+        # One drop a reading: three at once after a reset would be the old count coming back.
+        return [self._drop(host) for _ in range(DROPS_FOR_AN_ALERT)]
+
+    def _drop(self, host: str) -> Reading:
+        for signal, amount in zip(SIGNALS, (1, self._chance.randint(1, 8)), strict=True):
+            self.shown[host][signal] += amount
             self.expected[host, PORT, signal] += amount
-        return [self.read(host)]
+        return self.read(host)
 
 
 def alert_ids(daemon: DaemonProcess) -> dict[str, str]:
