@@ -63,6 +63,7 @@ def test_a_file_that_is_no_recording_is_unusable(tmp_path, text):
     assert (result.returncode, result.stdout, "Traceback" in result.stderr) == (2, "", False)
 
 
+@pytest.mark.slow
 def test_a_misspelt_key_names_the_file_and_the_right_key(tmp_path):
     config = write_config(tmp_path, rules={"link_flap": {"warning_drop": 1}})
     result = fabricmon("replay", "-", "--config", config, input="")

@@ -55,6 +55,7 @@ def test_a_hung_child_and_its_children_die_with_their_parent(tmp_path, script, e
             os.kill(pid, signal.SIGKILL)
 
 
+@pytest.mark.slow
 async def test_a_tool_that_hangs_is_killed_with_its_children_and_leaves_no_descriptor(tmp_path):
     await run_tool(["true"], 60)
     before = os.listdir("/proc/self/fd")  # noqa: PTH208

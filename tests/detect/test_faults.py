@@ -106,6 +106,7 @@ def test_a_source_behind_unwatched_switches_keeps_one_name():
     assert [change.event for change in watch.run(400).alert.timeline] == ["opened"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layer", LAYERS)
 def test_unrelated_faults_at_the_same_time_stay_separate(layer):
     watch = Simulated(layer, hosts=16, hosts_per_leaf=8)
@@ -118,6 +119,7 @@ def test_unrelated_faults_at_the_same_time_stay_separate(layer):
     watch.run(300).assert_right()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "advice"),
     [

@@ -70,6 +70,7 @@ async def test_all_select_the_same_hosts(tmp_path, pattern, expected):
         assert answers == dict.fromkeys(answers, expected)
 
 
+@pytest.mark.slow
 async def test_every_list_takes_a_pattern_for_its_fabric(tmp_path):
     async with Hub(tmp_path, notify={"shadow": True}) as hub:
         for fabric in ("pod1", "pod2", "pod3"):

@@ -56,6 +56,7 @@ async def test_nothing_is_broken(release, surface, tmp_path):
     assert not found, "\n".join(found)
 
 
+@pytest.mark.slow
 @each_release
 async def test_its_database_gives_the_same_answers_and_state(release, tmp_path, history_config):  # noqa: F811
     url, folder = history_config.get("url"), tmp_path / "data"

@@ -98,6 +98,7 @@ def drop_a_table(folder):
         database.execute("DROP TABLE seals")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [DAMAGE["garbage"], drop_a_table])
 def test_without_its_list_of_tables_nothing_is_replaced(folder, fabricmon, damage):
     damage(folder)
@@ -129,6 +130,7 @@ async def test_a_damaged_index_costs_nothing(folder, fabricmon):
     assert (found["errors"], found["coverage"]) == ({"crc_errors": MINUTES}, 1)
 
 
+@pytest.mark.slow
 async def test_lost_baselines_count_nothing_twice(folder, fabricmon):
     spoil_page(folder, "checkpoints")
     assert "lost from: checkpoints" in fabricmon("history", "salvage", "--data-dir", folder)[1]
@@ -167,6 +169,7 @@ def test_a_file_cut_short_keeps_what_came_before_the_cut(folder, fabricmon):
     assert f"crc_errors {MINUTES - 1} " in fabricmon("report", "--data-dir", folder)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", ["increases", "summaries"])
 async def test_damage_while_running_is_shown_and_totals_catch_up(folder, fabricmon, table):
     async with Rig(folder) as rig:

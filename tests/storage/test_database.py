@@ -28,6 +28,7 @@ def database(tmp_path, history_config):  # noqa: F811
     database.dispose()
 
 
+@pytest.mark.slow
 def test_a_change_of_schema_is_rolled_back_with_its_transaction(database):
     with pytest.raises(ZeroDivisionError), writing(database) as connection:
         connection.execute(sa.text("CREATE TABLE half_done (a integer)"))

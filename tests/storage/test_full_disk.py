@@ -77,6 +77,7 @@ def test_a_report_and_a_backup_work_on_a_full_disk(disk, tmp_path, run, end, mig
     assert answers(run, tmp_path / "restored") == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schema", ["0001", "head"])
 def test_a_migration_and_a_sort_need_no_room_for_temporary_files(disk, schema):  # noqa: F811
     folder = disk.path / "data"

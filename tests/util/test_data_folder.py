@@ -44,6 +44,7 @@ def open_history(folder):
     open_database(folder, HistorySettings()).dispose()
 
 
+@pytest.mark.slow
 async def test_all_that_is_stored_is_private_and_so_is_what_was_there(tmp_path):
     folder = tmp_path / "new/data"
     spool_a_reading(folder)

@@ -80,6 +80,7 @@ async def test_revoking_the_last_token_does_not_open_the_api(tmp_path):
         assert await role(rig) == 401
 
 
+@pytest.mark.slow
 async def test_hubs_over_one_database_share_tokens(tmp_path):
     async with Rig(tmp_path) as one, Rig(tmp_path, api={}) as other:
         root = await make(one, name="root", role="admin")
@@ -124,6 +125,7 @@ def test_bad_tokens_in_the_config(entries, says):
     assert SECRET not in str(raised.value)
 
 
+@pytest.mark.slow
 async def test_an_ingest_token_keeps_its_grant(tmp_path):
     async with Rig(tmp_path, api=WITH_TOKENS) as rig:
         token = await make(

@@ -25,6 +25,7 @@ from tests.web.rig import bearer
 TOKEN = "the-owners-token"
 
 
+@pytest.mark.slow
 async def test_a_caller_with_no_token_changes_nothing(tmp_path):
     async with Rig(tmp_path, api={}) as rig:
         paths = (await rig.get("/openapi.json"))["paths"]

@@ -72,6 +72,7 @@ async def test_each_route_with_each_role(http, operations):
                 assert response.status_code == (403 if role else 401), where
 
 
+@pytest.mark.slow
 async def test_a_viewer_changes_nothing(operations):
     changing = {key for key, each in operations.items() if "viewer" in ALLOWED[each["x-role"]]}
     assert [(method, path) for method, path in changing if method != "get"] == []

@@ -100,6 +100,7 @@ async def test_a_port_in_use_is_one_line(tmp_path):
     assert str(raised.value) == f"cannot listen on 127.0.0.1:{rig.port}: {why}"
 
 
+@pytest.mark.slow
 async def test_ipv6(tmp_path):
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
@@ -110,6 +111,7 @@ async def test_ipv6(tmp_path):
         assert await status(rig.url) == 200
 
 
+@pytest.mark.slow
 async def test_a_reload_takes_up_a_new_certificate_and_keeps_the_old_for_a_bad_one(
     tmp_path, caplog
 ):
@@ -162,6 +164,7 @@ async def test_a_client_that_stops_is_dropped(tmp_path, monkeypatch, caplog):
     assert caplog.text.count("Hung up on 127.0.0.1, which had stopped reading") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [HALF_A_HEAD, HALF_A_BODY])
 async def test_half_a_request_is_told_that_it_was_too_slow(tmp_path, monkeypatch, sent):
     monkeypatch.setattr(server, "IDLE_SECONDS", 0.2)
@@ -172,6 +175,7 @@ async def test_half_a_request_is_told_that_it_was_too_slow(tmp_path, monkeypatch
     assert head.startswith(b"HTTP/1.1 408 ") and "too slowly" in json.loads(body)["detail"]
 
 
+@pytest.mark.slow
 async def test_scrapes_that_nobody_reads_give_way_to_one_that_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr(metrics, "MAX_AT_ONCE", 2)
     monkeypatch.setattr(metrics, "STALLED_SECONDS", 0)
@@ -188,6 +192,7 @@ async def test_scrapes_that_nobody_reads_give_way_to_one_that_is_read(tmp_path, 
             writer.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [HALF_A_HEAD, HALF_A_BODY])
 async def test_stalled_connections_make_room_for_new_ones(tmp_path, monkeypatch, sent):
     monkeypatch.setattr(server, "_raise_file_limit", lambda: 8)

@@ -58,6 +58,7 @@ async def test_srlinux_paths_need_a_profile_of_their_own():
     assert ports["ethernet-1/1"].info == {"global_pause": "off"}
 
 
+@pytest.mark.slow
 async def test_eos_stream():
     capture = gnmic("eos-interface-state")
     assert len(capture) == 974

@@ -194,6 +194,7 @@ async def test_it_reconnects_and_forgets_what_the_old_connection_said():
     assert {name: port.state for name, port in ports_of(rig.emitted).items()} == {"swp1": "down"}
 
 
+@pytest.mark.slow
 async def test_a_silent_switch_is_dropped_and_dialled_again():
     with FakeSwitch([sample()]) as switch:
         async with watching(target(switch), interval=0.05, timeout=1, max_backoff=0.05):
@@ -202,6 +203,7 @@ async def test_a_silent_switch_is_dropped_and_dialled_again():
             await until(lambda: switch.logins > logins)
 
 
+@pytest.mark.slow
 async def test_a_switch_that_never_syncs_is_still_read():
     with FakeSwitch([sample()], syncs=False) as switch:
         async with watching(target(switch), timeout=1) as rig:

@@ -117,6 +117,7 @@ def test_ionic_counters():
     assert Counter(name.split("_")[0] for name in mixed) == {"ionic": 8, "mlx5": 4}
 
 
+@pytest.mark.slow
 def test_a_terminal_log_of_a_director():
     parsed = capture("ibnetdiscover/ufm-director-putty.txt.xz")
     assert Counter(p.speed_bps for p in ports_of(parsed).values()) == {200e9: 17438, 100e9: 8}

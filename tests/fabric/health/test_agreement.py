@@ -100,6 +100,7 @@ def optic(*lanes):
     }
 
 
+@pytest.mark.slow
 async def test_two_lanes_that_were_never_lit_are_no_fault(tmp_path):
     answers = await ask_everyone(tmp_path, lambda t: link(t, values=optic(0, 0, -40, -40)))
     assert answers.metrics.value("fabricmon_fabric_min_optic_margin_db") == 10
@@ -132,6 +133,7 @@ async def test_the_darkness_of_a_link_that_is_down_is_not_its_margin(tmp_path, s
     assert answers.audit_row["Light margin, dB"] == answers.optics_report["rx_margin_db"] == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("light", "rules", "bad"),
     [(-8.5, {}, True), (-7, {}, False), (-7, {"optic_degraded": {"alarm_margin_db": 4}}, True)],
@@ -179,6 +181,7 @@ async def test_a_link_whose_far_end_is_shut_is_not_down(tmp_path):
     assert answers.repair["reasons"] == ["gpu-1 mlx5_0/1 is shut", "leaf port 9 is shut"]
 
 
+@pytest.mark.slow
 async def test_receive_errors_that_are_not_the_links_own(tmp_path):
     answers = await ask_everyone(tmp_path, lambda t: link(t, values={"rx_errors": 50 * t}))
     assert answers.metrics.value("fabricmon_fabric_recent_errors") == 0

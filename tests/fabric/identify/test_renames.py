@@ -47,6 +47,7 @@ async def test_one_history_under_the_new_name(tmp_path, view):
         assert set(device_names(rig.core.engine.fabrics[0])) - {"leaf"} == {"gpu-1"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cards", [1, 4])
 async def test_a_rename_with_a_restart_keeps_the_history_and_the_open_alert(tmp_path, cards):
     def nics(time):

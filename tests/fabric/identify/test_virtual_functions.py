@@ -50,6 +50,7 @@ def test_an_adapter_with_ever_new_names_keeps_only_the_latest():
     assert list(device.names) == list(device.sources["rdma"].feeds) == ["rdma49/1"]
 
 
+@pytest.mark.slow
 async def test_what_an_earlier_release_piled_up_is_shed(tmp_path):
     async with Rig(tmp_path) as rig:
         await rig.feed([host(0, "h", nic(1, aliases=("ens1",)), function(0))])

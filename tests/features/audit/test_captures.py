@@ -59,6 +59,7 @@ def test_the_fabric_without_rails_gets_no_false_finding(capsys):
     assert told == [("20 uplinks", "19 uplinks")] * 5  # as the dump has it
 
 
+@pytest.mark.slow
 def test_speeds_that_are_mixed_by_design(capsys):
     found = checks(capsys, need_shared("corpus/ibnetdiscover/selene-storage-hdr.txt"))
     assert found["link_speed"]["findings"] == found["rail_alignment"]["findings"] == []

@@ -94,6 +94,7 @@ async def test_a_gap_in_the_watch_is_no_pass(tmp_path):
         assert (gap["reason"], gap["count"]) == ("Links watched for under 95% of the window", 4)
 
 
+@pytest.mark.slow
 async def test_refusals(tmp_path):
     async with Rig(tmp_path) as rig:
         assert (await rig.get("/api/v1/audit"))["verdict"] == "insufficient_data"
@@ -111,6 +112,7 @@ async def test_refusals(tmp_path):
         assert (await rig.http.get("/api/v1/audit")).status_code == 503
 
 
+@pytest.mark.slow
 async def test_saved_cabling_passes_and_a_callers_plan_leaves_the_daemon_alone(tmp_path):
     async with Rig(tmp_path) as rig:
         await rig.feed(record())
@@ -123,6 +125,7 @@ async def test_saved_cabling_passes_and_a_callers_plan_leaves_the_daemon_alone(t
         assert page.headers["content-type"].startswith("text/html")
 
 
+@pytest.mark.slow
 async def test_a_copy_does_not_follow_the_fabric(tmp_path):
     running = simulation()
     async with Rig(tmp_path) as rig:

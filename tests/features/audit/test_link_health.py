@@ -33,6 +33,7 @@ def test_poisson_bounds_at_95_percent(count, low, high):
     assert most_errors(count, 0.95) == pytest.approx(high, rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link_layer", ["ethernet", "infiniband"])
 def test_passes_with_the_bound_that_it_proved(link_layer):
     check = checked("link_health", busy(link_layer))
@@ -66,6 +67,7 @@ def test_a_bad_link_fails_and_no_other(fault, told):
     assert row(check, NIC)["Verdict"] == "fail"
 
 
+@pytest.mark.slow
 def test_a_drop_counts_once_for_both_ends_and_may_be_allowed():
     readings = busy()
     for end in (NIC, ("leaf-03", "swp3")):
@@ -111,6 +113,7 @@ def late(readings):
     return [r for r in readings if r.device != "gpu-003" or r.time > readings[0].time + 400]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spoil", "reason", "count"),
     [(idle, "carried under", 1), (saturated, "ceiling", 1), (late, "watched for under", 4)],
@@ -126,6 +129,7 @@ def test_a_short_window_says_how_long_it_takes():
     assert gap.reason.endswith("takes at least 12 min without errors")
 
 
+@pytest.mark.slow
 def test_one_look_or_one_end_is_too_little():
     assert checked("link_health", record()).verdict == "insufficient_data"
     assert checked("link_health", busy(devices="hosts")).verdict == "insufficient_data"

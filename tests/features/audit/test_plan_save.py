@@ -62,6 +62,7 @@ def test_a_link_that_was_never_seen_up_is_named(capsys, tmp_path):
     assert "down and their far end is unknown: 1 (gpu-005 mlx5_0/1)" in said
 
 
+@pytest.mark.slow
 async def test_the_daemon_gives_the_same(capsys, tmp_path):
     plan, said = saved(capsys, tmp_path, spoilt())
     async with Rig(tmp_path / "data") as rig:

@@ -54,6 +54,7 @@ DEVICES = [
 ]
 
 
+@pytest.mark.slow
 async def test_filters(tmp_path, history_config):  # noqa: F811
     async with Rig(tmp_path, history=history_config) as rig:
         await store(rig, *ALERTS)
@@ -164,6 +165,7 @@ async def test_with_the_database_away_memory_answers_what_it_can(tmp_path):
         assert "from_memory" not in await rig.get("/api/v1/alerts", state="firing")
 
 
+@pytest.mark.slow
 async def test_a_damaged_database_is_not_said_to_be_away(tmp_path):
     def damaged(*_):
         raise DamagedError("a row makes no sense")

@@ -39,6 +39,7 @@ async def feed_link(rig, seconds=60):
         await rig.feed([reading])
 
 
+@pytest.mark.slow
 async def test_a_port_shows_what_was_read(tmp_path):
     async with Rig(tmp_path) as rig:
         await feed_link(rig)
@@ -102,6 +103,7 @@ async def test_the_map_tells_the_culprit_from_its_victims(tmp_path):
     assert {link["alert"]["role"] for link in leaf["links"] if link["alert"]} == {"victim"}
 
 
+@pytest.mark.slow
 async def test_spare_and_shut_ports_are_not_counted_as_down(tmp_path):
     async with Rig(tmp_path) as rig:
         simulation = Simulation([Pod("pod", "infiniband", hosts=8)])

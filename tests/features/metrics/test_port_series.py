@@ -123,6 +123,7 @@ async def test_a_lone_surrogate_does_not_fail_the_scrape(rig):
     assert (await scrape(rig)).value("fabricmon_port_up", port="bad\\udc80") == 1
 
 
+@pytest.mark.slow
 async def test_every_signal_has_its_documented_name_and_passes_promtool(rig):
     values = {
         name: {str(INDEX_RANGES[signal.index][-1]): 1} if signal.index else 1

@@ -50,6 +50,7 @@ async def test_the_loop_gets_a_turn_between_steps(monkeypatch):
     assert order == ["step", "other work"] * 3
 
 
+@pytest.mark.slow
 async def test_the_fabric_may_change_at_every_step(tmp_path):
     """Ports come and retire, and rows are used again. No value may land under another's name."""
     async with Rig(tmp_path, limits={"retire_after": 100}) as rig:

@@ -123,6 +123,7 @@ async def test_a_merge_a_silence_and_a_digest_leave_nothing_over(hub, manager):
     assert not manager.alerts()
 
 
+@pytest.mark.slow
 async def test_it_takes_any_name_and_a_test(hub, manager):
     hub.open('a"b\\\n\x00{{.}} é')
     await hub.deliver()
@@ -144,6 +145,7 @@ async def test_an_end_is_sent_again_for_five_minutes(hub, pager):
     assert len(ends) == 1 and len(pager.bodies) == 2 + 16
 
 
+@pytest.mark.slow
 async def test_what_ended_while_it_was_out_of_the_config_is_not_left_over(hub, manager):
     key, section = hub.open(), hub.config["notify"]
     await hub.wait(2)

@@ -28,6 +28,7 @@ def take_the_database_away(hub):
     return lambda: sa.event.remove(hub.core.database, "before_execute", full)
 
 
+@pytest.mark.slow
 async def test_nothing_leaves_before_it_is_stored(hub, hook):
     hub.open()
     assert not await hub.notifying.workers["webhook"].step()
@@ -62,6 +63,7 @@ async def test_an_outage_and_crashes_lose_nothing_and_keep_order(tmp_path, histo
     ]
 
 
+@pytest.mark.slow
 async def test_a_crash_between_sending_and_recording_pages_nobody_twice(hub, hook, pagerduty):
     hub.resolve(hub.open())
     await hub.core.commit()
@@ -104,6 +106,7 @@ async def test_what_may_pass_is_tried_again(hub, hook, status):
     assert [(each["state"], each["attempts"]) for each in await hub.sent()] == [("sent", 4)]
 
 
+@pytest.mark.slow
 async def test_a_refused_message_is_recorded_and_holds_up_no_other(hub, hook):
     hook.script = [(400, {}, "no good")]
     hub.open()
@@ -114,6 +117,7 @@ async def test_a_refused_message_is_recorded_and_holds_up_no_other(hub, hook):
     assert metric(hub, 'notifications_total{outcome="refused",receiver="webhook"}') == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "complaint", ["Invalid routing key", """{"errors":["Length of 'routing_key' is incorrect"]}"""]
 )
@@ -174,6 +178,7 @@ async def test_a_hub_that_was_deposed_sends_nothing_more(hub, hook):
     assert not hook.times and metric(hub, "notifications_waiting") == 1
 
 
+@pytest.mark.slow
 async def test_a_request_is_given_up_after_its_timeout(hub, hook):
     hook.hung = True
     hub.notify(webhook=[hook.config | {"timeout": "50ms"}])
@@ -193,6 +198,7 @@ async def test_a_burst_keeps_within_the_rate_limits(hub, slack, pagerduty):
     assert len(slack.bodies) == len(pagerduty.pages) == 130
 
 
+@pytest.mark.slow
 async def test_no_secret_reaches_the_log_the_api_or_the_metrics(hub, slack, caplog):
     caplog.set_level("DEBUG", "fabricmon")
     hub.notify(slack=[{"url": slack.url + "x", "headers": {"Authorization": "Bearer t0kenValue"}}])
@@ -205,6 +211,7 @@ async def test_no_secret_reaches_the_log_the_api_or_the_metrics(hub, slack, capl
     assert "s3cret" not in shown + caplog.text and "t0ken" not in shown + caplog.text
 
 
+@pytest.mark.slow
 async def test_with_the_database_away_it_waits_then_sends_and_records_later(hub, hook):
     bring_back = take_the_database_away(hub)
     hub.open()
@@ -265,6 +272,7 @@ async def test_the_queue_and_the_record_are_bounded(hub, hook, monkeypatch):
     assert [each["alert_id"] for each in await hub.sent()] == [keys[0], keys[2]]
 
 
+@pytest.mark.slow
 async def test_the_record_pages(hub, hook):
     keys = [hub.open(f"gpu-{number}") for number in range(5)]
     await hub.deliver()

@@ -11,6 +11,7 @@ def grow(hub, key):
     hub.change(key, affected_count=96, timeline=[growth])
 
 
+@pytest.mark.slow
 async def test_each_receiver_is_told_once_and_nobody_is_paged_again(hub, hook, slack, pagerduty):
     key = hub.open()
     await hub.wait()

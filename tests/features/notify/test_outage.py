@@ -83,6 +83,7 @@ async def test_an_alert_that_was_sent_goes_on_under_its_id_and_resolves(
     assert [each["subject"] for each in await hub.logged("alert.opened")] == [key]
 
 
+@pytest.mark.slow
 async def test_an_alert_that_came_and_went_is_stored_and_not_sent_again(hub, hook, database):
     await watch(hub, 20)
     database.away = True
@@ -114,6 +115,7 @@ async def test_what_befell_a_stored_alert_is_not_told_again(hub, hook, pagerduty
     assert len(pagerduty.pages) == 2 and not pagerduty.open
 
 
+@pytest.mark.slow
 async def test_a_kill_in_the_middle_of_a_request_repeats_only_that_request(hub, hook, database):
     database.away = True
     key = hub.open()

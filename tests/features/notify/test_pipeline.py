@@ -24,6 +24,7 @@ async def test_a_real_fault_from_start_to_end(hub, hook, slack, pagerduty):
     assert [title.split(":")[0] for title in slack.titles] == ["CRITICAL", "RESOLVED"]
 
 
+@pytest.mark.slow
 async def test_one_page_through_every_change(hub, hook, slack, pagerduty):
     key = hub.open(severity="warning", kind="link_errors")
     steps = [
@@ -187,6 +188,7 @@ async def test_whatever_happens_the_receivers_end_with_what_fires(hub, hook, pag
     assert len(pages) == len(set(pages))
 
 
+@pytest.mark.slow
 async def test_an_incident_is_stored_as_in_release_0_1_and_outlasts_a_restart(hub, hook):
     key = hub.open("leaf-1")
     hub.change(key, culprit=Place("leaf-1", "9"))

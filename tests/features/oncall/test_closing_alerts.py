@@ -122,6 +122,7 @@ async def test_an_alert_of_two_links_ends_when_both_have_passed(hub):
         assert [alert["resolution"] for alert in await hub.alerts()] == [resolution]
 
 
+@pytest.mark.slow
 async def test_only_mended_alerts_count_in_the_time_to_resolve(hub):
     await hub.run(small_fabric(), 20)
     keys = [hub.open("gpu-001") for _ in range(3)]

@@ -20,6 +20,7 @@ async def downtime(hub):
     )
 
 
+@pytest.mark.slow
 async def test_each_selector_mutes_its_own_and_no_other(hub):
     simulation = small_fabric()
     await hub.run(simulation, 60)
@@ -53,6 +54,7 @@ async def test_each_selector_mutes_its_own_and_no_other(hub):
     assert (await hub.silence(device="gpu-02"))["ports"] == 0
 
 
+@pytest.mark.slow
 async def test_a_silence_keeps_the_record_and_what_still_fires_is_told_at_its_end(hub, hook):
     silence = await hub.silence(fabric="a", duration="10m")
     passing, lasting = hub.open("gpu-1"), hub.open("gpu-2")
@@ -71,6 +73,7 @@ async def test_a_silence_keeps_the_record_and_what_still_fires_is_told_at_its_en
     assert (entry["actor"], entry["time"], entry["fabric"]) == ("local:owner", START, "a")
 
 
+@pytest.mark.slow
 async def test_a_silence_withdraws_a_page_and_its_end_pages_again(hub, hook, slack, pagerduty):
     key = hub.open()
     await hub.wait()

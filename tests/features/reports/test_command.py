@@ -121,6 +121,7 @@ def test_an_old_recording_is_not_reported_up_to_today(folder, capsys):
     assert {row["coverage"] for row in page["rows"]} == {1}
 
 
+@pytest.mark.slow
 async def test_an_alert_that_opened_after_the_last_reading_is_reported(tmp_path, capsys):
     def report(*arguments):
         assert fabricmon("report", *arguments, "--data-dir", tmp_path) == 0

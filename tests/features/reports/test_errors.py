@@ -63,6 +63,7 @@ async def test_a_minute_s_increase_counts_at_its_first_reading(rig, read_at, err
     assert cells["cut_minute"].lower() == str(cut).lower()
 
 
+@pytest.mark.slow
 async def test_a_later_page_still_has_the_minute_that_was_running(rig):
     bench = Bench()
     await bench.run(rig, 70)
@@ -85,6 +86,7 @@ async def test_a_report_has_what_has_only_just_arrived(rig):
     assert (await row(rig, "errors"))["errors"] == {"crc_errors": 2}
 
 
+@pytest.mark.slow
 async def test_what_was_not_watched_is_never_clean(rig):
     bench = Bench(hosts=3)
     bench.quiet = {"gpu-3"}  # only the leaf speaks of it
@@ -126,6 +128,7 @@ async def test_saturation_ends_when_the_counter_is_cleared(rig):
     assert (await row(rig, "events", kind="reset"))["time"] == at(180)
 
 
+@pytest.mark.slow
 async def test_every_grouping_counts_a_drop_once_and_errors_at_both_ends(rig):
     bench = Bench(hosts=3)
     await bench.run(rig, 30)
@@ -193,6 +196,7 @@ def seen_as(source, name, time, errors, **facts):
     return Reading(time=START + time, source=source, ports=[port], **same)
 
 
+@pytest.mark.slow
 async def test_two_names_for_one_port_count_its_errors_once(rig):
     for minute in range(10):
         readings = [seen_as("ib_fabric", "HCA-1", 60 * minute + 1, 100 + minute, guid="0xab")]
@@ -243,6 +247,7 @@ async def test_priorities_are_kept_apart_and_huge_sums_stay_exact(rig):
     assert found["by_index"] == {"pfc_watchdog_events": {"3": 6 * step, "0": 6}}
 
 
+@pytest.mark.slow
 async def test_the_audit_reads_the_same_history(rig):
     bench = Bench()
     await bench.run(rig, 10)

@@ -93,6 +93,7 @@ async def test_a_seal_keeps_every_value_of_a_filter(rig):
     assert await rig.get(f"{SEALS}/{made['id']}") == made
 
 
+@pytest.mark.slow
 async def test_too_many_values_are_refused(rig):
     for path in ("reports/errors", "alerts"):
         many = {"device": [f"gpu-{n}" for n in range(101)]}

@@ -49,6 +49,7 @@ async def test_every_report_has_the_same_rows_in_every_form(tmp_path, history_co
             assert "<table>" in await text_of(rig, report, format="html", **shape)
 
 
+@pytest.mark.slow
 async def test_a_cursor_keeps_its_window_and_its_place(tmp_path, monkeypatch):
     monkeypatch.setattr(grouped, "MAX_BUCKETS_A_PAGE", 2)
     async with Rig(tmp_path) as rig:
@@ -66,6 +67,7 @@ async def test_a_cursor_keeps_its_window_and_its_place(tmp_path, monkeypatch):
         assert other.status_code == 400
 
 
+@pytest.mark.slow
 async def test_each_mistake_is_named(tmp_path):
     mistakes = [
         ("errors", {"from": at(60), "to": at(0)}, "from: the window is reversed"),
@@ -156,6 +158,7 @@ async def test_a_device_s_words_stay_text(tmp_path, history_config):
         assert "<script>alert(1)</script>" in page.text
 
 
+@pytest.mark.slow
 async def test_csv_tells_zero_from_a_counter_that_the_port_lacks(tmp_path):
     async with Rig(tmp_path) as rig:
         await Bench().run(rig, 30, crc_errors=1)

@@ -62,6 +62,7 @@ async def test_a_shutdown_that_the_far_end_tells_of_later_is_no_flap(rig):
     assert (found["down_seconds"], found["shut_seconds"], found["availability"]) == (0, 105, 1)
 
 
+@pytest.mark.slow
 async def test_one_end_is_enough_to_watch_a_link_and_a_spare_port_is_not_down(rig):
     bench = Bench()
     bench.quiet = {"gpu-1"}
@@ -78,6 +79,7 @@ async def test_one_end_is_enough_to_watch_a_link_and_a_spare_port_is_not_down(ri
     ]
 
 
+@pytest.mark.slow
 async def test_congestion_by_the_hour_and_across_a_gap(rig):
     bench = Bench(interval=600)
     for number in (*range(9), 18, 19):  # nothing from 01:20 to 03:00
@@ -99,6 +101,7 @@ async def test_congestion_by_the_hour_and_across_a_gap(rig):
     assert [each["coverage"] for each in hours] == [1, 0.333333, 0, 1]
 
 
+@pytest.mark.slow
 async def test_optics_follow_the_module(rig):
     bench = Bench()
     facts = bench.ports[NIC]

@@ -33,6 +33,7 @@ def link_health(report):
     return next(check for check in report["checks"] if check["check"] == "link_health")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restarts", [False, True])
 async def test_a_gap_changes_no_rate_from_the_history(tmp_path, restarts):
     async with Rig(tmp_path) as rig:

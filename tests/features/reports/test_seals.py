@@ -95,6 +95,7 @@ async def test_a_change_behind_the_database_s_back_shows(tmp_path):
             assert (check["matches"], check["intact"]) == (False, intact)
 
 
+@pytest.mark.slow
 async def test_refusals(tmp_path):
     async with Rig(tmp_path) as rig:
         for asked, words in (

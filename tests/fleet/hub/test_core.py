@@ -43,6 +43,7 @@ async def until(condition):
             await asyncio.sleep(0.01)
 
 
+@pytest.mark.slow
 async def test_a_component_that_fails_in_every_hook_stops_no_alert(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(module, "FIRST_RESTART_SECONDS", 0)
     async with Rig(tmp_path) as rig:
@@ -99,6 +100,7 @@ async def test_a_reload_keeps_what_needs_a_restart_and_all_of_a_bad_config(tmp_p
     assert "`history.url` takes a restart" in caplog.text
 
 
+@pytest.mark.slow
 async def test_a_step_of_the_clock_retires_nothing_before_new_readings_come(tmp_path, caplog):
     async with Rig(tmp_path, interval=0.1) as rig:
         await rig.feed([numbered(1)])

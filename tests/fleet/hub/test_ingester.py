@@ -33,6 +33,7 @@ async def kinds(rig, **params):
     return [alert["kind"] for alert in await rig.alerts(**params)]
 
 
+@pytest.mark.slow
 async def test_a_position_is_told_only_once_committed_and_outlives_a_crash(
     tmp_path,
     history_config,  # noqa: F811
@@ -169,6 +170,7 @@ async def test_the_list_of_agents_has_filters_and_pages(fleet):
     assert (await fleet.rig.get("/api/v1/agents", fabric="b"))["agents"] == []
 
 
+@pytest.mark.slow
 async def test_what_is_past_a_limit_or_a_grant_is_dropped_and_counted(tmp_path):
     token = "0123456789abcdef"
     api = {"tokens": [{"name": "agents", "role": "ingest", "token": token, "hosts": ["gpu-*"]}]}

@@ -59,6 +59,7 @@ def test_readings_are_kept_until_committed_not_until_received(pair):
     assert pair.sender.spool.readings == 0
 
 
+@pytest.mark.slow
 def test_a_long_backlog_goes_in_few_messages_without_waiting_on_a_timer(pair):
     pair.collect(20_000)
     pair.run(1)

@@ -32,6 +32,7 @@ def disk_full(rig):
     database.dispose()
 
 
+@pytest.mark.slow
 async def test_with_the_disk_full_memory_is_bounded_and_totals_catch_up(tmp_path, monkeypatch):
     monkeypatch.setattr(increases, "MAX_WAITING", 10)
     monkeypatch.setattr(events, "MAX_WAITING", 10)
