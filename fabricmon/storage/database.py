@@ -74,7 +74,13 @@ def sqlite_engine(path: Path) -> sa.Engine:
 def _tune_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # the driver would begin no transaction for a read or DDL
     connection.execute("PRAGMA busy_timeout = 10000")
-    connection.execute("PRAGMA journal_mode = WAL")
+    try:
+        connection.execute("PRAGMA journal_mode = WAL")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+            raise
+        # Another process is making the same change, and this pragma does not wait for its lock.
+        connection.executescript("BEGIN IMMEDIATE; COMMIT; PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA synchronous = FULL")  # agents forget what is committed
     connection.execute("PRAGMA journal_size_limit = 67108864")
 
