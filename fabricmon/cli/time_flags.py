@@ -2,14 +2,13 @@
 
 import re
 import time
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
 from fabricmon.model.duration import parse_duration
 from fabricmon.model.errors import InputError
-from fabricmon.util.times import rfc3339
+from fabricmon.util.times import read_time, rfc3339
 
 Window = tuple[float | None, float | None]
 From = Annotated[
@@ -38,11 +37,9 @@ def _time(flag: str, text: str | None, now: float) -> float | None:
     try:
         if re.fullmatch(r"[\d.]+\s*[a-z]+", text, re.IGNORECASE) and "t" not in text.lower():
             return max(0.0, now - parse_duration(text))
-        parsed = datetime.fromisoformat(text.upper())
-        at = (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
+        return min(max(read_time(text), 0.0), 2.0**35)
     except (ValueError, OverflowError):
         raise InputError(f"{flag}: expected 2026-01-31, 2026-01-31T12:00:00Z or 30d") from None
-    return min(max(at, 0.0), 2.0**35)
 
 
 def parse_seconds(flag: str, text: str | None) -> float | None:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from fabricmon.fabric.names import Place
-from fabricmon.util.times import rfc3339
+from fabricmon.util.times import rfc3339, shown_time
 
 Severity = Literal["info", "warning", "critical"]
 SEVERITY_ORDER: dict[Severity, int] = {"info": 0, "warning": 1, "critical": 2}
@@ -120,7 +120,7 @@ def alert_json(alert: Alert) -> dict[str, Any]:
     """Return the alert as users see it, with times in RFC 3339."""
     shown: dict[str, Any] = msgspec.to_builtins(alert)
     for key in ("began_at", "opened_at", "updated_at", "resolved_at"):
-        shown[key] = None if shown[key] is None else rfc3339(shown[key])
+        shown[key] = shown_time(shown[key])
     for change in shown["timeline"]:
         change["time"] = rfc3339(change["time"])
     for item in shown["evidence"]:

@@ -53,12 +53,16 @@ class SparseTable(Table):
             self._slot_of_row = np.concatenate([self._slot_of_row, np.zeros(missing, np.intp)])
         return self._slot_of_row[:rows]
 
+    def slots(self, rows: Array) -> Array:
+        """Return the slots of these rows, or 0 where a row has none."""
+        return self.slot_map(int(rows.max(initial=0)) + 1)[rows]
+
     def slot(self, row: int) -> int:
         return int(self._slot_of_row[row]) if row < len(self._slot_of_row) else 0
 
     def claim(self, rows: Array) -> Array:
         """Return the slots of these distinct rows, and add those that are missing."""
-        slots: Array = self.slot_map(int(rows.max(initial=0)) + 1)[rows]
+        slots = self.slots(rows)
         if not slots.all():
             new = slots == 0
             count = int(new.sum())

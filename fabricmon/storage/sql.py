@@ -13,12 +13,12 @@ from fabricmon.util.selector import Selector
 Step = Callable[[sa.Connection], None]
 """One part of a commit."""
 
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def storable(text: str) -> str:
     """Escape what a database cannot hold: NUL for PostgreSQL, and lone surrogates for UTF-8."""
-    return _UNSTORABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    return UNSTORABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def is_postgres(database: sa.Engine | sa.Connection) -> bool:

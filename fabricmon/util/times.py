@@ -1,6 +1,7 @@
 """The daemon's clock, and times as text."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -41,3 +42,14 @@ class SteadyClock:
 def rfc3339(time: float) -> str:
     text = datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds")
     return text.removesuffix("+00:00").removesuffix(".000") + "Z"
+
+
+def shown_time(time: float | None) -> str | None:
+    """Write a time in RFC 3339, or return None for something that has not happened."""
+    return rfc3339(float(time)) if time is not None and math.isfinite(time) else None
+
+
+def read_time(text: str) -> float:
+    """Read a date or time in ISO 8601, which is in UTC unless it names a zone."""
+    parsed = datetime.fromisoformat(text.upper())
+    return (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()

@@ -17,11 +17,11 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from fabricmon.storage.sql import UNSTORABLE
 from fabricmon.util.text import suggest
 from fabricmon.web.access import RequiredRole, Requires
 from fabricmon.web.authentication import Authenticator
 from fabricmon.web.errors import error_response
-from fabricmon.web.params import UNSTORABLE
 
 MAX_BODY_BYTES = 64 * 1024
 MAX_URL_BYTES = 8 * 1024

@@ -3,20 +3,19 @@
 import base64
 import json
 import math
-import re
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Annotated, Any, Protocol, TypeVar
 
 import sqlalchemy as sa
 from fastapi import HTTPException, Query
 from pydantic import AfterValidator
 
+from fabricmon.storage.sql import UNSTORABLE
 from fabricmon.util.selector import check_patterns
+from fabricmon.util.times import read_time
 
 T = TypeVar("T")
 
-UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # PostgreSQL and UTF-8 have no place for these
 WARNINGS_HEADER = "Fabricmon-Warnings"
 MAX_ROWS = 10_000
 MAX_VALUES = 100  # of one filter
@@ -45,8 +44,7 @@ def parse_time(name: str, text: str | None) -> float | None:
         return None
     try:
         # An unescaped + in a query arrives as a space.
-        time = datetime.fromisoformat(text[:19].upper() + text[19:].upper().replace(" ", "+"))
-        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+        return read_time(text[:19] + text[19:].replace(" ", "+"))
     except (ValueError, OverflowError):
         raise HTTPException(400, f"{name}: expected a time like 2026-01-31T12:00:00Z") from None
 

@@ -12,7 +12,7 @@ from fabricmon.model.errors import InputError
 from fabricmon.model.settings import Seconds
 from fabricmon.storage import log
 from fabricmon.storage.tables import tokens
-from fabricmon.util.times import rfc3339
+from fabricmon.util.times import rfc3339, shown_time
 from fabricmon.web.access import Caller
 from fabricmon.web.settings import NAME_PATTERN, ApiSettings, Grant, Holder, Role, digest
 
@@ -71,7 +71,7 @@ def create(
         connection.execute(row)
     except sa.exc.IntegrityError:
         raise taken from None
-    detail = {"role": new.role, "expires_at": _shown(expires_at)}
+    detail = {"role": new.role, "expires_at": shown_time(expires_at)}
     detail |= grant.model_dump() if grant else {}
     log.append(connection, now, actor, "token.created", new.name, **detail)
     return token
@@ -109,7 +109,7 @@ def describe(connection: sa.Connection, settings: ApiSettings) -> list[TokenInfo
             grant=_grant(row.ingest_grant),
             created_at=rfc3339(row.created_at),
             created_by=row.created_by,
-            expires_at=_shown(row.expires_at),
+            expires_at=shown_time(row.expires_at),
         )
         for row in connection.execute(tokens.select().where(tokens.c.revoked_at.is_(None)))
     ]
@@ -135,7 +135,3 @@ def load_tokens(connection: sa.Connection, known: dict[str, KnownToken]) -> dict
 
 def _grant(stored: str | None) -> Grant | None:
     return Grant.model_validate_json(stored) if stored else None
-
-
-def _shown(time: float | None) -> str | None:
-    return None if time is None else rfc3339(time)

@@ -149,7 +149,7 @@ class Counter(SparseTable):
     ) -> None:
         """Record the time without an increase, on the ports that have a window or now get one."""
         rows, times = steps.samples.rows, steps.samples.times
-        has_window = window.slot_map(int(rows.max(initial=0)) + 1)[rows] > 0
+        has_window = window.slots(rows) > 0
         if (noted := still & has_window).any():
             window.add_still(rows[noted], times[noted], (times - steps.start)[noted])
         if (first := moved & ~has_window).any():

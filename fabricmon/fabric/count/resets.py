@@ -75,7 +75,7 @@ def _find_suspects(columns: Sequence[SourceColumn]) -> dict[int, "_Suspects"]:
         odd = (gain > GLITCH_FACTOR * baselines.line_rate(samples.speed_bps)) | samples.restarted
         odd |= samples.values == _ALL_ONES
         if falls.used > 1:
-            own = falls.slot_map(int(samples.rows.max(initial=0)) + 1)[samples.rows]
+            own = falls.slots(samples.rows)
             watched = _is_traffic(baselines) | (samples.values >= falls.former[own])
             odd |= watched & (falls.reset_at[own] > samples.times - LONGEST_ZEROS)
             odd |= falls.held_at[own] > baselines.time[slots]
@@ -108,7 +108,7 @@ class _Suspects:
         self.is_error = baselines.signal.topic == "error"
         self.ports, falls = samples.positions, baselines.falls
         self.slots = baselines.claim(samples.rows)
-        self.fall_slots = falls.slot_map(int(samples.rows.max()) + 1)[samples.rows]
+        self.fall_slots = falls.slots(samples.rows)
 
         raw, start = baselines.raw[self.slots], baselines.time[self.slots]
         self.value, self.before = samples.values.astype(float), raw.astype(float)
@@ -189,7 +189,7 @@ def _hold_outdated(
     found, errors_reset = np.zeros(ports, bool), np.zeros(ports, bool)
     for baselines, samples in columns:
         if baselines.signal.topic == "error" and (falls := baselines.falls).used > 1:
-            own = falls.slot_map(int(samples.rows.max()) + 1)[samples.rows]
+            own = falls.slots(samples.rows)
             errors_reset[samples.positions] |= falls.reset_at[own] >= samples.times - LONGEST_GLITCH
     for s in (each for each in suspects if each.is_traffic):
         outdated = errors_reset[s.ports] & s.lately_reset & (s.before > 0) & (s.value <= MAX_COUNT)

@@ -57,7 +57,7 @@ def is_off_and_unused(
 ) -> Array:
     """Return which new samples of a lane show only that it is not in use; see `lanes_in_use`."""
     gauge, table = fabric.gauges[column], fabric.table
-    unused: Array = np.isnan(gauge.usual[gauge.slot_map(table.capacity)[rows]])
+    unused: Array = np.isnan(gauge.usual[gauge.slots(rows)])
     for ends in (rows, table.peer[rows]):
         unused |= (table.state[ends] > UP) & (table.fresh_until[ends] >= times)
     unused &= gauge.is_off(values)

@@ -60,6 +60,6 @@ def recent_rate(view: FabricView, rows: Array, counter: Counter) -> Array:
         means = np.where(known, rates, 0).sum(0) / np.maximum(known.sum(0), 1)
         return np.where(known[0] & (counter.fresh_until[slots] >= view.now), means, np.nan)
 
-    slots = counter.slot_map(view.size)[rows]
+    slots = counter.slots(rows)
     # The page asks for a few ports. For a whole scrape, one pass over the slots is faster.
     return mean(slots) if slots.size < counter.used else mean(slice(counter.used))[slots]

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from fabricmon.features.demo.simulator import FAULTS, Injected, Simulation
 from fabricmon.model.reading import LinkLayer
 from fabricmon.model.settings import Seconds
-from fabricmon.util.times import rfc3339
+from fabricmon.util.times import rfc3339, shown_time
 from fabricmon.web.access import Operator, Viewer
 from fabricmon.web.alert_models import Place
 
@@ -95,5 +95,5 @@ def _shown(injected: Injected) -> ActiveFault:
         fabric=injected.fabric,
         culprit=next(culprits, None),
         started_at=rfc3339(injected.start),
-        ends_at=None if injected.end is None else rfc3339(injected.end),
+        ends_at=shown_time(injected.end),
     )

@@ -133,7 +133,7 @@ def copy_ports(fabric: Fabric, labels: PortLabels, level: Level, focus: Array, n
     tables = fabric.counters | fabric.gauges
     for column, table in sorted(tables.items(), key=lambda item: item[0].index or 0):
         rows = rows_at[level_of(column.name)]
-        slots = table.slot_map(len(usable))[rows]
+        slots = table.slots(rows)
         fresh = table.fresh_until[slots] >= now
         if not fresh.all():
             rows, slots = rows[fresh], slots[fresh]

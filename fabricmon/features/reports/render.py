@@ -20,7 +20,7 @@ from fabricmon.features.reports.thresholds import in_force
 from fabricmon.storage.history.periods import DAY, HOUR
 from fabricmon.util.quantities import percent_text
 from fabricmon.util.spreadsheet import as_text
-from fabricmon.util.times import rfc3339
+from fabricmon.util.times import read_time, rfc3339
 from fabricmon.web.charts import Period, time_chart
 from fabricmon.web.pages import render_page
 from fabricmon.web.terminal import Line, table
@@ -125,7 +125,7 @@ def _chart(connection: sa.Connection, request: ReportRequest, chart: TimeChart) 
     over_time, span = replace(request, start=start, group="fabric", by=by, status=None), SPANS[by]
     found: dict[float, list[Row]] = {at // span: [] for at, _ in over_time.buckets}
     for row in Reader(over_time).everything(connection):
-        found.setdefault(datetime.fromisoformat(row["from"]).timestamp() // span, []).append(row)
+        found.setdefault(read_time(row["from"]) // span, []).append(row)
     periods = []
     for number, rows in found.items():
         label = datetime.fromtimestamp(number * span, UTC).strftime(_TIME_FORMATS[by])
@@ -143,7 +143,7 @@ def _threshold_changes(connection: sa.Connection, request: ReportRequest) -> lis
         (each["since"], each["by"], name, str(change["was"]), str(change["now"]))
         for each in in_force(connection, *request.window)
         for name, change in each["changes"].items()
-        if datetime.fromisoformat(each["since"]).timestamp() > start
+        if read_time(each["since"]) > start
     ]
 
 

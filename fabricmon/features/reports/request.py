@@ -1,6 +1,5 @@
 """What a report is asked for: its window, grouping and filters."""
 
-import difflib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from fabricmon.storage.cancellation import check_cancelled
 from fabricmon.storage.history.periods import DAY, HOUR, MINUTE, widen
 from fabricmon.storage.tables import fabrics, ports
 from fabricmon.util.selector import DeviceSelector, PortSelector, Selector, check_patterns
+from fabricmon.util.text import suggest
 from fabricmon.util.times import rfc3339
 from fabricmon.web.params import MAX_VALUES
 
@@ -180,9 +180,7 @@ def _check(request: ReportRequest) -> None:
             raise InputError(f"{name}: the {report} report has no such filter")
         for each in values:
             if each not in choices:
-                near = difflib.get_close_matches(each[:64], list(choices), 1)
-                hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(choices)}"
-                raise InputError(f"{name}: unknown value {each[:64]!r}; {hint}")
+                raise InputError(f"{name}: unknown value {each[:64]!r}{suggest(each, choices)}")
     if not definition.can_group and (request.group or request.by != "total"):
         raise InputError(f"{'group' if request.group else 'by'}: {report} are listed one by one")
     if request.by == "minute" and definition.hourly_signals:

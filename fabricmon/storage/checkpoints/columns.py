@@ -36,7 +36,7 @@ def copy_column(fabric: Fabric, series: Counter | Gauge, rows: Array | None = No
     rows = np.flatnonzero(fabric.table.id) if rows is None else rows[fabric.table.id[rows] > 0]
 
     def copy(table: SparseTable) -> Tree:
-        slots = table.slot_map(fabric.table.capacity)[rows]
+        slots = table.slots(rows)
         ids, slots = fabric.table.id[rows[slots > 0]], slots[slots > 0]
         arrays = {name: a[..., slots] for name, a in table.arrays().items() if name != "rates"}
         return {"ids": ids, "arrays": arrays}

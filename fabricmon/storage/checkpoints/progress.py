@@ -142,16 +142,16 @@ def _restore_read_times(fabric: Fabric, tree: Tree, rows: Array) -> None:
                 times = stored["latest"].copy()
                 if column in lagging:
                     times[lagging[column][0]] = lagging[column][1]
-                _read_at(counter, source, rows, times, fabric.table.capacity)
+                _read_at(counter, source, rows, times)
 
 
-def _read_at(counter: Counter, source: str, rows: Array, times: Array, size: int) -> None:
+def _read_at(counter: Counter, source: str, rows: Array, times: Array) -> None:
     """Move the counter on to later readings that showed no change."""
     baselines = counter.sources[source]
-    slots = baselines.slot_map(size)[rows]
+    slots = baselines.slots(rows)
     known = baselines.time[slots] > NEVER
     baselines.time[slots[known]] = times[known]
-    slots, times = counter.slot_map(size)[rows[known]], times[known]
+    slots, times = counter.slots(rows[known]), times[known]
     owned = counter.owner[slots] == list(counter.sources).index(source)
     owned &= ~counter.saturated[slots] & (times > counter.until[slots])
     owned &= counter.until[slots] > NEVER

@@ -95,7 +95,7 @@ class ColumnCheckpoints:
             if column in whole:
                 copies.append(self._copy(each, None, packed=last))
                 self._stored_at[column] = now
-            elif len(rows) and each.slot_map(self._fabric.table.capacity)[rows].any():
+            elif len(rows) and each.slots(rows).any():
                 copies.append(self._copy(each, rows, packed=False))
         self.read -= whole
         self.wanted -= whole

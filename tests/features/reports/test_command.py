@@ -92,7 +92,7 @@ def test_a_seal(report):
 
 def test_mistakes_leave_an_earlier_file_alone(report, tmp_path):
     (kept := tmp_path / "errors.csv").write_text("earlier")
-    assert "did you mean crc_errors" in report("--signal", "crc_error", "-o", kept, status=2)
+    assert "did you mean 'crc_errors'" in report("--signal", "crc_error", "-o", kept, status=2)
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
         (kept.name, "earlier")
     ]

@@ -73,7 +73,7 @@ async def test_each_mistake_is_named(tmp_path):
         ("errors", {"from": at(60), "to": at(0)}, "from: the window is reversed"),
         ("errors", {"to": "yesterday"}, "to: expected a time"),
         ("errors", {"devise": "x"}, "devise: unknown query parameter"),
-        ("errors", {"signal": "crc_error"}, "did you mean crc_errors"),
+        ("errors", {"signal": "crc_error"}, "did you mean 'crc_errors'"),
         ("errors", {"group": "rack"}, "group:"),
         ("errors", {"limit": 10_001}, "limit:"),
         ("errors", {"cursor": "abc"}, "cursor:"),

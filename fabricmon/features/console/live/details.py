@@ -13,10 +13,10 @@ from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.series import series
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
-from fabricmon.features.console.live.links import Blame, Link, describe_links, shown_time
+from fabricmon.features.console.live.links import Blame, Link, describe_links
 from fabricmon.model.reading import DeviceKind, LinkLayer, PortState
 from fabricmon.model.signals import SIGNALS, Topic
-from fabricmon.util.times import rfc3339
+from fabricmon.util.times import rfc3339, shown_time
 
 SERIES_SECONDS = 900  # more than the windows hold
 MAX_DOWNS = 20

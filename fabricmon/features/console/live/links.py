@@ -15,9 +15,8 @@ from fabricmon.fabric.health.state import STATE_NAMES, LinkState, link_states
 from fabricmon.fabric.health.traffic import IN, OUT, held_back, highest_rate, load
 from fabricmon.fabric.ports import DOWN, INIT, Port
 from fabricmon.fabric.state import Fabric
-from fabricmon.fabric.table import NEVER, Array
+from fabricmon.fabric.table import Array
 from fabricmon.fabric.view import FabricView
-from fabricmon.util.times import rfc3339
 from fabricmon.web.alert_models import Place
 
 LinkRole = Literal["culprit", "far_end", "victim", "exposed"]
@@ -124,7 +123,3 @@ def describe_links(fabric: Fabric, ports: Sequence[Port], blame: Blame, now: flo
 def is_down(states: Array) -> Array:
     down: Array = (states == DOWN) | (states == INIT)
     return down
-
-
-def shown_time(time: float) -> str | None:
-    return rfc3339(float(time)) if time > NEVER else None

@@ -11,8 +11,9 @@ from fabricmon.detect.engine import Watched
 from fabricmon.fabric.health.state import link_states
 from fabricmon.fabric.ports import UNKNOWN, UP
 from fabricmon.fabric.table import NEVER
-from fabricmon.features.console.live.links import Blame, Link, describe_links, is_down, shown_time
+from fabricmon.features.console.live.links import Blame, Link, describe_links, is_down
 from fabricmon.util.selector import DeviceSelector
+from fabricmon.util.times import shown_time
 
 
 class FabricSummary(BaseModel):

@@ -16,7 +16,7 @@ from fabricmon.fleet.hub.core import Core
 from fabricmon.model.reading import DeviceKind
 from fabricmon.util.selector import Selector
 from fabricmon.util.text import suggest
-from fabricmon.util.times import rfc3339
+from fabricmon.util.times import rfc3339, shown_time
 from fabricmon.web.access import Viewer
 from fabricmon.web.params import Cursor, make_cursor, parse_cursor
 
@@ -137,7 +137,7 @@ def _status(core: Core) -> DaemonStatus:
             CollectorStatus(
                 name=name,
                 up=health.success,
-                succeeded_at=rfc3339(health.last_success) if health.last_success else None,
+                succeeded_at=shown_time(health.last_success),
             )
             for each in core.components
             if isinstance(each, Collecting)

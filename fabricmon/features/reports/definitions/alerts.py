@@ -24,7 +24,7 @@ from fabricmon.features.reports.groups import LABELS, Group, GroupMember, labels
 from fabricmon.features.reports.request import ReportRequest, Row, fabric_names
 from fabricmon.model.duration import format_duration
 from fabricmon.storage.tables import acknowledgements, alerts, muted_alerts
-from fabricmon.util.times import rfc3339
+from fabricmon.util.times import shown_time
 
 _SINGLE_ALERT_COLUMNS: Columns = {
     "Opened": cell("opened_at", lambda time: time[:19].replace("T", " ")),
@@ -275,19 +275,16 @@ def _single(stored: Any) -> Row:
     body = msgspec.json.decode(stored.body, type=_Body)
     impact = body.impact or Impact()
 
-    def shown(time: float | None) -> str | None:
-        return None if time is None else rfc3339(time)
-
     def waited(time: float | None) -> float | None:
         return None if time is None else round(max(time - stored.opened_at, 0.0), 3)
 
     return {name: getattr(stored, name) for name in ("id", "kind", "severity", "state")} | {
         "summary": body.summary,
-        "began_at": shown(stored.began_at),
-        "opened_at": shown(stored.opened_at),
-        "acknowledged_at": shown(stored.time),
+        "began_at": shown_time(stored.began_at),
+        "opened_at": shown_time(stored.opened_at),
+        "acknowledged_at": shown_time(stored.time),
         "acknowledged_by": stored.actor,
-        "resolved_at": shown(stored.resolved_at),
+        "resolved_at": shown_time(stored.resolved_at),
         "resolution": body.resolution,
         "superseded_by": body.superseded_by,
         "muted_by": stored.reason,
