@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from fabricmon.fabric.names import natural_order
 from fabricmon.model.reading import DeviceKind, PortReading, Reading
+from fabricmon.model.signals import SIGNALS
 from fabricmon.util.group_by import group_by
 
 _FACTS = ("link_layer", "state", "speed_bps", "width", "peer", "rail", "guid", "mac")
@@ -14,11 +15,19 @@ _FACTS = ("link_layer", "state", "speed_bps", "width", "peer", "rail", "guid", "
 
 @dataclass(slots=True, eq=False)
 class ReportedPort:
+    """One port, with all that the readings say about it."""
+
     fabric: str
     device: str
     kind: DeviceKind
     port: PortReading
     far_end: "ReportedPort | None" = field(default=None, repr=False)  # if it was reported too
+
+    @property
+    def saturated(self) -> list[str]:
+        """The counters at their ceiling, without those that get there on a healthy link."""
+        signals = filter(None, map(SIGNALS.get, self.port.saturated))
+        return [signal.name for signal in signals if not signal.saturates_when_healthy]
 
     def lanes(self, signal: str) -> dict[str, float]:
         """Return a signal's values by index. A signal with no index has the single key `""`."""

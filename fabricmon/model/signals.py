@@ -29,6 +29,9 @@ class Signal:
     _: KW_ONLY
     standard: bool = False  # every port has its series at metrics level `standard`, not only `full`
     steady: bool = False  # it moves on every healthy port, so each keeps its last minutes
+    windowed: bool = (
+        False  # ports where it moves keep its last minutes, as for any error or congestion
+    )
     summarised: bool = False  # history keeps it by the hour and day; an error needs no summary
     steps: int = 1  # a gauge's summary is in whole steps, this many to a unit; never change it
     counts_in_training: bool = False  # rules judge this error even while the link trains
@@ -36,6 +39,11 @@ class Signal:
     @property
     def metric(self) -> str:
         return f"fabricmon_port_{self.name}" + ("_total" if self.kind == "counter" else "")
+
+    @property
+    def saturates_when_healthy(self) -> bool:
+        """Whether its ceiling is no news. FEC's 32-bit counts fill within hours on a sound link."""
+        return self.topic == "fec"
 
     @property
     def scale(self) -> int:
@@ -133,9 +141,9 @@ _CATALOGUE = (
 
     _counter("fec_bit_errors", "fec", "bits", "Bit errors that FEC corrected", standard=True, steady=True, summarised=True),
     _counter("fec_corrected_blocks", "fec", "blocks", "Blocks that FEC corrected", summarised=True),
-    _counter("fec_retried_blocks", "fec", "blocks", "Blocks that FEC could not correct, on a link that sends them again", summarised=True),
+    _counter("fec_retried_blocks", "fec", "blocks", "Blocks that FEC could not correct, on a link that sends them again", windowed=True, summarised=True),
     _counter("fec_lane_errors", "fec", "errors", "Errors that FEC corrected on a lane", "lane"),
-    _counter("fec_codewords", "fec", "blocks", "FEC histogram: codewords with this many bad symbols", "bin"),
+    _counter("fec_codewords", "fec", "blocks", "FEC histogram: codewords with this many bad symbols", "bin", windowed=True),
     _gauge("raw_ber", "fec", "ratio", "Bit error ratio before FEC, as the device averages it", standard=True),
     _gauge("effective_ber", "fec", "ratio", "Bit error ratio after FEC, as the device averages it"),
     _gauge("symbol_ber", "fec", "ratio", "Symbol error ratio at the link layer, as the device averages it"),

@@ -190,6 +190,32 @@ def test_bursts_show_in_the_histograms_tail_while_the_mean_is_low():
     assert "up to 13 bad symbols, and FEC can correct 15" in watch.alert.summary
 
 
+@pytest.mark.parametrize(
+    ("layer", "failed", "alerts"),
+    [
+        ("ethernet", "fec_retried_blocks", 0),
+        ("infiniband", "fec_retried_blocks", 0),
+        ("infiniband", "fec_uncorrectable_blocks", 1),
+    ],
+)
+def test_the_top_bins_count_only_where_a_failed_block_is_lost(layer, failed, alerts):
+    watch = Watch()
+    for time in range(0, 100, 10):
+        values = {failed: 0, "fec_codewords": {"15": time}}
+        watch.feed(reading(time, port(link_layer=layer, **values)))
+    assert len(watch.alerts) == alerts
+
+
+@pytest.mark.parametrize("interval", [10, 300])
+def test_one_burst_of_resent_blocks_is_no_fault_but_a_steady_stream_is(interval):
+    burst, stream = Watch(), Watch()
+    for time in range(0, 1500, interval):
+        for watch, count in ((burst, 10**5 * (time > 600)), (stream, 4 * time)):
+            watch.feed(reading(time, port(fec_retried_blocks=count), interval=interval))
+    assert not burst.alerts
+    assert "ratio after FEC is" in stream.alert.summary
+
+
 def test_copper_and_the_unlit_half_of_a_split_port_have_no_bad_light():
     watch = Watch()
     for time in range(0, 100, 10):

@@ -4,6 +4,7 @@ Errors from before the first reading, from a gap and from link training are not 
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.counters import Counter
 from fabricmon.fabric.count.windows import MINUTE_BUCKET
-from fabricmon.fabric.health.errors import link_fec, raw_ber
+from fabricmon.fabric.health.errors import effective_ber, link_fec, raw_ber
 from fabricmon.fabric.health.limits import (
     ERROR_WINDOW,
     ERRORS,
@@ -23,6 +24,7 @@ from fabricmon.fabric.health.limits import (
     ErrorLimits,
     correctable_symbols,
     is_link_error,
+    resends_blocks,
 )
 from fabricmon.fabric.ports import Port
 from fabricmon.model.duration import format_duration
@@ -37,6 +39,7 @@ def find(view: View, limits: ErrorLimits) -> Iterator[Finding]:
     for counter in view.counters(*ERRORS):
         yield from _lost_data(view, counter, limits)
     yield from _raw_errors(view, limits)
+    yield from _resent_blocks(view, limits)
     yield from _histogram_tail(view, limits)
 
 
@@ -97,6 +100,18 @@ def _raw_errors(view: View, limits: ErrorLimits) -> Iterator[Finding]:
             yield finding
 
 
+def _resent_blocks(view: View, limits: ErrorLimits) -> Iterator[Finding]:
+    ber, limit = effective_ber(view), limits.effective_ber
+    for port in view.ports(ber >= limit / 2):
+        value = ber[port.row]
+        signal = "fec_retried_blocks" if view.knows(port, "fec_retried_blocks") else "effective_ber"
+        text = f"the bit error ratio after FEC is {value:.1e}"
+        evidence = measure(port, signal, value, limit, "ratio", f"{text}; the limit is {limit:.1e}")
+        finding = _finding(view, port, text, evidence, False, limits)
+        finding.opens = bool(value >= limit)
+        yield finding
+
+
 def _histogram_tail(view: View, limits: ErrorLimits) -> Iterator[Finding]:
     """Find codewords that FEC could barely correct. They show bursts that the mean BER hides."""
     first_bin = limits.tail_share * FEC_CODES["rs528"].corrects
@@ -106,8 +121,11 @@ def _histogram_tail(view: View, limits: ErrorLimits) -> Iterator[Finding]:
         if counter.column.index is not None and counter.column.index >= first_bin
     }
     for port in view.ports(view.up & (sum(bins.values()) >= limits.least_errors)):
+        fec = link_fec(view, port)
+        if resends_blocks(port.link_layer, fec, partial(view.knows, port)):
+            continue  # it is built to run at the limit of its FEC, so its top bins always fill
         reported = (n for n in bins if _has_bin(view, port, n))
-        reach = correctable_symbols(link_fec(view, port), port.info.get("fec"), reported)
+        reach = correctable_symbols(fec, port.info.get("fec"), reported)
         tail = {n: counts[port.row] for n, counts in bins.items() if n >= limits.tail_share * reach}
         if (count := sum(tail.values())) >= limits.least_errors:
             worst = max(n for n, seen in tail.items() if seen)

@@ -49,7 +49,7 @@ class Counter(SparseTable):
         signal = column.signal
         # Most columns stand still on most ports, and keep windows only where they move.
         self.steady = signal.steady
-        windowed = self.steady or signal.topic in ("error", "congestion") or signal.index == "bin"
+        windowed = self.steady or signal.topic in ("error", "congestion") or signal.windowed
         kind = windows.Window if self.steady else windows.BurstWindow
         self.minutes = windows.minutes(kind) if windowed else None
         self.hours = windows.hours() if signal.topic == "error" else None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fabricmon.fabric.health.limits import ERRORS, Fec, find_fec, is_link_error
+from fabricmon.fabric.health.limits import ERROR_WINDOW, ERRORS, Fec, find_fec, is_link_error
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
@@ -23,10 +23,24 @@ def raw_ber(view: FabricView) -> Array:
 
     It comes from the count of corrected bits, or where there is none from the device's average.
     """
-    mean = view.mean_rate(RAW_BER_WINDOW, "fec_bit_errors") / view.speed_bps
+    return _present_ratio(view, "fec_bit_errors", RAW_BER_WINDOW, view.gauge("raw_ber"))
+
+
+def effective_ber(view: FabricView) -> Array:
+    """Return the blocks for each bit that FEC fails to correct, and the link has to resend.
+
+    A port that counts such blocks as lost has none: they are among its errors.
+    """
+    loses_blocks = ~np.isnan(view.recent("fec_uncorrectable_blocks")[0])
+    average = np.where(loses_blocks, np.nan, view.gauge("effective_ber"))
+    return _present_ratio(view, "fec_retried_blocks", ERROR_WINDOW, average)
+
+
+def _present_ratio(view: FabricView, signal: str, seconds: float, average: Array) -> Array:
+    mean = view.mean_rate(seconds, signal) / view.speed_bps
     # One bad sample raises the mean for minutes, so the latest two must agree with it.
-    latest = view.recent("fec_bit_errors")[:2].min(0) / view.speed_bps
-    ber = np.where(np.isnan(mean), view.gauge("raw_ber"), np.minimum(mean, 2 * latest))
+    latest = view.recent(signal)[:2].min(0) / view.speed_bps
+    ber = np.where(np.isnan(mean), average, np.minimum(mean, 2 * latest))
     return np.where(view.up, ber, np.nan)
 
 

@@ -1,6 +1,6 @@
 """The limits that a link is held to. The config sets them under `rules`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -10,7 +10,6 @@ from fabricmon.model.settings import Seconds, Settings, Share
 
 SPEED_TOLERANCE = 0.9  # sources round a line rate differently
 MAX_NRZ_BPS = 100e9  # faster links use PAM4, which needs the stronger FEC
-MAX_EFFECTIVE_BER = 1e-11  # the loosest limit that NVIDIA gives for any InfiniBand link
 ERROR_WINDOW = 720.0
 FAILED_REQUEST_WINDOW = 600.0
 # How many of a port's drops are remembered, and for how long.
@@ -62,6 +61,15 @@ def find_fec(reported: Iterable[str | None], speed_bps: float, width: float) -> 
     named = next((name for name in reported if name in FEC_CODES), None)
     nrz = speed_bps <= MAX_NRZ_BPS and not width <= 2
     return FEC_CODES[named or ("rs528" if nrz else "rs544")]
+
+
+def resends_blocks(link_layer: str | None, fec: Fec, counts: Callable[[str], bool]) -> bool:
+    """Return whether a link resends the blocks that FEC cannot correct (PLR).
+
+    `counts` says whether the port has a signal. InfiniBand usually resends from HDR on.
+    """
+    usually = link_layer == "infiniband" and fec.for_pam4
+    return not counts("fec_uncorrectable_blocks") and (usually or counts("fec_retried_blocks"))
 
 
 def correctable_symbols(fec: Fec, reported: str | None, bins: Iterable[int]) -> int:
@@ -123,7 +131,10 @@ class ErrorLimits(RuleSettings):
     """The share at which the raw BER pages."""
     tail_share: Share = 0.8
     """Codewords warn if they need this share of the corrections that the FEC can make: 12 of 15
-    symbols for RS(544)."""
+    symbols for RS(544). This does not apply to a link that resends blocks (PLR)."""
+    effective_ber: Share = 5e-12
+    """The blocks for each bit that FEC may fail to correct, on a link that resends them. NVIDIA
+    calls 1e-12 normal for NDR, and warns at 5e-12."""
     clear_after: Seconds = 900
     """How long the link must be within its limits."""
 

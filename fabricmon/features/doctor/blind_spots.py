@@ -108,7 +108,7 @@ def saturation_notes(readings: Sequence[Reading]) -> Iterator[Note]:
     """List the counters at their ceilings, unless another source has them in 64 bits."""
     by_signal: dict[str, list[ReportedPort]] = defaultdict(list)
     for end in join_ports(readings):
-        for signal in end.port.saturated:
+        for signal in end.saturated:
             by_signal[signal].append(end)
     for signal, ends in sorted(by_signal.items()):
         yield Note(

@@ -123,7 +123,7 @@ def optic_temperature(view: ScrapeView) -> Array:
 def saturated(view: ScrapeView) -> Array:
     stuck = np.zeros(view.size, bool)
     for counter in view.fabric.counters.values():
-        if counter.saturated.any():
+        if counter.saturated.any() and not counter.column.signal.saturates_when_healthy:
             by_slot = counter.saturated & (counter.fresh_until >= view.now)
             stuck |= by_slot[counter.slot_map(view.size)]
     return stuck.astype(float)

@@ -65,7 +65,7 @@ SUMMARIES = (
     Summary("min_optic_margin_db", optics.margin_db, "min", "Light received above the low alarm"),
     Summary("max_optic_fade_db", optics.fade_db, "max", "Light received below its usual level"),
     Summary("max_optic_temperature_celsius", m.optic_temperature, "max", "Module temperature"),
-    Summary("saturated_ports", m.saturated, "sum", "Ports with a counter at its ceiling"),
+    Summary("saturated_ports", m.saturated, "sum", "Ports with a non-FEC counter at its ceiling"),
 )
 RANKINGS = (
     Ranking("recent_flaps", m.flaps, "Unexplained link downs in the last 24 hours", 0),

@@ -22,7 +22,7 @@ _STATE_WORDS = {"admin_down": "shut", "unused": "down"}
 _TRAFFIC = ("rx_bytes", "tx_bytes")
 # Only these findings use the latest readings alone. Others look back to before the repair.
 _PRESENT_KINDS = ("link_degraded", "optic_degraded")
-_PRESENT_SIGNALS = ("fec_bit_errors", "raw_ber")
+_PRESENT_SIGNALS = ("fec_bit_errors", "raw_ber", "fec_retried_blocks", "effective_ber")
 
 Verdict = Literal["pass", "fail", "insufficient_data"]
 

@@ -169,6 +169,30 @@ async def test_a_raw_ber_is_held_to_the_links_own_fec(tmp_path, counted, ber, sp
     assert answers.repair["verdict"] == ("fail" if bad else "pass")
 
 
+@pytest.mark.parametrize("counted", [True, False])
+@pytest.mark.parametrize(("ber", "bad"), [(1e-12, False), (1e-10, True)])
+async def test_a_link_that_resends_is_held_to_its_effective_ber_and_not_its_histogram(
+    tmp_path, counted, ber, bad
+):
+    def readings_at(seconds):
+        values = {"effective_ber": ber, "fec_codewords": {"6": 2 * seconds, "7": seconds}}
+        values |= {"fec_retried_blocks": int(ber * 400e9 * seconds)} if counted else {}
+        return link(seconds, values=values, link_layer="infiniband", info={"fec": "rs272"})
+
+    answers = await ask_everyone(tmp_path, readings_at)
+    assert answers.alerts == [("link_errors", "warning")] * bad
+    assert len(answers.inspect) == len(answers.audit) == bad
+    assert answers.repair["verdict"] == ("fail" if bad else "pass")
+
+
+async def test_full_counts_of_corrections_leave_a_ports_errors_known(tmp_path):
+    full = {"fec_corrected_blocks": 2**32 - 1, "fec_lane_errors": {"1": 2**32 - 1}}
+    answers = await ask_everyone(tmp_path, lambda t: link(t, values=full, saturated=tuple(full)))
+    assert answers.metrics.value("fabricmon_fabric_saturated_ports") == 0
+    assert answers.alerts == answers.inspect == answers.audit == []
+    assert answers.repair["verdict"] == "pass"
+
+
 async def test_a_link_whose_far_end_is_shut_is_not_down(tmp_path):
     answers = await ask_everyone(
         tmp_path, lambda t: link(t) if t < 30 else link(t, state="down", far_state="admin_down")

@@ -39,6 +39,7 @@ class Measures:
     errors: Array
     bits: Array  # in which an error would have been seen
     raw_ber: Array
+    effective_ber: Array  # on a link that resends what FEC cannot correct
     load: Array
     coverage: Array
     drops: Array
@@ -49,7 +50,7 @@ class Measures:
 class LinkHealth(FabricCheck):
     """Passes a link once enough clean bits prove its BER. An idle one is not judged."""
 
-    signals = ("link_recoveries", "fec_bit_errors")
+    signals = ("link_recoveries", "fec_bit_errors", "fec_retried_blocks")
 
     flaps: Annotated[int, Field(ge=0)] = 0
     """Drops that a link may have in the window. Shutdowns and restarts are not counted."""
@@ -121,6 +122,7 @@ def _measure(subject: Subject, usage: Usage) -> Measures:
         errors=errors,
         bits=np.where(bits > 0, bits, np.nan),
         raw_ber=usage.rate("fec_bit_errors") / speed,
+        effective_ber=usage.rate("fec_retried_blocks") / speed,
         load=8 * np.fmax(usage.rate("rx_bytes"), usage.rate("tx_bytes")) / speed,
         coverage=np.minimum((usage.seconds + slack) / (usage.end - usage.start), 1),
         drops=usage.total("link_downs"),
@@ -171,10 +173,13 @@ def _judge_drops(
 def _judge_errors(subject: Subject, measures: Measures, port: Port, outcome: Outcome) -> float:
     """Return the upper bound of the link's BER, in its worse direction."""
     limits, ber, bounds = subject.criteria.link_health, _ber_limit(subject), []
+    resent_limit = subject.limits.link_errors.effective_ber
     for end in port.ends:
         errors, bits, raw = (a[end.row] for a in (measures.errors, measures.bits, measures.raw_ber))
         if raw > (raw_limit := _raw_ber_limit(subject, end)):
             _add_ratio(outcome, end, "before FEC", raw, raw_limit)
+        if (resent := measures.effective_ber[end.row]) > resent_limit:
+            _add_ratio(outcome, end, "after FEC", resent, resent_limit)
         if np.isnan(errors + bits):
             continue
         bounds.append(most_errors(int(errors), limits.confidence) / bits)
@@ -215,14 +220,19 @@ def _add_ratio(outcome: Outcome, port: Port, where: str, ratio: float, limit: fl
 def _device_averages(subject: Subject, outcome: Outcome) -> None:
     """Judge the error ratios that a device computes itself, where it gives no counts."""
     view, usage = subject.view, subject.usage
-    for gauge, counter, where in (
-        ("raw_ber", "fec_bit_errors", "before FEC"),
-        ("symbol_ber", "symbol_errors", "after FEC"),
+    for gauge, counters, where in (
+        ("raw_ber", ["fec_bit_errors"], "before FEC"),
+        ("effective_ber", ["fec_retried_blocks", "fec_uncorrectable_blocks"], "after FEC"),
+        ("symbol_ber", ["symbol_errors"], "after FEC"),
     ):
         ratios = view.gauge(gauge)
-        uncounted = np.isnan(usage.total(counter)) if usage else True
+        uncounted = np.isnan(usage.total(*counters)) if usage else True
         for port in view.ports(view.up & uncounted & (ratios > 0)):
-            limit = _raw_ber_limit(subject, port) if gauge == "raw_ber" else _ber_limit(subject)
+            limit = {
+                "raw_ber": _raw_ber_limit(subject, port),
+                "effective_ber": subject.limits.link_errors.effective_ber,
+                "symbol_ber": _ber_limit(subject),
+            }[gauge]
             if ratios[port.row] > limit:
                 _add_ratio(outcome, port, f"{where}, by its own average", ratios[port.row], limit)
 

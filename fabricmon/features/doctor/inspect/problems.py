@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from fabricmon.fabric.health.limits import (
     ERRORS,
-    MAX_EFFECTIVE_BER,
     ErrorLimits,
     LinkLimits,
     OpticLimits,
     correctable_symbols,
     is_link_error,
+    resends_blocks,
 )
 from fabricmon.fabric.health.single_reading import lanes_in_use, link_fec, link_state, slow_links
 from fabricmon.fabric.reported_ports import ReportedPort
@@ -85,7 +85,7 @@ def _state(end: ReportedPort) -> Iterator[PortProblem]:
 
 def _counters(end: ReportedPort) -> Iterator[PortProblem]:
     port = end.port
-    for signal in port.saturated:
+    for signal in end.saturated:
         level = Level.FAULT if signal in _PHYSICAL else Level.HINT
         for text in signal_texts(signal, end.lanes(signal)):
             yield PortProblem(level, f"{text} is at its ceiling: the true count is higher")
@@ -111,11 +111,13 @@ def _error_ratios(end: ReportedPort, limits: ErrorLimits) -> Iterator[PortProble
     fec = link_fec(end)
     for signal, limit in (
         ("raw_ber", limits.raw_ber_limit(fec)),
-        ("effective_ber", MAX_EFFECTIVE_BER),
+        ("effective_ber", limits.effective_ber),
         ("symbol_ber", limits.ber_limit(fec)),
     ):
         if (ratio := end.port.values.get(signal, 0)) > limit:
             yield PortProblem(Level.WARNING, f"{signal}={ratio:g} is above {limit:g}")
+    if resends_blocks(end.port.link_layer, fec, end.port.values.__contains__):
+        return
     bins = {int(number): count for number, count in end.lanes("fec_codewords").items()}
     worst = max((number for number, count in bins.items() if count), default=0)
     if worst >= limits.tail_share * correctable_symbols(fec, str(end.port.info.get("fec")), bins):
