@@ -140,6 +140,7 @@ def test_the_chart_holds_the_shipped_rules_and_dashboards():
         (),
         ("hub.replicas=2", "hub.databaseSecret=db", "hub.tlsSecret=tls", "hub.impact=true"),
         ("existingTokenSecret=mine", "agent.infinibandDevices=true", "hub.config.interval=5"),
+        ("agent.mlxlink=true", "agent.lldp=true"),
     ],
 )
 def test_the_charts_objects_fit_together_and_its_configs_load(settings, tmp_path):

@@ -29,14 +29,15 @@ from fabricmon_collectors.host.watchdog import HungError
 # This outranks `rdma`, because these counters also include traffic and errors that are not RDMA.
 RANK = 1
 
+_LLDP_FIX = (
+    "Run lldpd, and add fabricmon's user to the group of its socket (_lldpd or lldpd). On Debian "
+    "and Ubuntu, add it to adm too, as deploy/systemd/lldp.conf does. With Helm, set agent.lldp. "
+    "Or set collectors.ethtool.lldp to false."
+)
 _NO_LLDP = Note(
     "info",
-    "lldpctl is not installed, so the switch port at the far end of each link is unknown",
-    "Install lldpd.",
-)
-_LLDP_FIX = (
-    "Start lldpd, and add fabricmon's user to the group of its socket (_lldpd or lldpd); "
-    "or set collectors.ethtool.lldp to false."
+    "lldpctl is not installed, or this user may not run it, so each link's switch port is unknown",
+    _LLDP_FIX,
 )
 
 # Each row has a test of a port and its driver, the problem, and the fix.

@@ -1,23 +1,25 @@
 """Finds a host's transceiver cages, and names them as the `ethtool` collector names ports."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fabricmon.util.selector import Selector
 from fabricmon_collectors.ethtool import selection
-from fabricmon_collectors.ethtool.links import Netdev
+from fabricmon_collectors.ethtool.links import INFINIBAND, Netdev
 from fabricmon_collectors.ethtool.selection import NetdevPort, RdmaPort
 from fabricmon_collectors.host.adapters import PCI_ADDRESS, Adapter
-from fabricmon_collectors.host.sysfs import link_name
+from fabricmon_collectors.host.sysfs import link_name, read_attr
 
 
 @dataclass(frozen=True)
 class Cage:
     name: str
-    interface: str  # for ethtool; "" where the port has none
+    interface: str  # for ethtool; "" where the port has no Ethernet interface
     nvidia_device: str  # for mlxlink; "" on another maker's adapter
     link_up: bool = False
+    pci_writable: bool = True  # mlxlink reaches the firmware through PCI configuration space
 
 
 def rdma_ports(adapter: Adapter) -> dict[str, RdmaPort]:
@@ -41,8 +43,16 @@ def find_cages(
     nics = selection.select(described, patterns, adapters is not None, root)
     up = {link.name for link in links if link.state == "up"}
     bonds = {nic.bond for _, nic in described}  # only their members have cages
+    # No IPoIB driver gives its module to ethtool.
+    no_ethtool = {link.name for link in links if link.hardware == INFINIBAND}
     cages = [
-        Cage(nic.name, nic.interface, _nvidia_device(nic, root), nic.interface in up)
+        Cage(
+            nic.name,
+            "" if nic.interface in no_ethtool else nic.interface,
+            _nvidia_device(nic, root),
+            nic.interface in up,
+            _is_writable(root / "class/net" / nic.interface / "device"),
+        )
         for nic in selection.without(nics, exclude)
         if nic.interface not in bonds
     ]
@@ -53,12 +63,28 @@ def find_cages(
     present = {link.name for link in links}
     excluded = Selector(exclude, shell=True)
     return cages + [
-        Cage(port.name, "" if netdev in present else netdev, _rdma_device(port.adapter))
+        Cage(
+            port.name,
+            "" if netdev in present or _is_infiniband(port) else netdev,
+            _rdma_device(port.adapter),
+            pci_writable=_is_writable(port.adapter.path / "device"),
+        )
         for netdev, port in ports
         if port.name not in seen
         and not port.adapter.virtual
         and not excluded.matches(*filter(None, (port.adapter.name, netdev)))
     ]
+
+
+def _is_infiniband(port: RdmaPort) -> bool:
+    number = port.name.rpartition("/")[2]
+    return read_attr(port.adapter.path / f"ports/{number}/link_layer") == "InfiniBand"
+
+
+def _is_writable(device: Path) -> bool:
+    """Return False for any user but root, and where /sys is mounted read-only."""
+    config = device / "config"
+    return not config.exists() or os.access(config, os.W_OK)
 
 
 def _nvidia_device(nic: NetdevPort, root: Path) -> str:

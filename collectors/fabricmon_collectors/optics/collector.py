@@ -23,7 +23,11 @@ from fabricmon_collectors.optics.mlxlink import find_mlxlink
 # The other collectors outrank this one, as they read link downs and FEC errors far more often.
 RANK = -1
 _MAX_PARALLEL = 2  # mlxlink is CPU-bound, and competes with the host's jobs
-_INSTALL_MLXLINK = "Install mlxlink, from NVIDIA's MFT or as mstlink from mstflint."
+_MLXLINK_RIGHTS = (
+    "mlxlink needs root, CAP_SYS_ADMIN and a writable /sys: with systemd, add "
+    "deploy/systemd/mlxlink.conf; with Helm, set agent.mlxlink."
+)
+_INSTALL_MLXLINK = f"Install NVIDIA's MFT, or mstflint for its mstlink. {_MLXLINK_RIGHTS}"
 
 # Drivers give these errors for a port with no cage, and for a cage with no module.
 _NO_CAGE = ("not supported", "No such device", "no device matches")
@@ -114,7 +118,7 @@ class OpticsCollector(HostCollector[OpticsSettings]):
     async def _ask_tools(self, cage: Cage, collection: Collection) -> PortReading | None:
         """Try mlxlink, then ethtool. If mlxlink hangs, do not try ethtool on that adapter."""
         has_ethtool = bool(cage.interface and find_tool("ethtool"))
-        if cage.nvidia_device and (tool := find_mlxlink()):
+        if tool := _mlxlink_for(cage):
             try:
                 return await self._read_mlxlink(tool, cage)
             except CollectorError as error:
@@ -141,6 +145,11 @@ class OpticsCollector(HostCollector[OpticsSettings]):
         return mlxlink.port_from_fields(fields, cage.name)
 
 
+def _mlxlink_for(cage: Cage) -> str | None:
+    """Return the name of mlxlink, if it is installed and can reach this cage's adapter."""
+    return find_mlxlink() if cage.nvidia_device and cage.pci_writable else None
+
+
 def _record_failure(collection: Collection, cage: Cage, error: Exception) -> None:
     slow = "If it is only slow, raise `timeout`."
     fix = error.note.fix if isinstance(error, CollectorError) else slow
@@ -156,16 +165,19 @@ def _doctor_notes(cages: list[Cage], collection: Collection) -> list[Note]:
     media = [port.info.get("medium") for port in ports]
     found = f"{media.count('optical')} optical, {media.count('copper')} copper"
     notes = [Note("ok" if any(media) else "info", f"Modules: {found}; ports: {len(cages)}")]
-    tool = find_mlxlink()
-    nvidia = [cage for cage in cages if cage.nvidia_device]
-    if nvidia and not tool:
-        message = "Error ratios and the FEC histogram are not seen: mlxlink is not installed"
-        notes.append(Note("info", message, _INSTALL_MLXLINK))
-    others = [cage for cage in cages if not (tool and cage.nvidia_device)]
-    if unseen := ", ".join(cage.name for cage in others if not cage.interface):
-        message = f"Modules are not seen on {unseen}: ethtool needs a network interface"
-        notes.append(Note("warning", message, _INSTALL_MLXLINK))
-    if others and not find_tool("ethtool"):
+    others = [cage for cage in cages if not _mlxlink_for(cage)]
+    why, fix = "mlxlink is not installed", _INSTALL_MLXLINK
+    if find_mlxlink():
+        why, fix = "mlxlink may not reach the adapter", _MLXLINK_RIGHTS
+    if any(cage.nvidia_device for cage in others):
+        notes.append(Note("info", f"Error ratios and the FEC histogram are not seen: {why}", fix))
+    if unseen := [cage for cage in others if not cage.interface]:
+        names = ", ".join(cage.name for cage in unseen)
+        message = f"Modules are not seen on {names}: ethtool needs an Ethernet interface"
+        if not any(cage.nvidia_device for cage in unseen):
+            fix = "Read the light at the switch's end of these links."
+        notes.append(Note("warning", message, fix))
+    if any(cage.interface for cage in others) and not find_tool("ethtool"):
         notes.append(Note("warning", "Modules are not seen without ethtool", "Install ethtool."))
     return notes
 
@@ -175,9 +187,8 @@ def _fields(output: Output) -> mlxlink.Fields:
         return mlxlink.json_fields(output.stdout)
     except mlxlink.MlxlinkError as error:
         cause = str(error) if "{" in output.stdout else f"mlxlink failed: {_error_text(output)}"
-        raise CollectorError(
-            cause, "mlxlink needs root, and the adapter's physical function."
-        ) from None
+        fix = f"{_MLXLINK_RIGHTS} Under Secure Boot it also needs the driver of MFT or mstflint."
+        raise CollectorError(cause, fix) from None
 
 
 async def read_ethtool(cage: Cage, timeout: float) -> PortReading | None:
@@ -187,7 +198,8 @@ async def read_ethtool(cage: Cage, timeout: float) -> PortReading | None:
     if output.status == 0 and "vendor name" in rows:
         return eeprom.port_from_rows(rows, cage.name)
     if output.status == 0:  # for an unknown layout it prints only an identifier, or hex
-        raise CollectorError("ethtool cannot decode this module", "Install a newer ethtool.")
+        fix = "Install a newer ethtool. Debian 12's cannot decode QSFP112, and Debian 13's can."
+        raise CollectorError("ethtool cannot decode this module", fix)
     if "not permitted" in output.stderr:
         raise CollectorError("ethtool may not read modules", "Give fabricmon CAP_NET_ADMIN.")
     harmless = _NO_CAGE if cage.link_up else _NO_CAGE + _EMPTY_CAGE

@@ -44,15 +44,22 @@ def read_rows(lines: Iterable[str]) -> Rows:
 
 def port_from_rows(rows: Rows, name: str) -> PortReading:
     module = _module(rows)
-    form = re.match(r"0x\w+ \(([\w+-]+)", rows.get("identifier", ""))
     info = clean_info(
         medium=module.medium,
-        module_type=form[1] if form and form[1].isupper() else None,
+        module_type=_form(rows.get("identifier", "")),
         module_vendor=rows.get("vendor name"),
         module_part=rows.get("vendor pn"),
         module_serial=rows.get("vendor sn"),
     )
     return PortReading(name=name, values=module.values(), info=info)
+
+
+def _form(identifier: str) -> str | None:
+    """Return the module's form. ethtool calls a QSFP112 `QSFP+ or later`, so use mlxlink's name."""
+    if identifier.startswith("0x1e "):
+        return "QSFP_CMIS"
+    form = re.match(r"0x\w+ \(([\w+-]+)", identifier)
+    return form[1] if form and form[1].isupper() else None
 
 
 def _module(rows: Rows) -> Module:

@@ -45,8 +45,14 @@ agent:
   # Gives /dev/infiniband, for 64-bit InfiniBand counters. Kubernetes allows that only to a
   # privileged container.
   infinibandDevices: false
-  # CAP_NET_ADMIN, for `ethtool -m`.
+  # CAP_NET_ADMIN, for `ethtool -m`, which reads the modules of Ethernet ports.
   optics: true
+  # Lets mstlink read NVIDIA adapters: the modules of InfiniBand ports, and every port's error
+  # ratios. It writes to the adapter's PCI configuration space, so the container is privileged.
+  mlxlink: false
+  # Runs lldpd beside the agent, to learn each Ethernet link's switch port. It only listens, so the
+  # node may run its own lldpd too. It needs CAP_NET_RAW on the node's network.
+  lldp: false
   # On the node's loopback, for the probes.
   port: 9744
   spoolPath: /var/lib/fabricmon-agent

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from fabricmon.util import tools
-from fabricmon_collectors.ethtool.links import ETHERNET, Netdev
+from fabricmon_collectors.ethtool.links import ETHERNET, INFINIBAND, Netdev
 from fabricmon_collectors.optics import OpticsCollector
 from fabricmon_collectors.optics.cages import Cage, find_cages, rdma_ports
 from tests.collectors.host.rig import Rig
@@ -70,7 +70,7 @@ def notes(collection):
 
 @pytest.mark.parametrize("tool", ["mlxlink", "mstlink"])
 async def test_mlxlink_is_preferred_and_only_asked_to_show(host, tool):
-    host.sysfs.add_device("mlx5_0", netdev="rail0")
+    host.sysfs.add_device("mlx5_0", "Ethernet", netdev="rail0")
     host.install(tool, prints(mlxlink_json(histogram=[("[0]", "9")])))
     host.install("ethtool", fails("not expected"))
     rig = host.rig()
@@ -85,7 +85,7 @@ async def test_mlxlink_is_preferred_and_only_asked_to_show(host, tool):
 
 
 async def test_without_mlxlink_ethtool_reads_the_ports_interface(host):
-    host.sysfs.add_device("mlx5_0", netdev="rail0")
+    host.sysfs.add_device("mlx5_0", "Ethernet", netdev="rail0")
     host.sysfs.add_device("mlx5_1")
     host.install("ethtool", prints(module_text("cmis-dr4")))
     rig = host.rig()
@@ -98,7 +98,7 @@ async def test_without_mlxlink_ethtool_reads_the_ports_interface(host):
 
 
 async def test_ethtool_stands_in_when_mlxlink_fails(host):
-    host.sysfs.add_device("mlx5_0", netdev="rail0")
+    host.sysfs.add_device("mlx5_0", "Ethernet", netdev="rail0")
     host.install("mlxlink", fails("\x1b[31m-E- Failed to open device\x1b[0m"))
     host.install("ethtool", prints(module_text("sfp-sr")))
     collection = await host.rig().collector.collect()
@@ -175,7 +175,7 @@ async def test_a_renamed_adapter_is_asked_by_its_pci_address(host):
     ids=["no permission", "old ethtool", "empty cage"],
 )
 async def test_what_ethtool_cannot_read_is_explained(host, script, expected):
-    host.sysfs.add_device("mlx5_0", netdev="rail0")
+    host.sysfs.add_device("mlx5_0", "Ethernet", netdev="rail0")
     host.install("ethtool", script)
     collection = await host.rig().collector.collect()
     assert (collection.readings, collection.errors) == ([], bool(expected))
@@ -209,3 +209,38 @@ async def test_a_bonds_members_have_the_cages_under_their_own_names(host):
         Cage("ens1f0", "ens1f0", "0000:01:00.0", link_up=True),
         Cage("ens9", "ens9", "", link_up=True),
     ]
+
+
+@pytest.mark.parametrize("listed", [True, False], ids=["in this namespace", "in another"])
+async def test_ethtool_is_not_run_on_ipoib_and_doctor_gives_the_cure(host, monkeypatch, listed):
+    host.sysfs.add_device("mlx5_0", netdev="ib0")
+    ipoib = Netdev(7, "ib0", INFINIBAND, "up", "", "a0:88:c2:00:00:01", "", None, None, 0, {}, {})
+    monkeypatch.setattr(
+        "fabricmon_collectors.optics.collector.list_links", lambda: [ipoib] * listed
+    )
+    host.install("ethtool", fails("netlink error: Operation not permitted"))
+    examined = await host.rig().examined()
+    assert host.calls() == []
+    assert "not seen on mlx5_0/1" in examined and "mlxlink.conf" in examined
+    assert "CAP_NET_ADMIN" not in examined
+
+
+async def test_mlxlink_without_its_rights_is_not_run_and_is_no_failure(host, monkeypatch):
+    host.sysfs.add_device("mlx5_0")
+    write_files(host.sysfs.device("mlx5_0") / "device", {"config": ""})
+    host.install("mstlink", fails("-E- Failed to open device"))
+    access = os.access
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK and access(path, mode))
+    rig = host.rig()
+    examined = await rig.examined()
+    assert (host.calls(), rig.last.errors, rig.last.targets) == ([], 0, {})
+    assert "mlxlink may not reach the adapter" in examined and "agent.mlxlink" in examined
+
+
+async def test_a_qsfp112_module_is_not_called_qsfp_plus(host):
+    host.sysfs.add_device("mlx5_0", "Ethernet", netdev="rail0")
+    name = "0x1e (QSFP+ or later with Common Management Interface Specification (CMIS))"
+    _, _, rest = module_text("cmis-dr4").partition("\n")
+    host.install("ethtool", prints(f"\tIdentifier : {name}\n{rest}"))
+    [port] = ports(await host.rig().collector.collect()).values()
+    assert (port.info["module_type"], len(port.values["optic_rx_dbm"])) == ("QSFP_CMIS", 4)

@@ -44,6 +44,10 @@ spec:
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
       nodeSelector: {{ toJson $agent.nodeSelector }}
       tolerations: {{ toJson $agent.tolerations }}
+      {{- if $agent.lldp }}
+      securityContext:
+        supplementalGroups: [10002] # the image's group _lldpd, which owns the socket
+      {{- end }}
       containers:
         - name: agent
           {{- include "fabricmon.image" . | nindent 10 }}
@@ -62,7 +66,7 @@ spec:
             # Kubernetes gives capabilities to root alone, and makes the spool's folder as root.
             runAsUser: 0
             readOnlyRootFilesystem: true
-            {{- if $agent.infinibandDevices }}
+            {{- if or $agent.infinibandDevices $agent.mlxlink }}
             privileged: true
             {{- else }}
             allowPrivilegeEscalation: false
@@ -76,7 +80,33 @@ spec:
             - {name: token, mountPath: /run/fabricmon/tokens, readOnly: true}
             - {name: spool, mountPath: /var/lib/fabricmon}
             - {name: ca, mountPath: /run/fabricmon/tls, readOnly: true}
+            - {name: tmp, mountPath: /tmp} # for mstlink's lock files
+        {{- if $agent.lldp }}
+            - {name: run, mountPath: /run}
+        # The node's own lldpd is of no use here: lldpctl works only with its own version of lldpd.
+        - name: lldpd
+          {{- include "fabricmon.image" . | nindent 10 }}
+          command: [tini, --, lldpd, -d, -r]
+          resources:
+            requests: {cpu: 1m, memory: 16Mi}
+            limits: {memory: 128Mi}
+          securityContext:
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            seccompProfile: {type: RuntimeDefault}
+            capabilities:
+              drop: [ALL]
+              # All but the first two are for handing its work to an unprivileged process.
+              add: [NET_RAW, NET_ADMIN, CHOWN, FOWNER, KILL, SETGID, SETUID, SYS_CHROOT]
+          volumeMounts:
+            - {name: run, mountPath: /run}
+        {{- end }}
       volumes:
+        - {name: tmp, emptyDir: {sizeLimit: 16Mi}}
+        {{- if $agent.lldp }}
+        - {name: run, emptyDir: {sizeLimit: 16Mi}}
+        {{- end }}
         - {name: config, configMap: {name: {{ $name }}}}
         - {name: spool, hostPath: {path: {{ quote $agent.spoolPath }}, type: DirectoryOrCreate}}
         - name: token
