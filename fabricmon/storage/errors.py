@@ -28,6 +28,8 @@ _WRONG_STATEMENT = {
 # Classes of SQLSTATE: connection, transaction state, login, no such database, rollback, resources,
 # locks, operator, system, internal; and a missing privilege, which somebody can grant.
 _TRANSIENT_STATES = ("08", "25", "28", "3D", "40", "53", "55", "57", "58", "XX", "42501")
+# A prepared statement is missing or exists twice, as when a pooler has just left session mode.
+_WRONG_SESSION = ("26000", "42P05")
 
 
 class DamagedError(sa.exc.SQLAlchemyError):
@@ -58,7 +60,7 @@ def is_transient(error: BaseException) -> bool:
     if (code := sqlite_code(error)) is not None:
         return code not in _WRONG_STATEMENT
     if state := getattr(_cause(error), "sqlstate", None):
-        return bool(state.startswith(_TRANSIENT_STATES))
+        return bool(state.startswith(_TRANSIENT_STATES + _WRONG_SESSION))
     # By name, since a write buffer may use either driver's own cursor.
     lost = type(_cause(error)).__name__ in ("OperationalError", "InterfaceError")
     return lost or isinstance(error, sa.exc.TimeoutError | MemoryError)

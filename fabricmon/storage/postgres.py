@@ -1,6 +1,8 @@
 """Connect to PostgreSQL so that a dead server hangs nothing, and no message shows the password."""
 
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import psycopg
@@ -17,6 +19,7 @@ T = TypeVar("T")
 OLDEST_SERVER = 14  # the first with `idle_session_timeout`, which a failover relies on
 STATEMENT_SECONDS = 120
 PING_SECONDS = 5.0
+_POOLER_PROBES = 3  # the traffic of other clients may hide a shared session from one
 
 # The URL may override these. The keepalives find a machine that has gone within about 15 s.
 _DEFAULTS = {
@@ -86,20 +89,46 @@ def make_engine(url: str) -> sa.Engine:
         if (version := connection.info.server_version // 10_000) < OLDEST_SERVER:
             connection.close()
             raise RunError(f"PostgreSQL {version} is too old: use {OLDEST_SERVER} or later")
+        # This comes before the check for a pooler, since it makes RDS Proxy keep the session.
         _ask_briefly(connection, _SESSION)
         return connection
 
     database = sa.create_engine(
-        "postgresql+psycopg://", creator=connect, hide_parameters=True, pool_timeout=10
+        "postgresql+psycopg://",
+        creator=lambda: _connect_to_own_session(connect),
+        hide_parameters=True,
+        pool_timeout=10,
     )
     sa.event.listen(database, "checkout", _ping)
     return database
 
 
-def _ask_briefly(connection: Connection, statement: str) -> None:
+def _connect_to_own_session(connect: Callable[[], Connection]) -> Connection:
+    """Connect, and refuse a pooler that shares the server's sessions among its clients.
+
+    Behind one, every hub could get the same advisory lock. No pooler tells its mode, but with a
+    second client, it either gives both the same server process or moves one of them to another.
+    The error is that of an outage, so that a running hub goes on paging and keeps its writes.
+    """
+    with ExitStack() as on_error:
+        connection = on_error.enter_context(connect())
+        with connect() as other:
+            clients = (connection, connection, other, other) * _POOLER_PROBES
+            pids = [_ask_briefly(each, "SELECT pg_backend_pid()").fetchone() for each in clients]
+        if len(set(pids)) != 2 or len(set(zip(clients, pids, strict=True))) != 2:
+            raise psycopg.OperationalError(
+                "it is behind a pooler in transaction or statement mode, where the hub's locks do "
+                "not hold; use session mode, or connect to PostgreSQL directly"
+            )
+        on_error.pop_all()
+    return connection
+
+
+def _ask_briefly(connection: Connection, statement: str) -> psycopg.Cursor[Any]:
     connection.autocommit, connection.max_silence = True, PING_SECONDS
-    connection.execute(statement, prepare=False)
+    answer = connection.execute(statement, prepare=False)
     connection.autocommit, connection.max_silence = False, Connection.max_silence
+    return answer
 
 
 def _ping(connection: Connection, *_: object) -> None:

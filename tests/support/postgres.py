@@ -36,17 +36,17 @@ class Postgres:
         self._programs = _programs()
         self._durable = durable
         self._numbers = itertools.count(1)
-        self._owner = {}
+        self.owner = {}
         if os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
-            self._owner = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            self.owner = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="fabricmon-pg-"))  # pytest's are root's alone
         self.log = self.folder / "log"
         (self.folder / "password").write_text(PASSWORD)
-        for path in (self.folder, self.folder / "password") if self._owner else ():
-            os.chown(path, self._owner["user"], self._owner["group"])
+        for path in (self.folder, self.folder / "password") if self.owner else ():
+            os.chown(path, self.owner["user"], self.owner["group"])
         options = ["-U", USER, "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "-N"]
         assert not self._run("initdb", "-D", "data", "--locale=C", *options).wait(), self._said()
         self.start()
@@ -111,7 +111,7 @@ class Postgres:
     def _run(self, program, *arguments):
         with self.log.open("a") as log:
             command = [self._programs / program, *arguments]
-            return subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log, **self._owner)
+            return subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log, **self.owner)
 
     def _said(self):
         return self.log.read_text()[-2000:]

@@ -29,6 +29,8 @@ _ACTIVE = "This hub is now the active one"
 
 
 class Leadership:
+    """Wins and keeps this hub's locks, in a database session of its own."""
+
     def __init__(self, database: sa.Engine, fence: Fence, fabrics: Collection[str]) -> None:
         self._database, self._fence, self._fabrics = database, fence, sorted(fabrics)
         self._session: sa.Connection | None = None
@@ -104,7 +106,8 @@ class Leadership:
         driver: Any = session.connection.driver_connection
         driver.max_silence = ANSWER_SECONDS
         self._session = session
-        session.execute(sa.text(f"SET idle_session_timeout = '{SILENCE_SECONDS}s'"))
+        for timeout in ("idle_session_timeout", "idle_in_transaction_session_timeout"):
+            session.execute(sa.text(f"SET {timeout} = '{SILENCE_SECONDS}s'"))
         return session
 
     def _check_schema(self, session: sa.Connection) -> None:
@@ -113,8 +116,14 @@ class Leadership:
     def _take_over(self, session: sa.Connection) -> None:
         self._lock(session)
         if self._locked:
+            # A pooler may have left session mode since the start. Only a new connection checks.
+            self._database.dispose()
+            self._database.connect().close()
             self._check_schema(session)
+            # Without these, Pgpool-II begins a transaction of its own and never commits it.
+            session.execute(sa.text("BEGIN"))
             self._fence.claim(session, self._fabrics)
+            session.execute(sa.text("COMMIT"))
 
     def _hold(self, session: sa.Connection) -> None:
         """Keep the session alive. It runs on its own thread, so a busy event loop loses no lock."""
