@@ -41,7 +41,7 @@ def decode_text(data: bytes) -> str:
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     """Return the whole file with plain newlines, or refuse it past `limit` unpacked bytes."""
-    with _open_unpacked(path) as stream:
+    with open_unpacked(path) as stream:
         data = stream.read(limit + 1)
     if len(data) > limit:
         raise InputError(f"{path}: larger than the limit of {limit / 2**20:g} MiB")
@@ -51,13 +51,13 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
 @contextmanager
 def open_json_text(path: Path) -> Iterator[TextIO]:
     """Open JSON of any length as a stream, in the encoding that `json.loads` would choose."""
-    with _open_unpacked(path) as stream:
+    with open_unpacked(path) as stream:
         encoding = json.detect_encoding(stream.peek(4))
         yield io.TextIOWrapper(stream, encoding, errors="surrogateescape")
 
 
 @contextmanager
-def _open_unpacked(path: Path) -> Iterator[Any]:
+def open_unpacked(path: Path) -> Iterator[Any]:
     """Open a file, and unpack it if its content is compressed. The path `-` is standard input."""
     with ExitStack() as stack:
         try:
