@@ -35,7 +35,7 @@ _FACTORY_NAME = "switch"
 class Walk:
     values: dict[str, Value] = field(default_factory=dict)  # by OID
     skipped: list[tuple[int, str]] = field(default_factory=list)
-    conflicts: int = 0  # OIDs that came again with another value
+    conflicts: set[str] = field(default_factory=set)  # OIDs that came again with another value
 
 
 def is_walk_line(line: str) -> bool:
@@ -51,8 +51,8 @@ def parse_walk(content: str) -> Walk:
         except ValueError:
             walk.skipped.append((number, record.partition("\n")[0]))
             continue
-        if oid and value is not None and walk.values.setdefault(oid, value) != value:
-            walk.conflicts += value != b""
+        if oid and value is not None and value not in (walk.values.setdefault(oid, value), b""):
+            walk.conflicts.add(oid)
     return walk
 
 
@@ -160,19 +160,14 @@ def recognise(content: str) -> bool:
 def parse_saved(content: str) -> Parsed:
     walk = parse_walk(content)
     parsed = Parsed(skipped=walk.skipped)
-    if walk.conflicts:
-        parsed.warnings.append(
-            f"{walk.conflicts} OIDs appear again with another value, and the first was kept: "
-            "save one walk of one switch in each file"
-        )
-    parsed.readings.append(_reading(walk.values, parsed.warnings))
+    parsed.readings.append(_reading(walk, parsed.warnings))
     return parsed
 
 
-def _reading(values: dict[str, Value], warnings: list[str]) -> Reading:
-    description, object_id, name = (
-        text(values.get(OIDS[scalar] + ".0")) for scalar in ("sysDescr", "sysObjectID", "sysName")
-    )
+def _reading(walk: Walk, warnings: list[str]) -> Reading:
+    values = walk.values
+    used = [OIDS[scalar] + ".0" for scalar in ("sysDescr", "sysObjectID", "sysName")]
+    description, object_id, name = (text(values.get(oid)) for oid in used)
     profiles = resolve_profiles({})
     profile = profiles[choose_profile(profiles, object_id, description)]
     tables, oids = Tables(), sorted(values)
@@ -180,6 +175,13 @@ def _reading(values: dict[str, Value], warnings: list[str]) -> Reading:
         below = oids[bisect_left(oids, f"{column}.") : bisect_left(oids, f"{column}/")]
         rows = {oid[len(column) + 1 :]: values[oid] for oid in below}
         tables.columns[column] = {row: rows[row] for row in sorted(rows, key=oid_order)}
+        used += below
+    # Some agents repeat rows of their own tables within one walk. Only what is read matters.
+    if conflicts := walk.conflicts.intersection(used):
+        warnings.append(
+            f"{len(conflicts)} OIDs appear again with another value, and the first was kept: "
+            "save one walk of one switch in each file"
+        )
     port_map = map_ports(tables, profile)
     if not port_map.ports:
         raise InputError("this SNMP walk names no port: it must include ifName or ifDescr")

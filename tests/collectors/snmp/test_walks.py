@@ -77,6 +77,21 @@ def test_two_walks_in_one_file_give_a_warning():
     assert "2 OIDs appear again" in parsed.warnings[0]
 
 
+@pytest.mark.parametrize(
+    "again",
+    [
+        "1.3.6.1.4.1.32473.9.1.4|2|1\n1.3.6.1.4.1.32473.9.1.4|2|2\n",
+        ".1.3.6.1.2.1.4.22.1.2.5.192.0.2.1 = Hex-STRING: 02 01\n"
+        ".1.3.6.1.2.1.4.22.1.2.5.192.0.2.1 = Hex-STRING: 02 02\n",
+    ],
+    ids=["a vendor's table", "the ARP table"],
+)
+def test_a_repeated_row_that_is_not_read_gives_no_warning(again):
+    walk = SwitchMib().snmprec()
+    assert parse_saved(walk + again) == parse_saved(walk)
+    assert parse_saved(walk).warnings == []
+
+
 def test_a_walk_without_ports_says_what_it_lacks():
     with pytest.raises(InputError, match="ifName or ifDescr"):
         parse_saved('.1.3.6.1.2.1.1.5.0 = STRING: "leaf"\n')
