@@ -7,23 +7,16 @@ import socket
 import subprocess
 import sys
 import threading
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from fabricmon.model.collector import CollectorError
 from fabricmon.util.tools import Lifeline
 from fabricmon_collectors.ib_fabric import worker
-from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
 from fabricmon_collectors.ib_fabric.worker import (
-    SUBNET_CLASS,
-    VENDOR_CLASS,
-    MadQuery,
-    MadRoute,
     NodeRequest,
     NodeResult,
-    Replies,
 )
 
 PROBLEMS = {
@@ -41,19 +34,13 @@ PROBLEMS = {
     ),
     "refused": (
         "the port refuses management datagrams",
-        "Use a physical function: a virtual one may not query the subnet.",
+        "Use a physical function: a virtual one may not query the subnet. A multi-plane adapter "
+        "needs an SMI device, as from `rdma dev add smi0 type SMI parent mlx5_0`.",
     ),
     "failed": ("the port failed while it was in use", "Look for driver errors in `dmesg`."),
 }
 _GRACE_SECONDS = 5.0
 T = TypeVar("T")
-K = TypeVar("K")
-
-# Subnet queries use VL15, which has no flow control. A burst would make switches drop the subnet
-# manager's packets too.
-SUBNET_WINDOW = 8
-_MIN_SECONDS = 3.0  # for each step of a sweep, even if earlier steps used up its time
-_MANAGER_TIMEOUT = 1.0  # a subnet manager is software, and may be busy routing
 
 
 class WorkerLostError(CollectorError):
@@ -63,9 +50,15 @@ class WorkerLostError(CollectorError):
 class LocalPort(NamedTuple):
     device: str
     number: int
+    plane: "LocalPort | None" = None  # on a multi-plane port, the first port of its SMI device
 
     def __str__(self) -> str:
         return f"{self.device}/{self.number}"
+
+    @property
+    def smi(self) -> "LocalPort":
+        """Return the port that carries this one's subnet management queries."""
+        return self.plane or self
 
 
 @dataclass(frozen=True)
@@ -74,6 +67,7 @@ class QueryLimits:
     timeout: float  # seconds for one try
     retries: int
     deadline: float  # seconds after which a batch sends no further query
+    silent: int = 0  # how many requests, at the batch's end, got no reply the last time
 
 
 class Channel:
@@ -108,10 +102,13 @@ class Channel:
     def local_ports(self) -> list[tuple[LocalPort, str]]:
         """Return each local RDMA port with its link layer."""
         (found,) = self._call("local_ports", (), _GRACE_SECONDS)
-        return [(LocalPort(device, number), layer) for device, number, layer in found]
+        return [
+            (LocalPort(device, number, plane and LocalPort(*plane)), layer)
+            for (device, number), layer, plane in found
+        ]
 
     def local_lid(self, port: LocalPort) -> int:
-        (lid,) = self._call("local_lid", tuple(port), _GRACE_SECONDS)
+        (lid,) = self._call("local_lid", (port.device, port.number), _GRACE_SECONDS)
         return int(lid)
 
     def ask(
@@ -122,7 +119,7 @@ class Channel:
         limits: QueryLimits,
         key: int = 0,
     ) -> Iterator[NodeResult]:
-        """Yield each node's result as it arrives. After the deadline, some may be missing."""
+        """Yield each node's result as it arrives. Those that were not asked are missing."""
         if not requests:
             return
         options = {
@@ -132,9 +129,10 @@ class Channel:
             "timeout_ms": max(1, round(limits.timeout * 1000)),
             "retries": limits.retries,
             "deadline_ms": round(limits.deadline * 1000),
+            "first_silent": len(requests) - limits.silent,
         }
         seconds = limits.deadline + limits.timeout * (limits.retries + 1) + _GRACE_SECONDS
-        for part in self._call("ask", (*port, requests, options), seconds):
+        for part in self._call("ask", (port.device, port.number, requests, options), seconds):
             yield from part
 
     def stop(self) -> None:
@@ -204,58 +202,3 @@ def _reap(process: subprocess.Popen[bytes]) -> None:
         process.kill()
         with contextlib.suppress(subprocess.TimeoutExpired):  # stuck in the kernel
             process.wait(0.5)
-
-
-class MadClient:
-    """Sends and counts the management datagrams (MADs) of one sweep, within its limits.
-
-    The caller gives each request a key, such as its endport, and gets the replies under that key.
-    """
-
-    def __init__(
-        self, channel: Channel, port: LocalPort, settings: IbFabricSettings, seconds: float
-    ) -> None:
-        self.queries = 0
-        self.unanswered = 0  # nodes that did not answer a query, counted once per step
-        self._channel = channel
-        self._port = port
-        self._settings = settings
-        self._ends_at = time.monotonic() + seconds
-
-    @property
-    def overdue(self) -> bool:
-        return time.monotonic() > self._ends_at
-
-    def get(
-        self, mad_class: int, query: MadQuery, routes: Mapping[K, MadRoute], slow: bool = False
-    ) -> dict[K, bytes]:
-        """Send one query to each node, and return the replies of those that gave one."""
-        requests = {key: (route, (query,)) for key, route in routes.items()}
-        return {key: reply for key, (reply,) in self.ask(mad_class, requests, slow) if reply}
-
-    def ask(
-        self, mad_class: int, requests: Mapping[K, NodeRequest], slow: bool = False
-    ) -> list[tuple[K, Replies]]:
-        """Return the replies to every request, in the order of the requests."""
-        found = {key: replies for key, _, replies in self.stream(mad_class, requests, slow)}
-        return [(key, found.get(key) or [None] * len(each[1])) for key, each in requests.items()]
-
-    def stream(
-        self, mad_class: int, requests: Mapping[K, NodeRequest], slow: bool = False
-    ) -> Iterator[tuple[K, float, Replies]]:
-        """Yield each node's replies as they arrive, with the delay before it was asked."""
-        settings, keys, batch = self._settings, list(requests), list(requests.values())
-        window, m_key = settings.window, 0
-        if mad_class == SUBNET_CLASS:
-            window, m_key = min(window, SUBNET_WINDOW), settings.key
-        timeout = max(settings.timeout, _MANAGER_TIMEOUT) if slow else settings.timeout
-        queries = sum(len(queries) for _, queries in batch)
-        self.queries += queries
-        # A small step gets a short deadline, so that a hung worker is noticed soon.
-        enough = _MIN_SECONDS + queries * timeout * (settings.retries + 1)
-        deadline = max(_MIN_SECONDS, min(enough, self._ends_at - time.monotonic()))
-        limits = QueryLimits(window, timeout, settings.retries, deadline)
-        for index, delay, replies in self._channel.ask(self._port, mad_class, batch, limits, m_key):
-            # A switch need not support the vendor class, so silence there is no error.
-            self.unanswered += None in replies and mad_class != VENDOR_CLASS
-            yield keys[index], delay, replies

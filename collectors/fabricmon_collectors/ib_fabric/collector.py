@@ -4,7 +4,8 @@ import asyncio
 
 from fabricmon.model.collector import Collection, Collector, CollectorError, Context, Note
 from fabricmon.util.tools import find_tool
-from fabricmon_collectors.ib_fabric.channel import Channel, MadClient
+from fabricmon_collectors.ib_fabric.channel import Channel
+from fabricmon_collectors.ib_fabric.client import MadClient
 from fabricmon_collectors.ib_fabric.local_ports import LocalPorts, ProbedPort
 from fabricmon_collectors.ib_fabric.monitor import SubnetMonitor
 from fabricmon_collectors.ib_fabric.naming import is_factory_name, name_nodes, read_name_map
@@ -64,7 +65,7 @@ class IbFabricCollector(Collector[IbFabricSettings]):
         await self._add_subnets([each for each in probed if each.linked], notes)
         if not self.monitors:
             raise _nothing_to_watch(probed, notes)
-        return notes + self._naming_notes + self._partial_notes()
+        return notes + self._naming_notes + self._partial_notes() + self._plane_notes()
 
     async def _refresh(self, monitor: SubnetMonitor, notes: list[Note]) -> None:
         try:
@@ -137,10 +138,9 @@ class IbFabricCollector(Collector[IbFabricSettings]):
         seconds = max(SWEEP_SECONDS, self.context.interval) / len(self.monitors)
         failures = []
         for monitor in self.monitors:
+            client = MadClient(self._channel, monitor.via, self.settings, seconds, monitor.silent)
             try:
-                monitor.sweep(
-                    MadClient(self._channel, monitor.via, self.settings, seconds), collection
-                )
+                monitor.sweep(client, collection)
             except CollectorError as error:
                 failures.append(error)
         if len(failures) == len(self.monitors):
@@ -158,6 +158,14 @@ class IbFabricCollector(Collector[IbFabricSettings]):
             Note("warning", f"the discovery from {monitor.via} is partial: a node did not answer")
             for monitor in self.monitors
             if monitor.subnet.topology.partial
+        ]
+
+    def _plane_notes(self) -> list[Note]:
+        fix = "Use the ufm collector to watch every plane."
+        return [
+            Note("warning", f"{monitor.via} has several planes, and only the first is watched", fix)
+            for monitor in self.monitors
+            if monitor.via.plane
         ]
 
 

@@ -59,7 +59,8 @@ async def discover(port: LocalPort, key: int) -> Topology:
         raise CollectorError("ibnetdiscover is not installed", "Install infiniband-diags.")
     try:
         with _key_arguments(key) as arguments:
-            command = ["ibnetdiscover", *arguments, "-C", port.device, "-P", str(port.number)]
+            smi = port.smi
+            command = ["ibnetdiscover", *arguments, "-C", smi.device, "-P", str(smi.number)]
             output = await run_tool(command, DEADLINE_SECONDS)
     except ToolError as error:
         raise CollectorError(f"{port}: {error}") from None

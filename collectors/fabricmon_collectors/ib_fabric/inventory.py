@@ -7,7 +7,8 @@ from fabricmon.model.collector import CollectorError
 from fabricmon.model.reading import PortReading
 from fabricmon_collectors.host.collector import is_due
 from fabricmon_collectors.ib_fabric import attributes, counters
-from fabricmon_collectors.ib_fabric.channel import MadClient, WorkerLostError
+from fabricmon_collectors.ib_fabric.channel import WorkerLostError
+from fabricmon_collectors.ib_fabric.client import MadClient
 from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
 from fabricmon_collectors.ib_fabric.subnet import Endport, PortRecord
 from fabricmon_collectors.ib_fabric.topology import IbNode, guid_text

@@ -6,7 +6,8 @@ from fabricmon.model.collector import CollectorError, Note
 from fabricmon.util.selector import Selector
 from fabricmon_collectors.host.collector import is_due
 from fabricmon_collectors.ib_fabric import attributes
-from fabricmon_collectors.ib_fabric.channel import Channel, LocalPort, MadClient, WorkerLostError
+from fabricmon_collectors.ib_fabric.channel import Channel, LocalPort, WorkerLostError
+from fabricmon_collectors.ib_fabric.client import MadClient
 from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
 from fabricmon_collectors.ib_fabric.subnet import DOWN
 from fabricmon_collectors.ib_fabric.worker import SUBNET_CLASS
@@ -34,7 +35,7 @@ def infiniband_ports(channel: Channel, patterns: tuple[str, ...]) -> list[LocalP
             "For a RoCE fabric, use the snmp or gnmi collector.",
         )
     wanted = Selector(patterns, shell=True)
-    chosen = [port for port in ports if wanted.allows(port.device, str(port))]
+    chosen = [port for port in ports if wanted.allows(*_names(port))]
     if not chosen:
         raise CollectorError(
             f"no InfiniBand port matches `ports`; this host has {', '.join(map(str, ports))}"
@@ -42,9 +43,13 @@ def infiniband_ports(channel: Channel, patterns: tuple[str, ...]) -> list[LocalP
     return chosen
 
 
+def _names(port: LocalPort) -> tuple[str, ...]:
+    return port.device, str(port), port.smi.device, str(port.smi)
+
+
 def probe_port(channel: Channel, port: LocalPort, settings: IbFabricSettings) -> ProbedPort:
     """Read a local port's GUID and state, by a directed route of zero hops."""
-    queries = (attributes.NODE_INFO, attributes.port_info(port.number))
+    queries = (attributes.NODE_INFO, attributes.port_info(port.smi.number))
     client = MadClient(channel, port, settings, 0)
     [(_, (node_info, port_info))] = client.ask(SUBNET_CLASS, {port: (b"", queries)})
     if not node_info or not port_info:

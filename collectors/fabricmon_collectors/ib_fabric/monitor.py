@@ -7,7 +7,8 @@ from fabricmon.model.collector import Collection, CollectorError, Context, Note
 from fabricmon.model.reading import Reading, Subnet, SubnetManager
 from fabricmon.util.tasks import stop_tasks
 from fabricmon_collectors.host.collector import is_due
-from fabricmon_collectors.ib_fabric.channel import LocalPort, MadClient
+from fabricmon_collectors.ib_fabric.channel import LocalPort
+from fabricmon_collectors.ib_fabric.client import MadClient, SilentNodes
 from fabricmon_collectors.ib_fabric.discovery import discover
 from fabricmon_collectors.ib_fabric.inventory import read_details, read_firmware
 from fabricmon_collectors.ib_fabric.settings import IbFabricSettings
@@ -36,6 +37,7 @@ class SubnetMonitor:
         self.settings, self.context = settings, context
         self.subnet = KnownSubnet(f"{context.host} {via}")
         self.tools = VendorTools(self.subnet, context.clock)
+        self.silent = SilentNodes()
         self.queries = 0  # in the last sweep
         self._changed: list[IbPort] = []
         self._lost: dict[str, float] = {}  # switches that left, and when
@@ -74,7 +76,8 @@ class SubnetMonitor:
 
     def follow_up(self) -> None:
         """Start the background work that runs between sweeps."""
-        self.tools.start(self.via, self.settings.cables_per_sweep, self._changed)
+        if not self.via.plane:  # the tools send subnet queries by LID
+            self.tools.start(self.via, self.settings.cables_per_sweep, self._changed)
         period = self.settings.topology_interval
         pause = self._discovery_seconds / _DISCOVERY_SHARE
         if self.subnet.outdated:
@@ -105,7 +108,9 @@ class SubnetMonitor:
             e.route is not None and e is not origin for e in subnet.endports
         ):
             managers = read_managers(subnet, origin, sweep.manager_lid, client)
-            readings[origin.node.device].subnet = self._report(managers, client.overdue)
+            # The master may run on another plane, and must not be reported missing.
+            if not self.via.plane or any(manager.state == "master" for manager in managers):
+                readings[origin.node.device].subnet = self._report(managers, client.overdue)
         else:
             message = f"nothing answers beyond {self.via}, so its subnet is not watched"
             collection.notes.append(Note("error", message, "Check that link and its switch."))
@@ -138,7 +143,11 @@ class SubnetMonitor:
                 if routing := self.tools.adaptive_routing.get(node.guid):
                     reading.info["adaptive_routing"] = routing
                 readings[node.device] = self._stamp(reading, self.context.interval)
-            readings[node.device].ports += [record.reading() for record in endport.records]
+            ports = [record.reading() for record in endport.records]
+            if self.via.plane and not endport.is_switch:
+                # The port's GUID is that of all planes together, whose speed this is not.
+                ports[0].speed_bps = ports[0].width = None
+            readings[node.device].ports += ports
         return readings
 
     def _stamp(self, reading: Reading, interval: float) -> Reading:

@@ -1,6 +1,7 @@
 """Reads the 64-bit counters of this host's own ports, for the `rdma` collector."""
 
 import asyncio
+import itertools
 from collections.abc import Sequence
 
 from fabricmon.model.collector import CollectorError, Context, Note
@@ -34,7 +35,7 @@ class OwnPorts:
         now = self._clock()
         due = [
             port
-            for port in map(LocalPort._make, ports)
+            for port in itertools.starmap(LocalPort, ports)
             if is_due(self._suspended_at.get(port), now, RETRY_SECONDS)
         ]
         if not due:

@@ -5,7 +5,7 @@ from functools import partial
 
 from fabricmon.model.reading import SubnetManager
 from fabricmon_collectors.ib_fabric import attributes
-from fabricmon_collectors.ib_fabric.channel import MadClient
+from fabricmon_collectors.ib_fabric.client import MadClient
 from fabricmon_collectors.ib_fabric.counters import CLASS_PORT_INFO, decode_capabilities
 from fabricmon_collectors.ib_fabric.subnet import DOWN, Endport, KnownSubnet, PortRecord
 from fabricmon_collectors.ib_fabric.topology import IbPort, is_unicast
@@ -35,7 +35,9 @@ class SubnetSweep:
         self._read_own_ports({self._origin: b""})
         if self._origin.is_unplugged:
             return
+        self._update_directed_routes()
         self._find_switches()
+        self._update_directed_routes()  # around the switches that have just gone silent
         self._read_switch_status()
         self._read_counters()
         self._mark_idle_links()
@@ -45,9 +47,16 @@ class SubnetSweep:
         for endport in self._adapters:
             endport.unresponsive = endport.route is None
 
+    def _update_directed_routes(self) -> None:
+        if self._client.is_multi_plane:
+            routes = self._subnet.directed_routes(self._origin, self._subnet.endports)
+            self._client.directed_routes = {e.lid: route for e, route in routes.items() if e.lid}
+
     def _find_switches(self) -> None:
         """Send one query to each switch, so that a dead one costs only one timeout."""
         self._identify({e: e.lid for e in self._switches if e.lid})
+        if self._client.is_multi_plane:
+            self._check_lids()
         self._identify(self._routes_to_silent(self._switches))
         for endport in self._switches:
             for record in endport.records:
@@ -55,6 +64,24 @@ class SubnetSweep:
                 if endport.unresponsive or (record.cabled and record.state != "up"):
                     record.status_due = True
             endport.unresponsive = endport.route is None
+
+    def _check_lids(self) -> None:
+        """Ask each switch for its LID. An answer by directed route does not show that it moved."""
+        routes = {e: e.route for e in self._switches if e.route is not None}
+        query = attributes.port_info(0)
+        for endport, reply in self._client.get(SUBNET_CLASS, query, routes).items():
+            if attributes.decode_lids(reply)[0] != endport.port.lid:
+                endport.route = None
+                self._distrust_lids(endport)
+
+    def _distrust_lids(self, endport: Endport) -> None:
+        """Stop using the LID of a node that has another one now, and those of all adapters.
+
+        Counter replies do not name their node, so no adapter's LID can be trusted either.
+        """
+        self._subnet.outdated = True
+        for moved in (endport, *self._adapters):
+            moved.lid_moved = True
 
     def _routes_to_silent(self, endports: list[Endport]) -> dict[Endport, MadRoute]:
         return self._subnet.directed_routes(self._origin, [e for e in endports if e.route is None])
@@ -71,10 +98,7 @@ class SubnetSweep:
             return True
         self._subnet.outdated = True
         if isinstance(route, int):
-            # LIDs were reassigned. Counter replies do not name their node, so no adapter's LID can
-            # be trusted.
-            for moved in (endport, *self._adapters):
-                moved.lid_moved = True
+            self._distrust_lids(endport)
         return False
 
     def _read_counters(self) -> None:

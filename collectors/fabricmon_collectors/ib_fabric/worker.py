@@ -8,6 +8,7 @@ import contextlib
 import ctypes
 import errno
 import io
+import itertools
 import marshal
 import os
 import struct
@@ -20,6 +21,8 @@ DEVICES = "/sys/class/infiniband"
 SUBNET_CLASS, DIRECTED_CLASS, PERFORMANCE_CLASS = 0x01, 0x81, 0x04
 VENDOR_CLASS = 0x0A  # NVIDIA's
 
+Place = tuple[str, int]
+"""A local port's device and number."""
 MadQuery = tuple[int, int, int, int]
 """The attribute, its modifier, the port whose counters to read, and the reply's size."""
 MadRoute = int | bytes
@@ -36,7 +39,9 @@ _MAD_BYTES, _DATA_OFFSET, _PATH_OFFSET = 256, 64, 128
 _PERMISSIVE_LID = 0xFFFF
 _GSI_QKEY = 0x80010000
 _MAX_MISSES = 3
-_MAX_FAILURES = 100
+_SILENT_ROUNDS = 2  # windows of timeouts that a batch spends on nodes known to be silent
+_MAX_FAILURES = 100  # reads in a row
+_SM_DISABLED = 1 << 10  # in a port's capability mask
 _REPLIES_IN_PART = 1000  # the parent decodes one part of a batch while the next is read
 _MAX_REQUEST_SECONDS = 5.0  # seconds: a slow switch must not hold up the sweep
 _GATHER_SECONDS = 0.0001  # waking for each reply costs more than handling it
@@ -44,6 +49,7 @@ _MIN_TO_GATHER = 16  # with fewer queries in flight, the sleep only adds delay
 _ADDRESS = struct.Struct(">20xIIH")  # queue pair, Q_Key and LID in `struct ib_user_mad`
 _HEADER = struct.Struct(">BBBB3xB16xQHH")  # versions, class, method, hops, key, directed LIDs
 _QUERY = struct.Struct(">IH2xI")  # low half of the transaction id, attribute, modifier
+_TRANSACTIONS = itertools.count(1)
 
 
 class WorkerError(Exception):
@@ -60,7 +66,6 @@ class UmadPort:
             denied = ctypes.get_errno() in (errno.EACCES, errno.EPERM)
             raise WorkerError("permission" if denied else "device")
         self.offset: int = library.umad_size()  # depends on the ABI that opening negotiated
-        self.transaction = 0
         self._agents: dict[int, int] = {}
 
     def agent(self, mad_class: int) -> int:
@@ -70,6 +75,11 @@ class UmadPort:
                 raise WorkerError("refused")
             self._agents[mad_class] = agent
         return self._agents[mad_class]
+
+    def close(self) -> None:
+        for agent in self._agents.values():
+            self.library.umad_unregister(self.descriptor, agent)
+        self.library.umad_close_port(self.descriptor)
 
 
 class QueryBatch:
@@ -86,13 +96,16 @@ class QueryBatch:
         self.options = options
         self.started = time.monotonic()
         self.waiting = iter(enumerate(requests))
+        self.still_silent = 0  # requests from `first_silent` on that again got no reply
         self._send_part = send_part
         self._part: list[NodeResult] = []
         self._replies_in_part = self._failures = 0
 
     def finish(self, result: NodeResult) -> None:
+        index, _, replies = result
+        self.still_silent += index >= self.options["first_silent"] and replies[0] is None
         self._part.append(result)
-        self._replies_in_part += len(result[2])
+        self._replies_in_part += len(replies)
         if self._replies_in_part >= _REPLIES_IN_PART:
             self._send_part(self._part)
             self._part, self._replies_in_part = [], 0
@@ -116,9 +129,11 @@ class QueryBatch:
             if receive(descriptor, buffer, length_pointer, 0) < 0:  # none is waiting
                 if len(in_flight) >= _MIN_TO_GATHER:
                     time.sleep(_GATHER_SECONDS)
+                length.value = _MAD_BYTES  # even a call that fails overwrites it
                 if receive(descriptor, buffer, length_pointer, wait_ms) < 0:
                     self._give_up_waiting(in_flight)
                     continue
+            self._failures = 0
             lost, status, transaction = read_header(buffer)
             if slot := in_flight.pop(transaction, None):
                 if lost:
@@ -164,8 +179,7 @@ class WindowSlot:
         if done and not self._take_request():
             return
         attribute, modifier, port, self.size = self.queries[self.position]
-        umad = self.umad
-        transaction = umad.transaction = (umad.transaction + 1) & 0xFFFFFFFF
+        transaction = next(_TRANSACTIONS) & 0xFFFFFFFF
         _QUERY.pack_into(self.packet, self.offset + 12, transaction, attribute, modifier)
         self.packet[self.offset + _DATA_OFFSET + 1] = port
         if self.send(*self.arguments) < 0:
@@ -184,7 +198,7 @@ class WindowSlot:
             batch.finish((self.index, self.began, self.replies))
         self.began = time.monotonic() - batch.started
         deadline = batch.options["deadline_ms"] / 1000
-        if self.began > deadline:
+        if self.began > deadline or batch.still_silent >= _SILENT_ROUNDS * batch.options["window"]:
             return False
         self.give_up_at = batch.started + min(deadline, self.began + _MAX_REQUEST_SECONDS)
         for self.index, (route, self.queries) in batch.waiting:
@@ -229,18 +243,41 @@ class UmadService:
         self._library_name = library_name
         self._libc = ctypes.CDLL(None)
         self._library: ctypes.CDLL | None = None
-        self._open_ports: dict[tuple[str, int], UmadPort] = {}
         self._excluded: dict[str, bool] = {}
 
-    def local_ports(self) -> list[tuple[str, int, str]]:
-        """Return each RDMA port's device, number and link layer."""
-        return [
+    def local_ports(self) -> list[tuple[Place, str, Place | None]]:
+        """Return each RDMA port, its link layer, and its first plane if it has several.
+
+        A multi-plane port carries no subnet queries. Its planes do: they are the ports of another
+        device, the SMI device. As in libibumad, they are found by the GUID that they share with it.
+        """
+        layers = {
             # As libibumad does, take a port that names no link layer for InfiniBand.
-            (device, int(port), self._read(f"{device}/ports/{port}/link_layer") or "InfiniBand")
+            (device, int(port)): self._read(f"{device}/ports/{port}/link_layer") or "InfiniBand"
             for device in _entries(DEVICES)
             if not self._is_excluded(device)
             for port in _entries(f"{DEVICES}/{device}/ports")
+        }
+        guids = {port: self._guid(*port) for port in layers if layers[port] == "InfiniBand"}
+        disabled = [port for port, guid in guids.items() if guid and self._is_sm_disabled(*port)]
+        planes = {
+            port: [
+                other for other in guids if guids[other] == guids[port] and other not in disabled
+            ]
+            for port in disabled
+        }
+        return [
+            (port, layer, min(planes.get(port, ()), default=None))
+            for port, layer in layers.items()
+            if not any(port in each for each in planes.values())
         ]
+
+    def _guid(self, device: str, port: int) -> int:
+        gid = self._read(f"{device}/ports/{port}/gids/0")
+        return int(gid.replace(":", "")[16:] or "0", 16)
+
+    def _is_sm_disabled(self, device: str, port: int) -> bool:
+        return bool(int(self._read(f"{device}/ports/{port}/cap_mask") or "0", 16) & _SM_DISABLED)
 
     def local_lid(self, device: str, port: int) -> int:
         return int(self._read(f"{device}/ports/{port}/lid") or "0", 0)
@@ -248,15 +285,9 @@ class UmadService:
     def ask(
         self, device: str, port: int, requests: list[NodeRequest], options: dict[str, int]
     ) -> list[NodeResult]:
-        if (device, port) not in self._open_ports:
-            self._open_ports[device, port] = UmadPort(self._load(), device, port)
-        try:
-            return QueryBatch(
-                self._open_ports[device, port], requests, options, self._send_part
-            ).run()
-        except WorkerError:  # a driver that was reloaded needs its port opened again
-            self._load().umad_close_port(self._open_ports.pop((device, port)).descriptor)
-            raise
+        """Run a batch. The port is open only meanwhile, as an open port blocks a driver reload."""
+        with contextlib.closing(UmadPort(self._load(), device, port)) as umad:
+            return QueryBatch(umad, requests, options, self._send_part).run()
 
     def _load(self) -> ctypes.CDLL:
         if self._library is None:
