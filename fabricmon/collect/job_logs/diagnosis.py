@@ -1,6 +1,7 @@
 """Tell the first real error in a job's log from the errors that it caused."""
 
 import math
+from dataclasses import replace
 
 from fabricmon.collect.job_logs.errors import Entry
 from fabricmon.collect.job_logs.messages import KINDS
@@ -9,6 +10,13 @@ from fabricmon.collect.job_logs.result import LogError, LogTime
 SPREAD_SECONDS = 300  # a failure reaches the other ranks and the launcher within this time
 CLOCK_SKEW = 2
 _SEEN_BY_PEERS = ("retries_exceeded", "remote_access", "receiver_not_ready", "connect_failed")
+_FOLLOW_AN_ABORT = (
+    *_SEEN_BY_PEERS,
+    "gpu_error",
+    "program_error",
+    "logged_exception",
+    "socket_failed",
+)
 
 
 def in_order(entries: list[Entry]) -> list[Entry]:
@@ -27,14 +35,15 @@ def in_order(entries: list[Entry]) -> list[Entry]:
     return [entries[at] for at in sorted(range(len(entries)), key=keys.__getitem__)]
 
 
-def first_real_error(entries: list[Entry]) -> LogError | None:
+def first_real_error(entries: list[Entry], last_time: LogTime | None) -> LogError | None:
     """Return the error that began the failure, of errors in order. Mark those that it caused."""
-    fatal = [entry.error for entry in entries if not KINDS[entry.error.kind].survivable]
-    _mark_aftermath(fatal)
+    _mark_aftermath([entry.error for entry in entries])
+    fatal = next((entry for entry in entries if not KINDS[entry.error.kind].survivable), None)
+    worked_until = _last_progress(fatal) if fatal else last_time
     real = [
         entry.error
         for entry in entries
-        if entry.error.blame != "bystander" and not _survived(entry, fatal)
+        if entry.error.blame != "bystander" and not _survived(entry, worked_until)
     ]
     clear = [error for error in real if not KINDS[error.kind].vague]
     if not clear:
@@ -52,28 +61,39 @@ def _gap(earlier: LogTime | None, later: LogTime | None) -> float | None:
     return None
 
 
-def _mark_aftermath(fatal: list[LogError]) -> None:
+def _mark_aftermath(errors: list[LogError]) -> None:
     """Mark as bystanders the errors that came from tearing down a job that had already ended."""
-    end = next((each for each in fatal if each.kind in ("watchdog_timeout", "cancelled")), None)
+    end = next((each for each in errors if each.kind in ("watchdog_timeout", "cancelled")), None)
     if end is None:
         return
-    for error in fatal[fatal.index(end) + 1 :]:
-        gap = _gap(end.time, error.time) if end.time_exact and error.time_exact else None
-        # Much later, it is an error of a restarted job.
-        after = gap is not None and error.delay - CLOCK_SKEW <= gap <= error.delay + SPREAD_SECONDS
-        if error.kind == "process_killed" or (after and error.kind in _SEEN_BY_PEERS):
-            error.blame = "bystander"
+    timed_out = set()
+    for error in errors[errors.index(end) :]:
+        gap = _gap(end.time, error.time)
+        if gap is not None and gap > error.delay + SPREAD_SECONDS:
+            continue  # an error of a restarted job
+        if error.kind == "watchdog_timeout" and error.rank is not None:
+            timed_out.add(error.rank)
+        later = error.time_exact and gap is not None and gap >= error.delay - CLOCK_SKEW
+        if error.kind == "process_killed" or (
+            error.kind in _FOLLOW_AN_ABORT
+            and (later or (error.rank in timed_out and error.kind not in _SEEN_BY_PEERS))
+        ):
+            error.blame, error.next_step = "bystander", end.next_step
             error.meaning += " It came after the job had begun to stop."
-            error.next_step = end.next_step
 
 
-def _survived(entry: Entry, fatal: list[LogError]) -> bool:
-    """Return whether the job went on writing after an error, well before anything failed."""
-    if not (KINDS[entry.error.kind].survivable and fatal):
-        return False
-    seen = entry.error.time if entry.error.time_exact else entry.next_time
-    gap = _gap(seen, fatal[0].time)
-    return gap is not None and gap > fatal[0].delay + SPREAD_SECONDS
+def _last_progress(fatal: Entry) -> LogTime | None:
+    """Return when the job last worked, from the first error that it cannot have survived."""
+    error = fatal.error
+    if error.kind == "cancelled":  # it may have hung for hours
+        return fatal.time_before
+    return error.time and replace(error.time, seconds=error.time.seconds - error.delay)
+
+
+def _survived(entry: Entry, worked_until: LogTime | None) -> bool:
+    """Return whether the job ran on well after an error."""
+    seen = entry.error.time if entry.error.time_exact else entry.time_after
+    return KINDS[entry.error.kind].survivable and (_gap(seen, worked_until) or 0) > SPREAD_SECONDS
 
 
 def _explains(error: LogError, first: LogError) -> bool:

@@ -14,7 +14,7 @@ MAX_PER_KIND = 2_000
 MAX_TEXT = 400
 _DEFAULT_IB_TIMEOUT, _DEFAULT_IB_RETRIES = 20, 7
 
-_PEER = re.compile(r"(?:peer|to|from) ([\w.:-]{1,100})(?:%[\w.-]+)?<\d+>")
+_PEER = re.compile(r"(?:peer|to|from) ([\w.:-]{1,100})(?:%[\w.-]+)?(?:<\d+>| with )")
 _NIC = re.compile(r"\bhca ([\w.-]{1,64})|(?:NET/IB\w* ?:|on dev) ([\w.-]{1,64}):(\d{1,3})\b")
 _LOCAL_GID = re.compile(r"local(?:Gid| GID) ([\da-f:.]{2,45})")
 _REMOTE_GID = re.compile(r"remote(?:Gids? ?| GID )([\da-f:.]{2,45})")
@@ -43,7 +43,9 @@ class Entry:
 
     error: LogError
     writer: Line
-    next_time: LogTime | None = None  # of the next line with a time
+    # The times of the nearest other lines that have one.
+    time_before: LogTime | None = None
+    time_after: LogTime | None = None
 
 
 class ErrorList:
@@ -52,6 +54,7 @@ class ErrorList:
     def __init__(self) -> None:
         self.timeouts: dict[int, Collective] = {}  # the first of each rank
         self.left_out = 0
+        self.unknown_warning: str | None = None  # the first, with its place
         self._entries: dict[tuple[object, ...], Entry] = {}
         self._counts: Counter[str] = Counter()
         self._earliest: dict[str, tuple[float, tuple[object, ...]]] = {}
@@ -60,6 +63,10 @@ class ErrorList:
         """Add the error on a line. Return it, unless there is none or it is not kept apart."""
         kind, status = classify(line.message)
         if not kind:
+            if line.level == "WARN" and not self.unknown_warning:
+                self.unknown_warning = (
+                    f"{file}, line {number}: {printable(line.message[:MAX_TEXT])}"
+                )
             return None
         if kind == "logged_exception" and line.rank is not None:
             kind = "program_error"  # PyTorch labels the exceptions that end a rank
@@ -75,7 +82,7 @@ class ErrorList:
             return None
         if not self._make_room(kind, key, line.time):
             return None
-        line.message = ""
+        line.message = line.text = ""
         self._entries[key] = Entry(error, line)
         return self._entries[key]
 

@@ -157,6 +157,9 @@ KINDS = {
         "A connection failed, and the message does not say why.",
         "Run the job again with NCCL_DEBUG=INFO, and read the kernel's log on that host.",
     ),
+    "io_failed": Kind(
+        "bystander", "A connection or a file timed out or failed.", _LOOK_EARLIER, survivable=True
+    ),
     "peer_exited": Kind("bystander", "Another rank closed its connection.", _LOOK_EARLIER),
     "watchdog_timeout": Kind(
         "bystander",
@@ -241,6 +244,11 @@ _PATTERNS = [
             r"|watchdog got stuck|dump signal|nccl[A-Z]\w+Error|Dist\w*Error|ChildFailedError"
             r"|exitcode: -|exited on signal|tasks? [\d,-]+: (?:Exited|Aborted|Terminated)",
             "aborted",
+        ),
+        # A failed network can raise these, so they do not show a fault in the job's code.
+        (
+            r"^(?=[\w.]*Error: ).*(?i:timed? ?out|gloo|nccl|connection|errno (?:5|116)\])",
+            "io_failed",
         ),
         (r"^[\w.]*Error: ", "logged_exception"),
     )

@@ -32,7 +32,8 @@ _MAX_PREFIXES = 8
 class Line:
     """A line, split into its message and what is known of its writer."""
 
-    message: str = ""
+    text: str = ""  # all after the prefixes
+    message: str = ""  # the same without NCCL's own header
     time: LogTime | None = None
     rank: int | None = None
     task: str | None = None  # the launcher's name for the writer, which stays on one host
@@ -60,7 +61,7 @@ def parse_line(text: str, latest: float) -> Line:
         elif name and not line.task:
             line.task = prefix[name]
             line.launcher_host = prefix[name] if name in ("pod", "ip", "host") else None
-    line.message = text[at:].strip()
+    line.message = line.text = text[at:].strip()
     if " NCCL " in line.message and (header := _NCCL.search(line.message)):
         line.host, line.pid, line.level = header["host"], int(header["pid"]), header["level"]
         line.joined, line.message = header.start() > 0, line.message[header.end() :]

@@ -88,9 +88,11 @@ class _Reader:
         if not line.time and (cancelled := _CANCELLED_AT.search(line.message)):
             line.time = iso_time(cancelled[1])
             self._clock.note(line.time)
-        if (entry := self._errors.take(line, file, number)) and not line.time:
-            entry.error.time = self._clock.before(block, start) or self._clock.now
-            entry.next_time = self._clock.after(block, end)
+        if entry := self._errors.take(line, file, number):
+            entry.time_before = self._clock.before(block, start)
+            if not line.time:
+                entry.error.time = entry.time_before or self._clock.now
+                entry.time_after = self._clock.after(block, end)
 
     def finish(self) -> JobLog:
         inventory = self._inventory
@@ -100,11 +102,13 @@ class _Reader:
             log.world_size = inventory.largest or None
         log.nvlink_only = inventory.nvlink_domains == 1 and log.world_size is not None
         log.first_time, log.last_time = self._clock.span()
-        log.first_error = first_real_error(entries)
+        log.first_error = first_real_error(entries, log.last_time)
         log.errors = sorted((e.error for e in entries), key=lambda e: e is not log.first_error)
         log.causes = find_causes(log, inventory, self._errors.timeouts)
         if self._errors.left_out:
             log.notes.append(f"{counted(self._errors.left_out, 'similar error')} left out")
+        if self._errors.unknown_warning and not log.first_error:
+            log.notes.append(f"NCCL also warned, in {self._errors.unknown_warning}")
         if not (log.hosts or log.errors):
             log.notes.append("No line of NCCL, RCCL or PyTorch's watchdog was found")
         return log

@@ -153,3 +153,32 @@ def test_mismatched_collectives():
 def test_the_rank_that_the_others_waited_for():
     [cause] = read(*start(), *map(watchdog, (0, 1, 3))).causes
     assert (cause.kind, cause.hosts, cause.certain) == ("absent_rank", ["gpu-2"], False)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [watchdog(0), "[rank0]: RuntimeError: CUDA error: unspecified launch failure"],
+        [watchdog(0), "[rank0]: AttributeError: 'NoneType' object has no attribute 'wait'"],
+        ["[rank1]: RuntimeError: Socket Timeout", watchdog(0)],
+        ["[rank1]: OSError: [Errno 5] Input/output error", watchdog(0)],
+    ],
+)
+def test_what_a_hang_can_raise_does_not_clear_the_fabric(lines):
+    log = read(*lines)
+    assert (log.first_error, log.causes, len(log.errors)) == (None, [], 2)
+
+
+def test_a_job_that_ran_on_to_its_end_survived():
+    assert read(OOM, step("01:00:05"), step("03:00:00")).first_error is None
+
+
+def test_a_job_that_hung_until_its_time_limit_did_not():
+    end = "slurmstepd: error: *** JOB 7 ON gpu-1 CANCELLED AT 2026-03-02T06:00:00 DUE TO TIME LIMIT"
+    assert read(warn(1, PORT_DOWN, "01:00:00"), end).first_error.kind == "port_down"
+
+
+def test_a_warning_that_is_not_known_is_shown():
+    assert read(warn(1, "NET/New : it broke")).notes == [
+        "NCCL also warned, in job.log, line 1: NET/New : it broke"
+    ]
