@@ -11,13 +11,14 @@ from functools import partial
 from pathlib import PurePath
 from typing import IO, Any
 
-from fabricmon.features.audit.benchmark_logs import parse_log, without_debug_lines
+from fabricmon.features.audit.benchmark_logs import parse_log, starts_run, without_debug_lines
 from fabricmon.model.errors import InputError
 from fabricmon.util.errors import RunError
 
-MAX_LINES = 150_000  # the latest ones, which stay within what the daemon takes
+# The latest lines are kept, within what the daemon takes.
+MAX_LINES = 150_000
+MAX_CHARACTERS = 30_000_000
 LONGEST_LINE = 4096
-LONGEST_KEPT = 200
 STOP_SECONDS = 10
 TICK_SECONDS = 0.2
 _PROGRESS = (
@@ -34,7 +35,8 @@ class BenchmarkProcess:
         program = next((word for word in command if "_perf" in word), command[0])
         self.name = PurePath(program).name[-80:]
         self._command = command
-        self._lines: deque[str] = deque(maxlen=MAX_LINES)
+        self._lines: deque[str] = deque()
+        self._characters = 0
         self._process: subprocess.Popen[bytes] | None = None
         self._reader = threading.Thread()
 
@@ -55,7 +57,16 @@ class BenchmarkProcess:
                 line = raw.decode(errors="replace")
                 sys.stderr.write(line)
                 if kept := without_debug_lines(line.strip()):
-                    self._lines.append(kept[:LONGEST_KEPT])
+                    self._keep(kept)
+
+    def _keep(self, line: str) -> None:
+        """Add a line. Past the limits, drop the oldest runs whole, as half a run is not judged."""
+        self._lines.append(line)
+        self._characters += len(line)
+        if len(self._lines) > MAX_LINES or self._characters > MAX_CHARACTERS:
+            self._characters -= len(self._lines.popleft())
+            while self._lines and not starts_run(self._lines[0]):
+                self._characters -= len(self._lines.popleft())
 
     @property
     def status(self) -> int | None:

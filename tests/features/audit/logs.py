@@ -3,13 +3,22 @@
 GIB = 2**30
 
 
-def nccl(busbw, hosts=("gpu-001", "gpu-002"), local=4, test="all_reduce", wrong=0, end=True):
-    """`busbw` is by size, or one figure for 8 GiB."""
+def nccl(
+    busbw,
+    hosts=("gpu-001", "gpu-002"),
+    local=4,
+    test="all_reduce",
+    wrong=0,
+    end=True,
+    group=lambda rank: 0,
+):
+    """`busbw` is by size, or one figure for 8 GiB. `group` gives each rank's group."""
     busbw = busbw if isinstance(busbw, dict) else {8 * GIB: busbw}
     lines = [f"# Collective test starting: {test}_perf", "# nThread 1 nGpus 1 minBytes 8"]
     for rank, host in enumerate(host for host in hosts for _ in range(local)):
         lines.append(
-            f"#  Rank {rank:2} Group  0 Pid 77 on {host} device  {rank % local} [0000:18:00] A GPU"
+            f"#  Rank {rank:2} Group {group(rank):2} Pid {700 + rank % local} on {host} "
+            f"device  {rank % local} [0000:18:00] A GPU"
         )
     lines.append(
         "#  size  count  type  redop  root  time  algbw  busbw  #wrong  time  algbw  busbw  #wrong"

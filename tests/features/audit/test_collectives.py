@@ -58,7 +58,7 @@ def test_what_launchers_put_before_each_line(prefix):
 
 def test_a_log_without_results_is_refused():
     with pytest.raises(InputError, match=r"a\.log: holds no result"):
-        parse_log(nccl({}), "a.log")
+        parse_log("hello", "a.log")
 
 
 def test_passes_with_the_line_rate_of_the_fabric():

@@ -3,6 +3,7 @@
 import re
 import statistics
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -21,6 +22,13 @@ from fabricmon.features.audit.checks.base import (
     rounded,
     too_little,
 )
+from fabricmon.features.audit.line_rate import (
+    may_be_tree,
+    nics_at_work,
+    usual_nics,
+    why_no_line_rate,
+    why_too_fast,
+)
 from fabricmon.features.audit.report import AuditTable, Cell, Chart
 from fabricmon.features.audit.subject import Subject
 from fabricmon.model.settings import Settings, Share, type_name
@@ -35,6 +43,11 @@ _TUNE = (
     "Clear the other checks' findings first. Then check GPUDirect RDMA, NCCL_IB_HCA and the "
     "ranks' CPU affinity, and halve the set of hosts to find a slow one."
 )
+_TUNE_PERFTEST = (
+    "Clear the other checks' findings first. Then run it on the NIC's NUMA node, with several "
+    "queue pairs (`-q 4`) and an MTU of 4096, and try another peer to find the slow end."
+)
+_RUN_AGAIN = "Run it again with NCCL_DEBUG=INFO, and read the kernel's log on its hosts."
 
 
 Size = Annotated[
@@ -74,7 +87,7 @@ def _default_targets() -> list[BandwidthTarget]:
 
 
 class Collectives(AuditCheck):
-    """Fails a result below its target, a slow run among repeats, and a host slower than others."""
+    """Fails a failed run, a result below its target, a slow repeat, and a slower host or rail."""
 
     line_rate_gbps: Positive | None = None
     """The speed of one NIC, where the audit has no fabric to take it from."""
@@ -101,6 +114,8 @@ class ResultSet:
     place: Place | None
     where: str
     line_rate: float | None  # the bus bandwidth, in bytes a second, that fills the NICs
+    no_line_rate: str | None = None  # why, if its results prove nothing of the fabric
+    runs: list[BenchmarkRun] = field(default_factory=list)
     rates: dict[int, list[float]] = field(default_factory=lambda: defaultdict(list))  # by size
 
     @property
@@ -108,13 +123,19 @@ class ResultSet:
         """Names the test and its size. Result sets of one kind should give the same figures."""
         run = self.first
         if run.is_perftest:
-            return run.test + " both ways" * run.both_ways + " loopback" * run.loopback
-        shape = f"{counted(len(run.ranks), 'rank')} on {counted(len(run.hosts), 'host')}"
-        return f"{run.test or 'collective'}, {shape}"
-
-    @property
-    def crosses_fabric(self) -> bool:
-        return not self.first.loopback if self.first.is_perftest else len(self.first.hosts) != 1
+            marks = {
+                "both ways": run.both_ways,
+                "dual port": run.dual_port,
+                "loopback": run.loopback,
+            }
+            name = "perftest" if run.test == "ib_test" else run.test
+            return " ".join([name, *(mark for mark, is_so in marks.items() if is_so)])
+        parts = [run.test or "collective"]
+        if run.lists_all_ranks:
+            parts.append(f"{counted(len(run.ranks), 'rank')} on {counted(len(run.hosts), 'host')}")
+        if (groups := len({group for group, _ in run.ranks})) > 1:
+            parts.append(f"in {groups} groups")
+        return ", ".join(parts + ["over TCP"] * run.over_tcp)
 
     def median(self, size: int) -> float:
         return statistics.median(self.rates[size])
@@ -127,16 +148,16 @@ def _judge(runs: list[BenchmarkRun], subjects: list[Subject], limits: Collective
         )
     outcome, finders = Outcome(), [(each, LooseFinder(each.fabric.ports)) for each in subjects]
     by_key: dict[tuple[str, str], ResultSet] = {}
-    rows: list[list[Cell]] = []
     for run in runs:
         new = _series(run, finders, limits)
         series = by_key.setdefault((new.kind, " ".join(run.hosts) or new.where), new)
         _judge_run(run, series, outcome)
-        rows += _record(run, series)
+        _record(run, series)
     kinds: dict[str, list[ResultSet]] = defaultdict(list)
     unjudged: dict[str, list[str]] = defaultdict(list)
     for series in (series for series in by_key.values() if series.rates):
         kinds[series.kind].append(series)
+        _check_line_rate(series)
         if reason := _judge_targets(series, limits, outcome):
             unjudged[reason].append(f"{series.kind}: {series.where}")
         _judge_tail(series, limits, outcome)
@@ -144,11 +165,15 @@ def _judge(runs: list[BenchmarkRun], subjects: list[Subject], limits: Collective
         _judge_consistency(alike, limits, outcome)
     for reason, names in unjudged.items():
         outcome.cannot_judge(reason, names)
-    outcome.cannot_judge(
-        "Runs that end early", [r.source for r in runs if not (r.finished or r.failure)]
-    )
-    if not kinds:
+    _report_gaps(runs, outcome)
+    if not (kinds or outcome.findings or outcome.unjudged):
         outcome.cannot_judge("No log gives a bandwidth")
+    if any(each.line_rate and each.rates and may_be_tree(each.first) for each in by_key.values()):
+        outcome.notes.append(
+            "An all_reduce on two hosts is held to the line rate of a ring. Without NCCL_ALGO=Ring "
+            "it may use a tree, which reaches that with slower NICs."
+        )
+    rows = [row for series in by_key.values() for row in _rows(series)]
     columns = ["Log", "Test", "Where", "Bytes", "Result", "In place", "Unit", "Share of line rate"]
     rows.sort(key=lambda row: -int(row[3] or 0))
     outcome.tables.append(AuditTable(title="Results", columns=columns, rows=rows))
@@ -165,64 +190,75 @@ def _series(
         found = (finder.device(name) for name in names for _, finder in finders)
         named = run.host or next((d.name for d in found if d and d.kind == "host"), None)
         hosts = [named] if named else []
-    nic_bps, nics = _nics(hosts, finders)
+    nic_bps, nics = usual_nics(hosts, finders)
     nic_bps = (limits.line_rate_gbps or 0) * 1e9 or nic_bps
-    line_rate = nic_bps and nic_bps / 8 * _nics_at_work(run, limits.nics_per_host or nics)
+    reason, line_rate = why_no_line_rate(run), None
+    if nic_bps and not reason:
+        line_rate = nic_bps / 8 * nics_at_work(run, limits.nics_per_host or nics)
     where = words.some(hosts) or run.source
     place = Place(hosts[0], run.adapter) if len(hosts) == 1 else None
-    return ResultSet(run, place, f"{where} {run.adapter or ''}".strip(), line_rate or None)
+    return ResultSet(run, place, f"{where} {run.adapter or ''}".strip(), line_rate, reason)
 
 
-def _nics(
-    hosts: list[str], finders: list[tuple[Subject, LooseFinder]]
-) -> tuple[float | None, int | None]:
-    """Return the usual speed and number of compute NICs in the fabric of these hosts."""
-    knowing = [each for each, finder in finders if any(map(finder.device, hosts[:8]))]
-    candidates = knowing or [each for each, _ in finders]
-    grid = candidates[0].fabric.rails.grid if len(candidates) == 1 else np.zeros(0, int)
-    if not grid.size:
-        return None, None
-    speeds = candidates[0].view.speed_bps[grid[grid > 0]]
-    usual = Counter(speeds[speeds > 0].tolist()).most_common(1)
-    return usual[0][0] if usual else None, int(np.median((grid > 0).sum(1)))
-
-
-def _nics_at_work(run: BenchmarkRun, nics: int | None) -> float:
-    """Return the test's bus bandwidth on a full network, as a multiple of one NIC's speed."""
-    if run.is_perftest:
-        return 2 if run.both_ways else 1
-    ranks, hosts = len(run.ranks), len(run.hosts)
-    if hosts < 2:
-        return 0
-    local = ranks / hosts
-    used = min(local, nics or local)
-    if run.test.startswith("alltoall"):  # counted for each rank, with what stays inside its host
-        return used / local * (ranks - 1) / (ranks - local)
-    return 1 if run.test == "sendrecv" else used
-
-
-def _record(run: BenchmarkRun, series: ResultSet) -> list[list[Cell]]:
-    rows: list[list[Cell]] = []
+def _record(run: BenchmarkRun, series: ResultSet) -> None:
+    series.runs.append(run)
     for point in run.points:
-        rate = run.bytes_per_second(point)
-        if rate is not None and point.size:
+        if (rate := run.bytes_per_second(point)) is not None and point.size:
             series.rates[point.size].append(rate)
-        share = rounded(rate / series.line_rate) if rate is not None and series.line_rate else None
-        facts = (point.size, point.value, point.in_place, run.unit, share)
-        rows.append([run.source, run.test or "collective", series.where, *facts])
-    return rows
+
+
+def _check_line_rate(series: ResultSet) -> None:
+    """Drop the line rate of results that are too fast to have been limited by it."""
+    if series.line_rate:
+        share = max(map(series.median, series.rates)) / series.line_rate
+        if reason := why_too_fast(series.first, share):
+            series.line_rate, series.no_line_rate = None, reason
+
+
+def _rows(series: ResultSet) -> Iterator[list[Cell]]:
+    for run in series.runs:
+        for point in run.points:
+            rate, line_rate = run.bytes_per_second(point), series.line_rate
+            share = rounded(rate / line_rate) if rate is not None and line_rate else None
+            facts = (point.size, point.value, point.in_place, run.unit, share)
+            yield [run.source, run.test or "collective", series.where, *facts]
 
 
 def _judge_run(run: BenchmarkRun, series: ResultSet, outcome: Outcome) -> None:
-    if run.failure or run.wrong:
+    name = series.kind + (f" on {run.adapter}" if run.adapter else "")
+    if failure := run.failure:
+        outcome.add(
+            "fail",
+            Place(failure.host, failure.nic) if failure.host else series.place,
+            f"{name} failed at line {failure.line} of {run.source}. {failure.meaning}".strip(),
+            expected="a clean run",
+            actual=failure.text,
+            fix=failure.next_step or _RUN_AGAIN,
+        )
+    if run.wrong:
         outcome.add(
             "fail",
             series.place,
-            f"{series.kind} in {run.source} " + ("failed" if run.failure else "gave wrong values"),
+            f"{name} in {run.source} gave wrong values",
             expected="a clean run",
-            actual=run.failure or counted(run.wrong, "wrong value"),
-            fix="Run it again with NCCL_DEBUG=INFO, and read the kernel's log on its hosts.",
+            actual=counted(run.wrong, "wrong value"),
+            fix=_RUN_AGAIN,
         )
+
+
+def _report_gaps(runs: list[BenchmarkRun], outcome: Outcome) -> None:
+    """Keep the check from passing while a run or a row is not accounted for."""
+    cut = [
+        run for run in runs if not (run.failure or (run.finished and (run.points or run.unread)))
+    ]
+    outcome.cannot_judge(
+        "Runs that end early, or hung",
+        [f"{run.source}, line {run.line} {run.adapter or ''}".strip() for run in cut],
+    )
+    outcome.cannot_judge(
+        "Rows that could not be read",
+        [f"{run.source}, line {line}" for run in runs if not run.failure for line in run.unread],
+    )
 
 
 def _judge_targets(series: ResultSet, limits: Collectives, outcome: Outcome) -> str | None:
@@ -237,20 +273,22 @@ def _judge_targets(series: ResultSet, limits: Collectives, outcome: Outcome) -> 
         reached |= size is not None
         if size and (least := _least(target, series)):
             wanted[size] = max(least, wanted.get(size, 0))
-    for size, least in sorted(wanted.items()):
-        if series.median(size) < least:
-            outcome.add(
-                "fail",
-                series.place,
-                f"{series.kind} is below its target at {size_text(size)}: {series.where}",
-                expected=f"at least {_rate(least, series)}",
-                actual=_rate(series.median(size), series),
-                fix=_TUNE,
-            )
+    missed = {size: least for size, least in wanted.items() if series.median(size) < least}
+    for size, least in sorted(missed.items()):
+        outcome.add(
+            "fail",
+            series.place,
+            f"{series.kind} is below its target at {size_text(size)}: {series.where}",
+            expected=f"at least {_rate(least, series)}",
+            actual=_rate(series.median(size), series),
+            fix=_stated_cause(series) or (_TUNE_PERFTEST if series.first.is_perftest else _TUNE),
+        )
+    if series.first.over_tcp and not (missed or series.no_line_rate):
+        return f"Runs that do not test RDMA. {_stated_cause(series)}"
     if wanted:
         return None
-    if not series.crosses_fabric:
-        return "Runs within one host, which do not test the fabric; give them a target in GB/s"
+    if series.no_line_rate:
+        return series.no_line_rate
     if not targets:
         return "Tests with no target; add one, or put the test's name in its file's name"
     if not reached:
@@ -258,8 +296,17 @@ def _judge_targets(series: ResultSet, limits: Collectives, outcome: Outcome) -> 
     return "Runs whose line rate is not known; state `collectives.line_rate_gbps`"
 
 
+def _stated_cause(series: ResultSet) -> str | None:
+    """Return the advice for slow results whose log says why they are slow."""
+    cause = next((run.slowed_by for run in series.runs if run.slowed_by), None)
+    if cause is None:
+        return None
+    verdict = " The fabric is not at fault." if cause.certain else ""
+    return f"{cause.summary}{verdict} {cause.next_step} Seen on {words.some(cause.hosts)}."
+
+
 def _least(target: BandwidthTarget, series: ResultSet) -> float:
-    of_line = (target.share or 0) * (series.line_rate or 0) if series.crosses_fabric else 0
+    of_line = (target.share or 0) * (series.line_rate or 0)
     return max(of_line, (target.gbytes_per_second or 0) * 1e9)
 
 
@@ -316,7 +363,7 @@ def _judge_consistency(alike: list[ResultSet], limits: Collectives, outcome: Out
             f"{series.kind} is slower on {series.where} than elsewhere, at {size_text(size)}",
             expected=f"at least {_rate(limits.consistency * median, series)}",
             actual=_rate(series.median(size), series),
-            fix=_suspect(series, slow_rails, cleared),
+            fix=_stated_cause(series) or _suspect(series, slow_rails, cleared),
         )
 
 
