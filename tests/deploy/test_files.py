@@ -151,7 +151,7 @@ def test_the_charts_objects_fit_together_and_its_configs_load(settings, tmp_path
     moved("postgresql://fabricmon@db/fabricmon", tmp_path / "database/url", {})
 
     for kind, role, model in (("Deployment", "hub", Config), ("DaemonSet", "agent", AgentConfig)):
-        spec = objects[kind, f"fabricmon-{role}"]["spec"]
+        spec = next(each for (of, _), each in objects.items() if of == kind)["spec"]
         labels, pod = spec["template"]["metadata"]["labels"], spec["template"]["spec"]
         assert spec["selector"]["matchLabels"].items() <= labels.items()
         selected = objects["Service", "fabricmon"]["spec"]["selector"].items() <= labels.items()
@@ -191,6 +191,23 @@ def test_the_charts_agents_use_tls_and_mount_no_secret(settings):
 def test_the_chart_refuses_two_hubs_on_sqlite():
     with pytest.raises(AssertionError, match="hubs cannot share SQLite"):
         render_chart("hub.replicas=2")
+
+
+def test_the_chart_refuses_to_keep_sqlite_in_the_pod():
+    with pytest.raises(AssertionError, match="history would go with the pod"):
+        render_chart("hub.storage.emptyDir=true")
+
+
+@pytest.mark.parametrize(
+    ("setting", "url"),
+    [
+        ("hub.config.notify.shadow=true", "https://localhost:9743"),
+        ("hub.config.notify.external_url=https://noc.example.com", "https://noc.example.com"),
+    ],
+)
+def test_the_charts_links_never_lead_to_the_name_of_a_pod(setting, url):
+    text = render_chart(setting)["ConfigMap", "fabricmon-hub"]["data"]["fabricmon.yaml"]
+    assert yaml.safe_load(text)["notify"]["external_url"] == url
 
 
 @pytest.mark.parametrize(

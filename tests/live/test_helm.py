@@ -6,10 +6,14 @@ import ssl
 
 import httpx
 import pytest
+import yaml
 
+from fabricmon.features.jobs import kubernetes
+from fabricmon.features.jobs.job_maps import SchedulerError
+from fabricmon.features.jobs.settings import KubernetesSettings
 from tests.deploy.rig import CHART, fabricmon, get, moved
 from tests.support.kubernetes import Kubernetes
-from tests.support.needs import free_port
+from tests.support.needs import free_port, wait_for
 from tests.support.prometheus import Scrape
 from tests.support.sysfs import FakeSysfs
 from tests.support.tls import Authority
@@ -36,6 +40,14 @@ class Release:
         settings += ("serviceMonitor.enabled=false", "rules.enabled=false")
         flags = [f"--namespace={self.namespace}", *(f"--set={each}" for each in settings)]
         self.cluster.helm("upgrade", "--install", "fabricmon", CHART, *flags)
+
+    def may(self, role, verb, resource, group=""):
+        """Ask the API server whether a role's pods may do this in all namespaces."""
+        user = f"system:serviceaccount:{self.namespace}:fabricmon-{role}"
+        action = {"verb": verb, "resource": resource, "group": group}
+        review = {"spec": {"user": user, "resourceAttributes": action}}
+        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        return self.cluster.call("POST", path, review)["status"]["allowed"]
 
     def data(self, kind, name):
         data = self.cluster.call("GET", f"{self.core}/{kind}/{name}")["data"]
@@ -120,6 +132,8 @@ def test_a_node_speaks_over_tls_and_only_for_itself(cluster, tmp_path):
         misnamed.until(lambda: "does not cover" in misnamed.log.read_text(), "the refusal")
         assert sound.until(devices, "the agent's ports") == {"gpu-1"}
         assert get(f"https://{address}/metrics", verify=trust) is None
+        [build] = Scrape(ask("/metrics", scraper).text).find("fabricmon_build_info")
+        assert build.labels["external_url"] == "https://localhost:9743"
 
         own = (tmp_path / "gpu-1/run/fabricmon/tokens/agent").read_text()
         verdict = "/api/v1/hosts/gpu-1/verdict"
@@ -168,3 +182,157 @@ def test_agents_get_the_authority_of_a_sites_own_certificate_without_its_key(clu
     release.upgrade("hub.tlsSecret=mine")
     assert not [each for each in release.template("agent")["spec"]["volumes"] if "secret" in each]
     assert release.data("configmaps", "fabricmon-ca") == {"ca.crt": data["ca.crt"]}
+
+
+def test_each_hub_on_postgresql_has_a_volume_of_its_own(cluster):
+    release = Release(cluster, "standby")
+
+    def listed(path):
+        items = cluster.call("GET", path)["items"]
+        kept = (each for each in items if "deletionTimestamp" not in each["metadata"])
+        return {each["metadata"]["name"]: each["spec"] for each in kept}
+
+    def volumes():
+        hubs = listed(f"{APPS.format('standby')}/deployments")
+        service = listed(f"{release.core}/services")["fabricmon"]
+        claims, found = listed(f"{release.core}/persistentvolumeclaims"), []
+        for hub in hubs.values():
+            labels = hub["template"]["metadata"]["labels"].items()
+            assert service["selector"].items() <= labels
+            assert (
+                sum(each["selector"]["matchLabels"].items() <= labels for each in hubs.values())
+                == 1
+            )
+            assert (hub["replicas"], hub["strategy"]) == (1, {"type": "Recreate"})
+            [data] = [each for each in hub["template"]["spec"]["volumes"] if each["name"] == "data"]
+            found.append(data.get("persistentVolumeClaim", {}).get("claimName"))
+        return found, set(claims) - set(found)
+
+    release.upgrade("agent.mlxlink=true", "agent.lldp=true")
+    assert volumes() == (["fabricmon"], set())
+    release.upgrade("hub.databaseSecret=db", "hub.replicas=2")
+    assert volumes() == (["fabricmon-hub-1", "fabricmon-hub-2"], {"fabricmon"})
+    release.upgrade("hub.databaseSecret=db", "hub.storage.emptyDir=true")
+    assert volumes() == ([None], {"fabricmon"})
+
+
+class Tenant:
+    """Makes pods and ResourceClaims, and does the scheduler's part for them."""
+
+    def __init__(self, cluster, namespace):
+        self.cluster, self.core = cluster, CORE.format(namespace)
+        self.claims = f"/apis/resource.k8s.io/v1/namespaces/{namespace}/resourceclaims"
+        labels = {"resource.kubernetes.io/admin-access": "true"}
+        cluster.call(
+            "POST", "/api/v1/namespaces", {"metadata": {"name": namespace, "labels": labels}}
+        )
+        cluster.call("POST", f"{self.core}/serviceaccounts", {"metadata": {"name": "default"}})
+
+    def _create(self, path, metadata, spec, status):
+        made = self.cluster.call("POST", path, {"metadata": metadata, "spec": spec})
+        self.cluster.call("PUT", f"{path}/{metadata['name']}/status", made | {"status": status})
+
+    def claim(self, name, node, count, driver="gpu.nvidia.com", **access):
+        request = {"name": "r", "exactly": {"deviceClassName": driver, "count": count} | access}
+        device = {"request": "r", "driver": driver, "pool": node} | access
+        results = [device | {"device": f"gpu-{n}"} for n in range(count)]
+        status = {"allocation": {"devices": {"results": results}}}
+        self._create(self.claims, {"name": name}, {"devices": {"requests": [request]}}, status)
+
+    def pod(self, name, node, job=None, limits=None, claim=None, template=False, phase="Running"):
+        """With `limits`, the claim is the one that serves them."""
+        container = {"name": "main", "image": "train", "resources": {"limits": limits}}
+        spec, status = {"nodeName": node, "containers": [container]}, {"phase": phase}
+        if claim and limits:
+            [resource] = limits
+            mapping = {"containerName": "main", "resourceName": resource, "requestName": "r"}
+            served = {"resourceClaimName": claim, "requestMappings": [mapping]}
+            status["extendedResourceClaimStatus"] = served
+        elif template:
+            spec["resourceClaims"] = [{"name": "c", "resourceClaimTemplateName": "gpus"}]
+            status["resourceClaimStatuses"] = [{"name": "c", "resourceClaimName": claim}]
+        elif claim:
+            spec["resourceClaims"] = [{"name": "c", "resourceClaimName": claim}]
+        labels = {"jobset.sigs.k8s.io/jobset-name": job} if job else {}
+        self._create(f"{self.core}/pods", {"name": name, "labels": labels}, spec, status)
+
+
+@pytest.fixture(scope="module")
+def jobs(cluster):
+    """The GPUs and hosts of each job, once it has been made."""
+    acme, other = Tenant(cluster, "acme"), Tenant(cluster, "other")
+    for node in ("gpu-1", "gpu-2"):
+        acme.pod(f"plugin-{node}", node, "plugin", {"nvidia.com/gpu": 8})
+    for node in ("gpu-3", "gpu-4"):
+        acme.claim(f"made-{node}", node, 4)
+        acme.pod(f"template-{node}", node, "template", claim=f"made-{node}", template=True)
+    acme.claim("shared", "gpu-5", 2, "gpu.amd.com")
+    for name in ("shared-0", "shared-1"):
+        acme.pod(name, "gpu-5", "shared", claim="shared")
+    for name, node, resource in (
+        ("extended", "gpu-6", "nvidia.com/gpu"),
+        ("implicit", "gpu-7", "deviceclass.resource.kubernetes.io/gpu.nvidia.com"),
+    ):
+        acme.claim(name, node, 3)
+        acme.pod(name, node, limits={resource: 3}, claim=name)
+    acme.claim("monitor", "gpu-3", 8, adminAccess=True)
+    acme.pod("monitor", "gpu-3", claim="monitor")
+    acme.pod("done", "gpu-1", limits={"nvidia.com/gpu": 8}, phase="Succeeded")
+    acme.pod("web", "gpu-1")
+    other.claim("shared", "gpu-8", 1, "compute-domain.nvidia.com")
+    other.pod("no-gpu", "gpu-8", claim="shared")
+    return {
+        "acme/plugin": (16, ["gpu-1", "gpu-2"]),
+        "acme/template": (8, ["gpu-3", "gpu-4"]),
+        "acme/shared": (2, ["gpu-5", "gpu-5"]),
+        "acme/extended": (3, ["gpu-6"]),
+        "acme/implicit": (3, ["gpu-7"]),
+    }
+
+
+def hubs_settings(release, root):
+    """The chart's `impact.kubernetes`, with the files of the hub's pod."""
+    release.upgrade("hub.impact=true")
+    release.make_pod("hub", "mgmt-1", root)
+    moves = {"https://kubernetes.default.svc": release.cluster.url, ": /var/": f": {root}/var/"}
+    config = root / "etc/fabricmon/fabricmon.yaml"
+    text = moved(config.read_text(), config, moves).read_text()
+    return KubernetesSettings(**yaml.safe_load(text)["impact"]["kubernetes"])
+
+
+async def listed_jobs(settings):
+    found = await kubernetes.list_jobs(settings)
+    return {each.job.id: (each.job.gpus, each.hosts) for each in found}
+
+
+async def test_the_hub_lists_jobs_and_may_do_no_more(cluster, jobs, tmp_path, monkeypatch):
+    monkeypatch.setattr(kubernetes, "PAGE", 2)
+    release = Release(cluster, "impact")
+    settings = hubs_settings(release, tmp_path)
+    assert await listed_jobs(settings) == jobs
+
+    assert release.may("hub", "list", "pods")
+    assert not release.may("agent", "list", "pods")
+    assert not release.may("hub", "delete", "pods")
+    assert not release.may("hub", "list", "secrets")
+    release.upgrade("hub.impact=false")
+    wait_for(lambda: not release.may("hub", "list", "pods"), "the new role")
+    with pytest.raises(SchedulerError, match="403; the token must be allowed to list pods"):
+        await listed_jobs(settings)
+
+
+async def test_a_token_for_pods_alone_still_gives_the_other_jobs(cluster, jobs, tmp_path, caplog):
+    release = Release(cluster, "pods-only")
+    settings = hubs_settings(release, tmp_path)
+    path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/pods-only-fabricmon-hub"
+    role = cluster.call("GET", path)
+    rules = [rule for rule in role["rules"] if rule["resources"] == ["pods"]]
+    cluster.call("PUT", path, role | {"rules": rules})
+    wait_for(
+        lambda: not release.may("hub", "list", "resourceclaims", "resource.k8s.io"), "the role"
+    )
+    for _ in range(2):
+        assert await listed_jobs(settings) == {
+            id: jobs[id] for id in ("acme/plugin", "acme/extended")
+        }
+    assert caplog.text.count("must be allowed to list resourceclaims") == 1

@@ -46,6 +46,8 @@ class Kubernetes(ExitStack):
             f"--tls-private-key-file={pair.key}",
             f"--token-auth-file={folder}/tokens.csv",
             "--authorization-mode=RBAC",
+            "--allow-privileged",
+            "--feature-gates=DRAExtendedResource=true",
             f"--service-account-issuer={self.url}",
             f"--service-account-key-file={pair.cert}",
             f"--service-account-signing-key-file={pair.key}",

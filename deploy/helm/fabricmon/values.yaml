@@ -22,13 +22,22 @@ hub:
   # A ConfigMap whose key ca.crt holds the authority of `tlsSecret`. Without one, each install or
   # upgrade copies it from that Secret, which `helm template` cannot do.
   caConfigMap: ""
-  # For SQLite. The claim outlives the release.
-  storage: {size: 20Gi, className: ""}
-  # Let the hub list pods, to tell which jobs an alert touches.
+  storage:
+    className: ""
+    # Of SQLite's claim, which outlives the release. On PostgreSQL each hub claims 1Gi, for the
+    # alerts that it sends while the database is down.
+    size: 20Gi
+    # For PostgreSQL in a cluster that has no volumes. Those alerts are then lost with the pod.
+    emptyDir: false
+  # Let the hub list pods and ResourceClaims, to tell which jobs an alert touches.
   impact: false
   # Any keys of fabricmon's config. Tokens here are added to the chart's.
   config:
     collectors: {}
+    notify:
+      # Where links in alerts and dashboards lead. This address works through `kubectl port-forward`.
+      # If you put an Ingress before the hub, give its address here.
+      external_url: https://localhost:9743
   # For secrets that `config` gives as {env: NAME}.
   envFrom: []
   resources:

@@ -1,65 +1,46 @@
-"""Running GPU pods, from the Kubernetes API, joined into jobs."""
+"""Running GPU pods, from the Kubernetes API, joined into jobs.
 
+A pod gets GPUs through its containers' limits, or through the ResourceClaims of dynamic resource
+allocation (DRA).
+"""
+
+import logging
 import re
-from datetime import datetime
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
+from functools import cache
 from http import HTTPStatus
+from typing import TypeVar
 
 import httpx
 import msgspec
-from msgspec import Struct, field
 
 from fabricmon.features.jobs.job_maps import RunningJob, SchedulerError, make_job
+from fabricmon.features.jobs.kubernetes_objects import ApiGroup, Claim, Page, Pod
 from fabricmon.features.jobs.settings import KubernetesSettings
 from fabricmon.util.errors import RunError
 from fabricmon.web.kubernetes import api_client
 
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
 PAGE = 500
 MAX_PAGE_BYTES = 128 * 2**20
 _QUANTITY = re.compile(r"([0-9]{1,9})(k?)")  # of an extended resource, which is whole
+_DRA = "/apis/resource.k8s.io"
 
 
-class _Resources(Struct):
-    limits: dict[str, str | int] = {}  # a GPU can't be requested without an equal limit
-
-
-class _Container(Struct):
-    resources: _Resources = field(default_factory=_Resources)
-
-
-class _Owner(Struct):
-    name: str
-
-
-class _Metadata(Struct, rename="camel"):
-    name: str = ""
-    namespace: str = ""
-    labels: dict[str, str] = {}
-    owner_references: list[_Owner] = []
-    continue_: str = field(default="", name="continue")  # of a list
-
-
-class _Spec(Struct, rename="camel"):
-    node_name: str = ""
-    containers: list[_Container] = []
-
-
-class _Status(Struct, rename="camel"):
-    start_time: datetime | None = None
-
-
-class _Pod(Struct):
-    metadata: _Metadata
-    spec: _Spec
-    status: _Status = field(default_factory=_Status)
-
-
-class _PodList(Struct):
-    metadata: _Metadata
-    items: list[_Pod] | None
+_Gpu = tuple[str, str, str]  # its driver, pool and name
+_GpusByClaim = dict[tuple[str, str], set[_Gpu]]  # by namespace and name
 
 
 class _ExpiredError(SchedulerError):
     pass
+
+
+class _UnavailableError(SchedulerError):
+    """The token may not read this, or the cluster does not serve it."""
 
 
 async def list_jobs(settings: KubernetesSettings) -> list[RunningJob]:
@@ -76,50 +57,113 @@ async def list_jobs(settings: KubernetesSettings) -> list[RunningJob]:
 
 
 async def _list(client: httpx.AsyncClient, settings: KubernetesSettings) -> list[RunningJob]:
-    jobs: dict[str, RunningJob] = {}
-    query = {"fieldSelector": "status.phase=Running", "limit": str(PAGE)}
+    running = _items(client, "/api/v1", "pods", Page[Pod], fieldSelector="status.phase=Running")
+    pods = [
+        pod
+        async for pod in running
+        if pod.spec.node_name and (_limit(pod, settings) or _claim_names(pod, settings))
+    ]
+    uses_dra = settings.gpu_drivers and any(_claim_names(pod, settings) for pod in pods)
+    return _join(pods, await _claimed_gpus(client, settings) if uses_dra else {}, settings)
+
+
+async def _claimed_gpus(client: httpx.AsyncClient, settings: KubernetesSettings) -> _GpusByClaim:
+    try:
+        group = await _get(client, _DRA, "resourceclaims", ApiGroup, {})
+        api = f"{_DRA}/{group.preferred_version.version}"
+        return {
+            (claim.metadata.namespace, claim.metadata.name): {
+                (each.driver, each.pool, each.device)
+                for each in claim.status.allocation.devices.results
+                if each.driver in settings.gpu_drivers and not each.admin_access
+            }
+            async for claim in _items(client, api, "resourceclaims", Page[Claim])
+        }
+    except _UnavailableError as error:  # the claims may be only for NICs, so keep the other jobs
+        _warn_once(str(error))
+        return {}
+
+
+@cache
+def _warn_once(reason: str) -> None:
+    log.warning("GPUs that are claimed through DRA are not counted: %s", reason)
+
+
+async def _items(
+    client: httpx.AsyncClient, api: str, resource: str, page_type: type[Page[T]], **query: str
+) -> AsyncIterator[T]:
+    query["limit"] = str(PAGE)
     while True:
-        page = await _get_page(client, query)
-        for pod in page.items or ():
-            _add_pod(jobs, pod, settings)
+        page = await _get(client, f"{api}/{resource}", resource, page_type, query)
+        for item in page.items or ():
+            yield item
         if not page.metadata.continue_:  # a filtered page may be empty, and still not the last
-            return list(jobs.values())
+            return
         query["continue"] = page.metadata.continue_
 
 
-async def _get_page(client: httpx.AsyncClient, query: dict[str, str]) -> _PodList:
+async def _get(
+    client: httpx.AsyncClient, path: str, resource: str, answer: type[T], query: dict[str, str]
+) -> T:
     body = bytearray()
-    async with client.stream("GET", "/api/v1/pods", params=query) as response:
+    async with client.stream("GET", path, params=query) as response:
         if not response.is_success:
-            error = _ExpiredError if response.status_code == HTTPStatus.GONE else SchedulerError
-            refused = response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
-            hint = "; the token must be allowed to list pods in all namespaces" if refused else ""
-            raise error(f"listing pods gave HTTP {response.status_code}{hint}")
+            raise _failure(resource, response.status_code)
         async for chunk in response.aiter_bytes():
             body += chunk
             if len(body) > MAX_PAGE_BYTES:
-                raise SchedulerError(f"a page of pods is over {MAX_PAGE_BYTES >> 20} MiB")
+                raise SchedulerError(f"a page of {resource} is over {MAX_PAGE_BYTES >> 20} MiB")
     try:
-        return msgspec.json.decode(body, type=_PodList)
+        return msgspec.json.decode(body, type=answer)
     except (ValueError, RecursionError) as error:
-        raise SchedulerError(f"the answer is not a list of pods: {error}") from None
+        raise SchedulerError(f"the answer is not a list of {resource}: {error}") from None
 
 
-def _add_pod(jobs: dict[str, RunningJob], pod: _Pod, settings: KubernetesSettings) -> None:
+def _failure(resource: str, status: int) -> SchedulerError:
+    message = f"listing {resource} gave HTTP {status}"
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        message += f"; the token must be allowed to list {resource} in all namespaces"
+    if status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+        return _UnavailableError(message)
+    return _ExpiredError(message) if status == HTTPStatus.GONE else SchedulerError(message)
+
+
+def _join(
+    pods: Iterable[Pod], claims: _GpusByClaim, settings: KubernetesSettings
+) -> list[RunningJob]:
+    jobs: dict[str, RunningJob] = {}
+    counted: dict[str, set[_Gpu]] = defaultdict(set)  # pods may share a claim
+    for pod in pods:
+        about, limit = pod.metadata, _limit(pod, settings)
+        keys = ((about.namespace, name) for name in _claim_names(pod, settings))
+        claimed = {gpu for key in keys for gpu in claims.get(key, ())}
+        if not limit and not claimed:
+            continue
+        labelled = [about.labels[label] for label in settings.job_labels if about.labels.get(label)]
+        name = [*labelled, *(owner.name for owner in about.owner_references), about.name][0]
+        tenant = about.labels.get(settings.tenant_label or "") or about.namespace
+        id = f"{about.namespace}/{name}"
+        running = jobs.setdefault(id, RunningJob(job=make_job(id, name, tenant, 0), hosts=[]))
+        running.job.gpus += limit + len(claimed - counted[id])
+        counted[id] |= claimed
+        running.hosts.append(pod.spec.node_name)
+        if pod.status.start_time:  # a job has all of its GPUs once its last pod has started
+            running.started_at = max(running.started_at or 0, pod.status.start_time.timestamp())
+    return list(jobs.values())
+
+
+def _limit(pod: Pod, settings: KubernetesSettings) -> int:
+    """Return the GPUs that the pod's containers ask for in their limits."""
     limits = [container.resources.limits for container in pod.spec.containers]
-    gpus = sum(_count(each.get(name, 0)) for each in limits for name in settings.gpu_resources)
-    if not gpus or not pod.spec.node_name:
-        return
-    about = pod.metadata
-    labelled = [about.labels[label] for label in settings.job_labels if about.labels.get(label)]
-    name = [*labelled, *(owner.name for owner in about.owner_references), about.name][0]
-    tenant = about.labels.get(settings.tenant_label or "") or about.namespace
-    id = f"{about.namespace}/{name}"
-    running = jobs.setdefault(id, RunningJob(job=make_job(id, name, tenant, 0), hosts=[]))
-    running.job.gpus += gpus
-    running.hosts.append(pod.spec.node_name)
-    if pod.status.start_time:  # a job has all of its GPUs once its last pod has started
-        running.started_at = max(running.started_at or 0, pod.status.start_time.timestamp())
+    return sum(_count(each.get(name, 0)) for each in limits for name in settings.gpu_resources)
+
+
+def _claim_names(pod: Pod, settings: KubernetesSettings) -> list[str]:
+    """Return the pod's ResourceClaims, but not one that stands for the GPUs in its limits."""
+    references = [*pod.spec.resource_claims, *pod.status.resource_claim_statuses]
+    if not _limit(pod, settings):
+        references.append(pod.status.extended_resource_claim_status)
+    return [each.resource_claim_name for each in references if each.resource_claim_name]
 
 
 def _count(quantity: str | int) -> int:

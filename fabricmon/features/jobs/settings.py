@@ -22,7 +22,9 @@ class SlurmSettings(Settings):
 
 class KubernetesSettings(KubernetesApi):
     gpu_resources: tuple[str, ...] = ("nvidia.com/gpu", "amd.com/gpu")
-    """The resources that count as GPUs. A pod with none is ignored."""
+    """The resources that count as GPUs. A pod with no GPU is ignored."""
+    gpu_drivers: tuple[str, ...] = ("gpu.nvidia.com", "gpu.amd.com")
+    """The DRA drivers whose devices count as GPUs. With none, no ResourceClaims are read."""
     job_labels: tuple[str, ...] = (
         "jobset.sigs.k8s.io/jobset-name",
         "training.kubeflow.org/job-name",

@@ -3,6 +3,9 @@
 {{- if and (gt (int $hub.replicas) 1) (not $hub.databaseSecret) }}
 {{- fail "hub.replicas above 1 needs hub.databaseSecret: hubs cannot share SQLite" }}
 {{- end }}
+{{- if and $hub.storage.emptyDir (not $hub.databaseSecret) }}
+{{- fail "hub.storage.emptyDir needs hub.databaseSecret: SQLite's history would go with the pod" }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -22,46 +25,57 @@ spec:
     app.kubernetes.io/component: hub
   ports:
     - {name: http, port: 9743, targetPort: http, appProtocol: https}
-{{- if not $hub.databaseSecret }}
+{{- /*
+On PostgreSQL each hub has a Deployment and a claim of its own, for its outage file. A StatefulSet
+would never finish an update, because it waits for the standby to get ready.
+*/}}
+{{- range $index := until (max 1 $hub.replicas | int) }}
+{{- $number := add1 $index }}
+{{- $deployment := empty $hub.databaseSecret | ternary (print $name "-hub") (print $name "-hub-" $number) }}
+{{- $claim := empty $hub.databaseSecret | ternary $name $deployment }}
+{{- with $ }}
+{{- if not $hub.storage.emptyDir }}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
-  name: {{ $name }}
+  name: {{ $claim }}
   labels: {{- include "fabricmon.labels" . | nindent 4 }}
+  {{- if not $hub.databaseSecret }}
   annotations:
     helm.sh/resource-policy: keep
+  {{- end }}
 spec:
   accessModes: [ReadWriteOnce]
   {{- with $hub.storage.className }}
   storageClassName: {{ . | quote }}
   {{- end }}
   resources:
-    requests: {storage: {{ $hub.storage.size | quote }}}
+    requests: {storage: {{ empty $hub.databaseSecret | ternary $hub.storage.size "1Gi" | quote }}}
 {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: {{ $name }}-hub
+  name: {{ $deployment }}
   labels: {{- include "fabricmon.labels" . | nindent 4 }}
 spec:
-  replicas: {{ $hub.replicas }}
+  replicas: {{ min 1 $hub.replicas }}
   strategy:
-    {{- if $hub.databaseSecret }}
-    # A new hub gets ready only once the old one has gone.
-    type: RollingUpdate
-    rollingUpdate: {maxSurge: 0, maxUnavailable: 100%}
-    {{- else }}
     type: Recreate
-    {{- end }}
   selector:
     matchLabels: {{- include "fabricmon.selector" . | nindent 6 }}
       app.kubernetes.io/component: hub
+      {{- if $hub.databaseSecret }}
+      fabricmon/hub: {{ quote $number }}
+      {{- end }}
   template:
     metadata:
       labels: {{- include "fabricmon.labels" . | nindent 8 }}
         app.kubernetes.io/component: hub
+        {{- if $hub.databaseSecret }}
+        fabricmon/hub: {{ quote $number }}
+        {{- end }}
       annotations:
         checksum/config: {{ include "fabricmon.hubConfig" . | sha256sum | quote }}
         checksum/tls: {{ get (include "fabricmon.tlsData" . | fromJson) "tls.crt" | sha256sum | quote }}
@@ -130,7 +144,11 @@ spec:
         - {name: tls, secret: {secretName: {{ include "fabricmon.tlsSecret" . | quote }}}}
         {{- with $hub.databaseSecret }}
         - {name: database, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- if $hub.storage.emptyDir }}
         - {name: data, emptyDir: {}}
         {{- else }}
-        - {name: data, persistentVolumeClaim: {claimName: {{ $name }}}}
+        - {name: data, persistentVolumeClaim: {claimName: {{ $claim }}}}
         {{- end }}
+{{- end }}
+{{- end }}

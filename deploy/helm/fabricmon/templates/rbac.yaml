@@ -18,6 +18,7 @@ rules:
   {{- end }}
   {{- if .Values.hub.impact }}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
