@@ -1,5 +1,6 @@
 """A gNMI server on loopback, over real gRPC, that plays the notifications it is given."""
 
+import base64
 import json
 import queue
 from concurrent.futures import ThreadPoolExecutor
@@ -54,7 +55,8 @@ class FakeSwitch(gnmi_pb2_grpc.gNMIServicer):
     """Each subscription gets the part of `state` under its path, a sync, then what is `send`.
 
     `refuse` lists paths to reject. `routes` maps a subscribed path to the path that its
-    answers carry, where they differ. With `models=None` it has no Capabilities call.
+    answers carry, where they differ. With `models=None` it has no Capabilities call. With
+    `basic_auth` it reads the login only from that header.
     """
 
     def __init__(
@@ -69,6 +71,8 @@ class FakeSwitch(gnmi_pb2_grpc.gNMIServicer):
         refuse=(),
         routes=None,
         syncs=True,
+        max_calls=64,
+        basic_auth=False,
         port=0,
     ):
         self.state = list(state)
@@ -77,6 +81,7 @@ class FakeSwitch(gnmi_pb2_grpc.gNMIServicer):
         self.logins = 0
         self._models, self._encodings, self._login = models, encodings, login
         self._routes, self._syncs = routes or {}, syncs
+        self._max_calls, self._basic_auth = max_calls, basic_auth
         self._streams = {}
         self._server = grpc.server(ThreadPoolExecutor(64))
         gnmi_pb2_grpc.add_gNMIServicer_to_server(self, self._server)
@@ -122,7 +127,9 @@ class FakeSwitch(gnmi_pb2_grpc.gNMIServicer):
         self._admit(context)
         wanted = next(requests).subscribe
         self.requests.append(wanted)
-        if self._path(wanted) in self.refuse:
+        if self.subscribers >= self._max_calls:
+            context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "too many calls")
+        if self.refuse.intersection(self._paths(wanted)):
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, "unknown path")
         outbox = queue.SimpleQueue()
         if not context.add_callback(lambda: outbox.put(None)):
@@ -139,14 +146,20 @@ class FakeSwitch(gnmi_pb2_grpc.gNMIServicer):
     def _admit(self, context):
         given = dict(context.invocation_metadata())
         login = given.get("username"), given.get("password")
+        header = given.get("authorization", "")
+        if self._basic_auth:
+            login = tuple(base64.b64decode(header.removeprefix("Basic ")).decode().split(":", 1))
         if self._login and login != self._login:
-            context.abort(grpc.StatusCode.UNAUTHENTICATED, f"bad login {login}")
+            context.abort(grpc.StatusCode.UNAUTHENTICATED, f"bad login {login} {header}")
 
-    def _path(self, wanted):
-        return "/" + "/".join(_names(wanted.subscription[0].path))
+    def _paths(self, wanted):
+        return ["/" + "/".join(_names(one.path)) for one in wanted.subscription]
 
     def _answers(self, notifications, wanted):
-        asked = self._path(wanted)
+        for asked in self._paths(wanted):
+            yield from self._answers_for(asked, notifications, wanted)
+
+    def _answers_for(self, asked, notifications, wanted):
         names = _names(path(self._routes.get(asked, asked)))
         for whole in notifications:
             if whole.prefix.target != wanted.prefix.target:

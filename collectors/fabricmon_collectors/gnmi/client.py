@@ -1,6 +1,7 @@
 """Makes the gNMI calls. This is the only module that needs grpcio and pygnmi."""
 
 import asyncio
+import base64
 import contextlib
 import ssl
 from collections.abc import AsyncGenerator, Sequence
@@ -39,6 +40,7 @@ class GnmiClient:
         self._stub = gnmi_pb2_grpc.gNMIStub(channel)
         login = {"username": target.username, "password": target.password}
         self._login = tuple((k, v.get_secret_value()) for k, v in login.items() if v is not None)
+        self._token = base64.b64encode(":".join(v for _, v in self._login).encode()).decode()
         self._encodings: Sequence[int] = ()
 
     @classmethod
@@ -51,6 +53,13 @@ class GnmiClient:
         name = target.tls.server_name
         options = _OPTIONS + ([("grpc.ssl_target_name_override", name)] if name else [])
         return cls(target, grpc.aio.secure_channel(address, credentials, options))
+
+    def use_basic_auth(self) -> None:
+        """Send the login as an HTTP Basic header too, from now on."""
+        if self._target.password:
+            self._login = tuple(
+                (dict(self._login) | {"authorization": f"Basic {self._token}"}).items()
+            )
 
     async def models(self, timeout: float) -> list[str]:
         """Return the name and vendor of each model in the switch's Capabilities, if any."""
@@ -65,9 +74,12 @@ class GnmiClient:
         return [f"{model.name} {model.organization}" for model in answer.supported_models]
 
     async def subscribe(
-        self, wanted: Subscription, period: float | None, encodings: Sequence[str]
+        self, wanted: Sequence[Subscription], period: float | None, encodings: Sequence[str]
     ) -> AsyncGenerator[Any, None]:
-        """Yield each notification, and None when the switch has sent everything once."""
+        """Yield each notification, and None when the switch has sent everything once.
+
+        The subscriptions share one call, so they must have the same origin and target.
+        """
         call = self._stub.Subscribe(metadata=self._login)
         try:
             # Keep our side open: some switches end the stream when it closes. If the call has
@@ -101,7 +113,7 @@ class GnmiClient:
         if error.code() not in _SESSION_ERRORS:
             return PathError(reason)
         if error.code() == _Code.UNAUTHENTICATED:
-            fix = "Check `username` and `password`."
+            fix = "Check `username` and `password`. For Cumulus Linux, set `profile: cumulus`."
             return CollectorError(f"refused the login ({reason})", fix)
         if "CERTIFICATE_VERIFY_FAILED" in details or "ostname" in details or "eer name" in details:
             fix = "Set `tls.ca_file` to its CA, and `tls.server_name` to the certificate's name."
@@ -112,23 +124,31 @@ class GnmiClient:
     def _redact(self, message: str) -> str:
         """Hide the password, which a switch may quote in its error."""
         if password := dict(self._login).get("password"):
-            message = message.replace(password, "***")
+            message = message.replace(self._token, "***").replace(password, "***")
         return text(message) or "no reason given"
 
 
-def _request(wanted: Subscription, period: float | None, encoding: int) -> Any:
-    elements = [gnmi_pb2.PathElem(name=name, key=keys) for name, keys in parse_path(wanted.path)]
+def _request(wanted: Sequence[Subscription], period: float | None, encoding: int) -> Any:
+    target, origin = wanted[0].target, wanted[0].origin
     # Only a prefix may name a target, and where there is a prefix the origin must be in it.
-    prefix = gnmi_pb2.Path(target=wanted.target, origin=wanted.origin) if wanted.target else None
-    subscription = gnmi_pb2.Subscription(
-        path=gnmi_pb2.Path(origin="" if prefix else wanted.origin, elem=elements),
-        mode=gnmi_pb2.SAMPLE if period else gnmi_pb2.ON_CHANGE,
-        sample_interval=round((period or 0) * 1e9),
-    )
+    prefix = gnmi_pb2.Path(target=target, origin=origin) if target else None
+    subscriptions = [
+        gnmi_pb2.Subscription(
+            path=gnmi_pb2.Path(
+                origin="" if prefix else origin,
+                elem=[
+                    gnmi_pb2.PathElem(name=name, key=keys) for name, keys in parse_path(one.path)
+                ],
+            ),
+            mode=gnmi_pb2.SAMPLE if period else gnmi_pb2.ON_CHANGE,
+            sample_interval=round((period or 0) * 1e9),
+        )
+        for one in wanted
+    ]
     return gnmi_pb2.SubscribeRequest(
         subscribe=gnmi_pb2.SubscriptionList(
             prefix=prefix,
-            subscription=[subscription],
+            subscription=subscriptions,
             mode=gnmi_pb2.SubscriptionList.STREAM,
             encoding=encoding,
         )

@@ -68,6 +68,12 @@ class GnmiProfile(Settings):
     """Selects this profile if it matches the name or vendor of one of the switch's models."""
     encodings: tuple[Literal["proto", "json_ietf", "json"], ...] = ()
     """Encodings to ask for, best first."""
+    basic_auth: bool = False
+    """Send the login as an HTTP Basic header too."""
+    share_calls: bool = False
+    """Put subscriptions of one kind into one call, for a switch that allows few calls at once."""
+    omits_zeros: bool = False
+    """The switch sends a counter that is 0 only in its first sample."""
     subscriptions: dict[str, Subscription | None] = Field(default_factory=dict)
     """Subscriptions by name. `null` removes an inherited one."""
     leaves: dict[str, dict[str, AnyLeaf]] = Field(default_factory=dict)
@@ -93,6 +99,19 @@ class GnmiProfile(Settings):
             rule = LeafRule(leaf.to, FIELDS[leaf.to], leaf.scale, rank, owner, leaf.when_true)
             root.add(parse_path(path), rule)
         return root
+
+    def calls(self) -> list[dict[str, Subscription]]:
+        """Return the subscriptions of each call, by name.
+
+        A switch refuses a call as a whole, so each has its own unless calls must be shared.
+        """
+        calls: dict[object, dict[str, Subscription]] = {}
+        for name, one in self.subscriptions.items():
+            if one:
+                shares = self.share_calls and not one.whole
+                kind = (one.mode, one.origin, one.target) if shares else name
+                calls.setdefault(kind, {})[name] = one
+        return list(calls.values())
 
     def _paths(self) -> dict[str, LeafMapping]:
         return {

@@ -30,7 +30,7 @@ class Sampler:
         self.first_problem = ""
         self._device, self._fabric, self._interval = device, fabric, interval
         self._tree = tree
-        self._store = LeafStore(profile.queues)
+        self._store = LeafStore(profile.queues, profile.omits_zeros)
         self._ports = PortBuilder(self._store, profile, interval)
         self._ended: list[GnmiStream] = []
 
@@ -63,6 +63,7 @@ class Sampler:
         if time is None:
             return []
         self._store.expire()
+        self._store.repeat_zeros()
         reading = Reading(
             v=FORMAT_VERSION,
             time=time,

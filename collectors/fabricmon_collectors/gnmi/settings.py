@@ -60,7 +60,7 @@ class GnmiAccess(Settings):
     """Says how to reach a switch. Values on the collector are the defaults for its targets."""
 
     profile: ProfileName = "auto"
-    """`openconfig`, `arista`, `junos`, `cumulus`, `sonic`, your own, or `auto` to detect it."""
+    """`openconfig`, `arista`, `junos`, `cumulus`, `nxos`, `sonic`, your own, or `auto`."""
     username: Credential | None = None
     """The user to log in as."""
     password: Credential | None = None

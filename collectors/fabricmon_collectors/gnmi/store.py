@@ -1,7 +1,8 @@
 """Keeps the latest value of each leaf that a switch has sent, by port or component."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fabricmon.model.signals import SIGNALS
@@ -19,6 +20,7 @@ SAME_SAMPLE = 0.5  # of a period
 STATUS = ("oper_status", "admin_status")
 # For errors and flaps, prompt increases matter more than exact rates.
 _NEVER_SKIPPED = {"link_transitions", *(name for name, s in SIGNALS.items() if s.topic == "error")}
+_TRAFFIC = ("rx_bytes", "tx_bytes")
 # When one of these fields is removed, its info key becomes "". A missing key means unknown.
 _BLANKED = {"lag": "lag", "member_of": "lag", "description": "description"}
 
@@ -96,6 +98,10 @@ class LeafRecord:
     cells: dict[Key, LeafCell] = field(default_factory=dict)  # facts and gauges
     counts: dict[Key, LeafCell] = field(default_factory=dict)  # counters not yet reported
     last_samples: dict[Key, LastSample] = field(default_factory=dict)
+    # These three are kept only for a switch that omits zeros.
+    latest: dict[Key, LeafCell] = field(default_factory=dict)  # each counter as last sent
+    heard: LeafCell | None = None  # a leaf that was sampled since the last reading
+    cleared_at: float = -math.inf  # when a counter last fell
     changed: bool = False  # a fact changed since the last reading
     status_changed: bool = False
     name: str | None = None  # the reported name of an `interface`; kept across reconnections
@@ -114,9 +120,10 @@ class LeafRecord:
 
 
 class LeafStore:
-    def __init__(self, queues: dict[str, int]) -> None:
+    def __init__(self, queues: dict[str, int], omits_zeros: bool = False) -> None:
         self.records: dict[tuple[str, str], LeafRecord] = {}
         self._queues = queues
+        self._omits_zeros = omits_zeros
 
     def apply(
         self, changes: LeafChanges, stream: GnmiStream, received: float, stamp: float
@@ -125,6 +132,7 @@ class LeafStore:
         for node, captures in changes.deletes:
             for record, key in self._below(node, captures):
                 record.counts.pop(key, None)
+                record.latest.pop(key, None)
                 if key in record.cells:
                     record.remove(key)
         before = self._replaced(changes, stream)
@@ -138,6 +146,8 @@ class LeafStore:
                 for each in name.split(",") if rule.owner == "interface" else (name,):
                     record = self._record(rule.owner, each)
                     (_count if rule.field.kind == "counter" else _keep)(record, key, cell)
+                    if self._omits_zeros and stream.period:
+                        _remember(record, key, cell)
             except (ValueError, OverflowError) as error:
                 where = f"{rule.to} of {captures.get(rule.owner, 'the switch')[:MAX_TEXT]!r}"
                 changes.problems.append(f"{where}: {str(error)[:200]}")
@@ -150,6 +160,18 @@ class LeafStore:
         for record in self.records.values():
             for key in [key for key, cell in record.cells.items() if _has_expired(cell)]:
                 record.remove(key)
+
+    def repeat_zeros(self) -> None:
+        """Report the zeros that the switch has omitted, for the ports that it has just sampled.
+
+        Otherwise a counter's first increase would follow a gap, and have no rate.
+        """
+        for record in self.records.values():
+            heard, record.heard = record.heard, None
+            for key, cell in record.latest.items():
+                if heard and key not in record.counts and _is_due_zero(record, key, heard.received):
+                    # It has no time by the switch's clock, so the next sample is never late.
+                    _count(record, key, replace(cell, value=0, received=heard.received, stamp=0))
 
     def _replaced(
         self, changes: LeafChanges, stream: GnmiStream
@@ -185,6 +207,7 @@ class LeafStore:
         """Drop the values of a stream that has ended, because they will get no more updates."""
         for record in self.records.values():
             record.cells = {k: c for k, c in record.cells.items() if c.stream is not stream}
+            record.latest = {k: c for k, c in record.latest.items() if c.stream is not stream}
 
     def _record(self, owner: str, name: str) -> LeafRecord:
         record = self.records.get((owner, name))
@@ -219,7 +242,7 @@ class LeafStore:
         index = named.get("index")
         indexes = () if index is None else (index, self.number(index))
         for record in filter(None, map(self.records.get, owners or self.records)):
-            for key, cell in (record.cells | record.counts).items():
+            for key, cell in (record.cells | record.latest | record.counts).items():
                 if cell.rule in node.below and (index is None or key[1] in indexes):
                     yield record, key
 
@@ -260,6 +283,32 @@ def _count(record: LeafRecord, key: Key, cell: LeafCell) -> None:
         if period and not last.on_time(cell.received, cell.stamp, period):
             return
     record.counts[key] = cell
+
+
+def _remember(record: LeafRecord, key: Key, cell: LeafCell) -> None:
+    record.heard = cell
+    last = record.last_samples.get(key)
+    if cell.value is None:
+        record.latest.pop(key, None)
+    elif last and last.rank == cell.rule.rank:
+        old = record.latest.get(key)
+        if old and old.rule is cell.rule and cell.value < old.value and key[0] in _TRAFFIC:
+            record.cleared_at = cell.received
+        record.latest[key] = cell
+
+
+def _is_due_zero(record: LeafRecord, key: Key, now: float) -> bool:
+    """Return whether a counter that was not sent is 0, and is due to be reported again.
+
+    One that was above 0 may be missing for other reasons, as when its link is down. It is 0 only
+    if it went missing when the port's counters were cleared.
+    """
+    cell = record.latest[key]
+    period = cell.stream.period or math.inf
+    if 0 <= now - record.last_samples[key].received < MIN_SPACING * period:
+        return False
+    cleared = SAME_SAMPLE < (record.cleared_at - cell.received) / period < MAX_MISSED
+    return cell.value == 0 or (cleared and now - cell.received > MAX_MISSED * period)
 
 
 def _keep(record: LeafRecord, key: Key, cell: LeafCell) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 from fabricmon.model.collector import CollectorError, Context, Note
 from fabricmon.model.reading import Reading
 from fabricmon.util.backoff import backoff
-from fabricmon.util.tasks import stop_tasks
+from fabricmon.util.tasks import run_until_one_ends, stop_tasks
 from fabricmon_collectors.gnmi.paths import PathNode
 from fabricmon_collectors.gnmi.profile import GnmiProfile, Subscription, detect_profile
 from fabricmon_collectors.gnmi.sampler import Sampler
@@ -22,11 +23,14 @@ if TYPE_CHECKING:
 MAX_SILENT_SAMPLES = 3
 PATH_BACKOFF_FACTOR = 10  # times `max_backoff`: a path that a switch lacks will not appear soon
 
+Call = Mapping[str, Subscription]
+"""The subscriptions that share one call, by name."""
+
 log = logging.getLogger(__name__)
 
 
 class PathError(Exception):
-    """The switch refused or ended one subscription. The others continue."""
+    """The switch refused or ended one call. The others continue."""
 
 
 class GnmiSwitch:
@@ -95,11 +99,14 @@ class GnmiSwitch:
             self._timer.cancel()
 
     async def _session(self, client: "GnmiClient") -> None:
+        self._choose_login(client)
         sampler = self._prepare(await client.models(self._settings.timeout))
-        wanted = {name: one for name, one in sampler.profile.subscriptions.items() if one}
+        self._choose_login(client)  # the profile may only now be known
+        calls = sampler.profile.calls()
+        wanted = {name: one for call in calls for name, one in call.items()}
         self._unsynced = set(wanted)
         self._refused.clear()
-        jobs = [self._keep_subscribed(client, sampler, name, one) for name, one in wanted.items()]
+        jobs = [self._keep_subscribed(client, sampler, call) for call in calls]
         periods = list(filter(None, map(self._period, wanted.values())))
         jobs.append(self._fail_on_silence(min(periods, default=None)))
         tasks = [asyncio.create_task(job) for job in jobs]
@@ -107,6 +114,10 @@ class GnmiSwitch:
             await asyncio.gather(*tasks)
         finally:
             await stop_tasks(*tasks)
+
+    def _choose_login(self, client: "GnmiClient") -> None:
+        if (profile := self._profiles.get(self.profile_name)) and profile.basic_auth:
+            client.use_basic_auth()
 
     def _prepare(self, models: list[str]) -> Sampler:
         if self.target.profile == "auto" and (models or not self.sampler):
@@ -123,37 +134,72 @@ class GnmiSwitch:
         periods = {"sample": interval, "slow": max(interval, self._settings.slow_interval)}
         return periods.get(wanted.mode)
 
-    async def _keep_subscribed(
-        self, client: "GnmiClient", sampler: Sampler, name: str, wanted: Subscription
-    ) -> None:
-        """Subscribe to one path. It has its own call, as a switch refuses a call as a whole."""
+    async def _keep_subscribed(self, client: "GnmiClient", sampler: Sampler, call: Call) -> None:
         loop = asyncio.get_running_loop()
-        longest = PATH_BACKOFF_FACTOR * self._settings.max_backoff
         failures = 0
         while True:
             began = loop.time()
-            try:
-                await self._listen(client, sampler, name, wanted)
-            except PathError as error:
-                fix = f"If the switch lacks it, set the subscription `{name}` to null in a profile."
-                self._refused[name] = self._note(f"refused {wanted.path} ({error})", fix)
-            self._synced(name)
+            if not await self._listen(client, sampler, call) and len(call) > 1:
+                await self._listen_to_accepted(client, sampler, call)
+            self._synced(call)
             if loop.time() - began > self._context.interval:
                 failures = 0
             failures += 1
-            await asyncio.sleep(backoff(failures, 1, longest))
+            await self._back_off(failures)
 
-    async def _listen(
+    async def _back_off(self, failures: int) -> None:
+        await asyncio.sleep(backoff(failures, 1, PATH_BACKOFF_FACTOR * self._settings.max_backoff))
+
+    async def _listen_to_accepted(self, client: "GnmiClient", sampler: Sampler, call: Call) -> None:
+        """Find the paths of a refused call that the switch accepts, and subscribe to those.
+
+        Return when that ends, or when the switch accepts one of the others.
+        """
+        refused = {n: s for n, s in call.items() if not await self._accepts(client, sampler, n, s)}
+        accepted = {name: one for name, one in call.items() if name not in refused}
+        self._synced(refused)
+
+        async def retry() -> None:
+            for failures in itertools.count(1):
+                await self._back_off(failures)
+                for name, one in refused.items():
+                    if await self._accepts(client, sampler, name, one):
+                        return
+
+        if accepted:
+            await run_until_one_ends(self._listen(client, sampler, accepted), retry())
+
+    async def _accepts(
         self, client: "GnmiClient", sampler: Sampler, name: str, wanted: Subscription
-    ) -> None:
+    ) -> bool:
+        """Subscribe to one path until the switch first answers. Silence is no refusal."""
+        answers = client.subscribe([wanted], self._period(wanted), sampler.profile.encodings)
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(self._settings.timeout), contextlib.aclosing(answers):
+                    await anext(answers, None)
+        except PathError as error:
+            self._refuse({name: wanted}, error)
+            return False
+        return True
+
+    def _refuse(self, call: Call, error: PathError) -> None:
+        for name, wanted in call.items():
+            fix = f"If the switch lacks it, set the subscription `{name}` to null in a profile."
+            self._refused[name] = self._note(f"refused {wanted.path} ({error})", fix)
+
+    async def _listen(self, client: "GnmiClient", sampler: Sampler, call: Call) -> bool:
+        """Receive until the call ends. Return False if the switch refused it."""
         loop = asyncio.get_running_loop()
-        stream = GnmiStream(self._period(wanted), wanted.whole)
+        wanted = list(call.values())
+        stream = GnmiStream(self._period(wanted[0]), wanted[0].whole)
         notifications = client.subscribe(wanted, stream.period, sampler.profile.encodings)
         try:
             async for notification in notifications:
-                self._refused.pop(name, None)
+                for name in call:
+                    self._refused.pop(name, None)
                 if notification is None:
-                    self._synced(name)
+                    self._synced(call)
                     continue
                 self._received, self._failure = loop.time(), None
                 was = sampler.opened
@@ -161,9 +207,13 @@ class GnmiSwitch:
                 if not sampler.holding and sampler.opened not in (None, was):
                     self.stop()
                     self._timer = loop.call_later(sampler.width, self._flush)
+        except PathError as error:
+            self._refuse(call, error)
+            return False
         finally:
             sampler.end(stream)
             await notifications.aclose()
+        return True
 
     async def _fail_on_silence(self, period: float | None) -> None:
         """Raise if no data comes. A hung or powered-off switch leaves its connection open."""
@@ -180,8 +230,8 @@ class GnmiSwitch:
         fix = "Check its gNMI server, `profile`, and what the user may read."
         raise CollectorError(f"has sent nothing for {limit:g} s", fix)
 
-    def _synced(self, name: str) -> None:
-        self._unsynced.discard(name)
+    def _synced(self, call: Call) -> None:
+        self._unsynced.difference_update(call)
         if not self._unsynced and self.sampler and self.sampler.holding:
             self._release()
 

@@ -108,6 +108,16 @@ async def test_a_wrong_password_says_so_and_is_never_repeated(ca, caplog):
     assert "hunter2" not in said + caplog.text
 
 
+async def test_cumulus_gets_the_login_as_a_basic_header_that_is_never_repeated(ca):
+    server = {"identity": ca.server(), "login": ("noc", "a:b"), "basic_auth": True}
+    access = {"tls": {"ca_file": ca.cert}, "username": "noc"}
+    with FakeSwitch([sample()], **server) as switch:
+        assert (await over_tls(switch, profile="cumulus", password="a:b", **access)).readings
+        assert "profile: cumulus" in failure(await over_tls(switch, password="a:b", **access))
+        said = failure(await over_tls(switch, profile="cumulus", password="wrong", **access))
+    assert "Basic ***" in said
+
+
 async def test_a_password_in_plaintext_draws_a_warning():
     collection = await collect_once([sample()], username="noc", password="hunter2")
     assert [note.message for note in collection.notes] == [
@@ -136,6 +146,7 @@ async def test_what_is_asked_for():
     [
         (["openconfig-interfaces", "arista-intf-augments"], "arista"),
         (["nvidia-interfaces", "sonic-db"], "sonic"),
+        (["openconfig-interfaces", "Cisco-NX-OS-device"], "nxos"),
         (["openconfig-interfaces"], "openconfig"),
         (None, "openconfig"),
     ],
@@ -164,6 +175,38 @@ async def test_a_refused_path_keeps_the_others_and_is_tried_again():
             await until(lambda: rig.emitted)
             assert ports_of(rig.emitted)["swp1"].values == {"ecn_marked_tx_packets": {"3": 7}}
             assert (await rig.collector.collect()).notes == []
+    assert switch.logins == 1
+
+
+NX_OS = {"models": ["Cisco-NX-OS-device"], "max_calls": 8}
+MODULE_HEAT = notification("/components/component[name=swp1]/state", {"temperature/instant": 40.0})
+
+
+async def test_nx_os_gets_every_path_in_three_calls_each_of_one_mode_and_interval():
+    with FakeSwitch([sample(), MODULE_HEAT], **NX_OS) as switch:
+        async with watching(target(switch)) as rig:
+            assert (switch.subscribers, rig.first.notes) == (3, [])
+    values = ports_of(rig.first.readings)["swp1"].values
+    assert values == {"rx_bytes": 1000, "optic_temperature_celsius": 40}
+    calls = [[(s.mode, s.sample_interval) for s in each.subscription] for each in switch.requests]
+    assert sum(map(len, calls)) == 14 and all(len(set(call)) == 1 for call in calls)
+
+
+async def test_a_refused_path_in_a_shared_call_costs_only_itself_and_is_tried_again():
+    marks = notification(
+        "/qos/interfaces/interface[interface-id=swp1]/output/queues/queue[name=3]/state",
+        {"ecn-marked-pkts": 7},
+    )
+    refused = [QUEUES, "/qos/classifiers"]
+    with FakeSwitch([sample(), MODULE_HEAT, marks], refuse=refused, **NX_OS) as switch:
+        async with watching(target(switch), interval=1, max_backoff=0.01) as rig:
+            values = ports_of(rig.first.readings)["swp1"].values
+            assert values == {"rx_bytes": 1000, "optic_temperature_celsius": 40}
+            assert {note.message.split()[2] for note in rig.first.notes} == set(refused)
+            switch.refuse.remove(QUEUES)
+            await until(lambda: "ecn_marked_tx_packets" in str(rig.emitted))
+            [note] = (await rig.collector.collect()).notes
+            assert "refused /qos/classifiers" in note.message
     assert switch.logins == 1
 
 

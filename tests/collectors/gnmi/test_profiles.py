@@ -138,6 +138,16 @@ VENDOR_PATHS = [
             **{"effective_ber": 1.5e-12, "link_downs": 3},
         },
     ),
+    (
+        "cumulus",
+        "/interfaces/interface[name=e1]/ethernet",
+        {
+            "phy/state/symbol-errors": 99,
+            "phy/state/symbol-ber": 2e-13,
+            "state/counters/carrier-transitions": 8,
+        },
+        {"symbol_errors": 99, "symbol_ber": 2e-13, "link_downs": 4},
+    ),
 ]
 
 

@@ -1,6 +1,7 @@
 # NVIDIA Cumulus Linux. The PFC and PHY leaves moved between releases, so all paths are read.
 extends: openconfig
 detect: (?i)cumulus|nvidia
+basic_auth: true
 encodings: [proto, json]
 management: eth\d+
 ignore: (lo|mgmt|br_default|bridge|vlan\d+.*|vxlan\d*|vni.*|.*\.\d+)
@@ -19,6 +20,9 @@ subscriptions:
 leaves:
   /components/component[name={component}]/transceiver/state:
     serial-number: module_serial
+
+  /interfaces/interface[name={port}]/ethernet/state/counters:
+    carrier-transitions: link_transitions
 
   /interfaces/interface[name={port}]/state/counters:
     carrier-down-transitions: link_downs
@@ -41,6 +45,8 @@ leaves:
     corrected-bits: fec_bit_errors
     rs-fec-uncorrectable-blocks: fec_uncorrectable_blocks
     effective-ber: effective_ber
+    symbol-ber: symbol_ber
+    symbol-errors: symbol_errors
 
   /interfaces/interface[name={port}]/phy:
     fec/state/corrected-bits: fec_bit_errors

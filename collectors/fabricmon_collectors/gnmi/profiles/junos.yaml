@@ -1,6 +1,7 @@
 # Junos and Junos Evolved.
 extends: openconfig
 detect: (?i)juniper
+omits_zeros: true
 management: (fxp|em|me|vme)\d*|re\d:mgmt-\d+
 ignore: (lo|irb|vtep|bme|jsrv|lsi|dsc|gre|ipip|tap|mtun|pim[de]|esi|pip|cbp|rbeb)\d*|(pf[eh]|lc|gr|lt)-.*|.*\.\d+
 # The default forwarding classes of the QFX series.
