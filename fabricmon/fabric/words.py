@@ -36,3 +36,9 @@ def some(things: Sequence[object], most: int = 3) -> str:
     """List the first few things, as `a, b, c and 5 more`."""
     rest = f" and {len(things) - most} more" if len(things) > most else ""
     return ", ".join(map(str, things[:most])) + rest
+
+
+def pcie_link(nic: Port) -> str:
+    """Name the slowest PCIe link between a NIC and its CPU, to begin a sentence."""
+    bridge = nic.info.get("pcie_bridge")
+    return f"The PCIe link of bridge {bridge} above {nic}" if bridge else f"The PCIe link of {nic}"

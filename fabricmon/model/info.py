@@ -2,15 +2,22 @@
 
 PORT_INFO: dict[str, str] = {
     "description": "The port's description on its device",
-    "role": "`virtual` (an SR-IOV function on its host, or a switch's VLAN or loopback), "
-    "`aggregation` (SHARP), `lag`, `management` or `storage`; absent on an ordinary port",
+    "role": "`virtual` (an SR-IOV function on its host, its representor, or a switch's VLAN or "
+    "loopback), `aggregation` (SHARP), `lag`, `management` or `storage`; absent on an ordinary "
+    "port",
     "lag": "The bond or port channel that this port is a member of",
     "netdev": "The network interface of an RDMA port",
+    "other_namespace": "What a pod or container has taken out of the collector's sight: the port's "
+    "`netdev`, or its whole RDMA `device`",
+    "physical_link": "`up` on an InfiniBand port that is down although its cable has a link",
+    "system_guid": "The GUID that all ports of one adapter share; from saved output only",
     "model": "The adapter's board or part",
     "firmware": "The adapter's firmware version",
     "driver": "The adapter's kernel driver",
     "driver_version": "The version of that driver",
     "pci_address": "The adapter's PCI address, as `0000:1a:00.0`",
+    "pcie_bridge": "The address of a bridge above the adapter whose PCIe link is slower than the "
+    "adapter's own",
     "gpu_distance": "How the adapter reaches its nearest GPU: `switch` (one PCIe switch), "
     "`root` (one root complex), `numa` (one NUMA node) or `remote`",
     "lid": "The InfiniBand local identifier",
@@ -35,6 +42,9 @@ PORT_INFO: dict[str, str] = {
     "its ECN thresholds",
 }
 
+CONDITIONS = ("other_namespace", "physical_link", "pcie_bridge")
+"""These keys hold only while their source repeats them. Others hold until they are replaced."""
+
 DEVICE_INFO: dict[str, str] = {
     "model": "The switch's model",
     "firmware": "The switch's firmware or operating system version",
@@ -42,3 +52,8 @@ DEVICE_INFO: dict[str, str] = {
     "board_id": "The board that this firmware is for: its PSID",
     "adaptive_routing": "`on` or `off`, where it can be read",
 }
+
+
+def physical_link_info(physical_state: str) -> dict[str, str]:
+    """Return the `info` of an InfiniBand port that is down, given a state such as `5: LinkUp`."""
+    return {"physical_link": "up"} if "linkup" in physical_state.lower().replace("_", "") else {}

@@ -164,9 +164,9 @@ _CATALOGUE = (
         for level in ("low_alarm", "low_warning", "high_warning", "high_alarm")
     ),
 
-    _gauge("pcie_transfers_per_second", "pcie", "transfers/s", "Speed of each lane of the NIC's PCIe link"),
+    _gauge("pcie_transfers_per_second", "pcie", "transfers/s", "Lane speed of the slowest PCIe link from NIC to CPU"),
     _gauge("pcie_max_transfers_per_second", "pcie", "transfers/s", "Best lane speed of the NIC's PCIe link"),
-    _gauge("pcie_lanes", "pcie", "lanes", "Width of the NIC's PCIe link"),
+    _gauge("pcie_lanes", "pcie", "lanes", "Width of the slowest PCIe link from NIC to CPU"),
     _gauge("pcie_max_lanes", "pcie", "lanes", "Best width of the NIC's PCIe link"),
     _gauge("pcie_read_stall_ratio", "pcie", "ratio", "Share of the last second that PCIe reads stalled"),
     _gauge("pcie_write_stall_ratio", "pcie", "ratio", "Share of the last second that PCIe writes stalled"),

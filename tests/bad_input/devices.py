@@ -9,9 +9,10 @@ from pygnmi.spec.v080.gnmi_pb2 import Notification, TypedValue
 
 from fabricmon.features.jobs.slurm import parse_jobs
 from fabricmon.model.reading import PortReading, Subnet
-from fabricmon_collectors.ethtool import netlink, queries
+from fabricmon_collectors.ethtool import queries
 from fabricmon_collectors.ethtool.links import parse_link
 from fabricmon_collectors.ethtool.lldp import parse_neighbours
+from fabricmon_collectors.host import netlink
 from fabricmon_collectors.ib_fabric import attributes, counters, inventory
 from fabricmon_collectors.rdma import device
 from fabricmon_collectors.snmp.traps import _v3_header

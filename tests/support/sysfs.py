@@ -102,16 +102,33 @@ class FakeSysfs:
                 | {f"hw_counters/{counter}": 0 for counter in HW_COUNTERS.split()},
             )
         if netdev:
-            interface = {"address": f"a0:88:c2:00:00:{bus}", "flags": "0x1003", "mtu": 9000}
-            write_files(function / "net" / netdev, interface | {"dev_port": 0})
-            link(function / "net" / netdev / "device", function)
-            link(self.root / "class/net" / netdev, function / "net" / netdev)
+            self.add_netdev(netdev, function, address=f"a0:88:c2:00:00:{bus}")
         link(self.root / "class/infiniband" / name, device)
+        return function
+
+    def add_netdev(self, name, function, **files):
+        netdev = function / "net" / name
+        write_files(netdev, {"flags": "0x1003", "mtu": 9000, "dev_port": 0} | files)
+        link(netdev / "device", function)
+        link(self.root / "class/net" / name, netdev)
+
+    def add_bond(self, name, *members):
+        bond = self.root / "class/net" / name
+        write_files(bond, {"bonding/slaves": " ".join(members), "flags": "0x1403", "mtu": 9000})
+        for member in members:
+            link((bond.parent / member).resolve() / "master", bond)
+
+    def remove_netdev(self, name):
+        netdev = (self.root / "class/net" / name).resolve()
+        (self.root / "class/net" / name).unlink()
+        shutil.rmtree(netdev)
 
     def remove_device(self, name):
         device = self.device(name)
         (self.root / "class/infiniband" / name).unlink()
         shutil.rmtree(device)
+        if not any(device.parent.iterdir()):
+            device.parent.rmdir()
 
     def set_counters(self, name, port=1, **counts):
         """By their names in sysfs: data counters are in words of 4 bytes."""

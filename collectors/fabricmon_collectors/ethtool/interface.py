@@ -11,6 +11,7 @@ from fabricmon_collectors.ethtool import ioctl, queries
 from fabricmon_collectors.ethtool.links import ETHERNET, INFINIBAND, Netdev
 from fabricmon_collectors.ethtool.selection import NetdevPort, is_in_tree
 from fabricmon_collectors.ethtool.stats import DRIVERS, EthtoolLayout
+from fabricmon_collectors.host.ecn import ecn_info
 from fabricmon_collectors.host.sysfs import non_empty, pci_id
 
 P = ParamSpec("P")
@@ -48,8 +49,9 @@ class InterfaceReader:
         if not nic.rdma:  # the rdma collector reports these for RDMA ports, in other spellings
             info |= non_empty(driver=self.driver, driver_version=version, firmware=firmware)
             if is_in_tree(link, self._context.sysfs_root):
-                device = self._context.sysfs_root / "class/net" / link.name / "device"
-                info |= non_empty(model=pci_id(device))
+                folder = self._context.sysfs_root / "class/net" / link.name
+                info |= non_empty(model=pci_id(folder / "device"))
+                info |= ecn_info(folder) if nic.bond else {}
         if link.hardware == ETHERNET:
             info |= self._try("DCB settings", queries.read_dcb, link.name, self.driver) or {}
             info |= non_empty(global_pause=self._try("pause", ioctl.global_pause, link.name) or "")

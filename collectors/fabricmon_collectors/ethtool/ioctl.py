@@ -7,7 +7,7 @@ import os
 import socket
 import struct
 
-from fabricmon_collectors.ethtool.netlink import text
+from fabricmon_collectors.host.netlink import text
 
 _SIOCETHTOOL = 0x8946
 _GSET, _GDRVINFO, _GPAUSEPARAM, _GSTRINGS, _GSTATS, _GFECPARAM = 0x1, 0x3, 0x12, 0x1B, 0x1D, 0x50

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fabricmon.model.reading import PortState, Values
-from fabricmon_collectors.ethtool import netlink
+from fabricmon_collectors.host import netlink
 
 ETHERNET, INFINIBAND = 1, 32
 

@@ -6,7 +6,7 @@ import struct
 from functools import cache
 
 from fabricmon.model.reading import Values
-from fabricmon_collectors.ethtool import netlink
+from fabricmon_collectors.host import netlink
 
 _GETDCB, _IEEE_GET = 78, 21
 _MESSAGE = struct.Struct("=BB2x")  # the header of both DCB and generic netlink

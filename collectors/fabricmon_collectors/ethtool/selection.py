@@ -1,13 +1,13 @@
 """Chooses which interfaces to monitor, and the port name of each."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fabricmon.util.selector import Selector
 from fabricmon_collectors.ethtool.links import ETHERNET, INFINIBAND, Netdev
-from fabricmon_collectors.host.adapters import Adapter
+from fabricmon_collectors.host.adapters import Adapter, is_virtual
+from fabricmon_collectors.host.ports import find_ports, is_representor
 from fabricmon_collectors.host.sysfs import read_attr
 
 
@@ -33,8 +33,9 @@ class NetdevPort:
 def ports_by_netdev(adapter: Adapter) -> dict[str, RdmaPort]:
     return {
         netdev: RdmaPort(f"{adapter.name}/{number}", adapter)
-        for number in reversed(adapter.port_numbers())  # if planes share a netdev, the first wins
-        if (netdev := adapter.netdev(number))
+        # If planes share a netdev, the first wins.
+        for number, netdev in reversed(find_ports(adapter).netdevs.items())
+        if netdev
     }
 
 
@@ -52,7 +53,8 @@ def describe(
     described = []
     for link in links:
         rdma = rdma_ports.get(link.name)
-        virtual = os.path.lexists(root / "class/net" / link.name / "device/physfn")
+        folder = root / "class/net" / link.name
+        virtual = is_virtual(folder / "device") or is_representor(folder)
         if (rdma or virtual) and not is_in_tree(link, root):
             rdma, virtual = None, False
         bond = names.get(link.bond or 0, "")

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,6 @@ from fabricmon_collectors.host.sysfs import list_names, natural_key, read_attr
 from fabricmon_collectors.host.watchdog import Watchdog
 
 PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
-_REPRESENTOR = re.compile(r"(c\d+)?pf\d+(vf|sf)\d+")
 _SUBNET_MANAGEMENT = re.compile(r"smi\d+")
 
 
@@ -22,25 +21,17 @@ class Adapter:
     path: Path
     inode: int  # differs from that of an earlier device with the same name
     pci_address: str  # "" for a software device, and in some captures
-    virtual: bool  # an SR-IOV function seen from its host; False inside a guest
+    virtual: bool  # an SR-IOV function or a subfunction seen from its host; False inside a guest
     manages_nvswitch: bool
 
-    def port_numbers(self) -> list[int]:
-        """Return the port numbers. An unreadable list raises, so it is not taken for empty."""
-        names = (entry.name for entry in (self.path / "ports").iterdir())
-        return sorted(int(name) for name in names if name.isdecimal())
+    @property
+    def net_class(self) -> Path:
+        """The folder of sysfs that lists every network interface."""
+        return self.path.parents[1] / "net"
 
-    def netdev(self, port: int) -> str:
-        """Return the port's network interface, or "" if it has none in this namespace."""
-        # Only the GID table names the interface of a bond or a software device.
-        if name := read_attr(self.path / f"ports/{port}/gid_attrs/ndevs/0"):
-            return name
-        folder = self.path / "device/net"
-        for name in list_names(folder):  # shortest first: `ib0` before its child `ib0.8001`
-            on_this_port = (read_attr(folder / name / "dev_port") or "0") == str(port - 1)
-            if on_this_port and not _REPRESENTOR.match(read_attr(folder / name / "phys_port_name")):
-                return name
-        return ""
+    def netdevs(self) -> list[str]:
+        """Return the function's interfaces in this namespace. This calls no driver."""
+        return list_names(self.path / "device/net")
 
 
 @dataclass
@@ -48,10 +39,11 @@ class Scan:
     adapters: dict[str, Adapter] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)  # with the reason
     failures: dict[str, Exception] = field(default_factory=dict)
+    moved: list[str] = field(default_factory=list)  # physical devices in another namespace
 
     @property
     def empty(self) -> bool:
-        return not (self.adapters or self.skipped or self.failures)
+        return not (self.adapters or self.skipped or self.failures or self.moved)
 
 
 class AdapterFinder:
@@ -61,6 +53,7 @@ class AdapterFinder:
         self._sweeper = watchdog
         self._excluded = excluded
         self._known: dict[str, Adapter] = {}
+        self._functions: dict[str, tuple[str, Path]] = {}  # each name and folder, by PCI address
 
     async def scan(self) -> Scan:
         """List the devices. It opens files only of new devices that are not excluded."""
@@ -78,6 +71,10 @@ class AdapterFinder:
         )
         self._known |= new.by_device
         scan.failures = new.failures
+        for each in new.by_device.values():
+            if each.pci_address:
+                self._functions[each.pci_address] = each.name, (each.path / "device").resolve()
+        scan.moved = self._moved(inodes.keys())
         # Only some functions of an NVSwitch management card are marked, so skip the whole card.
         cards = {_card(each) for each in self._known.values() if each.manages_nvswitch}
         for name in sorted(self._known, key=natural_key):
@@ -88,6 +85,26 @@ class AdapterFinder:
             else:
                 scan.adapters[name] = self._known[name]
         return scan
+
+    def _moved(self, listed: Set[str]) -> list[str]:
+        """Return the physical devices that exclusive mode has given to another namespace.
+
+        sysfs hides such a device. But it still lists its verbs device, and its function keeps the
+        folder `infiniband`, which goes when the driver gives up or the card leaves the bus.
+        """
+        if read_attr(self._root / "module/ib_core/parameters/netns_mode") != "N":
+            return []
+        functions = dict(self._functions.values())
+        for verbs in (self._root / "class/infiniband_verbs").glob("uverbs*"):
+            if name := read_attr(verbs / "ibdev"):
+                functions[name] = verbs / "device"
+        return [
+            name
+            for name in sorted(functions.keys() - listed, key=natural_key)
+            if (folder := functions[name] / "infiniband").is_dir()
+            and listed.isdisjoint(list_names(folder))  # or it has only been renamed
+            and not (is_virtual(functions[name]) or self._excluded(name))
+        ]
 
     def _list(self) -> dict[str, int]:
         """Return each device's inode by name. This calls no driver, so it cannot hang."""
@@ -106,7 +123,7 @@ class AdapterFinder:
 def _identify(path: Path, inode: int) -> Adapter:
     device = path / "device"
     address = device.resolve().name
-    virtual = os.path.lexists(device / "physfn")
+    virtual = is_virtual(device)
     return Adapter(
         name=path.name,
         path=path,
@@ -117,5 +134,14 @@ def _identify(path: Path, inode: int) -> Adapter:
     )
 
 
+def card_of(pci_address: str) -> str:
+    """Return the part of a PCI address that all functions of one card share."""
+    return pci_address.rpartition(".")[0]
+
+
 def _card(adapter: Adapter) -> str:
-    return adapter.pci_address.rpartition(".")[0] or adapter.name
+    return card_of(adapter.pci_address) or adapter.name
+
+
+def is_virtual(function: Path) -> bool:
+    return os.path.lexists(function / "physfn") or os.path.lexists(function / "sfnum")

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+LIVE_ROOT = Path("/sys")
 _PAGE = 4096  # a text attribute is never longer
 
 

@@ -10,6 +10,7 @@ from fabricmon_collectors.ethtool import selection
 from fabricmon_collectors.ethtool.links import INFINIBAND, Netdev
 from fabricmon_collectors.ethtool.selection import NetdevPort, RdmaPort
 from fabricmon_collectors.host.adapters import PCI_ADDRESS, Adapter
+from fabricmon_collectors.host.ports import find_ports
 from fabricmon_collectors.host.sysfs import link_name, read_attr
 
 
@@ -25,7 +26,7 @@ class Cage:
 def rdma_ports(adapter: Adapter) -> dict[str, RdmaPort]:
     """Return the adapter's ports by netdev. Without IPoIB, the one key is the empty string."""
     ports = selection.ports_by_netdev(adapter)
-    if not ports and (numbers := adapter.port_numbers()):
+    if not ports and (numbers := list(find_ports(adapter).netdevs)):
         return {"": RdmaPort(f"{adapter.name}/{numbers[0]}", adapter)}
     return ports
 

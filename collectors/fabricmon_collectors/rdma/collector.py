@@ -11,15 +11,28 @@ from fabricmon.model.reading import PortReading
 from fabricmon.model.settings import Seconds
 from fabricmon.util.selector import Selector
 from fabricmon_collectors.host.adapters import Adapter, Scan
-from fabricmon_collectors.host.collector import HostCollector, HostSettings, is_due, record_failures
+from fabricmon_collectors.host.collector import HostCollector, HostSettings, record_failures
+from fabricmon_collectors.host.sysfs import LIVE_ROOT
 from fabricmon_collectors.rdma.device import RdmaDevice
 from fabricmon_collectors.rdma.gpus import PciLocation, find_gpus
 
 if TYPE_CHECKING:
     from fabricmon_collectors.ib_fabric.own_ports import OwnPorts
 
-LIVE_ROOT = Path("/sys")
 _LOST_FIX = "Unless it was removed or moved on purpose, look for it in `dmesg` and `lspci`."
+# By the value of `other_namespace`: what is not monitored, and the fix.
+_IN_OTHER_NAMESPACE = {
+    "netdev": (
+        "its network interface is in another namespace, so PFC, CRC errors and flaps are not "
+        "monitored",
+        "If a pod has it, watch the switch's end of the link with the snmp or gnmi collector. "
+        "Otherwise run fabricmon in the host's network namespace (hostNetwork in Kubernetes).",
+    ),
+    "device": (
+        "exclusive RDMA mode has given it to another namespace, so it is not monitored here",
+        "While a pod has it, watch the switch's end of the link.",
+    ),
+}
 
 
 class RdmaSettings(HostSettings):
@@ -36,6 +49,7 @@ class RdmaCollector(HostCollector[RdmaSettings]):
         super().__init__(settings, context)
         self._devices: dict[str, RdmaDevice] = {}
         self._lost: dict[str, Adapter] = {}
+        self._port_names: dict[str, list[str]] = {}  # of the physical devices that have left
         self._gpus: list[PciLocation] = []
         self._own_ports: OwnPorts | None = None
         self._latest: tuple[Scan, list[PortReading]] = Scan(), []
@@ -50,10 +64,9 @@ class RdmaCollector(HostCollector[RdmaSettings]):
         reads = await self.watchdog.run(
             {name: device.read for name, device in self._devices.items() if name not in failures}
         )
-        collection = Collection(targets=dict.fromkeys(self._lost, False))
-        collection.notes += [
-            Note("warning", f"{n} is no longer in sysfs", _LOST_FIX) for n in self._lost
-        ]
+        lost = [name for name in self._lost if name not in scan.moved]
+        collection = Collection(targets=dict.fromkeys(lost, False))
+        collection.notes += [Note("warning", f"{n} is no longer in sysfs", _LOST_FIX) for n in lost]
         record_failures(collection, failures | reads.failures)
         ports: list[PortReading] = []
         for name, sample in reads.by_device.items():
@@ -61,6 +74,13 @@ class RdmaCollector(HostCollector[RdmaSettings]):
             collection.targets[name] = any(port.state for port in sample.ports)
             collection.errors += len(sample.errors)
             collection.notes += _unreadable_notes(name, sample.errors)
+        # With no state, these count as unwatched, but not as NICs that have vanished.
+        ports += [
+            PortReading(name=port, info={"other_namespace": "device"})
+            for name in scan.moved
+            for port in self._port_names.get(name) or [f"{name}/1"]
+        ]
+        collection.notes += _namespace_notes(ports)
         if ports:
             collection.readings.append(self.reading("rdma", 0, reads.time, ports))
             await self._add_extended_counters(collection, ports)
@@ -90,6 +110,7 @@ class RdmaCollector(HostCollector[RdmaSettings]):
                 del self._devices[name]
                 if not device.adapter.virtual and name not in scan.skipped:
                     self._lost[name] = device.adapter
+                    self._port_names[name] = device.port_names
         new = [adapter for name, adapter in scan.adapters.items() if name not in self._devices]
         for adapter in new:
             self._devices[adapter.name] = RdmaDevice(adapter, self.context)
@@ -102,11 +123,10 @@ class RdmaCollector(HostCollector[RdmaSettings]):
 
     async def _refresh(self) -> dict[str, Exception]:
         """Read the slow facts in a separate pass, so that they do not delay the counters."""
-        now = self.context.clock()
         due = {
             name: partial(device.refresh, self._gpus)
             for name, device in self._devices.items()
-            if is_due(device.refreshed_at, now, self.settings.info_interval)
+            if device.needs_refresh(self.settings.info_interval)
         }
         return (await self.watchdog.run(due)).failures
 
@@ -174,6 +194,14 @@ def _unreadable_notes(device: str, errors: Sequence[tuple[str, str]]) -> Iterato
         )
 
 
+def _namespace_notes(ports: Sequence[PortReading]) -> Iterator[Note]:
+    """Warn of physical ports that a pod has taken. Virtual functions are meant for pods."""
+    for port in ports:
+        if (what := port.info.get("other_namespace")) and port.info.get("role") != "virtual":
+            problem, fix = _IN_OTHER_NAMESPACE[what]
+            yield Note("warning", f"{port.name}: {problem}", fix)
+
+
 def _doctor_notes(scan: Scan, ports: Sequence[PortReading]) -> Iterator[Note]:
     """Tell `doctor` which ports were found, and what cannot be monitored on them."""
     if ports:
@@ -217,11 +245,6 @@ _LIMITATIONS: tuple[tuple[Callable[[PortReading], bool], str, str], ...] = (
         lambda port: _is_roce(port) and "cnp_handled" not in port.values,
         "no counters of ECN marks or CNPs",
         "A newer driver or firmware may list them in hw_counters.",
-    ),
-    (
-        lambda port: _is_roce(port) and "netdev" not in port.info,
-        "its network interface is not visible, so PFC is not monitored",
-        "Run in the network namespace that holds the interface (hostNetwork in Kubernetes).",
     ),
     (
         lambda port: _is_roce(port) and "netdev" in port.info and "dcqcn" not in port.info,

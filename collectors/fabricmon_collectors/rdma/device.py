@@ -7,11 +7,16 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from fabricmon.model.collector import Context
+from fabricmon.model.info import physical_link_info
 from fabricmon.model.reading import LinkLayer, PortReading, PortState, Values
 from fabricmon_collectors.host.adapters import Adapter
+from fabricmon_collectors.host.collector import is_due
+from fabricmon_collectors.host.ecn import ecn_info
+from fabricmon_collectors.host.ports import AdapterPorts, find_ports
 from fabricmon_collectors.host.sysfs import link_name, list_names, non_empty, pci_id, read_attr
 from fabricmon_collectors.rdma.counters import PHYSICAL, layout_of
 from fabricmon_collectors.rdma.gpus import PciLocation, gpu_distance
+from fabricmon_collectors.rdma.pcie import PciePath
 from fabricmon_collectors.rdma.polled_file import PolledFile
 
 _Opener = Callable[[str], PolledFile]
@@ -32,7 +37,6 @@ _STATE_NUMBERS: dict[bytes, PortState] = {
 # Some captures have the name without its number.
 _STATE_NAMES: dict[bytes, PortState] = {b"DOWN": "down", b"INIT": "init", b"ACTIVE": "up"}
 _RATE = re.compile(rb"(\d{1,5}(?:\.\d+)?) Gb/sec(?: \((1|2|4|8|12)X)?")
-_PCIE_SPEED = re.compile(rb"(\d{1,4}(?:\.\d+)?) ?GT/s")
 
 
 # These parsers are cached, because a host's status files hold few distinct texts.
@@ -52,28 +56,6 @@ def parse_rate(text: bytes) -> tuple[float | None, int | None]:
     return float(match[1]) * 1e9, int(match[2]) if match[2] else None
 
 
-@lru_cache(maxsize=64)
-def parse_pcie_speed(text: bytes) -> float | None:
-    """Parse `32.0 GT/s PCIe` into transfers per second. `Unknown` gives None."""
-    match = _PCIE_SPEED.match(text)
-    return float(match[1]) * 1e9 if match else None
-
-
-@lru_cache(maxsize=64)
-def parse_pcie_width(text: bytes) -> int | None:
-    """Parse a lane count. 0 (no link of its own) and 63 or 255 (off the bus) give None."""
-    lanes = int(text) if re.fullmatch(rb"\d{1,3}\s*", text) else 0
-    return lanes if 1 <= lanes <= 32 else None
-
-
-_PCIE_FILES: dict[str, tuple[str, Callable[[bytes], float | None]]] = {
-    "pcie_transfers_per_second": ("current_link_speed", parse_pcie_speed),
-    "pcie_max_transfers_per_second": ("max_link_speed", parse_pcie_speed),
-    "pcie_lanes": ("current_link_width", parse_pcie_width),
-    "pcie_max_lanes": ("max_link_width", parse_pcie_width),
-}
-
-
 @dataclass(frozen=True)
 class RdmaSample:
     ports: list[PortReading]
@@ -81,16 +63,9 @@ class RdmaSample:
 
 
 class _Port:
-    def __init__(
-        self,
-        adapter: Adapter,
-        number: int,
-        only_port: bool,
-        root: Path,
-        file: _Opener,
-    ) -> None:
+    def __init__(self, adapter: Adapter, number: int, ports: AdapterPorts, file: _Opener) -> None:
         folder = adapter.path / f"ports/{number}"
-        netdev = adapter.netdev(number)
+        netdev, only_port = ports.netdevs[number], len(ports.netdevs) == 1
         self.name = f"{adapter.name}/{number}"
         self.info = non_empty(netdev=netdev)
         self._aliases = (netdev,) if netdev else ()
@@ -100,27 +75,35 @@ class _Port:
             self._guid = read_guid(folder / "gids/0")
             self.info |= infiniband_info(folder)
         elif netdev:
-            self._ethernet = root / "class/net" / netdev
+            self._ethernet = adapter.net_class / netdev
             self._mac = own_mac(self._ethernet)
-            self.info |= ethernet_info(self._ethernet)
+            self.info |= non_empty(mtu=read_attr(self._ethernet / "mtu")) | ecn_info(self._ethernet)
+        elif self._link_layer == "ethernet" and adapter.net_class.is_dir():
+            self.info["other_namespace"] = "netdev"  # every RoCE port has one somewhere
         # The device's own GUID and counters belong to a port only if it has no other port.
         if only_port and not self._guid:
             self._guid = read_guid(adapter.path / "node_guid")
         places = [adapter.path / "hw_counters"] if only_port else []
-        places += [folder / "hw_counters", folder / "counters", folder / "counters_ext"]
+        if not ports.switchdev:  # an uplink's own `hw_counters` are never filled in
+            places.append(folder / "hw_counters")
+        places += [folder / "counters", folder / "counters_ext"]
         place_of = {name: place for place in places for name in list_names(place)}
         hidden = PHYSICAL if adapter.virtual else ()
         self._layout = layout_of(tuple(name for name in place_of if name not in hidden))
         self._counters = [file(f"{place_of[name]}/{name}") for name in self._layout.names]
         self._state = file(f"{folder}/state")
+        self._phys_state = folder / "phys_state"
         self._rate = file(f"{folder}/rate") if (folder / "rate").exists() else None
 
-    def read(self, pcie: Values) -> PortReading:
+    def read(self, pcie: Values, pcie_info: dict[str, str]) -> PortReading:
         state = self._read_state()
         # A port with no link still shows a rate, which means nothing.
         linked = self._rate if state in ("up", "init") else None
         speed, width = parse_rate(linked.read()) if linked else (None, None)
         counts = [counter.count() for counter in self._counters]
+        info = self.info | pcie_info
+        if state == "down" and self._link_layer == "infiniband":
+            info |= physical_link_info(read_attr(self._phys_state))
         return PortReading(
             name=self.name,
             link_layer=self._link_layer,
@@ -133,11 +116,11 @@ class _Port:
             values=self._layout.values(counts) | pcie,
             saturated=self._layout.saturated(counts),
             wraps=self._layout.wraps,
-            info=self.info.copy(),
+            info=info,
         )
 
     def _read_state(self) -> PortState | None:
-        """Read the state. Ignore `phys_state`: mlx5 shows `Disabled` after any link loss."""
+        """Read the state. `Disabled` is no sign of intent: mlx5 shows it after any link loss."""
         state = parse_state(self._state.read())
         if state == "down" and self._ethernet and is_admin_down(self._ethernet):
             return "admin_down"
@@ -147,14 +130,24 @@ class _Port:
 class RdmaDevice:
     def __init__(self, adapter: Adapter, context: Context) -> None:
         self.adapter = adapter
-        self.refreshed_at: float | None = None
+        self._refreshed_at: float | None = None
+        self._netdevs: list[str] = []
         self._context = context
         self._errors: list[tuple[str, str]] = []
         # The polled files are kept across refreshes, so that their back-off is kept too.
         self._file = cache(partial(PolledFile, on_error=self._errors.append))
         self._ports: list[_Port] = []
-        self._pcie: list[tuple[str, PolledFile, Callable[[bytes], float | None]]] = []
+        self._pcie: PciePath | None = None
         self._states: list[PortState | None] | None = None
+
+    @property
+    def port_names(self) -> list[str]:
+        return [port.name for port in self._ports]
+
+    def needs_refresh(self, period: float) -> bool:
+        """Return whether `period` has passed, or an interface has come, gone or been renamed."""
+        due = is_due(self._refreshed_at, self._context.clock(), period)
+        return due or self.adapter.netdevs() != self._netdevs
 
     def refresh(self, gpus: list[PciLocation]) -> None:
         """Find the ports and their files, and read the facts that change rarely."""
@@ -162,27 +155,23 @@ class RdmaDevice:
         device = adapter.path / "device"
         info = adapter_info(adapter, root, self._context.proc_root)
         info |= non_empty(gpu_distance=gpu_distance(device, gpus))
-        numbers = adapter.port_numbers()
-        self._ports = [_Port(adapter, n, len(numbers) == 1, root, self._file) for n in numbers]
+        self._netdevs = adapter.netdevs()
+        ports = find_ports(adapter)
+        self._ports = [_Port(adapter, number, ports, self._file) for number in ports.netdevs]
         for port in self._ports:
             port.info |= info
-        self._pcie = [
-            (signal, self._file(f"{device}/{name}"), parse)
-            for signal, (name, parse) in _PCIE_FILES.items()
-            if not adapter.virtual and (device / name).exists()
-        ]
-        self.refreshed_at = self._context.clock() if numbers else None
+        if not adapter.virtual:
+            self._pcie = PciePath(device, info.get("gpu_distance") == "switch", self._file)
+        self._refreshed_at = self._context.clock() if self._ports else None
 
     def read(self) -> RdmaSample:
-        pcie = {
-            signal: value for signal, file, parse in self._pcie if (value := parse(file.read()))
-        }
-        ports = [port.read(pcie) for port in self._ports]
+        pcie, bridge = self._pcie.read() if self._pcie else ({}, "")
+        ports = [port.read(pcie, non_empty(pcie_bridge=bridge)) for port in self._ports]
         states = [port.state for port in ports]
         if states != self._states:
             # Refresh again: a link that just came up has a new LID and keys, and a new device may
             # have lacked some of its files.
-            self._states, self.refreshed_at = states, None
+            self._states, self._refreshed_at = states, None
         sample = RdmaSample(ports, self._errors.copy())
         self._errors.clear()
         return sample
@@ -238,20 +227,6 @@ def own_mac(netdev: Path) -> str | None:
         return None
     mac = read_attr(netdev / "bonding_slave/perm_hwaddr") or read_attr(netdev / "address")
     return mac if _MAC.fullmatch(mac) and mac != "00:00:00:00:00:00" else None
-
-
-def ethernet_info(netdev: Path) -> dict[str, str]:
-    """Return the MTU and the ECN settings, which only NVIDIA's own driver provides."""
-    # `roce_np` answers ECN marks with CNPs, and `roce_rp` slows down when it gets one.
-    sides = [netdev / "ecn/roce_np", netdev / "ecn/roce_rp"]
-    switches = {n: [read_attr(side / f"enable/{n}") for side in sides] for n in range(8)}
-    enabled = ",".join(str(n) for n, both in switches.items() if both == ["1", "1"])
-    parameters = {name: read_attr(side / name) for side in sides for name in list_names(side)}
-    return non_empty(
-        mtu=read_attr(netdev / "mtu"),
-        ecn_priorities=(enabled or "none") if all(map(all, switches.values())) else "",
-        dcqcn=",".join(f"{name}={text}" for name, text in sorted(parameters.items()) if text),
-    )
 
 
 def is_admin_down(netdev: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 
+from fabricmon.model.info import physical_link_info
 from fabricmon.model.reading import LinkLayer, PortReading
 from fabricmon.model.saved import Parsed
 from fabricmon_collectors.ib_fabric.topology import guid_text, is_unicast
@@ -99,6 +100,8 @@ def _describe(name: str, rows: dict[str, str]) -> PortReading:
     port = PortReading(name=name, link_layer=layer, state=state)
     if state not in ("down", "admin_down") and (rate := _RATE.match(rows.get("rate", ""))):
         port.speed_bps, port.width = float(rate[1]) * 1e9, int(rate[2]) if rate[2] else None
+    if state == "down":
+        port.info |= physical_link_info(physical)
     # ibstatus gives the GUID as the second half of the GID.
     digits = rows.get("port guid", "").removeprefix("0x") or rows.get("default gid", "")[20:]
     if layer != "ethernet" and re.fullmatch(r"[0-9a-f]{16}", digits := digits.replace(":", "")):
@@ -106,7 +109,11 @@ def _describe(name: str, rows: dict[str, str]) -> PortReading:
     lid = rows.get("base lid", "")
     if re.fullmatch(r"[1-9][0-9]{0,4}|0x[0-9a-f]{1,4}", lid) and is_unicast(int(lid, 0)):
         port.info["lid"] = str(int(lid, 0))
-    for key, label in (("model", "ca type"), ("firmware", "firmware version")):
+    for key, label in (
+        ("model", "ca type"),
+        ("firmware", "firmware version"),
+        ("system_guid", "system image guid"),
+    ):
         if rows.get(label):
             port.info[key] = rows[label][:64]
     return port

@@ -76,13 +76,15 @@ def find_slow_pcie(view: View, limits: SpeedLimits) -> Iterator[Finding]:
         link = f"x{view.gauge(lanes)[row]:.0f} and {view.gauge(rate)[row] / 1e9:g} GT/s"
         share = f"{present[row] / expected[row]:.0%} of the expected speed"
         text = f"PCIe runs at {link}"
+        part = f"the NIC ({port.info.get('pci_address', port.name)})"
+        if bridge := port.info.get("pcie_bridge"):
+            part = f"the riser, cable or switch board of bridge {bridge}"
         yield Finding(
             kind="link_degraded",
             severity="warning",
             culprit=port,
-            summary=f"The PCIe link of {port} runs at {link}, which is {share}",
-            action=f"Drain {port.device.name}, reseat the NIC "
-            f"({port.info.get('pci_address', port.name)}) and power-cycle the host.",
+            summary=f"{words.pcie_link(port)} runs at {link}, which is {share}",
+            action=f"Drain {port.device.name}, reseat {part} and power-cycle the host.",
             began_at=view.now,
             evidence=[measure(port, lanes, present[row], expected[row], "transfers/s", text)],
             inputs=either_end([port], lanes),

@@ -62,6 +62,8 @@ def _lost_nics(view: View) -> list[Port]:
     unheard = (view.table.state == UP) & view.up & ~view.fresh
     for nic in view.fabric.ports.at(rows[unheard[rows]]):
         last = max(view.table.heard[nic.row], view.started)
+        if _is_in_a_pod(nic):  # its host still lists it, but with no state
+            last = max([last, *(feed.time for feed in nic.feeds)])
         if any(
             source.regular
             and source.heard - last > NIC_SILENCE_FACTOR * stale_after(source.interval)
@@ -72,15 +74,29 @@ def _lost_nics(view: View) -> list[Port]:
     return lost
 
 
+def _is_in_a_pod(port: Port) -> bool:
+    return "other_namespace" in port.info
+
+
 def _is_missed(view: View, device: Device, source: DeviceSource) -> bool:
     if not source.regular or not source.feeds or device.health != "alive":
         return False
     if not source.gives_state and any(other.gives_state for other in device.sources.values()):
         return False  # a side table, such as optics, that the device may simply lack
+    if all(
+        _is_in_a_pod(feed.port) and any(other.time > source.heard for other in feed.port.feeds)
+        for feed in source.feeds.values()
+    ) and _still_reports(view, device):
+        return False  # it has nothing left to read
     switches = {port.peer.device for port in device.ports if port.peer}
     if switches and all(switch.health == "down" for switch in switches):
         return False  # it is cut off, and listed under the device that is down
     return view.now - source.heard < REPLACED_AFTER or not _is_covered(view, source)
+
+
+def _still_reports(view: View, device: Device) -> bool:
+    sources = device.sources.values()
+    return any(s.gives_state and view.now - s.heard <= stale_after(s.interval) for s in sources)
 
 
 def _is_covered(view: View, source: DeviceSource) -> bool:

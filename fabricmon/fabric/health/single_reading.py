@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from fabricmon.fabric.health.limits import Fec, find_fec, is_slower
 from fabricmon.fabric.reported_ports import ReportedPort
 from fabricmon.model.signals import DARK_DBM
+from fabricmon.util.group_by import group_by
 from fabricmon.util.text import link_text
 
 FEW_SLOW_PORTS = 2  # more ports than this at one lower rate are taken to be by design
@@ -26,6 +27,39 @@ def link_state(end: ReportedPort) -> str | None:
     if end.far_end and end.far_end.port.state == "admin_down":
         return "admin_down"
     return "down" if end.kind == "host" or end.port.peer else "unused"
+
+
+def unused_ports(ends: Sequence[ReportedPort]) -> set[ReportedPort]:
+    """Return the ports that are down, but probably have no cable.
+
+    Many hosts use only one port of each dual-port card. So a NIC counts if the same port is down on
+    every such card of its host, and none of those shows any sign of use.
+    """
+    unused = {end for end in ends if link_state(end) == "unused"}
+    nics = [end for end in ends if end.kind == "host" and "role" not in end.port.info]
+    cards = [card for card in group_by(nics, _card).values() if len(card) > 1]
+    for alike in group_by(cards, _kind_of_card).values():
+        if len(alike) > 1 and all(any(end.port.state == "up" for end in card) for card in alike):
+            for same_port in zip(*alike, strict=True):
+                if all(map(_was_never_used, same_port)):
+                    unused.update(same_port)
+    return unused
+
+
+def _card(end: ReportedPort) -> tuple[str, ...]:
+    info, adapter = end.port.info, end.port.name.partition("/")[0]
+    slot = str(info.get("pci_address", "")).rpartition(".")[0]
+    return end.fabric, end.device, slot or str(info.get("system_guid", adapter))
+
+
+def _kind_of_card(card: Sequence[ReportedPort]) -> tuple[object, ...]:
+    return card[0].fabric, card[0].device, str(card[0].port.info.get("model")), len(card)
+
+
+def _was_never_used(end: ReportedPort) -> bool:
+    port = end.port
+    carried = port.values.get("rx_packets") or port.values.get("rx_bytes")
+    return port.state == "down" and not (carried or port.peer or "physical_link" in port.info)
 
 
 def link_fec(end: ReportedPort) -> Fec:

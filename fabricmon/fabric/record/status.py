@@ -20,7 +20,7 @@ from fabricmon.fabric.ports import (
 from fabricmon.fabric.record import downs
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
-from fabricmon.model.info import PORT_INFO
+from fabricmon.model.info import CONDITIONS, PORT_INFO
 from fabricmon.model.reading import PortReading, PortState, Reading
 
 status_of = attrgetter(
@@ -28,6 +28,7 @@ status_of = attrgetter(
 )
 """Returns a port's status as a tuple. Checkpoints store it, so the order must not change."""
 IDENTITY = slice(3)  # the part of a status that says which port it is
+_INFO = slice(7, 8)  # empty if only the identity was kept
 
 LONGEST_TEXT = 1024
 _SHAPES_RAILS = ("role", "pci_address", "model")
@@ -42,10 +43,21 @@ def record_status(fabric: Fabric, feed: Feed, reported: PortReading, reading: Re
     allowed = reported
     if is_confined(reading):
         allowed = without_refused_claims(fabric, feed, reported, reading.time)
+    _end_conditions(fabric, feed, reported)
     _apply_status(fabric, feed, allowed, reading)
     # A refused claim is judged again with each reading, as the other end may come to agree.
     feed.status = status if allowed is reported else status[IDENTITY]
     feed.source.gives_state |= reported.state is not None
+
+
+def _end_conditions(fabric: Fabric, feed: Feed, reported: PortReading) -> None:
+    """Remove each condition that no source of the port reports any longer."""
+    port = feed.port
+    for key in port.info.keys() & CONDITIONS:
+        others = (info for other in port.feeds if other is not feed for info in other.status[_INFO])
+        if not any(key in info for info in (reported.info, *others)):
+            del port.info[key]
+            fabric.info_changes += 1
 
 
 def _apply_status(fabric: Fabric, feed: Feed, reported: PortReading, reading: Reading) -> None:

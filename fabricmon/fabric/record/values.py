@@ -19,7 +19,10 @@ def record_watch(fabric: Fabric, batch: Batch) -> None:
     Only a source that gives a port's state watches it. A slow poll of the optics does not.
     """
     table, (rows, times, interval, _) = fabric.table, batch.arrays
-    watching = np.array(batch.has_state) | (table.state[rows] == UNKNOWN)
+    watching = np.array(batch.has_state)
+    for n in np.flatnonzero(~watching & (table.state[rows] == UNKNOWN)):
+        port = fabric.ports.by_row[rows[n]]  # no source has given its state, so any will do
+        watching[n] = not (port and port.info.get("other_namespace") == "device")
     watching &= times > table.heard[rows]
     rows, times, interval = rows[watching], times[watching], interval[watching]
     # `fresh_until` won't do here: the source's interval may have been unknown when it was set.

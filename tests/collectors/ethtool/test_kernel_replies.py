@@ -5,8 +5,9 @@ import struct
 
 import pytest
 
-from fabricmon_collectors.ethtool import links, netlink, queries, selection
-from fabricmon_collectors.ethtool.netlink import attribute
+from fabricmon_collectors.ethtool import links, queries, selection
+from fabricmon_collectors.host import netlink
+from fabricmon_collectors.host.netlink import attribute
 from tests.support.sysfs import write_files
 
 

@@ -9,7 +9,7 @@ from fabricmon.model.collector import Note
 from fabricmon.model.reading import PortReading
 from fabricmon_collectors.ib_fabric import own_ports
 from fabricmon_collectors.rdma import collector
-from fabricmon_collectors.rdma.device import parse_pcie_speed, parse_pcie_width
+from fabricmon_collectors.rdma.pcie import parse_pcie_speed, parse_pcie_width
 from tests.support.sysfs import write_files
 from tests.support.watch import Watch, reading
 

@@ -54,6 +54,33 @@ class TestLinkSpeed:
         assert places(checked("link_speed", readings)) == [NIC]
         assert checked("link_speed", readings, gpu_distance="numa").verdict == "pass"
 
+    @pytest.mark.parametrize(
+        ("everywhere", "odd_one", "stated", "verdict", "findings"),
+        [
+            ("numa", "numa", None, "pass", 0),  # GB200 and GH200
+            ("numa", "remote", None, "fail", 1),
+            ("switch", "root", None, "pass", 0),
+            ("remote", "remote", None, "warn", 32),
+            ("remote", "remote", "remote", "pass", 0),
+            ("numa", "numa", "root", "fail", 32),
+        ],
+    )
+    def test_distance_is_judged_against_siblings(
+        self, everywhere, odd_one, stated, verdict, findings
+    ):
+        readings = record()
+        for port in ports(readings, "gpu"):
+            port.info = port.info | {"gpu_distance": everywhere}
+        set_info(readings, *NIC, gpu_distance=odd_one)
+        check = checked("link_speed", readings, gpu_distance=stated)
+        assert (check.verdict, len(check.findings)) == (verdict, findings)
+
+    def test_a_host_whose_nics_are_all_farther_than_those_of_other_hosts(self):
+        readings = record()
+        for port in ports(readings, NIC[0]):
+            port.info = port.info | {"gpu_distance": "numa"}
+        assert [device for device, _ in places(checked("link_speed", readings))] == [NIC[0]] * 4
+
     def test_slots_that_are_too_slow_on_every_host(self):
         readings = record()
         for port in ports(readings, "gpu"):

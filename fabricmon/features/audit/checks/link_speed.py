@@ -13,7 +13,9 @@ from fabricmon.fabric.health.limits import is_slower
 from fabricmon.fabric.health.speed import Reference, SlowLink, slow_links
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.rail_inference import ENOUGH_HOSTS
-from fabricmon.fabric.view import FabricView
+from fabricmon.fabric.rails import Rails
+from fabricmon.fabric.table import Array
+from fabricmon.fabric.view import FabricView, median_known
 from fabricmon.features.audit.checks.base import FabricCheck, Outcome, Positive, too_little
 from fabricmon.features.audit.subject import Subject
 from fabricmon.util.text import counted
@@ -23,6 +25,11 @@ _DISTANCES = {
     "root": "on its GPU's root complex",
     "numa": "on another root complex than any GPU",
     "remote": "on another NUMA node than any GPU",
+}
+_LIMITS = {
+    "switch": "on its GPU's PCIe switch",
+    "root": "on its GPU's root complex, or nearer",
+    "numa": "on its GPU's NUMA node, or nearer",
 }
 MIN_LINKS = 4
 
@@ -34,8 +41,9 @@ class LinkSpeed(FabricCheck):
     """The speed of each compute NIC. Unstated, links are compared with others and the plan."""
     link_layer: Literal["infiniband", "ethernet"] | None = None
     """The mode of each compute NIC. Unstated, it is that of the same NIC on other hosts."""
-    gpu_distance: Literal["switch", "root", "numa", "remote"] = "root"
-    """How far a compute NIC may be from its nearest GPU."""
+    gpu_distance: Literal["switch", "root", "numa", "remote"] | None = None
+    """How far a compute NIC may be from its nearest GPU. Unstated, it is `root`, or farther if
+    the other NICs of its host and rail are all as far."""
 
     def run(self, subject: Subject) -> Outcome:
         view, links = subject.view, subject.live_links
@@ -170,19 +178,43 @@ def _absent_nics(subject: Subject, outcome: Outcome) -> None:
 
 
 def _far_from_gpu(subject: Subject, outcome: Outcome) -> None:
-    criteria, order = subject.criteria.link_speed, list(_DISTANCES)
-    too_far = order[order.index(criteria.gpu_distance) + 1 :]
-    for port in subject.fabric.rails.cells:
-        if (distance := port.info.get("gpu_distance")) in too_far:
+    """Fail NICs that are farther from a GPU than stated, or else than comparable NICs.
+
+    No distance is wrong in itself: on a GB200 tray each NIC has a root complex of its own.
+    """
+    rails, names = subject.fabric.rails, list(_DISTANCES)
+    distances = np.full(subject.view.size, np.nan)
+    for port in rails.cells:
+        if (distance := port.info.get("gpu_distance")) in _DISTANCES:
+            distances[port.row] = names.index(distance)
+    if stated := subject.criteria.link_speed.gpu_distance:
+        limits = np.full(subject.view.size, names.index(stated))
+    else:
+        limits = np.fmax(_of_nearest_sibling(rails, distances), names.index("root"))
+    for port in rails.cells:
+        distance, limit = distances[port.row], int(limits[port.row])
+        too_far = distance > limit
+        if too_far or (not stated and distance == names.index("remote")):
+            actual = _DISTANCES[names[int(distance)]]
             outcome.add(
-                "fail",
+                "fail" if too_far else "warn",
                 port,
-                f"{port} is {_DISTANCES[distance or '']}, which slows GPUDirect RDMA",
-                expected=f"{_DISTANCES[criteria.gpu_distance]}, or nearer",
-                actual=_DISTANCES[distance or ""],
+                f"{port} is {actual}, which slows GPUDirect RDMA",
+                expected=_LIMITS[names[limit] if too_far else "numa"],
+                actual=actual,
                 fix="Move the NIC to a slot beside its GPU. If it is not for GPUs, "
                 "list it under `rails.exclude`.",
             )
+
+
+def _of_nearest_sibling(rails: Rails, distances: Array) -> Array:
+    """Return, for each NIC, the lower of its host's least distance and its rail's median."""
+    nearest = np.full(len(distances), np.nan)
+    for build in np.unique(rails.builds):
+        rows = rails.grid[rails.builds == build]
+        of_host = np.fmin.reduce(distances[rows], axis=1)[:, None]
+        nearest[rows] = np.fmin(of_host, median_known(distances[rows], axis=0))
+    return nearest
 
 
 def _starved_by_pcie(subject: Subject, outcome: Outcome) -> None:
@@ -195,7 +227,7 @@ def _starved_by_pcie(subject: Subject, outcome: Outcome) -> None:
             outcome.add(
                 "warn",
                 port,
-                f"The PCIe link of {port} is too slow to fill its network link",
+                f"{words.pcie_link(port)} is too slow to fill its network link",
                 expected=f"over {words.speed(view.speed_bps[port.row])}",
                 actual=f"x{lanes[port.row]:g} at {rate[port.row] / 1e9:g} GT/s",
                 fix="Check the slot's width and its generation in the BIOS, unless the NIC has a "

@@ -62,7 +62,9 @@ def _one_collector(config: CheckConfig, exclude: Sequence[str], timeout: float) 
     """Configure only the quickest collector that will do: `rdma`, or else `ethtool`."""
     sections: dict[str, Any] = config.collectors or {}
     named = "ethtool" in sections and sections["ethtool"].interfaces and "rdma" not in sections
-    has_rdma = any((config.sysfs_root / "class/infiniband").glob("*"))
+    # The verbs device stays in sight when a pod has taken its RDMA device.
+    patterns = ("class/infiniband/*", "class/infiniband_verbs/uverbs*")
+    has_rdma = any(any(config.sysfs_root.glob(pattern)) for pattern in patterns)
     name = "rdma" if has_rdma and not named else "ethtool"
     settings: Any = sections.get(name) or collector_class(name).settings_model()
     quick = {"extended_counters": False} if name == "rdma" else {"lldp": False}
@@ -113,7 +115,11 @@ def _speed_problems(
 
 
 def _host_problems(ends: Sequence[ReportedPort], expected: Expected) -> Iterator[Reason]:
-    linked = sum(end.port.state in ("up", "init") for end in ends)
+    # A NIC that a pod has taken cannot be seen, so it is not counted as missing.
+    linked = sum(
+        end.port.state in ("up", "init") or end.port.info.get("other_namespace") == "device"
+        for end in ends
+    )
     if expected.ports is not None and linked < expected.ports:
         yield "critical", f"{linked} of {expected.ports} expected ports have a link"
     elif ends and not linked:

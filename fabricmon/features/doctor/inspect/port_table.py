@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from fabricmon.fabric.health.limits import LinkLimits
-from fabricmon.fabric.health.single_reading import link_state
+from fabricmon.fabric.health.single_reading import link_state, unused_ports
 from fabricmon.fabric.reported_ports import ReportedPort, join_ports
 from fabricmon.features.doctor.inspect.problems import PortProblem, find_problems, worst_first
 from fabricmon.model.reading import Reading
@@ -30,10 +30,11 @@ def table_lines(readings: Sequence[Reading], limits: LinkLimits | None = None) -
     problems = find_problems(rows, limits or LinkLimits())
     yield Line(_summary(rows, len(problems)))
     others = [row for row in rows if row not in problems]
+    unused = unused_ports(rows)
     sections = {
         "Looks wrong": worst_first(problems),
-        "Down, perhaps unused": [row for row in others if link_state(row) == "unused"],
-        "Other ports": [row for row in others if link_state(row) != "unused"],
+        "Down, perhaps unused": [row for row in others if row in unused],
+        "Other ports": [row for row in others if row not in unused],
     }
     name_fabrics = len({row.fabric for row in rows}) > 1
     for title, section in sections.items():

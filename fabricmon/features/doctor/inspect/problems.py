@@ -13,9 +13,16 @@ from fabricmon.fabric.health.limits import (
     OpticLimits,
     correctable_symbols,
     is_link_error,
+    is_slower,
     resends_blocks,
 )
-from fabricmon.fabric.health.single_reading import lanes_in_use, link_fec, link_state, slow_links
+from fabricmon.fabric.health.single_reading import (
+    lanes_in_use,
+    link_fec,
+    link_state,
+    slow_links,
+    unused_ports,
+)
 from fabricmon.fabric.reported_ports import ReportedPort
 from fabricmon.model.signals import DARK_DBM, SIGNALS
 from fabricmon.util.text import signal_texts
@@ -46,10 +53,10 @@ def find_problems(
     ends: Sequence[ReportedPort], limits: LinkLimits
 ) -> dict[ReportedPort, list[PortProblem]]:
     """Return the ports that look wrong, each with its problems, the worst first."""
-    slow = slow_links(ends)
+    slow, unused = slow_links(ends), unused_ports(ends)
     problems = {}
     for end in ends:
-        found = list(_state(end))
+        found = [] if end in unused else list(_state(end))
         if end in slow:
             found.append(PortProblem(Level.FAULT, slow[end]))
         if end.port.values or end.port.info:
@@ -165,6 +172,19 @@ def _past_module_limit(
 
 
 def _pcie(end: ReportedPort) -> Iterator[PortProblem]:
+    values, bps = end.port.values, end.port.speed_bps or 0
+    if bridge := end.port.info.get("pcie_bridge"):
+        lanes, rate = values.get("pcie_lanes", 0), values.get("pcie_transfers_per_second", 0)
+        text = (
+            f"the PCIe bridge {bridge} above it runs at {lanes:g} of "
+            f"{values.get('pcie_max_lanes', lanes):g} lanes and {rate / 1e9:g} GT/s"
+        )
+        if is_slower(lanes * rate, bps):
+            limit = f"at most {lanes * rate / 1e9:g} Gb/s for a {bps / 1e9:g}G port"
+            yield PortProblem(Level.WARNING, f"{text}: {limit}")
+        else:
+            yield PortProblem(Level.HINT, text)
+        return
     # A slot that is older than its card is slower by design, so speed is only a hint.
     for name, noun, scale, level in (
         ("lanes", "lanes", 1, Level.WARNING),

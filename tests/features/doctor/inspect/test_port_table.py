@@ -132,3 +132,41 @@ def test_a_devices_text_is_neither_markup_nor_an_escape(capsys):
     print_lines(table_lines([reading(port("[red]p[/]", info=info), device="\x1b[2Jgpu")]))
     printed = capsys.readouterr().out
     assert "\\x1b[2Jgpu  [red]p[/]" in printed and "module: a\\nb\\x9b\\u202e" in printed
+
+
+def cards(*states, key="system_guid", **more):
+    """Dual-port cards. Each state is `u` for up or `d` for down."""
+    return [
+        port(
+            f"mlx5_{2 * card + n}/1",
+            "up" if state == "u" else "down",
+            info={key: f"0000:0{card}:00.{n}" if key == "pci_address" else f"0x{card}"},
+            **more,
+        )
+        for card, pair in enumerate(states)
+        for n, state in enumerate(pair)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("ports", "faults"),
+    [
+        (cards("ud", "ud"), 0),
+        (cards("du", "du", "du", key="pci_address"), 0),
+        (cards("ud", "uu"), 1),
+        (cards("ud", "du"), 2),
+        (cards("ud"), 1),
+        (cards("dd", "dd"), 4),
+        (cards("ud", "ud", values={"rx_packets": 9}), 2),  # a whole plane has failed
+    ],
+)
+def test_the_same_port_down_on_every_card_is_perhaps_unused(ports, faults):
+    assert reasons(reading(*ports)) == ["the link is down"] * faults
+    assert ("Down, perhaps unused:" in table(reading(*ports))) == (not faults)
+
+
+def test_a_narrow_pcie_bridge_is_named_with_what_it_leaves_the_port():
+    values = {"pcie_lanes": 8, "pcie_max_lanes": 16, "pcie_transfers_per_second": 16e9}
+    [reason] = reasons(reading(port(values=values, info={"pcie_bridge": "0000:21:00.0"})))
+    assert "0000:21:00.0 above it runs at 8 of 16 lanes" in reason
+    assert reason.endswith("at most 128 Gb/s for a 400G port")

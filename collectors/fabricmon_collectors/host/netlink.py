@@ -5,7 +5,7 @@ import socket
 import struct
 from collections.abc import Iterator
 
-ROUTE, GENERIC = 0, 16
+ROUTE, GENERIC, RDMA = 0, 16, 20
 DUMP = 0x300
 NESTED = 0x8000
 RECEIVE_BYTES = 2**16
