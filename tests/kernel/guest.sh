@@ -10,6 +10,8 @@ ip address add 192.0.2.1/24 dev near
 ip link set near up
 ip link set far up
 rdma link add rxe0 type rxe netdev near
+python -c 'from fabricmon_collectors.host.rdma_netlink import port_netdevs
+print(port_netdevs("rxe0"), port_netdevs("absent"))' > netdevs.txt
 
 readings() { grep -c '"source":"rdma"' recording.jsonl || true; }
 wait_for_readings() {

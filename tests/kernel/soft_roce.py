@@ -39,6 +39,10 @@ def test_the_readings_agree_with_iproute2_after_rdma_traffic(out):
     assert last["link_downs"] == 3
 
 
+def test_rdma_netlink_names_the_ports_interface(out):
+    assert (out / "netdevs.txt").read_text() == "{1: 'near'} None\n"
+
+
 def test_two_collectors_see_three_link_losses_as_one_alert(out):
     replay = fabricmon("replay", out / "recording.jsonl", "--format", "json")
     (alert,) = json.loads(replay.stdout)["alerts"]

@@ -73,7 +73,7 @@ def test_what_looks_wrong_comes_first_and_the_gravest_leads():
             "temperature 71 C is above the module's warning limit of 70",
         ),
         ({"raw_ber": 2e-4}, "raw_ber=0.0002 is above 9.6e-06"),
-        ({"fec_codewords": {"2": 50, "13": 1, "15": 0}}, "13 symbols"),
+        ({"fec_codewords": {"2": 50, "13": 1}, "fec_uncorrectable_blocks": 0}, "13 symbols"),
         ({"pcie_lanes": 8, "pcie_max_lanes": 16}, "PCIe runs at 8 of 16 lanes"),
         ({"pfc_watchdog_events": {"2": 0, "3": 1}}, "pfc_watchdog_events[3]=1"),
     ],
