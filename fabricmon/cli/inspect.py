@@ -57,9 +57,9 @@ def inspect(
 
 
 def _report(path: Path, name: str, parsed: Parsed) -> None:
-    ports = counted(sum(len(reading.ports) for reading in parsed.readings), "port")
+    ports = counted(len({(r.device, p.name) for r in parsed.readings for p in r.ports}), "port")
     lines = [f"{path}: {name}, {ports}, {counted(len(parsed.skipped), 'line')} skipped"]
-    lines += [f"  {warning}" for warning in parsed.warnings]
+    lines += [f"  {warning}" for warning in parsed.warnings + parsed.unread]
     shown = parsed.skipped[:SKIPPED_LINES_SHOWN]
     lines += [f"  line {number}: {text[:_LONGEST_SHOWN]}" for number, text in shown]
     if hidden := len(parsed.skipped) - len(shown):

@@ -23,6 +23,16 @@ _SUFFIXES = re.compile(r"(?<=.)(\.(txt|log|out|json|snmpwalk|snmprec|walk|gz|xz|
 _SECRET_ARGUMENTS = re.compile(
     r"(\bsnmp(?:bulk)?(?:walk|get)\b|\bsshpass\b| -y(?= )| --(?:m_key|sm_?key)\b)[ =].+"
 )
+# How tools, shells and `ssh` say that they failed. A counter's name, as `rx_errors`, is no match.
+_FAILURE = re.compile(
+    r"\b(failed|failure|ibwarn|ibpanic|iberror|timed out|not found|no such \w+|permission denied"
+    r"|not permitted|connection (refused|closed|reset)|no route to host|could not|cannot|can't"
+    r"|exited with|no ib devices)\b|^-E- |\berror:",
+    re.IGNORECASE,
+)
+_FIRST_WORD = re.compile(r"\[?\d+[\] ]|[^\W\d][\w -]{0,40}:(?=\s|\.)")
+_LINES_COMPARED = 2000
+_LONGEST_SHOWN = 120
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +79,7 @@ def read_saved(path: Path, device: str | None = None) -> tuple[str, Parsed]:
         cause = content.near_misses[0] if content.near_misses else cause
         known = ", ".join(saved.name for saved in known_formats())
         raise InputError(f"{path}: {cause}. Known formats: {known}")
-    content.parsed.warnings += content.failures
+    content.parsed.unread += content.failures
     content.parsed.skipped.sort()
     return ", ".join(content.formats), content.parsed
 
@@ -87,6 +97,23 @@ def _without_secrets(line: str) -> str:
     return _SECRET_ARGUMENTS.sub(r"\1 (hidden)", line)
 
 
+def _lost_data(passage: Passage, skipped: dict[int, str]) -> list[int]:
+    """Return the skipped lines that report a failure, or that begin like lines which were read.
+
+    The rest are titles, comments and the output of other commands.
+    """
+
+    def shape(line: str) -> str:
+        word = _FIRST_WORD.match(line.strip())
+        return re.sub(r"\d+", "0", word[0]) if word else ""
+
+    start = enumerate(passage.lines[:_LINES_COMPARED], 1) if skipped else ()
+    read = {shape(line) for at, line in start if at not in skipped} - {""}
+    return [
+        at for at, line in skipped.items() if shape(line) in read or _FAILURE.search(line[:1000])
+    ]
+
+
 def _modified(path: Path) -> float:
     modified = path.stat().st_mtime if str(path) != "-" and path.is_file() else time.time()
     return modified if 0 <= modified < 2**35 else time.time()
@@ -100,30 +127,33 @@ class _Content:
         self.parsed = Parsed()
 
     def read(self, passage: Passage) -> list[Reading]:
-        """Read a passage with every format that recognises it, and note the unread lines."""
+        """Read a passage with every format that recognises it, and note the skipped lines."""
         text = "\n".join(passage.lines)
-        unread = {at for at, line in enumerate(passage.lines, 1) if line.strip()}
-        readings = []
+        skipped = {at for at, line in enumerate(passage.lines, 1) if line.strip()}
+        readings, host = [], f"{passage.host}: " if passage.host else ""
         for saved in known_formats():
             if not saved.recognise(text):
                 continue
             try:
                 parsed = saved.parse(text)
             except InputError as error:
-                self.failures.append(f"{passage.host}: {error}" if passage.host else str(error))
+                self.failures.append(f"{host}{error}")
                 continue
-            if not (parsed.readings or parsed.warnings):
+            if not (parsed.readings or parsed.warnings or parsed.unread):
                 self.near_misses.append(f"it looks like {saved.name}, but holds no whole port")
                 continue
             if saved.name not in self.formats:
                 self.formats.append(saved.name)
             readings += parsed.readings
             self.parsed.warnings += parsed.warnings
-            unread &= {number for number, _ in parsed.skipped}
-        self.parsed.skipped += [
-            (passage.numbers[at - 1], _without_secrets(passage.lines[at - 1].strip()))
-            for at in unread
-        ]
+            self.parsed.unread += [host + what for what in parsed.unread]
+            skipped &= {number for number, _ in parsed.skipped}
+        lines = {at: _without_secrets(passage.lines[at - 1].strip()) for at in sorted(skipped)}
+        self.parsed.skipped += [(passage.numbers[at - 1], line) for at, line in lines.items()]
+        if lost := _lost_data(passage, lines):
+            first = f"line {passage.numbers[lost[0] - 1]}: {lines[lost[0]][:_LONGEST_SHOWN]}"
+            more = f" (and {len(lost) - 1:,} more)" if lost[1:] else ""
+            self.parsed.unread.append(f"{host}an error or damage at {first}{more}")
         return readings
 
     def keep(self, reading: Reading) -> None:

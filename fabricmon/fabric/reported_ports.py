@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from fabricmon.fabric.names import natural_order
-from fabricmon.model.reading import DeviceKind, PortReading, Reading
+from fabricmon.model.reading import DeviceKind, PortReading, Reading, Values
 from fabricmon.model.signals import SIGNALS
 from fabricmon.util.group_by import group_by
 
@@ -22,6 +22,7 @@ class ReportedPort:
     kind: DeviceKind
     port: PortReading
     far_end: "ReportedPort | None" = field(default=None, repr=False)  # if it was reported too
+    earlier: Values = field(default_factory=dict)  # the first values, where a source gave several
 
     @property
     def saturated(self) -> list[str]:
@@ -29,9 +30,9 @@ class ReportedPort:
         signals = filter(None, map(SIGNALS.get, self.port.saturated))
         return [signal.name for signal in signals if not signal.saturates_when_healthy]
 
-    def lanes(self, signal: str) -> dict[str, float]:
+    def lanes(self, signal: str, earlier: bool = False) -> dict[str, float]:
         """Return a signal's values by index. A signal with no index has the single key `""`."""
-        value = self.port.values.get(signal)
+        value = (self.earlier if earlier else self.port.values).get(signal)
         if value is None:
             return {}
         return value if isinstance(value, dict) else {"": value}
@@ -40,6 +41,7 @@ class ReportedPort:
 def join_ports(readings: Sequence[Reading]) -> list[ReportedPort]:
     """Return each port once. Where readings disagree, the higher rank wins, then the later one."""
     joined: dict[tuple[str, str, str], ReportedPort] = {}
+    first: dict[tuple[object, ...], Values] = {}
     for reading in sorted(readings, key=lambda reading: (reading.rank, reading.time)):
         for port in reading.ports:
             key = (reading.fabric, reading.device, port.name)
@@ -47,6 +49,11 @@ def join_ports(readings: Sequence[Reading]) -> list[ReportedPort]:
                 joined[key].port = _overlay(joined[key].port, port)
             else:
                 joined[key] = ReportedPort(reading.fabric, reading.device, reading.kind, port)
+            if port.values:
+                series = (*key, reading.source, reading.rank)
+                before = first.get(series, {})
+                joined[key].earlier |= {s: before[s] for s in before.keys() & port.values.keys()}
+                first[series] = port.values | before
     for each in joined.values():
         peer = each.port.peer
         if peer and (far := joined.get((each.fabric, peer.device, peer.port))):

@@ -24,7 +24,7 @@ PORT_INFO: dict[str, str] = {
     "pkeys": "InfiniBand partition keys, as `0x7fff,0x8001`",
     "wait_tick_bit_times": "Bit times in one tick of `xmit_wait_ticks`, where it is not 64",
     "could_be": "What both ends of a slow link support, as `4X`; from saved output only",
-    "error_details": "InfiniBand counters with no signal, as `name=count` pairs between commas; "
+    "error_details": "Error counters with no signal, as `name=count` pairs between commas; "
     "from saved output only",
     "mtu": "The largest packet, in bytes",
     "fec": "`none`, `firecode`, `rs528`, `rs544`, `rs272`, or `rs` where the code is unknown",
@@ -33,6 +33,9 @@ PORT_INFO: dict[str, str] = {
     "module_vendor": "The maker of the module or cable",
     "module_part": "Its part number",
     "module_serial": "Its serial number",
+    "module_fault": "`low_power` (its lasers are held off), `failed` (by its own report), "
+    "`bad_limits` (a low limit is above a high one) or `none`",
+    "diagnosis": "What the port's firmware says is wrong with the link, or `none`",
     "pfc_priorities": "Priorities with PFC on, as `3,4`, or `none`",
     "global_pause": "Link-wide pause: `off`, `rx`, `tx` or `on`",
     "trust": "What picks a packet's priority: `dscp` or `pcp`",

@@ -11,6 +11,7 @@ class Parsed:
     readings: list[Reading] = field(default_factory=list)
     skipped: list[tuple[int, str]] = field(default_factory=list)  # line number and text
     warnings: list[str] = field(default_factory=list)  # about the file as a whole
+    unread: list[str] = field(default_factory=list)  # what the tool failed to read; no audit passes
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,7 @@ _CATALOGUE = (
     # The errors of a link that trains mean nothing, but a request that fails then still ends a job.
     _error("retries_exceeded", "events", "RDMA requests that failed after their last retry", counts_in_training=True),
     _error("rnr_naks", "events", "Times that the responder had no receive buffer ready"),
-    _error("out_of_buffer", "packets", "RDMA packets dropped for want of a receive buffer"),
+    _error("out_of_buffer", "packets", "Packets dropped for want of a receive buffer"),
     _error("completion_errors", "events", "RDMA work requests that completed with an error"),
 
     _congestion("xmit_wait_ticks", "ticks", "InfiniBand ticks with data to send and no credit", standard=True),
@@ -147,6 +147,7 @@ _CATALOGUE = (
     _gauge("raw_ber", "fec", "ratio", "Bit error ratio before FEC, as the device averages it", standard=True),
     _gauge("effective_ber", "fec", "ratio", "Bit error ratio after FEC, as the device averages it"),
     _gauge("symbol_ber", "fec", "ratio", "Symbol error ratio at the link layer, as the device averages it"),
+    _gauge("bad_signal", "fec", "flag", "1 while the port's firmware reports bad signal integrity, else 0"),
 
     _gauge("optic_rx_dbm", "optic", "dBm", "Light received; a dark lane is -40", "lane", standard=True, steady=True, summarised=True, steps=100),
     _gauge("optic_tx_dbm", "optic", "dBm", "Light sent; a dark lane is -40", "lane", summarised=True, steps=100),

@@ -18,6 +18,7 @@ _MLXLINK = {
     "Troubleshooting Info": {"Status Opcode": "0", "Recommendation": "No issue was observed"},
     "Module Info": {
         "Identifier": "OSFP",
+        "Module State": "Ready state",
         "Cable Type": "Optical Module (separated)",
         "Cable Technology": "850 nm VCSEL",
         "Digital Diagnostic Monitoring": "Yes",

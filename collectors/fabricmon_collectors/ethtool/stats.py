@@ -118,6 +118,12 @@ def guess_driver(names: Sequence[str]) -> str | None:
     return best if matches[best] else None
 
 
+def known_names(names: Sequence[str]) -> set[str]:
+    """Return those of the names that `translate` turns into signals."""
+    table = DRIVERS.get(guess_driver(names) or "", _COMMON)
+    return {names[at] for source in find_sources(names, table) for at in source.positions}
+
+
 def translate(stats: Iterable[tuple[str, int]], driver: str | None = None) -> Values:
     """Turn the rows of `ethtool -S` into signals. Drop unknown and repeated names."""
     rows = list(stats)

@@ -123,9 +123,9 @@ def parse_saved(text: str) -> Parsed:
     )
     parsed = Parsed(group_by_device(ports, SOURCE, _generated_at(text)), skipped)
     if topology.partial:
-        parsed.warnings.append("the discovery is partial: some nodes did not answer")
+        parsed.unread.append("the discovery is partial: some nodes did not answer")
     if unlisted := sum(not p.listed and p.node.kind != "aggregation" for p in topology.ports()):
-        parsed.warnings.append(
+        parsed.unread.append(
             f"the file is incomplete: peer ports with no line of their own: {unlisted}"
         )
     return parsed

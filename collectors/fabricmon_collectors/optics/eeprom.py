@@ -7,12 +7,12 @@ from typing import Literal
 
 from fabricmon.model.reading import PortReading
 from fabricmon.model.signals import DARK_DBM
-from fabricmon_collectors.optics.module import NUMBER, Module, Quantity, clean_info
+from fabricmon_collectors.optics.module import NUMBER, Module, Quantity, clean_info, module_state
 
 Rows = dict[str, str]
 """The values by label. Labels are in lower case, because ethtool releases differ in case."""
 
-# One quantity has up to four names. OMA is the other way to measure received light.
+# One quantity has several names. OMA is the other way to measure received light.
 _QUANTITIES: dict[str, Quantity] = {
     "laser bias current": "bias",
     "laser tx bias current": "bias",
@@ -21,15 +21,19 @@ _QUANTITIES: dict[str, Quantity] = {
     "receiver signal average optical power": "rx",
     "rcvr signal avg optical power": "rx",
     "receiver signal oma": "rx",
+    "rcvr signal oma": "rx",
     "laser rx power": "rx",
     "module temperature": "temperature",
 }
 _LABEL = re.compile(
     rf"(?P<name>{'|'.join(_QUANTITIES)})"
-    r"(?: ?\(chan(?:nel)? (?P<lane>\d\d?)\)| (?P<level>(?:low|high) (?:alarm|warning)) threshold)?"
+    r"(?: ?\((?:chan|channel|lane) ?(?P<lane>\d\d?)\)"
+    r"| (?P<level>(?:low|high) (?:alarm|warning)) threshold)?"
 )
 _VALUE = re.compile(rf"({NUMBER}) ?(mA|mW|degrees C|V)\b")
 _UNITS: dict[Quantity, str] = {"bias": "mA", "tx": "mW", "rx": "mW", "temperature": "degrees C"}
+# An SFF-8636 module that needs over 3.5 W stays off until the host allows it that much.
+_HIGH_POWER_REFUSED = re.compile(r"max\. power consumption.*not enabled", re.IGNORECASE)
 
 
 def split_row(line: str) -> tuple[str, str] | None:
@@ -42,6 +46,12 @@ def read_rows(lines: Iterable[str]) -> Rows:
     return dict(row for line in lines if (row := split_row(line)))
 
 
+def is_unknown_measurement(label: str, text: str) -> bool:
+    """Return whether a row holds light, bias or a temperature under a label that is not known."""
+    value = _VALUE.match(text)
+    return bool(value and value[2] in _UNITS.values() and not _LABEL.fullmatch(label))
+
+
 def port_from_rows(rows: Rows, name: str) -> PortReading:
     module = _module(rows)
     info = clean_info(
@@ -50,6 +60,7 @@ def port_from_rows(rows: Rows, name: str) -> PortReading:
         module_vendor=rows.get("vendor name"),
         module_part=rows.get("vendor pn"),
         module_serial=rows.get("vendor sn"),
+        module_fault=module.fault(),
     )
     return PortReading(name=name, values=module.values(), info=info)
 
@@ -64,9 +75,10 @@ def _form(identifier: str) -> str | None:
 
 def _module(rows: Rows) -> Module:
     module = Module(volts=_number(rows.get("module voltage", ""), "V"))
-    for label, text in rows.items():
-        if not (match := _LABEL.fullmatch(label)):
-            continue
+    known = [(match, text) for label, text in rows.items() if (match := _LABEL.fullmatch(label))]
+    # ethtool counts lanes from 1, and some routers that copy its layout from 0.
+    first = 0 if any(match["lane"] in ("0", "00") for match, _ in known) else 1
+    for match, text in known:
         quantity = _QUANTITIES[match["name"]]
         if (value := _measure(quantity, text)) is None:
             continue
@@ -75,10 +87,12 @@ def _module(rows: Rows) -> Module:
         elif quantity == "temperature":
             module.temperature = value
         else:
-            module.lanes.setdefault(quantity, {})[int(match["lane"] or 1)] = value
+            module.lanes.setdefault(quantity, {})[int(match["lane"] or first) - first + 1] = value
     module.medium = _medium(rows, has_laser=any(module.lanes.get("bias", {}).values()))
-    if "LowPwr" in rows.get("module state", ""):
-        module.lanes.clear()  # a CMIS module in low power measures nothing, so it is not dark
+    module.state = module_state(rows.get("module state", ""))
+    forced_low = all(rows.get(f"power {bit}", "").lower() == "on" for bit in ("set", "override"))
+    refused = _HIGH_POWER_REFUSED.search(rows.get("extended identifier description", ""))
+    module.power_limited = forced_low or bool(refused)
     return module
 
 

@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 from fabricmon.model.reading import PortReading, Values
 from fabricmon.model.signals import DARK_DBM, INDEX_RANGES
+from fabricmon.util.text import printable
 from fabricmon.util.tools import find_tool
-from fabricmon_collectors.optics.module import NUMBER, Module, Quantity, clean_info
+from fabricmon_collectors.optics.module import NUMBER, Module, Quantity, clean_info, module_state
 
 ARGUMENTS = ("--show_module", "--show_counters", "--json")
 HISTOGRAM_ARGUMENTS = ("--rx_fec_histogram", "--show_histogram")
@@ -40,6 +41,10 @@ _FEC_CODES = {
     "272,": "rs272",
     "FEC": "rs",
 }
+# The kernel's mlx5 driver reads these status opcodes as bad signal integrity too.
+_BAD_SIGNAL_OPCODES = ("15", "17")
+_NO_DIAGNOSIS = re.compile(r"no issue|info(rmation)? (is )?not available|n/a$|$", re.IGNORECASE)
+_MAX_DIAGNOSIS_LENGTH = 200
 
 
 class MlxlinkError(ValueError):
@@ -97,14 +102,21 @@ def port_from_fields(fields: Fields, name: str) -> PortReading:
         module_vendor=fields.get("Vendor Name"),
         module_part=fields.get("Vendor Part Number"),
         module_serial=fields.get("Vendor Serial Number"),
+        module_fault=module.fault(),
         fec=next((code for mark, code in _FEC_CODES.items() if mark in fec), None),
     )
     values = module.values() | _counters(fields) | _ratios(fields) | _histogram(fields)
+    if "Recommendation" in fields:
+        said = " ".join(fields["Recommendation"].split())[:_MAX_DIAGNOSIS_LENGTH].rstrip(".")
+        info["diagnosis"] = "none" if _NO_DIAGNOSIS.match(said) else printable(said)
+        by_opcode = fields.get("Status Opcode") in _BAD_SIGNAL_OPCODES
+        values["bad_signal"] = int(by_opcode or "signal integrity" in said.lower())
     return PortReading(name=name, values=values, info=info)
 
 
 def _module(fields: Fields) -> Module:
     module = Module(medium=_medium(fields), link_up=fields.get("State") == "Active")
+    module.state = module_state(fields.get("Module State", ""))
     if fields.get("Digital Diagnostic Monitoring") == "No":
         return module
     for quantity, label in _LANE_ROWS.items():

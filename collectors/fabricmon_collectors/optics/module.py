@@ -8,6 +8,7 @@ from fabricmon.model.reading import Values
 from fabricmon.model.signals import DARK_DBM, INDEX_RANGES
 
 Quantity = Literal["rx", "tx", "bias", "temperature"]
+ModuleState = Literal["low_power", "failed"]
 
 # A NaN, an infinity or a number too long to be a measurement does not match.
 NUMBER = r"[-+]?\d{1,12}(?:\.\d{1,12})?"
@@ -27,6 +28,8 @@ class Module:
 
     medium: Literal["optical", "copper"] | None = None
     link_up: bool = False
+    state: ModuleState | None = None  # as a CMIS module reports it
+    power_limited: bool = False  # the host allows it less power than it may need
     temperature: float | None = None
     volts: float | None = None
     lanes: dict[Quantity, dict[int, float]] = field(default_factory=dict)
@@ -35,6 +38,9 @@ class Module:
     def values(self) -> Values:
         """Return the signals. A dark lane is -40 dBm; unused lanes and sensors are absent."""
         values: Values = {}
+        bad = self._with_bad_limits()
+        if bad and 2 * len(bad) >= sum(map(bool, self.limits.values())):
+            return values  # the whole page of diagnostics is garbage
         used = self._used_lanes()
         for quantity, lanes in self.lanes.items():
             kept = {str(lane): lanes[lane] for lane in sorted(used & lanes.keys())}
@@ -49,13 +55,39 @@ class Module:
             values["optic_supply_volts"] = self.volts
         return values
 
+    def fault(self) -> str | None:
+        """Return the port's `module_fault`, or None if no module was read."""
+        if self.state == "failed":
+            return "failed"
+        if self._in_low_power():
+            return "low_power"
+        if self.medium != "copper" and self._with_bad_limits():
+            return "bad_limits"
+        return "none" if self.medium or any(self.lanes.values()) else None
+
+    def _in_low_power(self) -> bool:
+        """Return whether the lasers are held off. A module of 1.5 W works on limited power too."""
+        held = self.power_limited and "tx" in self.lanes
+        off = held and not (self.link_up or self._alive("tx") or self._alive("bias"))
+        return self.medium != "copper" and (self.state == "low_power" or off)
+
+    def _with_bad_limits(self) -> set[Quantity]:
+        """Return the quantities that have a low limit above a high one. Zero means unset."""
+        bad: set[Quantity] = set()
+        for quantity, limits in self.limits.items():
+            lows = [value for level, value in limits.items() if level.startswith("low")]
+            highs = [value for level, value in limits.items() if level.startswith("high")]
+            if any(low > high != _NOTHING.get(quantity, 0) for low in lows for high in highs):
+                bad.add(quantity)
+        return bad
+
     def _alive(self, quantity: Quantity) -> set[int]:
         lanes = self.lanes.get(quantity, {})
         return {lane for lane, value in lanes.items() if value > _NOTHING[quantity]}
 
     def _used_lanes(self) -> set[int]:
         """Return the smallest aligned group of 1, 2, 4 or 8 lanes that has all live ones."""
-        if self.medium == "copper":
+        if self.medium == "copper" or self._in_low_power():
             return set()
         alive = self._alive("rx") | self._alive("tx") | self._alive("bias")
         if not alive:
@@ -77,10 +109,18 @@ class Module:
     def _limits(self, quantity: Quantity) -> Values:
         """Return the limits. Several equal ones mean unset, but a single 0 dBm is real."""
         limits = self.limits.get(quantity, {})
-        if len(limits) > 1 and len(set(limits.values())) == 1:
+        unset = len(limits) > 1 and len(set(limits.values())) == 1
+        if unset or quantity in self._with_bad_limits():
             return {}
         unit = _UNITS[quantity]
         return {f"optic_{quantity}_{level}_{unit}": value for level, value in limits.items()}
+
+
+def module_state(text: str) -> ModuleState | None:
+    """Read a CMIS state, as `0x01 (ModuleLowPwr)` from ethtool or `Fault state` from mlxlink."""
+    return (
+        "low_power" if "lowpwr" in text.lower() else "failed" if "fault" in text.lower() else None
+    )
 
 
 def clean_info(**fields: str | None) -> dict[str, str]:

@@ -4,17 +4,45 @@ import re
 
 from fabricmon.model.reading import PortReading
 from fabricmon.model.saved import Parsed
-from fabricmon_collectors.ethtool.stats import guess_driver, translate
-from fabricmon_collectors.optics.eeprom import Rows, port_from_rows, split_row
+from fabricmon_collectors.ethtool.stats import guess_driver, known_names, translate
+from fabricmon_collectors.optics.eeprom import (
+    Rows,
+    is_unknown_measurement,
+    port_from_rows,
+    split_row,
+)
 from fabricmon_collectors.saved.lines import COUNT, PortNamer, counter, undated, walk
 
-_COMMAND = re.compile(r"(?:^|[\s/])ethtool +(?:(?P<option>-[\w-]+) +)?(?P<name>\w[\w.@-]{0,63})?")
+Counts = list[tuple[str, int]]
+
+_COMMAND = re.compile(
+    r"(?:^|[\s/;'\"])ethtool +(?:(?P<option>-[\w-]+) +)?(?P<name>\w[\w.@-]{0,63})?"
+)
 
 _STATISTICS_HEADER = re.compile(r"^[ \t]*NIC statistics:[ \t]*$", re.MULTILINE | re.IGNORECASE)
 # Up to the last colon: bnxt prints `[0]: rx_ucast_packets: 1`.
 _STATISTIC = re.compile(rf"(\S.{{0,99}}):\s*({COUNT})")
 _OTHER_TOOL = re.compile(r"[#$] |CA '|Infiniband device |Identifier |Operational Info")
 _TRAFFIC_ROW = re.compile(rf"^[ \t]*([rt]x_\w{{1,60}}): *{COUNT}[ \t]*$", re.MULTILINE)
+_STATISTICS_OPTIONS = ("-S", "--statistics")
+_STATISTICS_COMMAND = re.compile(r"\bethtool +(-S|--statistics) ")
+_MODULE_OPTIONS = ("-m", "--module-info", "--dump-module-eeprom")
+# Packets for which the host had posted no buffer, best first: mlx5, bnxt twice, and most others.
+# The daemon takes `out_of_buffer` from the RDMA counters, so they are not in the drivers' tables.
+_NO_BUFFER = (
+    "rx_out_of_buffer",
+    "rx_total_ring_discards",
+    "rx_total_discard_pkts",
+    "rx_no_dma_resources",
+    "rx_missed_errors",
+)
+_RING_NO_BUFFER = re.compile(r"\[\d+\]: rx_(discards|drops)")  # bnxt, where grep lost the total
+# A name with a digit is one queue's or priority's share of a total. mlx5 counts the frames that
+# are for another host as `rx_steer_missed_packets`.
+_OTHER_ERROR = re.compile(
+    r"(?!.*(\d|steer_missed))[\w.-]*(err|drop|discard|crc|fcs|missed|no_buf|overrun|timeout)[\w.-]*"
+)
+_MAX_OTHER_ERRORS = 20
 _IDENTIFIER = re.compile(r"^[ \t]*Identifier[ \t]*: *0x[0-9a-f]{2}\b", re.MULTILINE | re.IGNORECASE)
 _LIGHT_ROW = re.compile(r": *[\d.]{1,10} mW / \S{1,10} dBm")
 _MODULE_LABEL = re.compile(
@@ -25,22 +53,41 @@ _MODULE_LABEL = re.compile(
 
 
 def recognise_statistics(text: str) -> bool:
-    """Look for the header, or for traffic rows, since grep may have removed the header."""
-    return bool(_STATISTICS_HEADER.search(text) or _TRAFFIC_ROW.search(text))
+    """Look for the header, traffic rows or the command, since grep may have removed the rest."""
+    signs = (_STATISTICS_HEADER, _TRAFFIC_ROW, _STATISTICS_COMMAND)
+    return any(sign.search(text) for sign in signs)
 
 
 def parse_statistics(text: str) -> Parsed:
     parser = _Statistics()
     parsed = Parsed(skipped=walk(text, parser.take))
-    ports = []
-    for name, rows in parser.ports.items():
-        if not rows:
-            continue
-        ports.append(PortReading(name=name, link_layer="ethernet", values=translate(rows)))
-        if guess_driver([row_name for row_name, _ in rows]) is None:
-            parsed.warnings.append(f"{name}: the driver is unknown, so only common names are read")
-    parsed.readings = undated("ethtool", ports)
+    samples = [(name, rows) for name, rows in parser.samples if rows]
+    parsed.readings = undated("ethtool", [_describe(name, rows) for name, rows in samples])
+    known = {name for name, rows in samples if guess_driver([row[0] for row in rows])}
+    parsed.warnings = [
+        f"{name}: the driver is unknown, so only common names are read"
+        for name in dict(samples)
+        if name not in known
+    ]
     return parsed
+
+
+def _describe(name: str, rows: Counts) -> PortReading:
+    port = PortReading(name=name, link_layer="ethernet", values=translate(rows))
+    counts = dict(rows)
+    rings = [count for label, count in counts.items() if _RING_NO_BUFFER.fullmatch(label)]
+    total = next((label for label in _NO_BUFFER if label in counts), "")
+    if total or rings:
+        port.values["out_of_buffer"] = counts[total] if total else sum(rings)
+    read = {total, *known_names(list(counts))}
+    others = [
+        f"{label}={count}"
+        for label, count in counts.items()
+        if count and label not in read and _OTHER_ERROR.fullmatch(label)
+    ]
+    if others:
+        port.info["error_details"] = ",".join(others[:_MAX_OTHER_ERRORS])
+    return port
 
 
 def recognise_module(text: str) -> bool:
@@ -54,31 +101,44 @@ def parse_module(text: str) -> Parsed:
     return Parsed(undated("ethtool", ports), skipped)
 
 
+def _interfaces(line: str, options: tuple[str, ...]) -> list[str]:
+    """Return the interface of each call with one of these options. It is "" if it is unknown."""
+    return [call["name"] or "" for call in _COMMAND.finditer(line) if call["option"] in options]
+
+
 class _Statistics:
     def __init__(self) -> None:
-        self.ports: dict[str, list[tuple[str, int]]] = {}
+        self.samples: list[tuple[str, Counts]] = []
         self._namer = PortNamer()
-        self._rows: list[tuple[str, int]] | None = None
+        self._rows: Counts | None = None
+        self._headed = False
 
     def take(self, line: str) -> bool:
-        if command := _COMMAND.search(line):
-            ours = command["option"] in ("-S", "--statistics")
-            self._namer.announced, self._rows = (command["name"] or "") if ours else "", None
-            return ours
+        if _COMMAND.search(line):
+            self._namer.announce(names := _interfaces(line, _STATISTICS_OPTIONS), line)
+            self._rows = None
+            return bool(names)
         if _STATISTICS_HEADER.match(line):
-            self._rows = self.ports[self._namer.next_name()] = []
+            self._start(headed=True)
             return True
         if _OTHER_TOOL.match(line):
             self._rows = None
         row = _STATISTIC.fullmatch(line)
         if not row or (count := counter(row[2])) is None:
             return False
-        if self._rows is None:
-            if not (self._namer.announced or _TRAFFIC_ROW.match(line)):
-                return False
-            self._rows = self.ports.setdefault(self._namer.next_name(), [])
-        self._rows.append((row[1].strip(), count))
+        label, rows = row[1].strip(), self._rows
+        if rows is None and not (self._namer.has_name or _TRAFFIC_ROW.match(line)):
+            return False
+        # Where grep has removed the header, the next sample begins when the first row comes again.
+        if rows is None or (not self._headed and label == rows[0][0]):
+            rows = self._start(headed=False)
+        rows.append((label, count))
         return True
+
+    def _start(self, headed: bool) -> Counts:
+        self._rows, self._headed = [], headed
+        self.samples.append((self._namer.next_name(), self._rows))
+        return self._rows
 
 
 class _Modules:
@@ -88,17 +148,17 @@ class _Modules:
         self._rows: Rows | None = None
 
     def take(self, line: str) -> bool:
-        if command := _COMMAND.search(line):
-            ours = command["option"] in ("-m", "--module-info", "--dump-module-eeprom")
-            self._namer.announced, self._rows = (command["name"] or "") if ours else "", None
-            return ours
+        if _COMMAND.search(line):
+            self._namer.announce(names := _interfaces(line, _MODULE_OPTIONS), line)
+            self._rows = None
+            return bool(names)
         row = split_row(line)
         if row and row[0] == "identifier" and not _IDENTIFIER.match(line):
             self._rows = None  # mlxlink has rows of the same names
             return False
-        if not row or not _MODULE_LABEL.match(row[0]):
+        if not row or not _MODULE_LABEL.match(row[0]) or is_unknown_measurement(*row):
             return False
-        starts = self._rows is None and (self._namer.announced or _LIGHT_ROW.search(line))
+        starts = self._rows is None and (self._namer.has_name or _LIGHT_ROW.search(line))
         if starts or row[0] == "identifier":
             self._rows = self.ports[self._namer.next_name()] = {}
         if self._rows is not None:

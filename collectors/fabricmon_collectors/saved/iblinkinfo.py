@@ -181,7 +181,7 @@ def parse(text: str) -> Parsed:
     ports = ((port.node, reading) for port, reading in parser.builder.describe().items())
     parsed = Parsed(group_by_device(ports, "iblinkinfo", 0), skipped)
     if any(reports_failure(line[:1000]) for _, line in skipped):
-        parsed.warnings.append("the discovery is partial: some nodes did not answer")
+        parsed.unread.append("the discovery is partial: some nodes did not answer")
     return parsed
 
 

@@ -1,13 +1,17 @@
 """Parses `ibqueryerrors`, also with `--data`, `--details`, `--report-port` and `--counters`."""
 
 import re
+from collections import defaultdict
 
+from msgspec.structs import replace
+
+from fabricmon.model.reading import PortReading
 from fabricmon.model.saved import Parsed
 from fabricmon_collectors.ib_fabric.discovery import reports_failure
-from fabricmon_collectors.ib_fabric.topology import IbPort, NodeKind, group_by_device
+from fabricmon_collectors.ib_fabric.topology import IbNode, IbPort, NodeKind, group_by_device
 from fabricmon_collectors.saved.iblinkinfo import GUID, LINK, TopologyBuilder
 from fabricmon_collectors.saved.lines import COUNT, counter, walk
-from fabricmon_collectors.saved.perfquery import PortCounters
+from fabricmon_collectors.saved.perfquery import PortCounters, sample_for
 
 _HEADER = re.compile(
     rf'(?P<what>Errors|Data Counters) for (?:(?P<guid>{GUID}) )?"(?P<name>.{{0,200}})"'
@@ -45,23 +49,25 @@ def recognise(text: str) -> bool:
 def parse(text: str) -> Parsed:
     parser = _Parser()
     skipped = walk(text, parser.take)
-    ports = (
-        (port.node, parser.counters[port].fill(reading))
-        for port, reading in parser.builder.describe().items()
-    )
-    parsed = Parsed(group_by_device(ports, "ibqueryerrors", 0), skipped, parser.warnings)
+    rounds: dict[int, list[tuple[IbNode, PortReading]]] = defaultdict(list)
+    for port, reading in parser.builder.describe().items():
+        for number, counters in enumerate(parser.samples[port]):
+            sample = replace(reading, info=dict(reading.info))
+            rounds[number].append((port.node, counters.fill(sample)))
+    readings = [r for its in rounds.values() for r in group_by_device(its, "ibqueryerrors", 0)]
+    parsed = Parsed(readings, skipped, unread=parser.unread)
     if checked := _CHECKED.search(text):
-        parsed.warnings.insert(0, f"the tool's summary: {checked[1]}")
+        parsed.warnings.append(f"the tool's summary: {checked[1]}")
     if any(reports_failure(line[:1000]) for _, line in skipped):
-        parsed.warnings.append("the sweep is partial: some nodes did not answer")
+        parsed.unread.append("the sweep is partial: some nodes did not answer")
     return parsed
 
 
 class _Parser:
     def __init__(self) -> None:
         self.builder = TopologyBuilder()
-        self.counters: dict[IbPort, PortCounters] = {}
-        self.warnings: list[str] = []
+        self.samples: dict[IbPort, list[PortCounters]] = defaultdict(list)
+        self.unread: list[str] = []
         self._header: re.Match[str] | None = None
         self._port: IbPort | None = None
 
@@ -78,7 +84,7 @@ class _Parser:
             self.builder.link(self._port, link)
             return True
         if not_read := _NOT_READ.fullmatch(line):
-            self.warnings.append(f"the tool reports: {not_read[1][:200]}")
+            self.unread.append(f"the tool reports: {not_read[1][:200]}")
         return _SUMMARY.match(line) is not None
 
     def _take_row(self, row: re.Match[str], rest: str) -> bool:
@@ -89,7 +95,8 @@ class _Parser:
         description, kind = self._owner(guid)
         port = self._port = self.builder.port(guid, description, int(row["port"]), kind)
         port.listed = True
-        _read_counters(rest, self.counters.setdefault(port, PortCounters()))
+        query = self._header["what"] if self._header else "Errors"
+        _read_counters(rest, sample_for(self.samples[port], query))
         return not _COUNTER.sub("", rest)  # a truncated line keeps its counters, but is reported
 
     def _owner(self, guid: int) -> tuple[str, NodeKind | None]:

@@ -48,7 +48,7 @@ def parse(text: str) -> Parsed:
     ports = [_describe(name, rows) for name, rows in parser.ports.items()]
     parsed = Parsed(undated("ibstat", ports), skipped)
     if any(line.startswith("ibpanic") for _, line in skipped):
-        parsed.warnings.append("ibstat stopped at an adapter that it could not read")
+        parsed.unread.append("ibstat stopped at an adapter that it could not read")
     if parser.repeated:
         parsed.warnings.append("a port is listed more than once: its last state is kept")
     return parsed

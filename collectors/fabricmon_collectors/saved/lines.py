@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from fabricmon.model.reading import FORMAT_VERSION, DeviceKind, PortReading, Reading
@@ -10,6 +11,7 @@ from fabricmon.model.reading import FORMAT_VERSION, DeviceKind, PortReading, Rea
 COUNT = r"[0-9]{1,20}"
 _MAX_LINE = 20_000
 _JSON_START = re.compile(r'^[ \t]*((?:\[\s{0,80})?\{\s{0,80}")', re.MULTILINE)
+_LOOP = re.compile(r"\b(watch|while|for) ")
 _MAX_BROKEN_DOCUMENTS = 20  # each costs a pass over the text
 
 
@@ -60,21 +62,43 @@ def counter(digits: str) -> int | None:
 def undated(
     source: str, ports: list[PortReading], device: str = "", kind: DeviceKind = "host"
 ) -> list[Reading]:
-    """Return a reading with time 0. `inspect` fills in the time and a missing device name."""
-    if not ports:
-        return []
-    return [Reading(v=FORMAT_VERSION, time=0, source=source, device=device, kind=kind, ports=ports)]
+    """Return readings with time 0. `inspect` fills in the time and a missing device name.
+
+    A port that is listed again is a later sample, and goes into the next reading.
+    """
+    samples: list[list[PortReading]] = []
+    seen = Counter[str]()
+    for port in ports:
+        if seen[port.name] == len(samples):
+            samples.append([])
+        samples[seen[port.name]].append(port)
+        seen[port.name] += 1
+    return [
+        Reading(v=FORMAT_VERSION, time=0, source=source, device=device, kind=kind, ports=sample)
+        for sample in samples
+    ]
 
 
 class PortNamer:
     """Names the ports of a tool that prints no name, from its command line if that was saved."""
 
     def __init__(self) -> None:
-        self.announced = ""
+        self._announced: list[str] = []
+        self._repeats = False
         self._unnamed = 0
 
+    @property
+    def has_name(self) -> bool:
+        return bool(self._announced)
+
+    def announce(self, names: Iterable[str], command: str = "") -> None:
+        """Note the ports that a command line asks about, in order. A loop asks again and again."""
+        self._announced, self._repeats = list(names), bool(_LOOP.search(command))
+
     def next_name(self) -> str:
-        name, self.announced = self.announced, ""
+        name = self._announced.pop(0) if self._announced else ""
+        if self._repeats:
+            self._announced.append(name)
         if name:
             return name
         self._unnamed += 1

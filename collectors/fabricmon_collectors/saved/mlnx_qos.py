@@ -35,7 +35,7 @@ class _Parser:
 
     def take(self, line: str) -> bool:
         if command := _COMMAND.search(line):
-            self._namer.announced = command[1]
+            self._namer.announce([command[1]])
             return True
         line = line.lower()
         if trust := _TRUST.fullmatch(line):
@@ -54,7 +54,7 @@ class _Parser:
 
     def _info(self, new: str = "") -> dict[str, str]:
         """Return the current port's info. A command or a repeated setting starts a new port."""
-        if not self.ports or self._namer.announced or new in self.ports[-1].info:
+        if not self.ports or self._namer.has_name or new in self.ports[-1].info:
             self.ports.append(PortReading(name=self._namer.next_name(), link_layer="ethernet"))
             self._priorities = {}
         return self.ports[-1].info

@@ -27,6 +27,7 @@ class PortCounters:
 
     narrow: dict[str, int] = field(default_factory=dict)  # these saturate
     wide: dict[str, int] = field(default_factory=dict)  # 64 bits, and so preferred
+    queries: set[str] = field(default_factory=set)  # those that have filled it
 
     def fill(self, port: PortReading) -> PortReading:
         counts = self.narrow | self.wide
@@ -45,6 +46,14 @@ class PortCounters:
         return port
 
 
+def sample_for(samples: list[PortCounters], query: str) -> PortCounters:
+    """Return a port's latest sample, or a new one if that has already had this query."""
+    if not samples or query in samples[-1].queries:
+        samples.append(PortCounters())
+    samples[-1].queries.add(query)
+    return samples[-1]
+
+
 @functools.lru_cache(maxsize=256)
 def _sysfs_name(name: str) -> str:
     """Return the name of the same counter in sysfs: `LinkDownedCounter` is `link_downed`."""
@@ -55,7 +64,7 @@ def _sysfs_name(name: str) -> str:
 @dataclass
 class _Node:
     is_switch: bool = False
-    ports: dict[int, PortCounters] = field(default_factory=dict)
+    ports: dict[int, list[PortCounters]] = field(default_factory=dict)  # the oldest sample first
 
 
 def recognise(text: str) -> bool:
@@ -67,23 +76,21 @@ def parse(text: str) -> Parsed:
     parsed = Parsed(skipped=walk(text, parser.take))
     for lid, node in parser.nodes.items():
         ports = []
-        for number, counters in node.ports.items():
+        for number, samples in node.ports.items():
             name = "all" if number == _ALL_PORTS else str(number)
-            port = PortReading(name=name, link_layer="infiniband", info={"lid": str(lid)})
-            ports.append(counters.fill(port))
+            for counters in samples:
+                port = PortReading(name=name, link_layer="infiniband", info={"lid": str(lid)})
+                ports.append(counters.fill(port))
         kind: DeviceKind = "switch" if node.is_switch else "host"
         parsed.readings += undated("perfquery", ports, f"lid-{lid}", kind)
     if not parsed.readings and (failure := _FAILURE.search(text)):
         raise InputError(f"it holds an error and no counters: {failure[0][:200]}")
-    if parser.repeated:
-        parsed.warnings.append("a port was read more than once: its last counts are kept")
     return parsed
 
 
 class _Parser:
     def __init__(self) -> None:
         self.nodes: dict[int, _Node] = {}
-        self.repeated = False
         self._block: dict[str, int] | None = None
         self._seen: set[str] = set()
 
@@ -102,7 +109,6 @@ class _Parser:
             return True
         if row[2].startswith("0x") or (count := counter(row[2])) is None:
             return False
-        self.repeated |= row[1] in self._block
         self._block[row[1]] = count
         return True
 
@@ -110,6 +116,6 @@ class _Parser:
         node, number = self.nodes.setdefault(int(header["lid"]), _Node()), int(header["port"])
         sums = int(header["mask"] or "0", 16) & _ALL_PORT_SELECT
         node.is_switch |= bool(sums) or 2 < number < _ALL_PORTS
-        counters = node.ports.setdefault(number, PortCounters())
+        counters = sample_for(node.ports.setdefault(number, []), header["block"])
         self._block = counters.wide if header["block"] == "Port extended" else counters.narrow
         self._seen = set()

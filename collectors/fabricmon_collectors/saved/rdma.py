@@ -11,6 +11,7 @@ from fabricmon_collectors.saved.lines import COUNT, undated, walk_mixed
 
 _LINK = re.compile(r"^[ \t]*link ([\w.-]{1,64}/\d{1,3})(?![^ \t\n])", re.MULTILINE)
 _COUNTER_ROW = re.compile(rf"(\w{{1,80}})\s+({COUNT})")
+_NAME_FIELDS = {"ifindex", "ifname", "port"}
 _PER_QUEUE_PAIR = "cntn"  # `rdma statistic qp` counts only a part of a port's traffic
 
 
@@ -21,30 +22,38 @@ def recognise(text: str) -> bool:
 def parse(text: str) -> Parsed:
     parser = _Parser()
     skipped = walk_mixed(text, parser.take, parser.take_json)
-    ports = [_describe(name, fields) for name, fields in parser.ports.items()]
+    ports = [_describe(name, fields) for name, fields in parser.samples]
     return Parsed(undated("rdma", ports), skipped)
 
 
 class _Parser:
     def __init__(self) -> None:
-        self.ports: dict[str, dict[str, str]] = {}
-        self._fields: dict[str, str] | None = None
+        self.samples: list[tuple[str, dict[str, str]]] = []
+        self._latest: dict[str, dict[str, str]] = {}
+        self._port = ""
 
     def take(self, line: str) -> bool:
         if link := _LINK.match(line):
             words = line[link.end() :].split()
             if _PER_QUEUE_PAIR in words:
-                self._fields = None
+                self._port = ""
                 return False
-            self._fields = self.ports.setdefault(link[1], {})
-            self._fields.update(zip(words[::2], words[1::2], strict=False))
+            self._port = link[1]
+            self._add(link[1], dict(zip(words[::2], words[1::2], strict=False)))
             return len(words) % 2 == 0
-        if self._fields is not None and (row := _COUNTER_ROW.fullmatch(line)):
-            self._fields[row[1]] = row[2]
+        if self._port and (row := _COUNTER_ROW.fullmatch(line)):
+            self._add(self._port, {row[1]: row[2]})
             return True
         if line.startswith("link "):
-            self._fields = None
+            self._port = ""
         return False
+
+    def _add(self, name: str, fields: dict[str, str]) -> None:
+        """Add to the port's latest sample, or begin the next one if a field comes again."""
+        if name not in self._latest or (self._latest[name].keys() & fields.keys()) - _NAME_FIELDS:
+            self._latest[name] = {}
+            self.samples.append((name, self._latest[name]))
+        self._latest[name].update(fields)
 
     def take_json(self, document: Any) -> bool:
         entries = document if isinstance(document, list) else [document]
@@ -63,7 +72,7 @@ class _Parser:
         name = f"{texts.get('ifname', '')}/{texts.get('port', '')}"
         if not re.fullmatch(r".{1,64}/[0-9]{1,3}", name):
             return False
-        self.ports.setdefault(name, {}).update(texts)
+        self._add(name, texts)
         return True
 
 

@@ -8,6 +8,7 @@ from fabricmon.detect.finding import Finding, either_end, measure
 from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
+from fabricmon.fabric.health.causes import advice
 from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.health.state import link_states
 from fabricmon.fabric.ports import DOWN, UP
@@ -35,13 +36,16 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
             far = None  # it is up, so it leads elsewhere now
         culprit = words.near_end(port) if far else port
         text = f"has been down for {format_duration(view.now - began)}"
+        reseat = (
+            f"Check that the cable is seated at {words.both_ends(culprit)}, "
+            "and replace it if the link stays down."
+        )
         yield Finding(
             kind="link_down",
             severity="critical",
             culprit=culprit,
             summary=f"Link {words.link(culprit)} is down",
-            action=f"Check that the cable is seated at {words.both_ends(culprit)}, and replace "
-            "it if the link stays down. If the link is no longer needed, shut the port.",
+            action=f"{advice(culprit, reseat)} If the link is no longer needed, shut the port.",
             began_at=began,
             evidence=[measure(port, "state", view.now - began, limits.down_for, "seconds", text)],
             inputs=either_end([port], None),

@@ -15,7 +15,7 @@ from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.counters import Counter
 from fabricmon.fabric.count.windows import MINUTE_BUCKET
-from fabricmon.fabric.health.errors import effective_ber, link_fec, raw_ber
+from fabricmon.fabric.health.errors import effective_ber, has_bad_signal, link_fec, raw_ber
 from fabricmon.fabric.health.limits import (
     ERROR_WINDOW,
     ERRORS,
@@ -41,6 +41,7 @@ def find(view: View, limits: ErrorLimits) -> Iterator[Finding]:
     yield from _raw_errors(view, limits)
     yield from _resent_blocks(view, limits)
     yield from _histogram_tail(view, limits)
+    yield from _bad_signal(view, limits)
 
 
 def _lost_data(view: View, counter: Counter, limits: ErrorLimits) -> Iterator[Finding]:
@@ -137,6 +138,13 @@ def _histogram_tail(view: View, limits: ErrorLimits) -> Iterator[Finding]:
             yield _finding(view, port, text, evidence, False, limits)
 
 
+def _bad_signal(view: View, limits: ErrorLimits) -> Iterator[Finding]:
+    for port in view.ports(has_bad_signal(view)):
+        text = "its firmware reports bad signal integrity"
+        evidence = measure(port, "bad_signal", 1, 1, "flag", text)
+        yield _finding(view, port, text, evidence, False, limits)
+
+
 def _has_bin(view: View, port: Port, number: int) -> bool:
     bins = view.counters("fec_codewords")
     return any(each.column.index == number and each.slot(port.row) for each in bins)
@@ -166,6 +174,6 @@ RULE = Rule(
     find,
     ErrorLimits,
     kinds=(Kind("link_errors", "link", "A link corrupts data, or is about to", drains=True),),
-    needs=(*ERRORS, "fec_bit_errors", "raw_ber"),
+    needs=(*ERRORS, "fec_bit_errors", "raw_ber", "bad_signal"),
     slow=True,
 )

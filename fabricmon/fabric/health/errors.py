@@ -36,6 +36,13 @@ def effective_ber(view: FabricView) -> Array:
     return _present_ratio(view, "fec_retried_blocks", ERROR_WINDOW, average)
 
 
+def has_bad_signal(view: FabricView) -> Array:
+    """Return the ports whose firmware reports bad signal integrity, in its latest two readings."""
+    reported = np.fmin(view.gauge("bad_signal"), view.gauge("bad_signal", "previous")) > 0
+    settled: Array = reported & view.up & (view.table.training_until < view.now)
+    return settled
+
+
 def _present_ratio(view: FabricView, signal: str, seconds: float, average: Array) -> Array:
     mean = view.mean_rate(seconds, signal) / view.speed_bps
     # One bad sample raises the mean for minutes, so the latest two must agree with it.

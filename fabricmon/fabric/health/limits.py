@@ -9,6 +9,7 @@ from pydantic import Field
 from fabricmon.model.settings import Seconds, Settings, Share
 
 SPEED_TOLERANCE = 0.9  # sources round a line rate differently
+FEW_SLOW_PORTS = 2
 MAX_NRZ_BPS = 100e9  # faster links use PAM4, which needs the stronger FEC
 ERROR_WINDOW = 720.0
 FAILED_REQUEST_WINDOW = 600.0
@@ -29,6 +30,11 @@ ERRORS = {
 def is_slower(speed_bps: Any, expected_bps: Any) -> Any:
     """Compare two speeds, or two arrays of them. An unknown speed (NaN) is never slower."""
     return speed_bps < SPEED_TOLERANCE * expected_bps
+
+
+def is_rare(ports: int, usual: int) -> bool:
+    """Return whether this many ports at one speed are too few to be so by design."""
+    return ports <= min(FEW_SLOW_PORTS, usual / 2)
 
 
 def is_link_error(signal: str, link_layer: str | None, counts_crc_errors: bool) -> bool:

@@ -7,13 +7,12 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from fabricmon.fabric.health.limits import Fec, find_fec, is_slower
+from fabricmon.fabric.health.limits import Fec, find_fec, is_rare, is_slower
 from fabricmon.fabric.reported_ports import ReportedPort
 from fabricmon.model.signals import DARK_DBM
 from fabricmon.util.group_by import group_by
 from fabricmon.util.text import link_text
 
-FEW_SLOW_PORTS = 2  # more ports than this at one lower rate are taken to be by design
 RARE_WIDTH_SHARE = 0.1
 
 
@@ -115,7 +114,7 @@ def _slower_than_siblings(ends: Sequence[ReportedPort]) -> dict[ReportedPort, st
         usual, count = speeds.most_common(1)[0]
         for end in siblings:
             speed = end.port.speed_bps or 0.0
-            if is_slower(speed, usual) and speeds[speed] <= min(FEW_SLOW_PORTS, count / 2):
+            if is_slower(speed, usual) and is_rare(speeds[speed], count):
                 slow[end] = (
                     f"runs at {link_text(end.port)}; "
                     f"{count} other ports of this {end.kind} run at {usual / 1e9:g}G"

@@ -1,12 +1,13 @@
 """The speed that each link should have, and the links that fall short of it."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from fabricmon.fabric.health.limits import SPEED_TOLERANCE, SpeedLimits, is_slower
+from fabricmon.fabric.health.limits import SPEED_TOLERANCE, SpeedLimits, is_rare, is_slower
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.rails import is_a_whole_set
 from fabricmon.fabric.table import Array
@@ -14,6 +15,7 @@ from fabricmon.fabric.view import FabricView, median_known
 
 MAJORITY = 0.75
 ENOUGH_SIBLINGS = 3
+SDR_LANE_BPS = 2.5e9
 
 
 class Reference(NamedTuple):
@@ -35,7 +37,8 @@ def references(view: FabricView, limits: SpeedLimits, strict: bool = False) -> l
     """Return what links are compared with. A link with a planned speed is held to that alone.
 
     Alerts need a large majority of faster siblings. With `strict`, for accepting a fabric, it is
-    enough that a NIC is slower than both another NIC of its host and the rest of its rail.
+    enough that a NIC is slower than both another NIC of its host and the rest of its rail,
+    or than the NICs of comparable hosts, or that an InfiniBand link runs at SDR or 1X.
     """
     table, nothing = view.table, np.full(view.size, np.nan)
     changed_lately = view.now - table.speed_since < limits.remember_for
@@ -46,6 +49,8 @@ def references(view: FabricView, limits: SpeedLimits, strict: bool = False) -> l
     ]
     if strict:
         others.append(Reference("the other NICs of its host and rail", _of_rail(view), nothing))
+        others.append(Reference("the NICs of comparable hosts", _of_other_hosts(view), nothing))
+        others.append(Reference("the fabric's other links", *_instead_of_fallbacks(view)))
     planned = _planned_bps(view)
     unplanned = np.where(np.isnan(planned), 1, np.nan)
     return [
@@ -125,6 +130,48 @@ def _of_rail(view: FabricView) -> Array:
     expected[0] = np.nan
     at_both_ends: Array = np.fmax(expected, view.far(expected))
     return at_both_ends
+
+
+def _of_other_hosts(view: FabricView) -> Array:
+    """Return the usual speed of each NIC's like, which shows a host whose NICs are all slow.
+
+    They have the same model and leaf, and their hosts have the same number of rails.
+    """
+    counts, groups = (view.rails.grid > 0).sum(1), defaultdict(list)
+    for port, (host, rail) in view.rails.cells.items():
+        leaf, model = port.peer.device if port.peer else None, port.info.get("model")
+        # An Ethernet switch mixes speeds as a matter of course.
+        comparable = model or (leaf and port.link_layer == "infiniband")
+        if comparable and view.up[port.row] and view.speed_bps[port.row] > 0:
+            groups[leaf or rail, port.link_layer, model, counts[host]].append(port.row)
+    expected = np.full(view.size, np.nan)
+    for rows in groups.values():
+        speeds = Counter(view.speed_bps[rows].tolist())
+        usual, count = speeds.most_common(1)[0]
+        expected[[row for row in rows if is_rare(speeds[view.speed_bps[row]], count)]] = usual
+    at_both_ends: Array = np.fmax(expected, view.far(expected))
+    return at_both_ends
+
+
+def is_sdr(view: FabricView) -> Array:
+    """Return the ports that run at 2.5 Gb/s a lane. With no width, they are taken to have four."""
+    lanes = np.nan_to_num(np.fmax(view.table.width, view.far(view.table.width)), nan=4)
+    at_sdr: Array = view.speed_bps <= SDR_LANE_BPS * lanes
+    return at_sdr
+
+
+def _instead_of_fallbacks(view: FabricView) -> tuple[Array, Array]:
+    """Return the fabric's usual speed for links at SDR, and its usual width for those at 1X.
+
+    InfiniBand falls back to these when training fails, so they are faults however many have them.
+    """
+    links = np.zeros(view.size, bool)
+    links[[port.row for port in view.fabric.ports if port.link_layer == "infiniband"]] = True
+    links &= view.up
+    slow, narrow = links & is_sdr(view), links & (view.table.width == 1)
+    sound = links & ~slow & ~narrow
+    speed, width = (median_known(of[sound], axis=0) for of in (view.speed_bps, view.table.width))
+    return np.where(slow, speed, np.nan), np.where(narrow, width, np.nan)
 
 
 def _among_rails(view: FabricView, values: Array, is_width: bool) -> Array:

@@ -25,7 +25,7 @@ _PARTS = {
     "kind": {"type"},
     "device": {"device", "node", "hostname", "host", "switch", "system"},
 }
-_IGNORED_WORDS = {"side", "name", "number", "no"}
+_IGNORED_WORDS = {"side", "name", "number", "no", "fields"}  # UFM has `#Fields:StartDevice`
 _CABLE_COLUMNS = {
     "label": {"label", "cable", "cable label", "cable id"},
     "speed": {"speed", "speed gbps", "speed gb s", "gbps", "rate", "link speed"},
@@ -112,7 +112,9 @@ def _column(cell: str) -> str | None:
     sides.sort(key=lambda found: found[0] in ("host", "switch", "end"))
     rest = [word for word in words if word != "end" and not (sides and word == sides[0][0])]
     parts = [next((p for p, names in _PARTS.items() if w in names), None) for w in rest]
-    if None in parts or not (parts or sides):
+    if (
+        None in parts or not (parts or sides) or cell.isdigit()
+    ):  # UFM's spare columns are `_2`, `_3`
         return None
     part = next((each for each in _PARTS if each in parts), "device")
     return f"{part}_{sides[0][1]}" if sides else part

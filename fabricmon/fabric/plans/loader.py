@@ -43,4 +43,4 @@ def _read_dump(text: str, name: str) -> Plan | None:
     ]
     unread = [number for number, line in parsed.skipped if line.startswith("[")]
     notes = [f"line {number} of the plan could not be read" for number in unread[:5]]
-    return Plan(name, links, notes=parsed.warnings + notes)
+    return Plan(name, links, notes=parsed.warnings + parsed.unread + notes)

@@ -74,12 +74,21 @@ class LooseFinder:
     def find(self, place: Place) -> PortMatch:
         device, name = self.device(place.device), place.port or ""
         if device is None:
-            return PortMatch()
+            return self._by_description(place)
         if port := device.names.get(port_key(name)):
             return PortMatch(device, (port,))
         return (
             self._on_host(device, name) if device.kind == "host" else self._on_switch(device, name)
         )
+
+    def _by_description(self, place: Place) -> PortMatch:
+        """Find a NIC as UFM names it: the device is `gpu-001 mlx5_0`, and the port `Port 1`."""
+        name, _, adapter = place.device.rpartition(" ")
+        host = self.device(name) if name else None
+        if host is None or host.kind != "host":
+            return PortMatch()
+        number = (place.port or "").casefold().removeprefix("port").strip()
+        return self._on_host(host, f"{adapter}/{number}")
 
     def _on_host(self, host: Device, name: str) -> PortMatch:
         adapter, number = _adapter_spelling(name)

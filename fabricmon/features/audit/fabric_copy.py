@@ -46,6 +46,7 @@ def _copy_table(table: T) -> T:
 def _add_device(fabric: Fabric, original: Device, keys: list[str], ports: list[Port]) -> None:
     device = Device(original.name, original.kind, original.authority, dict(original.info))
     device.heard, device.outage = original.heard, copy.copy(original.outage)
+    device.health = original.health
     for key in keys:
         fabric.ports.add_device_name(device, key)
     clones = {}

@@ -20,6 +20,7 @@ from fabricmon.detect.engine import Engine, EngineSettings
 from fabricmon.detect.playback import Player
 from fabricmon.fabric import liveness
 from fabricmon.fabric.intent import PlannedLink
+from fabricmon.fabric.reported_ports import join_devices
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
 from fabricmon.features.audit.benchmark_logs import BenchmarkRun, is_benchmark_log, parse_log
@@ -41,6 +42,7 @@ from fabricmon.util.files import (
     read_text,
 )
 from fabricmon.util.garbage import rare_garbage_collection
+from fabricmon.util.group_by import group_by
 
 MAX_NOTES = 50
 _READING = re.compile(r'^[^\w\n]?[ \t]*\{(?=.*"time"\s*:)(?=.*"device"\s*:)', re.MULTILINE)
@@ -54,11 +56,17 @@ class Contents:
     readings: list[Reading] = field(default_factory=list)  # of saved output
     recordings: list[Iterator[Reading]] = field(default_factory=list)
     runs: list[BenchmarkRun] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # what could not be read
+    notes: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)  # the notes that tell of lost data
 
     def note(self, text: str) -> None:
         if len(self.notes) <= MAX_NOTES:
             self.notes.append(text if len(self.notes) < MAX_NOTES else "and more")
+
+    def note_unread(self, text: str) -> None:
+        self.note(text)
+        if len(self.unread) < MAX_NOTES:
+            self.unread.append(text)
 
 
 @contextmanager
@@ -145,8 +153,9 @@ def _read(path: Path, device: str, contents: Contents) -> None:
     if _REPORT.match(start):
         raise InputError(f"{path}: a saved report is shown alone, or given to --compare")
     if _READING.search(start):
-        recording = read_recording(path, lambda n, text: contents.note(f"{path}: line {n}: {text}"))
-        contents.recordings.append(recording)
+        contents.recordings.append(
+            read_recording(path, lambda n, text: contents.note_unread(f"{path}: line {n}: {text}"))
+        )
     elif is_benchmark_log(text := read_output(path)):
         contents.runs += parse_log(text, str(path))
     else:
@@ -157,7 +166,11 @@ def _read(path: Path, device: str, contents: Contents) -> None:
                 "Known formats" in str(error)
             )
             raise InputError(f"{error}{more}") from None
-        contents.readings += parsed.readings
+        # Samples in one file have no times of their own, so the last of them stands.
+        for samples in group_by(parsed.readings, lambda r: (r.source, r.device)).values():
+            contents.readings += join_devices(samples) if samples[1:] else samples
+        for what in parsed.unread:
+            contents.note_unread(f"{path}: {what}")
         for warning in parsed.warnings:
             contents.note(f"{path}: {warning}")
         if parsed.skipped:
@@ -191,10 +204,11 @@ def subjects_of(
     subjects = []
     for fabric in sorted(engine.fabrics, key=lambda fabric: fabric.name):
         for reason, count in fabric.refused.items():
-            contents.note(f"left out {count:,}: {reason.replace('_', ' ')}")
+            contents.note_unread(f"left out {count:,}: {reason.replace('_', ' ')}")
         now = max((device.heard for device in fabric.ports.devices), default=0.0)
         _keep_fresh(fabric)
-        subjects.append(prepare(fabric, now, recorders[fabric.name].usage(), site, settings))
+        subject = prepare(fabric, now, recorders[fabric.name].usage(), site, settings)
+        subjects.append(replace(subject, unread=contents.unread))
     return subjects
 
 

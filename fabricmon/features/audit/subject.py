@@ -1,6 +1,7 @@
 """What a check is given: a fabric that no longer changes, and what its ports counted."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from fabricmon.fabric.health import speed
 from fabricmon.fabric.health.limits import LinkLimits
 from fabricmon.fabric.plans.plan import Plan
 from fabricmon.fabric.ports import DOWN_STATES, Device, Port
+from fabricmon.fabric.rails import RailSettings
 from fabricmon.fabric.state import Fabric
 from fabricmon.features.audit.tiers import Tiers, find_tiers
 from fabricmon.features.audit.usage import Usage
@@ -27,6 +29,8 @@ class Subject:
     limits: LinkLimits  # those of the alerts
     usage: Usage | None = None
     plan: Plan | None = None
+    rail_settings: RailSettings = field(default_factory=RailSettings)
+    unread: Sequence[str] = ()  # the parts of the input that failed or could not be read
 
     @cached_property
     def view(self) -> View:
@@ -58,6 +62,12 @@ class Subject:
     @cached_property
     def settings(self) -> Comparison:
         return compare_settings(self.fabric)
+
+    @cached_property
+    def is_one_switch(self) -> bool:
+        levels = self.tiers.levels
+        alone = len(levels) == 1 and len(levels[0]) == 1 and levels[0][0].observed
+        return alone and all(port.peer for port in self.live_links)
 
     def is_fresh(self, port: Port) -> bool:
         """Return whether either end of the link is still being reported."""

@@ -39,7 +39,7 @@ def corpus(name):
 def test_the_full_form():
     parsed = parse_saved(FULL)
     ports = ports_of(parsed)
-    assert (parsed.skipped, parsed.warnings) == ([], [])
+    assert (parsed.skipped, parsed.unread) == ([], [])
     assert (parsed.readings[0].time, parsed.readings[0].info) == (1767225600, {"model": "MQM9700"})
     host, switch = ports["node-1", "HCA-5/1"], ports["leaf-1", "1"]
     assert (host.state, host.speed_bps, host.guid) == ("up", 400e9, "0x00000000000000b1")
@@ -57,7 +57,7 @@ def test_a_terminal_log_reads_like_the_clean_file(tab):
 
 def test_ports_under_a_damaged_header_go_to_no_other_node():
     parsed = parse_saved(FULL.replace('vendid=0x2c9\ncaguid=0xb0\nCa\t2 "H', "Ca\t2 --More--"))
-    assert len(parsed.skipped) == 3 and "incomplete" in parsed.warnings[0]
+    assert len(parsed.skipped) == 3 and "incomplete" in parsed.unread[0]
     assert [port.peer.device for port in ports_of(parsed).values()] == ["node-1"] * 2
 
 
@@ -69,7 +69,7 @@ def test_a_row_with_no_peer_is_unconnected_at_any_speed_and_a_bad_one_is_counted
 
 def test_timeouts_in_the_log_keep_the_data_and_mark_it_partial():
     parsed = parse_saved("umad (DR path 0,1,7) bad status 110; Connection timed out\n" + FULL)
-    assert len(ports_of(parsed)) == 4 and "partial" in parsed.warnings[0]
+    assert len(ports_of(parsed)) == 4 and "partial" in parsed.unread[0]
 
 
 @given(st.integers(0, len(FULL)), st.integers(0, 30), st.text(max_size=20))
@@ -115,7 +115,7 @@ def test_selene_compute():
     parsed = corpus("ibnetdiscover/selene-compute-hdr.txt.xz")
     ports = ports_of(parsed)
     sharp = sum(port.info.get("role") == "aggregation" for port in ports.values())
-    assert (sharp, len(ports) + sharp, parsed.skipped, parsed.warnings) == (666, 25704, [], [])
+    assert (sharp, len(ports) + sharp, parsed.skipped, parsed.unread) == (666, 25704, [], [])
     assert sum(each.kind == "switch" for each in parsed.readings) == 666
     assert {(port.speed_bps, port.width) for port in ports.values()} == {(200e9, 4)}
     hosts = [each for each in parsed.readings if each.device.startswith("luna-")]

@@ -1,6 +1,8 @@
 import json
 import re
 
+import pytest
+
 from fabricmon.model.signals import SIGNALS
 from fabricmon_collectors.optics.eeprom import port_from_rows, read_rows
 from tests.support.needs import need_shared
@@ -29,6 +31,7 @@ def test_sfp():
         "module_vendor": "ACME",
         "module_part": "SFP-10G-SR",
         "module_serial": "S0001",
+        "module_fault": "none",
     }
 
 
@@ -120,3 +123,61 @@ def test_capture_of_a_dark_sfp():
     values = parse(need_shared("corpus/ethtool-m/sff8472-jc-b.txt").read_text()).values
     assert (values["optic_rx_dbm"], values["optic_temperature_celsius"]) == ({"1": -40}, 34.99)
     assert values["optic_rx_low_alarm_dbm"] == -16.31
+
+
+@pytest.mark.parametrize("word", ["Channel ", "Chan ", "Lane "])
+def test_lanes_that_are_counted_from_zero(word):
+    text = module_text("qsfp28-sr4")
+    renumbered = re.sub(r"\(Channel (\d)\)", lambda m: f"({word}{int(m[1]) - 1})", text)
+    assert renumbered != text and parse(renumbered) == parse(text)
+
+
+def test_light_that_is_measured_as_oma():
+    text = module_text("qsfp28-sr4")
+    oma = text.replace("Rcvr signal avg optical power", "Rcvr signal OMA")
+    assert oma != text and parse(oma) == parse(text)
+
+
+def lasers_off(text):
+    text = with_rows(text, r"Laser tx bias current \(Channel \d\)", "0.000 mA")
+    return with_rows(text, r"Transmit avg optical power \(Channel \d\)", "0.0000 mW / -inf dBm")
+
+
+FORCED_LOW = with_rows(module_text("qsfp28-sr4"), "Power (?:set|override)", "On")
+POWER_REFUSED = with_rows(
+    module_text("qsfp28-sr4"),
+    "Extended identifier description",
+    "4.5W max. Power consumption,  High Power Class (> 3.5 W) not enabled",
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "fault", "has_light"),
+    [
+        (lasers_off(FORCED_LOW), "low_power", False),
+        (lasers_off(POWER_REFUSED), "low_power", False),
+        (
+            with_rows(module_text("cmis-dr4"), "Module state", "0x01 (ModuleLowPwr)"),
+            "low_power",
+            False,
+        ),
+        (with_rows(module_text("cmis-dr4"), "Module state", "0x05 (ModuleFault)"), "failed", True),
+        (FORCED_LOW, "none", True),  # a module of 1.5 W needs no more
+        (lasers_off(module_text("qsfp28-sr4")), "none", True),
+        (with_rows(module_text("qsfp28-copper"), "Power (?:set|override)", "On"), "none", False),
+    ],
+    ids=["forced", "refused", "cmis", "cmis fault", "works", "dead lasers", "copper"],
+)
+def test_a_module_that_says_why_it_is_dark(text, fault, has_light):
+    port = parse(text)
+    assert (port.info["module_fault"], "optic_tx_dbm" in port.values) == (fault, has_light)
+
+
+def test_impossible_limits_are_dropped_and_with_several_so_are_the_values():
+    label = "Module temperature low alarm threshold"
+    one = with_rows(module_text("sfp-sr"), label, "251.00 degrees C / 483.80 degrees F")
+    port = parse(one)
+    assert port.info["module_fault"] == "bad_limits"
+    assert [name for name in port.values if "temperature" in name] == ["optic_temperature_celsius"]
+    port = parse(with_rows(one, "Laser bias current low warning threshold", "99.000 mA"))
+    assert (port.info["module_fault"], port.values) == ("bad_limits", {})

@@ -45,6 +45,7 @@ def test_a_healthy_port_in_base_units():
         "raw_ber": 3e-8,
         "effective_ber": 1e-16,
         "symbol_ber": 0,
+        "bad_signal": 0,
     }
     assert port.info == {
         "medium": "optical",
@@ -52,6 +53,8 @@ def test_a_healthy_port_in_base_units():
         "module_vendor": "ACME",
         "module_part": "OSFP-SR4",
         "module_serial": "M0001",
+        "module_fault": "none",
+        "diagnosis": "none",
         "fec": "rs544",
     }
     assert port.values.keys() <= SIGNALS.keys() and port.info.keys() <= PORT_INFO.keys()
@@ -164,3 +167,25 @@ def test_capture_with_missing_fields():
 def test_capture_whose_status_is_an_error():
     with pytest.raises(MlxlinkError, match="Failed to open device"):
         capture("status-error")
+
+
+@pytest.mark.parametrize(
+    ("opcode", "text", "diagnosis", "bad_signal"),
+    [
+        ("15", "Bad signal integrity", "Bad signal integrity", 1),
+        ("0", "\x1b[31mBad signal integrity.\x1b[0m", "Bad signal integrity", 1),
+        ("17", "Large number of physical errors", "Large number of physical errors", 1),
+        ("1024", "Cable is unplugged.", "Cable is unplugged", 0),
+        ("0", "No issue was observed.", "none", 0),
+        ("1023", "Info not available", "none", 0),
+    ],
+)
+def test_the_firmwares_diagnosis(opcode, text, diagnosis, bad_signal):
+    port = parse_mlxlink(mlxlink_json({"Status Opcode": opcode, "Recommendation": text}), "1")
+    assert (port.info["diagnosis"], port.values["bad_signal"]) == (diagnosis, bad_signal)
+
+
+def test_a_module_in_low_power_is_not_dark():
+    changes = {"Module State": "LowPwr state", "Rx Power Current [dBm]": "-40,-40,-40,-40 [-7..6]"}
+    port = parse_mlxlink(mlxlink_json(changes), "1")
+    assert (port.info["module_fault"], "optic_rx_dbm" in port.values) == ("low_power", False)

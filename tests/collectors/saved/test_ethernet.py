@@ -65,16 +65,11 @@ def test_mlxlink_coloured_text_reads_like_its_json(read):
     assert parsed.skipped == []
 
 
-def test_mlxlink_advice_is_passed_on(read):
-    parsed = read(mlxlink_text({"Status Opcode": "15", "Recommendation": "Bad signal integrity"}))
-    assert parsed.warnings == ["unnamed: mlxlink says: Bad signal integrity"]
-
-
 def test_one_failed_mlxlink_call_keeps_the_next(read):
     text = f"mlxlink -d a\n{mlxlink_failure('No device')}\nmlxlink -d b -p 7\n{mlxlink_json()}"
     parsed = read(text)
     assert list(ports_of(parsed)) == [("paste", "b/7")]
-    assert parsed.warnings == ["mlxlink failed: No device"]
+    assert parsed.unread == ["mlxlink failed: No device"]
 
 
 _ENTRIES = [

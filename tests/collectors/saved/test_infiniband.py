@@ -43,12 +43,6 @@ def test_perfquery_rows_under_a_lost_header_do_not_go_to_the_port_before(read, h
     assert parsed.skipped[-1][1] == "LinkDownedCounter:....99"
 
 
-def test_perfquery_twice_keeps_the_last_and_says_so(read):
-    parsed = read(PERFQUERY + PERFQUERY.replace("....4\n", "....6\n"))
-    assert ports_of(parsed)["lid-5", "3"].values["link_downs"] == 6
-    assert "more than once" in parsed.warnings[0]
-
-
 def test_perfquery_that_failed_is_an_error_with_its_cause(read):
     with pytest.raises(InputError, match="failed: classportinfo query"):
         read("perfquery: iberror: failed: classportinfo query\n")
@@ -132,7 +126,7 @@ def test_ibqueryerrors_with_only_its_summary_says_how_many_ports_were_healthy(re
 
 def test_a_timeout_keeps_the_data_and_marks_it_partial(read):
     parsed = read(f"umad (DR path 0,1,7) bad status 110; Connection timed out\n{IBQUERYERRORS}")
-    assert len(ports_of(parsed)) == 2 and "partial" in parsed.warnings[-1]
+    assert len(ports_of(parsed)) == 2 and "partial" in parsed.unread[0]
 
 
 def test_ibqueryerrors_keeps_what_is_whole_of_a_cut_line_and_shows_it(read):

@@ -257,3 +257,32 @@ def test_a_link_that_is_down_again_at_the_next_reading_pages_once():
         state = "down" if time == 160 else "up"
         watch.feed(reading(time, port(state=state, link_downs=drops), port("other")))
     assert events(watch.alert) == ["opened", "escalated"]
+
+
+def test_bad_signal_integrity_warns_after_two_readings_and_clears():
+    def watched(flags):
+        watch = Watch()
+        for n, flag in enumerate(flags):
+            watch.feed(reading(300 * n, port(bad_signal=flag), interval=300))
+        return watch
+
+    assert not watched([0, 1, 0, 1, 0]).alerts
+    alert = watched([0, 1, 1, *[0] * 30]).alert
+    assert (alert.kind, alert.severity, alert.state) == ("link_errors", "warning", "resolved")
+    assert alert.summary.endswith("its firmware reports bad signal integrity")
+
+
+@pytest.mark.parametrize(
+    ("info", "advice"),
+    [
+        ({"diagnosis": "Cable is unplugged"}, "Cable is unplugged. Plug the cable in"),
+        ({"diagnosis": "Remote faults detected"}, "Remote faults detected. Check that the cable"),
+        ({"module_fault": "low_power", "diagnosis": "Other issues"}, "held in low-power mode"),
+    ],
+)
+def test_the_advice_for_a_dead_link_starts_from_the_stated_cause(info, advice):
+    watch = Watch()
+    watch.feed(reading(0, port(info={"diagnosis": "none"})))
+    for time in range(10, 100, 10):
+        watch.feed(reading(time, port(state="down", info=info)))
+    assert advice in watch.alert.action

@@ -39,6 +39,7 @@ def refusal(text):
         "Side A,Termination A,Side B,Termination B",
         "side_a_device,side_a_name,side_b_device,side_b_name",
         "#StartDevice,StartPort,EndDevice,EndPort",
+        "#Fields:StartDevice,StartPort,EndDevice,EndPort",
         "Source Host,Source Port,Destination Host,Destination Port",
         "A-end device,A-end port,Z-end device,Z-end port",
         "device1,port1,device2,port2",
@@ -232,3 +233,14 @@ def test_bad_locations(tmp_path, row, message):
     )
     with pytest.raises(InputError, match=message):
         read_locations(tmp_path / "at.csv")
+
+
+def test_a_whole_ndt_file():
+    text = (
+        "rack #,U height,#Fields:StartDevice,StartPort,StartDeviceLocation,EndDevice,EndPort,"
+        "EndDeviceLocation,U height_1,LinkType,Speed,_2,Cable Length,State,Domain\n"
+        "R4,U9,leaf-1,Port 2,A1,spine-1,Port 7,B1,U3,Data,400000,NDR cable,5,Active,In-Scope\n"
+        ",,leaf-1,Port 3,,,,,,,,,,Disabled,Disconnected\n"
+    )
+    [link] = parse_plan(text, "plan.csv").links
+    assert (link.a.port, link.b.device, link.speed_bps) == ("Port 2", "spine-1", 400e9)

@@ -55,6 +55,9 @@ def test_selene_with_crossed_cables_names_exactly_those(capsys, tmp_path):
 def test_the_fabric_without_rails_gets_no_false_finding(capsys):
     found = checks(capsys, need_shared("corpus/ibnetdiscover/ufm-director-putty.txt.xz"))
     assert found["rail_alignment"]["verdict"] == "not_applicable"
+    # The dump has 631 adapters with no LID, and three hosts with 7 of their 8 NICs.
+    lost = [(f["verdict"], f["actual"]) for f in found.pop("link_speed")["findings"]]
+    assert lost == [("fail", "init"), *[("warn", "7 NICs")] * 3]
     told = [(f["expected"], f["actual"]) for check in found.values() for f in check["findings"]]
     assert told == [("20 uplinks", "19 uplinks")] * 5  # as the dump has it
 

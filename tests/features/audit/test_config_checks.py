@@ -46,7 +46,10 @@ class TestLinkSpeed:
         [host] = [reading for reading in readings if reading.device == NIC[0]]
         del host.ports[2]
         [finding] = checked("link_speed", readings).findings
-        assert finding.message == "gpu-003 has no link on rail 2, though comparable hosts have"
+        assert (
+            finding.message
+            == "gpu-003 has 3 NICs, where comparable hosts have 4; it lacks mlx5_2/1"
+        )
 
     def test_a_nic_away_from_its_gpu(self):
         readings = record()

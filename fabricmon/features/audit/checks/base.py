@@ -135,4 +135,9 @@ class FabricCheck(AuditCheck):
     def run(self, subject: Subject) -> Outcome: ...
 
     def run_all(self, subjects: list[Subject], runs: list[BenchmarkRun]) -> dict[str, Outcome]:
-        return {subject.fabric.name: self.run(subject) for subject in subjects}
+        outcomes = {}
+        for subject in subjects:
+            outcome = outcomes[subject.fabric.name] = self.run(subject)
+            if outcome.verdict in ("pass", "warn"):  # the fault may be in the part that was lost
+                outcome.cannot_judge("Input that failed or could not be read", subject.unread)
+        return outcomes

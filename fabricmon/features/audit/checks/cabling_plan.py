@@ -1,11 +1,18 @@
 """Check the cables against the cabling plan."""
 
+from collections import defaultdict
+
 from pydantic import Field
 
 from fabricmon.detect import crossings
 from fabricmon.fabric import words
+from fabricmon.fabric.health.causes import advice
 from fabricmon.fabric.intent import Cabling, Located, PlannedLink
+from fabricmon.fabric.names import Place
+from fabricmon.fabric.plans.spelling import LooseFinder
+from fabricmon.fabric.ports import Device, Port
 from fabricmon.features.audit.checks.base import FabricCheck, Outcome, Patterns, too_little
+from fabricmon.features.audit.checks.dead_devices import add_dead_device
 from fabricmon.features.audit.subject import Subject, is_linked
 from fabricmon.util.text import counted
 
@@ -29,8 +36,13 @@ class CablingPlan(FabricCheck):
         miswired = _miswired(cabling, outcome)
         dark = [each for each in cabling.matched if not is_linked(fabric, each.ports[0])]
         dark += [each for each in cabling.unlinked if _is_dark(subject, each)]
+        dead = _dead_devices(subject, cabling, dark)
+        for place, links in dead.items():
+            add_dead_device(outcome, place, counted(len(links), "planned link"))
+        explained = {link for links in dead.values() for link in links}
         for each in dark:
-            _missing(each, outcome)
+            if each.link not in explained:
+                _missing(each, outcome)
         unplanned = [port for port in cabling.unplanned if is_linked(fabric, port)]
         for port in unplanned:
             outcome.add(
@@ -41,13 +53,14 @@ class CablingPlan(FabricCheck):
                 actual=port.peer,
                 fix=f"Add it to the plan, or take out the cable at {words.both_ends(port)}.",
             )
-        unclear = [f"{_row(link)}: {why}" for link, why in cabling.unclear]
+        unclear = [f"{_row(link)}: {why}" for link, why in cabling.unclear if link not in explained]
         outcome.cannot_judge("Planned links that are ambiguous, or out of sight", unclear)
         blind = [_row(each.link) for each in cabling.unlinked if not _is_dark(subject, each)]
         outcome.cannot_judge("Planned links that report no far end; turn LLDP on", blind)
         stale = [_row(each.link) for each in cabling.matched if not subject.is_fresh(each.ports[0])]
         outcome.cannot_judge("Planned links that are no longer reported", stale)
-        counts = {"miswired": miswired, "missing": len(dark), "unplanned": len(unplanned)}
+        missing = len(explained | {each.link for each in dark})
+        counts = {"miswired": miswired, "missing": missing, "unplanned": len(unplanned)}
         text = ", ".join(f"{count:,} {word}" for word, count in counts.items())
         outcome.summary = f"{counted(cabling.size, 'planned link')}: {text}"
         for word, count in counts.items():
@@ -74,18 +87,55 @@ def _is_dark(subject: Subject, each: Located) -> bool:
     return not each.ports or not all(is_linked(subject.fabric, port) for port in each.ports)
 
 
+def _dead_devices(
+    subject: Subject, cabling: Cabling, dark: list[Located]
+) -> dict[Place, list[PlannedLink]]:
+    """Return the devices that have several planned links and none up, each with those links.
+
+    A dump leaves out a dead device altogether, so devices are taken from the plan.
+    """
+    fabric, finder = subject.fabric, LooseFinder(subject.fabric.ports)
+
+    def owner(place: Place) -> Device | str:
+        return finder.find(place).device or place.device
+
+    def is_dead(device: Device | str) -> bool:
+        if isinstance(device, str):
+            return True
+        return device.health == "down" or not any(is_linked(fabric, p) for p in device.ports)
+
+    shown = {each.link for each in dark if not _shut_ends(each)}
+    by_device: dict[Device | str, list[PlannedLink]] = defaultdict(list)
+    for link in (*(e.link for e in dark if e.link in shown), *(e[0] for e in cabling.unclear)):
+        for place in filter(None, (link.a, link.b)):
+            by_device[owner(place)].append(link)
+    dead: dict[Place, list[PlannedLink]] = {}
+    # The hosts behind a dead switch have lost their links too. The larger device is the cause.
+    for device in sorted(filter(is_dead, by_device), key=lambda device: -len(by_device[device])):
+        if len(shown.intersection(by_device[device])) > 1:
+            place = Place(device) if isinstance(device, str) else device.place
+            dead[place] = by_device[device]
+            shown.difference_update(by_device[device])
+    return dead
+
+
+def _shut_ends(each: Located) -> list[Port]:
+    return [end for port in each.ports for end in port.ends if end.state == "admin_down"]
+
+
 def _missing(each: Located, outcome: Outcome) -> None:
     link = each.link
-    shut = [end for port in each.ports for end in port.ends if end.state == "admin_down"]
+    shut = _shut_ends(each)
     ends = " and ".join(map(words.located, each.ports)) or f"{link.a} and {link.b}"
     cable = f"cable {link.label}" if link.label else "the cable"
+    fix = f"Connect or reseat {cable} at {ends}."
     outcome.add(
         "fail",
         each.ports[0] if each.ports else link.a,
         f"Missing: {_in_plan(link)} has {link.a} to {link.b or 'a patch panel'}",
         expected="a link",
         actual=f"{shut[0]} is shut down" if shut else "no link",
-        fix=f"Enable {shut[0]}." if shut else f"Connect or reseat {cable} at {ends}.",
+        fix=f"Enable {shut[0]}." if shut else advice(each.ports[0], fix) if each.ports else fix,
     )
 
 

@@ -30,10 +30,11 @@ class Firmware(FabricCheck):
 
     def run(self, subject: Subject) -> Outcome:
         groups: dict[tuple[str, str], dict[str, list[Versioned]]] = defaultdict(dict)
-        reporting = set()
+        reporting: set[Versioned] = set()
         for what, model, version, part in _versions(subject):
             groups[what, model].setdefault(version, []).append(part)
-            reporting.add(_device(part))
+            if what != "driver":
+                reporting |= {part, _device(part)}
         if not groups:
             return too_little(
                 "No device reports its model and firmware", "Give ibstat output, or audit a daemon"
@@ -50,6 +51,15 @@ class Firmware(FabricCheck):
         due = [*subject.fabric.rails.hosts, *(subject.tiers.number if self.switches else ())]
         silent = [each for each in due if subject.must_be_watched(each) and each not in reporting]
         outcome.cannot_judge("Devices that do not report their model and firmware", silent)
+        nics = [nic for nic in subject.fabric.rails.cells if nic.device in reporting]
+        unread = [
+            nic for nic in nics if nic not in reporting and subject.must_be_watched(nic.device)
+        ]
+        outcome.cannot_judge("NICs that do not report their model and firmware", unread)
+        for key, stated in (("versions", self.versions), ("drivers", self.drivers)):
+            seen = [model for what, model in groups if (what == "driver") == (key == "drivers")]
+            if stated and not any(map(Selector(list(stated)).matches, seen)):
+                outcome.cannot_judge(f"`firmware.{key}` names nothing that the fabric reports")
         if not compared:
             outcome.cannot_judge("There is only one of each model; state `firmware.versions`")
         mixed = sum(len(versions) > 1 for versions in groups.values())

@@ -10,12 +10,14 @@ from pydantic import Field
 from fabricmon.detect.rules import optic_degraded
 from fabricmon.fabric import words
 from fabricmon.fabric.health import optics
-from fabricmon.fabric.health.errors import link_errors, link_fec
+from fabricmon.fabric.health.causes import MODULE_FAULTS, advice
+from fabricmon.fabric.health.errors import has_bad_signal, link_errors, link_fec
 from fabricmon.fabric.health.state import inactive_ends
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.record import downs
 from fabricmon.fabric.table import Array
 from fabricmon.features.audit.checks.base import FabricCheck, Outcome, rounded, too_little
+from fabricmon.features.audit.checks.dead_devices import add_dead_devices
 from fabricmon.features.audit.confidence import fewest_errors, most_errors
 from fabricmon.features.audit.report import AuditTable, Cell
 from fabricmon.features.audit.subject import Subject
@@ -81,15 +83,23 @@ class LinkHealth(FabricCheck):
         outcome = Outcome()
         _optics(subject, outcome)
         _device_averages(subject, outcome)
+        _stated_faults(subject, outcome)
         if usage is None or not links:
             lacking = too_little("No counter was read twice", "Audit a daemon or a recording")
             lacking.findings = outcome.findings
+            lacking.unjudged += outcome.unjudged
             return lacking
         measures = _measure(subject, usage)
         faulted = {(finding.device, finding.port): finding.verdict for finding in outcome.findings}
         unjudged: dict[str, list[str]] = defaultdict(list)
         rows: list[list[Cell]] = []
-        for port in (port for port in links if _is_in_use(subject, usage, port)):
+        links = [port for port in links if _is_in_use(subject, usage, port)]
+        lost = [port for port in links if inactive_ends(subject.fabric, port, usage.end)]
+        with_device = set(lost) - set(add_dead_devices(outcome, lost))
+        for port in links:
+            if port in with_device:
+                rows.append(_row(port, "fail", 0, np.nan, measures))
+                continue
             before = len(outcome.findings)
             drops = _judge_drops(subject, usage, measures, port, outcome)
             bound = _judge_errors(subject, measures, port, outcome)
@@ -151,7 +161,7 @@ def _judge_drops(
     subject: Subject, usage: Usage, measures: Measures, port: Port, outcome: Outcome
 ) -> int:
     drops, allowed = _drops(subject, usage, measures, port), subject.criteria.link_health.flaps
-    link, fix = words.link(port), _CLEAN.format(words.both_ends(port))
+    link, fix = words.link(port), advice(port, _CLEAN.format(words.both_ends(port)))
     inactive = inactive_ends(subject.fabric, port, usage.end)
     stuck = min((end.state or "" for end in inactive), default=None)
     if drops > allowed:
@@ -235,6 +245,27 @@ def _device_averages(subject: Subject, outcome: Outcome) -> None:
             }[gauge]
             if ratios[port.row] > limit:
                 _add_ratio(outcome, port, f"{where}, by its own average", ratios[port.row], limit)
+
+
+def _stated_faults(subject: Subject, outcome: Outcome) -> None:
+    """Fail what a port's firmware or module reports of itself, where no other finding says it."""
+    view, bad_signal = subject.view, has_bad_signal(subject.view)
+    faulted = {(finding.device, finding.port) for finding in outcome.findings}
+    unreadable = []
+    for port in (port for port in subject.fabric.ports if view.up[port.row]):
+        fault = port.info.get("module_fault")
+        unreadable += [port] * (fault == "bad_limits")
+        if (port.device.name, port.name) in faulted:
+            continue
+        if bad_signal[port.row]:
+            text = "the firmware reports bad signal integrity"
+            fix = _CLEAN.format(words.both_ends(port))
+        elif fault == "failed" or (fault == "low_power" and port.state != "up"):
+            text, fix = MODULE_FAULTS[fault]
+        else:
+            continue
+        outcome.add("fail", port, f"At {port}, {text}", expected="no fault", actual=text, fix=fix)
+    outcome.cannot_judge("Modules whose diagnostics are unreadable", unreadable)
 
 
 def _optics(subject: Subject, outcome: Outcome) -> None:

@@ -9,14 +9,16 @@ import numpy as np
 from fabricmon.detect.drift import MAJORITY
 from fabricmon.detect.rules import link_degraded
 from fabricmon.fabric import words
+from fabricmon.fabric.health.causes import advice
 from fabricmon.fabric.health.limits import is_slower
-from fabricmon.fabric.health.speed import Reference, SlowLink, slow_links
+from fabricmon.fabric.health.speed import Reference, SlowLink, is_sdr, slow_links
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.rail_inference import ENOUGH_HOSTS
 from fabricmon.fabric.rails import Rails
 from fabricmon.fabric.table import Array
 from fabricmon.fabric.view import FabricView, median_known
 from fabricmon.features.audit.checks.base import FabricCheck, Outcome, Positive, too_little
+from fabricmon.features.audit.checks.lost_nics import add_lost_nics, slot_of
 from fabricmon.features.audit.subject import Subject
 from fabricmon.util.text import counted
 
@@ -35,7 +37,7 @@ MIN_LINKS = 4
 
 
 class LinkSpeed(FabricCheck):
-    """Fails what is slower than stated, planned or comparable. Warns of missing NICs."""
+    """Fails what is slower than stated, planned or comparable, and dead or missing NICs."""
 
     nic_gbps: Positive | None = None
     """The speed of each compute NIC. Unstated, links are compared with others and the plan."""
@@ -49,22 +51,27 @@ class LinkSpeed(FabricCheck):
         view, links = subject.view, subject.live_links
         known = [port for port in links if view.speed_bps[port.row] > 0 and subject.is_fresh(port)]
         if not known:
-            return too_little(
+            outcome = too_little(
                 "No link reports its speed", "Give ibnetdiscover, ibstat or a recording"
             )
+            add_lost_nics(subject, outcome)
+            return outcome
         outcome = Outcome()
         _slow_links(subject, outcome)
         _slow_pcie(subject, outcome)
         _wrong_mode(subject, outcome)
-        _absent_nics(subject, outcome)
+        _all_at_sdr(subject, outcome)
         _far_from_gpu(subject, outcome)
         _starved_by_pcie(subject, outcome)
+        add_lost_nics(subject, outcome)
         unreported = set(links) - set(known)
         outcome.cannot_judge(
             "Links that report no speed now", [port for port in links if port in unreported]
         )
         if len(known) < MIN_LINKS and not self.nic_gbps:
             outcome.cannot_judge("Too few links to compare; state `link_speed.nic_gbps`")
+        if (self.nic_gbps or self.link_layer) and not subject.fabric.rails.cells:
+            outcome.cannot_judge("No NIC is known to hold to the criteria; watch the hosts")
         if not view.gauges("pcie_lanes"):
             outcome.notes.append(
                 "PCIe links and GPU distance were not checked; a host must report them"
@@ -100,7 +107,10 @@ def _slow_links(subject: Subject, outcome: Outcome) -> None:
             f"Link {words.link(port)} is slower than {reference}",
             expected=expected,
             actual=actual,
-            fix=f"Check the speed setting and the cable's rating. Reseat {words.both_ends(port)}.",
+            fix=advice(
+                port,
+                f"Check the speed setting and the cable's rating. Reseat {words.both_ends(port)}.",
+            ),
         )
 
 
@@ -129,7 +139,7 @@ def _wrong_mode(subject: Subject, outcome: Outcome) -> None:
     slots: dict[tuple[frozenset[str], str], list[Port]] = defaultdict(list)
     for host in subject.fabric.ports.devices:
         if host.kind == "host":
-            nics = {_slot(p): p for p in host.ports if p.link_layer and "role" not in p.info}
+            nics = {slot_of(p): p for p in host.ports if p.link_layer and "role" not in p.info}
             build = frozenset(nics)
             for slot, port in nics.items():
                 slots[build, slot].append(port)
@@ -151,30 +161,20 @@ def _wrong_mode(subject: Subject, outcome: Outcome) -> None:
             )
 
 
-def _slot(port: Port) -> str:
-    address = port.info.get("pci_address")
-    return f"{address}/{port.name.partition('/')[2]}" if address else port.name
-
-
-def _absent_nics(subject: Subject, outcome: Outcome) -> None:
-    """Warn of hosts that lack a rail. A dump does not list a NIC that has no link."""
-    rails = subject.fabric.rails
-    flagged = {finding.device for finding in outcome.findings}
-    for build in np.unique(rails.builds) if rails.optimised else ():
-        members = np.flatnonzero(rails.builds == build)
-        present = rails.grid[members] > 0
-        usual = present.mean(axis=0) >= MAJORITY
-        for member, lacking in zip(members, usual & ~present, strict=True):
-            if lacking.any() and (host := rails.hosts[member]).name not in flagged:
-                names = words.some([rails.names[n] for n in np.flatnonzero(lacking)], most=8)
-                outcome.add(
-                    "warn",
-                    host,
-                    f"{host.name} has no link on rail {names}, though comparable hosts have",
-                    expected=counted(usual.sum(), "rail"),
-                    actual=counted((usual & ~lacking).sum(), "rail"),
-                    fix="Check that the NIC is there, in the right link mode, and cabled.",
-                )
+def _all_at_sdr(subject: Subject, outcome: Outcome) -> None:
+    """Warn of a fabric whose links are all at SDR, as none of them is slower than the others."""
+    view = subject.view
+    links = [port for port in subject.live_links if port.link_layer == "infiniband"]
+    at_sdr = is_sdr(view)[[port.row for port in links]]
+    if links and at_sdr.all() and not outcome.findings:
+        outcome.add(
+            "warn",
+            None,
+            "Every InfiniBand link runs at SDR, the speed that a link falls back to",
+            expected="the speed of the adapters",
+            actual="SDR",
+            fix="Check the speeds that the subnet manager allows, and the cables' rating.",
+        )
 
 
 def _far_from_gpu(subject: Subject, outcome: Outcome) -> None:

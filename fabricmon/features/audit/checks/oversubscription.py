@@ -18,6 +18,7 @@ from fabricmon.features.audit.checks.base import (
     rounded,
     too_little,
 )
+from fabricmon.features.audit.checks.dead_devices import add_dead_device, dead_end
 from fabricmon.features.audit.report import AuditTable, Cell
 from fabricmon.features.audit.subject import Subject, is_linked
 from fabricmon.features.audit.tiers import Tiers
@@ -62,8 +63,7 @@ class Oversubscription(FabricCheck):
     def run(self, subject: Subject) -> Outcome:
         tiers = subject.tiers
         if len(tiers.levels) < 2:
-            leaves = tiers.levels[0] if tiers.levels else []
-            if len(leaves) == 1 and leaves[0].observed and all(p.peer for p in subject.live_links):
+            if subject.is_one_switch:
                 return not_applicable("The fabric is one switch")
             return too_little(
                 "No link between a leaf and a spine is known",
@@ -71,7 +71,11 @@ class Oversubscription(FabricCheck):
             )
         outcome, summaries, left_out = Outcome(), [], _side_leaves(tiers)
         for number, level in enumerate(tiers.levels[:-1], 1):
-            switches = [switch for switch in level if switch not in left_out]
+            dead = [switch for switch in level if switch.health == "down"]
+            for switch in dead:
+                links = [*tiers.uplinks(switch), *tiers.downlinks(switch)]
+                add_dead_device(outcome, switch.place, counted(len(links), "link"))
+            switches = [switch for switch in level if switch not in left_out and switch not in dead]
             capacities = {switch: _capacity(subject, switch) for switch in switches}
             unknown = [switch for switch, capacity in capacities.items() if capacity is None]
             outcome.cannot_judge(
@@ -182,7 +186,8 @@ def _judge_switch(
 
 def _restore(each: Capacity, tier: list[Capacity]) -> str:
     if each.lost:
-        return f"Bring back {words.some([words.link(port) for port in each.lost])}."
+        lost = (dead.name if (dead := dead_end(port)) else words.link(port) for port in each.lost)
+        return f"Bring back {words.some(list(dict.fromkeys(lost)))}."
     own = each.above
     others = (other.above for other in tier if len(other.uplinks) > len(each.uplinks))
     most_similar = max(others, key=lambda above: len(above.keys() & own.keys()), default=own)

@@ -36,9 +36,12 @@ class PathBalance(FabricCheck):
     def run(self, subject: Subject) -> Outcome:
         usage, view = subject.usage, subject.view
         groups = dict(_groups(subject))
-        if not groups and len(subject.tiers.levels) > 1:
+        unsteady = [leaf for leaf in _leaves(subject) if f"{leaf.name} uplinks" not in groups]
+        if subject.is_one_switch:
+            return not_applicable("The fabric is one switch")
+        if not groups and not unsteady and len(subject.tiers.levels) > 1:
             return not_applicable("No leaf has more than one uplink")
-        if not groups:
+        if not groups and not unsteady:
             return too_little("No leaf's uplinks are known", "Watch the switches, and turn LLDP on")
         if usage is None:
             return too_little(
@@ -57,6 +60,7 @@ class PathBalance(FabricCheck):
             _judge(subject, name, ports, loads, outcome)
         why = f"Leaves whose uplinks are not counted, or carried under {self.least_load:.0%}"
         outcome.cannot_judge(why, idle)
+        outcome.cannot_judge("Leaves whose uplinks went down in the window", unsteady)
         outcome.summary = (
             f"{len(outcome.findings):,} of {len(unevenness):,} loaded groups are uneven"
         )
@@ -65,9 +69,16 @@ class PathBalance(FabricCheck):
             outcome.figure("Busiest link over the mean, at worst", worst, "x")
             limit = max(_limit(subject, groups[name][0].device) for name in unevenness)
             outcome.bars("Busiest link over the mean", "x", unevenness, limit)
-        elif not idle:
+        elif not outcome.unjudged:
             outcome.cannot_judge("No parallel links carried enough traffic")
         return outcome
+
+
+def _leaves(subject: Subject) -> list[Device]:
+    """Return the compute leaves that have several uplinks."""
+    tiers = subject.tiers
+    leaves = (s for s, number in tiers.number.items() if number == 1 and s not in tiers.service)
+    return [leaf for leaf in leaves if len(tiers.uplinks(leaf)) > 1]
 
 
 def _groups(subject: Subject) -> Iterator[tuple[str, list[Port]]]:

@@ -20,6 +20,8 @@ class RailAlignment(FabricCheck):
                 f"It takes {ENOUGH_HOSTS} hosts to infer each leaf's rail: "
                 "give an ibnetdiscover dump, or turn LLDP on",
             )
+        if len(rails.cells) == len(rails.hosts) and not rails.optimised:
+            return not_applicable("Each host has one NIC")
         if not rails.optimised:
             return not_applicable(
                 "The fabric is not rail-optimised: its leaves mix the NICs of a host"

@@ -43,7 +43,10 @@ class SubnetCheck(FabricCheck):
         outcome = Outcome()
         subnets = [s for s in subject.fabric.subnets.values() if s.fresh_until >= subject.now]
         summaries = [_managers(subject, state, outcome) for state in subnets]
-        if not subnets:
+        stale = [s.latest.name for s in subject.fabric.subnets.values() if s not in subnets]
+        if subnets:
+            outcome.cannot_judge("Subnets that are no longer reported", stale)
+        else:
             outcome.cannot_judge("The subnet managers are not known; run the `ib_fabric` collector")
         summaries += [_partition_keys(subject, outcome), _sharp(subject, outcome)]
         for drift in subject.settings.drifts:
@@ -58,7 +61,7 @@ def _managers(subject: Subject, state: SubnetState, outcome: Outcome) -> str:
     masters = [each.device for each in subnet.managers if each.state == "master"]
     standbys = [each.device for each in subnet.managers if each.state == "standby"]
     lacks_standby = subject.criteria.subnet.standby and not set(standbys) - set(masters)
-    if subnet.partial and (not masters or lacks_standby) and len(masters) < 2:
+    if subnet.partial and len(masters) < 2:
         outcome.cannot_judge(
             f"A part of subnet {subnet.name} did not answer, and may hold a manager"
         )

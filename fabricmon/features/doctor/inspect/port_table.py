@@ -16,7 +16,7 @@ _MODULE = ("medium", "module_type", "module_vendor", "module_part", "module_seri
 _ALWAYS_SHOWN = [
     s.name
     for s in sorted(SIGNALS.values(), key=lambda s: s.index is not None)
-    if (s.topic, s.kind) == ("fec", "gauge")
+    if (s.topic, s.unit) == ("fec", "ratio")
     or (s.topic in ("traffic", "optic") and s.summarised and s.index in (None, "lane"))
 ]
 _SHOWN_UNLESS_ZERO = [

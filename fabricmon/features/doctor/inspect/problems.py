@@ -1,11 +1,12 @@
-"""Find what looks wrong in a single reading. It cannot tell an old count from a rising one."""
+"""Find what looks wrong in a reading. It takes two samples to tell an old count from a new one."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from statistics import median_high
 from typing import NamedTuple
 
+from fabricmon.fabric.health.causes import MODULE_FAULTS, stated_cause
 from fabricmon.fabric.health.limits import (
     ERRORS,
     ErrorLimits,
@@ -25,7 +26,8 @@ from fabricmon.fabric.health.single_reading import (
 )
 from fabricmon.fabric.reported_ports import ReportedPort
 from fabricmon.model.signals import DARK_DBM, SIGNALS
-from fabricmon.util.text import signal_texts
+from fabricmon.util.quantities import percent_text
+from fabricmon.util.text import counted, number_text, signal_texts
 
 # Counters that point at this cable or port. Drops and retries may have their cause anywhere.
 _PHYSICAL = {*ERRORS, "link_downs", "link_recoveries", "pfc_storm_events", "pfc_watchdog_events"}
@@ -60,7 +62,7 @@ def find_problems(
         if end in slow:
             found.append(PortProblem(Level.FAULT, slow[end]))
         if end.port.values or end.port.info:
-            found += (*_counters(end), *_error_ratios(end, limits.link_errors))
+            found += (*_causes(end), *_counters(end), *_error_ratios(end, limits.link_errors))
             found += (*_optics(end, limits.optic_degraded), *_pcie(end))
         if found:
             problems[end] = sorted(found, key=lambda problem: -problem.level)
@@ -90,28 +92,63 @@ def _state(end: ReportedPort) -> Iterator[PortProblem]:
         yield PortProblem(Level.HINT, f"the {which} is disabled")
 
 
+def _causes(end: ReportedPort) -> Iterator[PortProblem]:
+    if _is_meant_to_be_dark(end):
+        return
+    if cause := stated_cause(end.port.info):
+        yield PortProblem(Level.FAULT, f"{cause.text}. {cause.fix}" if cause.fix else cause.text)
+    if end.port.info.get("module_fault") == "bad_limits":
+        yield PortProblem(Level.HINT, MODULE_FAULTS["bad_limits"].text)
+
+
+def _is_meant_to_be_dark(end: ReportedPort) -> bool:
+    return link_state(end) == "admin_down" or (end.port.state == "down" and end.kind == "switch")
+
+
 def _counters(end: ReportedPort) -> Iterator[PortProblem]:
     port = end.port
     for signal in end.saturated:
         level = Level.FAULT if signal in _PHYSICAL else Level.HINT
         for text in signal_texts(signal, end.lanes(signal)):
             yield PortProblem(level, f"{text} is at its ceiling: the true count is higher")
-    physical: list[str] = []
-    others: list[str] = []
+    texts: dict[Level, list[str]] = defaultdict(list)
     for signal in _ERRORS:
         if port.values.get(signal) and signal not in port.saturated:
             # One link down is what a reboot of the far end leaves behind.
             rebooted = signal == "link_downs" and port.values[signal] == 1
+            rebooted &= end.earlier.get(signal, 1) == 1
             if rebooted and end.kind == "host" and port.link_layer == "ethernet":
                 continue  # Linux counts the time before the first link as one
             at_link = is_link_error(signal, port.link_layer, "crc_errors" in port.values)
-            texts = physical if signal in _PHYSICAL and at_link and not rebooted else others
-            texts += signal_texts(signal, end.lanes(signal))
+            physical = signal in _PHYSICAL and at_link and not rebooted
+            for level, text in _counts(end, signal, Level.WARNING if physical else Level.HINT):
+                texts[level].append(text)
     details = str(port.info.get("error_details", "")).split(",")
-    others += [detail for detail in details if detail and not detail.endswith("=0")]
-    for level, texts in ((Level.WARNING, physical), (Level.HINT, others)):
-        if texts:
-            yield PortProblem(level, " ".join(texts))
+    texts[Level.HINT] += [detail for detail in details if detail and not detail.endswith("=0")]
+    yield from (PortProblem(level, " ".join(its)) for level, its in texts.items() if its)
+    if dropped := port.values.get("out_of_buffer"):
+        received = port.values.get("rx_packets", 0)
+        share = f" ({percent_text(dropped / received, 0)})" if received >= dropped else ""
+        yield PortProblem(
+            Level.HINT,
+            f"{counted(dropped, 'packet')}{share} dropped for want of a receive buffer: "
+            "the host is too slow to take them, and the cable is not at fault",
+        )
+
+
+def _counts(end: ReportedPort, signal: str, level: Level) -> Iterator[PortProblem]:
+    """Yield a counter's values. One that rose between two samples is worse, and an old one less."""
+    earlier = end.lanes(signal, earlier=True)
+    for index, count in end.lanes(signal).items():
+        for text in signal_texts(signal, {index: count}):
+            if (before := earlier.get(index)) is None:
+                yield PortProblem(level, text)
+            elif count > before:
+                yield PortProblem(Level(level + 1), f"{text} (up from {number_text(before)})")
+            elif count < before:
+                yield PortProblem(level, f"{text} (reset from {number_text(before)})")
+            else:
+                yield PortProblem(Level.HINT, f"{text} (unchanged)")
 
 
 def _error_ratios(end: ReportedPort, limits: ErrorLimits) -> Iterator[PortProblem]:
@@ -132,9 +169,8 @@ def _error_ratios(end: ReportedPort, limits: ErrorLimits) -> Iterator[PortProble
 
 
 def _optics(end: ReportedPort, limits: OpticLimits) -> Iterator[PortProblem]:
-    state = link_state(end)
-    if state == "admin_down" or (end.port.state == "down" and end.kind == "switch"):
-        return  # it is dark because nothing is meant to send
+    if _is_meant_to_be_dark(end):
+        return
     for quantity, suffix, noun, unit in _OPTICS:
         lanes = lanes_in_use(end, f"optic_{quantity}_{suffix}")
         stated = [
