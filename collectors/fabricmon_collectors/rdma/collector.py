@@ -20,18 +20,15 @@ if TYPE_CHECKING:
     from fabricmon_collectors.ib_fabric.own_ports import OwnPorts
 
 _LOST_FIX = "Unless it was removed or moved on purpose, look for it in `dmesg` and `lspci`."
-# By the value of `other_namespace`: what is not monitored, and the fix.
+_NAMESPACE_FIX = (
+    "If a pod has it, watch the switch's end of the link. Otherwise run fabricmon in the host's "
+    "network namespace (hostNetwork in Kubernetes)."
+)
+# By the value of `other_namespace`.
 _IN_OTHER_NAMESPACE = {
-    "netdev": (
-        "its network interface is in another namespace, so PFC, CRC errors and flaps are not "
-        "monitored",
-        "If a pod has it, watch the switch's end of the link with the snmp or gnmi collector. "
-        "Otherwise run fabricmon in the host's network namespace (hostNetwork in Kubernetes).",
-    ),
-    "device": (
-        "exclusive RDMA mode has given it to another namespace, so it is not monitored here",
-        "While a pod has it, watch the switch's end of the link.",
-    ),
+    "netdev": "its network interface is in another namespace, so PFC, CRC errors and short flaps "
+    "are not monitored",
+    "device": "exclusive RDMA mode has given it to another namespace, so it is not monitored",
 }
 
 
@@ -198,8 +195,7 @@ def _namespace_notes(ports: Sequence[PortReading]) -> Iterator[Note]:
     """Warn of physical ports that a pod has taken. Virtual functions are meant for pods."""
     for port in ports:
         if (what := port.info.get("other_namespace")) and port.info.get("role") != "virtual":
-            problem, fix = _IN_OTHER_NAMESPACE[what]
-            yield Note("warning", f"{port.name}: {problem}", fix)
+            yield Note("warning", f"{port.name}: {_IN_OTHER_NAMESPACE[what]}", _NAMESPACE_FIX)
 
 
 def _doctor_notes(scan: Scan, ports: Sequence[PortReading]) -> Iterator[Note]:

@@ -2,6 +2,7 @@
 
 import re
 
+from fabricmon.model.info import physical_link_info
 from fabricmon.model.reading import LinkLayer, PortReading
 from fabricmon.model.saved import Parsed
 from fabricmon_collectors.ib_fabric.topology import guid_text, is_unicast
@@ -75,6 +76,8 @@ def _describe(name: str, rows: Rows) -> PortReading:
     physical = "" if layer == "ethernet" else rows.get("phys_state", "")
     state = link_state(rows["state"].lower().removeprefix("port_"), physical)
     port = PortReading(name=name, link_layer=layer, state=state)
+    if state == "down":
+        port.info |= physical_link_info(physical)
     width = re.match(r"(1|2|4|8|12)[Xx]", rows.get("active_width", ""))
     lane_gbps = re.match(r"(\d{1,3}(?:\.\d{1,4})?) ?[Gg]", rows.get("active_speed", ""))
     if width and state in ("up", "init"):
@@ -86,7 +89,11 @@ def _describe(name: str, rows: Rows) -> PortReading:
         port.guid = guid_text(int(gid[1].replace(":", ""), 16)) if gid else None
         if re.fullmatch(r"\d{1,5}", lid := rows.get("port_lid", "")) and is_unicast(int(lid)):
             port.info["lid"] = lid
-    for key, label in (("model", "board_id"), ("firmware", "fw_ver")):
+    for key, label in (
+        ("model", "board_id"),
+        ("firmware", "fw_ver"),
+        ("system_guid", "sys_image_guid"),
+    ):
         if rows.get(label):
             port.info[key] = rows[label][:64]
     return port

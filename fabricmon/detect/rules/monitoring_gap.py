@@ -83,20 +83,24 @@ def _is_missed(view: View, device: Device, source: DeviceSource) -> bool:
         return False
     if not source.gives_state and any(other.gives_state for other in device.sources.values()):
         return False  # a side table, such as optics, that the device may simply lack
-    if all(
-        _is_in_a_pod(feed.port) and any(other.time > source.heard for other in feed.port.feeds)
-        for feed in source.feeds.values()
-    ) and _still_reports(view, device):
-        return False  # it has nothing left to read
+    if _has_nothing_to_read(view, source):
+        return False
     switches = {port.peer.device for port in device.ports if port.peer}
     if switches and all(switch.health == "down" for switch in switches):
         return False  # it is cut off, and listed under the device that is down
     return view.now - source.heard < REPLACED_AFTER or not _is_covered(view, source)
 
 
-def _still_reports(view: View, device: Device) -> bool:
-    sources = device.sources.values()
-    return any(s.gives_state and view.now - s.heard <= stale_after(s.interval) for s in sources)
+def _has_nothing_to_read(view: View, source: DeviceSource) -> bool:
+    """Return whether pods have taken all of its ports, as another source still says."""
+    return all(
+        _is_in_a_pod(feed.port)
+        and any(
+            view.now - other.time <= stale_after(other.source.interval) and other.source.gives_state
+            for other in feed.port.feeds
+        )
+        for feed in source.feeds.values()
+    )
 
 
 def _is_covered(view: View, source: DeviceSource) -> bool:

@@ -27,6 +27,11 @@ MODULE_FAULTS = {
         "Read the module with a newer driver or another tool.",
     ),
 }
+_FUNCTION_DOWN = Cause(
+    "the cable has a link (LinkUp), but this function is down",
+    "If it is a virtual function, check that the subnet manager has virtualisation on "
+    "(`virt_enabled 2`), and that the function has its own GUID and the link state `auto`.",
+)
 # By the words of a firmware's diagnosis. Any other is quoted before the usual advice.
 _FIXES = {
     "unplugged": "Plug the cable in, or push its module fully home.",
@@ -40,6 +45,8 @@ _FIXES = {
 
 def stated_cause(info: Mapping[str, Any]) -> Cause | None:
     """Return why a port's link is down or poor, if its module or its firmware says so."""
+    if info.get("physical_link") == "up":
+        return _FUNCTION_DOWN
     if info.get("module_fault") in ("low_power", "failed"):
         return MODULE_FAULTS[info["module_fault"]]
     if (diagnosis := str(info.get("diagnosis", "none"))) != "none":

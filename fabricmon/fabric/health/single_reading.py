@@ -29,12 +29,13 @@ def link_state(end: ReportedPort) -> str | None:
 
 
 def unused_ports(ends: Sequence[ReportedPort]) -> set[ReportedPort]:
-    """Return the ports that are down, but probably have no cable.
+    """Return the ports that are down, but probably not meant to be up.
 
     Many hosts use only one port of each dual-port card. So a NIC counts if the same port is down on
     every such card of its host, and none of those shows any sign of use.
     """
     unused = {end for end in ends if link_state(end) == "unused"}
+    unused |= {e for e in ends if e.port.info.get("role") == "virtual" and _was_never_used(e)}
     nics = [end for end in ends if end.kind == "host" and "role" not in end.port.info]
     cards = [card for card in group_by(nics, _card).values() if len(card) > 1]
     for alike in group_by(cards, _kind_of_card).values():

@@ -292,3 +292,20 @@ print(msgspec.json.encode(asyncio.run(collector.collect())).decode())
     (port,) = collection["readings"][0]["ports"]
     assert port["values"]["link_downs"] == int(sysfs_text(pair, "carrier_down_count"))
     assert (collection["errors"], port["speed_bps"]) == (0, 10e9)
+
+
+async def test_a_representor_is_no_wired_nic(pair, host, watch):
+    for name, place in (("veth0", "p0"), ("far0", "pf0vf3")):
+        put_in_tree(pair, host, name)
+        write_files(host.root / "class/net" / name, {"device/irq": 1, "phys_port_name": place})
+    assert list(await watch().ports()) == ["veth0"]
+    assert (await watch(interfaces=["far0"]).ports())["far0"].info["role"] == "virtual"
+
+
+async def test_a_bonds_member_has_its_own_ecn_settings(pair, host, watch, monkeypatch):
+    put_in_tree(pair, host)
+    write_files(host.root / "class/net/veth0/ecn", {"roce_np/cnp_dscp": 48})
+    found = links.list_links()
+    bonded = [dataclasses.replace(each, bond=found[0].index) for each in found]
+    monkeypatch.setattr(collector, "list_links", lambda: bonded)
+    assert (await watch(interfaces=["veth0"]).ports())["veth0"].info["dcqcn"] == "cnp_dscp=48"

@@ -233,3 +233,12 @@ async def test_mlx5_queue_counters_wrap_at_32_bits_alone_and_in_a_sum(host, watc
         totals.append([hub.total(s, name=port.name) for s in ("out_of_sequence", "sequence_naks")])
     assert [after - before for before, after in zip(*totals, strict=True)] == [7, 7]
     assert port.values["cnp_sent"] == 2**40
+
+
+async def test_a_guests_function_that_is_down_on_a_good_cable_blames_no_cable(host, watch):
+    rig, hub = watch(host.root), Watch()
+    for step in range(12):
+        ports = await rig.ports()
+        hub.feed(reading(10 * step, *ports.values()))
+        write_files(host.port("mlx5_0"), {"state": "1: DOWN", "phys_state": "5: LinkUp"})
+    assert "subnet manager" in hub.alert.action and "replace" not in hub.alert.action

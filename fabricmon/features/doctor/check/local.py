@@ -116,10 +116,10 @@ def _speed_problems(
 
 def _host_problems(ends: Sequence[ReportedPort], expected: Expected) -> Iterator[Reason]:
     # A NIC that a pod has taken cannot be seen, so it is not counted as missing.
-    linked = sum(
-        end.port.state in ("up", "init") or end.port.info.get("other_namespace") == "device"
-        for end in ends
-    )
+    hidden = sum(end.port.info.get("other_namespace") == "device" for end in ends)
+    linked = hidden + sum(end.port.state in ("up", "init") for end in ends)
+    if ends and hidden == len(ends):
+        yield "unknown", "every RDMA device is in another network namespace"
     if expected.ports is not None and linked < expected.ports:
         yield "critical", f"{linked} of {expected.ports} expected ports have a link"
     elif ends and not linked:

@@ -85,7 +85,7 @@ def _state(end: ReportedPort) -> Iterator[PortProblem]:
     state = link_state(end)
     if state == "init":
         yield PortProblem(Level.FAULT, "linked but not active: check the subnet manager")
-    elif state == "down":
+    elif state == "down" and "physical_link" not in end.port.info:
         yield PortProblem(Level.FAULT, "the link is down")
     elif state == "admin_down" and end.kind == "host":
         which = "port" if end.port.state == "admin_down" else "far end"

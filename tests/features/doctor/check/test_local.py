@@ -7,7 +7,7 @@ import pytest
 from fabricmon.features.doctor.check.local import Expected, judge_host
 from fabricmon.features.doctor.check.memory import FILE_NAME
 from fabricmon.features.doctor.settings import CheckConfig
-from tests.support.sysfs import FakeSysfs
+from tests.support.sysfs import FakeSysfs, link, write_files
 
 HOUR = 3600
 
@@ -106,3 +106,17 @@ def test_requests_that_failed_between_runs_warn_for_an_hour(host):
     host.set_counters("mlx5_1", req_transport_retries_exceeded=48)
     assert host.check() == "warning: RDMA requests from mlx5_1/1 failed after their last retry"
     assert host.check(after=HOUR + 1).startswith("ok")
+
+
+def test_nics_that_pods_have_taken_are_not_missing(host):
+    write_files(host.root, {"module/ib_core/parameters/netns_mode": "N"})
+    answers = []
+    for rail in range(4):
+        device, verbs = host.device(f"mlx5_{rail}"), host.root / "class/infiniband_verbs"
+        write_files(verbs / f"uverbs{rail}", {"ibdev": device.name})
+        link(verbs / f"uverbs{rail}/device", device.parents[1])
+        host.remove_device(device.name)
+        device.parent.mkdir()
+        answers.append(host.check(ports=4))
+    assert answers[0] == "ok: 3 of 4 ports up"
+    assert answers[3] == "unknown: every RDMA device is in another network namespace"

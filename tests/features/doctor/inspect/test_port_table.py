@@ -3,6 +3,7 @@ import pytest
 from fabricmon.features.doctor.inspect.port_table import table_lines
 from fabricmon.model.reading import Peer, PortReading, Reading
 from fabricmon.web.terminal import print_lines
+from fabricmon_collectors.saved import ibstat, ibv_devinfo
 
 
 def reading(*ports, device="gpu1", kind="host", **more):
@@ -170,3 +171,33 @@ def test_a_narrow_pcie_bridge_is_named_with_what_it_leaves_the_port():
     [reason] = reasons(reading(port(values=values, info={"pcie_bridge": "0000:21:00.0"})))
     assert "0000:21:00.0 above it runs at 8 of 16 lanes" in reason
     assert reason.endswith("at most 128 Gb/s for a 400G port")
+
+
+def as_ibstat(name, card, state, physical):
+    return (
+        f"CA '{name}'\n\tSystem image GUID: 0x020000000000000{card}\n\tPort 1:\n"
+        f"\t\tState: {state}\n\t\tPhysical state: {physical}\n\t\tLink layer: InfiniBand\n"
+    )
+
+
+def as_devinfo(name, card, state, physical):
+    physical = {"LinkUp": "LINK_UP (5)", "Polling": "POLLING (2)"}[physical]
+    return (
+        f"hca_id:\t{name}\n\tsys_image_guid:\t0200:0000:0000:000{card}\n\t\tport:\t1\n"
+        f"\t\t\tstate:\tPORT_{state.upper()} (1)\n\t\t\tlink_layer:\tInfiniBand\n"
+        f"\t\t\tphys_state:\t{physical}\n"
+    )
+
+
+@pytest.mark.parametrize(("reader", "write"), [(ibstat, as_ibstat), (ibv_devinfo, as_devinfo)])
+def test_saved_output_tells_spare_ports_from_a_function_that_is_down(reader, write):
+    text = write("mlx5_9", 9, "Down", "LinkUp")
+    for card in (1, 2):
+        text += write(f"ibp{card}s0f0", card, "Active", "LinkUp")
+        text += write(f"ibp{card}s0f1", card, "Down", "Polling")
+    [reason] = reasons(*reader.parse(text).readings)
+    assert reason.startswith("the cable has a link") and "virt_enabled" in reason
+
+
+def test_a_virtual_function_that_nobody_has_used_is_no_fault():
+    assert reasons(reading(port(state="down", info={"role": "virtual"}))) == []
