@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from fabricmon.collect.job_logs.inventory import Inventory, find_nic, plain_gid
 from fabricmon.collect.job_logs.messages import KINDS, classify, status_meaning
-from fabricmon.collect.job_logs.prefixes import Line, short_name
+from fabricmon.collect.job_logs.prefixes import Line
 from fabricmon.collect.job_logs.result import Host, LogError, LogTime, Nic, Peer
+from fabricmon.util.name_keys import short_name
 from fabricmon.util.text import printable
 
 MAX_PER_KIND = 2_000

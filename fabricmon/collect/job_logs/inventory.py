@@ -7,10 +7,11 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from fabricmon.collect.job_logs.prefixes import Line, short_name
+from fabricmon.collect.job_logs.prefixes import Line
 from fabricmon.collect.job_logs.result import Host, Nic
 from fabricmon.model.errors import InputError
 from fabricmon.util import hostlist
+from fabricmon.util.name_keys import short_name
 
 MAX_HOSTS = 50_000
 MAX_PROCESSES = 500_000

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from fabricmon.collect.job_logs.result import LogTime
 
-COLOUR = re.compile(r"\x1b\[[\d;]{0,40}[A-Za-z]")
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,40}[A-Za-z]")
 ISO_TIME = r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z| UTC| ?[+-]\d\d:?\d\d\b)?"
 _PREFIX = re.compile(
     r"\s*(?:"
@@ -46,7 +46,7 @@ class Line:
 
 def parse_line(text: str, latest: float) -> Line:
     """Split a line. A time without a year gets the last year that puts it before `latest`."""
-    text = COLOUR.sub("", text)
+    text = _COLOUR.sub("", text)
     line, at = Line(), 0
     for _ in range(_MAX_PREFIXES):
         if not (prefix := _PREFIX.match(text, at)):
@@ -88,8 +88,3 @@ def _glog_time(text: str, latest: float) -> LogTime | None:
         if time and time.seconds <= latest:
             return time
     return None
-
-
-def short_name(host: str) -> str:
-    """Cut a host's name at its first dot, as NCCL does. An address stays whole."""
-    return host if host.replace(".", "").isdecimal() else host.partition(".")[0]

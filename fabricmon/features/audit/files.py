@@ -156,12 +156,15 @@ def _read(path: Path, device: str, contents: Contents) -> None:
         contents.recordings.append(
             read_recording(path, lambda n, text: contents.note_unread(f"{path}: line {n}: {text}"))
         )
-    elif is_benchmark_log(text := read_output(path)):
-        contents.runs += parse_log(text, str(path))
     else:
+        # A terminal log may hold both a benchmark and the output of other tools.
+        if has_runs := is_benchmark_log(text := read_output(path)):
+            contents.runs += parse_log(text, str(path))
         try:
             _, parsed = read_saved(path, device)
         except InputError as error:
+            if has_runs and "Known formats" in str(error):
+                return
             more = ", recordings, nccl-tests, rccl-tests, perftest" * (
                 "Known formats" in str(error)
             )

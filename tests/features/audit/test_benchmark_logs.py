@@ -9,9 +9,11 @@ from fabricmon.features.audit.benchmark_logs import (
     parse_log,
     without_debug_lines,
 )
+from fabricmon.features.audit.files import read_files
 from tests.collect.job_logs.lines import completion, info, start, warn
 from tests.features.audit.logs import GIB, nccl, perftest
 from tests.features.audit.rig import checked, places
+from tests.support.saved import IBSTAT
 
 TWO, FOUR = ["gpu-1", "gpu-2"], ["gpu-1", "gpu-2", "gpu-3", "gpu-4"]
 GOOD = nccl(190, FOUR)
@@ -255,3 +257,9 @@ def test_a_long_burn_in_keeps_whole_runs(monkeypatch):
     for line in (GOOD * 5).splitlines():
         process._keep(line)
     assert judged(process.benchmark_log()).verdict == "pass"
+
+
+def test_a_terminal_log_with_a_benchmark_and_other_output(tmp_path):
+    (path := tmp_path / "gpu-1.log").write_text(IBSTAT + perftest(390))
+    contents = read_files([path])
+    assert (len(contents.runs), {each.device for each in contents.readings}) == (1, {"gpu-1"})
