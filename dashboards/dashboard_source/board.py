@@ -23,10 +23,12 @@ TITLES = {
 _WIDTH = 24
 # The SDK writes defaults for these, which Grafana's schema does not have.
 _OUTDATED = {"footer", "auto", "auto_min", "auto_count"}
+# The SDK also sets this on every link, and Grafana then hides the link in a menu.
+_IN_MENU = ("placement", "inControlsMenu")
 
 
-def _in_schema(node: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in node.items() if key not in _OUTDATED}
+def _without_wrong_defaults(node: dict[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in node.items() if k not in _OUTDATED and (k, v) != _IN_MENU}
 
 
 def variable(name: str, label: str, series: str, of: str | None = None) -> build.QueryVariable:
@@ -112,7 +114,8 @@ class Board:
         self._top += height
 
     def json(self) -> str:
-        built = json.loads(JSONEncoder().encode(self.dashboard.build()), object_hook=_in_schema)
+        encoded = JSONEncoder().encode(self.dashboard.build())
+        built = json.loads(encoded, object_hook=_without_wrong_defaults)
         text = json.dumps(built, sort_keys=True, indent=2) + "\n"
         # Grafana escapes a variable for use in a pattern only if it can have several values.
         return text.replace('fabric=~\\"', 'fabric=\\"') if self._one_fabric else text

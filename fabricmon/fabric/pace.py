@@ -8,6 +8,7 @@ Interval = TypeVar("Interval", float, Array)
 
 ASSUMED_INTERVAL = 60.0  # of a source that states none, until its second reading
 LONGEST_INFERRED_INTERVAL = 600.0  # anything slower is taken for a gap in the watch
+SLOW_INTERVAL = 15.0  # from here on, a window of a minute or two holds too few readings for a rate
 
 
 def overdue_after(interval: Interval) -> Interval:

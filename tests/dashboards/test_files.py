@@ -55,6 +55,7 @@ def test_panels_fill_the_grid_and_none_overlap(dashboard):
 def test_conventions(dashboard):
     assert not dashboard["editable"]
     assert dashboard["annotations"]["list"]
+    assert "inControlsMenu" not in json.dumps(dashboard)  # it would hide a link or an annotation
     assert set(re.findall(r'"uid": "(.*?)"', json.dumps(dashboard))) == {
         dashboard["uid"],
         "${datasource}",

@@ -17,11 +17,13 @@ class Prometheus(Restartable):
     Or give `config_file`, to run a config of your own.
     """
 
-    def __init__(self, folder, *, targets=(), rule_files=(), interval="1s", config_file=None):
+    def __init__(
+        self, folder, *, targets=(), rule_files=(), interval="1s", config_file=None, flags=()
+    ):
         self.folder = Path(folder) / "prometheus"
         self.folder.mkdir(parents=True, exist_ok=True)
         self.address = f"127.0.0.1:{free_port()}"
-        self.log = self.folder / "log"
+        self.log, self._flags = self.folder / "log", flags
         self._config = config_file or self.folder / "prometheus.yml"
         if not config_file:
             job = {"job_name": "fabricmon", "static_configs": [{"targets": list(targets)}]}
@@ -33,7 +35,7 @@ class Prometheus(Restartable):
             self._config.write_text(yaml.safe_dump(config))
 
     def start(self):
-        command = [need_tool("prometheus"), f"--config.file={self._config}"]
+        command = [need_tool("prometheus"), f"--config.file={self._config}", *self._flags]
         command += [
             f"--storage.tsdb.path={self.folder}/tsdb",
             f"--web.listen-address={self.address}",

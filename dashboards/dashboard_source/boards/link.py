@@ -23,8 +23,12 @@ class _End:
         return by(labels, f"port_{name}", self._matchers)
 
     def counter(self, name: str, labels: str = "") -> str:
-        series = metric(f"port_{name}_total", self._matchers)
-        return f"max by ({labels}) (rate({series}[$__rate_interval]))"
+        """Select a counter's rate. For a slow source, only the daemon can work it out."""
+        slow, counter = (
+            metric(f"port_{name}_{suffix}", self._matchers) + "[$__rate_interval]"
+            for suffix in ("per_second", "total")
+        )
+        return f"max by ({labels}) (avg_over_time({slow}) or rate({counter}))"
 
     def chart(self, title: str, about: str, lines: dict[str, str], unit: str) -> Panel:
         return chart(f"{title}: {self.title}", about, lines, unit, empty=_UNREAD)

@@ -65,10 +65,10 @@ def board() -> Board:
         ),
         figure(
             "Age of data",
-            "Time since the last reading, in the fabric that has waited longest.",
+            "Time since the last reading, in the fabric that has waited longest. "
+            "Minutes are normal for a slow source. If it is overdue, its ports count as not heard.",
             f"time() - min({last_reading})",
             "s",
-            (style.GOOD, (120, style.UNKNOWN)),
         ).data_links([style.to_dashboard("fabricmon's health", "health")]),
         widths=(9, 3, 3, 3, 3, 3),
     )

@@ -44,6 +44,7 @@ class Counter(SparseTable):
         self.owner = blank(-1, np.int16)  # a position in `sources`
         self.rank = blank(0, np.int8)
         self.fresh_until = blank(NEVER, float)  # then the rates are unknown and the owner is gone
+        self.interval = blank(0, np.float32)  # between the owner's readings
         self.saturated = blank(False, bool)
         self.rates = blank(np.nan, np.float32, RECENT_SAMPLES)  # units a second, newest first
         signal = column.signal
@@ -117,7 +118,7 @@ class Counter(SparseTable):
     ) -> None:
         self.owner[slots], self.rank[slots] = owner, rank
         self.fresh_until[slots] = samples.times + stale_after(samples.interval)
-        self.saturated[slots] = samples.saturated
+        self.interval[slots], self.saturated[slots] = samples.interval, samples.saturated
         self.until[slots[covered]] = samples.times[covered]
 
     def _update_rates(

@@ -53,6 +53,13 @@ class Window(SparseTable):
         slots = self.slot_map(rows)
         return amount[slots], weight[slots]
 
+    def amounts_since(self, rows: Array, since: Array) -> Array:
+        """Return the total amount of the ports at these rows, each from its own time on."""
+        numbers = self.numbers(0)[:, None]
+        amounts = self.amount[numbers % self.count, self.slots(rows)]
+        total: Array = amounts.sum(0, float, where=numbers >= since // self.width)
+        return total
+
     def weight_above(self, since: float, limits: Array) -> Array:
         """Return, for each port, the weight of the buckets whose mean reaches its limit."""
         slots = self.slot_map(len(limits))

@@ -44,7 +44,14 @@ def has_bad_signal(view: FabricView) -> Array:
 
 
 def _present_ratio(view: FabricView, signal: str, seconds: float, average: Array) -> Array:
-    mean = view.mean_rate(seconds, signal) / view.speed_bps
+    mean = view.mean_rate(seconds, signal)
+    for counter in view.counters(signal):
+        # Between the readings of a slow source the window is empty, and its latest rate stands.
+        slots = counter.slot_map(view.size)
+        interval, until = counter.interval[slots], counter.until[slots]
+        stands = (until < view.now - seconds) & (until - interval >= view.table.training_until)
+        mean = np.where(stands & view.current(counter), counter.rates[0, slots], mean)
+    mean = mean / view.speed_bps
     # One bad sample raises the mean for minutes, so the latest two must agree with it.
     latest = view.recent(signal)[:2].min(0) / view.speed_bps
     ber = np.where(np.isnan(mean), average, np.minimum(mean, 2 * latest))

@@ -140,8 +140,7 @@ class Exposition:
         for exporter in exporters:
             room = max(2, MAX_IN_FOCUS // len(exporters))
             yield from exporter.copy(engine.settings.rules, settings, level, room, now, copies)
-        families = (*summaries.FAMILIES, *port_series.STATUS, *port_series.OF_SIGNAL.values())
-        yield from render_runs(families, copies)
+        yield from render_runs((*summaries.FAMILIES, *port_series.FAMILIES), copies)
 
     def _current_exporters(self, engine: Engine) -> list[FabricExporter]:
         known = self._exporters

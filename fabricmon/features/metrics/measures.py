@@ -13,6 +13,7 @@ from fabricmon.fabric.health.errors import link_errors
 from fabricmon.fabric.health.limits import LinkLimits
 from fabricmon.fabric.health.state import STATE_NAMES, link_states
 from fabricmon.fabric.health.traffic import IN, OUT
+from fabricmon.fabric.pace import SLOW_INTERVAL
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
 from fabricmon.fabric.view import FabricView
@@ -30,6 +31,7 @@ class ScrapeView(FabricView):
 Measure = Callable[[ScrapeView], Array]  # by port row
 
 RECENT_SECONDS = 600.0
+_JITTER = 0.25  # how early or late a reading may be, as a share of its interval
 FLAP_SECONDS = 86400.0
 STATES = ("up", "init", "down", "admin_down", "unused", "stale", "unknown")
 
@@ -60,7 +62,24 @@ def rate_of(*names: str) -> Measure:
 
 
 def _increase(view: ScrapeView, *names: str) -> Array:
-    return _highest(view, (view.increase(each, RECENT_SECONDS) for each in view.counters(*names)))
+    return _highest(view, (_recent_increase(view, each) for each in view.counters(*names)))
+
+
+def _recent_increase(view: ScrapeView, counter: Counter) -> Array:
+    """Sum the last 10 minutes. Of a slow source, take as many readings as fit, but at least one.
+
+    A window that ended now would hold two of its readings at one time and three at another.
+    """
+    amounts, slots = view.increase(counter, RECENT_SECONDS), counter.slot_map(view.size)
+    rows = np.flatnonzero((counter.interval[slots] >= SLOW_INTERVAL) & ~np.isnan(amounts))
+    interval, until = counter.interval[slots[rows]].astype(float), counter.until[slots[rows]]
+    readings = np.maximum(np.floor(RECENT_SECONDS / interval + _JITTER), 1)
+    since = until - (readings - 1 + _JITTER) * interval
+    slowest = interval > RECENT_SECONDS
+    for window, part in ((counter.minutes, ~slowest), (counter.hours, slowest)):
+        if window and part.any():
+            amounts[rows[part]] = window.amounts_since(rows[part], since[part])
+    return amounts
 
 
 tx_bytes, rx_bytes, resends = rate_of("tx_bytes"), rate_of("rx_bytes"), rate_of(*RESENDS)

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fabricmon.fabric.count.counters import Counter
+from fabricmon.fabric.pace import SLOW_INTERVAL
 from fabricmon.fabric.ports import INIT, UNKNOWN, UP, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array, Table, blank
 from fabricmon.features.metrics.settings import Level
-from fabricmon.features.metrics.text_format import Family, Run, Runs, pairs
+from fabricmon.features.metrics.text_format import Family, Run, Runs, pairs, rounded
 from fabricmon.model.signals import SIGNALS
 from fabricmon.util.name_keys import port_key
 
@@ -38,6 +40,17 @@ OF_SIGNAL = {
     name: Family(signal.metric, signal.help, (*PORT, signal.index) if signal.index else PORT)
     for name, signal in SIGNALS.items()
 }
+# Prometheus would take a slow source's counter for one that stands still and then leaps.
+RATE_OF_SIGNAL = {
+    name: Family(
+        f"fabricmon_port_{name}_per_second",
+        f"{SIGNALS[name].help}; the rate between a slow source's last two readings",
+        family.labels,
+    )
+    for name, family in OF_SIGNAL.items()
+    if family.type == "counter"
+}
+FAMILIES = (*STATUS, *OF_SIGNAL.values(), *RATE_OF_SIGNAL.values())
 
 
 class PortLabels(Table):
@@ -114,7 +127,15 @@ def count_series(fabric: Fabric) -> dict[Level, int]:
     counts: dict[Level, int] = {"standard": (len(STATUS) - 1) * len(fabric.ports), "full": 0}
     for column, table in (*fabric.counters.items(), *fabric.gauges.items()):
         counts[level_of(column.name)] += table.used - 1
+    for column, counter in fabric.counters.items():
+        counts[level_of(column.name)] += int(_has_rate_series(counter).sum())
     return counts
+
+
+def _has_rate_series(counter: Counter) -> Array:
+    """Return, by slot, whether the source is slow. Most counters stay at 0, and need no rate."""
+    needed: Array = (counter.interval >= SLOW_INTERVAL) & (counter.total > 0)
+    return needed
 
 
 def copy_ports(fabric: Fabric, labels: PortLabels, level: Level, focus: Array, now: float) -> Runs:
@@ -137,14 +158,17 @@ def copy_ports(fabric: Fabric, labels: PortLabels, level: Level, focus: Array, n
         fresh = table.fresh_until[slots] >= now
         if not fresh.all():
             rows, slots = rows[fresh], slots[fresh]
+        index = f',{column.signal.index}="{column.index}"' if column.signal.index else ""
         if counter := fabric.counters.get(column):
             values, scale = counter.total[slots], column.signal.scale
             values = values if scale == 1 else values / scale
             if counter.saturated.any():
                 saturated[column.name].append(rows[counter.saturated[slots]])
+            slow = _has_rate_series(counter)[slots]
+            rates = rounded(counter.rates[0, slots[slow]].astype(float))
+            runs[RATE_OF_SIGNAL[column.name]].append(Run(names, rows[slow], rates, index))
         else:
             values = fabric.gauges[column].value[slots]
-        index = f',{column.signal.index}="{column.index}"' if column.signal.index else ""
         runs[OF_SIGNAL[column.name]].append(Run(names, rows, values, index))
     for signal, stuck in saturated.items():
         rows = np.unique(np.concatenate(stuck))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from fabricmon.fabric.pace import SLOW_INTERVAL
 from fabricmon.features.metrics import (
     alert_series,
     exposition,
@@ -71,6 +72,20 @@ A metric that ends in `_total` is a counter. An index, shown in braces, becomes 
 Signals in **bold** are in the level `standard`, and the others only in `full`.
 
 {signals}
+
+## Slow sources
+
+A counter rises only when it is read. If that happens every 5 minutes, `rate()` over one minute gives zeros
+and spikes. So a counter that is read every {slow:g} s or less often also has the gauge
+`fabricmon_port_SIGNAL_per_second`, with the same labels and level, once it is above 0. The gauge is the rate
+between the last two readings, or NaN while that is unknown. This query is right for any source:
+
+```promql
+avg_over_time(fabricmon_port_tx_bytes_per_second[1m]) or rate(fabricmon_port_tx_bytes_total[1m])
+```
+
+For such a source, errors and drops "in the last 10 minutes" are those of as many whole readings as fit in
+10 minutes, but at least one.
 
 ## Summaries
 
@@ -173,6 +188,7 @@ def page() -> str:
         focus=MAX_IN_FOCUS,
         ports=_families(port_series.STATUS, PORT),
         signals=_signals(),
+        slow=SLOW_INTERVAL,
         summaries=_summaries(),
         states=_code(measures.STATES),
         fabric=_families(whole),

@@ -18,10 +18,9 @@ from fabricmon.fabric.table import Array
 from fabricmon.features.metrics import measures as m
 from fabricmon.features.metrics.port_series import PORT
 from fabricmon.features.metrics.scopes import SCOPES, Groups, Layout
-from fabricmon.features.metrics.text_format import Family, Run, Runs, pairs
+from fabricmon.features.metrics.text_format import Family, Run, Runs, pairs, rounded
 
 MAX_WORST = 20
-_DIGITS = 5
 
 
 @dataclass(frozen=True)
@@ -146,7 +145,7 @@ class Summariser:
         for measure, family in NICS.items():
             values = self._take(measure)[rows]
             known = np.isfinite(values)
-            self.runs[family].append(Run(labels, wanted[known], _rounded(values[known])))
+            self.runs[family].append(Run(labels, wanted[known], rounded(values[known])))
 
     def _current_view(self) -> m.ScrapeView:
         """Return the view, made anew if the table has grown in a pause."""
@@ -162,7 +161,7 @@ class Summariser:
 
     def _add(self, family: Family, groups: Groups, values: Array, more: str = "") -> None:
         known = np.flatnonzero(np.isfinite(values))
-        self.runs[family].append(Run(groups.labels, known, _rounded(values[known]), more))
+        self.runs[family].append(Run(groups.labels, known, rounded(values[known]), more))
 
     def _count_states(self) -> None:
         states = self._take(m.state)
@@ -186,7 +185,7 @@ class Summariser:
             listed.setdefault(names, (port.row, pairs(zip(family.labels, names, strict=True))))
         self.worst.append([row for row, _ in listed.values()])
         labels = np.array([text for _, text in listed.values()], object)
-        run = Run(labels, np.arange(len(labels)), _rounded(values[self.worst[-1]]))
+        run = Run(labels, np.arange(len(labels)), rounded(values[self.worst[-1]]))
         self.runs[family].append(run)
 
     def _by_priority(self) -> Iterator[bytes]:
@@ -201,11 +200,3 @@ class Summariser:
                     self._add(PFC_PAUSED, whole, np.minimum(whole.fold(rates, "max"), 1), more)
                 else:
                     self._add(PFC_FRAMES, whole, whole.fold(rates, "sum"), more)
-
-
-def _rounded(values: Array) -> Array:
-    """Round to five digits, which saves Prometheus disk space. Whole numbers stay exact."""
-    exponents = np.floor(np.log10(np.abs(values), out=np.zeros(len(values)), where=values != 0))
-    scale = 10.0 ** np.clip(_DIGITS - 1 - exponents, 0, 22)
-    rounded: Array = np.rint(values * scale) / scale
-    return rounded

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
+import numpy as np
 
 from fabricmon.fabric.table import Array
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SLICE = 4096  # series in one piece of work, which keeps each to about a millisecond
+_DIGITS = 5
 
 Sample = tuple[tuple[str, ...], float]  # label values, in the order of the family's labels
 
@@ -63,6 +65,14 @@ def _escape(value: str) -> str:
     return value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
 
 
+def rounded(values: Array) -> Array:
+    """Round to five digits, which saves Prometheus disk space. Whole numbers stay exact."""
+    exponents = np.floor(np.log10(np.abs(values), out=np.zeros(len(values)), where=values != 0))
+    scale = 10.0 ** np.clip(_DIGITS - 1 - exponents, 0, 22)
+    result: Array = np.rint(values * scale) / scale
+    return result
+
+
 def render_runs(families: Sequence[Family], fabrics: Sequence[Runs]) -> Iterator[bytes]:
     """Render the runs of all fabrics family by family, since the format keeps families whole."""
     for family in families:
@@ -77,13 +87,13 @@ def render_runs(families: Sequence[Family], fabrics: Sequence[Runs]) -> Iterator
 
 
 def _lines(name: str, labels: Array, values: Array, more_labels: str) -> bytes:
-    """Render a line for each of `labels`, which come from `pairs`. The values must be finite.
+    """Render a line for each of `labels`, which come from `pairs`. No value may be infinite.
 
     No Python code runs for each series: msgspec writes the numbers, and writes integers exactly.
     """
     start = f"{name}{{".encode()
     parts = [b"", f"{more_labels}}} ".encode(), b"", b"\n" + start] * len(values)
     parts[0::4] = labels.tolist()
-    parts[2::4] = msgspec.json.encode(values.tolist())[1:-1].split(b",")
+    parts[2::4] = msgspec.json.encode(values.tolist())[1:-1].replace(b"null", b"NaN").split(b",")
     parts[0], parts[-1] = start + parts[0], b"\n"
     return b"".join(parts)

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from fabricmon.model.reading import Peer
@@ -139,3 +141,35 @@ async def test_every_signal_has_its_documented_name_and_passes_promtool(rig):
             NIC | index | {"fabric": f} for f in "ab"
         ]
     assert promtool_complaints(scraped.text) == ""
+
+
+async def test_only_a_slow_sources_counters_that_have_moved_get_a_rate(rig):
+    async def read(seconds):
+        slow = port(values={"fec_bit_errors": 7 + 40 * seconds, "symbol_errors": 0})
+        fast = port(values={"tx_bytes": 7 + 40 * seconds})
+        await rig.feed(
+            [reading(seconds, slow, source="slow", interval=300), reading(seconds, fast)]
+        )
+        scraped = await scrape(rig)
+        assert promtool_complaints(scraped.text) == ""
+        ours = (s for s in scraped.samples if s.name.startswith("fabricmon_port_"))
+        return {
+            s.name: s.value
+            for s in ours
+            if s.name.endswith("_per_second") and "speed" not in s.name
+        }
+
+    name = "fabricmon_port_fec_bit_errors_per_second"
+    assert math.isnan((await read(0))[name])
+    assert await read(300) == {name: 40}
+
+
+async def test_a_slow_sources_latest_ber_stands_until_its_next_reading_unless_it_trained(rig):
+    async def between_readings(seconds, downs):
+        values = {"fec_bit_errors": 4000 * seconds, "link_downs": downs}
+        await rig.feed([reading(seconds, port(values=values), interval=300)])
+        rig.now += 290
+        return (await scrape(rig)).value("fabricmon_fabric_max_raw_ber")
+
+    seen = [await between_readings(300 * n, downs) for n, downs in enumerate((0, 0, 0, 1))]
+    assert seen[2:] == [1e-8, None]
