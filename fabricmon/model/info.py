@@ -1,5 +1,7 @@
 """The keys of `info`: facts about a port or a device that change rarely. Values are text."""
 
+from collections.abc import Mapping
+
 PORT_INFO: dict[str, str] = {
     "description": "The port's description on its device",
     "role": "`virtual` (an SR-IOV function on its host, its representor, or a switch's VLAN or "
@@ -55,6 +57,11 @@ DEVICE_INFO: dict[str, str] = {
     "board_id": "The board that this firmware is for: its PSID",
     "adaptive_routing": "`on` or `off`, where it can be read",
 }
+
+
+def is_hidden(info: Mapping[str, object]) -> bool:
+    """Return whether a port's RDMA device is in another namespace, so that nothing is known."""
+    return info.get("other_namespace") == "device"
 
 
 def physical_link_info(physical_state: str) -> dict[str, str]:

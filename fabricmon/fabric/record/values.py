@@ -11,6 +11,7 @@ from fabricmon.fabric.ports import UNKNOWN
 from fabricmon.fabric.record import downs
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
+from fabricmon.model.info import is_hidden
 
 
 def record_watch(fabric: Fabric, batch: Batch) -> None:
@@ -22,7 +23,7 @@ def record_watch(fabric: Fabric, batch: Batch) -> None:
     watching = np.array(batch.has_state)
     for n in np.flatnonzero(~watching & (table.state[rows] == UNKNOWN)):
         port = fabric.ports.by_row[rows[n]]  # no source has given its state, so any will do
-        watching[n] = not (port and port.info.get("other_namespace") == "device")
+        watching[n] = not (port and is_hidden(port.info))
     watching &= times > table.heard[rows]
     rows, times, interval = rows[watching], times[watching], interval[watching]
     # `fresh_until` won't do here: the source's interval may have been unknown when it was set.

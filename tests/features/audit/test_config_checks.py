@@ -1,6 +1,7 @@
 import msgspec
 import pytest
 
+from fabricmon.model.reading import PortReading
 from tests.features.audit.rig import checked, count_up, places, ports, record, set_info, unplug
 
 NIC = ("gpu-003", "mlx5_2/1")
@@ -50,6 +51,14 @@ class TestLinkSpeed:
             finding.message
             == "gpu-003 has 3 NICs, where comparable hosts have 4; it lacks mlx5_2/1"
         )
+
+    def test_a_nic_that_a_pod_has_taken_is_not_judged(self):
+        readings = record()
+        unplug(readings, *NIC)
+        [host] = [reading for reading in readings if reading.device == NIC[0]]
+        host.ports[2] = PortReading(name=NIC[1], info={"other_namespace": "device"})
+        check = checked("link_speed", readings)
+        assert (check.verdict, check.findings) == ("insufficient_data", [])
 
     def test_a_nic_away_from_its_gpu(self):
         readings = record()

@@ -16,6 +16,7 @@ from fabricmon.fabric.rail_inference import ENOUGH_HOSTS
 from fabricmon.features.audit.checks.base import Outcome
 from fabricmon.features.audit.checks.dead_devices import add_dead_devices
 from fabricmon.features.audit.subject import Subject
+from fabricmon.model.info import is_hidden
 from fabricmon.util.name_keys import short_name
 from fabricmon.util.text import counted
 
@@ -51,6 +52,10 @@ def add_lost_nics(subject: Subject, outcome: Outcome) -> None:
     outcome.cannot_judge(
         "NICs that are down, and may be unused; list unused ones under `rails.exclude`", doubtful
     )
+    outcome.cannot_judge(
+        "NICs that a pod has taken; audit again when it has ended",
+        [port for port in subject.fabric.ports if is_hidden(port.info)],
+    )
     _add_missing(subject, builds, outcome)
 
 
@@ -63,6 +68,7 @@ def _builds(subject: Subject) -> list[_Build]:
             for port in host.ports
             if (port.state or port.peer)
             and "role" not in port.info
+            and not is_hidden(port.info)
             and not subject.rail_settings.excludes(port)
         }
         if slots := frozenset(nics):
@@ -153,7 +159,7 @@ def _add_missing(subject: Subject, builds: list[_Build], outcome: Outcome) -> No
             whole = next(
                 (each for each in builds[:MAX_BUILDS] if _is_short_of(host, build, each)), None
             )
-            if whole is None:
+            if whole is None or any(is_hidden(port.info) for port in host.ports):
                 continue
             have, should = len(build.slots), len(whole.slots)
             listed = host.observed and not (unnamed and any(port.peer for port in host.ports))

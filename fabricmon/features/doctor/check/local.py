@@ -12,6 +12,7 @@ from fabricmon.fabric.reported_ports import ReportedPort, join_ports
 from fabricmon.features.doctor.check.answer import Answer
 from fabricmon.features.doctor.check.memory import Memory, PortMemory, load_memory, save_memory
 from fabricmon.features.doctor.settings import CheckConfig
+from fabricmon.model.info import is_hidden
 from fabricmon.util.plugins import collector_class
 from fabricmon.util.selector import Selector
 from fabricmon.util.text import counted, link_text
@@ -116,7 +117,7 @@ def _speed_problems(
 
 def _host_problems(ends: Sequence[ReportedPort], expected: Expected) -> Iterator[Reason]:
     # A NIC that a pod has taken cannot be seen, so it is not counted as missing.
-    hidden = sum(end.port.info.get("other_namespace") == "device" for end in ends)
+    hidden = sum(is_hidden(end.port.info) for end in ends)
     linked = hidden + sum(end.port.state in ("up", "init") for end in ends)
     if ends and hidden == len(ends):
         yield "unknown", "every RDMA device is in another network namespace"
