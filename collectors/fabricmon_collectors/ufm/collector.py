@@ -23,7 +23,8 @@ from fabricmon.model.settings import Seconds, Secret
 from fabricmon.util.files import decode_text
 from fabricmon.util.tls import client_context
 from fabricmon_collectors.ib_fabric.naming import read_name_map
-from fabricmon_collectors.ufm.readings import sample_time, shows_dbm, to_readings
+from fabricmon_collectors.ufm.data_unit import DEFAULT_UNIT, DataUnit
+from fabricmon_collectors.ufm.readings import sample_time, shown_data_unit, shows_dbm, to_readings
 from fabricmon_collectors.ufm.table import TableError, UfmTable, read_table
 
 MAX_BYTES = 256 * 2**20
@@ -47,6 +48,9 @@ class UfmSettings(CollectorSettings):
     """A file of `0xGUID "name"` lines. A node with no name there or in the CSV gets its GUID."""
     power_unit: Literal["auto", "mW", "dBm"] = "auto"
     """The unit of light levels that name none. `auto` is mW until a negative one is seen."""
+    data_unit: Literal["auto", "bytes", "words"] = "auto"
+    """The unit of `PortXmitDataExtended` and `PortRcvDataExtended`; a word is 4 bytes. `auto`
+    finds it from the packet counts, and takes bytes if there are none."""
 
     @field_validator("url")
     @classmethod
@@ -76,6 +80,8 @@ class UfmCollector(Collector[UfmSettings]):
         self._endpoint = httpx.URL(settings.url).netloc.decode()  # a query may hold a token
         self._client: httpx.AsyncClient | None = None
         self._dbm = settings.power_unit == "dBm"
+        self._unit: DataUnit | None = None if settings.data_unit == "auto" else settings.data_unit
+        self._unit_is_assumed = False
         self._sample_times: dict[str, float] = {}  # each device's last sample, by UFM's clock
         self._newest: float | None = None
         self._gaps: deque[float] = deque(maxlen=5)
@@ -94,6 +100,10 @@ class UfmCollector(Collector[UfmSettings]):
         if absent := [what for signal, what in wanted.items() if signal not in self._signals]:
             fix = "Add those counters to the endpoint, or use /csv/xcset/low_freq_debug."
             notes.append(Note("warning", f"this UFM endpoint has no {', '.join(absent)}", fix))
+        if self._unit_is_assumed:
+            message = f"UFM's data counters are taken for {DEFAULT_UNIT}: no packet count shows it"
+            fix = "Add PortXmitPktsExtended to the endpoint, or set data_unit."
+            notes.append(Note("warning", message, fix))
         return notes
 
     async def close(self) -> None:
@@ -145,7 +155,8 @@ class UfmCollector(Collector[UfmSettings]):
         if self.settings.power_unit == "auto" and not self._dbm:
             self._dbm = any(map(shows_dbm, table.rows.values()))
         self._track_clock(max(sample_time(row) or 0 for row in table.rows.values()) or now, now)
-        readings = self._new_only(to_readings(table, names, self._dbm, now - self._skew))
+        unit = self._data_unit(table)
+        readings = self._new_only(to_readings(table, names, self._dbm, now - self._skew, unit))
         frozen = now - self._fresh_at > 3 * self._interval()
         if frozen:
             message = f"UFM at {self._endpoint} keeps serving the same old sample"
@@ -156,6 +167,13 @@ class UfmCollector(Collector[UfmSettings]):
         if table.skipped:
             notes.append(Note("warning", f"UFM at {self._endpoint} sends invalid rows"))
         return Collection(readings, {self._endpoint: not frozen}, table.skipped, notes)
+
+    def _data_unit(self, table: UfmTable) -> DataUnit:
+        """Return the unit. Bytes are final, as words only mean that nothing has shown bytes."""
+        if self.settings.data_unit == "auto" and self._unit != "bytes":
+            self._unit = shown_data_unit(table) or self._unit
+        self._unit_is_assumed = not self._unit and any(r.header.data for r in table.rows.values())
+        return self._unit or DEFAULT_UNIT
 
     def _table(self, body: bytearray) -> UfmTable:
         try:

@@ -9,6 +9,7 @@ from typing import Literal
 from fabricmon.model.reading import PortReading, PortState, Reading, Values
 from fabricmon.model.signals import DARK_DBM
 from fabricmon_collectors.ib_fabric.naming import name_nodes
+from fabricmon_collectors.ib_fabric.subnet import DOWN
 from fabricmon_collectors.ib_fabric.topology import (
     IbNode,
     IbPort,
@@ -17,13 +18,13 @@ from fabricmon_collectors.ib_fabric.topology import (
     group_by_device,
 )
 from fabricmon_collectors.optics.module import Module, Quantity, clean_info
+from fabricmon_collectors.ufm.codes import FecMode, parse_fec, parse_speed, parse_width
+from fabricmon_collectors.ufm.data_unit import BYTES_IN, DEFAULT_UNIT, DataUnit, find_data_unit
 from fabricmon_collectors.ufm.table import UfmRow, UfmTable, parse_guid, parse_port_number
 
 SOURCE = "ufm"
 _FIRST_SWITCH_CHIP, _AGGREGATION_CHIP = 0xBD00, 0xCF09  # PCI device ids; adapters' are lower
 _MEASUREMENT = re.compile(r"([-+]?\d{1,12}(?:\.\d{1,20})?(?:[eE][-+]?\d{1,3})?|-inf)\s*([a-zA-Z]*)")
-_SPEED = re.compile(r"FDR10|[SDQFEHNX]DR")
-_WIDTH = re.compile(r"\b(1|2|4|8|12)X\b")
 _UNITS_PER_VOLT = (1, 1e3, 1e4, 1e6)  # 1e4: a module's own register counts 100 µV
 _STATES: dict[str, PortState] = {
     **dict.fromkeys(("1", "down"), "down"),
@@ -42,7 +43,9 @@ def sample_time(row: UfmRow) -> float | None:
     return None
 
 
-def to_readings(table: UfmTable, names: Mapping[int, str], dbm: bool, now: float) -> list[Reading]:
+def to_readings(
+    table: UfmTable, names: Mapping[int, str], dbm: bool, now: float, unit: DataUnit = DEFAULT_UNIT
+) -> list[Reading]:
     """Build a reading for each device, with the time of its newest row, or else `now`."""
     nodes = _nodes(table)
     name_nodes(nodes.values(), names)
@@ -52,7 +55,7 @@ def to_readings(table: UfmTable, names: Mapping[int, str], dbm: bool, now: float
         node = nodes[guid]
         if node.kind != "aggregation":
             reading = describe_port(node.ports[number], _state(row))
-            _add_values(reading, row, dbm)
+            _add_values(reading, row, dbm, unit)
             ports.append((node, reading))
             times[node.device] = max(times.get(node.device, 0), sample_time(row) or 0)
     readings = group_by_device(ports, SOURCE, now)
@@ -66,7 +69,7 @@ def _nodes(table: UfmTable) -> dict[int, IbNode]:
     for (guid, number), row in table.rows.items():
         port = _port(nodes, guid, number, row.text("description"))
         port.guid = parse_guid(row.text("port_guid")) or guid
-        port.speed, port.width = _speed_and_width(row)
+        port.speed, port.width = parse_speed(row.text("speed")), parse_width(row.text("width"))
         port.lid = _integer(row.text("lid"))
         port.node.device_id = port.node.device_id or _integer(row.text("device_id"))
     for (guid, number), row in table.rows.items():
@@ -112,11 +115,14 @@ def _state(row: UfmRow) -> PortState | None:
     return "down" if physical in ("2", "polling") else None
 
 
-def _speed_and_width(row: UfmRow) -> tuple[str, int | None]:
-    """Read words such as `NDR` and `4X`. Numeric codes are undocumented, so they are ignored."""
-    speed = _SPEED.search(row.text("speed").upper())
-    width = _WIDTH.search(row.text("width").upper())
-    return speed[0] if speed else "", int(width[1]) if width else None
+def shown_data_unit(table: UfmTable) -> DataUnit | None:
+    """Return the unit of the 64-bit data counters, if the table has packet counts that show it."""
+    return find_data_unit(
+        (_count(row.cells[data]) or 0, _count(row.cells[packets]) or 0)
+        for row in table.rows.values()
+        for data, packets in row.header.data.items()
+        if packets is not None
+    )
 
 
 def shows_dbm(row: UfmRow) -> bool:
@@ -124,14 +130,17 @@ def shows_dbm(row: UfmRow) -> bool:
     return any(cell[0] == "-" for key in ("rx", "tx") for cell in row.series(key).values())
 
 
-def _add_values(port: PortReading, row: UfmRow, dbm: bool) -> None:
-    values, port.saturated = _counters(row)
+def _add_values(port: PortReading, row: UfmRow, dbm: bool, unit: DataUnit) -> None:
+    fec = parse_fec(row.text("fec"))
+    if fec.name == "none" and port.state in DOWN:  # it has no link, so it has not chosen one
+        fec = FecMode()
+    values, port.saturated = _counters(row, fec, unit)
     module = _module(row, port.state == "up", dbm)
     port.values = values | _series(row, values, port.width) | _ratios(row) | module.values()
     facts = {key: row.text(key) for key in ("module_part", "module_serial")}
     for key in ("module_type", "module_vendor"):  # some endpoints give a code for these
         facts[key] = "" if row.text(key).isdigit() else row.text(key)
-    port.info |= clean_info(medium=module.medium, fec=_fec(row.text("fec")), **facts)
+    port.info |= clean_info(medium=module.medium, fec=fec.name, **facts)
 
 
 def _count(cell: str) -> int | None:
@@ -142,14 +151,13 @@ def _count(cell: str) -> int | None:
     return None
 
 
-def _counters(row: UfmRow) -> tuple[Values, tuple[str, ...]]:
-    fec = row.text("fec")
-    # An uncorrectable block counts as lost only if the link is known not to retransmit (PLR).
-    loses_blocks = "FEC" in fec and "PLR" not in fec
+def _counters(row: UfmRow, fec: FecMode, unit: DataUnit) -> tuple[Values, tuple[str, ...]]:
     values: Values = {}
     saturated = []
     for place, (signal, factor, ceiling) in row.header.counters:
-        if loses_blocks and signal == "fec_retried_blocks":
+        if place in row.header.data:
+            factor = BYTES_IN[unit]
+        if fec.loses_blocks and signal == "fec_retried_blocks":
             signal = "fec_uncorrectable_blocks"
         if signal not in values and (count := _count(row.cells[place])) is not None:
             values[signal] = count * factor % 2**64
@@ -232,11 +240,3 @@ def _medium(cable_type: str) -> Literal["optical", "copper"] | None:
     """Return optical or copper, or None for an active cable, whose type names both."""
     optical, copper = "optic" in cable_type, "copper" in cable_type
     return None if optical == copper else "optical" if optical else "copper"
-
-
-def _fec(text: str) -> str | None:
-    if code := re.search(r"\((528|544|272)", text):
-        return f"rs{code[1]}"
-    words = re.sub(r"[^a-z]", "", text.lower())
-    marks = {"nofec": "none", "firecode": "firecode", "rs": "rs"}
-    return next((name for mark, name in marks.items() if mark in words), None)

@@ -73,6 +73,12 @@ COUNTERS: dict[str, CounterColumn] = {
     "portfecuncorrectableblockcounter": CounterColumn("fec_retried_blocks", 1, 2**32 - 1),
 }
 
+# The columns whose unit `data_unit` finds, each with the column that counts its packets.
+DATA_COLUMNS = {
+    "portxmitdataextended": "portxmitpktsextended",
+    "portrcvdataextended": "portrcvpktsextended",
+}
+
 FIELDS: dict[str, tuple[str, ...]] = {
     "time": ("timestamp",),
     "node_guid": ("nodeguid", "guid", "portguid", "sourceid"),
@@ -128,6 +134,11 @@ class UfmHeader:
         self.counters: list[tuple[int, CounterColumn]] = [
             (places[name], counter) for name, counter in COUNTERS.items() if name in places
         ]
+        self.data = {  # the place of each of `DATA_COLUMNS`, and that of its packets
+            places[data]: places.get(packets)
+            for data, packets in DATA_COLUMNS.items()
+            if data in places
+        }
         self.series = {
             key: sorted(
                 (int(m[1]), at) for name, at in places.items() if (m := form.fullmatch(name))

@@ -18,6 +18,7 @@ from fabricmon.model.signals import SIGNALS
 from fabricmon_collectors.ufm import UfmCollector
 from fabricmon_collectors.ufm import collector as collector_module
 from fabricmon_collectors.ufm.collector import UfmSettings
+from fabricmon_collectors.ufm.data_unit import find_data_unit
 from fabricmon_collectors.ufm.readings import to_readings
 from fabricmon_collectors.ufm.table import read_table
 from tests.support.needs import free_port, need_shared
@@ -79,7 +80,7 @@ def test_counters_ber_and_cable_fields():
     ]
     port, far = ports_of(readings).values()
     assert port.values == {
-        "tx_bytes": 4000,
+        "tx_bytes": 1000,
         "link_downs": 255,
         "fec_retried_blocks": 2,
         "fec_codewords": {"1": 65},
@@ -114,6 +115,64 @@ def test_bias_is_in_milliamperes_and_lanes_count_from_0():
 def test_failed_blocks_are_lost_only_where_the_link_does_not_send_them_again():
     (reading,) = parse(csv_of(SWITCH | {"Active_FEC": "Standard_RS-FEC"}))
     assert reading.ports[0].values["fec_uncorrectable_blocks"] == 2
+
+
+@pytest.mark.parametrize(
+    ("speed", "width", "gbps", "lanes"),
+    [
+        (128, 4, 400, 4),
+        (128, 2, 200, 2),
+        ("64.0", "4.0", 200, 4),
+        ("0x20", "0x4", 100, 4),
+        (256, 1, 200, 1),
+        (1, "4X", 10, 4),
+        (96, 4, None, 4),  # two speeds at once
+        (0, 0, None, None),
+    ],
+)
+def test_speed_and_width_as_numbers(speed, width, gbps, lanes):
+    (reading,) = parse(csv_of(SWITCH | {"Link_speed_active": speed, "Link_width_active": width}))
+    assert (reading.ports[0].speed_bps, reading.ports[0].width) == (gbps and gbps * 1e9, lanes)
+
+
+@pytest.mark.parametrize(
+    ("cell", "state", "fec", "signal"),
+    [
+        (2, "Active", "rs528", "fec_uncorrectable_blocks"),
+        (7, "Active", "rs544", "fec_uncorrectable_blocks"),
+        (12, "Active", "rs544", "fec_retried_blocks"),
+        ("14.0", "Active", "rs272", "fec_retried_blocks"),
+        (13, "Active", "rs", "fec_retried_blocks"),
+        ('"LL-FEC - (271,257) + PLR"', "Active", "rs", "fec_retried_blocks"),
+        (99, "Active", None, "fec_retried_blocks"),
+        (0, "Active", "none", "fec_uncorrectable_blocks"),
+        (0, "Down", None, "fec_retried_blocks"),
+        ("No FEC", "Down", None, "fec_retried_blocks"),
+    ],
+)
+def test_the_fec_mode_says_whether_failed_blocks_are_lost(cell, state, fec, signal):
+    (reading,) = parse(csv_of(SWITCH | {"Active_FEC": cell, "logical_state": state}))
+    assert (reading.ports[0].info.get("fec"), reading.ports[0].values[signal]) == (fec, 2)
+
+
+def sizes(*means, packets=10**6):
+    return [(round(mean * packets), packets) for mean in means]
+
+
+@pytest.mark.parametrize(
+    ("counts", "unit"),
+    [
+        (sizes(288, 288), "bytes"),
+        (sizes(72, 72), "words"),
+        (sizes(4122.5, 2011.3, 72.4), "bytes"),
+        (sizes(1030.6, 502.8, 288.4), "words"),
+        (sizes(72, 72, 3000), "words"),
+        (sizes(*[900] * 200, 3000), "words"),
+        (sizes(288, packets=5) + sizes(0, 10**9), None),
+    ],
+)
+def test_the_unit_of_data_follows_from_the_sizes_of_packets(counts, unit):
+    assert find_data_unit(counts) == unit
 
 
 def test_the_wide_counter_wins_and_rows_of_one_port_are_joined():
@@ -157,6 +216,8 @@ def test_the_columns_and_values_of_a_real_ufm():
     assert len(ports_of(readings)) == 6 and readings[0].time == 1709652347.161873
     assert [each.kind for each in readings[:2]] == ["host", "switch"]
     assert first.values["tx_bytes"] == second.values["rx_bytes"] == 4086720
+    counts = [(p.values["tx_bytes"], p.values["tx_packets"]) for p in ports_of(readings).values()]
+    assert find_data_unit(counts) == "bytes"
     assert (first.values["tx_packets"], second.values["link_downs"]) == (14190, 1)
 
 
@@ -216,6 +277,32 @@ async def test_a_wrong_clock_is_corrected_and_keeps_the_sample_spacing(ufm):
     ufm.now, ufm.body = NOW + 7237, csv_of(SWITCH | {"timestamp": NOW + 30})
     later = await collector.collect()
     assert later.readings[0].time == NOW + 7230 and "clocks" in later.notes[0].fix
+
+
+async def traffic(ufm, collector, data, packets):
+    ufm.now += 30
+    ufm.body = (
+        f"guid,port,PortRcvDataExtended,PortRcvPktsExtended,PortXmitData\na0,3,{data},{packets},5"
+    )
+    values = (await collector.collect()).readings[0].ports[0].values
+    assert values["tx_bytes"] == 20  # the 32-bit counter is always in words
+    return values["rx_bytes"]
+
+
+async def test_the_unit_of_data_is_found_and_kept(ufm):
+    in_words, in_bytes = ufm.collector(), ufm.collector()
+    assert await traffic(ufm, in_words, 1_030_000, 1000) == 4_120_000
+    assert await traffic(ufm, in_words, 720, 10) == 2880  # after the counters were cleared
+    assert await traffic(ufm, in_bytes, 4_120_000, 1000) == 4_120_000
+    assert await traffic(ufm, in_bytes, 9_000_000, 90_000) == 9_000_000
+    assert "data_unit" not in str(await in_words.examine() + await in_bytes.examine())
+
+
+async def test_without_packet_counts_doctor_says_that_bytes_are_assumed(ufm):
+    collector = ufm.collector()
+    assert await traffic(ufm, collector, 1000, "N/A") == 1000
+    assert "data_unit" in (await collector.examine())[-1].fix
+    assert await traffic(ufm, ufm.collector(data_unit="words"), 1000, "N/A") == 4000
 
 
 async def test_one_negative_level_shows_that_all_are_in_dbm(ufm):
@@ -281,5 +368,5 @@ def test_a_url_that_cannot_be_used_is_refused(url):
 def test_a_row_that_sums_xdr_planes_is_neither_a_plane_nor_an_error(number):
     whole = SWITCH | {"port_type": 4, "Port_Number": number, "PortXmitDataExtended": 4000}
     text = csv_of(whole, SWITCH | {"port_type": 2})
-    assert [port.values["tx_bytes"] for port in ports_of(parse(text)).values()] == [4 * 1000]
+    assert [port.values["tx_bytes"] for port in ports_of(parse(text)).values()] == [1000]
     assert read_table(text).skipped == 0
