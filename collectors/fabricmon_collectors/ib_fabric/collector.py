@@ -161,9 +161,9 @@ class IbFabricCollector(Collector[IbFabricSettings]):
         ]
 
     def _plane_notes(self) -> list[Note]:
-        fix = "Use the ufm collector to watch every plane."
+        fix = "Switches of the other planes may go unwatched. The ufm collector reads them all."
         return [
-            Note("warning", f"{monitor.via} has several planes, and only the first is watched", fix)
+            Note("warning", f"{monitor.via} has several planes, and only the first is used", fix)
             for monitor in self.monitors
             if monitor.via.plane
         ]

@@ -211,7 +211,8 @@ class KnownSubnet:
                     record.cabled |= record.port.far is not None
                     record.invalidate()
                     self.records[record.port], self.endport_of[record.port] = record, endport
-        self.by_guid = {endport.port.guid: endport for endport in self.endports}
+        # The planes of a port share its GUID. Queries leave by the first.
+        self.by_guid = {endport.port.guid: endport for endport in reversed(self.endports)}
 
     def far_record(self, record: PortRecord) -> PortRecord | None:
         return self.records.get(record.port.far) if record.port.far else None

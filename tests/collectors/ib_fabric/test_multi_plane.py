@@ -3,6 +3,8 @@
 import pytest
 
 from fabricmon_collectors.ib_fabric.channel import Channel, LocalPort
+from fabricmon_collectors.ib_fabric.subnet import KnownSubnet
+from fabricmon_collectors.ib_fabric.topology import IbNode, Topology
 from fabricmon_collectors.ib_fabric.worker import SUBNET_CLASS
 
 SIMULATED = LocalPort("ibsim0", 1)
@@ -32,7 +34,7 @@ async def test_the_first_plane_is_swept_and_a_warning_says_so(watch, planes, por
     assert (adapter.state, adapter.speed_bps, adapter.values["symbol_errors"]) == ("up", None, 0)
     assert rig.managers() == [("gpu0", "master")]
     [note] = rig.collection.notes
-    assert note.message == "mlx5_0/1 has several planes, and only the first is watched"
+    assert note.message == "mlx5_0/1 has several planes, and only the first is used"
 
 
 async def test_a_master_that_is_not_on_this_plane_is_not_reported_missing(watch, planes):
@@ -59,3 +61,12 @@ async def test_counters_are_not_read_from_a_lid_that_has_moved(watch, planes):
         one.lid, other.lid = other.lid, one.lid
     ports = await rig.sweep()
     assert (ports["leaf0", "2"].values, ports["leaf1", "2"].values) == ({}, {})
+
+
+def test_where_a_discovery_finds_every_plane_the_guid_means_the_first():
+    adapter, subnet = IbNode("adapter", 0xA0, "gpu0 mlx5_0"), KnownSubnet("test")
+    for plane in (3, 1, 2, 4):
+        adapter.port(plane, guid=0xA0, lid=7)
+    subnet.merge(Topology({0xA0: adapter}))
+    subnet.index(lambda node: False)
+    assert subnet.by_guid[0xA0].port.number == 1
