@@ -49,7 +49,7 @@ class _Parser:
             self._port_rows, self._number = None, 0
             return True
         row = _ROW.fullmatch(line)
-        if not self._adapter or not row:
+        if not self._adapter or not row or ": " in row[2]:  # `bash: ...: not found` is no row
             return bool(self._adapter and _CAPABILITY.fullmatch(line))
         label, value = row[1].lower().replace(" ", ""), row[2]
         if label == "port" and re.fullmatch(r"\d{1,3}", value) and int(value) > self._number:

@@ -210,6 +210,8 @@ def subjects_of(
             contents.note_unread(f"left out {count:,}: {reason.replace('_', ' ')}")
         now = max((device.heard for device in fabric.ports.devices), default=0.0)
         _keep_fresh(fabric)
+        if saved:  # a later dump may show a device to be dead
+            liveness.judge_devices(fabric, now)
         subject = prepare(fabric, now, recorders[fabric.name].usage(), site, settings)
         subjects.append(replace(subject, unread=contents.unread))
     return subjects

@@ -4,6 +4,10 @@ import json
 
 import pytest
 
+from fabricmon.detect.engine import EngineSettings
+from fabricmon.features.audit.files import Contents, subjects_of
+from fabricmon.features.audit.settings import AuditSettings
+from fabricmon.features.audit.site import SiteIntent
 from tests.features.audit.rig import (
     audit,
     checked,
@@ -57,7 +61,7 @@ def link_speed(tmp_path, capsys):
     [
         ([UP, DOWN, UP, UP], "fail", "oak9 mlx5_1/1 is down"),
         ([UP, UP, INIT, UP], "fail", "oak9 mlx5_2/1 has a link, but is not active"),
-        ([SHUT, UP, UP, UP], "fail", "oak9 mlx5_0/1 is shut down"),
+        ([SHUT, UP, UP, UP], "fail", "oak9 mlx5_0/1 is disabled"),
         ([UP, None, UP, UP], "fail", "oak9 has 3 NICs, where comparable hosts have 4; it lacks"),
         ([UP], "warn", "oak9 has 1 NIC, where comparable hosts have 4"),
         ([UP, UP, UP, SDR], "fail", "Link oak9 mlx5_3/1 is slower"),
@@ -206,3 +210,29 @@ def test_a_leaf_whose_uplinks_dropped_is_not_balanced():
     for name in sorted(uplinks)[1:]:
         unplug(readings[len(readings) // 2 :], "leaf-03", name)
     assert ["leaf-03"] in [each.examples for each in checked("path_balance", readings).unjudged]
+
+
+def test_two_dead_cables_do_not_condemn_a_switch_that_nobody_watches():
+    readings = record()
+    rows = [row for row in plan_of(readings).splitlines() if "spine" not in row]
+    readings = [reading for reading in readings if reading.kind == "host"]
+    for host in ("gpu-001", "gpu-002"):
+        unplug(readings, host, NIC[1])
+    for port in ports(readings):
+        port.peer = None
+    check = checked("cabling_plan", readings, "\n".join(rows))
+    assert places(check) == [("gpu-001", NIC[1]), ("gpu-002", NIC[1])]
+
+
+def test_a_switch_that_died_between_two_saved_outputs():
+    readings = record(steps=2)
+    half = len(readings) // 2
+    saved = Contents(readings[:half] + without(readings[half:], "leaf-03"))
+    [subject] = subjects_of(saved, EngineSettings(), SiteIntent(AuditSettings()))
+    assert places(subject.criteria.link_speed.run(subject)) == [("leaf-03", None)]
+
+
+def test_a_link_that_somebody_shut_neither_fails_nor_passes():
+    readings = record(steps=2)
+    ports(readings, *NIC)[-1].state = "admin_down"
+    assert checked("link_speed", readings).verdict == "insufficient_data"

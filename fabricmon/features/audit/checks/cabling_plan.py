@@ -94,14 +94,22 @@ def _dead_devices(
 
     A dump leaves out a dead device altogether, so devices are taken from the plan.
     """
+    if not dark:
+        return {}
     fabric, finder = subject.fabric, LooseFinder(subject.fabric.ports)
 
     def owner(place: Place) -> Device | str:
         return finder.find(place).device or place.device
 
+    lit = [
+        each.link for each in (*cabling.unlinked, *cabling.matched) if not _is_dark(subject, each)
+    ]
+    lit += [each.link for each in cabling.miswired]
+    has_a_link = {place.device for link in lit for place in (link.a, link.b) if place}
+
     def is_dead(device: Device | str) -> bool:
         if isinstance(device, str):
-            return True
+            return device not in has_a_link
         return device.health == "down" or not any(is_linked(fabric, p) for p in device.ports)
 
     shown = {each.link for each in dark if not _shut_ends(each)}

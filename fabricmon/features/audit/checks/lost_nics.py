@@ -50,7 +50,7 @@ def add_lost_nics(subject: Subject, outcome: Outcome) -> None:
                 (dead if is_sure else doubtful).append(port)
     _add_inactive(subject, add_dead_devices(outcome, dead), outcome)
     outcome.cannot_judge(
-        "NICs that are down, and may be unused; list unused ones under `rails.exclude`", doubtful
+        "NICs that are down or shut, and may be unused; list those under `rails.exclude`", doubtful
     )
     outcome.cannot_judge(
         "NICs that a pod has taken; audit again when it has ended",
@@ -100,7 +100,8 @@ def _inactive(subject: Subject, build: _Build) -> Iterator[tuple[Port, bool]]:
                 continue
             was_linked = port.peer or subject.fabric.table.seen_up[port.row] or state == "init"
             if was_linked or (up[slot] and 2 * up[slot] >= hosts - 1) or not up:
-                yield port, True
+                # Somebody has shut a link that worked, which may be on purpose.
+                yield port, not (was_linked and state == "admin_down")
                 continue
             # No other host shows that it is in use, so go by how many such NICs a host can have.
             alike = sum(_hardware(other) == _hardware(port) for other in working)
@@ -135,10 +136,9 @@ def _add_inactive(subject: Subject, ports: Sequence[Port], outcome: Outcome) -> 
         ports = [port for port in ports if _state(port) != "init"]
     down = Counter(slot_of(port) for port in ports if _state(port) == "down" and not port.peer)
     for port in ports:
-        shut = next((end for end in port.ends if end.state == "admin_down"), None)
         reseat = f"Check that the cable is seated at {words.both_ends(port)}."
         what, fix = {
-            "admin_down": ("is shut down", f"Enable {shut}."),
+            "admin_down": ("is disabled", f"Enable it. {reseat}"),
             "down": ("is down", _switch_first(down[slot_of(port)]) + advice(port, reseat)),
             "init": ("has a link, but is not active", "Read the subnet manager's log for it."),
         }[_state(port)]

@@ -175,3 +175,8 @@ def test_ibv_devinfo(read):
 def test_ibv_devinfo_through_grep(reasons):
     text = "hca_id: a\n state: PORT_ACTIVE (4)\nhca_id: b\n state: PORT_INIT (2)\n"
     assert reasons(text) == ["linked but not active: check the subnet manager"]
+
+
+def test_an_error_after_ibv_devinfo_is_not_taken_for_one_of_its_rows(read):
+    [what] = read(f"{DEVINFO}bash: ibstat: command not found\n").unread
+    assert what.endswith("command not found")
