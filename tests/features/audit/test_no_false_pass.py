@@ -104,6 +104,7 @@ def test_a_rail_that_is_down_on_every_host_points_at_the_switch(link_speed):
         (hosts([UP] * 4) | {"store1": [UP]}, "pass"),
         (hosts([UP] * 8) | {f"oak2{n}": [UP] * 2 for n in range(3)}, "pass"),
         (hosts([UP, DOWN] * 4, count=1), "insufficient_data"),
+        (hosts([UP, DOWN]) | {"oak9": [UP, UP]}, "insufficient_data"),
         (hosts([SDR] * 2), "warn"),
     ],
 )

@@ -99,16 +99,17 @@ def _inactive(subject: Subject, build: _Build) -> Iterator[tuple[Port, bool]]:
             if (state := _state(port)) == "up":
                 continue
             was_linked = port.peer or subject.fabric.table.seen_up[port.row] or state == "init"
-            if was_linked or (up[slot] and 2 * up[slot] >= hosts - 1) or not up:
+            usually_up = up[slot] and (2 * up[slot] >= hosts - 1 or not working)
+            if was_linked or usually_up or not up:
                 # Somebody has shut a link that worked, which may be on purpose.
                 yield port, not (was_linked and state == "admin_down")
                 continue
-            # No other host shows that it is in use, so go by how many such NICs a host can have.
+            # Too few hosts show that it is in use, so go by how many such NICs a host can have.
             alike = sum(_hardware(other) == _hardware(port) for other in working)
             fitted = sum(_hardware(other) == _hardware(port) for other in nics.values())
             if alike and not _is_power_of_two(alike):
                 yield port, _is_power_of_two(fitted)
-            elif alike and hosts < ENOUGH_HOSTS:
+            elif up[slot] or (alike and hosts < ENOUGH_HOSTS):
                 yield port, False
 
 
