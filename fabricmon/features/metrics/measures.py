@@ -71,7 +71,9 @@ def _recent_increase(view: ScrapeView, counter: Counter) -> Array:
     A window that ended now would hold two of its readings at one time and three at another.
     """
     amounts, slots = view.increase(counter, RECENT_SECONDS), counter.slot_map(view.size)
-    rows = np.flatnonzero((counter.interval[slots] >= SLOW_INTERVAL) & ~np.isnan(amounts))
+    if not (slow := counter.interval >= SLOW_INTERVAL).any():
+        return amounts
+    rows = np.flatnonzero(slow[slots] & ~np.isnan(amounts))
     interval, until = counter.interval[slots[rows]].astype(float), counter.until[slots[rows]]
     readings = np.maximum(np.floor(RECENT_SECONDS / interval + _JITTER), 1)
     since = until - (readings - 1 + _JITTER) * interval

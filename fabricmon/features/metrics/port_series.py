@@ -128,7 +128,7 @@ def count_series(fabric: Fabric) -> dict[Level, int]:
     for column, table in (*fabric.counters.items(), *fabric.gauges.items()):
         counts[level_of(column.name)] += table.used - 1
     for column, counter in fabric.counters.items():
-        counts[level_of(column.name)] += int(_has_rate_series(counter).sum())
+        counts[level_of(column.name)] += int(np.count_nonzero(_has_rate_series(counter)))
     return counts
 
 
@@ -164,9 +164,10 @@ def copy_ports(fabric: Fabric, labels: PortLabels, level: Level, focus: Array, n
             values = values if scale == 1 else values / scale
             if counter.saturated.any():
                 saturated[column.name].append(rows[counter.saturated[slots]])
-            slow = _has_rate_series(counter)[slots]
-            rates = rounded(counter.rates[0, slots[slow]].astype(float))
-            runs[RATE_OF_SIGNAL[column.name]].append(Run(names, rows[slow], rates, index))
+            if (needed := _has_rate_series(counter)).any():
+                slow = needed[slots]
+                rates = rounded(counter.rates[0, slots[slow]].astype(float))
+                runs[RATE_OF_SIGNAL[column.name]].append(Run(names, rows[slow], rates, index))
         else:
             values = fabric.gauges[column].value[slots]
         runs[OF_SIGNAL[column.name]].append(Run(names, rows, values, index))

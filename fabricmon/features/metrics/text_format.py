@@ -94,6 +94,8 @@ def _lines(name: str, labels: Array, values: Array, more_labels: str) -> bytes:
     start = f"{name}{{".encode()
     parts = [b"", f"{more_labels}}} ".encode(), b"", b"\n" + start] * len(values)
     parts[0::4] = labels.tolist()
-    parts[2::4] = msgspec.json.encode(values.tolist())[1:-1].replace(b"null", b"NaN").split(b",")
+    parts[2::4] = msgspec.json.encode(values.tolist())[1:-1].split(b",")
+    for unknown in np.flatnonzero(np.isnan(values)).tolist():
+        parts[4 * unknown + 2] = b"NaN"
     parts[0], parts[-1] = start + parts[0], b"\n"
     return b"".join(parts)
