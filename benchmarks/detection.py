@@ -40,6 +40,11 @@ SETTINGS = {
     "4 rails at 100G": Setting(replace(SMALL, rails=4, speed_bps=100e9)),
     "every 2 s": Setting(replace(SMALL, rails=4), interval=2),
     "every 60 s": Setting(interval=60),
+    "slow switches, stale optics": Setting(
+        replace(SMALL, rare_errors=0.1),
+        Visibility(switch_interval=60, switch_cache=10, optics_interval=120, loss=0.03),
+    ),
+    "uneven jobs": Setting(replace(SMALL, uneven_jobs=1)),
 }  # fmt: skip
 
 

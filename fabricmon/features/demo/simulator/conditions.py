@@ -86,7 +86,7 @@ class Conditions:
         if start < age.after <= end:
             self.up[ends] = False
         if age.includes(start):
-            self.count("link_downs", ends[~self.restarted[self._wiring.device[ends]]], 1)
+            self.count("link_downs", ends[~self.cleared[ends]], 1)
         if age.includes(end):  # a link that trains sees a burst of errors
             for signal in ("symbol_errors", "fec_uncorrectable_blocks"):
                 self.count(signal, ends, 7)

@@ -31,6 +31,7 @@ class Counters:
         self._totals: dict[str, Ints] = {}
         self._step_start: dict[str, Ints] = {}
         self._best_ber = 10 ** random.uniform(-11, -8, wiring.ports)
+        self._lossy = random.spawn(1)[0].random(wiring.ports) < wiring.pod.rare_errors
         self.raw_ber: Floats = self._best_ber
         for signal in _OLD_ERRORS:
             has_old_errors = wiring.cabled & (random.random(wiring.ports) < _OLD_ERROR_PORTS)
@@ -134,9 +135,10 @@ class Counters:
         self._add("fec_corrected_blocks", codewords[:, 1:].sum(axis=1))
 
     def _add_corruption(self, conditions: Conditions, seconds: float) -> None:
-        if not conditions.bad_frames.any():
+        frames = conditions.bad_frames + self._lossy / 3600
+        if not frames.any():
             return
-        bad = self._random.poisson(conditions.bad_frames * conditions.up_share * seconds)
+        bad = self._random.poisson(frames * conditions.up_share * seconds)
         at_the_link = ("fec_uncorrectable_blocks", "symbol_errors", "crc_errors", "rx_errors")
         for signal in (*at_the_link, "out_of_sequence", "sequence_naks"):
             self._add(signal, bad)

@@ -26,6 +26,8 @@ class Pod:
     storage: bool = False  # one more NIC on each host, on leaves of its own
     spare_ports: int = 2  # uncabled, on each switch
     job_hosts: int = 4
+    uneven_jobs: float = 0.0  # the share of jobs that load their NICs unequally, as MoE does
+    rare_errors: float = 0.0  # the share of ports that lose about one FEC block in an hour
     host_names: str = "gpu-{:03d}"
     leaf_names: str = "leaf-{:02d}"
     spine_names: str = "spine-{:02d}"
@@ -57,6 +59,9 @@ class Visibility:
     clock_skew: float = 0.0  # each device's clock is off by up to this many seconds, either way
     poll_phase: float = 0.0  # each device is read up to this share of a step before its end
     loss: float = 0.0  # the share of readings that never arrive
+    switch_interval: float = 0.0  # switches are polled only this often, each at its own time
+    switch_cache: float = 0.0  # their counters are up to this many seconds old, or one step
+    optics_interval: float = 0.0  # modules are read only this often; the values repeat in between
 
     def __post_init__(self) -> None:
         if unknown := sorted(set(self.without) - SIGNALS.keys()):

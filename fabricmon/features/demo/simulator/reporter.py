@@ -97,6 +97,8 @@ class Reporter:
         self._skew = random.uniform(-1, 1, wiring.devices) * view.clock_skew
         self._early = random.random(wiring.devices) * view.poll_phase
         self._gauges = Gauges(wiring, random.spawn(1)[0])
+        self._phase = random.spawn(1)[0].random(wiring.devices)  # of the slow polls
+        self._light: dict[str, Floats] = {}  # as the modules were last read
         self._boots = np.zeros(wiring.devices, int)
         self._swaps = np.zeros(wiring.ports, int)
         is_host = np.arange(wiring.devices) < wiring.pod.hosts
@@ -134,9 +136,17 @@ class Reporter:
         self, conditions: Conditions, counters: Counters, time: float, seconds: float
     ) -> list[Reading]:
         wiring, names = self._wiring, self._names
-        ports = self._ports(conditions, self._values(conditions, counters))
+        view, is_switch = self._view, np.arange(wiring.devices) >= wiring.pod.hosts
+        gauges = self._read_gauges(conditions, counters, time, seconds) if view.rich else {}
+        early = self._early
+        if view.switch_cache:
+            ages = self._random.uniform(0, view.switch_cache, wiring.devices) * is_switch
+            early = np.minimum(1, early + ages / seconds)
+        ports = self._ports(conditions, self._values(counters, gauges, early))
         reporting = self.watched & ~conditions.off & ~conditions.unwatched
-        reporting &= self._random.random(wiring.devices) >= self._view.loss
+        reporting &= self._random.random(wiring.devices) >= view.loss
+        reporting &= ~is_switch | self._is_due(view.switch_interval, time, seconds)
+        intervals = np.maximum(seconds, view.switch_interval * is_switch).tolist()
         times = (time - self._early * seconds + self._skew).tolist()
         first_port = wiring.first_port.tolist()
         readings = [
@@ -148,7 +158,7 @@ class Reporter:
                 kind=names.kind(device),
                 fabric=wiring.pod.fabric,
                 boot_id=f"{device:x}-{self._boots[device]}",
-                interval=seconds,
+                interval=intervals[device],
                 ports=ports[first_port[device] : first_port[device + 1]],
                 info=names.device_info(device) if self._view.rich else {},
             )
@@ -157,6 +167,24 @@ class Reporter:
         if wiring.pod.infiniband and readings:
             readings[0].subnet = self._subnet(conditions)
         return readings
+
+    def _is_due(self, interval: float, time: float, seconds: float) -> Flags:
+        """Return the devices whose turn falls in this step, if each has one in every `interval`."""
+        if interval <= seconds:
+            return np.ones(self._wiring.devices, bool)
+        due: Flags = (time + self._phase * interval) % interval < seconds
+        return due
+
+    def _read_gauges(
+        self, conditions: Conditions, counters: Counters, time: float, seconds: float
+    ) -> dict[str, Floats]:
+        gauges = self._gauges.read(conditions, counters.raw_ber)
+        due = self._is_due(self._view.optics_interval, time, seconds) | conditions.off
+        stale = ~due[self._wiring.device]
+        for name, earlier in self._light.items():
+            gauges[name][stale] = earlier[stale]
+        self._light = {name: each for name, each in gauges.items() if name.startswith("optic_")}
+        return gauges
 
     def _subnet(self, conditions: Conditions) -> Subnet:
         """Describe the subnet. The last two switches run managers; the first alive is master."""
@@ -203,10 +231,9 @@ class Reporter:
             ports[port].info = ports[port].info | changes
         return ports
 
-    def _values(self, conditions: Conditions, counters: Counters) -> list[Values]:
+    def _values(self, counters: Counters, gauges: dict[str, Floats], early: Floats) -> list[Values]:
         """Build every port's values, a column at a time for ports that have the same signals."""
         wiring, view = self._wiring, self._view
-        gauges = self._gauges.read(conditions, counters.raw_ber) if view.rich else {}
         values: list[Values] = [{}] * wiring.ports
         for members, nic, rich in (
             (wiring.on_host, True, view.rich),
@@ -216,13 +243,13 @@ class Reporter:
             ports = np.flatnonzero(members & self.watched[wiring.device])
             available = _signals_of(infiniband=wiring.pod.infiniband, nic=nic, rich=rich)
             signals = [signal for signal in available if signal not in view.without]
-            columns = [self._column(signal, ports, counters, gauges) for signal in signals]
+            columns = [self._column(signal, ports, counters, gauges, early) for signal in signals]
             for port, row in zip(ports.tolist(), zip(*columns, strict=True), strict=False):
                 values[port] = dict(zip(signals, row, strict=True))
         return values
 
     def _column(
-        self, name: str, ports: Ints, counters: Counters, gauges: dict[str, Floats]
+        self, name: str, ports: Ints, counters: Counters, gauges: dict[str, Floats], early: Floats
     ) -> list[Any]:
         signal = SIGNALS[name]
         numbers: list[Any]
@@ -231,7 +258,7 @@ class Reporter:
         elif signal.kind == "gauge":
             numbers = gauges[name][ports].tolist()
         else:
-            counts = counters.read(name, ports, self._early[self._wiring.device[ports]])
+            counts = counters.read(name, ports, early[self._wiring.device[ports]])
             numbers = (counts if signal.scale == 1 else counts / signal.scale).tolist()
         if signal.index is None:
             return numbers

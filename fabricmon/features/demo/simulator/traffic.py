@@ -33,6 +33,8 @@ class Traffic:
         self._demand = random.uniform(*_LOAD, jobs)
         self._broken_seconds = np.zeros(wiring.pod.hosts)
         self._hash_weight = self._draw_hash_weights()
+        self._shapes = random.spawn(1)[0]
+        self._nic_weight = self._draw_nic_weights()
 
     @property
     def on_every_rail(self) -> Flags:
@@ -72,6 +74,8 @@ class Traffic:
             self._seconds_left[starting] = random.uniform(*_RUN_SECONDS, jobs)[starting]
             self._demand[starting] = random.uniform(*_LOAD, jobs)[starting]
             self._all_gpus[starting] = (random.random(jobs) > _HALF_GPU_JOBS)[starting]
+            hosts = starting[self._wiring.job]
+            self._nic_weight[hosts] = self._draw_nic_weights()[hosts]
             rehashed = starting.mean()  # new flows hash anew
             self._hash_weight += rehashed * (self._draw_hash_weights() - self._hash_weight)
         self._all_gpus |= busy
@@ -79,6 +83,19 @@ class Traffic:
     def _draw_hash_weights(self) -> Floats:
         spread = 0.04 if self._wiring.pod.infiniband else 0.18  # adaptive routing evens it out
         return self._random.lognormal(0, spread, len(self._wiring.uplinks))
+
+    def _draw_nic_weights(self) -> Floats:
+        """Return each NIC's load as a share of its job's busiest, by host and rail."""
+        wiring, random = self._wiring, self._shapes
+        job, shape = wiring.job, wiring.nics.shape
+        # Some experts or KV caches are popular. A pipeline passes more on some rails than others.
+        popular = random.lognormal(0, random.uniform(0.1, 0.6, wiring.jobs)[job, None], shape)
+        staged = random.uniform(0.1, 1, (wiring.jobs, shape[1]))[job]
+        weight = np.where((random.random(wiring.jobs) < 0.6)[job, None], popular, staged)
+        busiest = np.zeros(wiring.jobs)
+        np.maximum.at(busiest, job, weight.max(axis=1))
+        uneven = random.random(wiring.jobs) < wiring.pod.uneven_jobs
+        return np.where(uneven[job, None], weight / busiest[job, None], 1.0)
 
     def _job_load(self, conditions: Conditions, open_share: Floats, seconds: float) -> Floats:
         """Return each NIC's load, by host and rail. A job runs at the pace of its slowest NIC."""
@@ -97,7 +114,7 @@ class Traffic:
         np.minimum.at(pace, job, np.where(active, ability, 1).min(axis=1))
         rate = self._demand * pace * random.normal(1, 0.04, wiring.jobs)
         load: Floats = active * rate[job, None] * random.normal(1, 0.003, nics.shape)
-        return load
+        return load * self._nic_weight
 
     def _load_uplinks(self, load: Floats, conditions: Conditions, open_share: Floats) -> None:
         """Spread what leaves and enters each leaf over its uplinks."""

@@ -18,6 +18,16 @@ def _reboot(site: FaultSite) -> FaultInstance:
     return FaultInstance(effect, devices=(site.device,))
 
 
+def _reset_nics(site: FaultSite) -> FaultInstance:
+    ports, down = site.wiring.cabled_ports_of(site.device), site.random.uniform(5, 20)
+
+    def effect(conditions: Conditions, age: FaultAge) -> None:
+        conditions.cleared[ports] |= age.includes(0)
+        conditions.outage(ports, age, 0, down)
+
+    return FaultInstance(effect, devices=(site.device,))
+
+
 def _clear_counters(site: FaultSite) -> FaultInstance:
     def effect(conditions: Conditions, age: FaultAge) -> None:
         conditions.cleared[site.wiring.ports_of(site.device)] |= age.includes(0)
@@ -65,6 +75,8 @@ def _quiet(site: FaultSite) -> FaultInstance:
 FAULTS = (
     SimulatedFault("host_reboot", "A host restarts: its links bounce and its counters start again",
                    (), "host", _reboot, duration=210),
+    SimulatedFault("nic_reset", "A job's prolog resets a host's NICs, whose links train again",
+                   (), "host", _reset_nics, duration=25),
     SimulatedFault("counters_cleared", "Someone clears a device's counters",
                    (), "device", _clear_counters, duration=1),
     SimulatedFault("checkpoint_incast", "A job writes a checkpoint to one NIC at full speed",
