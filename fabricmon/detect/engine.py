@@ -98,6 +98,8 @@ class Engine:
         self.on_layout: list[Callable[[Fabric], None]] = []
         # Asked whenever an alert is updated. It is set by whoever knows the running jobs.
         self.impact_of: ImpactOf = lambda alert, now: alert.impact
+        # Says whether a host was taken out of service on purpose. The same component sets it.
+        self.is_drained: Callable[[str], bool] = lambda host: False
 
     @property
     def fabrics(self) -> list[Fabric]:
@@ -186,7 +188,7 @@ class Engine:
             watched.slow_rules_ran = now
             self.survey(watched)
         liveness.judge_devices(fabric, now)
-        view = View(fabric, now, self.started, watched.correlator.onsets)
+        view = View(fabric, now, self.started, watched.correlator.onsets, self.is_drained)
         for rule in RULES:
             if slow_too or not rule.slow:
                 self._run(rule, watched, view)

@@ -8,11 +8,14 @@ Only values wait for a batch. A port's status is recorded as soon as the port is
 because identifying the next port may depend on it.
 """
 
+from functools import partial
+
 from fabricmon.fabric.count.batch import BatchQueue
 from fabricmon.fabric.identify import devices
 from fabricmon.fabric.identify.ports import PortFinder
 from fabricmon.fabric.ports import DeviceSource, Port
 from fabricmon.fabric.record.devices import record_device
+from fabricmon.fabric.record.downs import note_cleared
 from fabricmon.fabric.record.status import IDENTITY, record_status, status_of
 from fabricmon.fabric.record.values import record_increases, record_watch
 from fabricmon.fabric.state import Fabric
@@ -51,7 +54,7 @@ class IngestPipeline:
         batches, self._batches = self._batches, BatchQueue()
         for batch in batches:
             record_watch(self.fabric, batch)
-            for increases in batch.count(self.fabric):
+            for increases in batch.count(self.fabric, partial(note_cleared, self.fabric)):
                 record_increases(self.fabric, batch, increases)
 
     def _count_pending(self, port: Port) -> None:

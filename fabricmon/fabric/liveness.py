@@ -13,6 +13,7 @@ from fabricmon.fabric.state import Fabric
 # A device is down when this share of its links is: a BMC or standby supply may keep a port lit.
 DEAD_SHARE = 0.8
 CLOCK_SLACK = 2.0
+MAX_OUTAGES = 8  # remembered for each device
 
 
 def judge_devices(fabric: Fabric, now: float) -> None:
@@ -99,7 +100,8 @@ def _set_down(fabric: Fabric, device: Device, since: float) -> None:
 def _set_alive(fabric: Fabric, device: Device, now: float) -> None:
     if device.health == "down":
         device.outage.end = now
-        device.ended_outage = Span(device.outage.start, now)
+        ended = [*device.ended_outages, Span(device.outage.start, now)]
+        device.ended_outages = ended[-MAX_OUTAGES:]
         for port in device.ports:
             fabric.observer.changed(port)
     device.health = "alive"

@@ -117,7 +117,8 @@ class Device:
     # "doubtful": links have dropped, and the readings that would tell why are still to come.
     health: Literal["alive", "doubtful", "down"] = "alive"
     outage: Span = field(default_factory=Span)  # the latest time that it was off or restarting
-    ended_outage: Span = field(default_factory=Span)  # the latest outage whose end its links showed
+    ended_outages: list[Span] = field(default_factory=list)  # the latest that its links showed
+    silence: Span = field(default_factory=Span)  # the latest gap in its readings that has ended
     first_heard: float = NEVER  # when it first reported itself
     duplicates: list[Duplicate] = field(default_factory=list)
     former_names: list[FormerName] = field(default_factory=list)
@@ -206,6 +207,11 @@ class PortTable(Table):
         self.seen_up = blank(False, bool)
         self.training_until = blank(NEVER, float)
         self.down_count = blank(0, np.int32)  # the length of `Port.downs`
+        self.dropped_at = blank(NEVER, float)  # the latest drop, even if it is excused
+        self.cleared_at = blank(NEVER, float)  # when a NIC's traffic counter last started again
+        # The latest time that the NIC was being reset; see `record.downs`.
+        self.reset_from = blank(NEVER, float)
+        self.reset_until = blank(NEVER, float)
         self.speed_bps = blank(np.nan, float)
         self.width = blank(np.nan, float)
         self.best_speed_bps = blank(np.nan, float)

@@ -114,7 +114,7 @@ class FabricView:
         return longest
 
     def lanes(self, name: str, field: str = "value") -> Array:
-        """Return a gauge's `value`, `previous` or `usual`, with a row for each lane."""
+        """Return a gauge's `value`, `previous`, `usual` or `time`, with a row for each lane."""
         rows = [
             np.where(gauge.fresh_until >= self.now, getattr(gauge, field), np.nan)[
                 gauge.slot_map(self.size)

@@ -104,3 +104,15 @@ def test_an_alert_that_grows_one_by_one_says_so_only_as_it_doubles():
     assert alert.affected_count == 2 * HOSTS and 1 <= len(grew) <= 3
     assert grew[0].text == "It affects 12 ports, up from 6"
     assert all(later.time - earlier.time >= 120 for earlier, later in pairwise(grew))
+
+
+@pytest.mark.parametrize(("storm_at", "kinds"), [(540, []), (1200, ["superseded"])])
+def test_a_storm_does_not_hide_in_an_old_ticket_of_its_port(storm_at, kinds):
+    watch = Watch()
+    for time in range(0, storm_at + 60, 10):
+        paused = {"pfc_tx_seconds": {"3": float(max(0, time - storm_at))}}
+        watch.feed(reading(time, port(rx_discards=1000 * time, **paused)))
+    *old, storm = watch.alerts
+    assert [each.resolution for each in old] == kinds
+    assert (storm.kind, storm.state) == ("pause_storm", "firing")
+    assert not old or storm.began_at - START >= storm_at - 10

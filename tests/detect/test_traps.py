@@ -15,13 +15,13 @@ def quiet_after(name, seconds=400, **options):
 
 
 @pytest.mark.slow
-def test_a_host_reboot_is_one_host_event_and_no_flaps():
+def test_a_host_reboot_is_for_the_record_only():
     watch = Simulated()
     for _ in range(2):
         watch.inject("host_reboot", "gpu-003")
         watch.run(400)
-    assert [(a.kind, a.severity, a.state) for a in watch.pages] == [
-        ("device_down", "warning", "resolved")
+    assert [(a.kind, a.severity, a.state) for a in watch.alerts] == [
+        ("device_down", "info", "resolved")
     ] * 2
 
 

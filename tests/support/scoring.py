@@ -7,7 +7,6 @@ from math import inf
 from fabricmon.detect.alert import Alert
 from fabricmon.features.demo.simulator.simulation import Injected
 
-RESTART = "host_reboot"  # is no fault, but may rightly be told as one `device_down`
 QUIET = "collector_quiet"
 LATE_SECONDS = 300  # an alert that opens longer after a fault has ended is not about it
 
@@ -23,7 +22,7 @@ def score(injected: Iterable[Injected], alerts: Iterable[Alert]) -> Score:
     """A fault is found by one alert of a right kind that names a right culprit."""
     result = Score(false=[alert for alert in alerts if alert.severity != "info"])
     for fault in injected:
-        allowed = {RESTART: ("device_down",), QUIET: ("monitoring_gap",)}.get(fault.name, ())
+        allowed = ("monitoring_gap",) if fault.name == QUIET else ()
         matches = (a for a in result.false if _tells_of(a, fault, fault.kinds or allowed))
         if alert := min(matches, key=lambda alert: alert.opened_at, default=None):
             result.false.remove(alert)

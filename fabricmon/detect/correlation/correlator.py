@@ -11,7 +11,7 @@ from fabricmon.detect.correlation.failed_requests import find_cause
 from fabricmon.detect.correlation.grouping import Fault, find_faults, join
 from fabricmon.detect.correlation.shared_causes import inhibitors
 from fabricmon.detect.finding import Finding, Subject
-from fabricmon.detect.onsets import TOGETHER_SECONDS, Onsets
+from fabricmon.detect.onsets import SPREADING_SECONDS, TOGETHER_SECONDS, Onsets
 from fabricmon.detect.registry import KINDS, rank
 from fabricmon.detect.subjects import (
     HARDWARE,
@@ -129,7 +129,13 @@ class Correlator:
         upheld, handled, waiting = set[ActiveAlert](), set[ActiveAlert](), set[str]()
         for fault in sorted(faults, key=lambda fault: fault.cause is not None):
             matched = (own[fault] | _mistaken(fault, own, unmatched)) - handled
-            if firing := [each for each in matched if each.alert.state == "firing"]:
+            firing = [each for each in matched if each.alert.state == "firing"]
+            if firing and all(_is_overtaken(each.alert, fault) for each in firing):
+                active = self._open(view, fault, fault.head.began_at)
+                upheld.add(active)
+                for each in firing:
+                    self._tracker.supersede(each, view.now, active)
+            elif firing:
                 active = self._merge(fault, firing, view.now)
                 handled.add(active)
                 if self._follow(view, active, fault):
@@ -137,7 +143,7 @@ class Correlator:
             elif self._is_news(view, fault, absorbing):
                 since = self._states.pending_since(fault.keys, view.now)
                 if view.now - since >= min(each.wait for each in fault.findings if each.opens):
-                    upheld.add(self._open(view, fault, since))
+                    upheld.add(self._open(view, fault, min(fault.began_at, since)))
                 else:
                     waiting |= fault.keys
         return upheld, waiting
@@ -178,9 +184,9 @@ class Correlator:
             for active in absorbing
         )
 
-    def _open(self, view: View, fault: Fault, pending_since: float) -> ActiveAlert:
+    def _open(self, view: View, fault: Fault, began_at: float) -> ActiveAlert:
         earlier = self._tracker.earlier_alerts({port.id for port in fault.head.ports})
-        alert = describe.new_alert(view, fault.head, min(fault.began_at, pending_since), earlier)
+        alert = describe.new_alert(view, fault.head, began_at, earlier)
         active = ActiveAlert(alert, Tracking(), worst_at=view.now)
         self._rewrite(view, active, fault, fault.head)
         self._tracker.open(active)
@@ -319,6 +325,17 @@ def _mistaken(
     began = min([fault.began_at, *(active.alert.began_at for active in own[fault])])
     # What began well before it is a fault of its own.
     return {active for active in found if active.alert.began_at >= began - TOGETHER_SECONDS}
+
+
+def _is_overtaken(alert: Alert, fault: Fault) -> bool:
+    """Return whether a sudden fault has struck ports that have long had a chronic alert.
+
+    It needs an alert of its own, since people have already judged the old one, or silenced it.
+    """
+    head = fault.head
+    if fault.cause or not head.opens or head.wait or KINDS[head.kind].chronic:
+        return False
+    return KINDS[alert.kind].chronic and head.began_at - alert.opened_at > SPREADING_SECONDS
 
 
 def _hardware(finding: Finding) -> Sequence[Subject]:

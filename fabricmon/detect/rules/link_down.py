@@ -10,7 +10,7 @@ from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health.causes import advice
 from fabricmon.fabric.health.limits import RuleSettings
-from fabricmon.fabric.health.state import link_states
+from fabricmon.fabric.health.state import link_states, seen_inactive_for
 from fabricmon.fabric.ports import DOWN, UP
 from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds
@@ -30,7 +30,7 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
         began = float(table.since[port.row])
         # The clock starts anew when the far end is enabled, or a device is back from an outage.
         excused_until = max(max(end.shut.end, end.device.outage.end) for end in port.ends)
-        lasted = view.now - max(began, excused_until)
+        lasted = seen_inactive_for(view.fabric, [port], max(began, excused_until))
         far = port.peer
         if far and table.state[far.row] == UP and table.heard[far.row] > began + limits.down_for:
             far = None  # it is up, so it leads elsewhere now

@@ -3,6 +3,7 @@
 Errors from before the first reading, from a gap and from link training are not counted.
 """
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -31,6 +32,7 @@ from fabricmon.model.duration import format_duration
 from fabricmon.util.text import counted
 
 LONG_WINDOW = 7500.0  # 3e15 bits at 400 Gb/s: the least that can show a ratio of 1e-15
+TRICKLE_SHARE = 0.5  # of `error_ratio`: NVIDIA calls 1e-15 normal, and warns at 5e-15
 TRICKLE_BUCKETS = 3  # the long window is for a steady trickle, not for one burst
 MAX_FIRECODE_BPS = 50e9
 
@@ -57,11 +59,11 @@ def _lost_data(view: View, counter: Counter, limits: ErrorLimits) -> Iterator[Fi
         bits = np.nan_to_num(view.speed_bps[port.row], nan=MAX_NRZ_BPS)
         starts, amounts, _ = counter.hours.buckets(port.row, view.now - LONG_WINDOW)
         count, window = short[port.row], ERROR_WINDOW
-        limit = max(limits.least_errors, ratio * bits * window)
-        critical = count >= limits.critical_factor * limit
+        limit = _beyond_chance(ratio * bits * window, limits)
+        critical = count >= limits.critical_factor * max(limits.least_errors, ratio * bits * window)
         if count < limit:
             count, window = long[port.row], LONG_WINDOW
-            limit = max(limits.least_errors, ratio / 10 * bits * window)
+            limit = _beyond_chance(TRICKLE_SHARE * ratio * bits * window, limits)
             if count < limit or np.count_nonzero(amounts) < TRICKLE_BUCKETS:
                 continue
         text = f"{counted(count, ERRORS[name])} in {format_duration(window)}"
@@ -72,6 +74,14 @@ def _lost_data(view: View, counter: Counter, limits: ErrorLimits) -> Iterator[Fi
         )
         finding.began_at = _first_error(view, counter, port, float(starts[with_errors][0]))
         yield finding
+
+
+def _beyond_chance(allowed: float, limits: ErrorLimits) -> int:
+    """Return the count that shows more errors than are allowed on average.
+
+    Errors come at random, so among thousands of sound links some are always over the average.
+    """
+    return max(limits.least_errors, math.ceil(allowed + 2 * math.sqrt(allowed)))
 
 
 def _first_error(view: View, counter: Counter, port: Port, bucket_start: float) -> float:

@@ -26,7 +26,7 @@ def find(view: View, limits: FlapLimits) -> Iterator[Finding]:
 
 
 def _is_settled(view: View, port: Port, time: float) -> bool:
-    """Return whether the far end has had time to explain a drop by a shutdown or a restart."""
+    """Return whether the far end has had time to explain a drop by routine work."""
     age, far = view.now - time, port.peer
     if age > RESTART_SECONDS:
         return True
@@ -35,9 +35,18 @@ def _is_settled(view: View, port: Port, time: float) -> bool:
         return False
     if age < 2 * overdue and any(end.device.health == "doubtful" for end in port.ends):
         return False
+    if age < overdue and _awaits_other_links(view, port, time):
+        return False
     if far is None or not far.observed:
         return True
     return not time - RESTART_SECONDS < view.table.heard[far.row] < time - 1
+
+
+def _awaits_other_links(view: View, port: Port, time: float) -> bool:
+    """Return whether readings are still due that may show a reset of all the host's NICs."""
+    nics = (nic for end in port.ends if end.device.kind == "host" for nic in end.device.ports)
+    rows = [end.row for nic in nics for end in nic.ends]
+    return bool((view.fresh[rows] & (view.table.heard[rows] < time - 1)).any())
 
 
 def _finding(port: Port, flapping: Flapping, opens: bool) -> Finding:

@@ -3,15 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from fabricmon.detect.alert import Evidence
+from fabricmon.detect.alert import Evidence, Severity
 from fabricmon.detect.finding import Finding, measure
 from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
+from fabricmon.detect.outages import dark_devices
 from fabricmon.detect.rule import Kind, Rule
+from fabricmon.detect.rules import device_down
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.ports import UP, Device, DeviceSource, Port
+from fabricmon.fabric.table import NEVER
 from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds
 from fabricmon.util.group_by import group_by
@@ -27,10 +30,11 @@ Quiet = tuple[Device, DeviceSource]
 
 class Thresholds(RuleSettings):
     warn_after: Seconds = 600
-    """How long a gap lasts before it goes from `info` to a warning."""
+    """How long a gap lasts before it goes from `info` to a warning. A host that may be restarting
+    gets `device_down.restart_within`, if that is longer."""
 
 
-def find(view: View, limits: Thresholds) -> Iterator[Finding]:
+def find(view: View, limits: Thresholds, outages: device_down.Thresholds) -> Iterator[Finding]:
     by_source: dict[str, list[Quiet]] = defaultdict(list)
     # A device's later gaps go with its first, or one long gap would absorb a whole fleet's.
     since: dict[Device, float] = {}
@@ -46,7 +50,7 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
         gap = TOGETHER_SECONDS + max(source.interval for _, source in quiet)
         for run in runs(quiet, lambda pair: since[pair[0]], gap):
             for group in [run] if len(run) >= SHARED_CAUSE else [[one] for one in run]:
-                yield _finding(view, group, limits)
+                yield _finding(view, group, limits, outages)
     lost = _lost_nics(view)
     gap = TOGETHER_SECONDS + max(map(view.interval, lost), default=0)
     for nics in runs(lost, lambda nic: view.table.heard[nic.row], gap):
@@ -86,7 +90,7 @@ def _is_missed(view: View, device: Device, source: DeviceSource) -> bool:
     if _has_nothing_to_read(view, source):
         return False
     switches = {port.peer.device for port in device.ports if port.peer}
-    if switches and all(switch.health == "down" for switch in switches):
+    if device in view.once(dark_devices) or {each.health for each in switches} == {"down"}:
         return False  # it is cut off, and listed under the device that is down
     return view.now - source.heard < REPLACED_AFTER or not _is_covered(view, source)
 
@@ -107,14 +111,46 @@ def _is_covered(view: View, source: DeviceSource) -> bool:
     return all(view.fresh[feed.port.row] for feed in source.feeds.values())
 
 
-def _finding(view: View, group: list[Quiet], limits: Thresholds) -> Finding:
+def _severity(
+    view: View, group: list[Quiet], limits: Thresholds, outages: device_down.Thresholds
+) -> Severity:
+    first, source = group[0]
+    if all(device.kind == "host" and view.is_drained(device.name) for device, _ in group):
+        return "info"
+    since = max(source.heard, *(_links_up_since(view, device) for device, _ in group))
+    ends = (end for port in first.ports for end in port.ends)
+    may_be_off = (
+        len(group) == 1 and first.kind == "host" and not any(view.fresh[e.row] for e in ends)
+    )
+    allowed = max(limits.warn_after, outages.restart_within if may_be_off else 0)
+    return "warning" if view.now - since >= allowed else "info"
+
+
+def _links_up_since(view: View, device: Device) -> float:
+    """Return since when neighbours have seen the device. Its links are back before its agent is."""
+    table = view.table
+    far = (port.peer for port in device.ports if port.peer and port.peer.state == "up")
+    seen = (end for end in far if view.fresh[end.row] and end.device.health != "down")
+    # A link that was up at first sight may have been so for long.
+    back = (
+        max(table.since[end.row], end.device.silence.end)
+        if table.training_until[end.row] > NEVER
+        else NEVER
+        for end in seen
+    )
+    return min(back, default=NEVER)
+
+
+def _finding(
+    view: View, group: list[Quiet], limits: Thresholds, outages: device_down.Thresholds
+) -> Finding:
     first, source = group[0]
     silence = view.now - source.heard
     names = words.some([device.name for device, _ in group])
     ports = [feed.port for _, each in group for feed in each.feeds.values()]
     return Finding(
         kind="monitoring_gap",
-        severity="warning" if silence >= limits.warn_after else "info",
+        severity=_severity(view, group, limits, outages),
         culprit=first,
         also=[device for device, _ in group[1:]],
         summary=f"No readings from {source.name} for {names}; no link is known to be down",
@@ -168,4 +204,5 @@ RULE = Rule(
     ),
     needs=("state",),
     slow=True,
+    also_takes=("device_down",),
 )

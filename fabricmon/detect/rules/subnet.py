@@ -12,8 +12,11 @@ from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.ports import INIT, Device, Port
 from fabricmon.fabric.state import SubnetState
 from fabricmon.model.duration import format_duration
+from fabricmon.model.reading import SubnetManager
 from fabricmon.model.settings import Seconds
 from fabricmon.util.text import counted
+
+HANDOVER_SECONDS = 300.0  # a device's links are back some minutes before its manager is
 
 
 class Thresholds(RuleSettings):
@@ -30,10 +33,11 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
     in_init = [port for port in in_init if not port.peer or port.peer.device.health != "down"]
     subnets = [state for state in view.fabric.subnets.values() if state.fresh_until >= view.now]
     for state in subnets:
+        recent = view.now - state.failed_over_at < limits.failover_hold
         if state.masterless_since is not None:
             yield _masterless(view, state, state.masterless_since, in_init, limits)
-        elif view.now - state.failed_over_at < limits.failover_hold:
-            yield _failover(view, state)
+        elif recent and not _follows_an_outage(view, state):
+            yield _failover(view, state, limits)
     gap = TOGETHER_SECONDS + max(map(view.interval, in_init), default=0)
     for ports in runs(in_init, lambda port: view.table.since[port.row], gap):
         yield _stuck(view, ports, limits)
@@ -53,15 +57,17 @@ def _masterless(
         f"Start the subnet manager{f' on {was}' if was else ''}. Until then no port can "
         "come up, and traffic flows only until the next link change.",
     )
-    # A partial discovery may have missed the master.
-    finding.opens = view.now - since >= limits.masterless_for and not (
-        state.latest.partial and view.now - since < 4 * limits.masterless_for
-    )
+    # A partial discovery may have missed the master. If its device is down, that has an alert
+    # already, and a standby should soon take over.
+    is_down = any(each.health != "alive" for each in _devices(view, state.master))
+    has_standby = any(each.state == "standby" for each in state.latest.managers)
+    patience = 4 if state.latest.partial or (is_down and has_standby) else 1
+    finding.opens = view.now - since >= patience * limits.masterless_for
     finding.victims = in_init
     return finding
 
 
-def _failover(view: View, state: SubnetState) -> Finding:
+def _failover(view: View, state: SubnetState, limits: Thresholds) -> Finding:
     assert state.former_master and state.master
     was, now = state.former_master.device, state.master.device
     finding = _about_subnet(
@@ -74,7 +80,23 @@ def _failover(view: View, state: SubnetState) -> Finding:
         f"Read the subnet manager's log on {was}, and make sure that a standby is running again.",
     )
     finding.last_event_at = state.failed_over_at
+    finding.opens = all(each.health == "alive" for each in _devices(view, state.former_master))
+    finding.wait = limits.masterless_for  # another source may yet show that its device is down
     return finding
+
+
+def _devices(view: View, *managers: SubnetManager | None) -> list[Device]:
+    found = (view.fabric.ports.find_device(each.device) for each in managers if each)
+    return list(filter(None, found))
+
+
+def _follows_an_outage(view: View, state: SubnetState) -> bool:
+    """Return whether the master moved because its device went down, or has come back."""
+    return any(
+        each.start - TOGETHER_SECONDS <= state.failed_over_at <= each.end + HANDOVER_SECONDS
+        for device in _devices(view, state.former_master, state.master)
+        for each in (device.outage, *device.ended_outages)
+    )
 
 
 def _about_subnet(

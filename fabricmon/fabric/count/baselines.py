@@ -100,6 +100,13 @@ class Baselines(SparseTable):
         measured = known & ~stuck & (amount <= np.minimum(GLITCH_FACTOR * max_gain, MAX_COUNT))
         return Steps(samples, slots, start, amount.astype(np.int64) * measured, reset, measured)
 
+    def has_halved(self, samples: Samples) -> Array:
+        """Return which new samples lie further below their baselines than a cache explains."""
+        slots = self.claim(samples.rows)
+        lower = samples.values < self.raw[slots] // 2
+        halved: Array = lower & (samples.times > self.time[slots]) & ~samples.wraps
+        return halved
+
     def forget(self, row: int) -> None:
         super().forget(row)
         self.falls.forget(row)

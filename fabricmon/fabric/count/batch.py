@@ -1,7 +1,7 @@
 """Gather the values of many ports into batches, and count each batch with NumPy."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import zip_longest
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from fabricmon.fabric.count import resets
 from fabricmon.fabric.count.baselines import Samples
-from fabricmon.fabric.count.columns import LINK_DOWNS, Column, Splitter
+from fabricmon.fabric.count.columns import LINK_DOWNS, RX_BYTES, Column, Splitter
 from fabricmon.fabric.count.counters import Counter, Increases
 from fabricmon.fabric.ports import UP, DeviceSource
 from fabricmon.fabric.state import Fabric
@@ -59,13 +59,20 @@ class Batch:
         sizes, *by_reading = zip(*self._readings, strict=True)
         return np.array(self.rows), *(np.repeat(each, sizes) for each in by_reading)
 
-    def count(self, fabric: Fabric) -> Iterator[Increases]:
+    def count(
+        self, fabric: Fabric, on_cleared: Callable[[Array, Array], None]
+    ) -> Iterator[Increases]:
         """Update the gauges and counters, and yield each counter's increases.
 
         Link downs come first, and the caller must record them before it asks for more: they say
-        which errors came from a link that was training.
+        which errors came from a link that was training. For the same reason `on_cleared` is told
+        beforehand of the rows and times at which the traffic counter seems to have started again.
         """
         counters = list(self._split(fabric))
+        for counter, samples in counters:
+            if counter.column == RX_BYTES:
+                cleared = counter.baselines(self.source).has_halved(samples)
+                on_cleared(samples.rows[cleared], samples.times[cleared])
         columns = [(counter.baselines(self.source), samples) for counter, samples in counters]
         for number, samples in resets.screen(columns, len(self.rows)):
             counter = counters[number][0]

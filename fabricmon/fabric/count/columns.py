@@ -38,6 +38,7 @@ class Column(NamedTuple):
 
 
 LINK_DOWNS = Column("link_downs")
+RX_BYTES = Column("rx_bytes")
 
 
 class Numbers(NamedTuple):

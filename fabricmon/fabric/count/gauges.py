@@ -4,7 +4,7 @@ import numpy as np
 
 from fabricmon.fabric.count import windows
 from fabricmon.fabric.count.columns import Column
-from fabricmon.fabric.pace import stale_after
+from fabricmon.fabric.pace import LONGEST_INFERRED_INTERVAL, stale_after
 from fabricmon.fabric.table import NEVER, Array, SparseTable, blank
 from fabricmon.model.signals import DARK_DBM
 
@@ -39,10 +39,13 @@ class Gauge(SparseTable):
             )
         self.previous[slots] = np.where(before > NEVER, self.value[slots], values)
         self.value[slots], self.time[slots] = values, times
+        # A source may read its modules less often than its counters.
+        apart = times - before
+        interval = np.where(apart <= LONGEST_INFERRED_INTERVAL, np.fmax(apart, interval), interval)
         self.fresh_until[slots] = times + stale_after(interval)
 
         usual = self.usual[slots]
-        pull = np.minimum(times - before, interval) / MEMORY_SECONDS
+        pull = np.minimum(apart, interval) / MEMORY_SECONDS
         learned = np.where(np.isnan(usual), values, usual + (values - usual) * pull)
         self.usual[slots] = np.where(up & ~self.is_off(values), learned, usual)
         if self.minutes:

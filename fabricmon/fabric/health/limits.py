@@ -123,7 +123,8 @@ class SpeedLimits(RuleSettings):
 
 class ErrorLimits(RuleSettings):
     error_ratio: Share = 1e-14
-    """The errors for each bit that warn over 12 minutes. A tenth of it warns over 125 minutes."""
+    """The errors for each bit that a link may have over 12 minutes, or half as many over 125
+    minutes. It warns once its count is too high to be chance."""
     slow_link_factor: Factor = 10
     """Links of 100 Gb/s and less, without the strong FEC, are allowed this many times more."""
     least_errors: Annotated[int, Field(ge=1)] = 3

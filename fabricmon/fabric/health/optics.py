@@ -10,12 +10,13 @@ from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.health.limits import OpticLimits
 from fabricmon.fabric.ports import UP, Port
 from fabricmon.fabric.state import Fabric
-from fabricmon.fabric.table import Array
+from fabricmon.fabric.table import NEVER, Array
 from fabricmon.fabric.view import FabricView, median_known
 from fabricmon.model.signals import DARK_DBM
 
 RX, TX = "optic_rx_dbm", "optic_tx_dbm"
 BIAS, HEAT = "optic_bias_amperes", "optic_temperature_celsius"
+NO_LIGHT_DBM = -30.0  # a receiver in the dark reads this or less
 SIMILAR_CELSIUS = 10.0  # bias rises with heat, which is no sign of age
 # A symptom is listed until the value is this far on the right side of its limit.
 HYSTERESIS = {RX: 0.5, TX: 0.5, BIAS: 0.0, HEAT: 2.0}
@@ -46,10 +47,26 @@ def lanes_in_use(view: FabricView, signal: str) -> Array:
     """Return a signal's values by lane and port row, with NaN for the lanes that are not in use.
 
     A lane that was never lit belongs to the unused half of a split port. The lanes of a link
-    that is down are left out too.
+    that is down are left out too, and so are those that were last read while it was down.
     """
     in_use = view.up & ~np.isnan(view.once(_usual, signal))
+    if signal != HEAT:
+        in_use &= ~view.once(_was_read_while_down)
     return np.where(in_use, view.lanes(signal), np.nan)
+
+
+def _was_read_while_down(view: FabricView) -> Array:
+    """Return the ports whose light was last read before their link came up.
+
+    Devices read their modules seldom, and may repeat the old values under a new time. But a link
+    cannot be up with no light on any lane.
+    """
+    table = view.table
+    read_at = np.fmax.reduce(view.lanes(RX, "time"))
+    came_up = np.where((table.state == UP) & (table.training_until > NEVER), table.since, NEVER)
+    unlit = (table.state == UP) & (np.fmax.reduce(view.lanes(RX)) <= NO_LIGHT_DBM)
+    outdated: Array = unlit | (read_at < came_up)
+    return outdated
 
 
 def is_off_and_unused(

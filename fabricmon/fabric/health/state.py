@@ -1,5 +1,6 @@
 """The state of a link, from what both of its ends report."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
@@ -41,3 +42,18 @@ def inactive_ends(fabric: Fabric, port: Port, until: float = np.inf) -> list[Por
     ends = [end for end in port.ends if fabric.table.since[end.row] <= until]
     shut = any(end.state == "admin_down" for end in ends)
     return [] if shut else [end for end in ends if end.state in ("down", "init")]
+
+
+def seen_inactive_for(fabric: Fabric, ports: Iterable[Port], since: float) -> float:
+    """Return the seconds from `since` to the last reading that showed one of the ports inactive.
+
+    One reading proves no more than a moment, however slow the poll. So a port counts only from its
+    second reading in that state, with no further drop between the two.
+    """
+    table, last = fabric.table, since
+    for row in (port.row for port in ports if port.state in ("down", "init")):
+        heard = table.heard[row]
+        # A change is dated half an interval before the reading that shows it.
+        if heard - table.since[row] > 0.75 * table.interval[row] and heard > table.dropped_at[row]:
+            last = max(last, float(heard))
+    return last - since if last > since else 0.0

@@ -9,6 +9,7 @@ from fabricmon.fabric.identify.addresses import (
 from fabricmon.fabric.names import address_keys, is_anonymous, looks_like_a_nic
 from fabricmon.fabric.ports import DOWN_STATES, Device, Port
 from fabricmon.fabric.state import Fabric
+from fabricmon.fabric.table import NEVER
 from fabricmon.model.reading import DeviceKind, Peer
 
 
@@ -41,6 +42,7 @@ def join_peer(fabric: Fabric, port: Port, peer: Peer, time: float) -> bool:
     if port.peer is not far:
         for vacated in filter(None, (port.peer, far.peer)):
             _mark_spare(fabric, vacated)
+            _forget_received_light(fabric, vacated)
         fabric.connect(port, far)
         fabric.record("recabled", port, time, peer=far.id)
     return moved
@@ -77,6 +79,14 @@ def _mark_spare(fabric: Fabric, port: Port) -> None:
     """
     if port.device.kind == "switch" and port.state in DOWN_STATES:
         fabric.table.seen_up[port.row] = False
+
+
+def _forget_received_light(fabric: Fabric, port: Port) -> None:
+    """Forget the usual light at both ends of a former link, as it will come from other lasers."""
+    if any(fabric.table.training_until[end.row] > NEVER for end in port.ends):
+        for column, gauge in fabric.gauges.items():
+            for end in port.ends if column.name == "optic_rx_dbm" else ():
+                gauge.forget(end.row)
 
 
 def _has_another_name(fabric: Fabric, known: Port, peer: Peer, time: float) -> bool:

@@ -8,6 +8,7 @@ from fabricmon.fabric.ports import Device, DeviceSource, Span
 from fabricmon.fabric.record import downs
 from fabricmon.fabric.record.status import known_text
 from fabricmon.fabric.state import Fabric, SubnetState
+from fabricmon.fabric.table import NEVER
 from fabricmon.model.info import DEVICE_INFO
 from fabricmon.model.reading import Reading, Subnet
 
@@ -30,6 +31,8 @@ def record_device(fabric: Fabric, source: DeviceSource, reading: Reading) -> boo
     if restarted or reading.info:
         _note_info(fabric, device, reading)
     _note_machine(fabric, source, reading)
+    if device.heard > NEVER and time - device.heard > stale_after(source.interval):
+        device.silence = Span(device.heard, time)
     source.heard, device.heard = time, max(device.heard, time)
     if reading.subnet and is_confined(reading):
         refuse(fabric, reading.device, "its view of the subnet")

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from fabricmon.fabric.ports import WATCH_COLUMNS, Device, DeviceSource, Feed, Port, Span, SpeedClaim
 from fabricmon.fabric.state import Fabric
+from fabricmon.fabric.table import NEVER
 from fabricmon.model.reading import Peer
 from fabricmon.storage.packing import pack, unpack
 from fabricmon.storage.sql import Step, storable, upsert
@@ -30,7 +31,7 @@ def _outline(fabric: Fabric, device: Device) -> tuple[Any, ...]:
     """Return a value that shows those changes to a device that touch none of its ports."""
     return (
         (device.name, device.kind, device.authority, device.health),
-        (device.outage.start, device.outage.end, *device.info.values()),
+        (device.outage.start, device.outage.end, device.silence.end, *device.info.values()),
         (len(fabric.ports.devices[device]), len(device.ports), len(device.names)),
         [(o.name, o.since, o.confined, len(o.feeds)) for o in device.sources.values()],
     )
@@ -43,7 +44,8 @@ def _copy_device(fabric: Fabric, device: Device) -> Record:
         "keys": list(fabric.ports.devices[device]),
         "info": dict(device.info),
         "outage": (device.outage.start, device.outage.end),
-        "ended_outage": (device.ended_outage.start, device.ended_outage.end),
+        "ended_outages": [(each.start, each.end) for each in device.ended_outages],
+        "silence": (device.silence.start, device.silence.end),
         "names": {key: port.id for key, port in device.names.items()},
         "ports": [_copy_port(port) for port in device.ports],
         "table": {
@@ -153,7 +155,10 @@ def _restore_speed(feed: Feed, name: str, source: Record) -> None:
 def _restore_device(fabric: Fabric, record: Record) -> Device:
     device = Device(authority=record["standing"], **_stored(record, _DEVICE_FIELDS))
     device.info, device.outage = record["info"], Span(*record["outage"])
-    device.ended_outage = Span(*record["ended_outage"])
+    device.silence = Span(*record.get("silence", ()))
+    # Release 0.1 kept only the last.
+    ended = record["ended_outages"] if "ended_outages" in record else [record["ended_outage"]]
+    device.ended_outages = [Span(start, end) for start, end in ended if end > NEVER]
     for key in record["keys"]:
         fabric.ports.add_device_name(device, key)
     if device.health != "alive":

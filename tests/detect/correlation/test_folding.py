@@ -122,7 +122,7 @@ def test_mending_a_shared_fault_link_by_link_pages_no_more():
 
 def devices_off(spans, until):
     """Each device has two links to each of two cores, which have others that stay up."""
-    watch = Watch()
+    watch = Watch(rules={"device_down": {"restart_within": 60}})
     for time in range(0, until, 10):
         off = {name for name, span in spans.items() if within(time, [span])}
         cores = [
@@ -151,7 +151,7 @@ def test_a_rack_that_loses_power_is_one_ticket_until_its_last_host_is_back():
     alert = devices_off(spans, 300).alert
     assert (alert.kind, alert.severity, alert.hosts) == ("device_down", "warning", sorted(spans))
     assert alert.summary.startswith("6 hosts went down together: h0, h1")
-    assert devices_off(spans, 850).alert.summary == "Host h5 is down or restarting"
+    assert devices_off(spans, 850).alert.summary == "Host h5 is down"
     assert devices_off(spans, 1100).alert.resolved_at - START == 960
 
 

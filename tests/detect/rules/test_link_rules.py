@@ -137,8 +137,8 @@ def test_a_management_link_between_switches_may_be_slow():
 
 @pytest.mark.parametrize(
     ("speed", "errors", "severities"),
-    [(400e9, 2, []), (400e9, 4, ["warning"]), (800e9, 4, []), (100e9, 4, []),
-     (100e9, 9, ["warning"]), (400e9, 400, ["critical"])],
+    [(400e9, 6, []), (400e9, 7, ["warning"]), (800e9, 7, []), (100e9, 7, []),
+     (100e9, 13, ["warning"]), (400e9, 400, ["critical"])],
 )  # fmt: skip
 def test_error_limits_scale_with_speed_and_fec(speed, errors, severities):
     watch = Watch()
@@ -150,16 +150,25 @@ def test_error_limits_scale_with_speed_and_fec(speed, errors, severities):
 def test_a_second_burst_of_errors_has_its_own_onset():
     watch = Watch()
     for time in range(0, 2700, 30):
-        errors = 7 * (time >= 600) + 5 * (time >= 2400)
+        errors = 7 * (time >= 600) + 8 * (time >= 2400)
         watch.feed(reading(time, port(crc_errors=errors), interval=30))
     assert [alert.began_at - START for alert in watch.alerts] == [600, 2400]
 
 
-def test_a_trickle_of_errors_shows_over_two_hours():
+def trickle(errors_at):
     watch = Watch()
-    for time in range(0, 7000, 60):
-        watch.feed(reading(time, port(symbol_errors=time // 1500), interval=60))
-    assert "in 125 min" in watch.alert.summary
+    for time in range(0, 7500, 150):
+        errors = sum(time >= each for each in errors_at)
+        watch.feed(reading(time, port(fec_uncorrectable_blocks=errors), interval=150))
+    return watch
+
+
+def test_a_trickle_of_errors_shows_over_two_hours():
+    assert "in 125 min" in trickle(range(100, 7500, 240)).alert.summary
+
+
+def test_rare_errors_within_the_links_class_are_no_fault_even_if_a_few_come_together():
+    assert not trickle([300, 2000, 2200, 2500, 4100, 6000, 7000]).alerts
 
 
 @pytest.mark.parametrize(("ber", "severity"), [(2e-5, "warning"), (2.2e-4, "critical")])
@@ -198,6 +207,50 @@ def test_an_alert_says_what_changed_at_which_port(values, summary):
             reading(time, port("9", **healthy | (values if time > 20 else {})), device="leaf")
         )
     assert watch.alert.summary.startswith(summary)
+
+
+def light_through_an_outage(light_at, every):
+    """The link is down from 250 s to 650 s. Its module is in only one reading in `every` s."""
+    watch = Watch(rules={"link_down": {"enabled": False}})
+    for time in range(0, 2800, 20):
+        light = {} if time % every else {"optic_rx_dbm": dict(enumerate(light_at(time), 1))}
+        state = "down" if 250 <= time < 650 else "up"
+        watch.feed(reading(time, port(state=state, **light), interval=20))
+    return watch
+
+
+@pytest.mark.parametrize(
+    ("every", "stale_until", "light"),
+    [(300, 650, (-40, -40)), (300, 650, (-12, 1)), (20, 900, (-40, -40)), (20, 900, (-33, -36))],
+)
+def test_light_that_was_read_while_the_link_was_down_is_not_judged(every, stale_until, light):
+    watch = light_through_an_outage(lambda t: light if 250 <= t < stale_until else (1, 1), every)
+    assert not watch.alerts
+
+
+def test_light_that_is_seldom_read_is_judged_after_an_outage_and_can_be_seen_mended():
+    alert = light_through_an_outage(lambda t: (-40 if 250 <= t < 1700 else 1, 1), 300).alert
+    assert (alert.kind, alert.resolution) == ("optic_degraded", "mended")
+
+
+@pytest.mark.parametrize(("new_peer", "alerts"), [("1", 1), ("2", 0)])
+def test_light_from_another_laser_is_not_compared_with_the_old(new_peer, alerts):
+    watch = Watch()
+    for time in range(0, 200, 10):
+        peer, light = ("1", 2) if time < 50 else (new_peer, -1)
+        state = "down" if time == 50 else "up"
+        watch.feed(reading(time, port("p", state, ("leaf", peer), optic_rx_dbm={"1": light})))
+    assert len(watch.alerts) == alerts
+
+
+@pytest.mark.parametrize(("polls", "pages"), [((120,), 0), ((120, 180), 1)])
+def test_one_down_reading_from_a_slow_poll_is_no_outage(polls, pages):
+    watch = Watch()
+    for time in range(0, 400, 10):
+        state = "down" if time in polls else "up"
+        poll = reading(time, port(state=state), port("other"), device="leaf", interval=60)
+        watch.feed(*([] if time % 60 else [poll]), at=time)
+    assert [alert.kind for alert in watch.pages] == ["link_down"] * pages
 
 
 def test_light_that_hovers_at_its_limit_is_one_alert():

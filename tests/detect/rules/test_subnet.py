@@ -1,5 +1,7 @@
 """The subnet manager's alerts."""
 
+import pytest
+
 from fabricmon.model.reading import Subnet, SubnetManager
 from tests.support.watch import Watch, port, reading
 
@@ -48,3 +50,22 @@ def test_a_switch_that_stops_answering_is_down_once_its_links_fall_back_to_init(
         if time < 100:
             watch.feed(reading(time, *map(port, "1234"), device="leaf"))
     assert (watch.alert.kind, watch.alert.culprit.device) == ("device_down", "leaf")
+
+
+@pytest.mark.parametrize("takeover", [0, 50])
+def test_a_manager_that_moves_with_its_switchs_outage_is_part_of_that_alert(takeover):
+    watch = Watch()
+    for time in range(0, 800, 10):
+        off = 100 <= time < 300
+        states = {"spine1": "master", "spine2": "standby"}
+        if 100 <= time < 400:
+            states = {"spine2": "master" if time >= 100 + takeover else "standby"}
+        managers = tuple(SubnetManager(guid=n, device=n, state=s) for n, s in states.items())
+        links = [port(n, "down" if off else "up", ("spine1", n)) for n in "123"]
+        subnet = Subnet(name="fe80", managers=managers)
+        watch.feed(
+            reading(time, *links, port("4", peer=("spine2", "1")), device="leaf", subnet=subnet)
+        )
+    (alert,) = watch.alerts
+    assert (alert.kind, alert.culprit.device) == ("device_down", "spine1")
+    assert any("manager has moved to spine2" in item.text for item in alert.evidence)
