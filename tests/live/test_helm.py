@@ -311,6 +311,10 @@ async def test_the_hub_lists_jobs_and_may_do_no_more(cluster, jobs, tmp_path, mo
     settings = hubs_settings(release, tmp_path)
     assert await listed_jobs(settings) == jobs
 
+    for name, spec in (("gpu-1", {}), ("gpu-2", {"unschedulable": True})):
+        cluster.call("POST", "/api/v1/nodes", {"metadata": {"name": f"{name}.lab"}, "spec": spec})
+    assert await kubernetes.list_cordoned(settings) == ["gpu-2.lab"]
+
     assert release.may("hub", "list", "pods")
     assert not release.may("agent", "list", "pods")
     assert not release.may("hub", "delete", "pods")

@@ -1,7 +1,11 @@
 """The real Slurm: its jobs reach an alert, and `fabricmon check` in its prolog drains a node."""
 
+import asyncio
+
 import pytest
 
+from fabricmon.features.jobs.settings import SlurmSettings
+from fabricmon.features.jobs.slurm import list_drained
 from fabricmon.util.hostlist import expand
 from tests.support.daemon import FABRICMON, DaemonProcess
 from tests.support.needs import wait_for
@@ -44,3 +48,7 @@ def test_a_flapping_link_names_its_jobs_and_fails_the_next_prolog(tmp_path):
             slurm.submit("-w", "gpu-[002-003]")
             wait_for(lambda: slurm.node_states()["gpu-002"].startswith("drain"), "the drain")
             assert not slurm.node_states()["gpu-003"].startswith("drain")
+
+            # Slurm drained that one itself. An administrator drains the next, which has a job.
+            slurm.run("scontrol", "update", "nodename=gpu-003", "state=drain", "reason=new|cable")
+            assert asyncio.run(list_drained(SlurmSettings(conf=slurm.conf))) == ["gpu-003"]

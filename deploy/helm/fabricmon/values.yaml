@@ -29,7 +29,8 @@ hub:
     size: 20Gi
     # For PostgreSQL in a cluster that has no volumes. Those alerts are then lost with the pod.
     emptyDir: false
-  # Let the hub list pods and ResourceClaims, to tell which jobs an alert touches.
+  # Let the hub list pods and ResourceClaims, to tell which jobs an alert touches, and nodes,
+  # to tell which are cordoned.
   impact: false
   # Any keys of fabricmon's config. Tokens here are added to the chart's.
   config:

@@ -9,7 +9,7 @@ from pathlib import Path
 from fabricmon.collect.once import CollectionRound, collect_once
 from fabricmon.features.doctor.blind_spots import rule_notes, saturation_notes
 from fabricmon.features.jobs.job_maps import SchedulerError
-from fabricmon.features.jobs.schedulers import schedulers
+from fabricmon.features.jobs.schedulers import drained_lists, schedulers
 from fabricmon.features.jobs.settings import JobsConfig
 from fabricmon.model.collector import Context, Note
 from fabricmon.model.reading import Reading
@@ -90,4 +90,11 @@ async def _ask_schedulers(config: JobsConfig) -> list[Note]:
             notes.append(Note("ok", f"{name}: {len(await list_jobs()):,} running jobs"))
         except SchedulerError as error:
             notes.append(Note("error", f"{name}: {error}", f"Check impact.{name} in the config."))
+            continue
+        try:
+            drained = await drained_lists(config.impact)[name]()
+            notes.append(Note("ok", f"{name}: {len(drained):,} hosts drained on purpose"))
+        except SchedulerError as error:
+            advice = "Until this works, a drained host that is off gets a ticket."
+            notes.append(Note("warning", f"{name}: {error}", advice))
     return notes

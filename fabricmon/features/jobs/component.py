@@ -10,11 +10,12 @@ from prometheus_client import Metric
 
 from fabricmon.detect.active import Update
 from fabricmon.detect.alert import Alert, Impact
+from fabricmon.features.jobs.drained import DrainedHosts
 from fabricmon.features.jobs.impact import ImpactCounter
 from fabricmon.features.jobs.job_maps import JobMap, SchedulerError, load_maps, save_map
 from fabricmon.features.jobs.routes.hosts import host_routes
 from fabricmon.features.jobs.routes.jobs import job_routes
-from fabricmon.features.jobs.schedulers import ListJobs, schedulers
+from fabricmon.features.jobs.schedulers import ListJobs, drained_lists, schedulers
 from fabricmon.features.jobs.settings import JobsConfig
 from fabricmon.features.jobs.verdicts import Verdicts, fleet_size
 from fabricmon.features.oncall.component import OnCall
@@ -34,6 +35,8 @@ class Jobs(Component[JobsConfig]):
         super().__init__(core)
         self._impact = ImpactCounter()
         core.engine.impact_of = self._impact_of
+        self._drained = DrainedHosts(core.clock)
+        core.engine.is_drained = self._is_drained
         self._errors: dict[str, str] = {}
         self._verdicts: Verdicts | None = None
         self._fleet: tuple[list[int], int] = ([], 0)  # the fabrics' layouts, and the size then
@@ -89,6 +92,11 @@ class Jobs(Component[JobsConfig]):
             return self._impact.settle(alert, now)
         return alert.impact
 
+    def _is_drained(self, host: str) -> bool:
+        # Until the schedulers have been asked, a start would raise a ticket for each repair.
+        waiting = not self._drained.asked and bool(drained_lists(self.config.impact))
+        return waiting or host in self._drained
+
     def reconfigure(self, before: JobsConfig) -> None:
         self._verdicts = None
         for name in schedulers(before.impact).keys() - schedulers(self.config.impact).keys():
@@ -102,7 +110,8 @@ class Jobs(Component[JobsConfig]):
 
     async def poll(self) -> None:
         polls = (self._poll(*each) for each in schedulers(self.config.impact).items())
-        await asyncio.gather(self._load_posted(), *polls)
+        drained = self._drained.poll(drained_lists(self.config.impact))
+        await asyncio.gather(self._load_posted(), drained, *polls)
 
     async def _poll(self, name: str, list_jobs: ListJobs) -> None:
         settings = self.config.impact

@@ -1,4 +1,4 @@
-"""Running GPU pods, from the Kubernetes API, joined into jobs.
+"""Running GPU pods, from the Kubernetes API, joined into jobs; and cordoned nodes.
 
 A pod gets GPUs through its containers' limits, or through the ResourceClaims of dynamic resource
 allocation (DRA).
@@ -7,7 +7,7 @@ allocation (DRA).
 import logging
 import re
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from functools import cache
 from http import HTTPStatus
 from typing import TypeVar
@@ -16,7 +16,7 @@ import httpx
 import msgspec
 
 from fabricmon.features.jobs.job_maps import RunningJob, SchedulerError, make_job
-from fabricmon.features.jobs.kubernetes_objects import ApiGroup, Claim, Page, Pod
+from fabricmon.features.jobs.kubernetes_objects import ApiGroup, Claim, Node, Page, Pod
 from fabricmon.features.jobs.settings import KubernetesSettings
 from fabricmon.util.errors import RunError
 from fabricmon.web.kubernetes import api_client
@@ -44,12 +44,29 @@ class _UnavailableError(SchedulerError):
 
 
 async def list_jobs(settings: KubernetesSettings) -> list[RunningJob]:
+    return await _ask(settings, lambda client: _list(client, settings))
+
+
+async def list_cordoned(settings: KubernetesSettings) -> list[str]:
+    """Return the nodes that `kubectl drain` or `kubectl cordon` has taken out of service."""
+
+    async def names(client: httpx.AsyncClient) -> list[str]:
+        cordoned = "spec.unschedulable=true"
+        nodes = _items(client, "/api/v1", "nodes", Page[Node], fieldSelector=cordoned)
+        return [node.metadata.name async for node in nodes]
+
+    return await _ask(settings, names)
+
+
+async def _ask(
+    settings: KubernetesSettings, read: Callable[[httpx.AsyncClient], Awaitable[T]]
+) -> T:
     try:
         async with api_client(settings) as client:
             try:
-                return await _list(client, settings)
+                return await read(client)
             except _ExpiredError:  # the API then asks for a new start
-                return await _list(client, settings)
+                return await read(client)
     except RunError as error:
         raise SchedulerError(str(error)) from None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
@@ -122,7 +139,8 @@ async def _get(
 def _failure(resource: str, status: int) -> SchedulerError:
     message = f"listing {resource} gave HTTP {status}"
     if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-        message += f"; the token must be allowed to list {resource} in all namespaces"
+        message += f"; the token must be allowed to list {resource}"
+        message += "" if resource == "nodes" else " in all namespaces"
     if status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
         return _UnavailableError(message)
     return _ExpiredError(message) if status == HTTPStatus.GONE else SchedulerError(message)

@@ -1,4 +1,4 @@
-"""The fields that fabricmon reads from Kubernetes's pods and ResourceClaims."""
+"""The fields that fabricmon reads from Kubernetes's pods, nodes and ResourceClaims."""
 
 from datetime import datetime
 from typing import Generic, TypeVar
@@ -49,6 +49,10 @@ class Pod(Struct):
     metadata: _Metadata
     spec: _Spec
     status: _Status = field(default_factory=_Status)
+
+
+class Node(Struct):
+    metadata: _Metadata
 
 
 class _Device(Struct, rename="camel"):

@@ -3,12 +3,15 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TypeVar
 
 from fabricmon.features.jobs import kubernetes, slurm
 from fabricmon.features.jobs.job_maps import RunningJob, SchedulerError
 from fabricmon.features.jobs.settings import ImpactSettings
 
+T = TypeVar("T")
 ListJobs = Callable[[], Awaitable[list[RunningJob]]]
+ListHosts = Callable[[], Awaitable[list[str]]]
 
 
 def schedulers(settings: ImpactSettings) -> dict[str, ListJobs]:
@@ -21,9 +24,19 @@ def schedulers(settings: ImpactSettings) -> dict[str, ListJobs]:
     return {name: partial(_in_time, each, settings.timeout) for name, each in named.items()}
 
 
-async def _in_time(list_jobs: ListJobs, seconds: float) -> list[RunningJob]:
+def drained_lists(settings: ImpactSettings) -> dict[str, ListHosts]:
+    """Return each scheduler's poll for the hosts that were taken out of service on purpose."""
+    named: dict[str, ListHosts] = {}
+    if settings.slurm:
+        named["slurm"] = partial(slurm.list_drained, settings.slurm)
+    if settings.kubernetes:
+        named["kubernetes"] = partial(kubernetes.list_cordoned, settings.kubernetes)
+    return {name: partial(_in_time, each, settings.timeout) for name, each in named.items()}
+
+
+async def _in_time(poll: Callable[[], Awaitable[T]], seconds: float) -> T:
     try:
         async with asyncio.timeout(seconds):
-            return await list_jobs()
+            return await poll()
     except TimeoutError:
-        raise SchedulerError(f"no list of jobs within {seconds:g} s") from None
+        raise SchedulerError(f"no answer within {seconds:g} s") from None

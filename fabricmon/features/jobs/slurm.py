@@ -1,4 +1,7 @@
-"""Running jobs, from `squeue`. Its text is the same in every release; its JSON is not."""
+"""Running jobs from `squeue`, and drained nodes from `sinfo`.
+
+Their text is the same in every release; their JSON is not.
+"""
 
 import asyncio
 import math
@@ -17,14 +20,40 @@ FIELDS = (
 )
 # As `gres/gpu=16`, `gres:gpu:h100:8`, or with no count `gres/gpu`.
 _GPUS = re.compile(r"(?:gres[/:])?gpu(:[^:=]+?)??(?:[:=]([0-9]{1,9})(K?))?")
+# A state ends in `~` or `%` if power saving has turned the node off, and `$` under maintenance.
+_OUT_OF_SERVICE = re.compile(r"^(drain|down|maint)|[~%$]$")
+# The reasons that Slurm or Node Health Check give when they find a fault. Nobody chose those.
+_AUTOMATIC = re.compile(
+    r"^(NHC:|Low |gres/|Not responding|Node unexpectedly rebooted|Kill task failed|Duplicate jobid"
+    r"|(Pro|Epi)log (error|not responding)|batch job complete failure|SlurmdSpoolDir is full)"
+    r"|ResumeTimeout reached|reboot timed out",
+    re.IGNORECASE,
+)
 
 
 async def list_jobs(settings: SlurmSettings) -> list[RunningJob]:
     # A job's name may hold any separator that its owner can guess, and line breaks too.
     separator = f"|{secrets.token_hex(8)}|"
     columns = ",".join(f"{field}:0{separator}" for field in FIELDS)
-    text = await _squeue(settings, "--noheader", "--all", "--states=RUNNING", f"--Format={columns}")
+    text = await _run(settings, "squeue", "--states=RUNNING", f"--Format={columns}")
     return await asyncio.to_thread(parse_jobs, text, separator, settings.tenant)
+
+
+async def list_drained(settings: SlurmSettings) -> list[str]:
+    """Return the nodes that an administrator, or power saving, has taken out of service."""
+    separator = f"|{secrets.token_hex(8)}|"
+    columns = ",".join(f"{field}:0{separator}" for field in ("NodeList", "StateLong", "Reason"))
+    text = await _run(settings, "sinfo", "--Node", f"--Format={columns}")
+    return parse_drained(text, separator)
+
+
+def parse_drained(text: str, separator: str) -> list[str]:
+    *cells, rest = (cell.strip() for cell in text.split(separator))
+    if rest or len(cells) % 3:
+        raise SchedulerError("sinfo did not print the fields that it was asked for")
+    rows = zip(cells[::3], cells[1::3], cells[2::3], strict=True)
+    out = ((node, reason) for node, state, reason in rows if _OUT_OF_SERVICE.search(state))
+    return sorted({node for node, reason in out if not _AUTOMATIC.search(reason)})
 
 
 def parse_jobs(text: str, separator: str, tenant_from: str) -> list[RunningJob]:
@@ -64,17 +93,18 @@ def _count_gpus(tres: str) -> int:
     return counts.get(None, sum(counts.values()))
 
 
-async def _squeue(settings: SlurmSettings, *arguments: str) -> str:
-    # The user's own SQUEUE_ defaults would hide jobs.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+async def _run(settings: SlurmSettings, tool: str, *arguments: str) -> str:
+    program = settings.squeue if tool == "squeue" else settings.sinfo_program
+    # The user's own defaults would hide jobs and nodes.
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SINFO_"))}
     env["SLURM_TIME_FORMAT"] = "%s"
     if settings.conf:
         env["SLURM_CONF"] = str(settings.conf)
     try:  # whoever asks for the jobs sets the deadline
-        output = await run_tool([settings.squeue, *arguments], math.inf, env)
+        output = await run_tool([program, "--noheader", "--all", *arguments], math.inf, env)
     except ToolError as error:
         raise SchedulerError(str(error)) from None
     if output.status:
         complaint = output.stderr.strip().rpartition("\n")[2][:200]
-        raise SchedulerError(f"squeue failed: {complaint or f'status {output.status}'}")
+        raise SchedulerError(f"{tool} failed: {complaint or f'status {output.status}'}")
     return output.stdout

@@ -4,7 +4,7 @@ from fabricmon.features.jobs.component import Jobs
 from fabricmon.features.jobs.job_maps import SchedulerError
 from fabricmon.features.jobs.schedulers import schedulers
 from fabricmon.features.jobs.settings import ImpactSettings
-from fabricmon.features.jobs.slurm import parse_jobs
+from fabricmon.features.jobs.slurm import parse_drained, parse_jobs
 from fabricmon.util.hostlist import expand
 from fabricmon.util.metrics import render
 from tests.support.daemon import Rig
@@ -71,3 +71,44 @@ async def test_a_failed_poll_shows_and_is_logged_once(tmp_path, caplog):
         fake_squeue(tmp_path, "true")
         await part.poll()
         assert 'fabricmon_scheduler_up{source="slurm"} 1' in render(part.metrics()).decode()
+
+
+@pytest.mark.parametrize(
+    ("state", "reason", "on_purpose"),
+    [
+        ("drained*", "new GPU tray", True),
+        ("down*", "RMA 4711", True),
+        ("idle~", "none", True),
+        ("maint*", "none", True),
+        ("idle*", "none", False),
+        ("down*", "Not responding", False),
+        ("drained*", "Kill task failed", False),
+        ("drained*", "NHC: check_hw_ib", False),
+        ("down~", "ResumeTimeout reached", False),
+    ],
+)
+def test_only_a_node_that_somebody_chose_to_stop_is_drained(state, reason, on_purpose):
+    assert parse_drained(f"n1|{state}|{reason}|\n" * 2, "|") == ["n1"] * on_purpose
+
+
+def fake_sinfo(folder, state):
+    """It prints one node, with the separator that it is asked for."""
+    path = folder / "sinfo"
+    path.write_text(f'#!/bin/sh\ns="${{4##*:0}}"; echo "gpu-1${{s}}{state}${{s}}repair$s"\n')
+    path.chmod(0o755)
+    return path
+
+
+async def test_the_rules_learn_of_a_drain_and_of_its_end(tmp_path, caplog):
+    async with Rig(tmp_path, impact={"slurm": fake_squeue(tmp_path, "true")}) as rig:
+        jobs, is_drained = rig.core.component(Jobs), rig.core.engine.is_drained
+        fake_sinfo(tmp_path, "drained*")
+        await jobs.poll()
+        assert is_drained("GPU-1.example.org") and not is_drained("gpu-2")
+        fake_sinfo(tmp_path, "idle").unlink()
+        await jobs.poll()
+        assert "Cannot learn the drained hosts from slurm" in caplog.text
+        assert is_drained("gpu-1")
+        fake_sinfo(tmp_path, "idle")
+        await jobs.poll()
+        assert not is_drained("gpu-1")

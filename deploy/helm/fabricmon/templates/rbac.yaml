@@ -18,6 +18,7 @@ rules:
   {{- end }}
   {{- if .Values.hub.impact }}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list]}
   {{- end }}
 ---
