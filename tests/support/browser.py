@@ -1,12 +1,16 @@
 """Chromium, for tests of the page. It is found on PATH, or by the variable CHROMIUM."""
 
 import os
+import re
 import shutil
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
 from tests.support.needs import missing
+
+LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
+MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
 # The browser has no business with any host but the daemon under test.
 _FLAGS = [
@@ -28,3 +32,19 @@ def chromium():
             yield browser
         finally:
             browser.close()
+
+
+def refresh(page):
+    page.evaluate("dispatchEvent(new Event('refresh'))")
+
+
+def rewrite(page, pattern, change):
+    """Alter the daemon's answer on its way to the page."""
+
+    def handle(route):
+        content = route.fetch().json()
+        change(content)
+        route.fulfill(json=content)
+
+    page.route(re.compile(pattern), handle)
+    refresh(page)

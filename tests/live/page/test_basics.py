@@ -1,4 +1,4 @@
-"""The page in Chromium, on a real daemon. Any script error or breach of its policy fails a test."""
+"""The first screens of the page, signing in, and what holds for every screen."""
 
 import re
 from urllib.parse import quote
@@ -8,74 +8,12 @@ from playwright.sync_api import expect
 
 from fabricmon.detect.registry import KINDS
 from fabricmon.features.demo.simulator import FAULTS
-from tests.support.browser import chromium
+from tests.support.browser import MARKUP, PHONE, refresh, rewrite
 from tests.support.commands import fabricmon
 from tests.support.daemon import DaemonProcess
-from tests.support.needs import wait_for
 from tests.web.rig import TOKENS, WITH_TOKENS, bearer
 
 pytestmark = pytest.mark.slow
-
-PHONE = {"width": 360, "height": 740}
-MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def demo(browser, tmp_path_factory):
-    api = WITH_TOKENS | {"anonymous": "viewer"}
-    with DaemonProcess(tmp_path_factory.mktemp("demo"), "demo", api=api) as daemon:
-        [daemon.storm] = wait_for(lambda: daemon.alerts(device="gpu-03"), "the demo's storm")
-        yield daemon
-
-
-@pytest.fixture
-def visit(browser, demo):
-    contexts, problems = [], []
-
-    def note(message):
-        if message.type == "error" and "Failed to load resource" not in message.text:
-            problems.append(message.text)
-
-    def open_page(path="/", role=None, url=demo.url, **options):
-        contexts.append(browser.new_context(**options))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(60_000)
-        page.on("console", note)
-        page.on("pageerror", problems.append)
-        page.on("request", lambda r: r.url.startswith(url) or problems.append(r.url))
-        if role:
-            page.add_init_script(f"sessionStorage.setItem('fabricmon.token', '{TOKENS[role]}')")
-        page.goto(url + path)
-        page.wait_for_selector("h1")
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert not problems
-
-
-def refresh(page):
-    page.evaluate("dispatchEvent(new Event('refresh'))")
-
-
-def rewrite(page, pattern, change):
-    """Alter the daemon's answer on its way to the page."""
-
-    def handle(route):
-        content = route.fetch().json()
-        change(content)
-        route.fulfill(json=content)
-
-    page.route(re.compile(pattern), handle)
-    refresh(page)
 
 
 def test_from_the_overview_to_the_culprit(visit, demo):
