@@ -111,7 +111,9 @@ class Week(DaemonProcess):
                     reading.interval = 20  # a busy machine may well delay the next
                 records = list(enumerate((each.data for each in wire.pack(readings)), sent + 1))
                 message = wire.Message(
-                    "pod", "poller", "poller", "0" * 16, sent, 0, False, time.time(), 0, 0, {}, records
+                    fabric="pod", scope="poller", host="poller", epoch="0" * 16, after=sent,
+                    attempt=0, wants_ack=False, sent_at=time.time(), backlog=0, dropped=0,
+                    health={}, records=records,
                 )  # fmt: skip
                 try:
                     http.post(self.url + wire.INGEST_PATH, content=wire.encode(message))
