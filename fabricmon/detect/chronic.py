@@ -26,7 +26,7 @@ from fabricmon.util.group_by import group_by
 _EXPLAIN_TRAFFIC = ("link_flap", "rail_asymmetry", "congestion")
 INHIBITED_BY = (
     *("pause_storm", "credit_stall", "pfc_deadlock"),
-    *("device_down", "link_down", "link_degraded", "link_errors"),
+    *("device_down", "link_down", "link_degraded", "link_errors", "miscabled"),
     *_EXPLAIN_TRAFFIC,
 )
 WINDOW_FACTOR = 1.25  # a pause between two steps of a job does not restart the clock

@@ -11,12 +11,11 @@ from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.ports import Device, Port
-from fabricmon.util.group_by import group_by
 from fabricmon.util.text import counted
 
 CROWD = 4  # so many links of one device, or so many devices, don't fail together by chance
 AT_ONCE = 3  # so many hosts don't lose the same NIC's link in the same moment by chance
-SWITCHES_AT_ONCE = 2  # a switch dies far more seldom than a host restarts
+SAME_MOMENT_SECONDS = 30.0  # not even two switches die this close together by chance
 SUDDEN = ("link_down", "link_flap")  # the kinds whose onset is known to the reading
 LINKS_IN_A_MODULE = 8  # a serial on more ports than this is a placeholder
 # What a failing module does to its links. Its light and heat are reported by `optic_degraded`.
@@ -203,13 +202,15 @@ def _blackouts(findings: list[Finding]) -> list[Finding]:
     Hosts stay apart from switches, so that a round of restarts never hides a dead switch.
     """
     down = [f for f in findings if f.kind == "device_down" and isinstance(f.culprit, Device)]
-    return [
-        _blackout(group)
-        for is_host, alike in group_by(down, lambda each: each.devices[0].kind == "host").items()
-        for group in _together(
-            alike, lambda each: each.kind, CROWD if is_host else SWITCHES_AT_ONCE
-        )
-    ]
+    hosts = [each for each in down if each.devices[0].kind == "host"]
+    switches = [each for each in down if each.devices[0].kind != "host"]
+    groups = _together(hosts, lambda each: each.kind, CROWD)
+    for run in runs(switches, lambda each: each.began_at, TOGETHER_SECONDS):
+        if _at_once(run, CROWD):
+            groups.append(run)
+        else:
+            groups += runs(run, lambda each: each.began_at, SAME_MOMENT_SECONDS)
+    return [_blackout(group) for group in groups if len(group) > 1]
 
 
 def _blackout(findings: list[Finding]) -> Finding:

@@ -213,6 +213,7 @@ def _dark_switch(view: View, switch: Device, witness: Device, limits: Thresholds
         _finding(view, switch, links_of(view, switch), "critical", limits),
         summary=f"Switch {text}",
         action=f"Check the power and console of {switch.name} and {witness.name}.",
+        began_at=began_at(view, witness),
         evidence=[observation(switch, f"{text}, and no live neighbour sees its links")],
         opens=_lasted(view, witness, links_of(view, witness)) >= limits.down_for,
     )

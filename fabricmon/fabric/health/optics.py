@@ -56,7 +56,7 @@ def lanes_in_use(view: FabricView, signal: str) -> Array:
 
 
 def _was_read_while_down(view: FabricView) -> Array:
-    """Return the ports whose light was last read before their link came up.
+    """Return the ports whose light was last read while their link was down.
 
     Devices read their modules seldom, and may repeat the old values under a new time. But a link
     cannot be up with no light on any lane.
@@ -65,7 +65,7 @@ def _was_read_while_down(view: FabricView) -> Array:
     read_at = np.fmax.reduce(view.lanes(RX, "time"))
     came_up = np.where((table.state == UP) & (table.training_until > NEVER), table.since, NEVER)
     unlit = (table.state == UP) & (np.fmax.reduce(view.lanes(RX)) <= NO_LIGHT_DBM)
-    outdated: Array = unlit | (read_at < came_up)
+    outdated: Array = unlit | (read_at < came_up) | (table.state > UP)  # even if that is stale
     return outdated
 
 

@@ -161,6 +161,11 @@ def test_switches_that_lose_power_together_are_one_page_beside_their_hosts_ticke
     assert sorted(alert.severity for alert in pages) == ["critical", "warning"]
 
 
+@pytest.mark.parametrize(("apart", "pages"), [(10, 1), (80, 2)])
+def test_two_switches_are_one_page_only_if_they_die_at_the_same_moment(apart, pages):
+    assert len(devices_off({"leaf0": (100, 400), "leaf1": (100 + apart, 400)}, 300).pages) == pages
+
+
 @pytest.mark.parametrize("starts", [(100, 100, 100), (100, 300, 500, 700)])
 def test_hosts_that_are_few_or_go_down_apart_have_a_ticket_each(starts):
     spans = {f"h{n}": (start, 900) for n, start in enumerate(starts)}

@@ -233,6 +233,16 @@ def test_light_that_is_seldom_read_is_judged_after_an_outage_and_can_be_seen_men
     assert (alert.kind, alert.resolution) == ("optic_degraded", "mended")
 
 
+def test_a_dead_links_light_is_not_judged_once_its_polls_are_lost():
+    watch = Watch()
+    for time in range(0, 720, 20):
+        light = {} if time % 300 else {"optic_rx_dbm": {"1": -40 if time else 1}}
+        poll = reading(time, port(state="down" if time > 50 else "up", **light), port("other"))
+        watch.feed(*([poll] if time <= 600 else []), at=time)
+    assert {alert.kind for alert in watch.pages} == {"link_down"}
+    assert not any("Optic" in item.text for item in watch.alert.evidence)
+
+
 @pytest.mark.parametrize(("new_peer", "alerts"), [("1", 1), ("2", 0)])
 def test_light_from_another_laser_is_not_compared_with_the_old(new_peer, alerts):
     watch = Watch()
