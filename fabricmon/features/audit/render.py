@@ -1,7 +1,9 @@
-"""Show an audit, or a comparison of two, as a printable page or as lines for a terminal."""
+"""Show an audit, or a comparison of two: as a printable page, as CSV, or on a terminal."""
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from typing import Any
 
 from markupsafe import Markup
 
@@ -17,6 +19,7 @@ from fabricmon.features.audit.report import (
     Unjudged,
     Verdict,
 )
+from fabricmon.util import spreadsheet
 from fabricmon.util.text import counted
 from fabricmon.web import charts, terminal
 from fabricmon.web.pages import render_page
@@ -24,6 +27,7 @@ from fabricmon.web.terminal import Line, Styled
 
 MAX_FINDINGS = 10  # of one check on a terminal, without --all
 MAX_EXAMPLES = 3
+_CSV_COLUMNS = ["check", "row", *(each.name for each in fields(AuditFinding))]
 _LINK_LAYERS = {"infiniband": "InfiniBand", "ethernet": "Ethernet"}
 _VERDICT_STYLES = {
     "fail": "bold red",
@@ -72,6 +76,19 @@ def _prefix(report: Report, fabric: str) -> str:
 def report_page(report: Report) -> str:
     criteria = [(key, text) for key, value in report.criteria.items() if (text := _flat(value))]
     return _page("report.html", report=report, criteria=criteria)
+
+
+def report_csv(report: Report) -> bytes:
+    """Write a row for each check, for each of its findings, and for what it left unjudged."""
+    rows: list[dict[str, Any]] = []
+    for check in report.checks:
+        own = dict.fromkeys(_CSV_COLUMNS) | {"check": check.check}
+        rows.append(own | {"row": "check", "verdict": check.verdict, "message": check.summary})
+        rows += [own | {"row": "finding"} | vars(each) for each in check.findings]
+        for gap in check.unjudged:
+            said = {"fabric": gap.fabric, "message": _unjudged_text(report, gap, None)}
+            rows.append(own | {"row": "unjudged", "verdict": "insufficient_data"} | said)
+    return spreadsheet.header(_CSV_COLUMNS) + spreadsheet.lines(_CSV_COLUMNS, rows)
 
 
 def comparison_page(comparison: AuditComparison) -> str:

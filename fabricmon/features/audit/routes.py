@@ -1,5 +1,6 @@
 """The routes for audits, burn-ins, and today's cabling as a plan."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
@@ -8,7 +9,7 @@ from pydantic import BaseModel, Field
 from fabricmon.fabric.plans.plan import MAX_BYTES
 from fabricmon.features.audit import burn_ins
 from fabricmon.features.audit.live import AuditOptions, LiveAudits, Name, Progress
-from fabricmon.features.audit.render import report_page
+from fabricmon.features.audit.render import report_csv, report_page
 from fabricmon.features.audit.report import Report, Verdict, to_json
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Auditor, Operator, Viewer
@@ -24,10 +25,15 @@ from fabricmon.web.params import (
     warning_headers,
 )
 
-Form = Annotated[Literal["json", "html"], Query(alias="format")]
+Form = Annotated[Literal["json", "html", "csv"], Query(alias="format")]
 _REPORT: dict[str, Any] = {
     "response_model": Report,
-    "responses": {200: {"content": {"text/html": {}}}},
+    "responses": {200: {"content": {"text/html": {}, "text/csv": {}}}},
+}
+_FORMS: dict[str, tuple[Callable[[Report], str | bytes], str]] = {
+    "json": (to_json, "application/json"),
+    "html": (report_page, "text/html"),
+    "csv": (report_csv, "text/csv"),
 }
 
 
@@ -69,7 +75,7 @@ def _shown(found: burn_ins.BurnIn, now: float, progress: Progress | None = None)
 
 
 async def _answer(audits: LiveAudits, report: Report, form: str) -> Response:
-    render, kind = (report_page, "text/html") if form == "html" else (to_json, "application/json")
+    render, kind = _FORMS[form]
     return Response(await audits.core.heavy_compute(lambda: render(report)), media_type=kind)
 
 

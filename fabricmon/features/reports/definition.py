@@ -50,6 +50,7 @@ class TimeChart(NamedTuple):
     value: Callable[[Row], float | None]
     combine: Callable[[list[float]], float] = sum  # the values of several fabrics
     shows_coverage: bool = True
+    status: str | None = None  # of the rows that have a value; without them there is no chart
 
 
 class HistoryReport(ABC):
@@ -82,6 +83,15 @@ class HistoryReport(ABC):
         self, connection: sa.Connection, first: Position, limit: int
     ) -> tuple[list[Row], Position | None]:
         """Return up to `limit` rows from `first` on, and the position of the next row, if any."""
+
+    def pool(self) -> None:
+        """Join all groups into one, whose row counts exactly what their rows would have counted."""
+        raise NotImplementedError(f"{self.title} has no groups")
+
+    @staticmethod
+    def amounts_to_total(row: Row) -> Mapping[str, int]:
+        """Return the amounts of a row that a page adds up, by name."""
+        return {}
 
     @staticmethod
     @abstractmethod

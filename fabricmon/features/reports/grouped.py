@@ -152,6 +152,11 @@ class GroupedReport(HistoryReport):
     def make_groups(self) -> list[Group]:
         return make_groups(self.catalog)
 
+    def pool(self) -> None:
+        self.groups = [self.members] if self.members else []
+        self.group_of = np.zeros_like(self.group_of)
+        self._edges = np.array([0, len(self.members)])
+
     def cursor_key(self, number: int) -> str:
         """Name a group for a cursor. The name holds even if other groups come or go."""
         port, part = self.groups[number][0]

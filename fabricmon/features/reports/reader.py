@@ -13,10 +13,13 @@ STREAM_ROWS = 20_000
 
 
 class Reader:
-    """Reads the rows of a settled request. Between pages it keeps the current fabric loaded."""
+    """Reads the rows of a settled request. Between pages it keeps the current fabric loaded.
 
-    def __init__(self, request: ReportRequest) -> None:
-        self.request = request
+    If it is `pooled`, each fabric has one row for each bucket, over all of its groups.
+    """
+
+    def __init__(self, request: ReportRequest, pooled: bool = False) -> None:
+        self.request, self._pooled = request, pooled
         self._report: HistoryReport | None = None
 
     def read(
@@ -34,6 +37,8 @@ class Reader:
                 self._report = None  # so that two fabrics are never in memory at once
                 catalog = Catalog(connection, fabric, self.request)
                 self._report = self.request.definition(connection, catalog)
+                if self._pooled:
+                    self._report.pool()
             more, following = self._report.read(connection, first, limit - len(rows))
             rows += more
             if following:

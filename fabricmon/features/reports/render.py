@@ -2,8 +2,8 @@
 
 import heapq
 import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -13,9 +13,16 @@ from markupsafe import Markup
 
 from fabricmon.features.reports.definition import Columns, TimeChart, label_columns
 from fabricmon.features.reports.definitions import REPORTS, definition_of
-from fabricmon.features.reports.grouped import CLEAN_COVERAGE, COVERAGE_COLUMNS
+from fabricmon.features.reports.grouped import CLEAN_COVERAGE
 from fabricmon.features.reports.reader import Reader
-from fabricmon.features.reports.request import SPANS, Bucket, ReportRequest, Row
+from fabricmon.features.reports.request import (
+    MAX_BUCKETS,
+    SPANS,
+    Bucket,
+    ReportRequest,
+    Row,
+    settle,
+)
 from fabricmon.features.reports.thresholds import in_force
 from fabricmon.storage.history.periods import DAY, HOUR
 from fabricmon.util.quantities import percent_text
@@ -27,6 +34,7 @@ from fabricmon.web.terminal import Line, table
 
 ROWS_ALONE, ROWS_IN_SUMMARY = 1000, 15
 MAX_BARS = 450
+MAX_EXAMPLES = 5  # of the rows that are unknown for one reason
 _TIME_FORMATS = {"minute": "%H:%M", "hour": "%m-%d %H:%M", "day": "%Y-%m-%d"}
 
 
@@ -87,10 +95,64 @@ class _Ranking:
         return [[cell(row) for cell in self.columns.values()] for *_, row in ranked]
 
 
+class _Totals:
+    """Adds up each counter over all rows, also those that the page has no room for."""
+
+    def __init__(self) -> None:
+        self.amounts, self._rows, self._any = Counter[str](), Counter[str](), 0
+
+    def add(self, amounts: Mapping[str, int]) -> None:
+        self.amounts.update(amounts)
+        self._rows.update(amounts.keys())
+        self._any += bool(amounts)
+
+    @property
+    def rows(self) -> list[tuple[str, int, int]]:
+        each = [(name, amount, self._rows[name]) for name, amount in self.amounts.most_common()]
+        return [*each, ("All counters", self.amounts.total(), self._any)] if each else []
+
+
+class _UnknownRows:
+    """Counts the rows that are not shown to be clean by the reason, and names a few of each."""
+
+    def __init__(self, labels: Columns) -> None:
+        self._labels = labels
+        self._coverage: dict[str, list[float]] = defaultdict(list)
+        self._examples: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, row: Row) -> None:
+        reason = _why_unknown(row)
+        self._coverage[reason].append(row["coverage"])
+        if len(self._examples[reason]) < MAX_EXAMPLES:
+            cells = (cell(row) for name, cell in self._labels.items() if name != "Far end")
+            self._examples[reason].append(" ".join(cells))
+
+    @property
+    def rows(self) -> list[tuple[str, int, str, str]]:
+        rows = []
+        for reason, shares in self._coverage.items():
+            watched = " to ".join(dict.fromkeys(map(percent_text, (min(shares), max(shares)))))
+            more = [f"and {rest:,} more"] if (rest := len(shares) - MAX_EXAMPLES) > 0 else []
+            rows.append((reason, len(shares), watched, "; ".join(self._examples[reason] + more)))
+        return sorted(rows, key=lambda row: -row[1])
+
+
+def _why_unknown(row: Row) -> str:
+    if not row["watched_seconds"]:
+        return "Never watched"
+    if row["saturated"]:
+        return "A counter was saturated"
+    if row["coverage"] < CLEAN_COVERAGE:
+        return "Not watched for part of the time"
+    if row.get("cut_minute"):
+        return "The window cuts a minute with errors"
+    return "A port lacks the counters, or was watched too little"
+
+
 def _section(connection: sa.Connection, request: ReportRequest, max_rows: int) -> Row:
     report = request.definition
     worst = _Ranking(report.table_columns(request), max_rows)
-    unknown = _Ranking(label_columns(request) | COVERAGE_COLUMNS, max_rows)
+    unknown, totals = _UnknownRows(label_columns(request)), _Totals()
     statuses: Counter[str] = Counter()
     count, coverage = 0, 0.0
     for row in Reader(request).everything(connection):
@@ -99,32 +161,42 @@ def _section(connection: sa.Connection, request: ReportRequest, max_rows: int) -
         if (rank := report.rank(row)) is not None:
             worst.offer(rank, row)
         if row.get("status") == "unknown":
-            unknown.offer(-row["coverage"], row)
+            unknown.add(row)
+        totals.add(report.amounts_to_total(row))
     noun = f"{request.group}s" if request.group else request.report
     tiles = {noun if request.by == "total" else "rows": f"{count:,}"}
     tiles |= {report.status_words.get(s, s): f"{n:,}" for s, n in statuses.most_common()}
     if count and request.group:
         tiles["of the time watched"] = percent_text(coverage / count)
+    if totals.amounts:
+        tiles["increase of all counters"] = f"{totals.amounts.total():,}"
+    chart = report.chart
+    has_chart = chart and count and request.selects("status", chart.status)
     return {
         "title": report.title,
         "counted_window": request.counted_window,
         "tiles": tiles,
-        "chart": _chart(connection, request, report.chart) if report.chart and count else None,
+        "chart": _chart(connection, request, chart) if chart and has_chart else None,
+        "noun": noun if request.by == "total" else "rows",
+        "totals": totals.rows,
         "order": report.order,
         "worst": worst,
-        "unknown": unknown,
+        "unknown": unknown.rows,
     }
 
 
 def _chart(connection: sa.Connection, request: ReportRequest, chart: TimeChart) -> Markup | None:
-    """Chart all that the filters select, in buckets that suit the length of the window."""
+    """Chart what the rows count, in buckets that suit the length of the window."""
     start, end = request.window
-    start = max(start, end - MAX_BARS * DAY)
+    if end - start > MAX_BARS * DAY:  # leave out the years before there was any history
+        earliest = settle(connection, replace(request, start=None, by="total"), end).window[0]
+        start = max(start, min(earliest, end - MAX_BARS * DAY), end - MAX_BUCKETS * DAY)
     by_minute = end - start <= 3 * HOUR and not request.definition.hourly_signals
     by: Bucket = "minute" if by_minute else "hour" if end - start <= 5 * DAY else "day"
-    over_time, span = replace(request, start=start, group="fabric", by=by, status=None), SPANS[by]
+    over_time = replace(request, start=start, group=request.group or "fabric", by=by, status=None)
+    span = SPANS[by]
     found: dict[float, list[Row]] = {at // span: [] for at, _ in over_time.buckets}
-    for row in Reader(over_time).everything(connection):
+    for row in Reader(over_time, pooled=True).everything(connection):
         found.setdefault(read_time(row["from"]) // span, []).append(row)
     periods = []
     for number, rows in found.items():

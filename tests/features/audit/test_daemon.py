@@ -1,3 +1,5 @@
+import csv
+
 import pytest
 
 from fabricmon.daemon.config import Config
@@ -40,6 +42,12 @@ async def test_an_audit_of_the_history_and_of_a_window_in_it(tmp_path, history_c
         whole = await rig.get("/api/v1/audit")
         assert whole["verdict"] == "fail"
         assert {place[1:] for place in failing(whole)} <= {NIC, ("leaf-03", "swp3")}
+        text = (await rig.http.get("/api/v1/audit?format=csv")).text
+        cells = list(csv.DictReader(text.splitlines()))
+        found = {(c["check"], c["device"], c["port"]) for c in cells if c["row"] == "finding"}
+        assert found == failing(whole)
+        verdicts = {c["check"]: c["verdict"] for c in cells if c["row"] == "check"}
+        assert verdicts == {check["check"]: check["verdict"] for check in whole["checks"]}
         first_hour = await rig.get("/api/v1/audit", to=rfc3339(START + 3600))
         assert first_hour["fabrics"][0]["window"]["end"] == "2026-01-01T01:00:00Z"
         assert check_of(first_hour, "link_health")["verdict"] == "pass"

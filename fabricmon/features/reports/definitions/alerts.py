@@ -148,6 +148,10 @@ class Alerts(GroupedReport):
     def make_groups(self) -> list[Group]:
         return [list({m: 0 for alert in group for m in alert.members}) for group in self._alerts]
 
+    def pool(self) -> None:
+        super().pool()
+        self._alerts = [[alert for group in self._alerts for alert in group]]
+
     def cursor_key(self, number: int) -> str:
         return str(self._alerts[number][0].row["id"])
 

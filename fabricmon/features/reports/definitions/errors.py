@@ -1,7 +1,7 @@
 """The report of the exact increase of every error counter."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import ClassVar, Literal, get_args
 
 import numpy as np
@@ -50,7 +50,9 @@ class Errors(GroupedReport):
     filters: ClassVar = {"signal": ERRORS, "status": get_args(Status)}
     flags: ClassVar = {"zeros": "Also list the counters that did not rise. CSV always does"}
     columns: ClassVar[Columns] = {"Status": cell("status"), "Increases": _increases_text}
-    chart = TimeChart("Increase of all error counters", lambda row: sum(row["errors"].values()))
+    chart = TimeChart(
+        "Increase of all error counters", lambda row: sum(row["errors"].values()), status="errors"
+    )
     unranked_rows = "clean"
     status_words: ClassVar = {"errors": "with errors"}
     summary_group = "link"
@@ -65,6 +67,10 @@ class Errors(GroupedReport):
     @staticmethod
     def rank(row: Row) -> float | None:
         return sum(row["errors"].values()) or None
+
+    @staticmethod
+    def amounts_to_total(row: Row) -> Mapping[str, int]:
+        return {name: amount for name, amount in row["errors"].items() if amount}
 
     @classmethod
     def csv_columns(cls, request: ReportRequest) -> list[str]:

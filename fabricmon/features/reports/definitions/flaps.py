@@ -83,7 +83,7 @@ class Flaps(GroupedReport):
         "Shut": cell("shut_seconds", format_duration),
         "Backdated": lambda row: "yes" * row["backdated"],
     }
-    chart = TimeChart("Unplanned flaps", lambda row: row["flaps"])
+    chart = TimeChart("Unplanned flaps", lambda row: row["flaps"], status="flaps")
     unranked_rows = "clean or unused"
     status_words: ClassVar = {
         "flaps": "with flaps",
