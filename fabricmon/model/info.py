@@ -47,7 +47,7 @@ PORT_INFO: dict[str, str] = {
     "its ECN thresholds",
 }
 
-CONDITIONS = ("other_namespace", "physical_link", "pcie_bridge")
+CONDITIONS = ("other_namespace", "physical_link", "pcie_bridge", "module_fault")
 """These keys hold only while their source repeats them. Others hold until they are replaced."""
 
 DEVICE_INFO: dict[str, str] = {

@@ -13,6 +13,7 @@ from fabricmon_collectors.gnmi.fields import mac
 from fabricmon_collectors.gnmi.profile import GnmiProfile
 from fabricmon_collectors.gnmi.qos import QosResolver
 from fabricmon_collectors.gnmi.store import MAX_MISSED, MIN_SPACING, LeafRecord, LeafStore
+from fabricmon_collectors.optics.limits import check_limits
 
 _LAG = "ieee8023adlag"
 _PORT_TYPES = (None, "ethernetcsmacd", "gigabitethernet", "fastether", _LAG)
@@ -95,6 +96,8 @@ class PortBuilder:
                 info |= {k: v for k, v in _facts([module]).items() if k.startswith("module_")}
         for part in parts:
             port.values |= _gauges(part, now, None) | _counters(part, port.state)
+        port.values, fault = check_limits(port.values)
+        port.info |= fault
         return port
 
     def _role(self, name: str, facts: Facts) -> str | None:

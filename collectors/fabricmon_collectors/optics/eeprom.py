@@ -7,7 +7,8 @@ from typing import Literal
 
 from fabricmon.model.reading import PortReading
 from fabricmon.model.signals import DARK_DBM
-from fabricmon_collectors.optics.module import NUMBER, Module, Quantity, clean_info, module_state
+from fabricmon_collectors.optics.limits import Quantity
+from fabricmon_collectors.optics.module import NUMBER, Module, clean_info, module_state
 
 Rows = dict[str, str]
 """The values by label. Labels are in lower case, because ethtool releases differ in case."""

@@ -9,7 +9,8 @@ from fabricmon.model.reading import PortReading, Values
 from fabricmon.model.signals import DARK_DBM, INDEX_RANGES
 from fabricmon.util.text import printable
 from fabricmon.util.tools import find_tool
-from fabricmon_collectors.optics.module import NUMBER, Module, Quantity, clean_info, module_state
+from fabricmon_collectors.optics.limits import Quantity
+from fabricmon_collectors.optics.module import NUMBER, Module, clean_info, module_state
 
 ARGUMENTS = ("--show_module", "--show_counters", "--json")
 HISTOGRAM_ARGUMENTS = ("--rx_fec_histogram", "--show_histogram")

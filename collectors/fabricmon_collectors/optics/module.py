@@ -5,21 +5,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fabricmon.model.reading import Values
-from fabricmon.model.signals import DARK_DBM, INDEX_RANGES
+from fabricmon.model.signals import INDEX_RANGES
+from fabricmon_collectors.optics.limits import LIMITS, UNITS, ZERO, Quantity, check_limits
 
-Quantity = Literal["rx", "tx", "bias", "temperature"]
 ModuleState = Literal["low_power", "failed"]
 
 # A NaN, an infinity or a number too long to be a measurement does not match.
 NUMBER = r"[-+]?\d{1,12}(?:\.\d{1,12})?"
 _GARBAGE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffd]")
-_UNITS: dict[Quantity, str] = {
-    "rx": "dbm",
-    "tx": "dbm",
-    "bias": "amperes",
-    "temperature": "celsius",
-}
-_NOTHING: dict[Quantity, float] = {"rx": DARK_DBM, "tx": DARK_DBM, "bias": 0.0}
 
 
 @dataclass
@@ -37,23 +30,20 @@ class Module:
 
     def values(self) -> Values:
         """Return the signals. A dark lane is -40 dBm; unused lanes and sensors are absent."""
-        values: Values = {}
-        bad = self._with_bad_limits()
-        if bad and 2 * len(bad) >= sum(map(bool, self.limits.values())):
-            return values  # the whole page of diagnostics is garbage
+        values = self._limits(*UNITS)
         used = self._used_lanes()
         for quantity, lanes in self.lanes.items():
             kept = {str(lane): lanes[lane] for lane in sorted(used & lanes.keys())}
             if kept and not self._unsupported(quantity):
-                values[f"optic_{quantity}_{_UNITS[quantity]}"] = kept
-                values |= self._limits(quantity)
+                values[f"optic_{quantity}_{UNITS[quantity]}"] = kept
         # 0 degrees at 0 volts means that the module has no sensors.
         if self.temperature is not None and (self.temperature or self.volts != 0):
             values["optic_temperature_celsius"] = self.temperature
-            values |= self._limits("temperature")
         if self.volts:
             values["optic_supply_volts"] = self.volts
-        return values
+        unread = [each for each, unit in UNITS.items() if f"optic_{each}_{unit}" not in values]
+        needless = self._limits(*unread)
+        return {name: v for name, v in check_limits(values)[0].items() if name not in needless}
 
     def fault(self) -> str | None:
         """Return the port's `module_fault`, or None if no module was read."""
@@ -61,7 +51,7 @@ class Module:
             return "failed"
         if self._in_low_power():
             return "low_power"
-        if self.medium != "copper" and self._with_bad_limits():
+        if self.medium != "copper" and check_limits(self._limits(*UNITS))[1]:
             return "bad_limits"
         return "none" if self.medium or any(self.lanes.values()) else None
 
@@ -71,19 +61,9 @@ class Module:
         off = held and not (self.link_up or self._alive("tx") or self._alive("bias"))
         return self.medium != "copper" and (self.state == "low_power" or off)
 
-    def _with_bad_limits(self) -> set[Quantity]:
-        """Return the quantities that have a low limit above a high one. Zero means unset."""
-        bad: set[Quantity] = set()
-        for quantity, limits in self.limits.items():
-            lows = [value for level, value in limits.items() if level.startswith("low")]
-            highs = [value for level, value in limits.items() if level.startswith("high")]
-            if any(low > high != _NOTHING.get(quantity, 0) for low in lows for high in highs):
-                bad.add(quantity)
-        return bad
-
     def _alive(self, quantity: Quantity) -> set[int]:
         lanes = self.lanes.get(quantity, {})
-        return {lane for lane, value in lanes.items() if value > _NOTHING[quantity]}
+        return {lane for lane, value in lanes.items() if value > ZERO[quantity]}
 
     def _used_lanes(self) -> set[int]:
         """Return the smallest aligned group of 1, 2, 4 or 8 lanes that has all live ones."""
@@ -98,7 +78,7 @@ class Module:
 
     def _unsupported(self, quantity: Quantity) -> bool:
         """Return whether a sensor is missing: the module works, but has no value or limit."""
-        if self._alive(quantity) or self._limits(quantity):
+        if self._alive(quantity) or check_limits(self._limits(quantity))[0]:
             return False
         if quantity == "bias":
             return self.link_up or bool(self._alive("tx"))
@@ -106,14 +86,12 @@ class Module:
             return self.link_up or len(self._alive("bias")) > 1
         return self.link_up
 
-    def _limits(self, quantity: Quantity) -> Values:
-        """Return the limits. Several equal ones mean unset, but a single 0 dBm is real."""
-        limits = self.limits.get(quantity, {})
-        unset = len(limits) > 1 and len(set(limits.values())) == 1
-        if unset or quantity in self._with_bad_limits():
-            return {}
-        unit = _UNITS[quantity]
-        return {f"optic_{quantity}_{level}_{unit}": value for level, value in limits.items()}
+    def _limits(self, *quantities: Quantity) -> Values:
+        return {
+            LIMITS[quantity][level]: value
+            for quantity in quantities
+            for level, value in self.limits.get(quantity, {}).items()
+        }
 
 
 def module_state(text: str) -> ModuleState | None:

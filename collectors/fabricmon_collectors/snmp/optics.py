@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 from fabricmon.model.reading import Values
 from fabricmon.model.signals import DARK_DBM, INDEX_RANGES, SIGNALS
+from fabricmon_collectors.optics.limits import LEVELS, LIMITS, UNITS
 from fabricmon_collectors.snmp.entities import Entities
 from fabricmon_collectors.snmp.mib import OIDS, Tables
 from fabricmon_collectors.snmp.profile import SnmpProfile
-
-LEVELS = ("low_alarm", "low_warning", "high_warning", "high_alarm")
 
 _STANDARD = tuple(
     f"entPhySensor{part}" for part in ("Value", "Type", "Scale", "Precision", "OperStatus")
@@ -42,11 +41,7 @@ _UNIT_SCALE = 9
 _MINOR, _LESS_OR_EQUAL, _GREATER_OR_EQUAL = 10, 2, 4
 _RX, _TX, _BIAS = "optic_rx_dbm", "optic_tx_dbm", "optic_bias_amperes"
 _MODULE_GAUGES = ("optic_temperature_celsius", "optic_supply_volts")
-_LIMIT_UNITS = {"rx": "dbm", "tx": "dbm", "bias": "amperes", "temperature": "celsius"}
-_LIMITS = {
-    f"optic_{quantity}_{unit}": [f"optic_{quantity}_{level}_{unit}" for level in LEVELS]
-    for quantity, unit in _LIMIT_UNITS.items()
-}
+_LIMITS = {f"optic_{each}_{unit}": LIMITS[each].values() for each, unit in UNITS.items()}
 
 
 @dataclass(frozen=True)
@@ -163,8 +158,7 @@ def drop_placeholders(values: Values, link_is_up: bool, zero_is_blank: bool) -> 
             for lanes in (rx, tx, bias):  # no laser and no light: unused, or copper
                 lanes.pop(lane, None)
     for name, limits in _LIMITS.items():
-        given = [values[limit] for limit in limits if limit in values]
-        if values.get(name) == {} or (len(given) > 1 and len(set(given)) == 1):
+        if values.get(name) == {}:
             values = {key: value for key, value in values.items() if key not in limits}
     return {name: value for name, value in values.items() if value != {}}
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from fabricmon.model.reading import PortReading, PortState
+from fabricmon_collectors.optics.limits import check_limits
 from fabricmon_collectors.snmp.entities import ENTITY_COLUMNS, Entities
 from fabricmon_collectors.snmp.lldp import LLDP_COLUMNS, advertised_names, read_peers
 from fabricmon_collectors.snmp.mib import OIDS, TRUE, Tables
@@ -134,7 +135,8 @@ def read_slow(
     ports = {}
     for index, port in port_map.cabled().items():
         values = drop_placeholders(optics[index], states.get(index) == UP, profile.zero_is_blank)
-        info = {"medium": "optical"} if "optic_rx_dbm" in values else {}
+        values, info = check_limits(values)
+        info |= {"medium": "optical"} if "optic_rx_dbm" in values else {}
         info |= modules.get(index, {})
         info |= {key: texts[index] for key, texts in settings.items() if index in texts}
         aliases = (*port.aliases, names[index]) if index in names else ()

@@ -17,7 +17,8 @@ from fabricmon_collectors.ib_fabric.topology import (
     describe_port,
     group_by_device,
 )
-from fabricmon_collectors.optics.module import Module, Quantity, clean_info
+from fabricmon_collectors.optics.limits import Quantity
+from fabricmon_collectors.optics.module import Module, clean_info
 from fabricmon_collectors.ufm.codes import FecMode, parse_fec, parse_speed, parse_width
 from fabricmon_collectors.ufm.data_unit import BYTES_IN, DEFAULT_UNIT, DataUnit, find_data_unit
 from fabricmon_collectors.ufm.table import UfmRow, UfmTable, parse_guid, parse_port_number

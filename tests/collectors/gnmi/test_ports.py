@@ -156,3 +156,12 @@ def test_sonic_deletes_with_an_empty_object():
     up = sonic("", "PORT_TABLE", {"Ethernet0": {"oper_status": "up"}})
     assert timeline.at(0, up, sonic("", "LLDP_ENTRY_TABLE", {"Ethernet0": entry}))["Ethernet0"].peer
     assert not timeline.at(10, sonic("", "LLDP_ENTRY_TABLE", {"Ethernet0": {}}))["Ethernet0"].peer
+
+
+@pytest.mark.parametrize(("low", "fault"), [(-12.0, None), (9.0, "bad_limits")])
+def test_impossible_limits_are_not_trusted(low, fault):
+    path = f"{MODULE}/transceiver/thresholds/threshold[severity=CRITICAL]/state"
+    limits = notification(path, {"input-power-lower": low, "input-power-upper": 4.0})
+    found = port(PLUGGED, lane(0, -2.0), limits)
+    assert found.info.get("module_fault") == fault
+    assert ("optic_rx_low_alarm_dbm" in found.values) == (fault is None)

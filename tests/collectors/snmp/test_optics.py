@@ -109,3 +109,12 @@ def test_junos_gives_0_for_no_reading_unless_the_lane_is_lit():
             mib.set(f"{E}.2636.3.60.1.2.1.1.{column}.{index}.0", INTEGER, value)
     sending = {"tx_dbm": {"1": -1.5}, "bias_amperes": {"1": 0.007}}
     assert list(optics(mib).values()) == [{"rx_dbm": {"1": 0}, **sending}, sending, {}]
+
+
+def test_impossible_limits_are_not_trusted():
+    mib = SwitchMib("arista", ports=["Ethernet1"])
+    mib.sensor(7, "DOM RX Power Sensor for Ethernet1", WATTS, 1000)
+    for column, limit in enumerate([20_000, 30_000, 100, 200], 1):
+        mib.set(f"{ARISTA_LIMIT}.{column}.7", INTEGER, limit)
+    assert optics(mib)["Ethernet1"] == {}
+    assert saved_ports(mib)["Ethernet1"].info["module_fault"] == "bad_limits"
