@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from fabricmon.collect.terminal_log import Passage, split_passages
+from fabricmon.collect.terminal_log import Passage, reports_failure, split_passages
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
 from fabricmon.model.saved import Parsed, SavedFormat
@@ -22,13 +22,6 @@ PROBE_LENGTH = 8 * 2**20
 _SUFFIXES = re.compile(r"(?<=.)(\.(txt|log|out|json|snmpwalk|snmprec|walk|gz|xz|bz2))+$", re.I)
 _SECRET_ARGUMENTS = re.compile(
     r"(\bsnmp(?:bulk)?(?:walk|get)\b|\bsshpass\b| -y(?= )| --(?:m_key|sm_?key)\b)[ =].+"
-)
-# How tools, shells and `ssh` say that they failed. A counter's name, as `rx_errors`, is no match.
-_FAILURE = re.compile(
-    r"\b(failed|failure|ibwarn|ibpanic|iberror|timed out|not found|no such \w+|permission denied"
-    r"|not permitted|connection (refused|closed|reset)|no route to host|could not|cannot|can't"
-    r"|exited with|no ib devices)\b|^-E- |\berror:",
-    re.IGNORECASE,
 )
 _FIRST_WORD = re.compile(r"\[?\d+[\] ]|[^\W\d][\w -]{0,40}:(?=\s|\.)")
 _LINES_COMPARED = 2000
@@ -79,7 +72,7 @@ def read_saved(path: Path, device: str | None = None) -> tuple[str, Parsed]:
         cause = content.near_misses[0] if content.near_misses else cause
         known = ", ".join(saved.name for saved in known_formats())
         raise InputError(f"{path}: {cause}. Known formats: {known}")
-    content.parsed.unread += content.failures
+    content.parsed.unread += [*content.failures, *_mixed_hosts(content.parsed.readings)]
     content.parsed.skipped.sort()
     return ", ".join(content.formats), content.parsed
 
@@ -109,9 +102,30 @@ def _lost_data(passage: Passage, skipped: dict[int, str]) -> list[int]:
 
     start = enumerate(passage.lines[:_LINES_COMPARED], 1) if skipped else ()
     read = {shape(line) for at, line in start if at not in skipped} - {""}
+    return [at for at, line in skipped.items() if shape(line) in read or reports_failure(line)]
+
+
+def _mixed_hosts(readings: Sequence[Reading]) -> list[str]:
+    """Report the ports that are listed again with another GUID, which hides the first of them."""
+    guids: dict[tuple[str, str, str], object] = {}
+    mixed = {}
+    for reading in (each for each in readings if each.kind == "host"):
+        for port in reading.ports:
+            guid = port.guid or port.info.get("system_guid")
+            if guid and guids.setdefault((reading.source, reading.device, port.name), guid) != guid:
+                mixed[reading.device] = port.name
     return [
-        at for at, line in skipped.items() if shape(line) in read or _FAILURE.search(line[:1000])
+        f"{device}: {port} is listed again with another GUID; if these are several hosts, "
+        "save each in a file of its own"
+        for device, port in mixed.items()
     ]
+
+
+def _gave_no_output(passage: Passage) -> str | None:
+    """Return the tool that a host ran last, if nothing follows it, as `ibstat` with no NIC."""
+    last = next((line.split() for line in reversed(passage.lines) if line.strip()), [""])
+    is_call = passage.host and (len(last) == 1 or last[0] in ("sudo", "ssh"))
+    return last[-1] if is_call and any(last[-1] == each.name for each in known_formats()) else None
 
 
 def _modified(path: Path) -> float:
@@ -154,6 +168,8 @@ class _Content:
             first = f"line {passage.numbers[lost[0] - 1]}: {lines[lost[0]][:_LONGEST_SHOWN]}"
             more = f" (and {len(lost) - 1:,} more)" if lost[1:] else ""
             self.parsed.unread.append(f"{host}an error or damage at {first}{more}")
+        if tool := _gave_no_output(passage):
+            self.parsed.unread.append(f"{host}{tool} printed nothing")
         return readings
 
     def keep(self, reading: Reading) -> None:

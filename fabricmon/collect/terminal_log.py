@@ -27,6 +27,14 @@ _RULE = "-" * 15
 _HEADING = re.compile(r"([A-Za-z][\w.,\[\]-]{0,199})(?: \(\d+\))?")
 # `pdsh` and `clush` put the host before each line. A counter's name has only a number after it.
 _HOST_PREFIX = re.compile(r"(?P<host>[A-Za-z][\w.-]{0,199}):(?: (?! *\d+ *$)|$)")
+_ANSIBLE = re.compile(r"(?P<host>\w[\w.-]{0,199}) \| (?:CHANGED|SUCCESS|FAILED|UNREACHABLE)\b")
+# How tools, shells and `ssh` say that they failed. A counter's name, as `rx_errors`, is no match.
+_FAILURE = re.compile(
+    r"\b(failed|failure|ibwarn|ibpanic|iberror|timed out|not found|no such \w+|permission denied"
+    r"|not permitted|connection (refused|closed|reset)|no route to host|could not|couldn't|cannot"
+    r"|can't|unable to|unreachable|exited with|killed|no ib devices|ucx +error)\b|^-E- |\berror:",
+    re.IGNORECASE,
+)
 _PREFIXED_SHARE = 0.8
 _MIN_LINES_PER_HOST = 3
 
@@ -52,6 +60,8 @@ def split_passages(text: str) -> list[Passage]:
             host = current = (_SSH.match(line) or prompt)["host"]
         elif heading := _heading(lines, number - 1):
             host = current = heading
+        elif " | " in line and (result := _ANSIBLE.match(line)):
+            host = current = result["host"]
         elif prefixed and (prefix := _HOST_PREFIX.match(line)):
             host, line = prefix["host"], line[prefix.end() :]
         else:
@@ -61,6 +71,17 @@ def split_passages(text: str) -> list[Passage]:
         passage.lines.append(line)
         passage.numbers.append(number)
     return list(passages.values())
+
+
+def reports_failure(line: str) -> bool:
+    return bool(_FAILURE.search(line[:1000]))
+
+
+def typed_command(line: str) -> str:
+    """Return the command after a prompt or the `+` of a shell's trace, or "" for any other line."""
+    if "@" in line and (prompt := _PROMPT.match(line)):
+        return line[prompt.end() :]
+    return line[2:] if line.startswith(("$ ", "+ ")) else ""
 
 
 def _heading(lines: Sequence[str], at: int) -> str:

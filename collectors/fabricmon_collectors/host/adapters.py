@@ -12,7 +12,7 @@ from fabricmon_collectors.host.sysfs import list_names, natural_key, read_attr
 from fabricmon_collectors.host.watchdog import Watchdog
 
 PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
-_SUBNET_MANAGEMENT = re.compile(r"smi\d+")
+_SMI_NAME = re.compile(r"smi[\d_-]")
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Adapter:
     pci_address: str  # "" for a software device, and in some captures
     virtual: bool  # an SR-IOV function or a subfunction seen from its host; False inside a guest
     manages_nvswitch: bool
+    is_smi: bool  # it only carries the subnet queries of a multi-plane port
 
     @property
     def net_class(self) -> Path:
@@ -80,7 +81,7 @@ class AdapterFinder:
         for name in sorted(self._known, key=natural_key):
             if cards and _card(self._known[name]) in cards:
                 scan.skipped[name] = "it manages the NVSwitches"
-            elif _SUBNET_MANAGEMENT.fullmatch(name):
+            elif self._known[name].is_smi:
                 scan.skipped[name] = "it repeats the planes of another device's port"
             else:
                 scan.adapters[name] = self._known[name]
@@ -131,6 +132,24 @@ def _identify(path: Path, inode: int) -> Adapter:
         pci_address=address if PCI_ADDRESS.fullmatch(address) else "",
         virtual=virtual,
         manages_nvswitch=not virtual and "SW_MNG" in read_attr(device / "vpd"),
+        is_smi=is_smi_name(path.name) or _lists_planes(path),
+    )
+
+
+def is_smi_name(name: str) -> bool:
+    """Return whether this is a usual name for an SMI device, as `smi0` or `smi-mlx5_0`."""
+    return bool(_SMI_NAME.match(name))
+
+
+def _lists_planes(path: Path) -> bool:
+    """Return whether this is an SMI device under any name, since whoever adds one names it.
+
+    It has a port for each plane, and shares its PCI function with another InfiniBand device.
+    """
+    function = path / "device/infiniband"
+    others = (function / name for name in list_names(function) if name != path.name)
+    return len(list_names(path / "ports")) > 1 and any(
+        read_attr(other / "ports/1/link_layer") == "InfiniBand" for other in others
     )
 
 

@@ -24,11 +24,12 @@ _STATISTICS_HEADER = re.compile(r"^[ \t]*NIC statistics:[ \t]*$", re.MULTILINE |
 _STATISTIC = re.compile(rf"(\S.{{0,99}}):\s*({COUNT})")
 _OTHER_TOOL = re.compile(r"[#$] |CA '|Infiniband device |Identifier |Operational Info")
 _TRAFFIC_ROW = re.compile(rf"^[ \t]*([rt]x_\w{{1,60}}): *{COUNT}[ \t]*$", re.MULTILINE)
+_LATER = re.compile(r"\b(after|afterwards|later|again)\b", re.IGNORECASE)  # between two samples
 _STATISTICS_OPTIONS = ("-S", "--statistics")
 _STATISTICS_COMMAND = re.compile(r"\bethtool +(-S|--statistics) ")
 _MODULE_OPTIONS = ("-m", "--module-info", "--dump-module-eeprom")
 # Packets for which the host had posted no buffer, best first: mlx5, bnxt twice, and most others.
-# The daemon takes `out_of_buffer` from the RDMA counters, so they are not in the drivers' tables.
+# RDMA does not use these buffers, so the daemon takes `out_of_buffer` from the RDMA counters alone.
 _NO_BUFFER = (
     "rx_out_of_buffer",
     "rx_total_ring_discards",
@@ -111,7 +112,6 @@ class _Statistics:
         self.samples: list[tuple[str, Counts]] = []
         self._namer = PortNamer()
         self._rows: Counts | None = None
-        self._headed = False
 
     def take(self, line: str) -> bool:
         if _COMMAND.search(line):
@@ -119,24 +119,28 @@ class _Statistics:
             self._rows = None
             return bool(names)
         if _STATISTICS_HEADER.match(line):
-            self._start(headed=True)
+            self._start()
             return True
         if _OTHER_TOOL.match(line):
             self._rows = None
         row = _STATISTIC.fullmatch(line)
         if not row or (count := counter(row[2])) is None:
+            if self._rows and _LATER.search(line):
+                self._namer.announce_again()
+                self._rows = None
             return False
         label, rows = row[1].strip(), self._rows
         if rows is None and not (self._namer.has_name or _TRAFFIC_ROW.match(line)):
             return False
-        # Where grep has removed the header, the next sample begins when the first row comes again.
-        if rows is None or (not self._headed and label == rows[0][0]):
-            rows = self._start(headed=False)
+        # With no header of its own, the next sample begins when the first row comes again.
+        # But vmxnet3 begins each queue's rows with the same one.
+        if rows is None or (rows and label == rows[0][0] and not label.endswith("#")):
+            rows = self._start()
         rows.append((label, count))
         return True
 
-    def _start(self, headed: bool) -> Counts:
-        self._rows, self._headed = [], headed
+    def _start(self) -> Counts:
+        self._rows = []
         self.samples.append((self._namer.next_name(), self._rows))
         return self._rows
 

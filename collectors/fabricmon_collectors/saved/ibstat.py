@@ -45,19 +45,18 @@ def recognise(text: str) -> bool:
 def parse(text: str) -> Parsed:
     parser = _Parser()
     skipped = walk(text, parser.take)
-    ports = [_describe(name, rows) for name, rows in parser.ports.items()]
+    ports = [_describe(name, rows) for name, rows in parser.ports]
     parsed = Parsed(undated("ibstat", ports), skipped)
     if any(line.startswith("ibpanic") for _, line in skipped):
         parsed.unread.append("ibstat stopped at an adapter that it could not read")
-    if parser.repeated:
+    if len(parsed.readings) > 1:
         parsed.warnings.append("a port is listed more than once: its last state is kept")
     return parsed
 
 
 class _Parser:
     def __init__(self) -> None:
-        self.ports: dict[str, dict[str, str]] = {}
-        self.repeated = False
+        self.ports: list[tuple[str, dict[str, str]]] = []
         self._adapter = ""
         self._adapter_rows: dict[str, str] = {}
         self._port_rows: dict[str, str] | None = None
@@ -75,8 +74,8 @@ class _Parser:
         return True
 
     def _start(self, name: str) -> None:
-        self.repeated |= name in self.ports
-        self._port_rows = self.ports[name] = dict(self._adapter_rows)
+        self._port_rows = dict(self._adapter_rows)
+        self.ports.append((name, self._port_rows))
 
     def _take_row(self, line: str) -> bool:
         label, _, value = line.partition(":")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from fabricmon.model.reading import FORMAT_VERSION, DeviceKind, PortReading, Reading
+from fabricmon_collectors.host.adapters import is_smi_name
 
 COUNT = r"[0-9]{1,20}"
 _MAX_LINE = 20_000
@@ -64,11 +65,12 @@ def undated(
 ) -> list[Reading]:
     """Return readings with time 0. `inspect` fills in the time and a missing device name.
 
-    A port that is listed again is a later sample, and goes into the next reading.
+    A port that is listed again is a later sample, and goes into the next reading. The ports of an
+    SMI device are left out, because they repeat another device's port.
     """
     samples: list[list[PortReading]] = []
     seen = Counter[str]()
-    for port in ports:
+    for port in [port for port in ports if not is_smi_name(port.name)] or ports:
         if seen[port.name] == len(samples):
             samples.append([])
         samples[seen[port.name]].append(port)
@@ -86,6 +88,7 @@ class PortNamer:
         self._announced: list[str] = []
         self._repeats = False
         self._unnamed = 0
+        self._last = ""
 
     @property
     def has_name(self) -> bool:
@@ -95,11 +98,16 @@ class PortNamer:
         """Note the ports that a command line asks about, in order. A loop asks again and again."""
         self._announced, self._repeats = list(names), bool(_LOOP.search(command))
 
+    def announce_again(self) -> None:
+        """Note that the next output is of the same port as the last, unless one is announced."""
+        self._announced = self._announced or [self._last]
+
     def next_name(self) -> str:
         name = self._announced.pop(0) if self._announced else ""
         if self._repeats:
             self._announced.append(name)
-        if name:
-            return name
-        self._unnamed += 1
-        return "unnamed" if self._unnamed == 1 else f"unnamed-{self._unnamed}"
+        if not name:
+            self._unnamed += 1
+            name = "unnamed" if self._unnamed == 1 else f"unnamed-{self._unnamed}"
+        self._last = name
+        return name

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from fabricmon.model.info import physical_link_info
 from fabricmon.model.reading import PortReading
 from fabricmon.model.saved import Parsed
 from fabricmon_collectors.rdma.counters import translate
@@ -84,6 +85,8 @@ def _describe(name: str, fields: dict[str, str]) -> PortReading:
         port.link_layer = "infiniband" if "lid" in fields else "ethernet"
         physical = fields.get("physical_state", "") if "lid" in fields else ""
         port.state = link_state(fields["state"], physical)
+        if port.state == "down":
+            port.info |= physical_link_info(physical)
     if "netdev" in fields:
         port.aliases, port.info["netdev"] = (fields["netdev"],), fields["netdev"]
     return port

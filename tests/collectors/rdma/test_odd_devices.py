@@ -258,3 +258,10 @@ async def test_a_software_device_that_is_renamed_is_not_lost(host, watch):
     (host.root / "class/infiniband/mlx5_1").rename(host.root / "class/infiniband/rxe0")
     await rig.ports()
     assert rig.last.targets == {"mlx5_0": True, "rxe0": True}
+
+
+@pytest.mark.parametrize("name", ["smi-mlx5_0", "planes0"])
+async def test_an_smi_device_is_skipped_under_any_name(host, watch, name):
+    host.add_device(name, ports=(1, 2, 3, 4), pci="pci0000:00/0000:00:01.0/0000:01:00.0")
+    host.add_device("mlx4_0", ports=(1, 2))
+    assert set(await watch(host.root).ports()) == {"mlx4_0/1", "mlx4_0/2", "mlx5_0/1", "mlx5_1/1"}

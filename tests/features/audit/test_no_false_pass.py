@@ -237,3 +237,41 @@ def test_a_link_that_somebody_shut_neither_fails_nor_passes():
     readings = record(steps=2)
     ports(readings, *NIC)[-1].state = "admin_down"
     assert checked("link_speed", readings).verdict == "insufficient_data"
+
+
+def under_headings(heading, **fabric):
+    """The hosts' output with no prefix, and with a GUID for each NIC."""
+    return "".join(
+        heading.format(host)
+        + ibstat(x=nics)
+        .replace("x: ", "")
+        .replace("Port 1:", f"System image GUID: {host}\nPort 1:")
+        for host, nics in fabric.items()
+    )
+
+
+ANSIBLE = "{} | CHANGED | rc=0 >>\n"
+
+
+def test_ansible_names_the_hosts(link_speed):
+    check = link_speed(under_headings(ANSIBLE, oak9=[UP, DOWN], **hosts([UP, UP])))
+    assert [finding["message"] for finding in check["findings"]] == ["oak9 mlx5_1/1 is down"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "more", "why"),
+    [
+        ("*** {} ***\n", "", "listed again with another GUID"),
+        (ANSIBLE, 'oak9 | UNREACHABLE! => {\n"changed": false\n}\n', "oak9: an error"),
+        ("op@{}:~$ ibstat\n", "op@oak9:~$ sudo ibstat\nop@oak9:~$ \n", "oak9: ibstat printed noth"),
+    ],
+)
+def test_a_host_that_is_hidden_or_silent_is_no_pass(link_speed, heading, more, why):
+    check = link_speed(under_headings(heading, **hosts([UP] * 8)) + more)
+    assert check["verdict"] == "insufficient_data" and why in str(check["unjudged"])
+
+
+@pytest.mark.parametrize("name", ["smi0", "smi-mlx5_0"])
+def test_the_planes_of_an_smi_device_are_no_slow_nics(link_speed, name):
+    text = ibstat(**hosts([UP, UP]), oak9=[UP, UP, SLOW]).replace("mlx5_2", name)
+    assert link_speed(text)["verdict"] == "pass"

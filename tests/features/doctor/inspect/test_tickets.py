@@ -39,8 +39,22 @@ HEADER = "NIC statistics:\n"
         ASK + " rx_fcs_err_frames: 7\n" + ASK + " rx_fcs_err_frames: 90\n",
         ASK + " frames_rx_bad_fcs: 7\n" + ASK + " frames_rx_bad_fcs: 90\n",
         ASK + " rx_crc_errors.nic: 7\n" + ASK + " rx_crc_errors.nic: 90\n",
+        ASK + "before:\n" + crc(7) + "after:\n" + crc(90),
+        "Before the job\n" + crc(7) + "After the job\n" + crc(90),
+        crc(7, HEADER) + "... an hour later ...\n" + crc(90),
     ],
-    ids=["grep", "whole", "one line", "loop", "bnxt", "ionic", "ice"],
+    ids=[
+        "grep",
+        "whole",
+        "one line",
+        "loop",
+        "bnxt",
+        "ionic",
+        "ice",
+        "titles",
+        "no command",
+        "one header",
+    ],
 )
 def test_the_rise_between_samples_of_ethtool(reasons, text):
     assert reasons(text) == ["crc_errors=90 (up from 7)"]
@@ -180,3 +194,12 @@ def test_ibv_devinfo_through_grep(reasons):
 def test_an_error_after_ibv_devinfo_is_not_taken_for_one_of_its_rows(read):
     [what] = read(f"{DEVINFO}bash: ibstat: command not found\n").unread
     assert what.endswith("command not found")
+
+
+def test_two_samples_under_one_header_do_not_erase_each_other(reasons):
+    assert sorted(reasons(crc(7, HEADER) + crc(90))) == ["crc_errors=7", "crc_errors=90"]
+
+
+def test_rdma_link_shows_a_function_that_is_down_on_a_working_cable(reasons):
+    [reason] = reasons("link mlx5_4/1 lid 65535 sm_lid 1 state DOWN physical_state LINK_UP\n")
+    assert reason.startswith("the cable has a link")
