@@ -12,6 +12,7 @@ _PREFIX = re.compile(
     r"\s*(?:"
     rf"\[?(?:[A-Z]{{4,8}}[ :]|NeMo [A-Z] )?(?P<time>{ISO_TIME})\]?:?(?: std(?:out|err) [FP])?"
     r"|\[?[IWEF](?P<glog>\d{3,4} \d\d:\d\d:\d\d)\S*(?: +\d+)?(?: \S+:\d+\])?"  # PyTorch
+    r"|(?:> ?){1,9}"  # a mail's quote marks
     r"|\[rank(?P<rank>\d{1,6})\]:"  # PyTorch
     r"|\[pod/(?P<pod>[\w.-]{1,253})/[\w.-]{1,63}\]"  # kubectl --prefix
     r"|(?P<task>\d{1,6}):(?: |$)"  # srun --label

@@ -5,19 +5,15 @@ import subprocess
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from pathlib import PurePath
 from typing import IO, Any
 
-from fabricmon.features.audit.benchmark_logs import parse_log, starts_run, without_debug_lines
+from fabricmon.features.audit.benchmark_logs import BurnInLog, parse_log
 from fabricmon.model.errors import InputError
 from fabricmon.util.errors import RunError
 
-# The latest lines are kept, within what the daemon takes.
-MAX_LINES = 150_000
-MAX_CHARACTERS = 30_000_000
 LONGEST_LINE = 4096
 STOP_SECONDS = 10
 TICK_SECONDS = 0.2
@@ -35,8 +31,7 @@ class BenchmarkProcess:
         program = next((word for word in command if "_perf" in word), command[0])
         self.name = PurePath(program).name[-80:]
         self._command = command
-        self._lines: deque[str] = deque()
-        self._characters = 0
+        self._log = BurnInLog()
         self._process: subprocess.Popen[bytes] | None = None
         self._reader = threading.Thread()
 
@@ -56,17 +51,7 @@ class BenchmarkProcess:
             for raw in iter(partial(stream.readline, LONGEST_LINE), b""):
                 line = raw.decode(errors="replace")
                 sys.stderr.write(line)
-                if kept := without_debug_lines(line.strip()):
-                    self._keep(kept)
-
-    def _keep(self, line: str) -> None:
-        """Add a line. Past the limits, drop the oldest runs whole, as half a run is not judged."""
-        self._lines.append(line)
-        self._characters += len(line)
-        if len(self._lines) > MAX_LINES or self._characters > MAX_CHARACTERS:
-            self._characters -= len(self._lines.popleft())
-            while self._lines and not starts_run(self._lines[0]):
-                self._characters -= len(self._lines.popleft())
+                self._log.add(line.strip())
 
     @property
     def status(self) -> int | None:
@@ -86,7 +71,7 @@ class BenchmarkProcess:
 
     def benchmark_log(self) -> str | None:
         """Return the output, or None if it is not from a benchmark that fabricmon reads."""
-        text = "\n".join(self._lines.copy())
+        text = self._log.text()
         try:
             parse_log(text, self.name)
         except InputError:

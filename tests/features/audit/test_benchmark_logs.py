@@ -2,9 +2,10 @@
 
 import pytest
 
-from fabricmon.features.audit import burn_in_client
 from fabricmon.features.audit.benchmark_logs import (
+    BurnInLog,
     Point,
+    burn_in_log,
     is_benchmark_log,
     parse_log,
     without_debug_lines,
@@ -251,12 +252,90 @@ def test_a_hung_perftest_is_no_pass(cut):
         assert "end early" in gap(judged(text))
 
 
-def test_a_long_burn_in_keeps_whole_runs(monkeypatch):
-    monkeypatch.setattr(burn_in_client, "MAX_LINES", 50)
-    process = burn_in_client.BenchmarkProcess(["true"])
-    for line in (GOOD * 5).splitlines():
-        process._keep(line)
-    assert judged(process.benchmark_log()).verdict == "pass"
+def burn_in(text):
+    log = BurnInLog()
+    for line in text.splitlines():
+        log.add(line.strip())
+    return log.text()
+
+
+def test_a_burn_in_past_its_limit_is_no_pass(monkeypatch):
+    for limit in range(30, 36):  # so that it is cut inside a run, and between two
+        monkeypatch.setattr(burn_in_log, "MAX_LINES", limit)
+        check = judged(burn_in(GOOD * 9))
+        assert check.verdict == "insufficient_data"
+        assert "its end was not read" in check.unjudged[-1].reason
+
+
+@pytest.mark.parametrize("prefix", ["", "0: "])
+def test_a_burn_in_lists_the_same_ranks_once(prefix):
+    runs = GOOD * 3 + nccl(20, FOUR) + nccl(190, ["gpu-7", *FOUR[1:]]) * 2 + GOOD
+    text = "".join(prefix + line for line in runs.splitlines(keepends=True))
+    assert burn_in(text).count("Rank  0") == 3
+    assert parse_log(burn_in(text), "run.log") == parse_log(text, "run.log")
+    assert judged(burn_in(text)) == judged(text)
+
+
+@pytest.mark.parametrize("good", [GOOD, perftest(390)], ids=["nccl", "perftest"])
+@pytest.mark.parametrize(
+    "lost",
+    [
+        "ssh: connect to host gpu-3 port 22: No route to host\n",
+        "srun: error: Unable to allocate resources: Requested nodes are busy\n",
+        "bash: ib_write_bw: command not found\n",
+        "op@gpu-1:~$ mpirun -np 16 ./all_reduce_perf -b 8G\n^C\n",
+        "$ ib_read_bw -d mlx5_4 gpu-2\n^C\n",
+    ],
+)
+def test_a_run_that_never_started_is_no_pass(good, lost):
+    for text in (good + lost, lost + good, good + lost + good):
+        assert judged(text).verdict != "pass"
+
+
+@pytest.mark.parametrize("good", [GOOD, perftest(390)], ids=["nccl", "perftest"])
+@pytest.mark.parametrize(
+    "end",
+    [
+        "Killed",
+        "Couldn't get device attributes",
+        "[gpu-2:7:0] ib_mlx5_log.c:171  UCX  ERROR Transport retry count exceeded",
+        "+ srun all_gather_perf -b 8G",
+    ],
+)
+def test_a_log_that_ends_in_an_error_or_a_command_is_no_pass(good, end):
+    [only] = judged(f"{good}{end}\n").unjudged
+    assert end in str(only)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "hwloc: failed to bind memory\n" + GOOD,
+        "$ mpirun all_reduce_perf -b 8G\n" + GOOD + "It was run as: all_reduce_perf -b 8G\n$ \n",
+        GOOD + "[1.5] [gpu-2:7:0] UCX  WARN  failed to close a worker\n",
+        "$ ib_write_bw &\n$ ib_write_bw gpu-2\n" + perftest(390),
+        "".join(f"> {line}\n" for line in GOOD.splitlines()),
+    ],
+)
+def test_harmless_lines_around_a_run(text):
+    assert judged(text).verdict == "pass"
+
+
+def test_a_command_that_goes_on_in_the_next_line_names_the_test():
+    text = "mpirun all_gather_perf \\\n -b 8G\n" + GOOD.partition("\n")[2]
+    assert parse_log(text, "run.log")[0].test == "all_gather"
+
+
+def test_advice_for_a_run_on_too_few_nics():
+    one = "gpu-1:7:7 [0] NCCL INFO NET/IB : Using [0]mlx5_0:1/IB [RO]; OOB eth0:192.0.2.1<0>\n"
+    [finding] = judged(one + nccl(48, FOUR), nics_per_host=4).findings
+    assert finding.fix.startswith("NCCL lists 1 NIC on gpu-1, out of 4.")
+
+
+def test_a_failure_names_its_host_and_nic():
+    error = "NET/IB: Got completion from peer 192.0.2.1<5> with status=12 vendor err 129 hca mlx5_7"
+    [finding] = judged(f"{HUNG}gpu-2:7:7 [0] net_ib.cc:1 NCCL WARN {error}\n").findings
+    assert "of run.log, on gpu-2 mlx5_7." in finding.message
 
 
 def test_a_terminal_log_with_a_benchmark_and_other_output(tmp_path):

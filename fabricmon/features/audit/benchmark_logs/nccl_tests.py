@@ -10,8 +10,9 @@ TABLE = re.compile(r"#\s*size\s+count\s+type\s.*busbw", re.IGNORECASE)
 _VERSION = re.compile(r"# [nr]ccl-tests version")
 _NAMED = re.compile(r"# ?Collective test starting: (\w+?)(?:_perf\w*)?$")
 _SETTINGS = re.compile(r"# ?nThread \d+ nGpus")
-_COMMAND = re.compile(r"(?<![\w$])([a-z_]{3,30})_perf\w{0,10}(?:\s+-|$)")
-_RANK = re.compile(
+_COMMAND = re.compile(r"(?<![\w$])([a-z_]{3,30})_perf\w{0,10}(?:\s+[-\\]|$)")
+SAME_RANKS = "# fabricmon: the same ranks as before"
+RANK = re.compile(
     r"#\s*Rank\s+(\d{1,7})\s+(?:Group\s+(\d{1,7})\s)?.*?\bon\s+(\S+)\s+device(?:.*?\] (.*))?"
 )
 _OUT_OF_BOUNDS = re.compile(r"#\s*Out of bounds values\s*:\s*(\d{1,18})")
@@ -32,6 +33,7 @@ class NcclTestsReader:
     def __init__(self, source: str, runs: list[BenchmarkRun]) -> None:
         self._source, self._runs = source, runs
         self._run: BenchmarkRun | None = None
+        self._listed: BenchmarkRun | None = None  # the last run that listed its ranks
         self._stage = 0  # how far the run's headings have come
         self._commands: set[str] = set()  # the tests that were named since the last run began
         self._columns: list[str] = []
@@ -73,10 +75,14 @@ class NcclTestsReader:
             self._enter(2, line).test = match[1]
         elif _SETTINGS.match(text):
             self._enter(3, line)
-        elif match := _RANK.match(text):
+        elif match := RANK.match(text):
             rank = int(match[2] or 0), int(match[1])
             run = self._enter(4, line, repeats=not (self._run and rank in self._run.ranks))
             run.ranks[rank], run.gpu = match[3], match[4] or ""
+            self._listed = run
+        elif text == SAME_RANKS and self._listed:
+            run = self._enter(4, line)
+            run.ranks, run.gpu = self._listed.ranks, self._listed.gpu
         elif TABLE.match(text):
             self._enter(5, line)
             self._columns = text[1:].lower().split()

@@ -6,6 +6,7 @@ from fabricmon.collect.job_logs import JobLog, LogError, read_job_lines
 from fabricmon.collect.job_logs.prefixes import parse_line
 from fabricmon.collect.job_logs.scan import matters
 from fabricmon.features.audit.benchmark_logs import nccl_tests, perftest
+from fabricmon.features.audit.benchmark_logs.gaps import GapFinder
 from fabricmon.features.audit.benchmark_logs.run import BenchmarkRun, Failure
 from fabricmon.model.errors import InputError
 from fabricmon.util.text import printable
@@ -44,16 +45,13 @@ def is_benchmark_log(text: str) -> bool:
     return any(hint in text and mark.search(text) for hint, mark in _MARKS)
 
 
-def starts_run(line: str) -> bool:
-    return bool(_HEADING.search(line))
-
-
 def without_debug_lines(text: str) -> str:
     """Blank the debug lines that tell nothing, which are most of a log, for sending it."""
-    return "\n".join("" if _is_noise(line) else line for line in text.split("\n"))
+    return "\n".join("" if is_noise(line) else line for line in text.split("\n"))
 
 
-def _is_noise(line: str) -> bool:
+def is_noise(line: str) -> bool:
+    """Return whether this is a debug line that tells nothing of a result or a cause."""
     at = line.find("NCCL INFO", 0, LONGEST_LINE)
     return at >= 0 and not (_ROW_PART.search(line, 0, at) or matters(line))
 
@@ -62,7 +60,7 @@ def parse_log(text: str, source: str) -> list[BenchmarkRun]:
     """Return every run that began, whether or not it gave a result."""
     log = _Log(source)
     for number, line in enumerate(text.split("\n"), 1):
-        if line and not _is_noise(line):
+        if line and not is_noise(line):
             log.take(line[:LONGEST_LINE], number)
     if not (runs := log.finish()):
         raise InputError(f"{source}: holds no result of nccl-tests, rccl-tests or perftest")
@@ -87,6 +85,7 @@ class _Log:
         self._latest: BenchmarkRun | None = None
         self._messages: dict[int, list[tuple[int, str]]] = {}  # by the run's first line
         self._early: list[tuple[int, str]] = []  # for the next run
+        self._gaps = GapFinder()
         self._rows = 0
 
     def take(self, raw: str, number: int) -> None:
@@ -114,6 +113,10 @@ class _Log:
                 writer.runs.append(run)
                 self._messages[number], self._early = self._early, []
             run.failure = run.failure or Failure(number, line.text)
+        if own and run:
+            self._gaps.take_result(is_perftest=run.is_perftest)
+        elif not line.level:
+            self._gaps.take(line.text, number, inside_run=bool(run and not run.finished))
         if matters(raw):
             # Other ranks may set up before the first one prints its heading.
             early = run is None or (run.finished and line.level == "INFO")
@@ -133,11 +136,15 @@ class _Log:
                 _diagnose(run, read_job_lines(messages, self._source))
             if run.failure:
                 run.failure.text = printable(run.failure.text[:_LONGEST_FAILURE])
+        if runs and not any(run.failure for run in runs):  # a failure brings many more errors
+            runs[-1].gaps = self._gaps.finish()
         return runs
 
 
 def _diagnose(run: BenchmarkRun, log: JobLog) -> None:
     run.nvlink_only = log.nvlink_only
+    listed = ((len(host.nics), name) for name, host in log.hosts.items() if host.nics)
+    run.fewest_nics = min(listed, default=None)
     run.slowed_by = next((cause for cause in log.causes if cause.effect == "slow"), None)
     # Ranks close their connections at a normal end too, and a user may cancel a sound run.
     others = (each for each in log.errors if not run.finished and each.kind != "cancelled")

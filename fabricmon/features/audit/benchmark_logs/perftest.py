@@ -44,7 +44,7 @@ _FAILURES = [
             True,
         ),
         (
-            r"Failed to modify QP|Unable to Connect the HCA|Unexpected CM event|times ADDR_ERROR -"
+            r"Failed to modify QP|Unable to Connect the HCA|Unexpected CM event|times ADDR_ERROR"
             r"|Unable to perform rdma_(?:client|server)|Unable to create RDMA_CM resources",
             KINDS["connect_failed"].meaning,
             KINDS["connect_failed"].next_step,

@@ -28,6 +28,15 @@ class Failure:
     nic: str | None = None
 
 
+@dataclass(frozen=True)
+class Gap:
+    """A line which shows that the log lacks a run, or a part of one."""
+
+    reason: str
+    line: int
+    text: str = ""
+
+
 @dataclass
 class BenchmarkRun:
     source: str
@@ -44,9 +53,11 @@ class BenchmarkRun:
     loopback: bool = False
     points: list[Point] = field(default_factory=list)
     unread: list[int] = field(default_factory=list)  # the lines of rows that could not be read
+    gaps: list[Gap] = field(default_factory=list)  # those of the whole log, in its last run
     wrong: int = 0
     failure: Failure | None = None
     slowed_by: Cause | None = None
+    fewest_nics: tuple[int, str] | None = None  # how many NCCL used on a host, and that host
     finished: bool = False
 
     @property

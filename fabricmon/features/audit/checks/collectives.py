@@ -5,6 +5,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -115,10 +116,11 @@ class ResultSet:
     where: str
     line_rate: float | None  # the bus bandwidth, in bytes a second, that fills the NICs
     no_line_rate: str | None = None  # why, if its results prove nothing of the fabric
+    nics_per_host: int | None = None
     runs: list[BenchmarkRun] = field(default_factory=list)
     rates: dict[int, list[float]] = field(default_factory=lambda: defaultdict(list))  # by size
 
-    @property
+    @cached_property
     def kind(self) -> str:
         """Names the test and its size. Result sets of one kind should give the same figures."""
         run = self.first
@@ -148,9 +150,10 @@ def _judge(runs: list[BenchmarkRun], subjects: list[Subject], limits: Collective
         )
     outcome, finders = Outcome(), [(each, LooseFinder(each.fabric.ports)) for each in subjects]
     by_key: dict[tuple[str, str], ResultSet] = {}
-    for run in runs:
-        new = _series(run, finders, limits)
-        series = by_key.setdefault((new.kind, " ".join(run.hosts) or new.where), new)
+    for at, run in enumerate(runs):
+        if not (at and _repeats(run, runs[at - 1])):
+            new = _series(run, finders, limits)
+            series = by_key.setdefault((new.kind, " ".join(run.hosts) or new.where), new)
         _judge_run(run, series, outcome)
         _record(run, series)
     kinds: dict[str, list[ResultSet]] = defaultdict(list)
@@ -181,6 +184,12 @@ def _judge(runs: list[BenchmarkRun], subjects: list[Subject], limits: Collective
     return outcome
 
 
+def _repeats(run: BenchmarkRun, before: BenchmarkRun) -> bool:
+    """Return whether a burn-in ran the same test again, which spares going through its ranks."""
+    setups = {(each.test, each.over_tcp, each.nvlink_only) for each in (run, before)}
+    return run.ranks is before.ranks and len(setups) == 1
+
+
 def _series(
     run: BenchmarkRun, finders: list[tuple[Subject, LooseFinder]], limits: Collectives
 ) -> ResultSet:
@@ -192,12 +201,13 @@ def _series(
         hosts = [named] if named else []
     nic_bps, nics = usual_nics(hosts, finders)
     nic_bps = (limits.line_rate_gbps or 0) * 1e9 or nic_bps
+    nics = limits.nics_per_host or nics
     reason, line_rate = why_no_line_rate(run), None
     if nic_bps and not reason:
-        line_rate = nic_bps / 8 * nics_at_work(run, limits.nics_per_host or nics)
+        line_rate = nic_bps / 8 * nics_at_work(run, nics)
     where = words.some(hosts) or run.source
     place = Place(hosts[0], run.adapter) if len(hosts) == 1 else None
-    return ResultSet(run, place, f"{where} {run.adapter or ''}".strip(), line_rate, reason)
+    return ResultSet(run, place, f"{where} {run.adapter or ''}".strip(), line_rate, reason, nics)
 
 
 def _record(run: BenchmarkRun, series: ResultSet) -> None:
@@ -227,10 +237,12 @@ def _rows(series: ResultSet) -> Iterator[list[Cell]]:
 def _judge_run(run: BenchmarkRun, series: ResultSet, outcome: Outcome) -> None:
     name = series.kind + (f" on {run.adapter}" if run.adapter else "")
     if failure := run.failure:
+        where = f", on {failure.host} {failure.nic or ''}".rstrip() if failure.host else ""
         outcome.add(
             "fail",
             Place(failure.host, failure.nic) if failure.host else series.place,
-            f"{name} failed at line {failure.line} of {run.source}. {failure.meaning}".strip(),
+            f"{name} failed at line {failure.line} of {run.source}{where}. "
+            f"{failure.meaning}".strip(),
             expected="a clean run",
             actual=failure.text,
             fix=failure.next_step or _RUN_AGAIN,
@@ -259,6 +271,12 @@ def _report_gaps(runs: list[BenchmarkRun], outcome: Outcome) -> None:
         "Rows that could not be read",
         [f"{run.source}, line {line}" for run in runs if not run.failure for line in run.unread],
     )
+    gaps: dict[str, list[str]] = defaultdict(list)
+    for run in runs:
+        for gap in run.gaps:
+            gaps[gap.reason].append(f"{run.source}, line {gap.line}: {gap.text}".rstrip(": "))
+    for reason, places in gaps.items():
+        outcome.cannot_judge(reason, places)
 
 
 def _judge_targets(series: ResultSet, limits: Collectives, outcome: Outcome) -> str | None:
@@ -300,9 +318,23 @@ def _stated_cause(series: ResultSet) -> str | None:
     """Return the advice for slow results whose log says why they are slow."""
     cause = next((run.slowed_by for run in series.runs if run.slowed_by), None)
     if cause is None:
-        return None
+        return _too_few_nics(series)
     verdict = " The fabric is not at fault." if cause.certain else ""
     return f"{cause.summary}{verdict} {cause.next_step} Seen on {words.some(cause.hosts)}."
+
+
+def _too_few_nics(series: ResultSet) -> str | None:
+    """Return the advice for a run whose log lists fewer NICs than its line rate counts."""
+    run = series.first
+    if not (run.fewest_nics and run.ranks and series.nics_per_host):
+        return None
+    used, host = run.fewest_nics
+    if used >= min(series.nics_per_host, len(run.ranks) // len(run.hosts)):
+        return None
+    return (
+        f"NCCL lists {counted(used, 'NIC')} on {host}, out of {series.nics_per_host}. "
+        "Check NCCL_IB_HCA, and that the other NICs are active."
+    )
 
 
 def _least(target: BandwidthTarget, series: ResultSet) -> float:
