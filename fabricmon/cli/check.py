@@ -1,6 +1,7 @@
 """`fabricmon check`."""
 
 import logging
+import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -89,6 +90,8 @@ def _check(
     flags = {"sysfs_root": sysfs_root, "data_dir": data_dir}
     settings = _load(config, flags) if config else None
     own = settings.host if settings else socket.gethostname()
+    if output is Format.npd and not (settings and "host" in settings.model_fields_set):
+        own = os.environ.get("NODE_NAME") or own  # in its pod, the kernel's name is the pod's
     # Another host's ports can't be seen here, unless its sysfs is mounted, as in a pod.
     is_own = is_same_device(host or own, own) or sysfs_root is not None
     if local:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fabricmon.collect.once import CollectionRound, collect_once
 from fabricmon.features.doctor.blind_spots import rule_notes, saturation_notes
+from fabricmon.features.doctor.resource_claims import resource_claim_notes
 from fabricmon.features.jobs.job_maps import SchedulerError
 from fabricmon.features.jobs.schedulers import drained_lists, schedulers
 from fabricmon.features.jobs.settings import JobsConfig
@@ -91,6 +92,8 @@ async def _ask_schedulers(config: JobsConfig) -> list[Note]:
         except SchedulerError as error:
             notes.append(Note("error", f"{name}: {error}", f"Check impact.{name} in the config."))
             continue
+        if name == "kubernetes":
+            notes += await resource_claim_notes(config.impact)
         try:
             drained = await drained_lists(config.impact)[name]()
             notes.append(Note("ok", f"{name}: {len(drained):,} hosts drained on purpose"))

@@ -178,3 +178,19 @@ def test_local_ports_answer_only_for_this_host(tmp_path, capsys, own, asked, sam
     index = HostIndex()
     index.add(own, 0)
     assert bool(index.find(asked)) == DeviceSelector([asked]).matches(own) == same
+
+
+@pytest.mark.parametrize(
+    ("caller", "config", "asked"),
+    [("npd", {}, "node-7"), ("npd", {"host": "gpu-1"}, "gpu-1"), ("nhc", {}, socket.gethostname())],
+    ids=["in its pod", "a stated host", "another caller"],
+)
+def test_node_problem_detector_asks_about_its_node(tmp_path, monkeypatch, caller, config, asked):
+    hosts = []
+    monkeypatch.setenv("NODE_NAME", "node-7")
+    monkeypatch.setattr(
+        "fabricmon.cli.check.ask", lambda _, host, __: hosts.append(host) or Answer("ok", "")
+    )
+    with pytest.raises(SystemExit):
+        main(["check", "--format", caller, "--config", str(write_config(tmp_path, **config))])
+    assert hosts == [asked]
