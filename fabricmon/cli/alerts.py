@@ -8,7 +8,7 @@ import typer
 
 from fabricmon.cli.alert_table import print_alert, print_alerts
 from fabricmon.cli.asking import connect, path_of
-from fabricmon.cli.options import Id, Names, Url
+from fabricmon.cli.options import Id, JobIds, Names, Tenants, Url
 from fabricmon.cli.output import Output, print_json, print_stderr, time_text
 from fabricmon.cli.repeats import Group
 from fabricmon.cli.time_flags import From, To, as_query, parse_window
@@ -25,12 +25,14 @@ def list_alerts(
     context: typer.Context,
     state: Annotated[
         State | None,
-        typer.Option(case_sensitive=False, help="By default firing; with a window, all."),
+        typer.Option(case_sensitive=False, help="By default firing; with a window or job, all."),
     ] = None,
     kind: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
     severity: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
     fabric: Names = None,
     device: Names = None,
+    job: JobIds = None,
+    tenant: Tenants = None,
     start: From = None,
     end: To = None,
     limit: Annotated[
@@ -44,7 +46,7 @@ def list_alerts(
         defaults = {"url": url, "output": output}
         context.default_map = {context.invoked_subcommand: defaults}
         return
-    state = state or ("all" if start or end else "firing")
+    state = state or ("all" if start or end or job else "firing")
     client = connect(url)
     pages = client.pages(
         "/api/v1/alerts",
@@ -54,6 +56,8 @@ def list_alerts(
         severity=severity,
         fabric=fabric,
         device=device,
+        job=job,
+        tenant=tenant,
         brief=output == "table",
         **as_query(parse_window(start, end)),
     )

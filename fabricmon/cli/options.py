@@ -15,6 +15,8 @@ Interval = Annotated[
 Names = Annotated[
     list[str] | None, typer.Option(help="A name, glob or host list; may be repeated.")
 ]
+JobIds = Annotated[list[str] | None, typer.Option(metavar="ID", help="Only what touched this job.")]
+Tenants = Annotated[list[str] | None, typer.Option(help="Only what touched this tenant's jobs.")]
 Url = Annotated[
     str | None,
     typer.Option(envvar="FABRICMON_URL", help="The daemon; by default http://127.0.0.1:9743."),

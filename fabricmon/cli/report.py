@@ -11,7 +11,17 @@ import typer
 
 from fabricmon.cli import repeats
 from fabricmon.cli.asking import tidy_id
-from fabricmon.cli.options import FORMAT_BY_SUFFIX, ConfigFile, DataDir, Id, Names, OutputFile, Url
+from fabricmon.cli.options import (
+    FORMAT_BY_SUFFIX,
+    ConfigFile,
+    DataDir,
+    Id,
+    JobIds,
+    Names,
+    OutputFile,
+    Tenants,
+    Url,
+)
 from fabricmon.cli.output import format_by_suffix, print_stderr, print_table, write, write_lines
 from fabricmon.cli.time_flags import From, To, parse_window
 from fabricmon.features.reports.definitions import REPORTS
@@ -52,6 +62,8 @@ def _show(
     status: Annotated[list[str] | None, typer.Option(help="Such as clean or unknown.")] = None,
     kind: Annotated[list[str] | None, typer.Option(help="The kind of alert or event.")] = None,
     severity: Annotated[list[str] | None, typer.Option(help="The severity of an alert.")] = None,
+    job: JobIds = None,
+    tenant: Tenants = None,
     form: Annotated[Format | None, FORMAT_BY_SUFFIX] = None,
     output: OutputFile = None,
     every: Annotated[bool, typer.Option("--all", help="Put clean rows in the table too.")] = False,
@@ -72,7 +84,7 @@ def _show(
     from fabricmon.features.reports.request import ReportRequest
 
     name = context.info_name if context.info_name in REPORTS else None
-    filters = fabric, device, port, rail, serial, signal, status, kind, severity
+    filters = fabric, device, port, rail, serial, signal, status, kind, severity, job, tenant
     values: Any = ([_storable(v) for v in each] if each else None for each in filters)
     request = ReportRequest(name or "errors", *parse_window(start, to), group, by, *values)
     chosen = form or format_by_suffix(output, Format)

@@ -21,8 +21,8 @@ from fabricmon.storage.tables import burn_ins, checkpoints, fabrics, watches
 from fabricmon.util.errors import RunError
 
 _IDENTITY = {"fabrics", "devices", "ports"}  # all other history names a port by its id in these
-_RECORDS = {"log", "seals", "tokens", "burn_ins"}  # these stand without the ports
-_FIGURES = {"increases", "summaries", "events", "spells"}
+_RECORDS = {"log", "seals", "tokens", "burn_ins", "job_runs"}  # these need no ports
+_FIGURES = {"increases", "summaries", "activity", "events", "spells"}
 _NO_TABLES = (
     "cannot salvage: the file's list of tables is damaged; restore a backup, or move the file "
     "away to start with no history"
@@ -40,6 +40,7 @@ def _packed(value: bytes) -> bytes:
 
 
 DECODERS: dict[str, Decoder] = {
+    "activity.data": _packed,
     "burn_ins.mark": _packed,
     "burn_ins.report": zlib.decompress,
     "checkpoints.data": _packed,

@@ -163,6 +163,16 @@ summaries = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+# Traffic, stalls and marks by the minute, for the last week. A row has a byte for each port id.
+activity = Table(
+    "activity",
+    metadata,
+    Column("fabric", Text, primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("measure", Text, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
 events = Table(
     "events",
     metadata,
@@ -435,5 +445,24 @@ job_maps = Table(
     Column("source", Text, primary_key=True),
     Column("posted_at", Double, nullable=False),
     Column("valid_until", Double, nullable=False),
-    Column("jobs", Text, nullable=False),  # a list of `RunningJob`, as JSON
+    Column("jobs", Text, nullable=False),  # a list of `JobRun`, as JSON
+)
+
+# Each run of a job that a scheduler has listed.
+job_runs = Table(
+    "job_runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("source", Text, primary_key=True),
+    Column("started_at", Double, primary_key=True),
+    Column("running", Boolean, nullable=False),
+    # Its end; or while it runs, the time for which its source's last list is trusted.
+    Column("until", Double, nullable=False, index=True),
+    Column("outcome", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("tenant", Text, nullable=False),
+    Column("gpus", Double, nullable=False),
+    Column("hosts", Text, nullable=False),  # one to a line
+    Index(None, "tenant", "until"),
+    Index(None, "source", "running"),
 )

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections.abc import Iterable
 
 MAX_HOSTS = 100_000
 LONGEST_HOST = 255
@@ -10,6 +11,7 @@ LONGEST_HOST = 255
 # `|(?!)` never matches. Without it, Debian 12's Python keeps a part of a failed possessive repeat.
 _ENTRY = re.compile(r"(?:[^,\[\]\s]|\[[^\[\]]*\]|(?!))++")
 _BRACKETS = re.compile(r"\[([^\]]*)\]")
+_LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 
 
@@ -41,3 +43,19 @@ def parse_ranges(inside: str) -> list[tuple[range, int]]:
             raise ValueError(f"{piece[:80]!r} in a host list is not a rising range of numbers")
         ranges.append((numbers, len(match[1])))
     return ranges
+
+
+def compress(hosts: Iterable[str]) -> str:
+    """Write names as a host list. Only a name's last number is folded, as Slurm does."""
+    groups: dict[tuple[str, int, str], set[int]] = {}
+    for host in hosts:
+        match = _LAST_NUMBER.fullmatch(host)
+        key = (match[1], len(match[2]), match[3]) if match else (host, 0, "")
+        groups.setdefault(key, set()).update([int(match[2])] if match else [])
+    entries = []
+    for (prefix, width, suffix), numbers in sorted(groups.items()):
+        runs = itertools.groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])
+        texts = [[str(number).zfill(width) for _, number in run] for _, run in runs]
+        inside = ",".join(f"{run[0]}-{run[-1]}" if run[1:] else run[0] for run in texts)
+        entries.append(prefix + (f"[{inside}]" if len(numbers) > 1 else inside) + suffix)
+    return ",".join(entries)

@@ -30,3 +30,14 @@ def port_key(name: str) -> str:
     if match := _ABBREVIATED.fullmatch(key):
         return ("" if match[1] == "port" else _LONG_FORMS.get(match[1], match[1])) + match[2]
     return key
+
+
+class HostIndex(dict[str, list[tuple[str, int]]]):
+    """Finds what belongs to a host, by its short or full name."""
+
+    def add(self, host: str, number: int) -> None:
+        self.setdefault(short_name(device_key(host)), []).append((host, number))
+
+    def find(self, host: str) -> list[int]:
+        namesakes = self.get(short_name(device_key(host)), ())
+        return [n for known, n in namesakes if known == host or is_same_device(known, host)]

@@ -29,7 +29,7 @@ LLDP = {
     "chassis": {"leaf": {"id": {"type": "mac", "value": "02:00:00:00:00:01"}}},
     "port": {"id": {"type": "ifname", "value": "swp1"}, "descr": "to gpu-1"},
 }
-JOB = "7|acme|ann|train|1767225600|{}|5|cpu=8|N/A|gres:gpu:8|N/A|llm|\n"
+JOB = "7|acme|ann|train|1767225600|N/A|RUNNING|{}|5|cpu=8|N/A|gres:gpu:8|N/A|llm|\n"
 V3_TRAP = bytes.fromhex(
     "3044 020103 300e 020101 020300ffe3 040100 020103"  # version and header
     "041c 301a 04098000000001020304 05 020101 020102 04036e6f63 0400 0400"  # engine, clock, user

@@ -14,6 +14,7 @@ from fabricmon.detect.alert import Alert, alert_json
 from fabricmon.features.oncall.component import OnCall
 from fabricmon.fleet.hub.core import Core
 from fabricmon.storage.alerts import decode_alert
+from fabricmon.storage.jobs import Placements, filter_runs
 from fabricmon.storage.tables import alerts
 from fabricmon.util.selector import Selector
 from fabricmon.web.errors import database_away
@@ -37,6 +38,7 @@ class Search:
     fabrics: Selector = _ANY
     devices: Selector = _ANY
     shared: Collection[str] = ()  # firing alerts that name another, but find a device at fault too
+    jobs: Placements | None = None
     start: float | None = None
     end: float | None = None
     before: Position | None = None
@@ -57,6 +59,7 @@ class Search:
             and (not self.kinds or alert.kind in self.kinds)
             and (not self.severities or alert.severity in self.severities)
             and self.has_names(alert.id, alert.fabric, self.devices.matches(*ends))
+            and (self.jobs is None or self.jobs.touched_by(alert))
             and (not self.start or not resolved_at or resolved_at >= self.start + MILLISECOND)
             and (self.end is None or alert.opened_at < self.end)
             and (self.before is None or _position(alert) < self.before)
@@ -75,6 +78,10 @@ class Search:
             yield column.resolved_at.is_(None) | (column.resolved_at >= self.start + MILLISECOND)
         if self.end is not None:
             yield column.opened_at < self.end
+        if self.jobs and self.jobs.runs:
+            starts, ends = zip(*(run.window for run in self.jobs.runs), strict=True)
+            yield column.resolved_at.is_(None) | (column.resolved_at >= min(starts))
+            yield column.began_at <= max(ends)
         if self.before:
             yield sa.tuple_(column.opened_at, column.id) < self.before
 
@@ -118,6 +125,14 @@ class AlertFinder:
             raise database_away()
         return replace(found, from_memory=True)
 
+    async def placements(
+        self, ids: list[str], tenants: list[str], window: tuple[float | None, float | None]
+    ) -> Placements | None:
+        """Return the runs that the filters on jobs select, or None with no such filter."""
+        if not (ids or tenants):
+            return None
+        return await self._core.query(lambda db: filter_runs(db, ids, tenants, window))
+
     def _also_at_fault(self, devices: Selector) -> set[str]:
         """Return the firing alerts that find one of the devices at fault beside their culprit."""
         firing = self._core.component(OnCall).manager.firing if self._core.active else {}
@@ -145,28 +160,29 @@ def _stored(connection: sa.Connection, search: Search, unsaved: list[Alert]) -> 
     select = sa.select(alerts.c.id, alerts.c.body).where(*search.conditions())
     select = select.order_by(alerts.c.opened_at.desc(), alerts.c.id.desc())
     most = search.limit + 1 + len(unsaved)
-    if search.fabrics or search.devices:
-        select = select.where(alerts.c.id.in_(_named_ids(connection, search, select, most)))
+    if search.fabrics or search.devices or search.jobs:
+        select = select.where(alerts.c.id.in_(_matching_ids(connection, search, select, most)))
     rows = connection.execute(select.limit(most))
     newer = {alert.id for alert in unsaved}
     stored = [decode_alert(row.body) for row in rows if row.id not in newer]
     return stored + [copy.copy(alert) for alert in unsaved if search.matches(alert)]
 
 
-def _named_ids(
+def _matching_ids(
     connection: sa.Connection, search: Search, select: sa.Select[Any], most: int
 ) -> list[str]:
-    """Return the first ids whose names match. SQL can't apply a selector."""
-    column, selects = alerts.c, cache(search.devices.matches)
+    """Return the first ids that pass the filters on names and jobs, which SQL can't apply."""
+    column, selects, jobs = alerts.c, cache(search.devices.matches), search.jobs
     names = select.with_only_columns(
         column.id, column.fabric, column.device, column.far_device, column.shared_devices
-    )
+    ).add_columns(column.body if jobs else sa.null())
     with connection.execute(names.execution_options(yield_per=1000)) as rows:
         ids = (
             alert_id
-            for alert_id, fabric, *ends, shared in rows
+            for alert_id, fabric, *ends, shared, body in rows
             for devices in [filter(None, (*ends, *(shared or "").split("\n")))]
             if search.has_names(alert_id, fabric, any(map(selects, devices)))
+            and (jobs is None or jobs.touched_by(decode_alert(body)))
         )
         return list(islice(ids, most))
 

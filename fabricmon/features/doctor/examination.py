@@ -88,7 +88,8 @@ async def _ask_schedulers(config: JobsConfig) -> list[Note]:
     notes = []
     for name, list_jobs in schedulers(config.impact).items():
         try:
-            notes.append(Note("ok", f"{name}: {len(await list_jobs()):,} running jobs"))
+            running = sum(run.ended_at is None for run in await list_jobs())
+            notes.append(Note("ok", f"{name}: {running:,} running jobs"))
         except SchedulerError as error:
             notes.append(Note("error", f"{name}: {error}", f"Check impact.{name} in the config."))
             continue

@@ -1,8 +1,9 @@
-"""The daemon's component for jobs: it polls schedulers, counts impact and gives verdicts."""
+"""The daemon's component for jobs: it polls schedulers, counts impact and judges hosts."""
 
 import asyncio
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 
 import sqlalchemy as sa
 from fastapi import APIRouter
@@ -21,6 +22,7 @@ from fabricmon.features.jobs.verdicts import Verdicts, fleet_size
 from fabricmon.features.oncall.component import OnCall
 from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.fleet.hub.core import Component, Core
+from fabricmon.storage.jobs import forget_runs, record_list
 from fabricmon.util.metrics import metric_family
 
 log = logging.getLogger(__name__)
@@ -125,7 +127,17 @@ class Jobs(Component[JobsConfig]):
         self._errors.pop(name, None)
         now = self.core.clock()
         valid_until = now + TRUSTED_POLLS * settings.interval + settings.timeout
-        self._take(name, await asyncio.to_thread(JobMap, jobs, now, valid_until))
+        job_map = await asyncio.to_thread(JobMap, jobs, now, valid_until)
+        self._take(name, job_map)
+        with suppress(sa.exc.SQLAlchemyError):  # the store reports that the database is away
+            await self._remember(name, job_map)
+
+    async def _remember(self, source: str, job_map: JobMap) -> None:
+        def write(connection: sa.Connection) -> None:
+            record_list(connection, source, job_map.listed, job_map.read_at, job_map.valid_until)
+            forget_runs(connection, job_map.read_at - self.config.history.retention)
+
+        await self.core.query(write)
 
     async def _load_posted(self) -> None:
         """Load the job maps that were posted to other hubs."""
@@ -141,6 +153,7 @@ class Jobs(Component[JobsConfig]):
         saved = await self.core.query(lambda connection: save_map(connection, source, job_map))
         if saved:
             self._take(source, job_map)
+            await self._remember(source, job_map)
         return saved
 
     def _take(self, source: str, job_map: JobMap) -> None:

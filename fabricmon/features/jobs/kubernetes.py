@@ -15,9 +15,10 @@ from typing import TypeVar
 import httpx
 import msgspec
 
-from fabricmon.features.jobs.job_maps import RunningJob, SchedulerError, make_job
+from fabricmon.features.jobs.job_maps import SchedulerError, make_job
 from fabricmon.features.jobs.kubernetes_objects import ApiGroup, Claim, Node, Page, Pod
 from fabricmon.features.jobs.settings import KubernetesSettings
+from fabricmon.storage.jobs import JobRun
 from fabricmon.util.errors import RunError
 from fabricmon.web.kubernetes import api_client
 
@@ -43,7 +44,7 @@ class _UnavailableError(SchedulerError):
     """The token may not read this, or the cluster does not serve it."""
 
 
-async def list_jobs(settings: KubernetesSettings) -> list[RunningJob]:
+async def list_jobs(settings: KubernetesSettings) -> list[JobRun]:
     return await _ask(settings, lambda client: _list(client, settings))
 
 
@@ -73,7 +74,7 @@ async def _ask(
         raise SchedulerError(f"cannot reach {settings.url}: {error!s:.200}") from None
 
 
-async def _list(client: httpx.AsyncClient, settings: KubernetesSettings) -> list[RunningJob]:
+async def _list(client: httpx.AsyncClient, settings: KubernetesSettings) -> list[JobRun]:
     running = _items(client, "/api/v1", "pods", Page[Pod], fieldSelector="status.phase=Running")
     pods = [
         pod
@@ -148,8 +149,8 @@ def _failure(resource: str, status: int) -> SchedulerError:
 
 def _join(
     pods: Iterable[Pod], claims: _GpusByClaim, settings: KubernetesSettings
-) -> list[RunningJob]:
-    jobs: dict[str, RunningJob] = {}
+) -> list[JobRun]:
+    jobs: dict[str, JobRun] = {}
     counted: dict[str, set[_Gpu]] = defaultdict(set)  # pods may share a claim
     for pod in pods:
         about, limit = pod.metadata, _limit(pod, settings)
@@ -161,7 +162,7 @@ def _join(
         name = [*labelled, *(owner.name for owner in about.owner_references), about.name][0]
         tenant = about.labels.get(settings.tenant_label or "") or about.namespace
         id = f"{about.namespace}/{name}"
-        running = jobs.setdefault(id, RunningJob(job=make_job(id, name, tenant, 0), hosts=[]))
+        running = jobs.setdefault(id, JobRun(job=make_job(id, name, tenant, 0), hosts=[]))
         running.job.gpus += limit + len(claimed - counted[id])
         counted[id] |= claimed
         running.hosts.append(pod.spec.node_name)

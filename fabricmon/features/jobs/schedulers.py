@@ -6,11 +6,12 @@ from functools import partial
 from typing import TypeVar
 
 from fabricmon.features.jobs import kubernetes, slurm
-from fabricmon.features.jobs.job_maps import RunningJob, SchedulerError
+from fabricmon.features.jobs.job_maps import SchedulerError
 from fabricmon.features.jobs.settings import ImpactSettings
+from fabricmon.storage.jobs import JobRun
 
 T = TypeVar("T")
-ListJobs = Callable[[], Awaitable[list[RunningJob]]]
+ListJobs = Callable[[], Awaitable[list[JobRun]]]
 ListHosts = Callable[[], Awaitable[list[str]]]
 
 

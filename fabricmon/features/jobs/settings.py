@@ -13,17 +13,11 @@ from fabricmon.web.settings import KubernetesApi
 
 class SlurmSettings(Settings):
     squeue: str = "squeue"
-    """The program that lists jobs."""
-    sinfo: str | None = None
-    """The program that lists drained nodes. By default it is `sinfo`, in the folder of `squeue`."""
+    """The program that lists jobs. `sinfo` and `sacct` are run from the same folder."""
     conf: Path | None = None
     """The cluster's `slurm.conf`, where it is not in the usual place."""
     tenant: Literal["account", "user", "partition"] = "account"
     """What names a job's tenant. A job with no account goes under its user."""
-
-    @property
-    def sinfo_program(self) -> str:
-        return self.sinfo or str(Path(self.squeue).parent / "sinfo")
 
 
 class KubernetesSettings(KubernetesApi):

@@ -1,4 +1,4 @@
-"""Running jobs from `squeue`, and drained nodes from `sinfo`.
+"""Jobs from `squeue` and `sacct`, and drained nodes from `sinfo`.
 
 Their text is the same in every release; their JSON is not.
 """
@@ -8,16 +8,28 @@ import math
 import os
 import re
 import secrets
+from contextlib import suppress
+from pathlib import Path
 
-from fabricmon.features.jobs.job_maps import RunningJob, SchedulerError, make_job
+from fabricmon.features.jobs.job_maps import SchedulerError, make_job
 from fabricmon.features.jobs.settings import SlurmSettings
+from fabricmon.storage.jobs import JobRun
 from fabricmon.util.hostlist import expand
 from fabricmon.util.tools import ToolError, run_tool
 
 FIELDS = (
-    *("JobID", "Account", "UserName", "Partition", "StartTime", "NodeList", "NumTasks"),
-    *("tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task", "Name"),
+    *("JobID", "Account", "UserName", "Partition", "StartTime", "EndTime", "State", "NodeList"),
+    *("NumTasks", "tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task", "Name"),
 )
+# What `sacct` calls those of them that it has.
+SACCT_FIELDS = {
+    **{"JobID": "JobIDRaw", "Account": "Account", "UserName": "User", "Partition": "Partition"},
+    **{"StartTime": "Start", "EndTime": "End", "State": "State", "NodeList": "NodeList"},
+    **{"tres-alloc": "AllocTRES", "Name": "JobName"},
+}
+# Slurm lists a job for `MinJobAge` after its end. While it is COMPLETING, some nodes are missing.
+_STATES = "RUNNING,COMPLETED,FAILED,CANCELLED,TIMEOUT,NODE_FAIL,PREEMPTED,OUT_OF_MEMORY,DEADLINE"
+_JOB_ID = re.compile(r"[0-9]{1,10}(?:[_+][0-9]{1,10})?")  # also of an array's task, or a part
 # As `gres/gpu=16`, `gres:gpu:h100:8`, or with no count `gres/gpu`.
 _GPUS = re.compile(r"(?:gres[/:])?gpu(:[^:=]+?)??(?:[:=]([0-9]{1,9})(K?))?")
 # A state ends in `~` or `%` if power saving has turned the node off, and `$` under maintenance.
@@ -31,19 +43,35 @@ _AUTOMATIC = re.compile(
 )
 
 
-async def list_jobs(settings: SlurmSettings) -> list[RunningJob]:
-    # A job's name may hold any separator that its owner can guess, and line breaks too.
-    separator = f"|{secrets.token_hex(8)}|"
+async def list_jobs(settings: SlurmSettings, *only: str) -> list[JobRun]:
+    """Return the jobs that run, and those that have just ended."""
+    separator = _separator()
     columns = ",".join(f"{field}:0{separator}" for field in FIELDS)
-    text = await _run(settings, "squeue", "--states=RUNNING", f"--Format={columns}")
+    flags = "--all", f"--states={_STATES}", f"--Format={columns}", *only
+    text = await _run(settings, "squeue", *flags)
     return await asyncio.to_thread(parse_jobs, text, separator, settings.tenant)
+
+
+async def find_job(settings: SlurmSettings, id: str) -> list[JobRun]:
+    """Return the runs of one job, oldest first. `sacct` has those that `squeue` has forgotten."""
+    if not _JOB_ID.fullmatch(id):
+        return []
+    with suppress(SchedulerError):  # as for an id that it no longer knows
+        if runs := await list_jobs(settings, f"--jobs={id}"):
+            return runs
+    separator = _separator()
+    flags = "--allusers", "--allocations", "--duplicates", f"--jobs={id}"
+    form = "--parsable", f"--delimiter={separator}", f"--format={','.join(SACCT_FIELDS.values())}"
+    text = await _run(settings, "sacct", *flags, *form)
+    runs = parse_jobs(text, separator, settings.tenant, tuple(SACCT_FIELDS))
+    return sorted(runs, key=lambda run: run.window)
 
 
 async def list_drained(settings: SlurmSettings) -> list[str]:
     """Return the nodes that an administrator, or power saving, has taken out of service."""
-    separator = f"|{secrets.token_hex(8)}|"
+    separator = _separator()
     columns = ",".join(f"{field}:0{separator}" for field in ("NodeList", "StateLong", "Reason"))
-    text = await _run(settings, "sinfo", "--Node", f"--Format={columns}")
+    text = await _run(settings, "sinfo", "--all", "--Node", f"--Format={columns}")
     return parse_drained(text, separator)
 
 
@@ -56,15 +84,25 @@ def parse_drained(text: str, separator: str) -> list[str]:
     return sorted({node for node, reason in out if not _AUTOMATIC.search(reason)})
 
 
-def parse_jobs(text: str, separator: str, tenant_from: str) -> list[RunningJob]:
+def _separator() -> str:
+    """Return a separator that nobody can guess. A job's name may hold any other, or a newline."""
+    return f"|{secrets.token_hex(8)}|"
+
+
+def parse_jobs(
+    text: str, separator: str, tenant_from: str, fields: tuple[str, ...] = FIELDS
+) -> list[JobRun]:
+    """Parse rows in which a separator follows each field. Jobs that never started are left out."""
     *cells, rest = (cell.strip() for cell in text.split(separator))
-    if rest or len(cells) % len(FIELDS):
-        raise SchedulerError("squeue did not print the fields that it was asked for")
-    rows = (cells[at : at + len(FIELDS)] for at in range(0, len(cells), len(FIELDS)))
-    return [_job(dict(zip(FIELDS, row, strict=True)), tenant_from) for row in rows]
+    if rest or len(cells) % len(fields):
+        raise SchedulerError("Slurm did not print the fields that it was asked for")
+    rows = (cells[at : at + len(fields)] for at in range(0, len(cells), len(fields)))
+    named = (dict.fromkeys(FIELDS, "") | dict(zip(fields, row, strict=True)) for row in rows)
+    started = (row for row in named if row["NodeList"] not in ("", "None assigned"))
+    return [_job(row, tenant_from) for row in started]
 
 
-def _job(row: dict[str, str], tenant_from: str) -> RunningJob:
+def _job(row: dict[str, str], tenant_from: str) -> JobRun:
     try:
         hosts = expand(row["NodeList"])
     except ValueError as error:
@@ -79,7 +117,11 @@ def _job(row: dict[str, str], tenant_from: str) -> RunningJob:
     tenant = row[{"account": "Account", "user": "UserName", "partition": "Partition"}[tenant_from]]
     tenant = row["UserName"] if tenant in ("", "(null)") else tenant
     job = make_job(row["JobID"], row["Name"], tenant, gpus)
-    return RunningJob(job=job, hosts=hosts, started_at=_number(row["StartTime"]))
+    run = JobRun(job=job, hosts=hosts, started_at=_number(row["StartTime"]))
+    state = row["State"].partition(" ")[0].lower()  # as `CANCELLED by 1000`
+    if state not in ("running", "suspended"):  # until then, its end is only its time limit
+        run.ended_at, run.outcome = _number(row["EndTime"]) or run.window[0], state
+    return run
 
 
 def _number(text: str) -> int | None:
@@ -94,14 +136,14 @@ def _count_gpus(tres: str) -> int:
 
 
 async def _run(settings: SlurmSettings, tool: str, *arguments: str) -> str:
-    program = settings.squeue if tool == "squeue" else settings.sinfo_program
+    program = settings.squeue if tool == "squeue" else str(Path(settings.squeue).parent / tool)
     # The user's own defaults would hide jobs and nodes.
-    env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SINFO_"))}
+    env = {k: v for k, v in os.environ.items() if not k.startswith(f"{tool.upper()}_")}
     env["SLURM_TIME_FORMAT"] = "%s"
     if settings.conf:
         env["SLURM_CONF"] = str(settings.conf)
     try:  # whoever asks for the jobs sets the deadline
-        output = await run_tool([program, "--noheader", "--all", *arguments], math.inf, env)
+        output = await run_tool([program, "--noheader", *arguments], math.inf, env)
     except ToolError as error:
         raise SchedulerError(str(error)) from None
     if output.status:

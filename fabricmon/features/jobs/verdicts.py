@@ -16,10 +16,9 @@ from fabricmon.fabric.health.state import inactive_ends
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.words import link
-from fabricmon.features.jobs.job_maps import HostIndex
 from fabricmon.features.jobs.settings import DrainSettings
 from fabricmon.features.oncall.silence_matcher import SilenceMatcher
-from fabricmon.util.name_keys import device_key, short_name
+from fabricmon.util.name_keys import HostIndex, device_key, short_name
 
 MAX_ALERTS = 20
 Status = Literal["ok", "warning", "critical", "unknown"]

@@ -38,6 +38,10 @@ class Scope(_Window):
     port: Names = None
     rail: Names = None
     serial: Names = None
+    job: list[str] | None = None
+    """Only the links of this job's hosts; by default, for as long as it ran"""
+    tenant: list[str] | None = None
+    """Only the links of the hosts on which this tenant ran a job in the window"""
 
 
 class Shape(_Window):
@@ -105,6 +109,8 @@ class NewSeal(Shape):
     status: OneOrMore = None
     kind: OneOrMore = None
     severity: OneOrMore = None
+    job: OneOrMore = None
+    tenant: OneOrMore = None
     zeros: bool = False
 
 

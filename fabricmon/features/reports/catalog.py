@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from fabricmon.features.reports.request import ReportRequest
+from fabricmon.features.reports.request import ReportRequest, job_placements
 from fabricmon.storage.packing import unpack
 from fabricmon.storage.sql import storable
 from fabricmon.storage.tables import events, fabrics, ports
@@ -76,6 +76,7 @@ class Catalog:
         self._planned = set(self.watching["id"][self.watching["planned"]].tolist())
         self.peers = self._cabling(connection)
         self._swaps = self._load_swaps(connection)
+        self.jobs = job_placements(connection, request)
 
     def survivor(self, number: int) -> int:
         """Return the id that a port has after all merges."""
@@ -97,6 +98,13 @@ class Catalog:
         return self.request.known_at is None or port.first_seen <= self.request.known_at
 
     def matches(self, port: StoredPort) -> bool:
+        """Return whether the port passes the filters on names and on jobs."""
+        if self.jobs is None:
+            return self.has_names(port)
+        hosts = [end.device for end in (port, self.peer(port)) if end and end.on_host]
+        return self.has_names(port) and bool(self.jobs.on(hosts))
+
+    def has_names(self, port: StoredPort) -> bool:
         """Return whether the port passes the filters on device, port and rail."""
         selects = self.request.selects
         return (

@@ -36,7 +36,7 @@ class OfflineReports:
 
     def _with_end(self, request: ReportRequest, summary: bool = False) -> ReportRequest:
         """End a request that has no window at the newest data, since the database may be old."""
-        if request.start is not None or request.end is not None:
+        if request.start is not None or request.end is not None or request.job:
             return request
         requests = sections(request, summary)
         newest = self._run(lambda c: max(r.definition.newest_data(c, r) for r in requests))

@@ -13,6 +13,7 @@ from fabricmon.model.errors import InputError
 from fabricmon.model.signals import SIGNALS
 from fabricmon.storage.cancellation import check_cancelled
 from fabricmon.storage.history.periods import DAY, HOUR, MINUTE, widen
+from fabricmon.storage.jobs import Placements, filter_runs
 from fabricmon.storage.tables import fabrics, ports
 from fabricmon.util.selector import DeviceSelector, PortSelector, Selector, check_patterns
 from fabricmon.util.text import suggest
@@ -41,7 +42,8 @@ SELECTORS: dict[str, type[Selector]] = {
 }
 """The filters that take names and patterns."""
 VALUE_FILTERS = ("signal", "status", "kind", "severity")  # each report says which it takes
-FILTERS = (*SELECTORS, *VALUE_FILTERS)
+JOB_FILTERS = ("job", "tenant")  # they select the links of the hosts that the jobs ran on
+FILTERS = (*SELECTORS, *VALUE_FILTERS, *JOB_FILTERS)
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,8 @@ class ReportRequest:
     """A request for a report. Seals store it, so a field may be added but never renamed."""
 
     report: str
-    start: float | None = None  # by default, when history begins
-    end: float | None = None  # by default, now
+    start: float | None = None  # by default, when history or the job begins
+    end: float | None = None  # by default, now, or when the job ended
     group: Grouping | None = None  # by default ports, or single alerts and events
     by: Bucket = "total"
     fabric: Filter = None
@@ -62,6 +64,8 @@ class ReportRequest:
     status: Filter = None
     kind: Filter = None
     severity: Filter = None
+    job: Filter = None
+    tenant: Filter = None
     zeros: bool = False  # list the error counters that a port has but that stood still
     known_at: float | None = None  # leave out the ports that were first seen later
 
@@ -144,12 +148,23 @@ def newest_reading(connection: sa.Connection, request: ReportRequest) -> float:
     return connection.scalar(sa.select(sa.func.max(fabrics.c.heard)).where(own)) or 0.0
 
 
+def job_placements(connection: sa.Connection, request: ReportRequest) -> Placements | None:
+    """Return the runs in the window that pass the filters on jobs, or None with no such filter."""
+    ids, tenants = (request.filters.get(name, []) for name in JOB_FILTERS)
+    window = request.start, request.end
+    return filter_runs(connection, ids, tenants, window) if ids or tenants else None
+
+
 def settle(connection: sa.Connection, request: ReportRequest, now: float) -> ReportRequest:
     """Check a request, and fill in its window and grouping. No window reaches into the future."""
     _check(request)
     now = max(now, newest_reading(connection, request)) + INSTANT
     end = now if request.end is None else request.end
     start = request.start
+    placements = job_placements(connection, request)
+    if "job" in request.filters and placements and placements.runs:
+        starts, ends = zip(*(run.window for run in placements.runs), strict=True)
+        start, end = min(starts) if start is None else start, request.end or max(ends)
     if start is None:
         first = connection.scalar(sa.select(sa.func.min(ports.c.first_seen)))
         kept = connection.scalar(sa.select(sa.func.min(sa.func.coalesce(fabrics.c.kept_since, 0))))

@@ -17,6 +17,7 @@ from fabricmon.storage.checkpoints import progress
 from fabricmon.storage.checkpoints.columns import Tree
 from fabricmon.storage.checkpoints.devices import DeviceCheckpoints
 from fabricmon.storage.checkpoints.schedule import ColumnCheckpoints
+from fabricmon.storage.history.activity import MEASURE_OF, ActivityBuffer
 from fabricmon.storage.history.events import EventBuffer
 from fabricmon.storage.history.increases import RESETS, IncreaseBuffer
 from fabricmon.storage.history.intervals import IntervalBuffer
@@ -34,7 +35,7 @@ class Recorder(Observer):
         self.fabric = fabric
         self.summaries = SummaryBuffer(fabric.table)
         self.checkpoints = ColumnCheckpoints(fabric, self.summaries)
-        self.events = EventBuffer(fabric)
+        self.events, self.activity = EventBuffer(fabric), ActivityBuffer(fabric.table)
         self._intervals = IntervalBuffer(fabric)
         self._increases, self._watches = IncreaseBuffer(), WatchBuffer()
         self._ports, self._devices = PortBuffer(fabric), DeviceCheckpoints(fabric)
@@ -66,6 +67,8 @@ class Recorder(Observer):
         if not error and column.name not in SUMMARISED:
             return
         self._intervals.note_saturation(increases)
+        if column.name in MEASURE_OF:
+            self.activity.add(increases, self.fabric.ports.last_id)
         if not (moving := np.count_nonzero(increases.amount)):
             return
         moved = slice(None) if moving == len(rows) else np.flatnonzero(increases.amount)
@@ -174,6 +177,6 @@ class Recorder(Observer):
                 self._intervals.drain(),
                 self._watches.drain(name),
             ]
-        if step := self.checkpoints.drain(max(now, newest), last, bool(news)):
-            steps.append(step)
-        return steps
+        now = max(now, newest)
+        later = self.checkpoints.drain(now, last, bool(news)), self.activity.drain(name, now, last)
+        return [*steps, *filter(None, later)]

@@ -6,10 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from fabricmon.storage.history.activity import KEPT_SECONDS
 from fabricmon.storage.history.periods import DAY, HOUR, MINUTE
 from fabricmon.storage.history.summaries import SUMMARISED
 from fabricmon.storage.tables import (
     acknowledgements,
+    activity,
     alerts,
     closures,
     comments,
@@ -42,7 +44,8 @@ def prune(connection: sa.Connection, fabric: str, retention: float, now: float) 
     if cutoff > (kept_since or 0):  # first, so that no report takes what is left for the whole
         connection.execute(fabrics.update().filter_by(fabric=fabric).values(kept_since=cutoff))
     for table, time, conditions in _expired():
-        old = [table.c.fabric == fabric, time < max(cutoff, 0), *conditions]
+        limit = int(min(now, heard) - KEPT_SECONDS) if table is activity else 0
+        old = [table.c.fabric == fabric, time < max(cutoff, limit, 0), *conditions]
         some = sa.select(time).where(*old).order_by(time).limit(ROWS_PER_STEP).subquery()
         if (last := connection.scalar(sa.select(sa.func.max(some.c[0])))) is not None:
             for about in _ABOUT_ALERTS if table is alerts else ():
@@ -68,5 +71,6 @@ def _expired() -> Iterator[tuple[sa.Table, sa.ColumnElement[Any], list[Any]]]:
     yield events, events.c.time, [events.c.kind.in_(("part_swap", "recabled")), of_virtual]
     yield ports, ports.c.retired_at, [~ports.c.is_cable, ports.c.merged_into.is_(None)]
     yield port_intervals, port_intervals.c.ends_at, []
+    yield activity, activity.c.start, []
     yield watches, watches.c.ends_at, []
     yield alerts, alerts.c.resolved_at, [alerts.c.state == "resolved"]

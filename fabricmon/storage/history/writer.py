@@ -8,6 +8,7 @@ from fabricmon.detect.engine import Engine
 from fabricmon.fabric.state import Fabric
 from fabricmon.storage.alerts import AlertBuffer, load_alerts
 from fabricmon.storage.errors import failing_as
+from fabricmon.storage.history.activity import MEASURE_OF
 from fabricmon.storage.history.recorder import Recorder
 from fabricmon.storage.packing import unpack
 from fabricmon.storage.settings import HistorySettings
@@ -60,6 +61,7 @@ class HistoryWriter:
     def want_summaries(self, signals: Collection[str]) -> None:
         """Store all readings of these signals soon. `behind` is true until that is done."""
         for recorder in self.recorders.values():
+            recorder.activity.wanted |= not MEASURE_OF.keys().isdisjoint(signals)
             read = recorder.checkpoints.read
             recorder.checkpoints.wanted.update(each for each in read if each.name in signals)
 

@@ -38,7 +38,7 @@ def test_what_is_no_host_list(text):
     ],
 )
 def test_gpus_count_once(tres, gpus):
-    (running,) = parse_jobs(f"1|(null)|ann|p|N/A|n[1-2]|3|{tres}|x|\n", "|", "account")
+    (running,) = parse_jobs(f"1|(null)|ann|p|N/A|N/A|RUNNING|n[1-2]|3|{tres}|x|\n", "|", "account")
     assert (running.job.gpus, running.job.tenant, running.started_at) == (gpus, "ann", None)
 
 

@@ -13,9 +13,19 @@ from fabricmon.util.selector import DeviceSelector, Selector
 from fabricmon.util.text import suggest
 from fabricmon.web.access import Viewer
 from fabricmon.web.alert_models import Alert, AlertPage
-from fabricmon.web.params import Cursor, From, Names, To, make_cursor, parse_cursor, parse_window
+from fabricmon.web.params import (
+    MAX_VALUES,
+    Cursor,
+    From,
+    Names,
+    To,
+    make_cursor,
+    parse_cursor,
+    parse_window,
+)
 
 MAX_ALERTS = 1000
+Values = Annotated[list[str], Query(default_factory=list, max_length=MAX_VALUES)]
 _KINDS: dict[str, Any] = {"items": {"type": "string", "enum": list(KINDS)}}
 
 
@@ -31,6 +41,8 @@ def alert_routes(finder: AlertFinder) -> APIRouter:
         severity: Annotated[list[Severity], Query(default_factory=list)],
         fabric: Names = None,
         device: Names = None,
+        job: Values,
+        tenant: Values,
         start: From = None,
         to: To = None,
         brief: Annotated[
@@ -45,7 +57,8 @@ def alert_routes(finder: AlertFinder) -> APIRouter:
     ) -> Response:
         """List alerts. A window selects those that were firing at some time within it.
 
-        `device` matches either end of the link, by its short or full name.
+        `device` matches either end of the link, by its short or full name. `job` and `tenant`
+        select the alerts that had one of their hosts as a member while they ran.
         """
         for name in (name for name in kind if name not in KINDS):
             raise HTTPException(400, f"kind: no kind is called {name[:64]}{suggest(name, KINDS)}")
@@ -56,6 +69,7 @@ def alert_routes(finder: AlertFinder) -> APIRouter:
             severities=severity,
             fabrics=Selector(fabric),
             devices=DeviceSelector(device),
+            jobs=await finder.placements(job, tenant, window),
             start=window[0],
             end=window[1],
             before=tuple(parse_cursor(cursor, float, str)) if cursor else None,

@@ -11,10 +11,10 @@ from fabricmon.features.jobs.job_maps import (
     MAX_NAME_LENGTH,
     MAX_SOURCES,
     JobMap,
-    RunningJob,
     make_job,
 )
 from fabricmon.model.settings import Seconds
+from fabricmon.storage.jobs import JobRun
 from fabricmon.util.hostlist import MAX_HOSTS, expand
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Operator, Viewer
@@ -38,12 +38,16 @@ class PostedJob(BaseModel):
     gpus: float = Field(0, ge=0, le=1e7, description="On all of its hosts together")
     hosts: list[str] = Field(description="Names, or host lists such as `gpu-[001-016]`")
     started_at: str | None = Field(None, description="RFC 3339; by default when it is posted")
+    ended_at: str | None = Field(None, description="RFC 3339, for a job that has ended")
+    outcome: Name = Field("", description="How it ended, such as `completed` or `failed`")
 
 
 class PostedMap(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    jobs: list[PostedJob] = Field(max_length=MAX_JOBS, description="All that are running")
+    jobs: list[PostedJob] = Field(
+        max_length=MAX_JOBS, description="All that run, and any that ended"
+    )
     source: str = Field("api", pattern=r"^[A-Za-z0-9._-]{1,64}$", description="Whose map it is")
     valid_for: Annotated[Seconds, Field(le=30 * 86400)] = 3600
 
@@ -81,7 +85,7 @@ def job_routes(
         held = maps.get(source)
         return JobSource(
             source=source,
-            jobs=len(held.jobs) if held else 0,
+            jobs=len(held.runs) if held else 0,
             read_at=rfc3339(held.read_at) if held else None,
             valid_until=rfc3339(held.valid_until) if held else None,
             error=errors.get(source),
@@ -111,7 +115,7 @@ def job_routes(
 
 
 def _build(posted: PostedMap, now: float) -> JobMap:
-    jobs: dict[str, RunningJob] = {}
+    jobs: dict[str, JobRun] = {}
     room = MAX_PLACEMENTS
     for number, each in enumerate(posted.jobs):
         if each.id in jobs:
@@ -123,9 +127,11 @@ def _build(posted: PostedMap, now: float) -> JobMap:
         except ValueError as error:
             raise HTTPException(400, f"jobs[{number}].hosts: {error}") from None
         room -= len(hosts)
-        jobs[each.id] = RunningJob(
+        jobs[each.id] = JobRun(
             job=make_job(each.id, each.name, each.tenant, each.gpus),
             hosts=hosts,
             started_at=parse_time(f"jobs[{number}].started_at", each.started_at),
+            ended_at=parse_time(f"jobs[{number}].ended_at", each.ended_at),
+            outcome=each.outcome,
         )
     return JobMap(list(jobs.values()), now, now + posted.valid_for)

@@ -23,6 +23,7 @@ from fabricmon.features.reports.grouped import COVERAGE_COLUMNS, GroupedReport, 
 from fabricmon.features.reports.groups import LABELS, Group, GroupMember, labels
 from fabricmon.features.reports.request import ReportRequest, Row, fabric_names
 from fabricmon.model.duration import format_duration
+from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.tables import acknowledgements, alerts, muted_alerts
 from fabricmon.util.times import shown_time
 
@@ -222,6 +223,8 @@ def _load(connection: sa.Connection, catalog: Catalog) -> list[_Alert]:
         devices[port.device].append(port)
     found = []
     for stored in connection.execute(query.execution_options(yield_per=200)):
+        if catalog.jobs and not catalog.jobs.touched_by(decode_alert(stored.body)):
+            continue
         if placed := _place(catalog, stored, devices.get(stored.device, [])):
             found.append(_Alert(stored.opened_at, *placed, _single(stored)))
     return found
@@ -245,7 +248,7 @@ def _place(catalog: Catalog, stored: Any, device: list[StoredPort]) -> tuple[Gro
     known_ends = filter(None, (culprit, catalog.peer(culprit)))
     ends = [GroupMember(port, catalog.part_at(port, stored.began_at)) for port in known_ends]
     has_serial = any(request.selects("serial", port.modules[part]) for port, part in ends)
-    if not (has_serial and (shared or any(catalog.matches(port) for port, _ in ends))):
+    if not (has_serial and (shared or any(catalog.has_names(port) for port, _ in ends))):
         return None
     if request.group == "link":
         ends.sort(

@@ -7,7 +7,7 @@ import pytest
 
 from fabricmon.cli import main
 from fabricmon.features.doctor.check.answer import Answer, Format, format_answer
-from fabricmon.features.jobs.job_maps import HostIndex
+from fabricmon.util.name_keys import HostIndex
 from fabricmon.util.selector import DeviceSelector
 from tests.support.commands import fabricmon, write_config
 from tests.support.daemon import DaemonProcess

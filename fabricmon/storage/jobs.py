@@ -1,0 +1,132 @@
+"""Remember which jobs ran, on which hosts, and how they ended."""
+
+import math
+from collections.abc import Collection, Iterable
+
+import sqlalchemy as sa
+from msgspec import Struct
+
+from fabricmon.detect.alert import Alert, Job
+from fabricmon.model.errors import InputError
+from fabricmon.storage.sql import storable, upsert
+from fabricmon.storage.tables import job_runs
+from fabricmon.util.name_keys import HostIndex
+
+
+class JobRun(Struct, kw_only=True, omit_defaults=True):
+    """One run of a job. A job that is requeued has several."""
+
+    job: Job
+    hosts: list[str]
+    started_at: float | None = None  # None if the source does not say
+    ended_at: float | None = None  # None while it runs
+    outcome: str = ""  # in the scheduler's word, such as `completed`, `failed` or `timeout`
+
+    @property
+    def window(self) -> tuple[float, float]:
+        return self.started_at or 0.0, math.inf if self.ended_at is None else self.ended_at
+
+
+class Placements:
+    """Some runs of jobs, by host. It never changes, so another thread may build it."""
+
+    def __init__(self, runs: list[JobRun]) -> None:
+        self.runs = runs
+        self._index = HostIndex()
+        for number, run in enumerate(runs):
+            for host in run.hosts:
+                self._index.add(host, number)
+
+    def on(self, hosts: Iterable[str], start: float = 0, end: float = math.inf) -> list[JobRun]:
+        """Return the runs that had one of these hosts at some time in a window."""
+        numbers = {number for host in hosts for number in self._index.find(host)}
+        runs = (self.runs[number] for number in sorted(numbers))
+        return [run for run in runs if run.window[0] <= end and run.window[1] > start]
+
+    def touched_by(self, alert: Alert) -> bool:
+        """Return whether one of the jobs ran on one of the alert's hosts while it fired."""
+        return bool(self.on(alert.hosts, alert.began_at, alert.resolved_at or math.inf))
+
+
+def record_list(
+    connection: sa.Connection, source: str, runs: list[JobRun], read_at: float, valid_until: float
+) -> None:
+    """Store a source's whole list of jobs. A run that is no longer listed has ended."""
+    columns = job_runs.c
+    running = (columns.source == source, columns.running)
+    before = {row.id: row for row in connection.execute(job_runs.select().where(*running))}
+    rows = []
+    for run in runs:
+        known = before.get(storable(run.job.id))
+        start = run.started_at or (known.started_at if known else read_at)
+        if known and known.started_at != start:  # it was requeued, or its pods were replaced
+            end = max(known.started_at, min(known.until, start))
+            rows.append(known._asdict() | {"running": False, "until": end})
+        hosts = known.hosts.split("\n") if known and known.started_at == start else []
+        rows.append(_row(source, run, start, [*hosts, *run.hosts], valid_until))
+    ended = sa.case((columns.until < read_at, columns.until), else_=read_at)
+    connection.execute(job_runs.update().where(*running).values(running=False, until=ended))
+    unique = {(row["id"], row["started_at"]): row for row in rows}
+    upsert(connection, job_runs, list(unique.values()))
+
+
+def _row(
+    source: str, run: JobRun, start: float, hosts: list[str], valid_until: float
+) -> dict[str, object]:
+    job = run.job
+    texts = {"id": job.id, "name": job.name, "tenant": job.tenant, "outcome": run.outcome}
+    texts |= {"source": source, "hosts": "\n".join(dict.fromkeys(hosts))}
+    return {name: storable(text) for name, text in texts.items()} | {
+        "started_at": start,
+        "until": valid_until if run.ended_at is None else max(start, run.ended_at),
+        "running": run.ended_at is None,
+        "gpus": job.gpus,
+    }
+
+
+def forget_runs(connection: sa.Connection, before: float) -> None:
+    connection.execute(job_runs.delete().where(job_runs.c.until < before))
+
+
+def read_runs(
+    connection: sa.Connection,
+    now: float,
+    ids: Collection[str] = (),
+    tenants: Collection[str] = (),
+    window: tuple[float | None, float | None] = (None, None),
+) -> list[JobRun]:
+    """Return the runs that pass the filters, oldest first."""
+    columns, (start, end) = job_runs.c, window
+    query = job_runs.select().order_by(columns.started_at)
+    for column, values in ((columns.id, ids), (columns.tenant, tenants)):
+        query = query.where(column.in_([*map(storable, values)])) if values else query
+    query = query if start is None else query.where(columns.until > start)
+    query = query if end is None else query.where(columns.started_at < end)
+    return [
+        JobRun(
+            job=Job(id=row.id, name=row.name, tenant=row.tenant, gpus=row.gpus),
+            hosts=row.hosts.split("\n") if row.hosts else [],
+            started_at=row.started_at,
+            ended_at=None if row.running and now <= row.until else row.until,
+            outcome=row.outcome,
+        )
+        for row in connection.execute(query)
+    ]
+
+
+def filter_runs(
+    connection: sa.Connection,
+    ids: Collection[str],
+    tenants: Collection[str],
+    window: tuple[float | None, float | None],
+) -> Placements:
+    """Return the runs that the filters `job` and `tenant` select.
+
+    A name that was never seen is an error, since an empty answer would read as a healthy one.
+    """
+    for name, column, values in (("job", "id", ids), ("tenant", "tenant", tenants)):
+        for value in values:
+            seen = sa.select(job_runs.c.id).where(job_runs.c[column] == storable(value)).limit(1)
+            if connection.scalar(seen) is None:
+                raise InputError(f"{name}: fabricmon has never seen the {name} {value[:64]!r}")
+    return Placements(read_runs(connection, math.inf, ids, tenants, window))
