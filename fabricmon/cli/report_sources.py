@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import sqlalchemy as sa
 
 from fabricmon.cli.asking import path_of
 from fabricmon.cli.client import Client, check
@@ -89,11 +90,17 @@ def open_source(
     if not config and not data_dir:
         yield DaemonReports(url)
         return
-    settings = load_config(config, Config, {"data_dir": data_dir})
-    if not settings.history.url and not os.path.isfile(settings.data_dir / FILE_NAME):  # noqa: PTH113
-        raise InputError(f"there is no history in {settings.data_dir}")
-    database = open_for_reports(settings.data_dir, settings.history)
-    try:
+    with open_history(load_config(config, Config, {"data_dir": data_dir})) as database:
         yield OfflineReports(database, local_user(), warn)
+
+
+@contextmanager
+def open_history(config: Config) -> Iterator[sa.Engine]:
+    """Open the database that a config names, but never create one."""
+    if not config.history.url and not os.path.isfile(config.data_dir / FILE_NAME):  # noqa: PTH113
+        raise InputError(f"there is no history in {config.data_dir}")
+    database = open_for_reports(config.data_dir, config.history)
+    try:
+        yield database
     finally:
         database.dispose()

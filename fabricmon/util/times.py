@@ -44,6 +44,11 @@ def rfc3339(time: float) -> str:
     return text.removesuffix("+00:00").removesuffix(".000") + "Z"
 
 
+def clock_text(time: float) -> str:
+    """Write the time of day in UTC, as `02:14:05Z`."""
+    return datetime.fromtimestamp(time, UTC).strftime("%H:%M:%SZ")
+
+
 def shown_time(time: float | None) -> str | None:
     """Write a time in RFC 3339, or return None for something that has not happened."""
     return rfc3339(float(time)) if time is not None and math.isfinite(time) else None

@@ -16,13 +16,14 @@ from fabricmon.features.jobs.impact import ImpactCounter
 from fabricmon.features.jobs.job_maps import JobMap, SchedulerError, load_maps, save_map
 from fabricmon.features.jobs.routes.hosts import host_routes
 from fabricmon.features.jobs.routes.jobs import job_routes
-from fabricmon.features.jobs.schedulers import ListJobs, drained_lists, schedulers
+from fabricmon.features.jobs.schedulers import ListJobs, drained_lists, find_job, schedulers
 from fabricmon.features.jobs.settings import JobsConfig
 from fabricmon.features.jobs.verdicts import Verdicts, fleet_size
 from fabricmon.features.oncall.component import OnCall
 from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.fleet.hub.core import Component, Core
-from fabricmon.storage.jobs import forget_runs, record_list
+from fabricmon.model.errors import InputError
+from fabricmon.storage.jobs import JobRun, forget_runs, read_runs, record_list
 from fabricmon.util.metrics import metric_family
 
 log = logging.getLogger(__name__)
@@ -138,6 +139,16 @@ class Jobs(Component[JobsConfig]):
             forget_runs(connection, job_map.read_at - self.config.history.retention)
 
         await self.core.query(write)
+
+    async def find_job(self, id: str) -> list[JobRun]:
+        """Return a job's runs. Slurm is asked too, unless the history knows how the job ended."""
+        now = self.core.clock()
+        runs = await self.core.query(lambda connection: read_runs(connection, now, [id]))
+        if runs and runs[-1].outcome:
+            return runs
+        with suppress(*([InputError] if runs else [])):
+            return await find_job(self.config.impact, id) or runs
+        return runs
 
     async def _load_posted(self) -> None:
         """Load the job maps that were posted to other hubs."""

@@ -1,4 +1,4 @@
-"""Running GPU pods, from the Kubernetes API, joined into jobs; and cordoned nodes.
+"""GPU pods, from the Kubernetes API, joined into jobs; and cordoned nodes.
 
 A pod gets GPUs through its containers' limits, or through the ResourceClaims of dynamic resource
 allocation (DRA).
@@ -29,6 +29,7 @@ T = TypeVar("T")
 PAGE = 500
 MAX_PAGE_BYTES = 128 * 2**20
 _QUANTITY = re.compile(r"([0-9]{1,9})(k?)")  # of an extended resource, which is whole
+_OUTCOMES = {"Succeeded": "completed", "Failed": "failed"}  # by the phase of a pod
 _DRA = "/apis/resource.k8s.io"
 
 
@@ -75,14 +76,17 @@ async def _ask(
 
 
 async def _list(client: httpx.AsyncClient, settings: KubernetesSettings) -> list[JobRun]:
-    running = _items(client, "/api/v1", "pods", Page[Pod], fieldSelector="status.phase=Running")
+    started = _items(client, "/api/v1", "pods", Page[Pod], fieldSelector="status.phase!=Pending")
     pods = [
         pod
-        async for pod in running
+        async for pod in started
         if pod.spec.node_name and (_limit(pod, settings) or _claim_names(pod, settings))
     ]
     uses_dra = settings.gpu_drivers and any(_claim_names(pod, settings) for pod in pods)
-    return _join(pods, await _claimed_gpus(client, settings) if uses_dra else {}, settings)
+    claims = await _claimed_gpus(client, settings) if uses_dra else {}
+    running = _join([pod for pod in pods if pod.status.phase not in _OUTCOMES], claims, settings)
+    ended = _join([pod for pod in pods if _ended_at(pod)], claims, settings)
+    return list((ended | running).values())
 
 
 async def _claimed_gpus(client: httpx.AsyncClient, settings: KubernetesSettings) -> _GpusByClaim:
@@ -149,7 +153,7 @@ def _failure(resource: str, status: int) -> SchedulerError:
 
 def _join(
     pods: Iterable[Pod], claims: _GpusByClaim, settings: KubernetesSettings
-) -> list[JobRun]:
+) -> dict[str, JobRun]:
     jobs: dict[str, JobRun] = {}
     counted: dict[str, set[_Gpu]] = defaultdict(set)  # pods may share a claim
     for pod in pods:
@@ -162,13 +166,23 @@ def _join(
         name = [*labelled, *(owner.name for owner in about.owner_references), about.name][0]
         tenant = about.labels.get(settings.tenant_label or "") or about.namespace
         id = f"{about.namespace}/{name}"
-        running = jobs.setdefault(id, JobRun(job=make_job(id, name, tenant, 0), hosts=[]))
-        running.job.gpus += limit + len(claimed - counted[id])
+        run = jobs.setdefault(id, JobRun(job=make_job(id, name, tenant, 0), hosts=[]))
+        run.job.gpus += limit + len(claimed - counted[id])
         counted[id] |= claimed
-        running.hosts.append(pod.spec.node_name)
+        run.hosts.append(pod.spec.node_name)
         if pod.status.start_time:  # a job has all of its GPUs once its last pod has started
-            running.started_at = max(running.started_at or 0, pod.status.start_time.timestamp())
-    return list(jobs.values())
+            run.started_at = max(run.started_at or 0, pod.status.start_time.timestamp())
+        if ended_at := _ended_at(pod):
+            run.ended_at = max(run.ended_at or 0, ended_at)
+            run.outcome = "failed" if run.outcome == "failed" else _OUTCOMES[pod.status.phase]
+    return jobs
+
+
+def _ended_at(pod: Pod) -> float | None:
+    """Return when a pod's last container ended. A pod that its node refused never ran one."""
+    times = (each.state.terminated.finished_at for each in pod.status.container_statuses)
+    last = max((time.timestamp() for time in times if time), default=None)
+    return last if pod.status.phase in _OUTCOMES else None
 
 
 def _limit(pod: Pod, settings: KubernetesSettings) -> int:

@@ -38,8 +38,22 @@ class _Spec(Struct, rename="camel"):
     resource_claims: list[_ClaimReference] = []
 
 
+class _Termination(Struct, rename="camel"):
+    finished_at: datetime | None = None
+
+
+class _ContainerState(Struct):
+    terminated: _Termination = field(default_factory=_Termination)
+
+
+class _ContainerStatus(Struct):
+    state: _ContainerState = field(default_factory=_ContainerState)
+
+
 class _Status(Struct, rename="camel"):
+    phase: str = ""
     start_time: datetime | None = None
+    container_statuses: list[_ContainerStatus] = []
     resource_claim_statuses: list[_ClaimReference] = []  # the claims made from templates
     # The claim that Kubernetes makes when a DRA driver serves a container's limits.
     extended_resource_claim_status: _ClaimReference = field(default_factory=_ClaimReference)

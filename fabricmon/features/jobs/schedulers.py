@@ -8,6 +8,7 @@ from typing import TypeVar
 from fabricmon.features.jobs import kubernetes, slurm
 from fabricmon.features.jobs.job_maps import SchedulerError
 from fabricmon.features.jobs.settings import ImpactSettings
+from fabricmon.model.errors import InputError
 from fabricmon.storage.jobs import JobRun
 
 T = TypeVar("T")
@@ -33,6 +34,16 @@ def drained_lists(settings: ImpactSettings) -> dict[str, ListHosts]:
     if settings.kubernetes:
         named["kubernetes"] = partial(kubernetes.list_cordoned, settings.kubernetes)
     return {name: partial(_in_time, each, settings.timeout) for name, each in named.items()}
+
+
+async def find_job(settings: ImpactSettings, id: str) -> list[JobRun]:
+    """Ask Slurm for the runs of one job, however old. Kubernetes keeps no such record."""
+    if not settings.slurm:
+        return []
+    try:
+        return await _in_time(partial(slurm.find_job, settings.slurm, id), settings.timeout)
+    except SchedulerError as error:
+        raise InputError(f"job: no job {id[:64]!r} is remembered, and {error}") from None
 
 
 async def _in_time(poll: Callable[[], Awaitable[T]], seconds: float) -> T:

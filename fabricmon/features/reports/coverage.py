@@ -28,8 +28,8 @@ class Coverage:
     ) -> None:
         self._catalog, self.size = catalog, len(members)
         self.ids = np.array([member.port.port_id for member in members], np.intp)
-        self._survivors = np.arange(catalog.size)
-        self._survivors[list(catalog.merged)] = list(map(catalog.survivor, catalog.merged))
+        self.survivors = np.arange(catalog.size)
+        self.survivors[list(catalog.merged)] = list(map(catalog.survivor, catalog.merged))
         edges = *catalog.request.window, *catalog.request.counted_window
         self.start, self.end = min(edges), max(edges)
         self.present = self._presence(members)
@@ -63,7 +63,7 @@ class Coverage:
 
     def inherited(self, by_port: Intervals) -> Intervals:
         """Give the intervals of merged ports to the ports that they were merged into."""
-        return Intervals(self._survivors[by_port.owners], by_port.starts, by_port.ends)
+        return Intervals(self.survivors[by_port.owners], by_port.starts, by_port.ends)
 
     def of_members(self, by_port: Intervals, ids: Array | None = None) -> Intervals:
         """Give each member the intervals of its own port, or of its entry in `ids`."""

@@ -174,6 +174,12 @@ class StoredMinute:
         return _RATES[name].take(_sized(codes, self._size))
 
 
+def first_minute(connection: sa.Connection, fabric: str) -> int | None:
+    query = sa.select(sa.func.min(activity.c.start)).filter_by(fabric=fabric)
+    first: int | None = connection.scalar(query)
+    return first
+
+
 def read_minutes(
     connection: sa.Connection, fabric: str, start: float, end: float, size: int
 ) -> Iterator[StoredMinute]:

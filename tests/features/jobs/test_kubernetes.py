@@ -30,7 +30,7 @@ class PodApi(BaseHTTPRequestHandler):
     def do_GET(self):
         url, server = urlsplit(self.path), self.server
         query = dict(parse_qsl(url.query))
-        assert (url.path, query["fieldSelector"]) == ("/api/v1/pods", "status.phase=Running")
+        assert (url.path, query["fieldSelector"]) == ("/api/v1/pods", "status.phase!=Pending")
         if self.headers["Authorization"] != f"Bearer {server.token}":
             return self.answer(401, {"kind": "Status", "reason": "Unauthorized"})
         if "continue" in query and server.expiries:
@@ -38,7 +38,7 @@ class PodApi(BaseHTTPRequestHandler):
             return self.answer(410, {"kind": "Status", "reason": "Expired"})
         start = int(query.get("continue", "+/=0").removeprefix("+/="))
         end = start + int(query["limit"])
-        items = [each for each in server.pods[start:end] if each["status"]["phase"] == "Running"]
+        items = [each for each in server.pods[start:end] if each["status"]["phase"] != "Pending"]
         more = {"continue": f"+/={end}"} if end < len(server.pods) else {}
         return self.answer(200, {"kind": "PodList", "metadata": more, "items": items})
 
@@ -73,7 +73,7 @@ async def test_gpu_pods_join_into_jobs_across_pages_an_empty_one_and_an_expiry(a
     api.pods = [
         pod("llm-0", "gpu-1", 8, **ranks),
         pod("web", "gpu-1", 0),
-        *(pod(f"done-{n}", "gpu-1", 8, "Succeeded") for n in range(1100)),
+        *(pod(f"waiting-{n}", "gpu-1", 8, "Pending") for n in range(1100)),
         pod("llm-1", "gpu-2", 8, **ranks),
         pod("eval-x7", "gpu-3", 2, resource="amd.com/gpu", ownerReferences=[{"name": "eval"}]),
         pod("notebook", "gpu-3", 1),
@@ -89,6 +89,26 @@ async def test_gpu_pods_join_into_jobs_across_pages_an_empty_one_and_an_expiry(a
     api.expiries = 2
     with pytest.raises(SchedulerError, match="410"):
         await list_jobs(api.settings)
+
+
+async def test_pods_that_have_ended_say_when_and_how(api):
+    def ended(name, node, phase, minute, job):
+        made = pod(name, node, 8, phase, ownerReferences=[{"name": job}])
+        state = {"terminated": {"finishedAt": f"2026-01-01T00:0{minute}:00Z"}}
+        made["status"]["containerStatuses"] = [{"state": state}]
+        return made
+
+    api.pods = [
+        ended("llm-0", "gpu-1", "Failed", 1, "llm"),
+        ended("llm-1", "gpu-2", "Succeeded", 2, "llm"),
+        ended("eval-0", "gpu-3", "Failed", 1, "eval"),
+        pod("eval-1", "gpu-4", 8, ownerReferences=[{"name": "eval"}]),
+        pod("refused", "gpu-5", 8, "Failed"),
+    ]
+    assert [(r.job.id, r.hosts, r.ended_at, r.outcome) for r in await list_jobs(api.settings)] == [
+        ("acme/llm", ["gpu-1", "gpu-2"], 1_767_225_720, "failed"),
+        ("acme/eval", ["gpu-4"], None, ""),
+    ]
 
 
 async def test_a_rotated_token_is_taken_up(api):

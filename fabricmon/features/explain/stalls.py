@@ -1,0 +1,66 @@
+"""Find the ports that held a job's traffic back, with pauses or by giving no credit."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from fabricmon.fabric.table import Array
+from fabricmon.features.explain.closeup import CloseUp
+from fabricmon.features.explain.clues import Clue, Weight
+from fabricmon.features.explain.scope import Scope
+from fabricmon.features.explain.traffic import Traffic
+from fabricmon.model.duration import format_duration
+
+LEAST_SHARE = 0.02  # of a minute. A sound NIC takes in all that its link can bring
+LEAST_SECONDS = 5.0
+STANDS_OUT = 4  # times what comparable ports do
+
+
+def stalling_nics(scope: Scope, traffic: Traffic) -> Iterator[Clue]:
+    """Yield a clue for each of the job's NICs that held its leaf back, unlike the others."""
+    periods: dict[int, list[tuple[int, float]]] = defaultdict(list)
+    began, ended = traffic.running
+    for index, shares in traffic.holding:
+        if (
+            shares.max() >= LEAST_SHARE
+            and began < traffic.ends[index]
+            and traffic.starts[index] < ended
+        ):
+            limit = max(LEAST_SHARE, STANDS_OUT * float(np.quantile(shares, 0.5, method="lower")))
+            for number in np.flatnonzero(shares >= limit).tolist():
+                periods[int(scope.nics[number])].append((index, float(shares[number])))
+    for nic, own in periods.items():
+        seconds = sum(share * (traffic.ends[n] - traffic.starts[n]) for n, share in own)
+        if seconds >= LEAST_SECONDS:
+            yield _clue(scope, nic, traffic.starts[own[0][0]], traffic.ends[own[-1][0]], seconds)
+
+
+def stall_sources(scope: Scope, close: CloseUp) -> Iterator[Clue]:
+    """Yield the ports at which back-pressure began, if the job's NICs felt it at a change."""
+    held, holding = close.extra_seconds("held"), close.extra_seconds("holding")
+    if (felt := held[scope.nics].max(initial=0)) < LEAST_SECONDS:
+        return
+    for port_id in np.flatnonzero(holding >= max(LEAST_SECONDS, felt / 2)).tolist():
+        if not (port := scope.ports.get(port_id)) or port.device in scope.hosts:
+            continue
+        if port.on_host or (scope.link_of[port_id] and _is_stuck(scope, port_id, held, holding)):
+            yield _clue(scope, port_id, close.start, close.end, holding[port_id])
+
+
+def _is_stuck(scope: Scope, port_id: int, held: Array, holding: Array) -> bool:
+    """Return whether a switch port held its peer back for no reason further on.
+
+    A switch that is held back itself, or that has one full queue, holds back several senders.
+    """
+    others = [port.port_id for port in scope.cables[scope.ports[port_id].device]]
+    others.remove(port_id)
+    most = max(held[[port_id, *others]].max(), holding[others].max(initial=0))
+    return bool(others) and bool(holding[port_id] >= max(2 * LEAST_SECONDS, STANDS_OUT * most))
+
+
+def _clue(scope: Scope, port_id: int, start: float, end: float, seconds: float) -> Clue:
+    place = scope.place(port_id)
+    text = f"{place} held back the traffic to it for {format_duration(round(seconds))} in all."
+    links = frozenset([int(scope.link_of[port_id])]) - {0}
+    return Clue(scope.catalog.fabric, place, start, end, Weight.STALL, text, links)
