@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Callable, Mapping
 
-from fabricmon.features.jobs.job_maps import HostIndex, SchedulerError
+from fabricmon.features.jobs.job_maps import SchedulerError
 from fabricmon.features.jobs.schedulers import ListHosts
+from fabricmon.util.name_keys import HostIndex
 
 log = logging.getLogger(__name__)
 
