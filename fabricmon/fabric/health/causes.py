@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fabricmon.fabric.ports import Port
+if TYPE_CHECKING:  # `inspect` starts without NumPy
+    from fabricmon.fabric.ports import Port
 
 
 class Cause(NamedTuple):
@@ -57,7 +58,7 @@ def stated_cause(info: Mapping[str, Any]) -> Cause | None:
     return None
 
 
-def advice(port: Port, otherwise: str) -> str:
+def advice(port: "Port", otherwise: str) -> str:
     """Return what to do about a link, starting from the cause that one of its ends last gave."""
     for end in port.ends:
         if cause := stated_cause(end.info):
