@@ -31,13 +31,14 @@ class Closure:
     reason: str
 
 
-def acknowledge(connection: sa.Connection, alert_id: str, by: str, now: float) -> None:
-    """Acknowledge an alert. The first one stands, so the time to acknowledge never changes."""
+def acknowledge(connection: sa.Connection, alert_id: str, by: str, now: float) -> bool:
+    """Acknowledge an alert, and return whether nobody had. The first one stands."""
     get_row(connection, alerts, alert_id, "alert")
     first = insert(connection, acknowledgements).on_conflict_do_nothing()
     row = {"alert_id": alert_id, "time": now, "actor": by}
-    if connection.scalar(first.values(row).returning(acknowledgements.c.alert_id)):
+    if stored := connection.scalar(first.values(row).returning(acknowledgements.c.alert_id)):
         log.append(connection, now, by, "alert.acknowledged", alert_id)
+    return bool(stored)
 
 
 def comment(connection: sa.Connection, alert_id: str, text: str, by: str, now: float) -> None:

@@ -14,6 +14,7 @@ from fabricmon.detect.active import Update
 from fabricmon.features.oncall import alert_actions
 from fabricmon.features.oncall.manager import OnCallManager
 from fabricmon.features.oncall.routes.alert_actions import alert_action_routes
+from fabricmon.features.oncall.routes.alert_work import alert_work_routes
 from fabricmon.features.oncall.routes.repairs import repair_routes
 from fabricmon.features.oncall.routes.silences import silence_routes
 from fabricmon.features.oncall.routes.verifications import verification_routes
@@ -33,7 +34,13 @@ class OnCall(Component[HubConfig]):
         self.manager = OnCallManager(core)
 
     def routers(self) -> Sequence[APIRouter]:
-        makers = (alert_action_routes, silence_routes, repair_routes, verification_routes)
+        makers = (
+            alert_action_routes,
+            alert_work_routes,
+            silence_routes,
+            repair_routes,
+            verification_routes,
+        )
         return [make(self.manager) for make in makers]
 
     def restore(self, connection: sa.Connection) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fabricmon.detect.alert import Alert
 from fabricmon.detect.finding import Subject
+from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
@@ -151,11 +152,14 @@ class SilenceMatcher:
         return not self._neighbours.isdisjoint(hosts or devices)
 
 
-def others_at_fault(fabric: Fabric, alert: Alert) -> list[Subject]:
+def other_places_at_fault(alert: Alert) -> list[Place]:
     """Return the causes beside the culprit and its far end, or the victims if no cause is known."""
     members = alert.with_role("cause") or alert.with_role("victim")
-    places = (each.place for each in members if each.place not in (alert.culprit, alert.far_end))
-    return list(filter(None, map(fabric.ports.find, places)))
+    return [each.place for each in members if each.place not in (alert.culprit, alert.far_end)]
+
+
+def others_at_fault(fabric: Fabric, alert: Alert) -> list[Subject]:
+    return list(filter(None, map(fabric.ports.find, other_places_at_fault(alert))))
 
 
 def devices_of(subject: Subject) -> list[Device]:

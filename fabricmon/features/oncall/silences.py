@@ -86,6 +86,12 @@ def get(connection: sa.Connection, silence_id: str) -> Silence:
     return Silence(**get_row(connection, silences, silence_id, "silence")._asdict())
 
 
+def with_reason(connection: sa.Connection, reason: str) -> Silence | None:
+    """Return the silence whose `reason` this is, or None if something else gave it."""
+    row = connection.execute(silences.select().filter_by(id=reason.split()[1])).first()
+    return Silence(**row._asdict()) if row else None
+
+
 def end(connection: sa.Connection, silence_id: str, by: str, now: float) -> Silence:
     """End a silence now, and keep its record. One that had not begun is left with no length."""
     silence = get(connection, silence_id)

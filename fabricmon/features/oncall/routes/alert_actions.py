@@ -44,6 +44,10 @@ class Remarks(BaseModel):
     muted_by: str | None
 
 
+class AcknowledgedRemarks(Remarks):
+    first: bool = Field(description="False if it was acknowledged already")
+
+
 def _remarks(connection: sa.Connection, alert_id: str) -> Remarks:
     shown: dict[str, Any] = {"id": alert_id}
     alert_actions.annotate(connection, [shown])
@@ -56,15 +60,15 @@ def alert_action_routes(manager: OnCallManager) -> APIRouter:
     @router.post("/api/v1/alerts/{id}/acknowledge", summary="Say that you are on it")
     async def acknowledge(
         caller: Operator, id: str, body: Acknowledgement | None = None
-    ) -> Remarks:
+    ) -> AcknowledgedRemarks:
         """Acknowledge an alert. If it is acknowledged already, only the comment is added."""
         now = core.clock()
 
-        def work(connection: sa.Connection) -> Remarks:
-            alert_actions.acknowledge(connection, id, caller.name, now)
+        def work(connection: sa.Connection) -> AcknowledgedRemarks:
+            first = alert_actions.acknowledge(connection, id, caller.name, now)
             if body and body.comment:
                 alert_actions.comment(connection, id, body.comment, caller.name, now)
-            return _remarks(connection, id)
+            return AcknowledgedRemarks(first=first, **dict(_remarks(connection, id)))
 
         return await manager.write(work)
 

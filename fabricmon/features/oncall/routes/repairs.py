@@ -81,7 +81,7 @@ class RepairPage(BaseModel):
     next: str | None
 
 
-def _known(issue: KnownIssue, now: float) -> KnownLink:
+def shown_known_link(issue: KnownIssue, now: float) -> KnownLink:
     record = {name: value for name, value in vars(issue).items() if name != "condition"}
     if issue.ended_at:
         return KnownLink("ended", **record)
@@ -122,7 +122,7 @@ def _repair_list(
         keys = ((link.latest.fabric, end) for end in link.ends)
         issue = next(filter(None, map(issues.get, keys)), None)
         if is_known in (None, bool(issue)):
-            rows.append(_repair(rank, link, _known(issue, now) if issue else None))
+            rows.append(_repair(rank, link, shown_known_link(issue, now) if issue else None))
     return rows
 
 
@@ -190,7 +190,7 @@ def repair_routes(manager: OnCallManager) -> APIRouter:
         now, query = core.clock(), known_links.select()
         query = query if state == "all" else query.where(known_issues.in_force(now))
         rows, following = await core.query(lambda c: common.newest_first(c, query, cursor, limit))
-        shown = [_known(known_issues.decode(row), now) for row in rows]
+        shown = [shown_known_link(known_issues.decode(row), now) for row in rows]
         return KnownLinks(known_links=shown, next=following)
 
     @router.post("/api/v1/known-links", summary="Mute links until they worsen", status_code=201)
@@ -201,12 +201,12 @@ def repair_routes(manager: OnCallManager) -> APIRouter:
         issues = await manager.write(
             lambda c: _create_issues(c, links, new, flaps, caller.name, now)
         )
-        return KnownLinks(known_links=[_known(issue, now) for issue in issues])
+        return KnownLinks(known_links=[shown_known_link(issue, now) for issue in issues])
 
     @router.delete("/api/v1/known-links/{id}", summary="Take a link's mark away")
     async def forget_known_link(caller: Operator, id: str) -> KnownLink:
         now = core.clock()
         issue = await manager.write(lambda c: known_issues.end(c, id, "removed", caller.name, now))
-        return _known(issue, now)
+        return shown_known_link(issue, now)
 
     return router

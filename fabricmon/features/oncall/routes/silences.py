@@ -88,7 +88,7 @@ class SilencePage(BaseModel):
     next: str | None
 
 
-def _shown(
+def shown_silences(
     connection: sa.Connection, found: list[silences.Silence], now: float, in_full: bool = True
 ) -> list[Silence]:
     closings: dict[str, list[PostCheckResult]] = {each.id: [] for each in found}
@@ -151,7 +151,9 @@ def silence_routes(manager: OnCallManager) -> APIRouter:
             query = silences.in_state(state, now)
             rows, following = common.newest_first(connection, query, cursor, limit)
             found = [silences.Silence(**row._asdict()) for row in rows]
-            return SilencePage(silences=_shown(connection, found, now, False), next=following)
+            return SilencePage(
+                silences=shown_silences(connection, found, now, False), next=following
+            )
 
         return await core.query(work)
 
@@ -164,13 +166,13 @@ def silence_routes(manager: OnCallManager) -> APIRouter:
 
     @router.get("/api/v1/silences/{id}", summary="One silence, with a window's closing list")
     async def show_silence(_: Viewer, id: str) -> Silence:
-        return await core.query(lambda c: _shown(c, [silences.get(c, id)], core.clock())[0])
+        return await core.query(lambda c: shown_silences(c, [silences.get(c, id)], core.clock())[0])
 
     @router.delete("/api/v1/silences/{id}", summary="End a silence or a window now")
     async def end_silence(caller: Operator, id: str) -> Silence:
         """End a silence or a maintenance window, and keep its record."""
         now = core.clock()
         ended = await manager.write(lambda c: silences.end(c, id, caller.name, now))
-        return await core.query(lambda c: _shown(c, [ended], now)[0])
+        return await core.query(lambda c: shown_silences(c, [ended], now)[0])
 
     return router

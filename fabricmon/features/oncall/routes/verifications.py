@@ -51,7 +51,7 @@ class VerificationPage(BaseModel):
     next: str | None
 
 
-def _shown(each: verifications.Verification, now: float) -> Verification:
+def shown_verification(each: verifications.Verification, now: float) -> Verification:
     result = each.outcome(now)
     state = {"state": "ended" if result else "running"}
     return Verification.model_validate(vars(each) | msgspec.to_builtins(result or {}) | state)
@@ -75,18 +75,20 @@ def verification_routes(manager: OnCallManager) -> APIRouter:
             created_by=caller.name,
         )
         await manager.write(lambda connection: verifications.create(connection, started))
-        return _shown(started, now)
+        return shown_verification(started, now)
 
     @router.get("/api/v1/verifications", summary="List verifications, newest first")
     async def list_verifications(
         _: Viewer, limit: PageSize = 200, cursor: Cursor = None
     ) -> VerificationPage:
         rows, following = await core.query(lambda c: newest_first(c, table.select(), cursor, limit))
-        shown = [_shown(verifications.decode(row), core.clock()) for row in rows]
+        shown = [shown_verification(verifications.decode(row), core.clock()) for row in rows]
         return VerificationPage(verifications=shown, next=following)
 
     @router.get("/api/v1/verifications/{id}", summary="One verification, with its verdict")
     async def show_verification(_: Viewer, id: str) -> Verification:
-        return _shown(await core.query(lambda c: verifications.get(c, id)), core.clock())
+        return shown_verification(
+            await core.query(lambda c: verifications.get(c, id)), core.clock()
+        )
 
     return router
