@@ -81,7 +81,7 @@ def test_acknowledge_and_silence(visit, demo):
 
 def test_a_silence_that_leaves_its_alert_unmuted_says_so(visit, demo):
     page = visit(f"/#/alerts/{demo.storm['id']}", "operator")
-    made = {"partly_covered": [demo.storm["id"]]}
+    made = {"partly_covered": [demo.storm["id"]], "ends_at": demo.storm["opened_at"]}
     page.route("**/api/v1/silences", lambda route: route.fulfill(status=201, json=made))
     page.get_by_text("Silence notifications").click()
     page.get_by_label("Reason").fill("Only this port")

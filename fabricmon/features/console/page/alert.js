@@ -6,14 +6,17 @@ import { charts } from "./chart.js";
 import { h } from "./dom.js";
 import { between, count, counted, fullTime, placeName, words } from "./format.js";
 import { linkTo, placeLink } from "./navigation.js";
-import { respondPanel } from "./respond.js";
+import { respondPanel, workOn } from "./respond.js";
+import { timelinePanel } from "./timeline.js";
 import { badge, facts, heading, panel, place, table } from "./widgets.js";
 
 const MAX_MEMBERS = 24; // of each role; the rest are folded away
 const ROLES = { cause: "At fault", victim: "Affected", exposed: "Exposed" };
 
-export async function alertScreen({ status, me }, id) {
+export async function alertScreen(context, id) {
+  const { status } = context;
   const alert = await get(`alerts/${encodeURIComponent(id)}`);
+  const work = await workOn(alert);
   const of = (...types) => alert.evidence.filter((item) => types.includes(item.type));
   const series = of("series").map((item) => ({ points: [], ...item, label: item.text, owner: placeName(item) }));
   const [path] = of("path");
@@ -31,7 +34,7 @@ export async function alertScreen({ status, me }, id) {
     ...Object.keys(ROLES).map((role) => membersPanel(alert, role)),
     impactPanel(alert),
   ];
-  const side = [respondPanel(alert, me), factsPanel(alert, status), timelinePanel(alert)];
+  const side = [respondPanel(alert, work, context), timelinePanel(alert, work), factsPanel(alert, status)];
   return {
     title: alert.summary,
     content: [
@@ -107,17 +110,6 @@ function factsPanel(alert, { now }) {
     ["Resolved", resolved && fullTime(resolved)],
     ["Resolution", resolved && RESOLUTIONS[alert.resolution][0]],
     [resolved ? "Fired for" : "Firing for", between(alert.opened_at, resolved ?? now)],
-    ["Muted by", alert.muted_by],
     ["Id", h("span.name", alert.id)],
   ]));
-}
-
-function timelinePanel({ timeline, comments = [], acknowledged }) {
-  const entries = [
-    ...timeline.map(({ time, event, text }) => ({ at: time, what: words(event), text })),
-    ...(acknowledged ? [{ at: acknowledged.at, what: `Acknowledged by ${acknowledged.by}` }] : []),
-    ...comments.map(({ at, by, text }) => ({ at, what: `Comment by ${by}`, text })),
-  ].sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
-  const item = ({ at, what, text }) => h("li", h("b", what), h("small.soft", fullTime(at)), text && h("p", text));
-  return panel("Timeline", {}, h("ol.timeline", entries.reverse().map(item)));
 }

@@ -8,13 +8,18 @@ import { demoScreen } from "./demo.js";
 import { deviceScreen, devicesScreen } from "./devices.js";
 import { h, update } from "./dom.js";
 import { footer, notices, topBar } from "./frame.js";
+import { guardingButtons } from "./guards.js";
+import { knownLinksScreen, newKnownLinkScreen } from "./known-links.js";
 import { currentRoute } from "./navigation.js";
+import { notificationsScreen } from "./notifications.js";
 import { fabricScreen, overviewScreen } from "./overview.js";
 import { portScreen } from "./port.js";
 import { referenceScreen } from "./reference.js";
-import { silencesScreen } from "./respond.js";
 import { signInScreen, takeLinkedToken } from "./signin.js";
+import { newMaintenanceScreen, newSilenceScreen } from "./silence-form.js";
+import { silenceScreen, silencesScreen } from "./silences.js";
 import { recall } from "./storage.js";
+import { newVerificationScreen, verificationsScreen } from "./verifications.js";
 import { heading } from "./widgets.js";
 
 const REFRESH_MS = 5000;
@@ -28,6 +33,14 @@ const SCREENS = new Map([
   ["devices 2", deviceScreen],
   ["ports 3", portScreen],
   ["silences 0", silencesScreen],
+  ["silences 1", silenceScreen],
+  ["new-silence 0", newSilenceScreen],
+  ["new-maintenance 0", newMaintenanceScreen],
+  ["known-links 0", knownLinksScreen],
+  ["new-known-link 0", newKnownLinkScreen],
+  ["verifications 0", verificationsScreen],
+  ["new-verification 0", newVerificationScreen],
+  ["notifications 0", notificationsScreen],
   ["demo 0", demoScreen],
   ["api 0", referenceScreen],
   ["sign-in 0", () => signInScreen()],
@@ -40,8 +53,9 @@ let turn = 0;
 let timer;
 
 async function render(route) {
-  const [me, status, { fabrics }] = await Promise.all([get("whoami"), get("status"), get("fabrics")]);
-  const fresh = { me, status, fabrics, params: route.params };
+  const asked = ["whoami", "status", "fabrics", "receivers"].map((path) => get(path));
+  const [me, status, { fabrics }, { receivers }] = await Promise.all(asked);
+  const fresh = { me, status, fabrics, receivers, params: route.params };
   const [first = "", ...rest] = route.steps;
   // The slash in a port's name may have come unescaped.
   const screen = SCREENS.get(`${first} ${Math.min(rest.length, 3)}`);
@@ -70,11 +84,13 @@ async function refresh() {
   });
   if (mine !== turn) return; // the user has moved on meanwhile
   context = result.context;
-  update(part("top"), topBar(context));
-  update(part("notices"), notices(context, result.failure));
-  update(part("foot"), footer(context));
-  part("screen").classList.toggle("outdated", Boolean(result.failure));
-  if (result.screen) show(route, result.screen);
+  guardingButtons(() => {
+    update(part("top"), topBar(context));
+    update(part("notices"), notices(context, result.failure));
+    update(part("foot"), footer(context));
+    part("screen").classList.toggle("outdated", Boolean(result.failure));
+    if (result.screen) show(route, result.screen);
+  });
   timer = setTimeout(() => document.hidden || refresh(), REFRESH_MS);
 }
 

@@ -3,7 +3,7 @@
 import { get, post, remove } from "./api.js";
 import { h } from "./dom.js";
 import { placeName, words } from "./format.js";
-import { mayOperate, needsOperator } from "./respond.js";
+import { mayOperate, needsOperator } from "./oncall.js";
 import { action, ago, empty, heading, panel, place, table, tag } from "./widgets.js";
 
 const LAYERS = { ethernet: "RoCE only", infiniband: "InfiniBand only" };

@@ -5,6 +5,7 @@ import { get, literal, optional } from "./api.js";
 import { h } from "./dom.js";
 import { count, percent, scaled, words } from "./format.js";
 import { linkTo, placeLink } from "./navigation.js";
+import { workLinks } from "./oncall.js";
 import {
   ago, badge, empty, facts, field, filters, heading, pager, panel, place, select, stateBadge, table,
 } from "./widgets.js";
@@ -63,27 +64,33 @@ export function involvement(alert) {
   return h("a", { href: linkTo(["alerts", alert.id]) }, ["victim", "exposed"].includes(alert.role) ? text : badge(alert.severity, text));
 }
 
+/** Ports at fault, then those that are down, then victims. The rest keep their order. */
+function troubleFirst(links) {
+  const rank = ({ alert, state }) =>
+    ["culprit", "far_end"].includes(alert?.role) ? 0 : ["down", "init"].includes(state) ? 1 : alert?.role === "victim" ? 2 : 3;
+  return links.toSorted((a, b) => rank(a) - rank(b));
+}
+
 export async function deviceScreen({ status, params }, fabric, name) {
   const device = await get("device", { fabric, device: name, cursor: params.cursor });
   const alerts = await alertsOf(fabric, device.name);
-  const rows = device.links.map((link) => ({
+  const rows = troubleFirst(device.links).map((link) => ({
     key: link.port,
     cells: [
       h("a.name", { href: placeLink(fabric, { device: device.name, port: link.port }) }, link.port),
-      stateBadge(link.state),
+      h("div.port-state", stateBadge(link.state), link.alert && involvement(link.alert)),
       orDash(link.peer, (peer) => place(fabric, peer)),
       orDash(link.speed_bps, (speed) => scaled(speed, "b/s")),
       ...[link.tx_ratio, link.rx_ratio, link.held_ratio, link.holding_ratio].map((share) => orDash(share, percent)),
       orDash(link.errors_per_second, scaled),
-      link.alert && involvement(link.alert),
     ],
   }));
-  const headings = ["Port", "State", "Far end", "#Speed", "#Sent", "#Received", "#Held back", "#Holding", "#Errors/s", "Alert"];
+  const headings = ["Port", "State", "Far end", "#Speed", "#Sent", "#Received", "#Held back", "#Holding", "#Errors/s"];
   const above = [h("a", { href: linkTo(["fabrics", fabric]) }, fabric), h("span", words(device.kind ?? "device")), health(device)];
   return {
     title: device.name,
     content: [
-      heading(above, device.name),
+      heading(above, device.name, workLinks(fabric, { device: device.name })),
       alertsPanel(alerts, status, { fabric, device: device.name }),
       panel("Ports", {}, table("Ports", headings, rows), pager(device.next)),
       panel("Details", {}, facts([

@@ -1,8 +1,9 @@
 // Build elements, and bring those on screen up to date. Text only ever becomes a text node.
 
 const SVG = "http://www.w3.org/2000/svg";
-const EVENTS = ["onclick", "onsubmit", "onchange", "onkeydown", "onpointermove", "onpointerleave"];
-const USERS_OWN = new Set(["open"]); // a refresh must not fold what the user has unfolded
+const EVENTS = ["onclick", "onsubmit", "onchange", "oninput", "onkeydown", "onpointermove", "onpointerleave"];
+// A refresh must not fold what the user has unfolded, or free a control whose action is under way.
+const USERS_OWN = new Set(["open", "aria-busy"]);
 
 /** h("a.quiet", { href }, "text", child, [children]). Null and false are left out. */
 export function h(selector, ...rest) {

@@ -3,12 +3,15 @@
 import { h } from "./dom.js";
 import { between, clockTime, count, counted } from "./format.js";
 import { currentRoute, linkTo, refresh, signInLink } from "./navigation.js";
+import { failingReceivers } from "./notifications.js";
+import { ON_CALL_SCREENS } from "./oncall.js";
 import { signOut } from "./signin.js";
 import { recall } from "./storage.js";
 import { isDark, switchTheme } from "./theme.js";
 import { icon } from "./widgets.js";
 
 const SECTIONS = { fabrics: "", ports: "devices" }; // screens that belong under another's link
+for (const step of ON_CALL_SCREENS) SECTIONS[step] = "silences";
 
 export function topBar(context) {
   const brand = h("a.brand", { href: "#/" }, h("img", { src: "page/icon.svg", alt: "" }), "fabricmon");
@@ -43,12 +46,14 @@ export function notices(context, failure) {
   if (!context) return lost;
   const { status, fabrics } = context;
   const failing = status.ready ? status.collectors.filter((each) => !each.up).map((each) => each.name) : [];
+  const undelivered = failingReceivers(context.receivers);
   const stale = fabrics.filter((fabric) => fabric.ports_stale).map((fabric) =>
     fabric.ports_stale === fabric.ports
       ? `nothing from ${fabric.name} for ${between(fabric.heard_at, status.now)}`
       : `${count(fabric.ports_stale)} of ${counted(fabric.ports, "port")} in ${fabric.name}`);
   return [
     lost,
+    undelivered && notice("critical", "Notifications are failing:", undelivered),
     status.simulated && notice("info", "Simulated fabric.", "Nothing here is real hardware. ",
       h("a", { href: linkTo(["demo"]) }, "Inject a fault")),
     !status.active && notice("warning", "Not the active hub.", "It is starting or on standby, and shows only stored alerts."),

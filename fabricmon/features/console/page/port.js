@@ -6,6 +6,7 @@ import { alertsOf, alertsPanel, involvement, orDash } from "./devices.js";
 import { h } from "./dom.js";
 import { count, fullTime, percent, placeName, quantity, scaled, words } from "./format.js";
 import { linkTo } from "./navigation.js";
+import { workLinks } from "./oncall.js";
 import { ago, badge, empty, facts, heading, panel, place, stateBadge, table, tag } from "./widgets.js";
 
 const TOPICS = {
@@ -35,7 +36,7 @@ export async function portScreen({ status }, fabric, device, ...name) {
   return {
     title: placeName(near),
     content: [
-      heading(above, placeName(near)),
+      heading(above, placeName(near), workLinks(fabric, near)),
       h("div.verdict", { "data-key": "link" },
         h("p.link-state", stateBadge(link.state), far && h("span", "to ", place(fabric, far)), link.alert && involvement(link.alert)),
         h("dl", figures.map(([label, value]) => h("div", h("dt", label), h("dd", value))))),

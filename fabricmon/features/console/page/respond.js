@@ -1,117 +1,127 @@
-// What an operator can do about an alert: acknowledge, comment, silence and close. And the silences.
+// What an operator can do about an alert, and what is under way for it.
 
-import { get, literal, post, remove } from "./api.js";
+import { get, literal, post } from "./api.js";
 import { h } from "./dom.js";
 import { fullTime, placeName, words } from "./format.js";
-import { signInLink } from "./navigation.js";
-import { action, choices, empty, field, pager, panel, select, table, tag, valuesOf } from "./widgets.js";
+import { durationField, durationOf, fold, form, submit } from "./forms.js";
+import { knownLinkFields, knownLinkRecord, markAsKnown } from "./known-links.js";
+import { mayOperate, needsOperator, records } from "./oncall.js";
+import { addSilence, reasonField } from "./silence-form.js";
+import { silenceRecord } from "./silences.js";
+import { HOW_TO_VERIFY, verificationFields, verificationRecord, verify } from "./verifications.js";
+import { caveat, empty, field, panel, select } from "./widgets.js";
 
-const DURATIONS = [["1h", "1 hour"], ["4h", "4 hours"], ["12h", "12 hours"], ["1d", "1 day"], ["7d", "7 days"]];
-const MATCHERS = ["fabric", "device", "port", "rail", "kind"];
+const pathOf = (alert) => `alerts/${encodeURIComponent(alert.id)}`;
 
-export const mayOperate = (me) => me.role === "operator" || me.role === "admin";
+/** What on-call has done about an alert, or null while the database is away or does not have it. */
+export async function workOn(alert) {
+  if (!alert.comments) return null; // it came from memory, and the database would only keep us waiting
+  return get(`${pathOf(alert)}/on-call`).catch((error) => {
+    if (error.status === 404 || error.status === 503) return null;
+    throw error;
+  });
+}
 
-export const needsOperator = (me, what) =>
-  empty(`To ${what}, `, h("a", { href: signInLink() }, "sign in"), ` as an operator. Your role is ${me.role}.`);
-
-export function respondPanel(alert, me) {
-  const forms = [noteForm(alert), alert.state === "firing" && [silenceForm(alert), closeForm(alert)]];
-  return panel("Respond", { class: "respond" }, mayOperate(me) ? forms : needsOperator(me, "acknowledge or silence"));
+export function respondPanel(alert, work, context) {
+  if (!work) return panel("Respond", { class: "respond" }, empty("The database is away, so nothing can be stored just now."));
+  const underWay = [
+    ...work.silences.map((each) => silenceRecord(each, context)),
+    ...work.known_links.map((each) => knownLinkRecord(each, context)),
+    ...work.verifications.map((each) => verificationRecord(each, context)),
+  ];
+  const firing = alert.state === "firing";
+  const forms = () => [
+    h("div.body", noteForm(alert)),
+    firing && fold("Silence notifications", silenceForm(alert, work)),
+    firing && work.selectors.device && fold("Start maintenance", maintenanceForm(alert, work)),
+    work.links.length > 0 && fold("Verify the repair", verificationForm(alert, work)),
+    work.links.length > 0 && firing && fold("Mark as a known link", knownLinkForm(alert)),
+    firing && fold("Close this alert", closeForm(alert)),
+  ];
+  return panel("Respond", { class: "respond" },
+    underWay.length > 0 && records(underWay),
+    mayOperate(context.me) ? forms() : needsOperator(context.me, "acknowledge or silence"));
 }
 
 function noteForm(alert) {
-  const path = `alerts/${encodeURIComponent(alert.id)}`;
+  const send = async (values, button) => {
+    const text = values.text.trim();
+    if (button?.value === "acknowledge") return acknowledge(alert, text);
+    if (!text) throw new Error("Write the comment first");
+    await post(`${pathOf(alert)}/comments`, { text });
+    return "Comment added";
+  };
   const unclaimed = alert.state === "firing" && !alert.acknowledged;
-  const onsubmit = action(async (form, { submitter }) => {
-    const text = valuesOf(form).text.trim();
-    const acknowledging = submitter?.value === "acknowledge";
-    if (acknowledging) await post(`${path}/acknowledge`, text ? { comment: text } : {});
-    else if (text) await post(`${path}/comments`, { text });
-    else throw new Error("Write the comment first");
-    form.reset();
-    return acknowledging ? "Acknowledged" : "Comment added";
-  });
-  return h("form.body", { onsubmit },
-    field("Comment", h("textarea", { name: "text", rows: 2 })),
+  return form(`comment ${alert.id}`, send,
+    field("Comment", h("textarea", { name: "text", rows: 2, maxlength: 2000 })),
     h("div.buttons",
-      unclaimed && h("button.primary", { value: "acknowledge", "data-key": "acknowledge" }, "Acknowledge"),
-      h("button", "Add comment")));
+      h("button", "Add comment"),
+      // It is last, so that no other button takes its place when someone else acknowledges.
+      unclaimed && h("button.primary", { value: "acknowledge", "data-key": "acknowledge" }, "Acknowledge")));
 }
 
-function scopesOf({ fabric, culprit, kind }) {
+async function acknowledge(alert, comment) {
+  const { first, acknowledged: { by, at } } = await post(`${pathOf(alert)}/acknowledge`, comment ? { comment } : {});
+  return first ? "Acknowledged" : caveat(`${by} acknowledged it first, at ${fullTime(at)}.${comment && " Your comment is added."}`);
+}
+
+/** Each choice of what to silence, as its words and its selectors. The first is the default. */
+function scopesOf({ fabric, culprit, kind }, whole) {
   const [device, port] = [culprit.device, culprit.port].map(literal);
+  const anywhere = `${words(kind)} anywhere in ${fabric}`;
   return {
-    alert: [`${words(kind)} on ${placeName(culprit)}`, { device, kind, ...(port && { port }) }],
+    ...(whole.device && { alert: ["This whole alert", whole] }),
+    fabric: [anywhere, { kind }],
     ...(port && { port: [`Anything on ${placeName(culprit)}`, { device, port }] }),
     device: [`Anything on ${culprit.device}`, { device }],
-    fabric: [`${words(kind)} anywhere in ${fabric}`, { kind }],
   };
 }
 
-function silenceForm(alert) {
-  const fabric = literal(alert.fabric);
-  const scopes = scopesOf(alert);
-  const onsubmit = action(async (form) => {
-    const { scope, duration, comment } = valuesOf(form);
-    const made = await post("silences", { fabric, ...scopes[scope][1], duration, comment });
-    if (made.partly_covered.includes(alert.id)) {
-      throw new Error("The silence is added, but this alert stays unmuted: more is at fault than it covers");
-    }
-    form.reset();
-    form.closest("details").open = false;
-    return "Silenced. The alert stays on record.";
-  });
-  return h("details.body", h("summary", "Silence notifications"),
-    h("form", { onsubmit },
-      field("What", select("scope", Object.entries(scopes).map(([key, [text]]) => [key, text]))),
-      field("For", select("duration", DURATIONS, "4h")),
-      field("Reason", h("input", { name: "comment", required: true })),
-      h("div.buttons", h("button", "Silence"))));
+function silenceForm(alert, { selectors }) {
+  const scopes = scopesOf(alert, selectors);
+  const send = async ({ scope, comment, ...values }) => {
+    const [made, outcome] = await addSilence({ fabric: selectors.fabric, ...scopes[scope][1], duration: durationOf(values), comment });
+    const missed = made.partly_covered.includes(alert.id);
+    return missed ? caveat("The silence is added, but this alert stays unmuted: more is at fault than it covers") : outcome;
+  };
+  return form(`silence ${alert.id}`, send,
+    field("What", select("scope", Object.entries(scopes).map(([key, [text]]) => [key, text]))),
+    coverNote("The whole alert is ", selectors),
+    durationField(4, "h"), reasonField(), submit("Silence"));
 }
+
+/** Work on a link brings other kinds of alert, so a window names no kind. */
+function maintenanceForm(alert, { selectors: { fabric, device, port } }) {
+  const send = async ({ comment, ...values }) =>
+    (await addSilence({ fabric, device, port, duration: durationOf(values), comment, maintenance: true }))[1];
+  return form(`maintenance ${alert.id}`, send,
+    coverNote("It mutes every alert on ", { device, port }),
+    durationField(1, "h"), reasonField("The work"), submit("Start the window"));
+}
+
+const coverNote = (lead, { kind, device, port }) =>
+  device && h("small.soft.brief", lead, kind && `${words(kind)} on `, h("span.name", placeName({ device, port })));
+
+function verificationForm(alert, { links }) {
+  const send = ({ link, ...values }) => verify({ fabric: alert.fabric, ...JSON.parse(link) }, values);
+  return form(`verify ${alert.id}`, send,
+    h("small.soft", HOW_TO_VERIFY),
+    field("Link", select("link", links.map((link) => [JSON.stringify(link), placeName(link)]))),
+    verificationFields());
+}
+
+const knownLinkForm = (alert) =>
+  form(`known ${alert.id}`, (values) => markAsKnown({ fabric: alert.fabric, ...alert.culprit }, values),
+    h("small.soft", "If the repair must wait. The alert is muted until the link gets worse."),
+    knownLinkFields());
 
 function closeForm(alert) {
-  const onsubmit = action(async (form) => {
-    const { state } = await post(`alerts/${encodeURIComponent(alert.id)}/close`, valuesOf(form));
+  const send = async (values) => {
+    const { state } = await post(`${pathOf(alert)}/close`, values);
     return state === "resolved" ? "Closed" : "Stored. The alert's hub will close it.";
-  });
-  return h("details.body", h("summary", "Close this alert"),
-    h("form", { onsubmit },
-      h("p.soft", "If fresh data still shows the fault, a new alert opens."),
-      field("Why close it", h("input", { name: "reason", required: true, maxlength: 2000 })),
-      h("div.buttons", h("button", "Close alert"))));
-}
-
-/** How the links came out of a maintenance window. */
-function closingOf({ fabric, closed_at: closed, links, counts }) {
-  const problems = Object.entries(counts).filter(([, n]) => n).map(([outcome, n]) => `${n} ${outcome}`);
-  return closed && h("p.soft", `Of ${links} links in ${fabric}: ${problems.join(", ") || "all came back"}`);
-}
-
-export async function silencesScreen({ me, params }) {
-  const page = await get("silences", { state: params.state ?? "open", cursor: params.cursor });
-  const rows = page.silences.map((silence) => {
-    const covers = MATCHERS.filter((key) => silence[key]).map((key) => `${key} ${silence[key]}`);
-    const onclick = action(async () => {
-      await remove(`silences/${encodeURIComponent(silence.id)}`);
-      return "The silence has ended";
-    });
-    const cells = [
-      [h("span.name", covers.join(", ") || "everything"), silence.maintenance && tag("Maintenance")],
-      words(silence.state), fullTime(silence.starts_at), fullTime(silence.ends_at),
-      silence.created_by, h("span.wraps", silence.comment, silence.closings.map(closingOf)),
-      mayOperate(me) && silence.state !== "ended" && h("button", { onclick }, "End now"),
-    ];
-    return { key: silence.id, cells };
-  });
-  const headings = ["Covers", "State", "From", "Until", "By", "Reason", "Action"];
-  return {
-    title: "Silences",
-    content: [
-      h("div.heading.split", h("h1", "Silences"), choices("State", "state", { open: "Open", ended: "Ended" })),
-      h("p.soft", "They mute notifications and keep the record. Add one from an alert, or with ",
-        h("code", "fabricmon silence"), "."),
-      panel("Silences and maintenance windows", {},
-        rows.length ? table("Silences", headings, rows) : empty("None."), pager(page.next)),
-    ],
   };
+  return form(`close ${alert.id}`, send,
+    h("small.soft", "If fresh data still shows the fault, a new alert opens."),
+    field("Why close it", h("input", { name: "reason", required: true, maxlength: 2000 })),
+    submit("Close alert"));
 }

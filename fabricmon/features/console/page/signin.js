@@ -3,7 +3,7 @@
 import { call } from "./api.js";
 import { h } from "./dom.js";
 import { currentRoute, refresh } from "./navigation.js";
-import { remember } from "./storage.js";
+import { forgetAll, remember } from "./storage.js";
 import { action, field, valuesOf } from "./widgets.js";
 
 const TOKEN = /^[!-~]+$/;
@@ -43,5 +43,6 @@ export function takeLinkedToken() {
 
 export function signOut() {
   remember("token", null);
+  forgetAll("draft."); // the next person at this browser must not find them
   refresh();
 }

@@ -22,3 +22,13 @@ export function remember(name, value, forGood = false) {
     inMemory.set(key, value);
   }
 }
+
+/** Forget what this tab keeps under names that start with `prefix`. */
+export function forgetAll(prefix) {
+  const among = (keys) => keys.filter((key) => key.startsWith(`fabricmon.${prefix}`));
+  try {
+    for (const key of among(Object.keys(sessionStorage))) sessionStorage.removeItem(key);
+  } catch {
+    for (const key of among([...inMemory.keys()])) inMemory.delete(key);
+  }
+}

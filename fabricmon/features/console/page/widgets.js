@@ -2,6 +2,7 @@
 
 import { h, svg, update } from "./dom.js";
 import { between, fullTime, placeName, words } from "./format.js";
+import { SETTLE_MS } from "./guards.js";
 import { currentRoute, placeLink, refined, refresh } from "./navigation.js";
 
 const ICONS = {
@@ -73,7 +74,7 @@ export function choices(label, name, options) {
 export const field = (label, control) => h("label.field", h("span", label), control);
 
 export function select(name, options, chosen) {
-  const each = ([value, text]) => h("option", { value, selected: value === chosen }, text);
+  const each = ([value, text]) => h("option", { value, selected: value === chosen, "data-key": value }, text);
   return h("select", { name }, options.map(each));
 }
 
@@ -94,22 +95,31 @@ export function pager(next) {
   return (first || onward) && h("p.pager", first, onward);
 }
 
-/** An event handler that makes a change, and says how it went in the words that `work` returns. */
+/**
+ * An event handler that makes a change once, however often it is pressed meanwhile. It says how it
+ * went in the words that `work` returns, which may be a `caveat`.
+ */
 export function action(work) {
   return async (event) => {
     event.preventDefault();
     const source = event.currentTarget;
-    if (source.busy) return;
-    source.busy = true;
+    if (source.hasAttribute("aria-busy") || event.detail > 1) return; // a double-click's second half
+    source.setAttribute("aria-busy", "true");
     try {
-      toast("good", await work(source, event));
+      const outcome = await work(source, event);
+      toast(outcome.caveat ? "warning" : "good", outcome.caveat ?? outcome);
+      setTimeout(() => source.removeAttribute("aria-busy"), SETTLE_MS);
     } catch (error) {
-      toast("critical", error.message);
+      const doubt = error.status === 0 ? ". This may still have been done, so check before you try again." : "";
+      toast("critical", error.message + doubt);
+      source.removeAttribute("aria-busy");
     }
-    source.busy = false;
     refresh();
   };
 }
+
+/** The outcome of an action that was done, but not as the user may think. */
+export const caveat = (text) => ({ caveat: text });
 
 function toast(tone, text) {
   const box = document.getElementById("toast");
