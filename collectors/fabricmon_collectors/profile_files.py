@@ -1,4 +1,4 @@
-"""Reads the profiles of the `snmp` and `gnmi` collectors, from the config or a YAML file."""
+"""Reads the profiles and mappings of collectors, from the config or a YAML file."""
 
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -13,9 +13,9 @@ ProfileName = Annotated[str, Field(min_length=1), AfterValidator(str.lower)]  # 
 P = TypeVar("P", bound=Settings)
 
 
-def read_built_in(model: type[P], package_file: str) -> dict[str, P]:
-    """Read the `profiles` folder beside `package_file`, and return the profiles sorted by name."""
-    files = sorted(Path(package_file).with_name("profiles").glob("*.yaml"))
+def read_built_in(model: type[P], package_file: str, folder: str = "profiles") -> dict[str, P]:
+    """Read a folder beside `package_file`, and return the profiles sorted by name."""
+    files = sorted(Path(package_file).with_name(folder).glob("*.yaml"))
     return {path.stem: _read(model, path) for path in files}
 
 

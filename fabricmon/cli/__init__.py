@@ -16,7 +16,7 @@ from fabricmon.util.errors import RunError
 
 # Each is the function, or the Typer group, of that name in the module of that name.
 COMMANDS = (
-    *("run", "agent", "demo", "doctor", "snapshot", "record", "replay", "inspect"),
+    *("run", "agent", "demo", "doctor", "snapshot", "record", "replay", "backtest", "inspect"),
     *("alerts", "explain", "silence", "repair", "notify", "check"),
     *("report", "history", "audit", "burn_in", "plan", "token", "sign_in", "export"),
 )

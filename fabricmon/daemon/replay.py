@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,13 +43,18 @@ def replay_file(path: Path, config: Config, keep: bool, warn: Callable[[str], No
     alerts.update({alert.id: alert for alert in engine.firing})
     if problems > MAX_PROBLEMS_SHOWN:
         warn(f"{path}: and {problems - MAX_PROBLEMS_SHOWN:,} more odd lines")
+    check_engine(engine, lambda text: warn(f"{path}: {text}"))
+    return list(alerts.values())
+
+
+def check_engine(engine: Engine, warn: Callable[[str], None]) -> None:
+    """Say what input the engine has left out, and fail if one of its rules has."""
     refused = sum((fabric.refused for fabric in engine.fabrics), Counter[str]())
     refused["too_many_fabrics"] = engine.refused_readings
     for reason, count in (+refused).items():
-        warn(f"{path}: left out {count:,}: {reason.replace('_', ' ')}")
+        warn(f"left out {count:,}: {reason.replace('_', ' ')}")
     if engine.rule_failures:
         raise RunError(f"these rules failed: {', '.join(engine.rule_failures)}")
-    return list(alerts.values())
 
 
 def make_engine(config: Config) -> Engine:
@@ -75,32 +81,47 @@ def play(
 def _with_history(
     engine: Engine, config: Config, steps: Iterator[list[Update]], warn: Callable[[str], None]
 ) -> Iterator[list[Update]]:
+    with open_history(engine, config) as history:
+        known_until = engine.now
+        yield from keep_history(history, steps)
+    if engine.now == known_until:
+        warn(
+            f"{config.data_dir} already holds history up to {rfc3339(known_until)}; what it had "
+            "from the same sources was not counted again, and only its firing alerts are shown"
+        )
+
+
+@contextmanager
+def open_history(engine: Engine, config: Config) -> Iterator["HistoryWriter"]:
+    """Open the data folder's own database, and bring the engine to where its history ends."""
     from fabricmon.storage.database import hold_folder, open_database
     from fabricmon.storage.history.writer import HistoryWriter
     from fabricmon.storage.store import Store
 
     with hold_folder(config.data_dir):
         database = open_database(config.data_dir, config.history.model_copy(update={"url": None}))
-        history = HistoryWriter(engine, Store(database), config.history)
-        with database.connect() as connection:
-            history.restore(connection)
-        committed = known_until = engine.now
         try:
-            for updates in steps:
-                history.alerts.add(updates)
-                yield updates
-                if engine.now - committed >= COMMIT_SECONDS:
-                    committed = engine.now
-                    _commit(history)
-        finally:  # what was read before an unusable line stays
-            history.prepare_last_commit()
-            _commit(history)
+            history = HistoryWriter(engine, Store(database), config.history)
+            with database.connect() as connection:
+                history.restore(connection)
+            yield history
+        finally:
             database.dispose()
-    if engine.now == known_until:
-        warn(
-            f"{config.data_dir} already holds history up to {rfc3339(known_until)}; what it had "
-            "from the same sources was not counted again, and only its firing alerts are shown"
-        )
+
+
+def keep_history(history: "HistoryWriter", steps: Iterator[list[Update]]) -> Iterator[list[Update]]:
+    """Pass on the steps of `play`, and commit their history now and then."""
+    committed = history.engine.now
+    try:
+        for updates in steps:
+            history.alerts.add(updates)
+            yield updates
+            if history.engine.now - committed >= COMMIT_SECONDS:
+                committed = history.engine.now
+                _commit(history)
+    finally:  # what was read before an unusable line stays
+        history.prepare_last_commit()
+        _commit(history)
 
 
 def _commit(history: "HistoryWriter") -> None:

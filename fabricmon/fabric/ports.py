@@ -23,7 +23,13 @@ NAMED_BY_NEIGHBOUR = -1
 NOT_A_CABLE = ("virtual", "aggregation", "lag")
 """The roles of ports that have no link of their own."""
 
-REMOTE_SOURCES = ("ib_fabric", "ufm")
+REMOTE_SOURCES = (
+    "ib_fabric",
+    "ufm",
+    "infiniband_exporter",
+    "ibqueryerrors_exporter",
+    "ufm_prometheus",
+)
 """The sources that ask the fabric about a host, and get names that the host does not use."""
 
 WATCH_COLUMNS = ("watched_since", "heard", "fresh_until", "interval")

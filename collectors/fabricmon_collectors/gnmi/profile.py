@@ -94,7 +94,7 @@ class GnmiProfile(Settings):
 
     def tree(self) -> PathNode:
         root = PathNode()
-        for rank, (path, leaf) in enumerate(self._paths().items()):
+        for rank, (path, leaf) in enumerate(self.paths().items()):
             owner = _owner(path, leaf.to)
             rule = LeafRule(leaf.to, FIELDS[leaf.to], leaf.scale, rank, owner, leaf.when_true)
             root.add(parse_path(path), rule)
@@ -113,7 +113,7 @@ class GnmiProfile(Settings):
                 calls.setdefault(kind, {})[name] = one
         return list(calls.values())
 
-    def _paths(self) -> dict[str, LeafMapping]:
+    def paths(self) -> dict[str, LeafMapping]:
         return {
             f"{parent.rstrip('/')}/{name.lstrip('/')}": leaf
             for parent, leaves in self.leaves.items()
@@ -121,8 +121,8 @@ class GnmiProfile(Settings):
         }
 
     def on_top_of(self, base: "GnmiProfile") -> "GnmiProfile":
-        leaves = base._paths()
-        for path, leaf in self._paths().items():
+        leaves = base.paths()
+        for path, leaf in self.paths().items():
             leaves.pop(path, None)  # so that it moves to the end, and ranks highest
             leaves[path] = leaf
         own = {key: getattr(self, key) for key in self.model_fields_set}

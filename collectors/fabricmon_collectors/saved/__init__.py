@@ -2,6 +2,7 @@
 
 from fabricmon.model.saved import SavedFormat
 from fabricmon_collectors.ib_fabric import discovery
+from fabricmon_collectors.prometheus import scrape
 from fabricmon_collectors.saved import (
     ethtool,
     iblinkinfo,
@@ -28,4 +29,5 @@ FORMATS = [
     SavedFormat("mlxlink", mlxlink.recognise, mlxlink.parse),
     SavedFormat("mlnx_qos", mlnx_qos.recognise, mlnx_qos.parse),
     SavedFormat("snmpwalk", walks.recognise, walks.parse_saved),
+    SavedFormat("Prometheus scrape", scrape.recognise, scrape.parse),
 ]

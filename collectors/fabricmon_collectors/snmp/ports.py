@@ -18,7 +18,7 @@ MAP_COLUMNS = tuple(
 
 # IANAifType
 _ETHERNET, _LOOPBACK, _LAG = 6, 24, 161
-_LINK_LAYERS: dict[int, LinkLayer] = {
+LINK_LAYERS: dict[int, LinkLayer] = {
     **dict.fromkeys((_ETHERNET, 7, 62, 69, 117), "ethernet"),
     199: "infiniband",
 }
@@ -91,10 +91,10 @@ def _unique_names(tables: Tables) -> dict[str, str]:
 def _port(name: str, if_type: int, profile: SnmpProfile) -> SnmpPort:
     if if_type == _LAG:
         return SnmpPort(name, None, False, {"role": "lag"})
-    if if_type not in _LINK_LAYERS or _matches(profile.virtual_ports, name):
+    if if_type not in LINK_LAYERS or _matches(profile.virtual_ports, name):
         return SnmpPort(name, None, if_type == _LOOPBACK, {"role": "virtual"})
     info = {"role": "management"} if _matches(profile.management_ports, name) else {}
-    return SnmpPort(name, _LINK_LAYERS[if_type], True, info)
+    return SnmpPort(name, LINK_LAYERS[if_type], True, info)
 
 
 def _memberships(tables: Tables, names: dict[str, str], lags: set[str]) -> dict[str, str]:

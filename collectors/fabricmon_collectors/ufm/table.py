@@ -12,7 +12,7 @@ _MAX_TITLE_LINES = 20
 _AGGREGATED = "4"  # on XDR, a row that sums a port's planes, which have rows of their own
 
 
-def _column_key(header: str) -> str:
+def column_key(header: str) -> str:
     """Normalise a column's name. `Infiniband_MBOut_u_Gb` becomes `infinibandmbout`."""
     return re.sub(r"[^a-z0-9]", "", header.strip().lower().partition("_u_")[0])
 
@@ -126,7 +126,7 @@ class UfmHeader:
     """Holds the position of each known column."""
 
     def __init__(self, columns: list[str]) -> None:
-        places = {_column_key(name): place for place, name in enumerate(columns)}
+        places = {column_key(name): place for place, name in enumerate(columns)}
         self.size = len(columns)
         self.fields = {
             key: [places[name] for name in names if name in places] for key, names in FIELDS.items()

@@ -33,7 +33,7 @@ def prepare(
     """Apply the site's plan to a fabric, which must be the audit's own copy."""
     site.apply(fabric)
     fabric.rails = infer_rails(fabric, settings.rails)
-    plan = site.plan_for(fabric)
+    plan = site.plan_for(fabric.name)
     return Subject(fabric, now, site.criteria, settings.rules, usage, plan, settings.rails)
 
 

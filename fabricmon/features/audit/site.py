@@ -24,12 +24,12 @@ class SiteIntent:
     plans: dict[str, Plan] = field(default_factory=dict)  # by fabric
     locations: dict[str, list[Location]] = field(default_factory=dict)
 
-    def plan_for(self, fabric: Fabric) -> Plan | None:
-        return self.plans.get(fabric.name) or self.plans.get(EVERY_FABRIC)
+    def plan_for(self, fabric: str) -> Plan | None:
+        return self.plans.get(fabric) or self.plans.get(EVERY_FABRIC)
 
     def apply(self, fabric: Fabric) -> None:
         """Set the fabric's intent. Call it again whenever its ports or cabling change."""
-        finder, plan = LooseFinder(fabric.ports), self.plan_for(fabric)
+        finder, plan = LooseFinder(fabric.ports), self.plan_for(fabric.name)
         ignore = self.criteria.cabling_plan.ignore
         cabling = match_plan(fabric, finder, plan.links, ignore) if plan else None
         fabric.intent = Intent(cabling, self.criteria.lossless_config.declared())

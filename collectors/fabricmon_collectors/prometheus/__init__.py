@@ -1,0 +1,1 @@
+"""The `prometheus` collector reads other exporters' series from a Prometheus server."""

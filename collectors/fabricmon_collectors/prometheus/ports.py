@@ -1,0 +1,173 @@
+"""Turns the rows of one port's table into its readings."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fabricmon.model.reading import PortReading, Values
+from fabricmon.model.signals import SIGNALS
+from fabricmon_collectors.prometheus.exporters import Exporter
+from fabricmon_collectors.prometheus.mapping import STATUS
+from fabricmon_collectors.prometheus.naming import Namer, Place
+from fabricmon_collectors.prometheus.samples import SAMPLE_TIME, Column, Table
+from fabricmon_collectors.prometheus.series import Floats
+from fabricmon_collectors.prometheus.status import Status, describe
+from fabricmon_collectors.prometheus.tables import layout_of
+
+MAX_SAMPLE_AGE = 900.0  # an older `sample_time` is that of a port which nobody reads any more
+FASTEST_BYTES_PER_SECOND = 1e12
+_TRANSITIONS = Column(field="link_transitions")
+
+
+@dataclass(slots=True)
+class PortMemory:
+    """What a port's next reading depends on."""
+
+    taken: dict[Column, float] = field(default_factory=dict)  # see `line_up`
+    skipped_to: float = -math.inf  # the time of its latest snapshot
+    heard: float = -math.inf
+    speed_bps: float = 0.0
+    is_up: bool = False
+    status: Status = field(default_factory=dict)  # each field as it was last said
+    before_wraps: dict[Column, tuple[int, int]] = field(default_factory=dict)  # value, and added
+
+
+class PortRows:
+    def __init__(
+        self, exporter: Exporter, namer: Namer, place: Place, table: Table, memory: PortMemory
+    ) -> None:
+        self.place, self.table, self.memory = place, table, memory
+        self._mapping, self._namer = exporter.mapping, namer
+        position = {column: at for at, column in enumerate(table.columns)}
+        own = {column.counter: at for column, at in position.items() if column.counter}
+        implied = _omitted_counters(exporter) if self._mapping.omits_zeros else []
+        self._layout = layout_of(self._mapping.table, tuple(sorted({*own, *implied})))
+        # The row gets a last cell, for the counters that have no column.
+        self._counters = [own.get(name, -1) for name in self._layout.names]
+        self._implied = [at for at, name in enumerate(self._layout.names) if name in implied]
+        self._signals = [
+            (at, c, _is_whole(c.field)) for c, at in position.items() if c.field in SIGNALS
+        ]
+        self._status = [at for c, at in position.items() if c.facts or c.field in STATUS]
+        self._time, self._transitions = position.get(SAMPLE_TIME), position.get(_TRANSITIONS)
+        self._said: list[float | None] | None = None
+        self._fields: Status | None = None
+        self._saturated: tuple[str, ...] = ()
+
+    def in_order(self) -> Iterator[tuple[float, PortReading, bool]]:
+        """Yield each row's time and reading, and whether the link has dropped unseen before it."""
+        for row in range(len(self.table.times)):
+            status = self.memory.status
+            was_up, changed_at = self.memory.is_up, status.get("last_change")
+            if found := self._read(row):
+                again = was_up and found[1].state == "up" and "link_downs" not in found[1].values
+                yield (
+                    *found,
+                    bool(again and changed_at is not None and status["last_change"] > changed_at),
+                )
+
+    def at(self, time: float) -> tuple[float, PortReading] | None:
+        """Return the time and the reading of the row of a snapshot."""
+        row = int(self.table.times.searchsorted(time - 0.001))
+        if row == len(self.table.times) or self.table.times[row] > time + 0.001:
+            return None
+        if found := self._read(row):
+            self.memory.skipped_to = found[0]
+        return found
+
+    def column(self, wanted: str, exporter: Exporter) -> Floats | None:
+        """Return the first column that feeds a signal, in that signal's unit."""
+        for meaning in (each for each in exporter.meanings.values() if each.field == wanted):
+            counter = meaning.metric.counter
+            column = Column(counter=counter) if counter else Column(field=wanted)
+            if column in self.table.columns:
+                cells = self.table.values[:, self.table.columns.index(column)]
+                return np.multiply(cells, meaning.factor / meaning.metric.scale, dtype=np.float64)
+        return None
+
+    def _read(self, number: int) -> tuple[float, PortReading] | None:
+        row = [cell if cell == cell else None for cell in self.table.values[number].tolist()]
+        row.append(None)
+        time = scraped = float(self.table.times[number])
+        if self._time is not None and (sampled := row[self._time]) is not None:
+            time = min(sampled, scraped)
+        if time <= self.memory.heard or time < scraped - MAX_SAMPLE_AGE:
+            return None
+        if (said := [row[at] for at in self._status]) != self._said:
+            self._said = said
+            self._update_status(row)
+        if self._mapping.wraps_at:
+            self._unwrap(row, self._mapping.wraps_at, time - self.memory.heard)
+        self.memory.heard = time
+        if self._fields is None:
+            return None
+        counts = [
+            None if (cell := row[at]) is None or cell < 0 else int(cell) for at in self._counters
+        ]
+        for at in self._implied:
+            counts[at] = counts[at] or 0
+        values = self._layout.values(counts)
+        saturated = self._layout.saturated(counts) + self._saturated
+        self._add_signals(values, row)
+        if self._mapping.table == "ethtool" and not values:  # a NIC of a driver with no table
+            return None
+        if values.get("xmit_wait_ticks") and not self._fields["link_layer"]:
+            self._fields["link_layer"] = self.memory.status["link_layer"] = "infiniband"
+        wraps = self._layout.wraps
+        return time, PortReading(**self._fields, values=values, saturated=saturated, wraps=wraps)
+
+    def _add_signals(self, values: Values, row: list[Any]) -> None:
+        for at, column, whole in self._signals:
+            if (cell := row[at]) is None or (whole and cell < 0):
+                continue
+            value = int(cell) if whole else cell
+            if column.index is None:
+                values[column.field] = value
+            else:
+                values.setdefault(column.field, {})[column.index] = value
+        if self._transitions is not None and (changes := row[self._transitions]) is not None:
+            values.setdefault("link_downs", max(int(changes), 0) // 2)
+
+    def _update_status(self, row: list[Any]) -> None:
+        """Take in what the row says. A state counts only for the row that has it."""
+        status, saturated = self.memory.status, []
+        status.pop("state", None)
+        for at in (at for at in self._status if row[at] is not None):
+            column = self.table.columns[at]
+            said = dict(column.facts) if column.facts else {column.field: row[at]}
+            saturated += [said.pop("saturated")] if "saturated" in said else []
+            status |= said
+        self._saturated = tuple(map(str, saturated))
+        self._fields = describe(self._mapping, self.place, status, self._namer)
+        if self._fields and self._fields["state"]:
+            self.memory.is_up = self._fields["state"] == "up"
+        if self._fields and self._fields.get("speed_bps"):
+            self.memory.speed_bps = self._fields["speed_bps"]
+
+    def _unwrap(self, row: list[Any], limit: int, seconds: float) -> None:
+        """Let a counter that the exporter has wrapped go on rising."""
+        for at in (at for at in self._counters if row[at] is not None):
+            column, value = self.table.columns[at], int(row[at])
+            if value < limit // 2 and column not in self.memory.before_wraps:
+                continue
+            before, added = self.memory.before_wraps.get(column, (0, 0))
+            if value < before:
+                wrapped = value + limit - before <= FASTEST_BYTES_PER_SECOND * seconds
+                added = added + limit if wrapped else 0
+            self.memory.before_wraps[column] = value, added
+            row[at] = value + added
+
+
+def _is_whole(signal: str) -> bool:
+    return SIGNALS[signal].kind == "counter" and SIGNALS[signal].scale == 1
+
+
+def _omitted_counters(exporter: Exporter) -> list[str]:
+    return [
+        counter
+        for meaning in exporter.meanings.values()
+        if (counter := meaning.metric.counter) and SIGNALS[meaning.field].topic != "traffic"
+    ]

@@ -1,0 +1,117 @@
+"""`fabricmon backtest`."""
+
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from fabricmon.cli import prometheus_options as server
+from fabricmon.cli.audit_options import check_writable
+from fabricmon.cli.options import FORMAT_BY_SUFFIX, ConfigFile, OutputFile
+from fabricmon.cli.output import format_by_suffix, print_stderr, write, write_lines
+from fabricmon.cli.time_flags import From, To, parse_window
+from fabricmon.model.errors import InputError
+from fabricmon.model.past import Past
+from fabricmon.model.reading import Reading
+from fabricmon.util.times import rfc3339
+
+if TYPE_CHECKING:
+    from fabricmon.features.backtest.result import Result
+
+Format = Literal["table", "json", "html"]
+STEPS = {"raw": 0, "5m": 300, "15m": 900, "30m": 1800, "1h": 3600}
+LOG_SECONDS = 30.0  # between lines of progress, where standard error is no terminal
+
+
+def backtest(
+    url: server.PrometheusUrl = None,
+    start: From = None,
+    end: To = None,
+    selector: server.Selector = None,
+    plan: Annotated[
+        Path | None, typer.Option(help="A cabling plan or an ibnetdiscover dump, for the far ends.")
+    ] = None,
+    step: Annotated[
+        Literal["auto", "raw", "5m", "15m", "30m", "1h"],
+        typer.Option(case_sensitive=False, help="How often to read a device where nothing moves."),
+    ] = "auto",
+    form: Annotated[Format | None, FORMAT_BY_SUFFIX] = None,
+    output: OutputFile = None,
+    data_dir: Annotated[
+        Path | None, typer.Option(help="Keep its history here. Another run goes on from its end.")
+    ] = None,
+    config: ConfigFile = None,
+    token_file: server.TokenFile = None,
+    username: server.Username = None,
+    password_file: server.PasswordFile = None,
+    ca_file: server.CaFile = None,
+    headers: server.Headers = None,
+) -> None:
+    """Run the rules over the past in a Prometheus server, and show what they find."""
+    from fabricmon.daemon.backtest import run_backtest
+    from fabricmon.daemon.config import Config
+    from fabricmon.util.config_file import load_config
+
+    first, last = parse_window(start, end)
+    if first is None:
+        raise InputError("give the start of the window, such as --from 30d")
+    check_writable(output)
+    settings = load_config(config, Config)
+    if plan:
+        topology = settings.topology.model_copy(update={"plan": plan})
+        settings = settings.model_copy(update={"topology": topology})
+    login = token_file, username, password_file, ca_file, headers
+    prometheus = server.server_settings(settings, url, selector, *login)
+    with ExitStack() as stack:
+        folder = data_dir or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        result = run_backtest(
+            prometheus,
+            (first, time.time() if last is None else last),
+            settings,
+            folder,
+            step=STEPS.get(step),
+            warn=print_stderr,
+            on_readings=stack.enter_context(progress_bar()),
+        )
+    _show(result, form or format_by_suffix(output, Format), output)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[Past, list[Reading]], None]]:
+    """Show how far a backtest is: as a bar on a terminal, and elsewhere as a line now and then."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    logged = time.monotonic()
+    with Progress(
+        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
+        task = bar.add_task("Finding exporters", total=None)
+
+        def advance(past: Past, readings: list[Reading]) -> None:
+            nonlocal logged
+            done, at = (readings[-1].time - past.start) / (past.end - past.start), readings[-1].time
+            bar.update(task, description=rfc3339(int(at)), completed=done, total=1)
+            if bar.disable and time.monotonic() - logged >= LOG_SECONDS:
+                logged = time.monotonic()
+                print_stderr(f"Read {done:.0%}, up to {rfc3339(int(at))}")
+
+        yield advance
+
+
+def _show(result: "Result", form: str, output: Path | None) -> None:
+    from fabricmon.features.backtest.render import html_page, terminal_lines
+
+    if form == "table":
+        write_lines(output, terminal_lines(result))
+    else:
+        text = (
+            html_page(result) if form == "html" else json.dumps(result.to_json(), indent=1) + "\n"
+        )
+        write(output, [text.encode()])

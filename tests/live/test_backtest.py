@@ -1,0 +1,117 @@
+"""A backfilled past gives the same alerts and totals as a replay of the same samples."""
+
+import json
+
+import pytest
+
+from fabricmon.collect.recorder import RecordingWriter
+from fabricmon.daemon.config import Config
+from fabricmon.daemon.replay import replay_file
+from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
+from fabricmon.features.reports.offline import OfflineReports
+from fabricmon.features.reports.request import ReportRequest
+from fabricmon.storage.read_only import open_for_reports
+from tests.support.backfill import START, Samples, backtest, prometheus_with, victoria_metrics_with
+from tests.support.commands import fabricmon
+
+pytestmark = pytest.mark.slow
+
+SECONDS = 5 * 3600
+FAULTS = {  # by the second at which each begins: its name, and how long it lasts
+    3030: ("link_flap", 600),
+    3300: ("link_down", 900),
+    9000: ("link_errors", 900),
+    9600: ("host_reboot", None),
+}
+
+
+@pytest.fixture(scope="module")
+def past(tmp_path_factory):
+    """Five hours of eight hosts, as samples; and the alerts and totals of their replay."""
+    folder = tmp_path_factory.mktemp("replay")
+    view = Visibility(devices="hosts", rich=False, poll_phase=0.9)
+    simulation = Simulation(
+        [Pod("default", "infiniband", hosts=8, rails=4)], interval=30, view=view
+    )
+    samples = Samples()
+    with RecordingWriter(folder / "recording.jsonl") as writer:
+        for second in range(0, SECONDS - 30, 30):
+            if second in FAULTS:
+                simulation.inject(FAULTS[second][0], duration=FAULTS[second][1])
+            readings = sorted(simulation.step(), key=lambda reading: reading.time)
+            for reading in readings:
+                reading.time = round(reading.time, 3)
+            writer.write([samples.add_host(reading) for reading in readings])
+    config = Config(data_dir=folder / "data")
+    alerts = replay_file(folder / "recording.jsonl", config, keep=True, warn=pytest.fail)
+    return samples, alerts, totals(folder / "data")
+
+
+@pytest.fixture(scope="module")
+def prometheus(past, tmp_path_factory):
+    with prometheus_with(past[0], tmp_path_factory.mktemp("prometheus")) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def victoria_metrics(past, tmp_path_factory):
+    with victoria_metrics_with(past[0], tmp_path_factory.mktemp("victoria")) as url:
+        yield url
+
+
+def totals(folder):
+    """Each port's errors, and the seconds for which it was watched."""
+    database = open_for_reports(folder, Config().history)
+    request = ReportRequest("errors", START, START + SECONDS)
+    rows = list(OfflineReports(database, "test", lambda warnings: None).rows(request)[1])
+    database.dispose()
+    return {(r["device"], r["port"]): (r["errors"], round(r["watched_seconds"])) for r in rows}
+
+
+def assert_same_alerts(found, expected):
+    def order(alert):
+        return alert.kind, str(alert.culprit), alert.severity, alert.state
+
+    assert sorted(map(order, found)) == sorted(map(order, expected))
+    for one, other in zip(sorted(found, key=order), sorted(expected, key=order), strict=True):
+        for time in ("began_at", "opened_at", "resolved_at"):
+            assert abs((getattr(one, time) or 0) - (getattr(other, time) or 0)) <= 30, time
+
+
+@pytest.mark.parametrize("step", [0, 900])
+@pytest.mark.parametrize("server", ["prometheus", "victoria_metrics"])
+def test_it_gives_the_alerts_and_totals_of_a_replay(past, server, step, request, tmp_path):
+    samples, alerts, expected = past
+    assert {"link_flap", "link_down", "link_errors"} <= {alert.kind for alert in alerts}
+    read = []
+    result = backtest(
+        request.getfixturevalue(server),
+        tmp_path,
+        SECONDS,
+        step=step,
+        warn=pytest.fail,
+        on_readings=lambda past, readings: read.extend(readings),
+    )
+    assert_same_alerts(result.alerts, alerts)
+    assert totals(tmp_path) == expected
+    scrapes = sum(len(each) for (name, _), each in samples.series.items() if "boot" in name)
+    assert len(read) < scrapes / 2 if step else len(read) == scrapes
+
+
+def test_the_command_prints_json_and_keeps_a_history_for_reports(past, prometheus, tmp_path):
+    window = "--from", "2026-01-01", "--to", "2026-01-01T05:00"
+    done = fabricmon(
+        "backtest", "--prometheus", prometheus, *window, "--format", "json", "--data-dir", tmp_path
+    )
+    result = json.loads(done.stdout)
+    assert [each["kind"] for each in result["alerts"]] == [alert.kind for alert in past[1]]
+    assert result["pages"] == sum(alert.severity == "critical" for alert in past[1])
+    assert result["exporters"] == [
+        {"exporter": "node_exporter", "hosts": 8, "switches": 0, "ports": 40, "scrape_seconds": 30}
+    ]
+    blind = {each["rule"] for each in result["blind_rules"]}
+    assert "optic_degraded" in blind and "link_flap" not in blind
+    flap = next(alert for alert in past[1] if alert.kind == "link_flap")
+    assert result["worst_links"][0]["device"] == flap.culprit.device
+    report = fabricmon("report", "flaps", "--data-dir", tmp_path, *window)
+    assert flap.culprit.device in report.stdout
