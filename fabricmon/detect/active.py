@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fabricmon.detect.alert import Alert, Change, Evidence, Severity
+from fabricmon.detect.finding import Proof
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Device, FormerName
 from fabricmon.util.name_keys import device_key
@@ -29,6 +30,7 @@ class LastFinding(Struct, kw_only=True):
     evidence: list[Evidence]
     inputs: list[tuple[int, str | None]]  # by port id
     clear_after: float
+    proof: Proof | None = None
 
 
 class Tracking(Struct, kw_only=True):

@@ -7,12 +7,15 @@ Arrays here have two rows. `OUT` is about what a port sends, which its peer may 
 is about what it receives, and may hold back itself.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fabricmon.detect.alert import Evidence
-from fabricmon.detect.finding import Input, measure
+from fabricmon.detect.finding import Input, Proof, measure
 from fabricmon.detect.tracing import Hold, Pressure
 from fabricmon.detect.view import View
+from fabricmon.fabric.count.windows import MINUTE_BUCKET
 from fabricmon.fabric.health.traffic import BYTES, IN, OUT, TIME, WAIT
 from fabricmon.fabric.table import Array
 
@@ -28,8 +31,12 @@ LONGEST_PAUSE_BITS = 65535 * 512
 MOSTLY_PAUSED = 0.9  # the share of time that pause frames must be able to cover
 STALLED = 0.05  # of the line rate
 STILL = 0.001  # of the line rate
+IN_USE = 0.005  # of the line rate
 STUCK = 0.98  # of the time
 BUSY_PAUSING = 0.25  # the share assumed where there are that many frames, yet traffic moves
+# A frame's pause as a share of the longest. A stuck port renews its pause when half of it is spent.
+# A busy one ends each pause early, as soon as its buffer has room.
+STUCK_FRAME, BUSY_FRAME = 1 / 2, 1 / 6
 
 
 def both_ends(view: View, values: Array) -> Array:
@@ -37,13 +44,26 @@ def both_ends(view: View, values: Array) -> Array:
     return np.fmax(values, view.far(values)[::-1])
 
 
-def acute(view: View, threshold: float, samples: int) -> Pressure:
-    """Measure the latest readings. Pressure is strong if `samples` in a row reach `threshold`."""
-    bit_seconds = 1 / view.speed_bps
+class Latest(NamedTuple):
+    """What each port itself has counted in its last readings, by direction, reading and port."""
+
+    time: Array  # the share for which it was held back
+    frames: Array  # the share that its pause frames could cover
+    load: Array
+
+
+def latest(view: View) -> Latest:
+    bit_seconds = (1 / view.speed_bps).astype(np.float32)
     time = np.array([view.recent(*names) for names in TIME])
     time[OUT] = np.fmax(time[OUT], view.recent(WAIT) * view.table.wait_tick_bits * bit_seconds)
     frames = np.array([view.recent(*names) for names in FRAMES]) * LONGEST_PAUSE_BITS * bit_seconds
-    load = np.array([view.recent(name) for name in BYTES])[:, :samples] * 8 * bit_seconds
+    return Latest(time, frames, np.array([view.recent(name) for name in BYTES]) * 8 * bit_seconds)
+
+
+def acute(view: View, threshold: float, samples: int) -> Pressure:
+    """Measure the latest readings. Pressure is strong if `samples` in a row reach `threshold`."""
+    time, frames, load = view.once(latest)
+    load = load[:, :samples]
     tripped = both_ends(view, np.array([(view.recent(name) > 0).any(0) for name in EVENTS]))
 
     busiest = both_ends(view, load.max(1))
@@ -52,7 +72,9 @@ def acute(view: View, threshold: float, samples: int) -> Pressure:
     lately_framed = both_ends(view, np.fmax.reduce(frames[:, :samples], axis=1))
     stalled = both_ends(view, np.fmin.reduce(load, axis=1)) < STALLED
     guessed = np.where(
-        lately_framed >= MOSTLY_PAUSED, np.where(stalled, 1, BUSY_PAUSING), 0 * lately_framed
+        lately_framed >= MOSTLY_PAUSED,
+        np.where(stalled, 1, BUSY_PAUSING),
+        BUSY_FRAME * lately_framed,
     )
 
     untimed = np.isnan(most)
@@ -79,7 +101,7 @@ def chronic(view: View, threshold: float, lasting: float, window: float) -> Pres
 
     if (untimed := np.isnan(share) & view.up).any():
         bound = both_ends(view, np.array([view.mean_rate(window, *n) for n in FRAMES]) / frames)
-        share = np.where(untimed, BUSY_PAUSING * np.minimum(bound, 1) ** 2, share)
+        share = np.where(untimed, np.minimum(BUSY_FRAME * bound, BUSY_PAUSING), share)
         framed = np.array([view.seconds_above(MOSTLY_PAUSED * frames, window, *n) for n in FRAMES])
         above = np.where(untimed, framed, above)
     lately = view.once(acute, MOSTLY_PAUSED, 3).share
@@ -87,14 +109,72 @@ def chronic(view: View, threshold: float, lasting: float, window: float) -> Pres
         share=np.where(lately < threshold / 4, np.minimum(share, lately), share),
         strong=(both_ends(view, above) >= lasting) & (lately >= threshold / 2) & view.up,
         frozen=np.zeros(share.shape, bool),
-        load=load(view, window),
+        load=view.once(load, window),
     )
+
+
+def held_seconds(view: View, window: float, frame: float) -> Array:
+    """Return for how long each link was held back. A pause frame counts as the share `frame`."""
+    seconds = np.array([view.total(window, *names) for names in TIME])
+    waited = view.total(window, WAIT) * view.table.wait_tick_bits / view.speed_bps
+    seconds[OUT] = np.fmax(seconds[OUT], waited)
+    frames = np.array([view.total(window, *names) for names in FRAMES])
+    timed = both_ends(view, seconds)
+    framed = both_ends(view, frames) * frame * LONGEST_PAUSE_BITS / view.speed_bps
+    return np.where(np.isnan(timed), framed, timed)
+
+
+def held_by_bucket(
+    view: View, way: int, rows: Array, window: float, frame: float
+) -> tuple[Array, Array]:
+    """Return `held_seconds` of some ports by bucket, and the time that each was counted over."""
+    ends = np.array([rows, view.table.peer[rows]])[:: 1 if way == OUT else -1]
+    bit_seconds = 1 / view.speed_bps[rows]
+    counts = [
+        (ends[OUT], TIME[OUT], 1),
+        (ends[IN], TIME[IN], 1),
+        (ends[OUT], (WAIT,), view.table.wait_tick_bits[ends[OUT]] * bit_seconds),
+    ]
+    untimed = np.isnan(both_ends(view, view.once(latest).time[:, 0]))[way, rows]
+    per_frame = untimed * frame * LONGEST_PAUSE_BITS * bit_seconds
+    counts += [(ends[end], FRAMES[end], per_frame) for end in (OUT, IN) if untimed.any()]
+    held, spans = view.by_bucket(rows, window)
+    for ports, names, seconds in counts:
+        amounts, weights = view.by_bucket(ports, window, *names)
+        more = amounts.sum(0) * seconds > held.sum(0)
+        held, spans = np.where(more, amounts * seconds, held), np.where(more, weights, spans)
+    return np.minimum(held, spans), spans
+
+
+def held_since(view: View, hold: Hold, window: float) -> float:
+    """Return when in the window the hold began, to within a bucket."""
+    way, row = hold.cell
+    held = held_by_bucket(view, way, np.array([row]), window, BUSY_FRAME)[0][:, 0]
+    calm = int(np.argmax(held >= held.max() / 4))
+    return min(view.now, view.now - window + (calm + 1) * MINUTE_BUCKET * bool(calm))
+
+
+def load_by_bucket(view: View, way: int, rows: Array, window: float) -> Array:
+    """Return the load of some ports by bucket. It is NaN in a bucket without a reading."""
+    own, far = (
+        view.by_bucket(ports, window, name)
+        for ports, name in ((rows, BYTES[way]), (view.table.peer[rows], BYTES[1 - way]))
+    )
+    amounts, weights = np.where(own[1].any(0), own, far)
+    shares: Array = 8 * amounts / np.where(weights > 0, weights, np.nan) / view.speed_bps[rows]
+    return shares
 
 
 def load(view: View, window: float) -> Array:
     """Return the mean traffic, as a share of the line rate."""
     rates = np.array([view.mean_rate(window, name) for name in BYTES])
     return both_ends(view, rates * 8 / view.speed_bps)
+
+
+def under_load(view: View, hold: Hold) -> Proof:
+    """Return the proof that a hold has ended: its link carries at least half of what it did."""
+    share = max(hold.load / 2, IN_USE)
+    return Proof(BYTES, share * float(np.nan_to_num(view.speed_bps[hold.port.row])) / 8)
 
 
 def inputs(hold: Hold) -> list[Input]:
@@ -107,14 +187,19 @@ def inputs(hold: Hold) -> list[Input]:
     ]
 
 
+def witness(view: View, hold: Hold) -> Input:
+    """Return the counter that shows the hold best."""
+    known = [(port, signal) for port, signal in inputs(hold) if view.knows(port, signal)]
+    known.sort(key=lambda pair: pair[1] in (*ALL_FRAMES, *EVENTS))
+    return known[0] if known else inputs(hold)[0]
+
+
 def evidence(view: View, hold: Hold, threshold: float) -> Evidence:
     """Name the counter that shows the hold, and say plainly when the share is only inferred."""
-    known = [(port, signal) for port, signal in inputs(hold) if view.knows(port, signal)]
-    for port, signal in known:
-        if signal in EVENTS and (view.recent(signal)[:, port.row] > 0).any():
+    for port, signal in inputs(hold):
+        if signal in EVENTS and (view.once(View.recent, signal)[:, port.row] > 0).any():
             return measure(port, signal, 1, 1, "events", "its pause watchdog has tripped")
-    known.sort(key=lambda pair: pair[1] in (*ALL_FRAMES, *EVENTS))
-    port, signal = known[0] if known else inputs(hold)[0]
+    port, signal = witness(view, hold)
     verb = "was held back" if port is hold.waiter else "held its peer back"
     text = f"{verb} {hold.share:.0%} of the time; limit {threshold:.0%}"
     if signal in ALL_FRAMES:

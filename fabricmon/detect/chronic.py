@@ -1,129 +1,33 @@
 """Find back-pressure that lasts for minutes, and the NIC, host or leaf that causes it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Annotated, Literal
+from dataclasses import replace
 
 import numpy as np
-from pydantic import Field
 
-from fabricmon.detect import backpressure
-from fabricmon.detect.alert import Evidence
-from fabricmon.detect.finding import Finding, measure
-from fabricmon.detect.tracing import FULL, Hold, Pressure, Root, Trace
+from fabricmon.detect import backpressure, contention, lossless
+from fabricmon.detect.bottleneck import Bottleneck, ChronicSettings, is_trunk
+from fabricmon.detect.tracing import Hold, Pressure, Root, Trace
 from fabricmon.detect.unwatched import suspects
 from fabricmon.detect.view import View
-from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.health.traffic import IN, OUT
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
 from fabricmon.fabric.view import median_known
-from fabricmon.model.settings import Seconds, Share
 from fabricmon.util.group_by import group_by
 
-# These explain losses and uneven traffic, but not back-pressure that is traced to its source.
-_EXPLAIN_TRAFFIC = ("link_flap", "rail_asymmetry", "congestion")
-INHIBITED_BY = (
-    *("pause_storm", "credit_stall", "pfc_deadlock"),
-    *("device_down", "link_down", "link_degraded", "link_errors", "miscabled"),
-    *_EXPLAIN_TRAFFIC,
-)
-WINDOW_FACTOR = 1.25  # a pause between two steps of a job does not restart the clock
 WIDESPREAD = 4  # with this many congested switches, the load or the tuning is at fault
-
-Lasting = Annotated[Seconds, Field(ge=1, le=600)]
-
-
-class ChronicSettings(RuleSettings):
-    share: Share = 0.05
-    """The share of the time that a link is paused or waits for credit."""
-    lasting: Lasting = 240
-    """For how long. A checkpoint's incast is over sooner."""
-    outlier_factor: Annotated[float, Field(gt=1)] = 5
-    """A NIC, host or leaf so many times worse than comparable ones is a `rail_asymmetry`."""
-    clear_after: Seconds = 300
-    """How long the share must stay under half of the limit."""
-
-
-@dataclass
-class Bottleneck:
-    """Lasting back-pressure with one source, or with many that are alike.
-
-    A `nic`, `host` or `leaf` is worse than comparable ones.
-    A `link` has nothing to be compared with, and in `widespread` congestion nothing stands out.
-    """
-
-    shape: Literal["nic", "host", "leaf", "link", "widespread"]
-    culprit: Port | Device
-    roots: list[Root]
-    opens: bool = True
-    suspects: list[Port] = field(default_factory=list)  # the source, where it is only inferred
-    since: float | None = None  # when it was first found, if other congestion began at another time
-
-    def finding(
-        self, view: View, limits: ChronicSettings, kind: str, summary: str, action: str
-    ) -> Finding:
-        holds = [root.hold for root in self.roots]
-        ports = [root.source if root.type == "full" else root.hold.port for root in self.roots]
-        own = {end for port in self.suspects or ports if port for end in port.ends}
-        victims = [port for root in self.roots for port in root.victims if port not in own]
-        at_host = all(root.type == "host" for root in self.roots)
-        switches = {end.device for end in own if end.device.kind != "host"}
-        return Finding(
-            kind=kind,
-            severity="warning",
-            culprit=self.culprit,
-            also=[*self.suspects, *filter(None, ports)],
-            interchangeable=self.shape == "widespread",
-            summary=summary,
-            action=action,
-            began_at=(self.since or view.now) - limits.lasting,
-            evidence=[_evidence(view, root, limits) for root in self.roots[:8]]
-            + self.roots[0].path(),
-            inputs=[item for hold in holds[:64] for item in backpressure.inputs(hold)],
-            clear_after=limits.clear_after,
-            opens=self.opens,
-            wait=30,  # the neighbours that change its shape reach the limit a reading later
-            causes=self._causes(),
-            victims=victims,
-            ruled_out=_EXPLAIN_TRAFFIC,
-            # A switch that has lost capacity on one uplink is congested on the others.
-            suspects=[] if at_host else [p for s in switches for p in s.ports if _is_trunk(p)],
-        )
-
-    def _causes(self) -> list[Port | Device]:
-        """Return where the back-pressure starts. Behind unwatched switches, ports only wait."""
-        ends = (root.source for root in self.roots if root.type != "blind")
-        ports = self.suspects or at_fault(filter(None, ends), self.shape == "widespread")
-        whole = isinstance(self.culprit, Device) and (ports or self.shape == "leaf")
-        return [self.culprit, *ports] if whole else [*ports]
-
-
-def at_fault(ports: Iterable[Port], widespread: bool) -> list[Port]:
-    """Return the congested ports that are causes. No host is one where the whole fabric suffers."""
-    return [port for port in ports if not (widespread and port.device.kind == "host")]
-
-
-def _is_trunk(port: Port) -> bool:
-    return port.peer is not None and port.peer.device.kind != "host"
-
-
-def _evidence(view: View, root: Root, limits: ChronicSettings) -> Evidence:
-    hold = root.hold
-    if root.type == "full" and hold.waiter:
-        text = f"sends at {hold.load:.0%} of the line rate, while the links that feed it wait"
-        return measure(hold.waiter, "tx_bytes", hold.load, FULL, "ratio", text)
-    return backpressure.evidence(view, hold, limits.share)
 
 
 def bottlenecks(view: View, limits: ChronicSettings) -> list[Bottleneck]:
-    window = limits.lasting * WINDOW_FACTOR
-    pressure = backpressure.chronic(view, limits.share, limits.lasting, window)
-    if not (pressure.share >= limits.share / 2).any():
+    lasting = backpressure.chronic(view, limits.share, limits.lasting, limits.window)
+    if not (lasting.share >= limits.share / 4).any():
         return []
+    pressure = replace(lasting, strong=_beyond_routine(view, lasting, limits))
     trace = Trace(view, pressure, weak=limits.share / 2.5)
-    roots = trace.roots()
+    without_ecn = view.once(lossless.without_ecn, limits.window, limits.least_seconds)
+    explained = {port for roots in without_ecn for root in roots for port in root.victims}
+    roots = [r for r in trace.roots() if r.type == "host" or r.hold.waiter not in explained]
     by_type = {t: [r for r in roots if r.type == t] for t in ("host", "full", "switch", "blind")}
     seen = [root for root in roots if root.type != "blind"]
     # With a cause in sight, links that wait behind unwatched switches are its victims.
@@ -132,17 +36,62 @@ def bottlenecks(view: View, limits: ChronicSettings) -> list[Bottleneck]:
 
     found = _at_hosts(view, pressure, by_type["host"], limits)
     found += _in_switches(view, by_type["full"] + by_type["switch"])
-    if by_type["blind"] and not seen:
+    if by_type["blind"] and not seen and not without_ecn:
         found += _inferred(view, trace, by_type["blind"]) or [
             _behind_unwatched(view, pressure, by_type["blind"], limits)
         ]
     found = _split_by_onset(view, found)
-    # What has eased a little keeps its alert open.
-    traced = {root.hold for root in roots}
-    for hold in trace.holds:
-        if hold not in traced and hold.share >= limits.share / 2 and _may_be_a_root(hold):
-            found.append(Bottleneck("link", hold.port, [Root("host", hold)], opens=False))
-    return found
+    return found + _eased(view, trace, {root.hold for root in roots}, limits)
+
+
+def _beyond_routine(view: View, lasting: Pressure, limits: ChronicSettings) -> Array:
+    """Return the holds that need an alert. A sound NIC takes all that its link can deliver."""
+    window, factor = limits.window, limits.outlier_factor
+    strong = lasting.strong.copy()
+    if (in_switches := strong[OUT] & ~view.far(view.table.on_host)).any():
+        strong[OUT] &= (
+            ~in_switches
+            | contention.saturated(view, lasting)
+            | contention.unexplained(view, lasting)
+            | contention.slowed(view, lasting, window, factor)
+            | contention.unlike_other_rails(view, lasting, factor)
+        )
+    strong[IN] &= view.table.on_host | (view.table.peer == 0) & contention.saturated(view, lasting)
+    # A NIC that stands out from the others needs less time to be sure of.
+    grid, shares = view.rails.grid, lasting.share[IN]
+    of_host, of_rail = _typical(view, shares)
+    stands_out = np.zeros(view.size, bool)
+    stands_out[grid] = shares[grid] > factor * np.maximum(of_host[:, None], of_rail)
+    if (stands_out := stands_out & (shares >= limits.share / 4) & view.up).any():
+        slow = contention.slow_receivers(
+            view, stands_out, window, limits.least_seconds, limits.share
+        )
+        strong[IN] |= slow
+        strong[OUT] |= view.far(slow)
+    return strong
+
+
+def _eased(
+    view: View, trace: Trace, traced: set[Hold], limits: ChronicSettings
+) -> list[Bottleneck]:
+    """Return what has been congested and has only eased a little, which keeps its alert open."""
+    known = np.isin(view.table.id, view.onsets.port_ids("congestion", "rail_asymmetry"))
+    if not known.any():
+        return []
+    # Waiting in the switches has eased for good once it is like that of the other busy links.
+    share, by_host = (
+        trace.pressure.share,
+        np.array([view.far(view.table.on_host), view.table.on_host]),
+    )
+    busy = (trace.pressure.load >= backpressure.IN_USE) & ~by_host & ~(known | view.far(known))
+    routine = np.nan_to_num(median_known(share[busy], axis=0))
+    chosen = (known | view.far(known)) & (
+        share >= np.maximum(limits.share / 2, 2 * routine * ~by_host)
+    )
+    holds = [hold for hold in trace.holds(chosen) if hold not in traced]
+    holds = [hold for hold in holds if known[hold.port.row]]
+    view.waves("congestion", [hold.port for hold in holds])
+    return [Bottleneck("link", hold.port, [Root("host", hold)], opens=False) for hold in holds]
 
 
 def outbreaks(view: View, ports: list[Port]) -> dict[float, list[Port]]:
@@ -177,10 +126,6 @@ def _split_by_onset(view: View, found: list[Bottleneck]) -> list[Bottleneck]:
     return split
 
 
-def _may_be_a_root(hold: Hold) -> bool:
-    return hold.holder is None or hold.holder.device.kind == "host" or not hold.holder.observed
-
-
 def _typical(view: View, shares: Array) -> tuple[Array, Array]:
     """Return the lower median share of each host, and of each rail."""
     cells = -shares[view.rails.grid]
@@ -192,6 +137,7 @@ def _at_hosts(
 ) -> list[Bottleneck]:
     found, common = [], []
     by_host: dict[Device, list[Root]] = defaultdict(list)
+    outliers: dict[Device, list[Root]] = defaultdict(list)
     of_host, of_rail = _typical(view, pressure.share[IN])
     for root in roots:
         nic = root.hold.holder
@@ -206,7 +152,9 @@ def _at_hosts(
         elif of_host[cell[0]] > usual:
             by_host[nic.device].append(root)
         else:
-            found.append(Bottleneck("nic", root.hold.port, [root]))
+            outliers[nic.device].append(root)
+    # The two ports of one adapter are slow together.
+    found += [Bottleneck("nic", group[0].hold.port, group) for group in outliers.values()]
     found += [Bottleneck("host", host, group) for host, group in by_host.items()]
     if sum(bottleneck.shape == "link" for bottleneck in found) >= WIDESPREAD:
         common += [bottleneck.roots[0] for bottleneck in found if bottleneck.shape == "link"]
@@ -229,8 +177,8 @@ def _in_switches(view: View, roots: list[Root]) -> list[Bottleneck]:
         nics = [p.peer for p in switch.ports if p.peer in view.rails.cells and view.up[p.row]]
         waiting = {port for root in group for port in root.victims}
         held = sum(nic in waiting for nic in nics) + sum(r.hold.waiter in nics for r in group)
-        uplinks = sum(_is_trunk(port) and view.up[port.row] for port in switch.ports)
-        one_way_out = full and (not _is_trunk(full[0]) or 2 * len(full) <= uplinks)
+        uplinks = sum(is_trunk(port) and view.up[port.row] for port in switch.ports)
+        one_way_out = full and (not is_trunk(full[0]) or 2 * len(full) <= uplinks)
         if view.rails.optimised and not one_way_out and held >= max(2, len(nics) / 2):
             found.append(Bottleneck("leaf", switch, group))
         else:

@@ -17,6 +17,7 @@ from fabricmon.detect.finding import Finding
 from fabricmon.detect.registry import KINDS, RULES, AllThresholds
 from fabricmon.detect.rule import Rule
 from fabricmon.detect.rules.link_degraded import slow_ports
+from fabricmon.detect.stall_log import StallLog
 from fabricmon.detect.tracker import ImpactOf, Tracker
 from fabricmon.detect.view import View
 from fabricmon.fabric import liveness, retirement
@@ -61,6 +62,7 @@ class Watched:
     def __init__(self, fabric: Fabric, impact_of: ImpactOf) -> None:
         self.fabric, self.tracker = fabric, Tracker(impact_of)
         self.correlator = Correlator(self.tracker)
+        self.stalls = StallLog()
         self.findings: dict[Rule, list[Finding]] = {}  # each rule's latest
         self.slow_rules_ran = self.retired_at = NEVER
         self.surveyed_layout = -1
@@ -188,7 +190,9 @@ class Engine:
             watched.slow_rules_ran = now
             self.survey(watched)
         liveness.judge_devices(fabric, now)
-        view = View(fabric, now, self.started, watched.correlator.onsets, self.is_drained)
+        view = View(
+            fabric, now, self.started, watched.correlator.onsets, self.is_drained, watched.stalls
+        )
         for rule in RULES:
             if slow_too or not rule.slow:
                 self._run(rule, watched, view)

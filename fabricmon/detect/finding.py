@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from fabricmon.detect.alert import Evidence, Severity
 from fabricmon.fabric.ports import Device, Port
@@ -9,6 +10,14 @@ from fabricmon.fabric.ports import Device, Port
 Subject = Port | Device
 Input = tuple[Port, str | None]
 """A port's signal, or with None its state."""
+
+
+class Proof(NamedTuple):
+    """What shows that a fault is mended: one of these counters at this mean rate, or above."""
+
+    signals: tuple[str, ...]
+    rate: float
+    patience: float = 4 * 3600  # without proof, the alert resolves after so many quiet seconds
 
 
 @dataclass(kw_only=True, eq=False)
@@ -26,6 +35,8 @@ class Finding:
     # some of the data in its `inputs` was fresh.
     inputs: list[Input]
     clear_after: float
+    # Set if the fault shows only under load. It is looked for on the ports of `inputs`.
+    proof: Proof | None = None
     opens: bool = True  # False: too slight to raise an alert, but enough to keep one open
     wait: float = 0.0  # how long it must last before it raises one, so that a cause can show
     also: list[Subject | str] = field(default_factory=list)  # its subjects beside the culprit

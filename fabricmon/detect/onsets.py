@@ -66,6 +66,10 @@ class Onsets:
             found[sighting.wave].append(port)
         return dict(sorted(found.items()))
 
+    def port_ids(self, *kinds: str) -> list[int]:
+        """Return the ports that have lately had a fault of one of these kinds."""
+        return [number for kind, number in self._sightings if kind in kinds]
+
     def forget_mended(self, now: float, started: float) -> None:
         """Forget the ports that no longer show their fault. Call it when all rules have just run.
 

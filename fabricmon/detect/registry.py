@@ -25,6 +25,7 @@ from fabricmon.detect.rules import (
     pfc_deadlock,
     rail_asymmetry,
     retries_exceeded,
+    silent_drops,
     subnet,
 )
 from fabricmon.fabric.health.limits import LinkLimits
@@ -37,6 +38,7 @@ RULES = (
     link_degraded.RULE,
     optic_degraded.RULE,
     link_errors.RULE,
+    silent_drops.RULE,
     pfc_deadlock.RULE,
     pause_storm.RULE,
     rail_asymmetry.RULE,

@@ -38,7 +38,8 @@ class Rule:
     thresholds: type[RuleSettings]
     _: KW_ONLY
     kinds: tuple[Kind, ...] = ()  # those that no earlier rule has declared
-    # It is blind if it has none of these: signals, or `state`, `speed`, `peer` and `subnet`.
+    # It is blind if it has none of these: signals, or `state`, `speed`, `peer`, `subnet` and
+    # `switch`, which is the traffic of a switch.
     needs: tuple[str, ...]
     slow: bool = False  # it looks at minutes of data, so it need not run at every reading
     also_takes: tuple[str, ...] = ()  # the thresholds of these other rules

@@ -18,6 +18,7 @@ from fabricmon.detect.active import LastFinding
 from fabricmon.detect.finding import Finding, Input
 from fabricmon.detect.registry import KINDS, rank
 from fabricmon.detect.view import View
+from fabricmon.fabric.count.windows import MINUTES_KEPT
 from fabricmon.fabric.health.state import inactive_ends
 from fabricmon.fabric.ports import Port
 from fabricmon.util.name_keys import device_key
@@ -52,6 +53,7 @@ class _State:
     phase: Phase
     since: float  # when it began to be pending, or clearing
     relapsed: bool = False
+    untested_at: float = 0.0  # when it last lacked the load that `Finding.proof` asks for
     seen_sound: bool = False  # fresh data has shown it without the fault
 
 
@@ -83,7 +85,7 @@ class SubjectStates:
                 elif state.phase not in ("mended", "expired"):
                     if id(state.last) not in sight:
                         sight[id(state.last)] = _phase_when_gone(view, state.last)
-                    _fade(state, sight[id(state.last)], view.now)
+                    _fade(view, state, sight[id(state.last)])
         for (key, name), last in found.items():
             if last and (known := self._states.setdefault(key, {}).get(name)):
                 known.last = last
@@ -214,17 +216,29 @@ def _last_finding(finding: Finding, keys: list[str]) -> LastFinding:
         evidence=finding.evidence if KINDS[finding.kind].family in HARDWARE else [],
         inputs=[(port.id, signal) for port, signal in finding.inputs[:MAX_INPUTS]],
         clear_after=finding.clear_after,
+        proof=finding.proof,
     )
 
 
-def _fade(state: _State, phase: Phase, now: float) -> None:
+def _fade(view: View, state: _State, phase: Phase) -> None:
     """Move a subject on whose finding is gone. `phase` is what its data allows."""
     if phase == "clearing" and state.phase != "clearing":
-        state.since, state.seen_sound = now, True
+        state.since, state.seen_sound = view.now, True
     # A storm that comes and goes would otherwise page each time.
     relapse = KINDS[state.last.kind].relapse_seconds if state.relapsed else 0.0
-    cleared = phase == "clearing" and now - state.since >= max(state.last.clear_after, relapse)
-    state.phase = "mended" if cleared else phase
+    proof, needed = state.last.proof, max(state.last.clear_after, relapse)
+    waited_out = proof is None or view.now - state.since >= proof.patience
+    if not waited_out and not _is_proven(view, state.last):
+        state.untested_at = view.now
+    since = state.since if waited_out else max(state.since, state.untested_at)
+    state.phase = "mended" if phase == "clearing" and view.now - since >= needed else phase
+
+
+def _is_proven(view: View, last: LastFinding) -> bool:
+    """Return whether a fault that shows only under load has lately had its chance to show."""
+    assert last.proof
+    rates = view.once(View.mean_rate, min(last.clear_after, MINUTES_KEPT), *last.proof.signals)
+    return any(rates[port.row] >= last.proof.rate for port, _ in _inputs(view, last))
 
 
 def _phase_when_gone(view: View, last: LastFinding) -> Phase:

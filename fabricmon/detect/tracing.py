@@ -4,7 +4,7 @@ A host never passes traffic on, so a host that holds its link back is a source. 
 holds a link back is only passing it on, if one of its own ways out is held back or full.
 """
 
-from collections import defaultdict, deque
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -46,6 +46,15 @@ class Hold:
     load: float
 
     @property
+    def cell(self) -> tuple[int, int]:
+        """Its place in the arrays of a `Pressure`."""
+        return (OUT, self.waiter.row) if self.waiter else (IN, self.port.row)
+
+    @property
+    def by_host(self) -> bool:
+        return self.holder is not None and self.holder.device.kind == "host"
+
+    @property
     def port(self) -> Port:
         """The end to name: the holder, if anyone watches it or it is a NIC of a named host."""
         ends = [end for end in (self.holder, self.waiter) if end]
@@ -58,18 +67,19 @@ class Hold:
 class Root:
     """Where back-pressure starts.
 
-    `host`: a NIC. `full`: a switch port that sends at the line rate. `switch`: a switch
-    that nothing holds back. `blind`: something that nobody watches.
+    `host`: a NIC. `full`: a switch port that sends at the line rate. `stuck`: one that
+    discards what it should send. `switch`: a switch that nothing holds back. `blind`: something
+    that nobody watches.
     """
 
-    type: Literal["host", "full", "switch", "blind"]
+    type: Literal["host", "full", "stuck", "switch", "blind"]
     hold: Hold
     victims: dict[Port, Port | None] = field(default_factory=dict)  # each with its next hop
 
     @property
     def source(self) -> Port | None:
-        """The port at fault, if it is known: the saturated one, or else the one that holds back."""
-        return self.hold.waiter if self.type == "full" else self.hold.holder
+        """The port at fault, if it is known: a way out, or else the one that holds back."""
+        return self.hold.waiter if self.type in ("full", "stuck") else self.hold.holder
 
     def path(self) -> list[Evidence]:
         """Return the path from the furthest victim to this root, if it crosses a switch."""
@@ -87,41 +97,52 @@ class Root:
 
 
 class Trace:
+    """The holds of a fabric. They are made on demand, since a busy fabric has one on every link."""
+
     def __init__(self, view: View, pressure: Pressure, weak: float) -> None:
-        """Collect the holds of a fabric. Those below the share `weak` are noise."""
+        """Holds below the share `weak` are noise."""
         self.view, self.pressure = view, pressure
-        felt = (pressure.share >= weak) | pressure.strong
-        self.holds = [self._hold(port, OUT) for port in view.ports(felt[OUT] & view.up)]
-        self.holds += [
-            self._hold(port, IN) for port in view.ports(felt[IN] & view.up & (view.table.peer == 0))
-        ]
-        self.ways_out: dict[Device, list[Hold]] = defaultdict(list)
-        self.ways_in: dict[Device, list[Hold]] = defaultdict(list)
-        for hold in sorted(self.holds, key=lambda hold: -hold.share):
-            if hold.waiter:
-                self.ways_out[hold.waiter.device].append(hold)
-            if hold.holder:
-                self.ways_in[hold.holder.device].append(hold)
+        self._felt = ((pressure.share >= weak) | pressure.strong) & view.up
+        self._holds: dict[tuple[int, int], Hold] = {}
+        self._ways: dict[tuple[Device, int], list[Hold]] = {}
         self._surveys: dict[Device, tuple[list[Hold], bool]] = {}
 
-    def _hold(self, port: Port, way: int) -> Hold:
+    def holds(self, mask: Array | bool = True) -> list[Hold]:
+        """Return the holds that the mask selects, each of them once."""
+        chosen, view = self._felt & mask, self.view
+        return [
+            *(self.hold(port, OUT) for port in view.ports(chosen[OUT])),
+            *(self.hold(port, IN) for port in view.ports(chosen[IN] & (view.table.peer == 0))),
+        ]
+
+    def ways(self, device: Device, way: int) -> list[Hold]:
+        """Return the holds on a device's ways out or in, the worst first."""
+        if (device, way) not in self._ways:
+            holds = (self.hold(port, way) for port in device.ports if self._felt[way, port.row])
+            self._ways[device, way] = sorted(holds, key=lambda hold: -hold.share)
+        return self._ways[device, way]
+
+    def hold(self, port: Port, way: int) -> Hold:
         waiter, holder = (port, port.peer) if way == OUT else (port.peer, port)
-        cell, pressure = (way, port.row), self.pressure
-        share, load = (float(np.nan_to_num(a[cell])) for a in (pressure.share, pressure.load))
-        strong, frozen = bool(pressure.strong[cell]), bool(pressure.frozen[cell])
-        return Hold(waiter, holder, share, strong, frozen, load)
+        cell = (OUT, waiter.row) if waiter else (IN, port.row)
+        if cell not in self._holds:
+            pressure = self.pressure
+            share, load = (float(np.fmax(a[cell], 0)) for a in (pressure.share, pressure.load))
+            strong, frozen = bool(pressure.strong[cell]), bool(pressure.frozen[cell])
+            self._holds[cell] = Hold(waiter, holder, share, strong, frozen, load)
+        return self._holds[cell]
 
     def roots(self) -> list[Root]:
         """Follow each strong hold to where it starts. A circle has no root."""
-        queue = deque(hold for hold in self.holds if hold.strong)
+        queue = deque(self.holds(self.pressure.strong))
         seen, roots = set(queue), []
         while queue:
             hold = queue.popleft()
-            if hold.holder is None:
-                roots.append(Root("blind", hold))
-            elif hold.holder.device.kind == "host":
-                roots.append(Root("host", hold))
-            elif cause := self._cause(hold, hold.holder):
+            if root := self._ends_at(hold):
+                roots.append(root)
+                continue
+            assert hold.holder
+            if cause := self._cause(hold, hold.holder):
                 if cause not in seen:
                     seen.add(cause)
                     queue.append(cause)
@@ -129,10 +150,16 @@ class Trace:
                 roots += self._root_in(hold.holder.device, hold, seen)
         return roots
 
+    def _ends_at(self, hold: Hold) -> Root | None:
+        """Return the root, if the hold cannot have been passed on by a known switch."""
+        if hold.holder is None:
+            return Root("blind", hold)
+        return Root("host", hold) if hold.by_host else None
+
     def _cause(self, hold: Hold, holder: Port) -> Hold | None:
         """Return the switch's worst way out, if that is bad enough to explain this hold."""
         needed = FROZEN_NEEDS if hold.frozen else hold.share / AMPLIFICATION
-        for out in self.ways_out.get(holder.device, ()):
+        for out in self.ways(holder.device, OUT):
             full = not hold.frozen and out.share + out.load >= FULL
             if out.waiter is not holder and (out.share >= needed or full):
                 return out
@@ -155,7 +182,7 @@ class Trace:
         full = [port for port in ports if self.pressure.load[OUT, port.row] >= FULL]
         known = (~np.isnan(self.pressure.share[OUT, rows])).sum() >= MOSTLY_KNOWN * len(rows)
         watched = any(self.view.fresh[rows])
-        return [self._hold(port, OUT) for port in full], bool(known and watched)
+        return [self.hold(port, OUT) for port in full], bool(known and watched)
 
     def find_victims(self, seeds: list[tuple[Root, Hold]]) -> None:
         """Spread from each hold against the traffic. A victim goes to the nearest root."""
@@ -168,4 +195,4 @@ class Trace:
             root.victims.setdefault(port, next_hop)
             if port.device.kind != "host" and port.device not in reached:
                 reached.add(port.device)
-                queue.extend((root, each, port) for each in self.ways_in.get(port.device, ()))
+                queue.extend((root, each, port) for each in self.ways(port.device, IN))

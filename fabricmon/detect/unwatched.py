@@ -19,7 +19,7 @@ from fabricmon.fabric.health.traffic import IN, OUT
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
 
-CALM = 0.1  # of the share that the victims wait
+CALM = 0.5  # of the share that the victims wait; routine waiting clears nobody of suspicion
 IN_STEP = 1.3  # the hosts of one job carry the same traffic, to within this factor
 
 
@@ -33,7 +33,9 @@ class Suspect:
 
 def suspects(view: View, trace: Trace, blind: list[Hold]) -> list[Suspect]:
     waiters: dict[int, list[Port]] = defaultdict(list)
-    for hold in trace.holds:
+    least = CALM * min(hold.share for hold in blind)
+    waiting = trace.pressure.frozen if blind[0].frozen else trace.pressure.share >= least
+    for hold in trace.holds(view.table.on_host & waiting):
         if hold.waiter and hold.waiter in view.rails.cells:
             waiters[view.rails.cells[hold.waiter][1]].append(hold.waiter)
     by_rail: dict[int | None, list[Hold]] = defaultdict(list)

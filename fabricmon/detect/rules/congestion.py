@@ -1,6 +1,6 @@
 """Traffic that is delayed, dropped or retransmitted for minutes.
 
-ECN marks and CNPs are congestion control at work, so no rule looks at them.
+ECN marks and CNPs are congestion control at work, so only their absence is a sign of a fault.
 """
 
 from collections.abc import Iterator
@@ -9,21 +9,23 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from fabricmon.detect import backpressure, chronic
+from fabricmon.detect import backpressure, chronic, lossless
+from fabricmon.detect.bottleneck import INHIBITED_BY, Bottleneck, ChronicSettings, at_fault
 from fabricmon.detect.finding import Finding, measure
 from fabricmon.detect.rule import Kind, Rule
+from fabricmon.detect.rules.pause_storm import STORMS
 from fabricmon.detect.view import View
 from fabricmon.util.group_by import group_by
 from fabricmon.util.text import counted
 
-DROPS = ("rx_discards", "tx_discards", "rx_priority_discards", "tx_queue_discards")
+DROPS = (*lossless.RX_DROPS, "tx_discards", "tx_queue_discards")
 # Packets out of sequence are left out: adaptive routing reorders them by design.
 RESENDS = ("retransmits", "ack_timeouts", "sequence_naks")
 
 Rate = Annotated[float, Field(gt=0)]
 
 
-class Thresholds(chronic.ChronicSettings):
+class Thresholds(ChronicSettings):
     drops_per_second: Rate = 100
     """Discarded packets a second that warn. Healthy switches discard a few stray ones too."""
     resends_per_second: Rate = 10
@@ -34,11 +36,19 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
     for bottleneck in view.once(chronic.bottlenecks, limits):
         if bottleneck.shape in ("link", "widespread"):
             yield bottleneck.finding(view, limits, "congestion", *_words(bottleneck))
+    # No lost link keeps a switch from marking, and no fault at all keeps a port from pausing.
+    window, anything = limits.window, INHIBITED_BY
+    no_storm = tuple(kind for kind in anything if kind not in STORMS)
+    yield from lossless.ecn_findings(
+        view, window, limits.least_seconds, limits.clear_after, no_storm
+    )
+    least_drops = limits.drops_per_second * window
+    yield from lossless.pfc_findings(view, window, least_drops, limits.clear_after, anything)
     yield from _losses(view, DROPS, limits.drops_per_second, limits)
     yield from _losses(view, RESENDS, limits.resends_per_second, limits)
 
 
-def _words(bottleneck: chronic.Bottleneck) -> tuple[str, str]:
+def _words(bottleneck: Bottleneck) -> tuple[str, str]:
     root = bottleneck.roots[0]
     hold = root.hold
     if bottleneck.shape == "widespread":
@@ -67,7 +77,7 @@ def _losses(
     moving = [c for c in view.counters(*signals) if c.minutes and c.minutes.used > 1]
     if not moving:
         return
-    window = limits.lasting * chronic.WINDOW_FACTOR
+    window = limits.window
     lately = np.fmax.reduce(view.recent(*signals), axis=0)
     rates = view.mean_rate(window, *signals)
     lasting = view.seconds_above(np.full(view.size, limit), window, *signals) >= limits.lasting
@@ -106,7 +116,7 @@ def _losses(
             clear_after=limits.clear_after,
             opens=bool(lasting[worst.row]),
             wait=30,
-            causes=[] if signals is RESENDS else chronic.at_fault(group, widespread=together),
+            causes=[] if signals is RESENDS else at_fault(group, widespread=together),
             victims=group[1:],
             # Other congestion explains packets that are sent again, unless these began later.
             ruled_out=() if signals is RESENDS and began_at == groups[0][0] else ("congestion",),
@@ -122,7 +132,7 @@ RULE = Rule(
             "congestion",
             "pressure",
             "Traffic is delayed, dropped or retransmitted for minutes",
-            inhibited_by=chronic.INHIBITED_BY,
+            inhibited_by=INHIBITED_BY,
             chronic=True,
             drains=True,
         ),

@@ -6,114 +6,147 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fabricmon.detect import backpressure
+from fabricmon.detect import backpressure, stalls
 from fabricmon.detect.finding import Finding
 from fabricmon.detect.rule import Kind, Rule
-from fabricmon.detect.tracing import NOISE, Hold, Root, Trace
-from fabricmon.detect.unwatched import suspects
+from fabricmon.detect.stall_log import RECURS_WITHIN
+from fabricmon.detect.storms import Storm, find_storms
+from fabricmon.detect.tracing import Pressure, Root
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.counters import RECENT_SAMPLES
 from fabricmon.fabric.health.limits import RuleSettings
+from fabricmon.fabric.health.traffic import IN
 from fabricmon.fabric.names import port_in_words
 from fabricmon.fabric.ports import Device, Port
+from fabricmon.model.duration import format_duration
 from fabricmon.model.settings import Seconds, Share
-from fabricmon.util.group_by import group_by
 from fabricmon.util.text import counted
 
 # The subject that makes such a storm one fault, whichever links show it. Open alerts store it.
 UNSEEN = "a source that nobody watches"
 STORMS = ("pause_storm", "credit_stall", "pfc_deadlock")
 _CAUSES = (*STORMS, "device_down")
+BURST_SECONDS = 60.0  # a stall that is over this soon is likely to come back
+_NAMES = {"pause_storm": "Pause storm", "credit_stall": "Credit stall"}
 
 
 class Thresholds(RuleSettings):
     share: Share = 0.9
     """The share of the time that a link must be held back. A tripped watchdog counts at once."""
     readings: Annotated[int, Field(ge=1, le=RECENT_SAMPLES)] = 2
-    """How many readings in a row must show it. One alone may be a late poll."""
+    """How many readings in a row must show it. One is enough if next to nothing was sent."""
     clear_after: Seconds = 120
     """How long the share must stay under half of that."""
+    bursts_clear_after: Seconds = 1200
+    """The same for a storm that came in bursts, or lasted under a minute."""
 
 
 def find(view: View, limits: Thresholds) -> Iterator[Finding]:
-    pressure = view.once(backpressure.acute, limits.share, limits.readings)
-    if not (pressure.share >= limits.share / 2).any():
-        return
-    trace = Trace(view, pressure, NOISE)
-    # Senders that wait for a receiver which still takes traffic are an incast, not a storm.
-    roots = [root for root in trace.roots() if root.hold.strong and root.type != "full"]
-    fading = [
-        Root("host", hold)
-        for hold in trace.holds
-        if hold.holder and hold.holder.device.kind == "host"
-        if not hold.strong and hold.share >= limits.share / 2
-    ]
-    blind = [root.hold for root in roots if root.type == "blind"]
-    storms = _by_device(roots, "host") + _by_device(roots, "switch")
-    storms += [(root, [root.hold]) for root in fading]
-    if blind and not storms:
-        storms, blind = _unseen(view, trace, blind), []
-    seeds = [(root, hold) for root, holds in storms for hold in holds]
-    # Between a source and victims that we can't trace to it lie switches that nobody watches.
-    trace.find_victims(seeds + [(storms[0][0], hold) for hold in blind])
-    for root, holds in storms:
-        yield _finding(view, root, holds, limits)
+    now = view.once(backpressure.acute, limits.share, limits.readings)
+    stalls.note_stalls(view, now, limits.share)
+    yield from _fading(view, now, limits)
+    if now.strong.any() or view.now - view.stalls.seen_at.max() <= stalls.traced_for(view):
+        for storm in find_storms(stalls.StallTrace(view, now)):
+            # A long storm has had its alert, and the time that it must stay away starts now.
+            long = max(BURST_SECONDS, (limits.readings + 1) * view.interval(storm.root.hold.port))
+            over = storm.root.type == "host" and not (storm.lasting or storm.in_bursts)
+            if not (over and storm.seconds >= long):
+                yield _finding(view, storm, limits)
 
 
-def _by_device(roots: list[Root], source: str) -> list[tuple[Root, list[Hold]]]:
-    """Group the roots by device, since a host or a switch that hangs stops many ports."""
-    of_type = (root for root in roots if root.type == source)
-    groups = group_by(of_type, lambda root: (root.source or root.hold.port).device)
-    return [(group[0], [root.hold for root in group]) for group in groups.values()]
+def _fading(view: View, now: Pressure, limits: Thresholds) -> Iterator[Finding]:
+    """Keep the alert of a NIC open while it holds its link back for half as long."""
+    fading = (now.share[IN] >= limits.share / 2) & ~now.strong[IN] & view.table.on_host & view.up
+    for nic in view.ports(fading):
+        yield Finding(
+            kind=_kind(nic),
+            severity="critical",
+            culprit=nic,
+            summary=f"{nic} holds its link back",
+            action="",
+            began_at=view.now,
+            inputs=[],
+            clear_after=limits.clear_after,
+            opens=False,
+            ruled_out=_CAUSES,
+        )
 
 
-def _unseen(view: View, trace: Trace, blind: list[Hold]) -> list[tuple[Root, list[Hold]]]:
-    found = [(each.nics[0], each.holds) for each in suspects(view, trace, blind)]
-    storms = [(Root("blind", Hold(nic.peer, nic, 1, True, True, 0)), holds) for nic, holds in found]
-    return storms or [(Root("blind", max(blind, key=lambda hold: hold.share)), blind)]
-
-
-def _finding(view: View, root: Root, holds: list[Hold], limits: Thresholds) -> Finding:
-    port, interval = root.hold.port, view.interval(root.hold.port)
+def _kind(port: Port) -> str:
     infiniband = any(end.link_layer == "infiniband" for end in port.ends)
-    name = "Credit stall" if infiniband else "Pause storm"
-    unnamed = root.type == "blind" and root.hold in holds
-    culprit, text, action = _blame(root, holds)
-    victims = [victim for victim in root.victims if victim not in port.ends]
-    hosts = {victim.device for victim in victims if victim.device.kind == "host"}
-    where = f" on {counted(len(hosts), 'host')}" if hosts else ""
-    reach = f"; it blocks {counted(len(victims), 'port')}{where}"
+    return "credit_stall" if infiniband else "pause_storm"
+
+
+def _finding(view: View, storm: Storm, limits: Thresholds) -> Finding:
+    root, holds, trace = storm.root, storm.holds, storm.trace
+    kind, interval = _kind(root.hold.port), view.interval(root.hold.port)
+    culprit, text, action = _blame(storm)
+    at_a_nic = root.type == "host"
+    certain = (at_a_nic or storm.frozen) and (storm.in_bursts or storm.seconds >= stalls.SHORTEST)
+    may_return = storm.in_bursts or storm.seconds < BURST_SECONDS
+    # Only a NIC that pauses shows its fault while nobody sends to it.
+    under_load = backpressure.under_load(view, root.hold)._replace(patience=RECURS_WITHIN)
+    # An inferred source is known by only one port.
+    own = [root.hold] if root.type == "blind" else holds
+    sources = filter(None, (Root(root.type, hold).source for hold in own))
     return Finding(
-        kind="credit_stall" if infiniband else "pause_storm",
-        severity="critical",
+        kind=kind,
+        severity="critical" if storm.lasting or certain else "warning",
         culprit=culprit,
-        also=[*(hold.port for hold in holds), *([UNSEEN] if unnamed else [])],
-        vague=unnamed,
-        summary=f"{name}: {text}{reach if victims else ''}",
+        also=[
+            *(hold.port for hold in holds),
+            *([storm.switch] if storm.switch else []),
+            *([UNSEEN] if storm.unnamed else []),
+        ],
+        vague=storm.unnamed,
+        summary=f"{_NAMES[kind]}{_length(storm)}: {text}{_reach(storm)}",
         action=action,
-        began_at=view.now - limits.readings * interval,
-        evidence=[backpressure.evidence(view, hold, limits.share) for hold in holds[:8]]
+        began_at=storm.began_at,
+        last_event_at=None if storm.lasting else storm.seen_at,
+        evidence=[
+            backpressure.evidence(view, hold, limits.share)
+            if trace.now.strong[hold.cell]
+            else trace.evidence(hold)
+            for hold in holds[:8]
+        ]
         + root.path(),
         inputs=[item for hold in holds[:64] for item in backpressure.inputs(hold)],
-        clear_after=limits.clear_after,
-        opens=root.hold.strong,
-        # The reading that shows what blocks the switch may still be on its way.
-        wait=0 if root.type == "host" else 0.9 * interval,
-        causes=[] if unnamed else [culprit, *_holders(root, holds)],
-        victims=victims,
-        ruled_out=_CAUSES if root.type == "host" else (),
+        clear_after=max(limits.clear_after, limits.bursts_clear_after if may_return else 0),
+        proof=None if at_a_nic and kind == "pause_storm" else under_load,
+        opens=not storm.switch or trace.has_been_read(storm.switch, storm.began_at + interval / 2),
+        # The reading that shows what blocks the switch, or that the link was lost, may still come.
+        wait=0 if at_a_nic and storm.lasting else 0.9 * interval,
+        causes=[] if storm.unnamed else [culprit, *sources],
+        victims=storm.victims,
+        ruled_out=_CAUSES if root.type in ("host", "stuck") else (),
     )
 
 
-def _holders(root: Root, holds: list[Hold]) -> list[Port]:
-    """Return the ports that stop their links. An inferred source is known by only one."""
-    own = [root.hold] if root.type == "blind" else holds
-    return [hold.holder for hold in own if hold.holder]
+def _length(storm: Storm) -> str:
+    if storm.in_bursts:
+        return " in bursts"
+    if storm.lasting or storm.seconds < stalls.TRACE_SECONDS:
+        return ""
+    return f" of {format_duration(storm.seconds)}"
 
 
-def _blame(root: Root, holds: list[Hold]) -> tuple[Port | Device, str, str]:
+def _reach(storm: Storm) -> str:
+    hosts = {victim.device for victim in storm.victims if victim.device.kind == "host"}
+    where = f" on {counted(len(hosts), 'host')}" if hosts else ""
+    return f"; it blocks {counted(len(storm.victims), 'port')}{where}" if storm.victims else ""
+
+
+def _blame(storm: Storm) -> tuple[Port | Device, str, str]:
+    root, holds, one_link = storm.root, storm.holds, storm.on_one_link
     holder, waiter = root.hold.holder, root.hold.waiter
+    if waiter and root.type == "stuck":
+        return (
+            waiter,
+            f"{waiter} has stopped sending, although nothing holds it back",
+            f"Shut {words.located(waiter)} and enable it again. If it stops again, move its cable "
+            f"to another port of {waiter.device.name}.",
+        )
     if holder and root.type == "host" and len(holds) > 1:
         host = holder.device
         switch_ports = [words.located(hold.waiter) for hold in holds if hold.waiter]
@@ -134,7 +167,7 @@ def _blame(root: Root, holds: list[Hold]) -> tuple[Port | Device, str, str]:
         )
     if holder and root.type == "switch":
         return (
-            holder if len(holds) == 1 else holder.device,
+            holder if one_link else holder.device,
             f"{holder.device.name} blocks {counted(len(holds), 'link')}, although nothing "
             "blocks the switch itself",
             f"Look at the buffers and queues of {holder.device.name}, starting with "
@@ -144,13 +177,14 @@ def _blame(root: Root, holds: list[Hold]) -> tuple[Port | Device, str, str]:
         "On the switches, find the port where the blocking starts, and shut it. "
         "fabricmon can name that port if it monitors the switches."
     )
-    if len(holds) == 1:
-        return root.hold.port, f"{waiter} is blocked by {holder or 'its switch'}", action
-    sides = [[hold.holder for hold in holds], [hold.waiter for hold in holds]]
-    devices = Counter(end.device for side in sides for end in side if end)
-    device, shared = devices.most_common(1)[0]
+    if one_link or len(holds) == 1:
+        culprit = holder.device if holder and not one_link else root.hold.port
+        return culprit, f"{waiter} is blocked by {holder or 'its switch'}", action
+    holders = Counter(hold.holder.device for hold in holds if hold.holder)
+    waiters = Counter(hold.waiter.device for hold in holds if hold.waiter)
+    device, shared = (holders or waiters).most_common(1)[0]
     text = f"{counted(len(holds), 'link')} are blocked by a device that is not monitored"
-    return device if shared > 1 else root.hold.port, text, action
+    return device if shared > 1 or holders else root.hold.port, text, action
 
 
 RULE = Rule(

@@ -36,14 +36,13 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
     # it has a simpler explanation, and so has a cycle of two while any host is stuck.
     excused = {
         hold.waiter.device
-        for hold in trace.holds
-        if hold.waiter and hold.share >= limits.share
-        if hold.holder is None or hold.holder.device.kind == "host"
+        for hold in trace.holds(pressure.share >= limits.share)
+        if hold.waiter and (hold.holder is None or hold.by_host)
     }
     graph: Graph = defaultdict(dict)
-    for hold in trace.holds:
+    for hold in trace.holds(pressure.frozen):
         switch = hold.waiter.device if hold.waiter and hold.waiter.device.kind != "host" else None
-        if hold.frozen and hold.holder and switch and switch not in excused:
+        if hold.holder and switch and switch not in excused:
             graph[switch].setdefault(hold.holder.device, hold)
     while cycle := _cycle(graph, shortest=3 if excused else 2):
         root = Root("switch", cycle[0])

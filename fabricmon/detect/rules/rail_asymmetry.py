@@ -10,13 +10,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from fabricmon.detect import backpressure, chronic
-from fabricmon.detect.finding import Finding, either_end, measure
+from fabricmon.detect.bottleneck import (
+    INHIBITED_BY,
+    WINDOW_FACTOR,
+    Bottleneck,
+    ChronicSettings,
+    Lasting,
+)
+from fabricmon.detect.finding import Finding, Proof, either_end, measure
 from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.count.windows import MINUTE_BUCKET
 from fabricmon.fabric.health.limits import RuleSettings
-from fabricmon.fabric.health.traffic import BYTES
+from fabricmon.fabric.health.traffic import BYTES, IN, OUT
 from fabricmon.fabric.names import port_in_words
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.rails import is_a_whole_set
@@ -25,8 +32,9 @@ from fabricmon.fabric.view import median_known
 from fabricmon.model.settings import Seconds, Share
 
 ENOUGH_RAILS = 4  # with fewer, one quiet NIC is a job on a half of the GPUs
-IN_STEP = 0.8  # the other rails carry at least this share of their median
-IDLE = 0.02
+IN_STEP = 0.02  # the rails of an even job are this close to their median
+IDLE = 0.01  # of what the others carry
+PORTS_OF_AN_ADAPTER = 2
 EASED = 1.15  # an open alert stays until the share is this far above its limit
 
 
@@ -35,21 +43,22 @@ class Thresholds(RuleSettings):
     """A NIC is slow when it carries less than this share of what its host's other NICs carry."""
     busy_share: Share = 0.05
     """The share of the line rate that those other NICs must carry. Below it, ratios are noise."""
-    lasting: chronic.Lasting = 240
+    lasting: Lasting = 240
     """How long the NIC must be slow. The limits for back-pressure are those of `congestion`."""
     clear_after: Seconds = 300
-    """How long the rails must be even, or idle."""
+    """How long the rails must be even under load. An idle NIC gets 4 hours to show that."""
 
 
-def find(view: View, limits: Thresholds, congestion: chronic.ChronicSettings) -> Iterator[Finding]:
+def find(view: View, limits: Thresholds, congestion: ChronicSettings) -> Iterator[Finding]:
     for bottleneck in view.once(chronic.bottlenecks, congestion):
         if bottleneck.shape in ("nic", "host", "leaf"):
             yield bottleneck.finding(view, congestion, "rail_asymmetry", *_words(view, bottleneck))
     if view.rails.grid.shape[1] >= ENOUGH_RAILS:
-        yield from _by_traffic(view, limits)
+        yield from _unused(view, limits)
+        yield from _slow(view, limits)
 
 
-def _words(view: View, bottleneck: chronic.Bottleneck) -> tuple[str, str]:
+def _words(view: View, bottleneck: Bottleneck) -> tuple[str, str]:
     root, where = bottleneck.roots[0], bottleneck.culprit.place
     name = where.device
     share, rail = f"{root.hold.share:.0%} of the time", view.rails.of(root.hold.port)
@@ -85,73 +94,98 @@ def _words(view: View, bottleneck: chronic.Bottleneck) -> tuple[str, str]:
     )
 
 
-def _by_traffic(view: View, limits: Thresholds) -> Iterator[Finding]:
-    rails, window = view.rails, limits.lasting * chronic.WINDOW_FACTOR
+def _shares(view: View, window: float, least: float) -> tuple[Array, Array]:
+    """Return each host's median traffic and, from a load of `least`, its NICs' shares of it."""
+    grid = view.rails.grid
     rates = np.array([view.mean_rate(window, name) for name in BYTES])
-    bps = 8 * np.fmax.reduce(backpressure.both_ends(view, rates), axis=0)
-    cells = np.where(view.up, bps, np.nan)[rails.grid]
+    # A host reads its NICs at one moment, so its own counts compare better than the switches'.
+    bps = 8 * np.fmax.reduce(np.where(np.isnan(rates), view.far(rates)[::-1], rates), axis=0)
+    cells = np.where(view.up, bps, np.nan)[grid]
     typical = median_known(cells, axis=1)
-    busy = typical >= limits.busy_share * median_known(view.speed_bps[rails.grid], axis=1)
-    shares = cells / np.where(busy, typical, np.nan)[:, None]
-    low = shares < limits.traffic_share * EASED
-    working = (shares >= IN_STEP) & ~low
+    busy = typical >= least * median_known(view.speed_bps[grid], axis=1)
+    return typical, cells / np.where(busy, typical, np.nan)[:, None]
+
+
+def _slow(view: View, limits: Thresholds) -> Iterator[Finding]:
+    rails = view.rails
+    typical, shares = _shares(view, limits.lasting * WINDOW_FACTOR, limits.busy_share)
     known = (~np.isnan(shares)).sum(1)
-    odd = (low.sum(1) == 1) & (working.sum(1) == known - 1) & (known >= ENOUGH_RAILS)
-
+    # Experts, pipeline stages and caches load the rails unevenly. So a NIC that carries less is
+    # slow only in a job that is plainly even: on its own host, and on another with the same load.
+    low = (shares < limits.traffic_share * EASED) & (shares >= IDLE)
+    in_step = (np.abs(shares - 1) <= IN_STEP).sum(1)
+    busy = known >= ENOUGH_RAILS
+    even = np.sort(typical[busy & (in_step == known)])
+    first, last = (np.searchsorted(even, typical * (1 + side * IN_STEP)) for side in (-1, 1))
+    odd = busy & (low.sum(1) == 1) & (in_step == known - 1) & (last > first)
     for rail in np.flatnonzero((low & odd[:, None]).any(0)):
-        hosts = np.flatnonzero(odd & low[:, rail])
-        nics = view.fabric.ports.at(rails.grid[hosts, rail])
-        if not working[:, rail].any():
-            # No other host shows that this rail is in use: it is the job's shape, unless this
-            # host is all that we see, and lacks one NIC of a whole set.
-            alone = (rails.builds == rails.builds[hosts[0]]).sum() == 1
-            if not alone or is_a_whole_set(known[hosts] - 1).all():
-                continue
-        for culprit, group in _culprits(view, nics, shares, working[:, rail]):
-            share = float(shares[rails.cells[group[0]]])
-            yield _finding(view, culprit, group, share, limits)
+        nics = view.fabric.ports.at(rails.grid[odd & low[:, rail], rail])
+        if culprit := _slow_one(view, nics, shares[:, rail] >= limits.traffic_share * EASED):
+            yield _finding(view, culprit, nics, float(shares[rails.cells[nics[0]]]), limits)
 
 
-def _culprits(
-    view: View, nics: list[Port], shares: Array, working: Array
-) -> Iterator[tuple[Port | Device, list[Port]]]:
-    """Yield the NIC or the leaf that is to blame for a rail's slow NICs, with those NICs.
+def _is_odd(idle: Array, known: Array) -> Array:
+    """Select the busy hosts with a few idle NICs, unless another host has just the same ones idle.
+
+    That would be the shape of their job.
+    """
+    odd: Array = idle.any(1) & (4 * idle.sum(1) <= known)
+    if odd.any():
+        _, pattern, hosts = np.unique(idle[odd], axis=0, return_inverse=True, return_counts=True)
+        odd[odd] = hosts[pattern] == 1
+    return odd
+
+
+def _unused(view: View, limits: Thresholds) -> Iterator[Finding]:
+    # Carrying nothing at all is plain in less time, and under a lighter load.
+    limits = limits.model_copy(
+        update={
+            "traffic_share": IDLE,
+            "busy_share": limits.busy_share / 5,
+            "lasting": limits.lasting / 2,
+        }
+    )
+    _, shares = _shares(view, limits.lasting * WINDOW_FACTOR, limits.busy_share)
+    rails, idle = view.rails, shares < IDLE
+    for host in np.flatnonzero(_is_odd(idle, (~np.isnan(shares)).sum(1))):
+        # If no other host shows that these rails are in use, it is the job's shape. That is unless
+        # this host is all that we see, and lacks one NIC of a whole set.
+        alone = (rails.builds == rails.builds[host]).sum() == 1
+        in_use = (shares[:, idle[host]] >= IDLE).any(0).all()
+        if in_use or (alone and not is_a_whole_set((shares[host] >= IDLE).sum())):
+            nics = view.fabric.ports.at(rails.grid[host, idle[host]])
+            # Several ports are one fault only as the ports of one adapter, on different planes.
+            if len(nics) <= PORTS_OF_AN_ADAPTER:
+                yield _finding(view, nics[0], nics, 0, limits)
+
+
+def _slow_one(view: View, nics: list[Port], working: Array) -> Port | Device | None:
+    """Return the NIC or the leaf that is to blame for a rail's slow NICs.
 
     Several hosts that use one rail less are just one job, unless they are all the hosts of a leaf.
     """
     if len(nics) == 1:
-        yield nics[0], nics
-        return
-    leaves = {nic.peer.device for nic in nics if nic.peer}
-    if len(leaves) == 1:
-        leaf, group = leaves.pop(), [nic for nic in nics if nic.peer]
-        cells = [view.rails.cells[p.peer] for p in leaf.ports if p.peer in view.rails.cells]
-        unused = shares[view.rails.cells[group[0]]] < IDLE
-        if not unused and not any(working[host] for host, _ in cells):
-            yield leaf, group
+        return nics[0]
+    leaves = {nic.peer.device if nic.peer else None for nic in nics}
+    if len(leaves) > 1 or not (leaf := leaves.pop()):
+        return None
+    cells = [view.rails.cells[p.peer] for p in leaf.ports if p.peer in view.rails.cells]
+    return None if any(working[host] for host, _ in cells) else leaf
 
 
 def _slow_seconds(view: View, nic: Port, limits: Thresholds) -> float:
     """Return for how long the NIC was slow while its host was busy, which a mean cannot show."""
-    rows = view.rails.grid[view.rails.cells[nic][0]]
-    ports = view.fabric.ports.at(rows)
+    host, rail = view.rails.cells[nic]
     up_since = max(view.table.since[end.row] for end in nic.ends)  # a NIC that is down is not slow
-    since = max(view.now - limits.lasting * chronic.WINDOW_FACTOR, float(up_since))
-    newest = max(counter.minutes.newest for counter in view.counters(*BYTES) if counter.minutes)
-    size = max(0, 1 + newest - int(since / MINUTE_BUCKET))
-    rates, seconds = np.zeros((len(ports), size)), np.zeros(size)
-    for counter in view.counters(*BYTES):
-        assert counter.minutes
-        for number, port in enumerate(ports):
-            for end in port.ends:
-                _, amounts, weights = counter.minutes.buckets(end.row, since)
-                own = rates[number, : len(amounts)]
-                np.maximum(own, 8 * amounts / np.maximum(weights, 1e-9), out=own)
-                if port is nic:
-                    np.maximum(seconds[: len(weights)], weights, out=seconds[: len(weights)])
-    typical = np.median(rates, axis=0)
-    busy = typical >= limits.busy_share * view.speed_bps[nic.row]
-    return float(seconds[busy & (rates[ports.index(nic)] < limits.traffic_share * typical)].sum())
+    window = min(limits.lasting * WINDOW_FACTOR + view.interval(nic), view.now - up_since)
+    rows = view.rails.grid[host]
+    loads = np.fmax(*(backpressure.load_by_bucket(view, way, rows, window) for way in (OUT, IN)))
+    # A reading also covers the buckets before it that have none.
+    for bucket in range(len(loads) - 2, -1, -1):
+        loads[bucket] = np.where(np.isnan(loads[bucket]), loads[bucket + 1], loads[bucket])
+    typical = median_known(loads[:-1], axis=1)
+    slow = (typical >= limits.busy_share) & (loads[:-1, rail] < limits.traffic_share * typical)
+    return float(slow.sum() * MINUTE_BUCKET)
 
 
 def _finding(
@@ -183,6 +217,7 @@ def _finding(
         evidence=[measure(nic, "tx_bytes", share, limits.traffic_share, "ratio", text)],
         inputs=either_end(nics[:64], *BYTES),
         clear_after=limits.clear_after,
+        proof=Proof(BYTES, backpressure.IN_USE * float(view.speed_bps[nic.row]) / 8),
         opens=_slow_seconds(view, nic, limits) >= limits.lasting,
         wait=30,  # the other hosts of its job may be a reading behind
         causes=[culprit],
@@ -198,7 +233,7 @@ RULE = Rule(
             "rail_asymmetry",
             "pressure",
             "A NIC, host or leaf is slower than comparable ones",
-            inhibited_by=chronic.INHIBITED_BY,
+            inhibited_by=INHIBITED_BY,
             chronic=True,
             drains=True,
         ),

@@ -34,6 +34,7 @@ _FIXES = {
         "pause or transmit-wait counters",
         f"On RoCE, run the ethtool collector in the host's network namespace; or {_SWITCHES}.",
     ),
+    "switch": ("the traffic of switches", f"To get it, {_SWITCHES}."),
     "optic": (
         "light levels",
         "Run the optics collector, with mlxlink as root or with ethtool and CAP_NET_ADMIN.",
@@ -70,6 +71,8 @@ def _blind_spots(rule: Rule, inputs: Mapping[ReportedPort, set[str]]) -> Iterato
     ends = [end for end in inputs if _applies(rule, end)]
     if rule.needs[0] == "retries_exceeded":  # only a NIC sends requests
         ends = [end for end in ends if end.kind == "host"] or ends
+    if rule.needs[0] == "switch":
+        ends = [end for end in ends if end.kind == "switch"] or ends
     seen = {end: inputs[end].intersection(rule.needs) for end in ends}
     if unseen := [end for end in ends if not seen[end]]:
         yield _blind(rule, "blind", unseen, len(ends))
@@ -87,6 +90,7 @@ def _inputs(end: ReportedPort, subnet: bool) -> set[str]:
     """Return the inputs that a port gives. A counter at its ceiling is of no use."""
     port = end.port
     facts = {"state": port.state, "speed": port.speed_bps, "peer": port.peer, "subnet": subnet}
+    facts["switch"] = end.kind == "switch" and "rx_bytes" in port.values
     return {name for name, known in facts.items() if known} | port.values.keys() - {*port.saturated}
 
 

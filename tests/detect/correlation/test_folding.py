@@ -25,8 +25,9 @@ def test_a_host_whose_nics_all_pause_is_one_storm():
 
 
 def test_a_storm_that_comes_and_goes_does_not_page_each_time():
-    first, second = storms([(t, t + 40) for t in range(100, 1500, 300)], 2100, "a").pages
-    assert (first.resolved_at - START, second.resolved_at - START) == (280, 1960)
+    alert = storms([(t, t + 40) for t in range(100, 1500, 300)], 2700, "a").alert
+    assert alert.summary.startswith("Pause storm in bursts")
+    assert 1340 + 1200 <= alert.resolved_at - START <= 1340 + 1300
 
 
 def switch_outages(spans, until):
