@@ -64,6 +64,11 @@ class Fabric:
         self._dropped_rows: list[int] = []
         self._cache: dict[str, tuple[object, Any]] = {}
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """A value that changes whenever a device, port, name or cable comes or goes."""
+        return self.layout, self.ports.last_id, len(self.ports), len(self.ports.devices)
+
     def counter(self, column: Column) -> Counter:
         if column not in self.counters:
             self.counters[column] = Counter(column)

@@ -102,6 +102,7 @@ class Alert(BaseModel):
     acknowledged: Acknowledged | None = None
     comments: list[AlertComment] = []
     muted_by: str | None = Field(None, description="Why nobody is notified")
+    still_firing_because: str | None = Field(None, description="Set when its fault no longer shows")
 
 
 class AlertPage(BaseModel):

@@ -5,8 +5,8 @@ import json
 import pytest
 import sqlalchemy as sa
 
+from fabricmon.fabric.tiers import find_tiers
 from fabricmon.features.audit.settings import AuditSettings
-from fabricmon.features.audit.tiers import find_tiers
 from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading
 from fabricmon.storage.database import FILE_NAME, sqlite_engine, upgrade, writing
 from fabricmon.storage.tables import silences, tokens

@@ -14,7 +14,7 @@ from fabricmon.fabric.plans.plan import Plan
 from fabricmon.fabric.ports import DOWN_STATES, Device, Port
 from fabricmon.fabric.rails import RailSettings
 from fabricmon.fabric.state import Fabric
-from fabricmon.features.audit.tiers import Tiers, find_tiers
+from fabricmon.fabric.tiers import Tiers, find_tiers
 from fabricmon.features.audit.usage import Usage
 
 if TYPE_CHECKING:

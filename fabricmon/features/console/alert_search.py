@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fabricmon.detect.alert import Alert, alert_json
+from fabricmon.features.console.live.holds import why_still_firing
 from fabricmon.features.oncall.component import OnCall
 from fabricmon.fleet.hub.core import Core
 from fabricmon.storage.alerts import decode_alert
@@ -99,6 +100,13 @@ class AlertFinder:
         self._overdue: asyncio.Task[AlertResults] | None = None
 
     async def find(self, search: Search) -> AlertResults:
+        found, core = await self._find(search), self._core
+        for alert in found.alerts:
+            if why := why_still_firing(core.engine, alert["fabric"], alert["id"], core.clock()):
+                alert["still_firing_because"] = why
+        return found
+
+    async def _find(self, search: Search) -> AlertResults:
         unsaved = self._unsaved()
         if search.devices:
             search = replace(search, shared=self._also_at_fault(search.devices))

@@ -52,7 +52,7 @@ class LayoutCache:
     def refresh(self) -> Iterator[bytes]:
         """Bring `layout` up to date, with pauses."""
         fabric, rails = self._fabric, self._fabric.rails
-        made_for = (fabric.layout, id(rails), fabric.ports.last_id, len(fabric.ports))
+        made_for = (*fabric.shape, id(rails))
         if made_for == self._made_for:
             return
         name = fabric.name

@@ -16,7 +16,8 @@ from fabricmon.features.audit.files import Contents, subjects_of
 from fabricmon.features.audit.runner import run_audit
 from fabricmon.features.audit.settings import AuditSettings
 from fabricmon.features.audit.site import SiteIntent
-from fabricmon.features.console.live.links import Blame, describe_links
+from fabricmon.features.console.live.blame import blame_of
+from fabricmon.features.console.live.links import describe_links
 from fabricmon.features.doctor.check.local import Expected, judge_host
 from fabricmon.features.doctor.inspect.problems import find_problems
 from fabricmon.features.doctor.settings import CheckConfig
@@ -300,7 +301,7 @@ async def test_load_and_time_held_back(tmp_path, near_rates, far_rates, load, he
         metrics = await scrape(rig)
         [fabric] = rig.core.engine.fabrics
         blame, ports = (
-            Blame(rig.core.engine.watched["default"]),
+            blame_of(rig.core.engine.watched["default"]),
             [fabric.ports.find(Place("leaf", "9"))],
         )
         [page] = describe_links(fabric, ports, blame, rig.core.clock())

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator
 
 from fabricmon.fabric import words
 from fabricmon.fabric.ports import Device, Port
+from fabricmon.fabric.tiers import Tiers
 from fabricmon.features.audit.checks.base import (
     FabricCheck,
     Outcome,
@@ -21,7 +22,6 @@ from fabricmon.features.audit.checks.base import (
 from fabricmon.features.audit.checks.dead_devices import add_dead_device, dead_end
 from fabricmon.features.audit.report import AuditTable, Cell
 from fabricmon.features.audit.subject import Subject, is_linked
-from fabricmon.features.audit.tiers import Tiers
 from fabricmon.model.settings import type_name
 from fabricmon.util.quantities import parse_ratio, ratio_text
 from fabricmon.util.text import counted

@@ -13,29 +13,23 @@ from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.series import series
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
-from fabricmon.features.console.live.links import Blame, Link, describe_links
+from fabricmon.features.console.live.blame import Involvement, blame_of
+from fabricmon.features.console.live.devices import DeviceStates, DeviceSummary
+from fabricmon.features.console.live.links import Link, describe_links
 from fabricmon.model.reading import DeviceKind, LinkLayer, PortState
 from fabricmon.model.signals import SIGNALS, Topic
 from fabricmon.util.times import rfc3339, shown_time
 
 SERIES_SECONDS = 900  # more than the windows hold
 MAX_DOWNS = 20
+MAX_ALERTS = 20
 _ORDER = {name: position for position, name in enumerate(SIGNALS)}
-
-
-class DeviceSummary(BaseModel):
-    fabric: str
-    name: str
-    kind: DeviceKind | None
-    health: Literal["alive", "doubtful", "down"]
-    heard_at: str | None = Field(description="Null where only its neighbours have spoken of it")
-    stale: bool = Field(description="None of its ports has a fresh reading")
-    ports: int
 
 
 class DeviceDetail(DeviceSummary):
     info: dict[str, str]
     sources: list[str]
+    alerts: list[Involvement] = Field(description=f"The first {MAX_ALERTS} that concern it")
     links: list[Link]
     next: str | None = None
 
@@ -85,26 +79,14 @@ class PortDetail(BaseModel):
     far_end: End | None
 
 
-def summarise_device(fabric: Fabric, device: Device, now: float) -> DeviceSummary:
-    fresh_until = fabric.table.fresh_until[[port.row for port in device.ports]]
-    return DeviceSummary(
-        fabric=fabric.name,
-        name=device.name,
-        kind=device.kind,
-        health=device.health,
-        heard_at=shown_time(device.heard),
-        stale=not (fresh_until >= now).any(),
-        ports=len(device.ports),
-    )
-
-
 def describe_device(watched: Watched, device: Device, now: float, page: slice) -> DeviceDetail:
     ports = sorted(device.ports, key=lambda port: natural_order(port.name))[page]
     return DeviceDetail(
-        **summarise_device(watched.fabric, device, now).model_dump(),
+        **DeviceStates(watched, now).summarise(device).model_dump(),
         info=device.info,
         sources=sorted(device.sources),
-        links=describe_links(watched.fabric, ports, Blame(watched), now),
+        alerts=blame_of(watched).of(device, MAX_ALERTS),
+        links=describe_links(watched.fabric, ports, blame_of(watched), now),
     )
 
 
@@ -113,7 +95,7 @@ def describe_port(watched: Watched, port: Port, now: float) -> PortDetail:
     return PortDetail(
         fabric=fabric.name,
         rail=fabric.rails.of(port),
-        link=describe_links(fabric, [port], Blame(watched), now)[0],
+        link=describe_links(fabric, [port], blame_of(watched), now)[0],
         near_end=_end(fabric, port, now),
         far_end=_end(fabric, port.peer, now) if port.peer else None,
     )

@@ -11,9 +11,13 @@ from fabricmon.detect.engine import Watched
 from fabricmon.fabric.health.state import link_states
 from fabricmon.fabric.ports import UNKNOWN, UP
 from fabricmon.fabric.table import NEVER
-from fabricmon.features.console.live.links import Blame, Link, describe_links, is_down
+from fabricmon.features.console.live.blame import Involvement
+from fabricmon.features.console.live.devices import SOUND, STALE, DeviceStates
+from fabricmon.features.console.live.links import Link, describe_links, is_down
 from fabricmon.util.selector import DeviceSelector
 from fabricmon.util.times import shown_time
+
+MAX_NAMED = 8
 
 
 class FabricSummary(BaseModel):
@@ -25,12 +29,15 @@ class FabricSummary(BaseModel):
     ports_up: int
     ports_down: int = Field(description="Leaves out those never seen up, and those shut on purpose")
     ports_stale: int = Field(description="Their readings have stopped")
+    switches_down: int
+    first_switches_down: list[str] = Field(description=f"The names of up to {MAX_NAMED} of them")
     heard_at: str | None = Field(description="The time of the latest reading")
     firing: dict[Severity, int]
 
 
 class HostRow(BaseModel):
     name: str
+    alert: Involvement | None = Field(description="The firing alert that concerns it most")
     links: list[Link | None] = Field(description="In the order of `rails`; null where it has none")
 
 
@@ -48,6 +55,7 @@ def summarise(watched: Watched, now: float) -> FabricSummary:
     fresh = rows[table.fresh_until[rows] >= now]
     kinds = Counter(device.kind for device in fabric.ports.devices)
     firing = Counter(active.alert.current_severity for active in watched.tracker.active.values())
+    down = [d.name for d in fabric.suspect_devices if d.health == "down" and d.kind != "host"]
     return FabricSummary(
         name=fabric.name,
         hosts=kinds["host"],
@@ -57,6 +65,8 @@ def summarise(watched: Watched, now: float) -> FabricSummary:
         ports_up=int((table.state[fresh] == UP).sum()),
         ports_down=int(is_down(link_states(fabric, fresh, now)).sum()),
         ports_stale=len(rows) - len(fresh),
+        switches_down=len(down),
+        first_switches_down=sorted(down)[:MAX_NAMED],
         heard_at=shown_time(table.heard.max()),
         firing={severity: firing[severity] for severity in SEVERITY_ORDER},
     )
@@ -69,14 +79,11 @@ def name_search(text: str) -> Callable[[str], bool]:
 
 
 def rail_map(watched: Watched, now: float, search: str, worst_first: bool, page: slice) -> RailMap:
-    fabric, rails, blame = watched.fabric, watched.fabric.rails, Blame(watched)
-    grid = rails.grid
-    states = link_states(fabric, grid, now)
-    unhealthy = is_down(states) | ((states == UNKNOWN) & (grid > 0))
-    # Culprits, then dead or silent links, then victims and the exposed.
-    rank, alerts = blame.rank[grid], len(blame.alerts)
-    by_link = np.where(rank > alerts, rank + 1, np.where(unhealthy, alerts + 1, rank))
-    concern = by_link.max(1, initial=0)
+    fabric, rails, devices = watched.fabric, watched.fabric.rails, DeviceStates(watched, now)
+    grid, blame, number = rails.grid, devices.blame, devices.index.number
+    trouble = [devices.trouble[number[host]] if host in number else SOUND for host in rails.hosts]
+    unread = ((link_states(fabric, grid, now) == UNKNOWN) & (grid > 0)).any(1)
+    concern = np.maximum(np.array(trouble, np.intp), unread * STALE)
 
     chosen = np.arange(len(rails.hosts))
     if search:
@@ -84,7 +91,7 @@ def rail_map(watched: Watched, now: float, search: str, worst_first: bool, page:
         chosen = np.flatnonzero([is_wanted(host.name) for host in rails.hosts])
     if worst_first:
         chosen = chosen[np.argsort(-concern[chosen], kind="stable")]
-    hosts = [rails.hosts[number] for number in chosen[page]]
+    hosts = [rails.hosts[position] for position in chosen[page]]
     # The grid follows the cabling some seconds behind, so a row may have changed hands.
     by_row = fabric.ports.by_row
     cells = [
@@ -96,9 +103,13 @@ def rail_map(watched: Watched, now: float, search: str, worst_first: bool, page:
     return RailMap(
         rails=rails.names,
         hosts=[
-            HostRow(name=host.name, links=[next(links) if port else None for port in row])
+            HostRow(
+                name=host.name,
+                alert=next(iter(blame.of(host)), None),
+                links=[next(links) if port else None for port in row],
+            )
             for host, row in zip(hosts, cells, strict=True)
         ],
         matching=len(chosen),
-        troubled=int((concern[chosen] > 0).sum()),
+        troubled=int((concern[chosen] > SOUND).sum()),
     )

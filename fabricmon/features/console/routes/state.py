@@ -8,9 +8,14 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
 from fabricmon.detect.engine import Engine, Watched
+from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.ports import Device
+from fabricmon.features.audit.component import Auditing
 from fabricmon.features.console.live import details, overview
+from fabricmon.features.console.live.devices import SOUND, DeviceStates, DeviceSummary
+from fabricmon.features.console.live.topology import Topology, draw_topology
 from fabricmon.features.demo.component import Simulating
+from fabricmon.features.notify.component import Notify
 from fabricmon.fleet.hub.collecting import Collecting
 from fabricmon.fleet.hub.core import Core
 from fabricmon.model.reading import DeviceKind
@@ -22,7 +27,7 @@ from fabricmon.web.params import Cursor, make_cursor, parse_cursor
 
 PageSize = Annotated[int, Query(ge=1, le=256, description="Rows in a page")]
 Search = Annotated[str, Query(description="A part of the name, or a glob or host list")]
-
+Order = Literal["name", "trouble"]
 
 VERSION = version("fabricmon")
 
@@ -41,6 +46,7 @@ class DaemonStatus(BaseModel):
     active: bool = Field(description="False on a standby hub, and while it loads its state")
     ready: bool
     history_trouble: str | None = Field(description="Why history cannot be written just now")
+    grafana_url: str | None
     collectors: list[CollectorStatus]
 
 
@@ -49,7 +55,9 @@ class FabricList(BaseModel):
 
 
 class DeviceList(BaseModel):
-    devices: list[details.DeviceSummary]
+    devices: list[DeviceSummary]
+    matching: int = Field(description="Devices on all pages")
+    troubled: int = Field(description="Those of them in an alert, down, stale or with a link down")
     next: str | None
 
 
@@ -70,7 +78,7 @@ def state_routes(core: Core) -> APIRouter:
         _: Viewer,
         fabric: str,
         search: Search = "",
-        order: Literal["name", "trouble"] = "name",
+        order: Order = "name",
         limit: PageSize = 64,
         cursor: Cursor = None,
     ) -> overview.RailMap:
@@ -79,30 +87,40 @@ def state_routes(core: Core) -> APIRouter:
         found.next = _next_cursor(page, found.matching)
         return found
 
-    @router.get("/api/v1/devices", summary="List hosts and switches, by fabric and name")
+    @router.get("/api/v1/topology", summary="A fabric's tiers, and the links between them")
+    async def show_topology(
+        _: Viewer,
+        *,
+        fabric: str,
+        columns: Annotated[int, Query(ge=4, le=32, description="Most nodes in a tier")] = 16,
+        first: Annotated[str | None, Query(description="Show what is around this device")] = None,
+        last: Annotated[str | None, Query(description="And its tier's devices up to this")] = None,
+        alert: Annotated[str | None, Query(description="Show this alert's devices first")] = None,
+    ) -> Topology:
+        watched, leaves = _fabric(engine, fabric), core.component(Auditing).config.audit.leaves
+        between = (_device(watched, first), _device(watched, last or first)) if first else None
+        return draw_topology(DeviceStates(watched, clock()), leaves, columns, between, alert)
+
+    @router.get("/api/v1/devices", summary="List hosts and switches, by name or by trouble")
     async def list_devices(
         _: Viewer,
+        *,
         fabric: str | None = None,
         kind: DeviceKind | None = None,
         search: Search = "",
+        order: Order = "name",
         limit: PageSize = 64,
         cursor: Cursor = None,
     ) -> DeviceList:
-        after = tuple(parse_cursor(cursor, str, str)) if cursor else ()
-        fabrics = [each.fabric for each in _fabrics(engine, fabric)] if fabric else engine.fabrics
+        fabrics = _fabrics(engine, fabric) if fabric else engine.watched.values()
         is_wanted = overview.name_search(search)
-        matches = (
-            (each, device)
-            for each in fabrics
-            for device in each.ports.devices
-            if kind in (None, device.kind)
-            and is_wanted(device.name)
-            and (each.name, device.name) > after
-        )
-        first = heapq.nsmallest(limit + 1, matches, key=lambda pair: (pair[0].name, pair[1].name))
-        listed = [details.summarise_device(*pair, clock()) for pair in first[:limit]]
-        following = make_cursor(listed[-1].fabric, listed[-1].name) if first[limit:] else None
-        return DeviceList(devices=listed, next=following)
+        matches = [
+            (trouble, states, device)
+            for states in (DeviceStates(each, clock()) for each in fabrics)
+            for device, trouble in zip(states.index.devices, states.trouble.tolist(), strict=True)
+            if kind in (None, device.kind) and is_wanted(device.name)
+        ]
+        return _device_page(matches, order, limit, cursor)
 
     @router.get("/api/v1/device", summary="One device, with its links")
     async def show_device(
@@ -124,6 +142,29 @@ def state_routes(core: Core) -> APIRouter:
     return router
 
 
+def _device_page(
+    matches: list[tuple[int, DeviceStates, Device]], order: Order, limit: int, cursor: str | None
+) -> DeviceList:
+    """Return the page that follows the cursor. Each match starts with its level of trouble."""
+
+    def position(trouble: int, fabric: str, name: str) -> tuple[int, str, tuple[str, ...], str]:
+        return -trouble if order == "trouble" else 0, fabric, natural_order(name), name
+
+    after = position(*parse_cursor(cursor, int, str, str)) if cursor else ()
+    placed = ((position(m[0], m[1].fabric.name, m[2].name), m) for m in matches)
+    first = heapq.nsmallest(limit + 1, (each for each in placed if each[0] > after))
+    page = [match for _, match in first[:limit]]
+    listed = [states.summarise(device) for _, states, device in page]
+    return DeviceList(
+        devices=listed,
+        matching=len(matches),
+        troubled=sum(trouble > SOUND for trouble, *_ in matches),
+        next=make_cursor(page[-1][0], listed[-1].fabric, listed[-1].name)
+        if first[limit:]
+        else None,
+    )
+
+
 def _status(core: Core) -> DaemonStatus:
     return DaemonStatus(
         version=VERSION,
@@ -133,6 +174,7 @@ def _status(core: Core) -> DaemonStatus:
         active=core.active,
         ready=core.ready,
         history_trouble=core.store.error,
+        grafana_url=core.component(Notify).config.notify.grafana_url,
         collectors=[
             CollectorStatus(
                 name=name,
