@@ -64,7 +64,8 @@ export function alertList(alerts, { now }) {
     const span = `${fullTime(opened)} to ${resolved ? fullTime(resolved) : "now"}`;
     return h("li", { "data-key": alert.id, class: alert.state },
       badge(severityOf(alert)),
-      h("div.what", h("a", { href: linkTo(["alerts", alert.id]) }, alert.summary), standing(alert)),
+      h("div.what", h("a", { href: linkTo(["alerts", alert.id]) }, alert.summary), standing(alert),
+        alert.still_firing_because && h("small.why", alert.still_firing_because)),
       h("div.where", place(alert.fabric, alert.culprit)),
       h("span.fabric.soft", alert.fabric),
       h("time.soft", { datetime: opened, title: span }, age));

@@ -5,7 +5,8 @@ import { alertScreen } from "./alert.js";
 import { alertsScreen } from "./alerts.js";
 import { get, Refusal } from "./api.js";
 import { demoScreen } from "./demo.js";
-import { deviceScreen, devicesScreen } from "./devices.js";
+import { devicesScreen } from "./device-list.js";
+import { deviceScreen } from "./devices.js";
 import { h, update } from "./dom.js";
 import { footer, notices, topBar } from "./frame.js";
 import { guardingButtons } from "./guards.js";
@@ -15,10 +16,12 @@ import { notificationsScreen } from "./notifications.js";
 import { fabricScreen, overviewScreen } from "./overview.js";
 import { portScreen } from "./port.js";
 import { referenceScreen } from "./reference.js";
+import { searchScreen } from "./search.js";
 import { signInScreen, takeLinkedToken } from "./signin.js";
 import { newMaintenanceScreen, newSilenceScreen } from "./silence-form.js";
 import { silenceScreen, silencesScreen } from "./silences.js";
 import { recall } from "./storage.js";
+import { withdrawVerdict } from "./verdict.js";
 import { newVerificationScreen, verificationsScreen } from "./verifications.js";
 import { heading } from "./widgets.js";
 
@@ -29,6 +32,7 @@ const SCREENS = new Map([
   ["alerts 0", alertsScreen],
   ["alerts 1", alertScreen],
   ["fabrics 1", fabricScreen],
+  ["search 0", searchScreen],
   ["devices 0", devicesScreen],
   ["devices 2", deviceScreen],
   ["ports 3", portScreen],
@@ -91,13 +95,14 @@ async function refresh() {
     part("screen").classList.toggle("outdated", Boolean(result.failure));
     if (result.screen) show(route, result.screen);
   });
+  if (result.failure) withdrawVerdict(part("screen"));
   timer = setTimeout(() => document.hidden || refresh(), REFRESH_MS);
 }
 
 function show(route, { title, content }) {
   const main = part("screen");
   const moved = route.path !== shown?.path;
-  const turned = route.params.cursor !== shown?.params.cursor;
+  const turned = ["cursor", "first", "last"].some((name) => route.params[name] !== shown?.params[name]);
   if (moved) main.replaceChildren();
   update(main, content);
   // After Back, or a link, the filters must show what the address says.

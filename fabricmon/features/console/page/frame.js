@@ -2,9 +2,11 @@
 
 import { h } from "./dom.js";
 import { between, clockTime, count, counted } from "./format.js";
+import { grafanaLink } from "./grafana.js";
 import { currentRoute, linkTo, refresh, signInLink } from "./navigation.js";
 import { failingReceivers } from "./notifications.js";
 import { ON_CALL_SCREENS } from "./oncall.js";
+import { searchBox } from "./search.js";
 import { signOut } from "./signin.js";
 import { recall } from "./storage.js";
 import { isDark, switchTheme } from "./theme.js";
@@ -33,7 +35,7 @@ export function topBar(context) {
   const account = me.name !== "anonymous"
     ? [h("span.soft.who", `${me.name} (${me.role})`), leave]
     : me.role !== "admin" && h("a", { href: signInLink() }, "Sign in");
-  return [brand, h("nav", { "aria-label": "Main" }, links), h("div.tools", account, theme)];
+  return [brand, h("nav", { "aria-label": "Main" }, links), searchBox(), h("div.tools", grafanaLink(status), account, theme)];
 }
 
 const notice = (tone, lead, ...text) =>

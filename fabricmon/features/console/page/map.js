@@ -1,8 +1,9 @@
 // The map of a fabric: a row for each host, a column for each rail.
 
 import { h } from "./dom.js";
-import { percent, placeName, scaled, words } from "./format.js";
+import { percent, placeName, scaled } from "./format.js";
 import { currentRoute, placeLink } from "./navigation.js";
+import { isAtFault, roleInWords } from "./trouble.js";
 import { choices, icon, stateName } from "./widgets.js";
 
 const highest = (...values) => (values.every((v) => v === null) ? null : Math.max(...values));
@@ -49,7 +50,8 @@ export function mapControls() {
       sample("culprit warning", icon("warning"), "Warning"),
       sample("victim", "", "Victim or exposed"),
       sample("dead", icon("down"), "Down"),
-      sample("silent", "?", "No data")));
+      sample("silent", "?", "No data"),
+      h("span", h("i.path-sample.critical"), "Path of back-pressure")));
 }
 
 export function railMap(fabric, map) {
@@ -57,7 +59,7 @@ export function railMap(fabric, map) {
   const rails = map.rails.map((rail) => h("th", { scope: "col" }, /^\d+$/.test(rail) ? `Rail ${rail}` : rail));
   const rows = map.hosts.map((host) =>
     h("tr", { "data-key": host.name },
-      h("th", { scope: "row" }, h("a.name", { href: placeLink(fabric, { device: host.name }) }, host.name)),
+      h("th", { scope: "row" }, hostName(fabric, host)),
       host.links.map((link) => h("td", link && cell(fabric, host.name, link, measure)))));
   const label = `Hosts of ${fabric} by rail. The arrow keys move between them.`;
   const table = h("table.map", { "aria-label": label, onkeydown: move },
@@ -70,12 +72,19 @@ export function railMap(fabric, map) {
   return h("div.scroll", table);
 }
 
+/** A large alert only counts some hosts' ports. No cell is then marked, so the name is. */
+function hostName(fabric, { name, alert, links }) {
+  const suffers = alert && !links.some((link) => link?.alert);
+  const href = placeLink(fabric, { device: name });
+  return h("a.name", { href, class: suffers && "suffers", title: alert && roleInWords(alert) }, name);
+}
+
 function cell(fabric, device, link, measure) {
   const { alert, state } = link;
   const value = state === "up" || state === "unknown" ? measure.of(link) : null;
   const known = value !== null;
   const dead = state === "down" || state === "init";
-  const culprit = alert && ["culprit", "far_end"].includes(alert.role);
+  const culprit = isAtFault(alert);
 
   let kind = known ? `heat-${measure.steps.filter((step) => value >= step).length}` : "silent";
   let content = known ? measure.text(value) : { up: "up", admin_down: "shut", unused: "off" }[state] ?? "?";
@@ -87,7 +96,7 @@ function cell(fabric, device, link, measure) {
     placeName({ device, port: link.port }) + (link.peer ? ` to ${placeName(link.peer)}` : ""),
     stateName(state),
     `${measure.name} ${known ? measure.text(value) : "unknown"}`,
-    alert && `${words(alert.role)}: ${words(alert.kind).toLowerCase()}, ${alert.severity}`,
+    alert && `${roleInWords(alert)}, ${alert.severity}`,
   ].filter(Boolean).join(". ");
   const href = placeLink(fabric, { device, port: link.port });
   return h("a.cell", { class: kind, href, title: description, "aria-label": description }, content);

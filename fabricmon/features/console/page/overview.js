@@ -2,34 +2,39 @@
 
 import { alertList, worstFirst } from "./alerts.js";
 import { get, optional } from "./api.js";
-import { deviceTable } from "./devices.js";
+import { clearedNote } from "./demo.js";
+import { worstDevices } from "./device-list.js";
 import { h } from "./dom.js";
 import { count, counted } from "./format.js";
 import { mapControls, railMap } from "./map.js";
 import { linkTo } from "./navigation.js";
-import { ago, empty, field, filters, heading, icon, pager, panel, table } from "./widgets.js";
+import { topologyOf } from "./topology.js";
+import { SEVERITIES, total, verdict } from "./verdict.js";
+import { ago, empty, field, filters, heading, pager, panel, table } from "./widgets.js";
 
-const SEVERITIES = ["critical", "warning", "info"];
 const MAX_ALERTS = 8;
 const MAX_MAPS = 4;
 const HOSTS_AT_A_GLANCE = 24;
+const DEVICES_AT_A_GLANCE = 24;
 const HOSTS_IN_A_PAGE = 64;
 
-const total = (fabrics, of) => fabrics.reduce((sum, fabric) => sum + of(fabric), 0);
 const firingIn = (fabric) => total(SEVERITIES, (severity) => fabric.firing[severity]);
 const fabricLink = ({ name }) => h("a", { href: linkTo(["fabrics", name]) }, name);
 
 export async function overviewScreen({ status, fabrics }) {
   const worst = (a, b) => b.firing.critical - a.firing.critical || firingIn(b) - firingIn(a);
   const chosen = new Set([...fabrics].sort(worst).slice(0, MAX_MAPS));
+  // As `.maps` lays them out: side by side where each gets 34 rem.
+  const share = 1 / Math.max(1, Math.min(chosen.size, Math.floor(Math.min(innerWidth - 40, 1760) / 558)));
   const [alerts, maps] = await Promise.all([
     firingAlerts(),
-    Promise.all(fabrics.filter((fabric) => chosen.has(fabric)).map((fabric) => glance(fabric, status))),
+    Promise.all(fabrics.filter((fabric) => chosen.has(fabric)).map((fabric) => glance(fabric, share, status))),
   ]);
   return {
     title: "Overview",
     content: [
       verdict(fabrics, alerts, status),
+      status.simulated && alerts.length > 0 && await clearedNote(),
       firingPanel(alerts, status),
       fabrics.some((fabric) => fabric.rails) && mapControls(),
       h("div.maps", { "data-key": "maps" }, maps),
@@ -42,22 +47,28 @@ export async function overviewScreen({ status, fabrics }) {
 }
 
 export async function fabricScreen({ status, fabrics, params }, name) {
-  const { search, cursor } = params;
+  const { search, cursor, first, last, alert } = params;
   const fabric = fabrics.find((each) => each.name === name);
   const order = fabric?.hosts > HOSTS_IN_A_PAGE ? "trouble" : "name";
   const map = await get("map", { fabric: name, search, cursor, order, limit: HOSTS_IN_A_PAGE });
-  const [alerts, switches] = await Promise.all([
+  const [alerts, topology, switches] = await Promise.all([
     firingAlerts(name),
-    get("devices", { fabric: name, kind: map.rails.length ? "switch" : null, search, limit: 32 }),
+    fabric?.switches > 0 && topologyOf(name, 1, { first, last, alert }),
+    worstDevices({ fabric: name, kind: map.rails.length ? "switch" : null, search }, DEVICES_AT_A_GLANCE, status),
   ]);
   const all = h("a", { href: linkTo(["devices"], { fabric: name, search }) }, "All devices");
   const note = `${counted(map.matching, "host")}, ${count(map.troubled)} in trouble`;
+  const scope = first
+    ? [`Around ${last ? `${first} to ${last}` : first} · `, h("a", { href: linkTo(["fabrics", name]) }, "The whole fabric")]
+    : "Choose a group to open it";
+  const drawn = topology && panel("Topology", { aside: (first || topology.querySelector(".group")) && scope }, topology);
+  const firing = firingPanel(alerts, status, name);
   return {
     title: name,
     content: [
       heading("Fabric", name),
       fabric && verdict([fabric], alerts, status, "h2"),
-      firingPanel(alerts, status, name),
+      first || alert ? [drawn, firing] : [firing, drawn], // what a link asked for comes first
       filters(field("Name", h("input", { name: "search", type: "search", value: search }))),
       map.rails.length > 0 && [
         mapControls(),
@@ -65,34 +76,9 @@ export async function fabricScreen({ status, fabrics, params }, name) {
           map.hosts.length ? railMap(name, map) : empty("No host matches."),
           pager(map.next)),
       ],
-      panel(map.rails.length ? "Switches" : "Devices", { aside: all }, deviceTable(switches.devices, status)),
+      panel(map.rails.length ? "Switches" : "Devices", { aside: all }, switches),
     ],
   };
-}
-
-const tally = ([name, number]) => counted(number, name, name === "warning" ? "warnings" : name);
-
-/** It says that all is well only where everything is being watched. */
-function verdict(fabrics, alerts, status, level = "h1") {
-  const sum = (key) => total(fabrics, (fabric) => fabric[key]);
-  // The list is cut short, but it alone has the alerts of other hubs over the same database.
-  const listed = (name) => alerts.filter((alert) => alert.current_severity === name).length;
-  const firing = SEVERITIES.map((name) => [name, Math.max(listed(name), total(fabrics, (f) => f.firing[name]))]);
-  const raised = firing.filter(([, number]) => number);
-  let [tone, text] = ["good", "No alerts"];
-  if (!sum("ports") || !status.active) [tone, text] = ["unknown", "Nothing is being watched here"];
-  else if (sum("ports_stale")) [tone, text] = ["unknown", "No alerts, but some data is stale"];
-  if (raised.length) [tone, text] = [raised[0][0], raised.map(tally).join(", ")];
-  const figures = [
-    ["Hosts", sum("hosts")],
-    ["Switches", sum("switches")],
-    ["Ports up", sum("ports_up")],
-    ["Ports down", sum("ports_down")],
-    ["Stale", sum("ports_stale")],
-  ];
-  return h("div.verdict", { class: tone, "data-key": "verdict" },
-    h(level, icon(tone), text),
-    h("dl", figures.map(([name, number]) => h("div", h("dt", name), h("dd", count(number))))));
 }
 
 async function firingAlerts(fabric) {
@@ -108,18 +94,18 @@ function firingPanel(alerts, status, fabric) {
   return alerts.length > 0 && panel("Firing", { aside }, alertList(alerts.slice(0, MAX_ALERTS), status));
 }
 
-async function glance(fabric, status) {
+async function glance(fabric, share, status) {
   const { name, hosts, heard_at: heard } = fabric;
   const size = `${counted(hosts, "host")} · ${counted(fabric.ports, "port")} · `;
   const options = { key: name, aside: [size, heard ? ["read ", ago(heard, status.now)] : "no readings"] };
+  const topology = fabric.switches > 0 && await topologyOf(name, share);
   if (!fabric.rails) {
-    const { devices } = await get("devices", { fabric: name, limit: HOSTS_AT_A_GLANCE });
-    return panel(fabricLink(fabric), options, deviceTable(devices, status),
-      h("p.pager.soft", "No host here has NICs on rails, so there is no map."));
+    return panel(fabricLink(fabric), options, topology, await worstDevices({ fabric: name }, DEVICES_AT_A_GLANCE, status),
+      h("p.pager.soft", "No host here has NICs on rails, so there is no map of rails."));
   }
   const order = hosts > HOSTS_AT_A_GLANCE ? "trouble" : "name";
   const map = await get("map", { fabric: name, order, limit: HOSTS_AT_A_GLANCE });
-  return panel(fabricLink(fabric), options, railMap(name, map),
+  return panel(fabricLink(fabric), options, topology, railMap(name, map),
     map.next && h("p.pager",
       h("span.soft", `${counted(map.troubled, "host")} in trouble; the worst come first.`),
       h("a", { href: linkTo(["fabrics", name]) }, `All ${count(map.matching)} hosts`)));
