@@ -13,7 +13,9 @@ from dashboard_source.panels import Panel
 
 TITLES = {
     "overview": "Overview",
+    "switches": "Switches",
     "rails": "Rails",
+    "jobs": "Jobs",
     "congestion": "Congestion",
     "links": "Links and errors",
     "optics": "Optics",
@@ -44,13 +46,15 @@ def variable(name: str, label: str, series: str, of: str | None = None) -> build
     )
 
 
-def _several(one: build.QueryVariable) -> build.QueryVariable:
+def several(one: build.QueryVariable) -> build.QueryVariable:
+    """Let a variable take several values, and at first all."""
     everything = model.VariableOption(True, "All", "$__all")
     return one.multi(True).include_all(True).all_value(".+").current(everything)
 
 
 class Board:
-    def __init__(self, name: str, about: str, *, one_fabric: bool = False) -> None:
+    def __init__(self, name: str, about: str, *, one_fabric: bool = False, page: str = "") -> None:
+        """`page` is the address, after `#/`, of the same view on the daemon's page."""
         self.uid = f"fabricmon-{name}"
         self._one_fabric = one_fabric
         self._top = self._panels = 0
@@ -68,18 +72,20 @@ class Board:
             .with_variable(
                 build.DatasourceVariable("datasource").label("Data source").type("prometheus")
             )
-            .with_variable(_several(variable("job", "Job", "fabricmon_build_info")))
+            .with_variable(several(variable("job", "Scrape job", "fabricmon_build_info")))
             .with_variable(
-                _several(variable("instance", "Instance", 'fabricmon_build_info{job=~"$job"}'))
+                several(variable("instance", "Instance", 'fabricmon_build_info{job=~"$job"}'))
             )
             .with_variable(daemon.hide(model.VariableHide.HIDE_VARIABLE))
-            .with_variable(fabric if one_fabric else _several(fabric))
+            .with_variable(fabric if one_fabric else several(fabric))
         )
         # Grafana's own menu of dashboards would pass "All" on to those that show one fabric.
         for other, title in TITLES.items():
             if other != name:
                 link = style.to_dashboard(title, other).icon("dashboard")
                 self.dashboard.link(link.type(model.DashboardLinkType.LINK))
+        to_page = style.to_daemon("Open in fabricmon", f"/#/{page}").icon("external link")
+        self.dashboard.link(to_page.type(model.DashboardLinkType.LINK))
 
     def mark_alerts(self, expression: str | None = None, name: str = "Critical alerts") -> None:
         firing = expression or queries.metric("alert_firing", 'severity="critical"')

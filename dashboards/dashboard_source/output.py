@@ -3,10 +3,20 @@
 from pathlib import Path
 
 from dashboard_source import fault_rules
-from dashboard_source.boards import congestion, health, link, links, optics, overview, rails
+from dashboard_source.boards import (
+    congestion,
+    health,
+    jobs,
+    link,
+    links,
+    optics,
+    overview,
+    rails,
+    switches,
+)
 
 PACKAGE = Path(__file__).parents[1] / "fabricmon_dashboards"
-_BOARDS = (overview, rails, congestion, links, optics, link, health)
+_BOARDS = (overview, switches, rails, jobs, congestion, links, optics, link, health)
 
 
 def generated() -> dict[Path, str]:

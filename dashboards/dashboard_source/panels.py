@@ -25,6 +25,7 @@ _HEADINGS = {
     "peer_port": "Far port",
     "alert_id": "Alert",
     "action": "Next step",
+    "job_id": "Job",
 }
 _FILLED = options.TableColoredBackgroundCellOptions(options.TableCellBackgroundDisplayMode.BASIC)
 
@@ -146,21 +147,27 @@ def listing(
     panel.override_by_field_type("string", [_set("unit", "string"), _set("noValue", "-")])
     if value and scale:
         panel.override_by_name(value, _coloured(scale))
+    device_screen = style.to_screen("This device in fabricmon", "devices", "fabric", "device")
+    if "job_id" in columns:
+        panel.override_by_name(
+            "Job", _links(style.to_screen("Was it the network?", "job", "job_id"))
+        )
     if {"fabric", "device", "port"} <= set(columns):
-        for name in ("Device", "Port"):
-            panel.override_by_name(name, _links(style.to_link()))
+        panel.override_by_name("Device", _links(style.to_link(), device_screen))
+        port_screen = style.to_screen("This link in fabricmon", "ports", "fabric", "device", "port")
+        panel.override_by_name("Port", _links(style.to_link(), port_screen))
     elif {"fabric", "device"} <= set(columns):
         device = {name: style.cell(name) for name in ("fabric", "device")}
-        panel.override_by_name("Device", _links(style.to_dashboard("Its links", "link", **device)))
+        its_links = style.to_dashboard("Its links", "link", **device)
+        panel.override_by_name("Device", _links(its_links, device_screen))
     return panel
 
 
-def alert_list(title: str, about: str, *matchers: str) -> table.Panel:
+def alert_list(title: str, about: str, *matchers: str, among: str = "") -> table.Panel:
+    """List firing alerts. `among` keeps only those whose ids it selects."""
     columns = ("severity", "kind", "fabric", "device", "port", "summary", "action", "alert_id")
-    page = style.to_daemon(
-        "Evidence, acknowledge and silence", f"/#/alerts/{style.cell('alert_id')}"
-    )
-    firing = queries.firing(*matchers)
+    page = style.to_screen("Evidence, acknowledge and silence", "alerts", "alert_id")
+    firing = queries.firing(*matchers) + (among and f" and on (fabric, alert_id) {among}")
     runbook = style.to_daemon("Runbook", f"/runbooks/{style.cell('kind')}")
     panel = (
         listing(title, about, firing, "Began", "dateTimeFromNow", columns=columns)

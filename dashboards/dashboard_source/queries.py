@@ -31,9 +31,18 @@ def worst(ranking: str, otherwise: str | None = None, pick: str = "topk") -> str
     which nothing is known.
     """
     ports = by(LINK, f"worst_{ranking}")
-    if otherwise:
-        ports += f' or on (fabric) label_replace({otherwise}, "device", "(none)", "", "")'
-    return f"{pick}({ROWS}, {ports})"
+    return f"{pick}({ROWS}, {or_none(ports, otherwise) if otherwise else ports})"
+
+
+def or_none(rows: str, otherwise: str) -> str:
+    """Give each fabric that has none of the `rows` its row of `otherwise`, named `(none)`."""
+    return f'{rows} or on (fabric) label_replace({otherwise}, "device", "(none)", "", "")'
+
+
+def zero_by_fabric() -> str:
+    """Select 0 for each fabric of which some port is being read."""
+    read = by("fabric", "fabric_ports", 'state!="stale"')
+    return f"0 * ({read} > 0)"
 
 
 def worst_switches(summary: str) -> str:

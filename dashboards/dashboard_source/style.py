@@ -58,6 +58,11 @@ def to_daemon(title: str, path: str) -> build.DashboardLink:
     return build.DashboardLink(title).url(f"${{daemon:raw}}{path}").target_blank(True)
 
 
+def to_screen(title: str, screen: str, *columns: str) -> build.DashboardLink:
+    """Link a table's row to a screen of the daemon's page."""
+    return to_daemon(title, "/".join(("/#", screen, *map(cell, columns))))
+
+
 def to_link() -> build.DashboardLink:
     ends = {name: cell(name) for name in ("fabric", "device", "port")}
     return to_dashboard("Both ends of this link", "link", **ends)

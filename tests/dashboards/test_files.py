@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import subprocess
+from importlib.resources import files
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -22,6 +23,8 @@ from tests.dashboards.shipped import (
     variables,
 )
 
+SCREENS = (files("fabricmon.features.console") / "page/app.js").read_text()
+
 each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=DASHBOARDS)
 
 
@@ -34,6 +37,7 @@ def test_the_files_are_what_the_code_builds():
 
 def test_uids_never_change():
     names = ("overview", "rails", "congestion", "links", "optics", "link", "health")
+    names += ("switches", "jobs")
     assert {each["uid"] for each in DASHBOARDS.values()} == {f"fabricmon-{name}" for name in names}
 
 
@@ -91,10 +95,11 @@ def test_variables_are_defined_before_use_and_matched_as_grafana_escapes_them(da
 @each_dashboard
 def test_links_lead_to_dashboards_and_variables_that_exist(dashboard):
     urls = re.findall(r'"url": "(.+?)"', json.dumps(dashboard))
-    assert urls
+    assert any(link["url"].startswith("${daemon:raw}/#/") for link in dashboard["links"])
     for url in urls:
         if url.startswith("${daemon:raw}"):
-            assert re.match(r"/(#/alerts|#/ports|runbooks)/", url.removeprefix("${daemon:raw}"))
+            first, *steps = url.removeprefix("${daemon:raw}/").partition("?")[0].split("/")
+            assert first == "runbooks" or f'["{steps[0]} {len(steps) - 1}", ' in SCREENS, url
             continue
         target = DASHBOARDS[urlsplit(url).path.removeprefix("/d/")]
         given = {key.removeprefix("var-") for key, _ in parse_qsl(urlsplit(url).query)}

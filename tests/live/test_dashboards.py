@@ -27,6 +27,11 @@ pytestmark = pytest.mark.slow
 INFINIBAND = {"fabric": "demo-ib", "device": "ib-gpu-11", "port": "mlx5_1/1"}
 ROCE = {"fabric": "demo-roce", "device": "gpu-03", "port": "mlx5_2/1"}
 STEADY_INFINIBAND = INFINIBAND | {"device": "ib-gpu-06", "port": "mlx5_7/1"}
+JOBS = [
+    {"id": "1", "tenant": "vision", "hosts": ["gpu-[03-04].example.org"]},
+    {"id": "2", "hosts": ["ib-gpu-[06,11]"]},
+    {"id": "3", "tenant": "speech", "hosts": ["gpu-01"]},
+]
 ONLY_ROCE = re.compile("_pfc_|ecn_|cnp_|crc_errors|rx_discards")
 ONLY_INFINIBAND = re.compile("xmit_wait|symbol_errors")
 
@@ -35,6 +40,7 @@ ONLY_INFINIBAND = re.compile("xmit_wait|symbol_errors")
 def demo(tmp_path_factory):
     need_tool("prometheus")
     with DaemonProcess(tmp_path_factory.mktemp("demo"), "demo", interval=2) as daemon:
+        assert daemon.request("POST", "/api/v1/jobs", json={"jobs": JOBS}).status_code == 200
         yield daemon
 
 
@@ -85,6 +91,16 @@ def test_the_panels_name_the_demos_culprits(prometheus):
     assert places("overview", "Flapping links") >= {flap, ("(none)", None)}
     assert storm in places("congestion", "Sources") - places("congestion", "Victims")
     assert flap not in places("congestion", "Sources")
+
+
+def test_a_job_or_tenant_sees_only_its_own_alerts_and_nics(prometheus):
+    def devices(title, **chosen):
+        return {row["device"] for row, _ in answer(prometheus, "jobs", title, **chosen)}
+
+    assert devices("Alerts on these jobs", tenant="vision") == {"gpu-03"}
+    assert devices("Alerts on these jobs", job_id="2") == {"ib-gpu-06", "ib-gpu-11"}
+    assert devices("NICs held back", tenant="speech") == {"gpu-01"}
+    assert answer(prometheus, "jobs", "Critical", tenant="speech") == [({}, 0)]
 
 
 def test_grafanas_transformations_give_the_tables_their_columns(prometheus, tmp_path):
@@ -141,3 +157,16 @@ def test_rankings_fill_when_their_faults_are_injected(demo, prometheus):
     used = " ".join(each for board in DASHBOARDS.values() for each in expressions(board))
     for name in set(re.findall(r"fabricmon_worst_\w+", used)):
         wait_for(lambda name=name: prometheus.query(name), name, 120)
+
+
+def test_a_dead_spine_and_its_uplinks_are_listed(demo, prometheus):
+    fault = {"name": "switch_down", "fabric": "demo-ib", "device": "ib-spine-2"}
+    assert demo.request("POST", "/api/v1/demo/faults", json=fault).status_code == 201
+
+    def rows(title):
+        return [row for row, _ in answer(prometheus, "overview", title, fabric="demo-ib")]
+
+    wait_for(lambda: "ib-spine-2" in str(rows("Switches down or at fault")), "the spine", 120)
+    uplinks = rows("Uplinks down or at fault")
+    assert ["ib-spine-2" in row.values() for row in uplinks] == [True] * 32
+    assert answer(prometheus, "switches", "Switches down") == [({}, 1)]

@@ -1,7 +1,5 @@
 """One link, with its two ends side by side."""
 
-from grafana_foundation_sdk.models.dashboard import DashboardLinkType
-
 from dashboard_source import style
 from dashboard_source.board import Board, variable
 from dashboard_source.panels import Panel, chart, figure, listing
@@ -89,13 +87,12 @@ class _End:
 
 
 def board() -> Board:
-    board = Board("link", "What do the two ends of this link see?", one_fabric=True)
+    path = "/".join(f"${{{name}:percentencode}}" for name in ("fabric", "device", "port"))
+    about = "What do the two ends of this link see?"
+    board = Board("link", about, one_fabric=True, page=f"ports/{path}")
     at_far_end = 'peer_device="$device",peer_port="$port"'
     alerts = [metric("alert_firing", each) for each in (_NEAR, at_far_end)]
     board.mark_alerts(" or ".join(alerts), "Alerts of this link")
-    path = "/".join(f"${{{name}:percentencode}}" for name in ("fabric", "device", "port"))
-    page = style.to_daemon("This port in fabricmon", f"/#/ports/{path}")
-    board.dashboard.link(page.type(DashboardLinkType.LINK).icon("external link"))
     for each in (
         variable("device", "Device", metric("port_info")),
         variable("port", "Port", metric("port_info", 'device="$device"')),

@@ -73,6 +73,7 @@ def board() -> Board:
         widths=(9, 3, 3, 3, 3, 3),
     )
     board.row(8, alert_list("Firing alerts", "One row for each fault, with its culprit."))
+    board.row(6, shared.switches_in_trouble(), shared.uplinks_in_trouble(), widths=(9, 15))
     board.row(8, shared.flapping(), shared.links_with_errors(), shared.stalled())
     board.row(
         7,

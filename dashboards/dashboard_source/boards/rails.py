@@ -22,7 +22,7 @@ def _by_rail(title: str, about: str, summary: str, unit: str) -> Panel:
 
 def board() -> Board:
     about = "Which host or rail differs from the others?"
-    board = Board("rails", about, one_fabric=True)
+    board = Board("rails", about, one_fabric=True, page="fabrics/${fabric:percentencode}")
     board.mark_alerts()
     board.dashboard.refresh("1m")  # it alone reads a series of every NIC
     shown = CustomVariable("hosts").label("Hosts shown").values("32,64,128,256")

@@ -2,7 +2,7 @@
 
 from dashboard_source import style
 from dashboard_source.panels import Panel, figure, listing
-from dashboard_source.queries import alerts, by, worst
+from dashboard_source.queries import LINK, alerts, by, or_none, worst, zero_by_fabric
 
 
 def ports_down() -> Panel:
@@ -14,6 +14,22 @@ def ports_down() -> Panel:
 def alerts_of(title: str, *kinds: str) -> Panel:
     count = alerts(f'kind=~"{"|".join(kinds)}"')
     return figure(title, f"Firing alerts: {', '.join(kinds)}.", count, scale=style.ANY_WARNS)
+
+
+def _trouble(title: str, about: str, name: str, place: str) -> Panel:
+    labels = f"{place}, reason"
+    rows = or_none(by(labels, name), zero_by_fabric())
+    return listing(title, about, rows, columns=labels.split(", "))
+
+
+def switches_in_trouble() -> Panel:
+    about = "Switches that are down, or that an alert finds at fault as a whole or by a port."
+    return _trouble("Switches down or at fault", about, "switch_trouble", "fabric, device")
+
+
+def uplinks_in_trouble() -> Panel:
+    about = "Links between two switches that are down, or that an alert finds at fault."
+    return _trouble("Uplinks down or at fault", about, "uplink_trouble", LINK)
 
 
 def flapping() -> Panel:

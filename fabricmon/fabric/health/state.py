@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from fabricmon.fabric.ports import ADMIN_DOWN, DOWN, STATE_CODES, UNKNOWN, Port
+from fabricmon.fabric.ports import ADMIN_DOWN, DOWN, INIT, STATE_CODES, UNKNOWN, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
 from fabricmon.model.reading import PortState
@@ -32,6 +32,12 @@ def link_states(fabric: Fabric, rows: Array, now: float) -> Array:
     wanted = (table.seen_up[ends] | table.planned[ends]).any(0)
     when_down = np.where(shut, ADMIN_DOWN, np.where(wanted, DOWN, UNUSED))
     return np.where(states == DOWN, when_down, states)
+
+
+def is_down(states: Array) -> Array:
+    """Return which of these link states are those of a link that should work and does not."""
+    down: Array = (states == DOWN) | (states == INIT)
+    return down
 
 
 def inactive_ends(fabric: Fabric, port: Port, until: float = np.inf) -> list[Port]:

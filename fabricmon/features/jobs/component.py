@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 
 import sqlalchemy as sa
 from fastapi import APIRouter
@@ -29,6 +30,7 @@ from fabricmon.util.metrics import metric_family
 log = logging.getLogger(__name__)
 
 TRUSTED_POLLS = 3  # a scheduler's last answer stands for so many intervals
+MAX_JOB_HOSTS = 20_000  # series in a scrape
 
 
 class Jobs(Component[JobsConfig]):
@@ -199,4 +201,24 @@ class Jobs(Component[JobsConfig]):
                 "Hosts worth draining: those listed, and those that the limit withholds",
                 [({"state": state}, count) for state, count in counts],
             ),
+            metric_family(
+                "fabricmon_job_host",
+                "1 for each host of each running job, by the name that the fabric gives it",
+                [(labels, 1) for labels in self._job_hosts()],
+            ),
         ]
+
+    def _job_hosts(self) -> list[dict[str, str]]:
+        maps = [
+            held for held in self._impact.maps.values() if self.core.clock() <= held.valid_until
+        ]
+        placed = (
+            (fabric.name, device.name, run.job.id, run.job.tenant)
+            for held in maps
+            for run in held.runs
+            for fabric in self.core.engine.fabrics
+            for device in filter(None, map(fabric.ports.find_device, run.hosts))
+        )
+        names = ("fabric", "device", "job_id", "tenant")
+        distinct = dict.fromkeys(islice(placed, MAX_JOB_HOSTS if self.core.active else 0))
+        return [dict(zip(names, values, strict=True)) for values in distinct]

@@ -12,6 +12,7 @@ from fabricmon.features.metrics.text_format import Family, Sample
 MAX_ALERTS = 2000
 MAX_MEMBERS_OF_ONE = 50
 MAX_MEMBERS = 2000
+MAX_JOBS = 5000
 
 _ID = ("fabric", "alert_id")
 COUNT = Family("fabricmon_alerts", "Alerts that are firing", ("fabric", "kind", "severity"))
@@ -39,7 +40,12 @@ CAUSE = Family(
     f"1 for each of the first {MAX_MEMBERS_OF_ONE} ports or devices that an alert finds at fault",
     (*_ID, "kind", "device", "port"),
 )
-FAMILIES = (COUNT, FIRING, INFO, BEGAN, STALE, MUTED, CAUSE, VICTIMS, VICTIM)
+JOB = Family(
+    "fabricmon_alert_job",
+    "1 for each job that has run on one of the alert's hosts while it fired",
+    (*_ID, "job_id", "tenant"),
+)
+FAMILIES = (COUNT, FIRING, INFO, BEGAN, STALE, MUTED, CAUSE, VICTIMS, VICTIM, JOB)
 
 
 def urgency(alert: Alert) -> tuple[int, float]:
@@ -66,6 +72,8 @@ def render_alerts(
         ((a.fabric, a.id), sum(m.more_ports or 1 for m in its)) for a, its in victims
     )
     yield VICTIM.text(_members(victims))
+    jobs = ((a.fabric, a.id, j.id, j.tenant) for a in alerts if a.impact for j in a.impact.jobs)
+    yield JOB.text((labels, 1) for labels in islice(jobs, MAX_JOBS))
 
 
 def _names(place: Place | None) -> tuple[str, str]:

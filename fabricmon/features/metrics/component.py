@@ -11,6 +11,7 @@ from fabricmon.features.metrics.exposition import Exposition
 from fabricmon.features.metrics.routes import metrics_router
 from fabricmon.features.metrics.self_metrics import render_self
 from fabricmon.features.metrics.settings import MetricsConfig
+from fabricmon.features.metrics.switch_series import render_switches
 from fabricmon.features.notify.messages import Site
 from fabricmon.features.oncall.component import OnCall
 from fabricmon.fleet.hub.core import Component, Core
@@ -36,6 +37,7 @@ class Exporting(Component[MetricsConfig]):
         # A standby leaves the fabrics out, so that scraping both hubs counts no port twice.
         if core.active:
             yield from render_alerts(list(engine.watched), engine.firing, oncall.muted_by)
+            yield from render_switches(list(engine.watched.values()), core.clock())
             yield from self._exposition.render(engine, config.metrics, core.clock())
 
     def _metrics_of(self, component: Component[Any]) -> list[Metric]:

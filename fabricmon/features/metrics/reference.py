@@ -10,6 +10,7 @@ from fabricmon.features.metrics import (
     port_series,
     self_metrics,
     summaries,
+    switch_series,
 )
 from fabricmon.features.metrics.exposition import MAX_IN_FOCUS
 from fabricmon.features.metrics.port_series import PORT
@@ -114,7 +115,7 @@ under 2% of the time held back, a fade under 0.5 dB, or over 90% of their speed.
 
 ## Alerts
 
-Single alerts are listed up to {alerts:,}, muted ones last and else by severity, and victims up to {victims:,} in all.
+Single alerts are listed up to {alerts:,}, muted ones last and else by severity, victims up to {victims:,} in all, and jobs up to {jobs:,}.
 `fabricmon_alerts` counts every one.
 
 {alert_table}
@@ -133,7 +134,7 @@ The help text in a scrape explains each of the daemon's other metrics:
 | Ingest | `fabricmon_ingest_broker_up`, `fabricmon_ingest_readings_total`, `fabricmon_ingest_messages_total`, `fabricmon_ingest_dropped_total`, `fabricmon_ingest_backlog_readings`, `fabricmon_ingest_lag_seconds`, `fabricmon_ingest_catching_up`, `fabricmon_ingest_agent_dropped_readings_total`, `fabricmon_ingest_overload_level`, `fabricmon_ingest_shed_readings_total` |
 | Receivers | `fabricmon_notifier_up`, `fabricmon_notifier_shadow`, `fabricmon_notifier_failures_total`, `fabricmon_notifier_last_success_timestamp_seconds` |
 | Notifications | `fabricmon_notifications_total`, `fabricmon_notifications_waiting`, `fabricmon_notifications_oldest_timestamp_seconds`, `fabricmon_notifications_unstored`, `fabricmon_notifications_in_digest`, `fabricmon_silences_active`, `fabricmon_known_links` |
-| Schedulers | `fabricmon_scheduler_up`, `fabricmon_drain_hosts` |
+| Schedulers | `fabricmon_scheduler_up`, `fabricmon_drain_hosts`, `fabricmon_job_host` (up to 20,000 series) |
 | The daemon's own faults | `fabricmon_history_dropped_total`, `fabricmon_store_lost_writes_total`, `fabricmon_internal_errors_total`, `fabricmon_clock_steps_total` |
 | The demo | `fabricmon_simulated` |
 
@@ -182,6 +183,7 @@ def page() -> str:
         exposition.DEVICES,
         summaries.PFC_FRAMES,
         summaries.PFC_PAUSED,
+        *switch_series.FAMILIES,
     )
     return _PAGE.format(
         max_series=MetricsSettings().max_series,
@@ -196,6 +198,7 @@ def page() -> str:
         rankings=_families((*summaries.WORST.values(), *summaries.NICS.values())),
         alerts=alert_series.MAX_ALERTS,
         victims=alert_series.MAX_MEMBERS,
+        jobs=alert_series.MAX_JOBS,
         alert_table=_families(alert_series.FAMILIES),
         health=_families((*self_metrics.FAMILIES, exposition.DETAIL)),
     )

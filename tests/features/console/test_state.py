@@ -126,6 +126,7 @@ async def test_spare_and_shut_ports_are_not_counted_as_down(tmp_path):
         ("map", "hosts", {"fabric": "a", "search": "GPU-002"}, 1),
         ("map", "hosts", {"fabric": "a", "search": "none"}, 0),
         ("devices", "devices", {"kind": "host"}, 16),
+        ("devices", "devices", {"kind": "switch", "order": "trouble"}, 24),
         ("devices", "devices", {"fabric": "b", "search": "spine"}, 4),
         ("device", "links", {"fabric": "a", "device": "gpu-001"}, 8),
     ],

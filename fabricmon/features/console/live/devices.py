@@ -6,13 +6,12 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from fabricmon.detect.engine import Watched
-from fabricmon.fabric.health.state import link_states
+from fabricmon.fabric.health.state import is_down, link_states
 from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.ports import Device
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
 from fabricmon.features.console.live.blame import ROLES, Involvement, blame_of
-from fabricmon.features.console.live.links import is_down
 from fabricmon.model.reading import DeviceKind
 from fabricmon.util.times import shown_time
 

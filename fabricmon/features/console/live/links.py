@@ -10,9 +10,8 @@ from pydantic import BaseModel, Field
 from fabricmon.fabric.health.errors import link_errors
 from fabricmon.fabric.health.state import STATE_NAMES, LinkState, link_states
 from fabricmon.fabric.health.traffic import IN, OUT, held_back, highest_rate, load
-from fabricmon.fabric.ports import DOWN, INIT, Port
+from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
-from fabricmon.fabric.table import Array
 from fabricmon.fabric.view import FabricView
 from fabricmon.features.console.live.blame import Blame, Involvement
 from fabricmon.web.alert_models import Place
@@ -66,8 +65,3 @@ def describe_links(fabric: Fabric, ports: Sequence[Port], blame: Blame, now: flo
         )
         for n, port in enumerate(ports)
     ]
-
-
-def is_down(states: Array) -> Array:
-    down: Array = (states == DOWN) | (states == INIT)
-    return down

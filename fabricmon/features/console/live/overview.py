@@ -8,12 +8,12 @@ from pydantic import BaseModel, Field
 
 from fabricmon.detect.alert import SEVERITY_ORDER, Severity
 from fabricmon.detect.engine import Watched
-from fabricmon.fabric.health.state import link_states
+from fabricmon.fabric.health.state import is_down, link_states
 from fabricmon.fabric.ports import UNKNOWN, UP
 from fabricmon.fabric.table import NEVER
 from fabricmon.features.console.live.blame import Involvement
 from fabricmon.features.console.live.devices import SOUND, STALE, DeviceStates
-from fabricmon.features.console.live.links import Link, describe_links, is_down
+from fabricmon.features.console.live.links import Link, describe_links
 from fabricmon.util.selector import DeviceSelector
 from fabricmon.util.times import shown_time
 

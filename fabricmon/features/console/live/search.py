@@ -35,7 +35,8 @@ def find_exactly(fabric: Fabric, text: str) -> Iterator[Found]:
         return
     words = split_words(text)
     for position, word in enumerate(words):
-        yield from _named(fabric, word, words[position + 1 : position + 3])
+        following = [each for each in words[position + 1 : position + 3] if each.lower() != "port"]
+        yield from _named(fabric, word, following[:1])
     # An InfiniBand description has spaces of its own, so its port is taken from the end.
     for device, *port in (text.rsplit(None, count) for count in (1, 2) if " " in text):
         if " " in device and (on_it := fabric.ports.find_port(device, " ".join(port))):
@@ -55,11 +56,10 @@ def find_loosely(fabric: Fabric, text: str) -> Iterator[Found]:
 
 
 def _named(fabric: Fabric, word: str, following: list[str]) -> Iterator[Found]:
-    """Yield what one word names. The words that follow a device may name its port."""
+    """Yield what one word names. The word that follows a device may name its port."""
     directory = fabric.ports
     for device in _devices(fabric, word):
-        names = (" ".join(following), *following[:1], *following[1:] * (following[:1] == ["port"]))
-        ports = (_port_of(device, name) for name in names if name)
+        ports = (_port_of(device, name) for name in following)
         yield next(filter(None, ports), device), ""
     for cut in re.finditer(r"[:/\[,]", word):
         owner = directory.find_device(unwrap(word[: cut.start()]))

@@ -11,12 +11,11 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from fabricmon.detect.alert import SEVERITY_ORDER, Alert, Severity
-from fabricmon.fabric.health.state import link_states
+from fabricmon.fabric.health.state import is_down, link_states
 from fabricmon.fabric.ports import UNKNOWN, Device, Port
 from fabricmon.fabric.table import Array
 from fabricmon.features.console.live.devices import CAUSE, VICTIM, DeviceStates, DeviceSummary
 from fabricmon.features.console.live.grouping import Cabling
-from fabricmon.features.console.live.links import is_down
 from fabricmon.web.alert_models import Place
 
 MAX_PATHS = 3
