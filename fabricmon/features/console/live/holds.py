@@ -4,6 +4,7 @@ from itertools import pairwise
 
 from fabricmon.detect.active import ActiveAlert
 from fabricmon.detect.engine import Engine
+from fabricmon.detect.subjects import condition
 from fabricmon.fabric.health.limits import FlapLimits
 from fabricmon.fabric.state import Fabric
 from fabricmon.model.duration import format_duration
@@ -17,7 +18,11 @@ def why_still_firing(engine: Engine, fabric: str, alert_id: str, now: float) -> 
     if not (watched and (active := watched.tracker.active.get(alert_id))) or active.alert.stale:
         return None
     if (since := active.tracking.quiet_since) is not None:
-        wait = max((each.clear_after for each in active.tracking.subjects), default=0)
+        own = condition(active.alert.kind)
+        waits = (
+            each.clear_after for each in active.tracking.subjects if condition(each.kind) == own
+        )
+        wait = max(waits, default=0)
         return (
             f"The fault has not shown for {format_duration(max(1, now - since))}. "
             f"The alert ends when it has stayed away for at least {format_duration(wait)}."
