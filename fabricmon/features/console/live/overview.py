@@ -12,7 +12,7 @@ from fabricmon.fabric.health.state import is_down, link_states
 from fabricmon.fabric.ports import UNKNOWN, UP
 from fabricmon.fabric.table import NEVER
 from fabricmon.features.console.live.blame import Involvement
-from fabricmon.features.console.live.devices import SOUND, STALE, DeviceStates
+from fabricmon.features.console.live.devices import EXPOSED, SOUND, STALE, DeviceStates
 from fabricmon.features.console.live.links import Link, describe_links
 from fabricmon.util.selector import DeviceSelector
 from fabricmon.util.times import shown_time
@@ -45,7 +45,7 @@ class RailMap(BaseModel):
     rails: list[str]
     hosts: list[HostRow]
     matching: int = Field(description="Hosts on all pages")
-    troubled: int = Field(description="Those of them with an alert, or a link down or unknown")
+    troubled: int = Field(description="Those at fault, victims, or with a link down or unknown")
     next: str | None = None
 
 
@@ -111,5 +111,5 @@ def rail_map(watched: Watched, now: float, search: str, worst_first: bool, page:
             for host, row in zip(hosts, cells, strict=True)
         ],
         matching=len(chosen),
-        troubled=int((concern[chosen] > SOUND).sum()),
+        troubled=int((concern[chosen] > EXPOSED).sum()),
     )

@@ -25,8 +25,9 @@ _SEVERITIES = sorted(SEVERITY_ORDER, key=SEVERITY_ORDER.__getitem__)
 class Group(BaseModel):
     first: str = Field(description="With `last`, the parameters that open this group")
     last: str
+    example: str = Field(description="The first of its devices that is not drawn apart")
     devices: int
-    at_fault: int
+    at_fault: int = Field(description="As a whole, or by a port")
     severity: Severity | None = Field(description="The highest among those at fault")
     down: int
     stale: int
@@ -132,7 +133,8 @@ def _worth_naming(states: DeviceStates, alerts: list[Alert], chosen: str | None)
 
     def of_alert(alert: Alert) -> Iterator[int]:
         path = (hop.device.name for hop in reversed(_hops(states, alert)))
-        causes = (member.device for member in alert.with_role("cause"))
+        # The far ends of bad cables would fill the picture, so only a chosen alert has them.
+        causes = (m.device for m in alert.with_role("cause") if not m.port or alert.id == chosen)
         names = dict.fromkeys(chain([alert.culprit.device], path, causes))
         found = filter(None, map(states.fabric.ports.find_device, names))
         return (states.index.number[device] for device in found)
@@ -170,6 +172,7 @@ def _node(states: DeviceStates, own: Array, group: Array) -> Node:
         group=Group(
             first=devices[group[0]].name,
             last=devices[group[-1]].name,
+            example=devices[own[0]].name,
             devices=len(own),
             at_fault=(roles >= CAUSE).sum(),
             severity=_SEVERITIES[(roles.max() - CAUSE) // 2] if roles.max() >= CAUSE else None,

@@ -19,7 +19,8 @@ export const RESOLUTIONS = {
 export function worstFirst(alerts) {
   const distinct = new Map(alerts.map((alert) => [alert.id, alert]));
   const rank = (alert) => (alert.state === "firing" ? RANKS[alert.current_severity] : 3);
-  return [...distinct.values()].sort((a, b) => rank(a) - rank(b));
+  const reach = (alert) => (alert.state === "firing" ? alert.affected_count : 0);
+  return [...distinct.values()].sort((a, b) => rank(a) - rank(b) || reach(b) - reach(a));
 }
 
 export async function alertsScreen({ status, fabrics, params }) {

@@ -53,5 +53,5 @@ export function between(start, end) {
   return `${Math.floor(minutes / 1440)} days`;
 }
 
-const portName = (name) => (/^[\d/:.]+$/.test(name) ? `port ${name}` : name);
+export const portName = (name) => (/^[\d/:.]+$/.test(name) ? `port ${name}` : name);
 export const placeName = (place) => (place.port ? `${place.device} ${portName(place.port)}` : place.device);

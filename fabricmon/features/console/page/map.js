@@ -48,10 +48,11 @@ export function mapControls() {
     h("div.map-key",
       sample("culprit critical", icon("critical"), "Critical"),
       sample("culprit warning", icon("warning"), "Warning"),
-      sample("victim", "", "Victim or exposed"),
+      sample("victim", "", "Victim"),
+      sample("exposed", "", "Exposed"),
       sample("dead", icon("down"), "Down"),
       sample("silent", "?", "No data"),
-      h("span", h("i.path-sample.critical"), "Path of back-pressure")));
+      h("span", h("i.path-sample.critical"), "Storm's path")));
 }
 
 export function railMap(fabric, map) {
@@ -90,7 +91,7 @@ function cell(fabric, device, link, measure) {
   let content = known ? measure.text(value) : { up: "up", admin_down: "shut", unused: "off" }[state] ?? "?";
   if (dead) [kind, content] = ["dead", icon("down")];
   if (culprit) [kind, content] = [`culprit ${alert.severity}`, [icon(alert.severity), content]];
-  else if (alert) kind += " victim";
+  else if (alert) kind += ` ${alert.role}`;
 
   const description = [
     placeName({ device, port: link.port }) + (link.peer ? ` to ${placeName(link.peer)}` : ""),

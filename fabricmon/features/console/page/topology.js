@@ -8,7 +8,7 @@ import { healthOf, isAtFault, roleInWords } from "./trouble.js";
 import { icon, place } from "./widgets.js";
 
 // In rem, as in fabric.css, which lays the nodes out. The lines are drawn to meet them.
-const [NODE_HEIGHT, GAP, HEADROOM] = [2.75, 2.5, 1.25];
+const [NODE_HEIGHT, GAP, HEADROOM] = [2.75, 3.25, 1.25];
 const NODE_WIDTH_PX = 78;
 const [MIN_COLUMNS, MAX_COLUMNS] = [4, 20];
 
@@ -40,7 +40,8 @@ function deviceNode(device, pathSeverity) {
   let [kind, mark, note] = ["", null, tone === "good" ? null : health];
   if (alert?.role === "culprit") [kind, mark] = [`culprit ${alert.severity}`, alert.severity];
   else if (device.health === "down") [kind, mark] = ["dead", "down"];
-  else if (isAtFault(alert) || pathSeverity) kind = `involved ${isAtFault(alert) ? alert.severity : pathSeverity}`;
+  else if (pathSeverity) kind = `involved ${pathSeverity}`;
+  else if (isAtFault(alert)) [kind, mark] = [alert.severity, alert.severity];
   else if (alert?.role === "victim") kind = "victim";
   else if (device.stale) kind = "silent";
   if (isAtFault(alert) && device.health !== "down") note = words(alert.kind);
@@ -52,17 +53,16 @@ function deviceNode(device, pathSeverity) {
 function groupNode(fabric, tier, group, { alert }) {
   const { first, last, devices, at_fault: atFault, down, ports_down: portsDown, stale, victims } = group;
   const troubles = [
-    atFault && `${count(atFault)} at fault`,
     down && `${count(down)} down`,
+    atFault && `${count(atFault)} with a fault`,
     portsDown && `${counted(portsDown, "port")} down`,
     stale && `${count(stale)} stale`,
     victims && counted(victims, "victim"),
   ].filter(Boolean);
-  let kind = victims ? "victim" : stale ? "silent" : "";
-  if (atFault || down) kind = `involved ${group.severity ?? "down"}`;
+  const kind = down ? "involved down" : group.severity ?? (victims ? "victim" : stale ? "silent" : "");
   const size = `${count(devices)} ${tier.name.startsWith("Tier") ? "switches" : tier.name.split(" ").at(-1).toLowerCase()}`;
   const description = [`${size}, from ${first} to ${last}`, ...troubles].join(". ");
-  const note = troubles.length ? [atFault > 0 && icon(group.severity), troubles[0]] : `${first}…`;
+  const note = troubles.length ? [down + atFault > 0 && icon(down ? "down" : group.severity), troubles[0]] : `${group.example}…`;
   return node(`group ${kind}`, linkTo(["fabrics", fabric], { first, last, alert }), description, h("b", size), note);
 }
 
@@ -80,7 +80,10 @@ function line(bundle, nodes) {
     ? `M${lower.x} ${from}Q${(lower.x + upper.x) / 2} ${from - 2 * HEADROOM} ${upper.x} ${from}`
     : `M${lower.x} ${from}L${upper.x} ${to}`;
   const { links, down, unknown, victims, at_fault: atFault } = bundle;
-  const kinds = [bundle.severity, bundle.on_path && "on-path", atFault && "at-fault", down && "broken", victims && "held", unknown === links && "unread"];
+  const kinds = [
+    bundle.severity, bundle.on_path && "on-path", atFault && "at-fault", down && "broken", victims && "held",
+    unknown === links && "unread", Math.max(atFault, down) < links / 4 && "mostly-sound",
+  ];
   const figures = [[atFault, "at fault"], [down, "down"], [victims, "affected"], [unknown, "with no data"]];
   const name = ({ device, group }) => device?.name ?? `${group.first} to ${group.last}`;
   const title = [`${name(lower)} – ${name(upper)}: ${counted(links, "link")}`,

@@ -1,7 +1,7 @@
 // Words for what is wrong with a device or a link. Whoever only suffers is told the culprit.
 
 import { h } from "./dom.js";
-import { counted, placeName, words } from "./format.js";
+import { counted, placeName, portName, words } from "./format.js";
 import { linkTo } from "./navigation.js";
 import { badge, icon, place } from "./widgets.js";
 
@@ -17,7 +17,7 @@ export function roleInWords({ role, kind, culprit }) {
 
 /** A link to the alert. `ofDevice` adds the port by which a device is at fault. */
 export function involvement(alert, ofDevice = false) {
-  const text = roleInWords(alert) + (ofDevice && isAtFault(alert) && alert.port ? ` on ${alert.port}` : "");
+  const text = roleInWords(alert) + (ofDevice && isAtFault(alert) && alert.port ? ` on ${portName(alert.port)}` : "");
   return h("a.involvement", { href: linkTo(["alerts", alert.id]) }, isAtFault(alert) ? badge(alert.severity, text) : text);
 }
 

@@ -12,7 +12,7 @@ from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.ports import Device
 from fabricmon.features.audit.component import Auditing
 from fabricmon.features.console.live import details, overview
-from fabricmon.features.console.live.devices import SOUND, DeviceStates, DeviceSummary
+from fabricmon.features.console.live.devices import EXPOSED, DeviceStates, DeviceSummary
 from fabricmon.features.console.live.topology import Topology, draw_topology
 from fabricmon.features.demo.component import Simulating
 from fabricmon.features.notify.component import Notify
@@ -57,7 +57,7 @@ class FabricList(BaseModel):
 class DeviceList(BaseModel):
     devices: list[DeviceSummary]
     matching: int = Field(description="Devices on all pages")
-    troubled: int = Field(description="Those of them in an alert, down, stale or with a link down")
+    troubled: int = Field(description="Those at fault, victims, stale or with a link down")
     next: str | None
 
 
@@ -158,7 +158,7 @@ def _device_page(
     return DeviceList(
         devices=listed,
         matching=len(matches),
-        troubled=sum(trouble > SOUND for trouble, *_ in matches),
+        troubled=sum(trouble > EXPOSED for trouble, *_ in matches),
         next=make_cursor(page[-1][0], listed[-1].fabric, listed[-1].name)
         if first[limit:]
         else None,
