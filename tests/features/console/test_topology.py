@@ -152,6 +152,10 @@ async def test_a_switch_with_a_bad_uplink_leads_the_list(tmp_path):
         simulation.inject("link_flap", "pod", "leaf-03", "swp9")
         await rig.play(simulation, 400)
         listed = await rig.get("/api/v1/devices", kind="switch", order="trouble", limit=2)
+        first = await rig.get(
+            "/api/v1/device", fabric="pod", device="leaf-03", order="trouble", limit=2
+        )
+    assert [link["port"] for link in first["links"]] == ["swp9", "swp1"]
     leaf, spine = listed["devices"]
     assert (leaf["name"], leaf["alert"]["port"], spine["name"]) == ("leaf-03", "swp9", "spine-01")
     assert (leaf["rails"], leaf["location"]) == (["2"], {"rack": "B7", "unit": "41"})

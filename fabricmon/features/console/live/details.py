@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from fabricmon.detect.engine import Watched
 from fabricmon.fabric.count.columns import Column
+from fabricmon.fabric.health.state import is_down, link_states
 from fabricmon.fabric.names import natural_order
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.series import series
@@ -79,14 +80,22 @@ class PortDetail(BaseModel):
     far_end: End | None
 
 
-def describe_device(watched: Watched, device: Device, now: float, page: slice) -> DeviceDetail:
-    ports = sorted(device.ports, key=lambda port: natural_order(port.name))[page]
+def describe_device(
+    watched: Watched, device: Device, now: float, worst_first: bool, page: slice
+) -> DeviceDetail:
+    ports = sorted(device.ports, key=lambda port: natural_order(port.name))
+    blame = blame_of(watched)
+    if worst_first:
+        rows = np.array([port.row for port in ports], np.intp)
+        down = is_down(link_states(watched.fabric, rows, now))
+        signs = [blame.has_role("victim")[rows], down, blame.has_role("cause")[rows]]
+        ports = [ports[position] for position in np.lexsort(~np.array(signs))]
     return DeviceDetail(
         **DeviceStates(watched, now).summarise(device).model_dump(),
         info=device.info,
         sources=sorted(device.sources),
-        alerts=blame_of(watched).of(device, MAX_ALERTS),
-        links=describe_links(watched.fabric, ports, blame_of(watched), now),
+        alerts=blame.of(device, MAX_ALERTS),
+        links=describe_links(watched.fabric, ports[page], blame, now),
     )
 
 

@@ -124,10 +124,17 @@ def state_routes(core: Core) -> APIRouter:
 
     @router.get("/api/v1/device", summary="One device, with its links")
     async def show_device(
-        _: Viewer, fabric: str, device: str, limit: PageSize = 256, cursor: Cursor = None
+        _: Viewer,
+        fabric: str,
+        device: str,
+        order: Order = "name",
+        limit: PageSize = 256,
+        cursor: Cursor = None,
     ) -> details.DeviceDetail:
         watched, page = _fabric(engine, fabric), _page(cursor, limit)
-        found = details.describe_device(watched, _device(watched, device), clock(), page)
+        found = details.describe_device(
+            watched, _device(watched, device), clock(), order != "name", page
+        )
         found.next = _next_cursor(page, found.ports)
         return found
 
