@@ -24,7 +24,8 @@ def search(page, text):
 
 
 def test_a_storm_is_traced_through_the_tiers_on_a_phone(visit, demo):
-    page = visit("/#/fabrics/demo-roce", viewport=PHONE)
+    page = visit(f"/#/alerts/{demo.storm['id']}", viewport=PHONE)
+    page.get_by_role("link", name="Show in the topology").click()
     expect(node(page, "gpu-03")).to_have_class(re.compile("culprit critical"))
     expect(page.locator(".lines .on-path")).to_have_count(4)
     expect(page.locator(".path-caption")).to_contain_text(re.compile("spine.*leaf-03 → gpu-03$"))
@@ -67,7 +68,7 @@ def test_device_lists_put_trouble_first_and_say_what_they_leave_out(visit, week)
     page = visit("/#/fabrics/demo-ib")
     rewrite(page, r"/api/v1/devices\?.*limit", lambda found: found.update(next="x", matching=816))
     page.get_by_role("link", name="See all 816").click()
-    expect(page.locator(".panel .aside")).to_contain_text("20 in all")
+    expect(page.get_by_text("20 in all")).to_be_visible()
     page.unroute_all(behavior="wait")
 
 

@@ -103,6 +103,7 @@ function factsPanel(alert, { now }) {
     ["Culprit", place(fabric, alert.culprit)],
     ["Far end", alert.far_end && place(fabric, alert.far_end)],
     ["Fabric", h("a", { href: linkTo(["fabrics", fabric]) }, fabric)],
+    ["Topology", !resolved && h("a", { href: linkTo(["fabrics", fabric], { alert: alert.id }) }, "Show in the topology")],
     ["Rail", alert.rail],
     ["At its worst", alert.severity !== severityOf(alert) && words(alert.severity)],
     ["Began", fullTime(alert.began_at)],
