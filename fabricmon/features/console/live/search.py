@@ -94,7 +94,7 @@ def _labels(fabric: Fabric) -> dict[str, list[Found]]:
     """Return the ports by the serials of their modules, and by the labels of their cables."""
 
     def index() -> dict[str, list[Found]]:
-        labels = defaultdict(list)
+        labels: dict[str, list[Found]] = defaultdict(list)
         for port in fabric.ports:
             if serial := port.info.get("module_serial", "").strip():
                 labels[serial.casefold()].append((port, f"Serial {serial}"))

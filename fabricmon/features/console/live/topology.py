@@ -200,32 +200,33 @@ def _bundles(
     pairs, bundle = np.unique(nodes[1] * size + nodes[0], return_inverse=True)
 
     def count(mask: Array) -> list[int]:
-        return list(np.bincount(bundle[mask], minlength=len(pairs)).tolist())
+        """Count each bundle's links in a mask. It may have a row for each end."""
+        chosen = bundle[np.atleast_2d(mask).any(0)]
+        return list(np.bincount(chosen, minlength=len(pairs)).tolist())
 
     severity, on_path = blame.severity_of_causes(), np.zeros(len(blame.rank), bool)
-    for alert, hops in paths:
-        rows = [hop.row for hop in hops]
+    for alert, ports in paths:
+        rows = [port.row for port in ports]
         on_path[rows] = True
         severity[rows] = np.maximum(severity[rows], SEVERITY_ORDER[alert.current_severity])
     worst = np.full(len(pairs), -1)
     np.maximum.at(worst, bundle, severity[links].max(0))
 
+    hops = count(on_path[links])
     link_state = link_states(states.fabric, links[0], states.now)
     figures = {
         "links": count(np.ones(len(bundle), bool)),
         "down": count(is_down(link_state)),
         "unknown": count(link_state == UNKNOWN),
-        "victims": count(blame.has_role("victim")[links].any(0)),
-        "at_fault": count(blame.has_role("cause")[links].any(0)),
+        "victims": count(blame.has_role("victim")[links]),
+        "at_fault": count(blame.has_role("cause")[links]),
     }
     return [
         Bundle(
             ends=divmod(pair, size),
             severity=_SEVERITIES[worst[n]] if worst[n] >= 0 else None,
-            on_path=hops > 0,
+            on_path=hops[n] > 0,
             **{name: values[n] for name, values in figures.items()},
         )
-        for n, (pair, hops) in enumerate(
-            zip(pairs.tolist(), count(on_path[links].any(0)), strict=True)
-        )
+        for n, pair in enumerate(pairs.tolist())
     ]
