@@ -12,6 +12,7 @@ from fabricmon.daemon import main
 from fabricmon.daemon.config import Config
 from fabricmon.features.demo.simulator import Pod, Simulation
 from fabricmon.fleet.transport import wire
+from fabricmon.util.times import rfc3339
 from tests.support.daemon import DaemonProcess
 from tests.support.needs import wait_for
 from tests.web.rig import TOKENS, WITH_TOKENS, bearer
@@ -26,6 +27,11 @@ CORRUPTING = "gpu-003", "mlx5_1/1"  # since 20 minutes ago
 DEAD_SWITCH = "leaf-04"  # since 6 minutes ago
 CUT_OFF = "gpu-007", "mlx5_1/1"  # one of the links of that switch
 UNWATCHED = 3 * DAY, 3 * DAY - 6 * HOUR  # from and to, in seconds ago
+JOBS = {
+    "4711": ("gpu-[005-008]", 2 * DAY + 4 * MINUTE, 2 * DAY - 8 * MINUTE, "failed"),  # on CORRUPTED
+    "4712": ("gpu-[001-004]", 12 * HOUR, 10 * HOUR, "completed"),
+    "4713": ("gpu-[001-004]", 3 * DAY - HOUR, 3 * DAY - 2 * HOUR, "failed"),  # while UNWATCHED
+}
 
 # Seconds ago, the fault, its place and how long it lasts.
 _FAULTS = (
@@ -58,6 +64,7 @@ class Week(DaemonProcess):
         self._feeder.start()
         try:
             wait_for(self._is_live, "a live reading")
+            self._post_jobs()
         except BaseException:
             self.__exit__()
             raise
@@ -70,6 +77,19 @@ class Week(DaemonProcess):
 
     def _is_live(self):
         return self.request("GET", "/api/v1/agents").json()["agents"]
+
+    def _post_jobs(self):
+        jobs = [
+            {"id": id, "name": "train", "tenant": "vision", "gpus": 8, "hosts": [hosts]}
+            | {"started_at": rfc3339(self.end - start), "ended_at": rfc3339(self.end - end)}
+            | {"outcome": outcome}
+            for id, (hosts, start, end, outcome) in JOBS.items()
+        ]
+        headers = bearer(TOKENS["operator"])
+        posted = self.request(
+            "POST", "/api/v1/jobs", json={"jobs": jobs, "source": "week"}, headers=headers
+        )
+        assert posted.status_code == 200, posted.text
 
     def _store_the_week(self):
         simulation = self.simulation

@@ -6,6 +6,7 @@ from fastapi import APIRouter
 
 from fabricmon.features.console.alert_search import AlertFinder
 from fabricmon.features.console.routes.alerts import alert_routes
+from fabricmon.features.console.routes.history import history_routes
 from fabricmon.features.console.routes.page import page_routes
 from fabricmon.features.console.routes.search import search_routes
 from fabricmon.features.console.routes.state import state_routes
@@ -20,6 +21,7 @@ class Page(Component[HubConfig]):
         core, finder = self.core, AlertFinder(self.core)
         return [
             alert_routes(finder),
+            history_routes(core),
             page_routes(),
             state_routes(core),
             search_routes(core, finder),

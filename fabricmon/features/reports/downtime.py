@@ -55,7 +55,7 @@ class Downtime:
         off = down | shut
 
         # These two are by member, as drops are.
-        self.maintenance, announced = map(at_either_end, _load_maintenance(connection, catalog))
+        self.maintenance, announced = map(at_either_end, load_maintenance(connection, catalog))
         self.backdated = self.maintenance - announced
         planned = of_links(self.maintenance)
         on_purpose = (off - planned) & of_links(at_either_end(stored[SHUT]))
@@ -112,7 +112,7 @@ class Downtime:
         return Intervals(kept.owners, np.maximum(kept.starts, times[kept.owners]), kept.ends) | NONE
 
 
-def _load_maintenance(connection: sa.Connection, catalog: Catalog) -> tuple[Intervals, Intervals]:
+def load_maintenance(connection: sa.Connection, catalog: Catalog) -> tuple[Intervals, Intervals]:
     """Return by port id the maintenance windows, and their part after each was entered."""
     (start, end), table = catalog.request.window, planned_downtime.c
     entered = sa.func.coalesce(silences.c.created_at, table.starts_at)

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Annotated
@@ -31,14 +31,19 @@ _CURSOR = (str, float, float, str, float, str)
 
 
 async def refresh(core: Core, reports: Iterable[str]) -> None:
-    """Commit all that these reports would show.
+    """Commit all that these reports would show."""
+    signals = {name for each in reports for name in definition_of(each).hourly_signals}
+    await commit_all(core, signals)
+
+
+async def commit_all(core: Core, signals: Collection[str]) -> None:
+    """Commit the history, with the summaries of these signals.
 
     While the database cannot be written, a report shows what is stored, with its coverage.
     """
     if not core.active or core.store.error:
         return
     core.inbox.flush()
-    signals = {name for each in reports for name in definition_of(each).hourly_signals}
     core.history.want_summaries(signals)
     for _ in range(MAX_COMMITS_FOR_A_REPORT):
         if not await core.commit() or not core.history.behind:

@@ -58,6 +58,11 @@ class HistoryWriter:
         """Make the next commit store every counter and gauge in full."""
         self._last = True
 
+    def want_minutes(self) -> None:
+        """Make the next commit also store the minutes of traffic that have not settled."""
+        for recorder in self.recorders.values():
+            recorder.activity.wanted = True
+
     def want_summaries(self, signals: Collection[str]) -> None:
         """Store all readings of these signals soon. `behind` is true until that is done."""
         for recorder in self.recorders.values():

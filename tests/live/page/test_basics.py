@@ -29,7 +29,7 @@ def test_from_the_overview_to_the_culprit(visit, demo):
     culprit.click()
     expect(page.locator("h1")).to_have_text("gpu-03 mlx5_2/1")
     assert page.url.endswith("/#/ports/demo-roce/gpu-03/mlx5_2%2F1")
-    expect(page.locator(".end").nth(1)).to_contain_text("Time paused by the peer")
+    expect(page.locator(".history")).to_contain_text("Time paused by the peer")
 
     page.get_by_role("link", name="Culprit: pause storm").click()
     expect(page.locator(".next-step")).to_contain_text(demo.storm["action"])
@@ -187,7 +187,7 @@ def test_text_from_a_device_stays_text(visit):
 
     rewrite(page, "/api/v1/port", change)
     expect(page.locator(".link-state")).to_contain_text(MARKUP)
-    expect(page.locator(".end").first).to_contain_text(f"Description{MARKUP}")
+    expect(page.locator(".values").first).to_contain_text(f"Description{MARKUP}")
     expect(page.locator("main img")).to_have_count(0)
     page.unroute_all(behavior="wait")
 

@@ -10,7 +10,7 @@ from fabricmon.detect.engine import Watched
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.health.state import is_down, link_states
 from fabricmon.fabric.names import natural_order
-from fabricmon.fabric.ports import Device, Port
+from fabricmon.fabric.ports import DOWN_STATES, Device, Port
 from fabricmon.fabric.series import series
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
@@ -67,7 +67,9 @@ class End(BaseModel):
     width: int | None
     info: dict[str, str]
     location: dict[str, str]
-    downs: list[str] = Field(description="When it last dropped, planned shutdowns aside")
+    device_down: bool = Field(description="Its whole device is down, whatever it last reported")
+    downs: list[str] = Field(description="Its latest drops that nothing explains")
+    last_drop: str | None = Field(description="For any reason, also the death of its device")
     values: list[Value]
     series: list[Series] = Field(description="The last 13 minutes of traffic, and of what moved")
 
@@ -127,6 +129,8 @@ def _end(fabric: Fabric, port: Port, now: float) -> End:
         width=None if width is None else int(width),
         info=port.info,
         location=port.location,
+        device_down=port.device.health == "down",
+        last_drop=shown_time(_last_drop(fabric, port)),
         downs=[rfc3339(time) for time in port.downs[-MAX_DOWNS:]],
         values=values,
         series=[
@@ -141,6 +145,16 @@ def _end(fabric: Fabric, port: Port, now: float) -> End:
             if _is_always_charted(line.column) or any(value for _, value in line.points)
         ],
     )
+
+
+def _last_drop(fabric: Fabric, port: Port) -> float:
+    table, row = fabric.table, port.row
+    times = [float(table.dropped_at[row]), *port.downs]
+    if table.seen_up[row] and port.state in DOWN_STATES:
+        times.append(float(table.since[row]))
+    elif port.state == "up" and port.device.health == "down":  # it could not say so itself
+        times.append(port.device.outage.start)
+    return max(times)
 
 
 def _is_always_charted(column: Column) -> bool:

@@ -2,10 +2,11 @@
 
 import { RESOLUTIONS, severityOf, standing } from "./alerts.js";
 import { get } from "./api.js";
-import { charts } from "./chart.js";
 import { h } from "./dom.js";
 import { between, count, counted, fullTime, placeName, words } from "./format.js";
 import { linkTo, placeLink } from "./navigation.js";
+import { timesAround } from "./range.js";
+import { onsetCharts } from "./recent.js";
 import { respondPanel, workOn } from "./respond.js";
 import { timelinePanel } from "./timeline.js";
 import { badge, facts, heading, panel, place, table } from "./widgets.js";
@@ -18,7 +19,7 @@ export async function alertScreen(context, id) {
   const alert = await get(`alerts/${encodeURIComponent(id)}`);
   const work = await workOn(alert);
   const of = (...types) => alert.evidence.filter((item) => types.includes(item.type));
-  const series = of("series").map((item) => ({ points: [], ...item, label: item.text, owner: placeName(item) }));
+  const series = of("series");
   const [path] = of("path");
   const surviving = alert.superseded_by && h("a", { href: linkTo(["alerts", alert.superseded_by]) }, "another alert");
   const live = h("a", { href: placeLink(alert.fabric, alert.culprit) }, "See it live");
@@ -29,7 +30,7 @@ export async function alertScreen(context, id) {
       surviving && h("p", "This proved to be the same fault as ", surviving, "."),
       h("a", { href: `runbooks/${encodeURIComponent(alert.kind)}` }, `Runbook: ${words(alert.kind)}`)),
     path && pathPanel(alert, path),
-    series.length > 0 && panel("Around the onset", { aside: live }, h("div.charts", charts(series, alert.began_at))),
+    series.length > 0 && panel("Around the onset", { aside: live }, onsetCharts(series, alert.began_at)),
     evidencePanel(of("measure", "end", "related", "earlier_alert")),
     ...Object.keys(ROLES).map((role) => membersPanel(alert, role)),
     impactPanel(alert),
@@ -92,7 +93,8 @@ function membersPanel({ fabric, members, hosts }, role) {
 
 function impactPanel({ impact }) {
   if (!impact?.jobs.length) return null;
-  const rows = impact.jobs.map((job) => ({ key: job.id, cells: [job.id, job.name, job.tenant, count(job.gpus)] }));
+  const explained = ({ id }) => h("a", { href: linkTo(["job", id]) }, id);
+  const rows = impact.jobs.map((job) => ({ key: job.id, cells: [explained(job), job.name, job.tenant, count(job.gpus)] }));
   const aside = `${impact.gpu_hours.toFixed(1)} GPU-hours under this alert`;
   return panel("Jobs", { aside }, table("Jobs", ["Job", "Name", "Tenant", "#GPUs"], rows));
 }
@@ -106,7 +108,7 @@ function factsPanel(alert, { now }) {
     ["Topology", !resolved && h("a", { href: linkTo(["fabrics", fabric], { alert: alert.id }) }, "Show in the topology")],
     ["Rail", alert.rail],
     ["At its worst", alert.severity !== severityOf(alert) && words(alert.severity)],
-    ["Began", fullTime(alert.began_at)],
+    ["Began", [fullTime(alert.began_at), " ", h("a", { href: placeLink(fabric, alert.culprit, timesAround(alert.began_at, resolved ?? now)) }, "History")]],
     ["Raised", fullTime(alert.opened_at)],
     ["Resolved", resolved && fullTime(resolved)],
     ["Resolution", resolved && RESOLUTIONS[alert.resolution][0]],

@@ -20,8 +20,10 @@ export function queryOf(params) {
 /** A pattern that matches only this name, whatever signs it holds. */
 export const literal = (name) => name?.replace(/[*?[,]/g, "[$&]");
 
+const headersFor = (token) => (token ? { Authorization: `Bearer ${token}` } : {});
+
 export async function call(method, url, body, token = recall("token")) {
-  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  const headers = headersFor(token);
   if (body) headers["Content-Type"] = "application/json";
   let response, text;
   try {
@@ -50,6 +52,16 @@ function exactly(key, value, context) {
 export const get = (path, params = {}) => call("GET", `api/v1/${path}${queryOf(params)}`);
 export const post = (path, body) => call("POST", `api/v1/${path}`, body);
 export const remove = (path) => call("DELETE", `api/v1/${path}`);
+
+/** For a report, which may take minutes and need not be JSON. It gives the `Response`. */
+export async function getSlowly(path, params, signal) {
+  const options = { headers: headersFor(recall("token")), signal };
+  const response = await fetch(`api/v1/${path}${queryOf(params)}`, options).catch(() => null);
+  if (!response) throw new Refusal(0, "fabricmon is not answering");
+  if (response.ok) return response;
+  const content = await response.json().catch(() => null);
+  throw new Refusal(response.status, content?.detail ?? `HTTP ${response.status}`);
+}
 
 /** For what a screen can do without while the database is away. */
 export const optional = (promise) =>

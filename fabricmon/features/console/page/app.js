@@ -10,12 +10,16 @@ import { deviceScreen } from "./devices.js";
 import { h, update } from "./dom.js";
 import { footer, notices, topBar } from "./frame.js";
 import { guardingButtons } from "./guards.js";
+import { fabricHistoryScreen } from "./history.js";
+import { jobScreen } from "./job.js";
 import { knownLinksScreen, newKnownLinkScreen } from "./known-links.js";
 import { currentRoute } from "./navigation.js";
 import { notificationsScreen } from "./notifications.js";
 import { fabricScreen, overviewScreen } from "./overview.js";
 import { portScreen } from "./port.js";
 import { referenceScreen } from "./reference.js";
+import { repairsScreen } from "./repairs.js";
+import { auditScreen, reportsScreen } from "./reports.js";
 import { searchScreen } from "./search.js";
 import { signInScreen, takeLinkedToken } from "./signin.js";
 import { newMaintenanceScreen, newSilenceScreen } from "./silence-form.js";
@@ -45,6 +49,13 @@ const SCREENS = new Map([
   ["verifications 0", verificationsScreen],
   ["new-verification 0", newVerificationScreen],
   ["notifications 0", notificationsScreen],
+  ["history 1", fabricHistoryScreen],
+  ["repairs 0", repairsScreen],
+  ["job 0", jobScreen],
+  ["job 1", jobScreen],
+  ["reports 0", reportsScreen],
+  ["audit 0", auditScreen],
+  ["audit 1", auditScreen],
   ["demo 0", demoScreen],
   ["api 0", referenceScreen],
   ["sign-in 0", () => signInScreen()],

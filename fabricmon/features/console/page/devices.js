@@ -5,6 +5,7 @@ import { get, literal, optional } from "./api.js";
 import { locationInWords, railsInWords } from "./device-list.js";
 import { h } from "./dom.js";
 import { percent, scaled, words } from "./format.js";
+import { historyPanel } from "./history.js";
 import { linkTo, placeLink } from "./navigation.js";
 import { workLinks } from "./oncall.js";
 import { culpritsOf, healthOf, involvement } from "./trouble.js";
@@ -54,6 +55,7 @@ export async function deviceScreen({ status, params }, fabric, name) {
       culpritsOf(device),
       alertsPanel(alerts, status, { fabric, device: device.name }),
       panel("Ports", {}, table("Ports", headings, rows), pager(device.next)),
+      historyPanel({ status, params }, { fabric, device: device.name }),
       panel("Details", {}, facts([
         ["Rail", railsInWords(device.rails)],
         ["Location", locationInWords(device.location)],

@@ -1,7 +1,10 @@
 // Build elements, and bring those on screen up to date. Text only ever becomes a text node.
 
 const SVG = "http://www.w3.org/2000/svg";
-const EVENTS = ["onclick", "onsubmit", "onchange", "oninput", "onkeydown", "onpointermove", "onpointerleave"];
+const EVENTS = [
+  "onclick", "onsubmit", "onchange", "oninput", "onkeydown",
+  "onpointerdown", "onpointerup", "onpointermove", "onpointerleave",
+];
 // A refresh must not fold what the user has unfolded, or free a control whose action is under way.
 const USERS_OWN = new Set(["open", "aria-busy"]);
 

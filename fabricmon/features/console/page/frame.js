@@ -12,7 +12,7 @@ import { recall } from "./storage.js";
 import { isDark, switchTheme } from "./theme.js";
 import { icon } from "./widgets.js";
 
-const SECTIONS = { fabrics: "", ports: "devices" }; // screens that belong under another's link
+const SECTIONS = { fabrics: "", history: "", ports: "devices", audit: "reports" }; // screens that belong under another's link
 for (const step of ON_CALL_SCREENS) SECTIONS[step] = "silences";
 
 export function topBar(context) {
@@ -28,6 +28,7 @@ export function topBar(context) {
   const { status, me } = context;
   const [first = ""] = currentRoute().steps;
   const pages = [["", "Overview"], ["alerts", "Alerts"], ["devices", "Devices"], ["silences", "Silences"]];
+  pages.push(["repairs", "Repairs"], ["job", "Jobs"], ["reports", "Reports"]);
   if (status.simulated) pages.push(["demo", "Inject"]);
   const links = pages.map(([step, text]) =>
     h("a", { href: linkTo([step]), "aria-current": step === (SECTIONS[first] ?? first) && "page" }, text));

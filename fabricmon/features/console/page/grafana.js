@@ -7,6 +7,7 @@ import { currentRoute } from "./navigation.js";
 // By the first step of the address: the dashboard, and its variables from the steps that follow.
 const DASHBOARDS = new Map([
   ["fabrics", (fabric) => ["switches", { fabric }]],
+  ["history", (fabric) => ["switches", { fabric }]],
   ["devices", (fabric, device) => (device ? ["link", { fabric, device }] : ["switches", {}])],
   ["ports", (fabric, device, ...port) => ["link", { fabric, device, port: port.join("/") }]],
   ["job", (id) => ["jobs", { job_id: id }]],

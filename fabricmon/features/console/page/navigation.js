@@ -5,8 +5,8 @@ import { queryOf } from "./api.js";
 export const linkTo = (steps, params = {}) =>
   `#/${steps.map(encodeURIComponent).join("/")}${queryOf(params)}`;
 
-export const placeLink = (fabric, { device, port }) =>
-  linkTo(port ? ["ports", fabric, device, port] : ["devices", fabric, device]);
+export const placeLink = (fabric, { device, port }, params = {}) =>
+  linkTo(port ? ["ports", fabric, device, port] : ["devices", fabric, device], params);
 
 export function signInLink() {
   return currentRoute().path === "sign-in" ? location.hash : linkTo(["sign-in"], { next: location.hash });

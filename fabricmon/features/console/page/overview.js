@@ -66,7 +66,7 @@ export async function fabricScreen({ status, fabrics, params }, name) {
   return {
     title: name,
     content: [
-      heading("Fabric", name),
+      heading(["Fabric", h("a", { href: linkTo(["history", name]) }, "Its history")], name),
       fabric && verdict([fabric], alerts, status, "h2"),
       first || alert ? [drawn, firing] : [firing, drawn], // what a link asked for comes first
       filters(field("Name", h("input", { name: "search", type: "search", value: search }))),

@@ -1,10 +1,10 @@
 // One link, with its two ends side by side.
 
 import { get } from "./api.js";
-import { charts } from "./chart.js";
 import { alertsOf, alertsPanel, involvement, orDash } from "./devices.js";
 import { h } from "./dom.js";
-import { count, fullTime, percent, placeName, quantity, scaled, words } from "./format.js";
+import { between, count, fullTime, percent, placeName, quantity, scaled, words } from "./format.js";
+import { historyPanel } from "./history.js";
 import { linkTo } from "./navigation.js";
 import { workLinks } from "./oncall.js";
 import { ago, badge, empty, facts, heading, panel, place, stateBadge, table, tag } from "./widgets.js";
@@ -13,10 +13,8 @@ const TOPICS = {
   error: "Errors", congestion: "Congestion", optic: "Optics", fec: "FEC",
   traffic: "Traffic", pcie: "PCIe", limit: "The module's limits",
 };
-// Packets and priorities repeat the shape of the bytes, and FEC's histogram is many lines.
-const UNCHARTED = /^([rt]x_(\w*packets|priority_bytes)|fec_codewords)$/;
 
-export async function portScreen({ status }, fabric, device, ...name) {
+export async function portScreen({ status, params }, fabric, device, ...name) {
   const detail = await get("port", { fabric, device, port: name.join("/") });
   const { near_end: near, far_end: far, link } = detail;
   const isHere = (end) => end.device === near.device && end.port === near.port;
@@ -44,24 +42,32 @@ export async function portScreen({ status }, fabric, device, ...name) {
       h("div.ends", { "data-key": "ends" },
         endPanel("This end", fabric, near, status),
         far ? endPanel("Far end", fabric, far, status) : panel("Far end", {}, empty("Not known: no source names this port's neighbour."))),
+      historyPanel({ status, params }, { fabric, device: near.device, port: near.port }, [near, far].filter(Boolean)),
+      h("div.ends", { "data-key": "values" }, [near, far].map((end) => end?.heard_at && valuesPanel(end))),
     ],
   };
+}
+
+function stateOf({ state, stale, device_down: isDead }) {
+  if (isDead) return badge("down", "Its device is down");
+  return stale ? badge("unknown", `Stale; last seen ${state ?? "with no state"}`) : stateBadge(state);
 }
 
 function endPanel(title, fabric, end, { now }) {
   const options = { aside: place(fabric, end), class: "end" };
   if (!end.heard_at) return panel(title, options, empty("No source watches this end. It is known from its neighbour."));
-  const owner = placeName(end);
-  const series = end.series.filter((line) => !UNCHARTED.test(line.signal)).map((line) => ({ ...line, owner }));
-  const about = Object.entries({ ...end.location, ...end.info }).map(([key, value]) => [words(key), value]);
   return panel(title, options,
     facts([
-      ["State", end.stale ? badge("unknown", `Stale; last seen ${end.state ?? "with no state"}`) : stateBadge(end.state)],
+      ["State", stateOf(end)],
       ["Speed", end.speed_bps ? `${scaled(end.speed_bps, "b/s")}${end.width ? `, ${end.width}X` : ""}` : "Unknown"],
       ["Read", ago(end.heard_at, now)],
-      ["Last drop", end.downs.length ? fullTime(end.downs.at(-1)) : "None seen"],
-    ]),
-    h("div.charts", charts(series)),
+      ["Last drop", end.last_drop ? `${fullTime(end.last_drop)}, ${between(end.last_drop, now)} ago` : "None seen"],
+    ]));
+}
+
+function valuesPanel(end) {
+  const about = Object.entries({ ...end.location, ...end.info }).map(([key, value]) => [words(key), value]);
+  return panel(`Counters of ${placeName(end)}`, { class: "values" },
     h("div.folds",
       Object.entries(TOPICS).map(([topic, label]) => valuesOf(label, end.values.filter((value) => value.topic === topic))),
       about.length > 0 && h("details", { "data-key": "parts" }, h("summary", "Parts and settings"), facts(about))));

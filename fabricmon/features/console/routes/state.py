@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from fabricmon.detect.engine import Engine, Watched
 from fabricmon.fabric.names import natural_order
-from fabricmon.fabric.ports import Device
+from fabricmon.fabric.ports import Device, Port
 from fabricmon.features.audit.component import Auditing
 from fabricmon.features.console.live import details, overview
 from fabricmon.features.console.live.devices import EXPOSED, DeviceStates, DeviceSummary
@@ -83,7 +83,9 @@ def state_routes(core: Core) -> APIRouter:
         cursor: Cursor = None,
     ) -> overview.RailMap:
         page = _page(cursor, limit)
-        found = overview.rail_map(_fabric(engine, fabric), clock(), search, order != "name", page)
+        found = overview.rail_map(
+            find_fabric(engine, fabric), clock(), search, order != "name", page
+        )
         found.next = _next_cursor(page, found.matching)
         return found
 
@@ -97,8 +99,10 @@ def state_routes(core: Core) -> APIRouter:
         last: Annotated[str | None, Query(description="And its tier's devices up to this")] = None,
         alert: Annotated[str | None, Query(description="Show this alert's devices first")] = None,
     ) -> Topology:
-        watched, leaves = _fabric(engine, fabric), core.component(Auditing).config.audit.leaves
-        between = (_device(watched, first), _device(watched, last or first)) if first else None
+        watched, leaves = find_fabric(engine, fabric), core.component(Auditing).config.audit.leaves
+        between = (
+            (find_device(watched, first), find_device(watched, last or first)) if first else None
+        )
         return draw_topology(DeviceStates(watched, clock()), leaves, columns, between, alert)
 
     @router.get("/api/v1/devices", summary="List hosts and switches, by name or by trouble")
@@ -131,20 +135,17 @@ def state_routes(core: Core) -> APIRouter:
         limit: PageSize = 256,
         cursor: Cursor = None,
     ) -> details.DeviceDetail:
-        watched, page = _fabric(engine, fabric), _page(cursor, limit)
+        watched, page = find_fabric(engine, fabric), _page(cursor, limit)
         found = details.describe_device(
-            watched, _device(watched, device), clock(), order != "name", page
+            watched, find_device(watched, device), clock(), order != "name", page
         )
         found.next = _next_cursor(page, found.ports)
         return found
 
     @router.get("/api/v1/port", summary="One port and its far end, with values and recent series")
     async def show_port(_: Viewer, fabric: str, device: str, port: str) -> details.PortDetail:
-        watched = _fabric(engine, fabric)
-        owner = _device(watched, device)
-        if not (found := watched.fabric.ports.find_port(device, port)):
-            raise HTTPException(404, f"port: {owner.name} has no port {port[:255]}")
-        return details.describe_port(watched, found, clock())
+        watched = find_fabric(engine, fabric)
+        return details.describe_port(watched, find_port(watched, device, port), clock())
 
     return router
 
@@ -203,17 +204,24 @@ def _fabrics(engine: Engine, pattern: str) -> list[Watched]:
     return found
 
 
-def _fabric(engine: Engine, name: str) -> Watched:
+def find_fabric(engine: Engine, name: str) -> Watched:
     found = [engine.watched[name]] if name in engine.watched else _fabrics(engine, name)
     if len(found) > 1:
         raise HTTPException(400, f"fabric: {name[:255]} matches {len(found)} fabrics; name one")
     return found[0]
 
 
-def _device(watched: Watched, name: str) -> Device:
+def find_device(watched: Watched, name: str) -> Device:
     if not (device := watched.fabric.ports.find_device(name)):
         raise HTTPException(404, f"device: {watched.fabric.name} has no device {name[:255]}")
     return device
+
+
+def find_port(watched: Watched, device: str, name: str) -> Port:
+    owner = find_device(watched, device)
+    if not (port := watched.fabric.ports.find_port(device, name)):
+        raise HTTPException(404, f"port: {owner.name} has no port {name[:255]}")
+    return port
 
 
 def _page(cursor: str | None, limit: int) -> slice:

@@ -74,14 +74,14 @@ class Events(HistoryReport):
         found = connection.execute(
             query.order_by(events.c.time, events.c.id).limit(limit + 1)
         ).all()
-        rows = [_row(catalog, event) for event in found[:limit] if event.port_id in ids]
+        rows = [event_row(catalog, event) for event in found[:limit] if event.port_id in ids]
         rows = [row for row in rows if any(request.selects("serial", s) for s in _serials(row))]
         if len(found) <= limit:
             return rows, None
         return rows, Position(catalog.fabric, found[limit].time, str(found[limit].id))
 
 
-def _row(catalog: Catalog, event: Any) -> Row:
+def event_row(catalog: Catalog, event: Any) -> Row:
     port, detail = catalog.ports[catalog.survivor(event.port_id)], json.loads(event.detail)
     if event.kind == "down":
         detail["excused"] = event.excused
