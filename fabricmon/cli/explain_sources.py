@@ -1,41 +1,50 @@
-"""Where `fabricmon explain` gets its answer: a running daemon, or the database itself."""
+"""Where `fabricmon explain` gets its answer: a running daemon, a database, or Prometheus."""
 
 import asyncio
+import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fabricmon.cli.client import Client
+from fabricmon.cli.output import print_stderr
 from fabricmon.cli.report_sources import TIMEOUT_SECONDS, open_history
 from fabricmon.cli.time_flags import as_query
 from fabricmon.collect.job_logs import JobLog, read_job_logs
 from fabricmon.daemon.config import Config
 from fabricmon.features.explain.answer import Explanation
 from fabricmon.features.explain.logs import ask_by_log, with_log, without_history
-from fabricmon.features.explain.question import Question
+from fabricmon.features.explain.question import Question, choose_run, find_window
 from fabricmon.features.explain.verdict import explain
 from fabricmon.features.jobs.schedulers import find_job
 from fabricmon.features.jobs.settings import SlurmSettings
+from fabricmon.model.collector import CollectorSettings
 from fabricmon.model.errors import InputError
 from fabricmon.storage.database import transact
 from fabricmon.storage.errors import failing_as
-from fabricmon.storage.jobs import read_runs
-from fabricmon.util.config_file import load_config
+from fabricmon.storage.jobs import JobRun, read_runs
 from fabricmon.util.errors import RunError
 from fabricmon.util.times import shown_time
 
+WARM_UP_SECONDS = 3600.0  # before the window, for the rules to learn what is usual
+FOLLOW_UP_SECONDS = 900.0  # after it, for the alerts of faults at its end
 
-@dataclass(frozen=True)
+
+@dataclass
 class Source:
+    """A daemon; or with a `config` its database; or with a `server` too, Prometheus."""
+
     url: str | None
-    config: Path | None
-    data_dir: Path | None
+    config: Config | None = None
+    server: CollectorSettings | None = None
 
     def ask(self, question: Question) -> Explanation:
-        if self.config or self.data_dir:
-            config = load_config(self.config, Config, {"data_dir": self.data_dir})
-            return _ask_database(config, question)
+        if self.config and self.server:
+            return _ask_prometheus(self.config, self.server, question)
+        if self.config:
+            return _ask_database(self.config, question)
         answer = Client(self.url, TIMEOUT_SECONDS).get(
             "/api/v1/explain",
             job=question.job,
@@ -50,7 +59,7 @@ class Source:
         """Ask about the job in some logs. Unless a source was named, none needs to answer."""
         log = read_job_logs(paths)
         modified = max((p.stat().st_mtime for p in paths if p.is_file()), default=time.time())
-        is_named = self.url or self.config or self.data_dir or question.job or question.hosts
+        is_named = self.url or self.config or question.job or question.hosts
         try:
             answer = self._ask_by_log(question, log, modified)
         except (InputError, RunError) as error:
@@ -69,14 +78,32 @@ class Source:
         return self.ask(question)
 
 
-def _ask_database(config: Config, question: Question) -> Explanation:
+def _ask_database(config: Config, question: Question, runs: Sequence[JobRun] = ()) -> Explanation:
     with open_history(config) as database, failing_as("cannot use the database"):
-        runs = []
-        if id := question.job:
-            # Whoever runs this on a login node has Slurm at hand, with no config.
-            impact = config.impact.model_copy(
-                update={"slurm": config.impact.slurm or SlurmSettings()}
-            )
+        if (id := question.job) and not runs:
             runs = transact(database, lambda connection: read_runs(connection, time.time(), [id]))
-            runs = runs or asyncio.run(find_job(impact, id))
-        return transact(database, lambda connection: explain(connection, question, runs, None))
+        found = list(runs or _ask_slurm(config, question))
+        return transact(database, lambda connection: explain(connection, question, found, None))
+
+
+def _ask_prometheus(config: Config, server: CollectorSettings, question: Question) -> Explanation:
+    """Replay every sample around the window into a temporary history, and ask that."""
+    from fabricmon.cli.backtest import progress_bar
+    from fabricmon.daemon.backtest import run_backtest
+
+    runs = _ask_slurm(config, question)
+    start, end = find_window(question, choose_run(question, runs), time.time())
+    with tempfile.TemporaryDirectory() as folder, progress_bar() as progress:
+        history = config.history.model_copy(update={"url": None})
+        config = config.model_copy(update={"data_dir": Path(folder), "history": history})
+        window = start - WARM_UP_SECONDS, end + FOLLOW_UP_SECONDS
+        run_backtest(
+            server, window, config, Path(folder), raw=True, warn=print_stderr, on_readings=progress
+        )
+        return _ask_database(config, replace(question, start=start, end=end), runs)
+
+
+def _ask_slurm(config: Config, question: Question) -> list[JobRun]:
+    """Whoever runs this on a login node has Slurm at hand, also with no config."""
+    impact = config.impact.model_copy(update={"slurm": config.impact.slurm or SlurmSettings()})
+    return asyncio.run(find_job(impact, question.job)) if question.job else []

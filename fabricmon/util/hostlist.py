@@ -47,11 +47,14 @@ def parse_ranges(inside: str) -> list[tuple[range, int]]:
 
 def compress(hosts: Iterable[str]) -> str:
     """Write names as a host list. Only a name's last number is folded, as Slurm does."""
-    groups: dict[tuple[str, int, str], set[int]] = {}
-    for host in hosts:
-        match = _LAST_NUMBER.fullmatch(host)
-        key = (match[1], len(match[2]), match[3]) if match else (host, 0, "")
-        groups.setdefault(key, set()).update([int(match[2])] if match else [])
+    parts = [_LAST_NUMBER.fullmatch(host) or host for host in hosts]
+    numbered = [part.groups() for part in parts if not isinstance(part, str)]
+    padded = {(head, tail): len(digits) for head, digits, tail in numbered if digits[0] == "0"}
+    groups = {(part, 0, ""): set[int]() for part in parts if isinstance(part, str)}
+    for head, digits, tail in numbered:
+        width = padded.get((head, tail), 1)
+        width = width if str(int(digits)).zfill(width) == digits else len(digits)
+        groups.setdefault((head, width, tail), set()).add(int(digits))
     entries = []
     for (prefix, width, suffix), numbers in sorted(groups.items()):
         runs = itertools.groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])

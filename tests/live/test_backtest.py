@@ -11,6 +11,7 @@ from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from fabricmon.features.reports.offline import OfflineReports
 from fabricmon.features.reports.request import ReportRequest
 from fabricmon.storage.read_only import open_for_reports
+from fabricmon.util.times import rfc3339
 from tests.support.backfill import START, Samples, backtest, prometheus_with, victoria_metrics_with
 from tests.support.commands import fabricmon
 
@@ -57,6 +58,18 @@ def prometheus(past, tmp_path_factory):
 def victoria_metrics(past, tmp_path_factory):
     with victoria_metrics_with(past[0], tmp_path_factory.mktemp("victoria")) as url:
         yield url
+
+
+def test_explain_reads_prometheus_itself(past, prometheus):
+    flap = next(alert for alert in past[1] if alert.kind == "link_flap")
+
+    def explain(start, end):
+        window = "--from", rfc3339(START + start), "--to", rfc3339(START + end)
+        flags = "--prometheus", prometheus, "--hosts", flap.culprit.device, "--format", "json"
+        return json.loads(fabricmon("explain", *flags, *window).stdout)
+
+    assert explain(2700, 3280)["suspects"][0]["port"] == flap.culprit.port
+    assert explain(600, 1800)["verdict"] == "clear"
 
 
 def totals(folder):

@@ -29,13 +29,27 @@ GresTypes=gpu
 NodeName=gpu-[001-003] NodeHostname=localhost NodeAddr=127.0.0.1 Port=[17001-17003] CPUs=4 Gres=gpu:h100:2
 PartitionName=train Nodes=ALL Default=YES State=UP
 """  # noqa: E501
+_ACCOUNTING = """\
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=127.0.0.1
+AccountingStoragePass={home}/munge.socket
+"""
+_SLURMDBD_CONF = """\
+DbdHost=localhost
+DbdAddr=127.0.0.1
+SlurmUser=root
+AuthInfo=socket={home}/munge.socket
+PidFile={home}/slurmdbd.pid
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+"""
 
 
 class Slurm:
     """`more` is added to slurm.conf. `net.command()` is the prefix for a process that joins it."""
 
-    def __init__(self, more=""):
-        self._more = more
+    def __init__(self, more="", accounting=False):
+        self._more, self._accounting = more, accounting
 
     def __enter__(self):
         tools = {name: need_tool(name) for name in ("munged", "slurmctld", "slurmd", "squeue")}
@@ -56,6 +70,8 @@ class Slurm:
             files = [f"--{n}-file={home}/munge.{n}" for n in ("key", "pid", "seed", "log")]
             self._start(tools["munged"], "-F", "--force", f"--socket={home}/munge.socket", *files)
             wait_for((home / "munge.socket").exists, "munged")
+            if self._accounting:
+                self._start_accounting()
             self._start(tools["slurmctld"], "-D")
             for node in NODES:
                 self._start(tools["slurmd"], "-D", "-N", node)
@@ -66,6 +82,19 @@ class Slurm:
 
     def __exit__(self, *exception):
         self._stack.close()
+
+    def _start_accounting(self):
+        home = self.home
+        options = "--no-defaults", f"--datadir={home}/db", "--innodb-log-file-size=8M"
+        self.run(need_tool("mariadb-install-db"), *options)
+        server = "--user=root", "--skip-grant-tables", "--bind-address=127.0.0.1"
+        self._start(need_tool("mariadbd"), *options, *server, f"--socket={home}/db.socket")
+        wait_for((home / "db.socket").exists, "MariaDB")
+        (home / "slurmdbd.conf").write_text(_SLURMDBD_CONF.format(home=home))
+        (home / "slurmdbd.conf").chmod(0o600)
+        self.conf.write_text(self.conf.read_text() + _ACCOUNTING.format(home=home))
+        self._start(need_tool("slurmdbd"), "-D")
+        wait_for(lambda: self.run("sacctmgr", "show", "cluster"), "slurmdbd")
 
     def _command(self, *arguments):
         return self.net.command("env", f"SLURM_CONF={self.conf}", *arguments)
@@ -86,8 +115,8 @@ class Slurm:
         )
         return done.stdout.strip()
 
-    def submit(self, *options):
-        return self.run("sbatch", "--parsable", *options, "--wrap=sleep 300")
+    def submit(self, *options, script="sleep 300"):
+        return self.run("sbatch", "--parsable", *options, f"--wrap={script}")
 
     def node_states(self):
         return dict(map(str.split, self.run("sinfo", "-hNo", "%N %T").splitlines()))

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.detect.alert import Alert
 from fabricmon.features.explain.clues import Clue, Weight
 from fabricmon.features.explain.errors import count_symptoms
+from fabricmon.features.explain.idle import relative_loads
 from fabricmon.features.explain.scope import Scope
-from fabricmon.features.explain.traffic import Traffic
+from fabricmon.features.explain.traffic import LEAST_HELD, Traffic
 from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.tables import alerts
 
-LEAST_HELD = 0.02  # of a minute, for one of the job's NICs
+UNEVEN = 0.8  # of the load of comparable NICs
 # The weight of each kind that can harm a job. Drops have clues of their own, with exact times.
 # Weak light or a changed setting harms nothing until it shows as errors.
 _BACK_PRESSURE = {
@@ -82,4 +84,11 @@ def _weigh(
         ends = [*clue.links, *scope.peer[list(clue.links)].tolist()]
         counts = count_symptoms(connection, scope, ends, start, end)
         return weight if any(each.total() for each in counts.values()) else Weight.NONE
+    if alert.kind == "rail_asymmetry" and alert.culprit.port:  # it may be about an earlier job
+        loads = relative_loads(scope, traffic)[np.isin(scope.nics, list(clue.links))]
+        return (
+            weight
+            if clue.links and (start > scope.start or (loads < UNEVEN).any())
+            else Weight.NONE
+        )
     return weight if clue.links else Weight.NONE

@@ -9,13 +9,12 @@ import sqlalchemy as sa
 
 from fabricmon.fabric.names import Place
 from fabricmon.features.explain.clues import READING_LAG, Clue, Weight
-from fabricmon.features.explain.scope import Scope
+from fabricmon.features.explain.scope import TOGETHER, Scope
 from fabricmon.features.explain.traffic import Traffic
 from fabricmon.model.duration import format_duration
 from fabricmon.storage.history.intervals import DOWN, OUTAGE, SHUT
 from fabricmon.storage.tables import events
 
-TOGETHER = 90.0  # the sources at a link's two ends see one drop at most this far apart
 RESTART_SECONDS = 3600.0  # how long a host may take to come back
 # With a smaller share of a switch's uplinks missing, the rest have room for their traffic.
 LEAST_LOST_SHARE = 0.1
@@ -43,7 +42,8 @@ class Drops:
         self.host_clues: list[Clue] = []
         for link in scope.links.tolist():
             for drop in self._of(link)[-MAX_DROPS_OF_A_LINK:]:
-                self._judge(link, drop)
+                if drop.start < scope.end:
+                    self._judge(link, drop)
         for host in sorted(scope.hosts & self._restarts.keys()):
             for time in self._restarts[host]:
                 if time < scope.end and not self._is_known(self.host_clues, host, time, time):
@@ -78,13 +78,30 @@ class Drops:
                 else:
                     seen = Drop(start, end, frozenset([port_id]), kind == SHUT)
                     found[self._key(port_id)].append(seen)
-        within = events.c.time >= scope.start, events.c.time < scope.end
+        within = events.c.time >= scope.start, events.c.time < scope.end + TOGETHER
         for port_id, time, detail in scope.catalog.events(connection, "down", *within):
             # Across a gap, nobody knows when it happened.
             if port_id < scope.catalog.size and not json.loads(detail).get("gap"):
                 port_id = scope.catalog.survivor(port_id)
                 found[self._key(port_id)].append(Drop(time, time, frozenset([port_id])))
-        self._by_link = {key: list(_merged(drops)) for key, drops in found.items()}
+        self._by_link = {key: list(self._merged(drops)) for key, drops in found.items()}
+
+    def _merged(self, drops: list[Drop]) -> Iterator[Drop]:
+        """Join what the two ends, and their states and counters, say of one drop."""
+        current, *rest = sorted(drops, key=lambda each: each.start)
+        for each in rest:
+            is_new_end = current.seen_by.isdisjoint(each.seen_by)
+            is_alike = (each.start == each.end) == (current.start == current.end)
+            if each.start > current.end + (TOGETHER if is_new_end or not is_alike else 0):
+                yield current
+                current = each
+                continue
+            # A host is read more often than its switch, so it knows the time better.
+            is_host = is_new_end and self._scope.ports[min(each.seen_by)].on_host
+            start = each.start if is_host and _coincide(each, current) else current.start
+            end = max(start, current.end, each.end if each.end > each.start else start)
+            current = Drop(start, end, current.seen_by | each.seen_by, current.shut or each.shut)
+        yield current
 
     def _together(self, device: str, drop: Drop) -> list[Drop]:
         """Return a drop for each of the device's links that went down at about the same time."""
@@ -185,24 +202,6 @@ class Drops:
     ) -> Clue:
         links = frozenset([link] if link else [])
         return Clue(self._scope.catalog.fabric, place, start, end, weight, text, links)
-
-
-def _merged(drops: list[Drop]) -> Iterator[Drop]:
-    """Join what the two ends, and their states and counters, say of one drop."""
-    current, *rest = sorted(drops)
-    for each in rest:
-        same_port = bool(each.seen_by & current.seen_by)
-        if each.start <= current.end + (
-            1 if same_port and current.end == current.start else TOGETHER
-        ):
-            end = current.end if each.start == each.end else max(current.end, each.end)
-            current = Drop(
-                current.start, end, current.seen_by | each.seen_by, current.shut or each.shut
-            )
-        else:
-            yield current
-            current = each
-    yield current
 
 
 def _coincide(one: Drop, other: Drop) -> bool:

@@ -10,6 +10,7 @@ from fabricmon.features.explain.clues import READING_LAG, Clue, Weight
 from fabricmon.features.explain.drops import Drops
 from fabricmon.features.explain.errors import find_bursts
 from fabricmon.features.explain.first import first_host, first_rail
+from fabricmon.features.explain.idle import idle_nics
 from fabricmon.features.explain.neighbours import crowding
 from fabricmon.features.explain.scope import Scope
 from fabricmon.features.explain.stalls import stall_sources, stalling_nics
@@ -29,6 +30,8 @@ class Examination:
         self.clues, self.host_clues = drops.clues, drops.host_clues
         self.rail_notes: dict[Change, str] = {}
         self._add(stalling_nics(scope, traffic))
+        down = {link for clue in self.clues for link in clue.links}
+        self._add(clue for clue in idle_nics(scope, traffic) if down.isdisjoint(clue.links))
 
     def look_at_change(self, change: Change) -> None:
         close, scope = self.look_at((change.earliest, change.latest)), self.scope

@@ -13,7 +13,7 @@ from fabricmon.features.explain.traffic import IDLE_RATE, Change
 from fabricmon.storage.jobs import Placements, read_runs
 from fabricmon.util.hostlist import compress
 
-LEAST_SLOWDOWN = 0.2
+LEAST_SLOWDOWN, LEAST_SECONDS = 0.2, 300.0  # the traffic of some jobs wanders by less
 # The least rise of each measure that shows a full queue. It must also have doubled.
 PRESSURE = {"held": 0.02, "marks": 1000.0, "pauses": 100.0}
 MAX_NAMED = 3
@@ -23,7 +23,8 @@ def crowding(
     connection: sa.Connection, scope: Scope, close: CloseUp, change: Change
 ) -> Clue | None:
     """Return a clue if other hosts began to send through the job's uplinks, and filled them."""
-    if change.after > (1 - LEAST_SLOWDOWN) * change.before or not len(scope.uplinks):
+    lasted = (change.until or scope.end) - change.at
+    if change.after > (1 - LEAST_SLOWDOWN) * change.before or lasted < LEAST_SECONDS:
         return None
     later = close.after or close.during[-1:]
 

@@ -1,6 +1,5 @@
 """Read the traffic, stalls and marks of a window: by the minute, or by the hour if it is older."""
 
-import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -49,9 +48,8 @@ def read_periods(
     """Yield the periods that touch a window, in order."""
     catalog = scope.catalog
     fine = first_minute(connection, catalog.fabric)
-    since = min((port.first_seen or math.inf for port in catalog.ports.values()), default=math.inf)
     coarse_until = end if fine is None else min(end, floor_to(fine, HOUR))
-    if (first := max(start, since, catalog.kept_since)) < coarse_until:
+    if (first := max(start, scope.history_since)) < coarse_until:
         for hour in range(*widen(first, coarse_until, HOUR), HOUR):
             yield Period(scope, hour, HOUR, partial(_read_hour, connection, scope, hour))
     for minute in read_minutes(connection, catalog.fabric, start, end, catalog.size):

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from fabricmon.features.reports.request import INSTANT
 from fabricmon.model.errors import InputError
 from fabricmon.storage.history.periods import DAY, HOUR
 from fabricmon.storage.jobs import JobRun
-from fabricmon.storage.tables import fabrics, ports
+from fabricmon.storage.tables import ports
 from fabricmon.util.hostlist import compress, expand
 from fabricmon.util.name_keys import HostIndex
 from fabricmon.util.selector import DeviceSelector, Selector, split
@@ -29,9 +28,10 @@ class Question:
     failed_at: float | None = None  # when the job's log shows its first error
 
 
-def choose_run(question: Question, runs: list[JobRun]) -> JobRun:
-    """Return the latest run of the job within the window that was asked for."""
-    assert question.job is not None
+def choose_run(question: Question, runs: list[JobRun]) -> JobRun | None:
+    """Return the latest run of the job within the window, or None if no job was named."""
+    if question.job is None:
+        return None
     if not runs:
         raise InputError(
             f"job: no job {question.job[:64]!r} is known; connect its scheduler under `impact`, "
@@ -43,19 +43,12 @@ def choose_run(question: Question, runs: list[JobRun]) -> JobRun:
     return within[-1]
 
 
-def find_window(
-    connection: sa.Connection, question: Question, run: JobRun | None, now: float | None
-) -> tuple[float, float]:
-    """Return the window: by default the job's run, or else the last hour.
-
-    `now` is None for a history that is no longer written, which ends at its newest reading.
-    """
-    newest = connection.scalar(sa.select(sa.func.max(fabrics.c.heard))) or 0.0
-    latest = max(now or 0.0, newest) + INSTANT
+def find_window(question: Question, run: JobRun | None, latest: float) -> tuple[float, float]:
+    """Return the window: by default the job's run, or else the hour before `latest`."""
     start, end = question.start, question.end
     if run:
         start, end = start or run.started_at, end or run.ended_at
-    end = latest if end is None else end if now is None else min(end, latest)
+    end = latest if end is None else end
     start = end - HOUR if start is None else start
     if start > end:
         raise InputError("from: it is later than the end of the window, or of the history")

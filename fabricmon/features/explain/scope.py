@@ -1,5 +1,6 @@
 """Find the links that a job's traffic may cross in one fabric, and when they were watched."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
@@ -11,6 +12,9 @@ from fabricmon.fabric.names import Place
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog, StoredPort
 from fabricmon.features.reports.coverage import Coverage
+from fabricmon.features.reports.request import ReportRequest
+
+TOGETHER = 90.0  # the sources at a link's two ends see one event at most this far apart
 
 
 class Scope:
@@ -19,9 +23,18 @@ class Scope:
     A link goes by the id of its end that is nearer to the hosts. Arrays are indexed by port id.
     """
 
-    def __init__(self, connection: sa.Connection, catalog: Catalog, hosts: Collection[str]) -> None:
+    def __init__(
+        self,
+        connection: sa.Connection,
+        fabric: str,
+        hosts: Collection[str],
+        start: float,
+        end: float,
+    ) -> None:
+        # The two ends of a link may report one drop on either side of the window's end.
+        catalog = Catalog(connection, fabric, ReportRequest("errors", start, end + TOGETHER))
         self.catalog, self.ports, self.hosts = catalog, catalog.ports, set(hosts)
-        self.start, self.end = catalog.request.window
+        self.start, self.end = start, end
         self.cables: dict[str, list[StoredPort]] = defaultdict(list)  # by device
         for port in self.ports.values():
             if port.is_cable and (port.retired_at is None or port.retired_at >= self.start):
@@ -65,6 +78,11 @@ class Scope:
                     yield near.port_id
             reach |= above
             tier = useful
+
+    @cached_property
+    def history_since(self) -> float:
+        first_seen = (port.first_seen or math.inf for port in self.ports.values())
+        return max(min(first_seen, default=math.inf), self.catalog.kept_since)
 
     @cached_property
     def switches(self) -> set[str]:

@@ -9,31 +9,33 @@ from fabricmon.fabric.table import Array
 from fabricmon.features.explain.closeup import CloseUp
 from fabricmon.features.explain.clues import Clue, Weight
 from fabricmon.features.explain.scope import Scope
-from fabricmon.features.explain.traffic import Traffic
+from fabricmon.features.explain.traffic import LEAST_HELD, Traffic
 from fabricmon.model.duration import format_duration
 
-LEAST_SHARE = 0.02  # of a minute. A sound NIC takes in all that its link can bring
-LEAST_SECONDS = 5.0
+LEAST_SECONDS = 5.0  # at a change of the traffic
+HARMFUL_SECONDS = 12.0  # at any time, within one stall
+PAUSE_SECONDS = 300.0  # a longer pause ends a stall
 STANDS_OUT = 4  # times what comparable ports do
 
 
 def stalling_nics(scope: Scope, traffic: Traffic) -> Iterator[Clue]:
-    """Yield a clue for each of the job's NICs that held its leaf back, unlike the others."""
-    periods: dict[int, list[tuple[int, float]]] = defaultdict(list)
+    """Yield a clue for each time that one of the job's NICs held its leaf back, unlike the rest."""
+    stalls: dict[int, list[list[float]]] = defaultdict(list)  # start, end and seconds held
     began, ended = traffic.running
-    for index, shares in traffic.holding:
-        if (
-            shares.max() >= LEAST_SHARE
-            and began < traffic.ends[index]
-            and traffic.starts[index] < ended
-        ):
-            limit = max(LEAST_SHARE, STANDS_OUT * float(np.quantile(shares, 0.5, method="lower")))
-            for number in np.flatnonzero(shares >= limit).tolist():
-                periods[int(scope.nics[number])].append((index, float(shares[number])))
-    for nic, own in periods.items():
-        seconds = sum(share * (traffic.ends[n] - traffic.starts[n]) for n, share in own)
-        if seconds >= LEAST_SECONDS:
-            yield _clue(scope, nic, traffic.starts[own[0][0]], traffic.ends[own[-1][0]], seconds)
+    for start, end, shares in traffic.holding:
+        middle = (len(shares) - 1) // 2
+        limit = max(LEAST_HELD, STANDS_OUT * float(np.partition(shares, middle)[middle]))
+        for number in np.flatnonzero(shares >= limit) if began < end and start < ended else ():
+            own = stalls[int(scope.nics[number])]
+            if not own or start > own[-1][1] + PAUSE_SECONDS:
+                own.append([start, end, 0.0])
+            own[-1][1:] = end, own[-1][2] + float(shares[number]) * (end - start)
+    changes = [(each.earliest, each.latest) for each in traffic.changes] + [(ended - 60, ended)]
+    for nic, own in stalls.items():
+        for start, end, seconds in own:
+            at_a_change = any(start < last and end > first for first, last in changes)
+            if seconds >= (LEAST_SECONDS if at_a_change else HARMFUL_SECONDS):
+                yield _clue(scope, nic, start, end, seconds)
 
 
 def stall_sources(scope: Scope, close: CloseUp) -> Iterator[Clue]:

@@ -1,14 +1,18 @@
 """Put a job's traffic and the fabric's events side by side."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from fabricmon.features.explain.answer import TimelineEntry, TrafficPoint
 from fabricmon.features.explain.clues import READING_LAG, Clue
 from fabricmon.features.explain.examination import Examination
+from fabricmon.features.explain.scope import TOGETHER
 from fabricmon.features.explain.traffic import Change, Traffic
 from fabricmon.model.duration import format_duration
+from fabricmon.util.hostlist import compress
 from fabricmon.util.quantities import percent_text, scaled_text
 from fabricmon.util.times import clock_text, rfc3339
 
@@ -22,13 +26,29 @@ def entries(main: Examination, clues: list[Clue], host_clues: list[Clue]) -> lis
         TimelineEntry(at=rfc3339(at), about="traffic", text=text)
         for at, text in _traffic(main, clues)
     ]
-    for about, own in (("fabric", clues), ("host", host_clues)):
+    for about, own in (("fabric", clues), ("host", _joined(host_clues))):
         for clue in sorted(own, key=lambda each: (-each.weight, each.start))[:MAX_EVENTS]:
             at = rfc3339(int(max(clue.start, main.scope.start)))
             found.append(
                 TimelineEntry.model_validate({"at": at, "about": about, "text": clue.text})
             )
     return sorted(found, key=lambda entry: entry.at or "")
+
+
+def _joined(host_clues: list[Clue]) -> list[Clue]:
+    """Join the clues that say the same of several hosts at one time, as of a prolog's reset."""
+    groups: dict[str, list[list[Clue]]] = defaultdict(list)
+    for clue in sorted(host_clues, key=lambda each: each.start):
+        alike = groups[clue.text.replace(clue.place.device, "")]
+        if not alike or clue.start > alike[-1][0].start + TOGETHER:
+            alike.append([])
+        alike[-1].append(clue)
+    return [
+        replace(own[0], text=own[0].text.replace(own[0].place.device, hosts))
+        for alike in groups.values()
+        for own in alike
+        for hosts in [compress(clue.place.device for clue in own)]
+    ]
 
 
 def _traffic(main: Examination, clues: list[Clue]) -> Iterator[tuple[int, str]]:

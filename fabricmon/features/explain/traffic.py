@@ -12,6 +12,7 @@ from fabricmon.features.explain.periods import read_periods
 from fabricmon.features.explain.scope import Scope
 
 IDLE_RATE = 5e5  # bytes a second for each NIC. Health checks and keep-alives stay below it
+LEAST_HELD = 0.02  # of a period. A NIC that waits or pauses for less costs a job little
 STOPPED = 0.05  # of the usual traffic
 # A fall counts if it is beyond the job's own noise, within these limits.
 LEAST_FALL, SURE_FALL = 0.1, 0.3
@@ -47,18 +48,22 @@ class Traffic:
         names = [scope.ports[number].rail or "" for number in nics.tolist()]
         self.rails, rail_of = np.unique(names, return_inverse=True)
         self.port_bytes = np.zeros(scope.catalog.size)  # sent by each port in the whole window
-        self.holding: list[tuple[int, Array]] = []  # the periods in which a NIC held its peer
+        self.nic_bytes = np.zeros(len(nics))  # moved by each NIC in the periods within it
+        # The periods in which a NIC held its peer back, with the share of time of each NIC.
+        self.holding: list[tuple[int, int, Array]] = []
         for period in read_periods(connection, scope, scope.start, scope.end):
             moved = (period.at("sent", nics) + period.at("received", nics)) / 2
             if 2 * np.count_nonzero(known := ~np.isnan(moved)) < max(len(nics), 1):
                 continue
             held, holding = (np.fmax(period.at(name, nics), 0) for name in ("held", "holding"))
-            if holding.any():
-                self.holding.append((len(rows), holding.astype(np.float16)))
+            if holding.max() >= LEAST_HELD:
+                self.holding.append((period.start, period.end, holding))
             rate = moved[known].mean() * len(nics)
             rows.append((period.start, period.end, rate, held.mean(), held.max()))
             by_rail.append(np.bincount(rail_of, np.fmax(moved, 0), len(self.rails)))
             self.port_bytes += np.fmax(period.of_ports("sent"), 0) * period.span
+            if scope.start <= period.start and period.end <= scope.end:
+                self.nic_bytes += np.fmax(moved, 0) * period.span
         self.starts, self.ends, self.rate, self.held, self.most_held = np.reshape(rows, (-1, 5)).T
         self.by_rail = np.reshape(by_rail, (len(rows), len(self.rails)))
         self._idle = IDLE_RATE * len(nics)

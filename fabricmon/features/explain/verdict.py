@@ -10,8 +10,7 @@ from fabricmon.features.explain.question import Question, choose_run, find_hosts
 from fabricmon.features.explain.scope import Scope
 from fabricmon.features.explain.traffic import Traffic
 from fabricmon.features.explain.watched import Watched, measure_watched
-from fabricmon.features.reports.catalog import Catalog
-from fabricmon.features.reports.request import ReportRequest
+from fabricmon.features.reports.request import INSTANT, ReportRequest, newest_reading
 from fabricmon.storage.jobs import JobRun
 from fabricmon.util.hostlist import compress
 from fabricmon.util.quantities import percent_text
@@ -25,13 +24,19 @@ RECOVERY_SECONDS = 300.0  # a job that runs on for so long after a fault has got
 def explain(
     connection: sa.Connection, question: Question, runs: list[JobRun], now: float | None
 ) -> Explanation:
-    """Answer a question from the history. `runs` are those of the job that it names."""
-    run = choose_run(question, runs) if question.job is not None else None
-    start, end = find_window(connection, question, run, now)
+    """Answer a question from the history. `runs` are those of the job that it names.
+
+    `now` is None for a history that is no longer written, which ends at its newest reading.
+    """
+    run = choose_run(question, runs)
+    latest = max(now or 0.0, newest_reading(connection, ReportRequest("errors"))) + INSTANT
+    start, end = find_window(question, run, latest)
+    if now and start < latest:  # the future has not been missed
+        end = min(end, latest)
     hosts = find_hosts(connection, question.hosts or (run.hosts if run else ()), question.fabric)
-    request, found = ReportRequest("errors", start, end), []
+    found = []
     for fabric, own in hosts.items():
-        scope = Scope(connection, Catalog(connection, fabric, request), own)
+        scope = Scope(connection, fabric, own, start, end)
         found.append(Examination(connection, scope, Traffic(connection, scope)))
     # A job's pace shows where it sends the most, but a fault of its storage fabric stops it too.
     main = max(found, key=lambda each: each.traffic.rate.sum())
@@ -136,7 +141,8 @@ def _summary(suspects: list[Clue], failed: list[Clue], watched: Watched, traffic
     sound = f"The network is clear. {watched.text} were watched for {share} of the time"
     if stop and not host:
         return f"{sound}. They were sound when the job's traffic stopped at {clock_text(stop.at)}."
-    return f"{sound}, and nothing on them explains harm to the job.{host}"
+    idle = " The job sent nothing." if len(traffic.rate) and not traffic.busy.any() else ""
+    return f"{sound}, and nothing on them explains harm to the job.{host or idle}"
 
 
 def _notes(runs: list[JobRun], run: JobRun | None) -> list[str]:

@@ -3,7 +3,7 @@
 import pytest
 
 from fabricmon.storage.tables import activity
-from tests.features.explain.cluster import HOSTS, JOB, Cluster
+from tests.features.explain.cluster import COUNTERS, HOSTS, JOB, Cluster
 from tests.features.reports.rig import at
 from tests.support.daemon import Rig
 
@@ -193,3 +193,26 @@ async def test_without_minutes_the_traffic_is_by_the_hour(rig, cluster):
     await rig.core.query(lambda connection: connection.execute(activity.delete()))
     (point,) = (await cluster.explain(rig))["traffic"]
     assert (point["seconds"], point["bytes_per_second"]) == (3600, pytest.approx(8e10))
+
+
+async def test_a_nic_that_the_job_left_idle(rig):
+    cluster = Cluster()
+    before = dict(cluster.ports[NIC]["values"])
+    cluster.run(240, lambda: cluster.ports[NIC]["values"].update(before))
+    assert suspects(await cluster.explain(rig)) == [NIC]
+
+
+async def test_a_prolog_that_resets_the_nics_is_one_harmless_line(rig, cluster):
+    cluster.set_pace(0)
+    for host in JOB:
+        for nic in ((host, "mlx5_0/1"), (host, "mlx5_1/1")):
+            cluster.add(cluster.far(nic), link_downs=1)
+            cluster.ports[nic]["values"] |= dict.fromkeys(COUNTERS, 0)
+    cluster.run(660)
+    cluster.set_pace(1)
+    cluster.run(1020)
+    answer = await cluster.explain(rig, start=590)
+    assert (answer["verdict"], answer["points_to"]) == ("clear", [])
+    assert [each["text"] for each in answer["timeline"] if each["about"] != "traffic"] == [
+        f"The NICs of {HOSTS} were reset, and all of their links dropped."
+    ]

@@ -96,7 +96,7 @@ def test_sacct_rows():
 
 
 @pytest.mark.parametrize(
-    "text", ["gpu-[001-003,007]", "a,gpu-1,login", "n[8-9],n[10-11]", "r1n[1-2]-ib,r2n1-ib"]
+    "text", ["gpu-[001-003,007]", "a,gpu-1,login", "n[8-11]", "n7,n[08-100]", "r1n[1-2]-ib,r2n1-ib"]
 )
 def test_host_lists_fold_again(text):
     assert compress(reversed(expand(text))) == text
