@@ -113,7 +113,9 @@ class LinkTest:
                     f"{end}: errors could be counted for only {min(spans, default=0):.0f} of "
                     f"{self._duration:.0f} s; its counters are missing, unread or saturated"
                 )
-        capacity = view.speed_bps[self.port.row] / 8 * self._duration
+        # Traffic is counted up to the first reading past the end, which may be much later.
+        counted_for = max([self._duration, *self._seconds.values()])
+        capacity = view.speed_bps[self.port.row] / 8 * counted_for
         for name, word in zip(_TRAFFIC, ("received", "sent"), strict=True):
             carried = self._carried(name)
             if carried is None or np.isnan(capacity):

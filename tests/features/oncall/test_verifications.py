@@ -110,3 +110,12 @@ async def test_a_restart_begins_it_anew(hub):
 async def test_an_unknown_link_is_refused(hub):
     await hub.run(small_fabric(), 20)
     assert "gpu-9 x" in (await hub.post("verifications", 404, device="gpu-9", port="x"))["detail"]
+
+
+async def test_a_test_shorter_than_a_poll_does_not_overstate_the_load(hub):
+    simulation = small_fabric()
+    await hub.run(simulation, 30)
+    path = await start(hub, duration=1, least_load=0.99)
+    await hub.run(simulation, 40)
+    result = await hub.get(path)
+    assert result["verdict"] == "insufficient_data" and "it needs 99" in result["reasons"][0]
