@@ -138,6 +138,7 @@ async def test_verifications_of_either_end_count_until_a_day_after_it_resolved(h
     await hub.post("verifications", **alert["culprit"])
     events = [event.removeprefix("verification_") for event, _ in await story(hub, key)]
     assert events == ["started", "failed", "started", "passed"]
+    assert (await work_on(hub, key))["verifications"][-1]["verdict"] == "pass"
 
 
 async def test_only_the_first_to_acknowledge_is_told_so(hub):

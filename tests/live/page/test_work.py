@@ -184,6 +184,7 @@ def test_the_second_to_acknowledge_is_told_who_was_first(visit, hub):
     page.get_by_label("Comment").fill("On my way")
     button(page, "Acknowledge").click()
     expect(page.locator("#toast .warning")).to_contain_text("admin acknowledged it first")
+    expect(page.locator(".respond")).to_contain_text("admin is on it")
     expect(page.locator(".timeline")).to_contain_text("On my way")
 
 
@@ -329,7 +330,8 @@ def test_a_night_on_a_phone_from_a_page_that_never_came_to_the_repair(visit, hub
         fold.get_by_label("For", exact=True).fill("0.1")
         fold.get_by_label("Least load").fill("0.01")
         button(fold, "Start verifying").click()
-        expect(page.locator(".respond .records")).to_contain_text("Running")
+        expect(page.locator(".respond .records")).to_contain_text("Verifying")
+        expect(page.locator(".respond .records")).to_contain_text("Passed")
         expect(page.locator(".timeline").first).to_contain_text("Verification passed")
         expect(page.locator(".heading")).to_contain_text("Mended")
         button(page, "End now").click()

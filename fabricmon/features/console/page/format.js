@@ -49,7 +49,7 @@ export function between(start, end) {
   const minutes = Math.floor(seconds / 60);
   if (seconds < 60) return `${seconds} s`;
   if (minutes < 60) return `${minutes} min`;
-  if (minutes < 2880) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  if (minutes < 2880) return `${Math.floor(minutes / 60)} h${minutes % 60 ? ` ${minutes % 60} min` : ""}`;
   return `${Math.floor(minutes / 1440)} days`;
 }
 

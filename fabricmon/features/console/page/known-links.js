@@ -9,7 +9,7 @@ import { formLink, formScreen, linkFields, listHeading, mayOperate, nameField, r
 import { action, badge, choices, field, pager, panel, place } from "./widgets.js";
 
 const ABOUT = "A known link has a ticket. Its alerts are muted until it gets worse.";
-const STATES = { active: ["info", "Known"], expired: ["unknown", "Expired"], ended: ["unknown", "Ended"] };
+const STATES = { active: ["info", "Known link"], expired: ["unknown", "Expired"], ended: ["unknown", "Ended"] };
 
 function timeOf({ state, expires_at: expires, ended_at: ended, ended_because: because }, now) {
   if (state === "active") return `Expires in ${between(now, expires)}, at ${fullTime(expires)}`;

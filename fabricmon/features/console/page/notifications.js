@@ -30,7 +30,7 @@ function receiverRecord({ name, service, shadow, trouble, waiting, last_success:
 function notificationRecord({ id, state, alert_id: alert, text, receiver, time, attempts, error }) {
   return record(id, badge(TONES[state] ?? "unknown", STATES[state] ?? state), [
     h(alert ? "a.brief" : "p.brief", { href: alert && linkTo(["alerts", alert]) }, text.split("\n")[0]),
-    h("small.soft", `For ${receiver}, made at ${fullTime(time)}. ${counted(attempts, "try", "tries")}`, error && `: ${error}`),
+    h("small.soft", `For ${receiver}, made at ${fullTime(time)}`, error && `. After ${counted(attempts, "try", "tries")}: ${error}`),
   ]);
 }
 

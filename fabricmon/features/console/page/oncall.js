@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { currentRoute, linkTo, signInLink } from "./navigation.js";
 import { empty, field, heading } from "./widgets.js";
 
-const LISTS = { silences: "Silences and maintenance", "known-links": "Known links", verifications: "Verifications" };
+const LISTS = { silences: "Silences", "known-links": "Known links", verifications: "Verifications" };
 const FORMS = {
   "new-silence": "Silence",
   "new-maintenance": "Plan maintenance",

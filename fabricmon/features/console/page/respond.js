@@ -7,7 +7,7 @@ import { durationField, durationOf, fold, form, submit } from "./forms.js";
 import { knownLinkFields, knownLinkRecord, markAsKnown } from "./known-links.js";
 import { mayOperate, needsOperator, records } from "./oncall.js";
 import { addSilence, reasonField } from "./silence-form.js";
-import { silenceRecord } from "./silences.js";
+import { shortList, silenceRecord } from "./silences.js";
 import { HOW_TO_VERIFY, verificationFields, verificationRecord, verify } from "./verifications.js";
 import { caveat, empty, field, panel, select } from "./widgets.js";
 
@@ -30,6 +30,7 @@ export function respondPanel(alert, work, context) {
     ...work.verifications.map((each) => verificationRecord(each, context)),
   ];
   const firing = alert.state === "firing";
+  const claim = firing && alert.acknowledged;
   const forms = () => [
     h("div.body", noteForm(alert)),
     firing && fold("Silence notifications", silenceForm(alert, work)),
@@ -39,6 +40,7 @@ export function respondPanel(alert, work, context) {
     firing && fold("Close this alert", closeForm(alert)),
   ];
   return panel("Respond", { class: "respond" },
+    claim && h("p.body.claim", h("b", `${claim.by} is on it`), h("small.soft", ` since ${fullTime(claim.at)}`)),
     underWay.length > 0 && records(underWay),
     mayOperate(context.me) ? forms() : needsOperator(context.me, "acknowledge or silence"));
 }
@@ -86,7 +88,7 @@ function silenceForm(alert, { selectors }) {
   };
   return form(`silence ${alert.id}`, send,
     field("What", select("scope", Object.entries(scopes).map(([key, [text]]) => [key, text]))),
-    coverNote("The whole alert is ", selectors),
+    coverNote("The whole alert: ", selectors),
     durationField(4, "h"), reasonField(), submit("Silence"));
 }
 
@@ -100,7 +102,8 @@ function maintenanceForm(alert, { selectors: { fabric, device, port } }) {
 }
 
 const coverNote = (lead, { kind, device, port }) =>
-  device && h("small.soft.brief", lead, kind && `${words(kind)} on `, h("span.name", placeName({ device, port })));
+  device && h("small.soft", lead, kind && `${words(kind)} on `,
+    h("span.name", placeName({ device: shortList(device), port: port && shortList(port) })));
 
 function verificationForm(alert, { links }) {
   const send = ({ link, ...values }) => verify({ fabric: alert.fabric, ...JSON.parse(link) }, values);

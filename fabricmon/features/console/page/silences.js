@@ -10,11 +10,18 @@ import { action, badge, caveat, choices, empty, facts, heading, pager, panel, pl
 const SELECTORS = ["fabric", "device", "port", "rail", "kind"];
 const STATES = { active: ["info", "In force"], pending: ["unknown", "Planned"], ended: ["unknown", "Ended"] };
 const OUTCOMES = { down: ["down", "Down"], worse: ["warning", "Worse"], unknown: ["unknown", "Not read"] };
+const MAX_NAMES = 4; // in a row; its own screen has them all
 const MAX_PROBLEMS = 50; // the rest are folded away
 
 export const nounOf = (silence) => (silence.maintenance ? "Maintenance window" : "Silence");
 
-const coverOf = (silence) => SELECTORS.filter((key) => silence[key]).map((key) => `${key} ${silence[key]}`).join(", ");
+/** The start of a long list of names. A comma between brackets is part of one pattern. */
+export function shortList(list) {
+  const names = list.match(/(?:\[[^\]]*\]|[^,])+/g) ?? [];
+  return names.length > MAX_NAMES ? `${names.slice(0, MAX_NAMES)} and ${count(names.length - MAX_NAMES)} more` : list;
+}
+
+const coverOf = (silence) => SELECTORS.filter((key) => silence[key]).map((key) => `${key} ${shortList(silence[key])}`).join(", ");
 
 function timeOf({ state, starts_at: start, ends_at: end, ended_by: by }, now) {
   if (state === "pending") return `Starts in ${between(now, start)}, at ${fullTime(start)}, and lasts ${between(start, end)}`;
@@ -48,8 +55,8 @@ function verdictOf({ closed_at: closed, links, counts }) {
 export function silenceRecord(silence, { me, status }) {
   const href = linkTo(["silences", silence.id]);
   const checks = silence.state === "ended" ? silence.closings : [];
-  return record(silence.id, [badge(...STATES[silence.state]), silence.maintenance && tag("Maintenance")], [
-    h("a.name.brief", { href }, coverOf(silence)),
+  return record(silence.id, [badge(...STATES[silence.state]), tag(silence.maintenance ? "Maintenance" : "Silence")], [
+    h("div", h("a.name", { href }, coverOf(silence))),
     h("p.brief", h("b", `${silence.created_by}: `), silence.comment),
     h("small.soft", timeOf(silence, status.now)),
     checks.map((check) => h("div", h("a", { href }, verdictOf(check)), h("span.soft", ` in ${check.fabric}`))),

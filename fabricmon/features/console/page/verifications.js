@@ -14,7 +14,7 @@ export const VERDICTS = { pass: ["good", "Passed"], fail: ["critical", "Failed"]
 export function verificationRecord(test, { status: { now } }) {
   const due = Date.parse(test.created_at) + test.duration * 1000;
   const progress = due > Date.parse(now) ? `About ${between(now, due)} to go` : "Waiting for the last readings";
-  return record(test.id, test.verdict ? badge(...VERDICTS[test.verdict]) : badge("info", "Running"), [
+  return record(test.id, test.verdict ? badge(...VERDICTS[test.verdict]) : badge("info", "Verifying"), [
     h("div", place(test.fabric, test), h("span.soft", ` in ${test.fabric}`)),
     (test.verdict ? test.reasons : [progress]).map((text) => h("p", text)),
     h("small.soft", `Started by ${test.created_by} at ${fullTime(test.created_at)}, for ${between(test.created_at, due)}`),

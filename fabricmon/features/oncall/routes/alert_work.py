@@ -22,7 +22,7 @@ class OnCallWork(BaseModel):
     events: list[OnCallEvent] = Field(description="Mutes, their ends, verifications; oldest first")
     silences: list[Silence] = Field(description="Those that have muted it, and are still in force")
     known_links: list[KnownLink] = Field(description="Likewise")
-    verifications: list[Verification] = Field(description="Of its links: those that still run")
+    verifications: list[Verification] = Field(description="The latest of each of its links")
     selectors: dict[str, str] = Field(description="Of a silence that covers the whole alert")
     links: list[Place] = Field(description="One end of each link that a repair would verify")
 
@@ -44,13 +44,13 @@ def alert_work_routes(manager: OnCallManager) -> APIRouter:
         watched = core.engine.watched.get(alert.fabric) if core.active else None
         fabric = watched.fabric if watched else None
         known = (shown_known_link(each, now) for each in work.known_issues)
-        running = (each for each in work.verifications if not each.outcome(now))
+        latest = {(each.device, each.port): each for each in work.verifications}
         links = links_to_verify(alert, fabric)
         return OnCallWork(
             events=work.events,
             silences=silences,
             known_links=[each for each in known if each.state == "active"],
-            verifications=[shown_verification(each, now) for each in running],
+            verifications=[shown_verification(each, now) for each in latest.values()],
             selectors=covering_selectors(alert, fabric),
             links=[Place(device=end.device, port=end.port) for end in links],
         )
