@@ -149,4 +149,6 @@ def _verification_events(test: Verification, now: float) -> Iterator[OnCallEvent
     yield OnCallEvent(test.created_at, "verification_started", test.created_by, str(link))
     if result := test.outcome(now):
         at = test.ended_at or test.created_at + test.duration
-        yield OnCallEvent(at, _VERDICTS[result.verdict], text="\n".join([str(link), *result.reasons]))
+        yield OnCallEvent(
+            at, _VERDICTS[result.verdict], text="\n".join([str(link), *result.reasons])
+        )

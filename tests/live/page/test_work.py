@@ -2,7 +2,7 @@
 
 import re
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -86,6 +86,15 @@ def middle_of(control):
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
+@contextmanager
+def in_one_moment(page):
+    """Stop the page's animations, so that a slow machine cannot stretch what happens within."""
+    session = page.context.new_cdp_session(page)
+    session.send("Animation.setPlaybackRate", {"playbackRate": 0})
+    yield
+    session.send("Animation.setPlaybackRate", {"playbackRate": 1})
+
+
 def posts_of(page):
     sent = []
     page.on("request", lambda request: request.method != "GET" and sent.append(request.url))
@@ -104,14 +113,14 @@ def test_ending_a_silence_spares_the_row_that_takes_its_place(visit, hub, second
     silence(hub, "noise", device="gpu-001")
     page = visit("/#/silences", "operator", hub.url)
     sent = posts_of(page)
-    page.mouse.move(*middle_of(button(page, "End now").first))
-    page.mouse.down()
-    page.mouse.up()
-    page.wait_for_function("() => document.querySelectorAll('.records li').length === 1")
-    if second_click == 2:
-        middle_of(button(page, "End now"))
-    page.mouse.down(click_count=second_click)
-    page.mouse.up(click_count=second_click)
+    aim = middle_of(button(page, "End now").first)
+    with in_one_moment(page) if second_click == 1 else nullcontext():
+        page.mouse.click(*aim)
+        expect(page.locator(".records li")).to_have_count(1)
+        if second_click == 2:
+            middle_of(button(page, "End now"))
+        page.mouse.down(click_count=second_click)
+        page.mouse.up(click_count=second_click)
     middle_of(button(page, "End now"))
     assert len(sent) == 1 and [each["id"] for each in open_silences(hub)] == [window["id"]]
 
@@ -120,10 +129,11 @@ def test_a_row_that_a_refresh_slides_under_the_pointer_takes_no_click(visit, hub
     silence(hub, "mine", device="gpu-001")
     page = visit("/#/silences", "operator", hub.url)
     sent, aim = posts_of(page), middle_of(button(page, "End now"))
-    silence(hub, "someone else's", device="gpu-002")
-    refresh(page)
-    page.wait_for_function("() => document.querySelectorAll('.records li').length === 2")
-    page.mouse.click(*aim)
+    with in_one_moment(page):
+        silence(hub, "someone else's", device="gpu-002")
+        refresh(page)
+        expect(page.locator(".records li")).to_have_count(2)
+        page.mouse.click(*aim)
     middle_of(button(page, "End now").first)
     assert not sent
 
@@ -144,8 +154,11 @@ def test_two_taps_or_a_held_key_act_once(visit, simulated):
     page.goto(f"{simulated.url}/#/alerts/{simulated.storm['id']}")
     page.get_by_label("Comment").fill("Only once")
     aim = middle_of(button(page, "Add comment"))
+    held = []
+    page.route("**/comments", lambda route: held.append(route))
     for _ in range(2):
-        page.mouse.click(*aim, delay=50)
+        page.mouse.click(*aim)
+    wait_for(lambda: page.title() and held, "the comment to be sent").pop().continue_()
     expect(page.locator(".timeline").get_by_text("Only once")).to_have_count(1)
     expect(page.locator("#toast")).to_have_text("Comment added")
     assert [url.rpartition("/")[2] for url in sent] == ["faults", "faults", "comments"]
@@ -344,6 +357,7 @@ def test_actions_and_trouble_are_in_view(visit, hub, viewport):
     silence(hub, "x" * 2000, device=",".join(f"gpu-{n:03}" for n in range(300)), kind="link_flap")
     page = visit("/#/silences", "operator", hub.url, viewport=viewport)
     assert_in_view(page, button(page, "End now"))
+    expect(page.locator(".records")).to_contain_text("gpu-003 and 296 more, kind link_flap")
     page.goto(f"{hub.url}/#/devices/pod/{CORRUPTING[0]}")
     first = page.get_by_role("region", name="Ports").locator("tbody tr").first
     expect(first).to_contain_text(CORRUPTING[1])
