@@ -33,6 +33,7 @@ STALLED = 0.05  # of the line rate
 STILL = 0.001  # of the line rate
 IN_USE = 0.005  # of the line rate
 STUCK = 0.98  # of the time
+CACHE_SHORTFALL = 0.6  # a reading from a cache may cover only this share of its interval
 BUSY_PAUSING = 0.25  # the share assumed where there are that many frames, yet traffic moves
 # A frame's pause as a share of the longest. A stuck port renews its pause when half of it is spent.
 # A busy one ends each pause early, as soon as its buffer has room.
@@ -78,7 +79,9 @@ def acute(view: View, threshold: float, samples: int) -> Pressure:
     )
 
     untimed = np.isnan(most)
-    strong = (least >= threshold) | (untimed & framed & (busiest < STALLED)) | tripped
+    # Cached counters make a full pause read short and long by turns. But nothing moves in either.
+    shut = (least >= threshold * CACHE_SHORTFALL) & (busiest < STILL)
+    strong = (least >= threshold) | shut | (untimed & framed & (busiest < STALLED)) | tripped
     return Pressure(
         share=np.where(tripped, 1, np.where(untimed, guessed, np.minimum(most, 1))),
         strong=strong & view.up,

@@ -95,9 +95,7 @@ class Storm:
 
 def find_storms(trace: StallTrace) -> list[Storm]:
     roots = [root for root in trace.roots() if _is_a_source(trace, root)]
-    if any(root.hold.strong and root.type != "blind" for root in roots):
-        # A path that is lost among lesser holds most likely leads to the source that is in sight.
-        roots = [root for root in roots if root.hold.strong or root.type in ("host", "blind")]
+    roots = _without_lost_paths(trace, roots)
     blind = [root.hold for root in roots if root.type == "blind"]
     # A host or a switch that hangs stops many ports.
     by_device = group_by(
@@ -122,6 +120,27 @@ def _is_a_source(trace: StallTrace, root: Root) -> bool:
         return bool(trace.ways(switch, IN) or np.isnan(trace.now.share[IN, rows]).any())
     # Senders that wait for a receiver which still takes traffic are an incast.
     return root.type != "full"
+
+
+def _without_lost_paths(trace: StallTrace, roots: list[Root]) -> list[Root]:
+    """Leave out the switches at which the path to another source was most likely lost.
+
+    The reading of the next hop may show only a part of a short stall, or none of it.
+    """
+    if any(root.hold.strong and root.type != "blind" for root in roots):
+        roots = [root for root in roots if root.hold.strong or root.type != "switch"]
+    doubtful = [
+        root
+        for root in roots
+        if root.type == "switch"
+        and not (trace.now.strong[root.hold.cell] or trace.discarded(root.hold))
+    ]
+    if not doubtful:
+        return roots
+    probe = Root("host", doubtful[0].hold)
+    trace.find_victims([(probe, root.hold) for root in roots if root.type in ("host", "stuck")])
+    lost = {root for root in doubtful if root.hold.waiter in probe.victims}
+    return [root for root in roots if root not in lost]
 
 
 def _unseen(trace: StallTrace, blind: list[Hold]) -> list[Storm]:

@@ -38,11 +38,11 @@ class Flows(Watch):
     """Hosts are read every 10 s, and switches every `switch_interval`, each at its own time.
 
     A second maps ports such as `h0 n1` or `l0 s1` to their `load`, the share for which they are
-    `held` back, and the increase of any other counter. Each port counts `lag(name)` seconds late.
+    `held` back, and the increase of any other counter. A port is read `lag(name, time)` seconds late.
     """
 
     def __init__(
-        self, layer="ethernet", switch_interval=30, watched="hls", without=(), lag=lambda name: 0
+        self, layer="ethernet", switch_interval=30, watched="hls", without=(), lag=lambda *_: 0
     ):
         super().__init__()
         self.time, self._layer, self._without, self._lag = 0, layer, without, lag
@@ -51,17 +51,18 @@ class Flows(Watch):
         # The counters of congestion have moved at some time before.
         self._totals = {name: defaultdict(lambda: 1.0) for name in PEER}
         self._past = []
+        self.unread = set()  # the ports that readings leave out
 
     def run(self, seconds, second):
         """Play `second`, or what it returns for the time since this call."""
         for elapsed in range(seconds):
             for name, values in (second(elapsed) if callable(second) else second).items():
                 self._count(name, **values)
-            self._past = [{n: dict(t) for n, t in self._totals.items()}, *self._past[:4]]
+            self._past = [{n: dict(t) for n, t in self._totals.items()}, *self._past[:8]]
             self.time += 1
             for number, (device, interval) in enumerate(self._intervals.items()):
                 if (self.time + 7 * number * (device not in HOSTS)) % interval == 0:
-                    ports = map(self._read, ports_of(device))
+                    ports = [self._read(p) for p in ports_of(device) if p not in self.unread]
                     self.engine.ingest(
                         [reading(self.time, *ports, device=device, interval=interval)]
                     )
@@ -84,7 +85,7 @@ class Flows(Watch):
             near[signal] += amount
 
     def _read(self, name):
-        totals = self._past[min(self._lag(name), len(self._past) - 1)][name]
+        totals = self._past[min(self._lag(name, self.time), len(self._past) - 1)][name]
         signals = ["tx_bytes", "rx_bytes", "tx_packets", "rx_packets", "tx_discards", "rx_discards"]
         signals += ["link_downs", *["retransmits"] * (name[0] == "h")]
         if self._layer == "infiniband":

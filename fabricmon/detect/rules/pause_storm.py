@@ -114,7 +114,7 @@ def _finding(view: View, storm: Storm, limits: Thresholds) -> Finding:
         inputs=[item for hold in holds[:64] for item in backpressure.inputs(hold)],
         clear_after=max(limits.clear_after, limits.bursts_clear_after if may_return else 0),
         proof=None if at_a_nic and kind == "pause_storm" else under_load,
-        opens=not storm.switch or trace.has_been_read(storm.switch, storm.began_at + interval / 2),
+        opens=not storm.switch or trace.has_been_read(storm.switch, storm.began_at + interval),
         # The reading that shows what blocks the switch, or that the link was lost, may still come.
         wait=0 if at_a_nic and storm.lasting else 0.9 * interval,
         causes=[] if storm.unnamed else [culprit, *sources],

@@ -180,9 +180,9 @@ def _slow_seconds(view: View, nic: Port, limits: Thresholds) -> float:
     window = min(limits.lasting * WINDOW_FACTOR + view.interval(nic), view.now - up_since)
     rows = view.rails.grid[host]
     loads = np.fmax(*(backpressure.load_by_bucket(view, way, rows, window) for way in (OUT, IN)))
-    # A reading also covers the buckets before it that have none.
-    for bucket in range(len(loads) - 2, -1, -1):
-        loads[bucket] = np.where(np.isnan(loads[bucket]), loads[bucket + 1], loads[bucket])
+    # A reading also covers the buckets since the last one, but none of a gap in the watch.
+    for _ in range(int(view.interval(nic) / MINUTE_BUCKET + 0.5) - 1):
+        loads[:-1] = np.where(np.isnan(loads[:-1]), loads[1:], loads[:-1])
     typical = median_known(loads[:-1], axis=1)
     slow = (typical >= limits.busy_share) & (loads[:-1, rail] < limits.traffic_share * typical)
     return float(slow.sum() * MINUTE_BUCKET)

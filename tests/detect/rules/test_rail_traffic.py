@@ -48,3 +48,11 @@ def test_an_unused_nic_is_one_alert_from_job_to_job_until_it_carries_traffic():
     flows = Flows().run(300, uneven(1, h2_n1=0)).run(900, {}).run(300, uneven(2, h2_n1=0))
     assert flows.alert.state == "firing"
     assert flows.run(450, uneven(3)).alert.state == "resolved"
+
+
+def test_a_nic_that_went_unread_while_its_job_ran_is_not_unused():
+    flows = Flows().run(200, uneven(1))
+    flows.unread = {"h2 n1", PEER["h2 n1"]}
+    flows.run(150, uneven(1))
+    flows.unread = set()
+    assert "rail_asymmetry" not in [alert.kind for alert in flows.run(150, {}).alerts]

@@ -22,7 +22,7 @@ def in_steps(share, seed=1):
     return lambda time: losing(share, loads[time // 4])
 
 
-def skewed(name):
+def skewed(name, _):
     return 3 if name.endswith(("l1", "s1", "n3")) else 0
 
 

@@ -92,3 +92,9 @@ def test_senders_that_each_get_their_turn_in_a_deep_incast_are_not_stalled():
     senders = [name for name in ways_into("l0") if name != "h0 n0"]
     incast = sending(0.08, senders, held=0.88) | sending(0.97, ["l0 h0n0"])
     assert not Flows("infiniband", 60).run(120, BUSY).run(15, incast).run(200, BUSY).alerts
+
+
+def test_a_deadlock_is_found_though_cached_counters_never_show_three_full_readings():
+    flows = Flows(watched="ls", lag=lambda name, time: 8 * (time // 30 % 2)).run(90, BUSY)
+    flows.run(200, stopped(["l0 s0", "s0 l1", "l1 s1", "s1 l0"]))
+    assert [alert.kind for alert in flows.pages] == ["pfc_deadlock"]
