@@ -38,7 +38,8 @@ class Flows(Watch):
     """Hosts are read every 10 s, and switches every `switch_interval`, each at its own time.
 
     A second maps ports such as `h0 n1` or `l0 s1` to their `load`, the share for which they are
-    `held` back, and the increase of any other counter. A port is read `lag(name, time)` seconds late.
+    `held` back, and the increase of any other counter.
+    A port is read `lag(name, time)` seconds late.
     """
 
     def __init__(
