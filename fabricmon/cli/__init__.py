@@ -18,6 +18,7 @@ from fabricmon.util.errors import RunError
 COMMANDS = (
     *("run", "agent", "demo", "doctor", "snapshot", "record", "replay", "backtest", "inspect"),
     *("alerts", "explain", "silence", "repair", "notify", "check"),
+    *("agents", "enroll", "retire"),
     *("report", "history", "audit", "burn_in", "plan", "token", "sign_in", "export"),
 )
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -31,6 +32,15 @@ def with_unit(flag: str, duration: str | None) -> str | None:
     if duration and (number := duration.strip()).replace(".", "").isdigit():
         raise InputError(f"{flag}: give a unit, as in {number}m, {number}h or {number}d")
     return duration
+
+
+def device_pattern(device: str | None, file: Path | None) -> str | None:
+    """Join the devices that are given as a pattern and in a file into one pattern."""
+    if file is None:
+        return device
+    from fabricmon.fabric.plans.device_list import read_devices
+
+    return ",".join(filter(None, (device, *read_devices(file))))
 
 
 def tidy_id(text: str) -> str:

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from fabricmon.cli import prometheus_options as server
+from fabricmon.cli.alert_changes import Compare, change_lines, check_compare, find_changes
 from fabricmon.cli.audit_options import check_writable
 from fabricmon.cli.options import FORMAT_BY_SUFFIX, ConfigFile, OutputFile
-from fabricmon.cli.output import format_by_suffix, print_stderr, write, write_lines
+from fabricmon.cli.output import format_by_suffix, print_stderr, warn, write, write_lines
 from fabricmon.cli.time_flags import From, To, parse_window
 from fabricmon.model.errors import InputError
 from fabricmon.model.past import Past
@@ -47,6 +48,7 @@ def backtest(
         Path | None, typer.Option(help="Keep its history here. Another run goes on from its end.")
     ] = None,
     config: ConfigFile = None,
+    compare: Compare = None,
     token_file: server.TokenFile = None,
     username: server.Username = None,
     password_file: server.PasswordFile = None,
@@ -62,24 +64,37 @@ def backtest(
     if first is None:
         raise InputError("give the start of the window, such as --from 30d")
     check_writable(output)
-    settings = load_config(config, Config)
-    if plan:
-        topology = settings.topology.model_copy(update={"plan": plan})
-        settings = settings.model_copy(update={"topology": topology})
+    check_compare(compare, data_dir)
+    shown_as = form or format_by_suffix(output, Format)
+    if compare and shown_as == "html":
+        raise InputError("--compare: the changes come as a table or as JSON")
+    settings, earlier = load_config(config, Config), compare and load_config(compare, Config)
     login = token_file, username, password_file, ca_file, headers
     prometheus = server.server_settings(settings, url, selector, *login)
-    with ExitStack() as stack:
-        folder = data_dir or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        result = run_backtest(
-            prometheus,
-            (first, time.time() if last is None else last),
-            settings,
-            folder,
-            step=STEPS.get(step),
-            warn=print_stderr,
-            on_readings=stack.enter_context(progress_bar()),
-        )
-    _show(result, form or format_by_suffix(output, Format), output)
+    window = first, time.time() if last is None else min(last, time.time())
+
+    def run(chosen: Config, say: Callable[[str], None]) -> "Result":
+        if plan:
+            topology = chosen.topology.model_copy(update={"plan": plan})
+            chosen = chosen.model_copy(update={"topology": topology})
+        with ExitStack() as stack:
+            folder = data_dir or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            advance = stack.enter_context(progress_bar())
+            return run_backtest(
+                prometheus,
+                window,
+                chosen,
+                folder,
+                step=STEPS.get(step),
+                warn=say,
+                on_readings=advance,
+            )
+
+    result = run(settings, print_stderr)
+    if earlier:
+        _show_changes(run(earlier, lambda text: None), result, shown_as, output)
+    else:
+        _show(result, shown_as, output)
 
 
 @contextmanager
@@ -115,3 +130,14 @@ def _show(result: "Result", form: str, output: Path | None) -> None:
             html_page(result) if form == "html" else json.dumps(result.to_json(), indent=1) + "\n"
         )
         write(output, [text.encode()])
+
+
+def _show_changes(earlier: "Result", result: "Result", form: str, output: Path | None) -> None:
+    before, shown = earlier.to_json()["alerts"], result.to_json()
+    if earlier.gaps or result.gaps:
+        warn(["parts of the window could not be read, so some changes may come from that"])
+    if form == "table":
+        write_lines(output, change_lines(before, shown["alerts"]))
+    else:
+        shown["changes"] = find_changes(before, shown["alerts"])
+        write(output, [json.dumps(shown, indent=1).encode() + b"\n"])

@@ -8,7 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from fabricmon.cli.asking import connect
 from fabricmon.cli.options import ConfigFile, DataDir, Interval, SysfsRoot
+from fabricmon.model.errors import InputError
+from fabricmon.util.addresses import local_url
+from fabricmon.util.errors import RunError
 from fabricmon.web.terminal import Line, Styled, print_lines
 
 if TYPE_CHECKING:
@@ -37,6 +41,13 @@ def doctor(
         Path | None, typer.Option(metavar="FILE", help="Write a starter config for this host.")
     ] = None,
     output: Annotated[Format, typer.Option("--format", case_sensitive=False)] = "text",
+    url: Annotated[
+        str | None,
+        typer.Option(
+            envvar="FABRICMON_URL",
+            help="Also examine this hub's fleet; by default the one at the config's `listen`.",
+        ),
+    ] = None,
 ) -> None:
     """Say what can be watched from here, which rules are blind, and what would fix that."""
     from fabricmon.daemon.config import Config
@@ -46,7 +57,11 @@ def doctor(
 
     flags = {"sysfs_root": sysfs_root, "data_dir": data_dir, "interval": interval}
     settings = load_config(config, Config, flags)
-    found = examine(settings, discover)
+    if not url and "listen" in settings.model_fields_set and not settings.api.tls:
+        url = local_url(settings.listen)
+    found = examine(settings, discover, asks_hub=bool(url))
+    if url:
+        found.sections |= _ask_hub(url)
     if output == "json":
         notes = [{"section": title} | asdict(n) for title, ns in found.sections.items() for n in ns]
         print(json.dumps({"notes": notes}, indent=2))
@@ -57,6 +72,20 @@ def doctor(
         typer.echo(f"Wrote {write_config}. Next: fabricmon run --config {write_config}", err=True)
     if found.failed:
         raise typer.Exit(1)
+
+
+def _ask_hub(url: str) -> dict[str, list["Note"]]:
+    from pydantic import ValidationError
+
+    from fabricmon.features.doctor.fleet import FleetSight, fleet_sections
+    from fabricmon.model.collector import Note
+
+    try:
+        return fleet_sections(FleetSight.model_validate(connect(url).get("/api/v1/blind-spots")))
+    except (InputError, RunError, ValidationError) as error:
+        why = "what answers is not fabricmon" if isinstance(error, ValidationError) else error
+        fix = "Start the hub, or give its address in --url."
+        return {"Fleet": [Note("warning", f"The fleet was not examined: {why}", fix)]}
 
 
 def _lines(sections: dict[str, list["Note"]]) -> Iterator[Line]:

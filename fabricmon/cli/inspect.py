@@ -9,8 +9,8 @@ import msgspec
 import typer
 
 from fabricmon.collect.saved_output import device_names, read_saved
-from fabricmon.fabric.health.limits import LinkLimits
 from fabricmon.features.doctor.inspect.port_table import table_lines
+from fabricmon.features.doctor.inspect.problems import LimitsOf
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
 from fabricmon.model.saved import Parsed
@@ -68,10 +68,10 @@ def _report(path: Path, name: str, parsed: Parsed) -> None:
 
 
 def print_readings(
-    readings: list[Reading], output: Format, limits: LinkLimits | None = None
+    readings: list[Reading], output: Format, limits_of: LimitsOf | None = None
 ) -> None:
     if output == "table":
-        print_lines(table_lines(readings, limits))
+        print_lines(table_lines(readings, limits_of))
         return
     for reading in sorted(readings, key=lambda reading: reading.time):
         # As ASCII, so that no control character of a device's reaches the terminal.

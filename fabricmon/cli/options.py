@@ -17,6 +17,9 @@ Names = Annotated[
 ]
 JobIds = Annotated[list[str] | None, typer.Option(metavar="ID", help="Only what touched this job.")]
 Tenants = Annotated[list[str] | None, typer.Option(help="Only what touched this tenant's jobs.")]
+DeviceFile = Annotated[
+    Path | None, typer.Option(help="A file of names or host lists; - is standard input.")
+]
 Url = Annotated[
     str | None,
     typer.Option(envvar="FABRICMON_URL", help="The daemon; by default http://127.0.0.1:9743."),

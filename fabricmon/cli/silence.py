@@ -1,18 +1,21 @@
 """`fabricmon silence`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fabricmon.cli import output as out
-from fabricmon.cli.asking import connect, given, path_of, poll, with_unit
-from fabricmon.cli.options import Ended, FabricName, Id, Url
+from fabricmon.cli.asking import connect, device_pattern, given, path_of, poll, with_unit
+from fabricmon.cli.options import DeviceFile, Ended, FabricName, Id, Url
 from fabricmon.cli.output import Format, Output, Row
 from fabricmon.model.errors import InputError
-from fabricmon.util.text import printable
+from fabricmon.util.selector import shorten
+from fabricmon.util.text import counted, printable
 
 CLOSING_SECONDS = 150.0  # a window waits up to two minutes for its links' next readings
 _SELECTORS = ("fabric", "device", "port", "rail", "kind")
+_PLAN_ENDS = {None: "", "dropped": "; it was dropped", "replaced": "; the config's has replaced it"}
 
 silence = typer.Typer(help="Mute alerts, and plan maintenance.", no_args_is_help=True)
 
@@ -24,6 +27,7 @@ def add(
     device: Annotated[
         str | None, typer.Option(help="At either end; a name, glob or host list.")
     ] = None,
+    device_file: DeviceFile = None,
     port: str | None = None,
     rail: str | None = None,
     kind: str | None = None,
@@ -38,20 +42,32 @@ def add(
             "--maintenance", help="Planned work: mute its symptoms too, and check the links after."
         ),
     ] = False,
+    plan: Annotated[
+        Path | None, typer.Option(help="The whole cabling plan, as it should be after the work.")
+    ] = None,
     output: Output = "table",
     url: Url = None,
 ) -> None:
     """Mute the alerts that match every selector, and print the silence's id."""
     if (duration is None) == (until is None):
         raise InputError("give either --for or --until")
+    device = device_pattern(device, device_file)
     body = given(fabric=fabric, device=device, port=port, rail=rail, kind=kind)
     body |= given(duration=with_unit("--for", duration), starts_at=start, ends_at=until)
     body |= {"comment": comment, "maintenance": maintenance}
+    if plan:
+        from fabricmon.fabric.plans.plan import MAX_BYTES
+        from fabricmon.util.files import read_text
+
+        body["plan"] = {"name": plan.name, "text": read_text(plan, MAX_BYTES)}
     made = connect(url).ask("POST", "/api/v1/silences", body)
     out.print_json(made) if output == "json" else print(made["id"])
     span = f"from {out.time_text(made['starts_at'])} to {out.time_text(made['ends_at'])}"
     warning = "Warning: it matches no port now; check the names. " if made["ports"] == 0 else ""
     out.print_stderr(f"{warning}It holds {span}.")
+    out.print_stderr(*_plan_lines(made))
+    if made["ports"] and (unknown := made["unknown_devices"]):
+        out.warn([f"no device is known as {shorten(','.join(unknown), 20)}."])
     for key in made["partly_covered"]:
         out.warn([f"alert {key} stays unmuted, as more is at fault than this covers."])
 
@@ -80,11 +96,16 @@ def end(
     wait: Annotated[
         bool, typer.Option(help="Wait for the check of a maintenance window's links.")
     ] = True,
+    drop_plan: Annotated[
+        bool, typer.Option("--drop-plan", help="The work was undone: go back to the earlier plan.")
+    ] = False,
     output: Output = "table",
     url: Url = None,
 ) -> None:
     """End one now. Exits with 1 if a window's links are not all back as they were."""
     client, path = connect(url), path_of("silences", silence_id)
+    if drop_plan:
+        client.ask("DELETE", f"{path}/plan")
     ended = client.ask("DELETE", path)
     if wait and not _is_closed(ended):
         out.print_stderr("Waiting for the links' next readings.")
@@ -98,16 +119,24 @@ def _is_closed(one: Row) -> bool:
     return all(each["closed_at"] for each in one["closings"])
 
 
+def _plan_lines(one: Row) -> list[str]:
+    return [
+        f"It brings the plan {each['name']}, with {counted(each['links'], 'link')} of "
+        f"{each['fabric']}{_PLAN_ENDS[each['ended']]}."
+        for each in one["plans"]
+    ]
+
+
 def _print_silences(found: list[Row]) -> None:
     rows = [
         (
             *(each["id"], "maintenance" if each["maintenance"] else "silence", each["state"]),
             *(out.time_text(each["starts_at"]), out.time_text(each["ends_at"])),
-            " ".join(f"{name}={each[name]}" for name in _SELECTORS if each[name]),
+            " ".join(f"{name}={shorten(each[name])}" for name in _SELECTORS if each[name]),
         )
         for each in found
     ]
-    notes = [[f"{each['created_by']}: {each['comment']}"] for each in found]
+    notes = [[f"{each['created_by']}: {each['comment']}", *_plan_lines(each)] for each in found]
     heading = ("ID", "TYPE", "STATE", "FROM", "UNTIL", "MATCHES")
     out.print_table(heading, rows, "No silences.", notes)
 

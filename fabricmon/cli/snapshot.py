@@ -27,4 +27,4 @@ def snapshot(
     look = collect_once(settings)
     if not look.readings and (look.failed or look.silent):
         raise RunError("nothing was collected; `fabricmon doctor` says why")
-    print_readings(join_devices(look.readings), output, settings.rules)
+    print_readings(join_devices(look.readings), output, settings.limits_of)

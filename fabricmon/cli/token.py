@@ -61,7 +61,7 @@ def create(
     except ValidationError as error:
         raise InputError(one_line(error.errors()).replace("expires_in", "--expires")) from None
     by, now = local_user(), time.time()
-    print(_run(config, data_dir, lambda c, api: tokens.create(c, api, new, by, now)))
+    print(on_database(config, data_dir, lambda c, api: tokens.create(c, api, new, by, now)))
     print_stderr("It is not shown again. From now on other users need a token even to read.")
 
 
@@ -72,7 +72,7 @@ def list_tokens(
     """List the tokens that have not been revoked."""
     from fabricmon.web import tokens
 
-    listed = _run(config, data_dir, tokens.describe)
+    listed = on_database(config, data_dir, tokens.describe)
     if output == "json":
         print_json({"tokens": [each.model_dump() for each in listed]})
         return
@@ -91,13 +91,16 @@ def revoke(name: str, config: ConfigFile = None, data_dir: DataDir = None) -> No
     """Revoke a token. Running daemons refuse it within seconds."""
     from fabricmon.web import tokens
 
-    _run(config, data_dir, lambda c, api: tokens.revoke(c, api, name, local_user(), time.time()))
+    on_database(
+        config, data_dir, lambda c, api: tokens.revoke(c, api, name, local_user(), time.time())
+    )
     print_stderr(f"Revoked {name}.")
 
 
-def _run(
+def on_database(
     config: Path | None, data_dir: Path | None, work: "Callable[[Connection, ApiSettings], T]"
 ) -> T:
+    """Run `work` in one transaction on the database that the config names."""
     from fabricmon.daemon.config import Config
     from fabricmon.storage.database import open_database, transact
     from fabricmon.storage.errors import failing_as

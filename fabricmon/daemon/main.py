@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from fabricmon.features.audit.component import Auditing
 from fabricmon.features.console.component import Page
 from fabricmon.features.demo.component import Simulating
+from fabricmon.features.doctor.component import Examining
 from fabricmon.features.explain.component import Explaining
 from fabricmon.features.jobs.component import Jobs
 from fabricmon.features.metrics.component import Exporting
@@ -20,6 +21,7 @@ from fabricmon.features.notify.component import Notify
 from fabricmon.features.notify.outage import OutageLog
 from fabricmon.features.oncall.component import OnCall
 from fabricmon.features.reports.component import Reporting
+from fabricmon.features.retire.component import Retiring
 from fabricmon.fleet.hub.api import Api, Server
 from fabricmon.fleet.hub.collecting import Collecting
 from fabricmon.fleet.hub.component import Hub
@@ -40,7 +42,10 @@ from fabricmon.util.times import SteadyClock
 log = logging.getLogger(__name__)
 
 # In this order: an alert has its impact before anyone is notified of it.
-COMPONENTS = (Api, Exporting, Reporting, Jobs, OnCall, Notify, Auditing, Explaining, Hub, Page)
+COMPONENTS = (
+    *(Api, Exporting, Reporting, Jobs, OnCall, Notify, Auditing, Explaining),
+    *(Hub, Retiring, Examining, Page),
+)
 NEEDS_RESTART = ("listen", "data_dir", "history.url", "ingest.fabrics")
 FLUSH_SECONDS = 20.0
 HAND_OVER_RETRY_SECONDS = 5.0

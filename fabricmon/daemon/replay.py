@@ -53,6 +53,12 @@ def check_engine(engine: Engine, warn: Callable[[str], None]) -> None:
     refused["too_many_fabrics"] = engine.refused_readings
     for reason, count in (+refused).items():
         warn(f"left out {count:,}: {reason.replace('_', ' ')}")
+    settings = engine.settings
+    for each, ports in zip(
+        settings.overrides, settings.ports_by_override(engine.fabrics), strict=True
+    ):
+        if not ports:
+            warn(f"the override for {each.match} matches no port")
     if engine.rule_failures:
         raise RunError(f"these rules failed: {', '.join(engine.rule_failures)}")
 

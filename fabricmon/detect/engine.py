@@ -14,16 +14,20 @@ from fabricmon.detect.active import Tracking, Update
 from fabricmon.detect.alert import Alert
 from fabricmon.detect.correlation.correlator import Correlator
 from fabricmon.detect.finding import Finding
+from fabricmon.detect.overrides import run_rule
 from fabricmon.detect.registry import KINDS, RULES, AllThresholds
+from fabricmon.detect.retired import alerts_only_about, without_retired
 from fabricmon.detect.rule import Rule
 from fabricmon.detect.rules.link_degraded import slow_ports
 from fabricmon.detect.stall_log import StallLog
 from fabricmon.detect.tracker import ImpactOf, Tracker
 from fabricmon.detect.view import View
 from fabricmon.fabric import liveness, retirement
+from fabricmon.fabric.health.overrides import MAX_OVERRIDES, Override
+from fabricmon.fabric.health.port_limits import PortLimits, port_limits
 from fabricmon.fabric.identify.addresses import review_shared_addresses
 from fabricmon.fabric.ingest import IngestPipeline
-from fabricmon.fabric.ports import Port
+from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.rail_inference import infer_rails
 from fabricmon.fabric.rails import RailSettings
 from fabricmon.fabric.record.status import forget_faults
@@ -50,10 +54,21 @@ class Limits(Settings):
 class EngineSettings(Settings):
     rules: AllThresholds = Field(default_factory=AllThresholds)
     """The thresholds of each rule."""
+    overrides: Annotated[tuple[Override[AllThresholds], ...], Field(max_length=MAX_OVERRIDES)] = ()
+    """Other thresholds for some links and devices. The last match that sets a key wins."""
     rails: RailSettings = Field(default_factory=RailSettings)
     """Overrides for the rails, which are otherwise inferred from the cabling."""
     limits: Limits = Field(default_factory=Limits)
     """Bounds on what is kept in memory."""
+
+    def limits_for(self, fabric: Fabric) -> PortLimits[AllThresholds]:
+        """Return the thresholds of each of the fabric's links and devices."""
+        return port_limits(fabric, self.rules, self.overrides)
+
+    def ports_by_override(self, fabrics: Iterable[Fabric]) -> list[int]:
+        """Count the ports that each override matches in these fabrics."""
+        counts = [self.limits_for(fabric).matched for fabric in fabrics]
+        return [sum(each[number] for each in counts) for number in range(len(self.overrides))]
 
 
 class Watched:
@@ -80,6 +95,26 @@ class Watched:
         """Give a link that has passed a test a clean record, and end its alert."""
         self._forget_faults(port)
         self.correlator.link_verified(port, text, now)
+
+    def end_alerts_of(self, devices: list[Device], text: str, now: float) -> list[str]:
+        """End the alerts of devices that are being retired, and return their ids."""
+        ports = [port for device in devices for port in device.ports]
+        ending = alerts_only_about(self.tracker.active.values(), ports, devices)
+        for active in ending:
+            self.correlator.close_by_hand(active, text, now)
+        return [active.alert.id for active in ending]
+
+    def unplug(self, ports: list[Port], text: str, now: float) -> None:
+        """Forget links that were removed on purpose, and end their alerts."""
+        for active in alerts_only_about(self.tracker.active.values(), ports):
+            self.correlator.close_by_hand(active, text, now)
+        retirement.unplug(self.fabric, ports, now)
+        self.fabric.free_dropped_rows()
+        self.survey_again()
+
+    def survey_again(self) -> None:
+        """Have the next evaluation apply the plan, work out the rails and run every rule."""
+        self.surveyed_layout, self.slow_rules_ran = -1, NEVER
 
     def _forget_faults(self, port: Port) -> None:
         forget_faults(self.fabric, port)
@@ -121,7 +156,7 @@ class Engine:
     def configure(self, settings: EngineSettings) -> None:
         self.settings = settings
         for each in self.watched.values():
-            each.surveyed_layout, each.slow_rules_ran = -1, NEVER
+            each.survey_again()
 
     def ingest(self, readings: Iterable[Reading]) -> None:
         """Take in readings. None is kept, so those of an iterator stay in the processor's cache."""
@@ -160,9 +195,10 @@ class Engine:
 
     def adopt(self, alert: Alert, tracking: Tracking, now: float, late: bool) -> list[Update]:
         """Take up an alert that another process could not store. See `Correlator.adopt`."""
-        flaps = self.settings.rules.link_flap
+        fabric = self.watch(alert.fabric).fabric
         for last in (each for each in tracking.subjects if each.kind == "link_flap"):
             # The drops behind it may have died with that process.
+            flaps = self.settings.limits_for(fabric).of(fabric.ports.find(last.culprit)).link_flap
             hold = min(flaps.critical_hold, flaps.warning_window)
             last.clear_after = max(0.0, alert.updated_at + hold - now)
         return self.watch(alert.fabric).correlator.adopt(alert, tracking, now, late)
@@ -188,6 +224,7 @@ class Engine:
         slow_too = now - watched.slow_rules_ran >= SLOW_RULE_SECONDS
         if slow_too:
             watched.slow_rules_ran = now
+            retirement.remove_absent(fabric, now, self.started)
             self.survey(watched)
         liveness.judge_devices(fabric, now)
         view = View(
@@ -201,7 +238,7 @@ class Engine:
         findings = [finding for each in watched.findings.values() for finding in each]
         if slow_too:
             fabric.observer.judged(slow_ports(findings), now)
-        watched.correlator.update(view, findings)
+        watched.correlator.update(view, without_retired(fabric, findings))
         return watched.tracker.take_updates()
 
     def survey(self, watched: Watched) -> None:
@@ -216,7 +253,7 @@ class Engine:
     def _run(self, rule: Rule, watched: Watched, view: View) -> None:
         """Run one rule. If it fails, it keeps its last findings and the other rules still run."""
         try:
-            watched.findings[rule] = rule.run(view, self.settings.rules)
+            watched.findings[rule] = run_rule(rule, view, self.settings.limits_for(view.fabric))
         except Exception:
             if not self.rule_failures[rule.name]:
                 log.exception("The rule %s failed on fabric %s", rule.name, view.fabric.name)

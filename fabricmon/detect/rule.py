@@ -43,6 +43,7 @@ class Rule:
     needs: tuple[str, ...]
     slow: bool = False  # it looks at minutes of data, so it need not run at every reading
     also_takes: tuple[str, ...] = ()  # the thresholds of these other rules
+    by_link: bool = False  # it judges each link that `View.ports` lists, apart from the others
 
     @property
     def name(self) -> str:
@@ -52,6 +53,10 @@ class Rule:
     def description(self) -> str | None:
         return inspect.getmodule(self.find).__doc__
 
+    def sections(self, settings: Settings) -> tuple[RuleSettings, ...]:
+        """Return the sections of `rules` that it takes, its own first."""
+        return tuple(getattr(settings, name) for name in (self.name, *self.also_takes))
+
     def run(self, view: View, settings: Settings) -> list[Finding]:
-        own, *others = (getattr(settings, name) for name in (self.name, *self.also_takes))
+        own, *others = self.sections(settings)
         return list(self.find(view, own, *others)) if own.enabled else []

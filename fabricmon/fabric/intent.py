@@ -1,6 +1,7 @@
 """What the site says a fabric should be: its cabling plan, and the settings of its ports."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Port
@@ -46,6 +47,11 @@ class Cabling:
     unlinked: list[Located] = field(default_factory=list)  # no cable is known at either end
     unplanned: list[Port] = field(default_factory=list)  # one end of each such link
     unclear: list[tuple[PlannedLink, str]] = field(default_factory=list)  # with the reason
+
+    @cached_property
+    def as_planned(self) -> set[Port]:
+        """Both ends of each cable that is where the plan has it."""
+        return {port for each in self.matched for port in each.ports}
 
 
 @dataclass(eq=False)

@@ -16,6 +16,7 @@ EventKind = Literal[
     "restart",  # of the port's device
     "part_swap",  # `part` (module or adapter), `was`, `now`
     "recabled",  # `peer`, a port id
+    "unplugged",  # its cable was removed on purpose, so it is now a spare
     "merged",  # `into`, a port id
     "retired",
 ]

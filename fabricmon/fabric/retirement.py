@@ -1,8 +1,12 @@
-"""Forget the sources, ports and names that are no longer reported."""
+"""Forget what is no longer reported, and take out the cables and devices that people removed."""
+
+from collections.abc import Iterable
 
 from fabricmon.fabric.directory import reported_names
 from fabricmon.fabric.identify.renames import forget_name
-from fabricmon.fabric.ports import Feed
+from fabricmon.fabric.pace import stale_after
+from fabricmon.fabric.ports import Device, Feed, Port
+from fabricmon.fabric.record.downs import forget_downs
 from fabricmon.fabric.state import Fabric
 from fabricmon.util.group_by import group_by
 
@@ -38,6 +42,55 @@ def _is_over(feed: Feed, horizon: float) -> bool:
     if feed.port.info.get("role") == "virtual":
         horizon = max(horizon, feed.source.heard - VIRTUAL_PORT_SECONDS)
     return feed.time <= horizon or feed.source.heard <= horizon
+
+
+def retired_devices(fabric: Fabric) -> set[Device]:
+    """Return the devices that people have retired, and that have not yet been removed."""
+    names = fabric.retired
+    return set(fabric.cached("retired", (names, fabric.layout), lambda: _find_all(fabric, names)))
+
+
+def _find_all(fabric: Fabric, names: Iterable[str]) -> list[Device]:
+    return list(filter(None, map(fabric.ports.find_device, names)))
+
+
+def is_running(fabric: Fabric, device: Device, now: float) -> bool:
+    """Return whether the device still reports, or a neighbour has lately seen a link to it."""
+    far_ends = (port.peer for port in device.ports if port.peer)
+    return any(now <= s.heard + stale_after(s.interval) for s in device.sources.values()) or any(
+        far.state in ("up", "init") and fabric.table.fresh_until[far.row] >= now for far in far_ends
+    )
+
+
+def remove_absent(fabric: Fabric, now: float, started: float) -> None:
+    """Remove the retired devices that are gone. The ports that faced them become spares."""
+    retired = retired_devices(fabric)
+    for device in retired:
+        far_ends = [p.peer for p in device.ports if p.peer and p.peer.device not in retired]
+        quiet_for = now - max(device.heard, started)
+        if any(quiet_for <= stale_after(source.interval) for source in device.sources.values()):
+            continue
+        if any(far.state in ("up", "init") for far in far_ends):
+            continue
+        device.sources.clear()
+        for port in list(device.ports):
+            fabric.drop(port, now)
+        fabric.drop_if_empty(device)
+        unplug(fabric, far_ends, now)
+        fabric.layout += 1
+    fabric.free_dropped_rows()
+
+
+def unplug(fabric: Fabric, ports: Iterable[Port], now: float) -> None:
+    """Make spares of both ends of these links. An end that no source reports is forgotten."""
+    for end in dict.fromkeys(end for port in ports for end in port.ends):
+        forget_downs(fabric, end)
+        fabric.connect(end, None)
+        fabric.table.seen_up[end.row] = end.names_peer = False
+        if not end.feeds:
+            fabric.drop(end, now)
+        else:
+            fabric.record("unplugged", end, now)
 
 
 def prune_names(fabric: Fabric) -> None:

@@ -16,6 +16,8 @@ from fabricmon.fabric.rails import Rails
 from fabricmon.fabric.table import NEVER
 from fabricmon.model.reading import Reading, Subnet, SubnetManager
 
+MAX_REFUSED_DEVICES = 50_000
+
 T = TypeVar("T")
 Admission = Literal["take", "wait", "drop"]
 """What to do with a reading; see `identify.devices`."""
@@ -55,8 +57,10 @@ class Fabric:
         self.max_ports = 2**31
         self.layout = 0  # rises when a port, name, cable or role changes
         self.intent = Intent()  # the plan and the settings that the site declares
+        self.retired: frozenset[str] = frozenset()  # the names of devices taken out of service
         self.info_changes = 0  # rises when the `info` of a port or device changes
         self.refused: Tally[str] = Tally()  # input that was dropped, by reason
+        self.refused_devices: dict[str, str] = {}  # the reason by name, until the hub takes them
         self.waiting: dict[str, list[WaitingReading]] = {}  # by `device_key`
         self.renamed: list[tuple[Device, FormerName]] = []  # until the open alerts have followed
         # Counts the port's values that wait in a batch. `IngestPipeline` sets it.
@@ -89,6 +93,12 @@ class Fabric:
         """Count the ports on which each module serial is seen."""
         serials = (port.info.get("module_serial") for port in self.ports)
         return self.cached("serials", self.info_changes, lambda: Tally(serials))
+
+    def refuse(self, device: str, reason: str, count: int = 1) -> None:
+        """Count readings or ports of a device that are dropped."""
+        self.refused[reason] += count
+        if len(self.refused_devices) < MAX_REFUSED_DEVICES:
+            self.refused_devices[device] = reason
 
     def record(self, kind: EventKind, port: Port, time: float, **detail: Any) -> None:
         self.observer.happened(Event(kind, port, time, detail))

@@ -1,8 +1,9 @@
 """A fabric at one moment, as arrays by port row. NaN means unknown."""
 
+import copy
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -20,17 +21,28 @@ class FabricView:
         self.fabric, self.now = fabric, now
         self.table, self.rails = fabric.table, fabric.rails
         self.size = fabric.table.capacity
+        self._scope: Array | None = None  # the rows that `ports` is limited to
+        self._whole: FabricView | None = None  # the view that this one was narrowed from
         self._results: dict[Hashable, Any] = {}
 
     def once(self, work: Callable[..., T], *args: Hashable) -> T:
         """Return `work(view, *args)`, which is computed only once for this view."""
         if (work, args) not in self._results:
-            self._results[work, args] = work(self, *args)
+            self._results[work, args] = work(self._whole or self, *args)
         result: T = self._results[work, args]
         return result
 
     def ports(self, mask: Array) -> list[Port]:
-        return self.fabric.ports.at(np.flatnonzero(mask))
+        return self.fabric.ports.at(np.flatnonzero(self.in_scope(mask)))
+
+    def narrowed(self, rows: Array) -> Self:
+        """Return a view whose `ports` lists only these rows. Its figures still cover all ports."""
+        narrow = copy.copy(self)
+        narrow._scope, narrow._whole = rows, self
+        return narrow
+
+    def in_scope(self, mask: Array) -> Array:
+        return mask if self._scope is None else mask & self._scope
 
     def far(self, values: Array) -> Array:
         """Return the values at the other end of each port's link."""

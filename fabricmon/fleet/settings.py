@@ -119,7 +119,7 @@ class AgentSettings(Settings):
 class AgentConfig(CollectConfig):
     hub_sections: ClassVar[frozenset[str]] = frozenset(
         {"api", "audit", "history", "impact", "ingest", "limits", "listen", "metrics", "notify"}
-        | {"rails", "rules", "topology"}
+        | {"overrides", "rails", "rules", "topology"}
     )
     """Keys that only the daemon reads. An agent skips them, so that one file can serve both."""
 

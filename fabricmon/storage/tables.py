@@ -311,6 +311,31 @@ planned_downtime = Table(
     Column("ends_at", Double, nullable=False, index=True),
 )
 
+# The cabling plan that a maintenance window brings to a fabric.
+window_plans = Table(
+    "window_plans",
+    metadata,
+    Column("silence_id", Text, primary_key=True),
+    Column("fabric", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("text", Text, nullable=False),  # as it was given
+    Column("links", Integer, nullable=False),
+    Column("config_digest", Text),  # of the config's plan, when this one took its place
+    Column("ended", Text),  # `dropped` by a person, or `replaced` by a change to the config's plan
+)
+
+# Devices that were taken out of service for good. A row goes when its device is back.
+retirements = Table(
+    "retirements",
+    metadata,
+    Column("fabric", Text, primary_key=True),
+    Column("device", Text, primary_key=True),
+    Column("retired_at", Double, nullable=False),
+    Column("retired_by", Text, nullable=False),
+    Column("comment", Text, nullable=False),
+    Column("grace_until", Double, nullable=False),  # if it runs after this, it is back in service
+)
+
 known_links = Table(
     "known_links",
     metadata,

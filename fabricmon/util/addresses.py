@@ -29,3 +29,10 @@ def _check_token(token: SecretStr) -> SecretStr:
 
 Address = Annotated[str, AfterValidator(_check_address)]
 Token = Annotated[Secret, AfterValidator(_check_token)]
+
+
+def local_url(listen: str) -> str:
+    """Return the URL at which this machine reaches a plain HTTP server that listens there."""
+    host, port = split_address(listen)
+    host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

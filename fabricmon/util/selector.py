@@ -128,6 +128,14 @@ def split(pattern: str) -> list[str]:
     return [entry for entry in entries if entry]
 
 
+def shorten(pattern: str, most: int = 4) -> str:
+    """Cut a long list to its first entries, for a title or a table."""
+    entries = split(pattern)
+    if len(entries) <= most:
+        return pattern
+    return f"{','.join(entries[:most])} and {len(entries) - most:,} more"
+
+
 class _Globs:
     """A set of shell patterns. Those that are plain names cost nothing to try."""
 

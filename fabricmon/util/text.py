@@ -17,7 +17,7 @@ def printable(text: object) -> str:
 def counted(count: float, noun: str) -> str:
     """Write a count with its noun, as `1 link` or `1,200 links`. A fraction is rounded."""
     whole = round(count)
-    return f"{whole:,} {noun}" + ("" if whole == 1 else "s")
+    return f"{whole:,} {noun}" + ("" if whole == 1 else "es" if noun.endswith("ch") else "s")
 
 
 def link_text(port: PortReading) -> str:

@@ -41,6 +41,8 @@ class Authenticator:
         self._reading: asyncio.Task[None] | None = None
         self._refreshing = asyncio.Lock()
         self._reads = 0
+        # The revoked and expired tokens that callers still use: why, and when each last did.
+        self.lapsed: dict[KnownToken, tuple[str, float]] = {}
         self._nodes: NodeTokens | None = None
         self.configure(settings)
 
@@ -133,10 +135,11 @@ class Authenticator:
             if not self.has_tokens:
                 return None
             raise _unauthorized("this token is not known")
-        if key.revoked:
-            raise _unauthorized("this token has been revoked")
-        if key.expires_at is not None and key.expires_at <= self._clock():
-            raise _unauthorized("this token has expired")
+        now = self._clock()
+        if key.revoked or (key.expires_at is not None and key.expires_at <= now):
+            why = "has been revoked" if key.revoked else "has expired"
+            self.lapsed[key] = why, now
+            raise _unauthorized(f"this token {why}")
         return key.caller
 
     async def _node(self, token: str) -> Caller | None:

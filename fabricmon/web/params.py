@@ -8,7 +8,7 @@ from typing import Annotated, Any, Protocol, TypeVar
 
 import sqlalchemy as sa
 from fastapi import HTTPException, Query
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BaseModel, Field
 
 from fabricmon.storage.sql import UNSTORABLE
 from fabricmon.util.selector import check_patterns
@@ -31,6 +31,11 @@ Pattern = Annotated[
     str | None, Query(description="A name, glob or host list"), AfterValidator(check_patterns)
 ]
 Limit = Annotated[int, Query(ge=1, le=MAX_ROWS, description="Rows in a page")]
+
+
+class AttachedFile(BaseModel, extra="forbid"):
+    name: Annotated[str, Field(min_length=1, max_length=255)]
+    text: str
 
 
 class RunQuery(Protocol):

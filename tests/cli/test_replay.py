@@ -6,6 +6,7 @@ import json
 import msgspec
 import pytest
 
+from fabricmon.cli import main
 from fabricmon.daemon.replay import play
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.playback import Player
@@ -128,3 +129,30 @@ def test_a_name_outside_the_terminal_s_alphabet_is_printed_escaped(tmp_path):
     recording.write_bytes(b"\n".join(lines(storm())).replace(b'"h1"', '"hôte"'.encode()))
     done = fabricmon("replay", recording, env={"PYTHONIOENCODING": "ascii"})
     assert (done.returncode, "h\\xf4te" in done.stdout) == (0, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("rules", "changes"),
+    [
+        ({"pause_storm": {"enabled": False}}, ["removed"]),
+        ({"pause_storm": {"readings": 3}}, ["changed"]),
+        ({"link_flap": {"enabled": False}}, []),
+    ],
+)
+def test_it_shows_what_a_changed_config_would_have_done(tmp_path, capsys, rules, changes):
+    def run(*flags):
+        with pytest.raises(SystemExit, match="0"):
+            main(["replay", str(file), *map(str, flags)])
+        return capsys.readouterr()
+
+    (file := tmp_path / "storm.jsonl").write_bytes(b"\n".join(lines(storm())))
+    overrides = [{"match": {"device": name}, "rules": rules} for name in ("h1", "h9")]
+    new = write_config(tmp_path, overrides=overrides)
+    said = run("--config", new, "--compare", "/dev/null", "--format", "json")
+    assert [each["change"] for each in json.loads(said.out)["changes"]] == changes
+    assert said.err == f"{file}: the override for device=h9 matches no port\n"
+    back = run("--compare", new).out
+    assert f"Pages: {int(changes != ['removed'])} before, 1 now" in back
+    assert ("added" in back) == (changes == ["removed"])
+    earlier = "opened_at: was 2026-01-01T00:02:10Z, now 2026-01-01T00:02:00Z"
+    assert (earlier in back) == (changes == ["changed"])

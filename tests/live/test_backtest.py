@@ -13,7 +13,7 @@ from fabricmon.features.reports.request import ReportRequest
 from fabricmon.storage.read_only import open_for_reports
 from fabricmon.util.times import rfc3339
 from tests.support.backfill import START, Samples, backtest, prometheus_with, victoria_metrics_with
-from tests.support.commands import fabricmon
+from tests.support.commands import fabricmon, write_config
 
 pytestmark = pytest.mark.slow
 
@@ -128,3 +128,18 @@ def test_the_command_prints_json_and_keeps_a_history_for_reports(past, prometheu
     assert result["worst_links"][0]["device"] == flap.culprit.device
     report = fabricmon("report", "flaps", "--data-dir", tmp_path, *window)
     assert flap.culprit.device in report.stdout
+
+
+def test_it_shows_what_a_changed_config_would_have_done(past, prometheus, tmp_path):
+    down = next(alert for alert in past[1] if alert.kind == "link_down")
+    rules = {"link_down": {"enabled": False}}
+    new = write_config(
+        tmp_path, overrides=[{"match": {"device": down.culprit.device}, "rules": rules}]
+    )
+    window = "--from", "2026-01-01", "--to", "2026-01-01T05:00"
+    configs = "--config", new, "--compare", "/dev/null"
+    done = fabricmon("backtest", "--prometheus", prometheus, *window, *configs, "--format", "json")
+    changes = json.loads(done.stdout)["changes"]
+    assert [(each["change"], each["before"]["kind"]) for each in changes] == [
+        ("removed", "link_down")
+    ]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from pydantic import Field
+
 from fabricmon.model.collector import Collection, CollectorError, Context, Note
 from fabricmon.model.reading import Peer, PortReading, PortState
 from fabricmon.model.settings import Seconds
@@ -25,6 +27,7 @@ from fabricmon_collectors.host.collector import (
     record_failures,
 )
 from fabricmon_collectors.host.watchdog import HungError
+from fabricmon_collectors.site_counters import SiteCounters, site_notes
 
 # This outranks `rdma`, because these counters also include traffic and errors that are not RDMA.
 RANK = 1
@@ -74,6 +77,8 @@ class EthtoolSettings(HostSettings):
     """Ask `lldpctl`, if it is installed, for the peer of each link."""
     lldp_socket: Path | None = None
     """lldpd's control socket, where it is not in the usual place."""
+    counters: SiteCounters = Field(default_factory=dict)
+    """Further counters of `ethtool -S`, each with the signal that it counts."""
 
 
 @dataclass
@@ -130,6 +135,10 @@ class EthtoolCollector(HostCollector[EthtoolSettings]):
             ]
         if ports := [port for port, _ in self._latest if port.state or port.values]:
             collection.readings.append(self.reading("ethtool", RANK, reads.time, ports))
+            site = {each.port.name: each.site_values for each in reads.by_device.values()}
+            collection.readings += self.site_readings(
+                "ethtool", self.settings.counters, reads.time, site
+            )
         return collection
 
     async def examine(self) -> list[Note]:
@@ -137,6 +146,8 @@ class EthtoolCollector(HostCollector[EthtoolSettings]):
         installed = find_tool("lldpctl") is not None
         wanted = self.settings.lldp and any(port.link_layer for port, _ in ports)
         found = list(_doctor_notes(ports, wanted and installed and not self._lldp_problem))
+        layouts = (each.interface.site for each in self._watched.values())
+        found += site_notes(self.settings.counters, layouts)
         return [*found, _NO_LLDP] if wanted and not installed else found
 
     async def close(self) -> None:
@@ -207,7 +218,8 @@ class EthtoolCollector(HostCollector[EthtoolSettings]):
         watched = self._watched.get(nic.index)
         if watched and watched.interface.nic == nic:
             return watched
-        return _Watched(InterfaceReader(nic, self.context), DownTimes(link), link.state)
+        reader = InterfaceReader(nic, self.context, self.settings.counters)
+        return _Watched(reader, DownTimes(link), link.state)
 
     async def _find_peers(self, links: dict[int, Netdev]) -> None:
         self._lldp_problem = None

@@ -13,6 +13,7 @@ from fabricmon_collectors.ethtool.selection import NetdevPort, is_in_tree
 from fabricmon_collectors.ethtool.stats import DRIVERS, EthtoolLayout
 from fabricmon_collectors.host.ecn import ecn_info
 from fabricmon_collectors.host.sysfs import non_empty, pci_id
+from fabricmon_collectors.site_counters import SiteCounters, SiteLayout
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -24,10 +25,11 @@ _NOT_A_FAULT = (errno.EOPNOTSUPP, errno.ENODEV)  # unsupported, or the interface
 class InterfaceSample:
     port: PortReading
     errors: list[str]
+    site_values: Values
 
 
 class InterfaceReader:
-    def __init__(self, nic: NetdevPort, context: Context) -> None:
+    def __init__(self, nic: NetdevPort, context: Context, counters: SiteCounters) -> None:
         self.nic = nic
         self.driver = ""
         self.refreshed_at: float | None = None
@@ -36,6 +38,9 @@ class InterfaceReader:
         self._names = b""
         self._name_count = 0
         self._layout = EthtoolLayout([], "")
+        self._site_counters = counters
+        self.site = SiteLayout([], counters)
+        self._site_values: Values = {}
         self._errors: list[str] = []
 
     def refresh(self, link: Netdev) -> None:
@@ -73,7 +78,8 @@ class InterfaceReader:
             if link.state == "up":
                 port.speed_bps = self._try("speed", ioctl.speed_bps, link.name)
         errors, self._errors = self._errors, []
-        return InterfaceSample(port, errors)
+        site_values, self._site_values = self._site_values, {}
+        return InterfaceSample(port, errors, site_values)
 
     def _values(self, link: Netdev) -> Values:
         """Return the counters. On an error, raise: a fallback counter would look like a jump."""
@@ -94,17 +100,28 @@ class InterfaceReader:
         return values
 
     def _driver_values(self, link: Netdev) -> Values:
-        if self.driver not in DRIVERS:
-            return {}
+        if self.driver in DRIVERS:
+            return self._read_counters(link)
+        if self._site_counters:
+            try:
+                return self._read_counters(link)
+            except OSError as error:
+                if error.errno != errno.EOPNOTSUPP:  # else the driver has no counters of its own
+                    raise
+        return {}
+
+    def _read_counters(self, link: Netdev) -> Values:
         # Moving PFC to another priority renames counters without changing how many there are. So
         # use the counts only if the names are the same before and after reading them.
         for _ in range(3):
             counts, names = ioctl.counts(link.name), ioctl.packed_names(link.name)
             if names == self._names and len(counts) == self._name_count:
+                self._site_values = self.site.values(counts.__getitem__)
                 return self._layout.values(counts)
             listed = ioctl.unpack_names(names)
             self._names, self._name_count = names, len(listed)
             self._layout = EthtoolLayout(listed, self.driver)
+            self.site = SiteLayout(listed, self._site_counters)
         raise OSError(errno.EAGAIN, "The list of counters keeps changing")
 
     def _try(self, what: str, read: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:

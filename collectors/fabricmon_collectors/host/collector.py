@@ -7,12 +7,16 @@ from typing import Annotated, TypeVar
 from pydantic import AfterValidator, BeforeValidator
 
 from fabricmon.model.collector import Collection, Collector, CollectorSettings, Context, Note
-from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading
+from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading, Values
 from fabricmon.model.settings import Seconds
 from fabricmon.util.selector import check_patterns
 from fabricmon_collectors.host.adapters import AdapterFinder
 from fabricmon_collectors.host.sysfs import read_attr
 from fabricmon_collectors.host.watchdog import HungError, Watchdog
+from fabricmon_collectors.site_counters import SiteCounters, site_source
+
+SITE_RANK = 2  # above every built-in source
+SITE_DELAY = 0.001  # a source takes over only with a sample that is later than the owner's
 
 Patterns = Annotated[
     tuple[str, ...],
@@ -58,6 +62,14 @@ class HostCollector(Collector[SettingsT]):
             rank=rank,
             ports=ports,
         )
+
+    def site_readings(
+        self, collector: str, counters: SiteCounters, time: float, by_port: Mapping[str, Values]
+    ) -> list[Reading]:
+        """Return a reading of the counters that the site has mapped, if any port has one."""
+        if not (ports := [PortReading(name=n, values=own) for n, own in by_port.items() if own]):
+            return []
+        return [self.reading(site_source(collector, counters), SITE_RANK, time + SITE_DELAY, ports)]
 
     async def close(self) -> None:
         self.watchdog.close()

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic import Field
+
 from fabricmon.model.collector import Collection, Context, Note
 from fabricmon.model.reading import PortReading
 from fabricmon.model.settings import Seconds
@@ -15,6 +17,7 @@ from fabricmon_collectors.host.collector import HostCollector, HostSettings, rec
 from fabricmon_collectors.host.sysfs import LIVE_ROOT
 from fabricmon_collectors.rdma.device import RdmaDevice
 from fabricmon_collectors.rdma.gpus import PciLocation, find_gpus
+from fabricmon_collectors.site_counters import SiteCounters, site_notes
 
 if TYPE_CHECKING:
     from fabricmon_collectors.ib_fabric.own_ports import OwnPorts
@@ -37,6 +40,8 @@ class RdmaSettings(HostSettings):
     """Time between reads of what changes rarely: firmware, partition keys and ECN settings."""
     extended_counters: bool = True
     """Also query this host's InfiniBand ports for 64-bit counters, if permissions allow it."""
+    counters: SiteCounters = Field(default_factory=dict)
+    """Further files of `counters/` or `hw_counters/`, each with the signal that it counts."""
 
 
 class RdmaCollector(HostCollector[RdmaSettings]):
@@ -80,6 +85,10 @@ class RdmaCollector(HostCollector[RdmaSettings]):
         collection.notes += _namespace_notes(ports)
         if ports:
             collection.readings.append(self.reading("rdma", 0, reads.time, ports))
+            site = {n: v for each in reads.by_device.values() for n, v in each.site_values.items()}
+            collection.readings += self.site_readings(
+                "rdma", self.settings.counters, reads.time, site
+            )
             await self._add_extended_counters(collection, ports)
         elif scan.empty and not self._lost:
             collection.notes.append(_no_devices_note(self.context.sysfs_root))
@@ -89,6 +98,8 @@ class RdmaCollector(HostCollector[RdmaSettings]):
     async def examine(self) -> list[Note]:
         scan, ports = self._latest
         found = list(_doctor_notes(scan, ports))
+        layouts = (each for device in self._devices.values() for each in device.site_layouts)
+        found += site_notes(self.settings.counters, layouts)
         root = self.context.sysfs_root
         if self.settings.extended_counters and root != LIVE_ROOT and _own_infiniband(ports):
             found.append(_foreign_sysfs_note(root))
@@ -110,7 +121,7 @@ class RdmaCollector(HostCollector[RdmaSettings]):
                     self._port_names[name] = device.port_names
         new = [adapter for name, adapter in scan.adapters.items() if name not in self._devices]
         for adapter in new:
-            self._devices[adapter.name] = RdmaDevice(adapter, self.context)
+            self._devices[adapter.name] = RdmaDevice(adapter, self.context, self.settings.counters)
             self._lost = {
                 name: old for name, old in self._lost.items() if not _is_same(adapter, old)
             }

@@ -18,6 +18,7 @@ from fabricmon_collectors.rdma.counters import PHYSICAL, layout_of
 from fabricmon_collectors.rdma.gpus import PciLocation, gpu_distance
 from fabricmon_collectors.rdma.pcie import PciePath
 from fabricmon_collectors.rdma.polled_file import PolledFile
+from fabricmon_collectors.site_counters import SiteCounters, SiteLayout
 
 _Opener = Callable[[str], PolledFile]
 _LINK_LAYERS: dict[str, LinkLayer] = {"InfiniBand": "infiniband", "Ethernet": "ethernet"}
@@ -60,10 +61,13 @@ def parse_rate(text: bytes) -> tuple[float | None, int | None]:
 class RdmaSample:
     ports: list[PortReading]
     errors: list[tuple[str, str]]  # the path of each file that failed, and why
+    site_values: dict[str, Values]  # by port
 
 
 class _Port:
-    def __init__(self, adapter: Adapter, number: int, ports: AdapterPorts, file: _Opener) -> None:
+    def __init__(
+        self, adapter: Adapter, number: int, ports: AdapterPorts, file: _Opener, site: SiteCounters
+    ) -> None:
         folder = adapter.path / f"ports/{number}"
         netdev, only_port = ports.netdevs[number], len(ports.netdevs) == 1
         self.name = f"{adapter.name}/{number}"
@@ -89,7 +93,14 @@ class _Port:
         places += [folder / "counters", folder / "counters_ext"]
         place_of = {name: place for place in places for name in list_names(place)}
         hidden = PHYSICAL if adapter.virtual else ()
-        self._layout = layout_of(tuple(name for name in place_of if name not in hidden))
+        names = tuple(name for name in place_of if name not in hidden)
+        self._layout, self.site = (
+            layout_of(names),
+            SiteLayout(() if adapter.virtual else names, site),
+        )
+        self._site_files = {
+            at: file(f"{place_of[names[at]]}/{names[at]}") for at in self.site.positions
+        }
         self._counters = [file(f"{place_of[name]}/{name}") for name in self._layout.names]
         self._state = file(f"{folder}/state")
         self._phys_state = folder / "phys_state"
@@ -119,6 +130,9 @@ class _Port:
             info=info,
         )
 
+    def site_values(self) -> Values:
+        return self.site.values(lambda position: self._site_files[position].count())
+
     def _read_state(self) -> PortState | None:
         """Read the state. `Disabled` is no sign of intent: mlx5 shows it after any link loss."""
         state = parse_state(self._state.read())
@@ -128,8 +142,9 @@ class _Port:
 
 
 class RdmaDevice:
-    def __init__(self, adapter: Adapter, context: Context) -> None:
+    def __init__(self, adapter: Adapter, context: Context, site: SiteCounters) -> None:
         self.adapter = adapter
+        self._site = site
         self._refreshed_at: float | None = None
         self._netdevs: list[str] = []
         self._context = context
@@ -144,6 +159,10 @@ class RdmaDevice:
     def port_names(self) -> list[str]:
         return [port.name for port in self._ports]
 
+    @property
+    def site_layouts(self) -> list[SiteLayout]:
+        return [port.site for port in self._ports]
+
     def needs_refresh(self, period: float) -> bool:
         """Return whether `period` has passed, or an interface has come, gone or been renamed."""
         due = is_due(self._refreshed_at, self._context.clock(), period)
@@ -157,7 +176,9 @@ class RdmaDevice:
         info |= non_empty(gpu_distance=gpu_distance(device, gpus))
         self._netdevs = adapter.netdevs()
         ports = find_ports(adapter)
-        self._ports = [_Port(adapter, number, ports, self._file) for number in ports.netdevs]
+        self._ports = [
+            _Port(adapter, number, ports, self._file, self._site) for number in ports.netdevs
+        ]
         for port in self._ports:
             port.info |= info
         if not adapter.virtual:
@@ -172,7 +193,8 @@ class RdmaDevice:
             # Refresh again: a link that just came up has a new LID and keys, and a new device may
             # have lacked some of its files.
             self._states, self._refreshed_at = states, None
-        sample = RdmaSample(ports, self._errors.copy())
+        site_values = {port.name: port.site_values() for port in self._ports}
+        sample = RdmaSample(ports, self._errors.copy(), site_values)
         self._errors.clear()
         return sample
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 import httpx
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from fabricmon.model.collector import (
     Collection,
@@ -23,6 +23,7 @@ from fabricmon.model.settings import Seconds, Secret
 from fabricmon.util.files import decode_text
 from fabricmon.util.tls import client_context
 from fabricmon_collectors.ib_fabric.naming import read_name_map
+from fabricmon_collectors.site_counters import SiteCounters, SiteLayout, site_notes
 from fabricmon_collectors.ufm.data_unit import DEFAULT_UNIT, DataUnit
 from fabricmon_collectors.ufm.readings import sample_time, shown_data_unit, shows_dbm, to_readings
 from fabricmon_collectors.ufm.table import TableError, UfmTable, read_table
@@ -51,6 +52,8 @@ class UfmSettings(CollectorSettings):
     data_unit: Literal["auto", "bytes", "words"] = "auto"
     """The unit of `PortXmitDataExtended` and `PortRcvDataExtended`; a word is 4 bytes. `auto`
     finds it from the packet counts, and takes bytes if there are none."""
+    counters: SiteCounters = Field(default_factory=dict)
+    """Further columns of the CSV, each with a signal that no known column gives."""
 
     @field_validator("url")
     @classmethod
@@ -88,6 +91,7 @@ class UfmCollector(Collector[UfmSettings]):
         self._skew = 0.0
         self._fresh_at = 0.0
         self._signals: set[str] = set()
+        self._site_layouts: list[SiteLayout] = []
 
     async def collect(self) -> Collection:
         return await asyncio.to_thread(self._to_collection, await self._download())
@@ -104,7 +108,7 @@ class UfmCollector(Collector[UfmSettings]):
             message = f"UFM's data counters are taken for {DEFAULT_UNIT}: no packet count shows it"
             fix = "Add PortXmitPktsExtended to the endpoint, or set data_unit."
             notes.append(Note("warning", message, fix))
-        return notes
+        return notes + site_notes(self.settings.counters, self._site_layouts)
 
     async def close(self) -> None:
         if self._client:
@@ -150,6 +154,7 @@ class UfmCollector(Collector[UfmSettings]):
 
     def _to_collection(self, body: bytearray) -> Collection:
         table = self._table(body)
+        self._site_layouts = [next(iter(table.rows.values())).header.site]
         path, now = self.settings.node_name_map, self.context.clock()
         names, notes = read_name_map(path) if path else ({}, [])
         if self.settings.power_unit == "auto" and not self._dbm:
@@ -177,7 +182,7 @@ class UfmCollector(Collector[UfmSettings]):
 
     def _table(self, body: bytearray) -> UfmTable:
         try:
-            table = read_table(decode_text(bytes(body)))
+            table = read_table(decode_text(bytes(body)), self.settings.counters)
         except TableError as error:
             raise self._error(str(error), "The URL's path must start with /csv.") from None
         if not table.rows:

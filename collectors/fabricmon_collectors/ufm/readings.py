@@ -164,7 +164,8 @@ def _counters(row: UfmRow, fec: FecMode, unit: DataUnit) -> tuple[Values, tuple[
             values[signal] = count * factor % 2**64
             if count == ceiling:
                 saturated.append(signal)
-    return values, tuple(saturated)
+    site = row.header.site.values(lambda place: _count(row.cells[place]))
+    return site | values, tuple(saturated)
 
 
 def _series(row: UfmRow, counters: Values, width: int | None) -> Values:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fabricmon_collectors.site_counters import SiteCounters, SiteLayout
+
 _BLANKS = frozenset(("", "N/A", "NA", "n/a", "nan", "None", "null"))
 _MAX_TITLE_LINES = 20
 _AGGREGATED = "4"  # on XDR, a row that sums a port's planes, which have rows of their own
@@ -125,9 +127,10 @@ class TableError(ValueError):
 class UfmHeader:
     """Holds the position of each known column."""
 
-    def __init__(self, columns: list[str]) -> None:
+    def __init__(self, columns: list[str], site: SiteCounters) -> None:
         places = {column_key(name): place for place, name in enumerate(columns)}
         self.size = len(columns)
+        self.site = SiteLayout([name.strip().strip('"') for name in columns], site)
         self.fields = {
             key: [places[name] for name in names if name in places] for key, names in FIELDS.items()
         }
@@ -178,10 +181,10 @@ def parse_port_number(text: str) -> int | None:
     return int(text) if re.fullmatch(r"[0-9]{1,3}", text) and int(text) < 255 else None
 
 
-def read_table(text: str) -> UfmTable:
+def read_table(text: str, site: SiteCounters | None = None) -> UfmTable:
     """Parse the CSV. Rows of one port are merged: cable fields may have a row of their own."""
     lines = io.StringIO(text, newline=None)
-    header, separator = _find_header(lines)
+    header, separator = _find_header(lines, site or {})
     table = UfmTable()
     for cells in _records(csv.reader(lines, delimiter=separator), table):
         if len(cells) < header.size or any(cells[header.size :]):  # cut short, or shifted
@@ -200,10 +203,10 @@ def read_table(text: str) -> UfmTable:
     return table
 
 
-def _find_header(lines: io.StringIO) -> tuple[UfmHeader, str]:
+def _find_header(lines: io.StringIO, site: SiteCounters) -> tuple[UfmHeader, str]:
     for _, line in zip(range(_MAX_TITLE_LINES), lines, strict=False):
         separator = max(",;\t", key=line.count)
-        header = UfmHeader(line.split(separator))
+        header = UfmHeader(line.split(separator), site)
         if header.fields["node_guid"] and header.fields["number"]:
             return header, separator
     raise TableError("it is not CSV with a node GUID and a port number in its header")

@@ -18,7 +18,7 @@ PCIE_TOLERANCE = 0.75
 
 
 def find(view: View, limits: SpeedLimits) -> Iterator[Finding]:
-    for link in speed.slow_links(view, speed.references(view, limits)):
+    for link in speed.slow_links(view, speed.references(view, limits.remember_for)):
         yield _slow_link(view, link, limits)
     yield from find_slow_pcie(view, limits)
 

@@ -186,4 +186,5 @@ RULE = Rule(
     kinds=(Kind("link_errors", "link", "A link corrupts data, or is about to", drains=True),),
     needs=(*ERRORS, "fec_bit_errors", "raw_ber", "bad_signal"),
     slow=True,
+    by_link=True,
 )

@@ -72,4 +72,5 @@ RULE = Rule(
     FlapLimits,
     kinds=(Kind("link_flap", "link", "A link keeps dropping", drains=True),),
     needs=("link_downs", "state"),
+    by_link=True,
 )

@@ -24,7 +24,10 @@ class Thresholds(RuleSettings):
 
 
 def find(view: View, limits: Thresholds) -> Iterator[Finding]:
-    for group in _mistakes([each for each in view.rails.misplaced if each.port.peer]):
+    misplaced = [each for each in view.rails.misplaced if each.port.peer]
+    if cabling := view.fabric.intent.cabling:  # a plan may cross the rails on purpose
+        misplaced = [each for each in misplaced if each.port not in cabling.as_planned]
+    for group in _mistakes(misplaced):
         ports = [each.port for each in group]
         if len(group) == 2 and _are_crossed(*group):
             summary = f"The cables of {ports[0]} and {ports[1]} are crossed"

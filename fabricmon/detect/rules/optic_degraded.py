@@ -107,4 +107,5 @@ RULE = Rule(
     ),
     needs=(RX, HEAT),
     slow=True,
+    by_link=True,
 )

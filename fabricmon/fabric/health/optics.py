@@ -111,7 +111,7 @@ def _symptoms(view: FabricView, signal: str, limits: OpticLimits) -> Iterator[tu
     """Yield the first limit that each lane is past, in both of its latest two readings."""
     value, previous = lanes_in_use(view, signal), view.lanes(signal, "previous")
     lanes = [gauge.column.index for gauge in view.gauges(signal)]
-    unreported = ~np.isnan(value) & (view.table.training_until < view.now)
+    unreported = ~np.isnan(value) & view.in_scope(view.table.training_until < view.now)
     slack = HYSTERESIS[signal]
     for reference, limit, is_lower in _limits(view, signal, value, limits):
         better = np.fmax(value, previous) if is_lower else np.fmin(value, previous)

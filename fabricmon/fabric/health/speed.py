@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fabricmon.fabric.health.limits import SPEED_TOLERANCE, SpeedLimits, is_rare, is_slower
+from fabricmon.fabric.health.limits import SPEED_TOLERANCE, is_rare, is_slower
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.rails import is_a_whole_set
 from fabricmon.fabric.table import Array
@@ -33,7 +33,9 @@ class SlowLink(NamedTuple):
     expected_width: float
 
 
-def references(view: FabricView, limits: SpeedLimits, strict: bool = False) -> list[Reference]:
+def references(
+    view: FabricView, remember_for: float | Array, strict: bool = False
+) -> list[Reference]:
     """Return what links are compared with. A link with a planned speed is held to that alone.
 
     Alerts need a large majority of faster siblings. With `strict`, for accepting a fabric, it is
@@ -41,7 +43,7 @@ def references(view: FabricView, limits: SpeedLimits, strict: bool = False) -> l
     or than the NICs of comparable hosts, or that an InfiniBand link runs at SDR or 1X.
     """
     table, nothing = view.table, np.full(view.size, np.nan)
-    changed_lately = view.now - table.speed_since < limits.remember_for
+    changed_lately = view.now - table.speed_since < remember_for
     best = (np.where(changed_lately, b, np.nan) for b in (table.best_speed_bps, table.best_width))
     others = [
         Reference("it was", *best),

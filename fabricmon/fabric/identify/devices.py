@@ -38,7 +38,7 @@ def admit(fabric: Fabric, reading: Reading) -> Iterator[Reading]:
     if decision == "take" and not queue:
         yield reading
     elif decision == "wait" and len(queue) >= MAX_WAITING:
-        fabric.refused["duplicate_name"] += 1
+        fabric.refuse(reading.device, "duplicate_name")
     elif decision != "drop":
         fabric.waiting.setdefault(key, []).append(waiting)
         yield from _review(fabric, key, reading.time)
@@ -93,11 +93,11 @@ def identify_device(fabric: Fabric, reading: Reading) -> DeviceSource | None:
     if device and (source := device.sources.get(reading.source)):
         return source
     if device is None and max(len(fabric.ports), len(fabric.ports.devices)) >= fabric.max_ports:
-        fabric.refused["too_many_ports"] += max(1, len(reading.ports))
+        fabric.refuse(reading.device, "too_many_ports", max(1, len(reading.ports)))
         return None
     device = fabric.ports.device(reading.device)
     if len(device.sources) >= MAX_SOURCES_PER_DEVICE:
-        fabric.refused["too_many_sources"] += 1
+        fabric.refuse(reading.device, "too_many_sources")
         return None
     if (authority := authority_of(reading)) > device.authority:
         if not device.self_reported:

@@ -125,7 +125,7 @@ def _judge_duplicate(
     longest_silence = stale_after(source.interval if source else duplicate.interval)
     if reading.time <= max((each.heard for each in own), default=-math.inf) + longest_silence:
         duplicate.heard = max(duplicate.heard, reading.time)
-        fabric.refused["duplicate_name"] += 1
+        fabric.refuse(reading.device, "duplicate_name")
         return "drop"
     device.duplicates = [each for each in device.duplicates if each is not duplicate]
     _forget_counters(fabric, device)

@@ -51,7 +51,7 @@ class PortFinder:
         """Find or add the port, and return the source's feed of it. Return None past a limit."""
         fabric, source, time = self._fabric, self._source, self._reading.time
         if reported.name not in source.feeds and not self._has_room(reported):
-            fabric.refused["too_many_ports"] += 1
+            fabric.refuse(self._reading.device, "too_many_ports")
             return None
         device, authority = source.device, authority_of(self._reading)
         addresses = [each for each in addresses_of(reported) if each not in self._shared_addresses]

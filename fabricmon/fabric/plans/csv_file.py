@@ -25,6 +25,10 @@ HeaderParser = Callable[[list[str]], list[str | None]]
 """Takes a row's cells in lower case. Returns each one's column, or [] if the row is no header."""
 
 
+class NoHeaderError(InputError):
+    """None of the first rows is the header that was looked for."""
+
+
 def read_rows(
     text: str, parse_header: HeaderParser, expected: str, problems: Problems
 ) -> Iterator[tuple[int, Row]]:
@@ -39,7 +43,7 @@ def read_rows(
             for line, cells in islice(_records(text[: 2**16], separator), MAX_TITLE_ROWS)
         ]
         if not (headers := [header for header in headers if header[2]]):
-            raise InputError(f"{problems.name}: found no header row with {expected}")
+            raise NoHeaderError(f"{problems.name}: found no header row with {expected}")
         separator, start, columns = min(headers, key=lambda header: header[1])
         if twice := next((c for c in columns if c and columns.count(c) > 1), None):
             problems.stop(start, f"two columns both mean {twice}; rename or remove one")

@@ -11,8 +11,18 @@ from fabricmon.model.errors import InputError
 from fabricmon.util.files import read_text
 
 FACTS = ("rack", "unit", "panel", "cable")
+DEVICE_HEADINGS = {
+    "device",
+    "device name",
+    "host",
+    "hostname",
+    "host name",
+    "node",
+    "switch",
+    "name",
+}
 _COLUMNS = {
-    "device": {"device", "device name", "host", "hostname", "host name", "node", "switch", "name"},
+    "device": DEVICE_HEADINGS,
     "port": {"port", "port name", "interface"},
     "rack": {"rack", "rack name", "cabinet"},
     "unit": {"unit", "u", "ru", "rack unit", "position"},

@@ -17,7 +17,8 @@ from fabricmon.util.selector import DeviceSelector
 def match_plan(
     fabric: Fabric, finder: LooseFinder, links: list[PlannedLink], ignore: Sequence[str] = ()
 ) -> Cabling:
-    ignored = cache(DeviceSelector(ignore).matches)
+    wanted_out, is_retired = DeviceSelector(ignore), finder.one_of(fabric.retired)
+    ignored = cache(lambda name: wanted_out.matches(name) or is_retired(name))
     matcher = _Matcher(fabric, finder)
     for link in links:
         left_out = ignored(link.a.device) or (link.b and ignored(link.b.device))

@@ -1,6 +1,8 @@
 """A cabling plan, and the checks that apply to every form of it."""
 
+import hashlib
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from fabricmon.fabric.intent import PlannedLink
 from fabricmon.fabric.names import Place
@@ -27,6 +29,14 @@ class Plan:
     links: list[PlannedLink] = field(default_factory=list)
     locations: list[Location] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what was left out, and why
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of its cables, which does not depend on the file's order, notes or form."""
+        cables = (
+            (link.fabric, sorted(map(str, (link.a, link.b))), link.speed_bps) for link in self.links
+        )
+        return hashlib.sha256(ascii(sorted(map(str, cables))).encode()).hexdigest()
 
 
 class Problems:

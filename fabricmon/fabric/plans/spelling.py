@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from typing import NamedTuple
 
 from fabricmon.fabric.directory import Directory
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import Device, Port
-from fabricmon.util.name_keys import device_key, port_key
+from fabricmon.util.name_keys import device_key, port_key, short_name
 
 # Words that say only that the number is a front-panel port.
 _PLAIN = {"", "p", "port", "sw", "swp", "ib", "e", "et", "eth", "ethernet", "osfp", "qsfp"}
@@ -61,6 +62,19 @@ class LooseFinder:
             plain = managed[1] if managed else name
             self._devices[name] = self._directory.find_device(plain) or self._loosely(plain)
         return self._devices[name]
+
+    def one_of(self, names: Collection[str]) -> Callable[[str], bool]:
+        """Return a test of whether a spelling means one of these devices, which may be gone."""
+        loose = {_loose_name(short_name(device_key(name))) for name in names}
+
+        def is_meant(name: str) -> bool:
+            managed = _MANAGED_SWITCH.fullmatch(name)
+            spellings = (managed[1],) if managed else (name, name.rpartition(" ")[0])
+            if device := next(filter(None, map(self.device, filter(None, spellings))), None):
+                return device.name in names
+            return any(_loose_name(short_name(device_key(each))) in loose for each in spellings)
+
+        return is_meant if names else lambda name: False
 
     def _loosely(self, name: str) -> Device | None:
         """Find `leaf-01` for `Leaf 1`, if no other device fits."""

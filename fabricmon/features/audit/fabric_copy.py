@@ -18,6 +18,7 @@ async def copy_fabric(fabric: Fabric) -> Fabric:
     """Copy all but the counters. Ports keep their rows and ids, and the cabling at the start."""
     clone = Fabric(fabric.name)
     clone.table = clone.ports.table = _copy_table(fabric.table)
+    clone.retired = fabric.retired
     clone.subnets = {name: copy.copy(state) for name, state in fabric.subnets.items()}
     clone.ports.by_row = [None] * len(fabric.ports.by_row)
     ids, copied = clone.table.id.tolist(), 0

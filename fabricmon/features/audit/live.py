@@ -37,17 +37,13 @@ from fabricmon.fleet.hub.core import Core
 from fabricmon.storage.cancellation import check_cancelled
 from fabricmon.util.ids import new_id
 from fabricmon.util.selector import Selector
+from fabricmon.web.params import AttachedFile
 
 MAX_LOGS = 20_000
 Name = Annotated[str, Field(min_length=1, max_length=255)]
 ReadUsage = Callable[[Fabric, list[CounterSnapshot], float, sa.Connection], Usage | None]
 """Reads the usage of a fabric's copy, given its latest counters and the time."""
 _FOR_PROGRESS = (*ERROR_SIGNALS, "tx_bytes", "rx_bytes")
-
-
-class AttachedFile(BaseModel, extra="forbid"):
-    name: Name
-    text: str
 
 
 class AuditOptions(BaseModel, extra="forbid"):

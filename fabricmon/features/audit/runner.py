@@ -33,8 +33,8 @@ def prepare(
     """Apply the site's plan to a fabric, which must be the audit's own copy."""
     site.apply(fabric)
     fabric.rails = infer_rails(fabric, settings.rails)
-    plan = site.plan_for(fabric.name)
-    return Subject(fabric, now, site.criteria, settings.rules, usage, plan, settings.rails)
+    plan, limits = site.plan_for(fabric.name), settings.limits_for(fabric)
+    return Subject(fabric, now, site.criteria, limits, usage, plan, settings.rails)
 
 
 def run_audit(

@@ -10,6 +10,7 @@ from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health import speed
 from fabricmon.fabric.health.limits import LinkLimits
+from fabricmon.fabric.health.port_limits import PortLimits
 from fabricmon.fabric.plans.plan import Plan
 from fabricmon.fabric.ports import DOWN_STATES, Device, Port
 from fabricmon.fabric.rails import RailSettings
@@ -26,7 +27,7 @@ class Subject:
     fabric: Fabric
     now: float
     criteria: "AuditSettings"
-    limits: LinkLimits  # those of the alerts
+    limits: PortLimits[LinkLimits]  # those of the alerts
     usage: Usage | None = None
     plan: Plan | None = None
     rail_settings: RailSettings = field(default_factory=RailSettings)
@@ -38,7 +39,8 @@ class Subject:
 
     @cached_property
     def speed_references(self) -> list[speed.Reference]:
-        return speed.references(self.view, self.limits.link_degraded, strict=True)
+        remember_for = self.limits.values(lambda rules: rules.link_degraded.remember_for)
+        return speed.references(self.view, remember_for, strict=True)
 
     @cached_property
     def links(self) -> list[Port]:

@@ -4,6 +4,7 @@ from fabricmon.detect.backpressure import ALL_FRAMES, LONGEST_PAUSE_BITS
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.registry import RULES
 from fabricmon.fabric.health.limits import find_fec
+from fabricmon.fabric.health.overrides import apply_overrides
 from fabricmon.fabric.health.traffic import IN, OUT, TIME, WAIT
 from fabricmon.model.signals import SIGNALS
 
@@ -19,13 +20,15 @@ class RulesGuide:
     """A `Guide` that asks for samples at half of each rule's limit, where its alerts also clear."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+        self._engine, settings = engine, engine.settings
+        overridden = (apply_overrides(settings.rules, [each]) for each in settings.overrides)
+        self._thresholds = [settings.rules, *overridden]  # of which the strictest counts
 
     def least_change(self, signal: str, speed_bps: float) -> float | None:
-        rules, known = self._engine.settings.rules, SIGNALS[signal]
-        held = min(getattr(rules, name).share for name in ("congestion", "pause_storm")) / 2
-        raw_ber = rules.link_errors.raw_ber_limit(find_fec((), speed_bps, 4)) / 2
-        effective_ber = rules.link_errors.effective_ber / 2
+        every, known, fec = self._thresholds, SIGNALS[signal], find_fec((), speed_bps, 4)
+        held = min(getattr(r, n).share for r in every for n in ("congestion", "pause_storm")) / 2
+        raw_ber = min(rules.link_errors.raw_ber_limit(fec) for rules in every) / 2
+        effective_ber = min(rules.link_errors.effective_ber for rules in every) / 2
         rates = {
             WAIT: held * speed_bps / USUAL_TICK_BITS,
             **dict.fromkeys((*TIME[OUT], *TIME[IN]), held),

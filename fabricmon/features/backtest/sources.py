@@ -1,18 +1,17 @@
 """Counts what each exporter has covered, and finds the rules that lack their inputs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
+from fabricmon.detect.blind_spots import Inputs, fabric_inputs, find_blind_spots
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.registry import RULES
 from fabricmon.detect.rule import Rule
-from fabricmon.fabric.ports import UNKNOWN, Port
-from fabricmon.fabric.state import Fabric
+from fabricmon.fabric.ports import Port
 from fabricmon.features.backtest.guide import is_exact
-from fabricmon.model.signals import SIGNALS
+from fabricmon.util.group_by import group_by
 
 _ETHTOOL = "start node_exporter with --collector.ethtool, or run rdma_exporter"
 # By a rule's first need, or its topic: what is missing, and where it would come from.
@@ -31,6 +30,7 @@ _FIXES = {
         "cabling",
         "Run infiniband_exporter with --collector.switch, or subscribe gnmic to /lldp.",
     ),
+    "switch": ("the traffic of switches", "Use snmp_exporter's if_mib, or gnmic."),
     "subnet": ("the subnet manager's state", "No exporter has it; the ib_fabric collector does."),
     "error": ("error counters", f"On RoCE, {_ETHTOOL}. For switches, use snmp_exporter's if_mib."),
     "retries_exceeded": ("failed RDMA requests", "Run rdma_exporter; node_exporter lacks them."),
@@ -85,50 +85,27 @@ class Sight:
 
     def __init__(self, engine: Engine, planned_cabling: bool) -> None:
         """With `planned_cabling`, the peers are a plan's, and so cannot show a wrong cable."""
-        self._rules = [rule for rule in RULES if getattr(engine.settings.rules, rule.name).enabled]
-        self._inputs: list[set[str]] = []
+        unusable = {"peer"} if planned_cabling else set()
+        self._ports: dict[Inputs, list[Port]] = defaultdict(list)
         for fabric in engine.fabrics:
-            own = {port: set(_inputs(fabric, port)) for port in fabric.ports if port.observed}
-            cables = (port for port in own if fabric.table.is_cable[port.row])
-            self._inputs += [set().union(*(own.get(end, ()) for end in p.ends)) for p in cables]
-        for inputs in self._inputs if planned_cabling else ():
-            inputs.discard("peer")
-
-    @property
-    def ports(self) -> int:
-        return len(self._inputs)
+            for inputs, ports in fabric_inputs(fabric, engine.settings.limits_for(fabric)).items():
+                self._ports[inputs._replace(given=inputs.given - unusable)] += ports
 
     def blind_rules(self) -> list[BlindRule]:
-        found = []
-        for rule in self._rules:
-            if ports := sum(inputs.isdisjoint(rule.needs) for inputs in self._inputs):
-                need = rule.needs[0]
-                topic = SIGNALS[need].topic if need in SIGNALS else need
-                lacks, fix = _FIXES.get(need) or _FIXES.get(topic, (need, "Add a mapping for it."))
-                found.append(BlindRule(rule.name, ports, lacks, fix))
+        spots = (spot for spot in find_blind_spots(self._ports) if spot.how == "blind")
+        found = [
+            BlindRule(rule, sum(len(spot.ports) for spot in own), *own[0].look_up(_FIXES))
+            for rule, own in group_by(spots, lambda spot: spot.rule).items()
+        ]
         return sorted(found, key=lambda each: -each.ports)
 
     def weakened_rules(self) -> list[str]:
         """Name the rules that read what always moves, and may miss a fault within a step."""
-        present = set().union(*self._inputs)
-        return [rule.name for rule in self._rules if not _are_exact(rule, present)]
+        return [
+            rule.name for rule in RULES if any(_is_weakened(rule, inputs) for inputs in self._ports)
+        ]
 
 
-def _are_exact(rule: Rule, present: Iterable[str]) -> bool:
-    return all(map(is_exact, set(rule.needs).intersection(present)))
-
-
-def _inputs(fabric: Fabric, port: Port) -> Iterator[str]:
-    table = fabric.table
-    facts = {
-        "state": table.state[port.row] != UNKNOWN,
-        # A link that has never been up has no speed, and lacks nothing.
-        "speed": table.best_speed_bps[port.row] > 0 or port.state in ("down", "admin_down"),
-        "peer": port.peer or port.state in ("down", "admin_down"),
-        "subnet": fabric.subnets,
-    }
-    yield from (name for name, known in facts.items() if known)
-    for column, counter in fabric.counters.items():
-        if (slot := counter.slot(port.row)) and not counter.saturated[slot]:
-            yield column.name
-    yield from (column.name for column, gauge in fabric.gauges.items() if gauge.slot(port.row))
+def _is_weakened(rule: Rule, inputs: Inputs) -> bool:
+    read = inputs.given.intersection(rule.needs)
+    return rule.name not in inputs.rules_off and not all(map(is_exact, read))

@@ -1,18 +1,20 @@
-"""Find the ports that each rule cannot judge, from one round of readings."""
+"""Word the rules' blind spots for `doctor`, and find them in one round of readings."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
 
+from fabricmon.detect.blind_spots import BlindSpot, Inputs, find_blind_spots, rules_off
+from fabricmon.detect.engine import EngineSettings
 from fabricmon.detect.registry import RULES
-from fabricmon.detect.rule import Rule
+from fabricmon.fabric.health.overrides import apply_overrides
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import NOT_A_CABLE
 from fabricmon.fabric.reported_ports import ReportedPort, join_ports
 from fabricmon.fabric.words import some
 from fabricmon.model.collector import Note
 from fabricmon.model.reading import Reading
-from fabricmon.model.settings import Settings
-from fabricmon.model.signals import SIGNALS
+from fabricmon.util.group_by import group_by
 from fabricmon.util.text import counted
 
 _SWITCHES = "watch the switches with the ib_fabric, ufm, snmp or gnmi collector"
@@ -40,9 +42,23 @@ _FIXES = {
         "Run the optics collector, with mlxlink as root or with ethtool and CAP_NET_ADMIN.",
     ),
 }
+_SATURATION_FIX = (
+    "On a host, allow 64-bit counters with read and write access to /dev/infiniband/umad*. "
+    "Otherwise clear the port's counters with `perfquery -R`."
+)
 
 
-def rule_notes(readings: Sequence[Reading], thresholds: Settings) -> Iterator[Note]:
+def explain(spot: BlindSpot[Any]) -> tuple[str, str]:
+    """Return the cause of a blind spot, and its fix."""
+    if spot.how == "off":
+        return "the config turns it off", "Look for `enabled` under `rules` and `overrides`."
+    if spot.saturated:
+        return f"{spot.saturated} is saturated", _SATURATION_FIX
+    what, fix = spot.look_up(_FIXES)
+    return f"no source gives {what}", fix
+
+
+def rule_notes(readings: Sequence[Reading], settings: EngineSettings) -> Iterator[Note]:
     """Say which rules lack data. Ports with no link are left out, as most signals need one."""
     ends = [end for end in join_ports(readings) if end.port.info.get("role") not in NOT_A_CABLE]
     ends = [end for end in ends if end.port.state not in ("down", "admin_down")] or ends
@@ -50,62 +66,36 @@ def rule_notes(readings: Sequence[Reading], thresholds: Settings) -> Iterator[No
         yield Note("warning", "Every rule is blind: no port was read", _FIXES["state"][1])
         return
     with_subnet = {reading.fabric for reading in readings if reading.subnet}
-    inputs = {end: _inputs(end, end.fabric in with_subnet) for end in ends}
-    named = {(end.fabric, peer.device, peer.port) for end in ends if (peer := end.port.peer)}
-    for end in (end for end in ends if (end.fabric, end.device, end.port.name) in named):
-        inputs[end].add("peer")  # one end's word is enough
-    working = []
-    for rule in RULES:
-        if not getattr(thresholds, rule.name).enabled:
-            yield Note("info", f"{rule.name} is off", f"Remove rules.{rule.name}.enabled.")
-        elif notes := list(_blind_spots(rule, inputs)):
-            yield from notes
-        else:
-            working.append(rule.name)
-    if working:
+    alike = group_by(ends, lambda end: _inputs(end, end.fabric in with_subnet, settings))
+    spots = list(find_blind_spots(alike))
+    for spot in spots:
+        why, fix = explain(spot)
+        everywhere = len(spot.ports) == spot.of_ports
+        share = f"{len(spot.ports):,} of {counted(spot.of_ports, 'port')}"
+        where = "" if everywhere else f" on {share} ({_names(spot.ports)})"
+        level: Literal["warning", "info"] = (
+            "warning" if everywhere and spot.how != "off" else "info"
+        )
+        yield Note(level, f"{spot.rule} is {spot.how}{where}: {why}", fix)
+    if working := [rule.name for rule in RULES if all(rule.name != each.rule for each in spots)]:
         yield Note("ok", f"These have all that they need: {', '.join(working)}")
 
 
-def _blind_spots(rule: Rule, inputs: Mapping[ReportedPort, set[str]]) -> Iterator[Note]:
-    """Say where a rule has no input, or only the link's state although it needs more."""
-    ends = [end for end in inputs if _applies(rule, end)]
-    if rule.needs[0] == "retries_exceeded":  # only a NIC sends requests
-        ends = [end for end in ends if end.kind == "host"] or ends
-    if rule.needs[0] == "switch":
-        ends = [end for end in ends if end.kind == "switch"] or ends
-    seen = {end: inputs[end].intersection(rule.needs) for end in ends}
-    if unseen := [end for end in ends if not seen[end]]:
-        yield _blind(rule, "blind", unseen, len(ends))
-    if rule.needs[0] != "state" and (partly := [end for end in ends if seen[end] == {"state"}]):
-        yield _blind(rule, "partly blind", partly, len(ends))
-
-
-def _applies(rule: Rule, end: ReportedPort) -> bool:
-    if rule.needs[0] == "subnet":
-        return end.port.link_layer == "infiniband"
-    return not (rule.needs[0].startswith("optic_") and end.port.info.get("medium") == "copper")
-
-
-def _inputs(end: ReportedPort, subnet: bool) -> set[str]:
-    """Return the inputs that a port gives. A counter at its ceiling is of no use."""
-    port = end.port
-    facts = {"state": port.state, "speed": port.speed_bps, "peer": port.peer, "subnet": subnet}
-    facts["switch"] = end.kind == "switch" and "rx_bytes" in port.values
-    return {name for name, known in facts.items() if known} | port.values.keys() - {*port.saturated}
-
-
-def _blind(rule: Rule, how: str, unseen: Sequence[ReportedPort], ports: int) -> Note:
-    need = rule.needs[0]
-    topic = SIGNALS[need].topic if need in SIGNALS else need
-    what, fix = _FIXES.get(need) or _FIXES.get(topic, (need, ""))
-    why = f"no source gives {what}"
-    full = [sorted(set(rule.needs).intersection(end.port.saturated)) for end in unseen]
-    if all(full):
-        why, fix = f"{full[0][0]} is saturated", "See the counters below."
-    if len(unseen) == ports:
-        return Note("warning", f"{rule.name} is {how}: {why}", fix)
-    where = f"{len(unseen):,} of {counted(ports, 'port')} ({_names(unseen)})"
-    return Note("info", f"{rule.name} is {how} on {where}: {why}", fix)
+def _inputs(end: ReportedPort, subnet: bool, settings: EngineSettings) -> Inputs:
+    """Return what either end of a link gives. A counter at its ceiling is of no use."""
+    given, saturated = {"subnet"} if subnet else set(), set[str]()
+    for port in (each.port for each in (end, end.far_end) if each):
+        facts = {"state": port.state, "speed": port.speed_bps, "peer": port.peer}
+        given |= {name for name, known in facts.items() if known}
+        given |= port.values.keys() - {*port.saturated}
+        saturated.update(port.saturated)
+    if end.kind == "switch" and "rx_bytes" in end.port.values:
+        given.add("switch")
+    matching = (each for each in settings.overrides if each.match.covers(end))
+    off = rules_off(apply_overrides(settings.rules, matching))
+    port, on_host = end.port, end.kind == "host"
+    is_copper = port.info.get("medium") == "copper"
+    return Inputs(frozenset(given), frozenset(saturated), off, on_host, port.link_layer, is_copper)
 
 
 def saturation_notes(readings: Sequence[Reading]) -> Iterator[Note]:
@@ -119,8 +109,7 @@ def saturation_notes(readings: Sequence[Reading]) -> Iterator[Note]:
             "warning",
             f"{signal} is saturated on {_names(ends, 8)}: it stands at its ceiling, so what "
             "happens next is unknown",
-            "On a host, allow 64-bit counters with read and write access to "
-            "/dev/infiniband/umad*. Otherwise clear the port's counters with `perfquery -R`.",
+            _SATURATION_FIX,
         )
     if not by_signal:
         yield Note("ok", "No counter is at its ceiling")

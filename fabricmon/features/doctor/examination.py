@@ -29,23 +29,24 @@ class Examination:
         return any(note.level == "error" for notes in self.sections.values() for note in notes)
 
 
-def examine(config: JobsConfig, discover: bool | None) -> Examination:
+def examine(config: JobsConfig, discover: bool | None, asks_hub: bool = False) -> Examination:
     """Examine this host. `discover` says whether to size up an unmonitored InfiniBand fabric."""
     look = collect_once(config, examine=True)
     sections = {f"Collector {name}": notes for name, notes in look.notes.items()}
     if "ib_fabric" not in look.notes:
         sections["Collector ib_fabric (off)"] = _preview_ib_fabric(config, look, discover)
-    sections["Rules"] = list(_rules(config, look))
+    sections["Rules"] = list(_rules(config, look, asks_hub))
     sections["Counters"] = list(saturation_notes(look.readings)) if look.readings else []
     sections["Daemon"] = [_data_folder(config.data_dir), *asyncio.run(_ask_schedulers(config))]
     return Examination({title: notes for title, notes in sections.items() if notes}, look.readings)
 
 
-def _rules(config: JobsConfig, look: CollectionRound) -> Iterator[Note]:
-    if config.mqtt or config.collectors == {}:
-        yield Note("info", "This covers only this machine's collectors, and not what agents send")
+def _rules(config: JobsConfig, look: CollectionRound, asks_hub: bool) -> Iterator[Note]:
+    if (config.mqtt or config.collectors == {}) and not asks_hub:
+        message = "This covers only this machine's collectors, and not what agents send"
+        yield Note("info", message, "Give --url to examine a running hub's fleet too.")
     if config.collectors != {}:
-        yield from rule_notes(look.readings, config.rules)
+        yield from rule_notes(look.readings, config)
 
 
 def _preview_ib_fabric(

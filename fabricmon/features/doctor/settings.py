@@ -4,20 +4,33 @@ from typing import Any
 
 from pydantic import ConfigDict, Field, model_validator
 
-from fabricmon.fabric.health.limits import LinkLimits
+from fabricmon.fabric.health.limits import LinkLimits, RuleSettings
+from fabricmon.fabric.health.overrides import Override, apply_overrides
+from fabricmon.fabric.reported_ports import ReportedPort
 from fabricmon.features.doctor.check.remote import Daemon
 from fabricmon.fleet.settings import AgentConfig
-from fabricmon.util.addresses import Address, split_address
+from fabricmon.util.addresses import Address, local_url
 
 _CHECK_COLLECTORS = ("rdma", "ethtool")
+
+
+class _OnOrOff(RuleSettings):
+    model_config = ConfigDict(extra="ignore")
 
 
 class _Rules(LinkLimits):
     model_config = ConfigDict(extra="ignore")  # the other rules are slow to import
 
+    link_down: _OnOrOff = Field(default_factory=_OnOrOff)
+
 
 class HostConfig(AgentConfig):
     rules: _Rules = Field(default_factory=_Rules)
+    overrides: tuple[Override[_Rules], ...] = ()
+
+    def limits_of(self, end: ReportedPort) -> _Rules:
+        """Return the thresholds of a port that is known from one reading."""
+        return apply_overrides(self.rules, (o for o in self.overrides if o.match.covers(end)))
 
 
 class CheckConfig(HostConfig):
@@ -41,8 +54,4 @@ class CheckConfig(HostConfig):
         """Return the daemon to ask: this host's hub, or else the one that it runs itself."""
         if hub := self.hub:
             return Daemon(hub.url, hub.current_token, hub.ca_file, hub.cert_file, hub.key_file)
-        if self.listen is None:
-            return None
-        host, port = split_address(self.listen)
-        host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        return Daemon(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+        return Daemon(local_url(self.listen)) if self.listen else None

@@ -8,7 +8,7 @@ import numpy as np
 
 from fabricmon.detect.active import ActiveAlert
 from fabricmon.detect.engine import Engine, Watched
-from fabricmon.fabric.health.limits import LinkLimits
+from fabricmon.fabric.health.port_limits import LimitsFor
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
@@ -90,7 +90,7 @@ class FabricExporter:
 
     def copy(
         self,
-        limits: LinkLimits,
+        limits_for: LimitsFor,
         settings: MetricsSettings,
         level: Level,
         room: int,
@@ -101,7 +101,7 @@ class FabricExporter:
         fabric = self.watched.fabric
         yield from self.layouts.refresh()
         layout = self.layouts.layout
-        summariser = summaries.Summariser(ScrapeView(fabric, now, limits), layout)
+        summariser = summaries.Summariser(ScrapeView(fabric, now, limits_for), layout)
         yield from summariser.work()
 
         firing = sorted(self.watched.tracker.active.values(), key=lambda each: urgency(each.alert))
@@ -139,7 +139,7 @@ class Exposition:
         copies: list[Runs] = []
         for exporter in exporters:
             room = max(2, MAX_IN_FOCUS // len(exporters))
-            yield from exporter.copy(engine.settings.rules, settings, level, room, now, copies)
+            yield from exporter.copy(engine.settings.limits_for, settings, level, room, now, copies)
         yield from render_runs((*summaries.FAMILIES, *port_series.FAMILIES), copies)
 
     def _current_exporters(self, engine: Engine) -> list[FabricExporter]:

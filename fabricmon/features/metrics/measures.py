@@ -10,7 +10,7 @@ from fabricmon.detect.rules.congestion import DROPS, RESENDS
 from fabricmon.fabric.count.counters import Counter
 from fabricmon.fabric.health import speed, traffic
 from fabricmon.fabric.health.errors import link_errors
-from fabricmon.fabric.health.limits import LinkLimits
+from fabricmon.fabric.health.port_limits import LimitsFor
 from fabricmon.fabric.health.state import STATE_NAMES, link_states
 from fabricmon.fabric.health.traffic import IN, OUT
 from fabricmon.fabric.pace import SLOW_INTERVAL
@@ -22,9 +22,9 @@ from fabricmon.fabric.view import FabricView
 class ScrapeView(FabricView):
     """A fabric at the time of a scrape, with the limits that its links are held to."""
 
-    def __init__(self, fabric: Fabric, now: float, limits: LinkLimits) -> None:
+    def __init__(self, fabric: Fabric, now: float, limits_for: LimitsFor) -> None:
         super().__init__(fabric, now)
-        self.limits = limits
+        self.limits_for = limits_for
         self.rows = np.arange(self.size)
 
 
@@ -133,7 +133,9 @@ def flaps(view: ScrapeView) -> Array:
 
 
 def speed_ratio(view: ScrapeView) -> Array:
-    expected = speed.expected_speed_bps(view, speed.references(view, view.limits.link_degraded))
+    limits = view.limits_for(view.fabric)
+    remember_for = limits.values(lambda rules: rules.link_degraded.remember_for)
+    expected = speed.expected_speed_bps(view, speed.references(view, remember_for))
     return np.where(view.up & view.fresh, view.table.speed_bps / expected, np.nan)
 
 

@@ -150,7 +150,7 @@ class Summariser:
     def _current_view(self) -> m.ScrapeView:
         """Return the view, made anew if the table has grown in a pause."""
         if self._view.size != self._view.table.capacity:
-            self._view = m.ScrapeView(self._view.fabric, self._view.now, self._view.limits)
+            self._view = m.ScrapeView(self._view.fabric, self._view.now, self._view.limits_for)
         return self._view
 
     def _take(self, measure: m.Measure) -> Array:

@@ -16,6 +16,7 @@ from fabricmon.features.oncall.maintenance import ClosedWindow
 from fabricmon.features.oncall.manager import AlertStatus
 from fabricmon.model.duration import format_duration
 from fabricmon.util.addresses import split_address
+from fabricmon.util.selector import shorten
 from fabricmon.util.text import counted
 from fabricmon.util.times import rfc3339
 
@@ -176,7 +177,7 @@ def of_digest(
 def of_window(window: ClosedWindow, site: Site) -> NotificationText:
     silence, check = window.silence, window.post_check
     found = [f"{count} {_OUTCOMES[outcome]}" for outcome, count in check.counts.items() if count]
-    where = ", ".join(f"{name} {value}" for name, value in silence.selectors.items())
+    where = ", ".join(f"{name} {shorten(value)}" for name, value in silence.selectors.items())
     return NotificationText(
         title=line(
             f"MAINTENANCE CLOSED on {where}: of {counted(check.links, 'link')}, "

@@ -1,7 +1,7 @@
 """Open and close maintenance windows on the fabrics of this hub."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -10,8 +10,9 @@ import sqlalchemy as sa
 
 from fabricmon.detect.engine import Watched
 from fabricmon.detect.view import View
-from fabricmon.fabric.health.limits import LinkLimits
+from fabricmon.fabric.health.port_limits import LimitsFor
 from fabricmon.fabric.pace import overdue_after
+from fabricmon.fabric.ports import DOWN_STATES, Port
 from fabricmon.fabric.record import downs
 from fabricmon.fabric.table import Array
 from fabricmon.features.oncall import silences
@@ -19,6 +20,7 @@ from fabricmon.features.oncall.journal import Journal
 from fabricmon.features.oncall.post_check import Baseline, PostCheck, compare
 from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.features.oncall.silences import Silence
+from fabricmon.features.oncall.window_plans import Key
 from fabricmon.storage import log
 from fabricmon.storage.sql import upsert
 from fabricmon.storage.tables import maintenance, planned_downtime
@@ -27,8 +29,6 @@ MAX_SETTLING = 120.0
 STEADY_FOR = 300.0  # a link that has dropped since then may really be flapping
 # A window that is limited to any other kind plans no downtime.
 _DOWNTIME_KINDS = (None, "device_down", "link_down", "link_flap")
-
-Key = tuple[str, str]  # a silence's id, and a fabric
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,9 @@ class Maintenance:
     def advance(
         self,
         matchers: Mapping[Key, SilenceMatcher],
+        with_plan: Container[Key],
         watched: Mapping[str, Watched],
-        limits: LinkLimits,
+        limits_for: LimitsFor,
         now: float,
     ) -> list[ClosedWindow]:
         """Open and close windows. Return those that have just closed and covered some link."""
@@ -91,7 +92,9 @@ class Maintenance:
             view = View(matcher.fabric, now)
             window = self._update_baseline(key, matcher, view)
             if now >= silence.ends_at:
-                post_check = self._settle(window, silence, view, watched[key[1]], limits)
+                post_check = self._settle(
+                    window, silence, key in with_plan, view, watched[key[1]], limits_for
+                )
                 if post_check:
                     self._closed.add(key)
                     if len(self._open.pop(key).before.id):
@@ -122,9 +125,10 @@ class Maintenance:
         self,
         window: MaintenanceWindow,
         silence: Silence,
+        has_plan: bool,
         view: View,
         watched: Watched,
-        limits: LinkLimits,
+        limits_for: LimitsFor,
     ) -> PostCheck | None:
         """Return the post-check once it is final. A link gets one more reading to come back."""
         if window.settled_at is None:
@@ -135,9 +139,15 @@ class Maintenance:
             window.settled_at = view.now + wait
         elif view.now < window.settled_at:
             return None
-        post_check = compare(
-            view, window.before, watched.tracker.active.values(), silence.starts_at, limits
-        )
+        before = window.before
+        if has_plan:
+            rows = before.rows(view)
+            watched.unplug(_removed_links(view, rows), "The new plan has no such link", view.now)
+            still_wanted = (view.table.seen_up | view.far(view.table.seen_up))[rows]
+            in_use = ((before.in_use > 0) & still_wanted) | view.table.planned[rows]
+            before = replace(before, in_use=in_use)
+        alerts, limits = watched.tracker.active.values(), limits_for(view.fabric)
+        post_check = compare(view, before, alerts, silence.starts_at, limits, has_plan)
         return post_check if view.now >= window.settled_at or not post_check.problems else None
 
 
@@ -150,6 +160,18 @@ def _store(
         span = {"starts_at": silence.starts_at, "ends_at": silence.ends_at}
         rows = [key | span | {"port_id": int(number)} for number in new_ids.tolist()]
         upsert(connection, planned_downtime, rows)
+
+
+def _removed_links(view: View, rows: Array) -> list[Port]:
+    """Return the dark ports that the plan leaves out, although it covers their switch."""
+    planned = view.table.planned
+    switches = {port.device for port in view.ports(planned & ~view.table.on_host)}
+    return [
+        port
+        for port in view.fabric.ports.at(rows)
+        if port.state in DOWN_STATES and not any(planned[end.row] for end in port.ends)
+        if any(end.device in switches for end in port.ends)
+    ]
 
 
 def _forget_planned_drops(view: View, rows: Array, silence: Silence) -> None:

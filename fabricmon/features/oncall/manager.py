@@ -13,13 +13,20 @@ import sqlalchemy as sa
 
 from fabricmon.detect.active import Tracking, Update
 from fabricmon.detect.alert import Alert
-from fabricmon.features.oncall import alert_actions, known_issues, silences, verifications
+from fabricmon.features.oncall import (
+    alert_actions,
+    known_issues,
+    silences,
+    verifications,
+    window_plans,
+)
 from fabricmon.features.oncall.alert_actions import Acknowledgement, Closure
 from fabricmon.features.oncall.journal import Journal
 from fabricmon.features.oncall.known_issues import KnownIssue
 from fabricmon.features.oncall.maintenance import ClosedWindow, Maintenance
 from fabricmon.features.oncall.muting import Muting
 from fabricmon.features.oncall.silence_matcher import SilenceMatcher, devices_of, others_at_fault
+from fabricmon.features.oncall.window_plans import WindowPlans
 from fabricmon.fleet.hub.core import Core
 
 T = TypeVar("T")
@@ -49,15 +56,19 @@ class OperatorState:
     acknowledged: dict[str, Acknowledgement]
     verifications: list[verifications.Verification]
     closures: list[Closure]
+    plans: WindowPlans
 
 
-def _read_state(connection: sa.Connection, known: list[KnownIssue], now: float) -> OperatorState:
+def _read_state(
+    connection: sa.Connection, known: list[KnownIssue], plans: WindowPlans, now: float
+) -> OperatorState:
     return OperatorState(
         silences.current(connection, now),
         known_issues.refresh(connection, known, now),
         alert_actions.acknowledgements_of_firing(connection),
         verifications.running(connection, now),
         alert_actions.waiting_closures(connection),
+        window_plans.refresh(connection, plans, now),
     )
 
 
@@ -68,6 +79,7 @@ class OnCallManager:
         self.muting, self._maintenance = Muting(self.journal), Maintenance(self.journal)
         self._verifier = verifications.Verifier(self.journal)
         self.firing: dict[str, AlertStatus] = {}
+        self.plans = WindowPlans()
         # `notify` takes what is in these two, and empties them.
         self.changed: dict[str, AlertStatus] = {}
         self.closed_windows: list[ClosedWindow] = []
@@ -84,15 +96,15 @@ class OnCallManager:
         muted = alert_actions.muted_now(connection)
         self.firing = {a.id: AlertStatus(a, muted.get(a.id)) for a in self.core.engine.firing}
         self.changed |= self.firing
-        state = _read_state(connection, [], self.core.clock())
+        state = _read_state(connection, [], self.plans, self.core.clock())
         self._load(state)
         self._maintenance.restore(connection, state.silences)
 
     async def refresh(self) -> None:
         """Read the requests from the database. Of two reads that overlap, the later one wins."""
         number = self._reads_begun = self._reads_begun + 1
-        known, now = self.muting.issues, self.core.clock()
-        state = await self.core.query(lambda connection: _read_state(connection, known, now))
+        known, plans, now = self.muting.issues, self.plans, self.core.clock()
+        state = await self.core.query(lambda c: _read_state(c, known, plans, now))
         if number > self._read_loaded:
             self._read_loaded = number
             self._load(state)
@@ -111,7 +123,7 @@ class OnCallManager:
     def _load(self, state: OperatorState) -> None:
         self.muting.load(state.silences, state.known_issues)
         self._verifier.load(state.verifications)
-        self._closures = state.closures
+        self._closures, self.plans = state.closures, state.plans
         for key, acknowledgement in state.acknowledged.items():
             if (status := self.firing.get(key)) and not status.acknowledged:
                 status.acknowledged, self.changed[key] = acknowledgement, status
@@ -134,10 +146,12 @@ class OnCallManager:
                 each.close_alert(closure.alert_id, f"Closed by {closure.by}: {closure.reason}", now)
 
     def _review_muting(self, now: float) -> None:
-        watched, limits = self.core.engine.watched, self.core.engine.settings.rules
+        watched, limits = self.core.engine.watched, self.core.engine.settings.limits_for
         fabrics = {name: each.fabric for name, each in watched.items()}
         all_due = self.muting.advance(fabrics, self._maintenance.is_unclosed, now)
-        self.closed_windows += self._maintenance.advance(self.muting.matchers, watched, limits, now)
+        self.closed_windows += self._maintenance.advance(
+            self.muting.matchers, self.plans.windows, watched, limits, now
+        )
         all_due |= self.muting.advance(fabrics, self._maintenance.is_unclosed, now)
         for key in list(self.firing if all_due else {*self.changed, *self._unmuting_since}):
             status = self.firing.get(key)

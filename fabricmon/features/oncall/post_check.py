@@ -13,7 +13,9 @@ from fabricmon.detect.view import View
 from fabricmon.fabric import words
 from fabricmon.fabric.health.limits import LinkLimits, is_slower
 from fabricmon.fabric.health.optics import dimmest_light_dbm
+from fabricmon.fabric.health.port_limits import PortLimits
 from fabricmon.fabric.health.state import link_states
+from fabricmon.fabric.intent import Cabling
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.ports import ADMIN_DOWN, INIT, UP, Port
 from fabricmon.fabric.table import Array
@@ -98,13 +100,16 @@ def compare(
     before: Baseline,
     open_alerts: Iterable[ActiveAlert],
     starts_at: float,
-    limits: LinkLimits,
+    limits: PortLimits[LinkLimits],
+    has_plan: bool,
 ) -> PostCheck:
+    """Judge the links that were in use. `has_plan` says that the window has brought a plan."""
     rows = before.rows(view)
     in_use = np.zeros(view.size, bool)
     in_use[rows[(before.in_use > 0) & (rows > 0)]] = True
     by_link: dict[int, tuple[Outcome, Port, str]] = {}
     found = (
+        *(_off_plan(view, in_use) if has_plan else ()),
         *_changes(view, before, rows, in_use, limits),
         *_new_alerts(view, open_alerts, in_use, starts_at),
     )
@@ -120,8 +125,14 @@ def compare(
     return PostCheck(view.now, links, counts, problems)
 
 
+def _off_plan(view: View, in_use: Array) -> Iterator[tuple[Outcome, Port, str]]:
+    for each in (view.fabric.intent.cabling or Cabling()).miswired:
+        if in_use[each.port.row] and view.up[each.port.row]:
+            yield "worse", each.port, f"is not as planned: it should lead to {each.wanted}"
+
+
 def _changes(
-    view: View, before: Baseline, rows: Array, in_use: Array, limits: LinkLimits
+    view: View, before: Baseline, rows: Array, in_use: Array, limits: PortLimits[LinkLimits]
 ) -> Iterator[tuple[Outcome, Port, str]]:
     table = view.table
 
@@ -142,11 +153,16 @@ def _changes(
     for port in view.ports(back & (table.width < width) & ~(table.speed_bps >= speed)):
         yield "worse", port, f"has {table.width[port.row]:.0f} lanes, and had {width[port.row]:.0f}"
     peer, by_id = earlier(before.peer_id), view.fabric.ports.by_id
-    for port in view.ports(back & (peer > 0) & (table.peer > 0) & (view.far(table.id) != peer)):
-        if former := by_id.get(int(peer[port.row])):
+    cabling = view.fabric.intent.cabling or Cabling()
+    moved = (peer > 0) & (table.peer > 0) & (view.far(table.id) != peer)
+    for port in view.ports(back & moved):
+        if port in cabling.as_planned:
+            light[port.row] = np.nan  # it comes from another laser
+        elif former := by_id.get(int(peer[port.row])):
             yield "worse", port, f"is cabled differently: it led to {former}"
     lost = light - dimmest_light_dbm(view)
-    for port in view.ports(back & (lost >= limits.optic_degraded.fade_db)):
+    fade_db = limits.values(lambda rules: rules.optic_degraded.fade_db)
+    for port in view.ports(back & (lost >= fade_db)):
         yield "worse", port, f"receives {lost[port.row]:.1f} dB less light"
     for port in view.ports(in_use & ~view.fresh & ~view.far(view.fresh)):
         yield "unknown", port, "neither end is being read"

@@ -6,13 +6,13 @@ import numpy as np
 
 from fabricmon.detect.alert import Alert
 from fabricmon.detect.finding import Subject
-from fabricmon.fabric.names import Place
+from fabricmon.fabric.names import Place, natural_order
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
 from fabricmon.features.oncall.silences import Silence
-from fabricmon.util.name_keys import port_key
-from fabricmon.util.selector import PortSelector, Selector
+from fabricmon.util.name_keys import is_same_device, port_key
+from fabricmon.util.selector import DeviceSelector, PortSelector, Selector, is_pattern
 
 # What a fabric shows while it has less capacity than usual.
 SYMPTOMS = ("congestion", "rail_asymmetry")
@@ -22,6 +22,24 @@ def find_devices(fabric: Fabric, wanted: Selector) -> list[Device]:
     """Return the devices that match. The exact name of a device stands for it alone."""
     named = [device for name in wanted.patterns if (device := fabric.ports.find_device(name))]
     return named or [device for device in fabric.ports.devices if wanted.matches(device.name)]
+
+
+def unknown_names(fabrics: list[Fabric], pattern: str | None) -> list[str]:
+    """Return the plain names of a list that match no device, such as a typing mistake."""
+    if not pattern or any(fabric.ports.find_device(pattern) for fabric in fabrics):
+        return []
+    names = sorted(
+        (n for n in DeviceSelector(pattern).globs if not is_pattern(n)), key=natural_order
+    )
+    return [
+        name
+        for name in names
+        if not any(
+            is_same_device(name, device.name)
+            for fabric in fabrics
+            for device in fabric.ports.namesakes(name)
+        )
+    ]
 
 
 def find_ports(device: Device, wanted: Selector) -> list[Port]:

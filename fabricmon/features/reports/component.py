@@ -53,7 +53,7 @@ class Reporting(Component[HubConfig]):
 
     def _note_thresholds(self, occasion: str) -> None:
         now, actor = self.core.clock(), f"config:{occasion}@{socket.gethostname()}"
-        self._thresholds.append((now, actor, thresholds.flatten(self.core.config.rules)))
+        self._thresholds.append((now, actor, thresholds.flatten(self.core.config)))
 
     def drain(self) -> Write | None:
         noted, self._thresholds = self._thresholds, []

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from fabricmon.detect.engine import EngineSettings
 from fabricmon.model.settings import Settings
 from fabricmon.storage import log
 from fabricmon.storage.tables import log as entries
@@ -14,10 +15,18 @@ ACTION = "thresholds.changed"
 _ANY = sa.select(entries).filter_by(action=ACTION)
 
 
-def flatten(rules: Settings) -> dict[str, Any]:
+def flatten(config: EngineSettings) -> dict[str, Any]:
     """Return the thresholds as one dictionary, such as `{"link_flap.critical_drops": 3}`."""
-    sections = rules.model_dump(mode="json", warnings=False).items()
-    return {f"{rule}.{key}": value for rule, own in sections for key, value in own.items()}
+    flat = _flatten(config.rules, "")
+    for number, override in enumerate(config.overrides):
+        flat[f"overrides[{number}].match"] = str(override.match)
+        flat |= _flatten(override.rules, f"overrides[{number}].", only_given=True)
+    return flat
+
+
+def _flatten(rules: Settings, prefix: str, only_given: bool = False) -> dict[str, Any]:
+    sections = rules.model_dump(mode="json", warnings=False, exclude_unset=only_given).items()
+    return {f"{prefix}{rule}.{key}": value for rule, own in sections for key, value in own.items()}
 
 
 def note(

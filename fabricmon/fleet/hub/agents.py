@@ -18,7 +18,7 @@ from fabricmon.storage.sql import upsert
 from fabricmon.storage.store import Write
 from fabricmon.storage.tables import streams
 
-Status = Literal["online", "catching_up", "silent", "lost", "stopped"]
+Status = Literal["online", "catching_up", "silent", "lost", "stopped", "refused"]
 
 SILENT_AFTER = 75.0  # an agent speaks at least every 25 s
 RETURN_SECONDS = 20.0  # time for an agent to reconnect after an outage
@@ -80,6 +80,7 @@ class KnownAgent:
         return -clock.offset if clock.wrong else 0.0
 
     def status(self, now: float) -> Status:
+        """Return the state of its connection. See `agent_states` for `refused`."""
         if self.exit_status:
             return self.exit_status
         if any(stream.behind_until > now for stream in self.streams.values()):

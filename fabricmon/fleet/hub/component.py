@@ -9,6 +9,8 @@ from prometheus_client import Metric
 
 from fabricmon.detect.active import Update
 from fabricmon.fabric.identify.renames import former_names
+from fabricmon.fleet.hub.agent_states import AgentState, agent_states
+from fabricmon.fleet.hub.api import Api
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.ingester import Ingester
 from fabricmon.fleet.hub.metrics import hub_metrics
@@ -16,6 +18,7 @@ from fabricmon.fleet.hub.routes import agent_routes
 from fabricmon.fleet.hub.settings import HubConfig
 from fabricmon.fleet.settings import MqttSettings
 from fabricmon.fleet.transport.mqtt_hub import MqttIngest
+from fabricmon.fleet.transport.refusals import AgentKey
 from fabricmon.storage.store import Write
 from fabricmon.util.metrics import metric_family
 from fabricmon.util.tasks import run_until_one_ends
@@ -34,7 +37,7 @@ class Hub(Component[HubConfig]):
         self._mqtt: MqttSettings | None = None  # the settings of `_broker`
 
     def routers(self) -> Sequence[APIRouter]:
-        return [agent_routes(self.core, self.ingester)]
+        return [agent_routes(self.core, self.ingester, self.agent_states)]
 
     def restore(self, connection: sa.Connection) -> None:
         self.ingester.restore(connection)
@@ -76,7 +79,12 @@ class Hub(Component[HubConfig]):
 
     def evaluated(self, updates: list[Update]) -> None:
         for fabric in self.core.engine.fabrics:
-            self.ingester.forget_renamed(fabric.name, former_names(fabric))
+            self.ingester.forget(fabric.name, former_names(fabric))
+            self.ingester.note_refused(fabric.name, fabric.refused_devices)
+            fabric.refused_devices.clear()
+
+    def agent_states(self) -> dict[AgentKey, AgentState]:
+        return agent_states(self.ingester, self.core.component(Api).auth, self.core.clock())
 
     def drain(self) -> Write | None:
         return self.ingester.drain()
@@ -104,5 +112,5 @@ class Hub(Component[HubConfig]):
                 "Whether the hub is connected to the MQTT broker",
                 [({}, self._broker.connection.connected)] if self._broker else [],
             ),
-            *(hub_metrics(self.ingester, core.clock()) if core.active else ()),
+            *(hub_metrics(self.ingester, self.agent_states(), core.clock()) if core.active else ()),
         ]

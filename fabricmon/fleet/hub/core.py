@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import pydantic
 import sqlalchemy as sa
-from fastapi import APIRouter
+from fastapi import APIRouter, HTTPException
 from prometheus_client import Metric
 
 from fabricmon.detect.active import Update
@@ -121,6 +121,11 @@ class Core:
 
     def owns(self, fabric: str) -> bool:
         return not self.fabrics or fabric in self.fabrics
+
+    def require_active(self) -> None:
+        """Refuse a request that needs the live state, on a hub that is starting or a standby."""
+        if not self.active:
+            raise HTTPException(503, "this hub is not active", {"Retry-After": "5"})
 
     @contextmanager
     def guard(self, label: str, hook: str, passing: Any = ()) -> Iterator[None]:

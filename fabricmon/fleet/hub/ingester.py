@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import sqlalchemy as sa
 
@@ -27,6 +27,11 @@ HOLD_SECONDS, HOLD_WHILE_SHEDDING = 60.0, 120.0
 MAX_LOG_LINES_A_MINUTE = 20  # about single agents
 MAX_FAILING = 8
 POLLER_SECONDS = 900.0  # an agent counts as a poller this long after it last sent as one
+_REFUSALS = {
+    "duplicate_name": "several machines report under this name, and only one is monitored",
+    "too_many_ports": "the hub has as many ports as limits.ports allows, or the host has too many",
+    "too_many_sources": "the host has too many sources of readings",
+}
 
 
 class Ingester:
@@ -129,9 +134,17 @@ class Ingester:
             former_hosts=tuple(proved),
         )
 
-    def forget_renamed(self, fabric: str, former_names: Iterable[str]) -> None:
-        """Remove the agents that are registered under the former names of renamed hosts."""
-        agents = (self.registry.agents.get((fabric, name)) for name in set(former_names))
+    def note_refused(self, fabric: str, reasons: Mapping[str, str]) -> None:
+        """Note the agents whose readings arrived, but were then dropped by their fabric."""
+        for host, reason in reasons.items():
+            agent = self.registry.agents.get((fabric, host))
+            if agent and (stream := agent.streams.get("host")):
+                text = _REFUSALS[reason]
+                self.receiver.refusals.add((fabric, host), text, self._clock(), stream.interval)
+
+    def forget(self, fabric: str, hosts: Iterable[str]) -> None:
+        """Remove the agents that are registered under these names."""
+        agents = (self.registry.agents.get((fabric, name)) for name in set(hosts))
         if gone := list(filter(None, agents)):
             self.registry.remove(gone)
 

@@ -7,17 +7,20 @@ from typing import get_args
 
 from prometheus_client import Metric
 
-from fabricmon.fleet.hub.agents import KnownAgent, Status
+from fabricmon.fleet.hub.agent_states import AgentState
+from fabricmon.fleet.hub.agents import Status
 from fabricmon.fleet.hub.ingester import Ingester
+from fabricmon.fleet.transport.refusals import AgentKey
 from fabricmon.util.metrics import metric_family
 
 MAX_AGENT_SERIES = 1000
 
 
-def hub_metrics(ingester: Ingester, now: float) -> list[Metric]:
+def hub_metrics(
+    ingester: Ingester, states: Mapping[AgentKey, AgentState], now: float
+) -> list[Metric]:
     registry = ingester.registry
-    statuses = {agent: agent.status(now) for agent in registry.agents.values()}
-    counts = Counter((agent.fabric, status) for agent, status in statuses.items())
+    counts = Counter((fabric, state.status) for (fabric, _), state in states.items())
     backlog: Counter[str] = Counter()
     lag: dict[str, float] = {}
     for stream in registry.streams:
@@ -32,11 +35,12 @@ def hub_metrics(ingester: Ingester, now: float) -> list[Metric]:
         )
 
     problems = (
-        (_labels(agent) | {"trouble": problem}, 1)
-        for agent, status in statuses.items()
-        for problem in _problems(agent, status)
+        (_labels(key) | {"trouble": problem}, 1)
+        for key, state in states.items()
+        for problem in _problems(state)
     )
-    wrong_clocks = ((_labels(agent), agent.clock_error) for agent in statuses if agent.clock_error)
+    agents = registry.agents.items()
+    wrong_clocks = ((_labels(key), each.clock_error) for key, each in agents if each.clock_error)
     families = [
         metric_family(
             "fabricmon_agents",
@@ -49,7 +53,7 @@ def hub_metrics(ingester: Ingester, now: float) -> list[Metric]:
         ),
         metric_family(
             "fabricmon_agent_trouble",
-            "1 for an agent that is silent or lost, or has a wrong clock or a failing collector",
+            "1 for an agent that is silent, lost or refused, has a wrong clock or fails to collect",
             islice(problems, MAX_AGENT_SERIES),
         ),
         metric_family(
@@ -92,14 +96,14 @@ def hub_metrics(ingester: Ingester, now: float) -> list[Metric]:
     return families + ingester.receiver.metrics()
 
 
-def _labels(agent: KnownAgent) -> dict[str, str]:
-    return {"fabric": agent.fabric, "host": agent.host}
+def _labels(key: AgentKey) -> dict[str, str]:
+    return {"fabric": key[0], "host": key[1]}
 
 
-def _problems(agent: KnownAgent, status: Status) -> Iterator[str]:
-    if status in ("silent", "lost"):
-        yield status
-    elif status != "stopped":
+def _problems(state: AgentState) -> Iterator[str]:
+    if state.status in ("silent", "lost", "refused"):
+        yield state.status
+    elif state.status != "stopped" and (agent := state.known):
         if agent.clock_error:
             yield "clock"
         if agent.failing:

@@ -1,13 +1,16 @@
 """The routes that take readings from agents, and list the agents."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from fabricmon.fleet.hub.agents import KnownAgent, Status
+from fabricmon.fleet.hub.agent_states import AgentState
+from fabricmon.fleet.hub.agents import Status
 from fabricmon.fleet.hub.core import Core
 from fabricmon.fleet.hub.ingester import Ingester
+from fabricmon.fleet.transport.refusals import AgentKey
 from fabricmon.fleet.transport.stream_receiver import StreamReceiver
 from fabricmon.fleet.transport.wire import (
     CONTENT_TYPE,
@@ -18,7 +21,7 @@ from fabricmon.fleet.transport.wire import (
     decode,
     encode,
 )
-from fabricmon.util.selector import Selector
+from fabricmon.util.selector import DeviceSelector, Selector
 from fabricmon.util.times import rfc3339
 from fabricmon.web.access import AgentCaller, Viewer
 from fabricmon.web.errors import error_response
@@ -33,6 +36,7 @@ class ShownAgent(BaseModel):
     fabric: str
     host: str
     status: Status
+    refusal: str | None = Field(description="Why its readings are refused")
     heard_at: str
     backlog: int = Field(description="Readings that it has yet to send")
     dropped: int = Field(description="Readings that it has ever had to give up")
@@ -45,12 +49,10 @@ class AgentPage(BaseModel):
     next: str | None
 
 
-def agent_routes(core: Core, ingester: Ingester) -> APIRouter:
+def agent_routes(
+    core: Core, ingester: Ingester, states: Callable[[], dict[AgentKey, AgentState]]
+) -> APIRouter:
     router = APIRouter(tags=["agents"])
-
-    def need_active() -> None:
-        if not core.active:
-            raise HTTPException(503, "this hub is not active", {"Retry-After": "5"})
 
     @router.post(
         INGEST_PATH,
@@ -64,27 +66,29 @@ def agent_routes(core: Core, ingester: Ingester) -> APIRouter:
     )
     async def ingest(request: Request, caller: AgentCaller) -> Response:
         body = await request.body()
-        need_active()
+        core.require_active()
         return handle_ingest(ingester.receiver, caller.grant, body, caller.name)
 
     @router.get("/api/v1/agents", summary="List the agents of this hub")
     async def list_agents(
         _: Viewer,
         fabric: Pattern = None,
+        host: Pattern = None,
         status: Annotated[Status | None, Query(description="Only those in this state")] = None,
         cursor: Cursor = None,
         limit: Limit = 1000,
     ) -> AgentPage:
-        need_active()
-        after, now = tuple(parse_cursor(cursor, str, str)) if cursor else (), core.clock()
-        agents, fabrics = ingester.registry.agents, Selector(fabric)
+        core.require_active()
+        after = tuple(parse_cursor(cursor, str, str)) if cursor else ()
+        agents, fabrics, hosts = states(), Selector(fabric), DeviceSelector(host)
         keys = sorted(
             key
             for key, agent in agents.items()
-            if key > after and fabrics.allows(agent.fabric) and status in (None, agent.status(now))
+            if key > after and status in (None, agent.status)
+            if fabrics.allows(key[0]) and hosts.allows(key[1])
         )
         return AgentPage(
-            agents=[_show(agents[key], now) for key in keys[:limit]],
+            agents=[_show(key, agents[key]) for key in keys[:limit]],
             next=make_cursor(*keys[limit - 1]) if len(keys) > limit else None,
         )
 
@@ -95,29 +99,32 @@ def handle_ingest(
     receiver: StreamReceiver, grant: Grant, body: bytes, client: str = ""
 ) -> Response:
     """Answer a message that the holder of `grant` has posted. `client` names it in the log."""
+    route = None
     try:
         message = decode(body, Message)
         route = message.route
         if not grant.covers(route.fabric, route.host, polled=route.scope != "host"):
-            raise UnusableError("uncovered", f"the token does not cover {message.route.path}")
+            raise UnusableError("uncovered", f"the token does not cover {route.path}")
         if not receiver.takes(message.fabric):
             raise UnusableError("uncovered", f"this hub does not take {message.route.path}")
         ack = receiver.receive(message, grant.confined_to)
     except UnusableError as error:
-        receiver.drop(client or "HTTPS", error)
+        receiver.drop(client or "HTTPS", error, route)
         status = {"oversized": 413, "uncovered": 403, "limit": 403}.get(error.reason, 400)
         return error_response(HTTPException(status, str(error)))
     return Response(encode(ack) if ack else b"", 200 if ack else 204, media_type=CONTENT_TYPE)
 
 
-def _show(agent: KnownAgent, now: float) -> ShownAgent:
+def _show(key: AgentKey, state: AgentState) -> ShownAgent:
+    agent = state.known
     return ShownAgent(
-        fabric=agent.fabric,
-        host=agent.host,
-        status=agent.status(now),
-        heard_at=rfc3339(agent.heard),
-        backlog=agent.backlog,
-        dropped=sum(stream.dropped or 0 for stream in agent.streams.values()),
-        clock_error_seconds=round(agent.clock_error, 1),
-        failing_collectors=list(agent.failing),
+        fabric=key[0],
+        host=key[1],
+        status=state.status,
+        refusal=state.refusal,
+        heard_at=rfc3339(state.heard),
+        backlog=agent.backlog if agent else 0,
+        dropped=sum(stream.dropped or 0 for stream in agent.streams.values()) if agent else 0,
+        clock_error_seconds=round(agent.clock_error, 1) if agent else 0,
+        failing_collectors=list(agent.failing) if agent else [],
     )

@@ -11,7 +11,7 @@ from fabricmon.fleet.transport.connection import ConnectionState
 from fabricmon.fleet.transport.mqtt import Topics
 from fabricmon.fleet.transport.stream_receiver import StreamReceiver
 from fabricmon.fleet.transport.subscriber import Subscriber, connect
-from fabricmon.fleet.transport.wire import Message, UnusableError, decode, encode, escape
+from fabricmon.fleet.transport.wire import Message, Route, UnusableError, decode, encode, escape
 
 log = logging.getLogger(__name__)
 
@@ -64,18 +64,20 @@ class MqttIngest:
                 self.connection.connected = False
 
     def _on_message(self, broker: Subscriber, topic: str, payload: bytes) -> None:
+        sender = None
         try:
             fabric, kind, host = topic.rsplit("/", 3)[1:]
             if kind == "status":
                 self._take_status(unquote(fabric), unquote(host), payload)
                 return
+            sender = Route(unquote(fabric), "host", unquote(host))
             message = decode(payload, Message)
             if message.route.path != f"{fabric}/{kind}/{host}":
                 raise UnusableError("uncovered", f"a message for {message.route.path}")
             if ack := self._receiver.receive(message):
                 broker.publish(f"{self._topics.prefix}/{fabric}/ack/{host}", encode(ack))
         except UnusableError as error:
-            self._receiver.drop(topic, error)
+            self._receiver.drop(topic, error, sender)
         except Exception:
             log.exception("could not handle a message on %r", topic)
 

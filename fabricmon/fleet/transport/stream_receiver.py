@@ -10,6 +10,7 @@ from typing import Literal, Protocol, get_args
 from prometheus_client import Metric
 
 from fabricmon.collect.salvage import BrokenReadingError, UnknownVersionError, decode_reading
+from fabricmon.fleet.transport.refusals import Refusals
 from fabricmon.fleet.transport.wire import (
     MAX_SEQ,
     MAX_UNPACKED_BYTES,
@@ -103,6 +104,7 @@ class StreamReceiver:
         self.fabrics = frozenset(fabrics)
         self.messages: Counter[Outcome] = Counter()
         self.dropped: Counter[Reason] = Counter()
+        self.refusals = Refusals()
         self._consumer = consumer
         self._clock = clock
         self._logged_at: dict[Reason, float] = {}
@@ -151,10 +153,15 @@ class StreamReceiver:
             busy=position.refused,
         )
 
-    def drop(self, origin: str, error: UnusableError) -> None:
-        """Count unusable data, and log each reason at most once a minute."""
+    def drop(self, origin: str, error: UnusableError, route: Route | None = None) -> None:
+        """Count unusable data, and log each reason at most once a minute.
+
+        With a `route`, whole readings of that agent were refused.
+        """
         self.dropped[error.reason] += 1
         now = self._clock()
+        if route:
+            self.refusals.add((route.fabric, route.host), str(error), now)
         if abs(now - self._logged_at.get(error.reason, -math.inf)) >= LOG_EVERY:
             self._logged_at[error.reason] = now
             log.warning("dropped data from %r (%s): %r", origin[:200], error.reason, str(error))
@@ -208,8 +215,9 @@ class StreamReceiver:
             log.exception("could not take in a batch of %s/%s", route.path, message.epoch)
             return "refused"
         position.received = seq
+        lost = not readings or len(readings) < len(lines)
         for problem in {problem.reason: problem for problem in problems}.values():
-            self.drop(route.path, problem)
+            self.drop(route.path, problem, route if lost else None)
         return "accepted"
 
 

@@ -59,6 +59,8 @@ class IntervalBuffer:
         port, detail = event.port, event.detail
         if event.kind == "state" and (detail["was"] or detail["now"] != "up"):
             self._change(port.id, _STATE, event.time, self._kind_of_state(port, detail["now"]))
+        elif event.kind == "unplugged" and port.state == "down":
+            self._change(port.id, _STATE, event.time, UNUSED)
         elif event.kind in ("merged", "retired"):
             if port.state not in (None, "up"):
                 self._change(port.id, _STATE, event.time, None)

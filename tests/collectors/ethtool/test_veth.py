@@ -309,3 +309,11 @@ async def test_a_bonds_member_has_its_own_ecn_settings(pair, host, watch, monkey
     bonded = [dataclasses.replace(each, bond=found[0].index) for each in found]
     monkeypatch.setattr(collector, "list_links", lambda: bonded)
     assert (await watch(interfaces=["veth0"]).ports())["veth0"].info["dcqcn"] == "cnp_dscp=48"
+
+
+async def test_a_site_can_map_a_counter_of_a_driver_that_has_no_table(pair, watch):
+    rig = watch(interfaces=["veth0", "lo"], counters={"peer_ifindex": "symbol_errors"})
+    ports = await rig.ports()
+    (mapped,) = rig.last.readings[1].ports
+    assert mapped.values == {"symbol_errors": int(sysfs_text(pair, "iflink"))}
+    assert "rx_bytes" in ports["lo"].values  # its driver has no counters at all

@@ -4,6 +4,7 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from fabricmon.model.collector import Note
 from fabricmon.model.reading import PortReading
@@ -242,3 +243,26 @@ async def test_a_guests_function_that_is_down_on_a_good_cable_blames_no_cable(ho
         hub.feed(reading(10 * step, *ports.values()))
         write_files(host.port("mlx5_0"), {"state": "1: DOWN", "phys_state": "5: LinkUp"})
     assert "subnet manager" in hub.alert.action and "replace" not in hub.alert.action
+
+
+async def test_doctor_says_which_of_the_sites_counters_were_found(host, watch):
+    write_files(host.port("mlx5_0") / "hw_counters", {"acme_gave_up": "7"})
+    rig = watch(host.root, counters={"acme_gave_up": "retries_exceeded", "typo": "rnr_naks"})
+    said = await rig.examined()
+    assert "acme_gave_up is read as retries_exceeded" in said
+    assert "No port has the counter typo" in said
+
+
+async def test_a_sites_counter_takes_over_and_no_change_of_mapping_is_a_jump(host, watch):
+    hub, counts, now = Watch(), {"a": 5000, "b": 90_000}, watch(host.root).now
+    for mapping in ({}, {"a": "symbol_errors"}, {"b": "symbol_errors"}, {}):
+        rig = watch(host.root, counters=mapping)
+        rig.now = now
+        for turn in range(12):
+            counts = {name: count + 3 * (turn == 10) for name, count in counts.items()}
+            write_files(host.port("mlx5_0") / "hw_counters", {k: str(v) for k, v in counts.items()})
+            await rig.ports()
+            hub.feed(*(replace(each, fabric="default") for each in rig.last.readings))
+        now = rig.now
+    assert hub.total("symbol_errors", "gpu-003", "mlx5_0/1") == 6
+    assert not [alert for alert in hub.alerts if alert.kind == "monitoring_gap"]

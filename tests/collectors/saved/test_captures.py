@@ -22,7 +22,7 @@ def by_port(name):
 
 
 def suspects(name):
-    problems = find_problems(join_ports(capture(name).readings), LinkLimits())
+    problems = find_problems(join_ports(capture(name).readings), lambda end: LinkLimits())
     return {(end.device, end.port.name) for end in problems}
 
 

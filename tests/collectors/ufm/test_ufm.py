@@ -370,3 +370,9 @@ def test_a_row_that_sums_xdr_planes_is_neither_a_plane_nor_an_error(number):
     text = csv_of(whole, SWITCH | {"port_type": 2})
     assert [port.values["tx_bytes"] for port in ports_of(parse(text)).values()] == [1000]
     assert read_table(text).skipped == 0
+
+
+def test_a_column_that_the_site_names_is_read():
+    site = UfmSettings(url="http://ufm/csv", counters={"Acme": "rx_discards"}).counters
+    (reading,) = to_readings(read_table(csv_of(SWITCH | {"Acme": 300}), site), {}, False, NOW)
+    assert reading.ports[0].values["rx_discards"] == 300

@@ -20,7 +20,7 @@ from fabricmon.features.console.live.blame import blame_of
 from fabricmon.features.console.live.links import describe_links
 from fabricmon.features.doctor.check.local import Expected, judge_host
 from fabricmon.features.doctor.inspect.problems import find_problems
-from fabricmon.features.doctor.settings import CheckConfig
+from fabricmon.features.doctor.settings import CheckConfig, HostConfig
 from fabricmon.model.reading import Peer
 from fabricmon.util.config_file import load_config
 from tests.features.metrics.rig import NIC, port, reading, scrape
@@ -78,11 +78,12 @@ async def ask_everyone(tmp_path, readings_at, **config):
         rows = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
         ends = join_ports(readings_at(END))
         [nic] = [end for end in ends if end.port.name == NIC["port"]]
+        on_host = HostConfig.model_validate(config)
         return Answers(
             alerts=[(each.kind, each.current_severity) for each in rig.core.engine.firing],
             metrics=await scrape(rig),
             page=(await rig.get("/api/v1/port", **NIC))["link"],
-            inspect=[each.text for each in find_problems(ends, settings.rules).get(nic, [])],
+            inspect=[each.text for each in find_problems(ends, on_host.limits_of).get(nic, [])],
             inspect_state=link_state(nic),
             audit=[f.message for n in ("link_health", "link_speed") for f in checks[n].findings],
             audit_row=next(row for row in rows if row["Port"] == NIC["port"]),
@@ -345,3 +346,31 @@ async def test_down_but_not_shut(tmp_path, far_state, down):
         assert inactive_ends(fabric, nic, until=START - 1) == []
         assert (await rig.get("/api/v1/port", **NIC))["link"]["state"] == far_state
         assert ((await rig.get("/api/v1/hosts/gpu-1/verdict"))["status"] != "ok") == down
+
+
+@pytest.mark.parametrize(("device", "applies"), [("leaf", True), ("other", False)])
+async def test_an_override_holds_wherever_a_link_is_judged(tmp_path, device, applies):
+    rules = {"link_errors": {"raw_ber_warning": 0.001}, "optic_degraded": {"alarm_margin_db": 12}}
+    answers = await ask_everyone(
+        tmp_path,
+        lambda t: link(t, values=optic(0, 0, -40, -40) | {"raw_ber": 1e-6}),
+        overrides=[{"match": {"device": device, "port": 9}, "rules": rules}],
+    )
+    assert answers.alerts == [("optic_degraded", "warning")] * applies
+    for said, light, errors in (
+        (answers.inspect, "dB above", "raw_ber"),
+        (answers.audit, "Optic at", "before FEC"),
+    ):
+        assert [any(text in each for each in said) for text in (light, errors)] == [applies] * 2
+
+
+async def test_an_override_says_how_long_a_former_speed_is_expected(tmp_path):
+    forget = {"link_degraded": {"remember_for": 30}}
+    for device, ratio in (("gpu-1", None), ("other", 0.5)):
+        answers = await ask_everyone(
+            tmp_path / device,
+            lambda t: link(t, 400e9 if t < 20 else 200e9, values=optic(0, 0, -40, -40)),
+            overrides=[{"match": {"device": device}, "rules": forget}],
+        )
+        assert answers.metrics.value("fabricmon_worst_speed_ratio", device="gpu-1") == ratio
+        assert bool(answers.audit) == bool(ratio)

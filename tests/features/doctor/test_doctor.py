@@ -4,7 +4,7 @@ import re
 import pytest
 
 from fabricmon.daemon.config import Config
-from fabricmon.detect.registry import RULES, AllThresholds
+from fabricmon.detect.registry import RULES
 from fabricmon.features.demo.simulator import Pod, Simulation
 from fabricmon.features.doctor.blind_spots import rule_notes, saturation_notes
 from fabricmon.model.reading import PortReading, Reading
@@ -24,14 +24,12 @@ def said(notes):
 
 @pytest.mark.parametrize("layer", ["ethernet", "infiniband"])
 def test_no_rule_is_blind_where_every_source_reports(layer):
-    (note,) = rule_notes(Simulation([Pod("a", layer)]).step(), AllThresholds())
+    (note,) = rule_notes(Simulation([Pod("a", layer)]).step(), Config())
     assert note.message.endswith(", ".join(rule.name for rule in RULES))
 
 
 def test_every_blind_rule_has_a_cure():
-    notes = list(
-        rule_notes([reading(PortReading(name="p", link_layer="infiniband"))], AllThresholds())
-    )
+    notes = list(rule_notes([reading(PortReading(name="p", link_layer="infiniband"))], Config()))
     assert [note.message.split()[0] for note in notes] == [rule.name for rule in RULES]
     assert all(note.level == "warning" and note.fix for note in notes)
 
@@ -39,18 +37,16 @@ def test_every_blind_rule_has_a_cure():
 def test_a_saturated_counter_blinds_its_rule_until_a_wider_one_is_read():
     full = PortReading(name="a", state="up", values={"link_downs": 255}, saturated=("link_downs",))
     readings = [reading(full, PortReading(name="b", state="up", values={"link_downs": 0}))]
-    text = said(rule_notes(readings, AllThresholds()))
+    text = said(rule_notes(readings, Config()))
     assert "link_flap is partly blind on 1 of 2 ports (h a): link_downs is saturated" in text
     assert "link_downs is saturated on h a:" in said(saturation_notes(readings))
     readings.append(reading(PortReading(name="a", values={"link_downs": 300}), rank=1))
-    assert "saturated" not in said(
-        [*rule_notes(readings, AllThresholds()), *saturation_notes(readings)]
-    )
+    assert "saturated" not in said([*rule_notes(readings, Config()), *saturation_notes(readings)])
 
 
 def test_copper_needs_no_light_and_a_rule_that_is_off_says_so():
     copper = [reading(PortReading(name="p", state="up", info={"medium": "copper"}))]
-    text = said(rule_notes(copper, AllThresholds(miscabled={"enabled": False})))
+    text = said(rule_notes(copper, Config(rules={"miscabled": {"enabled": False}})))
     assert "optic_degraded is" not in text
     assert "miscabled is off" in text
 

@@ -1,12 +1,14 @@
 """Check each link for flaps, errors and weak light over the window."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
+from fabricmon.detect.finding import Finding
 from fabricmon.detect.rules import optic_degraded
 from fabricmon.fabric import words
 from fabricmon.fabric.health import optics
@@ -182,8 +184,8 @@ def _judge_drops(
 
 def _judge_errors(subject: Subject, measures: Measures, port: Port, outcome: Outcome) -> float:
     """Return the upper bound of the link's BER, in its worse direction."""
-    limits, ber, bounds = subject.criteria.link_health, _ber_limit(subject), []
-    resent_limit = subject.limits.link_errors.effective_ber
+    limits, ber, bounds = subject.criteria.link_health, _ber_limit(subject, port), []
+    resent_limit = subject.limits.of(port).link_errors.effective_ber
     for end in port.ends:
         errors, bits, raw = (a[end.row] for a in (measures.errors, measures.bits, measures.raw_ber))
         if raw > (raw_limit := _raw_ber_limit(subject, end)):
@@ -207,12 +209,13 @@ def _judge_errors(subject: Subject, measures: Measures, port: Port, outcome: Out
     return max(bounds, default=np.nan)
 
 
-def _ber_limit(subject: Subject) -> float:
-    return subject.criteria.link_health.in_force("ber", subject.limits.link_errors.error_ratio)
+def _ber_limit(subject: Subject, port: Port) -> float:
+    of_alert = subject.limits.of(port).link_errors.error_ratio
+    return subject.criteria.link_health.in_force("ber", of_alert)
 
 
 def _raw_ber_limit(subject: Subject, port: Port) -> float:
-    of_alert = subject.limits.link_errors.raw_ber_limit(link_fec(subject.view, port))
+    of_alert = subject.limits.of(port).link_errors.raw_ber_limit(link_fec(subject.view, port))
     return subject.criteria.link_health.in_force("raw_ber", of_alert)
 
 
@@ -240,8 +243,8 @@ def _device_averages(subject: Subject, outcome: Outcome) -> None:
         for port in view.ports(view.up & uncounted & (ratios > 0)):
             limit = {
                 "raw_ber": _raw_ber_limit(subject, port),
-                "effective_ber": subject.limits.link_errors.effective_ber,
-                "symbol_ber": _ber_limit(subject),
+                "effective_ber": subject.limits.of(port).link_errors.effective_ber,
+                "symbol_ber": _ber_limit(subject, port),
             }[gauge]
             if ratios[port.row] > limit:
                 _add_ratio(outcome, port, f"{where}, by its own average", ratios[port.row], limit)
@@ -270,10 +273,7 @@ def _stated_faults(subject: Subject, outcome: Outcome) -> None:
 
 def _optics(subject: Subject, outcome: Outcome) -> None:
     """Fail what the alert `optic_degraded` would find, with its advice."""
-    limits = subject.limits.optic_degraded
-    margin = subject.criteria.link_health.in_force("optic_margin_db", limits.alarm_margin_db)
-    limits = limits.model_copy(update={"alarm_margin_db": margin})
-    for found in optic_degraded.find(subject.view, limits):
+    for found in _optic_findings(subject):
         if found.opens:
             first = found.evidence[0]
             low = (first.value or 0) < (first.threshold or 0)
@@ -287,10 +287,17 @@ def _optics(subject: Subject, outcome: Outcome) -> None:
             )
 
 
+def _optic_findings(subject: Subject) -> Iterator[Finding]:
+    for limits, groups in subject.limits.alike(lambda rules: rules.optic_degraded).items():
+        margin = subject.criteria.link_health.in_force("optic_margin_db", limits.alarm_margin_db)
+        view = subject.view.narrowed(np.isin(subject.limits.by_row, groups))
+        yield from optic_degraded.find(view, limits.model_copy(update={"alarm_margin_db": margin}))
+
+
 def _why_unjudged(
     subject: Subject, usage: Usage, measures: Measures, port: Port, bound: float
 ) -> str | None:
-    limits, ber = subject.criteria.link_health, _ber_limit(subject)
+    limits, ber = subject.criteria.link_health, _ber_limit(subject, port)
     rows = [end.row for end in port.ends if subject.must_be_watched(end.device)]
     rows = rows or [end.row for end in port.ends if not np.isnan(measures.errors[end.row])]
     if usage.saturated[rows].any():

@@ -124,7 +124,7 @@ def _shortfalls(view: FabricView, link: SlowLink) -> Iterator[tuple[str, str]]:
 
 
 def _slow_pcie(subject: Subject, outcome: Outcome) -> None:
-    for found in link_degraded.find_slow_pcie(subject.view, subject.limits.link_degraded):
+    for found in link_degraded.find_slow_pcie(subject.view, subject.limits.of(None).link_degraded):
         expected, actual = (
             f"{(transfers or 0) / 1e9:g} GT/s over all lanes"
             for transfers in (found.evidence[0].threshold, found.evidence[0].value)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from fabricmon.collect.once import collect_once
 from fabricmon.fabric.health.flaps import judge_drops
-from fabricmon.fabric.health.limits import FAILED_REQUEST_WINDOW, LinkLimits, is_slower
+from fabricmon.fabric.health.limits import FAILED_REQUEST_WINDOW, is_slower
 from fabricmon.fabric.health.single_reading import slow_links
 from fabricmon.fabric.reported_ports import ReportedPort, join_ports
 from fabricmon.features.doctor.check.answer import Answer
@@ -38,15 +38,14 @@ def judge_host(
     ends = [end for end in ends if not excluded.matches(end.port.name)]
     memory, now, remark = load_memory(config.data_dir, config.sysfs_root), clock(), ""
     if look.readings:
-        memory.learn(
-            [end.port for end in ends], look.readings[0].boot_id, now, config.rules.link_degraded
-        )
+        ports = [(end.port, config.limits_of(end).link_degraded) for end in ends]
+        memory.learn(ports, look.readings[0].boot_id, now)
         try:
             save_memory(config.data_dir, memory)
         except OSError as error:
             remark = f"; flaps are not followed: cannot write {config.data_dir}: {error.strerror}"
     problems = [("unknown", f"{device} cannot be read") for device in look.silent]
-    problems += _port_problems(ends, memory, expected, config.rules, now)
+    problems += _port_problems(ends, memory, expected, config, now)
     up = sum(end.port.state == "up" for end in ends)
     if not look.silent and not look.failed:  # unreadable is not absent
         problems += _host_problems(ends, expected)
@@ -74,17 +73,27 @@ def _one_collector(config: CheckConfig, exclude: Sequence[str], timeout: float) 
 
 
 def _port_problems(
-    ends: Sequence[ReportedPort], memory: Memory, expected: Expected, limits: LinkLimits, now: float
+    ends: Sequence[ReportedPort],
+    memory: Memory,
+    expected: Expected,
+    config: CheckConfig,
+    now: float,
 ) -> Iterator[Reason]:
-    slow, flaps, retries = slow_links(ends), limits.link_flap, limits.retries_exceeded
+    slow = slow_links(ends)
     for end in ends:
+        limits = config.limits_of(end)
+        flaps, retries = limits.link_flap, limits.retries_exceeded
         port, past = end.port, memory.ports[end.port.name]
         carried = port.values.get("rx_packets") or port.values.get("rx_bytes")
-        if port.state == "down" and (past.up_at is not None or carried):
+        if (
+            port.state == "down"
+            and limits.link_down.enabled
+            and (past.up_at is not None or carried)
+        ):
             yield "critical", f"{port.name} is down"
         elif port.state == "init":  # the subnet manager's fault, and every host's at once
             yield "warning", f"{port.name} has a link, but no subnet manager has made it active"
-        elif port.state == "up":
+        elif port.state == "up" and (limits.link_degraded.enabled or expected.speed_bps):
             yield from _speed_problems(end, past, expected, slow.get(end))
         # After the clock has stepped back, old drops lie in the future.
         drops = sorted(time for time in past.drops if time <= now + flaps.critical_window)

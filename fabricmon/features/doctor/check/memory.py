@@ -35,10 +35,10 @@ class Memory(Struct, kw_only=True):
     ports: dict[str, PortMemory] = {}
 
     def learn(
-        self, ports: list[PortReading], boot_id: str | None, now: float, limits: SpeedLimits
+        self, ports: list[tuple[PortReading, SpeedLimits]], boot_id: str | None, now: float
     ) -> None:
         restarted, self.boot_id = boot_id != self.boot_id, boot_id
-        for port in ports:
+        for port, limits in ports:
             past = self.ports.setdefault(port.name, PortMemory())
             _count_drops(past, port, excused=restarted or past.shut or port.state == "admin_down")
             _note_failed_requests(past, port, restarted, now)

@@ -5,7 +5,12 @@ from collections.abc import Iterator, Sequence
 from fabricmon.fabric.health.limits import LinkLimits
 from fabricmon.fabric.health.single_reading import link_state, unused_ports
 from fabricmon.fabric.reported_ports import ReportedPort, join_ports
-from fabricmon.features.doctor.inspect.problems import PortProblem, find_problems, worst_first
+from fabricmon.features.doctor.inspect.problems import (
+    LimitsOf,
+    PortProblem,
+    find_problems,
+    worst_first,
+)
 from fabricmon.model.reading import Reading
 from fabricmon.model.signals import SIGNALS
 from fabricmon.util.text import counted, link_text, number_text, signal_texts
@@ -24,10 +29,11 @@ _SHOWN_UNLESS_ZERO = [
 ]
 
 
-def table_lines(readings: Sequence[Reading], limits: LinkLimits | None = None) -> Iterator[Line]:
+def table_lines(readings: Sequence[Reading], limits_of: LimitsOf | None = None) -> Iterator[Line]:
     """List every port, with those that look wrong first."""
     rows = join_ports(readings)
-    problems = find_problems(rows, limits or LinkLimits())
+    usual = LinkLimits()
+    problems = find_problems(rows, limits_of or (lambda end: usual))
     yield Line(_summary(rows, len(problems)))
     others = [row for row in rows if row not in problems]
     unused = unused_ports(rows)

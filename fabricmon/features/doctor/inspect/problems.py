@@ -1,7 +1,7 @@
 """Find what looks wrong in a reading. It takes two samples to tell an old count from a new one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from statistics import median_high
 from typing import NamedTuple
@@ -40,6 +40,9 @@ _OPTICS = (
 )
 
 
+LimitsOf = Callable[[ReportedPort], LinkLimits]
+
+
 class Level(IntEnum):
     HINT = 1
     WARNING = 2
@@ -52,7 +55,7 @@ class PortProblem(NamedTuple):
 
 
 def find_problems(
-    ends: Sequence[ReportedPort], limits: LinkLimits
+    ends: Sequence[ReportedPort], limits_of: LimitsOf
 ) -> dict[ReportedPort, list[PortProblem]]:
     """Return the ports that look wrong, each with its problems, the worst first."""
     slow, unused = slow_links(ends), unused_ports(ends)
@@ -62,6 +65,7 @@ def find_problems(
         if end in slow:
             found.append(PortProblem(Level.FAULT, slow[end]))
         if end.port.values or end.port.info:
+            limits = limits_of(end)
             found += (*_causes(end), *_counters(end), *_error_ratios(end, limits.link_errors))
             found += (*_optics(end, limits.optic_degraded), *_pcie(end))
         if found:

@@ -5,15 +5,22 @@ from typing import Annotated, Any
 
 import sqlalchemy as sa
 from fastapi import HTTPException, Query
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
 from fabricmon.model.settings import Seconds
+from fabricmon.util.selector import check_patterns
 from fabricmon.web.params import make_cursor, parse_cursor, parse_time
 
 MAX_DURATION = 366 * 86400
+MAX_DEVICES_LENGTH = 200_000  # some 5,000 full host names
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+Devices = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_DEVICES_LENGTH),
+    AfterValidator(check_patterns),
+]
 Time = Annotated[str, Field(max_length=64, json_schema_extra={"format": "date-time"})]
 Duration = Annotated[
     Seconds, Field(le=MAX_DURATION, description="Seconds, or as `90m`, `2h` or `7d`")

@@ -126,11 +126,18 @@ def _repair_list(
     return rows
 
 
+def _flap_limits(core: Core, link: RepairLink) -> FlapLimits:
+    """Return the link's limits, or the general ones if it belongs to another hub."""
+    settings = core.engine.settings
+    if not (watched := core.engine.watched.get(link.fabric)):
+        return settings.rules.link_flap
+    return settings.limits_for(watched.fabric).of(watched.fabric.ports.find(link.end)).link_flap
+
+
 def _create_issues(
     connection: sa.Connection,
-    links: list[RepairLink],
+    links: list[tuple[RepairLink, FlapLimits]],
     new: NewKnownLinks,
-    flaps: FlapLimits,
     by: str,
     now: float,
 ) -> list[KnownIssue]:
@@ -138,7 +145,7 @@ def _create_issues(
     listed = repairs.bad_links(connection, Selector(None), now)
     by_end = {(each.latest.fabric, end): each for each in listed for end in each.ends}
     issues = {}
-    for link in links:
+    for link, flaps in links:
         bad = next(filter(None, (by_end.get((link.fabric, end)) for end in link.ends)), None)
         if not bad and not link.end.port:
             raise HTTPException(400, f"port: required, as no alert names {link.end} as a whole")
@@ -197,9 +204,9 @@ def repair_routes(manager: OnCallManager) -> APIRouter:
     async def mark_known_links(caller: Operator, new: NewKnownLinks) -> KnownLinks:
         """Record a known issue for each link. If one is refused, none is recorded."""
         now, links = core.clock(), [named.locate(core) for named in new.links]
-        flaps = core.engine.settings.rules.link_flap
+        with_limits = [(link, _flap_limits(core, link)) for link in links]
         issues = await manager.write(
-            lambda c: _create_issues(c, links, new, flaps, caller.name, now)
+            lambda c: _create_issues(c, with_limits, new, caller.name, now)
         )
         return KnownLinks(known_links=[shown_known_link(issue, now) for issue in issues])
 

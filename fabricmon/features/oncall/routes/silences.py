@@ -9,18 +9,21 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from fabricmon.detect.registry import KINDS, check_kind
-from fabricmon.features.oncall import maintenance, silences
+from fabricmon.fabric.plans.loader import parse_plan
+from fabricmon.fabric.plans.plan import MAX_BYTES
+from fabricmon.features.oncall import maintenance, silences, window_plans
 from fabricmon.features.oncall.manager import OnCallManager
 from fabricmon.features.oncall.post_check import Outcome
 from fabricmon.features.oncall.records import Timestamp
 from fabricmon.features.oncall.routes import common
-from fabricmon.features.oncall.routes.common import Body, Duration, Time, Words
-from fabricmon.features.oncall.silence_matcher import SilenceMatcher
+from fabricmon.features.oncall.routes.common import Body, Devices, Duration, Time, Words
+from fabricmon.features.oncall.silence_matcher import SilenceMatcher, unknown_names
 from fabricmon.util.ids import new_id
 from fabricmon.util.selector import check_patterns
 from fabricmon.web.access import Operator, Viewer
 from fabricmon.web.alert_models import Place
-from fabricmon.web.params import Cursor, parse_time
+from fabricmon.web.guards import body_limit
+from fabricmon.web.params import AttachedFile, Cursor, parse_time
 
 MAX_BACKDATED = 86400
 
@@ -36,7 +39,7 @@ class NewSilence(Body):
     """An alert must match every selector that is given. Each takes a name, glob or host list."""
 
     fabric: Pattern | None = None
-    device: Pattern | None = None
+    device: Devices | None = None
     port: Pattern | None = Field(None, description="Needs `device`")
     rail: Pattern | None = None
     kind: Kind | None = None
@@ -45,6 +48,7 @@ class NewSilence(Body):
     duration: Duration | None = None
     comment: Words
     maintenance: bool = Field(False, description="Planned work: see the on-call manual")
+    plan: AttachedFile | None = Field(None, description="The cabling plan from its start on")
 
 
 class Problem(BaseModel):
@@ -68,6 +72,9 @@ class Silence(silences.Silence):
     closings: Annotated[
         list[PostCheckResult], Field(description="Of a maintenance window, for each fabric")
     ]
+    plans: Annotated[
+        list[window_plans.PlanRecord], Field(description="What a window brings, for each fabric")
+    ]
 
 
 @dataclass(frozen=True)
@@ -81,6 +88,7 @@ class MadeSilence(Silence):
             description="Alerts that stay unmuted, as it covers only some of their links or devices"
         ),
     ]
+    unknown_devices: Annotated[list[str], Field(description="Its names that no device has now")]
 
 
 class SilencePage(BaseModel):
@@ -95,7 +103,8 @@ def shown_silences(
     for (key, fabric), check in sorted(maintenance.post_checks(connection, closings).items()):
         shown = msgspec.to_builtins(check or {}) | ({} if in_full else {"problems": []})
         closings[key].append(PostCheckResult(fabric=fabric, **shown))
-    return [Silence(**asdict(s), state=s.state_at(now), closings=closings[s.id]) for s in found]
+    plans = window_plans.records(connection, closings)
+    return [Silence(s.state_at(now), closings[s.id], plans[s.id], **asdict(s)) for s in found]
 
 
 def _new_silence(new: NewSilence, by: str, now: float) -> silences.Silence:
@@ -104,6 +113,8 @@ def _new_silence(new: NewSilence, by: str, now: float) -> silences.Silence:
         raise HTTPException(400, "give a fabric, device, rail or kind; the fabric * is everything")
     if new.port and not new.device:
         raise HTTPException(400, "port: it needs a device; the device * is every one")
+    if new.plan and not new.maintenance:
+        raise HTTPException(400, "plan: only a maintenance window can bring one")
     start = parse_time("starts_at", new.starts_at)
     start = now if start is None else start
     if start < now - MAX_BACKDATED:
@@ -121,15 +132,21 @@ def _new_silence(new: NewSilence, by: str, now: float) -> silences.Silence:
     )
 
 
-def _reach(manager: OnCallManager, silence: silences.Silence) -> tuple[int | None, list[str]]:
-    """Return how many ports a silence covers, and the alerts that it covers only in part."""
+def _reach(
+    manager: OnCallManager, silence: silences.Silence
+) -> tuple[int | None, list[str], list[str]]:
+    """Return how many ports a silence covers, its partly covered alerts and its unknown names."""
     core = manager.core
     if not core.active or (core.fabrics and silence.fabric not in core.fabrics):
-        return None, []
-    fabrics = (each for each in core.engine.fabrics if silence.fabrics.allows(each.name))
+        return None, [], []
+    fabrics = [each for each in core.engine.fabrics if silence.fabrics.allows(each.name)]
     matchers = [SilenceMatcher(silence, fabric) for fabric in fabrics]
     partly = [key for matcher in matchers for key in manager.partly_covered(matcher)]
-    return sum(len(matcher.rows) for matcher in matchers), partly
+    return (
+        sum(len(matcher.rows) for matcher in matchers),
+        partly,
+        unknown_names(fabrics, silence.device),
+    )
 
 
 def silence_routes(manager: OnCallManager) -> APIRouter:
@@ -157,12 +174,27 @@ def silence_routes(manager: OnCallManager) -> APIRouter:
 
         return await core.query(work)
 
-    @router.post("/api/v1/silences", summary="Mute alerts, or plan maintenance", status_code=201)
+    @router.post(
+        "/api/v1/silences",
+        summary="Mute alerts, or plan maintenance",
+        status_code=201,
+        openapi_extra=body_limit(MAX_BYTES),
+    )
     async def create_silence(caller: Operator, new: NewSilence) -> MadeSilence:
         now = core.clock()
         silence = _new_silence(new, caller.name, now)
-        await manager.write(lambda connection: silences.create(connection, silence))
-        return MadeSilence(silence.state_at(now), [], *_reach(manager, silence), **asdict(silence))
+        file = new.plan
+        plan = await core.heavy_compute(lambda: parse_plan(file.text, file.name)) if file else None
+
+        def create(connection: sa.Connection) -> list[window_plans.PlanRecord]:
+            silences.create(connection, silence)
+            if file and plan:
+                window_plans.attach(connection, silence, plan, file.text)
+            return window_plans.records(connection, [silence.id])[silence.id]
+
+        plans = await manager.write(create)
+        reach = _reach(manager, silence)
+        return MadeSilence(silence.state_at(now), [], plans, *reach, **asdict(silence))
 
     @router.get("/api/v1/silences/{id}", summary="One silence, with a window's closing list")
     async def show_silence(_: Viewer, id: str) -> Silence:
@@ -174,5 +206,11 @@ def silence_routes(manager: OnCallManager) -> APIRouter:
         now = core.clock()
         ended = await manager.write(lambda c: silences.end(c, id, caller.name, now))
         return await core.query(lambda c: shown_silences(c, [ended], now)[0])
+
+    @router.delete("/api/v1/silences/{id}/plan", summary="Take back the plan of a window")
+    async def drop_plan(caller: Operator, id: str) -> Silence:
+        now = core.clock()
+        await manager.write(lambda c: window_plans.drop(c, id, caller.name, now))
+        return await core.query(lambda c: shown_silences(c, [silences.get(c, id)], now)[0])
 
     return router

@@ -14,10 +14,12 @@ HOUR = 3600
 
 class Host(FakeSysfs):
     now = 1_767_225_600.0
+    overrides = ()
 
     def check(self, after=30, timeout=60, **expected):
         self.now += after
-        config = CheckConfig(sysfs_root=self.root, data_dir=self.root.parent / "data")
+        folders = {"sysfs_root": self.root, "data_dir": self.root.parent / "data"}
+        config = CheckConfig(host="gpu-1", overrides=self.overrides, **folders)
         answer = judge_host(config, Expected(**expected), timeout, lambda: self.now)
         assert answer.drain == (answer.status == "critical")
         return f"{answer.status}: {answer.summary}"
@@ -120,3 +122,15 @@ def test_nics_that_pods_have_taken_are_not_missing(host):
         answers.append(host.check(ports=4))
     assert answers[0] == "ok: 3 of 4 ports up"
     assert answers[3] == "unknown: every RDMA device is in another network namespace"
+
+
+def test_an_override_holds_for_its_own_ports(host):
+    rules = {"link_flap": {"warning_drops": 5}, "link_down": {"enabled": False}, "subnet": {}}
+    host.overrides = [{"match": {"device": "gpu-[1-4]", "port": "mlx5_[01]"}, "rules": rules}]
+    host.check()
+    host.set_state("mlx5_0", "down")
+    for name in ("mlx5_1", "mlx5_2"):
+        host.set_counters(name, link_downed=2)
+    assert (
+        host.check().startswith("warning: mlx5_2/1 dropped 2 times in") and ";" not in host.check()
+    )

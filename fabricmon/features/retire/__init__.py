@@ -1,0 +1,1 @@
+"""Take hosts, switches and racks out of service for good."""
