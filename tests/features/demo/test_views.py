@@ -1,6 +1,6 @@
 import pytest
 
-from fabricmon.features.demo.simulator import Simulation, Visibility
+from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from fabricmon.model.signals import SIGNALS
 from tests.features.demo.watch import IB, LEAN, ROCE, Watch, by_port
 
@@ -64,3 +64,28 @@ def test_lost_readings_lose_no_counts():
 def test_a_misspelt_signal_is_refused():
     with pytest.raises(ValueError, match="no such signal: pause"):
         Visibility(without={"pause"})
+
+
+def test_slow_polls_and_stale_optics():
+    view = Visibility(switch_interval=60, switch_cache=10, optics_interval=120)
+    simulation = Simulation([Pod("a", hosts=4, rails=2, spines=1)], view=view)
+    readings = [each for _ in range(24) for each in simulation.step()]
+    leaf, host = ([r for r in readings if r.device == name] for name in ("leaf-01", "gpu-001"))
+    assert ([each.interval for each in leaf], len(host)) == ([60] * 4, 24)
+    assert 2 <= len({str(each.ports[0].values["optic_rx_dbm"]) for each in host}) <= 3
+
+
+@pytest.mark.parametrize("uneven", [0, 1])
+def test_uneven_jobs_load_a_hosts_nics_unequally(uneven):
+    simulation = Simulation([Pod("a", hosts=4, uneven_jobs=uneven)])
+    first, second = (
+        [
+            port.values["tx_bytes"]
+            for each in simulation.step()
+            if each.kind == "host"
+            for port in each.ports
+        ]
+        for _ in range(2)
+    )
+    sent = [after - before for before, after in zip(first, second, strict=True)]
+    assert (max(sent) > 1.3 * min(sent)) == bool(uneven)

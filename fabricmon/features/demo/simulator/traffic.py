@@ -54,7 +54,9 @@ class Traffic:
         nics = np.flatnonzero(wiring.on_host)
         load[conditions.peer[nics]] = load[nics] * random.normal(1, 0.002, len(nics))
         self._load_uplinks(load, conditions, open_share)
-        load = np.minimum(np.maximum(load, conditions.flood * capacity), _FULL * open_share)
+        most = _FULL * open_share
+        flooded = np.maximum(0, np.minimum(conditions.flood * capacity, most) - load)
+        load = np.minimum(load + self._passed_on(flooded, conditions, most > 0), most)
 
         microbursts = 0.002 * load * random.lognormal(0, 0.5, wiring.ports)
         held = np.minimum(1, conditions.held + microbursts) * conditions.up_share
@@ -115,6 +117,19 @@ class Traffic:
         rate = self._demand * pace * random.normal(1, 0.04, wiring.jobs)
         load: Floats = active * rate[job, None] * random.normal(1, 0.003, nics.shape)
         return load * self._nic_weight
+
+    def _passed_on(self, flooded: Floats, conditions: Conditions, is_open: Flags) -> Floats:
+        """Add the way down to the hosts. A sound switch sends all that it takes in."""
+        if not flooded.any():
+            return flooded
+        wiring, total, hop = self._wiring, flooded.copy(), flooded
+        near, far = wiring.device, wiring.device[conditions.peer]
+        downward = is_open & (far < near)  # hosts are numbered first, then leaves, then spines
+        ways = np.maximum(1, np.bincount(near[downward], minlength=wiring.devices))
+        for _tier in ("spines", "leaves"):
+            hop = downward * (np.bincount(far, hop, wiring.devices) / ways)[near]
+            total += hop
+        return total
 
     def _load_uplinks(self, load: Floats, conditions: Conditions, open_share: Floats) -> None:
         """Spread what leaves and enters each leaf over its uplinks."""
