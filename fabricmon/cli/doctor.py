@@ -57,7 +57,7 @@ def doctor(
 
     flags = {"sysfs_root": sysfs_root, "data_dir": data_dir, "interval": interval}
     settings = load_config(config, Config, flags)
-    if not url and "listen" in settings.model_fields_set and not settings.api.tls:
+    if not url and "listen" in settings.model_fields_set and not (settings.api.tls or settings.hub):
         url = local_url(settings.listen)
     found = examine(settings, discover, asks_hub=bool(url))
     if url:

@@ -16,6 +16,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator
@@ -59,6 +60,13 @@ class Selector:
     def globs(self) -> set[str]:
         """The patterns, with their lists written out."""
         return self._globs.all
+
+    @cached_property
+    def names(self) -> set[str] | None:
+        """The names that the patterns list, or None if one of them has a wildcard."""
+        if any(_WILDCARD.search(glob.replace("[[]", "")) for glob in self.globs):
+            return None
+        return {glob.replace("[[]", "[") for glob in self.globs}
 
     def __bool__(self) -> bool:
         return bool(self.patterns)

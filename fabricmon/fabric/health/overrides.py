@@ -12,7 +12,7 @@ from fabricmon.model.settings import Settings, type_name
 from fabricmon.util.selector import DeviceSelector, PortSelector, Selector, check_patterns
 
 MAX_OVERRIDES = 100
-_REMEMBERED_NAMES = 2**16
+_REMEMBERED_NAMES = 4096
 
 Rules = TypeVar("Rules", bound=LinkLimits)
 Patterns = Annotated[
@@ -46,8 +46,8 @@ class Match(Settings):
         return Selector(self.fabric).allows
 
     @cached_property
-    def allows_device(self) -> Callable[[str], bool]:
-        return lru_cache(_REMEMBERED_NAMES)(DeviceSelector(self.device).allows)
+    def devices(self) -> DeviceSelector:
+        return DeviceSelector(self.device)
 
     @cached_property
     def allows_port(self) -> Callable[[str, bool], bool]:
@@ -72,7 +72,7 @@ class Match(Settings):
         ends += [(peer.device, (peer.port, *peer.aliases), peer.kind or "switch")] if peer else []
         rail = None if port.rail is None else str(port.rail)
         named = any(
-            self.allows_device(device) and self.allows_port(name, kind == "host")
+            self.devices.allows(device) and self.allows_port(name, kind == "host")
             for device, names, kind in ends
             for name in names
         )

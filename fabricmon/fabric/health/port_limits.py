@@ -1,6 +1,6 @@
 """The thresholds that hold for each port and device of a fabric, with the overrides applied."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -28,9 +28,7 @@ class PortLimits(Generic[Rules]):
         self._by_device: dict[Device, int] = {}
         for override in overrides:
             match = override.match
-            devices = list(fabric.ports.devices) if match.allows_fabric(fabric.name) else []
-            if match.device:
-                devices = [each for each in devices if match.allows_device(each.name)]
+            devices = _devices(fabric, match) if match.allows_fabric(fabric.name) else []
             rows = _rows(fabric, match, devices)
             self.matched.append(len(rows))
             self._split(override, rows, [] if match.port or match.rail else devices)
@@ -79,6 +77,15 @@ def port_limits(
         "limits", (shape, *map(id, inputs)), lambda: (inputs, PortLimits(fabric, rules, overrides))
     )
     return limits
+
+
+def _devices(fabric: Fabric, match: Match) -> list[Device]:
+    """Return the devices that match. Plain names are looked up, which spares a pass over all."""
+    wanted = match.devices
+    candidates: Collection[Device] = fabric.ports.devices
+    if wanted.names and len(wanted.names) < len(candidates):
+        candidates = {each for name in wanted.names for each in fabric.ports.namesakes(name)}
+    return [each for each in candidates if wanted.allows(each.name)]
 
 
 def _rows(fabric: Fabric, match: Match, devices: list[Device]) -> Array:

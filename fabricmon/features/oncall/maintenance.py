@@ -1,7 +1,7 @@
 """Open and close maintenance windows on the fabrics of this hub."""
 
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -52,6 +52,7 @@ class MaintenanceWindow:
     before: Baseline
     matcher: SilenceMatcher | None = None  # the one that `before` is up to date with
     settled_at: float | None = None
+    unplugged: set[Port] = field(default_factory=set)  # as its plan has removed their links
 
 
 class Maintenance:
@@ -142,7 +143,10 @@ class Maintenance:
         before = window.before
         if has_plan:
             rows = before.rows(view)
-            watched.unplug(_removed_links(view, rows), "The new plan has no such link", view.now)
+            dark = _left_out(view, rows[before.in_use > 0])
+            if removed := [port for port in dark if port not in window.unplugged]:
+                window.unplugged.update(end for port in removed for end in port.ends)
+                watched.unplug(removed, "The new plan has no such link", view.now)
             still_wanted = (view.table.seen_up | view.far(view.table.seen_up))[rows]
             in_use = ((before.in_use > 0) & still_wanted) | view.table.planned[rows]
             before = replace(before, in_use=in_use)
@@ -162,7 +166,7 @@ def _store(
         upsert(connection, planned_downtime, rows)
 
 
-def _removed_links(view: View, rows: Array) -> list[Port]:
+def _left_out(view: View, rows: Array) -> list[Port]:
     """Return the dark ports that the plan leaves out, although it covers their switch."""
     planned = view.table.planned
     switches = {port.device for port in view.ports(planned & ~view.table.on_host)}

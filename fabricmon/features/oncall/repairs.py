@@ -15,7 +15,7 @@ from fabricmon.fleet.hub.core import Core
 from fabricmon.model.errors import InputError
 from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.sql import selected
-from fabricmon.storage.tables import alerts
+from fabricmon.storage.tables import alerts, retirements
 from fabricmon.util.selector import PortSelector, Selector
 
 LOOK_BACK = 7 * 86400.0
@@ -41,7 +41,10 @@ class BadLink:
 
 
 def bad_links(connection: sa.Connection, fabrics: Selector, now: float) -> list[BadLink]:
-    """Return every link that has had an alert lately."""
+    """Return every link that has had an alert lately, unless its device has been retired."""
+    retired = {
+        *map(tuple, connection.execute(sa.select(retirements.c.fabric, retirements.c.device)))
+    }
     query = sa.select(alerts.c.body, alerts.c.tracking).where(alerts.c.kind.in_(LINK_KINDS))
     query = query.where(selected(connection, alerts.c.fabric, fabrics))
     query = query.order_by(alerts.c.opened_at.desc())
@@ -54,6 +57,8 @@ def bad_links(connection: sa.Connection, fabrics: Selector, now: float) -> list[
             if alert.superseded_by:
                 continue
             ends = [(alert.fabric, end) for end in (alert.culprit, alert.far_end) if end]
+            if alert.state != "firing" and any((f, end.device) in retired for f, end in ends):
+                continue
             link = next((by_end[end] for end in ends if end in by_end), None)
             if link is None:
                 links.append(link := BadLink([]))

@@ -80,7 +80,7 @@ class KnownAgent:
         return -clock.offset if clock.wrong else 0.0
 
     def status(self, now: float) -> Status:
-        """Return the state of its connection. See `agent_states` for `refused`."""
+        """Return the state of its connection. Only `agent_states` knows whether it is refused."""
         if self.exit_status:
             return self.exit_status
         if any(stream.behind_until > now for stream in self.streams.values()):

@@ -10,6 +10,7 @@ from fabricmon.model.errors import InputError
         "gpu-1\ngpu-2\ngpu-7\ngpu-1",
         "\ufeffgpu-1\r\n\r\n  gpu-2  # the loud one\r\ngpu-7\r\n",
         "gpu-[1-2,7]\n",
+        "gpu-[1,2]\ngpu-[7,1]\n",
         "gpu-1, gpu-2 gpu-7",
         "gpu-1 gpu-2\ngpu-7",
         "gpu-1 slots=8\ngpu-2 slots=8\ngpu-7 slots=8\n",
@@ -28,6 +29,9 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):
     [
         ("# none yet\n", "names no device"),
         ("host\n", "names no device"),
+        ("gpu-1;leaf-1\ngpu-2;leaf-1\n", "line 1: this looks like a table"),
+        ("rack,owner\nR1,ann\n", "line 1: this looks like a table"),
+        ("host\ngpu-1 and more\n", "line 2: 'gpu-1 and more' has a space"),
         ("gpu-1\ngpu-[2-\n", "line 2: unbalanced brackets"),
         ("gpu-[1-999999]\n", "too many hosts"),
     ],

@@ -5,6 +5,7 @@ import pytest
 from fabricmon.daemon import main
 from fabricmon.daemon.config import Config
 from fabricmon.util.times import rfc3339
+from tests.fabric.hosts import events
 from tests.support.cabled import CabledHub
 from tests.support.postgres import history_config, postgres  # noqa: F401
 from tests.support.watch import port, reading
@@ -89,6 +90,15 @@ async def test_a_cable_that_the_plan_removes_is_not_missed_but_another_is(hub):
     assert await close(hub, key) == [("h2", "did not come back")]
     await hub.pass_time(200)
     assert await hub.firing() == [("link_down", "h2")]
+    assert sorted(row["device"] for row in await events(hub, "unplugged")) == ["h1", "leaf0"]
+
+
+async def test_a_plan_of_only_the_moved_cables_gets_a_warning(hub):
+    terms = {"device": "h1", "duration": "1h", "comment": "c", "maintenance": True}
+    for cables, warned in ((hub.cables, False), ({NIC: ("leaf0", "swp6")}, True)):
+        plan = {"name": "new.csv", "text": hub.plan(cables)}
+        answer = await hub.http.post("/api/v1/silences", json=terms | {"plan": plan})
+        assert ("replaces one of 8" in answer.headers.get("Fabricmon-Warnings", "")) == warned
 
 
 async def test_a_plan_waits_for_its_window_and_one_called_off_never_holds(hub):

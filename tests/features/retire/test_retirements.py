@@ -80,6 +80,20 @@ async def test_its_history_stays_and_its_neighbours_are_still_watched(hub):
     assert ("link_down", "h2") in await hub.firing()
 
 
+async def test_its_links_leave_the_repair_list(hub):
+    cables = hub.cables
+    for _ in range(2):
+        hub.cables = {nic: far for nic, far in cables.items() if nic != ("h1", "mlx5_0/1")}
+        await hub.pass_time(140)
+        (alert,) = await hub.alerts(state="firing")
+        hub.cables = cables
+        await hub.pass_time(20)
+        await hub.post(f"alerts/{alert['id']}/close", 200, reason="reseated")
+    assert len((await hub.get("/api/v1/repairs"))["links"]) == 1
+    await retire(hub, device="h1")
+    assert (await hub.get("/api/v1/repairs"))["links"] == []
+
+
 async def test_an_alert_that_another_device_shares_goes_on(hub):
     hub.unwatched = {"h1", "h2", "h3"}
     await hub.pass_time(200)

@@ -28,7 +28,9 @@ def why_still_firing(engine: Engine, fabric: str, alert_id: str, now: float) -> 
             f"The alert ends when it has stayed away for at least {format_duration(wait)}."
         )
     if active.alert.kind == "link_flap":
-        return _after_flaps(watched.fabric, active, engine.settings.rules.link_flap, now)
+        culprit = watched.fabric.ports.find(active.alert.culprit)
+        limits = engine.settings.limits_for(watched.fabric).of(culprit)
+        return _after_flaps(watched.fabric, active, limits.link_flap, now)
     return None
 
 

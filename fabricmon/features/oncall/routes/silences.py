@@ -1,11 +1,12 @@
 """Silences and maintenance windows."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Annotated, Literal
 
 import msgspec
 import sqlalchemy as sa
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from fabricmon.detect.registry import KINDS, check_kind
@@ -20,10 +21,11 @@ from fabricmon.features.oncall.routes.common import Body, Devices, Duration, Tim
 from fabricmon.features.oncall.silence_matcher import SilenceMatcher, unknown_names
 from fabricmon.util.ids import new_id
 from fabricmon.util.selector import check_patterns
+from fabricmon.util.text import counted
 from fabricmon.web.access import Operator, Viewer
 from fabricmon.web.alert_models import Place
 from fabricmon.web.guards import body_limit
-from fabricmon.web.params import AttachedFile, Cursor, parse_time
+from fabricmon.web.params import AttachedFile, Cursor, parse_time, warning_headers
 
 MAX_BACKDATED = 86400
 
@@ -149,6 +151,18 @@ def _reach(
     )
 
 
+def _plan_warnings(manager: OnCallManager, plans: list[window_plans.PlanRecord]) -> Iterator[str]:
+    """Warn of a plan that seems to hold only the cables that change."""
+    for each in plans:
+        watched = manager.core.engine.watched.get(each.fabric)
+        cabling = watched.fabric.intent.cabling if watched else None
+        if cabling and 2 * each.links < cabling.size:
+            yield (
+                f"this plan of {counted(each.links, 'link')} replaces one of {cabling.size:,}. If "
+                "it should list all cables, end the window with --drop-plan."
+            )
+
+
 def silence_routes(manager: OnCallManager) -> APIRouter:
     router, core = APIRouter(tags=["on-call"]), manager.core
 
@@ -180,7 +194,7 @@ def silence_routes(manager: OnCallManager) -> APIRouter:
         status_code=201,
         openapi_extra=body_limit(MAX_BYTES),
     )
-    async def create_silence(caller: Operator, new: NewSilence) -> MadeSilence:
+    async def create_silence(caller: Operator, new: NewSilence, response: Response) -> MadeSilence:
         now = core.clock()
         silence = _new_silence(new, caller.name, now)
         file = new.plan
@@ -193,6 +207,7 @@ def silence_routes(manager: OnCallManager) -> APIRouter:
             return window_plans.records(connection, [silence.id])[silence.id]
 
         plans = await manager.write(create)
+        response.headers.update(warning_headers(list(_plan_warnings(manager, plans))))
         reach = _reach(manager, silence)
         return MadeSilence(silence.state_at(now), [], plans, *reach, **asdict(silence))
 
