@@ -5,7 +5,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -17,12 +18,14 @@ from fabricmon.cli.audit_options import check_writable
 from fabricmon.cli.options import FORMAT_BY_SUFFIX, ConfigFile, OutputFile
 from fabricmon.cli.output import format_by_suffix, print_stderr, warn, write, write_lines
 from fabricmon.cli.time_flags import From, To, parse_window
+from fabricmon.model.collector import CollectorSettings
 from fabricmon.model.errors import InputError
 from fabricmon.model.past import Past
 from fabricmon.model.reading import Reading
 from fabricmon.util.times import rfc3339
 
 if TYPE_CHECKING:
+    from fabricmon.daemon.config import Config
     from fabricmon.features.backtest.result import Result
 
 Format = Literal["table", "json", "html"]
@@ -35,13 +38,8 @@ def backtest(
     start: From = None,
     end: To = None,
     selector: server.Selector = None,
-    plan: Annotated[
-        Path | None, typer.Option(help="A cabling plan or an ibnetdiscover dump, for the far ends.")
-    ] = None,
-    step: Annotated[
-        Literal["auto", "raw", "5m", "15m", "30m", "1h"],
-        typer.Option(case_sensitive=False, help="How often to read a device where nothing moves."),
-    ] = "auto",
+    plan: server.Plan = None,
+    step: server.Step = "auto",
     form: Annotated[Format | None, FORMAT_BY_SUFFIX] = None,
     output: OutputFile = None,
     data_dir: Annotated[
@@ -56,13 +54,10 @@ def backtest(
     headers: server.Headers = None,
 ) -> None:
     """Run the rules over the past in a Prometheus server, and show what they find."""
-    from fabricmon.daemon.backtest import run_backtest
     from fabricmon.daemon.config import Config
     from fabricmon.util.config_file import load_config
 
-    first, last = parse_window(start, end)
-    if first is None:
-        raise InputError("give the start of the window, such as --from 30d")
+    window = backtest_window(start, end)
     check_writable(output)
     check_compare(compare, data_dir)
     shown_as = form or format_by_suffix(output, Format)
@@ -70,31 +65,57 @@ def backtest(
         raise InputError("--compare: the changes come as a table or as JSON")
     settings, earlier = load_config(config, Config), compare and load_config(compare, Config)
     login = token_file, username, password_file, ca_file, headers
-    prometheus = server.server_settings(settings, url, selector, *login)
-    window = first, time.time() if last is None else min(last, time.time())
-
-    def run(chosen: Config, say: Callable[[str], None]) -> "Result":
-        if plan:
-            topology = chosen.topology.model_copy(update={"plan": plan})
-            chosen = chosen.model_copy(update={"topology": topology})
-        with ExitStack() as stack:
-            folder = data_dir or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            advance = stack.enter_context(progress_bar())
-            return run_backtest(
-                prometheus,
-                window,
-                chosen,
-                folder,
-                step=STEPS.get(step),
-                warn=say,
-                on_readings=advance,
-            )
-
-    result = run(settings, print_stderr)
+    run = Backtest(server.server_settings(settings, url, selector, *login), window, plan, step).run
+    result = run(settings, data_dir)
     if earlier:
-        _show_changes(run(earlier, lambda text: None), result, shown_as, output)
+        _show_changes(run(earlier, say=lambda text: None), result, shown_as, output)
     else:
         _show(result, shown_as, output)
+
+
+def backtest_window(start: str | None, end: str | None) -> tuple[float, float]:
+    first, last = parse_window(start, end)
+    if first is None:
+        raise InputError("give the start of the window, such as --from 30d")
+    return first, time.time() if last is None else min(last, time.time())
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """What the flags of a backtest ask for."""
+
+    prometheus: CollectorSettings
+    window: tuple[float, float]
+    plan: Path | None
+    step: str
+
+    def run(
+        self,
+        config: "Config",
+        data_dir: Path | None = None,
+        say: Callable[[str], None] = print_stderr,
+        listener: Callable[[list[Reading]], None] = lambda readings: None,
+    ) -> "Result":
+        """Run it with a progress bar. With no `data_dir`, its history is not kept."""
+        from fabricmon.daemon.backtest import run_backtest
+
+        def on_readings(past: Past, readings: list[Reading]) -> None:
+            listener(readings)
+            advance(past, readings)
+
+        if self.plan:
+            topology = config.topology.model_copy(update={"plan": self.plan})
+            config = config.model_copy(update={"topology": topology})
+        with tempfile.TemporaryDirectory() as scratch, progress_bar() as advance:
+            return run_backtest(
+                self.prometheus,
+                self.window,
+                config,
+                data_dir or Path(scratch),
+                step=STEPS.get(self.step),
+                warn=say,
+                on_readings=on_readings,
+            )
 
 
 @contextmanager

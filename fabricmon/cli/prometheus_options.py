@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -34,6 +34,13 @@ CaFile = Annotated[Path | None, typer.Option(help="The authority of the server's
 Headers = Annotated[
     list[str] | None,
     typer.Option("--header", metavar="NAME:VALUE", help="As X-Scope-OrgID:a; may be repeated."),
+]
+Plan = Annotated[
+    Path | None, typer.Option(help="A cabling plan or an ibnetdiscover dump, for the far ends.")
+]
+Step = Annotated[
+    Literal["auto", "raw", "5m", "15m", "30m", "1h"],
+    typer.Option(case_sensitive=False, help="How often to read a device where nothing moves."),
 ]
 
 

@@ -9,6 +9,7 @@ from typing import Self
 
 import msgspec
 
+from fabricmon.collect.anonymize import Anonymizer
 from fabricmon.collect.runner import CollectorRunner
 from fabricmon.collect.settings import CollectConfig
 from fabricmon.model.errors import InputError
@@ -24,8 +25,9 @@ class RecordingWriter:
     A name that ends in `.gz` is gzipped, and the path `-` is standard output.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, anonymize: bool = False) -> None:
         self.count = 0
+        self._anonymizer = Anonymizer() if anonymize else None
         self._path = path
         try:
             self._file = sys.stdout.buffer if str(path) == "-" else path.open("ab")
@@ -35,6 +37,8 @@ class RecordingWriter:
     def write(self, readings: list[Reading]) -> None:
         if not readings:
             return
+        if self._anonymizer:
+            readings = self._anonymizer.apply(readings)
         data = msgspec.json.Encoder().encode_lines(readings)
         if self._path.suffix.lower() == ".gz":
             data = gzip.compress(data, compresslevel=6, mtime=0)  # members may follow each other

@@ -12,7 +12,6 @@ import msgspec
 from fabricmon.daemon.config import Config
 from fabricmon.daemon.replay import check_engine, keep_history, open_history, play
 from fabricmon.detect.engine import Engine
-from fabricmon.fabric.plans.presumed import PlannedPeers
 from fabricmon.fabric.table import NEVER
 from fabricmon.features.audit.site import read_site
 from fabricmon.features.backtest.guide import RulesGuide
@@ -29,6 +28,7 @@ COLLECTOR = "prometheus"
 ORIGIN_FILE = "backtest.json"
 # A quiet device's last reading may be this much older than the history's newest.
 RESUME_OVERLAP = 3900.0
+COMMIT_PORTS = 20_000  # readings of a port; a commit of few costs nearly as much
 BATCH_SECONDS = 60.0  # so that a plan is matched with a whole round of scrapes at once
 
 
@@ -64,13 +64,22 @@ def run_backtest(
     config = config.model_copy(update={"data_dir": data_dir})
     site, engine = read_site(config.topology, config.audit), Engine(config)
     engine.on_layout.append(site.apply)
-    peers = PlannedPeers(site.plan_for)
     context = Context(host=config.host, fabric=server.fabric or config.fabric)
     source = cast(HasPast, collector_class(COLLECTOR)(server, context))
 
+    uncommitted = 0
+
+    def is_worth_a_commit() -> bool:
+        nonlocal uncommitted
+        if is_worth := uncommitted >= COMMIT_PORTS:
+            uncommitted = 0
+        return is_worth
+
     def readings(past: Past) -> Iterator[Reading]:
+        nonlocal uncommitted
         for batch in _batches(past.read(RulesGuide(engine))):
-            peers.apply(batch)
+            uncommitted += sum(len(reading.ports) for reading in batch)
+            site.peers.apply(batch)
             on_readings(past, batch)
             yield from batch
 
@@ -78,13 +87,15 @@ def run_backtest(
         with open_history(engine, config) as history:
             first = _resume(data_dir, server, engine, (start, end), warn)
             with closing(source.past(first, end, 0 if raw else step)) as past:
-                for _ in keep_history(history, play(engine, readings(past), warn)):
+                for _ in keep_history(
+                    history, play(engine, readings(past), warn), is_worth_a_commit
+                ):
                     pass
             check_engine(engine, warn)
             if engine.now == NEVER:
                 raise RunError(past.gaps[0].cause if past.gaps else "the window has no samples")
             with history.store.database.connect() as connection:
-                return read_result(connection, engine, past, start, peers.is_used)
+                return read_result(connection, engine, past, start)
     except CollectorError as error:
         raise RunError(f"{error.note.message}. {error.note.fix}".strip()) from None
 

@@ -115,14 +115,18 @@ def open_history(engine: Engine, config: Config) -> Iterator["HistoryWriter"]:
             database.dispose()
 
 
-def keep_history(history: "HistoryWriter", steps: Iterator[list[Update]]) -> Iterator[list[Update]]:
-    """Pass on the steps of `play`, and commit their history now and then."""
+def keep_history(
+    history: "HistoryWriter",
+    steps: Iterator[list[Update]],
+    is_worth_it: Callable[[], bool] = lambda: True,
+) -> Iterator[list[Update]]:
+    """Pass on the steps of `play`, and commit their history now and then, if it `is_worth_it`."""
     committed = history.engine.now
     try:
         for updates in steps:
             history.alerts.add(updates)
             yield updates
-            if history.engine.now - committed >= COMMIT_SECONDS:
+            if history.engine.now - committed >= COMMIT_SECONDS and is_worth_it():
                 committed = history.engine.now
                 _commit(history)
     finally:  # what was read before an unusable line stays

@@ -13,6 +13,7 @@ from fabricmon.detect.rule import Rule
 from fabricmon.fabric.count.columns import RX_BYTES
 from fabricmon.fabric.health.port_limits import PortLimits
 from fabricmon.fabric.ports import UNKNOWN, UP, Port
+from fabricmon.fabric.record.status import is_cable_seen
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
 from fabricmon.model.signals import SIGNALS
@@ -126,6 +127,8 @@ def _inputs_by_row(fabric: Fabric, watched: Array, now: float) -> tuple[Array, A
     given["state"] = watched & (table.state != UNKNOWN)
     given["speed"] = watched & (table.best_speed_bps > 0)
     given["peer"] = table.peer > 0
+    presumed = (port for port in fabric.ports if "presumed_peer" in port.info)
+    given["peer"][[end.row for p in presumed if not is_cable_seen(p) for end in p.ends]] = False
     given["subnet"][:] = any(each.fresh_until >= now for each in fabric.subnets.values())
     if traffic := fabric.counters.get(RX_BYTES):
         counted = _is_fresh(traffic.fresh_until, now)[traffic.slot_map(size)]

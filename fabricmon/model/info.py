@@ -11,6 +11,7 @@ PORT_INFO: dict[str, str] = {
     "netdev": "The network interface of an RDMA port",
     "other_namespace": "What a pod or container has taken out of the collector's sight: the port's "
     "`netdev`, or its whole RDMA `device`",
+    "presumed_peer": "`yes` if no source names the far end, so that it was taken from a plan",
     "physical_link": "`up` on an InfiniBand port that is down although its cable has a link",
     "system_guid": "The GUID that all ports of one adapter share; from saved output only",
     "model": "The adapter's board or part",
@@ -47,7 +48,7 @@ PORT_INFO: dict[str, str] = {
     "its ECN thresholds",
 }
 
-CONDITIONS = ("other_namespace", "physical_link", "pcie_bridge", "module_fault")
+CONDITIONS = ("presumed_peer", "other_namespace", "physical_link", "pcie_bridge", "module_fault")
 """These keys hold only while their source repeats them. Others hold until they are replaced."""
 
 DEVICE_INFO: dict[str, str] = {

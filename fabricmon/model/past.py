@@ -1,7 +1,7 @@
 """The interface of a source that can also be asked about the past, which a backtest reads."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 from fabricmon.model.collector import Note
@@ -20,6 +20,9 @@ class Guide(Protocol):
     def far_end(self, fabric: str, device: str, port: str) -> str | None:
         """Return the device at the other end of a port's link, if it is known."""
 
+    def alerting(self) -> Iterable[tuple[str, str]]:
+        """Return the fabric and name of each device at which an alert has yet to clear."""
+
 
 class Gap(NamedTuple):
     """A time that the source could not give in full. None of its data was used."""
@@ -34,7 +37,6 @@ class Past(ABC):
 
     def __init__(self, start: float, end: float) -> None:
         self.start, self.end = start, end
-        self.position = start  # how far it has been read
         self.step = 0.0  # between the readings of a quiet device; 0 if every sample is read
         self.intervals: dict[str, float] = {}  # the usual time between samples, by `source`
         self.gaps: list[Gap] = []

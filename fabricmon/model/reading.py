@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 FORMAT_VERSION = 1
 DEFAULT_FABRIC = "default"
+EXPORTER_RANK = -3  # the highest rank of a reading that is made of another exporter's series
 
 Name = Annotated[str, Meta(min_length=1, max_length=255)]
 Time = Annotated[float, Meta(ge=0, lt=2**35)]  # Unix seconds; the bound refuses milliseconds

@@ -76,6 +76,7 @@ class Client:
             timeout=httpx.Timeout(settings.timeout, connect=min(settings.timeout, 10)),
             trust_env=False,
         )
+        self.partial_listing = ""  # why a list of metrics or series may lack some
         self._has_answered = False
         self._failures = 0
         self._rested_at = 0.0  # when the server will have had its share of rest
@@ -124,7 +125,10 @@ class Client:
         # Some versions also warn about the style of a query.
         warnings = [text for text in answer.warnings or () if not text.startswith("PromQL ")]
         if warnings or answer.is_partial:
-            raise IncompleteError(f"{self.name} gave a partial answer{self._quote(*warnings[:1])}")
+            cause = f"{self.name} gave a partial answer{self._quote(*warnings[:1])}"
+            if path.startswith("query"):
+                raise IncompleteError(cause)
+            self.partial_listing = cause
         return answer.data
 
     def _refusal(self, status: int, error: str) -> CollectorError:

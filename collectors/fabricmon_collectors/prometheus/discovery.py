@@ -3,8 +3,9 @@
 import math
 import statistics
 from collections.abc import Collection
+from contextlib import suppress
 
-from fabricmon_collectors.prometheus.client import Client, TooLargeError
+from fabricmon_collectors.prometheus.client import Client, IncompleteError, TooLargeError
 from fabricmon_collectors.prometheus.exporters import find_exporters
 from fabricmon_collectors.prometheus.mapping import resolve_mappings
 from fabricmon_collectors.prometheus.naming import Namer, Place
@@ -47,13 +48,14 @@ class Catalog:
             fetcher = known or Fetcher(self._client, exporter, self._selector)
             fetcher.exporter.meanings = exporter.meanings
             found = self._list(selector(exporter.heartbeats, *fetcher.matchers), start, end)
-            self.namer.learn(exporter, found)
             self._learn_names(fetcher, start, end)
+            self.namer.learn(exporter, found)
             places = [self.note(fetcher, series) for series in found]
             fetcher.ports = len({(each.device, each.port) for each in places if each})
             if fetcher.ports and not known:
                 self.fetchers[exporter.name] = fetcher
-                fetcher.interval = _scrape_interval(fetcher, start, end) or fetcher.interval
+                with suppress(IncompleteError):  # each device's own interval is learnt later
+                    fetcher.interval = _scrape_interval(fetcher, start, end) or fetcher.interval
 
     def refresh_names(self, start: float, end: float) -> None:
         """Learn the names that held within a window, as an address may pass to another host."""

@@ -26,10 +26,6 @@ class Exporter:
         return self.mapping.source or self.name
 
     @property
-    def port_metrics(self) -> list[str]:
-        return [name for name, meaning in self.meanings.items() if meaning.field not in CLOCKS]
-
-    @property
     def heartbeats(self) -> list[str]:
         """The metrics that show when a port was scraped."""
         for fields in (("tx_bytes",), ("state",), SIGNALS):

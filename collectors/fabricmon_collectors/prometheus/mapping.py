@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from fabricmon.model.info import PORT_INFO
-from fabricmon.model.reading import DeviceKind, LinkLayer, PortState
+from fabricmon.model.reading import EXPORTER_RANK, DeviceKind, LinkLayer, PortState
 from fabricmon.model.settings import Settings
 from fabricmon.model.signals import SIGNALS
 from fabricmon.util.text import suggest
@@ -102,7 +102,7 @@ class ExporterMapping(Settings):
     """What its devices are, unless a series says so."""
     link_layer: LinkLayer | None = None
     """That of its ports, unless a series says so."""
-    rank: int = Field(-4, ge=-100, le=-3)
+    rank: int = Field(EXPORTER_RANK - 1, ge=-100, le=EXPORTER_RANK)
     """If two exporters give one signal, the higher rank counts. An agent outranks them all."""
     device: Labels = ()
     """Labels that may name the device, best first. The default is the usual labels of a target."""

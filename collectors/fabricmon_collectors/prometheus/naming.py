@@ -58,7 +58,7 @@ class Namer:
         self._first = (host_label,) if host_label else ()
         self._names: dict[tuple[DeviceKind, str | int], str] = {}  # by address or GUID
         self._switches: set[int] = set()  # by GUID, where no series says so
-        self._netdevs = Netdevs()
+        self.netdevs = Netdevs()
 
     def name_metrics(self, exporter: Exporter) -> list[str]:
         """Return the metrics that `learn` wants to see."""
@@ -82,8 +82,13 @@ class Namer:
             if guid and "switch" in map(_kind, _own_kinds(exporter, each)):
                 self._switches.add(guid)
         self._switches.update(guid for guid, seen in numbers.items() if max(seen) > 2)
-        on_hosts = (each for each in series if each.metric in Netdevs.METRICS)
-        self._netdevs.learn(
+        of_rdma = mapping.table == "rdma" and not mapping.guid
+        on_hosts = (
+            each
+            for each in series
+            if each.metric in Netdevs.METRICS or (of_rdma and each.metric in exporter.heartbeats)
+        )
+        self.netdevs.learn(
             (host[0], s) for s in on_hosts if (host := self._host(exporter, s.labels))
         )
 
@@ -100,7 +105,7 @@ class Namer:
         if not (host := self._host(exporter, labels)):
             return None
         if mapping.table == "ethtool":
-            port = self._netdevs.port_of(host[0], port)
+            port = self.netdevs.port_of(host[0], port)
         device = Device(fabric, host[0][:MAX_NAME_LENGTH])
         return Place(device, mapping.kind, port[:MAX_NAME_LENGTH], host[1])
 

@@ -1,4 +1,4 @@
-"""Finds the RDMA port that a netdev belongs to, so that one link is not watched as two."""
+"""Finds the other names of a host's RDMA ports, so that one link is not watched as two."""
 
 import re
 from collections import defaultdict
@@ -18,9 +18,10 @@ class Netdevs:
 
     def __init__(self) -> None:
         self._ports: dict[tuple[str, str], str] = {}  # by host and netdev
+        self._described: dict[tuple[str, str], str] = {}  # by host and port
 
     def learn(self, found: Iterable[tuple[str, Series]]) -> None:
-        """Learn from series of `METRICS`, each with the name of its host."""
+        """Learn from series of `METRICS` or of RDMA ports, each with the name of its host."""
         adapters: dict[str, set[str]] = defaultdict(set)
         netdevs: dict[str, list[Labels]] = defaultdict(list)
         named = {}
@@ -28,9 +29,9 @@ class Netdevs:
             labels: Labels = defaultdict(str, series.labels)
             if series.metric == "node_ethtool_info":
                 netdevs[host].append(labels)
-            elif series.metric == "node_infiniband_info":
+            else:
                 adapters[host].add(labels["device"])
-            elif labels["netdev"]:
+            if labels["netdev"]:
                 named[host, labels["netdev"]] = f"{labels['device']}/{labels['port']}"
         for host, own in netdevs.items():
             at_address = _addresses(adapters[host], own)
@@ -38,6 +39,19 @@ class Netdevs:
                 if adapter := at_address.get(labels["bus_info"]):
                     self._ports[host, labels["device"]] = f"{adapter}/1"
         self._ports |= named
+        for host, own_adapters in adapters.items():
+            in_order = [f"mlx5_{number}" for number in range(len(own_adapters))]
+            if sorted(own_adapters) == in_order:
+                self._described |= {
+                    (host, f"{name}/1"): f"HCA-{n}/1" for n, name in enumerate(in_order, 1)
+                }
+
+    def aliases(self, host: str, port: str) -> tuple[str, ...]:
+        """Return the name that the fabric may have for a port, where there is no doubt about it.
+
+        MLNX_OFED describes a host's adapters as `HCA-1` and up, in the order of their names.
+        """
+        return (self._described[host, port],) if (host, port) in self._described else ()
 
     def port_of(self, host: str, netdev: str) -> str:
         return self._ports.get((host, netdev), netdev)

@@ -1,5 +1,7 @@
 """Reads a server's past: every sample where something moved, and one in each step elsewhere.
 
+The first and the last cell of the window are read in full.
+
 A quiet device's readings state the step as their interval, so the rules take it for watched. That
 is true, as the survey has counted its scrapes.
 """
@@ -9,30 +11,31 @@ import math
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, pairwise
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 import numpy as np
+from msgspec.structs import replace
 
-from fabricmon.model.collector import CollectorError
+from fabricmon.model.collector import CollectorError, Note
 from fabricmon.model.errors import InputError
 from fabricmon.model.past import Gap, Guide, Past
 from fabricmon.model.reading import Reading
+from fabricmon.util.group_by import group_by
 from fabricmon.util.times import rfc3339
 from fabricmon_collectors.prometheus.client import Client, IncompleteError
 from fabricmon_collectors.prometheus.discovery import NOTHING_KNOWN, Catalog
 from fabricmon_collectors.prometheus.naming import Device
 from fabricmon_collectors.prometheus.queries import Fetcher, Query
 from fabricmon_collectors.prometheus.readings import Translator
-from fabricmon_collectors.prometheus.series import Floats, Series
+from fabricmon_collectors.prometheus.series import Series
 from fabricmon_collectors.prometheus.settings import PrometheusSettings
-from fabricmon_collectors.prometheus.survey import Survey
+from fabricmon_collectors.prometheus.survey import MARGIN_SCRAPES, Slice, Survey
 
 STEPS = (300.0, 900.0, 1800.0, 3600.0)  # each divides an hour, by which history is summed
-LEAST_SCRAPES_IN_STEP = 10
+CELLS = (300.0, 900.0)
 # The work of a backtest is counted in readings of a port. Running the rules once costs about 100.
-RULES_COST, RAW_BUDGET, STEPPED_BUDGET = 100, 400_000, 150_000
-EDGE_SECONDS = 300.0  # at each end of the window, every sample is read
-HOLD_SECONDS = 2100.0  # after a move, for its alert to clear when it would have
+RULES_COST, RAW_BUDGET, STEPPED_BUDGET = 100, 400_000, 100_000
+HOLD = 2400.0  # seconds after a move, for its alert to clear when it would have
 SLICE_STEPS = 24  # that are surveyed at once
 RAW_SAMPLES = 1_000_000  # that are in memory at once, unless one `SHORTEST_READ` has more
 SHORTEST_READ, LONGEST_READ = 300.0, 3600.0
@@ -40,6 +43,8 @@ MAX_GAPS_IN_A_ROW = 100
 NAMES_SECONDS = 6 * 3600.0
 
 _TIME = attrgetter("time")
+Stream = tuple[Fetcher, Device]
+"""What one exporter has of one device."""
 Wanted = dict[Fetcher, Collection[Device] | None]
 """The devices to read of each exporter. None is all of them."""
 
@@ -58,6 +63,8 @@ class PrometheusPast(Past):
         self._client, self._catalog = client, Catalog(client, settings, fabric)
         self._catalog.discover(start, end)
         fetchers = list(self._catalog.fetchers.values())
+        if not fetchers and client.partial_listing:
+            raise CollectorError(client.partial_listing, "Try again when all of it is up.")
         if not fetchers:
             chosen = f" with {{{settings.selector}}}" if settings.selector else ""
             window = f"from {rfc3339(round(start))} to {rfc3339(round(end))}"
@@ -66,117 +73,135 @@ class PrometheusPast(Past):
             each: Translator(each.exporter, self._catalog.namer) for each in fetchers
         }
         self.intervals = {each.exporter.source: each.interval for each in fetchers}
+        shortest = MARGIN_SCRAPES * max(each.interval for each in fetchers)
+        self._cell = next((cell for cell in CELLS if cell >= shortest), math.inf)
         self.step = _choose_step(fetchers, end - start, step)
-        self._everything: Wanted = dict.fromkeys(fetchers)
-        self._named_until = start
-        self._raw_until: dict[tuple[str, str], float] = {}  # by `Device.key`
+        if self.step % self._cell:  # the scrapes are too far apart for it
+            self.step = 0.0
+        if client.partial_listing:
+            self.notes.append(Note("warning", client.partial_listing, "Metrics may be missing."))
+        self._position = self._named_until = start
+        self._moved_at: dict[tuple[str, str], float] = {}  # by `Device.key`
         self._all_raw_until = start
-        self._was_raw: set[tuple[Fetcher, Device]] = set()  # in the step before
+        self._raw: set[Stream] | None = None  # in the cell before; None is all
+        self._quiet: set[Stream] = set()  # their last readings had the step as interval
         self._gaps_in_a_row = 0
 
     def close(self) -> None:
         self._client.close()
 
     def read(self, guide: Guide) -> Iterator[Reading]:
-        step = self.step
-        if step:
-            first = math.ceil((self.start + EDGE_SECONDS) / step)
-            last = math.floor((self.end - EDGE_SECONDS) / step)
-            if first < last:
-                yield from self._read_all(self.start, first * step)
-            for number in range(first, last, SLICE_STEPS):
-                edges = np.arange(number, min(number + SLICE_STEPS, last) + 1, dtype=np.float64)
-                yield from self._read_slice(edges * step, guide)
-        yield from self._read_all(self.position, self.end)
+        if self.step:
+            cell = self._cell
+            first = math.ceil((self.start + cell) / cell) * cell
+            last = math.floor((self.end - cell) / cell) * cell
+            yield from self._read_all(self.start, min(first, self.end))
+            while self._position < last:
+                end = min((self._position // self.step + SLICE_STEPS) * self.step, last)
+                yield from self._read_slice(Slice(self._position, end, cell, self.step), guide)
+        yield from self._read_all(self._position, self.end)
         self.notes += chain.from_iterable(each.notes for each in self._translators.values())
 
     def _read_all(self, start: float, end: float) -> Iterator[Reading]:
-        yield from self._read_raw(self._everything, start, end)
-        self._was_raw = {
-            (f, device) for f, each in self._translators.items() for device in each.devices
-        }
-        self.position = end
+        yield from self._read_raw(dict.fromkeys(self._translators), start, end)
+        self._quiet, self._raw, self._position = set(), None, end
 
-    def _read_slice(self, edges: Floats, guide: Guide) -> Iterator[Reading]:
-        start, end = float(edges[0]), float(edges[-1])
-        surveys = {
-            f: Survey(self._catalog, f, each, edges) for f, each in self._translators.items()
-        }
+    def _read_slice(self, time: Slice, guide: Guide) -> Iterator[Reading]:
+        surveys = {f: Survey(self._catalog, f, each, time) for f, each in self._translators.items()}
+        cells = round((time.end - time.start) / time.cell)
         try:
-            self._refresh_names(start, end)
+            self._refresh_names(time.start, time.end)
             for survey in surveys.values():
                 survey.run(guide)
         except IncompleteError:
-            if len(edges) > 2:
-                yield from self._read_slice(edges[: len(edges) // 2 + 1], guide)
-                yield from self._read_slice(edges[len(edges) // 2 :], guide)
-            else:
-                yield from self._read_all(start, end)
+            if cells == 1:
+                yield from self._read_all(time.start, time.end)
+                return
+            middle = time.start + cells // 2 * time.cell
+            yield from self._read_slice(time._replace(end=middle), guide)
+            yield from self._read_slice(time._replace(start=middle), guide)
             return
-        moved: dict[int, list[tuple[Device, str]]] = {}
-        for survey in surveys.values():
-            for place, numbers in survey.moved.items():
-                for number in numbers:
-                    moved.setdefault(number, []).append(place)
-        for number, (start, end) in enumerate(pairwise(edges.tolist())):
-            for device, port in moved.get(number, ()):
-                self._raw_until[device.key] = end + HOLD_SECONDS
-                if far := guide.far_end(*device, port):  # a rule judges a link by both ends
-                    self._raw_until[Device(device.fabric, far).key] = end + HOLD_SECONDS
+        streams = [
+            (fetcher, device, device.key) for fetcher in surveys for device in fetcher.handles
+        ]
+        for start in (time.start + number * time.cell for number in range(cells)):
+            end = start + time.cell
+            moved = chain.from_iterable(each.moved.get(start, ()) for each in surveys.values())
             if start < self._all_raw_until:
                 yield from self._read_all(start, end)
-            else:
-                yield from self._read_step(surveys, start, end)
+                continue
+            chosen = self._choose(moved, start, guide)
+            raw = {(fetcher, device) for fetcher, device, key in streams if key in chosen}
+            quiet = {(fetcher, device) for fetcher, device, key in streams if key not in chosen}
+            if raw and (pacemaker := self._pacemaker(quiet, start)):
+                raw.add(pacemaker)
+                quiet.remove(pacemaker)
+            yield from self._read_cell(raw, quiet, surveys, start, end)
 
-    def _read_step(
-        self, surveys: dict[Fetcher, Survey], start: float, end: float
-    ) -> Iterator[Reading]:
-        raw = {
-            (fetcher, device)
-            for fetcher, survey in surveys.items()
-            for device in chain(survey.snapshots, fetcher.handles)
-            if self._raw_until.get(device.key, start) > start and device in fetcher.handles
+    def _choose(
+        self, moved: Iterable[tuple[Device, str]], start: float, guide: Guide
+    ) -> set[tuple[str, str]]:
+        """Return the keys of the devices whose every sample is read, in the cell from `start`."""
+        for device, port in moved:
+            self._moved_at[device.key] = start
+            if far := guide.far_end(*device, port):  # a rule judges a link by both of its ends
+                self._moved_at[Device(device.fabric, far).key] = start
+        self._moved_at = {key: at for key, at in self._moved_at.items() if start - at <= HOLD}
+        alerting = {Device(*each).key for each in guide.alerting()} if self._moved_at else set()
+        return {
+            key for key, at in self._moved_at.items() if start - at <= self._cell or key in alerting
         }
+
+    def _pacemaker(self, quiet: set[Stream], start: float) -> Stream | None:
+        """Choose a quiet device whose samples keep the rules running while others are silent."""
+
+        def was_just_read(stream: Stream) -> bool:
+            memory = self._translators[stream[0]].devices.get(stream[1])
+            return bool(memory and memory.heard >= start - self._cell)
+
+        scraped = (each for each in quiet if each in self._quiet or was_just_read(each))
+        return min(scraped, key=_order, default=None)
+
+    def _read_cell(
+        self,
+        raw: set[Stream],
+        quiet: set[Stream],
+        surveys: dict[Fetcher, Survey],
+        start: float,
+        end: float,
+    ) -> Iterator[Reading]:
         try:
-            quiet = self._slow_down(self._was_raw - raw, start)
+            readings = self._slow_down(quiet if self._raw is None else quiet & self._raw, start)
         except IncompleteError:
             yield from self._read_all(start, end)
             return
-        for fetcher, survey in surveys.items():
+        for fetcher, survey in surveys.items() if end % self.step == 0 else ():
             for device, ports in survey.snapshots.items():
-                if (fetcher, device) not in raw:
-                    quiet += self._translators[fetcher].at(device, ports, end, self.step)
-        quiet.sort(key=_TIME)
-        yield from heapq.merge(self._read_raw(_by_fetcher(raw), start, end), quiet, key=_TIME)
-        self._was_raw, self.position = raw, end
+                if (fetcher, device) in quiet and (fetcher, device) in self._quiet:
+                    readings += self._translators[fetcher].at(device, ports, end, self.step)
+        readings.sort(key=_TIME)
+        yield from heapq.merge(self._read_raw(_by_fetcher(raw), start, end), readings, key=_TIME)
+        self._quiet, self._raw, self._position = self._quiet - raw, raw, end
 
-    def _slow_down(self, devices: set[tuple[Fetcher, Device]], start: float) -> list[Reading]:
+    def _slow_down(self, streams: set[Stream], start: float) -> list[Reading]:
         """Return the next scrapes of devices that have gone quiet, with the step as interval.
 
         Otherwise the rules would miss their next readings.
         """
-        wanted = _by_fetcher(devices)
-        known = (self._translators[f].devices.get(device) for f, device in devices)
-        slowest = max((each.interval or 0 for each in known if each), default=0)
+        wanted = _by_fetcher(streams)
+        known = (self._translators[fetcher].devices.get(device) for fetcher, device in streams)
+        intervals = [*(each.interval or 0 for each in known if each), *(f.interval for f in wanted)]
         # The survey lets two scrapes be missed.
-        seconds = min(3.1 * max([slowest, *(each.interval for each in wanted)]), self.step / 2)
-        readings = list(self._translate(self._fetch(wanted, start, start + seconds)))
-        for reading in readings:
-            reading.interval = self.step
+        seconds = min(3.1 * max(intervals, default=0), self._cell)
+        readings = []
+        for fetcher, found in self._fetch(wanted, start, start + seconds).items():
+            for reading in self._translators[fetcher].readings(found):
+                self._quiet.add((fetcher, Device(reading.fabric, reading.device)))
+                readings.append(replace(reading, interval=self.step))
         return readings
 
     def _read_raw(self, wanted: Wanted, start: float, end: float) -> Iterator[Reading]:
-        rate = sum(
-            len(each.exporter.meanings)
-            * each.ports
-            / each.interval
-            * (
-                1
-                if each.handles_of(devices or each.handles) is None
-                else len(devices or ()) / len(each.handles)
-            )
-            for each, devices in wanted.items()
-        )
+        rate = sum(len(each.exporter.meanings) * each.ports / each.interval for each in wanted)
         seconds = min(max(RAW_SAMPLES / max(rate, 1), SHORTEST_READ), LONGEST_READ)
         count = math.ceil((end - start) / seconds) if wanted else 0
         for part in pairwise(np.linspace(start, end, count + 1).tolist()):
@@ -195,8 +220,20 @@ class PrometheusPast(Past):
                 self._note_gap(Gap(start, end, str(error)))
             return
         self._gaps_in_a_row = 0
-        yield from self._translate(found)
-        self.position = end
+        each = (self._speed_up(fetcher, series) for fetcher, series in found.items())
+        yield from heapq.merge(*each, key=_TIME)
+
+    def _speed_up(self, fetcher: Fetcher, found: list[Series]) -> Iterator[Reading]:
+        """Yield raw readings. A quiet device's first scrape may be a step after its last one."""
+        first_until: dict[Stream, float] = {}
+        for reading in self._translators[fetcher].readings(found):
+            stream = fetcher, Device(reading.fabric, reading.device)
+            if stream in self._quiet:
+                self._quiet.remove(stream)
+                first_until[stream] = reading.time + 0.75 * (reading.interval or 0)
+            if reading.time <= first_until.get(stream, 0):
+                reading.interval = self.step
+            yield reading
 
     def _note_gap(self, gap: Gap) -> None:
         self._gaps_in_a_row += 1
@@ -206,7 +243,7 @@ class PrometheusPast(Past):
             gap = gap._replace(start=self.gaps.pop().start)
         self.gaps.append(gap)
         # A reading with the step as its interval would make a short gap pass for watched.
-        self._all_raw_until = gap.end + SHORTEST_READ
+        self._quiet, self._all_raw_until = set(), gap.end + SHORTEST_READ
 
     def _fetch(self, wanted: Wanted, start: float, end: float) -> dict[Fetcher, list[Series]]:
         found = {}
@@ -221,10 +258,6 @@ class PrometheusPast(Past):
             ]
         return found
 
-    def _translate(self, found: dict[Fetcher, list[Series]]) -> Iterator[Reading]:
-        each = (self._translators[fetcher].readings(series) for fetcher, series in found.items())
-        return heapq.merge(*each, key=_TIME)
-
     def _refresh_names(self, start: float, end: float) -> None:
         if end > self._named_until:
             self._named_until = min(max(end, start + NAMES_SECONDS), self.end)
@@ -232,20 +265,20 @@ class PrometheusPast(Past):
                 self._catalog.refresh_names(start, self._named_until)
 
 
-def _by_fetcher(devices: Iterable[tuple[Fetcher, Device]]) -> Wanted:
-    wanted: dict[Fetcher, set[Device]] = {}
-    for fetcher, device in sorted(devices, key=lambda pair: pair[0].exporter.name):
-        wanted.setdefault(fetcher, set()).add(device)
-    return dict(wanted)
+def _by_fetcher(streams: Iterable[Stream]) -> Wanted:
+    groups = group_by(sorted(streams, key=_order), itemgetter(0))
+    return {fetcher: {device for _, device in own} for fetcher, own in groups.items()}
+
+
+def _order(stream: Stream) -> tuple[str, Device]:
+    return stream[0].exporter.name, stream[1]
 
 
 def _choose_step(fetchers: list[Fetcher], seconds: float, asked: float | None) -> float:
     """Return the time between the readings of a quiet device, or 0 to read every sample."""
     work = sum(each.ports for each in fetchers) + RULES_COST
-    intervals = [each.interval for each in fetchers]
-    if asked is None:
-        if work * seconds / min(intervals) <= RAW_BUDGET:
-            return 0.0
-        steps = [step for step in STEPS if step >= LEAST_SCRAPES_IN_STEP * max(intervals)]
-        asked = next((step for step in steps if work * seconds / step <= STEPPED_BUDGET), STEPS[-1])
-    return asked if asked >= LEAST_SCRAPES_IN_STEP * max(intervals) else 0.0
+    if asked is not None:
+        return asked
+    if work * seconds / min(each.interval for each in fetchers) <= RAW_BUDGET:
+        return 0.0
+    return next((step for step in STEPS if work * seconds / step <= STEPPED_BUDGET), STEPS[-1])

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
-from fabricmon.model.reading import PortReading, Values
+from fabricmon.model.reading import PortReading, PortState, Values
 from fabricmon.model.signals import SIGNALS
 from fabricmon_collectors.prometheus.exporters import Exporter
 from fabricmon_collectors.prometheus.mapping import STATUS
@@ -30,7 +31,9 @@ class PortMemory:
     skipped_to: float = -math.inf  # the time of its latest snapshot
     heard: float = -math.inf
     speed_bps: float = 0.0
-    is_up: bool = False
+    state: PortState | None = None
+    latest: PortReading | None = None
+    values: Values = field(default_factory=dict)  # the latest of each signal
     status: Status = field(default_factory=dict)  # each field as it was last said
     before_wraps: dict[Column, tuple[int, int]] = field(default_factory=dict)  # value, and added
 
@@ -40,7 +43,8 @@ class PortRows:
         self, exporter: Exporter, namer: Namer, place: Place, table: Table, memory: PortMemory
     ) -> None:
         self.place, self.table, self.memory = place, table, memory
-        self._mapping, self._namer = exporter.mapping, namer
+        self._mapping, self._meanings = exporter.mapping, exporter.meanings.values()
+        self._namer = namer
         position = {column: at for at, column in enumerate(table.columns)}
         own = {column.counter: at for column, at in position.items() if column.counter}
         implied = _omitted_counters(exporter) if self._mapping.omits_zeros else []
@@ -59,28 +63,37 @@ class PortRows:
 
     def in_order(self) -> Iterator[tuple[float, PortReading, bool]]:
         """Yield each row's time and reading, and whether the link has dropped unseen before it."""
-        for row in range(len(self.table.times)):
-            status = self.memory.status
-            was_up, changed_at = self.memory.is_up, status.get("last_change")
-            if found := self._read(row):
-                again = was_up and found[1].state == "up" and "link_downs" not in found[1].values
-                yield (
-                    *found,
-                    bool(again and changed_at is not None and status["last_change"] > changed_at),
-                )
+        memory = self.memory
+        values: Values = {}
+        for number in range(len(self.table.times)):
+            if not (found := self._row(number)):
+                continue
+            time, row = found
+            was_up, changed_at = memory.state == "up", memory.status.get("last_change", math.inf)
+            if (said := [row[at] for at in self._status]) != self._said:
+                self._said = said
+                self._update_status(row)
+            if port := self._reading(row):
+                values |= port.values
+                memory.latest, memory.values = port, values
+                again = was_up and port.state == "up" and "link_downs" not in port.values
+                yield time, port, again and memory.status.get("last_change", 0) > changed_at
 
     def at(self, time: float) -> tuple[float, PortReading] | None:
-        """Return the time and the reading of the row of a snapshot."""
-        row = int(self.table.times.searchsorted(time - 0.001))
-        if row == len(self.table.times) or self.table.times[row] > time + 0.001:
+        """Return the time and the reading of a snapshot. What it lacks has not changed."""
+        number, memory = int(self.table.times.searchsorted(time - 0.001)), self.memory
+        if number == len(self.table.times) or self.table.times[number] > time + 0.001:
             return None
-        if found := self._read(row):
-            self.memory.skipped_to = found[0]
-        return found
+        if not memory.latest or not (found := self._row(number)):
+            return None
+        memory.skipped_to, (values, saturated) = found[0], self._values(found[1])
+        saturated += tuple(name for name in memory.latest.saturated if name not in values)
+        changes = {"values": memory.values | values, "saturated": saturated, "state": memory.state}
+        return found[0], replace(memory.latest, **changes)
 
-    def column(self, wanted: str, exporter: Exporter) -> Floats | None:
+    def column(self, wanted: str) -> Floats | None:
         """Return the first column that feeds a signal, in that signal's unit."""
-        for meaning in (each for each in exporter.meanings.values() if each.field == wanted):
+        for meaning in (each for each in self._meanings if each.field == wanted):
             counter = meaning.metric.counter
             column = Column(counter=counter) if counter else Column(field=wanted)
             if column in self.table.columns:
@@ -88,7 +101,8 @@ class PortRows:
                 return np.multiply(cells, meaning.factor / meaning.metric.scale, dtype=np.float64)
         return None
 
-    def _read(self, number: int) -> tuple[float, PortReading] | None:
+    def _row(self, number: int) -> tuple[float, list[Any]] | None:
+        """Return a row's time and cells, unless it only repeats an earlier sample."""
         row = [cell if cell == cell else None for cell in self.table.values[number].tolist()]
         row.append(None)
         time = scraped = float(self.table.times[number])
@@ -96,28 +110,30 @@ class PortRows:
             time = min(sampled, scraped)
         if time <= self.memory.heard or time < scraped - MAX_SAMPLE_AGE:
             return None
-        if (said := [row[at] for at in self._status]) != self._said:
-            self._said = said
-            self._update_status(row)
         if self._mapping.wraps_at:
             self._unwrap(row, self._mapping.wraps_at, time - self.memory.heard)
         self.memory.heard = time
-        if self._fields is None:
+        return time, row
+
+    def _reading(self, row: list[Any]) -> PortReading | None:
+        if (fields := self._fields) is None:
             return None
-        counts = [
-            None if (cell := row[at]) is None or cell < 0 else int(cell) for at in self._counters
-        ]
+        values, saturated = self._values(row)
+        if self._mapping.table == "ethtool" and not values:  # a NIC of a driver with no table
+            return None
+        if values.get("xmit_wait_ticks") and not fields["link_layer"]:
+            fields["link_layer"] = self.memory.status["link_layer"] = "infiniband"
+        return PortReading(**fields, values=values, saturated=saturated, wraps=self._layout.wraps)
+
+    def _values(self, row: list[Any]) -> tuple[Values, tuple[str, ...]]:
+        """Return a row's signals, and those of them that are saturated."""
+        cells = [row[at] for at in self._counters]
+        counts = [None if cell is None or cell < 0 else int(cell) for cell in cells]
         for at in self._implied:
             counts[at] = counts[at] or 0
         values = self._layout.values(counts)
-        saturated = self._layout.saturated(counts) + self._saturated
         self._add_signals(values, row)
-        if self._mapping.table == "ethtool" and not values:  # a NIC of a driver with no table
-            return None
-        if values.get("xmit_wait_ticks") and not self._fields["link_layer"]:
-            self._fields["link_layer"] = self.memory.status["link_layer"] = "infiniband"
-        wraps = self._layout.wraps
-        return time, PortReading(**self._fields, values=values, saturated=saturated, wraps=wraps)
+        return values, self._layout.saturated(counts) + self._saturated
 
     def _add_signals(self, values: Values, row: list[Any]) -> None:
         for at, column, whole in self._signals:
@@ -143,7 +159,7 @@ class PortRows:
         self._saturated = tuple(map(str, saturated))
         self._fields = describe(self._mapping, self.place, status, self._namer)
         if self._fields and self._fields["state"]:
-            self.memory.is_up = self._fields["state"] == "up"
+            self.memory.state = self._fields["state"]
         if self._fields and self._fields.get("speed_bps"):
             self.memory.speed_bps = self._fields["speed_bps"]
 

@@ -63,9 +63,12 @@ class Translator:
         return heapq.merge(*each, key=attrgetter("time"))
 
     def snapshots(
-        self, found: Iterable[Series], stamps: Iterable[Series]
+        self, moving: Exporter, found: Iterable[Series], stamps: Iterable[Series]
     ) -> dict[Device, list[PortRows]]:
-        """Line up values that the server gave at even steps. `stamps` has their samples' times."""
+        """Line up values that the server gave at even steps. `stamps` has their samples' times.
+
+        `moving` is the exporter with only the metrics that were asked for.
+        """
         devices = self._sort(found)
         for series in stamps:
             place = self.namer.place(self.exporter, series)
@@ -73,7 +76,9 @@ class Translator:
                 port.add_stamps(series, self.devices[place.device].namesake)
         return {
             device: [
-                self._rows(device, port, tabulate({c: merge(t) for c, t in port.tracks.items()}, 0))
+                self._rows(
+                    moving, device, port, tabulate({c: merge(t) for c, t in port.tracks.items()}, 0)
+                )
                 for port in ports.values()
                 if port.proved
             ]
@@ -102,9 +107,11 @@ class Translator:
                 port.drop(memory.namesake)
         return devices
 
-    def _rows(self, device: Device, port: PortSamples, table: Table) -> PortRows:
+    def _rows(
+        self, exporter: Exporter, device: Device, port: PortSamples, table: Table
+    ) -> PortRows:
         memory = self.devices[device].ports[port.place.port]
-        return PortRows(self.exporter, self.namer, port.place, table, memory)
+        return PortRows(exporter, self.namer, port.place, table, memory)
 
     def _of_device(self, device: Device, found: dict[str, PortSamples]) -> Iterator[Reading]:
         memory, ports = self.devices[device], [port for port in found.values() if port.proved]
@@ -118,7 +125,7 @@ class Translator:
         for port in ports:
             own = memory.ports[port.place.port]
             table = line_up(port, spacing, own.taken, own.skipped_to)
-            streams.append(self._rows(device, port, table).in_order())
+            streams.append(self._rows(self.exporter, device, port, table).in_order())
         clock = _Clock(found.get(""))
         for time, group in groupby(heapq.merge(*streams, key=itemgetter(0)), itemgetter(0)):
             clock.note_restart(memory, time)

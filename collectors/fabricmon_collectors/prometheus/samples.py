@@ -83,13 +83,13 @@ def sort_by_port(
         port.proved |= exporter.stands_for_a_port(series.metric)
         metric = exporter.meanings[series.metric].metric
         values = series.values * metric.scale
-        valid = np.abs(values) < NOT_COUNTED
+        valid = np.abs(series.values) < NOT_COUNTED
         track = Track(series.times, values, series)
         if not valid.all():
             track = Track(series.times[valid], values[valid], series)
         for column in _columns(exporter, series) if len(track.times) else ():
             port.tracks[column].append(track)
-    return devices
+    return {device: dict(sorted(devices[device].items())) for device in sorted(devices)}
 
 
 def _columns(exporter: Exporter, series: Series) -> list[Column]:

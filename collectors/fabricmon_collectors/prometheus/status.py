@@ -37,13 +37,14 @@ def describe(mapping: ExporterMapping, place: Place, status: Status, namer: Name
     state = _state(mapping, status.get("state"))
     if _state(mapping, status.get("admin_state")) == "down":
         state = "admin_down"
+    netdev = (status["netdev"],) if "netdev" in status else ()
     fields: Status = {
         "name": place.port,
         "guid": place.guid,
         "link_layer": layer or mapping.link_layer,
         "state": state,
         "rail": status.get("rail"),
-        "aliases": (status["netdev"],) if "netdev" in status else (),
+        "aliases": netdev + namer.netdevs.aliases(place.device.name, place.port),
         "info": info,
     }
     if state in ("down", "admin_down"):  # the speed of a link that is down means nothing

@@ -1,7 +1,7 @@
 """Has the server find where something moved, so that only there every sample need be read.
 
-Time is cut into steps. A device is quiet in a step if it was scraped throughout, and nothing that
-a rule could mind happened in that step or just around it.
+Time is cut into cells of a few minutes. A device is quiet in a cell if it was scraped throughout,
+and nothing that a rule could mind happened in that cell or just around it.
 """
 
 import math
@@ -14,162 +14,157 @@ import numpy as np
 from fabricmon.model.past import Guide
 from fabricmon.model.signals import SIGNALS
 from fabricmon_collectors.prometheus.discovery import Catalog
-from fabricmon_collectors.prometheus.exporters import Meaning
+from fabricmon_collectors.prometheus.exporters import Exporter, Meaning
 from fabricmon_collectors.prometheus.naming import Device, Place
 from fabricmon_collectors.prometheus.ports import PortRows
-from fabricmon_collectors.prometheus.queries import Fetcher, Query
+from fabricmon_collectors.prometheus.queries import Fetcher, Handle, Query
 from fabricmon_collectors.prometheus.readings import BOOT_WOBBLE, Translator
 from fabricmon_collectors.prometheus.series import Floats
+from fabricmon_collectors.prometheus.uneven import find_slow_nics
 
-MARGIN_SCRAPES = 4  # around a step, so that raw reading starts with samples from before a change
+MARGIN_SCRAPES = 5  # around a cell, so that raw reading starts with samples from before a change
 MISSED_SCRAPES = 2.5  # fewer are no gap in the watch
 RATE_WINDOW = 240.0
 USUAL_SPEED = 100e9  # stands in for an unknown one
 SLOWEST_SPEED = 25e9  # a slower port is for management
-# A NIC is read in full when it carries this share of its host's others, but is not idle.
-UNEVEN, IDLE, BUSY = 0.85, 0.01, 0.02
 _PAUSE_TIMES = {"pfc_rx_seconds", "pfc_tx_seconds"}
 
 
-class Probe(NamedTuple):
-    """An expression that has a value at the times at which its series has moved."""
+class Slice(NamedTuple):
+    """The time that is surveyed at once. Its ends and its `step` are multiples of its `cell`."""
 
-    expression: str
-    every: float  # it is evaluated this often, and speaks for the time since the last
-    reach: float = 0.0  # and for this much more before that
+    start: float
+    end: float
+    cell: float
+    step: float
+
+    @property
+    def edges(self) -> Floats:
+        """The times of the snapshots: the multiples of the step, and the last before the start."""
+        first, last = self.start // self.step, self.end // self.step
+        return np.arange(first, last + 1, dtype=np.float64) * self.step
 
 
 class Survey:
-    """One exporter over some steps: its values at the end of each, and where it was not quiet."""
+    """One exporter in one slice: where it was not quiet, and snapshots of what always moves."""
 
     def __init__(
-        self, catalog: Catalog, fetcher: Fetcher, translator: Translator, edges: Floats
+        self, catalog: Catalog, fetcher: Fetcher, translator: Translator, time: Slice
     ) -> None:
-        """`edges` has the start of the first step, and the end of each."""
-        self.moved: dict[tuple[Device, str], set[int]] = defaultdict(set)  # steps, by port
+        self.moved: dict[float, set[tuple[Device, str]]] = defaultdict(set)  # by the cell's start
         self.snapshots: dict[Device, list[PortRows]] = {}
         self._catalog, self._fetcher, self._translator = catalog, fetcher, translator
-        self._exporter, self._edges = fetcher.exporter, edges
-        self._step = float(edges[1] - edges[0])
-        known = [each.scrape_interval or 0.0 for each in translator.devices.values()]
-        slowest = min(max([fetcher.interval, *known]), self._step / (2 * MARGIN_SCRAPES))
-        self._margin = math.ceil(MARGIN_SCRAPES * slowest)
-        self._range = round(self._step + 2 * self._margin)
+        self._exporter, self._time = fetcher.exporter, time
+        known = (each.scrape_interval for each in translator.devices.values())
+        self._intervals = [fetcher.interval, *filter(None, known)]
+        self._margin = math.ceil(min(MARGIN_SCRAPES * max(self._intervals), time.cell))
+        self._range = round(time.cell + 2 * self._margin)
 
     def run(self, guide: Guide) -> None:
-        exporter, speed = self._exporter, self._slowest_speed()
+        exporter, speed, moving = self._exporter, self._slowest_speed(), {}
         for metric, meaning in exporter.meanings.items():
-            if metric in exporter.heartbeats or meaning.metric.facts:
+            has_facts = meaning.metric.facts and exporter.stands_for_a_port(metric)
+            if metric in exporter.heartbeats or has_facts:
                 self._find_gaps(metric)
-            for probe in self._probes(meaning, guide, speed):
-                self._find_moves(metric, probe)
-        self._take_snapshots()
-        self._find_uneven_traffic()
+            least = self._least_change(meaning, guide, speed)
+            self._find_moves(metric, meaning, least)
+            is_port_value = meaning.field in SIGNALS or meaning.field == "sample_time"
+            if (is_port_value and least != 0) or metric in exporter.heartbeats:
+                moving[metric] = meaning
+            elif is_port_value:
+                self._find_ends(metric)
+        if len(edges := self._time.edges) > 1:
+            self._take_snapshots(Exporter(exporter.name, exporter.mapping, moving), edges)
+            for place, starts in find_slow_nics(self.snapshots.values(), edges):
+                self._mark(place, starts - self._time.step / 2, starts + 1.5 * self._time.step)
 
     def _slowest_speed(self) -> float:
         ports = (p for memory in self._translator.devices.values() for p in memory.ports.values())
         speeds = [port.speed_bps for port in ports if port.speed_bps >= SLOWEST_SPEED]
         return min(speeds, default=USUAL_SPEED)
 
-    def _probes(self, meaning: Meaning, guide: Guide, speed: float) -> Iterator[Probe]:
-        samples, name = f"$[{self._range}s]", meaning.field
-        signal = SIGNALS.get(name)
-        least = guide.least_change(name, speed) if signal else 0.0
-        fields = {each.field for each in self._exporter.meanings.values()}
-        if signal and signal.unit == "frames" and name.startswith("pfc") and fields & _PAUSE_TIMES:
-            least = None  # frames only bound the time, which is known
-        if name == "boot_time":
-            least = BOOT_WOBBLE
-        if name in ("", "sample_time"):
-            return
-        if least == 0 and name != "uptime":
-            yield Probe(f"changes({samples}) > 0", self._step)
-        elif name == "uptime" or (signal and signal.kind == "counter"):
-            # What a counter gained between the last snapshot and its reset is in no snapshot.
-            if not signal or signal.topic == "error" or name == "tx_bytes":
-                yield Probe(f"resets({samples}) > 0", self._step)
-            if least:
-                half = max(round(RATE_WINDOW / 2), math.ceil(self._margin / 2))
-                yield Probe(f"rate($[{2 * half}s]) > {least / meaning.factor:g}", half, half)
+    def _least_change(self, meaning: Meaning, guide: Guide, speed: float) -> float | None:
+        """See `Guide.least_change`."""
+        name, fields = meaning.field, {each.field for each in self._exporter.meanings.values()}
+        if name not in SIGNALS:
+            return {"": None, "sample_time": None, "uptime": None, "boot_time": BOOT_WOBBLE}.get(
+                name, 0
+            )
+        if name.startswith("pfc") and SIGNALS[name].unit == "frames" and fields & _PAUSE_TIMES:
+            return None  # frames only bound the time, which is known
+        return guide.least_change(name, speed)
+
+    def _find_moves(self, metric: str, meaning: Meaning, least: float | None) -> None:
+        samples, signal = f"$[{self._range}s]", SIGNALS.get(meaning.field)
+        limit = f"{(least or 0) / meaning.factor:g}"
+        if least == 0:
+            self._probe(metric, f"changes({samples}) > 0")
+        elif least and signal and signal.kind == "counter":
+            half = max(round(RATE_WINDOW / 2), math.ceil(2 * max(self._intervals)))
+            for place, _, times in self._ask(metric, f"rate($[{2 * half}s]) > {limit}", half):
+                self._mark(place, times - 2 * half, times + 2 * self._margin)
         elif least:
-            swing = f"max_over_time({samples}) - min_over_time({samples})"
-            yield Probe(f"{swing} > {least / meaning.factor:g}", self._step)
-
-    def _ask(self, metric: str, probe: Probe) -> Iterator[tuple[Place, Floats, Floats]]:
-        """Yield each series' place, its values, and the last times that these speak for."""
-        first = float(self._edges[0]) + probe.every + self._margin
-        steps = math.ceil((self._edges[-1] + probe.reach - self._edges[0]) / probe.every)
-        last = first + (steps - 1) * probe.every
-        for series in self._fetcher.fetch(
-            Query((metric,), first, last, probe.every, probe.expression)
+            self._probe(metric, f"max_over_time({samples}) - min_over_time({samples}) > {limit}")
+        # What a counter has gained between a snapshot and its reset is in no snapshot.
+        if least != 0 and (
+            meaning.field in ("uptime", "tx_bytes") or (signal and signal.topic == "error")
         ):
-            if place := self._catalog.note(self._fetcher, series):
-                yield place, series.values, series.times - self._margin
+            self._probe(metric, f"resets({samples}) > 0")
 
-    def _find_moves(self, metric: str, probe: Probe) -> None:
-        for place, _, times in self._ask(metric, probe):
-            # A window of a rate has no margin of its own.
-            slack = 2 * self._margin if probe.reach else -0.5
-            self._mark(place, times - probe.every - probe.reach - slack, times + slack)
+    def _probe(self, metric: str, expression: str) -> None:
+        """Mark each cell for which an expression has a value."""
+        for place, _, ends in self._ask(metric, expression, self._time.cell):
+            self._mark(place, ends - self._time.cell, ends)
 
     def _find_gaps(self, metric: str) -> None:
         """Mark where a series lacks samples. One that has facts ends when they change."""
-        if not self._exporter.stands_for_a_port(metric):
-            return
-        probe = Probe(f"count_over_time($[{self._range}s])", self._step)
-        for place, counts, times in self._ask(metric, probe):
+        most = self._range / min(self._intervals) - MISSED_SCRAPES
+        expression = f"count_over_time($[{self._range}s]) < {most:g}"
+        for place, counts, ends in self._ask(metric, expression, self._time.cell):
             memory = self._translator.devices.get(place.device)
             interval = (memory and memory.scrape_interval) or self._fetcher.interval
-            times = times[counts < self._range / interval - MISSED_SCRAPES]
-            self._mark(place, times - self._step + 0.5, times - 0.5)
+            ends = ends[counts < self._range / interval - MISSED_SCRAPES]
+            self._mark(place, ends - self._time.cell, ends)
+
+    def _find_ends(self, metric: str) -> None:
+        """Mark where a series that stands still comes or goes, since that is no change in it."""
+        start, end, cell, _ = self._time
+        # Unless the exporter omits zeros, this is rare. So the ends of the slice are asked first.
+        found = self._comings(metric, end - start, None)
+        handles = tuple(sorted({place.handle for place, _, _ in found}))
+        for place, _, ends in self._comings(
+            metric, cell, None if self._exporter.mapping.omits_zeros else handles
+        ):
+            self._mark(place, ends - 2 * cell, ends + self._margin)
+
+    def _comings(
+        self, metric: str, seconds: float, handles: tuple[Handle, ...] | None
+    ) -> Iterator[tuple[Place, Floats, Floats]]:
+        before = f"$ offset {seconds:.0f}s"
+        return self._ask(metric, f"($ unless {before}) or ({before} unless $)", seconds, handles)
+
+    def _ask(
+        self, metric: str, expression: str, every: float, handles: tuple[Handle, ...] | None = None
+    ) -> Iterator[tuple[Place, Floats, Floats]]:
+        """Evaluate an expression a margin after each `every`. The times are without that margin."""
+        first = self._time.start + every + self._margin
+        last = first + (math.ceil((self._time.end - self._time.start) / every) - 1) * every
+        query = Query((metric,), first, last, every, expression, handles)
+        for series in self._fetcher.fetch(query):
+            if place := self._catalog.note(self._fetcher, series):
+                yield place, series.values, series.times - self._margin
 
     def _mark(self, place: Place, starts: Floats, ends: Floats) -> None:
-        if len(starts):
-            firsts, lasts = ((each - self._edges[0]) // self._step for each in (starts, ends))
-            for first, last in set(zip(firsts.tolist(), lasts.tolist(), strict=True)):
-                self.moved[place.device, place.port].update(range(int(first), int(last) + 1))
+        cell = self._time.cell
+        firsts, afters = np.floor((starts + 0.5) / cell), np.ceil((ends - 0.5) / cell)
+        for first, after in set(zip(firsts.tolist(), afters.tolist(), strict=True)):
+            for number in range(int(first), int(after)):
+                self.moved[number * cell].add((place.device, place.port))
 
-    def _take_snapshots(self) -> None:
-        exporter, fetch = self._exporter, self._fetcher.fetch
-        times = float(self._edges[0]), float(self._edges[-1]), self._step
-        found, stamps = fetch(Query(tuple(exporter.port_metrics), *times)), []
-        if all(meaning.field != "sample_time" for meaning in exporter.meanings.values()):
-            for metric in exporter.heartbeats:
+    def _take_snapshots(self, moving: Exporter, edges: Floats) -> None:
+        times, fetch = (float(edges[0]), float(edges[-1]), self._time.step), self._fetcher.fetch
+        found, stamps = fetch(Query(tuple(moving.meanings), *times)), []
+        if all(meaning.field != "sample_time" for meaning in moving.meanings.values()):
+            for metric in moving.heartbeats:
                 stamps += fetch(Query((metric,), *times, "timestamp($)"))
-        self.snapshots = self._translator.snapshots(found, stamps)
-        for port in (port for ports in self.snapshots.values() for port in ports):
-            # A series that comes or goes has no change in it.
-            absent = np.isnan(port.table.values)
-            ends = port.table.times[1:][(absent[1:] != absent[:-1]).any(1)]
-            self._mark(port.place, ends - self._step - 0.5, ends - 0.5)
-
-    def _find_uneven_traffic(self) -> None:
-        """Mark where a NIC sends less than its host's others, unlike that NIC on other hosts."""
-        shares: dict[str, list[tuple[Place, Floats]]] = defaultdict(list)
-        for ports in self.snapshots.values():
-            if len(ports) > 2 and ports[0].place.kind == "host":
-                rates = np.array([self._sent(port) for port in ports])
-                usual = np.sort(rates, axis=0)[len(ports) // 2]
-                busy = usual * 8 > BUSY * (
-                    max(port.memory.speed_bps for port in ports) or USUAL_SPEED
-                )
-                for port, own in zip(ports, rates, strict=True):
-                    share = np.divide(own, usual, out=np.full(len(own), np.nan), where=busy)
-                    shares[port.place.port].append((port.place, share))
-        for namesakes in shares.values():
-            table = np.array([share for _, share in namesakes])
-            seen = table[~np.isnan(table)]
-            usual_share = min(np.median(seen), 1) if len(namesakes) > 2 and len(seen) else 1
-            for row in np.flatnonzero(
-                (slow := (table < UNEVEN * usual_share) & (table > IDLE)).any(1)
-            ):
-                starts = self._edges[:-1][slow[row]]
-                self._mark(namesakes[row][0], starts - 0.5, starts + 0.5)
-
-    def _sent(self, port: PortRows) -> Floats:
-        """Return the bytes that a port has sent a second, in each step."""
-        sent = port.column("tx_bytes", self._exporter)
-        if sent is None or len(sent) < 2:
-            return np.zeros(len(self._edges) - 1)
-        rates: Floats = np.diff(np.interp(self._edges, port.table.times, sent)) / self._step
-        return np.nan_to_num(rates)
+        self.snapshots = self._translator.snapshots(moving, found, stamps)

@@ -1,12 +1,14 @@
-"""Gives readings the far ends that a plan has, where their source knows no cabling."""
+"""Gives an exporter's readings the far ends that a plan has, where it knows no cabling."""
 
 from collections.abc import Callable, Iterable, Sequence
+
+from msgspec.structs import replace
 
 from fabricmon.fabric.directory import Directory
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.plans.plan import Plan
 from fabricmon.fabric.plans.spelling import LooseFinder
-from fabricmon.model.reading import Peer, Reading
+from fabricmon.model.reading import EXPORTER_RANK, Peer, PortReading, Reading
 from fabricmon.util.group_by import group_by
 
 
@@ -14,7 +16,6 @@ class PresumedCabling:
     """Holds the plan of one fabric, and the ports that its readings have shown so far."""
 
     def __init__(self, fabric: str, plan: Plan) -> None:
-        self.is_used = False
         self._links = [link for link in plan.links if link.b and link.fabric in ("", fabric)]
         self._ports = Directory()
         self._seen: dict[tuple[str, str], int] = {}  # the id of each device's port
@@ -32,9 +33,13 @@ class PresumedCabling:
                     self._cabled.add(number)
         if known != (len(self._seen), len(self._cabled)):
             self._match()
-        for reading in readings:
-            for port in reading.ports:
-                port.peer = port.peer or self._peers.get(self._seen[reading.device, port.name])
+        for reading in readings if self._peers else ():
+            reading.ports = [self._with_peer(reading.device, port) for port in reading.ports]
+
+    def _with_peer(self, device: str, port: PortReading) -> PortReading:
+        if port.peer or not (peer := self._peers.get(self._seen[device, port.name])):
+            return port
+        return replace(port, peer=peer, info=port.info | {"presumed_peer": "yes"})
 
     def _add(self, reading: Reading, name: str, aliases: Iterable[str]) -> int:
         device = self._ports.device(reading.device)
@@ -52,7 +57,6 @@ class PresumedCabling:
                 (one, near), (other, far) = ends
                 self._peers |= {one: far, other: near}
         self._peers.pop(0, None)
-        self.is_used |= bool(self._peers)
 
     def _find(self, finder: LooseFinder, place: Place) -> tuple[int, Peer]:
         """Return the id of a planned port, or 0 if no reading has it; and the port as a peer."""
@@ -71,12 +75,9 @@ class PlannedPeers:
         self._plan_of = plan_of
         self._fabrics: dict[str, PresumedCabling | None] = {}
 
-    @property
-    def is_used(self) -> bool:
-        return any(each and each.is_used for each in self._fabrics.values())
-
     def apply(self, readings: Sequence[Reading]) -> None:
-        for fabric, own in group_by(readings, lambda reading: reading.fabric).items():
+        exported = (reading for reading in readings if reading.rank <= EXPORTER_RANK)
+        for fabric, own in group_by(exported, lambda reading: reading.fabric).items():
             if fabric not in self._fabrics:
                 plan = self._plan_of(fabric)
                 self._fabrics[fabric] = PresumedCabling(fabric, plan) if plan else None

@@ -28,6 +28,7 @@ status_of = attrgetter(
 )
 """Returns a port's status as a tuple. Checkpoints store it, so the order must not change."""
 IDENTITY = slice(3)  # the part of a status that says which port it is
+_PEER_AND_INFO = slice(6, 8)
 _INFO = slice(7, 8)  # empty if only the identity was kept
 
 LONGEST_TEXT = 1024
@@ -48,6 +49,14 @@ def record_status(fabric: Fabric, feed: Feed, reported: PortReading, reading: Re
     # A refused claim is judged again with each reading, as the other end may come to agree.
     feed.status = status if allowed is reported else status[IDENTITY]
     feed.source.gives_state |= reported.state is not None
+
+
+def is_cable_seen(port: Port) -> bool:
+    """Return whether a source names the far end of the port's link, and not only a plan."""
+    if not any("presumed_peer" in end.info for end in port.ends):
+        return port.peer is not None
+    claims = (feed.status[_PEER_AND_INFO] for end in port.ends for feed in end.feeds)
+    return any(peer and "presumed_peer" not in info for peer, info in filter(None, claims))
 
 
 def _end_conditions(fabric: Fabric, feed: Feed, reported: PortReading) -> None:
@@ -71,7 +80,8 @@ def _apply_status(fabric: Fabric, feed: Feed, reported: PortReading, reading: Re
     if reported.state and _may_set_state(feed, reported.state, time, interval):
         _set_state(fabric, feed, reported, time, interval)
     feed.state = reported.state or feed.state
-    if reported.peer and join_peer(fabric, port, reported.peer, time):
+    overruled = "presumed_peer" in reported.info and is_cable_seen(port)
+    if reported.peer and not overruled and join_peer(fabric, port, reported.peer, time):
         fabric.table.best_speed_bps[port.row] = fabric.table.best_width[port.row] = math.nan
     elif reported.state in DOWN_STATES:
         port.names_peer = False

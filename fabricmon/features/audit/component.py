@@ -23,6 +23,7 @@ class Auditing(Component[AuditConfig]):
         self.audits = LiveAudits(core)
         self._checked = self._configured = self.audits.site
         core.engine.on_layout.append(lambda fabric: self.audits.site.apply(fabric))
+        core.on_collected.append(lambda readings: self.audits.site.peers.apply(readings))
 
     def check(self, config: AuditConfig) -> None:
         """Read the site's files, so that a reload with a broken one keeps the old ones."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from fabricmon.fabric.plans.loader import read_plan
 from fabricmon.fabric.plans.locations import apply_locations, read_locations
 from fabricmon.fabric.plans.matching import mark_planned, match_plan
 from fabricmon.fabric.plans.plan import Location, Plan
+from fabricmon.fabric.plans.presumed import PlannedPeers
 from fabricmon.fabric.plans.spelling import LooseFinder
 from fabricmon.fabric.state import Fabric
 from fabricmon.features.audit.settings import AuditSettings, TopologySettings
@@ -23,6 +25,10 @@ class SiteIntent:
     criteria: AuditSettings
     plans: dict[str, Plan] = field(default_factory=dict)  # by fabric
     locations: dict[str, list[Location]] = field(default_factory=dict)
+
+    @cached_property
+    def peers(self) -> PlannedPeers:
+        return PlannedPeers(self.plan_for)
 
     def plan_for(self, fabric: str) -> Plan | None:
         return self.plans.get(fabric) or self.plans.get(EVERY_FABRIC)

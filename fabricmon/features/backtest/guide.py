@@ -1,5 +1,7 @@
 """Says which changes the rules could mind, so that a source need not give every sample."""
 
+from collections.abc import Iterator
+
 from fabricmon.detect.backpressure import ALL_FRAMES, LONGEST_PAUSE_BITS
 from fabricmon.detect.engine import Engine
 from fabricmon.detect.registry import RULES
@@ -13,6 +15,7 @@ USUAL_TICK_BITS = 64
 _ROUTINE = {
     *("out_of_sequence", "duplicate_requests", "rnr_naks", "out_of_buffer", "completion_errors"),
 } - {need for rule in RULES for need in rule.needs}
+_ENDED_BY_A_CHANGE = ("link_down", "link_degraded")  # and not by time passing
 _OPTIC_SWINGS = {"dBm": 1.0, "celsius": 5.0}
 
 
@@ -49,6 +52,13 @@ class RulesGuide:
         watched = self._engine.watched.get(fabric)
         near = watched.fabric.ports.find_port(device, port) if watched else None
         return near.peer.device.name if near and near.peer else None
+
+    def alerting(self) -> Iterator[tuple[str, str]]:
+        for alert in self._engine.firing:
+            if alert.kind not in _ENDED_BY_A_CHANGE:
+                causes = (member.place for member in alert.with_role("cause"))
+                for place in filter(None, (alert.culprit, alert.far_end, *causes)):
+                    yield alert.fabric, place.device
 
 
 def is_exact(need: str) -> bool:

@@ -95,11 +95,19 @@ def _alerts(result: Result) -> Section:
 
 def _links(result: Result) -> Section:
     rows: list[tuple[str, ...]] = [
-        (_end(row, ""), _end(row, "peer_"), percent_text(row["coverage"]), _errors(row))
+        (
+            _end(row, ""),
+            _end(row, "peer_"),
+            percent_text(row["coverage"]),
+            f"{row['flaps']:,}",
+            _errors(row),
+        )
         for row in result.worst_links
     ]
-    lines = [] if rows else ["No error counter rose while it was watched."]
-    return Section("Worst links", ("Port", "Far end", "Watched", "Increases"), rows, [], lines)
+    lines = [] if rows else ["No link flapped or had errors while it was watched."]
+    return Section(
+        "Worst links", ("Port", "Far end", "Watched", "Flaps", "Increases"), rows, [], lines
+    )
 
 
 def _end(row: Row, side: str) -> str:

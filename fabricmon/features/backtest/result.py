@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -35,7 +36,7 @@ class Result(Struct, kw_only=True):
     start: float
     end: float
     alerts: list[Alert]
-    worst_links: list[Row]  # rows of the error report
+    worst_links: list[Row]  # rows of the error report, with the `flaps` of the flap report
     coverage: Coverage
     gaps: list[Gap]
     exporters: list[Source]
@@ -77,23 +78,23 @@ class Result(Struct, kw_only=True):
         }
 
 
-def read_result(
-    connection: sa.Connection, engine: Engine, past: Past, start: float, planned_cabling: bool
-) -> Result:
+def read_result(connection: sa.Connection, engine: Engine, past: Past, start: float) -> Result:
     """Sum up the history from `start`, which is before `past` if the backtest has resumed."""
 
-    def errors(**shape: Any) -> Iterable[Row]:
-        request = settle(connection, ReportRequest("errors", start, past.end, **shape), past.end)
+    def report(name: str, **shape: Any) -> Iterable[Row]:
+        request = settle(connection, ReportRequest(name, start, past.end, **shape), past.end)
         return Reader(request).everything(connection)
 
-    sight = Sight(engine, planned_cabling)
+    sight = Sight(engine)
     first = connection.scalar(sa.select(sa.func.min(tables.ports.c.first_seen)))
     return Result(
         start=start,
         end=past.end,
         alerts=_alerts(connection, engine, start, past.end),
-        worst_links=heapq.nlargest(WORST_LINKS, errors(group="link", status="errors"), _badness),
-        coverage=_coverage(errors(), first),
+        worst_links=_worst_links(
+            report("errors", group="link"), report("flaps", group="link", status="flaps")
+        ),
+        coverage=_coverage(report("errors"), first),
         gaps=past.gaps,
         exporters=count_sources(engine, past.intervals),
         blind_rules=sight.blind_rules(),
@@ -111,11 +112,19 @@ def _alerts(connection: sa.Connection, engine: Engine, start: float, end: float)
     return [latest.get(alert.id, alert) for alert in map(decode_alert, bodies)]
 
 
+def _worst_links(errors: Iterable[Row], flaps: Iterable[Row]) -> list[Row]:
+    """Rank the links. Flaps leave out the drops of a reboot, and include those with no counter."""
+    link = itemgetter("fabric", "device", "port")
+    counts = {link(row): row["flaps"] for row in flaps}
+    rows = (row | {"flaps": counts.get(link(row), 0)} for row in errors)
+    return heapq.nlargest(WORST_LINKS, (row for row in rows if any(_badness(row))), _badness)
+
+
 def _badness(row: Row) -> tuple[int, int, int]:
-    """Rank a link by its drops, then by its corrupted data, then by its other errors."""
+    """Rank a link by its flaps, then by its corrupted data, then by its other errors."""
     errors = row["errors"]
     corrupted = max(errors.get(signal, 0) for signal in ERRORS)
-    return errors.get("link_downs", 0), corrupted, sum(errors.values())
+    return row["flaps"], corrupted, sum(errors.values()) - errors.get("link_downs", 0)
 
 
 def _coverage(rows: Iterable[Row], first_reading: float | None) -> Coverage:

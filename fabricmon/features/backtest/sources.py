@@ -27,7 +27,7 @@ _FIXES = {
         "to snmp_exporter's module, or set strings-as-labels in gnmic.",
     ),
     "peer": (
-        "cabling",
+        "the real cabling",
         "Run infiniband_exporter with --collector.switch, or subscribe gnmic to /lldp.",
     ),
     "switch": ("the traffic of switches", "Use snmp_exporter's if_mib, or gnmic."),
@@ -83,13 +83,11 @@ def count_sources(engine: Engine, intervals: dict[str, float]) -> list[Source]:
 class Sight:
     """Which inputs each watched link has had, from either of its ends."""
 
-    def __init__(self, engine: Engine, planned_cabling: bool) -> None:
-        """With `planned_cabling`, the peers are a plan's, and so cannot show a wrong cable."""
-        unusable = {"peer"} if planned_cabling else set()
+    def __init__(self, engine: Engine) -> None:
         self._ports: dict[Inputs, list[Port]] = defaultdict(list)
         for fabric in engine.fabrics:
             for inputs, ports in fabric_inputs(fabric, engine.settings.limits_for(fabric)).items():
-                self._ports[inputs._replace(given=inputs.given - unusable)] += ports
+                self._ports[inputs] += ports
 
     def blind_rules(self) -> list[BlindRule]:
         spots = (spot for spot in find_blind_spots(self._ports) if spot.how == "blind")

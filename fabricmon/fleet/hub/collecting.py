@@ -10,6 +10,7 @@ from fabricmon.collect.metrics import collector_metrics
 from fabricmon.collect.runner import CollectorRunner
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.fleet.hub.settings import HubConfig
+from fabricmon.model.reading import Reading
 from fabricmon.util.tasks import stop_tasks
 
 _SETTINGS = ("collectors", "interval", "sysfs_root", "host", "fabric")
@@ -26,15 +27,18 @@ class Collecting(Component[HubConfig]):
     async def run(self) -> None:
         while True:
             self._restart.clear()
-            runner = self._runner = CollectorRunner(
-                self.config, self.core.inbox.submit, self.core.clock
-            )
+            runner = self._runner = CollectorRunner(self.config, self._submit, self.core.clock)
             tasks = asyncio.create_task(runner.run()), asyncio.create_task(self._get_ready(runner))
             try:
                 await self._restart.wait()
             finally:
                 await runner.close()
                 await stop_tasks(*tasks)
+
+    def _submit(self, readings: list[Reading]) -> None:
+        for hook in self.core.on_collected:
+            hook(readings)
+        self.core.inbox.submit(readings)
 
     async def _get_ready(self, runner: CollectorRunner) -> None:
         await runner.first_round.wait()

@@ -98,6 +98,8 @@ class Core:
         self.store = Store(database, clock)
         self.history = HistoryWriter(self.engine, self.store, config.history)
         self.inbox = Inbox(self.ingest)
+        # Called with the readings of the hub's own collectors, to add what the site knows.
+        self.on_collected: list[Callable[[list[Reading]], None]] = []
         self.components: list[Component[Any]] = []
         self.active = False  # the state is restored, and this hub is not a standby
         self.ready = False  # the first collection has ended

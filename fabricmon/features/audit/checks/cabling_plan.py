@@ -11,6 +11,7 @@ from fabricmon.fabric.intent import Cabling, Located, PlannedLink
 from fabricmon.fabric.names import Place
 from fabricmon.fabric.plans.spelling import LooseFinder
 from fabricmon.fabric.ports import Device, Port
+from fabricmon.fabric.record.status import is_cable_seen
 from fabricmon.features.audit.checks.base import FabricCheck, Outcome, Patterns, too_little
 from fabricmon.features.audit.checks.dead_devices import add_dead_device
 from fabricmon.features.audit.subject import Subject, is_linked
@@ -56,6 +57,7 @@ class CablingPlan(FabricCheck):
         unclear = [f"{_row(link)}: {why}" for link, why in cabling.unclear if link not in explained]
         outcome.cannot_judge("Planned links that are ambiguous, or out of sight", unclear)
         blind = [_row(each.link) for each in cabling.unlinked if not _is_dark(subject, each)]
+        blind += [_row(each.link) for each in cabling.matched if not is_cable_seen(each.ports[0])]
         outcome.cannot_judge("Planned links that report no far end; turn LLDP on", blind)
         stale = [_row(each.link) for each in cabling.matched if not subject.is_fresh(each.ports[0])]
         outcome.cannot_judge("Planned links that are no longer reported", stale)
