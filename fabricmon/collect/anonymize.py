@@ -47,7 +47,7 @@ class Anonymizer:
         """Return copies with stand-ins. New devices are numbered in the order of their names."""
         readings = list(readings)
         peers = (port.peer for reading in readings for port in reading.ports if port.peer)
-        for name in sorted({each.device for each in (*readings, *peers)}):
+        for name in sorted({each.device for each in readings} | {peer.device for peer in peers}):
             self._device(name)
         return [self._reading(reading) for reading in readings]
 
