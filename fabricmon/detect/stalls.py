@@ -23,6 +23,8 @@ from fabricmon.fabric.view import median_known
 SHORTEST = 5.0  # seconds; RDMA senders with a short timeout give up soon after
 TRACE_SECONDS = 1.0  # the shortest hold that counts beside other evidence
 MIN_DISCARDS = 20  # in one reading
+STALLED_DISCARDS = 25  # for each second of waiting
+INCAST = 0.6  # of the line rate, in a bucket that an incast may fill only in part
 EXPLAINS = 0.4  # a cause lasts as long as its effect, but two readings may each have half of it
 
 
@@ -48,7 +50,9 @@ def note_stalls(view: View, pressure: Pressure, threshold: float) -> None:
     for counter in view.counters(WAIT):  # only InfiniBand has it, if only at its ceiling
         infiniband = counter.slot_map(view.size) > 0
         discards = view.recent("tx_discards")[0] * table.interval
-        flowing = (load[OUT] > share[OUT]) & (load[OUT] + share[OUT] >= FULL)
+        # A congested port goes on sending, and loses only a packet here and there.
+        trickle = discards < STALLED_DISCARDS * seconds[OUT]
+        flowing = (load[OUT] > share[OUT]) & (trickle | (load[OUT] + share[OUT] >= FULL))
         discarded[OUT] = infiniband & (discards >= MIN_DISCARDS) & ~flowing
     if not (seen := brief | discarded | pressure.strong).any():
         return
@@ -86,7 +90,7 @@ class StallTrace(Trace):
             each[:, : view.size] for each in (log.seen_at, log.seconds, log.frozen, log.discarded)
         )
         # What explains a stall may have been read earlier, and must be remembered for longer.
-        window = traced_for(view) + 2 * view.slowest_interval + MINUTE_BUCKET
+        window = self._window = traced_for(view) + 2 * view.slowest_interval + MINUTE_BUCKET
         self._stalled = (view.now - seen_at <= window) & view.up | now.strong
         self._discarded = self._stalled & discarded
         self._peak, self._excess = _unusual_holds(view, window)
@@ -146,6 +150,13 @@ class StallTrace(Trace):
 
     def _rank(self, out: Hold) -> tuple[object, ...]:
         return self.discarded(out), self._stalled[out.cell], out.by_host, self.seconds(out)
+
+    def _full_ways_out(self, ports: list[Port]) -> list[Port]:
+        """Include those that were full when the stall was, since an incast is soon over."""
+        rows = np.array([port.row for port in ports], np.intp)
+        loads = backpressure.load_by_bucket(self.view, OUT, rows, self._window)
+        earlier = self.view.fabric.ports.at(rows[(loads >= INCAST).any(0)])
+        return list(dict.fromkeys([*super()._full_ways_out(ports), *earlier]))
 
     def has_been_read(self, switch: Device, since: float) -> bool:
         """Return whether the switch's readings reach up to this time."""

@@ -179,10 +179,13 @@ class Trace:
         """Return the switch's full ways out, and whether its other ports' holds would be seen."""
         ports = [port for port in switch.ports if self.view.up[port.row]]
         rows = [port.row for port in ports]
-        full = [port for port in ports if self.pressure.load[OUT, port.row] >= FULL]
+        full = self._full_ways_out(ports)
         known = (~np.isnan(self.pressure.share[OUT, rows])).sum() >= MOSTLY_KNOWN * len(rows)
         watched = any(self.view.fresh[rows])
         return [self.hold(port, OUT) for port in full], bool(known and watched)
+
+    def _full_ways_out(self, ports: list[Port]) -> list[Port]:
+        return [port for port in ports if self.pressure.load[OUT, port.row] >= FULL]
 
     def find_victims(self, seeds: list[tuple[Root, Hold]]) -> None:
         """Spread from each hold against the traffic. A victim goes to the nearest root."""

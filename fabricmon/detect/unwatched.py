@@ -19,7 +19,7 @@ from fabricmon.fabric.health.traffic import IN, OUT
 from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.table import Array
 
-CALM = 0.5  # of the share that the victims wait; routine waiting clears nobody of suspicion
+CALM = 0.1  # of the share that the victims wait
 IN_STEP = 1.3  # the hosts of one job carry the same traffic, to within this factor
 
 
@@ -33,8 +33,8 @@ class Suspect:
 
 def suspects(view: View, trace: Trace, blind: list[Hold]) -> list[Suspect]:
     waiters: dict[int, list[Port]] = defaultdict(list)
-    least = CALM * min(hold.share for hold in blind)
-    waiting = trace.pressure.frozen if blind[0].frozen else trace.pressure.share >= least
+    # Routine waiting says nothing about who has stopped altogether.
+    waiting = trace.pressure.frozen if blind[0].frozen else True
     for hold in trace.holds(view.table.on_host & waiting):
         if hold.waiter and hold.waiter in view.rails.cells:
             waiters[view.rails.cells[hold.waiter][1]].append(hold.waiter)
@@ -56,6 +56,8 @@ def _on_rail(view: View, pressure: Pressure, rail: int, waiters: list[Port]) -> 
         return None
     waiting, rows = [port.row for port in waiters], view.rails.grid[:, rail]
     calm = pressure.share[OUT, rows] < CALM * np.median(pressure.share[OUT, waiting])
+    if pressure.frozen[OUT, waiting].all():
+        calm = ~pressure.strong[OUT, rows] & (pressure.share[OUT, rows] >= 0)
     rows = rows[calm & np.isnan(pressure.share[IN, rows]) & view.up[rows]]
     past = view.once(backpressure.load, MINUTES_KEPT)[IN]
     now, theirs = pressure.load[IN, rows], np.median(pressure.load[IN, waiting])

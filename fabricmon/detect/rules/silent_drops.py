@@ -10,10 +10,11 @@ from fabricmon.detect.alert import Evidence
 from fabricmon.detect.finding import Finding, Proof, measure
 from fabricmon.detect.rule import Rule
 from fabricmon.detect.rules.congestion import DROPS, RESENDS
+from fabricmon.detect.tracing import NOISE
 from fabricmon.detect.view import View
 from fabricmon.fabric.count.windows import MINUTE_BUCKET, MINUTES_KEPT
 from fabricmon.fabric.health.limits import RuleSettings
-from fabricmon.fabric.health.traffic import OUT
+from fabricmon.fabric.health.traffic import IN, OUT
 from fabricmon.fabric.ports import Device
 from fabricmon.fabric.table import Array
 from fabricmon.model.settings import Seconds, Share
@@ -86,19 +87,25 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
         resends = _resends(view)
         opens = (
             now.share >= limits.share / (2 if resends else 1)
-            and _is_believable(now.share, before, usual)
+            and _is_believable(now.share, before, usual, _is_congested(view, rows))
             and _loses_packets(view, rows, now.share)
         )
         yield _finding(view, port.device, now, resends, opens, limits)
 
 
-def _is_believable(share: float, before: Balance, usual: float) -> bool:
+def _is_believable(share: float, before: Balance, usual: float, congested: bool) -> bool:
     """Return whether the counters have balanced, on this switch earlier or on those like it."""
     known = len(before.taken) > 1
     if known and (np.abs(before.lost) <= min(EXACT, share / 4) * before.taken).all():
         return True
-    is_new = known and abs(before.share) <= share / CLEAR_FACTOR
+    # A congested switch has its own alert, and may drop from queues that it does not count.
+    is_new = known and not congested and abs(before.share) <= share / CLEAR_FACTOR
     return bool(usual <= share / PEER_FACTOR) and (is_new or share <= PLAUSIBLE)
+
+
+def _is_congested(view: View, rows: Array) -> bool:
+    held = view.once(backpressure.held_seconds, WINDOW, backpressure.BUSY_FRAME)
+    return bool((held[IN, rows] >= NOISE * WINDOW).any())
 
 
 def _of_switch(view: View, rates: Array) -> Array:

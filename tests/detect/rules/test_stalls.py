@@ -98,3 +98,14 @@ def test_a_deadlock_is_found_though_cached_counters_never_show_three_full_readin
     flows = Flows(watched="ls", lag=lambda name, time: 8 * (time // 30 % 2)).run(90, BUSY)
     flows.run(200, stopped(["l0 s0", "s0 l1", "l1 s1", "s1 l0"]))
     assert [alert.kind for alert in flows.pages] == ["pfc_deadlock"]
+
+
+def test_light_senders_that_wait_behind_an_incast_are_no_storm_after_it_either():
+    incast = sending(0.04, ["h1 n0", "h1 n1"], held=0.6) | sending(0.97, ["l0 h0n0"])
+    marking = sending(0.3, ecn_marked_tx_packets=100)
+    assert not Flows().run(75, marking).run(40, marking | incast).run(200, marking).alerts
+
+
+def test_a_trickle_of_discards_on_a_port_that_keeps_sending_is_no_stall():
+    congested = BUSY | sending(0.5, ["l0 s0"], held=0.2, tx_discards=3)
+    assert not Flows("infiniband").run(60, BUSY).run(120, congested).alerts

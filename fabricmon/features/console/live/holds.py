@@ -19,13 +19,13 @@ def why_still_firing(engine: Engine, fabric: str, alert_id: str, now: float) -> 
         return None
     if (since := active.tracking.quiet_since) is not None:
         own = condition(active.alert.kind)
-        waits = (
-            each.clear_after for each in active.tracking.subjects if condition(each.kind) == own
-        )
-        wait = max(waits, default=0)
+        subjects = [each for each in active.tracking.subjects if condition(each.kind) == own]
+        wait = max((each.clear_after for each in subjects), default=0)
+        idle = max((each.proof.patience for each in subjects if each.proof), default=0)
+        load = f" under load, or for {format_duration(idle)} without" if idle > wait else ""
         return (
             f"The fault has not shown for {format_duration(max(1, now - since))}. "
-            f"The alert ends when it has stayed away for at least {format_duration(wait)}."
+            f"The alert ends when it has stayed away for at least {format_duration(wait)}{load}."
         )
     if active.alert.kind == "link_flap":
         culprit = watched.fabric.ports.find(active.alert.culprit)
