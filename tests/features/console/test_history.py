@@ -94,6 +94,17 @@ async def test_the_first_seconds_of_an_hour_give_no_mean(tmp_path):
 
 
 @pytest.mark.slow
+async def test_a_sum_does_not_dip_while_a_device_has_yet_to_report(tmp_path):
+    async with Rig(tmp_path) as rig:
+        bench = Bench()
+        await bench.run(rig, 120, tx_bytes=10**10)
+        bench.quiet = {NIC[0]}
+        await bench.run(rig, 140)
+        sent = (await history(rig))["tracks"][0]["series"]["sent"]
+    assert sent[1:] == [pytest.approx(1e9, rel=0.03), None]
+
+
+@pytest.mark.slow
 async def test_a_drop_in_a_maintenance_window_is_no_flap(tmp_path):
     async with Rig(tmp_path) as rig:
         bench = Bench()

@@ -21,6 +21,8 @@ const CHARTS = [
   { title: "Time held back", unit: "seconds/s", summary: "highest", measures: { held: "held back", holding: "holding its peer" }, ofMany: "worst port" },
   { title: "Receive errors", unit: "count", summary: "total", measures: { errors: "" } },
   { title: "Discards", unit: "count", summary: "total", measures: { discards: "" }, onlyIfAny: true },
+  { title: "Flaps", unit: "count", summary: "total", measures: { flaps: "" }, onlyIfAny: true, onlyOfMany: true },
+  { title: "Ports down", unit: "count", summary: "highest", measures: { down: "" }, onlyIfAny: true, onlyOfMany: true },
   { title: "Least light received", unit: "dBm", summary: "lowest", measures: { light: "" }, ofMany: "worst port, by the hour", ofOne: "by the hour" },
   { title: "Highest module temperature", unit: "celsius", summary: "highest", measures: { heat: "" }, ofMany: "worst port, by the hour", ofOne: "by the hour" },
 ];
@@ -33,7 +35,7 @@ export function historyPanel({ params, status }, subject, ends) {
   if (range === "live") return panel("History", { class: "history" }, controls(), liveCharts(ends, status.now));
 
   const window = windowOf(params, usual, status.now);
-  const maxAge = { "1h": 1, "6h": 1 }[range] ?? 5;
+  const maxAge = range === "1h" ? 1 : 5;
   const asked = later([subject, range ?? window], (signal) => load(subject, window, signal), maxAge * MINUTE);
   const history = asked.value ?? asked.previous;
   const aside = history && h("a", { href: reportLink(subject, history) }, "Report on this range");
@@ -96,7 +98,8 @@ function stepName(seconds) {
   return seconds < 86400 ? counted(seconds / 3600, "hour") : counted(seconds / 86400, "day");
 }
 
-function chartOf({ measures, onlyIfAny, ofOne, ofMany, ...kind }, tracks, axis, isLink) {
+function chartOf({ measures, onlyIfAny, onlyOfMany, ofOne, ofMany, ...kind }, tracks, axis, isLink) {
+  if (isLink && onlyOfMany) return null; // its lanes say it all
   let names = Object.keys(measures);
   // Where both ends count the first measure, the second only repeats the other end's.
   if (tracks.filter(({ series }) => series[names[0]]).length > 1) names = names.slice(0, 1);
@@ -104,8 +107,10 @@ function chartOf({ measures, onlyIfAny, ofOne, ofMany, ...kind }, tracks, axis, 
     track,
     style: end + (isLink ? 2 * n : n),
     label: `${isLink ? track.device : ""} ${measures[name]}`.trim(),
-    points: track.series[name].map((value, at) => [axis.start + at * axis.step, value]).filter(([, value]) => value !== null),
-  })));
+    points: track.series[name]
+      .map((value, at) => [axis.start + at * axis.step, value])
+      .filter(([, value], at) => value || (value === 0 && track.series.watched[at] > 0)), // a zero that nobody saw is none
+  }))).filter(({ points }) => points.length);
   if (!lines.some(({ points }) => !onlyIfAny || points.some(([, value]) => value))) return null;
   return { ...kind, note: isLink ? ofOne : ofMany ?? "all ports", lines, tracks: lines.map((line) => line.track) };
 }
@@ -142,7 +147,7 @@ function happenings(fabric, { alerts, hasMoreAlerts, events, event_count: eventC
   ].filter(Boolean);
   return entries.length > 0 && [
     list(entries.slice(0, LISTED)),
-    entries.length > LISTED && h("details.earlier", h("summary", `${count(entries.length - LISTED)} earlier`), list(entries.slice(LISTED))),
+    entries.length > LISTED && h("details.folded", h("summary", `${count(entries.length - LISTED)} earlier`), list(entries.slice(LISTED))),
     cut.length > 0 && h("p.chart-note", `Only ${cut.join(" and ")} are listed. Zoom in, or use a report, for the rest.`),
   ];
 }

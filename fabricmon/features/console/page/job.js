@@ -1,14 +1,15 @@
 // Was it the network? The answer for a job, or for some hosts and times.
 
 import { getSlowly } from "./api.js";
+import { askForm } from "./ask.js";
 import { onAxis, rule } from "./axis.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { fullTime, placeName, words } from "./format.js";
 import { later, waiting } from "./later.js";
 import { linkTo, placeLink } from "./navigation.js";
+import { nameField } from "./oncall.js";
 import { MINUTE, timeFields, timesAround, windowOf } from "./range.js";
-import { askForm, textField } from "./reports.js";
 import { facts, heading, icon, panel } from "./widgets.js";
 
 const VERDICTS = {
@@ -17,14 +18,15 @@ const VERDICTS = {
   unknown: ["unknown", "Not known whether it was the network"],
 };
 const MAX_STEPS = 400;
+const MAX_ENTRIES = 8; // of the timeline; the rest are folded away
 const RAILS_IN_A_CHART = 4;
 
 export function jobScreen({ status, params }, id = params.job) {
   const { hosts } = params;
   const addressOf = ({ job, ...rest }) => linkTo(job ? ["job", job] : ["job"], rest);
   const form = askForm(addressOf, "Explain",
-    textField("Job id", "job", id),
-    textField("Or hosts", "hosts", hosts, { placeholder: "gpu-[001-016]" }),
+    nameField("Job id", "job", id),
+    nameField("Or hosts", "hosts", hosts, { placeholder: "gpu-[001-016]" }),
     h("div.period", timeFields(params)));
   const title = id ? `Job ${id}` : "Was it the network?";
   if (!id && !hosts) {
@@ -57,6 +59,8 @@ function explanation(answer) {
     listed("Notes", answer.notes),
   ];
   const entry = ({ at, about, text: what }) => h("li", h("b", words(about)), at && h("small.soft", fullTime(at)), h("p", what));
+  const entries = answer.timeline.map(entry);
+  const folded = entries.slice(MAX_ENTRIES);
   const side = [
     panel("Details", { aside: h("a", { href: report }, "Report on its links") }, facts([
       ["Name", job?.name],
@@ -67,7 +71,8 @@ function explanation(answer) {
       ["To", to && fullTime(to)],
       ["Watched", `${Math.floor(answer.coverage * 1000) / 10}% of that time`],
     ])),
-    answer.timeline.length > 0 && panel("Timeline", {}, h("ol.timeline", answer.timeline.map(entry))),
+    answer.timeline.length > 0 && panel("Timeline", {}, h("ol.timeline", entries.slice(0, MAX_ENTRIES)),
+      folded.length > 0 && h("details.folded", h("summary", `${folded.length} later`), h("ol.timeline", folded))),
   ];
   return [
     h("div.verdict.answer", { class: tone }, h("h2", icon(tone), text), h("p", answer.summary.replace(`${text}. `, ""))),

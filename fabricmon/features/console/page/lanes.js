@@ -50,7 +50,8 @@ function inWords({ port, series }, axis, time) {
 }
 
 function trackLane(track, axis, time) {
-  const marks = Object.keys(MARKS).map((kind) =>
+  // The later ones are drawn on top, so an explained drop never hides a flap.
+  const marks = ["excused", "flaps", "swaps"].map((kind) =>
     track.series[kind]?.map((number, n) => number > 0 && mark(kind, `${xOf(axis, axis.start + (n + 0.5) * axis.step)}%`)));
   return lane(track.name, inWords(track, axis, time),
     plot(axis, time, `${track.name}: ${inWords(track, axis)}`,

@@ -50,17 +50,17 @@ export function rangeControls(ranges, chosen, shown, now) {
   };
   return h("div.range",
     h("div.choices", { role: "group", "aria-label": "Time range" }, Object.entries(ranges).map(choice)),
-    shown && moves(Date.parse(shown.from), Date.parse(shown.to), Date.parse(now)),
+    shown && moves(Date.parse(shown.from), Date.parse(shown.to), Date.parse(now), !chosen),
     h("details", { "data-key": location.hash },
       h("summary", "Other times"),
       h("form", { onsubmit }, timeFields(shown ?? {}), h("button", "Show"))));
 }
 
-function moves(start, end, now) {
+function moves(start, end, now, isFixed) {
   const length = end - start;
   const move = (text, first, last) => h("a", { href: refined(timesOf(Math.max(0, first), last)) }, text);
   return h("div.choices", { role: "group", "aria-label": "Move in time" },
     move("Earlier", start - length, start),
     move("Zoom out", start - length, Math.min(now, end + length)),
-    end < now && move("Later", Math.min(end, now - length), Math.min(now, end + length)));
+    isFixed && end < now && move("Later", Math.min(end, now - length), Math.min(now, end + length)));
 }

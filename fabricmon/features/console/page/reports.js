@@ -1,14 +1,16 @@
 // Reports and audits: ask for one, read it, print it, or save it as CSV.
 
 import { get, literal } from "./api.js";
+import { askForm } from "./ask.js";
 import { h } from "./dom.js";
 import { fullTime, words } from "./format.js";
-import { forget, later, waiting } from "./later.js";
-import { currentRoute, linkTo, refresh, signInLink } from "./navigation.js";
+import { later, waiting } from "./later.js";
+import { currentRoute, linkTo, signInLink } from "./navigation.js";
+import { nameField } from "./oncall.js";
 import { downloadButton, loadPrintable, sheet, sheetButtons } from "./printable.js";
 import { rangeOf, RANGES, timeFields, windowOf } from "./range.js";
 import { apiSchema } from "./reference.js";
-import { empty, field, heading, pager, panel, select, table, valuesOf } from "./widgets.js";
+import { empty, field, heading, pager, panel, select, table } from "./widgets.js";
 
 const TABS = { reports: "Reports", audit: "Audits" };
 const NAMES = ["device", "port", "rail", "serial", "job", "tenant"];
@@ -19,21 +21,6 @@ function tabs() {
     h("a", { href: linkTo([step]), "aria-current": step === currentRoute().steps[0] && "page" }, text);
   return h("nav.tabs", { "aria-label": "Reports and audits" }, Object.entries(TABS).map(tab));
 }
-
-/** A form that puts its values in the address. Nothing is asked before it is sent, as that may take long. */
-export function askForm(addressOf, button, ...fields) {
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const values = Object.entries(valuesOf(event.currentTarget)).map(([name, value]) => [name, value.trim()]);
-    forget();
-    location.hash = addressOf(Object.fromEntries(values));
-    refresh(); // the address may be the same
-  };
-  return h("form.ask", { onsubmit, "data-key": location.hash }, fields, h("button.primary", button));
-}
-
-export const textField = (label, name, value, more) =>
-  field(label, h("input", { name, value, autocapitalize: "off", spellcheck: "false", ...more }));
 
 /** Choosing a range empties the times, and typing a time unchooses the range. */
 function periodFields(params, usual, ranges) {
@@ -85,7 +72,7 @@ export async function reportsScreen({ me, status, fabrics, params }) {
     fabricField(fabrics, params.fabric),
     h("details", { open: NAMES.some((name) => params[name]) },
       h("summary", "Only some links"),
-      h("div", NAMES.map((name) => textField(words(name), name, params[name], { placeholder: "Any" })))));
+      h("div", NAMES.map((name) => nameField(words(name), name, params[name], { placeholder: "Any" })))));
 
   const content = [tabs(), heading(null, "Reports"), form];
   if (routes.includes(report)) {

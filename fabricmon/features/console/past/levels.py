@@ -14,7 +14,7 @@ from fabricmon.features.console.past.scope import Measures, Scope, Steps
 from fabricmon.features.reports.coverage import Gaps
 from fabricmon.features.reports.queries import read_summaries
 from fabricmon.storage.cancellation import check_cancelled
-from fabricmon.storage.history.activity import MEASURES, read_minutes, unit_of
+from fabricmon.storage.history.activity import MEASURES, SETTLE_SECONDS, read_minutes, unit_of
 from fabricmon.storage.history.periods import HOUR, MINUTE, widen
 from fabricmon.storage.history.summaries import GAUGES, PART_BITS, Entries
 
@@ -72,10 +72,15 @@ def _by_minute(connection: sa.Connection, scope: Scope, has: dict[str, Array]) -
     steps, catalog = scope.steps, scope.catalog
     shape = len(scope.subjects), steps.size
     sums, counts = ({name: np.zeros(shape) for name in has} for _ in range(2))
+    unsettled, before = catalog.watching["heard"].max(initial=0) - MINUTE - SETTLE_SECONDS, 0
     for minute in read_minutes(connection, catalog.fabric, steps.start, steps.end, catalog.size):
         check_cancelled()
         number = (minute.start - steps.start) // steps.seconds
         counted = ~np.isnan(_of_ports(scope, minute.rates("sent")))
+        # While some ports have yet to report a minute, their sum would dip.
+        if minute.start > unsettled and counted.sum() < before and not scope.subjects[0].port:
+            continue
+        before = int(counted.sum())
         for name in has:
             # A measure has no row in a minute in which it stood still on every port.
             rates = _of_ports(scope, minute.rates(name))
