@@ -27,9 +27,10 @@ CORRUPTING = "gpu-003", "mlx5_1/1"  # since 20 minutes ago
 DEAD_SWITCH = "leaf-04"  # since 6 minutes ago
 CUT_OFF = "gpu-007", "mlx5_1/1"  # one of the links of that switch
 UNWATCHED = 3 * DAY, 3 * DAY - 6 * HOUR  # from and to, in seconds ago
+# The simulation runs one job on gpu-[001-002,005-006], and another on the rest.
 JOBS = {
     "4711": ("gpu-[005-008]", 2 * DAY + 4 * MINUTE, 2 * DAY - 8 * MINUTE, "failed"),  # on CORRUPTED
-    "4712": ("gpu-[001-004]", 12 * HOUR, 10 * HOUR, "completed"),
+    "4712": ("gpu-[003-004,007-008]", 12 * HOUR, 10 * HOUR, "completed"),
     "4713": ("gpu-[001-004]", 3 * DAY - HOUR, 3 * DAY - 2 * HOUR, "failed"),  # while UNWATCHED
 }
 
