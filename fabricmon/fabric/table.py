@@ -29,7 +29,7 @@ class Table:
     def reserve(self, size: int) -> None:
         if size <= self.capacity:
             return
-        extra = max(size, self.capacity * 5 // 4, 16) - self.capacity
+        extra = max(size, self.capacity * 9 // 8, 16) - self.capacity
         for name, array in self.arrays().items():
             blanks = np.repeat(array[..., :1], extra, axis=-1)
             setattr(self, name, np.concatenate([array, blanks], axis=-1))
@@ -45,17 +45,23 @@ class SparseTable(Table):
 
     def __init__(self) -> None:
         self.used = 1
-        self._slot_of_row: Array = np.zeros(1, np.intp)
+        # Its last item is always 0, and stands for all later rows.
+        self._slot_of_row: Array = np.zeros(1, np.int32)
 
     def slot_map(self, rows: int) -> Array:
         """Return the slot of each of the first `rows` rows, or 0 where a row has none."""
-        if (missing := rows - len(self._slot_of_row)) > 0:
-            self._slot_of_row = np.concatenate([self._slot_of_row, np.zeros(missing, np.intp)])
+        if self.used == 1:  # most tables of windows and falls stay empty, and need no map
+            return np.zeros(rows, np.int32)
+        self._map_rows(rows)
         return self._slot_of_row[:rows]
+
+    def _map_rows(self, rows: int) -> None:
+        if (missing := rows + 1 - len(self._slot_of_row)) > 0:
+            self._slot_of_row = np.concatenate([self._slot_of_row, np.zeros(missing, np.int32)])
 
     def slots(self, rows: Array) -> Array:
         """Return the slots of these rows, or 0 where a row has none."""
-        return self.slot_map(int(rows.max(initial=0)) + 1)[rows]
+        return self._slot_of_row.take(rows, mode="clip").astype(np.intp)
 
     def slot(self, row: int) -> int:
         return int(self._slot_of_row[row]) if row < len(self._slot_of_row) else 0
@@ -64,6 +70,7 @@ class SparseTable(Table):
         """Return the slots of these distinct rows, and add those that are missing."""
         slots = self.slots(rows)
         if not slots.all():
+            self._map_rows(int(rows.max()) + 1)
             new = slots == 0
             count = int(new.sum())
             slots[new] = self._slot_of_row[rows[new]] = np.arange(self.used, self.used + count)

@@ -9,7 +9,8 @@ DEFAULT_FABRIC = "default"
 EXPORTER_RANK = -3  # the highest rank of a reading that is made of another exporter's series
 
 Name = Annotated[str, Meta(min_length=1, max_length=255)]
-Time = Annotated[float, Meta(ge=0, lt=2**35)]  # Unix seconds; the bound refuses milliseconds
+MAX_TIME = 2**35  # in Unix seconds; the bound refuses milliseconds
+Time = Annotated[float, Meta(ge=0, lt=MAX_TIME)]
 DeviceKind = Literal["host", "switch"]
 LinkLayer = Literal["infiniband", "ethernet"]
 PortState = Literal["up", "init", "down", "admin_down"]

@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import compress
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from fabricmon.collect.packed_values import Layout, PackedValues
 from fabricmon.fabric.table import Array
 from fabricmon.model.reading import Values
 from fabricmon.model.signals import DARK_DBM, INDEX_RANGES, SIGNALS, Signal
@@ -75,21 +76,46 @@ class Splitter:
         self.size = 0
         self.refused = 0  # values that were no usable number
         self._parts: dict[Column, list[Numbers]] = defaultdict(list)
+        self._packed: dict[Layout, dict[int, bytes]] = defaultdict(dict)  # cells by position
 
-    def add(self, values: Sequence[Values]) -> None:
-        for name, positions, items in _by_key(values, self.size + np.arange(len(values))):
+    def add(self, values: Sequence[Values | PackedValues]) -> None:
+        dicts = {}
+        for position, each in enumerate(values, self.size):
+            if type(each) is PackedValues:
+                self._packed[each.layout][position] = each.cells
+            else:
+                dicts[position] = cast(Values, each)
+        self.size += len(values)
+        for name, positions, items in _by_key([*dicts.values()], np.fromiter(dicts, np.intp)):
             if signal := SIGNALS.get(name):
                 for column, where, numbers in _by_index(signal, positions, items):
-                    usable = _convert(signal, where, numbers) if column else None
-                    self.refused += len(where) - (len(usable.values) if usable else 0)
-                    if column and usable and len(usable.values):
-                        self._parts[column].append(usable)
+                    self._keep(column, where, numbers)
             else:
                 unknown_signals.report(name)
-        self.size += len(values)
 
     def columns(self) -> dict[Column, Numbers]:
+        while self._packed:
+            self._add_packed(*self._packed.popitem())
         return {column: _join(pieces) for column, pieces in self._parts.items()}
+
+    def _add_packed(self, layout: Layout, rows: dict[int, bytes]) -> None:
+        positions = np.fromiter(rows, np.intp)
+        table = np.frombuffer(b"".join(rows.values()), "<u8").reshape(len(rows), len(layout.codes))
+        by_field = zip(layout.fields, layout.codes, table.T.copy(), strict=True)
+        for (name, index), code, cells in by_field:
+            if not (signal := SIGNALS.get(name)):
+                unknown_signals.report(name)
+                continue
+            plain = Column(name) if index is None else None
+            column = _indexed_columns(name).get(index) if signal.index else plain
+            self._keep(column, positions, cells.view("<" + code))
+
+    def _keep(self, column: Column | None, positions: Array, items: Sequence[Any] | Array) -> None:
+        """Keep a column's usable numbers. The column is None where the index is not valid."""
+        usable = _convert(column.signal, positions, items) if column else None
+        self.refused += len(positions) - (len(usable.values) if usable else 0)
+        if column and usable and len(usable.values):
+            self._parts[column].append(usable)
 
 
 def _by_key(
@@ -146,8 +172,12 @@ def _indexed_columns(name: str) -> dict[Any, Column]:
     return {key: Column(name, n) for n in INDEX_RANGES[index] for key in (n, str(n))}
 
 
-def _convert(signal: Signal, positions: Array, items: Sequence[Any]) -> Numbers:
+def _convert(signal: Signal, positions: Array, items: Sequence[Any] | Array) -> Numbers:
     if signal.kind == "counter" and signal.scale == 1:
+        if isinstance(items, np.ndarray):
+            if items.dtype.kind == "u":
+                return Numbers(positions, items)
+            items = items.tolist()
         try:
             return Numbers(positions, np.frombuffer(array("Q", items), np.uint64))
         except (TypeError, OverflowError):
@@ -155,7 +185,7 @@ def _convert(signal: Signal, positions: Array, items: Sequence[Any]) -> Numbers:
             counts = [int(item) for item, ok in zip(items, usable, strict=True) if ok]
             return Numbers(positions[usable], np.array(counts, np.uint64))
     try:
-        floats = np.frombuffer(array("d", items))
+        floats = np.asarray(items if isinstance(items, np.ndarray) else array("d", items), float)
     except (TypeError, OverflowError):
         floats = np.array([item if _is_number(item) else math.nan for item in items], float)
     if signal.kind == "counter":

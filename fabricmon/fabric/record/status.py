@@ -22,6 +22,7 @@ from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
 from fabricmon.model.info import CONDITIONS, PORT_INFO
 from fabricmon.model.reading import PortReading, PortState, Reading
+from fabricmon.util.sharing import shared
 
 status_of = attrgetter(
     "guid", "mac", "aliases", "state", "speed_bps", "width", "peer", "info", "link_layer", "rail"
@@ -47,6 +48,7 @@ def record_status(fabric: Fabric, feed: Feed, reported: PortReading, reading: Re
     _end_conditions(fabric, feed, reported)
     _apply_status(fabric, feed, allowed, reading)
     # A refused claim is judged again with each reading, as the other end may come to agree.
+    status = (*status[: _INFO.start], shared(reported.info), *status[_INFO.stop :])
     feed.status = status if allowed is reported else status[IDENTITY]
     feed.source.gives_state |= reported.state is not None
 
@@ -111,7 +113,7 @@ def _apply_info(fabric: Fabric, port: Port, info: dict[str, str], time: float) -
     if any(key in info and info[key] != port.info.get(key) for key in _SHAPES_RAILS):
         fabric.layout += 1
     fabric.info_changes += not info.items() <= port.info.items()
-    port.info.update(info)
+    port.info.update(shared(info))
     fabric.ports.note_serial(port)
     fabric.table.is_cable[port.row] = port.info.get("role") not in NOT_A_CABLE
     if (bits := info.get("wait_tick_bit_times", "")).isdecimal() and 0 < int(bits) < 2**32:

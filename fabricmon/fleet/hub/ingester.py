@@ -15,7 +15,7 @@ from fabricmon.fleet.hub.clocks import AgentClock
 from fabricmon.fleet.hub.overload import Overload
 from fabricmon.fleet.hub.settings import IngestSettings
 from fabricmon.fleet.transport.mqtt_hub import AgentStatus
-from fabricmon.fleet.transport.stream_receiver import Hosts, Outcome, StreamReceiver
+from fabricmon.fleet.transport.stream_receiver import Hosts, Outcome, Sifted, StreamReceiver
 from fabricmon.fleet.transport.wire import Message, UnusableError
 from fabricmon.model.reading import Reading, Sender
 from fabricmon.storage.store import Write
@@ -98,7 +98,7 @@ class Ingester:
         if fabric not in fabrics and len(fabrics) >= self._limits.fabrics:
             raise UnusableError("limit", "the hub has as many fabrics as limits.fabrics allows")
 
-    def sift(self, message: Message, lines: list[bytes]) -> list[bytes]:
+    def sift(self, message: Message, lines: list[Sifted]) -> list[Sifted]:
         return self.overload.sift(message, lines)
 
     def deliver(

@@ -12,7 +12,9 @@ from enum import IntEnum
 
 import msgspec
 
+from fabricmon.fleet.transport.stream_receiver import Sifted
 from fabricmon.fleet.transport.wire import Message, Route
+from fabricmon.model.reading import Reading
 
 log = logging.getLogger(__name__)
 
@@ -44,12 +46,19 @@ class _Header(msgspec.Struct, gc=False):
     time: float
     device: str
     source: str
-    interval: float  # without one it tells of an event, and is never shed
+    interval: float | None = None
     boot_id: str | None = None
     ports: list[_Named] = []
 
 
 _decode_header = msgspec.json.Decoder(_Header).decode
+
+
+def _header_of(line: bytes | Reading) -> _Header | Reading | None:
+    try:
+        return _decode_header(line) if isinstance(line, bytes) else line
+    except (msgspec.MsgspecError, ValueError, RecursionError):
+        return None
 
 
 class Overload:
@@ -73,11 +82,11 @@ class Overload:
 
     def admits(self, message: Message, now: float) -> bool:
         self.review(now)
-        if not message.records and not message.backlog:
+        if not message.record_count and not message.backlog:
             return True
         route = message.route
         if self._credit > self._reserve_for(message, route, now) * BURST_SECONDS:
-            if message.records:
+            if message.record_count:
                 self._waiting.pop(route, None)
             return True
         if not self.level:
@@ -89,7 +98,7 @@ class Overload:
 
     def _reserve_for(self, message: Message, route: Route, now: float) -> float:
         """Return the share of the burst that must remain for this message to get in."""
-        if not message.records:
+        if not message.record_count:
             return MAX_ASK_RESERVE - (MAX_ASK_RESERVE - MIN_ASK_RESERVE) * self._rank(route, now)
         if message.backlog or route in self._waiting:
             return BACKLOG_RESERVE
@@ -121,18 +130,17 @@ class Overload:
             log.error("Overloaded for %.0f s; thinning out late readings", now - self._began_at)
             self.level = LoadLevel.SHEDDING
 
-    def sift(self, message: Message, lines: list[bytes]) -> list[bytes]:
+    def sift(self, message: Message, lines: list[Sifted]) -> list[Sifted]:
         """Thin out late readings. Counters are cumulative, so no increase is lost."""
-        if self.level < LoadLevel.SHEDDING or (len(message.records) < 2 and not message.backlog):
+        if self.level < LoadLevel.SHEDDING or (message.record_count < 2 and not message.backlog):
             return lines
         if len(self._kept) > MAX_SERIES:
             self._kept.clear()
         skipped: dict[Hashable, int] = {}  # the latest line of each series
         kept = []
         for number, line in enumerate(lines):
-            try:
-                reading = _decode_header(line)
-            except (msgspec.MsgspecError, ValueError, RecursionError):
+            reading = _header_of(line)
+            if reading is None or reading.interval is None:  # the latter tells of an event
                 kept.append(number)
                 continue
             first_port = reading.ports[0].name if reading.ports else ""

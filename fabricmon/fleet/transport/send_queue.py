@@ -16,12 +16,10 @@ from fabricmon.fleet.transport.spool import Spool
 from fabricmon.fleet.transport.stream_sender import StreamSender
 from fabricmon.fleet.transport.wire import (
     MAX_FORMER_HOSTS,
-    RECORD_BYTES,
     Ack,
     Message,
     Route,
     Scope,
-    pack,
 )
 from fabricmon.model.errors import InputError
 from fabricmon.model.reading import Reading
@@ -89,13 +87,7 @@ class SendQueue:
             route = Route(reading.fabric, "host" if reading.device == host else "poller", host)
             by_route.setdefault(route, []).append(reading)
         for route, group in by_route.items():
-            spool = self._sender(route).spool
-            for packed in pack(group):
-                if packed.size <= RECORD_BYTES:
-                    spool.append(packed)
-                else:
-                    log.warning("dropped a reading with more than 512 KiB for one port")
-                    spool.count_dropped(packed.readings)
+            self._sender(route).add(group)
         self._enforce_size_limit()
         loop = asyncio.get_running_loop()
         if not more_coming and loop.time() - self._woke_at >= LINGER:

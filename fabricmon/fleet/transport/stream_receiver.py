@@ -5,16 +5,19 @@ import math
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, get_args
+from functools import partial
+from typing import Literal, Protocol, TypeVar, get_args
 
 from prometheus_client import Metric
 
 from fabricmon.collect.salvage import BrokenReadingError, UnknownVersionError, decode_reading
+from fabricmon.fleet.transport.changes import ChangeDecoder, UnknownKeyError
 from fabricmon.fleet.transport.refusals import Refusals
 from fabricmon.fleet.transport.wire import (
     MAX_SEQ,
     MAX_UNPACKED_BYTES,
     Ack,
+    Change,
     Message,
     Reason,
     Route,
@@ -33,7 +36,10 @@ LOG_EVERY = 60.0
 MAX_RUNS = 8  # starts of an agent that are remembered for one stream
 ATTEMPTS_IN_A_RUN = 2**16  # each start of an agent counts them from a random number
 MAX_TRANSIT_SECONDS = 120.0
+WHOLE_SECONDS = 3600.0  # for which a stream must send whole records, once a change was unusable
 
+T = TypeVar("T")
+Sifted = TypeVar("Sifted", bytes, Reading)
 Outcome = Literal["accepted", "duplicate", "out_of_order", "refused"]
 Hosts = tuple[str, ...] | None
 """The patterns of the hosts that a sender may speak for. It is None if the sender may speak for any
@@ -46,8 +52,8 @@ class Consumer(Protocol):
     def admits(self, message: Message) -> bool:
         """Return False to make the agent send it later. Raise `UnusableError` to drop it."""
 
-    def sift(self, message: Message, lines: list[bytes]) -> list[bytes]:
-        """Return the lines of an admitted message that should be decoded."""
+    def sift(self, message: Message, lines: list[Sifted]) -> list[Sifted]:
+        """Return those lines or readings of an admitted message that should be taken in."""
 
     def deliver(
         self, message: Message, readings: list[Reading], seq: int, confined_to: Hosts
@@ -77,6 +83,7 @@ class _Position:
     refused: bool = False  # the latest batch was refused, so later messages must wait too
     runs: list[_Run] = field(default_factory=list)  # in the order that the hub first heard them
     copied: bool = False  # two agents send this stream, from copies of one spool
+    whole_until: float = -math.inf  # it may send no changes before then
 
     def note_run(self, message: Message) -> None:
         """Detect a copied spool: two runs of the agent are sending at the same time."""
@@ -108,6 +115,7 @@ class StreamReceiver:
         self._consumer = consumer
         self._clock = clock
         self._logged_at: dict[Reason, float] = {}
+        self._changes = ChangeDecoder()
         self.restore({})
 
     def restore(self, positions: Mapping[str, int]) -> None:
@@ -151,6 +159,7 @@ class StreamReceiver:
             position.committed,
             resend=outcome in ("out_of_order", "refused"),
             busy=position.refused,
+            takes_changes=self._clock() >= position.whole_until,
         )
 
     def drop(self, origin: str, error: UnusableError, route: Route | None = None) -> None:
@@ -198,17 +207,17 @@ class StreamReceiver:
         route = message.route
         if message.after > position.received:
             return "out_of_order"
-        seq, fresh = position.received, []
-        for number, data in message.records:
-            if number > seq:
-                seq = number
-                fresh.append(data)
-        if message.records and not fresh:
+        seq, records = _newer(message.records, position.received)
+        seq, changes = _newer(message.changes, seq)
+        if message.record_count and seq == position.received:
             return "duplicate"
+        rebuilt = self._rebuild(message, position, [each for some in changes for each in some])
+        if rebuilt is None:
+            return "out_of_order"
         # An unusable record is passed over. Asking for it again would block its stream for ever.
         problems: list[UnusableError] = []
-        lines = self._consumer.sift(message, _unpack_records(fresh, problems))
-        readings = _read_lines(lines, route, problems)
+        lines = self._consumer.sift(message, _unpack_records(records, problems))
+        readings = _read_lines(lines, route, problems) + self._consumer.sift(message, rebuilt)
         try:
             self._consumer.deliver(message, readings, seq, confined_to)
         except Exception:
@@ -219,6 +228,41 @@ class StreamReceiver:
         for problem in {problem.reason: problem for problem in problems}.values():
             self.drop(route.path, problem, route if lost else None)
         return "accepted"
+
+    def _rebuild(
+        self, message: Message, position: _Position, changes: list[Change]
+    ) -> list[Reading] | None:
+        """Return the readings that these changes stand for, or None if they must be sent again."""
+        if not changes:
+            return []
+        route, now = message.route, self._clock()
+        stream, read = f"{route.path}/{message.epoch}", partial(_read_key, route=route)
+        try:
+            return self._changes.decode(stream, changes, read, now)
+        except UnknownKeyError:
+            return None
+        except UnusableError as error:
+            self.drop(route.path, error)
+            position.whole_until = now + WHOLE_SECONDS
+            return None
+
+
+def _newer(records: list[tuple[int, T]], seq: int) -> tuple[int, list[T]]:
+    """Return the highest record number, and the contents of the records that follow `seq`."""
+    newer = []
+    for number, content in records:
+        if number > seq:
+            seq = number
+            newer.append(content)
+    return seq, newer
+
+
+def _read_key(line: bytes, route: Route) -> Reading:
+    problems: list[UnusableError] = []
+    reading = _read_line(line, route, problems)
+    if problems:
+        raise problems[0]
+    return reading
 
 
 def _unpack_records(records: list[bytes], problems: list[UnusableError]) -> list[bytes]:

@@ -11,8 +11,10 @@ from collections import deque
 from collections.abc import Callable
 
 from fabricmon.collect.health import CollectorHealth
+from fabricmon.fleet.transport.changes import ChangeEncoder
 from fabricmon.fleet.transport.spool import Record, Spool
-from fabricmon.fleet.transport.wire import MAX_RECORDS, RECORD_BYTES, Ack, Message, Route
+from fabricmon.fleet.transport.wire import MAX_RECORDS, RECORD_BYTES, Ack, Message, Route, pack
+from fabricmon.model.reading import Reading
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +48,20 @@ class StreamSender:
         self._ask_at = -math.inf  # when to send a message even if there is nothing new
         self._waiting_since: float | None = None
         self._warned = False
+        self._changes = ChangeEncoder()
+        self._hub_takes_changes = False
+
+    def add(self, readings: list[Reading]) -> None:
+        """Write readings to the spool, to be sent."""
+        records = list(pack(readings))
+        for packed in records:
+            if packed.size > RECORD_BYTES:
+                log.warning("dropped a reading with more than 512 KiB for one port")
+                self.spool.count_dropped(packed.readings)
+                continue
+            self.spool.append(packed)
+            if self.route.scope == "host" and len(records) == 1:
+                self._changes.add(self.spool.last, readings)
 
     @property
     def due(self) -> float:
@@ -70,6 +86,7 @@ class StreamSender:
         self._sent_at = now
         self._schedule_probe(now, wants_ack)
         time_of_day, health = self._status()
+        changes = [(r.seq, self._changes.encode(r.seq)) for r in records if self._as_changes(r)]
         return Message(
             *self.route,
             epoch=self.spool.epoch,
@@ -80,8 +97,9 @@ class StreamSender:
             backlog=backlog,
             dropped=self.spool.dropped,
             health=health,
-            records=[(record.seq, record.packed.data) for record in records],
+            records=[] if changes else [(record.seq, record.packed.data) for record in records],
             former_hosts=self.former_hosts,
+            changes=changes,
         )
 
     def on_ack(self, ack: Ack, now: float) -> None:
@@ -100,6 +118,8 @@ class StreamSender:
             self._rewind(0)
             return
         self.spool.release(ack.committed)
+        self._changes.release(ack.committed)
+        self._hub_takes_changes = ack.takes_changes
         if ack.resend and ack.attempt == self._attempt:
             self._rewind(ack.received)
             self._window = 0 if ack.busy else 1
@@ -118,6 +138,7 @@ class StreamSender:
         self._sent = seq
         self._attempt += 1
         self._in_flight.clear()
+        self._changes.send_keys_again()
         self._asked_at = -math.inf
 
     def _window_used(self) -> float:
@@ -126,12 +147,15 @@ class StreamSender:
         size = sum(size for _, size in self._in_flight)
         return max(len(self._in_flight) / self._window, size / WINDOW_BYTES)
 
+    def _as_changes(self, record: Record) -> bool:
+        return self._hub_takes_changes and self._changes.holds(record.seq)
+
     def _take_records(self) -> list[Record]:
         records: list[Record] = []
         size = 0
         for record in self.spool.after(self._sent):
             full = size + record.packed.size > RECORD_BYTES or len(records) == MAX_RECORDS
-            if records and full:
+            if records and (full or self._as_changes(record) != self._as_changes(records[0])):
                 break
             records.append(record)
             size += record.packed.size

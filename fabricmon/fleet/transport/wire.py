@@ -24,6 +24,7 @@ MAX_MESSAGE_BYTES = 2**20
 MAX_UNPACKED_BYTES = 2 * 2**20  # of all the records in a message
 MAX_RECORDS = 1024
 MAX_FORMER_HOSTS = 4
+MAX_SOURCES = 16  # of one stream whose readings are sent as changes
 RECORD_BYTES = 2**19  # agents fill a record, and a message, to this size before packing
 
 _MAGIC = b"FM"
@@ -54,6 +55,18 @@ def escape(name: str) -> str:
     return "%2E" + escaped[1:] if escaped.startswith(".") else escaped
 
 
+class Change(Struct, array_like=True, gc=False):
+    """A reading, as its difference from an earlier one. See `changes`."""
+
+    key: bytes  # the digest of that earlier reading
+    time: float
+    cells: bytes  # the XOR of the two readings' values, deflated
+    line: bytes | None = None  # the earlier reading, deflated, unless it has been sent before
+
+
+Changes = Annotated[list[Change], Meta(max_length=MAX_SOURCES)]
+
+
 class Message(Struct, array_like=True, gc=False):
     """What an agent sends. One without records is a heartbeat, and asks for the hub's position."""
 
@@ -71,6 +84,12 @@ class Message(Struct, array_like=True, gc=False):
     records: Annotated[list[tuple[Seq, bytes]], Meta(max_length=MAX_RECORDS)]
     # The host names that this agent had before, each with its epoch as the proof.
     former_hosts: Annotated[tuple[tuple[Name, Epoch], ...], Meta(max_length=MAX_FORMER_HOSTS)] = ()
+    # In place of `records`, if the hub takes them. One that does not sees a gap, and asks again.
+    changes: Annotated[list[tuple[Seq, Changes]], Meta(max_length=MAX_RECORDS)] = []
+
+    @property
+    def record_count(self) -> int:
+        return len(self.records) + len(self.changes)
 
     @property
     def route(self) -> Route:
@@ -86,6 +105,7 @@ class Ack(Struct, array_like=True, gc=False):
     committed: Seq  # in its database: the agent may now forget these
     resend: bool = False  # everything after `received`
     busy: bool = False  # and wait a little first
+    takes_changes: bool = False
 
 
 class UnusableError(Exception):
@@ -137,7 +157,7 @@ def pack(readings: Iterable[Reading]) -> Iterator[Packed]:
 
 def _lines(reading: Reading) -> Iterator[bytes]:
     """Encode a reading. One that is too large for a record is split by its ports."""
-    line = _as_json(reading)
+    line = as_json(reading)
     if len(line) <= RECORD_BYTES or len(reading.ports) < 2:
         yield line
         return
@@ -146,7 +166,7 @@ def _lines(reading: Reading) -> Iterator[bytes]:
         yield from _lines(msgspec.structs.replace(reading, ports=ports))
 
 
-def _as_json(reading: Reading) -> bytes:
+def as_json(reading: Reading) -> bytes:
     try:
         return msgspec.json.encode(reading)
     except UnicodeError:  # a name that came from the system in another encoding

@@ -17,6 +17,7 @@ from fabricmon.model.reading import Peer
 from fabricmon.storage.packing import pack, unpack
 from fabricmon.storage.sql import Step, storable, upsert
 from fabricmon.storage.tables import devices
+from fabricmon.util.sharing import shared
 
 Record = dict[str, Any]
 
@@ -108,7 +109,7 @@ def _decode_status(value: Any) -> Any:
             return Peer(**{key: _decode_status(each) for key, each in value["@peer"].items()})
         except (TypeError, AttributeError):
             return None  # the next reading is then taken for a change, which does no harm
-    return tuple(value) if isinstance(value, list) else value
+    return shared(tuple(value) if isinstance(value, list) else value)
 
 
 def _restore_devices(fabric: Fabric, records: Iterable[Record]) -> None:
@@ -167,6 +168,7 @@ def _restore_device(fabric: Fabric, record: Record) -> Device:
         port = fabric.ports.add_port(device, stored["name"], stored["id"])
         for name, value in _stored(stored, (*_PORT_FIELDS, "info", "downs")).items():
             setattr(port, name, value)
+        port.info = dict(shared(port.info))
         port.authority, port.shut = stored["standing"], Span(*stored["shut"])
         for address in stored["addresses"]:
             fabric.ports.add_address(port, address)

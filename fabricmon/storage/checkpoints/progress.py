@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import sqlalchemy as sa
 
+from fabricmon.collect.packed_values import PackedValues
 from fabricmon.fabric.count.baselines import Baselines
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.count.counters import Counter
@@ -73,7 +74,7 @@ def _copy_sources(fabric: Fabric) -> Tree:
     ]
     # Their agents are told that these readings are stored, and will not send them again.
     waiting = [
-        (key, msgspec.to_builtins(each.reading, enc_hook=str), each.last_heard)
+        (key, msgspec.to_builtins(each.reading, enc_hook=_plain_value), each.last_heard)
         for key, queue in fabric.waiting.items()
         for each in queue
     ]
@@ -84,6 +85,10 @@ def _copy_sources(fabric: Fabric) -> Tree:
         "names": names,
         "waiting": waiting,
     }
+
+
+def _plain_value(value: object) -> object:
+    return value.unpack() if isinstance(value, PackedValues) else str(value)
 
 
 def restore_sources(fabric: Fabric, record: Tree) -> None:

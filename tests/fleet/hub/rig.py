@@ -8,7 +8,7 @@ from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from fabricmon.fleet.hub.component import Hub
 from fabricmon.fleet.transport.spool import Spool
 from fabricmon.fleet.transport.stream_sender import StreamSender
-from fabricmon.fleet.transport.wire import Ack, Message, Route, decode, encode, pack
+from fabricmon.fleet.transport.wire import Ack, Message, Route, decode, encode
 
 SMALL = Pod("a", hosts=4, rails=2, hosts_per_leaf=2, spines=1, spare_ports=0)
 
@@ -33,7 +33,7 @@ class Fleet:
                 self._count_flaps(reading)
                 time = reading.time + self.clock_errors[reading.device]
                 stamped = msgspec.structs.replace(reading, time=time)
-                self._sender(reading.device).spool.append(*pack([stamped]))
+                self._sender(reading.device).add([stamped])
         self.rig.now = self.simulation.time
 
     def send(self, devices=None):

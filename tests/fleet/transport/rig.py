@@ -48,7 +48,8 @@ class Pair:
         )
 
     def collect(self, count=1):
-        spool_numbers(self.sender.spool, range(self.count + 1, self.count + count + 1))
+        for number in range(self.count + 1, self.count + count + 1):
+            self.sender.add([numbered(number)])
         self.count += count
 
     def commit(self):
