@@ -26,8 +26,9 @@ def relative_loads(scope: Scope, traffic: Traffic) -> Array:
     loads = np.full(len(ports), np.nan)
     for rail in range(rails.max(initial=-1) + 1):
         own = (rails == rail) & (mean > 0)
-        if own.sum() > 1 and (usual := np.quantile(shares[own], 0.5, method="higher")) >= IN_USE:
-            loads[own] = shares[own] / usual
+        # Where over a quarter of the hosts leave a rail idle, that is how they were set up.
+        if own.sum() > 1 and np.quantile(shares[own], 0.25, method="higher") >= IN_USE:
+            loads[own] = shares[own] / np.quantile(shares[own], 0.5, method="higher")
     return loads
 
 

@@ -50,7 +50,7 @@ class Traffic:
         self.port_bytes = np.zeros(scope.catalog.size)  # sent by each port in the whole window
         self.nic_bytes = np.zeros(len(nics))  # moved by each NIC in the periods within it
         # The periods in which a NIC held its peer back, with the share of time of each NIC.
-        self.holding: list[tuple[int, int, Array]] = []
+        self.holding: list[tuple[float, float, Array]] = []
         for period in read_periods(connection, scope, scope.start, scope.end):
             moved = (period.at("sent", nics) + period.at("received", nics)) / 2
             if 2 * np.count_nonzero(known := ~np.isnan(moved)) < max(len(nics), 1):

@@ -195,11 +195,12 @@ async def test_without_minutes_the_traffic_is_by_the_hour(rig, cluster):
     assert (point["seconds"], point["bytes_per_second"]) == (3600, pytest.approx(8e10))
 
 
-async def test_a_nic_that_the_job_left_idle(rig):
+@pytest.mark.parametrize(("idle", "suspected"), [([NIC], True), ([NIC, ("gpu-1", NIC[1])], False)])
+async def test_a_nic_that_the_job_left_idle_unless_many_hosts_do(rig, idle, suspected):
     cluster = Cluster()
-    before = dict(cluster.ports[NIC]["values"])
-    cluster.run(240, lambda: cluster.ports[NIC]["values"].update(before))
-    assert suspects(await cluster.explain(rig)) == [NIC]
+    before = {nic: dict(cluster.ports[nic]["values"]) for nic in idle}
+    cluster.run(150, lambda: [cluster.ports[nic]["values"].update(before[nic]) for nic in idle])
+    assert suspects(await cluster.explain(rig)) == idle * suspected
 
 
 async def test_a_prolog_that_resets_the_nics_is_one_harmless_line(rig, cluster):
