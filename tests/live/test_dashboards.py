@@ -31,6 +31,7 @@ JOBS = [
     {"id": "1", "tenant": "vision", "hosts": ["gpu-[03-04].example.org"]},
     {"id": "2", "hosts": ["ib-gpu-[06,11]"]},
     {"id": "3", "tenant": "speech", "hosts": ["gpu-01"]},
+    {"id": "4", "tenant": "search", "hosts": ["ib-gpu-01"]},
 ]
 ONLY_ROCE = re.compile("_pfc_|ecn_|cnp_|crc_errors|rx_discards")
 ONLY_INFINIBAND = re.compile("xmit_wait|symbol_errors")
