@@ -23,7 +23,12 @@ ROUTES = (
     "map?fabric=pod&order=trouble&limit=24",
     "map?fabric=pod&order=trouble&limit=64&search=gpu-1",
     "map?fabric=pod&limit=256",
-    "devices",
+    "topology?fabric=pod",
+    "topology?fabric=pod&first=leaf-01&last=leaf-96",
+    "search?q=gpu-003 mlx5_2",
+    "search?q=eaf-7",
+    "devices?order=trouble",
+    "devices?order=trouble&kind=switch&limit=24",
     "devices?search=gpu-12",
     "device?fabric=pod&device=leaf-01",
     "port?fabric=pod&device=gpu-003&port=mlx5_2/1",
@@ -54,8 +59,10 @@ async def measure(hosts: int, faults: int, folder: str) -> None:
                 started = time.process_time()
                 response = (await http.get(route)).raise_for_status()
                 seconds.append(time.process_time() - started)
-            size = len(response.content) / 1000
-            print(f"{statistics.median(seconds) * 1000:7.1f} ms  {size:5.0f} kB  {route}")
+            median, size = statistics.median(seconds) * 1000, len(response.content) / 1000
+            print(
+                f"{median:7.1f} ms  at first {seconds[0] * 1000:5.0f} ms  {size:5.0f} kB  {route}"
+            )
 
 
 def main() -> None:

@@ -89,7 +89,9 @@ class _End:
 def board() -> Board:
     path = "/".join(f"${{{name}:percentencode}}" for name in ("fabric", "device", "port"))
     about = "What do the two ends of this link see?"
-    board = Board("link", about, one_fabric=True, page=f"ports/{path}")
+    board = Board(
+        "link", about, one_fabric=True, page=f"ports/{path}?from=${{__from}}&to=${{__to}}"
+    )
     at_far_end = 'peer_device="$device",peer_port="$port"'
     alerts = [metric("alert_firing", each) for each in (_NEAR, at_far_end)]
     board.mark_alerts(" or ".join(alerts), "Alerts of this link")

@@ -29,6 +29,7 @@ PASTED = {
     "0c42:a103:00ab:0001": [NIC],
     "0C-42-A1-00-00-07": [FAR],
     "gpu-[1,10]": [HOST, ("gpu-10", None)],
+    "NodeList=gpu-[1,10] NumNodes=2": [HOST, ("gpu-10", None)],
 }
 PARTS = {
     "gpu": [HOST, ("gpu-10", None)],

@@ -104,8 +104,10 @@ def test_the_demo_turns_green_and_then_gives_no_false_reassurance(visit, tmp_pat
     """It has a demo of its own, since it clears the faults that the other tests look at."""
     grafana = "https://grafana.example.com"
     with DaemonProcess(tmp_path, "demo", interval=1, notify={"grafana_url": grafana}) as demo:
-        page = visit("/#/ports/demo-roce/gpu-03/mlx5_2%2F1", url=demo.url)
+        times = "from=2026-01-01T00:00&to=2026-01-01T00:01:00Z"
+        page = visit(f"/#/ports/demo-roce/gpu-03/mlx5_2%2F1?{times}", url=demo.url)
         link = "/d/fabricmon-link?var-fabric=demo-roce&var-device=gpu-03&var-port=mlx5_2%2F1"
+        link += "&from=1767225600000&to=1767225660000"
         expect(page.get_by_role("link", name="Grafana")).to_have_attribute("href", grafana + link)
 
         page.get_by_role("link", name="Inject", exact=True).click()

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
 
 from fabricmon.fabric.names import address_keys, natural_order
 from fabricmon.fabric.ports import Device, Port
@@ -34,6 +35,8 @@ def find_exactly(fabric: Fabric, text: str) -> Iterator[Found]:
         yield from found
         return
     words = split_words(text)
+    if selector := _host_list(text):
+        yield from ((each, "") for each in fabric.ports.devices if selector.matches(each.name))
     for position, word in enumerate(words):
         following = [each for each in words[position + 1 : position + 3] if each.lower() != "port"]
         yield from _named(fabric, word, following[:1])
@@ -58,7 +61,8 @@ def find_loosely(fabric: Fabric, text: str) -> Iterator[Found]:
 def _named(fabric: Fabric, word: str, following: list[str]) -> Iterator[Found]:
     """Yield what one word names. The word that follows a device may name its port."""
     directory = fabric.ports
-    for device in _devices(fabric, word):
+    exact = directory.find_device(word)
+    for device in [exact] if exact else directory.namesakes(word):
         ports = (_port_of(device, name) for name in following)
         yield next(filter(None, ports), device), ""
     for cut in re.finditer(r"[:/\[,]", word):
@@ -74,14 +78,14 @@ def _named(fabric: Fabric, word: str, following: list[str]) -> Iterator[Found]:
                 yield port.device if shared else port, f"Address {word}"
 
 
-def _devices(fabric: Fabric, word: str) -> list[Device]:
-    if device := fabric.ports.find_device(word):
-        return [device]
-    with suppress(PatternError):
-        if is_pattern(word) and word.strip("*?"):
-            selector = DeviceSelector(word)
-            return [each for each in fabric.ports.devices if selector.matches(each.name)]
-    return fabric.ports.namesakes(word)
+@lru_cache(maxsize=1)  # every fabric asks, and a long list takes a while to write out
+def _host_list(text: str) -> DeviceSelector | None:
+    """Return the first pattern or host list among the words of the text."""
+    patterns = (word for word in split_words(text) if is_pattern(word) and word.strip("*?"))
+    try:
+        return DeviceSelector(list(islice(patterns, 1)))
+    except PatternError:
+        return None
 
 
 def _port_of(device: Device, name: str) -> Port | None:

@@ -11,8 +11,6 @@ import { workLinks } from "./oncall.js";
 import { culpritsOf, healthOf, involvement } from "./trouble.js";
 import { ago, badge, facts, heading, pager, panel, place, stateBadge, table } from "./widgets.js";
 
-export { involvement };
-
 export const orDash = (value, text) => (value === null ? "–" : text(value));
 
 /** The latest alerts of a device, or with the database away those that are firing. */

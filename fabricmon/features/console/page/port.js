@@ -1,12 +1,13 @@
 // One link, with its two ends side by side.
 
 import { get } from "./api.js";
-import { alertsOf, alertsPanel, involvement, orDash } from "./devices.js";
+import { alertsOf, alertsPanel, orDash } from "./devices.js";
 import { h } from "./dom.js";
 import { between, count, fullTime, percent, placeName, quantity, scaled, words } from "./format.js";
 import { historyPanel } from "./history.js";
 import { linkTo } from "./navigation.js";
 import { workLinks } from "./oncall.js";
+import { involvement } from "./trouble.js";
 import { ago, badge, empty, facts, heading, panel, place, stateBadge, table, tag } from "./widgets.js";
 
 const TOPICS = {

@@ -13,6 +13,9 @@ const apiTime = (time) => new Date(time).toISOString().replace(".000", "");
 /** Grafana's links give milliseconds. The daemon reads anything else, or says what is wrong with it. */
 const given = (text) => (/^\d{12,13}$/.test(text) ? apiTime(Number(text)) : text);
 
+/** A time with no zone is in UTC. */
+export const milliseconds = (text) => Date.parse(/T[\d:.]+$/.test(text) ? `${text}Z` : given(text));
+
 /** The name of the range that the address asks for. It is null if the address has times. */
 export function rangeOf({ range, from, to }, usual) {
   if (from || to) return null;
@@ -34,7 +37,7 @@ export const timesAround = (first, last = first) => timesOf(Date.parse(first) - 
 /** The fields `from` and `to`. A browser gives them with no zone, which the daemon reads as UTC. */
 export function timeFields({ from, to }) {
   const input = (name, text = "") => {
-    const time = Date.parse(/T[\d:.]+$/.test(text) ? `${text}Z` : given(text));
+    const time = milliseconds(text);
     return h("input", { name, type: "datetime-local", value: time ? apiTime(time).slice(0, 16) : "" });
   };
   return [field("From (UTC)", input("from", from)), field("To (UTC)", input("to", to))];
