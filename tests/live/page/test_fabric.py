@@ -37,6 +37,21 @@ def test_a_storm_is_traced_through_the_tiers_on_a_phone(visit, demo):
     page.get_by_role("link", name="The whole fabric").click()
     node(page, "gpu-03").click()
     expect(page.locator("h1")).to_have_text("gpu-03")
+    search(page, "ib-leaf-10 port 3")
+    expect(page.locator(".link-state")).to_contain_text("to ib-gpu-11 mlx5_1/1")
+
+
+def test_long_names_keep_what_tells_them_apart(visit):
+    page = visit("/#/fabrics/demo-ib")
+
+    def lengthen(topology):
+        for each in topology["tiers"][0]["nodes"]:
+            each["device"]["name"] = f"MF0;hall-{each['device']['name']}:MQM9700/U1"
+
+    rewrite(page, "/api/v1/topology", lengthen)
+    names = page.locator(".tier[aria-label=Spines] .name")
+    expect(names).to_have_text([f"…spine-{n}" for n in range(1, 5)])
+    page.unroute_all(behavior="wait")
 
 
 def test_a_dead_leaf_is_the_source_and_its_victims_name_it(visit, week):
@@ -54,6 +69,10 @@ def test_a_dead_leaf_is_the_source_and_its_victims_name_it(visit, week):
     page.get_by_role("link", name="Show in the topology").click()
     expect(page.locator(".tier[aria-label=Hosts] li")).to_have_count(1)
     expect(node(page, DEAD_SWITCH)).to_be_visible()
+
+    page.context.set_offline(True)
+    refresh(page)
+    expect(page.locator(".verdict.unknown h2")).to_contain_text("is unknown")
 
 
 def test_device_lists_put_trouble_first_and_say_what_they_leave_out(visit, week):

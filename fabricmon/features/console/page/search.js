@@ -16,7 +16,7 @@ export function searchBox() {
     if (q) location.hash = linkTo(["search"], { q });
   };
   const input = h("input", {
-    name: "q", type: "search", "aria-label": "Search", placeholder: "Host, port, serial, job or alert",
+    name: "q", type: "search", "aria-label": "Search", placeholder: "Search host, port, serial, job, alert",
     maxlength: MAX_LENGTH, autocomplete: "off", autocapitalize: "none", spellcheck: "false",
   });
   return h("form.search", { role: "search", onsubmit }, input);

@@ -10,6 +10,7 @@ import { icon, place } from "./widgets.js";
 // In rem, as in fabric.css, which lays the nodes out. The lines are drawn to meet them.
 const [NODE_HEIGHT, GAP, HEADROOM] = [2.75, 3.25, 1.25];
 const NODE_WIDTH_PX = 78;
+const LONGEST_NAME = 14;
 const [MIN_COLUMNS, MAX_COLUMNS] = [4, 20];
 
 /** `share` is how much of the screen's width it gets. `view` has the route's other parameters. */
@@ -20,11 +21,13 @@ export async function topologyOf(fabric, share = 1, view = {}) {
   const nodes = tiers.flatMap(({ nodes: own }, row) =>
     own.map((node, n) => ({ ...node, row, x: ((n + 0.5) / own.length) * 100 })));
   const onPath = new Map(paths.toReversed().flatMap(({ hops, severity }) => hops.map(({ device }) => [device, severity])));
-  const rows = tiers.map((tier) =>
-    h("ul.tier", { "aria-label": tier.name, "data-name": `${tier.name} · ${count(tier.devices)}`, "data-key": tier.name },
-      tier.nodes.map(({ device, group }) =>
+  const rows = tiers.map((tier) => {
+    const labels = shortened(tier.nodes.map(({ device, group }) => device?.name ?? group.example));
+    return h("ul.tier", { "aria-label": tier.name, "data-name": `${tier.name} · ${count(tier.devices)}`, "data-key": tier.name },
+      tier.nodes.map(({ device, group }, n) =>
         h("li", { "data-key": device?.name ?? `from ${group.first}` },
-          device ? deviceNode(device, onPath.get(device.name)) : groupNode(fabric, tier, group, view)))));
+          device ? deviceNode(device, labels[n], onPath.get(device.name)) : groupNode(fabric, tier, group, labels[n], view))));
+  });
   const height = HEADROOM + tiers.length * (NODE_HEIGHT + GAP) - GAP;
   const lines = bundles.toSorted((a, b) => weight(a) - weight(b)).map((bundle) => line(bundle, nodes));
   return h("div.topology", { role: "group", "aria-label": `Topology of ${fabric}` },
@@ -34,7 +37,17 @@ export async function topologyOf(fabric, share = 1, view = {}) {
     paths.map((path) => pathCaption(fabric, path)));
 }
 
-function deviceNode(device, pathSeverity) {
+/** Long names lose the parts that they all share, so that what tells them apart fits in a box. */
+function shortened(names) {
+  if (names.length < 2 || names.every((name) => name.length <= LONGEST_NAME)) return names;
+  const parts = names.map((name) => name.split(/(?=[-_.:;/ ])/));
+  const differs = (at) => parts.some((each) => each.at(at) !== parts[0].at(at));
+  const [head, tail] = [(_, n) => differs(n), (_, n) => differs(-1 - n)].map((test) => Math.max(0, parts[0].findIndex(test)));
+  const start = Math.max(0, head - 1); // the word before the number stays
+  return parts.map((each) => (start ? "…" : "") + each.slice(start, each.length - tail).join("").slice(start ? 1 : 0));
+}
+
+function deviceNode(device, label, pathSeverity) {
   const { alert, name } = device;
   const [tone, health] = healthOf(device) ?? [];
   let [kind, mark, note] = ["", null, tone === "good" ? null : health];
@@ -47,10 +60,10 @@ function deviceNode(device, pathSeverity) {
   if (isAtFault(alert) && device.health !== "down") note = words(alert.kind);
   if (alert?.role === "victim") note ??= "Victim";
   const description = [name, health, alert && roleInWords(alert)].filter(Boolean).join(". ");
-  return node(kind, placeLink(device.fabric, { device: name }), description, h("span.name", name), note && [mark && icon(mark), note]);
+  return node(kind, placeLink(device.fabric, { device: name }), description, h("span.name", label), note && [mark && icon(mark), note]);
 }
 
-function groupNode(fabric, tier, group, { alert }) {
+function groupNode(fabric, tier, group, label, { alert }) {
   const { first, last, devices, at_fault: atFault, down, ports_down: portsDown, stale, victims } = group;
   const troubles = [
     down && `${count(down)} down`,
@@ -62,7 +75,7 @@ function groupNode(fabric, tier, group, { alert }) {
   const kind = down ? "involved down" : group.severity ?? (victims ? "victim" : stale ? "silent" : "");
   const size = `${count(devices)} ${tier.name.startsWith("Tier") ? "switches" : tier.name.split(" ").at(-1).toLowerCase()}`;
   const description = [`${size}, from ${first} to ${last}`, ...troubles].join(". ");
-  const note = troubles.length ? [down + atFault > 0 && icon(down ? "down" : group.severity), troubles[0]] : `${group.example}…`;
+  const note = troubles.length ? [down + atFault > 0 && icon(down ? "down" : group.severity), troubles[0]] : `from ${label}`;
   return node(`group ${kind}`, linkTo(["fabrics", fabric], { first, last, alert }), description, h("b", size), note);
 }
 
