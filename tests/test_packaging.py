@@ -43,4 +43,4 @@ def test_its_commands_work_away_from_the_checkout(unpacked, tmp_path):
     (tmp_path / "gpu1.txt").write_text(IBSTAT)
     assert "<h1>Fabric audit" in fabricmon("audit", "gpu1.txt", "--format", "html")
     fabricmon("export", "out")
-    assert len([json.loads(f.read_text()) for f in (tmp_path / "out/dashboards").iterdir()]) == 7
+    assert len([json.loads(f.read_text()) for f in (tmp_path / "out/dashboards").iterdir()]) == 9

@@ -89,5 +89,5 @@ async def test_alerts_and_jobs_are_found_by_their_ids(tmp_path):
             found = await rig.get("/api/v1/search", q=text)
             assert [each["id"] for each in found["alerts"] + found["jobs"]] == ids, text
         with Outage(rig):
-            found = await rig.get("/api/v1/search", q="gpu-1")
+            found = await rig.get("/api/v1/search", q="job 4711 on gpu-1")
     assert (found["incomplete"], found["places_matching"]) == (True, 1)

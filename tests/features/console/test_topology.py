@@ -87,6 +87,16 @@ async def test_any_cabling_shows_every_device_once(tmp_path, pairs, tiers):
     assert all(len(tier["nodes"]) <= 4 for tier in shown["tiers"])
 
 
+async def test_a_fabric_with_no_devices_or_no_cables_is_drawn(tmp_path):
+    async with Rig(tmp_path) as rig:
+        rig.core.engine.watch("pod")
+        assert not (await topology(rig))["tiers"]
+        await rig.feed([replace(each, ports=[]) for each in cabled([("gpu-1", "sw")])])
+        shown = await topology(rig, first="sw")
+        assert (await rig.get("/api/v1/devices"))["matching"] == 2
+    assert (list(shown["devices"]), shown["bundles"]) == (["sw"], [])
+
+
 @pytest.mark.parametrize("dead", ["spine-02", "leaf-11"])
 async def test_a_dead_switch_shows_before_its_alert_and_is_then_the_culprit(tmp_path, dead):
     async with Rig(tmp_path) as rig:

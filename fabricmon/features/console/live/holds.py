@@ -35,7 +35,7 @@ def why_still_firing(engine: Engine, fabric: str, alert_id: str, now: float) -> 
 
 
 def _after_flaps(fabric: Fabric, active: ActiveAlert, limits: FlapLimits, now: float) -> str | None:
-    """A link has calmed down once it has been up for longer than between its latest drops."""
+    """Explain the wait, once the link has been up for longer than between its latest drops."""
     ports = list(filter(None, map(fabric.ports.by_id.get, active.tracking.port_ids)))
     drops = sorted(time for port in ports for time in port.downs[-RECENT_DROPS:])
     longest_gap = max((later - time for time, later in pairwise(drops)), default=0)

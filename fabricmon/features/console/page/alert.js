@@ -27,6 +27,7 @@ export async function alertScreen(context, id) {
     h("section.next-step", { "data-key": "next step" },
       h("h2", alert.state === "firing" ? "Next step" : "The advice was"),
       h("p", alert.action),
+      alert.still_firing_because && h("p.soft", alert.still_firing_because),
       surviving && h("p", "This proved to be the same fault as ", surviving, "."),
       h("a", { href: `runbooks/${encodeURIComponent(alert.kind)}` }, `Runbook: ${words(alert.kind)}`)),
     path && pathPanel(alert, path),

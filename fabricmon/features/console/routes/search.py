@@ -54,14 +54,16 @@ def search_routes(core: Core, finder: AlertFinder) -> APIRouter:
     @router.get("/api/v1/search", summary="Find a host, switch, port, serial, job or alert")
     async def search(_: Viewer, q: Annotated[str, Query(max_length=2000)]) -> Results:
         text, alerts, jobs, incomplete = unwrap(q), list[FoundAlert](), list[AffectedJob](), False
+        places = _find_places(core, text, find_exactly)
+        # The name of a device is no job's id, so finding it never waits for the database.
+        job_ids = _JOB_ID.findall(text)[:MAX_IDS] + ([] if places else [text])
         try:
             for alert_id in _ALERT_ID.findall(text)[:MAX_IDS]:
                 stored = await finder.find(Search(id=alert_id.upper(), brief=True))
                 alerts += map(FoundAlert.model_validate, stored.alerts)
-            jobs = await _find_jobs(core, text)
+            jobs = await _find_jobs(core, job_ids) if job_ids else []
         except (sa.exc.SQLAlchemyError, HTTPException):
             incomplete = True
-        places = _find_places(core, text, find_exactly)
         if not (exact := bool(places or alerts or jobs)):
             places = _find_places(core, text, find_loosely)
         return Results(
@@ -76,8 +78,8 @@ def search_routes(core: Core, finder: AlertFinder) -> APIRouter:
     return router
 
 
-async def _find_jobs(core: Core, text: str) -> list[AffectedJob]:
-    ids, now = [text, *_JOB_ID.findall(text)[:MAX_IDS]], core.clock()
+async def _find_jobs(core: Core, ids: list[str]) -> list[AffectedJob]:
+    now = core.clock()
     runs = await core.query(lambda connection: read_runs(connection, now, ids))
     jobs = {run.job.id: run.job for run in runs}
     return [AffectedJob.model_validate(job, from_attributes=True) for job in jobs.values()]
