@@ -21,6 +21,7 @@ from tests.support.prometheus import Prometheus
 
 RUNS = 5
 VALUES = {"job": ".+", "instance": ".+", "fabric": "pod", "hosts": "32", "__rate_interval": "1m"}
+VALUES |= {"tenant": ".*", "job_id": ".*"}
 VALUES |= {"device": "gpu-0001", "port": "mlx5_0/1", "peer_device": "leaf-01", "peer_port": "swp1"}
 
 
