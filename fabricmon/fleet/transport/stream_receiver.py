@@ -217,14 +217,15 @@ class StreamReceiver:
         # An unusable record is passed over. Asking for it again would block its stream for ever.
         problems: list[UnusableError] = []
         lines = self._consumer.sift(message, _unpack_records(records, problems))
-        readings = _read_lines(lines, route, problems) + self._consumer.sift(message, rebuilt)
+        readings = _read_lines(lines, route, problems)
+        lost = not readings or len(readings) < len(lines)
+        readings += self._consumer.sift(message, rebuilt)
         try:
             self._consumer.deliver(message, readings, seq, confined_to)
         except Exception:
             log.exception("could not take in a batch of %s/%s", route.path, message.epoch)
             return "refused"
         position.received = seq
-        lost = not readings or len(readings) < len(lines)
         for problem in {problem.reason: problem for problem in problems}.values():
             self.drop(route.path, problem, route if lost else None)
         return "accepted"
