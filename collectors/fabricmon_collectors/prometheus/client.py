@@ -38,7 +38,6 @@ class TooLargeError(IncompleteError):
 class _Result(msgspec.Struct, gc=False):
     metric: Labels
     values: msgspec.Raw = msgspec.Raw()
-    value: msgspec.Raw = msgspec.Raw()
 
 
 class _Results(msgspec.Struct):
@@ -146,7 +145,8 @@ class Client:
     def _quote(self, text: str = "") -> str:
         """Quote the server, which may repeat the request's secrets."""
         settings = self._settings
-        for secret in filter(None, (settings.token, settings.password, *settings.headers.values())):
+        keys = (value for value in settings.headers.values() if len(value) >= 8)  # no tenant's id
+        for secret in filter(None, (settings.token, settings.password, *keys)):
             text = text.replace(secret.get_secret_value(), "***")
         return f": {printable(text[:300])}" if text else ""
 
@@ -213,7 +213,7 @@ def _why_unreachable(error: httpx.HTTPError) -> tuple[str, str]:
 
 def _series(result: _Result) -> Series:
     """Parse a result's `[[time, "value"], ...]`, with no Python object for each sample."""
-    text = bytes(result.values or result.value).translate(None, b'[]" \n\t')
+    text = bytes(result.values).translate(None, b'[]" \n\t')
     numbers = np.fromstring(text, sep=",") if text else np.empty(0)
     times, values = numbers.reshape(-1, 2).T
     return Series(result.metric.pop("__name__", ""), result.metric, times, values)

@@ -66,13 +66,13 @@ class PrometheusCollector(Collector[PrometheusSettings]):
     def _collect(self) -> Collection:
         now, collection = self.context.clock(), Collection()
         catalog = self._discover(now)
-        for fetcher in catalog.fetchers.values():
+        for fetcher in list(catalog.fetchers.values()):
             if fetcher not in self._translators:
                 # Samples must not seem more frequent than they arrive, or they would seem late.
                 least = self.context.interval / 2
                 self._translators[fetcher] = Translator(fetcher.exporter, catalog.namer, least)
             try:
-                self._read(fetcher, now, collection)
+                self._read(catalog, fetcher, now, collection)
             except IncompleteError as error:
                 collection.errors += 1
                 collection.notes.append(Note("warning", str(error), "None of it was used."))
@@ -98,7 +98,7 @@ class PrometheusCollector(Collector[PrometheusSettings]):
             raise CollectorError(f"{self._client.name} has no known series", NOTHING_KNOWN)
         return self._catalog
 
-    def _read(self, fetcher: Fetcher, now: float, collection: Collection) -> None:
+    def _read(self, catalog: Catalog, fetcher: Fetcher, now: float, collection: Collection) -> None:
         translator, last = self._translators[fetcher], self._read_at.get(fetcher)
         known = (each.scrape_interval for each in translator.devices.values())
         interval = min(filter(None, known), default=0.0)
@@ -107,6 +107,11 @@ class PrometheusCollector(Collector[PrometheusSettings]):
         # A few samples of each series show its interval.
         start = now - 3.5 * fetcher.interval if last is None else last - LATE_SECONDS
         query = Query(tuple(fetcher.exporter.meanings), max(start, now - CATCH_UP_SECONDS), now)
-        collection.readings += translator.readings(fetcher.fetch(query))
+        found, heartbeats = fetcher.fetch(query), fetcher.exporter.heartbeats
+        places = (catalog.namer.place(fetcher.exporter, s) for s in found if s.metric in heartbeats)
+        if any(place and place.device not in fetcher.handles for place in places):
+            # Or a new host would first be known by its address, and then seem to fall silent.
+            catalog.discover(now - DISCOVERY_WINDOW, now)
+        collection.readings += translator.readings(found)
         collection.notes += translator.notes
         self._read_at[fetcher] = now

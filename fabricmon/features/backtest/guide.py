@@ -64,5 +64,5 @@ class RulesGuide:
 def is_exact(need: str) -> bool:
     """Return whether every change of a rule's input is read in full, whatever the step."""
     if need not in SIGNALS:
-        return True
+        return need != "switch"  # which stands for its traffic
     return SIGNALS[need].topic in ("error", "pcie")

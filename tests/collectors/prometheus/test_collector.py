@@ -50,3 +50,17 @@ async def test_a_server_with_only_its_own_output_has_nothing_for_it():
         with pytest.raises(CollectorError, match="no known series"):
             await source.collect()
         await source.close()
+
+
+async def test_a_new_host_has_its_name_from_its_first_reading():
+    uname = {"__name__": "node_uname_info", "instance": "192.0.2.7:9100", "nodename": "gpu-7"}
+    series, now = [NODE], [10_001.0]
+    with server(series, range(9970, 10_060, 15)) as url:
+        source = collector(url, now)
+        for _ in range(5):
+            await source.collect()
+            now[0] += 10
+        series += [uname, NODE | {"instance": uname["instance"]}]
+        devices = {each.device for each in (await source.collect()).readings}
+        assert devices - {"gpu-1"} == {"gpu-7"}
+        await source.close()
