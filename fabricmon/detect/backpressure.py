@@ -80,7 +80,7 @@ def acute(view: View, threshold: float, samples: int) -> Pressure:
 
     untimed = np.isnan(most)
     # Cached counters make a full pause read short and long by turns. But nothing moves in either.
-    shut = (least >= threshold * CACHE_SHORTFALL) & (busiest < STILL)
+    shut = (least >= threshold * CACHE_SHORTFALL) & (most >= threshold) & (busiest < STILL)
     strong = (least >= threshold) | shut | (untimed & framed & (busiest < STALLED)) | tripped
     return Pressure(
         share=np.where(tripped, 1, np.where(untimed, guessed, np.minimum(most, 1))),

@@ -18,6 +18,7 @@ from fabricmon.fabric.view import median_known
 SATURATED = 0.9  # of the time, sending or waiting. A job that also computes stays below it.
 LIKE_LOAD = 1.25  # loads within this factor of each other are alike
 EVEN = 0.05  # the rails of an even job differ by less
+FABRIC_NOISE = 1.02  # the load of a whole fabric wanders by this factor
 SLOWED = 0.9  # of its earlier traffic
 
 
@@ -72,7 +73,7 @@ def slowed(view: View, pressure: Pressure, window: float, factor: float) -> Arra
     # Another job may have come to share the switch, or the path beyond it.
     now, past = (np.nan_to_num(view.once(backpressure.load, s)[IN]) for s in (window, MINUTES_KEPT))
     no_higher = view.far(view.device_sum(now) <= view.device_sum(past))
-    selected &= no_higher & (now.sum() <= past.sum())
+    selected &= no_higher & (now.sum() <= FABRIC_NOISE * past.sum())
     return selected
 
 

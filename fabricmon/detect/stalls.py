@@ -35,21 +35,24 @@ def note_stalls(view: View, pressure: Pressure, threshold: float) -> None:
     time, frames, load = (each[:, 0] for each in view.once(backpressure.latest))
     untimed = np.isnan(both_ends(view, time))
     share = np.minimum(np.where(untimed, frames * STUCK_FRAME, time), 1)
-    seconds = share * table.interval
+    read_at, interval = view.last_read(*backpressure.SIGNALS)
+    seconds = share * interval
     waiting = share / np.maximum(share + load, 1e-9)  # of the time that there was data to send
 
     by_host = np.array([view.far(table.on_host), table.on_host])
     # Without congestion control, a sender among ten waits nine tenths of its time. And frames
     # overstate such waiting.
     needed = np.where(by_host | (_has_ecn(view) & ~untimed), threshold, max(threshold, STUCK))
-    brief = (seconds >= SHORTEST) & (waiting >= needed)
+    # A congested switch may pause its idle links too, which harms nobody.
+    in_use = np.fmax.reduce(view.once(backpressure.latest).load, axis=1) >= STILL
+    brief = (seconds >= SHORTEST) & (waiting >= needed) & (by_host | in_use)
     # A NIC that has stalled is known for it, so a shorter burst is enough to show that it goes on.
     known = by_host & (view.now - log.seen_at[:, : view.size] <= RECURS_WITHIN)
     brief |= known & (seconds >= TRACE_SECONDS) & (share >= NOISE) & (share >= load)
     discarded = np.zeros(share.shape, bool)
     for counter in view.counters(WAIT):  # only InfiniBand has it, if only at its ceiling
         infiniband = counter.slot_map(view.size) > 0
-        discards = view.recent("tx_discards")[0] * table.interval
+        discards = view.recent("tx_discards")[0] * view.last_read("tx_discards")[1]
         # A congested port goes on sending, and loses only a packet here and there.
         trickle = discards < STALLED_DISCARDS * seconds[OUT]
         flowing = (load[OUT] > share[OUT]) & (trickle | (load[OUT] + share[OUT] >= FULL))
@@ -57,11 +60,11 @@ def note_stalls(view: View, pressure: Pressure, threshold: float) -> None:
     if not (seen := brief | discarded | pressure.strong).any():
         return
     # A link that has just been down discards packets, and may pause as well.
-    settled = view.trained_at < table.heard - 2 * table.interval
+    settled = view.trained_at < read_at - 2 * interval
     seen &= view.up & view.fresh & (pressure.strong | settled)
-    end = both_ends(view, np.where(seen, table.heard, NEVER))
-    latest = seen & (table.heard >= end)
-    start = table.heard - table.interval
+    end = both_ends(view, np.where(seen, read_at, NEVER))
+    latest = seen & (read_at >= end)
+    start = read_at - interval
     log.note(
         both_ends(view, np.where(latest, start, NEVER)),
         end,

@@ -8,6 +8,7 @@ import numpy as np
 from fabricmon.detect.onsets import SPREADING_SECONDS, Onsets
 from fabricmon.detect.stall_log import StallLog
 from fabricmon.fabric.count.windows import MINUTE_BUCKET
+from fabricmon.fabric.pace import interval_of
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
@@ -78,6 +79,22 @@ class View(FabricView):
     def slowest_interval(self) -> float:
         """The longest time between two readings of any port, as far as rules wait for those."""
         return min(float(self.table.interval[self.fresh].max(initial=0)), LONGEST_WAIT)
+
+    def last_read(self, *names: str) -> tuple[Array, Array]:
+        """Return when each port's latest count of these signals was read, and at what interval.
+
+        The port's own `heard` and `interval` may be those of another source.
+        """
+        read_at, interval = np.full(self.size, NEVER), np.zeros(self.size)
+        for counter in self.counters(*names):
+            slots = counter.slot_map(self.size)
+            until, fresh_until = counter.until[slots], counter.fresh_until[slots]
+            newer = until > read_at
+            read_at[newer], interval[newer] = (
+                until[newer],
+                interval_of(fresh_until[newer] - until[newer]),
+            )
+        return read_at, interval
 
     def total(self, seconds: float, *names: str) -> Array:
         """Return the largest of these signals' increases in the last `seconds`."""

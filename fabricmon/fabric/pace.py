@@ -21,3 +21,8 @@ def stale_after(interval: Interval) -> Interval:
     """Return the seconds after which two readings in a row are lost, and the data is unknown."""
     seconds: Interval = 3 * interval + 10
     return seconds
+
+
+def interval_of(stale_seconds: Array) -> Array:
+    """Return the interval of a source whose data goes stale after so many seconds."""
+    return (stale_seconds - stale_after(0.0)) / (stale_after(1.0) - stale_after(0.0))

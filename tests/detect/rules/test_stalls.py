@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.flows import PEER, Flows, sending, ways_into
-from tests.support.watch import START
+from tests.support.watch import START, Watch, port, reading
 
 BUSY = sending(0.3)
 # The ports that send toward `h0 n0`, from the last hop back to a NIC on the other leaf.
@@ -109,3 +109,18 @@ def test_light_senders_that_wait_behind_an_incast_are_no_storm_after_it_either()
 def test_a_trickle_of_discards_on_a_port_that_keeps_sending_is_no_stall():
     congested = BUSY | sending(0.5, ["l0 s0"], held=0.2, tx_discards=3)
     assert not Flows("infiniband").run(60, BUSY).run(120, congested).alerts
+
+
+def test_an_idle_link_that_a_congested_switch_pauses_too_is_not_stalled():
+    marking = sending(0.3, ecn_marked_tx_packets=100) | sending(0, ["h1 n0"])
+    incast = sending(0, ["h1 n0"], held=0.6) | sending(0.97, ["l0 h0n0"])
+    assert not Flows().run(120, marking).run(40, marking | incast).run(200, marking).alerts
+
+
+def test_a_slower_source_of_the_same_port_does_not_stretch_a_pause_of_one_second():
+    watch = Watch()
+    for time in range(0, 200, 10):
+        nic = port(pfc_tx_seconds={"3": float(time >= 100)}, rx_bytes=5)
+        sweep = [reading(time + 1, port(), source="sweep", interval=60)] * (time % 60 == 40)
+        watch.feed(reading(time, nic), *sweep)
+    assert not watch.alerts
