@@ -63,9 +63,17 @@ class Catalog:
             self._learn_names(fetcher, start, end)
 
     def note(self, fetcher: Fetcher, series: Series) -> Place | None:
-        """Return what a series is about, and remember how to ask for its device."""
-        if place := self.namer.place(fetcher.exporter, series):
-            fetcher.handles.setdefault(place.device, set()).add(place.handle)
+        """Return what a series is about, and remember how to ask for its device.
+
+        It returns None for a device with no known port, since every host has a boot time.
+        """
+        place, proves = (
+            self.namer.place(fetcher.exporter, series),
+            fetcher.exporter.stands_for_a_port,
+        )
+        if not place or not (place.device in fetcher.handles or proves(series.metric)):
+            return None
+        fetcher.handles.setdefault(place.device, set()).add(place.handle)
         return place
 
     def _learn_names(self, fetcher: Fetcher, start: float, end: float) -> None:

@@ -64,11 +64,6 @@ class MetricMapping(Settings):
     port: Templates = ()
     """How its labels name the port, if not as in the rest of the mapping."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_field(cls, value: Any) -> Any:
-        return {"to": value} if isinstance(value, str) else value
-
     @model_validator(mode="after")
     def _known(self) -> Self:
         if (self.to and self.counter) or not (self.to or self.counter or self.facts):
@@ -90,8 +85,12 @@ class MetricMapping(Settings):
         return PLACEHOLDER.sub("rx", self.to or "")
 
 
+def _long_form(metric: Any) -> Any:
+    return {"to": metric} if isinstance(metric, str) else metric
+
+
 AnyMetric = Annotated[
-    MetricMapping, BeforeValidator(lambda value: value, json_schema_input_type=str | MetricMapping)
+    MetricMapping, BeforeValidator(_long_form, json_schema_input_type=str | MetricMapping)
 ]
 
 

@@ -32,7 +32,7 @@ from fabricmon_collectors.prometheus.settings import PrometheusSettings
 from fabricmon_collectors.prometheus.survey import MARGIN_SCRAPES, Slice, Survey
 
 STEPS = (300.0, 900.0, 1800.0, 3600.0)  # each divides an hour, by which history is summed
-CELLS = (300.0, 900.0)
+CELLS = (300.0, 900.0, 1800.0)  # see `survey`; the shortest that holds a margin is used
 # The work of a backtest is counted in readings of a port. Running the rules once costs about 100.
 RULES_COST, RAW_BUDGET, STEPPED_BUDGET = 100, 400_000, 100_000
 HOLD = 2400.0  # seconds after a move, for its alert to clear when it would have
@@ -40,6 +40,7 @@ SLICE_STEPS = 24  # that are surveyed at once
 RAW_SAMPLES = 1_000_000  # that are in memory at once, unless one `SHORTEST_READ` has more
 SHORTEST_READ, LONGEST_READ = 300.0, 3600.0
 MAX_GAPS_IN_A_ROW = 100
+LOOKBACK = 300.0  # a snapshot has no sample that is older
 NAMES_SECONDS = 6 * 3600.0
 
 _TIME = attrgetter("time")
@@ -50,6 +51,8 @@ Wanted = dict[Fetcher, Collection[Device] | None]
 
 
 class PrometheusPast(Past):
+    """A window of a server's past. Making one finds out which exporters the window has."""
+
     def __init__(
         self,
         client: Client,
@@ -73,11 +76,11 @@ class PrometheusPast(Past):
             each: Translator(each.exporter, self._catalog.namer) for each in fetchers
         }
         self.intervals = {each.exporter.source: each.interval for each in fetchers}
-        shortest = MARGIN_SCRAPES * max(each.interval for each in fetchers)
-        self._cell = next((cell for cell in CELLS if cell >= shortest), math.inf)
-        self.step = _choose_step(fetchers, end - start, step)
-        if self.step % self._cell:  # the scrapes are too far apart for it
-            self.step = 0.0
+        slowest = max(each.interval for each in fetchers)
+        shortest = MARGIN_SCRAPES * slowest
+        self._cell = next((cell for cell in CELLS if cell >= shortest), CELLS[-1])
+        step = _choose_step(fetchers, end - start, step)
+        self.step = max(step, self._cell) if step and slowest <= LOOKBACK else 0.0
         if client.partial_listing:
             self.notes.append(Note("warning", client.partial_listing, "Metrics may be missing."))
         self._position = self._named_until = start

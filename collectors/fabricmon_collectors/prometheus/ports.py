@@ -39,6 +39,8 @@ class PortMemory:
 
 
 class PortRows:
+    """One port's table, of raw samples or of snapshots."""
+
     def __init__(
         self, exporter: Exporter, namer: Namer, place: Place, table: Table, memory: PortMemory
     ) -> None:

@@ -50,6 +50,8 @@ class DeviceMemory:
 
 
 class Translator:
+    """Makes readings of one exporter's series. It must get them in order of time."""
+
     def __init__(self, exporter: Exporter, namer: Namer, least_interval: float = 0.0) -> None:
         """Samples that are closer together than `least_interval` are thinned out."""
         self.exporter, self.namer = exporter, namer

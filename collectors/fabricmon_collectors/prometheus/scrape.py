@@ -14,9 +14,10 @@ from fabricmon_collectors.prometheus.naming import Namer
 from fabricmon_collectors.prometheus.readings import Translator
 from fabricmon_collectors.prometheus.series import Series
 
-_SAMPLE = re.compile(r"\s*([A-Za-z_:][\w:]*)\s*(?:\{.*\})?\s+\S+(?:\s+\d+(?:\.\d+)?)?\s*", re.A)
+_SAMPLE = re.compile(r"([A-Za-z_:][\w:]*+)(?: ?\{.*\})?[ \t]++[^\s}]++(?: [\d.]++)?", re.ASCII)
 _SIGN = re.compile(
-    r'^\s*(?:# TYPE \w+ [a-z]+|\w+\{\w+="[^\n]{0,2000}"\,?\} \S+(?: \d+)?)\s*$', re.M | re.A
+    r'^ {0,40}(?:# TYPE \w++ [a-z]++|\w++\{\w++=".{0,2000}",?\} [^\s}]++(?: \d++)?) *+$',
+    re.MULTILINE | re.ASCII,
 )
 # A scrape lacks the labels of its target. This stands in, as an address that a series may name.
 _UNNAMED = "0.0.0.0"
@@ -29,7 +30,7 @@ def recognise(text: str) -> bool:
 def parse(text: str) -> Parsed:
     parsed, lines = Parsed(), defaultdict(list)
     for number, line in enumerate(text.split("\n"), 1):
-        if match := _SAMPLE.fullmatch(line):
+        if match := _SAMPLE.fullmatch(line.strip()):
             lines[match[1]].append((number, line))
         elif not line.lstrip().startswith("#"):
             parsed.skipped.append((number, line))
