@@ -25,6 +25,7 @@ INHIBITED_BY = (
     *_EXPLAIN_TRAFFIC,
 )
 WINDOW_FACTOR = 1.25  # a pause between two steps of a job does not restart the clock
+INTERMITTENT_FACTOR = 4
 
 Lasting = Annotated[Seconds, Field(ge=1, le=600)]
 
@@ -61,6 +62,7 @@ class Bottleneck:
     culprit: Port | Device
     roots: list[Root]
     opens: bool = True
+    intermittent: bool = False  # it has not lasted, and may be back after a calm spell
     suspects: list[Port] = field(default_factory=list)  # the source, where it is only inferred
     since: float | None = None  # when it was first found, if other congestion began at another time
 
@@ -92,7 +94,7 @@ class Bottleneck:
             evidence=[_evidence(view, root, limits) for root in self.roots[:8]]
             + self.roots[0].path(),
             inputs=[item for hold in holds[:64] for item in backpressure.inputs(hold)],
-            clear_after=limits.clear_after,
+            clear_after=limits.clear_after * (INTERMITTENT_FACTOR if self.intermittent else 1),
             proof=backpressure.under_load(view, holds[0]),
             opens=self.opens,
             wait=30,  # the neighbours that change its shape reach the limit a reading later

@@ -35,6 +35,8 @@ def bottlenecks(view: View, limits: ChronicSettings) -> list[Bottleneck]:
     trace.find_victims([(root, root.hold) for root in seen or roots] + adopted)
 
     found = _at_hosts(view, pressure, by_type["host"], limits)
+    for each in found:
+        each.intermittent = not any(lasting.strong[root.hold.cell] for root in each.roots)
     found += _in_switches(view, by_type["full"] + by_type["switch"])
     if by_type["blind"] and not seen and not without_ecn:
         found += _inferred(view, trace, by_type["blind"]) or [

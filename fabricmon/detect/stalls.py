@@ -93,7 +93,8 @@ class StallTrace(Trace):
             each[:, : view.size] for each in (log.seen_at, log.seconds, log.frozen, log.discarded)
         )
         # What explains a stall may have been read earlier, and must be remembered for longer.
-        window = self._window = traced_for(view) + 2 * view.slowest_interval + MINUTE_BUCKET
+        self._seen_at, self._slack = seen_at, 2 * view.slowest_interval + MINUTE_BUCKET
+        window = self._window = traced_for(view) + self._slack
         self._stalled = (view.now - seen_at <= window) & view.up | now.strong
         self._discarded = self._stalled & discarded
         self._peak, self._excess = _unusual_holds(view, window)
@@ -144,8 +145,8 @@ class StallTrace(Trace):
 
     def _explains(self, out: Hold, hold: Hold) -> bool:
         seconds = self.seconds(hold)
-        if self._stalled[out.cell]:
-            return True
+        if self._stalled[out.cell]:  # unless it ended, and the hold went on without it
+            return bool(self._seen_at[out.cell] >= self._seen_at[hold.cell] - self._slack)
         span = max(MINUTE_BUCKET, self.view.interval(out.port))
         enough = self._excess[out.cell] >= EXPLAINS * min(seconds, span)
         # A NIC that always holds back is slow, and stops nobody.

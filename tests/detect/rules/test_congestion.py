@@ -107,3 +107,10 @@ def test_a_congested_port_that_drops_for_seconds_and_never_pauses_has_pfc_off(ma
     flows = Flows().run(60, BUSY).run(10, BUSY | dropping).run(120, BUSY)
     assert flows.blamed == blamed
     assert all(alert.summary.startswith("PFC seems to be off") for alert in flows.alerts)
+
+
+@pytest.mark.slow
+def test_a_nic_that_is_slow_in_spells_is_one_alert():
+    slow = BUSY | sending(0.3, ["l0 h0n0"], held=0.15)
+    flows = Flows().run(60, BUSY).run(100, slow).run(800, BUSY).run(100, slow)
+    assert flows.blamed == [("rail_asymmetry", "h0 n0")]
