@@ -17,7 +17,7 @@ from fabricmon.model.errors import InputError
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from fabricmon.web.settings import ApiSettings
+    from fabricmon.web.settings import ApiSettings, Grant
 
 T = TypeVar("T")
 
@@ -36,10 +36,14 @@ def create(
     role: Annotated[Role, typer.Option(case_sensitive=False)],
     expires: Annotated[str | None, typer.Option(help="Such as 90d; by default never.")] = None,
     fabric: Annotated[
-        list[str] | None, typer.Option(help="Confine an ingest token to these fabrics.")
+        list[str] | None, typer.Option(help="Confine the token to these fabrics.")
+    ] = None,
+    tenant: Annotated[
+        list[str] | None, typer.Option(help="Confine a viewer to these tenants' jobs.")
     ] = None,
     host: Annotated[
-        list[str] | None, typer.Option(help="Confine it to these hosts, such as 'gpu-0*'.")
+        list[str] | None,
+        typer.Option(help="Confine an ingest token to these hosts, such as 'gpu-0*'."),
     ] = None,
     poller: Annotated[
         bool, typer.Option("--poller", help="Let those hosts report on other devices.")
@@ -54,7 +58,7 @@ def create(
     from fabricmon.web.errors import one_line
 
     asked: dict[str, object] = {"name": name, "role": role, "poller": poller}
-    asked |= {"fabrics": fabric or ["*"], "hosts": host or ["*"]}
+    asked |= {"fabrics": fabric or ["*"], "hosts": host or ["*"], "tenants": tenant or None}
     asked["expires_in"] = with_unit("--expires", expires)
     try:
         new = tokens.NewToken.model_validate(asked)
@@ -78,12 +82,17 @@ def list_tokens(
         return
     rows = []
     for each in listed:
-        grant = each.grant
-        scope = f"{','.join(grant.fabrics)}/{','.join(grant.hosts)}" if grant else ""
-        scope += " and what they poll" if grant and grant.poller else ""
+        scope = _scope_text(each.role, each.grant) if each.grant else ""
         expires = time_text(each.expires_at) if each.expires_at else "never"
         rows.append((each.name, each.role, each.created_by or "the config", expires, scope))
-    print_table(("NAME", "ROLE", "MADE BY", "EXPIRES", "MAY SEND FOR"), rows, "No tokens.")
+    print_table(("NAME", "ROLE", "MADE BY", "EXPIRES", "CONFINED TO"), rows, "No tokens.")
+
+
+def _scope_text(role: str, grant: "Grant") -> str:
+    fabrics = ",".join(grant.fabrics)
+    if role == "ingest":
+        return f"{fabrics}/{','.join(grant.hosts)}" + " and what they poll" * grant.poller
+    return f"fabrics {fabrics}" + (f", tenants {','.join(grant.tenants)}" if grant.tenants else "")
 
 
 @token.command()

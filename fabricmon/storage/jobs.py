@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import sqlalchemy as sa
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from fabricmon.detect.alert import Alert, Job
 from fabricmon.model.errors import InputError
+from fabricmon.storage.confinement import UNCONFINED, Confinement
 from fabricmon.storage.sql import storable, upsert
-from fabricmon.storage.tables import job_runs
+from fabricmon.storage.tables import job_runs, ports
 from fabricmon.util.name_keys import HostIndex
 
 
@@ -25,6 +27,9 @@ class JobRun(Struct, kw_only=True, omit_defaults=True):
     @property
     def window(self) -> tuple[float, float]:
         return self.started_at or 0.0, math.inf if self.ended_at is None else self.ended_at
+
+    def seconds_within(self, start: float, end: float) -> float:
+        return max(0.0, min(end, self.window[1]) - max(start, self.window[0]))
 
 
 class Placements:
@@ -102,16 +107,32 @@ def read_runs(
         query = query.where(column.in_([*map(storable, values)])) if values else query
     query = query if start is None else query.where(columns.until > start)
     query = query if end is None else query.where(columns.started_at < end)
-    return [
-        JobRun(
-            job=Job(id=row.id, name=row.name, tenant=row.tenant, gpus=row.gpus),
-            hosts=row.hosts.split("\n") if row.hosts else [],
-            started_at=row.started_at,
-            ended_at=None if row.running and now <= row.until else row.until,
-            outcome=row.outcome,
-        )
-        for row in connection.execute(query)
-    ]
+    return [_run(row, now) for row in connection.execute(query)]
+
+
+def _run(row: sa.Row[Any], now: float) -> JobRun:
+    return JobRun(
+        job=Job(id=row.id, name=row.name, tenant=row.tenant, gpus=row.gpus),
+        hosts=row.hosts.split("\n") if row.hosts else [],
+        started_at=row.started_at,
+        ended_at=None if row.running and now <= row.until else row.until,
+        outcome=row.outcome,
+    )
+
+
+def confine_runs(
+    connection: sa.Connection, runs: Iterable[JobRun], within: Confinement
+) -> list[JobRun]:
+    """Return the runs of a confinement's tenants, each with only its hosts in those fabrics."""
+    own = [run for run in runs if within.has_tenant(run.job.tenant)]
+    if within.fabrics is None or not own:
+        return own
+    query = sa.select(ports.c.device).distinct().filter_by(on_host=True)
+    index = HostIndex()
+    for host in connection.scalars(query.where(within.condition(connection, ports.c.fabric))):
+        index.add(host, 0)
+    narrowed = (structs.replace(run, hosts=[*filter(index.find, run.hosts)]) for run in own)
+    return [run for run in narrowed if run.hosts]
 
 
 def filter_runs(
@@ -119,14 +140,24 @@ def filter_runs(
     ids: Collection[str],
     tenants: Collection[str],
     window: tuple[float | None, float | None],
+    within: Confinement = UNCONFINED,
+    now: float = math.inf,
 ) -> Placements:
-    """Return the runs that the filters `job` and `tenant` select.
+    """Return the runs within a confinement that the filters `job` and `tenant` select.
 
     A name that was never seen is an error, since an empty answer would read as a healthy one.
     """
     for name, column, values in (("job", "id", ids), ("tenant", "tenant", tenants)):
         for value in values:
-            seen = sa.select(job_runs.c.id).where(job_runs.c[column] == storable(value)).limit(1)
-            if connection.scalar(seen) is None:
+            if not _has_run(connection, job_runs.c[column] == storable(value), within):
                 raise InputError(f"{name}: fabricmon has never seen the {name} {value[:64]!r}")
-    return Placements(read_runs(connection, math.inf, ids, tenants, window))
+    runs = read_runs(connection, now, ids, tenants or within.tenants or (), window)
+    return Placements(confine_runs(connection, runs, within))
+
+
+def _has_run(
+    connection: sa.Connection, condition: sa.ColumnElement[bool], within: Confinement
+) -> bool:
+    query = job_runs.select().where(condition)
+    rows = connection.execute(query if within else query.limit(1))
+    return bool(confine_runs(connection, [_run(row, math.inf) for row in rows], within))

@@ -408,7 +408,7 @@ tokens = Table(
     Column("sha256", Text, primary_key=True),
     Column("name", Text, nullable=False),
     Column("role", Text, nullable=False),
-    Column("ingest_grant", Text),  # a `Grant`, as JSON
+    Column("ingest_grant", Text),  # a `Grant`, as JSON; also of a confined token of another role
     Column("created_at", Double, nullable=False),
     Column("created_by", Text, nullable=False),
     Column("expires_at", Double),

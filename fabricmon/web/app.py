@@ -60,6 +60,7 @@ def _describe(schema: dict[str, Any], specs: list[RouteSpec]) -> dict[str, Any]:
         for method in each.route.methods or ():
             operation = schema["paths"][each.route.path_format][method.lower()]
             operation["x-role"] = each.need
+            operation["x-confined-by"] = list(each.requires.keeps_to)
             operation["security"] = [] if each.need == "public" else [{"token": []}]
             if "requestBody" in operation:
                 operation[LIMIT_KEY] = each.max_bytes

@@ -1,4 +1,4 @@
-"""Check every request before its route runs: first the role, then the query, then the body."""
+"""Check every request before its route runs: first the caller, then the query, then the body."""
 
 import asyncio
 import json
@@ -53,11 +53,12 @@ class RouteSpec:
 
     def __init__(self, route: APIRoute) -> None:
         dependants, extra = list(_walk(route.dependant)), route.openapi_extra or {}
-        needs = {each.call.need for each in dependants if isinstance(each.call, Requires)}
+        needs = {each.call for each in dependants if isinstance(each.call, Requires)}
         if len(needs) > 1:
             raise TypeError(f"{route.path} asks for more than one role")
         self.route = route
-        self.need: RequiredRole | None = needs.pop() if needs else None
+        self.requires = next(iter(needs), Requires("admin"))
+        self.need: RequiredRole | None = self.requires.need if needs else None
         # By name, with whether each may be repeated.
         self.parameters = dict(pair for each in dependants for pair in _parameters(each))
         self.max_bytes: int = extra.get(LIMIT_KEY, MAX_BODY_BYTES)
@@ -86,7 +87,8 @@ class Guard:
 
     async def _check(self, request: Request, spec: RouteSpec) -> Receive:
         scope = request.scope
-        request.state.caller = await self.auth.admit(request, spec.need or "admin")
+        request.state.caller = await self.auth.admit(request, spec.requires.need)
+        spec.requires.check_confinement(request.state.caller)
         if len(scope["path"]) + len(scope["query_string"]) > MAX_URL_BYTES:
             raise HTTPException(414, f"the URL is longer than {MAX_URL_BYTES} bytes")
         _check_text("the path", scope["path"])

@@ -10,6 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from fabricmon.model.settings import Settings
+from fabricmon.storage.confinement import Confinement
 from fabricmon.util.addresses import Token
 from fabricmon.util.selector import Patterns, Selector
 
@@ -36,6 +37,7 @@ def _check_name(name: str) -> str:
 TokenName = Annotated[
     str, Field(json_schema_extra={"pattern": NAME_PATTERN}), AfterValidator(_check_name)
 ]
+TenantName = Annotated[str, Field(min_length=1, max_length=255, coerce_numbers_to_str=True)]
 
 
 class KubernetesApi(Settings):
@@ -48,10 +50,12 @@ class KubernetesApi(Settings):
 
 
 class Grant(Settings):
-    """What a token may write about, as a broker's ACL would say it."""
+    """What a token is confined to."""
 
     fabrics: Patterns = ("*",)
-    """Patterns for the fabrics that it may write to. Case matters."""
+    """Patterns for the fabrics that it may read, act on or write to. Case matters."""
+    tenants: Annotated[tuple[TenantName, ...], Field(min_length=1)] | None = None
+    """The exact names of the tenants whose jobs a `viewer` may see. It then sees little else."""
     hosts: Patterns = ("*",)
     """Patterns for the hosts that may use it, such as `gpu-[001-064]`. A short name does not
     cover a full one, nor a full name a short one."""
@@ -61,7 +65,7 @@ class Grant(Settings):
     def covers(self, fabric: str, host: str, polled: bool) -> bool:
         """Return whether the host may send its own readings, or with `polled`, those of others."""
         return (
-            self._fabrics.matches(fabric)
+            self.confinement.has_fabric(fabric)
             and self.covers_host(host)
             and (not polled or self.confined_to is None)
         )
@@ -75,8 +79,8 @@ class Grant(Settings):
         return Selector(self.hosts, shell=True)
 
     @cached_property
-    def _fabrics(self) -> Selector:
-        return Selector(self.fabrics, shell=True, any_case=False)  # `a` and `A` are two fabrics
+    def confinement(self) -> Confinement:
+        return Confinement(None if "*" in self.fabrics else self.fabrics, self.tenants)
 
     @property
     def confined_to(self) -> tuple[str, ...] | None:
@@ -90,16 +94,25 @@ class Holder(Grant):
     name: TokenName
     """Who holds the token. The log of changes names them so."""
     role: Role
-    """What it may do. `fabrics`, `hosts` and `poller` confine an `ingest` token."""
+    """What it may do. `hosts` and `poller` are for `ingest`. An `admin` cannot be confined."""
+
+    @property
+    def shown_grant(self) -> Grant | None:
+        """The grant, unless the token neither sends readings nor is confined."""
+        return self.grant if self.role == "ingest" or self.confinement else None
 
     @property
     def grant(self) -> Grant:
-        return Grant(fabrics=self.fabrics, hosts=self.hosts, poller=self.poller)
+        return Grant(**self.model_dump(include=set(Grant.model_fields)))
 
     @model_validator(mode="after")
-    def _only_ingest_is_confined(self) -> Self:
-        if self.role != "ingest" and self.grant != Grant():
-            raise ValueError("fabrics, hosts and poller confine only the role ingest")
+    def _check_confinement(self) -> Self:
+        if self.role != "ingest" and (self.hosts != ("*",) or self.poller):
+            raise ValueError("hosts and poller confine only the role ingest")
+        if self.role != "viewer" and self.tenants:
+            raise ValueError("tenants confine only the role viewer")
+        if self.role == "admin" and self.confinement:
+            raise ValueError("an admin cannot be confined, as it can make other tokens")
         return self
 
 

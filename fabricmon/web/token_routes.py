@@ -1,13 +1,14 @@
 """The routes that identify the caller, and list, make and revoke tokens."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
 from fabricmon.model.errors import InputError
 from fabricmon.web import tokens
-from fabricmon.web.access import Admin, Viewer
+from fabricmon.web.access import Admin, TenantViewer
 from fabricmon.web.authentication import Authenticator
 from fabricmon.web.params import RunQuery
 
@@ -15,6 +16,8 @@ from fabricmon.web.params import RunQuery
 class WhoAmI(BaseModel):
     name: str = Field(description="The token's name, or `anonymous`")
     role: str
+    fabrics: Sequence[str] | None = Field(description="What it is confined to; null for all")
+    tenants: Sequence[str] | None
 
 
 class TokenList(BaseModel):
@@ -30,8 +33,8 @@ def token_routes(auth: Authenticator, query: RunQuery, clock: Callable[[], float
     router = APIRouter(tags=["access"])
 
     @router.get("/api/v1/whoami", summary="The caller's name and role")
-    async def whoami(caller: Viewer) -> WhoAmI:
-        return WhoAmI(name=caller.name, role=caller.role)
+    async def whoami(caller: TenantViewer) -> WhoAmI:
+        return WhoAmI(name=caller.name, role=caller.role, **asdict(caller.confinement))
 
     @router.get("/api/v1/tokens", summary="List the tokens that have not been revoked")
     async def list_tokens(_: Admin) -> TokenList:

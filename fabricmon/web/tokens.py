@@ -31,7 +31,7 @@ class TokenInfo(BaseModel):
     name: str
     role: Role
     source: str = Field(description="`config` or `database`")
-    grant: Grant | None = Field(description="What an ingest token may send")
+    grant: Grant | None = Field(description="What it is confined to")
     created_at: str | None = None
     created_by: str | None = None
     expires_at: str | None = None
@@ -56,7 +56,7 @@ def create(
     if any(token.name == new.name for token in settings.tokens):
         raise taken
     token = random_token()
-    grant = new.grant if new.role == "ingest" else None
+    grant = new.shown_grant
     expires_at = now + new.expires_in if new.expires_in else None
     row = tokens.insert().values(
         sha256=digest(token),
@@ -97,7 +97,7 @@ def describe(connection: sa.Connection, settings: ApiSettings) -> list[TokenInfo
             name=token.name,
             role=token.role,
             source="config",
-            grant=token.grant if token.role == "ingest" else None,
+            grant=token.shown_grant,
         )
         for token in settings.tokens
     ]

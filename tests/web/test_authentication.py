@@ -113,7 +113,7 @@ async def test_tokens_from_the_config_follow_a_reload(tmp_path, monkeypatch):
     [
         ([{"token": "too-short"}], "at least 16"),
         ([{}], "either token or sha256"),
-        ([{"token": SECRET, "fabrics": ["pod"]}], "only the role ingest"),
+        ([{"token": SECRET, "hosts": ["gpu-1"]}], "only the role ingest"),
         ([{"token": SECRET, "name": "fabricmon"}], "for its own use"),
         ([{"token": SECRET}, {"token": SECRET + "2"}], "two tokens are named a"),
         ([{"token": SECRET}, {"token": SECRET, "name": "b"}], "the same token"),
@@ -135,6 +135,7 @@ async def test_an_ingest_token_keeps_its_grant(tmp_path):
         key = rig.core.component(Api).auth._lookup(hashlib.sha256(token.encode()).hexdigest())
         assert key.caller.grant.model_dump() == {
             "fabrics": ("pod",),
+            "tenants": None,
             "hosts": ("gpu-0*",),
             "poller": False,
         }

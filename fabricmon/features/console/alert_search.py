@@ -15,10 +15,12 @@ from fabricmon.features.console.live.holds import why_still_firing
 from fabricmon.features.oncall.component import OnCall
 from fabricmon.fleet.hub.core import Core
 from fabricmon.storage.alerts import decode_alert
+from fabricmon.storage.confinement import UNCONFINED, Confinement
 from fabricmon.storage.jobs import Placements, filter_runs
 from fabricmon.storage.tables import alerts
 from fabricmon.util.selector import Selector
 from fabricmon.web.errors import database_away
+from fabricmon.web.tenant_alerts import for_tenant
 
 DATABASE_TIMEOUT = 5.0  # where memory can answer instead
 MILLISECOND = 0.001  # times are shown cut to it, and come back as the ends of windows
@@ -32,6 +34,7 @@ Position = tuple[float, str]
 class Search:
     """Filters on alerts. `matches` applies them in memory; `conditions` and `has_names` in SQL."""
 
+    within: Confinement = UNCONFINED
     id: str | None = None
     state: str | None = None
     kinds: Collection[str] = ()
@@ -48,7 +51,7 @@ class Search:
 
     def has_names(self, alert_id: str, fabric: str, at_a_device: bool) -> bool:
         """Return whether an alert passes the filters on fabrics and devices."""
-        in_fabric = self.fabrics.allows(fabric)
+        in_fabric = self.fabrics.allows(fabric) and self.within.has_fabric(fabric)
         return in_fabric and (not self.devices or at_a_device or alert_id in self.shared)
 
     def matches(self, alert: Alert) -> bool:
@@ -100,11 +103,26 @@ class AlertFinder:
         self._overdue: asyncio.Task[AlertResults] | None = None
 
     async def find(self, search: Search) -> AlertResults:
+        if search.within.tenants:
+            return await self._find_for_tenant(search)
         found, core = await self._find(search), self._core
         for alert in found.alerts:
             if why := why_still_firing(core.engine, alert["fabric"], alert["id"], core.clock()):
                 alert["still_firing_because"] = why
         return found
+
+    async def _find_for_tenant(self, search: Search) -> AlertResults:
+        """Find the alerts that touched a tenant's jobs, without what on-call has said of them."""
+        unsaved, now = self._unsaved(), self._core.clock()
+
+        def read(connection: sa.Connection) -> AlertResults:
+            first = sa.select(sa.func.min(alerts.c.began_at)).where(*search.conditions())
+            since = min([connection.scalar(first) or now, *(each.began_at for each in unsaved)])
+            own = filter_runs(connection, (), (), (since, None), search.within, now)
+            found = _stored(connection, replace(search, jobs=search.jobs or own), unsaved)
+            return _page(search, [for_tenant(alert, own, now) for alert in found])
+
+        return await self._core.query(read)
 
     async def _find(self, search: Search) -> AlertResults:
         unsaved = self._unsaved()
@@ -134,12 +152,16 @@ class AlertFinder:
         return replace(found, from_memory=True)
 
     async def placements(
-        self, ids: list[str], tenants: list[str], window: tuple[float | None, float | None]
+        self,
+        ids: list[str],
+        tenants: list[str],
+        window: tuple[float | None, float | None],
+        within: Confinement,
     ) -> Placements | None:
         """Return the runs that the filters on jobs select, or None with no such filter."""
         if not (ids or tenants):
             return None
-        return await self._core.query(lambda db: filter_runs(db, ids, tenants, window))
+        return await self._core.query(lambda db: filter_runs(db, ids, tenants, window, within))
 
     def _also_at_fault(self, devices: Selector) -> set[str]:
         """Return the firing alerts that find one of the devices at fault beside their culprit."""
@@ -168,7 +190,7 @@ def _stored(connection: sa.Connection, search: Search, unsaved: list[Alert]) -> 
     select = sa.select(alerts.c.id, alerts.c.body).where(*search.conditions())
     select = select.order_by(alerts.c.opened_at.desc(), alerts.c.id.desc())
     most = search.limit + 1 + len(unsaved)
-    if search.fabrics or search.devices or search.jobs:
+    if search.fabrics or search.devices or search.jobs or search.within:
         select = select.where(alerts.c.id.in_(_matching_ids(connection, search, select, most)))
     rows = connection.execute(select.limit(most))
     newer = {alert.id for alert in unsaved}

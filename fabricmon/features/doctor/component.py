@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from fabricmon.features.doctor.fleet import FleetSight, examine_fleet
 from fabricmon.fleet.hub.core import Component
 from fabricmon.fleet.hub.settings import HubConfig
-from fabricmon.web.access import Viewer
+from fabricmon.web.access import FabricViewer
 
 
 class Examining(Component[HubConfig]):
@@ -17,8 +17,13 @@ class Examining(Component[HubConfig]):
         router, core = APIRouter(tags=["agents"]), self.core
 
         @router.get("/api/v1/blind-spots", summary="Which rules lack data, and on which devices")
-        async def blind_spots(_: Viewer) -> FleetSight:
+        async def blind_spots(caller: FabricViewer) -> FleetSight:
             core.require_active()
-            return examine_fleet(core.engine.fabrics, core.engine.settings, core.clock())
+            within = caller.confinement
+            fabrics = [each for each in core.engine.fabrics if within.has_fabric(each.name)]
+            sight = examine_fleet(fabrics, core.engine.settings, core.clock())
+            if within:  # an override may name any fabric's devices
+                sight.overrides = []
+            return sight
 
         return [router]

@@ -13,7 +13,7 @@ from fabricmon.features.jobs.job_maps import MAX_NAME_LENGTH
 from fabricmon.features.reports.report_routes import refresh
 from fabricmon.fleet.hub.core import Component
 from fabricmon.fleet.hub.settings import HubConfig
-from fabricmon.web.access import Viewer
+from fabricmon.web.access import TenantViewer
 from fabricmon.web.disconnects import CancellableRoute
 from fabricmon.web.params import From, Names, To, parse_time, parse_window
 
@@ -29,7 +29,7 @@ class Explaining(Component[HubConfig]):
 
         @router.get("/api/v1/explain", summary="Was it the network?")
         async def explain_job(
-            _: Viewer,
+            caller: TenantViewer,
             job: JobId = None,
             hosts: Names = None,
             start: From = None,
@@ -46,10 +46,14 @@ class Explaining(Component[HubConfig]):
                 end=last,
                 fabric=fabric or (),
                 failed_at=parse_time("failed_at", failed_at),
+                within=caller.confinement,
             )
             if not (question.job or question.hosts):
                 raise HTTPException(400, "give `job` or `hosts`")
-            runs = await core.component(Jobs).find_job(question.job) if question.job else []
+            if question.within.tenants and question.hosts:
+                raise HTTPException(403, "hosts: a token that is confined to tenants gives a `job`")
+            jobs = core.component(Jobs)
+            runs = await jobs.find_job(question.job, question.within) if question.job else []
             await refresh(core, ["congestion"])  # that report has all that is kept by the minute
             return await core.heavy_query(lambda db: explain(db, question, runs, core.clock()))
 

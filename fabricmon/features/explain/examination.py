@@ -15,6 +15,7 @@ from fabricmon.features.explain.neighbours import crowding
 from fabricmon.features.explain.scope import Scope
 from fabricmon.features.explain.stalls import stall_sources, stalling_nics
 from fabricmon.features.explain.traffic import Change, Traffic
+from fabricmon.storage.confinement import Confinement
 
 Moment = tuple[float, float]
 """A time in which a job may have come to harm. What is small counts only then."""
@@ -23,7 +24,10 @@ Moment = tuple[float, float]
 class Examination:
     """Has the `clues` about the fabric, and the `host_clues` that point away from it."""
 
-    def __init__(self, connection: sa.Connection, scope: Scope, traffic: Traffic) -> None:
+    def __init__(
+        self, connection: sa.Connection, scope: Scope, traffic: Traffic, within: Confinement
+    ) -> None:
+        self._within = within
         self._connection, self.scope, self.traffic = connection, scope, traffic
         drops = Drops(connection, scope, traffic)
         self._dropped = [*drops.clues, *drops.host_clues]
@@ -40,7 +44,9 @@ class Examination:
         if note := first_rail(scope, close):
             self.rail_notes[change] = note
         if change.kind == "slowed":
-            self._add(filter(None, [crowding(self._connection, scope, close, change)]))
+            self._add(
+                filter(None, [crowding(self._connection, scope, close, change, self._within)])
+            )
         host = first_host(scope, close, change) if change.kind == "stopped" else None
         if host and all(host.place != each.place for each in self.host_clues):
             self.host_clues.append(host)

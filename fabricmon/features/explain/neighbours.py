@@ -10,6 +10,7 @@ from fabricmon.features.explain.closeup import CloseUp
 from fabricmon.features.explain.clues import Clue, Weight
 from fabricmon.features.explain.scope import Scope
 from fabricmon.features.explain.traffic import IDLE_RATE, Change
+from fabricmon.storage.confinement import Confinement
 from fabricmon.storage.jobs import Placements, read_runs
 from fabricmon.util.hostlist import compress
 
@@ -20,7 +21,7 @@ MAX_NAMED = 3
 
 
 def crowding(
-    connection: sa.Connection, scope: Scope, close: CloseUp, change: Change
+    connection: sa.Connection, scope: Scope, close: CloseUp, change: Change, within: Confinement
 ) -> Clue | None:
     """Return a clue if other hosts began to send through the job's uplinks, and filled them."""
     lasted = (change.until or scope.end) - change.at
@@ -48,7 +49,7 @@ def crowding(
     hosts = _busier_hosts(scope, np.maximum(sent, received), np.maximum(sent_before, IDLE_RATE))
     if not hosts:
         return None
-    whose = _whose(connection, hosts, change.latest)
+    whose = "other hosts" if within.tenants else _whose(connection, hosts, change.latest)
     text = (
         f"The traffic of {whose} filled the link {scope.link_text(port_id)}, which this job uses."
     )

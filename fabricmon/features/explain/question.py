@@ -1,11 +1,12 @@
 """Turn a question about a job into its hosts in each fabric, and a window."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
 from fabricmon.model.errors import InputError
+from fabricmon.storage.confinement import UNCONFINED, Confinement
 from fabricmon.storage.history.periods import DAY, HOUR
 from fabricmon.storage.jobs import JobRun
 from fabricmon.storage.tables import ports
@@ -26,6 +27,7 @@ class Question:
     end: float | None = None
     fabric: Sequence[str] = ()
     failed_at: float | None = None  # when the job's log shows its first error
+    within: Confinement = UNCONFINED
 
 
 def choose_run(question: Question, runs: list[JobRun]) -> JobRun | None:
@@ -43,6 +45,18 @@ def choose_run(question: Question, runs: list[JobRun]) -> JobRun | None:
     return within[-1]
 
 
+def confine_times(question: Question, run: JobRun | None) -> Question:
+    """Keep a tenant's times within its job's run. Before and after, others had those hosts."""
+    if not (run and question.within.tenants):
+        return question
+    first, last = run.window
+    start, end, failed_at = (
+        None if time is None else min(max(time, first), last)
+        for time in (question.start, question.end, question.failed_at)
+    )
+    return replace(question, start=start, end=end, failed_at=failed_at)
+
+
 def find_window(question: Question, run: JobRun | None, latest: float) -> tuple[float, float]:
     """Return the window: by default the job's run, or else the hour before `latest`."""
     start, end = question.start, question.end
@@ -58,12 +72,13 @@ def find_window(question: Question, run: JobRun | None, latest: float) -> tuple[
 
 
 def find_hosts(
-    connection: sa.Connection, patterns: Sequence[str], wanted_fabrics: Sequence[str]
+    connection: sa.Connection, patterns: Sequence[str], question: Question
 ) -> dict[str, list[str]]:
     """Return the hosts in each fabric. A name that no fabric knows is an error."""
     query = sa.select(ports.c.fabric, ports.c.device).distinct()
     query = query.filter_by(on_host=True, is_cable=True, merged_into=None)
-    allows = Selector(wanted_fabrics).allows
+    query = query.where(question.within.condition(connection, ports.c.fabric))
+    allows = Selector(question.fabric).allows
     known = [(fabric, host) for fabric, host in connection.execute(query) if allows(fabric)]
     index = HostIndex()
     for number, (_, host) in enumerate(known):

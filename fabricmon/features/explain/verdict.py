@@ -6,7 +6,13 @@ from fabricmon.features.explain import timeline
 from fabricmon.features.explain.answer import ExplainedJob, Explanation, Suspect, Verdict
 from fabricmon.features.explain.clues import READING_LAG, Clue, Weight
 from fabricmon.features.explain.examination import Examination, Moment
-from fabricmon.features.explain.question import Question, choose_run, find_hosts, find_window
+from fabricmon.features.explain.question import (
+    Question,
+    choose_run,
+    confine_times,
+    find_hosts,
+    find_window,
+)
 from fabricmon.features.explain.scope import Scope
 from fabricmon.features.explain.traffic import Traffic
 from fabricmon.features.explain.watched import Watched, measure_watched
@@ -29,15 +35,16 @@ def explain(
     `now` is None for a history that is no longer written, which ends at its newest reading.
     """
     run = choose_run(question, runs)
+    question = confine_times(question, run)
     latest = max(now or 0.0, newest_reading(connection, ReportRequest("errors"))) + INSTANT
     start, end = find_window(question, run, latest)
     if now and start < latest:  # the future has not been missed
         end = min(end, latest)
-    hosts = find_hosts(connection, question.hosts or (run.hosts if run else ()), question.fabric)
+    hosts = find_hosts(connection, question.hosts or (run.hosts if run else ()), question)
     found = []
     for fabric, own in hosts.items():
         scope = Scope(connection, fabric, own, start, end)
-        found.append(Examination(connection, scope, Traffic(connection, scope)))
+        found.append(Examination(connection, scope, Traffic(connection, scope), question.within))
     # A job's pace shows where it sends the most, but a fault of its storage fabric stops it too.
     main = max(found, key=lambda each: each.traffic.rate.sum())
     moments = _failing_moments(question, run, main)

@@ -24,7 +24,8 @@ from fabricmon.features.oncall.component import OnCall
 from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.model.errors import InputError
-from fabricmon.storage.jobs import JobRun, forget_runs, read_runs, record_list
+from fabricmon.storage.confinement import Confinement
+from fabricmon.storage.jobs import JobRun, confine_runs, forget_runs, read_runs, record_list
 from fabricmon.util.metrics import metric_family
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,9 @@ class Jobs(Component[JobsConfig]):
     def routers(self) -> Sequence[APIRouter]:
         return [
             host_routes(self.verdicts, self.core.clock),
-            job_routes(self._impact.maps, self._errors, self._post, self.core.clock),
+            job_routes(
+                self._impact.maps, self._errors, self._post, self.core.query, self.core.clock
+            ),
         ]
 
     def restore(self, connection: sa.Connection) -> None:
@@ -142,7 +145,15 @@ class Jobs(Component[JobsConfig]):
 
         await self.core.query(write)
 
-    async def find_job(self, id: str) -> list[JobRun]:
+    async def find_job(self, id: str, within: Confinement) -> list[JobRun]:
+        """Return the runs of a job that lie within a confinement."""
+        # Slurm's error would tell a job that is unknown from one that is another's.
+        with suppress(*([InputError] if within else [])):
+            runs = await self._find_job(id)
+            return await self.core.query(lambda connection: confine_runs(connection, runs, within))
+        return []
+
+    async def _find_job(self, id: str) -> list[JobRun]:
         """Return a job's runs. Slurm is asked too, unless the history knows how the job ended."""
         now = self.core.clock()
         runs = await self.core.query(lambda connection: read_runs(connection, now, [id]))

@@ -18,6 +18,7 @@ from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.words import link
 from fabricmon.features.jobs.settings import DrainSettings
 from fabricmon.features.oncall.silence_matcher import SilenceMatcher
+from fabricmon.storage.confinement import UNCONFINED, Confinement
 from fabricmon.util.name_keys import HostIndex, device_key, short_name
 
 MAX_ALERTS = 20
@@ -89,11 +90,12 @@ class Verdicts:
         self._drained = {each.host for each in (*self.listed, *self.under_maintenance)}
         self._withheld = {each.host for each in self.withheld}
 
-    def of(self, host: str, now: float) -> HostVerdict | None:
+    def of(self, host: str, now: float, within: Confinement = UNCONFINED) -> HostVerdict | None:
         """Return a host's verdict, or None if no fabric knows it."""
         known = [
             (fabric, device)
             for fabric in self._fabrics
+            if within.has_fabric(fabric.name)
             if (device := fabric.ports.find_device(host)) and device.kind != "switch"
         ]
         if not known:
@@ -101,6 +103,7 @@ class Verdicts:
         names = [device.name for _, device in known]
         numbers = sorted(number for name in names for number in self._index.find(name))
         listed = [self._alerts[number] for number in numbers]
+        listed = [each for each in listed if within.has_fabric(each.alert.fabric)]
         causes = _each_once(each for each in listed if each.member.role == "cause")
         own = {each.alert.id for each in causes}
         suffers = _each_once(each for each in listed if each.alert.id not in own)

@@ -19,6 +19,7 @@ from fabricmon.features.metrics.port_series import PortLabels
 from fabricmon.features.metrics.scopes import LayoutCache
 from fabricmon.features.metrics.settings import LEVELS, Level, MetricsSettings
 from fabricmon.features.metrics.text_format import Family, Runs, Sample, render_runs
+from fabricmon.storage.confinement import UNCONFINED, Confinement
 from fabricmon.util.selector import DeviceSelector, Selector
 
 MAX_IN_FOCUS = 500  # in all fabrics together
@@ -123,14 +124,22 @@ class Exposition:
     def __init__(self) -> None:
         self._exporters: dict[str, FabricExporter] = {}
 
-    def render(self, engine: Engine, settings: MetricsSettings, now: float) -> Iterator[bytes]:
+    def render(
+        self,
+        engine: Engine,
+        settings: MetricsSettings,
+        now: float,
+        within: Confinement = UNCONFINED,
+    ) -> Iterator[bytes]:
         """Render the fabrics in short steps. A step with nothing to send yet gives no bytes.
 
         The steps must run on the fabrics' thread, which may change them between two steps.
         """
-        exporters = self._current_exporters(engine)
+        # The level and the focus are shared by all scrapes, so they follow from all fabrics.
+        every = self._current_exporters(engine)
+        level = choose_level([each.watched.fabric for each in every], settings)
+        exporters = [each for each in every if within.has_fabric(each.watched.fabric.name)]
         fabrics = [each.watched.fabric for each in exporters]
-        level = choose_level(fabrics, settings)
         yield DETAIL.text(((each,), each == level) for each in LEVELS)
         heard = {fabric.name: float(fabric.table.heard.max()) for fabric in fabrics}
         yield LAST_READING.text(((name,), time) for name, time in heard.items() if time > NEVER)
@@ -138,7 +147,7 @@ class Exposition:
 
         copies: list[Runs] = []
         for exporter in exporters:
-            room = max(2, MAX_IN_FOCUS // len(exporters))
+            room = max(2, MAX_IN_FOCUS // len(every))
             yield from exporter.copy(engine.settings.limits_for, settings, level, room, now, copies)
         yield from render_runs((*summaries.FAMILIES, *port_series.FAMILIES), copies)
 

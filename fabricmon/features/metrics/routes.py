@@ -5,13 +5,14 @@ import logging
 import math
 import time
 import zlib
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse, StreamingResponse
 from starlette.types import Message, Receive, Scope, Send
 
 from fabricmon.features.metrics.text_format import CONTENT_TYPE
+from fabricmon.storage.confinement import Confinement
 from fabricmon.web.access import Scraper
 
 log = logging.getLogger(__name__)
@@ -64,7 +65,7 @@ class _Scrape(StreamingResponse):
         return True
 
 
-def metrics_router(render: Callable[[], Iterator[bytes]]) -> APIRouter:
+def metrics_router(render: Callable[[Confinement], Awaitable[Iterator[bytes]]]) -> APIRouter:
     router = APIRouter(tags=["metrics"])
     running: set[_Scrape] = set()
 
@@ -73,8 +74,9 @@ def metrics_router(render: Callable[[], Iterator[bytes]]) -> APIRouter:
         summary="The fabrics and the daemon's own health, for Prometheus",
         response_class=PlainTextResponse,
     )
-    async def metrics(request: Request, _: Scraper) -> Response:
-        return _Scrape(render(), accepts_gzip(request.headers.get("accept-encoding", "")), running)
+    async def metrics(request: Request, caller: Scraper) -> Response:
+        steps = await render(caller.confinement)
+        return _Scrape(steps, accepts_gzip(request.headers.get("accept-encoding", "")), running)
 
     return router
 

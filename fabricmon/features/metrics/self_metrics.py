@@ -46,13 +46,21 @@ _VERSION = version("fabricmon")
 _REASONS = ("bad_value", "confined_claim", "duplicate_name", "too_many_ports", "too_many_sources")
 
 
+def render_liveness(core: Core) -> bytes:
+    """Render whether the hub is at work, which every scraper needs to trust the rest."""
+    now = core.engine.now
+    values = {
+        ACTIVE: core.active,
+        READY: core.ready,
+        LAST_EVALUATION: float(now) if now > NEVER else 0,
+    }
+    return b"".join(family.text([((), value)]) for family, value in values.items())
+
+
 def render_self(core: Core, external_url: str, pushing: bool) -> Iterator[bytes]:
     engine, store = core.engine, core.store
     plain: Mapping[Family, float] = {
-        ACTIVE: core.active,
-        READY: core.ready,
         PUSHING: pushing,
-        LAST_EVALUATION: float(engine.now) if engine.now > NEVER else 0,
         EVALUATION: core.evaluation_seconds,
         TASKS: len(asyncio.all_tasks()),
         STORE_UP: store.error is None,

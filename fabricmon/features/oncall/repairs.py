@@ -14,6 +14,7 @@ from fabricmon.features.oncall.silence_matcher import find_ports
 from fabricmon.fleet.hub.core import Core
 from fabricmon.model.errors import InputError
 from fabricmon.storage.alerts import decode_alert
+from fabricmon.storage.confinement import Confinement
 from fabricmon.storage.sql import selected
 from fabricmon.storage.tables import alerts, retirements
 from fabricmon.util.selector import PortSelector, Selector
@@ -40,13 +41,16 @@ class BadLink:
         return {end for alert in self.alerts for end in (alert.culprit, alert.far_end) if end}
 
 
-def bad_links(connection: sa.Connection, fabrics: Selector, now: float) -> list[BadLink]:
+def bad_links(
+    connection: sa.Connection, fabrics: Selector, now: float, within: Confinement
+) -> list[BadLink]:
     """Return every link that has had an alert lately, unless its device has been retired."""
     retired = {
         *map(tuple, connection.execute(sa.select(retirements.c.fabric, retirements.c.device)))
     }
     query = sa.select(alerts.c.body, alerts.c.tracking).where(alerts.c.kind.in_(LINK_KINDS))
     query = query.where(selected(connection, alerts.c.fabric, fabrics))
+    query = query.where(within.condition(connection, alerts.c.fabric))
     query = query.order_by(alerts.c.opened_at.desc())
     resolved = query.where(alerts.c.resolved_at >= now - LOOK_BACK).limit(MAX_RESOLVED)
     by_end: dict[tuple[str, Place | None], BadLink] = {}
@@ -90,17 +94,19 @@ class RepairLink:
         return {self.end, self.far_end or self.end}
 
 
-def locate(core: Core, name: str | None, place: Place) -> RepairLink:
+def locate(core: Core, name: str | None, place: Place, within: Confinement) -> RepairLink:
     """Find a link in the fabric of that name, or in any. Another hub's is taken as it is named.
 
     A place with no port stands for the links of a device that share one alert.
     """
+    if name and not within.has_fabric(name):
+        raise HTTPException(403, "fabric: this token is for other fabrics")
     if name and not (core.active and core.owns(name)):
         return RepairLink(name, place)
     if not core.active:
         raise InputError("fabric: this hub is a standby, so it needs to be told the fabric")
     found, wanted = [], Selector(name)
-    for fabric in core.engine.fabrics:
+    for fabric in (each for each in core.engine.fabrics if within.has_fabric(each.name)):
         device = fabric.ports.find_device(place.device) if wanted.allows(fabric.name) else None
         if device and place.port is None:
             found.append(RepairLink(fabric.name, device.place))

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from fabricmon.features.reports.definitions import REPORTS, definition_of
 from fabricmon.features.reports.request import Bucket, Grouping, ReportRequest
+from fabricmon.storage.confinement import Confinement
 from fabricmon.web.params import MAX_ROWS, parse_window
 
 R = TypeVar("R", bound=BaseModel)
@@ -27,9 +28,11 @@ class _Window(_Model):
     to: str | None = None
     """RFC 3339; the window ends just before it. By default, and at the latest, now"""
 
-    def request(self, report: str) -> ReportRequest:
+    def request(self, report: str, within: Confinement) -> ReportRequest:
         own = self.model_dump(include={*ReportRequest.__dataclass_fields__} - {"report"})
-        return ReportRequest(report, *parse_window(self.from_, self.to), **own)
+        return ReportRequest(
+            report, *parse_window(self.from_, self.to), **own, confined_to=within.fabrics
+        )
 
 
 class Scope(_Window):

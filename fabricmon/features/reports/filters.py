@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import islice
 
 import sqlalchemy as sa
@@ -32,15 +33,18 @@ def _warnings(connection: sa.Connection, request: ReportRequest) -> Iterator[str
 
 
 def _known_names(connection: sa.Connection, request: ReportRequest, name: str) -> set[str]:
+    own = partial(request.within.condition, connection)
     if name == "fabric":
-        return set(connection.scalars(sa.select(fabrics.c.fabric)))
+        return set(connection.scalars(sa.select(fabrics.c.fabric).where(own(fabrics.c.fabric))))
     column = ports.c["serials" if name == "serial" else name]
-    query = sa.select(column).where(ports.c.merged_into.is_(None))
+    query = sa.select(column).where(ports.c.merged_into.is_(None), own(ports.c.fabric))
     found = set(filter(None, connection.scalars(query.distinct())))
     if name == "serial":
         return {serial for each in found for serial in parse_serials(each) if serial}
     if name == "device" and not request.definition.needs_ports:
-        found.update(connection.scalars(sa.select(alerts.c.device).distinct()))
+        found.update(
+            connection.scalars(sa.select(alerts.c.device).where(own(alerts.c.fabric)).distinct())
+        )
     return found
 
 
@@ -53,6 +57,7 @@ def _combined_warnings(connection: sa.Connection, request: ReportRequest) -> Ite
     """Explain an empty report whose filters each match something."""
     names = ("fabric", "device", "port", "rail")
     query = sa.select(ports.c.first_seen, ports.c.serials, *(ports.c[name] for name in names))
+    query = query.where(request.within.condition(connection, ports.c.fabric))
     matched = False
     for first_seen, serials, *values in connection.execute(query.filter_by(merged_into=None)).all():
         if all(map(request.selects, names, values)) and any(

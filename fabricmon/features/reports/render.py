@@ -68,7 +68,7 @@ def report_page(
         end=first.end,
         now=now,
         when=lambda time: rfc3339(time)[:19].replace("T", " "),
-        scope=", ".join(filters) or "all fabrics",
+        scope=", ".join(filters) or ("this token's fabrics" if first.within else "all fabrics"),
         warnings=warnings,
         version=version("fabricmon"),
         sections=[_section(connection, request, max_rows) for request in requests],
@@ -213,7 +213,7 @@ def _threshold_changes(connection: sa.Connection, request: ReportRequest) -> lis
     start = request.window[0]
     return [
         (each["since"], each["by"], name, str(change["was"]), str(change["now"]))
-        for each in in_force(connection, *request.window)
+        for each in in_force(connection, *request.window, request.within)
         for name, change in each["changes"].items()
         if read_time(each["since"]) > start
     ]

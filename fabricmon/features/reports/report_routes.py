@@ -21,7 +21,7 @@ from fabricmon.features.reports.reader import Reader
 from fabricmon.features.reports.render import report_page, sections
 from fabricmon.features.reports.request import ReportRequest, settle
 from fabricmon.fleet.hub.core import Core
-from fabricmon.web.access import Viewer
+from fabricmon.web.access import FabricViewer
 from fabricmon.web.disconnects import CancellableRoute
 from fabricmon.web.params import make_cursor, parse_cursor, warning_headers
 
@@ -143,8 +143,8 @@ def report_routes(core: Core) -> APIRouter:
     answers = _Answers(core)
 
     def add_route(name: str, summary: str) -> None:
-        async def report(_: Viewer, asked: api_models.ReportQuery) -> Response:
-            return await answers.report(asked.request(name), asked)
+        async def report(caller: FabricViewer, asked: api_models.ReportQuery) -> Response:
+            return await answers.report(asked.request(name, caller.confinement), asked)
 
         report.__annotations__["asked"] = Annotated[api_models.query_model(name), Query()]
         router.add_api_route(
@@ -164,8 +164,12 @@ def report_routes(core: Core) -> APIRouter:
         summary="All reports on one printable page",
         response_class=HTMLResponse,
     )
-    async def summary(_: Viewer, asked: Annotated[api_models.Scope, Query()]) -> Response:
+    async def summary(
+        caller: FabricViewer, asked: Annotated[api_models.Scope, Query()]
+    ) -> Response:
         as_page = api_models.Paging(format="html")
-        return await answers.report(asked.request("errors"), as_page, summary=True)
+        return await answers.report(
+            asked.request("errors", caller.confinement), as_page, summary=True
+        )
 
     return router

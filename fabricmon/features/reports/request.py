@@ -12,6 +12,7 @@ from fabricmon.features.reports.definitions import definition_of
 from fabricmon.model.errors import InputError
 from fabricmon.model.signals import SIGNALS
 from fabricmon.storage.cancellation import check_cancelled
+from fabricmon.storage.confinement import Confinement
 from fabricmon.storage.history.periods import DAY, HOUR, MINUTE, widen
 from fabricmon.storage.jobs import Placements, filter_runs
 from fabricmon.storage.tables import fabrics, ports
@@ -68,6 +69,11 @@ class ReportRequest:
     tenant: Filter = None
     zeros: bool = False  # list the error counters that a port has but that stood still
     known_at: float | None = None  # leave out the ports that were first seen later
+    confined_to: Sequence[str] | None = None  # the fabrics of the caller's token
+
+    @cached_property
+    def within(self) -> Confinement:
+        return Confinement(self.confined_to)
 
     @property
     def definition(self) -> "type[HistoryReport]":
@@ -138,7 +144,9 @@ def _listed(name: str, given: Filter) -> list[str]:
 
 
 def fabric_names(connection: sa.Connection, request: ReportRequest) -> list[str]:
-    names = sorted(connection.scalars(sa.select(fabrics.c.fabric)))
+    names = sorted(
+        filter(request.within.has_fabric, connection.scalars(sa.select(fabrics.c.fabric)))
+    )
     return [name for name in names if request.selects("fabric", name)]
 
 
@@ -152,7 +160,7 @@ def job_placements(connection: sa.Connection, request: ReportRequest) -> Placeme
     """Return the runs in the window that pass the filters on jobs, or None with no such filter."""
     ids, tenants = (request.filters.get(name, []) for name in JOB_FILTERS)
     window = request.start, request.end
-    return filter_runs(connection, ids, tenants, window) if ids or tenants else None
+    return filter_runs(connection, ids, tenants, window, request.within) if ids or tenants else None
 
 
 def settle(connection: sa.Connection, request: ReportRequest, now: float) -> ReportRequest:
@@ -166,8 +174,15 @@ def settle(connection: sa.Connection, request: ReportRequest, now: float) -> Rep
         starts, ends = zip(*(run.window for run in placements.runs), strict=True)
         start, end = min(starts) if start is None else start, request.end or max(ends)
     if start is None:
-        first = connection.scalar(sa.select(sa.func.min(ports.c.first_seen)))
-        kept = connection.scalar(sa.select(sa.func.min(sa.func.coalesce(fabrics.c.kept_since, 0))))
+        first, kept = (
+            connection.scalar(
+                sa.select(sa.func.min(time)).where(request.within.condition(connection, fabric))
+            )
+            for time, fabric in (
+                (ports.c.first_seen, ports.c.fabric),
+                (sa.func.coalesce(fabrics.c.kept_since, 0), fabrics.c.fabric),
+            )
+        )
         start = min(end, end if first is None else max(math.floor(first), kept or 0))
     elif request.end is not None and start > end:
         raise InputError("from: the window is reversed; `from` must come before `to`")

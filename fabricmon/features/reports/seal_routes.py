@@ -21,7 +21,7 @@ from fabricmon.features.reports.request import Row
 from fabricmon.fleet.hub.core import Core
 from fabricmon.storage import log
 from fabricmon.util import spreadsheet
-from fabricmon.web.access import Auditor
+from fabricmon.web.access import Auditor, Caller, FabricAuditor
 from fabricmon.web.disconnects import CancellableRoute
 from fabricmon.web.params import (
     MAX_ROWS,
@@ -55,23 +55,28 @@ def seal_routes(core: Core) -> APIRouter:
     query, heavy_query, clock = core.query, core.heavy_query, core.clock
     router = APIRouter(tags=["reports"], route_class=CancellableRoute)
 
+    async def require(caller: Caller, seal: str) -> None:
+        _found(seal, await query(lambda c: seals.is_within(c, seal, caller.confinement)))
+
     @router.post(SEALS, summary="Seal a report", status_code=201, response_model=Seal)
-    async def create_seal(caller: Auditor, asked: NewSeal) -> Row:
-        request = asked.request(asked.report)
+    async def create_seal(caller: FabricAuditor, asked: NewSeal) -> Row:
+        request = asked.request(asked.report, caller.confinement)
         await refresh(core, [request.report])
         draft = await heavy_query(lambda c: seals.draft_seal(c, request, clock(), caller.name))
         await query(lambda c: seals.store(c, draft))
         return (await query(lambda c: seals.describe(c, [draft["id"]])))[0]
 
     @router.get(SEALS, summary="List the seals, oldest first", response_model=SealPage)
-    async def list_seals(_: Auditor, cursor: Cursor = None, limit: Limit = 100) -> Row:
+    async def list_seals(caller: FabricAuditor, cursor: Cursor = None, limit: Limit = 100) -> Row:
         after = parse_cursor(cursor, str)[0] if cursor else ""
-        found = await query(lambda c: seals.describe(c, seals.list_ids(c, after, limit + 1)))
+        ids = await query(lambda c: seals.list_ids(c, after, limit + 1, within=caller.confinement))
+        found = await query(lambda c: seals.describe(c, ids))
         following = make_cursor(found[limit - 1]["id"]) if len(found) > limit else None
         return {"seals": found[:limit], "next": following}
 
     @router.get(SEALS + "/{id}", summary="A seal, with its amendments to date", response_model=Seal)
-    async def get_seal(_: Auditor, id: str) -> Any:
+    async def get_seal(caller: FabricAuditor, id: str) -> Any:
+        await require(caller, id)
         await amend(core, id)
         return _found(id, await query(lambda c: seals.describe(c, [id])))[0]
 
@@ -81,8 +86,9 @@ def seal_routes(core: Core) -> APIRouter:
         response_model=SealedReport,
     )
     async def get_seal_content(
-        _: Auditor, id: str, amendment: Annotated[int, Query(ge=0, le=10**9)] = 0
+        caller: FabricAuditor, id: str, amendment: Annotated[int, Query(ge=0, le=10**9)] = 0
     ) -> Response:
+        await require(caller, id)
         content = await heavy_query(lambda c: seals.content(c, id, amendment))
         if content is None and amendment:
             raise HTTPException(404, f"amendment: there is no number {amendment} of {id[:64]}")
@@ -94,8 +100,9 @@ def seal_routes(core: Core) -> APIRouter:
         SEALS + "/{id}/verify", summary="Check a seal against a hash", response_model=SealCheck
     )
     async def verify_seal(
-        _: Auditor, id: str, sha256: Annotated[str, Query(pattern=seals.HASH_PATTERN)]
+        caller: FabricAuditor, id: str, sha256: Annotated[str, Query(pattern=seals.HASH_PATTERN)]
     ) -> Any:
+        await require(caller, id)
         await amend(core, id)
         return _found(id, await heavy_query(lambda c: seals.verify(c, id, sha256)))
 

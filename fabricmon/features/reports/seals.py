@@ -17,6 +17,7 @@ from fabricmon.features.reports.request import ReportRequest, Row, fabric_names,
 from fabricmon.features.reports.thresholds import in_force
 from fabricmon.model.errors import InputError
 from fabricmon.storage import log
+from fabricmon.storage.confinement import UNCONFINED, Confinement
 from fabricmon.storage.sql import insert
 from fabricmon.storage.tables import fabrics, seals
 from fabricmon.util.ids import new_id
@@ -71,7 +72,7 @@ def draft_seal(connection: sa.Connection, request: ReportRequest, now: float, ac
     if len(rows) > MAX_ROWS:
         raise InputError(f"a seal holds at most {MAX_ROWS:,} rows; filter or group the report")
     facts = {"id": new_id(now), "number": 0, "sealed_at": now, "sealed_by": actor}
-    more = {"thresholds": in_force(connection, *request.window)}
+    more = {"thresholds": in_force(connection, *request.window, request.within)}
     return _draft(request, rows, facts, more)
 
 
@@ -146,11 +147,31 @@ def describe(connection: sa.Connection, ids: list[str]) -> list[Row]:
     return [found[each] for each in ids if each in found]
 
 
-def list_ids(connection: sa.Connection, after: str, limit: int, since: float = 0.0) -> list[str]:
+def list_ids(
+    connection: sa.Connection,
+    after: str,
+    limit: int,
+    since: float = 0.0,
+    within: Confinement = UNCONFINED,
+) -> list[str]:
     """Return the ids of seals, oldest first."""
-    query = sa.select(seals.c.id).filter_by(number=0)
-    query = query.where(seals.c.id > after, seals.c.sealed_at >= since)
-    return list(connection.scalars(query.order_by(seals.c.id).limit(limit)))
+    query = sa.select(seals.c.id, seals.c.request).filter_by(number=0)
+    query = query.where(seals.c.id > after, seals.c.sealed_at >= since).order_by(seals.c.id)
+    rows = connection.execute(query if within else query.limit(limit))
+    return [seal for seal, request in rows if _was_made_within(request, within)][:limit]
+
+
+def is_within(connection: sa.Connection, seal: str, within: Confinement) -> bool:
+    request = connection.scalar(sa.select(seals.c.request).filter_by(id=seal, number=0))
+    return request is not None and _was_made_within(request, within)
+
+
+def _was_made_within(request: str, within: Confinement) -> bool:
+    """Return whether the seal's maker could see no more. Hashed content cannot be filtered."""
+    if within.fabrics is None:
+        return True
+    theirs = json.loads(request).get("confined_to")
+    return theirs is not None and set(theirs) <= set(within.fabrics)
 
 
 def verify(connection: sa.Connection, seal: str, sha256: str) -> Row | None:

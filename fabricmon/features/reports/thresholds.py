@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from fabricmon.detect.engine import EngineSettings
 from fabricmon.model.settings import Settings
 from fabricmon.storage import log
+from fabricmon.storage.confinement import Confinement
 from fabricmon.storage.tables import log as entries
 from fabricmon.util.times import rfc3339
 
@@ -45,12 +46,33 @@ def note(
         log.append(connection, time, actor, ACTION, fabrics, changes=changes, thresholds=thresholds)
 
 
-def in_force(connection: sa.Connection, start: float, end: float) -> list[dict[str, Any]]:
+def in_force(
+    connection: sa.Connection, start: float, end: float, within: Confinement
+) -> list[dict[str, Any]]:
     """Return each set of thresholds that held for some of the window, oldest first."""
     stored = connection.execute(_ANY.where(entries.c.time < end).order_by(entries.c.id)).all()
+    stored = [
+        each
+        for each in stored
+        if each.subject == "*" or any(map(within.has_fabric, each.subject.split(",")))
+    ]
     at_start = {each.subject: each for each in stored if each.time <= start}
-    return [
+    found = [
         {"since": rfc3339(each.time), "by": each.actor, "fabrics": each.subject}
         | json.loads(each.detail)
         for each in (*at_start.values(), *(each for each in stored if each.time > start))
     ]
+    return [_confined(each, within) for each in found] if within else found
+
+
+def _confined(entry: dict[str, Any], within: Confinement) -> dict[str, Any]:
+    """Leave out the other fabrics of a hub, and what an override matches, which may name them."""
+    names = [name for name in entry["fabrics"].split(",") if name == "*" or within.has_fabric(name)]
+    return (
+        entry
+        | {"fabrics": ",".join(names)}
+        | {
+            part: {key: value for key, value in entry[part].items() if not key.endswith("].match")}
+            for part in ("thresholds", "changes")
+        }
+    )

@@ -15,7 +15,7 @@ from fabricmon.features.oncall.routes.common import (
 )
 from fabricmon.features.retire.retirements import Retirement, Retirements
 from fabricmon.util.selector import check_patterns
-from fabricmon.web.access import Operator, Viewer
+from fabricmon.web.access import FabricViewer, Operator
 from fabricmon.web.guards import body_limit
 from fabricmon.web.params import Cursor, Limit, Pattern, make_cursor, parse_cursor
 
@@ -54,7 +54,7 @@ def retirement_routes(retirements: Retirements) -> APIRouter:
 
     @router.get("", summary="List the retired devices of this hub's fabrics")
     async def list_retirements(
-        _: Viewer,
+        caller: FabricViewer,
         fabric: Pattern = None,
         device: Pattern = None,
         cursor: Cursor = None,
@@ -62,7 +62,8 @@ def retirement_routes(retirements: Retirements) -> APIRouter:
     ) -> RetirementPage:
         core.require_active()
         start = max(0, parse_cursor(cursor, int)[0]) if cursor else 0
-        rest = retirements.select(fabric, device)[start:]
+        selected = retirements.select(fabric, device)
+        rest = [each for each in selected if caller.confinement.has_fabric(each.fabric)][start:]
         following = make_cursor(start + limit) if len(rest) > limit else None
         return RetirementPage(retirements=rest[:limit], next=following)
 

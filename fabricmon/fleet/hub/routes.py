@@ -23,7 +23,7 @@ from fabricmon.fleet.transport.wire import (
 )
 from fabricmon.util.selector import DeviceSelector, Selector
 from fabricmon.util.times import rfc3339
-from fabricmon.web.access import AgentCaller, Viewer
+from fabricmon.web.access import AgentCaller, FabricViewer
 from fabricmon.web.errors import error_response
 from fabricmon.web.guards import body_limit
 from fabricmon.web.params import Cursor, Limit, Pattern, make_cursor, parse_cursor
@@ -71,7 +71,7 @@ def agent_routes(
 
     @router.get("/api/v1/agents", summary="List the agents of this hub")
     async def list_agents(
-        _: Viewer,
+        caller: FabricViewer,
         fabric: Pattern = None,
         host: Pattern = None,
         status: Annotated[Status | None, Query(description="Only those in this state")] = None,
@@ -86,6 +86,7 @@ def agent_routes(
             for key, agent in agents.items()
             if key > after and status in (None, agent.status)
             if fabrics.allows(key[0]) and hosts.allows(key[1])
+            if caller.confinement.has_fabric(key[0])
         )
         return AgentPage(
             agents=[_show(key, agents[key]) for key in keys[:limit]],

@@ -68,12 +68,13 @@ let turn = 0;
 let timer;
 
 async function render(route) {
-  const asked = ["whoami", "status", "fabrics", "receivers"].map((path) => get(path));
-  const [me, status, { fabrics }, { receivers }] = await Promise.all(asked);
+  const asked = ["whoami", "status", "fabrics"].map((path) => get(path));
+  const receiving = asked[0].then((me) => (me.fabrics || me.tenants ? { receivers: [] } : get("receivers")));
+  const [me, status, { fabrics }, { receivers }] = await Promise.all([...asked, receiving]);
   const fresh = { me, status, fabrics, receivers, params: route.params };
   const [first = "", ...rest] = route.steps;
   // The slash in a port's name may have come unescaped.
-  const screen = SCREENS.get(`${first} ${Math.min(rest.length, 3)}`);
+  const screen = SCREENS.get(`${first || (me.tenants ? "alerts" : "")} ${Math.min(rest.length, 3)}`);
   try {
     if (!screen) throw new Refusal(404, "there is no such screen");
     return { context: fresh, screen: await screen(fresh, ...rest) };

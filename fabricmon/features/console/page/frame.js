@@ -14,6 +14,7 @@ import { icon } from "./widgets.js";
 
 const SECTIONS = { fabrics: "", history: "", ports: "devices", audit: "reports" }; // screens that belong under another's link
 for (const step of ON_CALL_SCREENS) SECTIONS[step] = "silences";
+const TENANT_SCREENS = ["alerts", "job", "reports"];
 
 export function topBar(context) {
   const brand = h("a.brand", { href: "#/" }, h("img", { src: "page/icon.svg", alt: "" }), "fabricmon");
@@ -30,7 +31,8 @@ export function topBar(context) {
   const pages = [["", "Overview"], ["alerts", "Alerts"], ["devices", "Devices"], ["silences", "Silences"]];
   pages.push(["repairs", "Repairs"], ["job", "Jobs"], ["reports", "Reports"]);
   if (status.simulated) pages.push(["demo", "Inject"]);
-  const links = pages.map(([step, text]) =>
+  const open = pages.filter(([step]) => !me.tenants || TENANT_SCREENS.includes(step));
+  const links = open.map(([step, text]) =>
     h("a", { href: linkTo([step]), "aria-current": step === (SECTIONS[first] ?? first) && "page" }, text));
   // The owner's token ends when the daemon stops, and its holder is then anonymous again.
   const account = me.name !== "anonymous"

@@ -11,7 +11,7 @@ from fabricmon.detect.registry import KINDS
 from fabricmon.features.console.alert_search import AlertFinder, Search
 from fabricmon.util.selector import DeviceSelector, Selector
 from fabricmon.util.text import suggest
-from fabricmon.web.access import Viewer
+from fabricmon.web.access import TenantViewer
 from fabricmon.web.alert_models import Alert, AlertPage
 from fabricmon.web.params import (
     MAX_VALUES,
@@ -34,7 +34,7 @@ def alert_routes(finder: AlertFinder) -> APIRouter:
 
     @router.get("/api/v1/alerts", summary="List alerts, newest first", response_model=AlertPage)
     async def list_alerts(
-        _: Viewer,
+        caller: TenantViewer,
         *,
         state: Literal["firing", "resolved"] | None = None,
         kind: Annotated[list[str], Query(default_factory=list, json_schema_extra=_KINDS)],
@@ -64,12 +64,13 @@ def alert_routes(finder: AlertFinder) -> APIRouter:
             raise HTTPException(400, f"kind: no kind is called {name[:64]}{suggest(name, KINDS)}")
         window = parse_window(start, to)
         search = Search(
+            within=caller.confinement,
             state=state,
             kinds=kind,
             severities=severity,
             fabrics=Selector(fabric),
             devices=DeviceSelector(device),
-            jobs=await finder.placements(job, tenant, window),
+            jobs=await finder.placements(job, tenant, window, caller.confinement),
             start=window[0],
             end=window[1],
             before=tuple(parse_cursor(cursor, float, str)) if cursor else None,
@@ -82,8 +83,8 @@ def alert_routes(finder: AlertFinder) -> APIRouter:
         return await _json(page | ({"from_memory": True} if found.from_memory else {}))
 
     @router.get("/api/v1/alerts/{id}", summary="One alert, with its timeline", response_model=Alert)
-    async def show_alert(_: Viewer, id: str) -> Response:
-        found = await finder.find(Search(id=id))
+    async def show_alert(caller: TenantViewer, id: str) -> Response:
+        found = await finder.find(Search(within=caller.confinement, id=id))
         if not found.alerts:
             raise HTTPException(404, f"no alert has the id {id[:64]}")
         return await _json(found.alerts[0])

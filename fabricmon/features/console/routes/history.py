@@ -12,7 +12,7 @@ from fabricmon.features.reports.report_routes import commit_all
 from fabricmon.fleet.hub.core import Core
 from fabricmon.storage.history.periods import HOUR, MINUTE
 from fabricmon.storage.sql import storable
-from fabricmon.web.access import Viewer
+from fabricmon.web.access import FabricViewer
 from fabricmon.web.disconnects import CancellableRoute
 from fabricmon.web.params import From, To, parse_window
 
@@ -22,7 +22,7 @@ def history_routes(core: Core) -> APIRouter:
 
     @router.get("/api/v1/history", summary="The past of a link, device or fabric, for charts")
     async def show_history(
-        _: Viewer,
+        caller: FabricViewer,
         fabric: str,
         device: str | None = None,
         port: str | None = None,
@@ -33,7 +33,7 @@ def history_routes(core: Core) -> APIRouter:
         if port and not device:
             raise HTTPException(400, "device: required with `port`")
         first, last = parse_window(start, to)
-        watched = find_fabric(core.engine, fabric)
+        watched = find_fabric(core.engine, caller, fabric)
         name, table = storable(watched.fabric.name), watched.fabric.table
         owner = storable(find_device(watched, device).name) if device else None
         port_id = find_port(watched, device, port).id if device and port else None

@@ -14,9 +14,11 @@ from fabricmon.fabric.state import Fabric
 from fabricmon.features.console.alert_search import AlertFinder, Search
 from fabricmon.features.console.live.blame import Involvement, blame_of
 from fabricmon.features.console.live.search import Found, find_exactly, find_loosely, unwrap
+from fabricmon.features.console.routes.state import live_fabrics
 from fabricmon.fleet.hub.core import Core
-from fabricmon.storage.jobs import read_runs
-from fabricmon.web.access import Viewer
+from fabricmon.storage.confinement import Confinement
+from fabricmon.storage.jobs import confine_runs, read_runs
+from fabricmon.web.access import TenantViewer
 from fabricmon.web.alert_models import AffectedJob, Place
 
 MAX_PLACES = 50
@@ -52,20 +54,21 @@ def search_routes(core: Core, finder: AlertFinder) -> APIRouter:
     router = APIRouter(tags=["live state"])
 
     @router.get("/api/v1/search", summary="Find a host, switch, port, serial, job or alert")
-    async def search(_: Viewer, q: Annotated[str, Query(max_length=2000)]) -> Results:
+    async def search(caller: TenantViewer, q: Annotated[str, Query(max_length=2000)]) -> Results:
         text, alerts, jobs, incomplete = unwrap(q), list[FoundAlert](), list[AffectedJob](), False
-        places = _find_places(core, text, find_exactly)
+        within, fabrics = caller.confinement, live_fabrics(core.engine, caller)
+        places = _find_places(fabrics, text, find_exactly)
         # The name of a device is no job's id, so finding it never waits for the database.
         job_ids = _JOB_ID.findall(text)[:MAX_IDS] + ([] if places else [text])
         try:
             for alert_id in _ALERT_ID.findall(text)[:MAX_IDS]:
-                stored = await finder.find(Search(id=alert_id.upper(), brief=True))
+                stored = await finder.find(Search(within=within, id=alert_id.upper(), brief=True))
                 alerts += map(FoundAlert.model_validate, stored.alerts)
-            jobs = await _find_jobs(core, job_ids) if job_ids else []
+            jobs = await _find_jobs(core, job_ids, within) if job_ids else []
         except (sa.exc.SQLAlchemyError, HTTPException):
             incomplete = True
         if not (exact := bool(places or alerts or jobs)):
-            places = _find_places(core, text, find_loosely)
+            places = _find_places(fabrics, text, find_loosely)
         return Results(
             exact=exact,
             places=[_shown(*each) for each in places[:MAX_PLACES]],
@@ -78,19 +81,19 @@ def search_routes(core: Core, finder: AlertFinder) -> APIRouter:
     return router
 
 
-async def _find_jobs(core: Core, ids: list[str]) -> list[AffectedJob]:
+async def _find_jobs(core: Core, ids: list[str], within: Confinement) -> list[AffectedJob]:
     now = core.clock()
-    runs = await core.query(lambda connection: read_runs(connection, now, ids))
+    runs = await core.query(lambda db: confine_runs(db, read_runs(db, now, ids), within))
     jobs = {run.job.id: run.job for run in runs}
     return [AffectedJob.model_validate(job, from_attributes=True) for job in jobs.values()]
 
 
 def _find_places(
-    core: Core, text: str, find: Callable[[Fabric, str], Iterator[Found]]
+    fabrics: dict[str, Watched], text: str, find: Callable[[Fabric, str], Iterator[Found]]
 ) -> list[Match]:
     return [
         (watched, subject, matched)
-        for _, watched in sorted(core.engine.watched.items() if text else ())
+        for _, watched in sorted(fabrics.items() if text else ())
         for subject, matched in dict(find(watched.fabric, text)).items()
     ]
 

@@ -22,7 +22,7 @@ from fabricmon.model.reading import DeviceKind
 from fabricmon.util.selector import Selector
 from fabricmon.util.text import suggest
 from fabricmon.util.times import rfc3339, shown_time
-from fabricmon.web.access import Viewer
+from fabricmon.web.access import Caller, FabricViewer, TenantViewer
 from fabricmon.web.params import Cursor, make_cursor, parse_cursor
 
 PageSize = Annotated[int, Query(ge=1, le=256, description="Rows in a page")]
@@ -65,17 +65,21 @@ def state_routes(core: Core) -> APIRouter:
     router, engine, clock = APIRouter(tags=["live state"]), core.engine, core.clock
 
     @router.get("/api/v1/status", summary="How the daemon itself is doing")
-    async def show_status(_: Viewer) -> DaemonStatus:
-        return _status(core)
+    async def show_status(caller: TenantViewer) -> DaemonStatus:
+        status = _status(core)
+        if caller.confinement:  # these name the site's own systems
+            status.collectors, status.grafana_url = [], None
+            status.history_trouble = status.history_trouble and "the database cannot be written"
+        return status
 
     @router.get("/api/v1/fabrics", summary="Each fabric's counts of ports and alerts")
-    async def list_fabrics(_: Viewer) -> FabricList:
-        watched = sorted(engine.watched.items())
+    async def list_fabrics(caller: TenantViewer) -> FabricList:
+        watched = sorted(live_fabrics(engine, caller).items())
         return FabricList(fabrics=[overview.summarise(each, clock()) for _name, each in watched])
 
     @router.get("/api/v1/map", summary="A fabric's hosts by rail")
     async def show_map(
-        _: Viewer,
+        caller: FabricViewer,
         fabric: str,
         search: Search = "",
         order: Order = "name",
@@ -84,14 +88,14 @@ def state_routes(core: Core) -> APIRouter:
     ) -> overview.RailMap:
         page = _page(cursor, limit)
         found = overview.rail_map(
-            find_fabric(engine, fabric), clock(), search, order != "name", page
+            find_fabric(engine, caller, fabric), clock(), search, order != "name", page
         )
         found.next = _next_cursor(page, found.matching)
         return found
 
     @router.get("/api/v1/topology", summary="A fabric's tiers, and the links between them")
     async def show_topology(
-        _: Viewer,
+        caller: FabricViewer,
         *,
         fabric: str,
         columns: Annotated[int, Query(ge=4, le=32, description="Most nodes in a tier")] = 16,
@@ -99,7 +103,10 @@ def state_routes(core: Core) -> APIRouter:
         last: Annotated[str | None, Query(description="And its tier's devices up to this")] = None,
         alert: Annotated[str | None, Query(description="Show this alert's devices first")] = None,
     ) -> Topology:
-        watched, leaves = find_fabric(engine, fabric), core.component(Auditing).config.audit.leaves
+        watched, leaves = (
+            find_fabric(engine, caller, fabric),
+            core.component(Auditing).config.audit.leaves,
+        )
         between = (
             (find_device(watched, first), find_device(watched, last or first)) if first else None
         )
@@ -107,7 +114,7 @@ def state_routes(core: Core) -> APIRouter:
 
     @router.get("/api/v1/devices", summary="List hosts and switches, by name or by trouble")
     async def list_devices(
-        _: Viewer,
+        caller: FabricViewer,
         *,
         fabric: str | None = None,
         kind: DeviceKind | None = None,
@@ -116,7 +123,8 @@ def state_routes(core: Core) -> APIRouter:
         limit: PageSize = 64,
         cursor: Cursor = None,
     ) -> DeviceList:
-        fabrics = _fabrics(engine, fabric) if fabric else engine.watched.values()
+        live = live_fabrics(engine, caller)
+        fabrics = _fabrics(live, fabric) if fabric else live.values()
         is_wanted = overview.name_search(search)
         matches = [
             (trouble, states, device)
@@ -128,14 +136,14 @@ def state_routes(core: Core) -> APIRouter:
 
     @router.get("/api/v1/device", summary="One device, with its links")
     async def show_device(
-        _: Viewer,
+        caller: FabricViewer,
         fabric: str,
         device: str,
         order: Order = "name",
         limit: PageSize = 256,
         cursor: Cursor = None,
     ) -> details.DeviceDetail:
-        watched, page = find_fabric(engine, fabric), _page(cursor, limit)
+        watched, page = find_fabric(engine, caller, fabric), _page(cursor, limit)
         found = details.describe_device(
             watched, find_device(watched, device), clock(), order != "name", page
         )
@@ -143,8 +151,10 @@ def state_routes(core: Core) -> APIRouter:
         return found
 
     @router.get("/api/v1/port", summary="One port and its far end, with values and recent series")
-    async def show_port(_: Viewer, fabric: str, device: str, port: str) -> details.PortDetail:
-        watched = find_fabric(engine, fabric)
+    async def show_port(
+        caller: FabricViewer, fabric: str, device: str, port: str
+    ) -> details.PortDetail:
+        watched = find_fabric(engine, caller, fabric)
         return details.describe_port(watched, find_port(watched, device, port), clock())
 
     return router
@@ -196,16 +206,22 @@ def _status(core: Core) -> DaemonStatus:
     )
 
 
-def _fabrics(engine: Engine, pattern: str) -> list[Watched]:
+def live_fabrics(engine: Engine, caller: Caller) -> dict[str, Watched]:
+    """Return the fabrics whose live state the caller may see. A tenant shares them with others."""
+    return {} if caller.confinement.tenants else caller.confinement.of_fabrics(engine.watched)
+
+
+def _fabrics(live: dict[str, Watched], pattern: str) -> list[Watched]:
     wanted = Selector(pattern)
-    if not (found := [each for name, each in engine.watched.items() if wanted.matches(name)]):
-        hint = suggest(pattern, engine.watched)
+    if not (found := [each for name, each in live.items() if wanted.matches(name)]):
+        hint = suggest(pattern, live)
         raise HTTPException(404, f"fabric: this hub watches no fabric called {pattern[:255]}{hint}")
     return found
 
 
-def find_fabric(engine: Engine, name: str) -> Watched:
-    found = [engine.watched[name]] if name in engine.watched else _fabrics(engine, name)
+def find_fabric(engine: Engine, caller: Caller, name: str) -> Watched:
+    live = live_fabrics(engine, caller)
+    found = [live[name]] if name in live else _fabrics(live, name)
     if len(found) > 1:
         raise HTTPException(400, f"fabric: {name[:255]} matches {len(found)} fabrics; name one")
     return found[0]

@@ -39,7 +39,10 @@ def host_routes(current: Callable[[], Verdicts | None], clock: Callable[[], floa
     async def host_verdict(name: str, caller: ViewerOrAgent) -> HostVerdict:
         if not caller.grant.covers_host(name):
             raise HTTPException(403, "this token is for other hosts")
-        if (verdict := verdicts().of(name, clock())) is None:
+        verdict = verdicts().of(name, clock(), caller.confinement)
+        if verdict and caller.role == "ingest":  # a prolog must hear of all the host's fabrics
+            verdict = verdicts().of(name, clock())
+        if verdict is None:
             raise HTTPException(404, f"no host is called {name[:255]}")
         return verdict
 

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Annotated
 
+import msgspec
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -14,12 +16,12 @@ from fabricmon.features.jobs.job_maps import (
     make_job,
 )
 from fabricmon.model.settings import Seconds
-from fabricmon.storage.jobs import JobRun
+from fabricmon.storage.jobs import JobRun, Placements, confine_runs
 from fabricmon.util.hostlist import MAX_HOSTS, expand
 from fabricmon.util.times import rfc3339
-from fabricmon.web.access import Operator, Viewer
+from fabricmon.web.access import Operator, TenantViewer
 from fabricmon.web.guards import body_limit
-from fabricmon.web.params import parse_time
+from fabricmon.web.params import RunQuery, parse_time
 
 MAX_BYTES = 8 * 2**20
 MAX_JOBS = 50_000
@@ -77,6 +79,7 @@ def job_routes(
     maps: Mapping[str, JobMap],
     errors: Mapping[str, str],
     post: Callable[[str, JobMap], Awaitable[bool]],
+    query: RunQuery,
     clock: Callable[[], float],
 ) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["jobs"])
@@ -93,15 +96,18 @@ def job_routes(
 
     @router.get("/jobs", summary="Where jobs are known from, and those on one host")
     async def known_jobs(
-        _: Viewer, host: Annotated[str | None, Query(description="List its jobs")] = None
+        caller: TenantViewer, host: Annotated[str | None, Query(description="List its jobs")] = None
     ) -> KnownJobs:
-        jobs = [
-            JobOnHost(source=source, id=job.id, name=job.name, tenant=job.tenant, gpus=job.gpus)
-            for source, held in maps.items()
-            if host and clock() <= held.valid_until
-            for job in (running.job for running in held.on([host]))
-        ]
-        return KnownJobs(sources=[describe(name) for name in sorted({*maps, *errors})], jobs=jobs)
+        within, hosts, jobs = caller.confinement, [host] if host else [], list[JobOnHost]()
+        for source, held in list(maps.items()):
+            runs = held.on(hosts) if clock() <= held.valid_until else []
+            if runs and within:
+                runs = Placements(await query(partial(confine_runs, runs=runs, within=within))).on(
+                    hosts
+                )
+            jobs += (JobOnHost(source=source, **msgspec.structs.asdict(run.job)) for run in runs)
+        sources = [] if within else sorted({*maps, *errors})  # they count everybody's jobs
+        return KnownJobs(sources=list(map(describe, sources)), jobs=jobs)
 
     @router.post("/jobs", summary="Replace a job map", openapi_extra=body_limit(MAX_BYTES))
     async def post_jobs(posted: PostedMap, _: Operator) -> JobSource:

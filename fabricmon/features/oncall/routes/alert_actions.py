@@ -10,10 +10,10 @@ from fabricmon.detect.alert import Resolution
 from fabricmon.features.oncall import alert_actions
 from fabricmon.features.oncall.manager import OnCallManager
 from fabricmon.features.oncall.records import get_row
-from fabricmon.features.oncall.routes.common import Body, Words
+from fabricmon.features.oncall.routes.common import Body, Words, require_row
 from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.tables import alerts
-from fabricmon.web.access import Operator
+from fabricmon.web.access import FabricOperator
 from fabricmon.web.alert_models import Acknowledged, AlertComment
 
 
@@ -59,9 +59,10 @@ def alert_action_routes(manager: OnCallManager) -> APIRouter:
 
     @router.post("/api/v1/alerts/{id}/acknowledge", summary="Say that you are on it")
     async def acknowledge(
-        caller: Operator, id: str, body: Acknowledgement | None = None
+        caller: FabricOperator, id: str, body: Acknowledgement | None = None
     ) -> AcknowledgedRemarks:
         """Acknowledge an alert. If it is acknowledged already, only the comment is added."""
+        await require_row(core, caller, alerts, id, "alert")
         now = core.clock()
 
         def work(connection: sa.Connection) -> AcknowledgedRemarks:
@@ -73,7 +74,8 @@ def alert_action_routes(manager: OnCallManager) -> APIRouter:
         return await manager.write(work)
 
     @router.post("/api/v1/alerts/{id}/comments", summary="Comment on an alert", status_code=201)
-    async def comment(caller: Operator, id: str, body: NewComment) -> Remarks:
+    async def comment(caller: FabricOperator, id: str, body: NewComment) -> Remarks:
+        await require_row(core, caller, alerts, id, "alert")
         now = core.clock()
 
         def work(connection: sa.Connection) -> Remarks:
@@ -83,8 +85,9 @@ def alert_action_routes(manager: OnCallManager) -> APIRouter:
         return await core.query(work)
 
     @router.post("/api/v1/alerts/{id}/close", summary="Close an alert by hand, with a reason")
-    async def close(caller: Operator, id: str, body: NewClosure) -> Closed:
+    async def close(caller: FabricOperator, id: str, body: NewClosure) -> Closed:
         """Close an alert. If fresh data still shows the fault, a new alert opens."""
+        await require_row(core, caller, alerts, id, "alert")
         now = core.clock()
         await manager.write(
             lambda c: alert_actions.request_closure(c, id, body.reason, caller.name, now)

@@ -10,11 +10,11 @@ from fabricmon.features.oncall.alert_work import AlertWork, OnCallEvent, find_wo
 from fabricmon.features.oncall.manager import OnCallManager
 from fabricmon.features.oncall.records import get_row
 from fabricmon.features.oncall.routes.repairs import KnownLink, shown_known_link
-from fabricmon.features.oncall.routes.silences import Silence, shown_silences
+from fabricmon.features.oncall.routes.silences import Silence, is_within, shown_silences
 from fabricmon.features.oncall.routes.verifications import Verification, shown_verification
 from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.tables import alerts
-from fabricmon.web.access import Viewer
+from fabricmon.web.access import FabricViewer
 from fabricmon.web.alert_models import Place
 
 
@@ -31,13 +31,14 @@ def alert_work_routes(manager: OnCallManager) -> APIRouter:
     router, core = APIRouter(tags=["on-call"]), manager.core
 
     @router.get("/api/v1/alerts/{id}/on-call", summary="Who muted an alert, and who verified it")
-    async def show_alert_work(_: Viewer, id: str) -> OnCallWork:
+    async def show_alert_work(caller: FabricViewer, id: str) -> OnCallWork:
         now = core.clock()
 
         def read(connection: sa.Connection) -> tuple[Alert, AlertWork, list[Silence]]:
-            alert = decode_alert(get_row(connection, alerts, id, "alert").body)
+            alert = decode_alert(get_row(connection, alerts, id, "alert", caller.confinement).body)
             work = find_work(connection, alert, now)
             in_force = [each for each in work.silences if each.state_at(now) == "active"]
+            in_force = [each for each in in_force if is_within(core, each.fabric, caller)]
             return alert, work, shown_silences(connection, in_force, now, in_full=False)
 
         alert, work, silences = await core.query(read)

@@ -7,8 +7,12 @@ import sqlalchemy as sa
 from fastapi import HTTPException, Query
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
+from fabricmon.features.oncall.records import get_row
+from fabricmon.fleet.hub.core import Core
 from fabricmon.model.settings import Seconds
+from fabricmon.storage.confinement import UNCONFINED, Confinement
 from fabricmon.util.selector import check_patterns
+from fabricmon.web.access import Caller
 from fabricmon.web.params import make_cursor, parse_cursor, parse_time
 
 MAX_DURATION = 366 * 86400
@@ -32,6 +36,12 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
+async def require_row(core: Core, caller: Caller, table: sa.Table, key: str, noun: str) -> None:
+    """Refuse a row of a fabric that is outside the caller's confinement, as if there were none."""
+    if within := caller.confinement:
+        await core.query(lambda connection: get_row(connection, table, key, noun, within))
+
+
 def end_time(
     name: str, text: str | None, duration: float | None, start: float, now: float
 ) -> float:
@@ -50,10 +60,19 @@ def end_time(
 
 
 def newest_first(
-    connection: sa.Connection, query: sa.Select[Any], cursor: str | None, limit: int
+    connection: sa.Connection,
+    query: sa.Select[Any],
+    cursor: str | None,
+    limit: int,
+    within: Confinement = UNCONFINED,
 ) -> tuple[Sequence[sa.Row[Any]], str | None]:
     """Return a page of a query's rows, in falling order of id, and the next page's cursor."""
     ids = query.selected_columns.id
+    query = (
+        query.where(within.condition(connection, query.selected_columns.fabric))
+        if within
+        else query
+    )
     query = query.where(ids < parse_cursor(cursor, str)[0]) if cursor else query
     rows = connection.execute(query.order_by(ids.desc()).limit(limit + 1)).all()
     return rows[:limit], make_cursor(rows[limit - 1].id) if rows[limit:] else None

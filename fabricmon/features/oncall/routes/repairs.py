@@ -19,10 +19,11 @@ from fabricmon.features.oncall.repairs import RepairLink
 from fabricmon.features.oncall.routes import common
 from fabricmon.features.oncall.routes.common import Body, Duration, Name, Time, Words
 from fabricmon.fleet.hub.core import Core
+from fabricmon.storage.confinement import UNCONFINED, Confinement
 from fabricmon.storage.tables import known_links
 from fabricmon.util.ids import new_id
 from fabricmon.util.selector import Selector
-from fabricmon.web.access import Operator, Viewer
+from fabricmon.web.access import Caller, FabricOperator, FabricViewer
 from fabricmon.web.alert_models import Place
 from fabricmon.web.params import Cursor, Pattern, make_cursor, parse_cursor
 
@@ -34,8 +35,10 @@ class NamedLink(Body):
     device: Name
     port: Name | None = Field(description="Either end; null for an alert that names a device")
 
-    def locate(self, core: Core) -> RepairLink:
-        return repairs.locate(core, self.fabric, names.Place(self.device, self.port))
+    def locate(self, core: Core, caller: Caller) -> RepairLink:
+        return repairs.locate(
+            core, self.fabric, names.Place(self.device, self.port), caller.confinement
+        )
 
 
 class NewKnownLinks(Body):
@@ -114,10 +117,14 @@ def _repair(rank: int, link: repairs.BadLink, issue: KnownLink | None) -> Repair
 
 
 def _repair_list(
-    connection: sa.Connection, fabric: str | None, is_known: bool | None, now: float
+    connection: sa.Connection,
+    fabric: str | None,
+    is_known: bool | None,
+    now: float,
+    within: Confinement,
 ) -> list[Repair]:
     issues = {(issue.fabric, issue.place): issue for issue in known_issues.current(connection, now)}
-    rows, bad = [], repairs.bad_links(connection, Selector(fabric or None), now)
+    rows, bad = [], repairs.bad_links(connection, Selector(fabric or None), now, within)
     for rank, link in enumerate(repairs.ranked(bad), 1):
         keys = ((link.latest.fabric, end) for end in link.ends)
         issue = next(filter(None, map(issues.get, keys)), None)
@@ -142,7 +149,7 @@ def _create_issues(
     now: float,
 ) -> list[KnownIssue]:
     expires_at = common.end_time("expires_at", new.expires_at, new.duration, now, now)
-    listed = repairs.bad_links(connection, Selector(None), now)
+    listed = repairs.bad_links(connection, Selector(None), now, UNCONFINED)
     by_end = {(each.latest.fabric, end): each for each in listed for end in each.ends}
     issues = {}
     for link, flaps in links:
@@ -175,35 +182,39 @@ def repair_routes(manager: OnCallManager) -> APIRouter:
 
     @router.get("/api/v1/repairs", summary="The links that need repair, worst first")
     async def list_repairs(
-        _: Viewer,
+        caller: FabricViewer,
         fabric: Pattern = None,
         is_known: Annotated[bool | None, Query(alias="known")] = None,
         limit: common.PageSize = 200,
         cursor: Cursor = None,
     ) -> RepairPage:
         after = parse_cursor(cursor, int)[0] if cursor else 0
-        every = await core.query(lambda c: _repair_list(c, fabric, is_known, core.clock()))
+        every = await core.query(
+            lambda c: _repair_list(c, fabric, is_known, core.clock(), caller.confinement)
+        )
         rest = [row for row in every if row.rank > after]
         following = make_cursor(rest[limit - 1].rank) if len(rest) > limit else None
         return RepairPage(links=rest[:limit], next=following)
 
     @router.get("/api/v1/known-links", summary="List the links marked as known, newest first")
     async def list_known_links(
-        _: Viewer,
+        caller: FabricViewer,
         state: Literal["active", "all"] = "active",
         limit: common.PageSize = 200,
         cursor: Cursor = None,
     ) -> KnownLinks:
         now, query = core.clock(), known_links.select()
         query = query if state == "all" else query.where(known_issues.in_force(now))
-        rows, following = await core.query(lambda c: common.newest_first(c, query, cursor, limit))
+        rows, following = await core.query(
+            lambda c: common.newest_first(c, query, cursor, limit, caller.confinement)
+        )
         shown = [shown_known_link(known_issues.decode(row), now) for row in rows]
         return KnownLinks(known_links=shown, next=following)
 
     @router.post("/api/v1/known-links", summary="Mute links until they worsen", status_code=201)
-    async def mark_known_links(caller: Operator, new: NewKnownLinks) -> KnownLinks:
+    async def mark_known_links(caller: FabricOperator, new: NewKnownLinks) -> KnownLinks:
         """Record a known issue for each link. If one is refused, none is recorded."""
-        now, links = core.clock(), [named.locate(core) for named in new.links]
+        now, links = core.clock(), [named.locate(core, caller) for named in new.links]
         with_limits = [(link, _flap_limits(core, link)) for link in links]
         issues = await manager.write(
             lambda c: _create_issues(c, with_limits, new, caller.name, now)
@@ -211,7 +222,8 @@ def repair_routes(manager: OnCallManager) -> APIRouter:
         return KnownLinks(known_links=[shown_known_link(issue, now) for issue in issues])
 
     @router.delete("/api/v1/known-links/{id}", summary="Take a link's mark away")
-    async def forget_known_link(caller: Operator, id: str) -> KnownLink:
+    async def forget_known_link(caller: FabricOperator, id: str) -> KnownLink:
+        await common.require_row(core, caller, known_links, id, "known link")
         now = core.clock()
         issue = await manager.write(lambda c: known_issues.end(c, id, "removed", caller.name, now))
         return shown_known_link(issue, now)

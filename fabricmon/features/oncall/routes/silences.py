@@ -19,10 +19,11 @@ from fabricmon.features.oncall.records import Timestamp
 from fabricmon.features.oncall.routes import common
 from fabricmon.features.oncall.routes.common import Body, Devices, Duration, Time, Words
 from fabricmon.features.oncall.silence_matcher import SilenceMatcher, unknown_names
+from fabricmon.fleet.hub.core import Core
 from fabricmon.util.ids import new_id
-from fabricmon.util.selector import check_patterns
+from fabricmon.util.selector import Selector, check_patterns, is_pattern
 from fabricmon.util.text import counted
-from fabricmon.web.access import Operator, Viewer
+from fabricmon.web.access import Caller, FabricOperator, FabricViewer
 from fabricmon.web.alert_models import Place
 from fabricmon.web.guards import body_limit
 from fabricmon.web.params import AttachedFile, Cursor, parse_time, warning_headers
@@ -109,6 +110,24 @@ def shown_silences(
     return [Silence(s.state_at(now), closings[s.id], plans[s.id], **asdict(s)) for s in found]
 
 
+def is_within(core: Core, fabric: str | None, caller: Caller) -> bool:
+    """Return whether a silence with this `fabric` can reach only the caller's fabrics."""
+    if not (within := caller.confinement):
+        return True
+    if not fabric or is_pattern(fabric):
+        return False
+    reached = filter(Selector(fabric).matches, list(core.engine.watched))  # in any case
+    return all(map(within.has_fabric, (fabric, *reached)))
+
+
+async def _require(core: Core, caller: Caller, silence_id: str) -> None:
+    """Refuse a silence that reaches beyond the caller's fabrics, as if there were none."""
+    if caller.confinement:
+        silence = await core.query(lambda connection: silences.get(connection, silence_id))
+        if not is_within(core, silence.fabric, caller):
+            raise HTTPException(404, "no silence has this id")
+
+
 def _new_silence(new: NewSilence, by: str, now: float) -> silences.Silence:
     selectors = {name: getattr(new, name) for name in silences.SELECTORS}
     if not any(selectors.values()):
@@ -168,7 +187,7 @@ def silence_routes(manager: OnCallManager) -> APIRouter:
 
     @router.get("/api/v1/silences", summary="List silences and maintenance windows, newest first")
     async def list_silences(
-        _: Viewer,
+        caller: FabricViewer,
         state: Annotated[
             Literal["pending", "active", "ended", "open"] | None,
             Query(description="`open` is pending or active"),
@@ -180,6 +199,10 @@ def silence_routes(manager: OnCallManager) -> APIRouter:
 
         def work(connection: sa.Connection) -> SilencePage:
             query = silences.in_state(state, now)
+            if caller.confinement:
+                column = query.selected_columns.fabric
+                named = connection.scalars(sa.select(column).distinct())
+                query = query.where(column.in_([n for n in named if is_within(core, n, caller)]))
             rows, following = common.newest_first(connection, query, cursor, limit)
             found = [silences.Silence(**row._asdict()) for row in rows]
             return SilencePage(
@@ -194,7 +217,11 @@ def silence_routes(manager: OnCallManager) -> APIRouter:
         status_code=201,
         openapi_extra=body_limit(MAX_BYTES),
     )
-    async def create_silence(caller: Operator, new: NewSilence, response: Response) -> MadeSilence:
+    async def create_silence(
+        caller: FabricOperator, new: NewSilence, response: Response
+    ) -> MadeSilence:
+        if not is_within(core, new.fabric, caller):
+            raise HTTPException(403, "fabric: name one of the fabrics that this token is for")
         now = core.clock()
         silence = _new_silence(new, caller.name, now)
         file = new.plan
@@ -212,18 +239,21 @@ def silence_routes(manager: OnCallManager) -> APIRouter:
         return MadeSilence(silence.state_at(now), [], plans, *reach, **asdict(silence))
 
     @router.get("/api/v1/silences/{id}", summary="One silence, with a window's closing list")
-    async def show_silence(_: Viewer, id: str) -> Silence:
+    async def show_silence(caller: FabricViewer, id: str) -> Silence:
+        await _require(core, caller, id)
         return await core.query(lambda c: shown_silences(c, [silences.get(c, id)], core.clock())[0])
 
     @router.delete("/api/v1/silences/{id}", summary="End a silence or a window now")
-    async def end_silence(caller: Operator, id: str) -> Silence:
+    async def end_silence(caller: FabricOperator, id: str) -> Silence:
         """End a silence or a maintenance window, and keep its record."""
+        await _require(core, caller, id)
         now = core.clock()
         ended = await manager.write(lambda c: silences.end(c, id, caller.name, now))
         return await core.query(lambda c: shown_silences(c, [ended], now)[0])
 
     @router.delete("/api/v1/silences/{id}/plan", summary="Take back the plan of a window")
-    async def drop_plan(caller: Operator, id: str) -> Silence:
+    async def drop_plan(caller: FabricOperator, id: str) -> Silence:
+        await _require(core, caller, id)
         now = core.clock()
         await manager.write(lambda c: window_plans.drop(c, id, caller.name, now))
         return await core.query(lambda c: shown_silences(c, [silences.get(c, id)], now)[0])

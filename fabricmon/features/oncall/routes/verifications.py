@@ -10,12 +10,12 @@ from fabricmon.features.oncall import verifications
 from fabricmon.features.oncall.link_tests import Verdict
 from fabricmon.features.oncall.manager import OnCallManager
 from fabricmon.features.oncall.records import Timestamp
-from fabricmon.features.oncall.routes.common import Name, PageSize, newest_first
+from fabricmon.features.oncall.routes.common import Name, PageSize, newest_first, require_row
 from fabricmon.features.oncall.routes.repairs import NamedLink
 from fabricmon.model.settings import Seconds, Share
 from fabricmon.storage.tables import verifications as table
 from fabricmon.util.ids import new_id
-from fabricmon.web.access import Operator, Viewer
+from fabricmon.web.access import FabricOperator, FabricViewer
 from fabricmon.web.params import Cursor
 
 
@@ -61,9 +61,9 @@ def verification_routes(manager: OnCallManager) -> APIRouter:
     router, core = APIRouter(tags=["on-call"]), manager.core
 
     @router.post("/api/v1/verifications", summary="Begin to verify a link", status_code=201)
-    async def start_verification(caller: Operator, new: NewVerification) -> Verification:
+    async def start_verification(caller: FabricOperator, new: NewVerification) -> Verification:
         """fabricmon only watches: the traffic is yours to run."""
-        now, link = core.clock(), new.locate(core)
+        now, link = core.clock(), new.locate(core, caller)
         started = verifications.Verification(
             id=new_id(now),
             fabric=link.fabric,
@@ -79,14 +79,17 @@ def verification_routes(manager: OnCallManager) -> APIRouter:
 
     @router.get("/api/v1/verifications", summary="List verifications, newest first")
     async def list_verifications(
-        _: Viewer, limit: PageSize = 200, cursor: Cursor = None
+        caller: FabricViewer, limit: PageSize = 200, cursor: Cursor = None
     ) -> VerificationPage:
-        rows, following = await core.query(lambda c: newest_first(c, table.select(), cursor, limit))
+        rows, following = await core.query(
+            lambda c: newest_first(c, table.select(), cursor, limit, caller.confinement)
+        )
         shown = [shown_verification(verifications.decode(row), core.clock()) for row in rows]
         return VerificationPage(verifications=shown, next=following)
 
     @router.get("/api/v1/verifications/{id}", summary="One verification, with its verdict")
-    async def show_verification(_: Viewer, id: str) -> Verification:
+    async def show_verification(caller: FabricViewer, id: str) -> Verification:
+        await require_row(core, caller, table, id, "verification")
         return shown_verification(
             await core.query(lambda c: verifications.get(c, id)), core.clock()
         )
