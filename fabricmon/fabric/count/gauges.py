@@ -19,6 +19,7 @@ class Gauge(SparseTable):
         self.value = blank(np.nan, float)
         self.previous = blank(np.nan, float)
         self.usual = blank(np.nan, float)
+        self.former = blank(np.nan, float)  # the last value before `start_afresh`
         self.time = blank(NEVER, float)
         self.fresh_until = blank(NEVER, float)
         self.minutes = windows.minutes() if column.signal.steady else None
@@ -47,7 +48,8 @@ class Gauge(SparseTable):
         usual = self.usual[slots]
         pull = np.minimum(apart, interval) / MEMORY_SECONDS
         learned = np.where(np.isnan(usual), values, usual + (values - usual) * pull)
-        self.usual[slots] = np.where(up & ~self.is_off(values), learned, usual)
+        repeated = np.isnan(usual) & (values == self.former[slots])
+        self.usual[slots] = np.where(up & ~self.is_off(values) & ~repeated, learned, usual)
         if self.minutes:
             self.minutes.add(rows, times, values, np.ones(len(rows)))
         return newer
@@ -56,6 +58,13 @@ class Gauge(SparseTable):
         """Return which values say that there is nothing to measure: no light, or no current."""
         off: Array = values <= DARK_DBM if self.column.signal.unit == "dBm" else values == 0
         return off
+
+    def start_afresh(self, row: int) -> None:
+        """Forget a part that was changed. A cache may repeat its last value, which sets no norm."""
+        if slot := self.slot(row):
+            last = np.nan_to_num(self.value[slot], nan=self.former[slot])
+            self.forget(row)
+            self.former[slot] = last
 
     def forget(self, row: int) -> None:
         super().forget(row)

@@ -86,7 +86,7 @@ def _forget_received_light(fabric: Fabric, port: Port) -> None:
     if any(fabric.table.training_until[end.row] > NEVER for end in port.ends):
         for column, gauge in fabric.gauges.items():
             for end in port.ends if column.name == "optic_rx_dbm" else ():
-                gauge.forget(end.row)
+                gauge.start_afresh(end.row)
 
 
 def _has_another_name(fabric: Fabric, known: Port, peer: Peer, time: float) -> bool:

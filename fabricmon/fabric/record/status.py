@@ -138,7 +138,7 @@ def _forget_old_module(fabric: Fabric, port: Port, time: float) -> None:
     for end in port.ends:
         for column, gauge in fabric.gauges.items():
             if column.name == "optic_rx_dbm" or (end is port and column.signal.topic != "pcie"):
-                gauge.forget(end.row)
+                gauge.start_afresh(end.row)
 
 
 def _may_set_state(feed: Feed, state: PortState, time: float, interval: float) -> bool:

@@ -243,6 +243,16 @@ def test_a_dead_links_light_is_not_judged_once_its_polls_are_lost():
     assert not any("Optic" in item.text for item in watch.alert.evidence)
 
 
+@pytest.mark.parametrize(("later", "alerts"), [(-1, 0), (-4, 1)])
+def test_a_new_module_is_not_compared_with_cached_light_of_the_old(later, alerts):
+    watch = Watch()
+    for time in range(0, 300, 10):
+        light = {"1": 2 if time < 100 else -1 if time < 200 else later}
+        info = {"module_serial": "A1" if time < 50 else "B2"}
+        watch.feed(reading(time, port(optic_rx_dbm=light, info=info)))
+    assert len(watch.alerts) == alerts
+
+
 @pytest.mark.parametrize(("new_peer", "alerts"), [("1", 1), ("2", 0)])
 def test_light_from_another_laser_is_not_compared_with_the_old(new_peer, alerts):
     watch = Watch()
