@@ -43,7 +43,7 @@ async def mark(hub, device, port="mlx5_0/1", duration="7d"):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("marked_after", [150, 900])
+@pytest.mark.parametrize("marked_after", [300, 900])
 async def test_a_known_link_is_mute_until_it_worsens(hub, hook, marked_after):
     fabric = Marginal(hub.now, [1, 1, 1, 0])
     await hub.run(fabric, marked_after)
