@@ -77,9 +77,9 @@ class Catalog:
         return place
 
     def _learn_names(self, fetcher: Fetcher, start: float, end: float) -> None:
-        if metrics := self._metrics.intersection(self.namer.name_metrics(fetcher.exporter)):
-            found = self._list(selector(sorted(metrics), self._selector), start, end)
-            self.namer.learn(fetcher.exporter, found)
+        metrics = sorted(self._metrics.intersection(self.namer.name_metrics(fetcher.exporter)))
+        found = self._list(selector(metrics, self._selector), start, end) if metrics else []
+        self.namer.learn(fetcher.exporter, found)
 
     def _list(self, series: str, start: float, end: float) -> list[Series]:
         try:

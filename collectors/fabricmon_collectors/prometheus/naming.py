@@ -59,6 +59,7 @@ class Namer:
         self._names: dict[tuple[DeviceKind, str | int], str] = {}  # by address or GUID
         self._switches: set[int] = set()  # by GUID, where no series says so
         self.netdevs = Netdevs()
+        self._places: dict[tuple[object, ...], Place | None] = {}  # until more is learnt
 
     def name_metrics(self, exporter: Exporter) -> list[str]:
         """Return the metrics that `learn` wants to see."""
@@ -67,6 +68,7 @@ class Namer:
 
     def learn(self, exporter: Exporter, found: Iterable[Series]) -> None:
         """Learn names from series of `name_metrics`, and kinds of node from those of ports."""
+        self._places.clear()
         mapping, series = exporter.mapping, list(found)
         numbers: dict[int, set[int]] = defaultdict(set)
         for each in series:
@@ -94,9 +96,17 @@ class Namer:
 
     def place(self, exporter: Exporter, series: Series) -> Place | None:
         """Return what a series is about, or None if its labels do not say."""
-        mapping, labels = exporter.mapping, series.labels
         meaning = exporter.meanings[series.metric]
-        port = "" if meaning.field in CLOCKS else _port(meaning.metric.port or mapping.port, labels)
+        templates = () if meaning.field in CLOCKS else meaning.metric.port or exporter.mapping.port
+        # The metrics of one port have the same labels.
+        if (key := (exporter, templates, *series.labels.items())) not in self._places:
+            self._places[key] = self._place(exporter, series.labels, templates)
+        return self._places[key]
+
+    def _place(
+        self, exporter: Exporter, labels: Labels, templates: tuple[str, ...]
+    ) -> Place | None:
+        mapping, port = exporter.mapping, _port(templates, labels) if templates else ""
         fabric = labels.get(mapping.fabric or "", self._fabric)[:MAX_NAME_LENGTH]
         if port is None:
             return None

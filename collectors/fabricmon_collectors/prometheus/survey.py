@@ -95,26 +95,29 @@ class Survey:
         return guide.least_change(name, speed)
 
     def _find_moves(self, metric: str, meaning: Meaning, least: float | None) -> None:
-        samples, signal = f"$[{self._range}s]", SIGNALS.get(meaning.field)
+        signal = SIGNALS.get(meaning.field)
         limit = f"{(least or 0) / meaning.factor:g}"
         if least == 0:
-            self._probe(metric, f"changes({samples}) > 0")
+            self._probe(metric, "changes($[]) > 0")
         elif least and signal and signal.kind == "counter":
             half = max(round(RATE_WINDOW / 2), math.ceil(2 * max(self._intervals)))
             for place, _, times in self._ask(metric, f"rate($[{2 * half}s]) > {limit}", half):
                 self._mark(place, times - 2 * half, times + 2 * self._margin)
         elif least:
-            self._probe(metric, f"max_over_time({samples}) - min_over_time({samples}) > {limit}")
+            self._probe(metric, f"max_over_time($[]) - min_over_time($[]) > {limit}")
         # What a counter has gained between a snapshot and its reset is in no snapshot.
         if least != 0 and (
             meaning.field in ("uptime", "tx_bytes") or (signal and signal.topic == "error")
         ):
-            self._probe(metric, f"resets({samples}) > 0")
+            self._probe(metric, "resets($[]) > 0")
 
     def _probe(self, metric: str, expression: str) -> None:
-        """Mark each cell for which an expression has a value."""
-        for place, _, ends in self._ask(metric, expression, self._time.cell):
-            self._mark(place, ends - self._time.cell, ends)
+        """Mark each cell for which an expression has a value. `[]` in it stands for the range."""
+        start, end, cell, _ = self._time
+        whole = expression.replace("[]", f"[{end - start + 2 * self._margin:.0f}s]")
+        by_cell = expression.replace("[]", f"[{self._range}s]")
+        for place, _, ends in self._ask(metric, by_cell, cell, self._narrow(metric, whole)):
+            self._mark(place, ends - cell, ends)
 
     def _find_gaps(self, metric: str) -> None:
         """Mark where a series lacks samples. One that has facts ends when they change."""
@@ -127,21 +130,28 @@ class Survey:
             self._mark(place, ends - self._time.cell, ends)
 
     def _find_ends(self, metric: str) -> None:
-        """Mark where a series that stands still comes or goes, since that is no change in it."""
+        """Mark where a series that stands still ends, since that is no change in it.
+
+        If the exporter omits zeros, its start is an increase too.
+        """
         start, end, cell, _ = self._time
-        # Unless the exporter omits zeros, this is rare. So the ends of the slice are asked first.
-        found = self._comings(metric, end - start, None)
-        handles = tuple(sorted({place.handle for place, _, _ in found}))
-        for place, _, ends in self._comings(
-            metric, cell, None if self._exporter.mapping.omits_zeros else handles
-        ):
+        before = f"$ offset {cell:.0f}s"
+        if self._exporter.mapping.omits_zeros:
+            found = self._ask(metric, f"({before} unless $) or ($ unless {before})", cell)
+        else:
+            handles = self._narrow(metric, f"$ offset {end - start:.0f}s unless $")
+            found = self._ask(metric, f"{before} unless $", cell, handles)
+        for place, _, ends in found:
+            # A server goes on showing a series for some minutes after its last sample.
             self._mark(place, ends - 2 * cell, ends + self._margin)
 
-    def _comings(
-        self, metric: str, seconds: float, handles: tuple[Handle, ...] | None
-    ) -> Iterator[tuple[Place, Floats, Floats]]:
-        before = f"$ offset {seconds:.0f}s"
-        return self._ask(metric, f"($ unless {before}) or ({before} unless $)", seconds, handles)
+    def _narrow(self, metric: str, expression: str) -> tuple[Handle, ...] | None:
+        """Select the devices for which an expression about the whole slice has a value.
+
+        Few have one, and it costs the server less to find that once than for each cell.
+        """
+        found = self._ask(metric, expression, self._time.end - self._time.start)
+        return self._fetcher.handles_of({place.device for place, _, _ in found})
 
     def _ask(
         self, metric: str, expression: str, every: float, handles: tuple[Handle, ...] | None = None
