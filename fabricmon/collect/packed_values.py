@@ -20,7 +20,7 @@ class NotPackableError(ValueError):
 class Layout:
     """Says what each cell of a row holds. Ports that report the same signals share one."""
 
-    fields: tuple[tuple[str, str | None], ...]  # the signal and its index
+    fields: tuple[tuple[str, Any], ...]  # the signal, and its index or None
     codes: str  # of the `struct` module
 
 
@@ -52,7 +52,7 @@ def pack_cells(ports: Iterable[Values]) -> tuple[bytes, str, list[Any]]:
             else:
                 numbers.append(value)
     try:
-        codes = "".join([_CODES[type(number)] for number in numbers])
+        codes = "".join(map(_CODES.__getitem__, map(type, numbers)))
         cells = struct.pack("<" + codes, *numbers)
     except (KeyError, struct.error):
         raise NotPackableError from None

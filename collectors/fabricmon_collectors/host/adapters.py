@@ -32,7 +32,7 @@ class Adapter:
 
     def netdevs(self) -> list[str]:
         """Return the function's interfaces in this namespace. This calls no driver."""
-        return list_names(self.path / "device/net")
+        return list_names(f"{self.path}/device/net")
 
 
 @dataclass

@@ -18,7 +18,7 @@ def read_attr(path: Path) -> str:
         return ""
 
 
-def list_names(folder: Path) -> list[str]:
+def list_names(folder: Path | str) -> list[str]:
     """Return the folder's entries, shortest first, so that 2 comes before 10."""
     try:
         return sorted(os.listdir(folder), key=natural_key)  # noqa: PTH208 - no Path for each entry

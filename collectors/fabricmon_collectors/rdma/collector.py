@@ -49,6 +49,7 @@ class RdmaCollector(HostCollector[RdmaSettings]):
 
     def __init__(self, settings: RdmaSettings, context: Context) -> None:
         super().__init__(settings, context)
+        self._excluded = Selector(settings.exclude, shell=True)
         self._devices: dict[str, RdmaDevice] = {}
         self._lost: dict[str, Adapter] = {}
         self._port_names: dict[str, list[str]] = {}  # of the physical devices that have left
@@ -57,7 +58,7 @@ class RdmaCollector(HostCollector[RdmaSettings]):
         self._latest: tuple[Scan, list[PortReading]] = Scan(), []
 
     def excludes_device(self, name: str) -> bool:
-        return Selector(self.settings.exclude, shell=True).matches(name)
+        return self._excluded.matches(name)
 
     async def collect(self) -> Collection:
         scan = await self.finder.scan()

@@ -193,7 +193,7 @@ class RdmaDevice:
             # Refresh again: a link that just came up has a new LID and keys, and a new device may
             # have lacked some of its files.
             self._states, self._refreshed_at = states, None
-        site_values = {port.name: port.site_values() for port in self._ports}
+        site_values = {port.name: port.site_values() for port in self._ports if self._site}
         sample = RdmaSample(ports, self._errors.copy(), site_values)
         self._errors.clear()
         return sample

@@ -17,7 +17,6 @@ from fabricmon.fabric.table import Array
 from fabricmon.model.reading import PortReading, Reading
 
 BATCH_PORTS = 8192  # enough to spread the fixed cost of each NumPy call
-CHUNK_PORTS = 256  # about as many ports as the processor's cache holds, as Python objects
 
 
 class Batch:
@@ -29,7 +28,6 @@ class Batch:
         self.taken: set[int] = set()  # the same rows
         self.has_state: list[bool] = []  # by position
         self.down_times: list[tuple[float, ...]] = []  # by position
-        self._chunk: list[PortReading] = []  # the latest ports, whose values are not yet arrays
         self._values, self._saturated, self._wraps = Splitter(), _Flags(), _Flags()
         self._readings: list[tuple[int, float, float, bool]] = []
 
@@ -39,23 +37,19 @@ class Batch:
         """Add the ports of one reading, given by row."""
         self.rows += ports
         self.taken.update(ports)
-        self._chunk += ports.values()
         self._readings.append((len(ports), time, interval, restarted))
-        if len(self._chunk) >= CHUNK_PORTS:
-            self._convert_chunk()
-
-    def _convert_chunk(self) -> None:
-        ports, self._chunk = self._chunk, []
-        self._saturated.add([port.saturated for port in ports], self._values.size)
-        self._wraps.add([port.wraps for port in ports], self._values.size)
-        self.has_state += [port.state is not None for port in ports]
-        self.down_times += [port.down_times for port in ports]
-        self._values.add([port.values for port in ports])
+        for position, port in enumerate(ports.values(), self._values.size):
+            if port.saturated:
+                self._saturated.add(port.saturated, position)
+            if port.wraps:
+                self._wraps.add(port.wraps, position)
+            self.has_state.append(port.state is not None)
+            self.down_times.append(port.down_times)
+        self._values.add([port.values for port in ports.values()])
 
     @cached_property
     def arrays(self) -> tuple[Array, ...]:
-        """Each port's row, time, interval and whether it has restarted. It closes the batch."""
-        self._convert_chunk()
+        """Each port's row, time, interval and whether it has restarted. Add no more ports after."""
         sizes, *by_reading = zip(*self._readings, strict=True)
         return np.array(self.rows), *(np.repeat(each, sizes) for each in by_reading)
 
@@ -137,10 +131,8 @@ class _Flags:
     def __init__(self) -> None:
         self._positions: dict[tuple[str, ...], list[int]] = defaultdict(list)
 
-    def add(self, lists: list[tuple[str, ...]], first: int) -> None:
-        for position, names in enumerate(lists if any(lists) else (), first):
-            if names:
-                self._positions[tuple(names)].append(position)
+    def add(self, names: tuple[str, ...], position: int) -> None:
+        self._positions[tuple(names)].append(position)
 
     def of(self, column: Column, size: int) -> Array:
         flags = np.zeros(size, bool)

@@ -1,13 +1,11 @@
 """Turn the `values` of many ports into one array for each signal and index."""
 
 import logging
-import math
-from array import array
+import struct
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from itertools import compress
-from operator import itemgetter
+from itertools import chain, compress
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -70,35 +68,58 @@ unknown_signals = UnknownSignals()  # one for the process, as there is one log
 
 
 class Splitter:
-    """Splits the values of ports into columns, a chunk at a time. It ignores unknown signals."""
+    """Splits the values of ports into columns. It ignores unknown signals.
+
+    Each port's values are packed into a row at once, while they are in the processor's cache.
+    """
 
     def __init__(self) -> None:
         self.size = 0
         self.refused = 0  # values that were no usable number
-        self._parts: dict[Column, list[Numbers]] = defaultdict(list)
-        self._packed: dict[Layout, dict[int, bytes]] = defaultdict(dict)  # cells by position
+        self._rows: dict[Layout, dict[int, bytes]] = defaultdict(dict)  # cells by position
 
-    def add(self, values: Sequence[Values | PackedValues]) -> None:
-        dicts = {}
-        for position, each in enumerate(values, self.size):
-            if type(each) is PackedValues:
-                self._packed[each.layout][position] = each.cells
-            else:
-                dicts[position] = cast(Values, each)
-        self.size += len(values)
-        for name, positions, items in _by_key([*dicts.values()], np.fromiter(dicts, np.intp)):
-            if signal := SIGNALS.get(name):
-                for column, where, numbers in _by_index(signal, positions, items):
-                    self._keep(column, where, numbers)
-            else:
-                unknown_signals.report(name)
+    def add(self, values: Iterable[Values | PackedValues]) -> None:
+        for each in values:
+            layout, cells = (
+                (each.layout, each.cells)
+                if type(each) is PackedValues
+                else self._pack(cast(Values, each))
+            )
+            self._rows[layout][self.size] = cells
+            self.size += 1
 
     def columns(self) -> dict[Column, Numbers]:
-        while self._packed:
-            self._add_packed(*self._packed.popitem())
-        return {column: _join(pieces) for column, pieces in self._parts.items()}
+        parts = defaultdict(list)
+        while self._rows:
+            for column, numbers in self._split(*self._rows.popitem()):
+                parts[column].append(numbers)
+        return {column: _join(pieces) for column, pieces in parts.items()}
 
-    def _add_packed(self, layout: Layout, rows: dict[int, bytes]) -> None:
+    def _pack(self, values: Values) -> tuple[Layout, bytes]:
+        try:
+            return _packer(tuple(values)).pack(values)
+        except (KeyError, TypeError, OverflowError, struct.error):
+            values = self._usable(values)
+            return _packer(tuple(values)).pack(values)
+
+    def _usable(self, values: Values) -> Values:
+        """Return the values that can be packed, and count the others as refused."""
+        usable: Values = {}
+        for name, value in values.items():
+            if not (signal := SIGNALS.get(name)):
+                unknown_signals.report(name)
+            elif signal.index and isinstance(value, dict):
+                known = (key for key in value if key in _indexed_columns(name))
+                cells = {key: _as_cell(signal, value[key]) for key in known}
+                usable[name] = {key: each for key, each in cells.items() if each is not None}
+                self.refused += len(value) - len(usable[name])
+            elif not signal.index and (cell := _as_cell(signal, value)) is not None:
+                usable[name] = cell
+            else:
+                self.refused += 1
+        return usable
+
+    def _split(self, layout: Layout, rows: dict[int, bytes]) -> Iterator[tuple[Column, Numbers]]:
         positions = np.fromiter(rows, np.intp)
         table = np.frombuffer(b"".join(rows.values()), "<u8").reshape(len(rows), len(layout.codes))
         by_field = zip(layout.fields, layout.codes, table.T.copy(), strict=True)
@@ -108,61 +129,55 @@ class Splitter:
                 continue
             plain = Column(name) if index is None else None
             column = _indexed_columns(name).get(index) if signal.index else plain
-            self._keep(column, positions, cells.view("<" + code))
-
-    def _keep(self, column: Column | None, positions: Array, items: Sequence[Any] | Array) -> None:
-        """Keep a column's usable numbers. The column is None where the index is not valid."""
-        usable = _convert(column.signal, positions, items) if column else None
-        self.refused += len(positions) - (len(usable.values) if usable else 0)
-        if column and usable and len(usable.values):
-            self._parts[column].append(usable)
+            usable = _convert(signal, positions, cells.view("<" + code)) if column else None
+            self.refused += len(positions) - (len(usable.values) if usable else 0)
+            if column and usable and len(usable.values):
+                yield column, usable
 
 
-def _by_key(
-    dicts: Sequence[dict[Any, Any]], positions: Array
-) -> Iterator[tuple[Any, Array, Sequence[Any]]]:
-    """Transpose dicts. Those of one size nearly always have the same keys, so loops run in C."""
-    sizes = np.fromiter(map(len, dicts), np.intp, len(dicts))
-    for size in np.flatnonzero(np.bincount(sizes)):
-        alike = sizes == size
-        group = dicts if alike.all() else list(compress(dicts, alike.tolist()))
-        where, done = positions[alike], set[Any]()
-        for key in group[0]:
-            try:
-                items = list(map(itemgetter(key), group))
-            except KeyError:
-                yield from _other_keys(group, where, done)
-                break
-            done.add(key)
-            yield key, where, items
+class _Packer:
+    """Packs the values of ports that have these signals. Its loops all run in C.
+
+    An unknown signal or index raises `KeyError`, so no cache holds a name that a device made up.
+    """
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self._names = names
+        self._is_indexed = [SIGNALS[name].index is not None for name in names]
+        self._is_plain = [not each for each in self._is_indexed]
+
+    def pack(self, values: Values) -> tuple[Layout, bytes]:
+        indexed = list(compress(values.values(), self._is_indexed))
+        layout, pack = _row_format(self, *map(tuple, map(dict.keys, indexed)))
+        by_index = chain.from_iterable(map(dict.values, indexed))
+        return layout, pack(*compress(values.values(), self._is_plain), *by_index)
+
+    def columns(self, indexes: Iterable[tuple[str, ...]]) -> Iterator[Column]:
+        yield from map(Column, compress(self._names, self._is_plain))
+        for name, keys in zip(compress(self._names, self._is_indexed), indexes, strict=True):
+            yield from (_indexed_columns(name)[key] for key in keys)
 
 
-def _other_keys(
-    dicts: Sequence[dict[Any, Any]], positions: Array, done: set[Any]
-) -> Iterator[tuple[Any, Array, Sequence[Any]]]:
-    by_shape: dict[tuple[Any, ...], list[int]] = defaultdict(list)
-    for number, shape in enumerate(map(tuple, dicts)):
-        by_shape[shape].append(number)
-    for shape, numbers in by_shape.items():
-        group, where = [dicts[number] for number in numbers], positions[numbers]
-        for key in shape:
-            if key not in done:
-                yield key, where, list(map(itemgetter(key), group))
+_packer = lru_cache(maxsize=256)(_Packer)
 
 
-def _by_index(
-    signal: Signal, positions: Array, items: Sequence[Any]
-) -> Iterator[tuple[Column | None, Array, Sequence[Any]]]:
-    """Split a signal's values by index. The column is None where the index is not valid."""
-    if signal.index is None:
-        yield Column(signal.name), positions, items
-        return
-    if set(map(type, items)) != {dict}:
-        nested = np.array([isinstance(item, dict) for item in items])
-        yield None, positions[~nested], ()
-        positions, items = positions[nested], [item for item in items if isinstance(item, dict)]
-    for key, where, numbers in _by_key(items, positions):
-        yield _indexed_columns(signal.name).get(key), where, numbers
+@lru_cache(maxsize=1024)
+def _row_format(packer: _Packer, *indexes: tuple[str, ...]) -> tuple[Layout, Callable[..., bytes]]:
+    fields = tuple(packer.columns(indexes))
+    codes = "".join("Q" if _is_count(SIGNALS[name]) else "d" for name, _ in fields)
+    return Layout(fields, codes), struct.Struct("<" + codes).pack
+
+
+def _is_count(signal: Signal) -> bool:
+    return signal.kind == "counter" and signal.scale == 1
+
+
+def _as_cell(signal: Signal, item: Any) -> float | None:
+    if not (isinstance(item, int | float) and -1e30 < item < 1e30):
+        return None
+    if _is_count(signal):
+        return int(item) if 0 <= item < 2**64 else None
+    return item
 
 
 @lru_cache
@@ -172,22 +187,13 @@ def _indexed_columns(name: str) -> dict[Any, Column]:
     return {key: Column(name, n) for n in INDEX_RANGES[index] for key in (n, str(n))}
 
 
-def _convert(signal: Signal, positions: Array, items: Sequence[Any] | Array) -> Numbers:
-    if signal.kind == "counter" and signal.scale == 1:
-        if isinstance(items, np.ndarray):
-            if items.dtype.kind == "u":
-                return Numbers(positions, items)
-            items = items.tolist()
-        try:
-            return Numbers(positions, np.frombuffer(array("Q", items), np.uint64))
-        except (TypeError, OverflowError):
-            usable = [_is_number(item) and 0 <= item < 2**64 for item in items]
-            counts = [int(item) for item, ok in zip(items, usable, strict=True) if ok]
-            return Numbers(positions[usable], np.array(counts, np.uint64))
-    try:
-        floats = np.asarray(items if isinstance(items, np.ndarray) else array("d", items), float)
-    except (TypeError, OverflowError):
-        floats = np.array([item if _is_number(item) else math.nan for item in items], float)
+def _convert(signal: Signal, positions: Array, cells: Array) -> Numbers:
+    if _is_count(signal):
+        if cells.dtype.kind == "u":
+            return Numbers(positions, cells)
+        sound = (cells >= 0) & (cells < 2.0**64)
+        return Numbers(positions[sound], cells[sound].astype(np.uint64))
+    floats = np.asarray(cells, float)
     if signal.kind == "counter":
         sound = (floats >= 0) & (floats < 2**63 / signal.scale)
         return Numbers(positions[sound], np.rint(floats[sound] * signal.scale).astype(np.uint64))
@@ -195,10 +201,6 @@ def _convert(signal: Signal, positions: Array, items: Sequence[Any] | Array) -> 
         floats = np.maximum(floats, DARK_DBM)
     sound = np.abs(floats) < 1e30
     return Numbers(positions[sound], floats[sound])
-
-
-def _is_number(item: Any) -> bool:
-    return isinstance(item, int | float) and -1e30 < item < 1e30
 
 
 def _join(pieces: list[Numbers]) -> Numbers:

@@ -6,7 +6,6 @@ either rebuilds the whole reading exactly, or knows that it cannot and asks for 
 """
 
 import hashlib
-import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,6 +26,7 @@ from fabricmon.fleet.transport.wire import (
     Change,
     UnusableError,
     as_json,
+    deflate,
     unpack,
 )
 from fabricmon.model.reading import MAX_TIME, PortReading, Reading, Values
@@ -110,13 +110,10 @@ class ChangeEncoder:
             line = as_json(reading)
             if len(line) > MAX_KEY_BYTES or (key is None and len(self._keys) >= MAX_SOURCES):
                 raise NotPackableError
-            digest, packed = _digest(line, cells), zlib.compress(line, 1)
+            digest, packed = _digest(line, cells), deflate(line)
             key = _AgentKey(reading.source, digest, packed, cells, outline)
             self._keys[reading.source] = key
-        # A small window and little memory, since setting up zlib costs more than these few bytes.
-        deflater = zlib.compressobj(1, wbits=10, memLevel=3)
-        data = deflater.compress(_xor(cells, key.cells)) + deflater.flush()
-        return _Difference(key, reading.time, data)
+        return _Difference(key, reading.time, deflate(_xor(cells, key.cells)))
 
 
 class _HubKey:

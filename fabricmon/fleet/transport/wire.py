@@ -147,12 +147,12 @@ def pack(readings: Iterable[Reading]) -> Iterator[Packed]:
     size = 0
     for line in (line for reading in readings for line in _lines(reading)):
         if lines and size + len(line) > RECORD_BYTES:
-            yield _deflate(lines)
+            yield _record(lines)
             lines, size = [], 0
         lines.append(line)
         size += len(line) + 1
     if lines:
-        yield _deflate(lines)
+        yield _record(lines)
 
 
 def _lines(reading: Reading) -> Iterator[bytes]:
@@ -174,9 +174,15 @@ def as_json(reading: Reading) -> bytes:
         return text.encode(errors="replace")
 
 
-def _deflate(lines: list[bytes]) -> Packed:
+def _record(lines: list[bytes]) -> Packed:
     text = b"\n".join(lines)
-    return Packed(zlib.compress(text, 1), len(lines), len(text))
+    return Packed(deflate(text), len(lines), len(text))
+
+
+def deflate(data: bytes) -> bytes:
+    # Small tables are quick to set up, and enough: a port mostly repeats the one before it.
+    deflater = zlib.compressobj(1, wbits=13, memLevel=5)
+    return deflater.compress(data) + deflater.flush()
 
 
 def unpack(data: bytes, limit: int) -> bytes:
