@@ -21,7 +21,7 @@ from tests.support.tls import Authority
 
 INTERVAL = 10
 SWEEPS = 18
-MEMORY_TARGET_MIB = 50
+CPU_TARGET, MEMORY_TARGET_MIB = 0.75, 50
 
 
 def peak_mib(pid: int) -> float:
@@ -71,8 +71,10 @@ def compare(stack: ExitStack, folder: Path, root: Path) -> bool:
     for name, pid in pids.items():
         figures = f"{cpu[name] * 1e3:5.2f} ms of CPU a sweep, ratio {ratios[name]:4.2f}"
         print(f"{name:21} {figures}, peak {peak_mib(pid):4.1f} MiB")
-    print(f"Targets: a ratio of at most 1, and at most {MEMORY_TARGET_MIB} MiB")
-    return all(ratios[name] <= 1 and peak_mib(pids[name]) <= MEMORY_TARGET_MIB for name in agents)
+    print(f"Targets: a ratio of at most {CPU_TARGET}, and at most {MEMORY_TARGET_MIB} MiB")
+    return all(
+        ratios[name] <= CPU_TARGET and peak_mib(pids[name]) <= MEMORY_TARGET_MIB for name in agents
+    )
 
 
 def main() -> int:

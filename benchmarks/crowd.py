@@ -8,12 +8,15 @@ import asyncio
 import json
 import resource
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from benchmarks.copies import Copies, copy_name
 from fabricmon.features.demo.simulator import Simulation
 from fabricmon.fleet.settings import AgentConfig, MqttSettings
 from fabricmon.fleet.transport.https_agent import HttpsUplink
@@ -24,8 +27,6 @@ from fabricmon.fleet.transport.wire import Ack, decode, encode
 from fabricmon.model.reading import Reading
 from fabricmon.util.tasks import stop_tasks
 
-SWITCHES_A_POLLER = 16
-
 
 def raise_file_limit() -> None:
     """Each spool keeps some open."""
@@ -34,23 +35,35 @@ def raise_file_limit() -> None:
 
 
 class Crowd:
-    """`destination` is the `mqtt` or `hub` section of every agent's config."""
+    """`destination` is the `mqtt` or `hub` section of every agent's config.
 
-    def __init__(self, folder: Path, simulation: Simulation, **destination: Any) -> None:
-        self.simulation = simulation
+    A second simulation, in which no fault is injected, gives the readings of the `copies`.
+    """
+
+    def __init__(
+        self, folder: Path, simulate: Callable[[], Simulation], copies: int, **destination: Any
+    ) -> None:
+        self.simulation = simulate()
+        self.copies = copies
         self.sent = 0
         self.last_sweep: list[Reading] = []
         self.outboxes: dict[str, SendQueue] = {}  # by host
         self._folder, self._destination = folder, destination
-        self._switches: dict[str, int] = {}
+        self._healthy = simulate() if copies else None
+        self._copies: dict[str, Copies] = {}
         self._tasks: list[asyncio.Task[None]] = []
 
+    def _config(self, host: str) -> AgentConfig:
+        own = {"fabric": self.simulation.pods[0].fabric, "data_dir": self._folder / host}
+        return AgentConfig.model_validate(own | {"host": host} | self._destination)
+
     async def connect(self) -> None:
-        for reading in self.simulation.step():
-            if (host := self._host_of(reading)) not in self.outboxes:
-                own = {"host": host, "fabric": reading.fabric, "data_dir": self._folder / host}
-                config = AgentConfig.model_validate(own | self._destination)
-                self.outboxes[host] = SendQueue(config)
+        pod = self.simulation.pods[0]
+        for host in map(pod.host_names.format, range(1, pod.hosts + 1)):
+            names = [copy_name(host, number + 1) for number in range(self.copies)]
+            self.outboxes |= {name: SendQueue(self._config(name)) for name in (host, *names)}
+            self._copies[host] = Copies([self.outboxes[name] for name in names])
+        config = self._config(host)
         if config.mqtt:
             self._tasks.append(asyncio.create_task(self._share_a_connection(config.mqtt)))
         elif config.hub:
@@ -77,16 +90,20 @@ class Crowd:
 
     async def sweep(self) -> None:
         """Each reading is handed to its agent at its own time."""
-        if (behind := time.time() - self.simulation.time) > self.simulation.interval:
-            self.simulation.step(behind)  # the start took that long
-        readings = self.last_sweep = self.simulation.step()
+        seconds = max(time.time() - self.simulation.time, self.simulation.interval)  # if it is late
+        self.last_sweep = self.simulation.step(seconds)
+        healthy = self._healthy.step(seconds) if self._healthy else []
+        turns = [(each, False) for each in self.last_sweep] + [(each, True) for each in healthy]
         for ended in filter(asyncio.Task.done, self._tasks):
             ended.result()
-        for number, reading in enumerate(readings):
-            if (wait := reading.time - time.time()) > 0 or number % 64 == 0:
-                await asyncio.sleep(max(wait, 0))
-            self.outboxes[self._host_of(reading)].add([reading])
-        self.sent += len(readings)
+        for at, readings in groupby(sorted(turns, key=_time_of), _time_of):
+            await asyncio.sleep(max(at - time.time(), 0))
+            for reading, copied in readings:
+                if copied:
+                    self._copies[reading.device].add(reading)
+                else:
+                    self.outboxes[reading.device].add([reading])
+        self.sent += len(self.last_sweep) + self.copies * len(healthy)
 
     def json_seconds(self) -> float:
         """The CPU that `json.loads` takes for the lines of one sweep."""
@@ -94,15 +111,13 @@ class Crowd:
         began = time.thread_time()
         for line in lines:
             json.loads(line)
-        return time.thread_time() - began
+        return (time.thread_time() - began) * (1 + self.copies)
 
     async def close(self) -> None:
         await stop_tasks(*self._tasks)
         for outbox in self.outboxes.values():
             outbox.close()
 
-    def _host_of(self, reading: Reading) -> str:
-        if reading.kind == "host":
-            return reading.device
-        number = self._switches.setdefault(reading.device, len(self._switches))
-        return f"poller-{number // SWITCHES_A_POLLER}"
+
+def _time_of(turn: tuple[Reading, bool]) -> float:
+    return turn[0].time

@@ -1,7 +1,6 @@
 """What keeping the history costs a hub of 100,000 ports, beside taking their readings in.
 
-Half of the devices report every 5 s, and a commit follows. `--rich` gives every port about five
-times as many signals, optics among them.
+Half of the real-width hosts report every 5 s, and a commit follows.
 """
 
 import gc
@@ -10,14 +9,15 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.real_width import RealWidth, host_pod
 from fabricmon.detect.engine import Engine
-from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
+from fabricmon.features.demo.simulator import Visibility
 from fabricmon.storage.database import open_database
 from fabricmon.storage.history.writer import HistoryWriter
 from fabricmon.storage.settings import HistorySettings
 from fabricmon.storage.store import Store
 
-POD = Pod("bench", hosts=3125, hosts_per_leaf=32, spines=32, spare_ports=0)
+POD = host_pod(100_000)
 WARM_SWEEPS, SWEEPS, FAULTS = 8, 24, 100
 TARGET_CORES = 0.1
 
@@ -29,7 +29,7 @@ def timed(work, *arguments):
 
 
 def main() -> int:
-    simulation = Simulation([POD], view=Visibility(rich="--rich" in sys.argv, clock_skew=2))
+    simulation = RealWidth([POD], Visibility("hosts", clock_skew=2))
     for _ in range(FAULTS):
         simulation.inject("link_errors", duration=86400)
     gc.disable()  # the simulator's objects would be walked on the writer's time
@@ -54,7 +54,7 @@ def main() -> int:
     steady = list(zip(*costs[2 * WARM_SWEEPS :], strict=True))
     alone, listening, draining, writing = (sum(each) / (10 * SWEEPS) for each in steady)
     own = listening - alone + draining + writing
-    print(f"{simulation.ports:,} ports every 10 s, in cores:")
+    print(f"{POD.hosts * POD.rails:,} host ports every 10 s, in cores:")
     print(f"  taking readings in, with no history  {alone:.3f}")
     print(f"  the history                          {own:.3f}; target {TARGET_CORES}")
     print(f"    listening {listening - alone:.3f}, copying {draining:.3f}, writing {writing:.3f}")

@@ -1,4 +1,4 @@
-"""A hub's CPU and memory under a simulated RoCE fabric, and how soon a storm reaches its API.
+"""A hub's CPU and memory under real-width RoCE hosts, and how soon a storm reaches its API.
 
 The hub is a real `fabricmon run`, with its rules and history. Readings come every 10 s through the
 real Mosquitto, or over HTTPS. Beside it: what `json.loads` alone takes for the same readings.
@@ -14,6 +14,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.agent import peak_mib
 from benchmarks.crowd import Crowd, raise_file_limit
-from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
+from benchmarks.real_width import RealWidth, host_pod
+from fabricmon.features.demo.simulator import Visibility
 from fabricmon.util.garbage import rare_garbage_collection
 from tests.support.daemon import DaemonProcess
 from tests.support.mosquitto import Mosquitto
@@ -30,14 +32,11 @@ from tests.support.postgres import Postgres
 from tests.support.tls import Authority
 
 INTERVAL = 10
-WARM_SWEEPS, SWEEPS, STORM_SWEEPS = 4, 12, 6
+WARM_SWEEPS, MAX_WARM_SWEEPS, SWEEPS, STORM_SWEEPS = 4, 40, 12, 6
 TOKEN = "for-the-benchmark-only"
-PODS = {
-    "10k": Pod("a", hosts=320, hosts_per_leaf=32, spines=32, job_hosts=64),
-    "100k": Pod("a", hosts=3072, hosts_per_leaf=32, spines=32, job_hosts=64),
-    "https": Pod("a", hosts=500, hosts_per_leaf=32, spines=32, job_hosts=64),
-}
-MAX_CORES, MAX_MIB, MAX_INTERVALS, MAX_GROWTH = 0.5, 2048, 3, 1.25
+POD = host_pod(4000)
+COPIES = {"12k": 2, "100k": 24, "https": 0}  # of the pod, beside the pod itself
+MAX_CORES, MAX_MIB, MAX_INTERVALS, MAX_GROWTH = 0.5, 1536, 3, 1.25
 
 
 @dataclass
@@ -91,6 +90,17 @@ def start(stack: ExitStack, folder: Path, https: bool, postgres: bool) -> tuple[
     return stack.enter_context(hub), destination
 
 
+async def warm_up(hub: Hub, crowd: Crowd) -> None:
+    """Sweep until the hub has worked off the backlog from first meeting every port."""
+    for _ in range(MAX_WARM_SWEEPS // WARM_SWEEPS):
+        for _ in range(WARM_SWEEPS):
+            await crowd.sweep()
+        metrics = await asyncio.to_thread(hub.own_metrics)
+        if crowd.sent - metrics["fabricmon_ingest_readings_total"] < len(crowd.outboxes):
+            return
+    raise RuntimeError("the hub does not catch up")
+
+
 async def time_a_storm(hub: Hub, crowd: Crowd) -> float:
     """From the first reading of either end of its link."""
     storm = crowd.simulation.inject("pause_storm")
@@ -116,21 +126,19 @@ async def time_a_storm(hub: Hub, crowd: Crowd) -> float:
 
 
 async def measure(name: str, folder: Path, options: argparse.Namespace) -> Result:
-    view = Visibility(
-        rich=options.rich, poll_phase=1.0, devices="hosts" if name == "https" else "both"
-    )
     with ExitStack() as stack:
         hub, destination = start(stack, folder, name == "https", options.postgres)
-        simulation = Simulation([PODS[name]], start=time.time() - INTERVAL, view=view)
-        crowd = Crowd(folder / "agents", simulation, **destination)
+        view = Visibility("hosts", poll_phase=1.0)
+        simulate = partial(RealWidth, [POD], view, start=time.time())
+        crowd = Crowd(folder / "agents", simulate, COPIES[name], **destination)
         try:
             await crowd.connect()
-            for _ in range(WARM_SWEEPS):
-                await crowd.sweep()
-            cpu = hub.cpu_seconds()
+            await warm_up(hub, crowd)
+            cpu, began = hub.cpu_seconds(), time.monotonic()
             for _ in range(SWEEPS):
                 await crowd.sweep()
             cores = (hub.cpu_seconds() - cpu) / (SWEEPS * INTERVAL)
+            pace = (time.monotonic() - began) / SWEEPS
             storm_seconds = await time_a_storm(hub, crowd)
             await asyncio.sleep(INTERVAL)
             mib, metrics = peak_mib(hub.process.pid), await asyncio.to_thread(hub.own_metrics)
@@ -143,11 +151,10 @@ async def measure(name: str, folder: Path, options: argparse.Namespace) -> Resul
         restart = f"{time.monotonic() - began:.1f} s ({hub.cpu_seconds():.1f} s of CPU)"
         assert "Traceback" not in hub.log.read_text(), hub.log.read_text()
 
-    ports = sum(len(reading.ports) for reading in crowd.last_sweep)
-    values = sum(len(port.values) for reading in crowd.last_sweep for port in reading.ports)
+    ports = len(crowd.outboxes) * POD.rails
     taken = metrics["fabricmon_ingest_readings_total"]
     print(
-        f"{name}: {ports:,} ports of {values / ports:.0f} signals, {len(crowd.outboxes):,} agents\n"
+        f"{name}: {ports:,} ports on {len(crowd.outboxes):,} agents, every {pace:.1f} s\n"
         f"  hub: {cores:.3f} cores ({cores * INTERVAL / ports * 1e6:.1f} µs a port reading), "
         f"peak {mib:.0f} MiB; json.loads alone: {crowd.json_seconds() / INTERVAL:.3f} cores\n"
         f"  storm to API: {storm_seconds:.1f} s; alerts: {', '.join(alerts)}\n"
@@ -161,9 +168,8 @@ async def measure(name: str, folder: Path, options: argparse.Namespace) -> Resul
 @rare_garbage_collection()
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=list(PODS), help=", ".join(PODS))
+    parser.add_argument("cases", nargs="*", default=list(COPIES), help=", ".join(COPIES))
     parser.add_argument("--postgres", action="store_true", help="keep history there, not in SQLite")
-    parser.add_argument("--rich", action="store_true", help="optics and all else in every reading")
     options = parser.parse_args()
     logging.disable(logging.WARNING)  # thousands of agents would each say the same
     raise_file_limit()
@@ -178,9 +184,9 @@ def main() -> int:
         and each.storm_seconds <= MAX_INTERVALS * INTERVAL
         for each in results.values()
     )
-    if (small := results.get("10k")) and (large := results.get("100k")):
+    if (small := results.get("12k")) and (large := results.get("100k")):
         growth = (large.cores / large.ports) / (small.cores / small.ports)
-        print(f"A port costs {growth:.2f} times as much at 100k as at 10k")
+        print(f"A port costs {growth:.2f} times as much at 100k as at 12k")
         met = met and growth <= MAX_GROWTH
     print(f"Targets: {MAX_CORES} cores, {MAX_MIB} MiB, {MAX_INTERVALS} intervals, linear")
     return 0 if met else 1
