@@ -127,6 +127,12 @@ def held_seconds(view: View, window: float, frame: float) -> Array:
     return np.where(np.isnan(timed), framed, timed)
 
 
+def _untimed(view: View) -> Array:
+    """Select the links on which neither end counts the time that they are held back."""
+    untimed: Array = np.isnan(both_ends(view, view.once(latest).time[:, 0]))
+    return untimed
+
+
 def held_by_bucket(
     view: View, way: int, rows: Array, window: float, frame: float
 ) -> tuple[Array, Array]:
@@ -138,7 +144,7 @@ def held_by_bucket(
         (ends[IN], TIME[IN], 1),
         (ends[OUT], (WAIT,), view.table.wait_tick_bits[ends[OUT]] * bit_seconds),
     ]
-    untimed = np.isnan(both_ends(view, view.once(latest).time[:, 0]))[way, rows]
+    untimed = view.once(_untimed)[way, rows]
     per_frame = untimed * frame * LONGEST_PAUSE_BITS * bit_seconds
     counts += [(ends[end], FRAMES[end], per_frame) for end in (OUT, IN) if untimed.any()]
     held, spans = view.by_bucket(rows, window)

@@ -21,6 +21,7 @@ class StallLog(Table):
         self.recurred = blank(False, bool, 2)
         self.frozen = blank(False, bool, 2)  # nothing at all moved
         self.discarded = blank(False, bool, 2)  # the sender gave up packets that had waited
+        self.fabric_wide_at = blank(NEVER, float, 2)  # when it was last one of very many
 
     def note(
         self, start: Array, end: Array, seconds: Array, frozen: Array, discarded: Array

@@ -112,6 +112,7 @@ class StallTrace(Trace):
             load=now.load,
         )
         super().__init__(view, pressure, NOISE)
+        self._ranked: dict[Device, list[Hold]] = {}  # each switch's ways out
 
     def seconds(self, hold: Hold) -> float:
         """Return for how long the link stood still."""
@@ -130,25 +131,27 @@ class StallTrace(Trace):
         return measure(port, signal, seconds, SHORTEST, "seconds", text)
 
     def _ends_at(self, hold: Hold) -> Root | None:
-        waited = self._excess[hold.cell] >= TRACE_SECONDS or self._peak[hold.cell] >= EXPLAINS
-        if hold.waiter and self.discarded(hold) and self.now.share[hold.cell] >= 0 and not waited:
-            return Root("stuck", hold)
+        if hold.waiter and self.discarded(hold) and self.now.share[hold.cell] >= 0:
+            waited = self._excess[hold.cell] >= TRACE_SECONDS or self._peak[hold.cell] >= EXPLAINS
+            if not waited:
+                return Root("stuck", hold)
         return super()._ends_at(hold)
 
     def _cause(self, hold: Hold, holder: Port) -> Hold | None:
         """Return the way out that stood still as well. The surest evidence goes first."""
-        outs = [out for out in self.ways(holder.device, OUT) if out.waiter is not holder]
+        if (switch := holder.device) not in self._ranked:
+            self._ranked[switch] = sorted(self.ways(switch, OUT), key=self._rank, reverse=True)
+        outs = (out for out in self._ranked[switch] if out.waiter is not holder)
         if self.discarded(hold):
             # Packets further along would have waited longer, and been discarded first.
-            outs = [out for out in outs if self.discarded(out) or out.by_host]
-        return max((out for out in outs if self._explains(out, hold)), key=self._rank, default=None)
+            outs = (out for out in outs if self.discarded(out) or out.by_host)
+        return next((out for out in outs if self._explains(out, hold)), None)
 
     def _explains(self, out: Hold, hold: Hold) -> bool:
-        seconds = self.seconds(hold)
         if self._stalled[out.cell]:  # unless it ended, and the hold went on without it
             return bool(self._seen_at[out.cell] >= self._seen_at[hold.cell] - self._slack)
         span = max(MINUTE_BUCKET, self.view.interval(out.port))
-        enough = self._excess[out.cell] >= EXPLAINS * min(seconds, span)
+        enough = self._excess[out.cell] >= EXPLAINS * min(self.seconds(hold), span)
         # A NIC that always holds back is slow, and stops nobody.
         return bool(enough or (self._peak[out.cell] >= EXPLAINS and not out.by_host))
 

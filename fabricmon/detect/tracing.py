@@ -34,7 +34,7 @@ class Pressure:
     load: Array  # traffic, as a share of the line rate
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Hold:
     """One direction of a link that is held back. An end is None where the cabling is unknown."""
 
@@ -44,11 +44,10 @@ class Hold:
     strong: bool
     frozen: bool
     load: float
+    cell: tuple[int, int] = field(init=False)  # its place in the arrays of a `Pressure`
 
-    @property
-    def cell(self) -> tuple[int, int]:
-        """Its place in the arrays of a `Pressure`."""
-        return (OUT, self.waiter.row) if self.waiter else (IN, self.port.row)
+    def __post_init__(self) -> None:
+        self.cell = (OUT, self.waiter.row) if self.waiter else (IN, self.port.row)
 
     @property
     def by_host(self) -> bool:
@@ -103,6 +102,7 @@ class Trace:
         """Holds below the share `weak` are noise."""
         self.view, self.pressure = view, pressure
         self._felt = ((pressure.share >= weak) | pressure.strong) & view.up
+        self._share, self._load = np.fmax(pressure.share, 0), np.fmax(pressure.load, 0)
         self._holds: dict[tuple[int, int], Hold] = {}
         self._ways: dict[tuple[Device, int], list[Hold]] = {}
         self._surveys: dict[Device, tuple[list[Hold], bool]] = {}
@@ -127,8 +127,8 @@ class Trace:
         cell = (OUT, waiter.row) if waiter else (IN, port.row)
         if cell not in self._holds:
             pressure = self.pressure
-            share, load = (float(np.fmax(a[cell], 0)) for a in (pressure.share, pressure.load))
-            strong, frozen = bool(pressure.strong[cell]), bool(pressure.frozen[cell])
+            share, load = self._share.item(cell), self._load.item(cell)
+            strong, frozen = pressure.strong.item(cell), pressure.frozen.item(cell)
             self._holds[cell] = Hold(waiter, holder, share, strong, frozen, load)
         return self._holds[cell]
 

@@ -77,7 +77,10 @@ class FabricView:
         return float(max(self.table.interval[end.row] for end in watched))
 
     def counters(self, *names: str) -> list[Counter]:
-        return [counter for column, counter in self.fabric.counters.items() if column.name in names]
+        counters = self.fabric.counters
+        if (key := (names, len(counters))) not in self._results:  # a scrape may outlast a new one
+            self._results[key] = [each for column, each in counters.items() if column.name in names]
+        return list(self._results[key])
 
     def gauges(self, name: str) -> list[Gauge]:
         named = [gauge for column, gauge in self.fabric.gauges.items() if column.name == name]

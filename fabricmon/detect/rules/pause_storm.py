@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
 
 from fabricmon.detect import backpressure, stalls
 from fabricmon.detect.finding import Finding
+from fabricmon.detect.onsets import TOGETHER_SECONDS, runs
 from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.stall_log import RECURS_WITHIN
 from fabricmon.detect.storms import Storm, find_storms
@@ -28,6 +30,7 @@ UNSEEN = "a source that nobody watches"
 STORMS = ("pause_storm", "credit_stall", "pfc_deadlock")
 _CAUSES = (*STORMS, "device_down")
 BURST_SECONDS = 60.0  # a stall that is over this soon is likely to come back
+FABRIC_WIDE_HOSTS = 10  # so many hosts do not stop receiving together by chance
 _NAMES = {"pause_storm": "Pause storm", "credit_stall": "Credit stall"}
 
 
@@ -47,12 +50,55 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
     stalls.note_stalls(view, now, limits.share)
     yield from _fading(view, now, limits)
     if now.strong.any() or view.now - view.stalls.seen_at.max() <= stalls.traced_for(view):
-        for storm in find_storms(stalls.StallTrace(view, now)):
-            # A long storm has had its alert, and the time that it must stay away starts now.
-            long = max(BURST_SECONDS, (limits.readings + 1) * view.interval(storm.root.hold.port))
-            over = storm.root.type == "host" and not (storm.lasting or storm.in_bursts)
-            if not (over and storm.seconds >= long):
-                yield _finding(view, storm, limits)
+        for group in _by_cause(view, find_storms(stalls.StallTrace(view, now))):
+            if current := [storm for storm in group if not _is_over(view, storm, limits)]:
+                finding = _finding(view, max(current, key=lambda storm: storm.lasting), limits)
+                yield _fabric_wide(finding, group) if len(group) > 1 else finding
+
+
+def _by_cause(view: View, storms: list[Storm]) -> Iterator[list[Storm]]:
+    """Yield each storm alone, except those of many hosts that began together."""
+    yield from ([storm] for storm in storms if storm.root.type != "host")
+    wide_at = view.stalls.fabric_wide_at
+    at_hosts = (storm for storm in storms if storm.root.type == "host")
+    for run in runs(at_hosts, lambda storm: storm.began_at, TOGETHER_SECONDS):
+        if len(run) >= FABRIC_WIDE_HOSTS:
+            for hold in (hold for storm in run for hold in storm.holds):
+                wide_at[hold.cell] = view.now
+            yield run
+            continue
+        # Ended storms leave the trace one by one, and the last few are no news.
+        yield from ([s] for s in run if s.lasting or s.seen_at > wide_at[s.root.hold.cell])
+
+
+def _is_over(view: View, storm: Storm, limits: Thresholds) -> bool:
+    """Return whether a long storm has ended. The time that it must stay away starts now."""
+    if storm.root.type != "host" or storm.lasting or storm.in_bursts:
+        return False
+    interval = view.interval(storm.root.hold.port)
+    return storm.seconds >= max(BURST_SECONDS, (limits.readings + 1) * interval)
+
+
+def _fabric_wide(finding: Finding, storms: list[Storm]) -> Finding:
+    """Widen the finding of one host's storm to all of these."""
+    holds = [hold for storm in storms for hold in storm.holds]
+    nics = [hold.port for hold in holds]
+    hosts = words.some([storm.root.hold.port.device.name for storm in storms])
+    return replace(
+        finding,
+        culprit=nics[0],
+        also=[*nics],
+        interchangeable=True,
+        vague=not any(storm.lasting for storm in storms),  # fewer hosts show it as it ebbs
+        summary=f"{_NAMES[finding.kind]} across the fabric: {len(nics):,} NICs on "
+        f"{len(storms):,} hosts stopped receiving together ({hosts})",
+        action="Look for what these hosts share before you reset any NIC: a job that has just "
+        "started, or a change of driver, firmware or config that is being rolled out.",
+        began_at=min(storm.began_at for storm in storms),
+        inputs=[item for hold in holds[:64] for item in backpressure.inputs(hold)],
+        causes=[*nics],
+        victims=[victim for storm in storms for victim in storm.victims],
+    )
 
 
 def _fading(view: View, now: Pressure, limits: Thresholds) -> Iterator[Finding]:
