@@ -13,11 +13,11 @@ def shared(value: T) -> T:
 
     Any other value is returned as it is.
     """
-    if type(value) is str and len(value) <= _LONGEST:
+    if isinstance(value, str) and len(value) <= _LONGEST:
         return cast(T, _first(value))
-    if type(value) is tuple and _is_short_text(value):
+    if isinstance(value, tuple) and _is_short_text(value):
         return cast(T, _first(value))
-    if type(value) is dict and _is_short_text((*value, *value.values())):
+    if isinstance(value, dict) and _is_short_text((*value, *value.values())):
         return cast(T, _first_dict(tuple(value.items())))
     return value
 
