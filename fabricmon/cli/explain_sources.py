@@ -15,7 +15,13 @@ from fabricmon.cli.time_flags import as_query
 from fabricmon.collect.job_logs import JobLog, read_job_logs
 from fabricmon.daemon.config import Config
 from fabricmon.features.explain.answer import Explanation
-from fabricmon.features.explain.logs import ask_by_log, with_log, without_history
+from fabricmon.features.explain.logs import (
+    ask_by_log,
+    is_of_run,
+    with_guessed_window,
+    with_log,
+    without_history,
+)
 from fabricmon.features.explain.question import Question, choose_run, find_window
 from fabricmon.features.explain.verdict import explain
 from fabricmon.features.jobs.schedulers import find_job
@@ -58,7 +64,8 @@ class Source:
     def ask_with_logs(self, question: Question, paths: list[Path]) -> Explanation:
         """Ask about the job in some logs. Unless a source was named, none needs to answer."""
         log = read_job_logs(paths)
-        modified = max((p.stat().st_mtime for p in paths if p.is_file()), default=time.time())
+        files = (each for path in paths for each in (path, *path.rglob("*")) if each.is_file())
+        modified = max((each.stat().st_mtime for each in files), default=time.time())
         is_named = self.url or self.config or question.job or question.hosts
         try:
             answer = self._ask_by_log(question, log, modified)
@@ -71,11 +78,15 @@ class Source:
     def _ask_by_log(self, question: Question, log: JobLog, modified: float) -> Explanation:
         if log.job_id and not (question.job or question.hosts):
             with suppress(InputError):  # the scheduler knows all hosts, but may not know the job
-                return self.ask(ask_by_log(replace(question, job=log.job_id), log, modified))
+                answer = self.ask(ask_by_log(replace(question, job=log.job_id), log, modified))
+                if is_of_run(log, answer):
+                    return answer
+        is_dated = log.first_time or question.job or question.start or question.end
         question = ask_by_log(question, log, modified)
         if not (question.job or question.hosts):
             return without_history(log, "The log names no host; give --hosts or --job.")
-        return self.ask(question)
+        answer = self.ask(question)
+        return answer if is_dated else with_guessed_window(answer)
 
 
 def _ask_database(config: Config, question: Question, runs: Sequence[JobRun] = ()) -> Explanation:

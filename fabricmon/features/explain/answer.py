@@ -20,6 +20,8 @@ class Suspect(Model):
     reason: str
     alert: str | None = None
     """The id of the alert about it"""
+    is_symptom: bool = False
+    """It only shows that requests went unanswered, as they also do when a peer dies"""
 
 
 class TimelineEntry(Model):

@@ -5,8 +5,6 @@ from enum import IntEnum
 
 from fabricmon.fabric.names import Place
 
-READING_LAG = 60.0  # a counter shows an event only when it is next read
-
 
 class Weight(IntEnum):
     """How well a clue explains harm by itself. A heavier one may have caused a lighter one."""

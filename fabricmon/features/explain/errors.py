@@ -8,7 +8,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.fabric.health.limits import ERRORS
-from fabricmon.features.explain.clues import READING_LAG, Clue, Weight
+from fabricmon.features.explain.clues import Clue, Weight
+from fabricmon.features.explain.drops import Drops
 from fabricmon.features.explain.scope import Scope
 from fabricmon.features.reports.queries import read_increases
 from fabricmon.storage.history.periods import HOUR, MINUTE
@@ -16,6 +17,7 @@ from fabricmon.storage.tables import increases
 from fabricmon.util.text import counted
 
 BURST_FACTOR = 10  # times the port's own rate in the hour before
+STEP = 15.0  # seconds. Ports whose intervals round up alike are read in one query
 
 
 class Symptom(NamedTuple):
@@ -54,23 +56,32 @@ def count_symptoms(
 
 
 def find_bursts(
-    connection: sa.Connection, scope: Scope, start: float, end: float, dropped: list[Clue]
+    connection: sa.Connection, scope: Scope, start: float, end: float, drops: Drops
 ) -> Iterator[Clue]:
     """Yield a clue for each port that counted far more between two times than it usually does.
 
-    A link that `dropped` then is left out, since it counts errors as it fails and as it trains.
+    A link that dropped then is left out, since it counts errors as it fails and as it trains.
     """
-    start, end = max(start, scope.start), min(end + READING_LAG, scope.end)
-    near = [clue for clue in dropped if clue.overlaps(start - 2 * READING_LAG, end)]
-    devices = {clue.place.device for clue in near if clue.place.port is None}
-    ports = [port.port_id for device in devices for port in scope.cables[device]]
-    left_out = [*scope.link_of[ports], *(link for clue in near for link in clue.links), 0]
-    ids = np.flatnonzero(~np.isin(scope.link_of, left_out)).tolist()
+    start, end = max(start, scope.start), end + scope.lag
+    left_out = [0, *drops.links_down_near(start - 2 * scope.lag, end)]
+    ids = np.flatnonzero(~np.isin(scope.link_of, left_out))
+    # Of the readings after the window, only a port's first one can be about the job.
+    beyond = np.ceil(scope.intervals[ids] / STEP) * STEP
+    if end > scope.end:
+        beyond[np.isin(scope.link_of[ids], drops.links_down_after())] = 0
+    ends = np.minimum(end, scope.end + beyond)
+    for until in np.unique(ends).tolist():
+        yield from _bursts(connection, scope, ids[ends == until].tolist(), start, until)
+
+
+def _bursts(
+    connection: sa.Connection, scope: Scope, ids: list[int], start: float, end: float
+) -> Iterator[Clue]:
     burst = count_symptoms(connection, scope, ids, start, end)
     usual = count_symptoms(connection, scope, list(burst), start - HOUR, start)
     for port_id, counts in burst.items():
         since = max(start - HOUR, scope.ports[port_id].first_seen or start)
-        factor = BURST_FACTOR * (end - start) / max(start - since, end - start)
+        factor = BURST_FACTOR * (end - start) / max(start - since, MINUTE)
         risen = [
             signal
             for signal, count in counts.most_common()

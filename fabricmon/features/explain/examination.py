@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from fabricmon.features.explain.alerts import alert_clues
 from fabricmon.features.explain.closeup import CloseUp
-from fabricmon.features.explain.clues import READING_LAG, Clue, Weight
+from fabricmon.features.explain.clues import Clue, Weight
 from fabricmon.features.explain.drops import Drops
 from fabricmon.features.explain.errors import find_bursts
 from fabricmon.features.explain.first import first_host, first_rail
@@ -16,6 +16,10 @@ from fabricmon.features.explain.scope import Scope
 from fabricmon.features.explain.stalls import stall_sources, stalling_nics
 from fabricmon.features.explain.traffic import Change, Traffic
 from fabricmon.storage.confinement import Confinement
+from fabricmon.storage.history.periods import HOUR
+
+MAX_CLOSE_UP = 3 * HOUR  # of a moment. A close-up holds every port of each period in memory
+
 
 Moment = tuple[float, float]
 """A time in which a job may have come to harm. What is small counts only then."""
@@ -29,17 +33,18 @@ class Examination:
     ) -> None:
         self._within = within
         self._connection, self.scope, self.traffic = connection, scope, traffic
-        drops = Drops(connection, scope, traffic)
-        self._dropped = [*drops.clues, *drops.host_clues]
-        self.clues, self.host_clues = drops.clues, drops.host_clues
+        self._drops = drops = Drops(connection, scope, traffic)
+        self.failed_hosts = {clue.place.device for clue in drops.host_clues}
+        self.clues, self.host_clues = list(drops.clues), list(drops.host_clues)
         self.rail_notes: dict[Change, str] = {}
         self._add(stalling_nics(scope, traffic))
         down = {link for clue in self.clues for link in clue.links}
         self._add(clue for clue in idle_nics(scope, traffic) if down.isdisjoint(clue.links))
 
     def look_at_change(self, change: Change) -> None:
+        """Look at a change of this fabric's own traffic, and at where it began."""
         close, scope = self.look_at((change.earliest, change.latest)), self.scope
-        if change not in self.traffic.changes or change.kind == "dipped":
+        if change.kind == "dipped":
             return
         if note := first_rail(scope, close):
             self.rail_notes[change] = note
@@ -52,9 +57,10 @@ class Examination:
             self.host_clues.append(host)
 
     def look_at(self, moment: Moment) -> CloseUp:
-        close = CloseUp(self._connection, self.scope, *moment)
+        start, end = moment
+        close = CloseUp(self._connection, self.scope, max(start, end - MAX_CLOSE_UP), end)
         self._add(stall_sources(self.scope, close))
-        self._add(find_bursts(self._connection, self.scope, *moment, self._dropped))
+        self._add(find_bursts(self._connection, self.scope, *moment, self._drops))
         return close
 
     def add_alerts(self) -> None:
@@ -65,7 +71,7 @@ class Examination:
                 for clue in self.clues
                 if clue.links & alert.links
                 and (clue.place.port is None) == (alert.place.port is None)
-                and clue.overlaps(alert.start - READING_LAG, alert.end)
+                and clue.overlaps(alert.start - self.scope.lag, alert.end)
                 and not clue.alert
             ]
             for clue in same:

@@ -54,7 +54,7 @@ def _leader(scope: Scope, close: CloseUp, names: list[str]) -> tuple[str, float]
     spread = float(np.median(np.abs(others - np.median(others))))
     # The second may be the first one's partner in a ring, which has less to pass on.
     is_alone = others[0] - lasted[order[0]] >= lead / 3
-    if lead >= max(LEAST_LEAD, STANDS_OUT * spread) and is_alone:
+    if lead >= max(LEAST_LEAD, scope.nic_interval / 4, STANDS_OUT * spread) and is_alone:
         return str(groups[busy[order[0]]]), lead
     return None
 

@@ -16,16 +16,18 @@ IN_USE = 0.2  # of an even share of a host's traffic
 def relative_loads(scope: Scope, traffic: Traffic) -> Array:
     """Return each NIC's share of its host's traffic, over the median share in its rail.
 
-    It is NaN where the job did not use that rail or that host.
+    It is NaN where the job did not use that rail or that host, or where no traffic is counted.
     """
     ports = [scope.ports[nic] for nic in scope.nics.tolist()]
     hosts = np.unique([port.device for port in ports], return_inverse=True)[1]
     rails = np.unique([port.rail or port.port for port in ports], return_inverse=True)[1]
-    mean = (np.bincount(hosts, traffic.nic_bytes) / np.bincount(hosts))[hosts]
+    counted = ~np.isnan(traffic.nic_bytes)
+    totals = np.bincount(hosts, np.fmax(traffic.nic_bytes, 0))
+    mean = (totals / np.maximum(np.bincount(hosts, counted), 1))[hosts]
     shares = np.divide(traffic.nic_bytes, mean, out=np.full(len(ports), np.nan), where=mean > 0)
     loads = np.full(len(ports), np.nan)
     for rail in range(rails.max(initial=-1) + 1):
-        own = (rails == rail) & (mean > 0)
+        own = (rails == rail) & ~np.isnan(shares)
         # Where over a quarter of the hosts leave a rail idle, that is how they were set up.
         if own.sum() > 1 and np.quantile(shares[own], 0.25, method="higher") >= IN_USE:
             loads[own] = shares[own] / np.quantile(shares[own], 0.5, method="higher")

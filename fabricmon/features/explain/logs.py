@@ -6,13 +6,16 @@ from fabricmon.collect.job_logs import Cause, JobLog, LogError
 from fabricmon.fabric.names import Place
 from fabricmon.features.explain.answer import Explanation, Model, Suspect, TimelineEntry
 from fabricmon.features.explain.question import Question
+from fabricmon.features.explain.watched import ENOUGH
 from fabricmon.util.hostlist import compress
 from fabricmon.util.name_keys import is_same_device
-from fabricmon.util.times import shown_time
+from fabricmon.util.selector import DeviceSelector
+from fabricmon.util.times import read_time, shown_time
 
 # Often only errors have a time, and a watchdog waits for minutes. So the window starts earlier.
 LEAD_SECONDS = 900.0
 TRAIL_SECONDS = 60.0
+ZONE_SECONDS = 26 * 3600.0  # the most by which two time zones differ
 _PROVES_A_FAULT = ("port_down", "nic_failed")  # any other error may come from a peer that died
 
 
@@ -64,6 +67,25 @@ def ask_by_log(question: Question, log: JobLog, modified: float) -> Question:
     return replace(question, hosts=hosts, start=question.start or start, end=end)
 
 
+def is_of_run(log: JobLog, answer: Explanation) -> bool:
+    """Return whether a log can be of the run that was explained. Slurm uses its ids again."""
+    if not (log.first_time and log.last_time and answer.from_ and answer.to):
+        return not log.hosts or any(map(DeviceSelector(answer.hosts).matches, log.hosts))
+    slack = LEAD_SECONDS if log.first_time.zone_known else ZONE_SECONDS
+    start, end = read_time(answer.from_) - slack, read_time(answer.to) + slack
+    return log.first_time.unix() <= end and log.last_time.unix() >= start
+
+
+def with_guessed_window(answer: Explanation) -> Explanation:
+    """Take back a `clear` that rests on the date of a file, which a copy changes."""
+    why = "The log has no times, so the hour before its last change was read. Give --from and --to."
+    if answer.verdict != "clear" or answer.points_to:
+        return answer.model_copy(update={"notes": [*answer.notes, why]})
+    summary = "The network was sound in this window, but the job may have run at another time."
+    missing = [why, *answer.missing]
+    return answer.model_copy(update={"verdict": "unknown", "summary": summary, "missing": missing})
+
+
 def without_history(log: JobLog, why: str) -> Explanation:
     """Return the answer where the fabric's history cannot be asked."""
     first, last = (shown_time(t.unix()) if t else None for t in (log.first_time, log.last_time))
@@ -93,15 +115,24 @@ def with_log(answer: Explanation, log: JobLog) -> LogExplanation:
         merged.timeline = sorted([*answer.timeline, entry], key=lambda each: each.at or "~")
     elif log.errors:
         said.append("The log has only the errors of ranks that waited for another.")
-    if (
-        error
-        and error.blame == "fabric"
-        and not any(c.effect == "failed" and c.certain for c in causes)
-    ):
-        said.insert(0, _error_text(error))
+    is_settled = any(cause.effect == "failed" and cause.certain for cause in causes)
+    if is_settled or (error and error.blame == "host"):
+        _excuse_symptoms(merged)
+    elif error:
         _blame_ends(merged, error)
+    if error and not is_settled:
+        said.insert(0, _error_text(error))
     merged.summary = " ".join([merged.summary, *said])
     return merged
+
+
+def _excuse_symptoms(answer: LogExplanation) -> None:
+    """Drop the suspects if all are timeouts, which the cause in the log accounts for."""
+    if answer.suspects and all(each.is_symptom for each in answer.suspects):
+        is_watched = answer.coverage >= ENOUGH and not answer.missing
+        answer.verdict, answer.suspects = "clear" if is_watched else "unknown", []
+        lead = "The network is clear." if is_watched else "Not all of the network was watched."
+        answer.summary = f"{lead} NICs counted only timeouts, which the log accounts for."
 
 
 def _blame_ends(answer: LogExplanation, error: LogError) -> None:
@@ -138,7 +169,7 @@ def _error_text(error: LogError) -> str:
     if far := error.peer:
         name = Place(far.host, far.nic) if far.host else far.address or far.gid
         peer = f", towards {name}" if name else ""
-    return f"The log's first error is{where or ' unplaced'}{rank}{peer}. {error.meaning}"
+    return f"The log's first error is{where or ' on an unnamed host'}{rank}{peer}. {error.meaning}"
 
 
 def _cause_text(cause: Cause) -> str:
@@ -166,6 +197,8 @@ def _notes(log: JobLog, answer: Explanation) -> list[str]:
         notes.append(
             "The log's times name no zone. They were read as local time; set TZ if needed."
         )
+    if answer.job and not is_of_run(log, answer):
+        notes.append("The log seems to be of another run, as its times or hosts do not fit.")
     if not answer.job and (log.world_size or 0) > len(log.ranks):
         notes.append("The log names only some of the job's ranks, so hosts may be missing.")
     return notes

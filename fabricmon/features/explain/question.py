@@ -31,7 +31,7 @@ class Question:
 
 
 def choose_run(question: Question, runs: list[JobRun]) -> JobRun | None:
-    """Return the latest run of the job within the window, or None if no job was named."""
+    """Return the run in which the job failed, or else its latest within the window."""
     if question.job is None:
         return None
     if not runs:
@@ -42,7 +42,8 @@ def choose_run(question: Question, runs: list[JobRun]) -> JobRun | None:
     start, end = question.start or 0, question.end or float("inf")
     if not (within := [run for run in runs if run.window[0] < end and run.window[1] > start]):
         raise InputError(f"job: job {question.job[:64]!r} did not run in that window")
-    return within[-1]
+    time = question.failed_at or 0
+    return next((run for run in within if run.window[0] <= time <= run.window[1]), within[-1])
 
 
 def confine_times(question: Question, run: JobRun | None) -> Question:
@@ -92,7 +93,9 @@ def find_hosts(
             found = {entry: [n for n, (_, host) in enumerate(known) if matches(host)]}
         numbers.update(*found.values())
         unknown += [name for name, own in found.items() if not own]
-    if unknown or not numbers:
+    if not (unknown or numbers):
+        raise InputError("hosts: the job's hosts are not known; give them")
+    if unknown:
         raise InputError(f"hosts: the history has no host named {compress(unknown)[:300]!r}")
     hosts: dict[str, list[str]] = {}
     for fabric, host in sorted(known[number] for number in numbers):

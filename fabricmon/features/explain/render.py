@@ -32,11 +32,13 @@ def text_lines(answer: Explanation) -> Iterator[Line]:
     yield Line(title(answer))
     reason = answer.summary.removeprefix(f"The network is {answer.verdict}. ")
     yield Line(Styled(f"{answer.verdict.upper()}: ", _STYLES[answer.verdict]), reason)
+    is_one_day = (answer.from_ or "")[:10] == (answer.to or "")[:10]
+    clock = _clock if is_one_day else _day_and_clock
     suspects = [
-        (_clock(each.at), each.reason + (f" Alert {each.alert}." if each.alert else ""))
+        (clock(each.at), each.reason + (f" Alert {each.alert}." if each.alert else ""))
         for each in answer.suspects[: MAX_SUSPECT_LINES * (answer.coverage > 0)]
     ]
-    timeline = [(_clock(each.at), each.text) for each in answer.timeline]
+    timeline = [(clock(each.at), each.text) for each in answer.timeline]
     if (more := len(timeline) - MAX_TIMELINE_LINES) > 0:
         timeline[1 : more + 2] = [("", f"({more + 1} more are in --format json and html)")]
     sections = {
@@ -100,3 +102,7 @@ def _when(time: str | None) -> str:
 
 def _clock(time: str | None) -> str:
     return f"{time[11:19]}Z" if time else ""
+
+
+def _day_and_clock(time: str | None) -> str:
+    return f"{_when(time)}Z" if time else ""

@@ -9,12 +9,14 @@ import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.fabric.names import Place
+from fabricmon.fabric.pace import LONGEST_INFERRED_INTERVAL
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog, StoredPort
 from fabricmon.features.reports.coverage import Coverage
 from fabricmon.features.reports.request import ReportRequest
 
-TOGETHER = 90.0  # the sources at a link's two ends see one event at most this far apart
+LEAST_LAG = 60.0
+CLOCK_SKEW = 30.0
 
 
 class Scope:
@@ -31,8 +33,9 @@ class Scope:
         start: float,
         end: float,
     ) -> None:
-        # The two ends of a link may report one drop on either side of the window's end.
-        catalog = Catalog(connection, fabric, ReportRequest("errors", start, end + TOGETHER))
+        # A counter shows what happened at the window's end only when it is next read.
+        read_until = end + LONGEST_INFERRED_INTERVAL + CLOCK_SKEW
+        catalog = Catalog(connection, fabric, ReportRequest("errors", start, read_until))
         self.catalog, self.ports, self.hosts = catalog, catalog.ports, set(hosts)
         self.start, self.end = start, end
         self.cables: dict[str, list[StoredPort]] = defaultdict(list)  # by device
@@ -50,9 +53,13 @@ class Scope:
         self.link_of[self.peer[self.links]] = self.link_of[self.links] = self.links
         self.link_of[0] = 0
         self.coverage = Coverage(connection, catalog, [])
-        watched = self.coverage.inherited(self.coverage.by_port)
+        self.watches = self.coverage.inherited(self.coverage.by_port)  # by port
         ends = np.concatenate([self.links, self.peer[self.links]])
-        self._watched = watched.handed_to(ends, np.tile(self.links, 2))
+        self._watched = self.watches.handed_to(ends, np.tile(self.links, 2))
+        self.intervals = _read_intervals(catalog)
+        # How late a reading may show an event, and how far apart two sources may date it.
+        self.lag = max(LEAST_LAG, float(self.intervals[ends].max(initial=0)))
+        self.together = self.lag + CLOCK_SKEW
 
     def _find_uplinks(self) -> Iterator[int]:
         """Walk up from the job's leaves. A link counts if it leads to more of them."""
@@ -89,10 +96,15 @@ class Scope:
         ends = np.concatenate([self.uplinks, self.peer[self.uplinks]])
         return self.leaves | {self.ports[number].device for number in ends.tolist()}
 
-    def is_own(self, port_id: int) -> bool:
-        """Return whether the port is at either end of the cable of one of the job's NICs."""
-        link = self.ports.get(int(self.link_of[port_id]))
-        return link is not None and link.on_host
+    @cached_property
+    def nic_interval(self) -> float:
+        """The usual time between two readings of the NICs, or else of their far ends."""
+        own, far = self.intervals[self.nics], self.intervals[self.peer[self.nics]]
+        return float(np.median(np.where(own > 0, own, far))) if len(own) else 0.0
+
+    def within(self, time: float) -> float:
+        """Return the nearest time in the window."""
+        return min(max(time, self.start), self.end)
 
     def place(self, port_id: int) -> Place:
         port = self.ports[port_id]
@@ -107,3 +119,12 @@ class Scope:
         kept = max(start, self.catalog.kept_since)
         seconds = self._watched.seconds(kept, end, self.catalog.size)[links]
         return seconds / (end - start) if end > start else np.zeros(len(links))
+
+
+def _read_intervals(catalog: Catalog) -> Array:
+    """Return the seconds between two readings of each port, or 0 if it is not read."""
+    ids, seconds = catalog.watching["id"], catalog.watching["interval"]
+    known = (ids > 0) & (ids < catalog.size) & np.isfinite(catalog.watching["heard"])
+    intervals = np.zeros(catalog.size)
+    intervals[ids[known]] = np.minimum(seconds[known], LONGEST_INFERRED_INTERVAL)
+    return intervals

@@ -24,7 +24,8 @@ def stalling_nics(scope: Scope, traffic: Traffic) -> Iterator[Clue]:
     began, ended = traffic.running
     for start, end, shares in traffic.holding:
         middle = (len(shares) - 1) // 2
-        limit = max(LEAST_HELD, STANDS_OUT * float(np.partition(shares, middle)[middle]))
+        usual = float(np.partition(shares, middle)[middle]) if len(shares) > 1 else 0.0
+        limit = max(LEAST_HELD, STANDS_OUT * usual)
         for number in np.flatnonzero(shares >= limit) if began < end and start < ended else ():
             own = stalls[int(scope.nics[number])]
             if not own or start > own[-1][1] + PAUSE_SECONDS:

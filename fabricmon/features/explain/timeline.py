@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from fabricmon.features.explain.answer import TimelineEntry, TrafficPoint
-from fabricmon.features.explain.clues import READING_LAG, Clue
+from fabricmon.features.explain.clues import Clue
 from fabricmon.features.explain.examination import Examination
-from fabricmon.features.explain.scope import TOGETHER
 from fabricmon.features.explain.traffic import Change, Traffic
 from fabricmon.model.duration import format_duration
 from fabricmon.util.hostlist import compress
@@ -26,21 +25,21 @@ def entries(main: Examination, clues: list[Clue], host_clues: list[Clue]) -> lis
         TimelineEntry(at=rfc3339(at), about="traffic", text=text)
         for at, text in _traffic(main, clues)
     ]
-    for about, own in (("fabric", clues), ("host", _joined(host_clues))):
+    for about, own in (("fabric", clues), ("host", _joined(host_clues, main.scope.together))):
         for clue in sorted(own, key=lambda each: (-each.weight, each.start))[:MAX_EVENTS]:
-            at = rfc3339(int(max(clue.start, main.scope.start)))
+            at = rfc3339(int(main.scope.within(clue.start)))
             found.append(
                 TimelineEntry.model_validate({"at": at, "about": about, "text": clue.text})
             )
     return sorted(found, key=lambda entry: entry.at or "")
 
 
-def _joined(host_clues: list[Clue]) -> list[Clue]:
+def _joined(host_clues: list[Clue], together: float) -> list[Clue]:
     """Join the clues that say the same of several hosts at one time, as of a prolog's reset."""
     groups: dict[str, list[list[Clue]]] = defaultdict(list)
     for clue in sorted(host_clues, key=lambda each: each.start):
         alike = groups[clue.text.replace(clue.place.device, "")]
-        if not alike or clue.start > alike[-1][0].start + TOGETHER:
+        if not alike or clue.start > alike[-1][0].start + together:
             alike.append([])
         alike[-1].append(clue)
     return [
@@ -56,10 +55,11 @@ def _traffic(main: Examination, clues: list[Clue]) -> Iterator[tuple[int, str]]:
     if not traffic.busy.any():
         yield start, "The job sent nothing." if len(traffic.rate) else "No traffic was counted."
         return
+    start = max(start, int(traffic.starts[0]))  # the window may begin before the history
     yield start, f"The job sends {_speed(float(np.median(traffic.rate[traffic.busy][:10])))}."
     for change in traffic.changes:
         # Every checkpoint makes a dip, so one is shown only beside an event.
-        near = (c for c in clues if change.earliest <= c.start <= change.latest + READING_LAG)
+        near = (c for c in clues if change.earliest <= c.start <= change.latest + main.scope.lag)
         if change.kind != "dipped" or any(near):
             yield int(change.at), f"{change_text(change)} {main.rail_notes.get(change, '')}".strip()
 

@@ -1,5 +1,6 @@
 """Follow a job's traffic through a window, and find when it stopped or slowed."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -10,6 +11,7 @@ import sqlalchemy as sa
 from fabricmon.fabric.table import Array
 from fabricmon.features.explain.periods import read_periods
 from fabricmon.features.explain.scope import Scope
+from fabricmon.storage.history.periods import MINUTE
 
 IDLE_RATE = 5e5  # bytes a second for each NIC. Health checks and keep-alives stay below it
 LEAST_HELD = 0.02  # of a period. A NIC that waits or pauses for less costs a job little
@@ -47,29 +49,37 @@ class Traffic:
         by_rail = []
         names = [scope.ports[number].rail or "" for number in nics.tolist()]
         self.rails, rail_of = np.unique(names, return_inverse=True)
-        self.port_bytes = np.zeros(scope.catalog.size)  # sent by each port in the whole window
-        self.nic_bytes = np.zeros(len(nics))  # moved by each NIC in the periods within it
+        # What each port sent in the window, and each NIC moved in the periods within it. It is
+        # NaN for those that count no traffic.
+        self.port_bytes = np.full(scope.catalog.size, np.nan)
+        self.nic_bytes = np.full(len(nics), np.nan)
         # The periods in which a NIC held its peer back, with the share of time of each NIC.
         self.holding: list[tuple[float, float, Array]] = []
         for period in read_periods(connection, scope, scope.start, scope.end):
             moved = (period.at("sent", nics) + period.at("received", nics)) / 2
+            held, holding = (np.fmax(period.at(name, nics), 0) for name in ("held", "holding"))
+            if holding.max(initial=0) >= LEAST_HELD:
+                self.holding.append((period.start, period.end, holding))
             if 2 * np.count_nonzero(known := ~np.isnan(moved)) < max(len(nics), 1):
                 continue
-            held, holding = (np.fmax(period.at(name, nics), 0) for name in ("held", "holding"))
-            if holding.max() >= LEAST_HELD:
-                self.holding.append((period.start, period.end, holding))
             rate = moved[known].mean() * len(nics)
             rows.append((period.start, period.end, rate, held.mean(), held.max()))
             by_rail.append(np.bincount(rail_of, np.fmax(moved, 0), len(self.rails)))
-            self.port_bytes += np.fmax(period.of_ports("sent"), 0) * period.span
+            _add(self.port_bytes, period.of_ports("sent") * period.span)
             if scope.start <= period.start and period.end <= scope.end:
-                self.nic_bytes += np.fmax(moved, 0) * period.span
+                _add(self.nic_bytes, moved * period.span)
         self.starts, self.ends, self.rate, self.held, self.most_held = np.reshape(rows, (-1, 5)).T
         self.by_rail = np.reshape(by_rail, (len(rows), len(self.rails)))
         self._idle = IDLE_RATE * len(nics)
         self.busy = self.rate > self._idle
         # A period that the window cuts also has what ran before the job, or after it.
         self._whole = np.flatnonzero((self.starts >= scope.start) & (self.ends <= scope.end))
+        self.got_going = bool(self.busy[self._whole].any())
+        self.span = float((self.ends - self.starts).max(initial=MINUTE))  # of the longest period
+        # A stop is spread over the time between two readings, and hosts are read out of step.
+        self._stopping_periods = max(
+            SLOW_PERIODS, math.ceil(2 * scope.nic_interval / self.span) + 1
+        )
         falls = sorted(
             self._falls(), key=lambda each: (not each.is_final, each.after / each.before)
         )
@@ -77,10 +87,15 @@ class Traffic:
         self.final_stop = next((each for each in self.changes if each.is_final), None)
         self.running = self._running(scope)
 
+    def follow(self, main: "Traffic") -> None:
+        """Take the job's course from its main fabric. That of a storage fabric says little."""
+        self.changes, self.final_stop, self.running = main.changes, main.final_stop, main.running
+
     def _running(self, scope: Scope) -> tuple[float, float]:
         """Return the time in which the job needed the network: all of it, if it never sent."""
-        if not (busy := self._whole[self.busy[self._whole]]).size:
+        if not self.got_going:
             return scope.start, scope.end
+        busy = self._whole[self.busy[self._whole]]
         start = scope.start if busy[0] == self._whole[0] else self.starts[busy[0]]
         return float(start), self.final_stop.latest if self.final_stop else scope.end
 
@@ -113,8 +128,7 @@ class Traffic:
         quiet = rate < max(STOPPED * usual, self._idle)
         at, earliest, last = starts[first], starts[first - 1], first
         kind: Literal["stopped", "slowed", "dipped"]
-        # A slow source spreads a stop over two periods or three.
-        if quiet[first : first + SLOW_PERIODS].any():
+        if quiet[first : first + self._stopping_periods].any():
             kind, last = "stopped", first + int(quiet[first:].argmax())
             back = last + _count_leading(quiet[last:])
             spans = (ends - starts)[first:last]
@@ -127,6 +141,11 @@ class Traffic:
             after, last = float(np.median(rate[first:following])), min(first + 1, following - 1)
         until = float(starts[back]) if back < len(rate) else None
         return Change(kind, at, earliest, ends[last], usual, after, until), following
+
+
+def _add(totals: Array, amounts: Array) -> None:
+    """Add amounts in place. A total stays NaN until it gets an amount that is known."""
+    np.fmax(totals, np.fmax(totals, 0) + amounts, out=totals)
 
 
 def _count_leading(flags: Array) -> int:

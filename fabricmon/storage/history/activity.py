@@ -171,6 +171,8 @@ class StoredMinute:
     def rates(self, name: str) -> Array:
         """Return a measure by port id. It is NaN where nothing was counted."""
         codes = unpack(self._packed[name]) if name in self._packed else None
+        if codes is None and name == "received" and "sent" in self._packed:
+            codes = np.minimum(unpack(self._packed["sent"]), 1)  # the whole fabric was quiet
         return _RATES[name].take(_sized(codes, self._size))
 
 

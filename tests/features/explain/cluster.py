@@ -19,6 +19,8 @@ INTERVAL, RATE = 15, 1e10  # bytes a second on each of the job's NICs
 class Cluster:
     def __init__(self):
         self.time, self.ports, self.quiet = 0, {}, set()
+        self.polls = {}  # the interval and phase of each device that is read less often
+        self.hidden = set()  # the counters and facts that no reading has
         self.boots, self.readings = defaultdict(int), []
         self.pace = dict.fromkeys(JOB, 1.0)  # of each host, as a share of `RATE`
         for number in range(1, 10):
@@ -61,8 +63,8 @@ class Cluster:
         self.pace |= dict.fromkeys(hosts, pace)
 
     def _send(self, host, amount):
-        for rail in (0, 1):
-            leaf = self.far(nic := (host, f"mlx5_{rail}/1"))[0]
+        for nic in [end for end in self.ports if end[0] == host]:
+            leaf = self.far(nic)[0]
             for end, share in ((nic, 1), ((leaf, "swp21"), 0.5), ((leaf, "swp22"), 0.5)):
                 for each in (end, self.far(end)) if self.ports[end]["state"] == "up" else ():
                     self.add(each, tx_bytes=int(amount * share), rx_bytes=int(amount * share))
@@ -75,7 +77,11 @@ class Cluster:
             each_reading()
             devices = defaultdict(list)
             for (device, port), facts in self.ports.items():
-                devices[device].append(PortReading(name=port, **copy.deepcopy(facts)))
+                if (
+                    device not in self.quiet
+                    and self.time % self._poll(device)[0] == self._poll(device)[1]
+                ):
+                    devices[device].append(self._read(port, facts))
             self.readings += [
                 Reading(
                     v=1,
@@ -83,13 +89,29 @@ class Cluster:
                     source="test",
                     device=device,
                     kind="host" if device.startswith("gpu") else "switch",
-                    interval=INTERVAL,
+                    interval=self._poll(device)[0],
                     boot_id=str(self.boots[device]),
                     ports=ports,
                 )
                 for device, ports in devices.items()
-                if device not in self.quiet
             ]
+
+    def _poll(self, device):
+        return self.polls.get(device, (INTERVAL, 0))
+
+    def _read(self, port, facts):
+        def shown(items):
+            return {name: each for name, each in items.items() if name not in self.hidden}
+
+        return PortReading(
+            name=port, **shown(facts | {"values": copy.deepcopy(shown(facts["values"]))})
+        )
+
+    def devices(self, *prefixes):
+        return {device for device, _ in self.ports if device.startswith(prefixes)}
+
+    def remove(self, end):
+        del self.ports[self.far(end)], self.ports[end]
 
     async def feed(self, rig):
         """Hand the readings over a minute at a time, as the rules need not run more often."""

@@ -1,6 +1,7 @@
 """`fabricmon explain` on a data folder and on logs."""
 
 import json
+import os
 import time
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from fabricmon.cli import main
 from tests.features.explain.cluster import HOSTS, JOB, Cluster
 from tests.features.reports.rig import at
-from tests.support.daemon import Rig
+from tests.support.daemon import START, Rig
 from tests.support.needs import free_port
 
 RETRIES = (
@@ -92,3 +93,33 @@ def test_a_log_alone_can_show_a_fault_or_another_cause(capsys, tmp_path):
     answer = by_log(capsys, tmp_path / "b", tcp + "gpu-1:71:71 [0] NCCL INFO Using network Socket")
     assert (answer["verdict"], answer["suspects"]) == ("unknown", [])
     assert "not the fabric. NCCL ran over TCP" in answer["summary"]
+
+
+def test_a_log_whose_job_id_was_used_again(capsys, data, tmp_path):
+    old = START_UP + RETRIES.replace("2026-01-01", "2025-06-01")
+    answer = by_log(capsys, tmp_path / "slurm-7.out", old, "--data-dir", data)
+    assert (answer["job"], answer["verdict"], answer["to"][:10]) == (None, "unknown", "2025-06-01")
+    named = by_log(capsys, tmp_path / "a", old, "--data-dir", data, "--job", 7)
+    assert "another run" in named["notes"][-1]
+
+
+async def test_timeouts_and_logs_without_times(capsys, tmp_path):
+    cluster, data, folder = Cluster(), tmp_path / "data", tmp_path / "logs"
+    cluster.run(3600)
+    cluster.add(("gpu-1", "mlx5_0/1"), ack_timeouts=40)
+    cluster.set_pace(0)
+    cluster.run(3780)
+    async with Rig(data) as rig:
+        assert (await cluster.explain(rig))["verdict"] == "implicated"
+    folder.mkdir()
+    (folder / "0.log").write_text(START_UP)
+    os.utime(folder / "0.log", (START + 3300,) * 2)
+    answer = json.loads(explain(capsys, "--log", folder, "--data-dir", data, "--format", "json"))
+    assert (answer["verdict"], answer["to"]) == ("unknown", at(3360))
+    assert "The log has no times" in answer["missing"][0]
+
+    crash = "gpu-2:71:99 [0] include/alloc.h:1 NCCL WARN Cuda failure 'out of memory'\n"
+    window = "--data-dir", data, "--from", at(60), "--to", at(3780)
+    answer = by_log(capsys, tmp_path / "a", START_UP + crash, *window)
+    assert (answer["verdict"], answer["suspects"]) == ("clear", [])
+    assert "a cause on gpu-2 that is not the fabric" in answer["summary"]
