@@ -82,10 +82,16 @@ class Source:
                 if is_of_run(log, answer):
                     return answer
         is_dated = log.first_time or question.job or question.start or question.end
+        is_placed = question.job or question.hosts
         question = ask_by_log(question, log, modified)
         if not (question.job or question.hosts):
             return without_history(log, "The log names no host; give --hosts or --job.")
-        answer = self.ask(question)
+        try:
+            answer = self.ask(question)
+        except InputError as error:
+            if is_placed or not str(error).startswith("hosts:"):
+                raise
+            raise InputError(f"{error}; that is from the log, so give --job or --hosts") from None
         return answer if is_dated else with_guessed_window(answer)
 
 

@@ -154,6 +154,10 @@ def _blame_ends(answer: LogExplanation, error: LogError) -> None:
     elif error.kind in _PROVES_A_FAULT and named and not answer.points_to:
         answer.verdict, answer.suspects = "implicated", named
         answer.summary = "The network is implicated."
+    elif answer.verdict == "clear" and not answer.points_to:
+        # A switch may drop packets without counting them, and the log may be of another time.
+        answer.verdict, answer.suspects = "unknown", named
+        answer.summary = "No fault shows on the job's links, but nothing explains the log's error."
     elif answer.verdict == "unknown":
         answer.suspects = named
 

@@ -94,7 +94,7 @@ def find_hosts(
         numbers.update(*found.values())
         unknown += [name for name, own in found.items() if not own]
     if not (unknown or numbers):
-        raise InputError("hosts: the job's hosts are not known; give them")
+        raise InputError("hosts: neither the job nor the question names a host")
     if unknown:
         raise InputError(f"hosts: the history has no host named {compress(unknown)[:300]!r}")
     hosts: dict[str, list[str]] = {}

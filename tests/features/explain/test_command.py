@@ -123,3 +123,13 @@ async def test_timeouts_and_logs_without_times(capsys, tmp_path):
     answer = by_log(capsys, tmp_path / "a", START_UP + crash, *window)
     assert (answer["verdict"], answer["suspects"]) == ("clear", [])
     assert "a cause on gpu-2 that is not the fabric" in answer["summary"]
+
+
+def test_an_error_that_nothing_explains_and_the_names_of_pods(capsys, data, tmp_path):
+    early = RETRIES.replace("00:10:30", "00:05:30")
+    answer = by_log(capsys, tmp_path / "a", START_UP + early, "--data-dir", data, "--from", at(60))
+    assert (answer["verdict"], answer["coverage"]) == ("unknown", 1)
+    assert [each["device"] for each in answer["suspects"]] == ["gpu-1", "gpu-2"]
+    (tmp_path / "b").write_text(RETRIES.replace("gpu-1", "llm-worker-0"))
+    error = explain(capsys, "--log", tmp_path / "b", "--data-dir", data, status=2)
+    assert "'llm-worker-0'; that is from the log, so give --job or --hosts" in error
