@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from fabricmon.cli import documents
 from fabricmon.cli import output as out
 from fabricmon.cli.asking import connect, given, path_of, poll, with_unit
 from fabricmon.cli.options import Ended, FabricName, Limit, Url
@@ -23,9 +24,7 @@ repair = typer.Typer(
 @repair.command("list")
 def list_repairs(
     fabric: FabricName = None,
-    known: Annotated[
-        bool | None, typer.Option("--known/--new", help="Only those with, or without, a mark.")
-    ] = None,
+    known: documents.Known = None,
     limit: Limit = None,
     output: Output = "table",
     url: Url = None,
@@ -49,6 +48,9 @@ def list_repairs(
     notes = [(link["measure"] or link["summary"], f"Next: {link['action']}") for link in links]
     heading = ("RANK", "SEVERITY", "KIND", "FABRIC", "END", "FAR END", "ALERTS", "TICKET")
     out.print_table(heading, rows, "No link to list.", notes)
+
+
+repair.command("work-order")(documents.work_order)
 
 
 @repair.command("known")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from fabricmon.cli import repeats
+from fabricmon.cli import documents, repeats
 from fabricmon.cli.asking import tidy_id
 from fabricmon.cli.options import (
     FORMAT_BY_SUFFIX,
@@ -106,6 +106,8 @@ def _show(
 report.callback(invoke_without_command=True)(_show)
 for _name, _help in REPORTS.items():
     report.command(_name, help=f"{_help}.")(_show)
+report.command()(documents.tenant)
+report.command()(documents.rma)
 
 
 @report.command()

@@ -36,6 +36,7 @@ PORT_INFO: dict[str, str] = {
     "module_vendor": "The maker of the module or cable",
     "module_part": "Its part number",
     "module_serial": "Its serial number",
+    "module_firmware": "The version of its own firmware",
     "module_fault": "`low_power` (its lasers are held off), `failed` (by its own report), "
     "`bad_limits` (a low limit is above a high one) or `none`",
     "diagnosis": "What the port's firmware says is wrong with the link, or `none`",
@@ -47,6 +48,9 @@ PORT_INFO: dict[str, str] = {
     "dcqcn": "DCQCN parameters, as sorted `name=value` pairs between commas; on a switch, "
     "its ECN thresholds",
 }
+
+MODULE_FACTS = ("module_type", "module_vendor", "module_part", "module_firmware")
+"""These keys end with the module that they describe."""
 
 CONDITIONS = ("presumed_peer", "other_namespace", "physical_link", "pcie_bridge", "module_fault")
 """These keys hold only while their source repeats them. Others hold until they are replaced."""

@@ -10,7 +10,8 @@ from msgspec import Struct, structs
 from fabricmon.detect.alert import Alert, Job
 from fabricmon.model.errors import InputError
 from fabricmon.storage.confinement import UNCONFINED, Confinement
-from fabricmon.storage.sql import storable, upsert
+from fabricmon.storage.job_lists import note_listed
+from fabricmon.storage.sql import replacing, storable, upsert
 from fabricmon.storage.tables import job_runs, ports
 from fabricmon.util.name_keys import HostIndex
 
@@ -73,6 +74,15 @@ def record_list(
     connection.execute(job_runs.update().where(*running).values(running=False, until=ended))
     unique = {(row["id"], row["started_at"]): row for row in rows}
     upsert(connection, job_runs, list(unique.values()))
+    note_listed(connection, source, read_at, valid_until)
+
+
+def record_ended(connection: sa.Connection, source: str, runs: list[JobRun]) -> None:
+    """Store the runs that have ended, from a source's accounts of the past."""
+    ended = {(run.job.id, run.started_at): run for run in runs if run.started_at and run.ended_at}
+    rows = [_row(source, run, run.window[0], run.hosts, 0) for run in ended.values()]
+    if rows:  # the accounts may lack the GPUs, so a run that is known gets only its end
+        connection.execute(replacing(connection, job_runs, ("until", "running", "outcome")), rows)
 
 
 def _row(

@@ -17,11 +17,11 @@ from fabricmon.storage.errors import is_damage
 from fabricmon.storage.move import sqlite_file
 from fabricmon.storage.packing import pack, unpack
 from fabricmon.storage.sql import count_rows
-from fabricmon.storage.tables import burn_ins, checkpoints, fabrics, watches
+from fabricmon.storage.tables import burn_ins, checkpoints, fabrics, job_lists, watches
 from fabricmon.util.errors import RunError
 
 _IDENTITY = {"fabrics", "devices", "ports"}  # all other history names a port by its id in these
-_RECORDS = {"log", "seals", "tokens", "burn_ins", "job_runs"}  # these need no ports
+_RECORDS = {"log", "seals", "tokens", "burn_ins", "job_runs", "job_lists"}  # these need no ports
 _FIGURES = {"increases", "summaries", "activity", "events", "spells"}
 _NO_TABLES = (
     "cannot salvage: the file's list of tables is damaged; restore a backup, or move the file "
@@ -49,6 +49,7 @@ DECODERS: dict[str, Decoder] = {
     "fabrics.data": _packed,
     "fabrics.watching": _packed,
     "log.detail": json.loads,
+    "modules.facts": json.loads,
     "port_signals.data": _packed,
     "ports.overlap": json.loads,
     "ports.serials": json.loads,
@@ -90,6 +91,8 @@ def copy_what_is_sound(
         salvaged.damaged_tables = [
             each.name for each in tables if not _copy_table(source, target, each, decoders)
         ]
+        if "job_runs" in salvaged.damaged_tables and "job_lists" in schema.tables:
+            target.execute(job_lists.delete())  # so that reports say that jobs may be missing
         if salvaged.only_records:
             for table in (each for each in reversed(tables) if each.name not in _RECORDS):
                 target.execute(table.delete())

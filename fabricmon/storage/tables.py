@@ -121,6 +121,16 @@ ports = Table(
     sqlite_with_rowid=False,
 )
 
+# What was last known of each module in each port.
+modules = Table(
+    "modules",
+    metadata,
+    Column("fabric", Text, primary_key=True),
+    Column("port_id", Integer, primary_key=True),
+    Column("serial", Text, primary_key=True),
+    Column("facts", Text, nullable=False),  # JSON: keys of `info`
+)
+
 # Which ports have a counter, so that zero can be told from absent.
 port_signals = Table(
     "port_signals",
@@ -490,4 +500,13 @@ job_runs = Table(
     Column("hosts", Text, nullable=False),  # one to a line
     Index(None, "tenant", "until"),
     Index(None, "source", "running"),
+)
+
+# The times for which all of a source's jobs are in `job_runs`.
+job_lists = Table(
+    "job_lists",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("starts_at", Double, primary_key=True),
+    Column("ends_at", Double, nullable=False),
 )

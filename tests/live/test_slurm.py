@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from fabricmon.features.jobs.settings import SlurmSettings
-from fabricmon.features.jobs.slurm import find_job, list_drained
+from fabricmon.features.jobs.slurm import find_job, list_accounted, list_drained
 from fabricmon.util.hostlist import expand
 from tests.support.daemon import FABRICMON, DaemonProcess
 from tests.support.needs import wait_for
@@ -97,3 +97,6 @@ def test_a_failed_job_is_explained_by_its_id_and_in_its_output(tmp_path):
         (accounted,) = wait_for(lambda: [r for r in find(squeue="true") if r.outcome], "sacct")
         assert (accounted.hosts, accounted.window) == (["gpu-002"], listed.window)
         assert (accounted.outcome, accounted.job.tenant) == ("failed", "root")
+        settings, ended = SlurmSettings(conf=slurm.conf), accounted.ended_at
+        assert asyncio.run(list_accounted(settings, ended - 60, ended)) == [accounted]
+        assert asyncio.run(list_accounted(settings, ended - 7200, ended - 3600)) == []

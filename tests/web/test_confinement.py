@@ -27,6 +27,7 @@ MARKS = {"east": (FAR,), "agent": (FAR,), "acme": (FAR, RIVAL, STAFF)}
 FOR_TENANTS = {
     "get /healthz", "get /readyz", "get /metrics", "get whoami", "get status", "get fabrics",
     "get alerts", "get alerts/{id}", "get search", "get explain", "get jobs",
+    "get reports/tenant",
 }  # fmt: skip
 FOR_FABRICS = FOR_TENANTS | {
     "get map", "get topology", "get devices", "get device", "get port", "get history",
@@ -38,7 +39,8 @@ FOR_FABRICS = FOR_TENANTS | {
     "get verifications/{id}", "get reports/errors", "get reports/flaps", "get reports/congestion",
     "get reports/optics", "get reports/alerts", "get reports/events", "get reports/summary",
     "get reports/seals", "post reports/seals", "get reports/seals/{id}",
-    "get reports/seals/{id}/content", "get reports/seals/{id}/verify",
+    "get reports/seals/{id}/content", "get reports/seals/{id}/verify", "get reports/rma",
+    "get repairs/work-order",
 }  # fmt: skip
 FOR_NEITHER = {
     "get tokens", "post tokens", "delete tokens/{name}", "get log", "post jobs", "get drain",
@@ -55,9 +57,10 @@ VALUES = {
     "device": ("gpu-003", f"{FAR}-003", "qqqqq-003"),
     "job": ("acme-1", f"{FAR}-job", "qqqqq-job"),
     "tenant": ("acme", f"{FAR}-tenant", "qqqqq-tenant"),
+    "serial": ("east-part", f"{FAR}-part", "qqqqq-part"),
 }
 VALUES |= dict.fromkeys(("host", "hosts", "name", "first", "search", "q"), VALUES["device"])
-OTHERS = {"port": NIC, "sha256": "0" * 64}
+OTHERS = {"port": NIC, "sha256": "0" * 64, "month": "2026-01"}
 LINK = {"fabric": "{fabric}", "device": "{device}", "port": NIC}
 BODIES = {
     "post alerts/{id}/comments": {"text": "seen"},
@@ -134,6 +137,9 @@ class Site(Hub):
                 reading.device = reading.device.replace("gpu", FAR)
                 for port in (each for each in reading.ports if each.peer and each.peer.device):
                     port.peer.device = port.peer.device.replace("gpu", FAR)
+            for reading in (each for each in readings if each.device.endswith("-001")):
+                for port in reading.ports:
+                    port.info = port.info | {"module_serial": f"{reading.fabric}-part"}
             await self.feed(readings)
 
 
@@ -167,7 +173,9 @@ def requests_for(site, key, operation, which):
         values = own | ({name: VALUES[name][which]} if name else {})
         values["id"] = ids.get(path.split("/")[0], "0" * 26)
         sent = [
-            n for n, p in parameters.items() if p["in"] == "query" and (p["required"] or n == name)
+            n
+            for n, p in parameters.items()
+            if p["in"] == "query" and (p["required"] or n in (name, "month"))
         ]
         query = {n: values[n] for n in sent} | ({"format": form} if form else {})
         body = _filled(BODIES.get(key), values)

@@ -103,6 +103,7 @@ def port_from_fields(fields: Fields, name: str) -> PortReading:
         module_vendor=fields.get("Vendor Name"),
         module_part=fields.get("Vendor Part Number"),
         module_serial=fields.get("Vendor Serial Number"),
+        module_firmware=fields.get("FW Version"),
         module_fault=module.fault(),
         fec=next((code for mark, code in _FEC_CODES.items() if mark in fec), None),
     )

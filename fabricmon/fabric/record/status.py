@@ -20,7 +20,7 @@ from fabricmon.fabric.ports import (
 from fabricmon.fabric.record import downs
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
-from fabricmon.model.info import CONDITIONS, PORT_INFO
+from fabricmon.model.info import CONDITIONS, MODULE_FACTS, PORT_INFO
 from fabricmon.model.reading import PortReading, PortState, Reading
 from fabricmon.util.sharing import shared
 
@@ -110,6 +110,8 @@ def _apply_info(fabric: Fabric, port: Port, info: dict[str, str], time: float) -
     if was and now and was.strip() != now.strip():
         _forget_old_module(fabric, port, time)
         fabric.record("part_swap", port, time, part="module", was=was, now=now)
+        for key in MODULE_FACTS:
+            port.info.pop(key, None)
     if any(key in info and info[key] != port.info.get(key) for key in _SHAPES_RAILS):
         fabric.layout += 1
     fabric.info_changes += not info.items() <= port.info.items()

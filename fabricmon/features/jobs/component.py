@@ -12,6 +12,7 @@ from prometheus_client import Metric
 
 from fabricmon.detect.active import Update
 from fabricmon.detect.alert import Alert, Impact
+from fabricmon.features.jobs.backfill import SOURCE, Backfill
 from fabricmon.features.jobs.drained import DrainedHosts
 from fabricmon.features.jobs.impact import ImpactCounter
 from fabricmon.features.jobs.job_maps import JobMap, SchedulerError, load_maps, save_map
@@ -43,6 +44,7 @@ class Jobs(Component[JobsConfig]):
         core.engine.impact_of = self._impact_of
         self._drained = DrainedHosts(core.clock)
         core.engine.is_drained = self._is_drained
+        self._backfill = Backfill(core)
         self._errors: dict[str, str] = {}
         self._verdicts: Verdicts | None = None
         self._fleet: tuple[list[int], int] = ([], 0)  # the fabrics' layouts, and the size then
@@ -132,11 +134,13 @@ class Jobs(Component[JobsConfig]):
             return
         self._errors.pop(name, None)
         now = self.core.clock()
-        valid_until = now + TRUSTED_POLLS * settings.interval + settings.timeout
-        job_map = await asyncio.to_thread(JobMap, jobs, now, valid_until)
+        trusted_seconds = TRUSTED_POLLS * settings.interval + settings.timeout
+        job_map = await asyncio.to_thread(JobMap, jobs, now, now + trusted_seconds)
         self._take(name, job_map)
         with suppress(sa.exc.SQLAlchemyError):  # the store reports that the database is away
             await self._remember(name, job_map)
+            if name == SOURCE:
+                await self._backfill.step(settings, trusted_seconds)
 
     async def _remember(self, source: str, job_map: JobMap) -> None:
         def write(connection: sa.Connection) -> None:

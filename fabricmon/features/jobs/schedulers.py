@@ -46,6 +46,14 @@ async def find_job(settings: ImpactSettings, id: str) -> list[JobRun]:
         raise InputError(f"job: no job {id[:64]!r} is remembered, and {error}") from None
 
 
+async def list_accounted(settings: ImpactSettings, start: float, end: float) -> list[JobRun]:
+    """Ask Slurm for the runs of a window in the past."""
+    if not settings.slurm:
+        raise SchedulerError("Slurm is no longer in the config")
+    asking = partial(slurm.list_accounted, settings.slurm, start, end)
+    return await _in_time(asking, settings.timeout)
+
+
 async def _in_time(poll: Callable[[], Awaitable[T]], seconds: float) -> T:
     try:
         async with asyncio.timeout(seconds):

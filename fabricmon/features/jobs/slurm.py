@@ -15,6 +15,7 @@ from fabricmon.features.jobs.job_maps import SchedulerError, make_job
 from fabricmon.features.jobs.settings import SlurmSettings
 from fabricmon.storage.jobs import JobRun
 from fabricmon.util.hostlist import expand
+from fabricmon.util.times import rfc3339
 from fabricmon.util.tools import ToolError, run_tool
 
 FIELDS = (
@@ -59,11 +60,23 @@ async def find_job(settings: SlurmSettings, id: str) -> list[JobRun]:
     with suppress(SchedulerError):  # as for an id that it no longer knows
         if runs := await list_jobs(settings, f"--jobs={id}"):
             return runs
+    return await _accounted(settings, f"--jobs={id}")
+
+
+async def list_accounted(settings: SlurmSettings, start: float, end: float) -> list[JobRun]:
+    """Return the runs that `sacct` has for a window."""
+    first, last = (rfc3339(time)[:19] for time in (start, end + 1))
+    return await _accounted(settings, f"--starttime={first}", f"--endtime={last}")
+
+
+async def _accounted(settings: SlurmSettings, *only: str) -> list[JobRun]:
     separator = _separator()
-    flags = "--allusers", "--allocations", "--duplicates", f"--jobs={id}"
+    flags = "--allusers", "--allocations", "--duplicates", *only
     form = "--parsable", f"--delimiter={separator}", f"--format={','.join(SACCT_FIELDS.values())}"
     text = await _run(settings, "sacct", *flags, *form)
-    runs = parse_jobs(text, separator, settings.tenant, tuple(SACCT_FIELDS))
+    runs = await asyncio.to_thread(
+        parse_jobs, text, separator, settings.tenant, tuple(SACCT_FIELDS)
+    )
     return sorted(runs, key=lambda run: run.window)
 
 
@@ -139,7 +152,7 @@ async def _run(settings: SlurmSettings, tool: str, *arguments: str) -> str:
     program = settings.squeue if tool == "squeue" else str(Path(settings.squeue).parent / tool)
     # The user's own defaults would hide jobs and nodes.
     env = {k: v for k, v in os.environ.items() if not k.startswith(f"{tool.upper()}_")}
-    env["SLURM_TIME_FORMAT"] = "%s"
+    env |= {"SLURM_TIME_FORMAT": "%s", "TZ": "UTC"}  # it reads the times in flags as local
     if settings.conf:
         env["SLURM_CONF"] = str(settings.conf)
     try:  # whoever asks for the jobs sets the deadline

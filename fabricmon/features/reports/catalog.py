@@ -1,5 +1,6 @@
 """The stored ports of one fabric: their names, far ends, modules, and which were merged."""
 
+import copy
 import json
 import math
 from collections import defaultdict
@@ -77,6 +78,13 @@ class Catalog:
         self.peers = self._cabling(connection)
         self._swaps = self._load_swaps(connection)
         self.jobs = job_placements(connection, request)
+        self._only: int | None = None
+
+    def narrowed(self, request: ReportRequest, port: StoredPort) -> "Catalog":
+        """Return this catalog for another request with much the same window, about one port."""
+        narrowed = copy.copy(self)
+        narrowed.request, narrowed._only = request, port.port_id
+        return narrowed
 
     def survivor(self, number: int) -> int:
         """Return the id that a port has after all merges."""
@@ -91,6 +99,8 @@ class Catalog:
 
     def is_listed(self, port: StoredPort) -> bool:
         """Return whether the port was watched or planned, and not retired before the window."""
+        if self._only not in (None, port.port_id):
+            return False
         if port.retired_at is not None and port.retired_at < self.request.window[0]:
             return False
         if port.first_seen is None:

@@ -12,6 +12,7 @@ from fastapi import APIRouter
 from prometheus_client import Metric
 
 from fabricmon.features.reports import seals, thresholds
+from fabricmon.features.reports.document_routes import document_routes
 from fabricmon.features.reports.report_routes import report_routes
 from fabricmon.features.reports.seal_routes import amend, log_routes, seal_routes
 from fabricmon.fleet.hub.core import Component, Core
@@ -38,7 +39,9 @@ class Reporting(Component[HubConfig]):
         self._thresholds: list[tuple[float, str, dict[str, Any]]] = []  # yet to be logged
 
     def routers(self) -> Sequence[APIRouter]:
-        return report_routes(self.core), seal_routes(self.core), log_routes(self.core)
+        return [
+            make(self.core) for make in (report_routes, document_routes, seal_routes, log_routes)
+        ]
 
     def restore(self, connection: sa.Connection) -> None:
         # The rules would wait for a time that a wrong clock, or a recording, has left behind.

@@ -12,10 +12,11 @@ from fabricmon.fabric.observer import Event
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER, Array
+from fabricmon.model.info import MODULE_FACTS
 from fabricmon.storage.history.summaries import PART_BITS
 from fabricmon.storage.packing import pack, unpack
 from fabricmon.storage.sql import Step, execute_many, replacing, storable, upsert
-from fabricmon.storage.tables import port_signals, ports
+from fabricmon.storage.tables import modules, port_signals, ports
 
 MAX_PARTS = 2**PART_BITS  # in one port; further ones share the last place
 
@@ -65,6 +66,7 @@ class PortBuffer:
         self._fabric = fabric
         self.modules = ModuleSwaps()
         self._gone: list[tuple[Any, ...]] = []
+        self._module_facts: dict[tuple[int, str], str] = {}  # by port id and serial, to be stored
         self._reassigned: list[dict[str, int | None]] = []
         self._rails = fabric.rails
         self._rail_of: dict[int, str] = {}
@@ -81,6 +83,20 @@ class PortBuffer:
             port = self._fabric.ports.by_id.get(number)
             if port and serials and len(known := json.loads(serials)) > 1:
                 self.modules.restore(port, known)
+        noted = sa.select(modules.c.port_id).filter_by(fabric=storable(self._fabric.name))
+        for number in self._fabric.ports.by_id.keys() - connection.scalars(noted):
+            self.note_module(self._fabric.ports.by_id[number])  # an earlier release kept no facts
+
+    def note_module(self, port: Port) -> None:
+        """Keep the facts of the module that is in a port, and of the adapter or switch."""
+        if serial := port.info.get("module_serial"):
+            known = port.device.info | port.info
+            facts = {
+                k: _stored(known[k].strip())
+                for k in (*MODULE_FACTS, "model", "firmware")
+                if k in known
+            }
+            self._module_facts[port.id, storable(serial.strip())] = json.dumps(facts)
 
     def first_seen(self, port: Port) -> float | None:
         """Return when the port was first watched. It must be called before that watch ends."""
@@ -139,6 +155,7 @@ class PortBuffer:
         self, port: Port, ended: float | None, survivor: int | None, overlap: str | None
     ) -> tuple[Any, ...]:
         table, row, info = self._fabric.table, port.row, port.info
+        self.note_module(port)
         serials = self.modules.serials.get(port.id)
         if not serials and "module_serial" in info:
             serials = [info["module_serial"].strip()]
@@ -167,10 +184,15 @@ class PortBuffer:
         fabric, holds = storable(self._fabric.name), self._fabric.ports.holds
         rows = [self._row(port, None, None, None) for port in changed if holds(port)] + self._gone
         reassigned, self._reassigned, self._gone = self._reassigned, [], []
+        facts, self._module_facts = self._module_facts, {}
 
         def write(connection: sa.Connection) -> None:
             statement = replacing(connection, ports, ports.columns.keys())
             execute_many(connection, statement, ports, [(fabric, *map(_stored, r)) for r in rows])
+            statement = replacing(connection, modules, modules.columns.keys())
+            execute_many(
+                connection, statement, modules, [(fabric, *k, v) for k, v in facts.items()]
+            )
             if reassigned:
                 merged = ports.update().filter_by(fabric=fabric, port_id=sa.bindparam("merged"))
                 connection.execute(merged.values(merged_into=sa.bindparam("survivor")), reassigned)

@@ -129,6 +129,7 @@ class Recorder(Observer):
         if event.kind in ("restart", "part_swap"):
             self.checkpoints.invalid_rows.update(end.row for end in port.ends)
         if event.kind == "part_swap" and event.detail["part"] == "module":
+            self._ports.note_module(port)  # it still has the facts of the old one
             self._ports.modules.swap(event)
         if event.kind in ("merged", "retired"):
             self._ports.drop(event)

@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import { between, counted, fullTime, placeName, words } from "./format.js";
 import { linkTo, placeLink } from "./navigation.js";
 import { workLinks } from "./oncall.js";
+import { downloadButton } from "./printable.js";
 import { badge, empty, field, filters, heading, pager, panel, select, tag } from "./widgets.js";
 
 const KNOWN = [["", "All links"], ["false", "Without a ticket"], ["true", "Known, with a ticket"]];
@@ -21,6 +22,8 @@ export async function repairsScreen({ status, fabrics, params }) {
       filters(
         field("Fabric", select("fabric", [["", "Any"], ...fabrics.map(({ name }) => [literal(name), name])], fabric)),
         field("Show", select("known", KNOWN, known))),
+      h("div.buttons", ["html", "csv"].map((format) =>
+        downloadButton(`Work order as ${format.toUpperCase()}`, `fabricmon-work-order.${format}`, "repairs/work-order", { fabric, known, format }))),
       panel("Worst first", {},
         page.links.length ? h("ol.repairs", page.links.map((each) => repair(each, status))) : empty(none),
         pager(page.next)),
@@ -45,6 +48,7 @@ function repair(link, { now }) {
         known && tag(`Known: ${known.ticket}`, `Marked by ${known.created_by} until ${fullTime(known.expires_at)}`)),
       h("div", h("a", { href: linkTo(["alerts", link.alert_id]) }, link.summary)),
       h("p", link.action),
-      h("small.soft", figures.filter(Boolean).join(" · "))),
+      h("small.soft", figures.filter(Boolean).join(" · "), link.serials.map((serial) =>
+        [" · ", h("a", { href: linkTo(["reports"], { report: "rma", serial, range: "all" }) }, `RMA report for ${serial}`)]))),
     h("details", h("summary", "Actions"), workLinks(fabric, end)));
 }

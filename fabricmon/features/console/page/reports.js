@@ -13,6 +13,7 @@ import { apiSchema } from "./reference.js";
 import { empty, field, heading, pager, panel, select, table } from "./widgets.js";
 
 const TABS = { reports: "Reports", audit: "Audits" };
+const TITLES = { summary: "All on one page", rma: "RMA, for one serial" };
 const NAMES = ["device", "port", "rail", "serial", "job", "tenant"];
 const mayAudit = ({ role }) => role !== "viewer";
 
@@ -60,12 +61,13 @@ function closedWindow(params, usual, now) {
 
 export async function reportsScreen({ me, status, fabrics, params }) {
   const { paths } = await apiSchema();
-  const routes = Object.keys(paths).map((path) => path.match(/^\/api\/v1\/reports\/(?!seals)(\w+)$/)?.[1]).filter(Boolean);
+  const open = Object.keys(paths).filter((path) => !me.tenants || paths[path].get?.["x-confined-by"].includes("tenants"));
+  const routes = open.map((path) => path.match(/^\/api\/v1\/reports\/(?!seals)(\w+)$/)?.[1]).filter(Boolean);
   const parameters = (name) => paths[`/api/v1/reports/${name}`]?.get.parameters.map((each) => each.name) ?? [];
   const { report, group, by } = params;
   const named = (names) => names.map((name) => [name, words(name)]);
   const form = askForm((values) => linkTo(["reports"], values), "Show",
-    field("Report", select("report", routes.map((name) => [name, name === "summary" ? "All on one page" : words(name)]), report)),
+    field("Report", select("report", routes.map((name) => [name, TITLES[name] ?? words(name)]), report)),
     periodFields(params, "7d", PERIODS),
     field("A row for each", select("group", [["", "Default"], ...named(["port", "link", "device", "rail", "serial", "fabric"])], group)),
     field("Split by", select("by", [["", "Nothing"], ...named(["day", "hour", "minute"])], by)),

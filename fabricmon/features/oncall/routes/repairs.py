@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import sqlalchemy as sa
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel, Field
 
 from fabricmon.detect.alert import Severity
@@ -18,13 +18,16 @@ from fabricmon.features.oncall.records import Timestamp
 from fabricmon.features.oncall.repairs import RepairLink
 from fabricmon.features.oncall.routes import common
 from fabricmon.features.oncall.routes.common import Body, Duration, Name, Time, Words
+from fabricmon.features.oncall.work_order import WorkOrder, end_facts, in_rack_order, tasks_of
 from fabricmon.fleet.hub.core import Core
 from fabricmon.storage.confinement import UNCONFINED, Confinement
 from fabricmon.storage.tables import known_links
 from fabricmon.util.ids import new_id
 from fabricmon.util.selector import Selector
+from fabricmon.util.times import rfc3339
 from fabricmon.web.access import Caller, FabricOperator, FabricViewer
 from fabricmon.web.alert_models import Place
+from fabricmon.web.documents import OTHER_FORMATS, Format
 from fabricmon.web.params import Cursor, Pattern, make_cursor, parse_cursor
 
 MAX_MARKED = 500  # in one request
@@ -76,12 +79,18 @@ class Repair(BaseModel):
     alert_id: str
     alerts: int = Field(description="In the last 7 days")
     gpu_hours: float | None = Field(description="Spent under those alerts")
+    serials: list[str] = Field(
+        description="Of the modules at its ends, when its alert last changed"
+    )
     known: KnownLink | None
 
 
 class RepairPage(BaseModel):
     links: list[Repair]
     next: str | None
+
+
+Listed = tuple[int, repairs.BadLink, KnownLink | None]  # with its rank
 
 
 def shown_known_link(issue: KnownIssue, now: float) -> KnownLink:
@@ -95,6 +104,8 @@ def _repair(rank: int, link: repairs.BadLink, issue: KnownLink | None) -> Repair
     alert, far = link.latest, link.latest.far_end
     excess, measure = worst_measure(alert)
     hours = [each.impact.gpu_hours for each in link.alerts if each.impact]
+    ends = (end_facts(alert, None, end) for end in (alert.culprit, far))
+    serials = (facts.get("module_serial", "").strip() for facts in ends)
     return Repair(
         rank=rank,
         fabric=alert.fabric,
@@ -112,6 +123,7 @@ def _repair(rank: int, link: repairs.BadLink, issue: KnownLink | None) -> Repair
         alert_id=alert.id,
         alerts=len(link.alerts),
         gpu_hours=sum(hours) if hours else None,
+        serials=list(dict.fromkeys(filter(None, serials))),
         known=issue,
     )
 
@@ -122,15 +134,27 @@ def _repair_list(
     is_known: bool | None,
     now: float,
     within: Confinement,
-) -> list[Repair]:
+) -> list[Listed]:
     issues = {(issue.fabric, issue.place): issue for issue in known_issues.current(connection, now)}
     rows, bad = [], repairs.bad_links(connection, Selector(fabric or None), now, within)
     for rank, link in enumerate(repairs.ranked(bad), 1):
         keys = ((link.latest.fabric, end) for end in link.ends)
         issue = next(filter(None, map(issues.get, keys)), None)
         if is_known in (None, bool(issue)):
-            rows.append(_repair(rank, link, shown_known_link(issue, now) if issue else None))
+            rows.append((rank, link, shown_known_link(issue, now) if issue else None))
     return rows
+
+
+def _work_order(core: Core, listed: list[Listed], now: float) -> WorkOrder:
+    live = {each.name: each for each in core.engine.fabrics} if core.active else {}
+    tasks = [
+        task
+        for rank, link, issue in listed
+        for task in tasks_of(
+            link.latest, live.get(link.latest.fabric), rank, issue.ticket if issue else None
+        )
+    ]
+    return WorkOrder(made_at=rfc3339(now), tasks=in_rack_order(tasks))
 
 
 def _flap_limits(core: Core, link: RepairLink) -> FlapLimits:
@@ -192,9 +216,26 @@ def repair_routes(manager: OnCallManager) -> APIRouter:
         every = await core.query(
             lambda c: _repair_list(c, fabric, is_known, core.clock(), caller.confinement)
         )
-        rest = [row for row in every if row.rank > after]
+        rest = [_repair(*each) for each in every if each[0] > after]
         following = make_cursor(rest[limit - 1].rank) if len(rest) > limit else None
         return RepairPage(links=rest[:limit], next=following)
+
+    @router.get(
+        "/api/v1/repairs/work-order",
+        summary="The repairs by rack, with both ends, labels and parts",
+        response_model=WorkOrder,
+        responses=OTHER_FORMATS,
+    )
+    async def make_work_order(
+        caller: FabricViewer,
+        fabric: Pattern = None,
+        is_known: Annotated[bool | None, Query(alias="known")] = None,
+        format: Format = "json",
+    ) -> Response:
+        now, within = core.clock(), caller.confinement
+        listed = await core.query(lambda c: _repair_list(c, fabric, is_known, now, within))
+        order = _work_order(core, listed, now)
+        return await core.heavy_compute(lambda: order.response(format, "work-order"))
 
     @router.get("/api/v1/known-links", summary="List the links marked as known, newest first")
     async def list_known_links(
