@@ -55,6 +55,9 @@ def unpack(data: bytes, arrays: bool = True) -> Any:
         size = dtype.itemsize * math.prod(shape)
         planes = np.frombuffer(raw, np.uint8, size, offset).reshape(dtype.itemsize, -1)
         offset += size
-        return planes.T.copy().view(dtype).reshape(shape)
+        items = np.zeros(planes.shape[::-1], np.uint8)
+        for byte in np.flatnonzero(planes.max(axis=1, initial=0)).tolist():  # most are all zero
+            items[:, byte] = planes[byte]
+        return items.view(dtype).reshape(shape)
 
     return json.loads(raw[4:end], object_hook=put_back if arrays else None)

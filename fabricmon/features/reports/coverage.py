@@ -117,7 +117,8 @@ class Gaps:
         A counter runs on through a gap, and its increase counts at the reading that ends the gap.
         """
         seconds: Array = self._coverage.watched.seconds(start, end, self._coverage.size)
-        return seconds + self._total(self._ended(start, end) - self.outages)
+        ended = self._ended(start, end)
+        return seconds + self._total(ended - self.outages) if len(ended.owners) else seconds
 
     def outage_seconds(self, start: float, end: float) -> Array:
         """Return how long each member's device was off, in the gaps that ended in a window."""
@@ -126,6 +127,8 @@ class Gaps:
     def _ended(self, start: float, end: float) -> Intervals:
         coverage, gaps = self._coverage, self._gaps
         gaps = gaps.only((gaps.ends >= start) & (gaps.ends < end))
+        if not len(gaps.owners):
+            return NONE
         # The reading that shows a new module has the old one's increases.
         just_before = np.maximum(gaps.ends - _INSTANT, coverage.start)
         return gaps.only(coverage.kept.hold(gaps.owners, just_before))

@@ -51,6 +51,7 @@ class TimeChart(NamedTuple):
     combine: Callable[[list[float]], float] = sum  # the values of several fabrics
     shows_coverage: bool = True
     status: str | None = None  # of the rows that have a value; without them there is no chart
+    signals: Collection[str] = ()  # the hourly signals that `value` needs
 
 
 class HistoryReport(ABC):
@@ -68,6 +69,7 @@ class HistoryReport(ABC):
     hourly_signals: ClassVar[Collection[str]] = ()
 
     columns: ClassVar[Columns]
+    shown_signals: ClassVar[Collection[str]] = ()  # the hourly signals that they and `rank` need
     chart: ClassVar[TimeChart | None] = None
     order: ClassVar[str] = "Worst first"
     unranked_rows: ClassVar[str] = "without data"  # as in "12 more without data"
@@ -77,6 +79,7 @@ class HistoryReport(ABC):
 
     def __init__(self, connection: sa.Connection, catalog: Catalog) -> None:
         self.catalog, self.request = catalog, catalog.request
+        self.wanted_signals = self.hourly_signals  # without the others, their fields are wrong
 
     @abstractmethod
     def read(

@@ -81,6 +81,7 @@ class GroupedReport(HistoryReport):
     default_group: ClassVar[Grouping | None] = "port"
     nested_fields: ClassVar[Sequence[str]] = ()  # too large for one cell of CSV
     signals: Sequence[str] = ()  # the counters that its figures come from
+    _is_pooled = False
 
     def __init__(self, connection: sa.Connection, catalog: Catalog) -> None:
         super().__init__(connection, catalog)
@@ -88,11 +89,12 @@ class GroupedReport(HistoryReport):
         self.members = [member for group in self.groups for member in group]
         sizes = [len(group) for group in self.groups]
         self.group_of = np.repeat(np.arange(len(sizes)), sizes)  # by position in `members`
-        self._edges = np.cumsum([0, *sizes])
+        self.edges = np.cumsum([0, *sizes])  # where each group begins in `members`
         self.positions: dict[tuple[int, int], list[int]] = defaultdict(list)
         for position, (port, part) in enumerate(self.members):
             self.positions[port.port_id, part].append(position)
         self.coverage = coverage = Coverage(connection, catalog, self.members)
+        self._ids = range(0), frozenset[int]()
         self.watched, self.present = coverage.watched, coverage.present
         intervals = coverage.load_intervals(connection, self.signals)
         self._saturated = {
@@ -153,9 +155,10 @@ class GroupedReport(HistoryReport):
         return make_groups(self.catalog)
 
     def pool(self) -> None:
+        self._is_pooled = True
         self.groups = [self.members] if self.members else []
         self.group_of = np.zeros_like(self.group_of)
-        self._edges = np.array([0, len(self.members)])
+        self.edges = np.array([0, len(self.members)])
 
     def cursor_key(self, number: int) -> str:
         """Name a group for a cursor. The name holds even if other groups come or go."""
@@ -172,11 +175,13 @@ class GroupedReport(HistoryReport):
         return int(self.group_of[found[0]]) if found else None
 
     def members_of(self, groups: range) -> range:
-        return range(self._edges[groups.start], self._edges[groups.stop])
+        return range(self.edges[groups.start], self.edges[groups.stop])
 
-    def ids(self, groups: range) -> set[int]:
-        members = self.members_of(groups)
-        return set(self.coverage.ids[members.start : members.stop].tolist())
+    def ids(self, groups: range) -> frozenset[int]:
+        """Return the ids of the groups' ports. Bucket after bucket asks for the same ones."""
+        if (members := self.members_of(groups)) != self._ids[0]:
+            self._ids = members, frozenset(self.coverage.ids[members.start : members.stop].tolist())
+        return self._ids[1]
 
     def members_for(self, port: int, part: int) -> Sequence[int]:
         """Return the members that a port's figure belongs to."""
@@ -191,6 +196,8 @@ class GroupedReport(HistoryReport):
 
     def by_group(self, values: Array, groups: range) -> Array:
         """Sum a value of each member into one for each group."""
+        if self._is_pooled:  # a chart asks this thousands of times
+            return values.sum(dtype=float, keepdims=True)
         return np.bincount(self.group_of, values, len(self.groups))[groups.start : groups.stop]
 
     def seconds(self, intervals: Intervals, groups: range, window: Window) -> Array:
@@ -228,6 +235,8 @@ class GroupedReport(HistoryReport):
     def figures(self, connection: sa.Connection, batch: RowBatch) -> None:
         """Fill in the rows. This counts the resets, and a subclass adds its own fields."""
         groups, window, rows, _ = batch
+        if self._is_pooled:  # no chart shows them
+            return
         for found in read_increases(connection, self.catalog, self.ids(groups), window, [RESETS]):
             for _, row in self.rows_of(rows, found.port_id, found.part):
                 row["resets"] += found.amount

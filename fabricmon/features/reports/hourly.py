@@ -49,7 +49,7 @@ class HourlyReport(GroupedReport):
     def load_summaries(
         self, connection: sa.Connection, batch: RowBatch
     ) -> dict[Column, MemberEntries]:
-        groups, window, signals = batch.groups, batch.window, list(self.hourly_signals)
+        groups, window, signals = batch.groups, batch.window, list(self.wanted_signals)
         found = read_summaries(connection, self.catalog, self.ids(groups), window, signals)
         wanted, entries = self.members_of(groups), {}
         for column, (keys, values) in found.items():
@@ -57,7 +57,7 @@ class HourlyReport(GroupedReport):
             for n in np.flatnonzero(members < 0) if self._by_part else ():
                 members[n] = next(iter(self.members_for(*divmod(int(keys[n]), 1 << PART_BITS))), -1)
             own = (members >= wanted.start) & (members < wanted.stop)
-            entries[column] = members[own], values[:, own]
+            entries[column] = (members, values) if own.all() else (members[own], values[:, own])
         return entries
 
     def amounts(self, entries: MemberEntries) -> Array:

@@ -56,6 +56,8 @@ class Intervals:
 
     def seconds(self, start: float, end: float, owners: int) -> Array:
         """Return the seconds that each owner has within a window."""
+        if not len(self.owners):
+            return np.zeros(owners)
         lengths = np.minimum(self.ends, end) - np.maximum(self.starts, start)
         return np.bincount(self.owners, np.maximum(lengths, 0), owners).astype(float)
 

@@ -2,22 +2,32 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.fabric.count.columns import Column
+from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog
 from fabricmon.storage.cancellation import check_cancelled
 from fabricmon.storage.history.increases import RESETS
-from fabricmon.storage.history.periods import DAY, HOUR, MINUTE, Piece, ceil_to, floor_to, pieces
-from fabricmon.storage.history.summaries import BLOCK, PART_BITS, Entries, combine, decode
+from fabricmon.storage.history.periods import DAY, HOUR, MINUTE, ceil_to, floor_to, pieces
+from fabricmon.storage.history.summaries import BLOCK, PART_BITS, Entries, add, combine, decode
 from fabricmon.storage.tables import increases, summaries
 
 MAX_LISTED_IDS = 1000
 _HALF = 31  # sums are taken in two halves, as SQLite has no integers beyond 64 bits
 _PARTS = (1 << PART_BITS) - 1
+_STORED = (
+    sa.select(summaries.c["signal", "signal_index", "block", "start", "data"])
+    .filter_by(fabric=sa.bindparam("fabric"), span=sa.bindparam("span"))
+    .where(summaries.c.start >= sa.bindparam("start"), summaries.c.start < sa.bindparam("end"))
+    .where(summaries.c.signal.in_(sa.bindparam("signals")))
+    .where(summaries.c.block.in_(sa.bindparam("blocks")))
+    .execution_options(yield_per=64)
+)
 
 
 class Increase(NamedTuple):
@@ -36,9 +46,15 @@ def among(column: sa.ColumnElement[Any], ids: Collection[int]) -> sa.ColumnEleme
     return column.between(min(ids), max(ids))
 
 
-def with_merged(catalog: Catalog, ids: Collection[int]) -> set[int]:
-    wanted = set(ids)
-    return wanted | {each for each in catalog.merged if catalog.survivor(each) in wanted}
+def with_merged(catalog: Catalog, ids: Collection[int]) -> frozenset[int]:
+    wanted = frozenset(ids)
+    merged = {each for each in catalog.merged if catalog.survivor(each) in wanted}
+    return wanted | merged if merged else wanted
+
+
+@lru_cache(maxsize=2)  # each bucket of a report asks for the same ids
+def _in_order(ids: frozenset[int]) -> Array:
+    return np.sort(np.fromiter(ids, np.intp, len(ids)))
 
 
 def _surviving_part(catalog: Catalog, merged_id: int, part: int) -> int:
@@ -70,7 +86,9 @@ def read_increases(
         start, end, counted = catalog.overlaps[merged_id]
         first, after = floor_to(start, MINUTE), floor_to(end, MINUTE) + MINUTE
         shared = max(window[0], first), min(window[1], after)
-        for found in _sum_increases(connection, catalog.fabric, {merged_id}, shared, signals):
+        for found in _sum_increases(
+            connection, catalog.fabric, frozenset([merged_id]), shared, signals
+        ):
             if found.signal in (*counted, RESETS):
                 yield _inherit(catalog, found, -1)
 
@@ -83,10 +101,12 @@ def cut_minutes(
     signals: Sequence[str],
 ) -> Iterator[tuple[int, int]]:
     """Yield each port and part whose increases of one minute lie on both sides of an edge."""
+    if not (edges := [end for end in window if end % MINUTE]):
+        return
     table, wanted = increases.c, with_merged(catalog, ids)
     query = sa.select(table.port_id, table.part).filter_by(fabric=catalog.fabric, span=MINUTE)
     query = query.where(among(table.port_id, wanted), table.signal.in_(signals))
-    for end in (end for end in window if end % MINUTE):
+    for end in edges:
         cut = table.start == floor_to(end, MINUTE), table.first_at < end, table.last_at >= end
         for port, part in connection.execute(query.where(*cut)):
             if port in catalog.merged:
@@ -104,28 +124,60 @@ def _inherit(catalog: Catalog, found: Increase, sign: int) -> Increase:
     )
 
 
-def _within(table: sa.Table, piece: Piece) -> sa.ColumnElement[bool]:
-    return (table.c.span == piece.span) & table.c.start.between(piece.start, piece.end - 1)
-
-
 def _sum_increases(
     connection: sa.Connection,
     fabric: str,
-    ids: set[int],
+    ids: frozenset[int],
     window: tuple[float, float],
     signals: Sequence[str] | None,
 ) -> Iterator[Increase]:
     if not ids or window[0] >= window[1]:
         return
-    table = increases.c
-    query = sa.select(increases).filter_by(fabric=fabric).where(among(table.port_id, ids))
-    query = query if signals is None else query.where(table.signal.in_(signals))
     start, end = window
     whole = pieces(ceil_to(start, MINUTE), floor_to(end, MINUTE), (DAY, HOUR, MINUTE))
-    tiers = [query.where(_within(increases, piece)) for piece in whole]
-    if partial := {floor_to(each, MINUTE) for each in window if each % MINUTE}:
-        edges = query.where(table.span == MINUTE, table.start.in_(partial))
-        tiers.append(edges.where(table.first_at >= start, table.first_at < end))
+    partial = list({floor_to(each, MINUTE) for each in window if each % MINUTE})
+    listed = len(ids) <= MAX_LISTED_IDS
+    values: dict[str, Any] = {
+        "fabric": fabric,
+        "signals": signals,
+        "partial": partial,
+        "start": start,
+        "end": end,
+    }
+    least, most = _in_order(ids)[[0, -1]].tolist()
+    values |= {"ids": list(ids)} if listed else {"least": least, "most": most}
+    for n, piece in enumerate(whole):
+        values |= {f"span{n}": piece.span, f"start{n}": piece.start, f"end{n}": piece.end}
+    query = _summing(len(whole), bool(partial), listed, signals is not None)
+    summed = connection.execute(query, values).all()
+    for port, part, signal, index, high, low, gap_high, gap_low in summed:
+        if port in ids:
+            amount, gap = (int(high) << _HALF) + int(low), (int(gap_high) << _HALF) + int(gap_low)
+            yield Increase(port, part, signal, index, amount, gap)
+
+
+@cache
+def _summing(whole: int, has_partial: bool, has_ids: bool, has_signals: bool) -> sa.Select[Any]:
+    """Return the query of `_sum_increases`. Building one takes longer than running it for a day."""
+    table, given = increases.c, sa.bindparam
+    query = sa.select(increases).where(
+        table.fabric == given("fabric"),
+        table.port_id.in_(given("ids"))
+        if has_ids
+        else table.port_id.between(given("least"), given("most")),
+    )
+    query = query.where(table.signal.in_(given("signals"))) if has_signals else query
+    tiers = [
+        query.where(
+            table.span == given(f"span{n}"),
+            table.start >= given(f"start{n}"),
+            table.start < given(f"end{n}"),
+        )
+        for n in range(whole)
+    ]
+    if has_partial:
+        edges = query.where(table.span == MINUTE, table.start.in_(given("partial")))
+        tiers.append(edges.where(table.first_at >= given("start"), table.first_at < given("end")))
     rows = sa.union_all(*tiers).subquery().c
     key = [rows.port_id, rows.part, rows.signal, rows.signal_index]
     shift: sa.ColumnClause[int] = sa.literal_column(str(_HALF))
@@ -135,11 +187,7 @@ def _sum_increases(
         for column in (rows.amount, rows.across_gap)
         for half in (column.op(">>")(shift), column.op("&")(mask))
     ]
-    summed = connection.execute(sa.select(*key, *halves).group_by(*key)).all()
-    for port, part, signal, index, high, low, gap_high, gap_low in summed:
-        if port in ids:
-            amount, gap = (int(high) << _HALF) + int(low), (int(gap_high) << _HALF) + int(gap_low)
-            yield Increase(port, part, signal, index, amount, gap)
+    return sa.select(*key, *halves).group_by(*key)
 
 
 def read_summaries(
@@ -150,33 +198,38 @@ def read_summaries(
     signals: Sequence[str],
 ) -> dict[Column, Entries]:
     """Combine the summaries of a window into one entry for each column, port and part."""
-    wanted = np.zeros(catalog.size, bool)
-    wanted[list(with_merged(catalog, ids))] = True
-    blocks = np.unique(np.flatnonzero(wanted) // BLOCK).tolist()
+    wanted = np.zeros(catalog.size + 1, bool)  # the last stands for ports newer than the catalog
+    wanted[numbers := _in_order(with_merged(catalog, ids))] = True
+    blocks = np.flatnonzero(np.bincount(numbers // BLOCK)).tolist()
     merged = [n for n in catalog.merged if wanted[n] and catalog.merged[n].first_seen is not None]
-    table = summaries.c
-    query = sa.select(table.signal, table.signal_index, table.start, table.data)
-    query = query.filter_by(fabric=catalog.fabric).where(
-        table.signal.in_(signals), table.block.in_(blocks)
-    )
-    found: dict[Column, list[Entries]] = defaultdict(list)
+    asked = {"fabric": catalog.fabric, "signals": list(signals), "blocks": blocks}
+    sums: dict[Column, dict[int, Entries]] = defaultdict(dict)  # by block
     for piece in pieces(*window, (DAY, HOUR)):
-        stored = query.where(_within(summaries, piece)).execution_options(yield_per=64)
-        for signal, index, start, data in connection.execute(stored):
+        for signal, index, block, start, data in connection.execute(
+            _STORED, asked | piece._asdict()
+        ):
             check_cancelled()
-            keys, values = decode(data)
-            kept = wanted[np.minimum(keys >> PART_BITS, catalog.size - 1)]
-            kept &= keys >> PART_BITS < catalog.size  # newer than the catalog
-            for n in np.flatnonzero(np.isin(keys >> PART_BITS, merged)) if merged else ():
-                keys[n], is_unique = _inherited_key(
-                    catalog, int(keys[n]), signal, start, piece.span
-                )
-                kept[n] &= is_unique
-            entries = found[Column(signal, None if index < 0 else index)]
-            entries.append(Entries(keys[kept], values[:, kept]))
-            if len(entries) > 256:
-                entries[:] = [combine(entries)]
-    return {column: combine(entries) for column, entries in found.items()}
+            entries = decode(data)
+            if merged:
+                entries = _inherited(catalog, entries, merged, signal, start, piece.span)
+            own = sums[Column(signal, None if index < 0 else index)]
+            own[block] = add(own[block], entries) if block in own else entries
+    found = {}
+    for column, by_block in sums.items():
+        found[column] = keys, values = combine(list(by_block.values()))
+        if not (kept := wanted[np.minimum(keys >> PART_BITS, catalog.size)]).all():
+            found[column] = Entries(keys[kept], values[:, kept])
+    return found
+
+
+def _inherited(
+    catalog: Catalog, entries: Entries, merged: list[int], signal: str, start: int, span: int
+) -> Entries:
+    """Give the entries of merged ports to the surviving ports."""
+    keys, kept = entries.keys, np.ones(len(entries.keys), bool)
+    for n in np.flatnonzero(np.isin(keys >> PART_BITS, merged)):
+        keys[n], kept[n] = _inherited_key(catalog, int(keys[n]), signal, start, span)
+    return Entries(keys[kept], entries.values[:, kept])
 
 
 def _inherited_key(

@@ -1,6 +1,6 @@
 """Read a report a page at a time, one fabric after another."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import sqlalchemy as sa
 
@@ -15,11 +15,14 @@ STREAM_ROWS = 20_000
 class Reader:
     """Reads the rows of a settled request. Between pages it keeps the current fabric loaded.
 
-    If it is `pooled`, each fabric has one row for each bucket, over all of its groups.
+    If it is `pooled`, as for a chart, each fabric has one row for each bucket, over all of its groups.
+    With `signals` it skips the other hourly signals, as unpacking is most of a long report's work.
     """
 
-    def __init__(self, request: ReportRequest, pooled: bool = False) -> None:
-        self.request, self._pooled = request, pooled
+    def __init__(
+        self, request: ReportRequest, pooled: bool = False, signals: Collection[str] = ()
+    ) -> None:
+        self.request, self._pooled, self._signals = request, pooled, signals
         self._report: HistoryReport | None = None
 
     def read(
@@ -37,6 +40,8 @@ class Reader:
                 self._report = None  # so that two fabrics are never in memory at once
                 catalog = Catalog(connection, fabric, self.request)
                 self._report = self.request.definition(connection, catalog)
+                if self._signals:
+                    self._report.wanted_signals = self._signals
                 if self._pooled:
                     self._report.pool()
             more, following = self._report.read(connection, first, limit - len(rows))

@@ -155,7 +155,7 @@ def _section(connection: sa.Connection, request: ReportRequest, max_rows: int) -
     unknown, totals = _UnknownRows(label_columns(request)), _Totals()
     statuses: Counter[str] = Counter()
     count, coverage = 0, 0.0
-    for row in Reader(request).everything(connection):
+    for row in Reader(request, signals=report.shown_signals).everything(connection):
         count, coverage = count + 1, coverage + row.get("coverage", 0)
         statuses.update([row["status"]] if "status" in row else [])
         if (rank := report.rank(row)) is not None:
@@ -196,7 +196,7 @@ def _chart(connection: sa.Connection, request: ReportRequest, chart: TimeChart) 
     over_time = replace(request, start=start, group=request.group or "fabric", by=by, status=None)
     span = SPANS[by]
     found: dict[float, list[Row]] = {at // span: [] for at, _ in over_time.buckets}
-    for row in Reader(over_time, pooled=True).everything(connection):
+    for row in Reader(over_time, pooled=True, signals=chart.signals).everything(connection):
         found.setdefault(read_time(row["from"]) // span, []).append(row)
     periods = []
     for number, rows in found.items():

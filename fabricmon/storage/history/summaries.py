@@ -35,6 +35,7 @@ PART_BITS, HOUR_BITS = 8, 24
 LARGEST = 2**62 - 1  # only a device that sends nonsense gets there; two of them still add up
 MAX_CLOSED_BYTES = 160_000_000
 _LARGEST_STEP = 2**30
+_MERGES = (np.minimum, np.maximum, np.add, np.add)  # of a gauge's fields
 
 
 def stored_index(column: Column) -> int:
@@ -49,6 +50,8 @@ class Entries(NamedTuple):
 def combine(entries: Sequence[Entries]) -> Entries:
     """Merge the entries that have the same key."""
     keys, values = _join(entries)
+    if (keys[1:] > keys[:-1]).all():
+        return Entries(keys, values)
     order = np.argsort(keys, kind="stable")
     keys, values = keys[order], values[:, order]
     starts = np.flatnonzero(np.diff(keys, prepend=-1))
@@ -57,9 +60,20 @@ def combine(entries: Sequence[Entries]) -> Entries:
     if len(values) == 1:
         fits = np.add.reduceat(values[0].astype(float), starts) < LARGEST
         return Entries(keys[starts], np.where(fits, np.add.reduceat(values, starts, 1), LARGEST))
-    merges = (np.minimum, np.maximum, np.add, np.add)
-    merged = [merge.reduceat(row, starts) for merge, row in zip(merges, values, strict=True)]
+    merged = [merge.reduceat(row, starts) for merge, row in zip(_MERGES, values, strict=True)]
     return Entries(keys[starts], np.array(merged))
+
+
+def add(total: Entries, more: Entries) -> Entries:
+    """Merge two sets of entries. Usually they have the same keys, and `total` is then changed."""
+    if not np.array_equal(total.keys, more.keys):
+        return combine([total, more])
+    if len(total.values) == 1:
+        np.minimum(total.values + more.values, LARGEST, out=total.values)
+    else:
+        for merge, row, other in zip(_MERGES, total.values, more.values, strict=True):
+            merge(row, other, out=row)
+    return total
 
 
 def _join(entries: Sequence[Entries]) -> Entries:

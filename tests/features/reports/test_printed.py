@@ -4,6 +4,9 @@ import re
 
 import pytest
 
+from fabricmon.features.demo.simulator import Pod, Simulation
+from fabricmon.features.reports.definitions.congestion import Congestion
+from fabricmon.features.reports.definitions.optics import Optics
 from tests.features.reports.rig import NIC, SWITCH_PORT, Bench, at, rows
 from tests.support.daemon import Rig
 
@@ -60,3 +63,17 @@ async def test_unknown_rows_are_counted_by_their_reason(tmp_path):
     assert page.count("<tr>") == 2
     assert '<td>Not watched for part of the time</td><td class="number">40</td>' in page
     assert "default leaf swp5; and 35 more" in page
+
+
+@pytest.mark.slow
+async def test_the_signals_that_a_page_skips_would_not_change_it(tmp_path, monkeypatch):
+    simulation = Simulation([Pod("eth", hosts=4, rails=2), Pod("ib", "infiniband", 4, rails=2)])
+    async with Rig(tmp_path) as rig:
+        simulation.inject("pause_storm", "eth")
+        await rig.play(simulation, 60)
+        quick = await rig.http.get("/api/v1/reports/summary")
+        for report in (Congestion, Optics):
+            monkeypatch.setattr(report, "shown_signals", ())
+            monkeypatch.setattr(report, "chart", report.chart._replace(signals=()))
+        assert "Hottest module" in quick.text and "Time held back" in quick.text
+        assert (await rig.http.get("/api/v1/reports/summary")).text == quick.text

@@ -1,5 +1,6 @@
 """The report of traffic, and of how much of it was held back or marked."""
 
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -23,6 +24,8 @@ SHARES = {
     "wait_share": ("xmit_wait_ticks",),
 }
 _SHARE_OF = {signal: name for name, signals in SHARES.items() for signal in signals}
+_HELD_BACK = (*SHARES["paused_share"], *SHARES["wait_share"])
+_ECN = tuple(name for name in CONGESTION if name.startswith("ecn_"))
 
 
 class CongestionRow(GroupRow):
@@ -41,7 +44,7 @@ def _held_back_percent(row: Row) -> float | None:
 
 
 def _ecn_marks_text(row: Row) -> str:
-    known = [n for name, n in row["totals"].items() if name.startswith("ecn_")]
+    known = [n for name, n in row["totals"].items() if name in _ECN]
     return scaled_text(sum(known)) if known else ""
 
 
@@ -57,7 +60,10 @@ class Congestion(HourlyReport):
         "No credit": lambda row: percent_text(row["wait_share"], 2),
         "ECN marks": _ecn_marks_text,
     }
-    chart = TimeChart("Time held back by pauses or lack of credit, %", _held_back_percent, max)
+    chart = TimeChart(
+        "Time held back by pauses or lack of credit, %", _held_back_percent, max, signals=_HELD_BACK
+    )
+    shown_signals = ("tx_bytes", *_HELD_BACK, *SHARES["pausing_share"], *_ECN)
     signals = hourly_signals = (*TRAFFIC, *CONGESTION)
 
     @staticmethod
@@ -92,7 +98,12 @@ class Congestion(HourlyReport):
             _in_seconds(row)
         speed = self.mean_speed_bps(window)
         for name, amounts in highest.items():
-            self._fill_share(batch, name, amounts, counted, speed)
+            if any(signal in self.wanted_signals for signal in SHARES[name]):
+                self._fill_share(batch, name, amounts, counted, speed)
+
+    @cached_property
+    def _wait_tick_bits(self) -> Array:
+        return np.array([member.port.wait_tick_bits for member in self.members])
 
     def _fill_share(
         self, batch: RowBatch, name: str, amounts: Array, counted: Array, speed: Array
@@ -103,7 +114,7 @@ class Congestion(HourlyReport):
         elif signal.unit == "bytes":
             a_second = speed / 8
         else:
-            a_second = speed / np.array([member.port.wait_tick_bits for member in self.members])
+            a_second = speed / self._wait_tick_bits
         most = a_second * counted * self.has_any(SHARES[name])
         sums = (self.by_group(each, batch.groups).tolist() for each in (amounts * (most > 0), most))
         for row, amount, whole in zip(batch.rows.values(), *sums, strict=True):

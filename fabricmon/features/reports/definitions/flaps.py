@@ -146,8 +146,9 @@ class Flaps(GroupedReport):
         groups, window, rows, well_watched = batch
         time, size = self._time, len(self.members)
         within = (self._times >= window[0]) & (self._times < window[1])
+        blank = dict.fromkeys(self.fields(self.request))
         for row in rows.values():
-            row.update(dict.fromkeys(self.fields(self.request)))
+            row.update(blank)
         for name, counts in self._counts.items():
             sums = self.by_group(np.bincount(self._members, counts * within, size), groups)
             batch.fill(name, map(round, sums.tolist()))

@@ -18,7 +18,7 @@ from fabricmon.storage.history.summaries import FEC, GAUGES
 
 RX_ALARM, HEAT_ALARM = "optic_rx_low_alarm_dbm", "optic_temperature_high_alarm_celsius"
 MEASURES = {name: name.removeprefix("optic_") for name in GAUGES if "alarm" not in name}
-_MARGINS = ("rx_margin_db", "temperature_margin_celsius")
+_MARGINS = {"rx_margin_db": (RX, RX_ALARM), "temperature_margin_celsius": (HEAT_ALARM, HEAT)}
 
 
 class OpticRow(GroupRow):
@@ -61,7 +61,10 @@ class Optics(HourlyReport):
         "Hottest, °C": cell("temperature_celsius_max"),
         "Raw BER": cell("raw_ber", "{:.1e}".format),
     }
-    chart = TimeChart("Hottest module, °C", lambda row: row["temperature_celsius_max"], max)
+    chart = TimeChart(
+        "Hottest module, °C", lambda row: row["temperature_celsius_max"], max, signals=(HEAT,)
+    )
+    shown_signals = (RX, RX_ALARM, "optic_tx_dbm", HEAT, "fec_bit_errors")
     hourly_signals = (*GAUGES, *FEC)
     signals = FEC
 
@@ -75,12 +78,17 @@ class Optics(HourlyReport):
     def figures(self, connection: sa.Connection, batch: RowBatch) -> None:
         super().figures(connection, batch)
         groups, rows = batch.groups, batch.rows
+        blank = dict.fromkeys(self.fields(self.request))
         for row in rows.values():
-            row.update(dict.fromkeys(self.fields(self.request)), samples=0)
+            row.update(blank, samples=0)
         found = self.load_summaries(connection, batch)
-        gauges = {name: self._by_member(name, found.get(Column(name))) for name in GAUGES}
-        for name, field in MEASURES.items():
-            low, high, total, count = gauges[name]
+        gauges = {
+            name: self._by_member(name, found[key])
+            for name in GAUGES
+            if (key := Column(name)) in found
+        }
+        for name in MEASURES.keys() & gauges.keys():
+            field, (low, high, total, count) = MEASURES[name], gauges[name]
             counts = self.by_group(count, groups)
             _fill(batch, f"{field}_min", self._least(low, groups))
             mean = self.by_group(total, groups) / np.where(counts, counts, np.nan)
@@ -88,24 +96,25 @@ class Optics(HourlyReport):
             _fill(batch, f"{field}_max", -self._least(-high, groups))
             for row, samples in zip(rows.values(), counts.tolist(), strict=True):
                 row["samples"] += round(samples)
-        margins = gauges[RX][0] - gauges[RX_ALARM][1], gauges[HEAT_ALARM][0] - gauges[HEAT][1]
-        for field, margin in zip(_MARGINS, margins, strict=True):
-            _fill(batch, field, self._least(margin, groups))
-        self._fill_fec(batch, found)
+        for field, (upper, lower) in _MARGINS.items():
+            if upper in gauges and lower in gauges:
+                _fill(batch, field, self._least(gauges[upper][0] - gauges[lower][1], groups))
+        if any(name in self.wanted_signals for name in FEC):
+            self._fill_fec(batch, found)
 
-    def _by_member(self, name: str, entries: MemberEntries | None) -> Array:
+    def _by_member(self, name: str, entries: MemberEntries) -> Array:
         """Return the minimum, maximum, sum and count. The first two are NaN without a sample."""
         merged = np.repeat([[np.nan], [np.nan], [0], [0]], len(self.members), axis=1)
-        if entries:
+        if np.bincount(entries[0]).max(initial=0) == 1:  # no module was swapped
+            merged[:, entries[0]] = entries[1]
+        else:
             for field, merge in enumerate((np.fmin, np.fmax, np.add, np.add)):
                 merge.at(merged[field], entries[0], entries[1][field].astype(float))
         merged[:3] /= GAUGES[name]
         return merged
 
     def _least(self, values: Array, groups: range) -> Array:
-        least = np.full(len(self.groups), np.nan)
-        np.fmin.at(least, self.group_of, values)
-        return least[groups.start : groups.stop]
+        return np.fmin.reduceat(values, self.edges[:-1])[groups.start : groups.stop]
 
     def _fill_fec(self, batch: RowBatch, found: dict[Column, MemberEntries]) -> None:
         groups, window, rows, _ = batch
