@@ -35,4 +35,6 @@ def find_gaps(connection: sa.Connection, source: str, start: float, end: float) 
 
 
 def first_listed(connection: sa.Connection, source: str) -> float | None:
-    return connection.scalar(sa.select(sa.func.min(job_lists.c.starts_at)).filter_by(source=source))
+    query = sa.select(sa.func.min(job_lists.c.starts_at)).filter_by(source=source)
+    first: float | None = connection.scalar(query)
+    return first

@@ -27,7 +27,7 @@ PLAIN = {
     *("name", "port", "rail", "reason", "receiver", "role", "rows_sha256", "scope", "sealed_by"),
     *("severity", "sha256", "signal", "silence_id", "source", "started_by", "state", "subject"),
     *("shared_devices", "text", "ticket", "verdict", "version_num", "writer"),
-    *("config_digest", "ended", "retired_by", "hosts", "tenant", "outcome", "measure"),
+    *("config_digest", "ended", "retired_by", "hosts", "tenant", "outcome", "serial", "measure"),
 }
 """The names of the text columns that nothing decodes."""
 

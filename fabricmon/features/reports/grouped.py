@@ -197,7 +197,7 @@ class GroupedReport(HistoryReport):
     def by_group(self, values: Array, groups: range) -> Array:
         """Sum a value of each member into one for each group."""
         if self._is_pooled:  # a chart asks this thousands of times
-            return values.sum(dtype=float, keepdims=True)
+            return np.array([values.sum(dtype=float)])
         return np.bincount(self.group_of, values, len(self.groups))[groups.start : groups.stop]
 
     def seconds(self, intervals: Intervals, groups: range, window: Window) -> Array:

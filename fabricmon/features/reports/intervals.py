@@ -56,10 +56,9 @@ class Intervals:
 
     def seconds(self, start: float, end: float, owners: int) -> Array:
         """Return the seconds that each owner has within a window."""
-        if not len(self.owners):
-            return np.zeros(owners)
-        lengths = np.minimum(self.ends, end) - np.maximum(self.starts, start)
-        return np.bincount(self.owners, np.maximum(lengths, 0), owners).astype(float)
+        own = self.only(np.flatnonzero((self.ends > start) & (self.starts < end)))
+        lengths = np.minimum(own.ends, end) - np.maximum(own.starts, start)
+        return np.bincount(own.owners, np.maximum(lengths, 0), owners).astype(float)
 
     def hold(self, owners: Array, times: Array) -> Array:
         """Return whether each time lies in an interval of its owner. `self` must be sorted."""
@@ -82,7 +81,10 @@ def _sweep(a: Intervals, b: Intervals, keep: Callable[[Array, Array], Array]) ->
         [a.starts, np.maximum(a.starts, a.ends), b.starts, np.maximum(b.starts, b.ends)]
     )
     sizes = [len(a.owners)] * 2 + [len(b.owners)] * 2
-    order = np.lexsort((times, owners))
+    # As complex numbers they sort by owner, then time; and the sorted runs in them cost little.
+    order = np.argsort(
+        np.column_stack([owners, times]).astype(float).view(complex)[:, 0], kind="stable"
+    )
     owners, times = owners[order], times[order]
     depths = (np.repeat(steps, sizes)[order].cumsum() for steps in ([1, -1, 0, 0], [0, 0, 1, -1]))
     inside = keep(*(depth[:-1] > 0 for depth in depths)) & (times[1:] > times[:-1])

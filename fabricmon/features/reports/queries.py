@@ -21,7 +21,7 @@ MAX_LISTED_IDS = 1000
 _HALF = 31  # sums are taken in two halves, as SQLite has no integers beyond 64 bits
 _PARTS = (1 << PART_BITS) - 1
 _STORED = (
-    sa.select(summaries.c["signal", "signal_index", "block", "start", "data"])
+    sa.select(*(summaries.c[n] for n in ("signal", "signal_index", "block", "start", "data")))
     .filter_by(fabric=sa.bindparam("fabric"), span=sa.bindparam("span"))
     .where(summaries.c.start >= sa.bindparam("start"), summaries.c.start < sa.bindparam("end"))
     .where(summaries.c.signal.in_(sa.bindparam("signals")))
@@ -157,7 +157,7 @@ def _sum_increases(
 
 
 @cache
-def _summing(whole: int, has_partial: bool, has_ids: bool, has_signals: bool) -> sa.Select[Any]:
+def _summing(whole: int, has_partial: bool, has_ids: bool, has_signals: bool) -> sa.Executable:
     """Return the query of `_sum_increases`. Building one takes longer than running it for a day."""
     table, given = increases.c, sa.bindparam
     query = sa.select(increases).where(

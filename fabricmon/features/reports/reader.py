@@ -15,7 +15,7 @@ STREAM_ROWS = 20_000
 class Reader:
     """Reads the rows of a settled request. Between pages it keeps the current fabric loaded.
 
-    If it is `pooled`, as for a chart, each fabric has one row for each bucket, over all of its groups.
+    If it is `pooled` for a chart, each fabric has one row for each bucket, over all its groups.
     With `signals` it skips the other hourly signals, as unpacking is most of a long report's work.
     """
 

@@ -79,7 +79,7 @@ class Scope:
         self.subject_of = np.repeat(np.arange(len(subjects)), self.sizes)
 
     @cached_property
-    def stored_ids(self) -> set[int]:
+    def stored_ids(self) -> frozenset[int]:
         """The ids under which the ports' history is stored: also those of merged ports."""
         return with_merged(self.catalog, self.ids.tolist())
 

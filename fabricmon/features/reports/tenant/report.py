@@ -126,7 +126,7 @@ def _harmed(touching: list[Alert], hosts: Hosts, end: float) -> Intervals:
 
 def _gpu_hours(touching: list[Alert], own: Placements, start: float, end: float) -> float:
     """Return the GPU-hours of the runs while any of these alerts was open on their hosts."""
-    spans, runs = [], {}
+    spans, runs = [], dict[int, tuple[int, float]]()  # a number and the GPUs, by identity
     for alert in touching:
         first, last = _open_within(alert, start, end)
         for run in own.on(alert.hosts, first, last):
