@@ -35,7 +35,8 @@ async def test_each_host_gets_a_private_token_for_itself_alone(tmp_path, enroll)
     assert not any(path.stat().st_mode & 0o077 for path in (tmp_path / "agents").rglob("*"))
     async with Rig(tmp_path / "hub") as rig:
         grants = [each["grant"] for each in (await rig.get("/api/v1/tokens"))["tokens"]]
-    assert grants == [{"fabrics": ["pod-a"], "hosts": [host], "poller": False} for host in hosts]
+    shared = {"fabrics": ["pod-a"], "tenants": None, "poller": False}
+    assert grants == [shared | {"hosts": [host]} for host in hosts]
 
 
 def test_a_token_is_replaced_only_on_request_and_a_refusal_changes_nothing(tmp_path, enroll):
