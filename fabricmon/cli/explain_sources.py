@@ -30,7 +30,7 @@ from fabricmon.model.collector import CollectorSettings
 from fabricmon.model.errors import InputError
 from fabricmon.storage.database import transact
 from fabricmon.storage.errors import failing_as
-from fabricmon.storage.jobs import JobRun, read_runs
+from fabricmon.storage.jobs import JobRun, read_job
 from fabricmon.util.errors import RunError
 from fabricmon.util.times import shown_time
 
@@ -98,7 +98,7 @@ class Source:
 def _ask_database(config: Config, question: Question, runs: Sequence[JobRun] = ()) -> Explanation:
     with open_history(config) as database, failing_as("cannot use the database"):
         if (id := question.job) and not runs:
-            runs = transact(database, lambda connection: read_runs(connection, time.time(), [id]))
+            runs = transact(database, lambda connection: read_job(connection, time.time(), id))
         found = list(runs or _ask_slurm(config, question))
         return transact(database, lambda connection: explain(connection, question, found, None))
 

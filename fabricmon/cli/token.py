@@ -11,7 +11,7 @@ import typer
 
 from fabricmon.cli.asking import with_unit
 from fabricmon.cli.options import ConfigFile, DataDir
-from fabricmon.cli.output import Output, print_json, print_stderr, print_table, time_text
+from fabricmon.cli.output import Output, print_json, print_stderr, print_table, time_text, warn
 from fabricmon.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ def create(
     """Make a token, and print it this once."""
     from pydantic import ValidationError
 
+    from fabricmon.storage.jobs import has_tenant
     from fabricmon.web import tokens
     from fabricmon.web.errors import one_line
 
@@ -65,7 +66,14 @@ def create(
     except ValidationError as error:
         raise InputError(one_line(error.errors()).replace("expires_in", "--expires")) from None
     by, now = local_user(), time.time()
-    print(on_database(config, data_dir, lambda c, api: tokens.create(c, api, new, by, now)))
+
+    def work(connection: "Connection", api: "ApiSettings") -> tuple[str, list[str]]:
+        unknown = [each for each in tenant or () if not has_tenant(connection, each)]
+        return tokens.create(connection, api, new, by, now), unknown
+
+    secret, unknown = on_database(config, data_dir, work)
+    print(secret)
+    warn(f"no job of the tenant {each!r} is known yet. The name must be exact." for each in unknown)
     print_stderr("It is not shown again. From now on other users need a token even to read.")
 
 

@@ -38,3 +38,13 @@ def first_listed(connection: sa.Connection, source: str) -> float | None:
     query = sa.select(sa.func.min(job_lists.c.starts_at)).filter_by(source=source)
     first: float | None = connection.scalar(query)
     return first
+
+
+def forget_listed(connection: sa.Connection, before: float) -> None:
+    """Make the time before this a gap, since its jobs are no longer kept."""
+    columns = job_lists.c
+    older = job_lists.select().where(columns.starts_at < before, columns.ends_at > before)
+    older = older.order_by(columns.ends_at)
+    cut = {row.source: row._asdict() | {"starts_at": before} for row in connection.execute(older)}
+    connection.execute(job_lists.delete().where(columns.starts_at < before))
+    upsert(connection, job_lists, list(cut.values()))

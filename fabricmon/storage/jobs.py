@@ -1,7 +1,7 @@
 """Remember which jobs ran, on which hosts, and how they ended."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,14 +10,17 @@ from msgspec import Struct, structs
 from fabricmon.detect.alert import Alert, Job
 from fabricmon.model.errors import InputError
 from fabricmon.storage.confinement import UNCONFINED, Confinement
-from fabricmon.storage.job_lists import note_listed
+from fabricmon.storage.job_lists import forget_listed, note_listed
 from fabricmon.storage.sql import replacing, storable, upsert
 from fabricmon.storage.tables import job_runs, ports
+from fabricmon.util.group_by import group_by
 from fabricmon.util.name_keys import HostIndex
+
+RESIZED = "resized"  # the outcome of a run whose job went on with more or fewer GPUs
 
 
 class JobRun(Struct, kw_only=True, omit_defaults=True):
-    """One run of a job. A job that is requeued has several."""
+    """One run of a job. A job that is requeued or resized has several."""
 
     job: Job
     hosts: list[str]
@@ -58,23 +61,66 @@ def record_list(
     connection: sa.Connection, source: str, runs: list[JobRun], read_at: float, valid_until: float
 ) -> None:
     """Store a source's whole list of jobs. A run that is no longer listed has ended."""
-    columns = job_runs.c
-    running = (columns.source == source, columns.running)
-    before = {row.id: row for row in connection.execute(job_runs.select().where(*running))}
-    rows = []
+    columns, stored = job_runs.c, _stored_runs(connection, source, runs)
+    rows, replaced = list[dict[str, Any]](), list[dict[str, Any]]()
     for run in runs:
-        known = before.get(storable(run.job.id))
-        start = run.started_at or (known.started_at if known else read_at)
-        if known and known.started_at != start:  # it was requeued, or its pods were replaced
-            end = max(known.started_at, min(known.until, start))
-            rows.append(known._asdict() | {"running": False, "until": end})
-        hosts = known.hosts.split("\n") if known and known.started_at == start else []
-        rows.append(_row(source, run, start, [*hosts, *run.hosts], valid_until))
+        earlier = stored.get(storable(run.job.id), [])
+        own = list(_rows_of(source, run, earlier, read_at, valid_until))
+        if earlier and own and own[0]["started_at"] < earlier[-1].started_at < own[0]["until"]:
+            # Its start has moved back, and that is part of the key.
+            replaced.append({"job": earlier[-1].id, "start": earlier[-1].started_at})
+        rows += own
     ended = sa.case((columns.until < read_at, columns.until), else_=read_at)
-    connection.execute(job_runs.update().where(*running).values(running=False, until=ended))
+    running = job_runs.update().filter_by(source=source, running=True)
+    connection.execute(running.values(running=False, until=ended))
+    if replaced:
+        old = job_runs.delete().filter_by(id=sa.bindparam("job"), started_at=sa.bindparam("start"))
+        connection.execute(old.filter_by(source=source), replaced)
     unique = {(row["id"], row["started_at"]): row for row in rows}
     upsert(connection, job_runs, list(unique.values()))
     note_listed(connection, source, read_at, valid_until)
+
+
+def _stored_runs(
+    connection: sa.Connection, source: str, runs: list[JobRun]
+) -> dict[str, list[sa.Row[Any]]]:
+    """Return the last two rows of each of these jobs, the older first."""
+    columns, ids = job_runs.c, sorted({storable(run.job.id) for run in runs})
+    age = sa.func.row_number().over(partition_by=columns.id, order_by=columns.started_at.desc())
+    numbered = sa.select(job_runs, age.label("age")).filter_by(source=source)
+    rows = list[sa.Row[Any]]()
+    for first in range(0, len(ids), 1000):
+        batch = numbered.where(columns.id.in_(ids[first : first + 1000])).subquery()
+        query = sa.select(*(batch.c[each.name] for each in columns)).where(batch.c.age <= 2)
+        rows.extend(connection.execute(query.order_by(batch.c.started_at)).all())
+    return group_by(rows, lambda row: row.id)
+
+
+def _rows_of(
+    source: str, run: JobRun, stored: list[sa.Row[Any]], read_at: float, valid_until: float
+) -> Iterator[dict[str, Any]]:
+    """Yield the rows that a listed run changes, oldest first.
+
+    A list tells a job's present size. That must not change the GPU-hours that it has had so far.
+    """
+    known, start = stored[-1] if stored else None, run.started_at or read_at
+    if known and not run.started_at and (known.running or run.ended_at):
+        start = known.started_at
+    if not known or start > known.started_at:
+        if known and known.running:  # it was requeued, or its pods were replaced
+            yield known._asdict() | {"running": False, "until": min(known.until, start)}
+        yield _row(source, run, start, run.hosts, valid_until)
+    elif start < known.started_at and run.window[1] <= known.started_at:  # an earlier run
+        if not any(row.started_at < run.window[1] and row.until > start for row in stored):
+            yield _row(source, run, start, run.hosts, valid_until)
+    elif not run.ended_at and run.job.gpus != known.gpus and read_at > known.started_at:
+        yield known._asdict() | {"running": False, "until": read_at, "outcome": RESIZED}
+        yield _row(source, run, read_at, run.hosts, valid_until)
+    else:
+        start = min(max([start, *(row.until for row in stored[:-1])]), known.started_at)
+        row = _row(source, run, start, [*_run(known, 0).hosts, *run.hosts], valid_until)
+        # The list of a job that has ended may have all the pods that it ever had, or just one.
+        yield row | ({"gpus": known.gpus} if run.ended_at and known.gpus else {})
 
 
 def record_ended(connection: sa.Connection, source: str, runs: list[JobRun]) -> None:
@@ -101,6 +147,7 @@ def _row(
 
 def forget_runs(connection: sa.Connection, before: float) -> None:
     connection.execute(job_runs.delete().where(job_runs.c.until < before))
+    forget_listed(connection, before)
 
 
 def read_runs(
@@ -118,6 +165,17 @@ def read_runs(
     query = query if start is None else query.where(columns.until > start)
     query = query if end is None else query.where(columns.started_at < end)
     return [_run(row, now) for row in connection.execute(query)]
+
+
+def read_job(connection: sa.Connection, now: float, id: str) -> list[JobRun]:
+    """Return a job's runs. One that was resized is whole, with all the hosts that it has had."""
+    whole = list[JobRun]()
+    for run in read_runs(connection, now, [id]):
+        if whole and whole[-1].outcome == RESIZED:
+            first = whole.pop()
+            run.started_at, run.hosts = first.started_at, [*dict.fromkeys(first.hosts + run.hosts)]
+        whole.append(run)
+    return whole
 
 
 def _run(row: sa.Row[Any], now: float) -> JobRun:
@@ -163,6 +221,10 @@ def filter_runs(
                 raise InputError(f"{name}: fabricmon has never seen the {name} {value[:64]!r}")
     runs = read_runs(connection, now, ids, tenants or within.tenants or (), window)
     return Placements(confine_runs(connection, runs, within))
+
+
+def has_tenant(connection: sa.Connection, name: str) -> bool:
+    return _has_run(connection, job_runs.c.tenant == storable(name), UNCONFINED)
 
 
 def _has_run(

@@ -26,7 +26,7 @@ from fabricmon.features.oncall.silence_matcher import SilenceMatcher
 from fabricmon.fleet.hub.core import Component, Core
 from fabricmon.model.errors import InputError
 from fabricmon.storage.confinement import Confinement
-from fabricmon.storage.jobs import JobRun, confine_runs, forget_runs, read_runs, record_list
+from fabricmon.storage.jobs import JobRun, confine_runs, forget_runs, read_job, record_list
 from fabricmon.util.metrics import metric_family
 
 log = logging.getLogger(__name__)
@@ -160,7 +160,7 @@ class Jobs(Component[JobsConfig]):
     async def _find_job(self, id: str) -> list[JobRun]:
         """Return a job's runs. Slurm is asked too, unless the history knows how the job ended."""
         now = self.core.clock()
-        runs = await self.core.query(lambda connection: read_runs(connection, now, [id]))
+        runs = await self.core.query(lambda connection: read_job(connection, now, id))
         if runs and runs[-1].outcome:
             return runs
         with suppress(*([InputError] if runs else [])):

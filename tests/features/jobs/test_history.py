@@ -3,10 +3,11 @@
 import pytest
 
 from fabricmon.features.jobs.slurm import SACCT_FIELDS, parse_jobs
-from fabricmon.storage.jobs import read_runs
+from fabricmon.storage.jobs import read_job, read_runs
 from fabricmon.util.hostlist import compress, expand
 from tests.features.reports.rig import Bench, at, rows
 from tests.support.daemon import START, Rig
+from tests.support.postgres import history_config, postgres  # noqa: F401
 
 
 async def post(rig, *jobs, valid_for=3600):
@@ -100,3 +101,41 @@ def test_sacct_rows():
 )
 def test_host_lists_fold_again(text):
     assert compress(reversed(expand(text))) == text
+
+
+async def test_a_job_that_changes_its_size_keeps_the_gpu_hours_that_it_had(
+    tmp_path, history_config  # noqa: F811
+):
+    """As Kubernetes lists it: the start is that of its newest pod, and so can move back."""
+
+    def job(hosts, gpus, start, **more):
+        sized = {"hosts": [hosts], "gpus": gpus, "started_at": at(start)}
+        return {"id": "7", "tenant": "acme"} | sized | more
+
+    async with Rig(tmp_path, history=history_config) as rig:
+        lists = [
+            (0, job("gpu-1", 8, 0)),
+            (1, job("gpu-[1-8]", 64, 3600)),
+            (3, job("gpu-[1-4]", 32, 3600)),
+            (4, job("gpu-1", 8, 0)),
+            (5, job("gpu-1", 8, 0)),
+            *[(hour, job("gpu-[1-8]", 64, 0, ended_at=at(6 * 3600))) for hour in (7, 8)],
+        ]
+        for hour, listed in lists:
+            rig.now = START + hour * 3600
+            await post(rig, listed, valid_for=86400)
+        found = await rig.get("/api/v1/reports/tenant", tenant="acme", month="2026-01")
+        assert (found["jobs"], found["gpu_hours"]) == (1, 8 + 2 * 64 + 32 + 2 * 8)
+        # `explain` still gets the whole of the run.
+        last = (await rig.core.query(lambda db: read_job(db, rig.now, "7")))[-1]
+        assert (last.window, len(last.hosts)) == ((START + 3600, START + 6 * 3600), 8)
+
+
+async def test_a_later_list_may_give_a_jobs_start_or_an_earlier_run(tmp_path, history_config):  # noqa: F811
+    job = {"id": "7", "hosts": ["gpu-1"]}
+    async with Rig(tmp_path, history=history_config) as rig:
+        await post(rig, job)
+        rig.now += 100
+        for start, end in ((-20, 50), (-20, 50), (-90, -60)):
+            await post(rig, job | {"started_at": at(start), "ended_at": at(end)})
+        assert [run[2:4] for run in await remembered(rig)] == [(-90, -60), (-20, 50)]
