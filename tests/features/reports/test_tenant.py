@@ -10,7 +10,7 @@ from fabricmon.model.errors import InputError
 from fabricmon.util.times import read_time
 from tests.features.jobs.test_history import post
 from tests.features.reports.rig import NIC, SWITCH_PORT, Bench, at
-from tests.support.daemon import Rig
+from tests.support.daemon import START, Rig
 
 PATH = "/api/v1/reports/tenant"
 
@@ -131,6 +131,66 @@ async def test_planned_work_is_counted_apart_and_a_spare_port_not_at_all(tmp_pat
         await post(rig, job("1", "gpu-[1-2]", 0, 500))
         hosts = (await report(rig, 0, 500))["hosts"].values()
         assert [(h["planned_down_seconds"], h["availability"]) for h in hosts] == [(100, 1), (0, 1)]
+
+
+@pytest.mark.slow
+async def test_the_edge_of_a_month_cuts_jobs_faults_and_gaps_in_two_fabrics(tmp_path):
+    compute, storage = Bench(hosts=2), Bench(fabric="storage")
+
+    async def both(until):
+        while compute.time < until:
+            await rig.feed(compute.read() + storage.read())
+
+    async with Rig(tmp_path) as rig:
+        rig.now = START - 600
+        compute.time = storage.time = -600
+        await post(rig)
+        await both(-90)
+        compute.set_link("down", drops=1)  # from -95 to 55
+        await both(30)
+        storage.set_link("down", drops=1)  # from 25 to 105
+        await both(60)
+        compute.set_link("up")
+        await both(110)
+        storage.set_link("up")
+        await both(210)
+        compute.time = storage.time = 400  # nothing is watched from 200 to 400
+        await both(610)
+        await post(rig, job("1", "gpu-1", -400, 300), job("2", "gpu-[1-2]", -100, 500, gpus=72))
+
+        names = "job_seconds", "down_seconds", "coverage", "availability", "min_availability"
+        for month, jobs_hours, figures in (
+            ("2025-12", 4 + 2, [400 + 100, 95, 1, 405 / 500, 405 / 500]),
+            ("2026-01", 3 + 10, [500 + 500, 105, 0.6, 495 / 600, 495 / 1000]),
+        ):
+            found = await rig.get(PATH, tenant="acme", month=month)
+            assert [found["total"][name] for name in names] == pytest.approx(figures, abs=1e-6)
+            assert (found["jobs"], found["gpu_hours"]) == (2, jobs_hours)
+
+
+async def test_the_time_since_the_last_reading_is_no_gap(tmp_path):
+    async with Rig(tmp_path) as rig:
+        await post(rig, {"id": "1", "tenant": "acme", "hosts": ["gpu-1"]})
+        await Bench().run(rig, 110)
+        rig.now += 7
+        for window in ({"from_": at(0)}, {"month": "2026-01"}, {"to": at(500)}):
+            found = await rig.get(PATH, tenant="acme", **window)
+            assert (found["from"], found["to"], found["warnings"]) == (at(0), at(100), [])
+            assert (found["total"]["coverage"], found["total"]["min_availability"]) == (1, 1)
+        rig.now = START + 400  # now the readings are overdue
+        found = await rig.get(PATH, tenant="acme", from_=at(0))
+        assert found["total"]["coverage"] == 0.25
+
+
+async def test_jobs_that_are_no_longer_kept_are_said_to_be_missing(tmp_path):
+    day = 86400
+    async with Rig(tmp_path, history={"retention": "30d"}) as rig:
+        await post(rig, job("1", "gpu-1", 0, day), valid_for=30 * day)
+        for days in (20, 40):
+            rig.now = START + days * day
+            await post(rig, job("2", "gpu-1", 15 * day, 16 * day), valid_for=30 * day)
+        found = await rig.get(PATH, tenant="acme", month="2026-01")
+        assert (found["jobs"], found["job_gaps"]) == (1, [{"from": at(0), "to": at(10 * day)}])
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,9 @@ from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.confinement import UNCONFINED, Confinement
 from fabricmon.storage.job_lists import Window, find_gaps
 from fabricmon.storage.jobs import Placements, filter_runs
+from fabricmon.storage.packing import unpack
 from fabricmon.storage.sql import storable
-from fabricmon.storage.tables import alerts, job_runs
+from fabricmon.storage.tables import alerts, fabrics, job_runs
 from fabricmon.util.hostlist import compress
 from fabricmon.util.times import rfc3339, shown_time
 
@@ -38,15 +40,20 @@ _GRAVEST_FIRST: tuple[Role, ...] = ("cause", "victim", "exposed")
 def tenant_report(
     connection: sa.Connection,
     tenant: str,
-    window: Window,
+    window: tuple[float | None, float | None],
     now: float,
     within: Confinement = UNCONFINED,
 ) -> TenantReport:
-    start, end = window[0], min(window[1], now)
-    if start >= end:
+    start, end = window[0], now if window[1] is None else min(window[1], now)
+    if start is not None and start >= end:
         raise InputError("the window is empty, or has not begun")
-    request = ReportRequest("flaps", start, end, confined_to=within.fabrics)
+    request = ReportRequest("flaps", confined_to=within.fabrics)
+    if end == now and (read_until := _read_until(connection, request, now)) > (start or 0):
+        end = read_until
     own = filter_runs(connection, (), [tenant], (start, end), within, now)
+    if start is None:
+        start = min((run.window[0] for run in own.runs), default=end)
+    request = replace(request, start=start, end=end)
     hosts = Hosts(own.runs, start, end)
     touching = [each for each in _alerts(connection, request) if _hosts_in(each, own, start, end)]
     states = host_states(connection, request, hosts)
@@ -72,6 +79,18 @@ def tenant_report(
         hosts=sorted(rows, key=lambda row: natural_order(row.host)),
         incidents=[_incident(each, own, start, end) for each in touching],
     )
+
+
+def _read_until(connection: sa.Connection, request: ReportRequest, now: float) -> float:
+    """Return the time up to which all ports that are watched now have been read.
+
+    Their next readings are not due yet, so the time since then is no gap.
+    """
+    query = sa.select(fabrics.c.watching)
+    query = query.where(fabrics.c.fabric.in_(fabric_names(connection, request)))
+    watches = map(unpack, connection.scalars(query))
+    heard = (float(each["heard"][each["fresh_until"] >= now].min(initial=now)) for each in watches)
+    return min(heard, default=now)
 
 
 def _figures(
@@ -170,7 +189,7 @@ def _warnings(hosts: list[TenantHost], gaps: list[Window]) -> Iterator[str]:
     if gaps:
         length = format_duration(sum(last - first for first, last in gaps))
         yield (
-            f"Jobs may be missing: their scheduler was not read for {length}, "
+            f"Jobs may be missing: there is no list from their scheduler for {length}, "
             f"between {rfc3339(gaps[0][0])} and {rfc3339(gaps[-1][1])}."
         )
     if unwatched := [each.host for each in hosts if each.coverage == 0]:

@@ -7,12 +7,12 @@ from fabricmon.model.errors import InputError
 
 def report_window(
     month: str | None, given: tuple[float | None, float | None], now: float
-) -> tuple[float, float]:
+) -> tuple[float | None, float | None]:
     """Return a calendar month in UTC, or the given times. By default it is the last whole month."""
     if given != (None, None):
         if month:
             raise InputError("month: give either this, or `from` and `to`")
-        return given[0] or 0.0, now if given[1] is None else given[1]
+        return given
     month = month or f"{datetime.fromtimestamp(now, UTC).replace(day=1) - timedelta(1):%Y-%m}"
     try:
         first = datetime.strptime(month.strip(), "%Y-%m").replace(tzinfo=UTC)
