@@ -1,8 +1,6 @@
 """The report that goes to a vendor with a module or cable: what it is, and how it has fared."""
 
 import json
-import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -10,6 +8,7 @@ from pydantic import Field
 
 from fabricmon.features.reports.catalog import Catalog, StoredPort, parse_serials
 from fabricmon.features.reports.definition import Position
+from fabricmon.features.reports.part_periods import find_periods
 from fabricmon.features.reports.reader import Reader
 from fabricmon.features.reports.request import INSTANT, ReportRequest, Row, fabric_names, settle
 from fabricmon.model.duration import format_duration
@@ -25,8 +24,8 @@ from fabricmon.web.documents import Document, Layout, Model, Section, as_csv, wh
 MAX_STAYS = 100
 _FOOTER = (
     "Times are UTC. Errors are counted where they arrive, so a bad transmitter shows at the far "
-    "end. A stay ends when another part is seen in the port, or the port is retired. A cable has "
-    "one serial at both of its ends."
+    "end. A stay ends when another part is seen in the port, when this part is seen in another, "
+    "or when the port is retired. A cable has one serial at both of its ends."
 )
 
 
@@ -149,8 +148,7 @@ def rma_report(
     request = settle(connection, asked, now)
     if not (fabrics := _fabrics_with(connection, request, serial)):
         raise InputError(f"serial: fabricmon has never seen a part with the serial {serial[:64]!r}")
-    periods = [each for name in fabrics for each in _periods(Catalog(connection, name, request))]
-    periods.sort(key=lambda each: each[2])
+    periods = find_periods(connection, [Catalog(connection, name, request) for name in fabrics])
     stays = [_stay(connection, *each) for each in periods[-MAX_STAYS:]]
     alerts = Reader(replace(request, fabric=[*map(escape, fabrics)])).everything(connection)
 
@@ -182,18 +180,6 @@ def _fabrics_with(connection: sa.Connection, request: ReportRequest, serial: str
             if any(each and each.casefold() == wanted for each in parse_serials(serials))
         }
     )
-
-
-def _periods(catalog: Catalog) -> Iterator[tuple[Catalog, StoredPort, float, float]]:
-    """Yield each port that has held the part, with the start and end of a stay."""
-    request, (start, end) = catalog.request, catalog.request.window
-    for port in (each for each in catalog.ports.values() if each.serials):
-        serials = port.modules
-        for part, since, until in catalog.module_periods(port):
-            first = max(since, start, port.first_seen or -math.inf)
-            last = min(until, end, port.retired_at or math.inf)
-            if first < last and request.selects("serial", serials[part]):
-                yield catalog, port, first, last
 
 
 def _stay(

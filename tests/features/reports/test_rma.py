@@ -5,6 +5,7 @@ import pytest
 from fabricmon.storage.tables import modules
 from tests.features.reports.rig import NIC, SWITCH_PORT, Bench, at
 from tests.support.daemon import Rig
+from tests.support.postgres import history_config, postgres  # noqa: F401
 
 PATH, OTHER_NIC = "/api/v1/reports/rma", ("gpu-2", "mlx5_0/1")
 BAD = {
@@ -80,3 +81,66 @@ async def test_the_parts_of_an_older_database_get_their_facts(tmp_path):
         await rig.crash()
         await bench.run(rig, 60)
         assert (await rig.get(PATH, serial="MT1"))["vendor"] == "Acme"
+
+
+def plug(bench, nic, info):
+    """Put a module into a NIC, or with None pull it. An empty port reports no serial."""
+    far = bench.ports[nic]["peer"]
+    bench.ports[nic]["info"] = info or {}
+    for end in (nic, (far.device, far.port)):
+        bench.ports[end]["state"] = "up" if info else "down"
+
+
+async def stays(rig, **window):
+    found = (await rig.get(PATH, serial="MT1", **window))["stays"]
+    return [(each["device"], each["from"], each["to"], each["down_seconds"]) for each in found]
+
+
+async def test_a_part_is_followed_into_an_empty_port_and_out_of_one_that_stays_empty(
+    tmp_path, history_config  # noqa: F811
+):
+    bench = Bench(hosts=2)
+    plug(bench, NIC, BAD)
+    plug(bench, OTHER_NIC, None)
+    async with Rig(tmp_path, history=history_config) as rig:
+        for until, nic, info in ((100, NIC, None), (200, OTHER_NIC, BAD), (400, OTHER_NIC, None)):
+            await bench.run(rig, until)
+            plug(bench, nic, info)
+        await bench.run(rig, 500)
+        there = [("gpu-1", at(0), at(195), 100), ("gpu-2", at(195), at(490), 95)]
+        assert await stays(rig) == there
+        assert await stays(rig, from_=at(300)) == [("gpu-2", at(300), at(490), 95)]
+
+        plug(bench, NIC, BAD)
+        await bench.run(rig, 610)
+        back = [("gpu-2", at(195), at(495), 100), ("gpu-1", at(495), at(600), 0)]
+        assert await stays(rig) == [there[0], *back]
+
+
+async def test_the_port_that_a_part_has_left_may_get_its_link_before_its_new_serial(tmp_path):
+    bench = Bench(hosts=2)
+    plug(bench, NIC, BAD)
+    plug(bench, OTHER_NIC, {"module_serial": "MT2"})
+    async with Rig(tmp_path) as rig:
+        for until, nic, info in (
+            (100, NIC, None),
+            (200, OTHER_NIC, BAD),
+            (300, NIC, {"model": "CX-7"}),
+            (400, NIC, {"module_serial": "MT3"}),
+        ):
+            await bench.run(rig, until)
+            plug(bench, nic, info)
+        await bench.run(rig, 510)
+        assert await stays(rig) == [("gpu-1", at(0), at(200), 105), ("gpu-2", at(200), at(500), 0)]
+
+
+async def test_a_cable_that_is_down_is_still_in_both_of_its_ports(tmp_path):
+    bench = Bench()
+    bench.ports[NIC]["info"], bench.ports[SWITCH_PORT]["info"] = BAD, {"module_serial": "MT2"}
+    async with Rig(tmp_path) as rig:
+        await bench.run(rig, 100)
+        bench.set_link("down")
+        await bench.run(rig, 200)
+        bench.ports[SWITCH_PORT]["info"] = BAD
+        await bench.run(rig, 310)
+        assert [stay[::2] for stay in await stays(rig)] == [("gpu-1", at(300)), ("leaf", at(300))]
