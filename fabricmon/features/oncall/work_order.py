@@ -49,10 +49,6 @@ class Task(Model):
     ticket: str | None
     alert_id: str
 
-    @property
-    def visited_rack(self) -> str | None:
-        return self.rack or self.far_rack
-
 
 class WorkOrder(Document):
     tasks: list[Task]
@@ -62,10 +58,10 @@ class WorkOrder(Document):
 
     def layout(self) -> Layout:
         columns = "Done", "Rank", "End", "Far end", "Cable", "Fault", "What to do"
-        racks = group_by(self.tasks, lambda task: task.visited_rack)
+        racks = group_by(self.tasks, lambda task: (task.rack or "").casefold())
         sections = [
-            Section(f"Rack {rack}" if rack else "Rack unknown", columns, [*map(_cells, tasks)])
-            for rack, tasks in racks.items()
+            Section(f"Rack {tasks[0].rack or 'unknown'}", columns, [*map(_cells, tasks)])
+            for tasks in racks.values()
         ]
         return Layout(
             title="Work order",
@@ -102,10 +98,18 @@ def tasks_of(alert: Alert, fabric: Fabric | None, rank: int, ticket: str | None)
         port = fabric.ports.find(place) if fabric else None
         far = alert.far_end if place == alert.culprit else None
         far = port.peer.place if isinstance(port, Port) and port.peer else far
-        near_facts, far_facts = (end_facts(alert, fabric, end) for end in (place, far))
+        ends = [(end, end_facts(alert, fabric, end)) for end in (place, far)]
+        # The work starts at the culprit, such as a module with two links, if its rack is known.
+        ends.sort(
+            key=lambda end: (
+                not (end[0] and end[1].get("rack")),
+                not (end[0] and end[0].device == alert.culprit.device),
+            )
+        )
+        (near, near_facts), (far, far_facts) = ends
         fault = (members[place].fault if place in members else None) or alert
         yield Task(
-            **_end("", place, near_facts),
+            **_end("", near, near_facts),
             **_end("far_", far, far_facts),
             cable=near_facts.get("cable") or far_facts.get("cable"),
             fabric=alert.fabric,
@@ -139,8 +143,8 @@ def _end(side: str, place: Place | None, facts: Mapping[str, str]) -> dict[str, 
 
 def in_rack_order(tasks: list[Task]) -> list[Task]:
     def order(task: Task) -> tuple[Any, ...]:
-        unit = task.unit if task.rack else task.far_unit
-        names = task.visited_rack, unit, task.device, task.port
-        return tuple((name is None, natural_order(name or "")) for name in names)
+        unit = task.unit and task.unit.strip("RUru ")  # people write 12, U12 or RU 12
+        names = task.rack, unit, task.device, task.port
+        return tuple((name is None, natural_order((name or "").casefold())) for name in names)
 
     return sorted(tasks, key=order)

@@ -54,3 +54,30 @@ async def test_it_goes_rack_by_rack_with_both_ends_and_their_parts(tmp_path):
         # Another hub has only what the alerts noted.
         rig.core.active = False
         assert "S2" in [task["far_serial"] for task in (await rig.get(PATH))["tasks"]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("leaf", "expected"),
+    [
+        ("leaf,,B1,40", [("B1", "leaf", "gpu-1"), ("B1", "leaf", "gpu-2")]),
+        ("", [("a1", "gpu-2", "leaf"), ("A1", "gpu-1", "leaf")]),
+    ],
+)
+async def test_each_row_starts_where_the_technician_goes(tmp_path, leaf, expected):
+    """A switch's module with two links has died. People spell racks and units in several ways."""
+    (tmp_path / "at.csv").write_text(f"device,port,rack,unit\ngpu-1,,A1,20\ngpu-2,,a1,U4\n{leaf}")
+    bench = Bench(hosts=12)
+    for port in ("swp1", "swp3"):
+        bench.ports["leaf", port]["info"] = {"module_serial": "TWIN"}
+    async with Rig(tmp_path, topology={"locations": str(tmp_path / "at.csv")}) as rig:
+        await bench.run(rig, 60)
+        for end in (NIC, SWITCH_PORT, ("gpu-2", "mlx5_0/1"), ("leaf", "swp3")):
+            bench.ports[end]["state"] = "down"
+            bench.add(end, link_downs=1)
+        for _ in range(6):
+            await bench.run(rig, bench.time + 50)
+        tasks = (await rig.get(PATH))["tasks"]
+        assert [(task["rack"], task["device"], task["far_device"]) for task in tasks] == expected
+        assert {task["rank"] for task in tasks} == {1}
+        assert (await rig.http.get(PATH, params={"format": "html"})).text.count("<h2>") == 1
