@@ -90,6 +90,16 @@ async def test_an_expired_token_is_told_from_a_dead_host(fleet):
     }
 
 
+async def test_a_revoked_token_shows_at_once_and_until_the_agent_has_a_new_one(fleet):
+    token = await fleet.token("gpu-1")
+    await fleet.send(host(0, "gpu-1", nic(1)), token)
+    await fleet.http.delete("/api/v1/tokens/gpu-1")
+    assert await fleet.send(host(10, "gpu-1", nic(1)), token) == 401
+    assert await fleet.states() == {"gpu-1": ("refused", "the token gpu-1 has been revoked")}
+    await fleet.send(host(20, "gpu-1", nic(1)))
+    assert await fleet.states() == {"gpu-1": ("online", None)}
+
+
 async def test_readings_that_cannot_be_decoded_are_refused(fleet):
     await fleet.send(host(0, "gpu-1", nic(1)), data=b"garbled")
     assert await fleet.states() == {"gpu-1": ("refused", "a record does not unpack")}
