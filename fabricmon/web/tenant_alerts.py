@@ -2,7 +2,9 @@
 
 import math
 
-from fabricmon.detect.alert import Alert, Impact
+from msgspec.structs import replace
+
+from fabricmon.detect.alert import Alert, Impact, Member
 from fabricmon.storage.jobs import Placements
 
 
@@ -16,6 +18,7 @@ def for_tenant(alert: Alert, own: Placements, now: float) -> Alert:
     runs = own.on(alert.hosts, start, end)
     hosts = {host for host in alert.hosts if own.on([host], start, end)}
     affected = [each for each in alert.affected if each.device in hosts]
+    members = [m for m in alert.members if m.device in hosts or m.place == alert.culprit]
     jobs = {run.job.id: run.job for run in runs}
     gpu_seconds = sum(run.job.gpus * run.seconds_within(start, min(end, now)) for run in runs)
     return Alert(
@@ -37,7 +40,7 @@ def for_tenant(alert: Alert, own: Placements, now: float) -> Alert:
         rail=alert.rail,
         summary=alert.summary,
         action="",  # it is for the site's staff, and says where the parts are
-        members=[m for m in alert.members if m.device in hosts or m.place == alert.culprit],
+        members=[_without_action(each) for each in members],
         affected=affected,
         affected_count=len(affected),
         hosts=[host for host in alert.hosts if host in hosts],
@@ -48,3 +51,7 @@ def for_tenant(alert: Alert, own: Placements, now: float) -> Alert:
             gpu_hours=round(gpu_seconds / 3600, 6),
         ),
     )
+
+
+def _without_action(member: Member) -> Member:
+    return replace(member, fault=replace(member.fault, action="")) if member.fault else member

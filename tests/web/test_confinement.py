@@ -5,13 +5,20 @@ Each name that a token must not learn begins with a mark, which no answer may ho
 
 import itertools
 import re
+import subprocess
 
 import pytest
 
+from fabricmon.detect.alert import Alert, Job, Member, OwnFault
+from fabricmon.fabric.names import Place
 from fabricmon.features.demo.simulator import Pod, Simulation
+from fabricmon.fleet.transport.wire import encode
+from fabricmon.storage.jobs import JobRun, Placements
 from fabricmon.util.times import rfc3339
 from fabricmon.web.settings import TokenSettings
-from tests.support.daemon import START
+from fabricmon.web.tenant_alerts import for_tenant
+from tests.fleet.transport.rig import message_of
+from tests.support.daemon import FABRICMON, START
 from tests.support.oncall import Hub
 from tests.web.rig import bearer
 
@@ -285,6 +292,46 @@ async def test_a_silence_cannot_reach_beyond_the_tokens_fabrics(site):
     for selectors in ({"device": "*"}, {"fabric": "*"}, {"fabric": "e*"}, {"fabric": "east"}):
         body = selectors | {"duration": 60, "comment": "x"}
         assert (await site.ask("east", "post", "silences", json=body)).status_code == 403
+
+
+@pytest.mark.slow
+async def test_readings_and_plans_cannot_reach_beyond_the_tokens_fabrics(site):
+    async def send(fabric):
+        body = encode(message_of(fabric=fabric))
+        return (await site.ask("agent", "post", "ingest", content=body)).status_code
+
+    async def bring(fabric):
+        text = f"device_a,port_a,device_b,port_b,fabric\ngpu-001,mlx5_0,leaf-01,swp1,{fabric}"
+        window = {"fabric": "east", "duration": 60, "comment": "x", "maintenance": True}
+        body = window | {"plan": {"name": "new.csv", "text": text}}
+        return await site.ask("east", "post", "silences", json=body)
+
+    assert (await send("east") < 300, await send(FAR)) == (True, 403)
+    far, nowhere = [told(await bring(name), [name]) for name in (FAR, "qqqqq")]
+    assert far == nowhere and far.startswith("400")
+    window = (await bring("east")).json()
+    assert (await site.ask("east", "delete", f"silences/{window['id']}/plan")).status_code == 200
+
+
+def test_a_tenant_does_not_get_the_next_step_of_one_link_of_a_shared_alert():
+    fault = OwnFault("link_errors", "warning", "It has errors", f"Go to rack {STAFF}")
+    alert = Alert(
+        **dict.fromkeys(("id", "kind", "fabric", "summary", "action"), ""),
+        **dict.fromkeys(("began_at", "opened_at", "updated_at"), START),
+        **dict.fromkeys(("severity", "current_severity"), "critical"),
+        culprit=Place("leaf", "swp1"),
+        members=[Member("gpu-1", NIC, "cause", fault=fault)],
+        hosts=["gpu-1"],
+    )
+    own = Placements([JobRun(job=Job(id="1"), hosts=["gpu-1"])])
+    shown = str(for_tenant(alert, own, START))
+    assert fault.summary in shown and STAFF not in shown
+
+
+def test_a_token_for_a_tenant_that_is_not_known_comes_with_a_warning(tmp_path):
+    create = ["token", "create", "ann", "--role", "viewer", "--data-dir", tmp_path]
+    made = subprocess.run([FABRICMON, *create, "--tenant", "a,b"], capture_output=True, text=True)
+    assert made.stdout.startswith("fm_") and "no job of the tenant 'a,b'" in made.stderr
 
 
 @pytest.mark.parametrize(
