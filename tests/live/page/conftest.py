@@ -45,7 +45,7 @@ def visit(browser, request):
         if message.type == "error" and "Failed to load resource" not in message.text:
             problems.append(message.text)
 
-    def open_page(path="/", role=None, url=None, **options):
+    def open_page(path="/", role=None, url=None, token=None, **options):
         url = url or request.getfixturevalue("demo").url
         contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
@@ -53,8 +53,8 @@ def visit(browser, request):
         page.on("console", note)
         page.on("pageerror", problems.append)
         page.on("request", lambda r: r.url.startswith(url) or problems.append(r.url))
-        if role:
-            page.add_init_script(f"sessionStorage.setItem('fabricmon.token', '{TOKENS[role]}')")
+        if token := token or TOKENS.get(role):
+            page.add_init_script(f"sessionStorage.setItem('fabricmon.token', '{token}')")
         page.goto(url + path)
         page.wait_for_selector("h1")
         return page

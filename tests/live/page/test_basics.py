@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from fabricmon.detect.registry import KINDS
 from fabricmon.features.demo.simulator import FAULTS
-from tests.support.browser import MARKUP, PHONE, refresh, rewrite
+from tests.support.browser import LAPTOP, MARKUP, PHONE, refresh, rewrite
 from tests.support.commands import fabricmon
 from tests.support.daemon import DaemonProcess
 from tests.web.rig import TOKENS, WITH_TOKENS, bearer
@@ -177,6 +177,23 @@ def test_every_screen_fits_a_phone_in_the_dark(visit, demo):
     page.get_by_role("button", name="Light").click()
     page.reload()
     expect(page.locator("body")).to_have_css("background-color", "rgb(243, 245, 247)")
+
+
+def test_the_top_bar_is_one_line_on_a_laptop_whatever_the_user_s_name(visit):
+    page, name = visit("/", "operator", viewport=LAPTOP), "the-night-shift@noc.example.org"
+    rewrite(page, "/api/v1/status", lambda status: status.update(grafana_url="https://g.example"))
+    rewrite(page, "/api/v1/whoami", lambda me: me.update(name=name))
+    expect(page.locator(".tools")).to_contain_text(f"Grafana{name}")
+    assert page.locator("#top").bounding_box()["height"] < 60
+    page.unroute_all(behavior="wait")
+
+
+def test_a_runbook_s_commands_are_whole_on_a_phone(visit):
+    blocks = visit("/runbooks/pause_storm", viewport=PHONE).locator("pre")
+    assert (
+        blocks.evaluate_all("all => Math.max(...all.map((e) => e.scrollWidth - e.clientWidth))")
+        == 0
+    )
 
 
 def test_text_from_a_device_stays_text(visit):

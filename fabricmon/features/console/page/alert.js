@@ -15,16 +15,17 @@ const MAX_MEMBERS = 24; // of each role; the rest are folded away
 const ROLES = { cause: "At fault", victim: "Affected", exposed: "Exposed" };
 
 export async function alertScreen(context, id) {
-  const { status } = context;
+  const { me, status } = context;
   const alert = await get(`alerts/${encodeURIComponent(id)}`);
-  const work = await workOn(alert);
+  const isStaff = !me.tenants; // a tenant is shown neither the advice nor on-call's work
+  const work = isStaff ? await workOn(alert) : null;
   const of = (...types) => alert.evidence.filter((item) => types.includes(item.type));
   const series = of("series");
   const [path] = of("path");
   const surviving = alert.superseded_by && h("a", { href: linkTo(["alerts", alert.superseded_by]) }, "another alert");
   const live = h("a", { href: placeLink(alert.fabric, alert.culprit) }, "See it live");
   const main = [
-    h("section.next-step", { "data-key": "next step" },
+    isStaff && h("section.next-step", { "data-key": "next step" },
       h("h2", alert.state === "firing" ? "Next step" : "The advice was"),
       h("p", alert.action),
       alert.still_firing_because && h("p.soft", alert.still_firing_because),
@@ -36,7 +37,7 @@ export async function alertScreen(context, id) {
     ...Object.keys(ROLES).map((role) => membersPanel(alert, role)),
     impactPanel(alert),
   ];
-  const side = [respondPanel(alert, work, context), timelinePanel(alert, work), factsPanel(alert, status)];
+  const side = [isStaff && respondPanel(alert, work, context), timelinePanel(alert, work), factsPanel(alert, status, isStaff)];
   return {
     title: alert.summary,
     content: [
@@ -86,7 +87,8 @@ function membersPanel({ fabric, members, hosts }, role) {
   const folded = own.slice(MAX_MEMBERS);
   const devices = new Set(own.map((each) => each.device));
   const ports = own.reduce((sum, each) => sum + (each.more_ports ?? (each.port ? 1 : 0)), 0);
-  const aside = `${counted(ports, "port")} · ${counted(hosts.filter((name) => devices.has(name)).length, "host")}`;
+  const sizes = [[ports, "port"], [hosts.filter((name) => devices.has(name)).length, "host"]];
+  const aside = sizes.filter(([number]) => number).map((size) => counted(...size)).join(" · ");
   return own.length > 0 && panel(ROLES[role], { aside }, h("div.body",
     list(own.slice(0, MAX_MEMBERS)),
     folded.length > 0 && h("details", h("summary", `${count(folded.length)} more`), list(folded))));
@@ -100,16 +102,17 @@ function impactPanel({ impact }) {
   return panel("Jobs", { aside }, table("Jobs", ["Job", "Name", "Tenant", "#GPUs"], rows));
 }
 
-function factsPanel(alert, { now }) {
+function factsPanel(alert, { now }, isStaff) {
   const { fabric, resolved_at: resolved } = alert;
+  const history = h("a", { href: placeLink(fabric, alert.culprit, timesAround(alert.began_at, resolved ?? now)) }, "History");
   return panel("Details", {}, facts([
     ["Culprit", place(fabric, alert.culprit)],
     ["Far end", alert.far_end && place(fabric, alert.far_end)],
-    ["Fabric", h("a", { href: linkTo(["fabrics", fabric]) }, fabric)],
-    ["Topology", !resolved && h("a", { href: linkTo(["fabrics", fabric], { alert: alert.id }) }, "Show in the topology")],
+    ["Fabric", h("a", { href: isStaff && linkTo(["fabrics", fabric]) }, fabric)],
+    ["Topology", isStaff && !resolved && h("a", { href: linkTo(["fabrics", fabric], { alert: alert.id }) }, "Show in the topology")],
     ["Rail", alert.rail],
     ["At its worst", alert.severity !== severityOf(alert) && words(alert.severity)],
-    ["Began", [fullTime(alert.began_at), " ", h("a", { href: placeLink(fabric, alert.culprit, timesAround(alert.began_at, resolved ?? now)) }, "History")]],
+    ["Began", [fullTime(alert.began_at), " ", isStaff && history]],
     ["Raised", fullTime(alert.opened_at)],
     ["Resolved", resolved && fullTime(resolved)],
     ["Resolution", resolved && RESOLUTIONS[alert.resolution][0]],

@@ -3,11 +3,12 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { between, fullTime, words } from "./format.js";
-import { linkTo } from "./navigation.js";
+import { linkTo, refined } from "./navigation.js";
 import { apiSchema } from "./reference.js";
+import { SEVERITIES } from "./verdict.js";
 import { badge, choices, empty, field, filters, pager, panel, place, select, tag } from "./widgets.js";
 
-const RANKS = { critical: 0, warning: 1, info: 2 };
+const PAGE_SIZE = 200;
 const STATES = { firing: "Firing", resolved: "Resolved", all: "All" };
 export const RESOLUTIONS = {
   mended: ["Mended", "Fresh data showed that the fault was gone"],
@@ -18,30 +19,41 @@ export const RESOLUTIONS = {
 
 export function worstFirst(alerts) {
   const distinct = new Map(alerts.map((alert) => [alert.id, alert]));
-  const rank = (alert) => (alert.state === "firing" ? RANKS[alert.current_severity] : 3);
+  const rank = (alert) => (alert.state === "firing" ? SEVERITIES.indexOf(alert.current_severity) : SEVERITIES.length);
   const reach = (alert) => (alert.state === "firing" ? alert.affected_count : 0);
   return [...distinct.values()].sort((a, b) => rank(a) - rank(b) || reach(b) - reach(a));
 }
 
-export async function alertsScreen({ status, fabrics, params }) {
+const pageOf = (wanted) => get("alerts", { ...wanted, brief: true, limit: PAGE_SIZE });
+
+/** Ask for a page of each severity, so that a flood of warnings cannot hide an older critical alert. */
+export const bySeverity = (wanted) => SEVERITIES.map((severity) => pageOf({ ...wanted, severity }));
+
+export async function alertsScreen({ me, status, fabrics, params }) {
   const { state = "firing", kind, severity, fabric, device, cursor } = params;
   const wanted = { state: state === "all" ? null : state, kind, severity, fabric, device, cursor };
-  const [page, schema] = await Promise.all([get("alerts", { ...wanted, brief: true, limit: 100 }), apiSchema()]);
+  const isMixed = state === "firing" && !severity && !cursor;
+  const asked = isMixed ? bySeverity(wanted) : [pageOf(wanted)];
+  const [schema, ...pages] = await Promise.all([apiSchema(), ...asked]);
   const kinds = schema.paths["/api/v1/alerts"].get.parameters.find(({ name }) => name === "kind");
   const any = (names, label = words) => [["", "Any"], ...names.map((name) => [name, label(name)])];
-  const alerts = state === "firing" ? worstFirst(page.alerts) : page.alerts;
+  const found = pages.flatMap((page) => page.alerts);
+  const alerts = state === "firing" ? worstFirst(found) : found;
+  const rest = ({ next }, n) => next && h("p.pager",
+    h("a", { href: refined({ severity: SEVERITIES[n], cursor: next }) }, `Older ${SEVERITIES[n]} alerts are firing too`));
+  const scope = me.tenants && "Only those that touched your jobs";
   return {
     title: "Alerts",
     content: [
       h("div.heading.split", h("h1", "Alerts"), choices("State", "state", STATES)),
       filters(
-        field("Severity", select("severity", any(Object.keys(RANKS)), severity)),
+        field("Severity", select("severity", any(SEVERITIES), severity)),
         field("Kind", select("kind", any([...kinds.schema.items.enum].sort()), kind)),
-        field("Fabric", select("fabric", any(fabrics.map(({ name }) => name), String), fabric)),
+        fabrics.length > 0 && field("Fabric", select("fabric", any(fabrics.map(({ name }) => name), String), fabric)),
         field("Device", h("input", { name: "device", type: "search", value: device }))),
-      panel(STATES[state], { aside: page.from_memory && "From memory: the database is away" },
+      panel(STATES[state], { aside: pages.some((page) => page.from_memory) ? "From memory: the database is away" : scope },
         alerts.length ? alertList(alerts, status) : empty("No alerts match."),
-        pager(page.next)),
+        isMixed ? pages.map(rest) : pager(pages[0].next)),
     ],
   };
 }

@@ -13,7 +13,7 @@ import { guardingButtons } from "./guards.js";
 import { fabricHistoryScreen } from "./history.js";
 import { jobScreen } from "./job.js";
 import { knownLinksScreen, newKnownLinkScreen } from "./known-links.js";
-import { currentRoute } from "./navigation.js";
+import { currentRoute, home, navigateAs } from "./navigation.js";
 import { notificationsScreen } from "./notifications.js";
 import { fabricScreen, overviewScreen } from "./overview.js";
 import { portScreen } from "./port.js";
@@ -72,9 +72,10 @@ async function render(route) {
   const receiving = asked[0].then((me) => (me.fabrics || me.tenants ? { receivers: [] } : get("receivers")));
   const [me, status, { fabrics }, { receivers }] = await Promise.all([...asked, receiving]);
   const fresh = { me, status, fabrics, receivers, params: route.params };
-  const [first = "", ...rest] = route.steps;
+  navigateAs(me);
+  const [first = home(), ...rest] = route.steps;
   // The slash in a port's name may have come unescaped.
-  const screen = SCREENS.get(`${first || (me.tenants ? "alerts" : "")} ${Math.min(rest.length, 3)}`);
+  const screen = SCREENS.get(`${first} ${Math.min(rest.length, 3)}`);
   try {
     if (!screen) throw new Refusal(404, "there is no such screen");
     return { context: fresh, screen: await screen(fresh, ...rest) };

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { between, clockTime, count, counted } from "./format.js";
 import { grafanaLink } from "./grafana.js";
-import { currentRoute, linkTo, refresh, signInLink } from "./navigation.js";
+import { currentRoute, home, linkTo, mayOpen, refresh, signInLink } from "./navigation.js";
 import { failingReceivers } from "./notifications.js";
 import { ON_CALL_SCREENS } from "./oncall.js";
 import { searchBox } from "./search.js";
@@ -14,7 +14,6 @@ import { icon } from "./widgets.js";
 
 const SECTIONS = { fabrics: "", history: "", ports: "devices", audit: "reports" }; // screens that belong under another's link
 for (const step of ON_CALL_SCREENS) SECTIONS[step] = "silences";
-const TENANT_SCREENS = ["alerts", "job", "reports"];
 
 export function topBar(context) {
   const brand = h("a.brand", { href: "#/" }, h("img", { src: "page/icon.svg", alt: "" }), "fabricmon");
@@ -27,16 +26,17 @@ export function topBar(context) {
   if (!context) return [brand, h("div.tools", leave, theme)];
 
   const { status, me } = context;
-  const [first = ""] = currentRoute().steps;
+  const [first = home()] = currentRoute().steps;
   const pages = [["", "Overview"], ["alerts", "Alerts"], ["devices", "Devices"], ["silences", "Silences"]];
   pages.push(["repairs", "Repairs"], ["job", "Jobs"], ["reports", "Reports"]);
   if (status.simulated) pages.push(["demo", "Inject"]);
-  const open = pages.filter(([step]) => !me.tenants || TENANT_SCREENS.includes(step));
+  const open = pages.filter(([step]) => mayOpen(step));
   const links = open.map(([step, text]) =>
     h("a", { href: linkTo([step]), "aria-current": step === (SECTIONS[first] ?? first) && "page" }, text));
+  const who = `${me.name} (${me.role})`;
   // The owner's token ends when the daemon stops, and its holder is then anonymous again.
   const account = me.name !== "anonymous"
-    ? [h("span.soft.who", `${me.name} (${me.role})`), leave]
+    ? [h("span.soft.who", { title: who }, who), leave]
     : me.role !== "admin" && h("a", { href: signInLink() }, "Sign in");
   return [brand, h("nav", { "aria-label": "Main" }, links), searchBox(), h("div.tools", grafanaLink(status), account, theme)];
 }

@@ -21,7 +21,7 @@ const MAX_STEPS = 400;
 const MAX_ENTRIES = 8; // of the timeline; the rest are folded away
 const RAILS_IN_A_CHART = 4;
 
-export function jobScreen({ status, params }, id = params.job) {
+export function jobScreen({ me, status, params }, id = params.job) {
   const { hosts } = params;
   const addressOf = ({ job, ...rest }) => linkTo(job ? ["job", job] : ["job"], rest);
   const form = askForm(addressOf, "Explain",
@@ -40,13 +40,13 @@ export function jobScreen({ status, params }, id = params.job) {
     title,
     content: [
       heading(id && "Was it the network?", title),
-      answer ? explanation(answer) : h("section.panel", waiting(asked, "Reading the history…")),
+      answer ? explanation(answer, me) : h("section.panel", waiting(asked, "Reading the history…")),
       panel("Ask again", {}, h("div.body", form)),
     ],
   };
 }
 
-function explanation(answer) {
+function explanation(answer, me) {
   const { job, from, to } = answer;
   const [tone, text] = VERDICTS[answer.verdict];
   const report = linkTo(["reports"], { report: "summary", ...(job ? { job: job.id } : { device: answer.hosts }), from, to });
@@ -62,7 +62,7 @@ function explanation(answer) {
   const entries = answer.timeline.map(entry);
   const folded = entries.slice(MAX_ENTRIES);
   const side = [
-    panel("Details", { aside: h("a", { href: report }, "Report on its links") }, facts([
+    panel("Details", { aside: !me.tenants && h("a", { href: report }, "Report on its links") }, facts([
       ["Name", job?.name],
       ["Tenant", job?.tenant],
       ["Outcome", job?.outcome],

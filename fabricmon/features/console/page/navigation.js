@@ -2,11 +2,25 @@
 
 import { queryOf } from "./api.js";
 
+const TENANT_SCREENS = ["alerts", "job", "reports"];
+let isTenant = false;
+
+export function navigateAs(me) {
+  isTenant = Boolean(me.tenants);
+}
+
+/** Whether this user may open a section of the top bar. A tenant has only a few. */
+export const mayOpen = (step) => !isTenant || TENANT_SCREENS.includes(step);
+
+/** The section that an address with no steps shows. */
+export const home = () => (isTenant ? "alerts" : "");
+
 export const linkTo = (steps, params = {}) =>
   `#/${steps.map(encodeURIComponent).join("/")}${queryOf(params)}`;
 
+/** With no address to go to, a link is plain text. */
 export const placeLink = (fabric, { device, port }, params = {}) =>
-  linkTo(port ? ["ports", fabric, device, port] : ["devices", fabric, device], params);
+  mayOpen("devices") && linkTo(port ? ["ports", fabric, device, port] : ["devices", fabric, device], params);
 
 export function signInLink() {
   return currentRoute().path === "sign-in" ? location.hash : linkTo(["sign-in"], { next: location.hash });

@@ -1,6 +1,6 @@
 // The first screen: is anything wrong, what, and where. And the screen of one fabric.
 
-import { alertList, worstFirst } from "./alerts.js";
+import { alertList, bySeverity, worstFirst } from "./alerts.js";
 import { get, optional } from "./api.js";
 import { clearedNote } from "./demo.js";
 import { worstDevices } from "./device-list.js";
@@ -82,9 +82,7 @@ export async function fabricScreen({ status, fabrics, params }, name) {
 }
 
 async function firingAlerts(fabric) {
-  // By severity, so that a flood of warnings cannot push a critical alert off the screen.
-  const pages = await Promise.all(SEVERITIES.map((severity) =>
-    optional(get("alerts", { state: "firing", severity, fabric, brief: true, limit: 50 }))));
+  const pages = await Promise.all(bySeverity({ state: "firing", fabric }).map(optional));
   return worstFirst(pages.flatMap((page) => page?.alerts ?? []));
 }
 

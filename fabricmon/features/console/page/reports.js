@@ -15,7 +15,7 @@ import { empty, field, heading, pager, panel, select, table } from "./widgets.js
 const TABS = { reports: "Reports", audit: "Audits" };
 const TITLES = { summary: "All on one page", rma: "RMA, for one serial" };
 const NAMES = ["device", "port", "rail", "serial", "job", "tenant"];
-const mayAudit = ({ role }) => role !== "viewer";
+const mayAudit = ({ role, fabrics }) => role !== "viewer" && !fabrics;
 
 function tabs() {
   const tab = ([step, text]) =>
@@ -42,6 +42,11 @@ function fabricField(fabrics, chosen) {
   return field("Fabric", select("fabric", [...options], chosen));
 }
 
+const linkFilters = (params) =>
+  h("details", { open: NAMES.some((name) => params[name]) },
+    h("summary", "Only some links"),
+    h("div", NAMES.map((name) => nameField(words(name), name, params[name], { placeholder: "Any" }))));
+
 function result(asked, name, orientation, csv) {
   if (!asked.value) return h("section.panel", waiting(asked, "Working on it. On a large fabric this can take minutes."));
   return [
@@ -66,17 +71,16 @@ export async function reportsScreen({ me, status, fabrics, params }) {
   const parameters = (name) => paths[`/api/v1/reports/${name}`]?.get.parameters.map((each) => each.name) ?? [];
   const { report, group, by } = params;
   const named = (names) => names.map((name) => [name, words(name)]);
+  const isTaken = (parameter) => routes.some((name) => parameters(name).includes(parameter));
   const form = askForm((values) => linkTo(["reports"], values), "Show",
     field("Report", select("report", routes.map((name) => [name, TITLES[name] ?? words(name)]), report)),
     periodFields(params, "7d", PERIODS),
-    field("A row for each", select("group", [["", "Default"], ...named(["port", "link", "device", "rail", "serial", "fabric"])], group)),
-    field("Split by", select("by", [["", "Nothing"], ...named(["day", "hour", "minute"])], by)),
-    fabricField(fabrics, params.fabric),
-    h("details", { open: NAMES.some((name) => params[name]) },
-      h("summary", "Only some links"),
-      h("div", NAMES.map((name) => nameField(words(name), name, params[name], { placeholder: "Any" })))));
+    isTaken("group") && field("A row for each", select("group", [["", "Default"], ...named(["port", "link", "device", "rail", "serial", "fabric"])], group)),
+    isTaken("by") && field("Split by", select("by", [["", "Nothing"], ...named(["day", "hour", "minute"])], by)),
+    isTaken("fabric") && fabricField(fabrics, params.fabric),
+    me.tenants ? field("Tenant", select("tenant", me.tenants.map((name) => [name, name]), params.tenant)) : linkFilters(params));
 
-  const content = [tabs(), heading(null, "Reports"), form];
+  const content = [!me.tenants && tabs(), heading(null, "Reports"), form];
   if (routes.includes(report)) {
     // Events, and the page of all reports, have no groups.
     const taken = Object.entries(params).filter(([name]) => parameters(report).includes(name) && name !== "format");
@@ -84,7 +88,8 @@ export async function reportsScreen({ me, status, fabrics, params }) {
     const [path, isSummary] = [`reports/${report}`, report === "summary"];
     content.push(result(later(params, loader(path, query, isSummary ? null : "html")), `fabricmon-${report}`, "landscape", !isSummary && path));
   } else {
-    content.push(h("p.soft", "Choose a report and press Show. Names may be patterns, such as ", h("code", "gpu-[001-016]"), "."));
+    content.push(h("p.soft", "Choose a report and press Show.",
+      isTaken("device") && [" Names may be patterns, such as ", h("code", "gpu-[001-016]"), "."]));
   }
   if (mayAudit(me) && !report) {
     content.push(h("div.buttons", downloadButton("Download the log of changes", "fabricmon-log.csv", "log", { format: "csv" })));
@@ -95,7 +100,8 @@ export async function reportsScreen({ me, status, fabrics, params }) {
 export async function auditScreen({ me, status, fabrics, params }, burnIn) {
   const content = [tabs(), heading(null, burnIn ? "The audit of a burn-in" : "Audits")];
   if (!mayAudit(me)) {
-    const why = empty("To see an audit, ", h("a", { href: signInLink() }, "sign in"), ` as an auditor. Your role is ${me.role}.`);
+    const lack = me.fabrics ? "Your token is confined to some fabrics" : `Your role is ${me.role}`;
+    const why = empty("To see an audit, ", h("a", { href: signInLink() }, "sign in"), ` as an auditor. ${lack}.`);
     return { title: "Audits", content: [content, h("section.panel", why)] };
   }
   if (burnIn) {

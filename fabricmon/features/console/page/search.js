@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
-import { currentRoute, linkTo } from "./navigation.js";
+import { currentRoute, linkTo, mayOpen } from "./navigation.js";
 import { involvement } from "./trouble.js";
 import { empty, heading, panel, place, valuesOf } from "./widgets.js";
 
@@ -15,8 +15,9 @@ export function searchBox() {
     const q = valuesOf(event.currentTarget).q.trim();
     if (q) location.hash = linkTo(["search"], { q });
   };
+  const placeholder = mayOpen("devices") ? "Search host, port, serial, job, alert" : "Search job, alert";
   const input = h("input", {
-    name: "q", type: "search", "aria-label": "Search", placeholder: "Search host, port, serial, job, alert",
+    name: "q", type: "search", "aria-label": "Search", placeholder,
     maxlength: MAX_LENGTH, autocomplete: "off", autocapitalize: "none", spellcheck: "false",
   });
   return h("form.search", { role: "search", onsubmit }, input);
@@ -53,5 +54,5 @@ const hit = (sort, link, note, alert) =>
   h("li", h("span.soft", sort), h("div", link, h("span.soft", note), alert && involvement(alert)));
 
 const nothingFound = (q) => empty(
-  "No host, switch, port, fitted module, job or alert matches. ",
+  mayOpen("devices") ? "No host, switch, port, fitted module, job or alert matches. " : "None of your jobs or alerts matches. ",
   /^\S+$/.test(q) && h("a", { href: linkTo(["job", q]) }, "Ask the scheduler for a job with this id"));
