@@ -96,6 +96,8 @@ def test_a_link_whose_switch_died(visit, week):
     expect(page.locator(".happenings")).to_contain_text("Switch leaf-04 is down")
     alive, dead = right_edges(chart(page, "Traffic"))
     assert dead < 92 < 96 < alive
+    page.locator(".above").get_by_role("link", name=story.CUT_OFF[0]).click()
+    expect(lane(page, "Alerts")).to_have_text("Alerts none with its cause here")
 
 
 def test_the_live_line_of_an_end_that_went_quiet_stops(visit):

@@ -4,12 +4,14 @@ import { alertList, worstFirst } from "./alerts.js";
 import { get, literal, optional } from "./api.js";
 import { locationInWords, railsInWords } from "./device-list.js";
 import { h } from "./dom.js";
-import { percent, scaled, words } from "./format.js";
+import { count, percent, scaled, words } from "./format.js";
 import { historyPanel } from "./history.js";
 import { linkTo, placeLink } from "./navigation.js";
 import { workLinks } from "./oncall.js";
 import { culpritsOf, healthOf, involvement } from "./trouble.js";
 import { ago, badge, facts, heading, pager, panel, place, stateBadge, table } from "./widgets.js";
+
+const MAX_ALERTS = 8;
 
 export const orDash = (value, text) => (value === null ? "–" : text(value));
 
@@ -21,8 +23,9 @@ export async function alertsOf(fabric, device) {
 }
 
 export function alertsPanel(alerts, status, filter) {
-  const aside = h("a", { href: linkTo(["alerts"], { state: "all", ...filter }) }, "All of this device");
-  return alerts.length > 0 && panel("Alerts", { aside }, alertList(alerts.slice(0, 8), status));
+  const all = h("a", { href: linkTo(["alerts"], { state: "all", ...filter }) }, "All of this device");
+  const aside = [alerts.length > MAX_ALERTS && `These are the first ${MAX_ALERTS} · `, all];
+  return alerts.length > 0 && panel("Alerts", { aside }, alertList(alerts.slice(0, MAX_ALERTS), status));
 }
 
 export async function deviceScreen({ status, params }, fabric, name) {
@@ -52,7 +55,7 @@ export async function deviceScreen({ status, params }, fabric, name) {
       heading(above, device.name, workLinks(fabric, { device: device.name })),
       culpritsOf(device),
       alertsPanel(alerts, status, { fabric, device: device.name }),
-      panel("Ports", {}, table("Ports", headings, rows), pager(device.next)),
+      panel("Ports", { aside: `${count(device.ports)} in all, those in trouble first` }, table("Ports", headings, rows), pager(device.next)),
       historyPanel({ status, params }, { fabric, device: device.name }),
       panel("Details", {}, facts([
         ["Rail", railsInWords(device.rails)],

@@ -33,7 +33,7 @@ export function percent(share) {
 
 export function quantity(value, unit) {
   if (unit === "bytes/s") return scaled(value * 8, "b/s");
-  if (unit === "seconds/s") return `${short(value * 100)}%`;
+  if (unit === "seconds/s") return value > 0 && value < 1e-5 ? "<0.001%" : `${short(value * 100)}%`;
   if (unit === "transfers/s") return scaled(value, "T/s");
   if (unit === "events/s") return `${scaled(value * 60)}/min`;
   if (unit === "amperes") return `${short(value * 1000)} mA`;

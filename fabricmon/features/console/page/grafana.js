@@ -8,7 +8,6 @@ import { milliseconds, windowOf } from "./range.js";
 // By the first step of the address: the dashboard, and its variables from the steps that follow.
 const DASHBOARDS = new Map([
   ["fabrics", (fabric) => ["switches", { fabric }]],
-  ["history", (fabric) => ["switches", { fabric }]],
   ["history", (fabric) => ["overview", { fabric }]],
   ["devices", (fabric, device) => (device ? ["link", { fabric, device }] : ["switches", {}])],
   ["ports", (fabric, device, ...port) => ["link", { fabric, device, port: port.join("/") }]],

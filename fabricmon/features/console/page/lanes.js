@@ -60,13 +60,13 @@ function trackLane(track, axis, time) {
       marks));
 }
 
-function alertLane(alerts, axis, time) {
+function alertLane(alerts, axis, time, none) {
   const spanOf = (alert) => [Date.parse(alert.began_at), Date.parse(alert.resolved_at) || axis.now];
   const bar = (alert) => svg("a", { href: linkTo(["alerts", alert.id]), tabindex: -1 },
     svg("title", alert.summary), band(axis, `fired ${severityOf(alert)}`, ...spanOf(alert), { y: "20%", height: "60%" }));
   const isPointed = ([start, end]) => !time || (start < time + axis.step && end >= time);
   const own = alerts.filter((alert) => isPointed(spanOf(alert)));
-  const text = time && own.length === 1 ? own[0].summary : String(own.length || "none");
+  const text = time && own.length === 1 ? own[0].summary : String(own.length || none);
   const mildestFirst = alerts.toSorted((a, b) => (severityOf(a) === "critical") - (severityOf(b) === "critical"));
   return lane("Alerts", text, plot(axis, time, counted(alerts.length, "alert"), mildestFirst.map(bar)));
 }
@@ -78,7 +78,7 @@ export function lanes(tracks, alerts, axis, time) {
   const sample = (shape, text) => h("span", svg("svg.sample", { "aria-hidden": "true" }, shape), text);
   const swatch = (kind) => svg("rect", { class: kind, width: "100%", height: "100%" });
   return h("figure.chart.lanes", { "data-key": "lanes" },
-    alertLane(alerts, axis, time),
+    alertLane(alerts, axis, time, tracks[0].device ? "none with its cause here" : "none"), // a victim's are not listed
     tracks.map((track) => trackLane(track, axis, time)),
     timeLabels(axis),
     h("div.key",

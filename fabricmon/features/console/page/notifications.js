@@ -40,7 +40,8 @@ export async function notificationsScreen({ receivers, params: { state = "pendin
     title: "Notifications",
     content: [
       heading(null, "Notifications", h("p.soft", "fabricmon keeps trying those that wait. Meanwhile, tell people in another way.")),
-      panel("Receivers of this hub", {}, records(receivers.map(receiverRecord))),
+      panel("Receivers of this hub", {},
+        receivers.length ? records(receivers.map(receiverRecord)) : empty("None is configured, so this hub sends no notifications.")),
       panel("Newest first", { aside: choices("State", "state", STATES) },
         page ? [records(page.notifications.map(notificationRecord)), pager(page.next)] : empty("Not known: the database is away.")),
     ],
