@@ -104,7 +104,8 @@ def test_host_lists_fold_again(text):
 
 
 async def test_a_job_that_changes_its_size_keeps_the_gpu_hours_that_it_had(
-    tmp_path, history_config  # noqa: F811
+    tmp_path,
+    history_config,  # noqa: F811
 ):
     """As Kubernetes lists it: the start is that of its newest pod, and so can move back."""
 

@@ -97,7 +97,8 @@ async def stays(rig, **window):
 
 
 async def test_a_part_is_followed_into_an_empty_port_and_out_of_one_that_stays_empty(
-    tmp_path, history_config  # noqa: F811
+    tmp_path,
+    history_config,  # noqa: F811
 ):
     bench = Bench(hosts=2)
     plug(bench, NIC, BAD)
