@@ -1,5 +1,7 @@
 """Weigh the clues about a job, and give the verdict."""
 
+from collections.abc import Iterator
+
 import sqlalchemy as sa
 
 from fabricmon.features.explain import timeline
@@ -73,10 +75,10 @@ def explain(
         verdict=verdict,
         coverage=round(watched.share, 4),
         summary=_summary(suspects, failed, watched, main.traffic, lag),
-        suspects=[_shown(clue, main.scope) for clue in suspects],
+        suspects=[_shown(clue, main.scope) for clue in suspects[:MAX_SUSPECTS]],
         points_to=[] if suspects else [_shown(clue, main.scope) for clue in failed[:MAX_SUSPECTS]],
         missing=[*watched.gaps, *watched.limits],
-        notes=_notes(runs, run, main.traffic),
+        notes=[*_notes(runs, run, main.traffic), *_cuts(suspects or failed, clues)],
         job=_shown_job(run) if run else None,
         hosts=compress({host for own in hosts.values() for host in own}),
         from_=rfc3339(start),
@@ -167,7 +169,7 @@ def _suspects(
 
     suspects: list[Clue] = []
     for clue in sorted(filter(counts, clues), key=likelihood, reverse=True):
-        if len(suspects) == MAX_SUSPECTS:
+        if len(suspects) > MAX_SUSPECTS:  # one too many shows that the list is cut
             break
         if not any(_is_same_part(clue, other) for other in suspects):
             suspects.append(clue)
@@ -205,6 +207,14 @@ def _notes(runs: list[JobRun], run: JobRun | None, traffic: Traffic) -> list[str
     if traffic.span >= HOUR:
         notes.append("Traffic of that time is kept only by the hour, which hides short stalls.")
     return notes
+
+
+def _cuts(suspects: list[Clue], clues: list[Clue]) -> Iterator[str]:
+    """Say which of the answer's lists are not whole."""
+    if len(suspects) > MAX_SUSPECTS:
+        yield f"There are more than {MAX_SUSPECTS} suspects; only the most likely are listed."
+    if len(clues) > (kept := timeline.MAX_EVENTS):
+        yield f"The timeline has only the gravest {kept} of the fabric's {len(clues):,} events."
 
 
 def _shown(clue: Clue, scope: Scope) -> Suspect:

@@ -217,3 +217,18 @@ async def test_a_prolog_that_resets_the_nics_is_one_harmless_line(rig, cluster):
     assert [each["text"] for each in answer["timeline"] if each["about"] != "traffic"] == [
         f"The NICs of {HOSTS} were reset, and all of their links dropped."
     ]
+
+
+async def test_a_list_that_is_cut_says_so(rig, cluster, monkeypatch):
+    monkeypatch.setattr("fabricmon.features.explain.verdict.MAX_SUSPECTS", 1)
+    monkeypatch.setattr("fabricmon.features.explain.timeline.MAX_EVENTS", 1)
+    for nic in (NIC, ("gpu-5", "mlx5_0/1")):
+        for end in (nic, cluster.far(nic)):
+            cluster.add(end, link_downs=1)
+    hang(cluster)
+    answer = await cluster.explain(rig)
+    assert len(answer["suspects"]) == 1
+    assert answer["notes"] == [
+        "There are more than 1 suspects; only the most likely are listed.",
+        "The timeline has only the gravest 1 of the fabric's 2 events.",
+    ]

@@ -94,12 +94,15 @@ function membersPanel({ fabric, members, hosts }, role) {
     folded.length > 0 && h("details", h("summary", `${count(folded.length)} more`), list(folded))));
 }
 
+const MAX_JOBS = 200; // that an alert keeps
+
 function impactPanel({ impact }) {
   if (!impact?.jobs.length) return null;
   const explained = ({ id }) => h("a", { href: linkTo(["job", id]) }, id);
   const rows = impact.jobs.map((job) => ({ key: job.id, cells: [explained(job), job.name, job.tenant, count(job.gpus)] }));
   const aside = `${impact.gpu_hours.toFixed(1)} GPU-hours under this alert`;
-  return panel("Jobs", { aside }, table("Jobs", ["Job", "Name", "Tenant", "#GPUs"], rows));
+  const title = rows.length < MAX_JOBS ? "Jobs" : `The ${MAX_JOBS} largest jobs`;
+  return panel(title, { aside }, table("Jobs", ["Job", "Name", "Tenant", "#GPUs"], rows));
 }
 
 function factsPanel(alert, { now }, isStaff) {
