@@ -130,6 +130,11 @@ class Device:
     former_names: list[FormerName] = field(default_factory=list)
 
     @property
+    def earlier_outages(self) -> list[Span]:
+        """The outages before the latest. Links that bounce during a restart are part of it."""
+        return [each for each in self.ended_outages if each.end <= self.outage.start]
+
+    @property
     def self_reported(self) -> bool:
         """Whether its own agent reports it, and not only a sweep or a neighbour."""
         return self.authority > 0

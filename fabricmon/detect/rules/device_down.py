@@ -120,7 +120,7 @@ def _switch(view: View, switch: Device, links: list[Port], limits: Thresholds) -
         finding.action = f"Check the power and console of {switch.name}. Do not touch its cables."
     # Drops during an outage do not count as flaps, so nothing else would show a crash loop.
     brief = limits.down_for + max(map(view.interval, links), default=0)
-    for before in switch.ended_outages[-1:]:
+    for before in switch.earlier_outages[-1:]:
         recent = switch.outage.start - before.end <= limits.repeat_window
         if recent and before.end - before.start < brief and _is_its_own_outage(view, switch, links):
             ago = format_duration(switch.outage.start - before.start)
@@ -151,7 +151,7 @@ def _host(view: View, host: Device, links: list[Port], limits: Thresholds) -> Fi
         finding.action = f"If nobody is working on {host.name}, check its power and console."
     restarts = 1 + sum(
         each.end - each.start >= limits.reset_within
-        for each in host.ended_outages
+        for each in host.earlier_outages
         if host.outage.start - each.end <= limits.repeat_window
     )
     if looping := restarts >= RESTART_LOOP:

@@ -126,6 +126,12 @@ def _severity(
     return "warning" if view.now - since >= allowed else "info"
 
 
+def _is_booting(view: View, device: Device, source: DeviceSource, limits: Thresholds) -> bool:
+    """Return whether its links have just come back from an outage that also silenced it."""
+    back_at = device.outage.end
+    return source.heard < back_at <= view.now < back_at + limits.warn_after
+
+
 def _links_up_since(view: View, device: Device) -> float:
     """Return since when neighbours have seen the device. Its links are back before its agent is."""
     table = view.table
@@ -161,6 +167,7 @@ def _finding(
         evidence=[_last_heard(first, silence, limits)],
         inputs=[(port, None) for port in ports],
         clear_after=0,
+        opens=not all(_is_booting(view, *each, limits) for each in group),
         victims=ports,
         ruled_out=("link_down",) if len(group) == 1 else ("link_down", "device_down"),
         suspects=[port for port in first.ports if port.peer and port.peer.state == "down"],
