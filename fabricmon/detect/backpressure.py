@@ -81,7 +81,9 @@ def acute(view: View, threshold: float, samples: int) -> Pressure:
     untimed = np.isnan(most)
     # Cached counters make a full pause read short and long by turns. But nothing moves in either.
     shut = (least >= threshold * CACHE_SHORTFALL) & (most >= threshold) & (busiest < STILL)
-    strong = (least >= threshold) | shut | (untimed & framed & (busiest < STALLED)) | tripped
+    # A congested switch sends as many frames to a light sender, which still gets its turn.
+    starved = busiest < np.where(view.to_host, STALLED, IN_USE)
+    strong = (least >= threshold) | shut | (untimed & framed & starved) | tripped
     return Pressure(
         share=np.where(tripped, 1, np.where(untimed, guessed, np.minimum(most, 1))),
         strong=strong & view.up,

@@ -81,10 +81,7 @@ def _eased(
     if not known.any():
         return []
     # Waiting in the switches has eased for good once it is like that of the other busy links.
-    share, by_host = (
-        trace.pressure.share,
-        np.array([view.far(view.table.on_host), view.table.on_host]),
-    )
+    share, by_host = trace.pressure.share, view.to_host
     busy = (trace.pressure.load >= backpressure.IN_USE) & ~by_host & ~(known | view.far(known))
     routine = np.nan_to_num(median_known(share[busy], axis=0))
     chosen = (known | view.far(known)) & (

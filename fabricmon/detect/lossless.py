@@ -57,7 +57,8 @@ def _unmarked(view: View, window: float, least: float) -> Array:
     expected = np.where(leaf, (marked & leaf).any(), (marked & ~leaf).any())
     silent = expected & (view.device_max(view.total(window, MARKS)) == 0)
     held = view.once(backpressure.held_seconds, window, BUSY_FRAME)[IN]
-    if not (pausing := silent & view.up & (held >= least)).any():
+    stalled = view.device_max(_has_stalled(view, window)) > 0
+    if not (pausing := silent & view.up & (held >= least) & ~stalled).any():
         return view.far(pausing)
     # The ways out may have been read earlier, and are given the benefit of the doubt.
     longer = window + 2 * view.slowest_interval
@@ -74,12 +75,20 @@ def _unnotified(view: View, window: float, least: float) -> Array:
         return unwatched
     held = view.once(backpressure.held_seconds, window, BUSY_FRAME)[OUT]
     selected: Array = unwatched & (held >= least) & (view.total(window, CNPS) == 0)
-    if selected.sum() < 2:
+    if selected.sum() < 2 or _has_stalled(view, window).any():
         return np.zeros(view.size, bool)
     # The pauses of a slow or stuck NIC reach senders that rightly get no CNP.
     by_nics = backpressure.held_seconds(view, window + view.slowest_interval, BUSY_FRAME)[IN]
     selected &= not (by_nics[view.table.on_host] >= least / FAN_IN).any()
     return selected
+
+
+def _has_stalled(view: View, window: float) -> Array:
+    """Select the ports that stood still in the window. A queue that is stuck sends no marks."""
+    view.stalls.reserve(view.size)
+    seen_at = view.stalls.seen_at[:, : view.size].max(0)
+    stalled: Array = view.now - seen_at <= window + 2 * view.slowest_interval
+    return stalled
 
 
 def _has_counted(view: View, *signals: str) -> Array:

@@ -30,7 +30,7 @@ EXPLAINS = 0.4  # a cause lasts as long as its effect, but two readings may each
 
 def note_stalls(view: View, pressure: Pressure, threshold: float) -> None:
     """Enter what the latest readings show into the log. `pressure` has the lasting stalls."""
-    table, log = view.table, view.stalls
+    log = view.stalls
     log.reserve(view.size)
     time, frames, load = (each[:, 0] for each in view.once(backpressure.latest))
     untimed = np.isnan(both_ends(view, time))
@@ -39,13 +39,15 @@ def note_stalls(view: View, pressure: Pressure, threshold: float) -> None:
     seconds = share * interval
     waiting = share / np.maximum(share + load, 1e-9)  # of the time that there was data to send
 
-    by_host = np.array([view.far(table.on_host), table.on_host])
+    by_host = view.to_host
     # Without congestion control, a sender among ten waits nine tenths of its time. And frames
     # overstate such waiting.
     needed = np.where(by_host | (_has_ecn(view) & ~untimed), threshold, max(threshold, STUCK))
     # A congested switch may pause its idle links too, which harms nobody.
     in_use = np.fmax.reduce(view.once(backpressure.latest).load, axis=1) >= STILL
-    brief = (seconds >= SHORTEST) & (waiting >= needed) & (by_host | in_use)
+    # A light sender behind congestion waits far more than it sends too, but only part of the time.
+    blocked = in_use & (share >= EXPLAINS)
+    brief = (seconds >= SHORTEST) & (waiting >= needed) & (by_host | blocked)
     # A NIC that has stalled is known for it, so a shorter burst is enough to show that it goes on.
     known = by_host & (view.now - log.seen_at[:, : view.size] <= RECURS_WITHIN)
     brief |= known & (seconds >= TRACE_SECONDS) & (share >= NOISE) & (share >= load)

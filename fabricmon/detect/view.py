@@ -71,6 +71,11 @@ class View(FabricView):
         return selected
 
     @cached_property
+    def to_host(self) -> Array:
+        """Whether a host is the receiver: of what each port sends, and of what it receives."""
+        return np.array([self.far(self.table.on_host), self.table.on_host])
+
+    @cached_property
     def trained_at(self) -> Array:
         """When each link was last known to be training, at either end."""
         return np.fmax(self.table.training_until, self.far(self.table.training_until))

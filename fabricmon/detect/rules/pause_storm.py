@@ -131,6 +131,8 @@ def _finding(view: View, storm: Storm, limits: Thresholds) -> Finding:
     at_a_nic = root.type == "host"
     certain = (at_a_nic or storm.frozen) and (storm.in_bursts or storm.seconds >= stalls.SHORTEST)
     may_return = storm.in_bursts or storm.seconds < BURST_SECONDS
+    # Without traffic counters, a stall is not logged until it has filled several readings.
+    filled = limits.readings * interval if storm.lasting and storm.seconds >= interval / 2 else 0
     # Only a NIC that pauses shows its fault while nobody sends to it.
     under_load = backpressure.under_load(view, root.hold)._replace(patience=RECURS_WITHIN)
     # An inferred source is known by only one port.
@@ -148,7 +150,7 @@ def _finding(view: View, storm: Storm, limits: Thresholds) -> Finding:
         vague=storm.unnamed,
         summary=f"{_NAMES[kind]}{_length(storm)}: {text}{_reach(storm)}",
         action=action,
-        began_at=storm.began_at,
+        began_at=min(storm.began_at, storm.seen_at - filled),
         last_event_at=None if storm.lasting else storm.seen_at,
         evidence=[
             backpressure.evidence(view, hold, limits.share)

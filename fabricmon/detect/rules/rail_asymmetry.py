@@ -33,6 +33,7 @@ from fabricmon.model.settings import Seconds, Share
 
 ENOUGH_RAILS = 4  # with fewer, one quiet NIC is a job on a half of the GPUs
 IN_STEP = 0.02  # the rails of an even job are this close to their median
+SAME_JOB = 0.1  # the hosts of one job move amounts of data that are this close
 IDLE = 0.01  # of what the others carry
 PORTS_OF_AN_ADAPTER = 2
 EASED = 1.15  # an open alert stays until the share is this far above its limit
@@ -94,13 +95,18 @@ def _words(view: View, bottleneck: Bottleneck) -> tuple[str, str]:
     )
 
 
-def _shares(view: View, window: float, least: float) -> tuple[Array, Array]:
-    """Return each host's median traffic and, from a load of `least`, its NICs' shares of it."""
-    grid = view.rails.grid
+def _traffic(view: View, window: float) -> Array:
+    """Return the bits a second of each NIC that is up, by host and rail."""
     rates = np.array([view.mean_rate(window, name) for name in BYTES])
     # A host reads its NICs at one moment, so its own counts compare better than the switches'.
     bps = 8 * np.fmax.reduce(np.where(np.isnan(rates), view.far(rates)[::-1], rates), axis=0)
-    cells = np.where(view.up, bps, np.nan)[grid]
+    cells: Array = np.where(view.up, bps, np.nan)[view.rails.grid]
+    return cells
+
+
+def _shares(view: View, window: float, least: float) -> tuple[Array, Array]:
+    """Return each host's median traffic and, from a load of `least`, its NICs' shares of it."""
+    grid, cells = view.rails.grid, view.once(_traffic, window)
     typical = median_known(cells, axis=1)
     busy = typical >= least * median_known(view.speed_bps[grid], axis=1)
     return typical, cells / np.where(busy, typical, np.nan)[:, None]
@@ -157,6 +163,33 @@ def _unused(view: View, limits: Thresholds) -> Iterator[Finding]:
             # Several ports are one fault only as the ports of one adapter, on different planes.
             if len(nics) <= PORTS_OF_AN_ADAPTER:
                 yield _finding(view, nics[0], nics, 0, limits)
+    for nics in _unused_in_a_partial_job(view, limits):
+        yield _finding(view, nics[0], nics, 0, limits)
+
+
+def _unused_in_a_partial_job(view: View, limits: Thresholds) -> Iterator[list[Port]]:
+    """Yield the idle NICs of a host in a job that uses at most half of each host's NICs.
+
+    Such a host moves as much data as the other hosts of its job, but through fewer NICs.
+    """
+    grid, cells = view.rails.grid, view.once(_traffic, limits.lasting * WINDOW_FACTOR)
+    busiest, total = np.fmax.reduce(cells, axis=1), np.nansum(cells, axis=1)
+    used = cells >= IDLE * busiest[:, None]
+    count, known = used.sum(1), (~np.isnan(cells)).sum(1)
+    busy = busiest >= limits.busy_share * median_known(view.speed_bps[grid], axis=1)
+    partial = busy & (2 * count <= known)
+    for size in np.unique(count[partial]):
+        hosts = np.flatnonzero(partial & (count == size))
+        totals = np.sort(total[hosts])
+        first, last = (np.searchsorted(totals, total[hosts] * (1 + s * SAME_JOB)) for s in (-1, 1))
+        # Another host with as many NICs and as much data would be its partner in a smaller job.
+        for host in hosts[last - first == 1]:
+            alike = partial & (np.abs(total - total[host]) <= SAME_JOB * total[host])
+            wider = used[alike & (count > size) & used[:, used[host]].all(1)]
+            if len(wider) >= 2 and (wider == wider[0]).all():
+                idle = wider[0] & ~used[host]
+                if idle.sum() <= min(size, PORTS_OF_AN_ADAPTER) and (cells[host, idle] >= 0).all():
+                    yield view.fabric.ports.at(grid[host, idle])
 
 
 def _slow_one(view: View, nics: list[Port], working: Array) -> Port | Device | None:
@@ -183,7 +216,9 @@ def _slow_seconds(view: View, nic: Port, limits: Thresholds) -> float:
     # A reading also covers the buckets since the last one, but none of a gap in the watch.
     for _ in range(int(view.interval(nic) / MINUTE_BUCKET + 0.5) - 1):
         loads[:-1] = np.where(np.isnan(loads[:-1]), loads[1:], loads[:-1])
-    typical = median_known(loads[:-1], axis=1)
+    # A NIC can be idle where most others are too, so then the busiest is the measure.
+    is_idle = limits.traffic_share <= IDLE
+    typical = np.fmax.reduce(loads[:-1], axis=1) if is_idle else median_known(loads[:-1], axis=1)
     slow = (typical >= limits.busy_share) & (loads[:-1, rail] < limits.traffic_share * typical)
     return float(slow.sum() * MINUTE_BUCKET)
 
@@ -203,7 +238,7 @@ def _finding(
             "(NCCL_IB_HCA), and that the NIC has its address, GID and routes."
         )
     text = (
-        f"carries {share:.0%} as much as the median NIC of its host; "
+        f"carries {share:.0%} as much as the working NICs of its host; "
         f"the limit is {limits.traffic_share:.0%}"
     )
     return Finding(

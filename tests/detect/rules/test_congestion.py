@@ -78,6 +78,14 @@ def test_a_switch_that_pauses_without_marking_is_named_and_not_those_upstream():
     assert flows.alert.summary == "ECN seems to be off: l0 pauses 10 links but marks no packet"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("watched", ["hls", "h"])
+def test_the_pauses_of_a_storm_that_has_ended_do_not_show_that_ecn_is_off(watched):
+    stuck = BUSY | sending(0, ways_into("l0"), held=1)
+    flows = Flows(watched=watched).run(60, BUSY).run(120, stuck).run(600, BUSY)
+    assert [kind for kind, _ in flows.blamed] == ["pause_storm"]
+
+
 def test_pauses_beside_marks_are_congestion_control_at_work():
     assert not Flows().run(400, BUSY | paused_by_l0(**MARKING)).alerts
 

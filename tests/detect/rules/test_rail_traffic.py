@@ -38,6 +38,25 @@ def test_a_rail_that_two_hosts_leave_out_is_the_shape_of_their_job():
     assert not Flows().run(400, uneven(1, h2_n1=0, h3_n1=0)).alerts
 
 
+def on_two_rails(**fixed):
+    """Return a job that uses only `n0` and `n1` of each host."""
+    return job(lambda name: fixed.get(name.replace(" ", "_"), 0.1 * (name[-1] in "01")))
+
+
+def test_a_nic_that_carries_nothing_in_a_job_on_half_of_the_nics_is_named():
+    flows = Flows().run(330, on_two_rails(h2_n0=0.2, h2_n1=0))
+    assert flows.blamed == [("rail_asymmetry", "h2 n1")]
+
+
+@pytest.mark.parametrize(
+    "loads",
+    [{"h2_n0": 0.2, "h2_n1": 0, "h3_n0": 0, "h3_n1": 0.2}, {"h2_n0": 0.05, "h2_n1": 0}],
+    ids=["with a partner", "with less data"],
+)
+def test_a_host_on_one_nic_may_run_a_smaller_job(loads):
+    assert not Flows().run(330, on_two_rails(**loads)).alerts
+
+
 def test_a_nic_that_carries_half_in_an_even_job_is_named():
     flows = Flows().run(400, job(lambda name: 0.2 if name == "h1 n3" else 0.4))
     assert flows.blamed == [("rail_asymmetry", "h1 n3")]

@@ -124,3 +124,8 @@ def test_a_slower_source_of_the_same_port_does_not_stretch_a_pause_of_one_second
         sweep = [reading(time + 1, port(), source="sweep", interval=60)] * (time % 60 == 40)
         watch.feed(reading(time, nic), *sweep)
     assert not watch.alerts
+
+
+def test_a_light_sender_that_waits_a_third_of_the_time_is_not_stalled():
+    marking = sending(0.3, ecn_marked_tx_packets=100)
+    assert not Flows().run(200, marking | sending(0.02, ["h1 n0"], held=0.3)).alerts
