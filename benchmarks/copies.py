@@ -5,6 +5,7 @@ once, and each copy sends those changes against its own key. The hub gets what r
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -37,29 +38,37 @@ class Copies:
             sender = outbox.senders[outbox.home]
             sender.spool.append(packed)
             if is_key:
-                sender._changes.add(sender.spool.last, [_copy(reading, number)])
+                copy = copy_reading(reading, lambda _, number=number: number)
+                sender._changes.add(sender.spool.last, [copy])
             else:
                 key = sender._changes._keys[reading.source]
                 sender._changes._records[sender.spool.last] = [difference._replace(key=key)]
             outbox.add([])  # wakes its sender
 
 
-def _copy(reading: Reading, number: int) -> Reading:
-    ports = [_copy_port(port, number) for port in reading.ports]
+def copy_reading(reading: Reading, number_of: Callable[[str], int | None]) -> Reading:
+    """Give each device that has a number another name, and other addresses and serials."""
+    ports = [_copy_peer(port, number_of) for port in reading.ports]
+    if not (number := number_of(reading.device)):
+        return replace(reading, ports=ports)
+    ports = [_copy_port(port, number) for port in ports]
     return replace(reading, device=copy_name(reading.device, number), ports=ports)
 
 
-def _copy_port(port: PortReading, number: int) -> PortReading:
-    def mac(original: str | None) -> str | None:
-        return original and f"{4 * number + 2:02x}{original[2:]}"
+def _copy_peer(port: PortReading, number_of: Callable[[str], int | None]) -> PortReading:
+    if not ((peer := port.peer) and (number := number_of(peer.device))):
+        return port
+    device, mac = copy_name(peer.device, number), _copy_mac(peer.mac, number)
+    return replace(port, peer=replace(peer, device=device, mac=mac))
 
-    peer, info = port.peer, port.info
+
+def _copy_port(port: PortReading, number: int) -> PortReading:
+    info = port.info
     if serial := info.get("module_serial"):
         info = info | {"module_serial": copy_name(serial, number)}
-    return replace(
-        port,
-        mac=mac(port.mac),
-        guid=port.guid and f"0x{number:02x}{port.guid[4:]}",
-        peer=peer and replace(peer, device=copy_name(peer.device, number), mac=mac(peer.mac)),
-        info=info,
-    )
+    guid = port.guid and f"0x{number:02x}{port.guid[4:]}"
+    return replace(port, mac=_copy_mac(port.mac, number), guid=guid, info=info)
+
+
+def _copy_mac(mac: str | None, number: int) -> str | None:
+    return mac and f"{4 * number + 2:02x}{mac[2:]}"

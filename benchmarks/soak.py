@@ -1,8 +1,9 @@
-"""Thirty simulated days at 4,096 ports, through the daemon's core, history and `/metrics`.
+"""Two simulated weeks at 4,096 ports, through the daemon's core, history and `/metrics`.
 
 Faults come at the rates of the InfiniteHBD trace. That is only a few on a fabric of this size, so
 each fault of the simulator is added once, and harmless events every day. To keep the run short, the
 fabric is read every `--interval` around each event, and every `--calm-interval` between them.
+The readings have optics. Jobs come and go, and a host is replaced every day.
 """
 
 import argparse
@@ -16,7 +17,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from fabricmon.features.demo.simulator import FAULTS, Pod, Simulation, Visibility
+from benchmarks.churn import Churn
+from fabricmon.features.demo.simulator import FAULTS, Pod, Simulation
 from fabricmon.storage.alerts import decode_alert
 from fabricmon.storage.tables import alerts
 from fabricmon.util.garbage import DAEMON_OBJECTS, rare_garbage_collection
@@ -40,15 +42,14 @@ FAULT_SECONDS = 1800
 MARGIN_SECONDS = 600
 
 
-def schedule(days: int, rich: bool, chance: random.Random) -> list[tuple[float, str]]:
+def schedule(days: int, chance: random.Random) -> list[tuple[float, str]]:
     trace = json.loads(need_shared("corpus/infinitehbd/fault_trace.json").read_text())
     starts = [each["fault_type"]["Desc"] for each in trace if each["event_type"] == "fault_start"]
     expected = len(starts) / TRACE_SERVERS / TRACE_DAYS * POD.hosts * days
     names = [FROM_TRACE.get(each, "host_reboot") for each in chance.sample(starts, round(expected))]
     names += [name for name, fault in FAULTS.items() if fault.link_layer != "infiniband"]
     names += DAILY * days
-    possible = (name for name in names if rich or not FAULTS[name].needs_rich)
-    return sorted((chance.uniform(3600, days * DAY - 3600), name) for name in possible)
+    return sorted((chance.uniform(3600, days * DAY - 3600), name) for name in names)
 
 
 def resident_mib() -> float:
@@ -63,20 +64,21 @@ async def report(rig: Rig, day: int, folder: Path) -> None:
 
 
 async def soak(args: argparse.Namespace, folder: Path) -> bool:
-    view = Visibility(rich=args.rich)
-    simulation = Simulation([POD], seed=args.seed, interval=args.interval, view=view)
-    due, injected = schedule(args.days, args.rich, random.Random(args.seed)), []
+    simulation = Simulation([POD], seed=args.seed, interval=args.interval)
+    chance = random.Random(args.seed)
+    due, injected = schedule(args.days, chance), []
     async with Rig(folder) as rig:
+        rig.now, churn = simulation.time, Churn(rig, simulation, chance)
         start, day, steps = simulation.time, 1, 0
         while day <= args.days:
             elapsed = simulation.time - start
             while due and due[0][0] <= elapsed:
                 name = due.pop(0)[1]
                 lasts = FAULTS[name].duration or FAULT_SECONDS
-                injected.append(simulation.inject(name, duration=lasts))
+                injected.append(churn.rename(simulation.inject(name, duration=lasts)))
             soon = bool(due) and due[0][0] <= elapsed + MARGIN_SECONDS
             lately = any(simulation.time <= fault.end + MARGIN_SECONDS for fault in injected[-9:])
-            readings = simulation.step(args.interval if soon or lately else args.calm_interval)
+            readings = await churn.step(args.interval if soon or lately else args.calm_interval)
             rig.now, steps = simulation.time, steps + 1
             rig.core.ingest(readings)
             rig.core.evaluate(rig.now)
@@ -89,6 +91,7 @@ async def soak(args: argparse.Namespace, folder: Path) -> bool:
     result = score(injected, map(decode_alert, stored))
     harmless = Counter(fault.name for fault in injected if not fault.kinds)
     print(f"{simulation.ports:,} ports, {steps:,} sweeps; harmless events: {dict(harmless)}")
+    print(f"{len(churn.replaced)} hosts replaced, {churn.jobs:,} jobs")
     print(f"{len(result.delays)} of {len(result.delays) + len(result.missed)} faults found")
     print(*(f"missed: {fault}" for fault in result.missed), sep="\n")
     print(f"{len(result.false)} false warnings and pages")
@@ -99,11 +102,10 @@ async def soak(args: argparse.Namespace, folder: Path) -> bool:
 @rare_garbage_collection(DAEMON_OBJECTS)
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, default=30)
+    parser.add_argument("--days", type=int, default=14)
     parser.add_argument("--interval", type=int, default=60)
     parser.add_argument("--calm-interval", type=int, default=300)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--rich", action="store_true", help="add optics, PCIe and settings")
     sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as folder:
         return asyncio.run(soak(parser.parse_args(), Path(folder)))
