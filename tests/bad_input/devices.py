@@ -14,7 +14,7 @@ from fabricmon_collectors.ethtool.links import parse_link
 from fabricmon_collectors.ethtool.lldp import parse_neighbours
 from fabricmon_collectors.host import netlink
 from fabricmon_collectors.ib_fabric import attributes, counters, inventory
-from fabricmon_collectors.rdma import device
+from fabricmon_collectors.rdma import device, pcie
 from fabricmon_collectors.snmp.traps import _v3_header
 from fabricmon_collectors.ufm.readings import to_readings
 from fabricmon_collectors.ufm.table import read_table
@@ -67,11 +67,11 @@ def from_protobuf(path):
 def from_sysfs(path):
     state, rate, pcie_speed, pcie_width, *_ = path.read_bytes().split(b"\n") + [b""] * 3
     speed, width = device.parse_rate(rate)
-    pcie = {
-        "pcie_transfers_per_second": device.parse_pcie_speed(pcie_speed),
-        "pcie_lanes": device.parse_pcie_width(pcie_width),
+    values = {
+        "pcie_transfers_per_second": pcie.parse_pcie_speed(pcie_speed),
+        "pcie_lanes": pcie.parse_pcie_width(pcie_width),
     }
-    known = {signal: value for signal, value in pcie.items() if value is not None}
+    known = {signal: value for signal, value in values.items() if value is not None}
     state = device.parse_state(state)
     return use_port(PortReading(name="p", state=state, speed_bps=speed, width=width, values=known))
 

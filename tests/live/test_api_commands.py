@@ -111,7 +111,7 @@ def test_tokens_need_no_daemon(tmp_path, run):
     for arguments, says in [
         (("create", "rack-1", "--role", "viewer"), "already named rack-1"),
         (("create", "two words", "--role", "viewer"), "name: expected up to 64"),
-        (("create", "a", "--role", "viewer", "--fabric", "pod"), "only the role ingest"),
+        (("create", "a", "--role", "viewer", "--host", "gpu-1"), "only the role ingest"),
         (("create", "a", "--role", "viewer", "--expires", "soon"), "--expires: expected seconds"),
         (("create", "a", "--role", "viewer", "--expires", "90"), "--expires: give a unit"),
         (("revoke", "rack-2"), "no token is named 'rack-2'"),

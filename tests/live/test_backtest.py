@@ -76,7 +76,9 @@ def test_explain_reads_prometheus_itself(past, prometheus):
         return json.loads(fabricmon("explain", *flags, *window).stdout)
 
     assert explain(2700, 3280)["suspects"][0]["port"] == flap.culprit.port
-    assert explain(600, 1800)["verdict"] == "clear"
+    calm = explain(600, 1800)
+    assert (calm["verdict"], calm["coverage"], calm["suspects"]) == ("unknown", 1, [])
+    assert "Neither switches nor RDMA timeouts are watched" in calm["summary"]
 
 
 def totals(folder):

@@ -77,6 +77,7 @@ def prometheus(tmp_path_factory):
 def lines(prometheus, expression, interval):
     """Each line's points, by its labels other than the fabric."""
     values = {"job": "j", "instance": "i", "fabric": f"every-{interval}", "hosts": "32"}
+    values |= {"tenant": ".*", "job_id": ".*"}
     values |= dict(zip(("device", "port"), ENDS[0], strict=False))
     values |= dict(zip(("peer_device", "peer_port"), ENDS[1], strict=False))
     query = fill(expression, values | {"__rate_interval": f"{4 * SCRAPE}s"})

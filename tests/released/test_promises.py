@@ -25,6 +25,8 @@ PLUGIN_NAMES_OF_0_1 = {
     *("Reading", "PortReading", "Peer", "Subnet", "SubnetManager", "FORMAT_VERSION"),
     *("SavedFormat", "Parsed", "InputError", "Seconds", "Secret"),
 }
+# Each of these has its upgrade step in the changelog.
+INTENDED_BREAKS = {"0.1": ["link_speed gpu_distance: default was 'root'"]}
 
 
 def content(file):
@@ -53,6 +55,8 @@ async def test_nothing_is_broken(release, surface, tmp_path):
         promised = {k: v for k, v in promised.items() if PLUGIN_NAMES_OF_0_1 & {*k.split()[1:2]}}
     assert promised
     found = breaks(promised, await SURFACES[surface](tmp_path))
+    intended = INTENDED_BREAKS.get(release.name, ())
+    found = [line for line in found if not any(each in line for each in intended)]
     assert not found, "\n".join(found)
 
 

@@ -180,7 +180,7 @@ async def test_scrapes_that_nobody_reads_give_way_to_one_that_is_read(tmp_path, 
     monkeypatch.setattr(metrics, "MAX_AT_ONCE", 2)
     monkeypatch.setattr(metrics, "STALLED_SECONDS", 0)
     pages = [repeat(b"#" * 2**20), repeat(b"#" * 2**20), iter([b"up 1\n"])]
-    monkeypatch.setattr(Exporting, "render", lambda part: pages.pop(0))
+    monkeypatch.setattr(Exporting, "render", lambda part, within: pages.pop(0))
     async with serving(tmp_path) as rig, httpx.AsyncClient(trust_env=False, timeout=60) as client:
         stalled = [await stall(rig, NEVER_READ.replace(b"endless", b"metrics")) for _ in range(2)]
         while sum(each.flow.write_paused for each in server._Connection.waiting) < 2:
