@@ -17,6 +17,8 @@ from fabricmon.fabric.view import median_known
 from fabricmon.util.group_by import group_by
 
 WIDESPREAD = 4  # with this many congested switches, the load or the tuning is at fault
+# Hosts that receive slowly have a common cause if they are so many, and such a share of all.
+MANY_HOSTS, MANY_SHARE = 10, 0.2
 
 
 def bottlenecks(view: View, limits: ChronicSettings) -> list[Bottleneck]:
@@ -152,6 +154,8 @@ def _at_hosts(
             by_host[nic.device].append(root)
         else:
             outliers[nic.device].append(root)
+    if len(outliers.keys() | by_host.keys()) >= max(MANY_HOSTS, MANY_SHARE * len(view.rails.hosts)):
+        return [_widespread(roots)]
     # The two ports of one adapter are slow together.
     found += [Bottleneck("nic", group[0].hold.port, group) for group in outliers.values()]
     found += [Bottleneck("host", host, group) for host, group in by_host.items()]

@@ -118,10 +118,10 @@ class StallTrace(Trace):
 
     def seconds(self, hold: Hold) -> float:
         """Return for how long the link stood still."""
-        return float(self._seconds[hold.cell])
+        return float(self._seconds.item(hold.cell))
 
     def discarded(self, hold: Hold) -> bool:
-        return bool(self._discarded[hold.cell])
+        return bool(self._discarded.item(hold.cell))
 
     def evidence(self, hold: Hold) -> Evidence:
         """Describe a stall that is over, or too short for two readings."""
@@ -143,22 +143,23 @@ class StallTrace(Trace):
         """Return the way out that stood still as well. The surest evidence goes first."""
         if (switch := holder.device) not in self._ranked:
             self._ranked[switch] = sorted(self.ways(switch, OUT), key=self._rank, reverse=True)
-        outs = (out for out in self._ranked[switch] if out.waiter is not holder)
-        if self.discarded(hold):
+        for out in self._ranked[switch]:
             # Packets further along would have waited longer, and been discarded first.
-            outs = (out for out in outs if self.discarded(out) or out.by_host)
-        return next((out for out in outs if self._explains(out, hold)), None)
+            too_mild = self.discarded(hold) and not (self.discarded(out) or out.by_host)
+            if out.waiter is not holder and not too_mild and self._explains(out, hold):
+                return out
+        return None
 
     def _explains(self, out: Hold, hold: Hold) -> bool:
-        if self._stalled[out.cell]:  # unless it ended, and the hold went on without it
-            return bool(self._seen_at[out.cell] >= self._seen_at[hold.cell] - self._slack)
+        if self._stalled.item(out.cell):  # unless it ended, and the hold went on without it
+            return bool(self._seen_at.item(out.cell) >= self._seen_at.item(hold.cell) - self._slack)
         span = max(MINUTE_BUCKET, self.view.interval(out.port))
         enough = self._excess[out.cell] >= EXPLAINS * min(self.seconds(hold), span)
         # A NIC that always holds back is slow, and stops nobody.
         return bool(enough or (self._peak[out.cell] >= EXPLAINS and not out.by_host))
 
     def _rank(self, out: Hold) -> tuple[object, ...]:
-        return self.discarded(out), self._stalled[out.cell], out.by_host, self.seconds(out)
+        return self.discarded(out), self._stalled.item(out.cell), out.by_host, self.seconds(out)
 
     def _full_ways_out(self, ports: list[Port]) -> list[Port]:
         """Include those that were full when the stall was, since an incast is soon over."""

@@ -6,6 +6,8 @@ holds a link back is only passing it on, if one of its own ways out is held back
 
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import compress
+from operator import attrgetter
 from typing import Literal
 
 import numpy as np
@@ -56,9 +58,9 @@ class Hold:
     @property
     def port(self) -> Port:
         """The end to name: the holder, if anyone watches it or it is a NIC of a named host."""
-        ends = [end for end in (self.holder, self.waiter) if end]
         if self.holder and self.holder.device.kind == "host" and not self.holder.device.nameless:
             return self.holder
+        ends = [end for end in (self.holder, self.waiter) if end]
         return next((end for end in ends if end.observed), ends[0])
 
 
@@ -109,17 +111,24 @@ class Trace:
 
     def holds(self, mask: Array | bool = True) -> list[Hold]:
         """Return the holds that the mask selects, each of them once."""
-        chosen, view = self._felt & mask, self.view
+        chosen, view, pressure = self._felt & mask, self.view, self.pressure
+        # A storm holds back every link, so these figures are taken from the arrays all at once.
+        waiters = view.ports(chosen[OUT])
+        rows = [port.row for port in waiters]
+        arrays = self._share, pressure.strong, pressure.frozen, self._load
+        figures = (array[OUT, rows].tolist() for array in arrays)
+        made = map(Hold, waiters, [port.peer for port in waiters], *figures)
         return [
-            *(self.hold(port, OUT) for port in view.ports(chosen[OUT])),
+            *(self._holds.setdefault(hold.cell, hold) for hold in made),
             *(self.hold(port, IN) for port in view.ports(chosen[IN] & (view.table.peer == 0))),
         ]
 
     def ways(self, device: Device, way: int) -> list[Hold]:
         """Return the holds on a device's ways out or in, the worst first."""
         if (device, way) not in self._ways:
-            holds = (self.hold(port, way) for port in device.ports if self._felt[way, port.row])
-            self._ways[device, way] = sorted(holds, key=lambda hold: -hold.share)
+            felt = self._felt[way, [port.row for port in device.ports]].tolist()
+            holds = [self.hold(port, way) for port in compress(device.ports, felt)]
+            self._ways[device, way] = sorted(holds, key=attrgetter("share"), reverse=True)
         return self._ways[device, way]
 
     def hold(self, port: Port, way: int) -> Hold:

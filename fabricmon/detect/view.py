@@ -116,14 +116,15 @@ class View(FabricView):
         """
         first, last = (int(time / MINUTE_BUCKET) for time in (self.now - seconds, self.now))
         numbers = np.arange(first, last + 1)
-        amounts, weights = np.zeros((2, len(numbers), len(rows)))
+        amounts, weights = np.zeros((2, len(numbers), len(rows)), np.float32)
         for counter in self.counters(*names):
             window = counter.minutes
             assert window
-            kept = ((numbers <= window.newest) & (numbers > window.newest - window.count))[:, None]
-            cells = np.ix_(numbers % window.count, window.slots(rows))
-            own = window.amount[cells] * kept
+            kept = (numbers <= window.newest) & (numbers > window.newest - window.count)
+            cells = (numbers % window.count * window.capacity)[:, None] + window.slots(rows)
+            own, spans = window.amount.take(cells), window.weight.take(cells)
+            own[~kept] = spans[~kept] = 0
             more = own.sum(0) >= amounts.sum(0)
-            amounts = np.where(more, own, amounts)
-            weights = np.where(more, window.weight[cells] * kept, weights)
-        return amounts, weights
+            np.copyto(amounts, own, where=more)
+            np.copyto(weights, spans, where=more)
+        return amounts.astype(float), weights.astype(float)

@@ -90,13 +90,15 @@ def _group(findings: list[Finding], cables: set[str]) -> list[Fault]:
     """Put findings that share a key into one fault."""
     by_key: dict[str, Fault] = {}
     for finding in findings:
-        fault = Fault([finding], _keys(finding, cables))
-        for other in {by_key[key] for key in fault.keys if key in by_key}:
+        keys = _keys(finding, cables)
+        fault = Fault([finding], set(keys))
+        for other in {by_key[key] for key in keys if key in by_key}:
             if len(other.keys) > len(fault.keys):
                 fault, other = other, fault
             fault.findings += other.findings
             fault.keys |= other.keys
-        by_key.update(dict.fromkeys(fault.keys, fault))
+            by_key.update(dict.fromkeys(other.keys, fault))
+        by_key.update(dict.fromkeys(keys, fault))
     faults = list(dict.fromkeys(by_key.values()))
     for fault in faults:
         fault.findings.sort(key=weight, reverse=True)
