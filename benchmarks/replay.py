@@ -36,7 +36,7 @@ def cpu_of(*command: object) -> tuple[float, bytes]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ports", type=int, default=8000)
-    parser.add_argument("--sweeps", type=int, default=30)
+    parser.add_argument("--sweeps", type=int, default=120)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "recording.jsonl"

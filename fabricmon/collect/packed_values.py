@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from fabricmon.model.reading import Values
+from fabricmon.model.signals import SIGNALS
 
 CELL_BYTES = 8
 _CODES = {int: "Q", float: "d"}
@@ -25,6 +26,11 @@ class Layout:
 
 
 _shared_layout = lru_cache(maxsize=256)(Layout)
+
+
+def cell_code(signal: str) -> str:
+    """Return the `struct` code that holds a signal exactly: 64 bits for a count, else a float."""
+    return "Q" if SIGNALS[signal].is_count else "d"
 
 
 def layout_of(values: Values) -> Layout:

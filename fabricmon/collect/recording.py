@@ -23,7 +23,11 @@ _TOO_MUCH_FILLER = (
 _LINES_REMEMBERED = 2**16
 
 
-def read_recording(path: Path, on_problem: Callable[[int, str], None]) -> Iterator[Reading]:
+def read_recording(
+    path: Path,
+    on_problem: Callable[[int, str], None],
+    decode: Callable[[bytes, Callable[[str], None]], Reading] = decode_reading,
+) -> Iterator[Reading]:
     """Yield each reading, and call `on_problem` with the number and error of each invalid line."""
     # Problems are held back until a reading shows that the file is a recording at all.
     held: list[tuple[int, str]] = []
@@ -39,7 +43,7 @@ def read_recording(path: Path, on_problem: Callable[[int, str], None]) -> Iterat
         reading = None
         try:
             if line.removeprefix(codecs.BOM_UTF8).strip():
-                reading = decode_reading(line, partial(report, number))
+                reading = decode(line, partial(report, number))
         except BrokenReadingError as error:
             if isinstance(error, UnknownVersionError) and not started:
                 raise InputError(f"{path}:{number}: {error}") from None

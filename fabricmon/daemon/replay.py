@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fabricmon.collect.packing_decoder import PackingDecoder
 from fabricmon.collect.recording import read_recording
 from fabricmon.daemon.config import Config
 from fabricmon.detect.active import Update
@@ -37,7 +38,7 @@ def replay_file(path: Path, config: Config, keep: bool, warn: Callable[[str], No
 
     engine = make_engine(config)
     alerts: dict[str, Alert] = {}
-    steps = play(engine, read_recording(path, on_problem), warn)
+    steps = play(engine, read_recording(path, on_problem, PackingDecoder()), warn)
     for updates in _with_history(engine, config, steps, warn) if keep else steps:
         alerts.update({update.alert.id: update.alert for update in updates})
     alerts.update({alert.id: alert for alert in engine.firing})

@@ -46,6 +46,11 @@ class Signal:
         return self.topic == "fec"
 
     @property
+    def is_count(self) -> bool:
+        """Whether its values are whole numbers, which may be too large for a float."""
+        return self.kind == "counter" and self.scale == 1
+
+    @property
     def scale(self) -> int:
         """How many counts make one unit. Time is in microseconds, so deltas stay integers."""
         return 1_000_000 if self.unit == "seconds" else 1

@@ -53,7 +53,9 @@ def open_json_text(path: Path) -> Iterator[TextIO]:
     """Open JSON of any length as a stream, in the encoding that `json.loads` would choose."""
     with open_unpacked(path) as stream:
         encoding = json.detect_encoding(stream.peek(4))
-        yield io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+        text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+        text._CHUNK_SIZE = 2**17  # type: ignore[attr-defined]  # a reading is longer than the default
+        yield text
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from fabricmon.collect.packed_values import Layout, PackedValues
+from fabricmon.collect.packed_values import Layout, PackedValues, cell_code
 from fabricmon.fabric.table import Array
 from fabricmon.model.reading import Values
 from fabricmon.model.signals import DARK_DBM, INDEX_RANGES, SIGNALS, Signal
@@ -164,18 +164,14 @@ _packer = lru_cache(maxsize=256)(_Packer)
 @lru_cache(maxsize=1024)
 def _row_format(packer: _Packer, *indexes: tuple[str, ...]) -> tuple[Layout, Callable[..., bytes]]:
     fields = tuple(packer.columns(indexes))
-    codes = "".join("Q" if _is_count(SIGNALS[name]) else "d" for name, _ in fields)
+    codes = "".join(cell_code(name) for name, _ in fields)
     return Layout(fields, codes), struct.Struct("<" + codes).pack
-
-
-def _is_count(signal: Signal) -> bool:
-    return signal.kind == "counter" and signal.scale == 1
 
 
 def _as_cell(signal: Signal, item: Any) -> float | None:
     if not (isinstance(item, int | float) and -1e30 < item < 1e30):
         return None
-    if _is_count(signal):
+    if signal.is_count:
         return int(item) if 0 <= item < 2**64 else None
     return item
 
@@ -188,7 +184,7 @@ def _indexed_columns(name: str) -> dict[Any, Column]:
 
 
 def _convert(signal: Signal, positions: Array, cells: Array) -> Numbers:
-    if _is_count(signal):
+    if signal.is_count:
         if cells.dtype.kind == "u":
             return Numbers(positions, cells)
         sound = (cells >= 0) & (cells < 2.0**64)
