@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import sqlalchemy as sa
 
+from fabricmon.features.explain.closeup import USUAL_SECONDS
 from fabricmon.features.explain.clues import Weight
 from fabricmon.features.explain.errors import SYMPTOMS
 from fabricmon.features.explain.examination import Examination, Moment
+from fabricmon.features.explain.periods import read_periods
 from fabricmon.features.explain.scope import Scope
+from fabricmon.features.explain.traffic import IDLE_RATE
 from fabricmon.storage.history.ports import load_port_signals
 from fabricmon.util.hostlist import compress
 from fabricmon.util.quantities import percent_text
@@ -42,6 +45,8 @@ def measure_watched(
     if not share:
         return Watched(0.0, "", ["Nothing was watched in this window."], [])
     gaps = [gap for scope in scopes for gap in _gaps(connection, scope, failures, failed)]
+    if not any(each.host_clues for each in found):
+        gaps += _untested_spines(connection, found[0])
     if share < ENOUGH:
         gaps.insert(0, f"The job's links were watched for {percent_text(share, 0)} of the time.")
     limits = [limit for scope in scopes for limit in _limits(scope)]
@@ -64,6 +69,29 @@ def _gaps(
             yield f"NICs of {compress(blind)} were not watched at {clock_text(time)}."
     if not _watched_switches(scope) and not _counts_resends(connection, scope):
         yield "Neither switches nor RDMA timeouts are watched, so a loss in the fabric cannot show."
+
+
+def _untested_spines(connection: sa.Connection, main: Examination) -> Iterator[str]:
+    """Name the spines that have carried nothing since the job fell silent.
+
+    One that drops every packet stops all jobs that cross it, and then looks just like an idle one.
+    Only the NICs' timeouts tell the two apart.
+    """
+    scope, traffic, stop = main.scope, main.traffic, main.traffic.final_stop
+    if (traffic.got_going and not stop) or _counts_resends(connection, scope):
+        return
+    since = stop.latest if stop else scope.start
+    periods = read_periods(connection, scope, since, min(since + USUAL_SECONDS, scope.end))
+    rates = [each.at("sent", scope.uplinks) for each in periods if each.start >= since]
+    if not rates:
+        return
+    spines = np.array([scope.ports[far].device for far in scope.peer[scope.uplinks].tolist()])
+    most = np.fmax.reduce(rates, axis=0)
+    if silent := set(spines[most < IDLE_RATE]) - set(spines[most >= IDLE_RATE]):
+        yield (
+            f"Nothing crossed {compress(map(str, silent))} after {clock_text(since)}, and no NIC "
+            "counts RDMA timeouts, so a switch that drops every packet cannot be ruled out."
+        )
 
 
 def _limits(scope: Scope) -> Iterator[str]:

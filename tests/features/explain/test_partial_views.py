@@ -25,6 +25,7 @@ def watching(view):
             cluster.quiet = switches
         case "switches":
             cluster.quiet = hosts
+            cluster.set_pace(1, ["gpu-3", "gpu-7"])  # another job shows that the spines forward
         case "no cabling":
             cluster.hidden = {"peer", "rail"}
         case "no traffic":
@@ -266,3 +267,17 @@ async def test_a_drop_in_the_storage_fabric_long_after_the_data_was_read(rig):
     compute.readings = sorted(compute.readings + storage.readings, key=lambda each: each.time)
     (suspect,) = (await compute.explain(rig))["suspects"]
     assert (suspect["fabric"], suspect["device"]) == ("storage", "gpu-2")
+
+
+@pytest.mark.parametrize(("other_job", "verdict"), [(0, "unknown"), (1, "clear")])
+async def test_without_timeouts_only_other_traffic_shows_that_the_spines_forward(
+    rig, other_job, verdict
+):
+    cluster = Cluster()
+    cluster.hidden = {"ack_timeouts"}
+    cluster.set_pace(other_job, ["gpu-3", "gpu-7"])
+    cluster.run(600)
+    hang(cluster)
+    answer = await cluster.explain(rig)
+    assert answer["verdict"] == verdict
+    assert ("Nothing crossed spine-[1-2] after" in answer["summary"]) == (not other_job)
