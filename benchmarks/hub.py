@@ -35,7 +35,7 @@ INTERVAL = 10
 WARM_SWEEPS, MAX_WARM_SWEEPS, SWEEPS, STORM_SWEEPS = 4, 40, 12, 6
 TOKEN = "for-the-benchmark-only"
 POD = host_pod(4000)
-COPIES = {"12k": 2, "100k": 24, "https": 0}  # of the pod, beside the pod itself
+COPIES = {"12k": 2, "48k": 11, "100k": 24, "https": 0}  # of the pod, beside the pod itself
 MAX_CORES, MAX_MIB, MAX_INTERVALS, MAX_GROWTH = 0.5, 1536, 3, 1.25
 
 

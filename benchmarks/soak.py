@@ -1,4 +1,4 @@
-"""Two simulated weeks at 4,096 ports, through the daemon's core, history and `/metrics`.
+"""Thirty simulated days at 4,096 ports, through the daemon's core, history and `/metrics`.
 
 Faults come at the rates of the InfiniteHBD trace. That is only a few on a fabric of this size, so
 each fault of the simulator is added once, and harmless events every day. To keep the run short, the
@@ -102,7 +102,7 @@ async def soak(args: argparse.Namespace, folder: Path) -> bool:
 @rare_garbage_collection(DAEMON_OBJECTS)
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, default=14)
+    parser.add_argument("--days", type=int, default=30)
     parser.add_argument("--interval", type=int, default=60)
     parser.add_argument("--calm-interval", type=int, default=300)
     parser.add_argument("--seed", type=int, default=1)

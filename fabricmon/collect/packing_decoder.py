@@ -77,14 +77,14 @@ class _ShapeDecoder:
             types[name] = _struct_of(dict.fromkeys(indexes, _number_type(name)))
         port = _with_field(PortReading, "values", _struct_of(types))
         reading = _with_field(Reading, "ports", list[port])  # type: ignore[valid-type]
-        self._decode = msgspec.json.Decoder(reading).decode
+        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(reading).decode
 
         fields = [(name, None) for name in plain] + [(n, i) for n in indexed for i in indexed[n]]
         self._layout = Layout(tuple(fields), "".join(cell_code(name) for name, _ in fields))
         self._pack, self._plain = struct.Struct("<" + self._layout.codes).pack, len(plain)
 
     def decode(self, line: bytes) -> Reading:
-        reading: Any = self._decode(line)
+        reading = self._decode(line)
         if reading.v != FORMAT_VERSION:
             raise ValueError
         layout, pack, plain = self._layout, self._pack, self._plain

@@ -50,3 +50,11 @@ def test_a_few_hosts_keep_an_alert_each():
     cluster = Cluster()
     start_storm(cluster.simulation, share=3 / 128)
     assert ["across" in alert.summary for alert in cluster.run(4)] == [False] * 3
+
+
+def test_slow_receivers_on_many_hosts_are_one_alert():
+    cluster = Cluster()
+    for number in range(1, 13):
+        cluster.simulation.inject("slow_receiver", device=f"gpu-{number:03}")
+    [alert] = cluster.run(40)
+    assert alert.summary.startswith("Congestion on 12 links")
