@@ -10,6 +10,7 @@ from fabricmon.cli.options import FORMAT_BY_SUFFIX, ConfigFile, DataDir, Names, 
 from fabricmon.cli.output import format_by_suffix, write, write_lines
 from fabricmon.cli.time_flags import From, To, parse_window
 from fabricmon.model.errors import InputError
+from fabricmon.util.garbage import rare_garbage_collection
 
 Format = Literal["table", "json", "html"]
 Logs = Annotated[
@@ -18,6 +19,7 @@ Logs = Annotated[
 ]
 
 
+@rare_garbage_collection()
 def explain(
     job: Annotated[str | None, typer.Option(metavar="ID", help="The scheduler's id.")] = None,
     hosts: Names = None,
@@ -49,7 +51,6 @@ def explain(
     from fabricmon.features.explain import render
     from fabricmon.features.explain.question import Question
     from fabricmon.util.config_file import load_config
-    from fabricmon.util.garbage import rare_garbage_collection
 
     first, last = parse_window(start, end)
     job = (job or "").strip() or None
@@ -65,8 +66,7 @@ def explain(
         source.server = (
             server.server_settings(source.config, prometheus, *flags) if prometheus else None
         )
-    with rare_garbage_collection():
-        answer = source.ask_with_logs(question, log) if log else source.ask(question)
+    answer = source.ask_with_logs(question, log) if log else source.ask(question)
     chosen = form or format_by_suffix(output, Format)
     if chosen == "json":
         write(output, [f"{answer.model_dump_json(by_alias=True, indent=1)}\n".encode()])

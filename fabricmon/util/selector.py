@@ -25,6 +25,7 @@ from fabricmon.model.errors import InputError
 from fabricmon.util.hostlist import LONGEST_HOST, MAX_HOSTS, parse_ranges
 from fabricmon.util.name_keys import device_key, port_key, short_name
 
+MAX_VALUES = 100  # of one filter
 MAX_GLOBS = 1000  # each is tried on every name, whereas a plain name is looked up
 
 _BRACKETS = re.compile(r"(\[(?:\[|[^\[\]]+)\])")

@@ -11,14 +11,13 @@ from fastapi import HTTPException, Query
 from pydantic import AfterValidator, BaseModel, Field
 
 from fabricmon.storage.sql import UNSTORABLE
-from fabricmon.util.selector import check_patterns
+from fabricmon.util.selector import MAX_VALUES, check_patterns
 from fabricmon.util.times import read_time
 
 T = TypeVar("T")
 
 WARNINGS_HEADER = "Fabricmon-Warnings"
 MAX_ROWS = 10_000
-MAX_VALUES = 100  # of one filter
 From = Annotated[str | None, Query(alias="from", description="RFC 3339; the window includes it")]
 To = Annotated[str | None, Query(description="RFC 3339; the window ends just before it")]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before")]

@@ -37,10 +37,10 @@ class Period:
     def at(self, name: str, ids: Array) -> Array:
         """Return a measure of some ports. What a port does not count, its far end may."""
         rates: Array = self.of_ports(name)[ids]
-        if name in _AT_FAR_END:
+        # A port that counts no time in pause is stored with zero.
+        unknown = ~(rates > 0) if name in ("held", "holding") else np.isnan(rates)
+        if name in _AT_FAR_END and unknown.any():
             far = self.of_ports(_AT_FAR_END[name])[self._scope.peer[ids]]
-            # A port that counts no time in pause is stored with zero.
-            unknown = ~(rates > 0) if name in ("held", "holding") else np.isnan(rates)
             rates = np.where(unknown & ~np.isnan(far), far, rates)
         return rates
 

@@ -16,10 +16,15 @@ from fabricmon.storage.confinement import Confinement
 from fabricmon.storage.history.periods import DAY, HOUR, MINUTE, widen
 from fabricmon.storage.jobs import Placements, filter_runs
 from fabricmon.storage.tables import fabrics, ports
-from fabricmon.util.selector import DeviceSelector, PortSelector, Selector, check_patterns
+from fabricmon.util.selector import (
+    MAX_VALUES,
+    DeviceSelector,
+    PortSelector,
+    Selector,
+    check_patterns,
+)
 from fabricmon.util.text import suggest
 from fabricmon.util.times import rfc3339
-from fabricmon.web.params import MAX_VALUES
 
 if TYPE_CHECKING:
     from fabricmon.features.reports.definition import HistoryReport

@@ -9,12 +9,11 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from fabricmon.detect.alert import Severity
 from fabricmon.detect.registry import KINDS
 from fabricmon.features.console.alert_search import AlertFinder, Search
-from fabricmon.util.selector import DeviceSelector, Selector
+from fabricmon.util.selector import MAX_VALUES, DeviceSelector, Selector
 from fabricmon.util.text import suggest
 from fabricmon.web.access import TenantViewer
 from fabricmon.web.alert_models import Alert, AlertPage
 from fabricmon.web.params import (
-    MAX_VALUES,
     Cursor,
     From,
     Names,
