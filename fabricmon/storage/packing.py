@@ -19,7 +19,7 @@ VERSION = 1
 _ARRAY = "@array"
 
 
-def pack(tree: Any, plain: Callable[[Any], Any] = str) -> bytes:
+def pack(tree: Any, plain: Callable[[Any], Any] = str, compress: bool = True) -> bytes:
     """Pack the data. `plain` converts each value that JSON cannot hold and that is not an array."""
     arrays: list[Any] = []
 
@@ -32,7 +32,7 @@ def pack(tree: Any, plain: Callable[[Any], Any] = str) -> bytes:
         return {_ARRAY: (arrays[-1].dtype.str, value.shape)}
 
     text = json.dumps(tree, default=set_aside, separators=(",", ":"), skipkeys=True).encode()
-    compressor = zlib.compressobj(1)
+    compressor = zlib.compressobj(zlib.Z_BEST_SPEED if compress else zlib.Z_NO_COMPRESSION)
     pieces = [bytes([VERSION]), compressor.compress(len(text).to_bytes(4, "little") + text)]
     for array in arrays:
         planes = array.reshape(-1).view(np.uint8).reshape(-1, array.itemsize).T

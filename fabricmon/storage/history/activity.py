@@ -136,8 +136,14 @@ def _write(connection: sa.Connection, fabric: str, minutes: Mapping[int, Sums]) 
             codes = _encode(name, _sized(sums[name], size), _sized(sums.get(_WATCHED), size))
             # Late readings of other ports fill a minute in.
             codes = np.where(codes > 0, codes, _sized(before.get(name), size)).astype(np.uint8)
-            rows.append({"fabric": fabric, "start": start, "measure": name, "data": pack(codes)})
+            rows.append({"fabric": fabric, "start": start, "measure": name, "data": _packed(codes)})
         upsert(connection, activity, rows)
+
+
+def _packed(codes: Array) -> bytes:
+    """Compress the codes only if that halves them. Noise saves little, and is slow to unpack."""
+    data = pack(codes)
+    return data if 2 * len(data) <= codes.nbytes else pack(codes, compress=False)
 
 
 def _sized(values: Array | None, size: int) -> Array:
