@@ -1,7 +1,7 @@
 """A port's values as a row of 8-byte cells, which a hub counts without a Python object for each."""
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -28,9 +28,11 @@ class Layout:
 _shared_layout = lru_cache(maxsize=256)(Layout)
 
 
-def cell_code(signal: str) -> str:
-    """Return the `struct` code that holds a signal exactly: 64 bits for a count, else a float."""
-    return "Q" if SIGNALS[signal].is_count else "d"
+def row_format(fields: Iterable[tuple[str, Any]]) -> tuple[Layout, Callable[..., bytes]]:
+    """Return the layout for these signals and indexes, and the function that packs a row of it."""
+    fields = tuple(fields)
+    codes = "".join("Q" if SIGNALS[name].is_count else "d" for name, _ in fields)
+    return Layout(fields, codes), struct.Struct("<" + codes).pack
 
 
 def layout_of(values: Values) -> Layout:

@@ -14,8 +14,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple
 
-from fabricmon.collect.packed_values import Layout, PackedValues, cell_code
-from fabricmon.collect.salvage import decode_reading
+from fabricmon.collect.packed_values import PackedValues, row_format
+from fabricmon.collect.salvage import DECODE_ERRORS, decode_reading
 from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading, Values
 from fabricmon.model.signals import SIGNALS
 
@@ -27,7 +27,7 @@ Shape = tuple[tuple[str, tuple[str, ...] | None], ...]
 
 
 class PackingDecoder:
-    """Decodes like `decode_reading`, which also takes every line that is not as expected."""
+    """Gives the same readings as `decode_reading`, and leaves each unexpected line to it."""
 
     def __init__(self) -> None:
         self._by_shape: dict[Shape, _ShapeDecoder] = {}
@@ -37,7 +37,7 @@ class PackingDecoder:
         if not (found := _SOURCE.search(line)):
             return decode_reading(line, report)
         if expected := self._by_source.get(source := found.groups()):
-            with suppress(ValueError, RecursionError, msgspec.MsgspecError, struct.error):
+            with suppress(*DECODE_ERRORS, struct.error):
                 return expected.decode(line)
             del self._by_source[source]
         reading = decode_reading(line, report)
@@ -80,8 +80,8 @@ class _ShapeDecoder:
         self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(reading).decode
 
         fields = [(name, None) for name in plain] + [(n, i) for n in indexed for i in indexed[n]]
-        self._layout = Layout(tuple(fields), "".join(cell_code(name) for name, _ in fields))
-        self._pack, self._plain = struct.Struct("<" + self._layout.codes).pack, len(plain)
+        self._layout, self._pack = row_format(fields)
+        self._plain = len(plain)
 
     def decode(self, line: bytes) -> Reading:
         reading = self._decode(line)
@@ -98,7 +98,7 @@ class _ShapeDecoder:
 
 
 def _number_type(signal: str) -> type:
-    return int if cell_code(signal) == "Q" else float
+    return int if SIGNALS[signal].is_count else float
 
 
 def _struct_of(types: dict[str, type]) -> type:

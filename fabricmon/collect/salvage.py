@@ -10,7 +10,7 @@ from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading
 from fabricmon.util.files import decode_text
 
 T = TypeVar("T", Reading, PortReading)
-_DECODE_ERRORS = (ValueError, RecursionError, msgspec.MsgspecError)
+DECODE_ERRORS = (ValueError, RecursionError, msgspec.MsgspecError)
 _ENUM_KEYS = ("kind", "link_layer", "state")
 _decode_strictly = msgspec.json.Decoder(Reading).decode
 
@@ -29,7 +29,7 @@ def decode_reading(line: bytes, report: Callable[[str], None]) -> Reading:
     """Decode one line. Raises `BrokenReadingError` if nothing can be salvaged."""
     try:
         reading = _decode_strictly(line)
-    except _DECODE_ERRORS:
+    except DECODE_ERRORS:
         return salvage(line, report)
     if reading.v != FORMAT_VERSION:
         raise UnknownVersionError(reading.v)
@@ -98,16 +98,16 @@ def _convert(data: Any, kind: type[T], needed: tuple[str, ...], report: Callable
     data = _normalise({key: data[key] for key in fields if data.get(key) is not None})
     try:
         return _decode(data, kind)
-    except _DECODE_ERRORS:
+    except DECODE_ERRORS:
         required = {key: data[key] for key in needed if key in data}
     try:
         result = _decode(required, kind)
-    except _DECODE_ERRORS as error:
+    except DECODE_ERRORS as error:
         raise BrokenReadingError(str(error)[:200]) from None
     for key in (key for key in data if key not in needed):
         try:
             setattr(result, key, getattr(_decode(required | {key: data[key]}, kind), key))
-        except _DECODE_ERRORS as error:
+        except DECODE_ERRORS as error:
             report(f"ignored `{key}`: {str(error)[:200]}")
     return result
 

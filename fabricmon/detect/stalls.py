@@ -45,7 +45,7 @@ def note_stalls(view: View, pressure: Pressure, threshold: float) -> None:
     needed = np.where(by_host | (_has_ecn(view) & ~untimed), threshold, max(threshold, STUCK))
     # A congested switch may pause its idle links too, which harms nobody.
     in_use = np.fmax.reduce(view.once(backpressure.latest).load, axis=1) >= STILL
-    # A light sender behind congestion waits far more than it sends too, but only part of the time.
+    # Behind congestion, a light sender also waits more than it sends, but not for most of the time.
     blocked = in_use & (share >= EXPLAINS)
     brief = (seconds >= SHORTEST) & (waiting >= needed) & (by_host | blocked)
     # A NIC that has stalled is known for it, so a shorter burst is enough to show that it goes on.

@@ -111,15 +111,9 @@ class Trace:
 
     def holds(self, mask: Array | bool = True) -> list[Hold]:
         """Return the holds that the mask selects, each of them once."""
-        chosen, view, pressure = self._felt & mask, self.view, self.pressure
-        # A storm holds back every link, so these figures are taken from the arrays all at once.
-        waiters = view.ports(chosen[OUT])
-        rows = [port.row for port in waiters]
-        arrays = self._share, pressure.strong, pressure.frozen, self._load
-        figures = (array[OUT, rows].tolist() for array in arrays)
-        made = map(Hold, waiters, [port.peer for port in waiters], *figures)
+        chosen, view = self._felt & mask, self.view
         return [
-            *(self._holds.setdefault(hold.cell, hold) for hold in made),
+            *(self.hold(port, OUT) for port in view.ports(chosen[OUT])),
             *(self.hold(port, IN) for port in view.ports(chosen[IN] & (view.table.peer == 0))),
         ]
 

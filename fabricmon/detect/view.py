@@ -72,7 +72,7 @@ class View(FabricView):
 
     @cached_property
     def to_host(self) -> Array:
-        """Whether a host is the receiver: of what each port sends, and of what it receives."""
+        """Whether traffic ends at a host: first what each port sends, then what it receives."""
         return np.array([self.far(self.table.on_host), self.table.on_host])
 
     @cached_property

@@ -127,7 +127,7 @@ def _severity(
 
 
 def _is_booting(view: View, device: Device, source: DeviceSource, limits: Thresholds) -> bool:
-    """Return whether its links have just come back from an outage that also silenced it."""
+    """Return whether the device is still starting: its links are back, but its source is not."""
     back_at = device.outage.end
     return source.heard < back_at <= view.now < back_at + limits.warn_after
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from fabricmon.collect.packed_values import Layout, PackedValues, cell_code
+from fabricmon.collect.packed_values import Layout, PackedValues, row_format
 from fabricmon.fabric.table import Array
 from fabricmon.model.reading import Values
 from fabricmon.model.signals import DARK_DBM, INDEX_RANGES, SIGNALS, Signal
@@ -163,9 +163,7 @@ _packer = lru_cache(maxsize=256)(_Packer)
 
 @lru_cache(maxsize=1024)
 def _row_format(packer: _Packer, *indexes: tuple[str, ...]) -> tuple[Layout, Callable[..., bytes]]:
-    fields = tuple(packer.columns(indexes))
-    codes = "".join(cell_code(name) for name, _ in fields)
-    return Layout(fields, codes), struct.Struct("<" + codes).pack
+    return row_format(packer.columns(indexes))
 
 
 def _as_cell(signal: Signal, item: Any) -> float | None:

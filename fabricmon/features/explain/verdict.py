@@ -78,7 +78,7 @@ def explain(
         suspects=[_shown(clue, main.scope) for clue in suspects[:MAX_SUSPECTS]],
         points_to=[] if suspects else [_shown(clue, main.scope) for clue in failed[:MAX_SUSPECTS]],
         missing=[*watched.gaps, *watched.limits],
-        notes=[*_notes(runs, run, main.traffic), *_cuts(suspects or failed, clues)],
+        notes=[*_notes(runs, run, main.traffic), *_left_out(suspects or failed, clues)],
         job=_shown_job(run) if run else None,
         hosts=compress({host for own in hosts.values() for host in own}),
         from_=rfc3339(start),
@@ -209,7 +209,7 @@ def _notes(runs: list[JobRun], run: JobRun | None, traffic: Traffic) -> list[str
     return notes
 
 
-def _cuts(suspects: list[Clue], clues: list[Clue]) -> Iterator[str]:
+def _left_out(suspects: list[Clue], clues: list[Clue]) -> Iterator[str]:
     """Say which of the answer's lists are not whole."""
     if len(suspects) > MAX_SUSPECTS:
         yield f"There are more than {MAX_SUSPECTS} suspects; only the most likely are listed."
