@@ -17,9 +17,10 @@ from msgspec.structs import astuple
 from fabricmon.collect.packed_values import PackedValues, row_format
 from fabricmon.collect.salvage import DECODE_ERRORS, decode_reading
 from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading, Values
-from fabricmon.model.signals import SIGNALS
+from fabricmon.model.signals import INDEX_RANGES, SIGNALS
 
-MAX_SHAPES, MAX_SOURCES, MAX_INDEXES = 64, 2**18, 32
+MAX_SHAPES, MAX_SOURCES = 64, 2**18
+_INDEXES = {str(index) for each in INDEX_RANGES.values() for index in each}
 _SOURCE = re.compile(rb'"source": ?"([^"]{0,255})", ?"device": ?"([^"]{0,255})"')
 
 Shape = tuple[tuple[str, tuple[str, ...] | None], ...]
@@ -60,10 +61,8 @@ def _shape_of(values: Values) -> Shape:
 
 
 def _is_known(shape: Shape) -> bool:
-    return all(
-        name in SIGNALS and len(indexes or ()) <= MAX_INDEXES and "".join(indexes or "0").isdigit()
-        for name, indexes in shape
-    )
+    """Return whether the catalogue has every name and index. They become the names of fields."""
+    return all(name in SIGNALS and _INDEXES.issuperset(indexes or ()) for name, indexes in shape)
 
 
 class _ShapeDecoder:

@@ -41,6 +41,10 @@ ODD_LINES = [
     line(dict(reversed(USUAL.items()))),
     *(line(port=port) for port in ({"state": "UP"}, {"name": 7}, {"info": {"mtu": "9000"}})),
     *(line(**keys) for keys in ({"v": 2}, {"time": 2e12}, {"ports": []}, {"fabric": ""})),
+    *(
+        line(ports=[{"name": "a", "values": {"pfc_rx_seconds": {key: 1}}}])
+        for key in ("²", "", "a")
+    ),
     line()[:-9],
 ]
 
