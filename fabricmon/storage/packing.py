@@ -52,12 +52,13 @@ def unpack(data: bytes, arrays: bool = True) -> Any:
         if len(value) != 1 or not isinstance(value.get(_ARRAY), list):
             return value
         dtype, shape = np.dtype(value[_ARRAY][0]), value[_ARRAY][1]
-        size = dtype.itemsize * math.prod(shape)
-        planes = np.frombuffer(raw, np.uint8, size, offset).reshape(dtype.itemsize, -1)
-        offset += size
-        items = np.zeros(planes.shape[::-1], np.uint8)
-        for byte in np.flatnonzero(planes.max(axis=1, initial=0)).tolist():  # most are all zero
-            items[:, byte] = planes[byte]
+        width, count = dtype.itemsize, math.prod(shape)
+        planes = np.frombuffer(raw, np.uint8, width * count, offset).reshape(width, count)
+        items, zeros = np.zeros((count, width), np.uint8), bytes(count)
+        for byte in range(width):
+            if not raw.startswith(zeros, offset):  # most are all zero
+                items[:, byte] = planes[byte]
+            offset += count
         return items.view(dtype).reshape(shape)
 
     return json.loads(raw[4:end], object_hook=put_back if arrays else None)

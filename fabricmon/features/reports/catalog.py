@@ -80,11 +80,11 @@ class Catalog:
         self.jobs = job_placements(connection, request)
         self._only: int | None = None
 
-    def narrowed(self, request: ReportRequest, port: StoredPort) -> "Catalog":
-        """Return this catalog for another request with much the same window, about one port."""
-        narrowed = copy.copy(self)
-        narrowed.request, narrowed._only = request, port.port_id
-        return narrowed
+    def for_request(self, request: ReportRequest, only: StoredPort | None = None) -> "Catalog":
+        """Return this catalog for a request with much the same window, or `only` for one port."""
+        other = copy.copy(self)
+        other.request, other._only = request, only.port_id if only else None
+        return other
 
     def survivor(self, number: int) -> int:
         """Return the id that a port has after all merges."""

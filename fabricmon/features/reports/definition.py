@@ -1,7 +1,7 @@
 """What a report defines: its rows, its filters, and how a page or a terminal shows it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import sqlalchemy as sa
@@ -11,8 +11,10 @@ from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.request import Grouping, ReportRequest, Row, newest_reading
 from fabricmon.util.spreadsheet import as_text
 
+STREAM_ROWS = 20_000
 STALE_CURSOR = "cursor: its row is no longer in the report; start again without it"
 
+Window = tuple[float, float]
 Columns = dict[str, Callable[[Row], str]]
 """The columns of a table for people: each heading, with the function that writes its cell."""
 
@@ -44,14 +46,18 @@ class Position(NamedTuple):
 
 
 class TimeChart(NamedTuple):
-    """What a report's chart shows for each minute, hour or day."""
+    """Describes a report's chart, which has a value for each minute, hour or day."""
 
     title: str
-    value: Callable[[Row], float | None]
     combine: Callable[[list[float]], float] = sum  # the values of several fabrics
-    shows_coverage: bool = True
     status: str | None = None  # of the rows that have a value; without them there is no chart
-    signals: Collection[str] = ()  # the hourly signals that `value` needs
+
+
+class ChartPoint(NamedTuple):
+    """One fabric's figure for one bucket of a chart, and the share of it that was watched."""
+
+    value: float | None
+    coverage: float | None = None
 
 
 class HistoryReport(ABC):
@@ -87,9 +93,16 @@ class HistoryReport(ABC):
     ) -> tuple[list[Row], Position | None]:
         """Return up to `limit` rows from `first` on, and the position of the next row, if any."""
 
-    def pool(self) -> None:
-        """Join all groups into one, whose row counts exactly what their rows would have counted."""
-        raise NotImplementedError(f"{self.title} has no groups")
+    def everything(self, connection: sa.Connection) -> Iterator[Row]:
+        """Yield all rows, with only a batch of them in memory at a time."""
+        position: Position | None = Position(self.catalog.fabric)
+        while position:
+            rows, position = self.read(connection, position, STREAM_ROWS)
+            yield from rows
+
+    def chart_points(self, connection: sa.Connection, buckets: list[Window]) -> list[ChartPoint]:
+        """Return what all rows together count in each of these adjacent buckets, if it has rows."""
+        return []
 
     @staticmethod
     def amounts_to_total(row: Row) -> Mapping[str, int]:

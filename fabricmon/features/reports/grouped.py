@@ -14,10 +14,12 @@ from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.coverage import Coverage
 from fabricmon.features.reports.definition import (
     STALE_CURSOR,
+    ChartPoint,
     Columns,
     HistoryReport,
     Position,
     RowLabels,
+    Window,
     cell,
     own_fields,
 )
@@ -31,8 +33,6 @@ from fabricmon.storage.history.increases import RESETS
 from fabricmon.storage.history.ports import load_port_signals
 from fabricmon.util.quantities import percent_text
 from fabricmon.util.times import rfc3339
-
-Window = tuple[float, float]
 
 CLEAN_COVERAGE = 0.99  # of each port in a row; below it, finding nothing proves nothing
 COVERAGE_FIELDS = ("coverage", "watched_seconds", "resets", "saturated")
@@ -81,7 +81,6 @@ class GroupedReport(HistoryReport):
     default_group: ClassVar[Grouping | None] = "port"
     nested_fields: ClassVar[Sequence[str]] = ()  # too large for one cell of CSV
     signals: Sequence[str] = ()  # the counters that its figures come from
-    _is_pooled = False
 
     def __init__(self, connection: sa.Connection, catalog: Catalog) -> None:
         super().__init__(connection, catalog)
@@ -154,11 +153,19 @@ class GroupedReport(HistoryReport):
     def make_groups(self) -> list[Group]:
         return make_groups(self.catalog)
 
-    def pool(self) -> None:
-        self._is_pooled = True
-        self.groups = [self.members] if self.members else []
-        self.group_of = np.zeros_like(self.group_of)
-        self.edges = np.array([0, len(self.members)])
+    def chart_points(self, connection: sa.Connection, buckets: list[Window]) -> list[ChartPoint]:
+        if not self.groups:
+            return []
+        edges = edges_of(buckets)
+        totals = (each.total_seconds(edges).tolist() for each in (self.watched, self.present))
+        coverage = (share(seen, whole) or 0.0 for seen, whole in zip(*totals, strict=True))
+        return list(map(ChartPoint, self.chart_values(connection, buckets), coverage))
+
+    def chart_values(
+        self, connection: sa.Connection, buckets: list[Window]
+    ) -> Iterable[float | None]:
+        """Return the chart's figure for each bucket, over all groups."""
+        raise NotImplementedError(f"{self.title} has no chart")
 
     def cursor_key(self, number: int) -> str:
         """Name a group for a cursor. The name holds even if other groups come or go."""
@@ -183,6 +190,9 @@ class GroupedReport(HistoryReport):
             self._ids = members, frozenset(self.coverage.ids[members.start : members.stop].tolist())
         return self._ids[1]
 
+    def all_ids(self) -> frozenset[int]:
+        return self.ids(range(len(self.groups)))
+
     def members_for(self, port: int, part: int) -> Sequence[int]:
         """Return the members that a port's figure belongs to."""
         return self.positions.get((port, ANY_PART)) or self.positions.get((port, part), ())
@@ -196,8 +206,6 @@ class GroupedReport(HistoryReport):
 
     def by_group(self, values: Array, groups: range) -> Array:
         """Sum a value of each member into one for each group."""
-        if self._is_pooled:  # a chart asks this thousands of times
-            return np.array([values.sum(dtype=float)])
         return np.bincount(self.group_of, values, len(self.groups))[groups.start : groups.stop]
 
     def seconds(self, intervals: Intervals, groups: range, window: Window) -> Array:
@@ -235,8 +243,6 @@ class GroupedReport(HistoryReport):
     def figures(self, connection: sa.Connection, batch: RowBatch) -> None:
         """Fill in the rows. This counts the resets, and a subclass adds its own fields."""
         groups, window, rows, _ = batch
-        if self._is_pooled:  # no chart shows them
-            return
         for found in read_increases(connection, self.catalog, self.ids(groups), window, [RESETS]):
             for _, row in self.rows_of(rows, found.port_id, found.part):
                 row["resets"] += found.amount
@@ -264,6 +270,11 @@ class GroupedReport(HistoryReport):
         is_first = np.arange(len(far)) <= far
         counts: Array = np.where(drops == drops[far], is_first, drops > drops[far])
         return counts
+
+
+def edges_of(buckets: list[Window]) -> Array:
+    """Return the start of the first of some adjacent buckets, and the end of each."""
+    return np.array([buckets[0][0], *(end for _, end in buckets)], float)
 
 
 def share(part: float, whole: float) -> float | None:

@@ -1,6 +1,6 @@
 """The base of reports that read the hourly summaries."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import sqlalchemy as sa
@@ -9,7 +9,8 @@ from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog
 from fabricmon.features.reports.coverage import Gaps
-from fabricmon.features.reports.grouped import GroupedReport, RowBatch, Window
+from fabricmon.features.reports.definition import Window
+from fabricmon.features.reports.grouped import GroupedReport
 from fabricmon.features.reports.groups import ANY_PART
 from fabricmon.features.reports.queries import read_summaries
 from fabricmon.features.reports.speeds import Speeds
@@ -47,10 +48,9 @@ class HourlyReport(GroupedReport):
         return mean
 
     def load_summaries(
-        self, connection: sa.Connection, batch: RowBatch
+        self, connection: sa.Connection, groups: range, window: Window, signals: Collection[str]
     ) -> dict[Column, MemberEntries]:
-        groups, window, signals = batch.groups, batch.window, list(self.wanted_signals)
-        found = read_summaries(connection, self.catalog, self.ids(groups), window, signals)
+        found = read_summaries(connection, self.catalog, self.ids(groups), window, list(signals))
         wanted, entries = self.members_of(groups), {}
         for column, (keys, values) in found.items():
             members = self._member_of[keys >> PART_BITS]

@@ -60,6 +60,21 @@ class Intervals:
         lengths = np.minimum(own.ends, end) - np.maximum(own.starts, start)
         return np.bincount(own.owners, np.maximum(lengths, 0), owners).astype(float)
 
+    def total_seconds(self, edges: Array) -> Array:
+        """Return the seconds of all owners together, between each two of some rising times."""
+
+        def seconds_after(times: Array) -> Array:
+            times = times.clip(edges[0], edges[-1])
+            bucket = np.searchsorted(edges[1:-1], times, "right")
+            counts = np.bincount(bucket, minlength=len(edges) - 1)
+            own = np.bincount(bucket, edges[bucket + 1] - times, len(counts))
+            return np.array([own, (counts.cumsum() - counts) * np.diff(edges)])
+
+        # Subtracting like from like keeps the rounding errors small.
+        parts = seconds_after(self.starts) - seconds_after(np.maximum(self.starts, self.ends))
+        seconds: Array = parts.sum(axis=0)
+        return seconds
+
     def hold(self, owners: Array, times: Array) -> Array:
         """Return whether each time lies in an interval of its owner. `self` must be sorted."""
         if not len(self.owners):

@@ -10,9 +10,9 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from fabricmon.features.reports import seals
-from fabricmon.features.reports.definition import Position
+from fabricmon.features.reports.definition import STREAM_ROWS, Position
 from fabricmon.features.reports.filters import filter_warnings
-from fabricmon.features.reports.reader import STREAM_ROWS, Reader
+from fabricmon.features.reports.reader import Reader
 from fabricmon.features.reports.render import report_page, sections
 from fabricmon.features.reports.request import INSTANT, ReportRequest, Row, settle
 from fabricmon.model.errors import InputError

@@ -1,28 +1,20 @@
 """Read a report a page at a time, one fabric after another."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import sqlalchemy as sa
 
 from fabricmon.features.reports.catalog import Catalog
-from fabricmon.features.reports.definition import HistoryReport, Position
+from fabricmon.features.reports.definition import STREAM_ROWS, HistoryReport, Position
 from fabricmon.features.reports.request import ReportRequest, Row, fabric_names
 from fabricmon.util import spreadsheet
 
-STREAM_ROWS = 20_000
-
 
 class Reader:
-    """Reads the rows of a settled request. Between pages it keeps the current fabric loaded.
+    """Reads the rows of a settled request. Between pages it keeps the current fabric loaded."""
 
-    If it is `pooled` for a chart, each fabric has one row for each bucket, over all its groups.
-    With `signals` it skips the other hourly signals, as unpacking is most of a long report's work.
-    """
-
-    def __init__(
-        self, request: ReportRequest, pooled: bool = False, signals: Collection[str] = ()
-    ) -> None:
-        self.request, self._pooled, self._signals = request, pooled, signals
+    def __init__(self, request: ReportRequest) -> None:
+        self.request = request
         self._report: HistoryReport | None = None
 
     def read(
@@ -40,10 +32,6 @@ class Reader:
                 self._report = None  # so that two fabrics are never in memory at once
                 catalog = Catalog(connection, fabric, self.request)
                 self._report = self.request.definition(connection, catalog)
-                if self._signals:
-                    self._report.wanted_signals = self._signals
-                if self._pooled:
-                    self._report.pool()
             more, following = self._report.read(connection, first, limit - len(rows))
             rows += more
             if following:
@@ -62,7 +50,6 @@ class Reader:
         return header + spreadsheet.lines(columns, rows), following
 
     def everything(self, connection: sa.Connection) -> Iterator[Row]:
-        position: Position | None = Position()
-        while position:
-            rows, position = self.read(connection, position, STREAM_ROWS)
-            yield from rows
+        for fabric in fabric_names(connection, self.request):
+            catalog = Catalog(connection, fabric, self.request)
+            yield from self.request.definition(connection, catalog).everything(connection)

@@ -11,16 +11,22 @@ from importlib.metadata import version
 import sqlalchemy as sa
 from markupsafe import Markup
 
-from fabricmon.features.reports.definition import Columns, TimeChart, label_columns
+from fabricmon.features.reports.catalog import Catalog
+from fabricmon.features.reports.definition import (
+    ChartPoint,
+    Columns,
+    HistoryReport,
+    TimeChart,
+    label_columns,
+)
 from fabricmon.features.reports.definitions import REPORTS, definition_of
 from fabricmon.features.reports.grouped import CLEAN_COVERAGE
-from fabricmon.features.reports.reader import Reader
 from fabricmon.features.reports.request import (
     MAX_BUCKETS,
-    SPANS,
     Bucket,
     ReportRequest,
     Row,
+    fabric_names,
     settle,
 )
 from fabricmon.features.reports.thresholds import in_force
@@ -35,7 +41,7 @@ from fabricmon.web.terminal import Line, table
 ROWS_ALONE, ROWS_IN_SUMMARY = 1000, 15
 MAX_BARS = 450
 MAX_EXAMPLES = 5  # of the rows that are unknown for one reason
-_TIME_FORMATS = {"minute": "%H:%M", "hour": "%m-%d %H:%M", "day": "%Y-%m-%d"}
+_TIME_FORMATS = {"minute": "%H:%M", "hour": "%m-%d %H:00", "day": "%Y-%m-%d"}
 
 
 def sections(request: ReportRequest, summary: bool) -> list[ReportRequest]:
@@ -61,6 +67,11 @@ def report_page(
     title = f"Fabric report: {first.definition.title.lower()}" if alone else "Fabric report"
     filters = (f"{name} {' or '.join(values)}" for name, values in first.filters.items())
     max_rows = ROWS_ALONE if alone else ROWS_IN_SUMMARY
+    parts = [_Section(connection, request, max_rows) for request in requests]
+    for fabric in fabric_names(connection, first):
+        catalog = Catalog(connection, fabric, first)
+        for section in parts:
+            section.add_fabric(connection, catalog)
     return render_page(
         "features/reports/templates/report.html",
         title=title,
@@ -71,7 +82,7 @@ def report_page(
         scope=", ".join(filters) or ("this token's fabrics" if first.within else "all fabrics"),
         warnings=warnings,
         version=version("fabricmon"),
-        sections=[_section(connection, request, max_rows) for request in requests],
+        sections=[section.shown() for section in parts],
         threshold_changes=_threshold_changes(connection, first),
         clean_coverage=percent_text(CLEAN_COVERAGE),
     ).encode()
@@ -104,7 +115,7 @@ class _Totals:
     def add(self, amounts: Mapping[str, int]) -> None:
         self.amounts.update(amounts)
         self._rows.update(amounts.keys())
-        self._any += bool(amounts)
+        self._any += 1
 
     @property
     def rows(self) -> list[tuple[str, int, int]]:
@@ -149,64 +160,90 @@ def _why_unknown(row: Row) -> str:
     return "A port lacks the counters, or was watched too little"
 
 
-def _section(connection: sa.Connection, request: ReportRequest, max_rows: int) -> Row:
-    report = request.definition
-    worst = _Ranking(report.table_columns(request), max_rows)
-    unknown, totals = _UnknownRows(label_columns(request)), _Totals()
-    statuses: Counter[str] = Counter()
-    count, coverage = 0, 0.0
-    for row in Reader(request, signals=report.shown_signals).everything(connection):
-        count, coverage = count + 1, coverage + row.get("coverage", 0)
-        statuses.update([row["status"]] if "status" in row else [])
-        if (rank := report.rank(row)) is not None:
-            worst.offer(rank, row)
-        if row.get("status") == "unknown":
-            unknown.add(row)
-        totals.add(report.amounts_to_total(row))
-    noun = f"{request.group}s" if request.group else request.report
-    tiles = {noun if request.by == "total" else "rows": f"{count:,}"}
-    tiles |= {report.status_words.get(s, s): f"{n:,}" for s, n in statuses.most_common()}
-    if count and request.group:
-        tiles["of the time watched"] = percent_text(coverage / count)
-    if totals.amounts:
-        tiles["increase of all counters"] = f"{totals.amounts.total():,}"
-    chart = report.chart
-    has_chart = chart and count and request.selects("status", chart.status)
-    return {
-        "title": report.title,
-        "counted_window": request.counted_window,
-        "tiles": tiles,
-        "chart": _chart(connection, request, chart) if chart and has_chart else None,
-        "noun": noun if request.by == "total" else "rows",
-        "totals": totals.rows,
-        "order": report.order,
-        "worst": worst,
-        "unknown": unknown.rows,
-    }
+class _Section:
+    """One report's part of a page. It takes in one fabric after another."""
+
+    def __init__(self, connection: sa.Connection, request: ReportRequest, max_rows: int) -> None:
+        self._request, chart = request, request.definition.chart
+        self._worst = _Ranking(request.definition.table_columns(request), max_rows)
+        self._unknown, self._totals = _UnknownRows(label_columns(request)), _Totals()
+        self._statuses: Counter[str] = Counter()
+        self._count, self._coverage = 0, 0.0
+        self._chart = None
+        if chart and request.selects("status", chart.status):
+            self._chart = _Chart(connection, request, chart)
+
+    def add_fabric(self, connection: sa.Connection, catalog: Catalog) -> None:
+        report = self._request.definition(connection, catalog.for_request(self._request))
+        # Unpacking signals is most of the work of a long report.
+        report.wanted_signals = report.shown_signals or report.hourly_signals
+        for row in report.everything(connection):
+            self._count += 1
+            self._coverage += row.get("coverage", 0)
+            if status := row.get("status"):
+                self._statuses[status] += 1
+            if status == "unknown":
+                self._unknown.add(row)
+            if (rank := report.rank(row)) is not None:
+                self._worst.offer(rank, row)
+            if amounts := report.amounts_to_total(row):
+                self._totals.add(amounts)
+        if self._chart:
+            self._chart.add_fabric(connection, report)
+
+    def shown(self) -> Row:
+        """Return what the template shows."""
+        request, report, count = self._request, self._request.definition, self._count
+        noun = f"{request.group}s" if request.group else request.report
+        noun = noun if request.by == "total" else "rows"
+        tiles = {noun: f"{count:,}"}
+        tiles |= {report.status_words.get(s, s): f"{n:,}" for s, n in self._statuses.most_common()}
+        if count and request.group:
+            tiles["of the time watched"] = percent_text(self._coverage / count)
+        if self._totals.amounts:
+            tiles["increase of all counters"] = f"{self._totals.amounts.total():,}"
+        return {
+            "title": report.title,
+            "counted_window": request.counted_window,
+            "tiles": tiles,
+            "chart": self._chart.draw() if self._chart and count else None,
+            "noun": noun,
+            "totals": self._totals.rows,
+            "order": report.order,
+            "worst": self._worst,
+            "unknown": self._unknown.rows,
+        }
 
 
-def _chart(connection: sa.Connection, request: ReportRequest, chart: TimeChart) -> Markup | None:
-    """Chart what the rows count, in buckets that suit the length of the window."""
-    start, end = request.window
-    if end - start > MAX_BARS * DAY:  # leave out the years before there was any history
-        earliest = settle(connection, replace(request, start=None, by="total"), end).window[0]
-        start = max(start, min(earliest, end - MAX_BARS * DAY), end - MAX_BUCKETS * DAY)
-    by_minute = end - start <= 3 * HOUR and not request.definition.hourly_signals
-    by: Bucket = "minute" if by_minute else "hour" if end - start <= 5 * DAY else "day"
-    over_time = replace(request, start=start, group=request.group or "fabric", by=by, status=None)
-    span = SPANS[by]
-    found: dict[float, list[Row]] = {at // span: [] for at, _ in over_time.buckets}
-    for row in Reader(over_time, pooled=True, signals=chart.signals).everything(connection):
-        found.setdefault(read_time(row["from"]) // span, []).append(row)
-    periods = []
-    for number, rows in found.items():
-        label = datetime.fromtimestamp(number * span, UTC).strftime(_TIME_FORMATS[by])
-        values = [value for row in rows if (value := chart.value(row)) is not None]
-        coverage = min((row["coverage"] for row in rows if chart.shows_coverage), default=None)
-        periods.append(Period(label, chart.combine(values) if values else None, coverage))
-    if all(period.value is None for period in periods):
-        return None
-    return time_chart(f"{chart.title}, by the {by}", periods)
+class _Chart:
+    """Charts what the rows count, in buckets that suit the length of the window."""
+
+    def __init__(self, connection: sa.Connection, request: ReportRequest, chart: TimeChart) -> None:
+        start, end = request.window
+        if end - start > MAX_BARS * DAY:  # leave out the years before there was any history
+            earliest = settle(connection, replace(request, start=None, by="total"), end).window[0]
+            start = max(start, min(earliest, end - MAX_BARS * DAY), end - MAX_BUCKETS * DAY)
+        by_minute = end - start <= 3 * HOUR and not request.definition.hourly_signals
+        by: Bucket = "minute" if by_minute else "hour" if end - start <= 5 * DAY else "day"
+        self._chart, self._by = chart, by
+        self._buckets = replace(request, start=start, by=by).buckets
+        self._points: list[list[ChartPoint]] = []  # a list for each fabric
+
+    def add_fabric(self, connection: sa.Connection, report: HistoryReport) -> None:
+        if self._buckets and (points := report.chart_points(connection, self._buckets)):
+            self._points.append(points)
+
+    def draw(self) -> Markup | None:
+        periods = []
+        for (start, _), *points in zip(self._buckets, *self._points, strict=True):
+            label = datetime.fromtimestamp(int(start), UTC).strftime(_TIME_FORMATS[self._by])
+            values = [each.value for each in points if each.value is not None]
+            shares = [each.coverage for each in points if each.coverage is not None]
+            value = self._chart.combine(values) if values else None
+            periods.append(Period(label, value, min(shares, default=None)))
+        if all(period.value is None for period in periods):
+            return None
+        return time_chart(f"{self._chart.title}, by the {self._by}", periods)
 
 
 def _threshold_changes(connection: sa.Connection, request: ReportRequest) -> list[tuple[str, ...]]:

@@ -196,7 +196,7 @@ def _stay(
         request = replace(own, report=report)
         if end_of_link is far:
             request = replace(request, start=start + INSTANT, serial=None)
-        narrowed = catalog.narrowed(request, end_of_link)
+        narrowed = catalog.for_request(request, end_of_link)
         rows, _ = request.definition(connection, narrowed).read(connection, Position(), 1)
         return rows[0] if rows else {}
 

@@ -171,7 +171,7 @@ class SummaryBuffer:
 
 def decode(data: bytes) -> Entries:
     steps, values = unpack(data)
-    return Entries(np.cumsum(steps), values)
+    return Entries(steps.cumsum(), values)
 
 
 def write_summaries(

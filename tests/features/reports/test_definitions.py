@@ -21,11 +21,14 @@ class GroupSizes(GroupedReport):
     title = "Sizes"
     row_model = SizeRow
     columns: ClassVar = {"Ports in it": cell("ports")}
-    chart = TimeChart("Ports", lambda row: row["ports"])
+    chart = TimeChart("Ports")
 
     @staticmethod
     def rank(row):
         return row["ports"]
+
+    def chart_values(self, connection, buckets):
+        return [len(self.members)] * len(buckets)
 
     def figures(self, connection, batch):
         batch.fill("ports", (len(self.groups[number]) for number in batch.groups))

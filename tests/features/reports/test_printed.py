@@ -74,6 +74,5 @@ async def test_the_signals_that_a_page_skips_would_not_change_it(tmp_path, monke
         quick = await rig.http.get("/api/v1/reports/summary")
         for report in (Congestion, Optics):
             monkeypatch.setattr(report, "shown_signals", ())
-            monkeypatch.setattr(report, "chart", report.chart._replace(signals=()))
         assert "Hottest module" in quick.text and "Time held back" in quick.text
         assert (await rig.http.get("/api/v1/reports/summary")).text == quick.text

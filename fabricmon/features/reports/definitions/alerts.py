@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
+import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.detect.alert import SEVERITY_ORDER, Impact
@@ -13,13 +14,21 @@ from fabricmon.detect.registry import KINDS
 from fabricmon.fabric.names import natural_order
 from fabricmon.features.reports.catalog import Catalog, StoredPort
 from fabricmon.features.reports.definition import (
+    ChartPoint,
     Columns,
     TimeChart,
+    Window,
     cell,
     label_columns,
     own_fields,
 )
-from fabricmon.features.reports.grouped import COVERAGE_COLUMNS, GroupedReport, GroupRow, RowBatch
+from fabricmon.features.reports.grouped import (
+    COVERAGE_COLUMNS,
+    GroupedReport,
+    GroupRow,
+    RowBatch,
+    edges_of,
+)
 from fabricmon.features.reports.groups import LABELS, Group, GroupMember, labels
 from fabricmon.features.reports.request import ReportRequest, Row, fabric_names
 from fabricmon.model.duration import format_duration
@@ -109,7 +118,7 @@ class Alerts(GroupedReport):
         "Mean to resolve": cell("mean_seconds_to_resolve", format_duration),
         "GPU-hours": cell("gpu_hours"),
     }
-    chart = TimeChart("Alerts opened", lambda row: row["alerts"], shows_coverage=False)
+    chart = TimeChart("Alerts opened")
 
     @staticmethod
     def rank(row: Row) -> float | None:
@@ -149,9 +158,12 @@ class Alerts(GroupedReport):
     def make_groups(self) -> list[Group]:
         return [list({m: 0 for alert in group for m in alert.members}) for group in self._alerts]
 
-    def pool(self) -> None:
-        super().pool()
-        self._alerts = [[alert for group in self._alerts for alert in group]]
+    def chart_points(self, connection: sa.Connection, buckets: list[Window]) -> list[ChartPoint]:
+        faults = (each for group in self._alerts for each in group if not each.row["superseded_by"])
+        # An alert that was already firing counts in the first bucket.
+        opened = [max(each.opened_at, buckets[0][0]) for each in faults]
+        counts, _ = np.histogram(opened, edges_of(buckets))
+        return [ChartPoint(count or None) for count in counts.tolist()]
 
     def cursor_key(self, number: int) -> str:
         return str(self._alerts[number][0].row["id"])

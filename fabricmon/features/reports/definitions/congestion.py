@@ -1,15 +1,17 @@
 """The report of traffic, and of how much of it was held back or marked."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 import sqlalchemy as sa
 
+from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.table import Array
-from fabricmon.features.reports.definition import Columns, TimeChart, cell
+from fabricmon.features.reports.definition import Columns, TimeChart, Window, cell
 from fabricmon.features.reports.grouped import GroupRow, RowBatch
-from fabricmon.features.reports.hourly import HourlyReport
+from fabricmon.features.reports.hourly import HourlyReport, MemberEntries
 from fabricmon.features.reports.request import ReportRequest, Row
 from fabricmon.model.signals import SIGNALS
 from fabricmon.storage.history.summaries import CONGESTION, TRAFFIC
@@ -23,8 +25,8 @@ SHARES = {
     "pausing_share": ("pfc_tx_seconds", "pause_tx_seconds"),
     "wait_share": ("xmit_wait_ticks",),
 }
-_SHARE_OF = {signal: name for name, signals in SHARES.items() for signal in signals}
-_HELD_BACK = (*SHARES["paused_share"], *SHARES["wait_share"])
+_HELD_SHARES = ("paused_share", "wait_share")
+_HELD_BACK = tuple(signal for name in _HELD_SHARES for signal in SHARES[name])
 _ECN = tuple(name for name in CONGESTION if name.startswith("ecn_"))
 
 
@@ -39,7 +41,7 @@ class CongestionRow(GroupRow):
 
 
 def _held_back_percent(row: Row) -> float | None:
-    shares = [row[name] for name in ("paused_share", "wait_share") if row[name] is not None]
+    shares = [row[name] for name in _HELD_SHARES if row[name] is not None]
     return 100 * max(shares) if shares else None
 
 
@@ -60,9 +62,7 @@ class Congestion(HourlyReport):
         "No credit": lambda row: percent_text(row["wait_share"], 2),
         "ECN marks": _ecn_marks_text,
     }
-    chart = TimeChart(
-        "Time held back by pauses or lack of credit, %", _held_back_percent, max, signals=_HELD_BACK
-    )
+    chart = TimeChart("Time held back by pauses or lack of credit, %", max)
     shown_signals = ("tx_bytes", *_HELD_BACK, *SHARES["pausing_share"], *_ECN)
     signals = hourly_signals = (*TRAFFIC, *CONGESTION)
 
@@ -77,6 +77,18 @@ class Congestion(HourlyReport):
     def csv_columns(cls, request: ReportRequest) -> list[str]:
         return [*super().csv_columns(request), *(f"totals.{name}" for name in cls.signals)]
 
+    def chart_values(
+        self, connection: sa.Connection, buckets: list[Window]
+    ) -> Iterator[float | None]:
+        for window in buckets:
+            found = self.load_summaries(connection, range(len(self.groups)), window, _HELD_BACK)
+            counted, speed = self.counted_seconds(window), self.mean_speed_bps(window)
+            row = {}
+            for name in _HELD_SHARES:
+                amounts, most = self._amounts_and_most(name, found, counted, speed)
+                row[name] = _share(float(amounts.sum()), float(most.sum()))
+            yield _held_back_percent(row)
+
     def figures(self, connection: sa.Connection, batch: RowBatch) -> None:
         super().figures(connection, batch)
         groups, window, rows, _ = batch
@@ -86,28 +98,31 @@ class Congestion(HourlyReport):
         for name, has in self.has.items():
             for number in np.flatnonzero(self.by_group(has * counted, groups)).tolist():
                 rows[groups[number]]["totals"][name] = 0
-        highest = {name: np.zeros(len(self.members)) for name in SHARES}
-        for (signal, index), entries in self.load_summaries(connection, batch).items():
+        found = self.load_summaries(connection, groups, window, self.wanted_signals)
+        for (signal, index), entries in found.items():
             for number, amount in self.totals(entries):
                 _add(rows[number]["totals"], signal, amount)
                 if index is not None:
                     _add(rows[number]["by_index"].setdefault(signal, {}), str(index), amount)
-            if share := _SHARE_OF.get(signal):
-                np.maximum(highest[share], self.amounts(entries), out=highest[share])
         for row in rows.values():
             _in_seconds(row)
         speed = self.mean_speed_bps(window)
-        for name, amounts in highest.items():
-            if any(signal in self.wanted_signals for signal in SHARES[name]):
-                self._fill_share(batch, name, amounts, counted, speed)
+        for name in SHARES:
+            both = self._amounts_and_most(name, found, counted, speed)
+            batch.fill(name, map(_share, *(self.by_group(each, groups).tolist() for each in both)))
 
     @cached_property
     def _wait_tick_bits(self) -> Array:
         return np.array([member.port.wait_tick_bits for member in self.members])
 
-    def _fill_share(
-        self, batch: RowBatch, name: str, amounts: Array, counted: Array, speed: Array
-    ) -> None:
+    def _amounts_and_most(
+        self, name: str, found: dict[Column, MemberEntries], counted: Array, speed: Array
+    ) -> tuple[Array, Array]:
+        """Return what each member counted for a share, and the most that it could have."""
+        amounts = np.zeros(len(self.members))
+        for column, entries in found.items():
+            if column.name in SHARES[name]:
+                np.maximum(amounts, self.amounts(entries), out=amounts)
         signal = SIGNALS[SHARES[name][0]]
         if signal.unit == "seconds":
             a_second = np.full(len(speed), float(signal.scale))
@@ -116,9 +131,11 @@ class Congestion(HourlyReport):
         else:
             a_second = speed / self._wait_tick_bits
         most = a_second * counted * self.has_any(SHARES[name])
-        sums = (self.by_group(each, batch.groups).tolist() for each in (amounts * (most > 0), most))
-        for row, amount, whole in zip(batch.rows.values(), *sums, strict=True):
-            row[name] = round(min(amount / whole, 1.0), 6) if whole else None
+        return amounts * (most > 0), most
+
+
+def _share(amount: float, most: float) -> float | None:
+    return round(min(amount / most, 1.0), 6) if most else None
 
 
 def _add(totals: dict[str, int], key: str, amount: int) -> None:

@@ -1,7 +1,7 @@
 """The report of the exact increase of every error counter."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar, Literal, get_args
 
 import numpy as np
@@ -9,10 +9,11 @@ import sqlalchemy as sa
 
 from fabricmon.fabric.table import Array
 from fabricmon.features.reports.catalog import Catalog
-from fabricmon.features.reports.definition import Columns, TimeChart, cell
+from fabricmon.features.reports.definition import Columns, TimeChart, Window, cell
 from fabricmon.features.reports.grouped import GroupedReport, GroupRow, RowBatch
 from fabricmon.features.reports.queries import Increase, cut_minutes, read_increases
 from fabricmon.features.reports.request import ERRORS, ReportRequest, Row
+from fabricmon.storage.cancellation import check_cancelled
 from fabricmon.storage.history.increases import RESETS
 
 DROPS = "link_downs"
@@ -50,9 +51,7 @@ class Errors(GroupedReport):
     filters: ClassVar = {"signal": ERRORS, "status": get_args(Status)}
     flags: ClassVar = {"zeros": "Also list the counters that did not rise. CSV always does"}
     columns: ClassVar[Columns] = {"Status": cell("status"), "Increases": _increases_text}
-    chart = TimeChart(
-        "Increase of all error counters", lambda row: sum(row["errors"].values()), status="errors"
-    )
+    chart = TimeChart("Increase of all error counters", status="errors")
     unranked_rows = "clean"
     status_words: ClassVar = {"errors": "with errors"}
     summary_group = "link"
@@ -79,10 +78,25 @@ class Errors(GroupedReport):
     def _find_drop_counters(self, connection: sa.Connection) -> Array:
         drops = np.zeros(len(self.members))
         if self.request.group != "port":
-            ids, window = self.ids(range(len(self.groups))), self.request.window
+            ids, window = self.all_ids(), self.request.window
             for found in read_increases(connection, self.catalog, ids, window, [DROPS]):
                 drops[list(self.members_for(found.port_id, found.part))] += found.amount
         return self.counts_drops(drops)
+
+    def _counts(self, member: int, signal: str) -> bool:
+        """Return whether a member's increase counts. A drop does so at one end of its link."""
+        return signal != DROPS or bool(self._counts_drops[member])
+
+    def chart_values(self, connection: sa.Connection, buckets: list[Window]) -> Iterator[float]:
+        ids, signals = self.all_ids(), self.signals if self.request.signal else None
+        for window in buckets:
+            check_cancelled()
+            yield sum(
+                each.amount
+                for each in read_increases(connection, self.catalog, ids, window, signals)
+                for member in self.members_for(each.port_id, each.part)
+                if each.signal != RESETS and self._counts(member, each.signal)
+            )
 
     def figures(self, connection: sa.Connection, batch: RowBatch) -> None:
         groups, window, rows, well_watched = batch
@@ -102,7 +116,7 @@ class Errors(GroupedReport):
             for member, row in self.rows_of(rows, each.port_id, each.part):
                 if each.signal == RESETS:
                     row["resets"] += each.amount
-                elif each.signal != DROPS or self._counts_drops[member]:
+                elif self._counts(member, each.signal):
                     _add(row, each)
         if self.request.zeros:
             self._add_zeros(rows, groups)

@@ -1,19 +1,21 @@
 """The report of flaps, downtime and availability. Planned downtime is counted apart."""
 
 import json
+from collections.abc import Iterable
 from typing import ClassVar, Literal, get_args
 
 import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.features.reports.catalog import Catalog
-from fabricmon.features.reports.definition import Columns, TimeChart, cell
+from fabricmon.features.reports.definition import Columns, TimeChart, Window, cell
 from fabricmon.features.reports.downtime import Downtime
 from fabricmon.features.reports.grouped import (
     CLEAN_COVERAGE,
     GroupedReport,
     GroupRow,
     RowBatch,
+    edges_of,
     share,
 )
 from fabricmon.features.reports.groups import Group
@@ -83,7 +85,7 @@ class Flaps(GroupedReport):
         "Shut": cell("shut_seconds", format_duration),
         "Backdated": lambda row: "yes" * row["backdated"],
     }
-    chart = TimeChart("Unplanned flaps", lambda row: row["flaps"], status="flaps")
+    chart = TimeChart("Unplanned flaps", status="flaps")
     unranked_rows = "clean or unused"
     status_words: ClassVar = {
         "flaps": "with flaps",
@@ -140,6 +142,10 @@ class Flaps(GroupedReport):
             "excused_flaps": counts * (~in_window & ~flaps),
             "backdated_flaps": counts * self._time.backdated.hold(members, self._times),
         }
+
+    def chart_values(self, connection: sa.Connection, buckets: list[Window]) -> Iterable[float]:
+        flaps, _ = np.histogram(self._times, edges_of(buckets), weights=self._counts["flaps"])
+        return map(round, flaps.tolist())
 
     def figures(self, connection: sa.Connection, batch: RowBatch) -> None:
         super().figures(connection, batch)

@@ -1,7 +1,7 @@
 """The report of light, bias and heat over a module's lanes, and of errors that FEC corrected."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.health.optics import HEAT, RX
 from fabricmon.fabric.table import Array
-from fabricmon.features.reports.definition import Columns, TimeChart, cell
+from fabricmon.features.reports.definition import Columns, TimeChart, Window, cell
 from fabricmon.features.reports.grouped import GroupRow, RowBatch
 from fabricmon.features.reports.hourly import HourlyReport, MemberEntries
 from fabricmon.features.reports.request import Row
@@ -61,9 +61,7 @@ class Optics(HourlyReport):
         "Hottest, °C": cell("temperature_celsius_max"),
         "Raw BER": cell("raw_ber", "{:.1e}".format),
     }
-    chart = TimeChart(
-        "Hottest module, °C", lambda row: row["temperature_celsius_max"], max, signals=(HEAT,)
-    )
+    chart = TimeChart("Hottest module, °C", max)
     shown_signals = (RX, RX_ALARM, "optic_tx_dbm", HEAT, "fec_bit_errors")
     hourly_signals = (*GAUGES, *FEC)
     signals = FEC
@@ -75,13 +73,21 @@ class Optics(HourlyReport):
             return -float(row["rx_dbm_min"])
         return -1e9 if row["samples"] or row["raw_ber"] else None
 
+    def chart_values(
+        self, connection: sa.Connection, buckets: list[Window]
+    ) -> Iterator[float | None]:
+        for window in buckets:
+            found = self.load_summaries(connection, range(len(self.groups)), window, [HEAT])
+            highs = [values[1].max() for members, values in found.values() if len(members)]
+            yield _rounded(max(highs) / GAUGES[HEAT]) if highs else None
+
     def figures(self, connection: sa.Connection, batch: RowBatch) -> None:
         super().figures(connection, batch)
         groups, rows = batch.groups, batch.rows
         blank = dict.fromkeys(self.fields(self.request))
         for row in rows.values():
             row.update(blank, samples=0)
-        found = self.load_summaries(connection, batch)
+        found = self.load_summaries(connection, groups, batch.window, self.wanted_signals)
         gauges = {
             name: self._by_member(name, found[key])
             for name in GAUGES
@@ -99,8 +105,7 @@ class Optics(HourlyReport):
         for field, (upper, lower) in _MARGINS.items():
             if upper in gauges and lower in gauges:
                 _fill(batch, field, self._least(gauges[upper][0] - gauges[lower][1], groups))
-        if any(name in self.wanted_signals for name in FEC):
-            self._fill_fec(batch, found)
+        self._fill_fec(batch, found)
 
     def _by_member(self, name: str, entries: MemberEntries) -> Array:
         """Return the minimum, maximum, sum and count. The first two are NaN without a sample."""
@@ -133,4 +138,8 @@ class Optics(HourlyReport):
 
 
 def _fill(batch: RowBatch, field: str, values: Array) -> None:
-    batch.fill(field, (None if math.isnan(v) else float(f"{v:.4g}") for v in values.tolist()))
+    batch.fill(field, map(_rounded, values.tolist()))
+
+
+def _rounded(value: float) -> float | None:
+    return None if math.isnan(value) else float(f"{value:.4g}")
