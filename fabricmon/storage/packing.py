@@ -5,11 +5,13 @@ arrays that it refers to. An array is little-endian, with the first byte of ever
 second, and so on. That compresses well, since similar numbers share their upper bytes.
 """
 
+import io
 import json
 import math
 import zlib
 from collections.abc import Callable
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from fabricmon.util.errors import RunError
 
 VERSION = 1
 _ARRAY = "@array"
+_USUAL_BYTES = 100_000  # a row that fits is decompressed without a further copy
 
 
 def pack(tree: Any, plain: Callable[[Any], Any] = str, compress: bool = True) -> bytes:
@@ -40,25 +43,54 @@ def pack(tree: Any, plain: Callable[[Any], Any] = str, compress: bool = True) ->
     return b"".join([*pieces, compressor.flush()])
 
 
+class Planes(NamedTuple):
+    """An array as it is packed: the first byte of every item, then the second, and so on."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    data: bytes
+
+    def array(self) -> Any:
+        width, count = self.dtype.itemsize, math.prod(self.shape)
+        planes = np.frombuffer(self.data, np.uint8).reshape(width, count)
+        items, zeros = np.zeros(self.shape, self.dtype), bytes(count)
+        by_byte = items.reshape(-1).view(np.uint8)
+        for byte in range(width):
+            if not self.data.startswith(zeros, byte * count):  # most are all zero
+                by_byte[byte::width] = planes[byte]
+        return items
+
+
 def unpack(data: bytes, arrays: bool = True) -> Any:
     """Unpack the data. Pass `arrays=False` if a device's text could pass for an array's marker."""
-    raw = zlib.decompress(data[1:])  # first, as damage is likelier than a newer release
-    if data[0] != VERSION:
-        raise RunError(f"the database holds data of format {data[0]}, from a newer release")
-    end = offset = 4 + int.from_bytes(raw[:4], "little")
+    text, rest = _decompress(data)
 
     def put_back(value: dict[str, Any]) -> Any:
-        nonlocal offset
         if len(value) != 1 or not isinstance(value.get(_ARRAY), list):
             return value
-        dtype, shape = np.dtype(value[_ARRAY][0]), value[_ARRAY][1]
-        width, count = dtype.itemsize, math.prod(shape)
-        planes = np.frombuffer(raw, np.uint8, width * count, offset).reshape(width, count)
-        items, zeros = np.zeros((count, width), np.uint8), bytes(count)
-        for byte in range(width):
-            if not raw.startswith(zeros, offset):  # most are all zero
-                items[:, byte] = planes[byte]
-            offset += count
-        return items.view(dtype).reshape(shape)
+        return _read_planes(rest, *value[_ARRAY]).array()
 
-    return json.loads(raw[4:end], object_hook=put_back if arrays else None)
+    return json.loads(text, object_hook=put_back if arrays else None)
+
+
+def unpack_planes(data: bytes) -> list[Planes]:
+    """Split a packed list of arrays. A caller can then skip one that it has seen before."""
+    text, rest = _decompress(data)
+    return [_read_planes(rest, *each[_ARRAY]) for each in _markers(text)]
+
+
+_markers = lru_cache(maxsize=64)(json.loads)
+
+
+def _decompress(data: bytes) -> tuple[bytes, io.BytesIO]:
+    """Return the JSON text, and the arrays after it."""
+    # This comes first, as damage is likelier than a newer release.
+    raw = io.BytesIO(zlib.decompress(data[1:], bufsize=_USUAL_BYTES))
+    if data[0] != VERSION:
+        raise RunError(f"the database holds data of format {data[0]}, from a newer release")
+    return raw.read(int.from_bytes(raw.read(4), "little")), raw
+
+
+def _read_planes(rest: io.BytesIO, dtype: str, shape: list[int]) -> Planes:
+    kind = np.dtype(dtype)
+    return Planes(kind, tuple(shape), rest.read(kind.itemsize * math.prod(shape)))

@@ -25,7 +25,7 @@ from fabricmon.features.reports.definition import (
 )
 from fabricmon.features.reports.groups import ANY_PART, LABELS, Group, labels, make_groups
 from fabricmon.features.reports.intervals import Intervals
-from fabricmon.features.reports.queries import read_increases
+from fabricmon.features.reports.queries import PortIds, read_increases
 from fabricmon.features.reports.request import Grouping, ReportRequest, Row
 from fabricmon.model.errors import InputError
 from fabricmon.storage.cancellation import check_cancelled
@@ -93,7 +93,7 @@ class GroupedReport(HistoryReport):
         for position, (port, part) in enumerate(self.members):
             self.positions[port.port_id, part].append(position)
         self.coverage = coverage = Coverage(connection, catalog, self.members)
-        self._ids = range(0), frozenset[int]()
+        self._ids = range(0), PortIds()
         self.watched, self.present = coverage.watched, coverage.present
         intervals = coverage.load_intervals(connection, self.signals)
         self._saturated = {
@@ -184,13 +184,13 @@ class GroupedReport(HistoryReport):
     def members_of(self, groups: range) -> range:
         return range(self.edges[groups.start], self.edges[groups.stop])
 
-    def ids(self, groups: range) -> frozenset[int]:
+    def ids(self, groups: range) -> PortIds:
         """Return the ids of the groups' ports. Bucket after bucket asks for the same ones."""
         if (members := self.members_of(groups)) != self._ids[0]:
-            self._ids = members, frozenset(self.coverage.ids[members.start : members.stop].tolist())
+            self._ids = members, PortIds(self.coverage.ids[members.start : members.stop].tolist())
         return self._ids[1]
 
-    def all_ids(self) -> frozenset[int]:
+    def all_ids(self) -> PortIds:
         return self.ids(range(len(self.groups)))
 
     def members_for(self, port: int, part: int) -> Sequence[int]:

@@ -1,6 +1,6 @@
 """Set operations on intervals of time, for many ports at once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -89,8 +89,21 @@ NONE = Intervals.of(())
 _SIDES: tuple[Literal["left"], Literal["right"]] = ("left", "right")
 
 
-def _sweep(a: Intervals, b: Intervals, keep: Callable[[Array, Array], Array]) -> Intervals:
+def _is_disjoint(each: Intervals) -> bool:
+    """Return whether the intervals are sorted, and none is empty or touches another."""
+    steps = np.diff(each.owners)
+    apart = (steps > 0) | ((steps == 0) & (each.starts[1:] > each.ends[:-1]))
+    return bool(apart.all() and (each.ends > each.starts).all())
+
+
+def _sweep(a: Intervals, b: Intervals, keep: np.ufunc) -> Intervals:
     """Walk along all edges, counting how deep inside each set we are."""
+    for only, other, is_kept in ((a, b, keep(True, False)), (b, a, keep(False, True))):
+        if not len(other.owners):  # as with most kinds of interval, in most windows
+            if not is_kept:
+                return NONE
+            if _is_disjoint(only):
+                return only
     owners = np.concatenate([a.owners, a.owners, b.owners, b.owners])
     times = np.concatenate(
         [a.starts, np.maximum(a.starts, a.ends), b.starts, np.maximum(b.starts, b.ends)]

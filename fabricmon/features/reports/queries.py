@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,15 +46,18 @@ def among(column: sa.ColumnElement[Any], ids: Collection[int]) -> sa.ColumnEleme
     return column.between(min(ids), max(ids))
 
 
-def with_merged(catalog: Catalog, ids: Collection[int]) -> frozenset[int]:
-    wanted = frozenset(ids)
+class PortIds(frozenset[int]):
+    """A set of port ids. It is sorted only once, however many buckets of a report ask for it."""
+
+    @cached_property
+    def in_order(self) -> Array:
+        return np.sort(np.fromiter(self, np.intp, len(self)))
+
+
+def with_merged(catalog: Catalog, ids: Collection[int]) -> PortIds:
+    wanted = ids if isinstance(ids, PortIds) else PortIds(ids)
     merged = {each for each in catalog.merged if catalog.survivor(each) in wanted}
-    return wanted | merged if merged else wanted
-
-
-@lru_cache(maxsize=2)  # each bucket of a report asks for the same ids
-def _in_order(ids: frozenset[int]) -> Array:
-    return np.sort(np.fromiter(ids, np.intp, len(ids)))
+    return PortIds(wanted | merged) if merged else wanted
 
 
 def _surviving_part(catalog: Catalog, merged_id: int, part: int) -> int:
@@ -87,7 +90,7 @@ def read_increases(
         first, after = floor_to(start, MINUTE), floor_to(end, MINUTE) + MINUTE
         shared = max(window[0], first), min(window[1], after)
         for found in _sum_increases(
-            connection, catalog.fabric, frozenset([merged_id]), shared, signals
+            connection, catalog.fabric, PortIds([merged_id]), shared, signals
         ):
             if found.signal in (*counted, RESETS):
                 yield _inherit(catalog, found, -1)
@@ -127,7 +130,7 @@ def _inherit(catalog: Catalog, found: Increase, sign: int) -> Increase:
 def _sum_increases(
     connection: sa.Connection,
     fabric: str,
-    ids: frozenset[int],
+    ids: PortIds,
     window: tuple[float, float],
     signals: Sequence[str] | None,
 ) -> Iterator[Increase]:
@@ -144,7 +147,7 @@ def _sum_increases(
         "start": start,
         "end": end,
     }
-    least, most = _in_order(ids)[[0, -1]].tolist()
+    least, most = ids.in_order[[0, -1]].tolist()
     values |= {"ids": list(ids)} if listed else {"least": least, "most": most}
     for n, piece in enumerate(whole):
         values |= {f"span{n}": piece.span, f"start{n}": piece.start, f"end{n}": piece.end}
@@ -199,11 +202,11 @@ def read_summaries(
 ) -> dict[Column, Entries]:
     """Combine the summaries of a window into one entry for each column, port and part."""
     wanted = np.zeros(catalog.size + 1, bool)  # the last stands for ports newer than the catalog
-    wanted[numbers := _in_order(with_merged(catalog, ids))] = True
+    wanted[numbers := with_merged(catalog, ids).in_order] = True
     blocks = np.flatnonzero(np.bincount(numbers // BLOCK)).tolist()
     merged = [n for n in catalog.merged if wanted[n] and catalog.merged[n].first_seen is not None]
     asked = {"fabric": catalog.fabric, "signals": list(signals), "blocks": blocks}
-    sums: dict[Column, dict[int, Entries]] = defaultdict(dict)  # by block
+    sums: dict[tuple[str, int], dict[int, Entries]] = defaultdict(dict)  # by column and block
     for piece in pieces(*window, (DAY, HOUR)):
         for signal, index, block, start, data in connection.execute(
             _STORED, asked | piece._asdict()
@@ -212,10 +215,11 @@ def read_summaries(
             entries = decode(data)
             if merged:
                 entries = _inherited(catalog, entries, merged, signal, start, piece.span)
-            own = sums[Column(signal, None if index < 0 else index)]
+            own = sums[signal, index]
             own[block] = add(own[block], entries) if block in own else entries
     found = {}
-    for column, by_block in sums.items():
+    for (signal, index), by_block in sums.items():
+        column = Column(signal, None if index < 0 else index)
         found[column] = keys, values = combine(list(by_block.values()))
         if not (kept := wanted[np.minimum(keys >> PART_BITS, catalog.size)]).all():
             found[column] = Entries(keys[kept], values[:, kept])
@@ -226,7 +230,7 @@ def _inherited(
     catalog: Catalog, entries: Entries, merged: list[int], signal: str, start: int, span: int
 ) -> Entries:
     """Give the entries of merged ports to the surviving ports."""
-    keys, kept = entries.keys, np.ones(len(entries.keys), bool)
+    keys, kept = entries.keys.copy(), np.ones(len(entries.keys), bool)
     for n in np.flatnonzero(np.isin(keys >> PART_BITS, merged)):
         keys[n], kept[n] = _inherited_key(catalog, int(keys[n]), signal, start, span)
     return Entries(keys[kept], entries.values[:, kept])

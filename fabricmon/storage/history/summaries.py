@@ -6,6 +6,7 @@ The darkness of a lane that is not in use is left out.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from fabricmon.fabric.ports import PortTable
 from fabricmon.fabric.table import Array, Table, blank
 from fabricmon.model.signals import SIGNALS
 from fabricmon.storage.history.periods import DAY, HOUR
-from fabricmon.storage.packing import pack, unpack
+from fabricmon.storage.packing import Planes, pack, unpack_planes
 from fabricmon.storage.sql import upsert
 from fabricmon.storage.tables import summaries
 
@@ -66,7 +67,7 @@ def combine(entries: Sequence[Entries]) -> Entries:
 
 def add(total: Entries, more: Entries) -> Entries:
     """Merge two sets of entries. Usually they have the same keys, and `total` is then changed."""
-    if not np.array_equal(total.keys, more.keys):
+    if total.keys is not more.keys and not np.array_equal(total.keys, more.keys):
         return combine([total, more])
     if len(total.values) == 1:
         np.minimum(total.values + more.values, LARGEST, out=total.values)
@@ -170,8 +171,15 @@ class SummaryBuffer:
 
 
 def decode(data: bytes) -> Entries:
-    steps, values = unpack(data)
-    return Entries(steps.cumsum(), values)
+    steps, values = unpack_planes(data)
+    return Entries(_keys(steps), values.array())
+
+
+@lru_cache(maxsize=64)  # a block has the same ports from day to day
+def _keys(steps: Planes) -> Array:
+    keys: Array = steps.array().cumsum()
+    keys.flags.writeable = False
+    return keys
 
 
 def write_summaries(

@@ -187,3 +187,13 @@ def test_intervals_behave_as_sets_of_seconds(left, right):
         assert seconds(zip(got.owners, got.starts, got.ends, strict=True)) == wanted
         points = np.array(list(itertools.product(range(3), range(13))))
         assert list(map(tuple, points[got.hold(*points.T)])) == wanted
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.integers(0, 12), st.integers(0, 12)), max_size=6),
+    st.sets(st.integers(0, 12), min_size=2).map(sorted),
+)
+def test_the_totals_of_a_chart_are_the_seconds_of_each_bucket(items, edges):
+    intervals = Intervals.of(items)
+    wanted = [intervals.seconds(*bucket, 3).sum() for bucket in itertools.pairwise(edges)]
+    assert intervals.total_seconds(np.array(edges, float)).tolist() == wanted

@@ -111,7 +111,8 @@ class Optics(HourlyReport):
         """Return the minimum, maximum, sum and count. The first two are NaN without a sample."""
         merged = np.repeat([[np.nan], [np.nan], [0], [0]], len(self.members), axis=1)
         if np.bincount(entries[0]).max(initial=0) == 1:  # no module was swapped
-            merged[:, entries[0]] = entries[1]
+            for row, values in zip(merged, entries[1], strict=True):
+                row[entries[0]] = values
         else:
             for field, merge in enumerate((np.fmin, np.fmax, np.add, np.add)):
                 merge.at(merged[field], entries[0], entries[1][field].astype(float))
