@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 DEFAULT_URL = "http://127.0.0.1:9743"
 POLL_SECONDS = 1.0
+REPORT_TIMEOUT_SECONDS = 600
 
 
 def connect(url: str | None, timeout: float = 60) -> "Client":

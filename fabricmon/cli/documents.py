@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, cast
 
 import typer
 
+from fabricmon.cli.asking import REPORT_TIMEOUT_SECONDS, connect
 from fabricmon.cli.options import FORMAT_BY_SUFFIX, ConfigFile, DataDir, FabricName, OutputFile, Url
 from fabricmon.cli.output import format_by_suffix, print_stderr, warn, write, write_lines
 from fabricmon.cli.time_flags import From, To, as_query, parse_window
@@ -88,22 +89,22 @@ def work_order(
 
 
 def _ask(url: str | None, path: str, model: type[D], **query: Any) -> D:
-    from fabricmon.cli.client import Client
-    from fabricmon.cli.report_sources import TIMEOUT_SECONDS
-
-    answer = Client(url, TIMEOUT_SECONDS).get(f"/api/v1/{path}", **query)
+    answer = connect(url, REPORT_TIMEOUT_SECONDS).get(f"/api/v1/{path}", **query)
     return model.model_validate(answer)
 
 
 def _read(config: Path | None, data_dir: Path | None, work: "Callable[[Connection], D]") -> D:
-    from fabricmon.cli.report_sources import open_history
     from fabricmon.daemon.config import Config
     from fabricmon.storage.database import transact
     from fabricmon.storage.errors import failing_as
+    from fabricmon.storage.read_only import open_history
     from fabricmon.util.config_file import load_config
 
     settings = load_config(config, Config, {"data_dir": data_dir})
-    with open_history(settings) as database, failing_as("cannot use the database"):
+    with (
+        open_history(settings.data_dir, settings.history) as database,
+        failing_as("cannot use the database"),
+    ):
         document = transact(database, work)
     warn(document.warnings)
     return document

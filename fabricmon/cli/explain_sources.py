@@ -8,9 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fabricmon.cli.client import Client
+from fabricmon.cli.asking import REPORT_TIMEOUT_SECONDS, connect
 from fabricmon.cli.output import print_stderr
-from fabricmon.cli.report_sources import TIMEOUT_SECONDS, open_history
 from fabricmon.cli.time_flags import as_query
 from fabricmon.collect.job_logs import JobLog, read_job_logs
 from fabricmon.daemon.config import Config
@@ -24,13 +23,13 @@ from fabricmon.features.explain.logs import (
 )
 from fabricmon.features.explain.question import Question, choose_run, find_window
 from fabricmon.features.explain.verdict import explain
-from fabricmon.features.jobs.schedulers import find_job
 from fabricmon.features.jobs.settings import SlurmSettings
 from fabricmon.model.collector import CollectorSettings
 from fabricmon.model.errors import InputError
 from fabricmon.storage.database import transact
 from fabricmon.storage.errors import failing_as
 from fabricmon.storage.jobs import JobRun, read_job
+from fabricmon.storage.read_only import open_history
 from fabricmon.util.errors import RunError
 from fabricmon.util.times import shown_time
 
@@ -51,7 +50,7 @@ class Source:
             return _ask_prometheus(self.config, self.server, question)
         if self.config:
             return _ask_database(self.config, question)
-        answer = Client(self.url, TIMEOUT_SECONDS).get(
+        answer = connect(self.url, REPORT_TIMEOUT_SECONDS).get(
             "/api/v1/explain",
             job=question.job,
             hosts=[",".join(question.hosts)] if question.hosts else None,
@@ -96,7 +95,10 @@ class Source:
 
 
 def _ask_database(config: Config, question: Question, runs: Sequence[JobRun] = ()) -> Explanation:
-    with open_history(config) as database, failing_as("cannot use the database"):
+    with (
+        open_history(config.data_dir, config.history) as database,
+        failing_as("cannot use the database"),
+    ):
         if (id := question.job) and not runs:
             runs = transact(database, lambda connection: read_job(connection, time.time(), id))
         found = list(runs or _ask_slurm(config, question))
@@ -122,5 +124,9 @@ def _ask_prometheus(config: Config, server: CollectorSettings, question: Questio
 
 def _ask_slurm(config: Config, question: Question) -> list[JobRun]:
     """Whoever runs this on a login node has Slurm at hand, also with no config."""
+    if not question.job:
+        return []
+    from fabricmon.features.jobs.schedulers import find_job  # it imports an HTTP client
+
     impact = config.impact.model_copy(update={"slurm": config.impact.slurm or SlurmSettings()})
-    return asyncio.run(find_job(impact, question.job)) if question.job else []
+    return asyncio.run(find_job(impact, question.job))

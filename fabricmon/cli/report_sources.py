@@ -1,14 +1,12 @@
 """Where `fabricmon report` gets its answers: a running daemon, or the database itself."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-import sqlalchemy as sa
 
-from fabricmon.cli.asking import path_of
+from fabricmon.cli.asking import REPORT_TIMEOUT_SECONDS, path_of
 from fabricmon.cli.client import Client, check
 from fabricmon.cli.output import warn
 from fabricmon.cli.time_flags import Window, as_query
@@ -17,20 +15,18 @@ from fabricmon.daemon.config import Config
 from fabricmon.features.reports.offline import OfflineReports
 from fabricmon.features.reports.request import ReportRequest, Row
 from fabricmon.model.errors import InputError
-from fabricmon.storage.database import FILE_NAME
-from fabricmon.storage.read_only import open_for_reports
+from fabricmon.storage.read_only import open_history
 from fabricmon.util.config_file import load_config
 from fabricmon.util.errors import RunError
 
 SEALS = "/api/v1/reports/seals"
-TIMEOUT_SECONDS = 600
 
 
 class DaemonReports:
     """Gets from a running daemon what `OfflineReports` reads from a database."""
 
     def __init__(self, url: str | None) -> None:
-        self._client = Client(url, TIMEOUT_SECONDS)
+        self._client = Client(url, REPORT_TIMEOUT_SECONDS)
 
     def _query(self, request: ReportRequest) -> Row:
         shape = {"group": request.group, "by": None if request.by == "total" else request.by}
@@ -90,17 +86,6 @@ def open_source(
     if not config and not data_dir:
         yield DaemonReports(url)
         return
-    with open_history(load_config(config, Config, {"data_dir": data_dir})) as database:
+    settings = load_config(config, Config, {"data_dir": data_dir})
+    with open_history(settings.data_dir, settings.history) as database:
         yield OfflineReports(database, local_user(), warn)
-
-
-@contextmanager
-def open_history(config: Config) -> Iterator[sa.Engine]:
-    """Open the database that a config names, but never create one."""
-    if not config.history.url and not os.path.isfile(config.data_dir / FILE_NAME):  # noqa: PTH113
-        raise InputError(f"there is no history in {config.data_dir}")
-    database = open_for_reports(config.data_dir, config.history)
-    try:
-        yield database
-    finally:
-        database.dispose()

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import math
 import os
+import pkgutil
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -12,10 +13,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 
 from fabricmon.model.errors import InputError
 from fabricmon.storage.drafts import remove_abandoned_drafts
@@ -36,6 +33,7 @@ T = TypeVar("T")
 
 FILE_NAME = "fabricmon.db"
 LOCK_NAME = "fabricmon.lock"
+_VERSION = sa.table("alembic_version", sa.column("version_num"))
 
 
 def open_database(data_dir: Path, settings: HistorySettings) -> sa.Engine:
@@ -190,17 +188,21 @@ def migrate(database: sa.Engine) -> None:
 
 def is_current(connection: sa.Connection) -> bool:
     """Return whether the database has had every migration."""
-    return schema_of(connection) == _revisions()[0]
+    return schema_of(connection) == revisions()[0]
 
 
 def upgrade(connection: sa.Connection, revision: str = "head") -> None:
     """Run the migrations in the caller's transaction, and lift that transaction's time limits."""
+    from alembic import command  # it is slow to import, and seldom needed
+    from alembic.config import Config
+
     if is_postgres(connection):
         lift_time_limits(connection)
         # Two hubs may start at once.
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(lock_key("schema"))))
     schema_of(connection)
-    config = _alembic()
+    config = Config()
+    config.set_main_option("script_location", "fabricmon.storage:migrations")
     config.attributes["connection"] = connection
     command.upgrade(config, revision)
 
@@ -214,7 +216,10 @@ def lift_time_limits(connection: sa.Connection) -> None:
 
 def schema_of(connection: sa.Connection) -> str | None:
     """Return the database's revision, or None if it is empty. Refuse one from a newer release."""
-    revision, known = MigrationContext.configure(connection).get_current_revision(), _revisions()
+    if not sa.inspect(connection).has_table(_VERSION.name):
+        return None
+    revision: str | None = connection.scalar(sa.select(_VERSION))
+    known = revisions()
     if revision is not None and revision not in known:
         raise RunError(
             f"the database is from a newer release (schema {revision}; this one knows up to "
@@ -224,12 +229,7 @@ def schema_of(connection: sa.Connection) -> str | None:
 
 
 @cache
-def _revisions() -> list[str]:
-    """Return the revisions that this release knows, newest first."""
-    return [each.revision for each in ScriptDirectory.from_config(_alembic()).walk_revisions()]
-
-
-def _alembic() -> Config:
-    config = Config()
-    config.set_main_option("script_location", "fabricmon.storage:migrations")
-    return config
+def revisions() -> list[str]:
+    """Return the revisions that this release knows, newest first. Each begins its file's name."""
+    modules = pkgutil.iter_modules([str(Path(__file__).parent / "migrations" / "versions")])
+    return sorted((each.name.partition("_")[0] for each in modules), reverse=True)

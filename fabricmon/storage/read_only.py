@@ -1,16 +1,30 @@
-"""Read a SQLite history whose disk is full."""
+"""Open the history for reports, even a SQLite one whose disk is full."""
 
+import os
 import sqlite3
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
 
+from fabricmon.model.errors import InputError
 from fabricmon.storage.database import FILE_NAME, is_current, open_database, upgrade
 from fabricmon.storage.errors import NoRoomError, failing_as, lacks_room
 from fabricmon.storage.settings import HistorySettings
+
+
+@contextmanager
+def open_history(data_dir: Path, settings: HistorySettings) -> Iterator[sa.Engine]:
+    """Open the database for a command that reports on it, but never create one."""
+    if not settings.url and not os.path.isfile(data_dir / FILE_NAME):  # noqa: PTH113
+        raise InputError(f"there is no history in {data_dir}")
+    database = open_for_reports(data_dir, settings)
+    try:
+        yield database
+    finally:
+        database.dispose()
 
 
 def open_for_reports(data_dir: Path, settings: HistorySettings) -> sa.Engine:

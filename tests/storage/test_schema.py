@@ -1,10 +1,13 @@
+from pathlib import Path
+
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
 
 from fabricmon.storage import log, tables
-from fabricmon.storage.database import open_database
+from fabricmon.storage.database import open_database, revisions, schema_of
 from fabricmon.storage.settings import HistorySettings
 from fabricmon.storage.tables import seals
 
@@ -23,6 +26,13 @@ def test_the_migrations_build_exactly_the_tables(database):
         for table in tables.metadata.sorted_tables:
             key = stored.get_pk_constraint(table.name)["constrained_columns"]
             assert key == [column.name for column in table.primary_key], table.name
+
+
+def test_the_names_of_the_migrations_give_the_order_that_alembic_runs_them_in(database):
+    scripts = ScriptDirectory(str(Path(tables.__file__).with_name("migrations")))
+    assert revisions() == [each.revision for each in scripts.walk_revisions()]
+    with database.connect() as connection:
+        assert schema_of(connection) == scripts.get_current_head()
 
 
 @pytest.mark.parametrize("table", ["log", "seals"])

@@ -262,7 +262,7 @@ class Drops:
         scope, traffic = self._scope, self._traffic
         own = [port.port_id for port in scope.cables[scope.ports[link].device]]
         siblings = [each for each in own if scope.link_of[each] == each]
-        sent = traffic.port_bytes[siblings + scope.peer[siblings].tolist()]
+        sent = traffic.most_sent[siblings + scope.peer[siblings].tolist()]
         # A job that never got going may have needed them, unless it has only one host.
         is_unused = not np.isnan(sent).all() and not (sent > 0).any()
         if is_unused if traffic.got_going else len(scope.hosts) == 1:

@@ -77,7 +77,11 @@ def find_bursts(
 def _bursts(
     connection: sa.Connection, scope: Scope, ids: list[int], start: float, end: float
 ) -> Iterator[Clue]:
-    burst = count_symptoms(connection, scope, ids, start, end)
+    burst = {
+        port_id: counts
+        for port_id, counts in count_symptoms(connection, scope, ids, start, end).items()
+        if any(count >= SYMPTOMS[signal].least for signal, count in counts.items())
+    }
     usual = count_symptoms(connection, scope, list(burst), start - HOUR, start)
     for port_id, counts in burst.items():
         since = max(start - HOUR, scope.ports[port_id].first_seen or start)

@@ -41,9 +41,10 @@ def stalling_nics(scope: Scope, traffic: Traffic) -> Iterator[Clue]:
 
 def stall_sources(scope: Scope, close: CloseUp) -> Iterator[Clue]:
     """Yield the ports at which back-pressure began, if the job's NICs felt it at a change."""
-    held, holding = close.extra_seconds("held"), close.extra_seconds("holding")
+    held = close.extra_seconds("held")
     if (felt := held[scope.nics].max(initial=0)) < LEAST_SECONDS:
         return
+    holding = close.extra_seconds("holding")
     for port_id in np.flatnonzero(holding >= max(LEAST_SECONDS, felt / 2)).tolist():
         if not (port := scope.ports.get(port_id)) or port.device in scope.hosts:
             continue

@@ -1,6 +1,7 @@
 """Follow a job's traffic through a window, and find when it stopped or slowed."""
 
 import math
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -49,9 +50,9 @@ class Traffic:
         by_rail = []
         names = [scope.ports[number].rail or "" for number in nics.tolist()]
         self.rails, rail_of = np.unique(names, return_inverse=True)
-        # What each port sent in the window, and each NIC moved in the periods within it. It is
-        # NaN for those that count no traffic.
-        self.port_bytes = np.full(scope.catalog.size, np.nan)
+        # The highest rate that each port sent at, and what each NIC moved in the periods within
+        # the window. Both are NaN for those that count no traffic.
+        self.most_sent = np.full(scope.catalog.size, np.nan, np.float32)
         self.nic_bytes = np.full(len(nics), np.nan)
         # The periods in which a NIC held its peer back, with the share of time of each NIC.
         self.holding: list[tuple[float, float, Array]] = []
@@ -65,7 +66,7 @@ class Traffic:
             rate = moved[known].mean() * len(nics)
             rows.append((period.start, period.end, rate, held.mean(), held.max()))
             by_rail.append(np.bincount(rail_of, np.fmax(moved, 0), len(self.rails)))
-            _add(self.port_bytes, period.of_ports("sent") * period.span)
+            np.fmax(self.most_sent, period.of_ports("sent"), out=self.most_sent)
             if scope.start <= period.start and period.end <= scope.end:
                 _add(self.nic_bytes, moved * period.span)
         self.starts, self.ends, self.rate, self.held, self.most_held = np.reshape(rows, (-1, 5)).T
@@ -108,13 +109,13 @@ class Traffic:
         rate = self.rate[self._whole]
         since, index = 0, 1  # `since` is where the present level began
         while index < len(rate):
-            past = rate[max(since, index - USUAL_PERIODS) : index]
-            if not (past := past[past > self._idle]).size:
+            latest = rate[max(since, index - USUAL_PERIODS) : index].tolist()
+            if not (past := [each for each in latest if each > self._idle]):
                 index += 1
                 continue
-            usual = float(np.median(past))
-            noise = float(np.median(np.abs(past - usual))) / usual
-            limit = usual * (1 - np.clip(4 * noise, LEAST_FALL, SURE_FALL))
+            usual = statistics.median(past)
+            noise = statistics.median(abs(each - usual) for each in past) / usual
+            limit = usual * (1 - min(max(4 * noise, LEAST_FALL), SURE_FALL))
             if rate[index] >= limit:
                 index += 1
                 continue
