@@ -10,8 +10,9 @@ import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.fabric.names import Place
+from fabricmon.fabric.pace import stale_after
 from fabricmon.features.explain.clues import Clue, Weight
-from fabricmon.features.explain.scope import LEAST_LAG, Scope
+from fabricmon.features.explain.scope import CLOCK_SKEW, LEAST_LAG, Scope
 from fabricmon.features.explain.traffic import Traffic
 from fabricmon.model.duration import format_duration
 from fabricmon.storage.history.intervals import DOWN, OUTAGE, SHUT
@@ -140,9 +141,11 @@ class Drops:
         for each in rest:
             is_new_end = current.seen_by.isdisjoint(each.seen_by)
             is_alike = (each.start == each.end) == (current.start == current.end)
-            if each.start > current.end + (
-                self._scope.together if is_new_end or not is_alike else 0
-            ):
+            slack = self._scope.together if is_new_end or not is_alike else 0
+            if is_new_end and each.start == each.end:
+                # Both ends count every drop, and this one may have missed some readings since.
+                slack = max(slack, stale_after(each.start - each.earliest) + CLOCK_SKEW)
+            if each.start > current.end + slack:
                 yield current
                 current = each
                 continue

@@ -89,6 +89,31 @@ async def test_a_drop_just_before_the_job_that_a_slow_poll_shows_in_it(rig):
     assert (await cluster.explain(rig, start=420))["verdict"] == "clear"
 
 
+@pytest.mark.parametrize("drops_again", [False, True])
+async def test_a_prolog_s_reset_that_a_leaf_shows_after_it_missed_two_polls(rig, drops_again):
+    cluster = Cluster()
+    cluster.polls = dict.fromkeys(cluster.devices("leaf"), (60, 0))
+    cluster.run(600)
+    cluster.set_pace(0)
+    cluster.quiet = {"leaf-2"}
+    nics = [("gpu-2", "mlx5_0/1"), NIC]
+    for state, until in (("down", 615), ("up", 630)):
+        for nic in nics:
+            cluster.set_link(nic, state)
+        cluster.run(until)
+    for nic in nics:
+        cluster.ports[nic]["values"] |= dict.fromkeys(COUNTERS, 0)
+    cluster.run(660)
+    cluster.set_pace(1)
+    cluster.run(750)
+    for end in (NIC, cluster.far(NIC)):
+        cluster.add(end, link_downs=int(drops_again))
+    cluster.quiet = set()
+    cluster.run(1200)
+    answer = await cluster.explain(rig, start=600)
+    assert suspects(answer) == [NIC] * drops_again
+
+
 async def test_a_drop_across_a_gap_inside_the_run(tmp_path, history_config):  # noqa: F811
     cluster = Cluster()
     cluster.run(600)
