@@ -43,6 +43,10 @@ def crowding(
     (sent_before, sent), received = rise("sent"), rise("received")[1]
     # The job sends less, so an uplink that carries more has somebody else's traffic.
     shared = ends[(sent[ends] > IDLE_RATE) & (sent_before[ends] > IDLE_RATE) & (pressure[ends] > 0)]
+    # A job loses no more of its time to a link than that link is sending or held back.
+    speed_bps = np.array([scope.ports[each].speed_bps or np.nan for each in shared.tolist()])
+    busy = 8 * (sent_before + sent)[shared] / speed_bps + close.median("held", later)[shared]
+    shared = shared[np.isnan(busy) | (busy >= 1 - change.after / change.before)]
     if not pressure[scope.nics].any() or not len(shared):
         return None
     port_id = int(shared[pressure[shared].argmax()])

@@ -141,6 +141,7 @@ def _suspects(
     """Return the clues that implicate the fabric, the most likely first, and one for each place."""
     stop, changes = main.traffic.final_stop, main.traffic.changes
     times = [*moments, *((change.earliest, change.latest) for change in changes)]
+    failures = [(stop.earliest, stop.latest)] if stop else moments
 
     def is_aftermath(clue: Clue) -> bool:
         """A host that fails leaves its peers' requests unanswered, but not its own."""
@@ -161,11 +162,19 @@ def _suspects(
             return not failed and any(clue.overlaps(c.earliest, c.latest + lag) for c in lasting)
         return True
 
-    def likelihood(clue: Clue) -> tuple[bool, bool, int, bool, float]:
+    def is_fatal(clue: Clue) -> bool:
+        """RDMA may ride out a flap, but not a NIC's link or a switch that stays down."""
+        is_lasting = clue.weight >= Weight.OWN_LINK and clue.end - clue.start > FAILING_SECONDS
+        return is_lasting and any(
+            first - RECOVERY_SECONDS <= max(clue.start, main.scope.start) <= last <= clue.end
+            for first, last in failures
+        )
+
+    def likelihood(clue: Clue) -> tuple[bool, bool, bool, int, bool, float]:
         is_timely = any(first <= clue.start <= last + lag for first, last in times)
         at_the_stop = bool(stop and clue.overlaps(stop.earliest, stop.latest + lag))
-        is_cause = clue.weight > Weight.RESENDS
-        return is_cause, at_the_stop, clue.weight + 2 * is_timely, bool(clue.alert), -clue.start
+        is_cause, weight = clue.weight > Weight.RESENDS, clue.weight + 2 * is_timely
+        return is_cause, at_the_stop, is_fatal(clue), weight, bool(clue.alert), -clue.start
 
     suspects: list[Clue] = []
     for clue in sorted(filter(counts, clues), key=likelihood, reverse=True):

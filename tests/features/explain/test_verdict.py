@@ -123,6 +123,28 @@ async def test_a_dead_spine_is_one_suspect(rig, cluster):
     assert answer["suspects"][0]["alert"] == (await rig.alerts())[0]["id"]
 
 
+@pytest.mark.parametrize(
+    ("start", "stops_at", "first"),
+    [
+        (720, 600, ("leaf-1", None)),  # the job never got going
+        (60, 840, ("leaf-1", None)),  # it retried for some minutes
+        (720, 1500, NIC),  # it ran well without that leaf
+    ],
+)
+async def test_a_dead_leaf_comes_before_a_brief_flap(rig, cluster, start, stops_at, first):
+    cluster.quiet.add("leaf-1")
+    for end in [end for end in cluster.ports if end[0] == "leaf-1"]:
+        cluster.set_link(end, "down")
+    cluster.run(stops_at)
+    hang(cluster, max(stops_at, start + 60))
+    for end in (NIC, cluster.far(NIC)):
+        cluster.add(end, link_downs=1)
+    cluster.run(cluster.time + 420)
+    answer = await cluster.explain(rig, start=start)
+    assert suspects(answer)[0] == first
+    assert {NIC, ("leaf-1", None)} <= set(suspects(answer))
+
+
 async def test_a_host_that_went_quiet_first_is_named(rig, cluster):
     cluster.set_pace(0, ["gpu-5"])
     cluster.run(645)
@@ -154,6 +176,17 @@ async def test_the_job_that_was_in_the_way_is_named(rig, cluster):
     cluster.run(1200, crowd)
     answer = await cluster.explain(rig)
     assert "The traffic of job 99 of zeta filled the link leaf-1 swp21" in answer["summary"]
+
+
+async def test_a_link_with_room_to_spare_did_not_slow_a_job_whose_demand_fell(rig, cluster):
+    def brief_queues():
+        for end in (("spine-1", "swp1"), cluster.far(("gpu-1", "mlx5_0/1"))):
+            cluster.pause(end, 0.6)
+
+    cluster.set_pace(1, ["gpu-3", "gpu-4", "gpu-7", "gpu-8"])
+    cluster.set_pace(0.3)
+    cluster.run(1200, brief_queues)
+    assert (await cluster.explain(rig))["verdict"] == "clear"
 
 
 async def test_with_too_little_watched_it_is_unknown(rig, cluster):
