@@ -111,13 +111,11 @@ def _nics_below(switches: Iterable[Device]) -> list[Port]:
     return [peer for peer in peers if peer.device.kind == "host"]
 
 
-def _listed(
-    subjects: Iterable[Subject], role: Role, first: Container[Place | None] = ()
-) -> list[Member]:
+def _listed(subjects: Iterable[Subject], role: Role, first: Container[Port] = ()) -> list[Member]:
     """List devices, then the `first` ports, then those of hosts, then those of switches."""
     unique = dict.fromkeys(subjects)
     ports = [each for each in unique if isinstance(each, Port)]
-    ports.sort(key=lambda port: (port.place not in first, port.device.kind != "host"))
+    ports.sort(key=lambda port: 2 * (port not in first) + (port.device.kind != "host"))
     rest = Counter(port.device for port in ports[MAX_PORTS:])
     return [
         *(Member(each.name, None, role) for each in unique if isinstance(each, Device)),
@@ -145,18 +143,29 @@ def _record(active: ActiveAlert, view: View, others: list[Member], hit: list[Por
     alert, tracking, directory = active.alert, active.tracking, view.fabric.ports
     causes = [m for m in others if m.role == "cause" and not m.cleared]
     at_fault = {each.place for each in causes}
-    earlier = filter(None, map(directory.by_id.get, tracking.victim_ids))
-    victims = [port for port in dict.fromkeys([*earlier, *hit]) if port.place not in at_fault]
+    victims = dict.fromkeys([*filter(None, map(directory.by_id.get, tracking.victim_ids)), *hit])
+    for port in _ports_at(view, at_fault):
+        victims.pop(port, None)
     tracking.victim_ids = [port.id for port in victims]
-    taken = at_fault.union(port.place for port in victims)
+    also_hit = (port for port in _ports_at(view, (m.place for m in others)) if port in victims)
+    taken = at_fault.union(port.place for port in also_hit)
     rest = [m for m in others if m.place not in taken]
-    alert.members = [*causes, *_listed(victims, "victim", (alert.culprit, alert.far_end)), *rest]
+    link = set(_ports_at(view, filter(None, (alert.culprit, alert.far_end))))
+    alert.members = [*causes, *_listed(victims, "victim", link), *rest]
 
     affected = _affected(active, view)
     alert.affected = [each.place for each in affected if each.port][:MAX_AFFECTED]
     alert.affected_count = sum(each.more_ports or 1 for each in affected)
     devices = map(directory.find_device, {each.device for each in alert.members})
     alert.hosts = sorted({device.name for device in devices if device and device.kind == "host"})
+
+
+def _ports_at(view: View, places: Iterable[Place]) -> Iterator[Port]:
+    """Yield the ports that now have exactly these names."""
+    for place in places:
+        port = place.port and view.fabric.ports.find_port(place.device, place.port)
+        if port and port.place == place:
+            yield port
 
 
 def _affected(active: ActiveAlert, view: View) -> list[Member]:
