@@ -151,10 +151,12 @@ def held_by_bucket(
     counts += [(ends[end], FRAMES[end], per_frame) for end in (OUT, IN) if untimed.any()]
     held, spans = view.by_bucket(rows, window)
     for ports, names, seconds in counts:
-        amounts, weights = view.by_bucket(ports, window, *names)
-        more = amounts.sum(0) * seconds > held.sum(0)
-        held, spans = np.where(more, amounts * seconds, held), np.where(more, weights, spans)
-    return np.minimum(held, spans), spans
+        if view.counters(*names):
+            amounts, weights = view.by_bucket(ports, window, *names)
+            more = amounts.sum(0) * seconds > held.sum(0)
+            np.multiply(amounts, seconds, out=held, where=more)
+            np.copyto(spans, weights, where=more)
+    return np.minimum(held, spans, out=held), spans
 
 
 def held_since(view: View, hold: Hold, window: float) -> float:

@@ -11,7 +11,7 @@ from fabricmon.detect.alert import Evidence
 from fabricmon.detect.backpressure import STILL, STUCK, STUCK_FRAME, both_ends
 from fabricmon.detect.finding import measure
 from fabricmon.detect.stall_log import RECURS_WITHIN
-from fabricmon.detect.tracing import FULL, NOISE, Hold, Pressure, Root, Trace
+from fabricmon.detect.tracing import FULL, NOISE, Cells, Hold, Pressure, Root, Trace
 from fabricmon.detect.view import View
 from fabricmon.fabric.count.counters import RECENT_SAMPLES
 from fabricmon.fabric.count.windows import MINUTE_BUCKET, MINUTES_KEPT
@@ -114,11 +114,19 @@ class StallTrace(Trace):
             load=now.load,
         )
         super().__init__(view, pressure, NOISE)
-        self._ranked: dict[Device, list[Hold]] = {}  # each switch's ways out
+        waited = (self._excess >= TRACE_SECONDS) | (self._peak >= EXPLAINS)
+        # These discard what they should send, although nothing holds them back.
+        self._stuck = self._discarded & (now.share >= 0) & ~waited
+        self._stuck[IN] = False
 
     def seconds(self, hold: Hold) -> float:
         """Return for how long the link stood still."""
         return float(self._seconds.item(hold.cell))
+
+    def longest_stall(self, senders: list[Port]) -> float:
+        """Return for how long the worst of these ports stood still, or 0 if none has stalled."""
+        cells = OUT, np.array([port.row for port in senders], np.intp)
+        return float(self._seconds[cells].max(where=self.pressure.strong[cells], initial=0))
 
     def discarded(self, hold: Hold) -> bool:
         return bool(self._discarded.item(hold.cell))
@@ -133,33 +141,34 @@ class StallTrace(Trace):
         return measure(port, signal, seconds, SHORTEST, "seconds", text)
 
     def _ends_at(self, hold: Hold) -> Root | None:
-        if hold.waiter and self.discarded(hold) and self.now.share[hold.cell] >= 0:
-            waited = self._excess[hold.cell] >= TRACE_SECONDS or self._peak[hold.cell] >= EXPLAINS
-            if not waited:
-                return Root("stuck", hold)
-        return super()._ends_at(hold)
+        return Root("stuck", hold) if self._stuck[hold.cell] else super()._ends_at(hold)
 
-    def _cause(self, hold: Hold, holder: Port) -> Hold | None:
-        """Return the way out that stood still as well. The surest evidence goes first."""
-        if (switch := holder.device) not in self._ranked:
-            self._ranked[switch] = sorted(self.ways(switch, OUT), key=self._rank, reverse=True)
-        for out in self._ranked[switch]:
-            # Packets further along would have waited longer, and been discarded first.
-            too_mild = self.discarded(hold) and not (self.discarded(out) or out.by_host)
-            if out.waiter is not holder and not too_mild and self._explains(out, hold):
-                return out
-        return None
+    def _passed_on(self) -> Array:
+        passed_on: Array = super()._passed_on() & ~self._stuck
+        return passed_on
 
-    def _explains(self, out: Hold, hold: Hold) -> bool:
-        if self._stalled.item(out.cell):  # unless it ended, and the hold went on without it
-            return bool(self._seen_at.item(out.cell) >= self._seen_at.item(hold.cell) - self._slack)
-        span = max(MINUTE_BUCKET, self.view.interval(out.port))
-        enough = self._excess[out.cell] >= EXPLAINS * min(self.seconds(hold), span)
+    def _rank(self, outs: Array) -> list[Array]:
+        """Put the surest evidence first."""
+        figures = self._discarded, self._stalled, self.view.to_host, self._seconds
+        return [*(each[OUT, outs].astype(float) for each in figures), *super()._rank(outs)]
+
+    def _explains(self, outs: Array, holds: Cells) -> Array:
+        """Return whether each way out stood still as well as its hold."""
+        table, cells = self.view.table, (OUT, outs)
+        by_host = self.view.to_host[cells]
+        # A stall that ended does not explain a hold that went on without it.
+        in_time = self._seen_at[cells] >= self._seen_at[holds] - self._slack
+        ends = np.array([outs, table.peer[outs]])
+        span = np.max(
+            table.interval[ends], 0, where=table.heard[ends] > NEVER, initial=MINUTE_BUCKET
+        )
+        enough = self._excess[cells] >= EXPLAINS * np.minimum(self._seconds[holds], span)
         # A NIC that always holds back is slow, and stops nobody.
-        return bool(enough or (self._peak[out.cell] >= EXPLAINS and not out.by_host))
-
-    def _rank(self, out: Hold) -> tuple[object, ...]:
-        return self.discarded(out), self._stalled.item(out.cell), out.by_host, self.seconds(out)
+        enough |= (self._peak[cells] >= EXPLAINS) & ~by_host
+        # Packets further along would have waited longer, and been discarded first.
+        too_mild = self._discarded[holds] & ~(self._discarded[cells] | by_host)
+        explains: Array = np.where(self._stalled[cells], in_time, enough) & ~too_mild
+        return explains
 
     def _full_ways_out(self, ports: list[Port]) -> list[Port]:
         """Include those that were full when the stall was, since an incast is soon over."""

@@ -38,34 +38,32 @@ class Storm:
         return [victim for victim in self.root.victims if victim not in ends]
 
     @cached_property
-    def _stalled_victims(self) -> list[Hold]:
-        return [hold for victim in self.victims if (hold := self.trace.hold(victim, OUT)).strong]
-
-    @cached_property
     def stalled(self) -> list[Hold]:
         """The links that show the stall. The source may be read too seldom to be among them."""
-        return [hold for hold in self.holds if hold.strong] or self._stalled_victims
+        if own := [hold for hold in self.holds if hold.strong]:
+            return own
+        return [hold for victim in self.victims if (hold := self.trace.hold(victim, OUT)).strong]
 
-    def _of(self, values: Array) -> Array:
-        return np.array([values[hold.cell] for hold in self.stalled])
+    def _of(self, values: Array) -> list[float]:
+        return [values.item(hold.cell) for hold in self.stalled]
 
     @cached_property
     def began_at(self) -> float:
-        return float(self._of(self.trace.view.stalls.began_at).min())
+        return min(self._of(self.trace.view.stalls.began_at))
 
     @cached_property
     def seen_at(self) -> float:
-        return float(self._of(self.trace.view.stalls.seen_at).max())
+        return max(self._of(self.trace.view.stalls.seen_at))
 
     @cached_property
     def seconds(self) -> float:
         """For how long traffic stood still."""
-        return max(map(self.trace.seconds, self.stalled + self._stalled_victims))
+        return max(*map(self.trace.seconds, self.stalled), self.trace.longest_stall(self.victims))
 
     @cached_property
     def lasting(self) -> bool:
         """Whether it has filled several readings, and still goes on."""
-        return bool(self._of(self.trace.now.strong).any())
+        return any(self._of(self.trace.now.strong))
 
     @property
     def frozen(self) -> bool:
@@ -76,7 +74,7 @@ class Storm:
         view = self.trace.view
         longest = max(self.seconds, view.interval(self.stalled[0].port))
         gaps = self.seen_at - self.began_at > 2 * longest
-        return gaps or bool(self._of(view.stalls.recurred).any())
+        return gaps or any(self._of(view.stalls.recurred))
 
     @property
     def on_one_link(self) -> bool:
@@ -117,7 +115,7 @@ def _is_a_source(trace: StallTrace, root: Root) -> bool:
         # Discards that are known to hold nobody back have another cause.
         switch = root.source.device
         rows = [port.row for port in switch.ports if trace.view.up[port.row]]
-        return bool(trace.ways(switch, IN) or np.isnan(trace.now.share[IN, rows]).any())
+        return bool((trace.felt[IN, rows] | np.isnan(trace.now.share[IN, rows])).any())
     # Senders that wait for a receiver which still takes traffic are an incast.
     return root.type != "full"
 

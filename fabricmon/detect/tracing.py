@@ -6,8 +6,6 @@ holds a link back is only passing it on, if one of its own ways out is held back
 
 from collections import deque
 from dataclasses import dataclass, field
-from itertools import compress
-from operator import attrgetter
 from typing import Literal
 
 import numpy as np
@@ -24,6 +22,9 @@ AMPLIFICATION = 4
 FROZEN_NEEDS = 0.5  # but only a way out that is mostly shut can stop a sender altogether
 NOISE = 0.1  # a shorter share explains no storm
 MOSTLY_KNOWN = 0.75
+
+Cells = tuple[Array, Array]
+"""The directions and port rows of many holds. See `Hold.cell`."""
 
 
 @dataclass(frozen=True)
@@ -103,27 +104,21 @@ class Trace:
     def __init__(self, view: View, pressure: Pressure, weak: float) -> None:
         """Holds below the share `weak` are noise."""
         self.view, self.pressure = view, pressure
-        self._felt = ((pressure.share >= weak) | pressure.strong) & view.up
+        self.felt = ((pressure.share >= weak) | pressure.strong) & view.up
         self._share, self._load = np.fmax(pressure.share, 0), np.fmax(pressure.load, 0)
         self._holds: dict[tuple[int, int], Hold] = {}
-        self._ways: dict[tuple[Device, int], list[Hold]] = {}
         self._surveys: dict[Device, tuple[list[Hold], bool]] = {}
 
     def holds(self, mask: Array | bool = True) -> list[Hold]:
         """Return the holds that the mask selects, each of them once."""
-        chosen, view = self._felt & mask, self.view
-        return [
-            *(self.hold(port, OUT) for port in view.ports(chosen[OUT])),
-            *(self.hold(port, IN) for port in view.ports(chosen[IN] & (view.table.peer == 0))),
-        ]
+        chosen = self._select(mask)
+        return [self.hold(port, way) for way in (OUT, IN) for port in self.view.ports(chosen[way])]
 
-    def ways(self, device: Device, way: int) -> list[Hold]:
-        """Return the holds on a device's ways out or in, the worst first."""
-        if (device, way) not in self._ways:
-            felt = self._felt[way, [port.row for port in device.ports]].tolist()
-            holds = [self.hold(port, way) for port in compress(device.ports, felt)]
-            self._ways[device, way] = sorted(holds, key=attrgetter("share"), reverse=True)
-        return self._ways[device, way]
+    def _select(self, mask: Array | bool) -> Array:
+        """Select the cell of each hold in the mask. That is the sender's, if it is known."""
+        chosen = self.view.in_scope(self.felt & mask)
+        chosen[IN] &= self.view.table.peer == 0
+        return chosen
 
     def hold(self, port: Port, way: int) -> Hold:
         waiter, holder = (port, port.peer) if way == OUT else (port.peer, port)
@@ -137,19 +132,22 @@ class Trace:
 
     def roots(self) -> list[Root]:
         """Follow each strong hold to where it starts. A circle has no root."""
-        queue = deque(self.holds(self.pressure.strong))
-        seen, roots = set(queue), []
+        seen = self._select(self.pressure.strong)
+        if not seen.any():
+            return []
+        causes, roots = self._causes(), []
+        # A hold that another strong one explains leads to the same root. In a storm, most do.
+        queue = deque(self.holds(seen & ~seen[OUT, causes]))
         while queue:
             hold = queue.popleft()
             if root := self._ends_at(hold):
                 roots.append(root)
-                continue
-            assert hold.holder
-            if cause := self._cause(hold, hold.holder):
-                if cause not in seen:
-                    seen.add(cause)
-                    queue.append(cause)
+            elif cause := self.view.fabric.ports.by_row[causes[hold.cell]]:
+                if not seen[OUT, cause.row]:
+                    seen[OUT, cause.row] = True
+                    queue.append(self.hold(cause, OUT))
             else:
+                assert hold.holder
                 roots += self._root_in(hold.holder.device, hold, seen)
         return roots
 
@@ -159,22 +157,54 @@ class Trace:
             return Root("blind", hold)
         return Root("host", hold) if hold.by_host else None
 
-    def _cause(self, hold: Hold, holder: Port) -> Hold | None:
-        """Return the switch's worst way out, if that is bad enough to explain this hold."""
-        needed = FROZEN_NEEDS if hold.frozen else hold.share / AMPLIFICATION
-        for out in self.ways(holder.device, OUT):
-            full = not hold.frozen and out.share + out.load >= FULL
-            if out.waiter is not holder and (out.share >= needed or full):
-                return out
-        return None
+    def _passed_on(self) -> Array:
+        """Select the holds that a switch may only have passed on."""
+        passed_on: Array = self.felt & ~self.view.to_host
+        passed_on[OUT] &= self.view.table.peer > 0
+        passed_on[IN] &= self.view.table.peer == 0
+        return passed_on
 
-    def _root_in(self, switch: Device, hold: Hold, seen: set[Hold]) -> list[Root]:
+    def _causes(self) -> Array:
+        """Return for each hold the row of its switch's worst way out that explains it, or 0."""
+        view, switch = self.view, self.view.device_row
+        outs = _rows_by_device(view)
+        outs = outs[self.felt[OUT, outs]]
+        outs = outs[np.lexsort([*(-key for key in reversed(self._rank(outs))), switch[outs]])]
+        ways, rows = np.nonzero(self._passed_on())
+        holders = np.where(ways == OUT, view.table.peer[rows], rows)
+        counts = np.bincount(switch[outs], minlength=view.size)
+        end = counts.cumsum()[switch[holders]]
+        at = end - counts[switch[holders]]
+        causes = np.zeros(self.felt.shape, np.intp)
+        # Each round tries the next way out, for all the holds that are still unexplained.
+        left = np.flatnonzero(at < end)
+        while left.size:
+            out, cells = outs[at[left]], (ways[left], rows[left])
+            found = (out != holders[left]) & self._explains(out, cells)
+            causes[cells] = out * found
+            at[left] += 1
+            left = left[~found & (at[left] < end[left])]
+        return causes
+
+    def _rank(self, outs: Array) -> list[Array]:
+        """Return the figures by which ways out are compared, the one that counts most first."""
+        return [self._share[OUT, outs]]
+
+    def _explains(self, outs: Array, holds: Cells) -> Array:
+        """Return whether each way out is bad enough to explain its hold."""
+        share, frozen = self._share[OUT, outs].astype(float), self.pressure.frozen[holds]
+        needed = np.where(frozen, FROZEN_NEEDS, self._share[holds] / AMPLIFICATION)
+        full = ~frozen & (share + self._load[OUT, outs] >= FULL)
+        explains: Array = (share >= needed) | full
+        return explains
+
+    def _root_in(self, switch: Device, hold: Hold, seen: Array) -> list[Root]:
         if switch not in self._surveys:
             self._surveys[switch] = self._survey(switch)
         full, known = self._surveys[switch]
         if full and not hold.frozen:
-            new = [each for each in full if each not in seen]
-            seen.update(new)
+            new = [each for each in full if not seen[each.cell]]
+            seen[OUT, [each.cell[1] for each in new]] = True
             return [Root("full", each) for each in new]
         return [Root("switch" if known else "blind", hold)]
 
@@ -192,13 +222,28 @@ class Trace:
 
     def find_victims(self, seeds: list[tuple[Root, Hold]]) -> None:
         """Spread from each hold against the traffic. A victim goes to the nearest root."""
-        queue: deque[tuple[Root, Hold, Port | None]] = deque((r, hold, None) for r, hold in seeds)
+        queue: deque[tuple[Root, list[Port], Port | None]]
+        queue = deque((root, [hold.waiter], None) for root, hold in seeds if hold.waiter)
         reached: set[Device] = set()
         while queue:
-            root, hold, next_hop = queue.popleft()
-            if (port := hold.waiter) is None:
-                continue
-            root.victims.setdefault(port, next_hop)
-            if port.device.kind != "host" and port.device not in reached:
-                reached.add(port.device)
-                queue.extend((root, each, port) for each in self.ways(port.device, IN))
+            root, waiters, next_hop = queue.popleft()
+            for port in waiters:
+                root.victims.setdefault(port, next_hop)
+                if port.device.kind != "host" and port.device not in reached:
+                    reached.add(port.device)
+                    queue.append((root, self._waiting_for(port.device), port))
+
+    def _waiting_for(self, switch: Device) -> list[Port]:
+        """Return the ports that the switch holds back, the worst first."""
+        rows = np.array([port.row for port in switch.ports])
+        waiters = self.view.table.peer[rows[self.felt[IN, rows]]]
+        worst_first = np.argsort(-self._share[OUT, waiters], kind="stable")
+        return self.view.fabric.ports.at(waiters[worst_first].tolist())
+
+
+def _rows_by_device(view: View) -> Array:
+    """Return the rows of all ports, in the order in which their devices list them."""
+    fabric = view.fabric
+    rows = (port.row for device in fabric.ports.devices for port in device.ports)
+    version = fabric.layout, view.size
+    return fabric.cached("rows by device", version, lambda: np.fromiter(rows, np.intp))

@@ -34,14 +34,15 @@ def find(view: View, limits: Thresholds) -> Iterator[Finding]:
     trace = Trace(view, pressure, NOISE)
     # Port counters don't say which way in feeds which way out. So a switch with a stuck host on
     # it has a simpler explanation, and so has a cycle of two while any host is stuck.
+    at_the_edge = view.to_host[OUT] | (view.table.peer == 0)
     excused = {
         hold.waiter.device
-        for hold in trace.holds(pressure.share >= limits.share)
-        if hold.waiter and (hold.holder is None or hold.by_host)
+        for hold in trace.holds((pressure.share >= limits.share) & at_the_edge)
+        if hold.waiter
     }
     graph: Graph = defaultdict(dict)
-    for hold in trace.holds(pressure.frozen):
-        switch = hold.waiter.device if hold.waiter and hold.waiter.device.kind != "host" else None
+    for hold in trace.holds(pressure.frozen & ~view.table.on_host):
+        switch = hold.waiter and hold.waiter.device
         if hold.holder and switch and switch not in excused:
             graph[switch].setdefault(hold.holder.device, hold)
     while cycle := _cycle(graph, shortest=3 if excused else 2):
