@@ -32,7 +32,7 @@ ROOT = Path(__file__).parents[2]
 def environment(folder):
     """For a process that may use the `counting` collector."""
     counting.install(folder / "site")
-    return os.environ | {"PYTHONPATH": f"{folder / 'site'}:{ROOT}"}
+    return os.environ | {"PYTHONPATH": f"{folder / 'site'}:{ROOT}:{ROOT / 'collectors'}"}
 
 
 class AgentProcess(Restartable):
