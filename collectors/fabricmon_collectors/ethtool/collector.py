@@ -94,6 +94,7 @@ class EthtoolCollector(HostCollector[EthtoolSettings]):
 
     def __init__(self, settings: EthtoolSettings, context: Context) -> None:
         super().__init__(settings, context)
+        self._net_class = context.sysfs_root / "class/net"
         self._events: LinkEvents | None = None
         self._watched: dict[int, _Watched] = {}  # by the kernel's index
         self._rdma_ports: dict[str, dict[str, RdmaPort]] = {}  # by device, then by netdev
@@ -106,10 +107,7 @@ class EthtoolCollector(HostCollector[EthtoolSettings]):
 
     async def collect(self) -> Collection:
         self._latest = []
-        if (
-            self.settings.interfaces is None
-            and not (self.context.sysfs_root / "class/net").is_dir()
-        ):
+        if self.settings.interfaces is None and not self._net_class.is_dir():
             return Collection()  # a capture that holds only RDMA devices
         links = await self._list_links()
         if await self._prepare(links):

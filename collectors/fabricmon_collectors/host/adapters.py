@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Set
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 from fabricmon.model.collector import CollectorError
@@ -19,13 +19,14 @@ _SMI_NAME = re.compile(r"smi[\d_-]")
 class Adapter:
     name: str
     path: Path
+    function: Path  # the folder of its PCI function or other parent, with symlinks resolved
     inode: int  # differs from that of an earlier device with the same name
     pci_address: str  # "" for a software device, and in some captures
     virtual: bool  # an SR-IOV function or a subfunction seen from its host; False inside a guest
     manages_nvswitch: bool
     is_smi: bool  # it only carries the subnet queries of a multi-plane port
 
-    @property
+    @cached_property
     def net_class(self) -> Path:
         """The folder of sysfs that lists every network interface."""
         return self.path.parents[1] / "net"
@@ -51,14 +52,25 @@ class AdapterFinder:
     def __init__(self, root: Path, watchdog: Watchdog, excluded: Callable[[str], bool]) -> None:
         self._root = root
         self._folder = root / "class/infiniband"
+        self._netns_mode = root / "module/ib_core/parameters/netns_mode"
         self._sweeper = watchdog
         self._excluded = excluded
         self._known: dict[str, Adapter] = {}
         self._functions: dict[str, tuple[str, Path]] = {}  # each name and folder, by PCI address
+        self._inodes: dict[str, int] | None = None  # as listed for `_scan`
+        self._scan = Scan()
 
     async def scan(self) -> Scan:
         """List the devices. It opens files only of new devices that are not excluded."""
         inodes = self._list()
+        if inodes != self._inodes or self._scan.failures:
+            self._inodes = None  # in case this is cancelled
+            self._inodes, self._scan = inodes, await self._classify(inodes)
+        if (moved := self._moved(inodes.keys())) != self._scan.moved:
+            self._scan = replace(self._scan, moved=moved)
+        return self._scan
+
+    async def _classify(self, inodes: dict[str, int]) -> Scan:
         scan = Scan(skipped={name: "it is excluded" for name in inodes if self._excluded(name)})
         self._known = {
             name: each for name, each in self._known.items() if inodes.get(name) == each.inode
@@ -74,8 +86,7 @@ class AdapterFinder:
         scan.failures = new.failures
         for each in new.by_device.values():
             if each.pci_address:
-                self._functions[each.pci_address] = each.name, (each.path / "device").resolve()
-        scan.moved = self._moved(inodes.keys())
+                self._functions[each.pci_address] = each.name, each.function
         # Only some functions of an NVSwitch management card are marked, so skip the whole card.
         cards = {_card(each) for each in self._known.values() if each.manages_nvswitch}
         for name in sorted(self._known, key=natural_key):
@@ -93,7 +104,7 @@ class AdapterFinder:
         sysfs hides such a device. But it still lists its verbs device, and its function keeps the
         folder `infiniband`, which goes when the driver gives up or the card leaves the bus.
         """
-        if read_attr(self._root / "module/ib_core/parameters/netns_mode") != "N":
+        if read_attr(self._netns_mode) != "N":
             return []
         functions = dict(self._functions.values())
         for verbs in (self._root / "class/infiniband_verbs").glob("uverbs*"):
@@ -122,12 +133,13 @@ class AdapterFinder:
 
 
 def _identify(path: Path, inode: int) -> Adapter:
-    device = path / "device"
-    address = device.resolve().name
+    device = (path / "device").resolve()
+    address = device.name
     virtual = is_virtual(device)
     return Adapter(
         name=path.name,
         path=path,
+        function=device,
         inode=inode,
         pci_address=address if PCI_ADDRESS.fullmatch(address) else "",
         virtual=virtual,

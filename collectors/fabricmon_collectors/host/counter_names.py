@@ -29,6 +29,11 @@ class CounterSource:
     positions: tuple[int, ...]
     divisor: int | None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the signal is one counter, just as the device gives it."""
+        return len(self.positions) == 1 and self.index is None and self.divisor is None
+
 
 def find_sources(names: Sequence[str], *tables: CounterTable) -> list[CounterSource]:
     """Pick each signal's counters by name, so that a failed read never changes the choice.

@@ -15,12 +15,12 @@ def ecn_info(netdev: Path) -> dict[str, str]:
         for each in bond_members(netdev) or [netdev]
         for side in ("roce_np", "roce_rp")
     ]
-    switches = {n: {read_attr(side / f"enable/{n}") for side in sides} for n in range(8)}
+    switches = {n: {read_attr(side, f"enable/{n}") for side in sides} for n in range(8)}
     enabled = ",".join(str(n) for n, texts in switches.items() if texts == {"1"})
     parameters: defaultdict[str, set[str]] = defaultdict(set)
     for side in sides:
         for name in list_names(side):
-            if text := read_attr(side / name):
+            if text := read_attr(side, name):
                 parameters[name].add(text)
     pairs = (f"{name}={'/'.join(sorted(texts))}" for name, texts in sorted(parameters.items()))
     return non_empty(

@@ -25,7 +25,7 @@ def find_ports(adapter: Adapter) -> AdapterPorts:
     """Return the device's ports. An unreadable list raises, so it is not taken for empty."""
     names = (entry.name for entry in (adapter.path / "ports").iterdir())
     numbers = sorted(int(name) for name in names if name.isdecimal())
-    if not numbers or read_attr(adapter.path / f"ports/{numbers[0]}/link_layer") != "Ethernet":
+    if not numbers or read_attr(adapter.path, f"ports/{numbers[0]}/link_layer") != "Ethernet":
         return AdapterPorts({number: _netdev(adapter, number, None) for number in numbers})
     # A host may have hundreds of virtual functions, and sysfs is clear enough about those.
     ask = not adapter.virtual and _is_on_this_host(adapter)
@@ -36,17 +36,17 @@ def find_ports(adapter: Adapter) -> AdapterPorts:
 
 
 def is_representor(netdev: Path) -> bool:
-    return bool(_REPRESENTOR.fullmatch(read_attr(netdev / "phys_port_name")))
+    return bool(_REPRESENTOR.fullmatch(read_attr(netdev, "phys_port_name")))
 
 
 def bond_members(netdev: Path) -> list[Path]:
-    return [netdev.parent / name for name in read_attr(netdev / "bonding/slaves").split()]
+    return [netdev.parent / name for name in read_attr(netdev, "bonding/slaves").split()]
 
 
 def _is_on_this_host(adapter: Adapter) -> bool:
     """Return whether this kernel has the device. Its sysfs may be a copy of another host's."""
     guid = read_attr(LIVE_ROOT / "class/infiniband" / adapter.name / "node_guid")
-    return bool(guid) and guid == read_attr(adapter.path / "node_guid")
+    return bool(guid) and guid == read_attr(adapter.path, "node_guid")
 
 
 def _is_switchdev(adapter: Adapter, numbers: Sequence[int]) -> bool:
@@ -69,7 +69,7 @@ def _uplinks(
     uplinks = {
         number: name
         for number, name in named.items()
-        if name and _UPLINK.fullmatch(read_attr(adapter.net_class / name / "phys_port_name"))
+        if name and _UPLINK.fullmatch(read_attr(adapter.net_class / name, "phys_port_name"))
     }
     # sysfs alone does not tie a port to its interface, but Linux lists the uplink last.
     uplinks = uplinks or {numbers[-1]: _netdev_by_dev_port(adapter, 1)}
@@ -105,7 +105,7 @@ def _netdev(adapter: Adapter, port: int, from_kernel: Mapping[int, str] | None) 
 
 
 def _gid_netdev(adapter: Adapter, port: int) -> str:
-    return read_attr(adapter.path / f"ports/{port}/gid_attrs/ndevs/0")
+    return read_attr(adapter.path, f"ports/{port}/gid_attrs/ndevs/0")
 
 
 def _may_be_own(adapter: Adapter, name: str) -> bool:
@@ -124,6 +124,6 @@ def _is_on_card(function: Path, adapter: Adapter) -> bool:
 def _netdev_by_dev_port(adapter: Adapter, port: int) -> str:
     for name in adapter.netdevs():  # shortest first: `ib0` before its child `ib0.8001`
         netdev = adapter.path / "device/net" / name
-        if (read_attr(netdev / "dev_port") or "0") == str(port - 1) and not is_representor(netdev):
+        if (read_attr(netdev, "dev_port") or "0") == str(port - 1) and not is_representor(netdev):
             return name
     return ""

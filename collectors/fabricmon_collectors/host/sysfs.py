@@ -7,15 +7,21 @@ LIVE_ROOT = Path("/sys")
 _PAGE = 4096  # a text attribute is never longer
 
 
-def read_attr(path: Path) -> str:
+def read_attr(path: Path, name: str = "") -> str:
+    """Read the file `name` in a folder, or else the file at `path`."""
     try:
-        descriptor = os.open(path, os.O_RDONLY)
+        # Joining a Path would take longer than reading the file.
+        descriptor = os.open(f"{path}/{name}" if name else path, os.O_RDONLY)
         try:
             return os.read(descriptor, _PAGE).decode(errors="replace").strip()
         finally:
             os.close(descriptor)
     except OSError:
         return ""
+
+
+def exists(path: str) -> bool:
+    return os.access(path, os.F_OK)
 
 
 def list_names(folder: Path | str) -> list[str]:
@@ -39,7 +45,7 @@ def link_name(path: Path) -> str:
 
 
 def pci_id(device: Path) -> str:
-    parts = [read_attr(device / name).removeprefix("0x") for name in ("vendor", "device")]
+    parts = [read_attr(device, name).removeprefix("0x") for name in ("vendor", "device")]
     return ":".join(parts) if all(parts) else ""
 
 

@@ -32,7 +32,6 @@ class _Attempt(Generic[T]):
 
     def __init__(self, reads: Mapping[str, Callable[[], T]], clock: Callable[[], float]) -> None:
         self.results: ReadResults[T] = ReadResults()
-        self.done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.returned = False
         self.device: str | None = None
         self.read_began = time.monotonic()
@@ -40,6 +39,8 @@ class _Attempt(Generic[T]):
         self._clock = clock
         self._lock = threading.Lock()
         self._abandoned = False
+        self._loop = asyncio.get_running_loop()
+        self._woken = asyncio.Event()
 
     def run(self) -> None:
         self.results.time = self._clock()
@@ -55,7 +56,16 @@ class _Attempt(Generic[T]):
         self._reads = {}
         self.returned = True
         with contextlib.suppress(RuntimeError):  # the loop closed while a read hung
-            self.done.get_loop().call_soon_threadsafe(self.done.set_result, None)
+            self._loop.call_soon_threadsafe(self._woken.set)
+
+    async def wait(self, seconds: float) -> None:
+        """Wait until the reads have returned, or for so many seconds."""
+        self._woken.clear()
+        timer = self._loop.call_later(seconds, self._woken.set)
+        try:
+            await self._woken.wait()
+        finally:
+            timer.cancel()
 
     def abandon(self) -> str | None:
         """Start no more reads, and return the device that the thread may still be reading."""
@@ -107,7 +117,7 @@ class Watchdog:
                 left = attempt.read_began + self._timeout - time.monotonic()
                 if left <= 0 and attempt.device is not None:
                     return False
-                await asyncio.wait([attempt.done], timeout=left if left > 0 else self._timeout)
+                await attempt.wait(left if left > 0 else self._timeout)
             return True
         finally:
             if not attempt.returned:  # hung, or this task was cancelled

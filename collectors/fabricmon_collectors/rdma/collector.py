@@ -75,8 +75,9 @@ class RdmaCollector(HostCollector[RdmaSettings]):
         for name, sample in reads.by_device.items():
             ports += sample.ports
             collection.targets[name] = any(port.state for port in sample.ports)
-            collection.errors += len(sample.errors)
-            collection.notes += _unreadable_notes(name, sample.errors)
+            if sample.errors:
+                collection.errors += len(sample.errors)
+                collection.notes += _unreadable_notes(name, sample.errors)
         # With no state, these count as unwatched, but not as NICs that have vanished.
         ports += [
             PortReading(name=port, info={"other_namespace": "device"})
@@ -137,7 +138,7 @@ class RdmaCollector(HostCollector[RdmaSettings]):
             for name, device in self._devices.items()
             if device.needs_refresh(self.settings.info_interval)
         }
-        return (await self.watchdog.run(due)).failures
+        return (await self.watchdog.run(due)).failures if due else {}
 
     async def _add_extended_counters(
         self, collection: Collection, ports: list[PortReading]

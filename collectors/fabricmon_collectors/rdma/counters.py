@@ -157,8 +157,10 @@ class RdmaLayout:
     def __init__(self, names: Sequence[str]) -> None:
         used = {at for source in find_sources(names, *_TABLES) for at in source.positions}
         self.names = [names[at] for at in sorted(used)]
-        self._sources = find_sources(self.names, *_TABLES)
-        firsts = [(source.signal, source.positions[0]) for source in self._sources]
+        sources = find_sources(self.names, *_TABLES)
+        firsts = [(source.signal, source.positions[0]) for source in sources]
+        self._plain = [(each.signal, each.positions[0]) for each in sources if each.is_plain]
+        self._derived = [each for each in sources if not each.is_plain]
         self._in_words = [signal for signal, at in firsts if self.names[at] in _WORD_COUNTERS]
         self.wraps = tuple(signal for signal, at in firsts if self.names[at] in _WRAPPING)
         self._ceilings = [
@@ -171,7 +173,8 @@ class RdmaLayout:
         """Return the signals. `counts` is in the order of `names`, with None if unread."""
         if _NOT_COUNTED in counts:
             counts = [None if count == _NOT_COUNTED else count for count in counts]
-        values = gather(self._sources, counts)
+        values: Values = {name: counts[at] for name, at in self._plain if counts[at] is not None}
+        values |= gather(self._derived, counts)
         for signal in self._in_words:
             if signal in values:
                 values[signal] *= 4

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
 from fabricmon.model.collector import Context
@@ -13,11 +13,18 @@ from fabricmon_collectors.host.adapters import Adapter
 from fabricmon_collectors.host.collector import is_due
 from fabricmon_collectors.host.ecn import ecn_info
 from fabricmon_collectors.host.ports import AdapterPorts, find_ports
-from fabricmon_collectors.host.sysfs import link_name, list_names, non_empty, pci_id, read_attr
+from fabricmon_collectors.host.sysfs import (
+    exists,
+    link_name,
+    list_names,
+    non_empty,
+    pci_id,
+    read_attr,
+)
 from fabricmon_collectors.rdma.counters import PHYSICAL, layout_of
 from fabricmon_collectors.rdma.gpus import PciLocation, gpu_distance
 from fabricmon_collectors.rdma.pcie import PciePath
-from fabricmon_collectors.rdma.polled_file import PolledFile
+from fabricmon_collectors.rdma.polled_file import PolledFile, PolledFiles, read_counts
 from fabricmon_collectors.site_counters import SiteCounters, SiteLayout
 
 _Opener = Callable[[str], PolledFile]
@@ -73,24 +80,24 @@ class _Port:
         self.name = f"{adapter.name}/{number}"
         self.info = non_empty(netdev=netdev)
         self._aliases = (netdev,) if netdev else ()
-        self._link_layer = _LINK_LAYERS.get(read_attr(folder / "link_layer"))
+        self._link_layer = _LINK_LAYERS.get(read_attr(folder, "link_layer"))
         self._guid = self._mac = self._ethernet = None
         if self._link_layer == "infiniband":
-            self._guid = read_guid(folder / "gids/0")
+            self._guid = read_guid(folder, "gids/0")
             self.info |= infiniband_info(folder)
         elif netdev:
             self._ethernet = adapter.net_class / netdev
             self._mac = own_mac(self._ethernet)
-            self.info |= non_empty(mtu=read_attr(self._ethernet / "mtu")) | ecn_info(self._ethernet)
+            self.info |= non_empty(mtu=read_attr(self._ethernet, "mtu")) | ecn_info(self._ethernet)
         elif self._link_layer == "ethernet" and adapter.net_class.is_dir():
             self.info["other_namespace"] = "netdev"  # every RoCE port has one somewhere
         # The device's own GUID and counters belong to a port only if it has no other port.
         if only_port and not self._guid:
-            self._guid = read_guid(adapter.path / "node_guid")
-        places = [adapter.path / "hw_counters"] if only_port else []
+            self._guid = read_guid(adapter.path, "node_guid")
+        places = [f"{adapter.path}/hw_counters"] if only_port else []
         if not ports.switchdev:  # an uplink's own `hw_counters` are never filled in
-            places.append(folder / "hw_counters")
-        places += [folder / "counters", folder / "counters_ext"]
+            places.append(f"{folder}/hw_counters")
+        places += [f"{folder}/counters", f"{folder}/counters_ext"]
         place_of = {name: place for place in places for name in list_names(place)}
         hidden = PHYSICAL if adapter.virtual else ()
         names = tuple(name for name in place_of if name not in hidden)
@@ -103,18 +110,18 @@ class _Port:
         }
         self._counters = [file(f"{place_of[name]}/{name}") for name in self._layout.names]
         self._state = file(f"{folder}/state")
-        self._phys_state = folder / "phys_state"
-        self._rate = file(f"{folder}/rate") if (folder / "rate").exists() else None
+        self._folder = folder
+        self._rate = file(f"{folder}/rate") if exists(f"{folder}/rate") else None
 
     def read(self, pcie: Values, pcie_info: dict[str, str]) -> PortReading:
         state = self._read_state()
         # A port with no link still shows a rate, which means nothing.
         linked = self._rate if state in ("up", "init") else None
         speed, width = parse_rate(linked.read()) if linked else (None, None)
-        counts = [counter.count() for counter in self._counters]
+        counts = read_counts(self._counters)
         info = self.info | pcie_info
         if state == "down" and self._link_layer == "infiniband":
-            info |= physical_link_info(read_attr(self._phys_state))
+            info |= physical_link_info(read_attr(self._folder, "phys_state"))
         return PortReading(
             name=self.name,
             link_layer=self._link_layer,
@@ -149,8 +156,7 @@ class RdmaDevice:
         self._netdevs: list[str] = []
         self._context = context
         self._errors: list[tuple[str, str]] = []
-        # The polled files are kept across refreshes, so that their back-off is kept too.
-        self._file = cache(partial(PolledFile, on_error=self._errors.append))
+        self._files = PolledFiles(self._errors.append)
         self._ports: list[_Port] = []
         self._pcie: PciePath | None = None
         self._states: list[PortState | None] | None = None
@@ -171,21 +177,22 @@ class RdmaDevice:
     def refresh(self, gpus: list[PciLocation]) -> None:
         """Find the ports and their files, and read the facts that change rarely."""
         adapter, root = self.adapter, self._context.sysfs_root
-        device = adapter.path / "device"
+        device = adapter.function
         info = adapter_info(adapter, root, self._context.proc_root)
         info |= non_empty(gpu_distance=gpu_distance(device, gpus))
         self._netdevs = adapter.netdevs()
         ports = find_ports(adapter)
         self._ports = [
-            _Port(adapter, number, ports, self._file, self._site) for number in ports.netdevs
+            _Port(adapter, number, ports, self._files.get, self._site) for number in ports.netdevs
         ]
         for port in self._ports:
             port.info |= info
         if not adapter.virtual:
-            self._pcie = PciePath(device, info.get("gpu_distance") == "switch", self._file)
+            self._pcie = PciePath(device, info.get("gpu_distance") == "switch", self._files.get)
         self._refreshed_at = self._context.clock() if self._ports else None
 
     def read(self) -> RdmaSample:
+        self._files.close_replaced()
         pcie, bridge = self._pcie.read() if self._pcie else ({}, "")
         ports = [port.read(pcie, non_empty(pcie_bridge=bridge)) for port in self._ports]
         states = [port.state for port in ports]
@@ -200,15 +207,14 @@ class RdmaDevice:
 
 
 def adapter_info(adapter: Adapter, root: Path, proc_root: Path) -> dict[str, str]:
-    device = adapter.path / "device"
-    driver = link_name(device / "driver")
+    driver = link_name(adapter.function / "driver")
     return non_empty(
         role="virtual" if adapter.virtual else "",
-        description=read_attr(adapter.path / "node_desc"),
-        model=read_attr(adapter.path / "board_id")
-        or read_attr(adapter.path / "hca_type")
-        or pci_id(device),
-        firmware=read_attr(adapter.path / "fw_ver"),
+        description=read_attr(adapter.path, "node_desc"),
+        model=read_attr(adapter.path, "board_id")
+        or read_attr(adapter.path, "hca_type")
+        or pci_id(adapter.function),
+        firmware=read_attr(adapter.path, "fw_ver"),
         driver=driver,
         driver_version=driver and _driver_version(driver, root, proc_root),
         pci_address=adapter.pci_address,
@@ -220,12 +226,12 @@ def _driver_version(driver: str, root: Path, proc_root: Path) -> str:
     module = root / "module" / driver
     if not module.is_dir():
         return ""
-    return read_attr(module / "version") or read_attr(proc_root / "sys/kernel/osrelease")
+    return read_attr(module, "version") or read_attr(proc_root, "sys/kernel/osrelease")
 
 
 def infiniband_info(port: Path) -> dict[str, str]:
-    lid = _hex(read_attr(port / "lid"))
-    keys = {_hex(read_attr(port / "pkeys" / name)) for name in list_names(port / "pkeys")}
+    lid = _hex(read_attr(port, "lid"))
+    keys = {_hex(read_attr(port, f"pkeys/{name}")) for name in list_names(f"{port}/pkeys")}
     return non_empty(
         lid=str(lid) if lid in _UNICAST_LIDS else "",
         # An empty slot is 0, with or without the bit for full membership.
@@ -237,9 +243,9 @@ def _hex(text: str) -> int:
     return int(text, 16) if _HEX.fullmatch(text) else 0
 
 
-def read_guid(path: Path) -> str | None:
+def read_guid(folder: Path, name: str) -> str | None:
     """Read a GUID from `node_guid`, or from a GID, which ends with its port's GUID."""
-    digits = read_attr(path).replace(":", "")[-16:]
+    digits = read_attr(folder, name).replace(":", "")[-16:]
     return f"0x{digits}" if _GUID.fullmatch(digits) and int(digits, 16) else None
 
 
@@ -247,10 +253,10 @@ def own_mac(netdev: Path) -> str | None:
     """Return the port's own MAC. A bond's MAC is shared, and would merge its members."""
     if (netdev / "bonding").is_dir():
         return None
-    mac = read_attr(netdev / "bonding_slave/perm_hwaddr") or read_attr(netdev / "address")
+    mac = read_attr(netdev, "bonding_slave/perm_hwaddr") or read_attr(netdev, "address")
     return mac if _MAC.fullmatch(mac) and mac != "00:00:00:00:00:00" else None
 
 
 def is_admin_down(netdev: Path) -> bool:
-    flags = read_attr(netdev / "flags")
+    flags = read_attr(netdev, "flags")
     return bool(flags) and not _hex(flags) & 1  # IFF_UP

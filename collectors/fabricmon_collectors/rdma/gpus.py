@@ -25,7 +25,7 @@ def _locate(device: Path) -> PciLocation | None:
         if PCI_ADDRESS.fullmatch(part) and parts[at - 1].startswith("pci"):
             # With no bridge above it, as in most guests, the real layout is hidden.
             behind_bridge = at + 1 < len(parts)
-            node = read_attr(device / "numa_node")
+            node = read_attr(device, "numa_node")
             return PciLocation(parts[at - 1], part, node) if behind_bridge else None
     return None
 
@@ -35,8 +35,8 @@ def find_gpus(root: Path) -> list[PciLocation]:
     places = (
         _locate(folder / name)
         for name in list_names(folder)
-        if read_attr(folder / name / "class").startswith(_GPU_CLASSES)
-        and read_attr(folder / name / "vendor") in _GPU_VENDORS
+        if read_attr(folder / name, "class").startswith(_GPU_CLASSES)
+        and read_attr(folder / name, "vendor") in _GPU_VENDORS
     )
     return [place for place in places if place]
 

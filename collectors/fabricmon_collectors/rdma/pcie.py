@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fabricmon.model.reading import Values
 from fabricmon_collectors.host.adapters import PCI_ADDRESS
-from fabricmon_collectors.host.sysfs import read_attr
+from fabricmon_collectors.host.sysfs import exists, read_attr
 from fabricmon_collectors.rdma.polled_file import PolledFile
 
 _SPEED = re.compile(rb"(\d{1,4}(?:\.\d+)?) ?GT/s")
@@ -36,13 +36,13 @@ class _Link:
 
     def __init__(self, folder: Path, file: Callable[[str], PolledFile]) -> None:
         self.address = folder.name
-        self.max_rate = parse_pcie_speed(read_attr(folder / "max_link_speed").encode())
-        self.max_lanes = parse_pcie_width(read_attr(folder / "max_link_width").encode())
+        self.max_rate = parse_pcie_speed(read_attr(folder, "max_link_speed").encode())
+        self.max_lanes = parse_pcie_width(read_attr(folder, "max_link_width").encode())
         # QEMU also imitates real vendors' bridges, and gives each a single lane.
-        self.emulated = self.max_lanes == 1 or read_attr(folder / "vendor") in _HYPERVISORS
+        self.emulated = self.max_lanes == 1 or read_attr(folder, "vendor") in _HYPERVISORS
         self._rate, self._lanes = (
-            file(str(path)) if path.exists() else None
-            for path in (folder / "current_link_speed", folder / "current_link_width")
+            file(path) if exists(path) else None
+            for path in (f"{folder}/current_link_speed", f"{folder}/current_link_width")
         )
 
     def read(self) -> tuple[float | None, int | None]:
@@ -57,7 +57,6 @@ class PciePath:
     """An adapter's own PCIe link, and those of the bridges above it."""
 
     def __init__(self, device: Path, beside_gpu: bool, file: Callable[[str], PolledFile]) -> None:
-        device = device.resolve()
         self._beside_gpu = beside_gpu
         self._own = _Link(device, file)
         above = takewhile(lambda folder: PCI_ADDRESS.fullmatch(folder.name), device.parents)

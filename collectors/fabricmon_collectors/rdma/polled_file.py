@@ -1,15 +1,19 @@
-"""Polls a sysfs file through a descriptor that stays open."""
+"""Polls sysfs files through descriptors that stay open."""
 
 import errno
 import os
 import resource
-from collections.abc import Callable
+import time
+from array import array
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 _MIN_SKIP, _MAX_SKIP = 4, 360  # reads to skip; 360 is an hour at the default interval
 # These errors will repeat, so back off. Each EINVAL from mlx5 also writes to the kernel log.
 _PERMANENT = {errno.EINVAL, errno.EOPNOTSUPP, errno.EACCES, errno.EPERM}
 _MAX_BYTES = 128
+_CLOCK_STEP = 2.0  # seconds; a file system may give changes that are so close the same time
 
 
 def _may_keep(descriptor: int) -> bool:
@@ -18,9 +22,9 @@ def _may_keep(descriptor: int) -> bool:
     return descriptor < min(soft_limit, 1024) // 2
 
 
-def _is_in_sysfs(descriptor: int) -> bool:
+def _is_in_sysfs(folder: Path) -> bool:
     try:
-        return os.fstat(descriptor).st_dev == Path("/sys/kernel").stat().st_dev
+        return folder.stat().st_dev == Path("/sys/kernel").stat().st_dev
     except OSError:
         return False
 
@@ -28,13 +32,12 @@ def _is_in_sysfs(descriptor: int) -> bool:
 class PolledFile:
     """Reads one file repeatedly. It closes when unreferenced, so never under a hung read."""
 
-    __slots__ = ("_descriptor", "_is_live", "_next_skip", "_on_error", "_path", "_skip")
+    __slots__ = ("_descriptor", "_next_skip", "_on_error", "_path", "_skip")
 
     def __init__(self, path: str, on_error: Callable[[tuple[str, str]], None]) -> None:
         self._path = path
         self._on_error = on_error
         self._descriptor: int | None = None
-        self._is_live = False
         self._skip = 0
         self._next_skip = _MIN_SKIP
 
@@ -44,11 +47,9 @@ class PolledFile:
             self._skip -= 1
             return b""
         try:
-            descriptor = self._descriptor
-            # In a copy of sysfs, the file may have been replaced since it was opened.
-            if descriptor is not None and (self._is_live or os.fstat(descriptor).st_nlink):
-                return os.pread(descriptor, _MAX_BYTES, 0)
-            return self._open_and_read()
+            if self._descriptor is None:
+                return self._open_and_read()
+            return os.pread(self._descriptor, _MAX_BYTES, 0)
         except OSError as error:
             self._close()
             if error.errno in _PERMANENT:
@@ -58,7 +59,9 @@ class PolledFile:
             return b""
 
     def count(self) -> int | None:
-        data = self.read()
+        return self.parse_count(self.read())
+
+    def parse_count(self, data: bytes) -> int | None:
         try:
             count = int(data)
             if 0 <= count < 2**64:
@@ -69,11 +72,15 @@ class PolledFile:
         self._on_error((self._path, "Not a counter"))
         return None
 
-    def _open_and_read(self) -> bytes:
+    def close_if_replaced(self) -> None:
+        with suppress(OSError):
+            if self._descriptor is None or os.fstat(self._descriptor).st_nlink:
+                return
         self._close()
+
+    def _open_and_read(self) -> bytes:
         self._descriptor = os.open(self._path, os.O_RDONLY)
         data = os.read(self._descriptor, _MAX_BYTES)
-        self._is_live = _is_in_sysfs(self._descriptor)
         self._next_skip = _MIN_SKIP
         if not _may_keep(self._descriptor):
             self._close()
@@ -85,3 +92,55 @@ class PolledFile:
             os.close(descriptor)
 
     __del__ = _close
+
+
+def read_counts(files: Sequence[PolledFile]) -> Sequence[int | None]:
+    """Return each file's count. Usually all are sound, and then they are parsed together."""
+    texts = [file.read() for file in files]
+    try:
+        return array("Q", map(int, texts)).tolist()
+    except (ValueError, OverflowError):
+        return list(map(PolledFile.parse_count, files, texts))
+
+
+class _CopiedFolder:
+    """A folder in a copy of sysfs. Unlike the kernel's, its files may be replaced while open."""
+
+    def __init__(self, path: Path) -> None:
+        self.files: list[PolledFile] = []
+        self._path = str(path)
+        self._version: tuple[int, int] | None = None
+
+    def close_replaced(self) -> None:
+        """Look at the files only if the folder may have changed. Replacing a file changes it."""
+        try:
+            status = os.stat(self._path)  # noqa: PTH116 - a Path takes longer than the call
+            settled = time.time() - status.st_ctime > _CLOCK_STEP
+            version = (status.st_ino, status.st_ctime_ns) if settled else None
+        except OSError:
+            version = None
+        if version is None or version != self._version:
+            for file in self.files:
+                file.close_if_replaced()
+        self._version = version
+
+
+class PolledFiles:
+    """The polled files of one device. They are kept across refreshes, and so is their back-off."""
+
+    def __init__(self, on_error: Callable[[tuple[str, str]], None]) -> None:
+        self._on_error = on_error
+        self._files: dict[str, PolledFile] = {}
+        self._copied: dict[Path, _CopiedFolder] = {}
+
+    def get(self, path: str) -> PolledFile:
+        if path not in self._files:
+            self._files[path] = file = PolledFile(path, self._on_error)
+            if (folder := Path(path).parent) in self._copied or not _is_in_sysfs(folder):
+                self._copied.setdefault(folder, _CopiedFolder(folder)).files.append(file)
+        return self._files[path]
+
+    def close_replaced(self) -> None:
+        """Have the next read of each file that has been replaced or removed open it again."""
+        for folder in self._copied.values():
+            folder.close_replaced()

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import math
 import os
 import resource
 import shutil
@@ -9,11 +10,13 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from fabricmon.model.collector import CollectorError
-from fabricmon_collectors.rdma.polled_file import PolledFile
+from fabricmon_collectors.rdma import polled_file
+from fabricmon_collectors.rdma.polled_file import PolledFiles, read_counts
 from tests.support.sysfs import FakeSysfs, write_files
 
 
@@ -152,14 +155,62 @@ async def test_a_file_is_followed_whether_it_is_rewritten_or_replaced(host, watc
     assert [port.values["link_downs"] for port in (await rig.ports()).values()] == [1, 2]
 
 
+def test_the_files_of_a_copy_are_looked_at_only_when_their_folder_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(polled_file, "time", SimpleNamespace(time=lambda: math.inf))
+    errors, folder = [], tmp_path / "counters"
+    write_files(folder, {"a": 1})
+    files = PolledFiles(errors.append)
+
+    def read():
+        files.close_replaced()
+        return files.get(f"{folder}/a").count()
+
+    assert read() == read() == 1
+    with monkeypatch.context() as patch:
+        patch.delattr(os, "fstat")
+        assert read() == 1
+    changed = folder.stat().st_ctime_ns
+    while folder.stat().st_ctime_ns == changed:
+        write_files(folder, {"a": 2})
+    assert (read(), errors) == (2, [])
+    shutil.rmtree(folder)
+    assert (read(), len(errors)) == (None, 1)
+    write_files(folder, {"a": 3})
+    assert read() == 3
+
+
+def test_a_file_is_followed_if_two_changes_give_its_folder_the_same_time(tmp_path, monkeypatch):
+    status, files = tmp_path.stat(), PolledFiles(print)
+    monkeypatch.setattr(polled_file, "time", SimpleNamespace(time=lambda: status.st_ctime + 1))
+    file = files.get(f"{tmp_path}/a")
+    for count in range(3):
+        write_files(tmp_path, {"a": count})
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "stat", lambda path: status)
+            files.close_replaced()
+        assert file.count() == count
+
+
+@pytest.mark.parametrize("text", [-1, 2**64, "junk"])
+def test_a_file_that_holds_no_count_costs_only_itself(tmp_path, text):
+    errors = []
+    files = PolledFiles(errors.append)
+    write_files(tmp_path, {"a": 2**64 - 1, "b": text, "c": 0})
+    assert read_counts([files.get(f"{tmp_path}/{name}") for name in "abc"]) == [2**64 - 1, None, 0]
+    assert errors == [(f"{tmp_path}/b", "Not a counter")]
+
+
 def test_a_file_of_the_kernels_own_is_followed_with_one_call_a_read(monkeypatch):
     errors = []
-    file = PolledFile("/sys/class/net/lo/statistics/tx_packets", errors.append)
+    files = PolledFiles(errors.append)
+    file = files.get("/sys/class/net/lo/statistics/tx_packets")
     before = file.count()
     with socket.socket(type=socket.SOCK_DGRAM) as own, monkeypatch.context() as patch:
         own.bind(("127.0.0.1", 0))
         own.sendto(b"", own.getsockname())
         patch.delattr(os, "fstat")
+        patch.delattr(os, "stat")
+        files.close_replaced()
         after = file.count()
     assert (after > before, errors) == (True, [])
 
