@@ -53,6 +53,9 @@ def pack_cells(ports: Iterable[Values]) -> tuple[bytes, str, list[Any]]:
     shape: list[Any] = []
     for values in ports:
         shape.append(tuple(values))
+        if dict not in map(type, values.values()):
+            numbers += values.values()
+            continue
         for value in values.values():
             if type(value) is dict:
                 shape += len(numbers), tuple(value)

@@ -6,6 +6,7 @@ import logging
 import socket
 import ssl
 from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 from fabricmon.fleet.settings import HubSettings
@@ -29,6 +30,24 @@ MAX_ANSWER_BYTES = 4096
 _CLOSED_WHILE_IDLE = (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
 
 
+class _Connection(http.client.HTTPConnection):
+    """Sends a request's headers and body in one write, which saves a packet and a TLS record."""
+
+    _unsent = b""
+
+    def send(self, data: Any) -> None:
+        self._unsent += data
+
+    def getresponse(self) -> http.client.HTTPResponse:
+        request, self._unsent = self._unsent, b""
+        super().send(request)
+        return super().getresponse()
+
+
+class _TlsConnection(_Connection, http.client.HTTPSConnection):
+    """Does the same over TLS."""
+
+
 class HttpsUplink:
     def __init__(self, settings: HubSettings, queue: SendQueue) -> None:
         self._settings, self._queue = settings, queue
@@ -37,9 +56,9 @@ class HttpsUplink:
         url = urlsplit(settings.url)
         self._path = url.path + INGEST_PATH
         self._http = (
-            http.client.HTTPSConnection(url.netloc, timeout=TIMEOUT, context=context)
+            _TlsConnection(url.netloc, timeout=TIMEOUT, context=context)
             if (context := settings.tls_context())
-            else http.client.HTTPConnection(url.netloc, timeout=TIMEOUT)
+            else _Connection(url.netloc, timeout=TIMEOUT)
         )
 
     async def run(self) -> None:

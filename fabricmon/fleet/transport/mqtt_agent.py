@@ -5,6 +5,7 @@ import logging
 import math
 import random
 import socket
+import time
 from contextlib import suppress
 
 import aiomqtt
@@ -41,12 +42,15 @@ _REASONS = {
 
 
 class _Client(aiomqtt.Client):
+    confirmed_at = -math.inf  # when the latest message that the broker has confirmed was sent
+
     async def _misc_loop(self) -> None:
         # This overrides a private method because no option sets the period. aiomqtt checks the
         # keep-alive every second, which would add two thirds to the agent's CPU time. Heartbeats
         # satisfy the broker, so a ping only has to expose a broker that is gone.
         while not self._client.loop_misc():
-            await asyncio.sleep(KEEPALIVE / 3)
+            ping_due = self.confirmed_at + KEEPALIVE
+            await asyncio.sleep(max(KEEPALIVE / 3, ping_due - time.monotonic()))
 
 
 class _SocketErrors(logging.Handler):
@@ -93,7 +97,7 @@ class MqttUplink:
     def _status_topic(self) -> str:
         return self._topics.of(self._queue.home.fabric, "status", self._queue.home.host)
 
-    def _new_client(self, logger: logging.Logger) -> aiomqtt.Client:
+    def _new_client(self, logger: logging.Logger) -> _Client:
         settings, queue = self._settings, self._queue
         return _Client(
             *broker_address(settings),
@@ -111,7 +115,7 @@ class MqttUplink:
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         )
 
-    async def _run_session(self, client: aiomqtt.Client) -> None:
+    async def _run_session(self, client: _Client) -> None:
         try:
             await run_until_one_ends(self._send(client), self._listen(client))
         finally:
@@ -119,7 +123,7 @@ class MqttUplink:
             with suppress(aiomqtt.MqttError):
                 await client.publish(self._status_topic, self._final_status, 1, True, timeout=1)
 
-    async def _send(self, client: aiomqtt.Client) -> None:
+    async def _send(self, client: _Client) -> None:
         await _subscribe(client, self._topics.hubs)
         await client.publish(self._status_topic, b"online", qos=1, retain=True)
         self.connection.succeeded()
@@ -132,8 +136,9 @@ class MqttUplink:
                     await _subscribe(client, self._topics.of(fabric, "ack", host))
                     listening.add((fabric, host))
                 # The keepalive ends a dead connection; a timeout here would cost a task each time.
-                topic = self._topics.of(fabric, scope, host)
+                topic, sent_at = self._topics.of(fabric, scope, host), time.monotonic()
                 await client.publish(topic, encode(message), qos=1, timeout=math.inf)
+                client.confirmed_at = sent_at
 
     async def _listen(self, client: aiomqtt.Client) -> None:
         async for message in client.messages:

@@ -196,7 +196,8 @@ class Spool:
                 self._write_unwritten()
                 return
             if self._file is None:
-                make_private_folder(self.folder)
+                if not self.folder.is_dir():
+                    make_private_folder(self.folder)
                 self._file = io.FileIO(self.folder / segment.name, "a", opener=private_opener)
             while data:
                 data = data[self._file.write(data) :]

@@ -1,12 +1,13 @@
 """The agent's MQTT client in this process, against the real Mosquitto."""
 
 import asyncio
+from types import SimpleNamespace
 
 import aiomqtt
 import pytest
 
 from fabricmon.fleet.settings import AgentConfig, MqttSettings
-from fabricmon.fleet.transport import connection
+from fabricmon.fleet.transport import connection, mqtt_agent
 from fabricmon.fleet.transport.mqtt_agent import MqttUplink
 from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.util.tasks import stop_tasks
@@ -60,6 +61,21 @@ async def test_a_broker_that_hangs_up_at_the_login_is_explained(
         await until(lambda: caplog.messages)
         await stop_tasks(task)
     assert "it expects TLS or a certificate" in caplog.messages[0]
+
+
+@pytest.mark.parametrize(("age", "pause"), [(0, 30), (5, 25), (25, 10), (500, 10)])
+async def test_the_keepalive_is_next_checked_when_a_ping_may_be_due(monkeypatch, age, pause):
+    pauses, client = [], mqtt_agent._Client("127.0.0.1")
+
+    async def sleep(seconds):
+        pauses.append(seconds)
+
+    monkeypatch.setattr(mqtt_agent.asyncio, "sleep", sleep)
+    monkeypatch.setattr(mqtt_agent, "time", SimpleNamespace(monotonic=lambda: 1000))
+    monkeypatch.setattr(client._client, "loop_misc", lambda: len(pauses))
+    client.confirmed_at = 1000 - age
+    await client._misc_loop()
+    assert pauses == [pause]
 
 
 async def test_a_connection_that_never_lasts_is_tried_less_and_less_often(monkeypatch):
