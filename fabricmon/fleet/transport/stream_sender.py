@@ -76,7 +76,8 @@ class StreamSender:
         if now < self._paused_until:
             return None
         after = self._sent
-        records = self._take_records() if self._window_used() < 1 else []
+        unsent = self._sent < self.spool.last
+        records = self._take_records() if unsent and self._window_used() < 1 else []
         prompted = now >= self._ask_at
         if not records and not prompted:
             return None
