@@ -5,8 +5,8 @@ import logging
 import math
 import random
 import socket
-import time
 from contextlib import suppress
+from functools import cached_property
 
 import aiomqtt
 
@@ -42,15 +42,26 @@ _REASONS = {
 
 
 class _Client(aiomqtt.Client):
-    confirmed_at = -math.inf  # when the latest message that the broker has confirmed was sent
+    _timer: asyncio.TimerHandle | None = None
+
+    @cached_property
+    def _check_due(self) -> asyncio.Event:
+        return asyncio.Event()
+
+    def check_keepalive_at(self, time: float) -> None:
+        """Move the next check of the keep-alive to this time of the event loop."""
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_at(time, self._check_due.set)
 
     async def _misc_loop(self) -> None:
         # This overrides a private method because no option sets the period. aiomqtt checks the
         # keep-alive every second, which would add two thirds to the agent's CPU time. Heartbeats
         # satisfy the broker, so a ping only has to expose a broker that is gone.
         while not self._client.loop_misc():
-            ping_due = self.confirmed_at + KEEPALIVE
-            await asyncio.sleep(max(KEEPALIVE / 3, ping_due - time.monotonic()))
+            self._check_due.clear()
+            self.check_keepalive_at(asyncio.get_running_loop().time() + KEEPALIVE / 3)
+            await self._check_due.wait()
 
 
 class _SocketErrors(logging.Handler):
@@ -128,6 +139,7 @@ class MqttUplink:
         await client.publish(self._status_topic, b"online", qos=1, retain=True)
         self.connection.succeeded()
         self._queue.ask()
+        now = asyncio.get_running_loop().time
         listening: set[tuple[str, str]] = set()
         while True:
             for message in await self._queue.next_messages():
@@ -136,9 +148,9 @@ class MqttUplink:
                     await _subscribe(client, self._topics.of(fabric, "ack", host))
                     listening.add((fabric, host))
                 # The keepalive ends a dead connection; a timeout here would cost a task each time.
-                topic, sent_at = self._topics.of(fabric, scope, host), time.monotonic()
+                topic, sent_at = self._topics.of(fabric, scope, host), now()
                 await client.publish(topic, encode(message), qos=1, timeout=math.inf)
-                client.confirmed_at = sent_at
+                client.check_keepalive_at(sent_at + KEEPALIVE)  # no ping is due before
 
     async def _listen(self, client: aiomqtt.Client) -> None:
         async for message in client.messages:

@@ -1,7 +1,6 @@
 """The agent's MQTT client in this process, against the real Mosquitto."""
 
 import asyncio
-from types import SimpleNamespace
 
 import aiomqtt
 import pytest
@@ -11,6 +10,7 @@ from fabricmon.fleet.transport import connection, mqtt_agent
 from fabricmon.fleet.transport.mqtt_agent import MqttUplink
 from fabricmon.fleet.transport.send_queue import SendQueue
 from fabricmon.util.tasks import stop_tasks
+from tests.collect.test_runner import JumpingLoop, now
 from tests.support.mosquitto import Mosquitto
 from tests.support.tls import Authority
 
@@ -63,19 +63,22 @@ async def test_a_broker_that_hangs_up_at_the_login_is_explained(
     assert "it expects TLS or a certificate" in caplog.messages[0]
 
 
-@pytest.mark.parametrize(("age", "pause"), [(0, 30), (5, 25), (25, 10), (500, 10)])
-async def test_the_keepalive_is_next_checked_when_a_ping_may_be_due(monkeypatch, age, pause):
-    pauses, client = [], mqtt_agent._Client("127.0.0.1")
+def test_the_keepalive_is_checked_only_once_the_broker_stops_confirming(monkeypatch):
+    checks = []
 
-    async def sleep(seconds):
-        pauses.append(seconds)
+    async def script():
+        client = mqtt_agent._Client("127.0.0.1")
+        monkeypatch.setattr(client._client, "loop_misc", lambda: checks.append(now()))
+        task = asyncio.create_task(client._misc_loop())
+        for _ in range(20):
+            await asyncio.sleep(5)
+            client.check_keepalive_at(now() + mqtt_agent.KEEPALIVE)
+        await asyncio.sleep(55)
+        await stop_tasks(task)
 
-    monkeypatch.setattr(mqtt_agent.asyncio, "sleep", sleep)
-    monkeypatch.setattr(mqtt_agent, "time", SimpleNamespace(monotonic=lambda: 1000))
-    monkeypatch.setattr(client._client, "loop_misc", lambda: len(pauses))
-    client.confirmed_at = 1000 - age
-    await client._misc_loop()
-    assert pauses == [pause]
+    with asyncio.Runner(loop_factory=JumpingLoop) as loop:
+        loop.run(script())
+    assert checks == [0, 130, 140, 150]
 
 
 async def test_a_connection_that_never_lasts_is_tried_less_and_less_often(monkeypatch):
