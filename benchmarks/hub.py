@@ -130,7 +130,9 @@ async def measure(name: str, folder: Path, options: argparse.Namespace) -> Resul
         hub, destination = start(stack, folder, name == "https", options.postgres)
         view = Visibility("hosts", poll_phase=1.0)
         simulate = partial(RealWidth, [POD], view, start=time.time())
-        crowd = Crowd(folder / "agents", simulate, COPIES[name], **destination)
+        # Thousands of spools on one disk would hold the agents up.
+        spools = stack.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm"))
+        crowd = Crowd(Path(spools), simulate, COPIES[name], **destination)
         try:
             await crowd.connect()
             await warm_up(hub, crowd)

@@ -79,6 +79,7 @@ class RealWidth(Simulation):
         if reading.kind != "host":
             yield reading
             return
+        reading = replace(reading, interval=self.interval)  # also after a step that came late
         yield replace(reading, source="rdma", ports=list(map(_rdma, reading.ports)))
         yield replace(reading, source="ethtool", rank=1, ports=list(map(_ethtool, reading.ports)))
         turn = (reading.time + crc32(reading.device.encode())) // OPTICS_INTERVAL

@@ -1,12 +1,15 @@
 """A port's values as a row of 8-byte cells, which a hub counts without a Python object for each."""
 
 import struct
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
-from fabricmon.model.reading import Values
+from msgspec.structs import replace
+
+from fabricmon.model.reading import Reading, Values
 from fabricmon.model.signals import SIGNALS
 
 CELL_BYTES = 8
@@ -24,8 +27,22 @@ class Layout:
     fields: tuple[tuple[str, Any], ...]  # the signal, and its index or None
     codes: str  # of the `struct` module
 
+    @property
+    def size(self) -> int:
+        return CELL_BYTES * len(self.codes)
 
-_shared_layout = lru_cache(maxsize=256)(Layout)
+    def __contains__(self, signal: object) -> bool:
+        return any(name == signal for name, _ in self.fields)
+
+    def unpack(self, cells: bytes, offset: int) -> Values:
+        values: Values = {}
+        numbers = struct.unpack_from("<" + self.codes, cells, offset)
+        for (name, index), number in zip(self.fields, numbers, strict=True):
+            if index is None:
+                values[name] = number
+            else:
+                values.setdefault(name, {})[index] = number
+        return values
 
 
 def row_format(fields: Iterable[tuple[str, Any]]) -> tuple[Layout, Callable[..., bytes]]:
@@ -35,13 +52,16 @@ def row_format(fields: Iterable[tuple[str, Any]]) -> tuple[Layout, Callable[...,
     return Layout(fields, codes), struct.Struct("<" + codes).pack
 
 
-def layout_of(values: Values) -> Layout:
-    fields = tuple(
-        (name, index)
-        for name, value in values.items()
-        for index in (value if type(value) is dict else (None,))
-    )
-    return _shared_layout(fields, pack_cells([values])[1])
+@lru_cache(maxsize=256)
+def layout_of(codes: str, shape: tuple[Any, ...]) -> Layout:
+    """Return the layout of one port, from what `pack_cells` says of it."""
+    names, *rest = shape
+    indexed = deque(zip(rest[::2], rest[1::2], strict=True))  # each first cell, and the indexes
+    fields: list[tuple[str, Any]] = []
+    for name in names:
+        is_indexed = indexed and indexed[0][0] == len(fields)
+        fields += ((name, index) for index in (indexed.popleft()[1] if is_indexed else (None,)))
+    return Layout(tuple(fields), codes)
 
 
 def pack_cells(ports: Iterable[Values]) -> tuple[bytes, str, list[Any]]:
@@ -72,29 +92,26 @@ def pack_cells(ports: Iterable[Values]) -> tuple[bytes, str, list[Any]]:
     return cells, codes, shape
 
 
-class PackedValues(Mapping[str, Any]):
-    """Reads like the `values` of a port, though slowly. Counting takes the cells as they are."""
+class PackedReading(Reading, kw_only=True, gc=False):
+    """A reading whose numbers are all in `cells`, port after port.
 
-    __slots__ = ("cells", "layout")
+    The `values` of each port is only its `Layout`, so many readings can share their ports.
+    """
 
-    def __init__(self, layout: Layout, cells: bytes) -> None:
-        self.layout, self.cells = layout, cells
+    cells: bytes = b""
 
-    def unpack(self) -> Values:
-        values: Values = {}
-        numbers = struct.unpack("<" + self.layout.codes, self.cells)
-        for (name, index), number in zip(self.layout.fields, numbers, strict=True):
-            if index is None:
-                values[name] = number
-            else:
-                values.setdefault(name, {})[index] = number
-        return values
+    def layouts(self) -> list[Layout]:
+        return cast(list[Layout], [port.values for port in self.ports])
 
-    def __getitem__(self, name: str) -> Any:
-        return self.unpack()[name]
+    def unpacked(self) -> Reading:
+        """Return the same reading with ordinary values."""
+        ports, offset = [], 0
+        for port, layout in zip(self.ports, self.layouts(), strict=True):
+            ports.append(replace(port, values=layout.unpack(self.cells, offset)))
+            offset += layout.size
+        fields = {name: getattr(self, name) for name in Reading.__struct_fields__}
+        return Reading(**fields | {"ports": ports})
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.unpack())
 
-    def __len__(self) -> int:
-        return len(self.unpack())
+def unpacked(reading: Reading) -> Reading:
+    return reading.unpacked() if isinstance(reading, PackedReading) else reading

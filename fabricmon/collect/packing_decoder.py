@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple
 
-from fabricmon.collect.packed_values import PackedValues, row_format
+from fabricmon.collect.packed_values import PackedReading, row_format
 from fabricmon.collect.salvage import DECODE_ERRORS, decode_reading
 from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading, Values
 from fabricmon.model.signals import INDEX_RANGES, SIGNALS
@@ -75,7 +75,7 @@ class _ShapeDecoder:
         for name, indexes in indexed.items():
             types[name] = _struct_of(dict.fromkeys(indexes, _number_type(name)))
         port = _with_field(PortReading, "values", _struct_of(types))
-        reading = _with_field(Reading, "ports", list[port])  # type: ignore[valid-type]
+        reading = _with_field(PackedReading, "ports", list[port])  # type: ignore[valid-type]
         self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(reading).decode
 
         fields = [(name, None) for name in plain] + [(n, i) for n in indexed for i in indexed[n]]
@@ -86,12 +86,14 @@ class _ShapeDecoder:
         reading = self._decode(line)
         if reading.v != FORMAT_VERSION:
             raise ValueError
-        layout, pack, plain = self._layout, self._pack, self._plain
+        layout, pack, plain, rows = self._layout, self._pack, self._plain, []
         for port in reading.ports:
             values = astuple(port.values)
             if len(values) > plain:
                 values = (*values[:plain], *chain.from_iterable(map(astuple, values[plain:])))
-            port.values = PackedValues(layout, pack(*values))
+            rows.append(pack(*values))
+            port.values = layout
+        reading.cells = b"".join(rows)
         packed: Reading = reading
         return packed
 

@@ -131,13 +131,14 @@ def _inputs_by_row(fabric: Fabric, watched: Array, now: float) -> tuple[Array, A
     given["peer"][[end.row for p in presumed if not is_cable_seen(p) for end in p.ends]] = False
     given["subnet"][:] = any(each.fresh_until >= now for each in fabric.subnets.values())
     if traffic := fabric.counters.get(RX_BYTES):
-        counted = _is_fresh(traffic.fresh_until, now)[traffic.slot_map(size)]
+        counted = traffic.read(size, lambda each, at: _is_fresh(each.fresh_until[at], now))
         given["switch"] = counted & ~table.on_host
     for column, counter in fabric.counters.items():
         if column.name in given:
-            slots, fresh = counter.slot_map(size), _is_fresh(counter.fresh_until, now)
-            given[column.name] |= (fresh & ~counter.saturated)[slots]
-            saturated[column.name] |= (fresh & counter.saturated)[slots]
+            fresh = counter.read(size, lambda each, at: _is_fresh(each.fresh_until[at], now))
+            full = counter.read(size, lambda each, at: each.saturated[at])
+            given[column.name] |= fresh & ~full
+            saturated[column.name] |= fresh & full
     for column, gauge in fabric.gauges.items():
         if column.name in given:
             given[column.name] |= _is_fresh(gauge.fresh_until, now)[gauge.slot_map(size)]

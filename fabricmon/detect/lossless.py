@@ -95,7 +95,7 @@ def _has_counted(view: View, *signals: str) -> Array:
     """Select the ports on which one of these counters has ever moved."""
     moved = np.zeros(view.size, bool)
     for counter in view.counters(*signals):
-        moved |= (counter.total > 0)[counter.slot_map(view.size)]
+        moved |= counter.read(view.size, lambda each, at: each.total[at] > 0)
     return moved
 
 

@@ -13,7 +13,7 @@ from fabricmon.detect.finding import measure
 from fabricmon.detect.stall_log import RECURS_WITHIN
 from fabricmon.detect.tracing import FULL, NOISE, Cells, Hold, Pressure, Root, Trace
 from fabricmon.detect.view import View
-from fabricmon.fabric.count.counters import RECENT_SAMPLES
+from fabricmon.fabric.count.totals import RECENT_SAMPLES
 from fabricmon.fabric.count.windows import MINUTE_BUCKET, MINUTES_KEPT
 from fabricmon.fabric.health.traffic import IN, OUT, WAIT
 from fabricmon.fabric.ports import Device, Port
@@ -53,7 +53,7 @@ def note_stalls(view: View, pressure: Pressure, threshold: float) -> None:
     brief |= known & (seconds >= TRACE_SECONDS) & (share >= NOISE) & (share >= load)
     discarded = np.zeros(share.shape, bool)
     for counter in view.counters(WAIT):  # only InfiniBand has it, if only at its ceiling
-        infiniband = counter.slot_map(view.size) > 0
+        infiniband = counter.read(view.size, lambda each, at: each.until[at] > NEVER)
         discards = view.recent("tx_discards")[0] * view.last_read("tx_discards")[1]
         # A congested port goes on sending, and loses only a packet here and there.
         trickle = discards < STALLED_DISCARDS * seconds[OUT]
@@ -77,7 +77,7 @@ def note_stalls(view: View, pressure: Pressure, threshold: float) -> None:
 
 
 def _has_ecn(view: View) -> bool:
-    return any(c.total.any() for c in view.counters("cnp_handled", "ecn_marked_tx_packets"))
+    return any(c.totals.total.any() for c in view.counters("cnp_handled", "ecn_marked_tx_packets"))
 
 
 def traced_for(view: View) -> float:

@@ -92,8 +92,8 @@ class View(FabricView):
         """
         read_at, interval = np.full(self.size, NEVER), np.zeros(self.size)
         for counter in self.counters(*names):
-            slots = counter.slot_map(self.size)
-            until, fresh_until = counter.until[slots], counter.fresh_until[slots]
+            until = counter.read(self.size, lambda each, at: each.until[at])
+            fresh_until = counter.read(self.size, lambda each, at: each.fresh_until[at])
             newer = until > read_at
             read_at[newer], interval[newer] = (
                 until[newer],
@@ -122,7 +122,7 @@ class View(FabricView):
             assert window
             kept = (numbers <= window.newest) & (numbers > window.newest - window.count)
             cells = (numbers % window.count * window.capacity)[:, None] + window.slots(rows)
-            own, spans = window.amount.take(cells), window.weight.take(cells)
+            own, spans = window.in_units(window.amount.take(cells)), window.weight.take(cells)
             own[~kept] = spans[~kept] = 0
             more = own.sum(0) >= amounts.sum(0)
             np.copyto(amounts, own, where=more)

@@ -111,12 +111,12 @@ class Directory:
     def add_address(self, port: Port, address: str) -> None:
         others = self.by_address.get(address, ())
         self.by_address[address] = tuple(sorted((*others, port), key=lambda each: each.id))
-        port.addresses.append(address)
+        port.addresses += (address,)
         if others:
             self.shared_addresses.setdefault(address, None)
 
     def drop_address(self, port: Port, address: str) -> None:
-        port.addresses.remove(address)
+        port.addresses = tuple(each for each in port.addresses if each != address)
         others = tuple(each for each in self.by_address.pop(address) if each is not port)
         if others:
             self.by_address[address] = others
@@ -138,7 +138,7 @@ class Directory:
             self.detach(old)
         feed = feed or Feed(port, source, reported.name)
         feed.source, feed.name = source, reported.name
-        feed.identity = reported.guid, reported.mac, reported.aliases
+        feed.reported, feed.identified, feed.recorded = reported, True, False
         self.add_feed(feed)
         holder = device.names.get(key := port_key(feed.name))
         # A sweep that is out of date must not take away a name that the device itself uses.
@@ -183,7 +183,7 @@ class Directory:
             self.detach(feed)
         port.device.ports.remove(port)
         families = set(map(address_family, survivor.addresses)) if survivor else set()
-        for address in list(port.addresses):
+        for address in port.addresses:
             self.drop_address(port, address)
             if survivor and address_family(address) not in families:
                 self.add_address(survivor, address)

@@ -13,10 +13,10 @@ from functools import partial
 from fabricmon.fabric.count.batch import BatchQueue
 from fabricmon.fabric.identify import devices
 from fabricmon.fabric.identify.ports import PortFinder
-from fabricmon.fabric.ports import DeviceSource, Port
+from fabricmon.fabric.ports import DeviceSource, Port, identity_of
 from fabricmon.fabric.record.devices import record_device
 from fabricmon.fabric.record.downs import note_cleared
-from fabricmon.fabric.record.status import IDENTITY, record_status, status_of
+from fabricmon.fabric.record.status import is_old_news, record_status
 from fabricmon.fabric.record.values import record_increases, record_watch
 from fabricmon.fabric.state import Fabric
 from fabricmon.model.reading import PortReading, Reading
@@ -65,18 +65,14 @@ class IngestPipeline:
 def _identify_ports(
     fabric: Fabric, source: DeviceSource, reading: Reading
 ) -> dict[int, PortReading]:
-    """Return the reported ports by row. Every port passes here, so only changes cost a call."""
+    """Return the reported ports by row. Every port of every reading passes here."""
     by_row: dict[int, PortReading] = {}
     time, feeds, finder = reading.time, source.feeds, PortFinder(fabric, source, reading)
     for reported in reading.ports:
-        feed, status = feeds.get(reported.name), status_of(reported)
+        feed = feeds.get(reported.name)
         if feed is None or time >= feed.time:  # a late reading says nothing of the status
-            if (
-                feed is None
-                or feed.status != status
-                or reported.state not in (feed.port.state, None)
-            ):
-                if feed is None or feed.status[IDENTITY] != status[IDENTITY]:
+            if not (feed and is_old_news(feed, reported)):
+                if not (feed and feed.identified and feed.identity == identity_of(reported)):
                     feed = finder.identify(reported)
                 if feed is None:
                     continue

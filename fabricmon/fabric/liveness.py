@@ -99,7 +99,7 @@ def _set_down(fabric: Fabric, device: Device, since: float) -> None:
 
 def _set_alive(fabric: Fabric, device: Device, now: float) -> None:
     if device.health == "down":
-        device.outage.end = now
+        device.outage = Span(device.outage.start, now)
         device.ended_outages = [*device.earlier_outages, Span(device.outage.start, now)]
         del device.ended_outages[:-MAX_OUTAGES]
         for port in device.ports:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fabricmon.fabric.count.columns import Column
-from fabricmon.fabric.count.counters import Increases
+from fabricmon.fabric.count.totals import Increases
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.table import Array
 
@@ -35,6 +35,9 @@ class Observer:
 
     def counted(self, increases: Increases) -> None:
         """Counters have been read."""
+
+    def switched(self, column: Column, rows: Array) -> None:
+        """A counter has become idle on these ports, or has ceased to be."""
 
     def measured(self, column: Column, rows: Array, times: Array, values: Array) -> None:
         """Gauges have been read."""

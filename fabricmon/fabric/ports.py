@@ -4,14 +4,14 @@ What the rules compare across ports is in the arrays of `PortTable`. The rest is
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fabricmon.fabric.names import Place, is_no_host_name
 from fabricmon.fabric.pace import ASSUMED_INTERVAL
 from fabricmon.fabric.table import NEVER, Table, blank
-from fabricmon.model.reading import DeviceKind, LinkLayer, Peer, PortState
+from fabricmon.model.reading import DeviceKind, LinkLayer, Peer, PortReading, PortState
 
 UNKNOWN, UP, INIT, DOWN, ADMIN_DOWN = range(5)
 STATE_CODES: dict[PortState, int] = {"up": UP, "init": INIT, "down": DOWN, "admin_down": ADMIN_DOWN}
@@ -36,10 +36,21 @@ WATCH_COLUMNS = ("watched_since", "heard", "fresh_until", "interval")
 """The columns of `PortTable` that change with every reading."""
 
 
-@dataclass(slots=True)
-class Span:
+class Span(NamedTuple):
     start: float = NEVER
     end: float = NEVER  # infinite while it lasts
+
+
+NO_SPAN = Span()
+_NO_LOCATION: dict[str, str] = {}  # most ports share it, so it is replaced and never changed
+
+
+_NO_REPORT = PortReading(name="")
+
+
+def identity_of(port: PortReading) -> tuple[str | None, str | None, tuple[str, ...]]:
+    """Return the part of a report that says which port it is."""
+    return port.guid, port.mac, port.aliases
 
 
 class SpeedClaim(NamedTuple):
@@ -61,9 +72,14 @@ class Feed:
     time: float = NEVER
     state: PortState | None = None
     speed: SpeedClaim | None = None
-    status: tuple[Any, ...] = ()  # to tell quickly that only the values have changed
-    identity: tuple[str | None, str | None, tuple[str, ...]] = None, None, ()  # GUID, MAC, aliases
+    reported: PortReading = field(default_factory=lambda: _NO_REPORT)  # without its values
+    identified: bool = False  # the port is known to be the one that `reported` means
+    recorded: bool = False  # and all that it says has been taken in
     refused_peer: Peer | None = None  # a neighbour that a confined agent may not claim
+
+    @property
+    def identity(self) -> tuple[str | None, str | None, tuple[str, ...]]:
+        return identity_of(self.reported)
 
 
 @dataclass(eq=False, slots=True)
@@ -122,9 +138,9 @@ class Device:
     heard: float = NEVER
     # "doubtful": links have dropped, and the readings that would tell why are still to come.
     health: Literal["alive", "doubtful", "down"] = "alive"
-    outage: Span = field(default_factory=Span)  # the latest time that it was off or restarting
+    outage: Span = NO_SPAN  # the latest time that it was off or restarting
     ended_outages: list[Span] = field(default_factory=list)  # the latest that its links showed
-    silence: Span = field(default_factory=Span)  # the latest gap in its readings that has ended
+    silence: Span = NO_SPAN  # the latest gap in its readings that has ended
     first_heard: float = NEVER  # when it first reported itself
     duplicates: list[Duplicate] = field(default_factory=list)
     former_names: list[FormerName] = field(default_factory=list)
@@ -166,7 +182,7 @@ class Port:
     device: Device
     name: str
     authority: int = NAMED_BY_NEIGHBOUR
-    addresses: list[str] = field(default_factory=list)  # see `address_keys`
+    addresses: tuple[str, ...] = ()  # see `address_keys`
     adapter_since: float = NEVER  # when it got its present addresses
     swaps: int = 0  # changes of adapter since its device last restarted
     feeds: tuple[Feed, ...] = ()  # one for each source
@@ -178,9 +194,10 @@ class Port:
     names_peer: bool = False  # this end currently confirms `peer`
     declared_rail: str | None = None
     info: dict[str, str] = field(default_factory=dict)
-    downs: list[float] = field(default_factory=list)  # the drops that nothing explains
-    shut: Span = field(default_factory=Span)  # the latest time that it was down on purpose
-    location: dict[str, str] = field(default_factory=dict)  # rack, unit, panel and cable
+    downs: tuple[float, ...] = ()  # the drops that nothing explains
+    shut: Span = NO_SPAN  # the latest time that it was down on purpose
+    # The rack, unit, panel and cable.
+    location: dict[str, str] = field(default_factory=lambda: _NO_LOCATION)
 
     def feed_of(self, source: str) -> Feed | None:
         return next((feed for feed in self.feeds if feed.source.name == source), None)

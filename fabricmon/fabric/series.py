@@ -7,6 +7,7 @@ from fabricmon.fabric.count.counters import Counter
 from fabricmon.fabric.count.windows import BurstWindow
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.state import Fabric
+from fabricmon.fabric.table import NEVER
 
 
 @dataclass(frozen=True)
@@ -27,15 +28,13 @@ def series(fabric: Fabric, port: Port, signal: str, since: float) -> list[ChartL
     """Return a signal's last minutes on one port, as one line for each index that the port has."""
     lines = []
     for column, counter in fabric.counters.items():
-        if column.name == signal and counter.minutes and counter.slot(port.row):
+        if column.name == signal and counter.minutes and counter.at(port.row).until > NEVER:
             points = _rates(fabric, counter, port, since)
             lines.append(ChartLine(column, f"{column.signal.unit}/s", points))
     for column, gauge in fabric.gauges.items():
         if column.name == signal and gauge.minutes and gauge.slot(port.row):
             buckets = zip(*gauge.minutes.buckets(port.row, since), strict=True)
-            points = [
-                (float(start), _short(sum_ / count)) for start, sum_, count in buckets if count
-            ]
+            points = [(float(start), _short(mean)) for start, mean, count in buckets if count]
             lines.append(ChartLine(column, column.signal.unit, points))
     return sorted((line for line in lines if line.points), key=lambda line: line.column)
 
@@ -51,11 +50,11 @@ def _rates(fabric: Fabric, counter: Counter, port: Port, since: float) -> list[t
     }
     rates = {start: _short(amount / seconds) for start, (amount, seconds) in buckets.items()}
     # A port gets its window when the counter first moves. Until then, the watch showed zero.
-    slot = counter.slot(port.row)
-    last = float(counter.until[slot])
+    count = counter.at(port.row)
+    last = count.until
     kept_since = last - window.width * (window.count - 1)
     first = max(since, kept_since, float(fabric.table.watched_since[port.row]))
-    if not counter.steady and not counter.saturated[slot] and first <= last:
+    if not counter.column.signal.steady and not count.saturated and first <= last:
         # The first reading gives no rate, and a slow poll's span reaches back over empty buckets.
         until = min(
             (start - float(seconds) for start, (_, seconds) in buckets.items()), default=last

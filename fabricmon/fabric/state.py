@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, cast
 
 from fabricmon.fabric.count.columns import Column
-from fabricmon.fabric.count.counters import Counter
+from fabricmon.fabric.count.counters import Counter, Zeros
 from fabricmon.fabric.count.gauges import Gauge
 from fabricmon.fabric.directory import Directory
 from fabricmon.fabric.intent import Intent
@@ -49,6 +49,7 @@ class Fabric:
         self.ports = Directory()
         self.table = self.ports.table
         self.counters: dict[Column, Counter] = {}
+        self.zeros = Zeros()
         self.gauges: dict[Column, Gauge] = {}
         self.subnets: dict[str, SubnetState] = {}
         self.rails = Rails()
@@ -75,7 +76,7 @@ class Fabric:
 
     def counter(self, column: Column) -> Counter:
         if column not in self.counters:
-            self.counters[column] = Counter(column)
+            self.counters[column] = Counter(column, self.zeros)
         return self.counters[column]
 
     def gauge(self, column: Column) -> Gauge:
@@ -108,16 +109,14 @@ class Fabric:
         """Make the next reading of each end of the port's link identify its port anew."""
         for end in port.ends:
             for feed in end.feeds:
-                feed.status = ()
+                feed.identified = feed.recorded = False
             self.observer.changed(end)
 
     def forget_baselines(self, port: Port, source: str | None = None) -> None:
         """Start the port's counters afresh, for one source or for all."""
         self.count_pending(port)  # or the former adapter's readings would become the baselines
         for counter in self.counters.values():
-            for name, baselines in counter.sources.items():
-                if source in (None, name):
-                    baselines.forget(port.row)
+            counter.forget_baselines(port.row, source)
         self.observer.forgot_counts(port)
 
     def connect(self, port: Port, peer: Port | None) -> None:
@@ -156,7 +155,9 @@ class Fabric:
     def free_dropped_rows(self) -> None:
         """Free the rows of dropped ports. No batch may still hold values for them."""
         for row in self._dropped_rows:
-            for column in (*self.counters.values(), *self.gauges.values()):
-                column.forget(row)
+            for counter in self.counters.values():
+                counter.forget(row)
+            for table in (*self.gauges.values(), *self.zeros.values()):
+                table.forget(row)
             self.ports.free_row(row)
         self._dropped_rows.clear()

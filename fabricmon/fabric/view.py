@@ -1,17 +1,19 @@
 """A fabric at one moment, as arrays by port row. NaN means unknown."""
 
 import copy
+import math
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from fabricmon.fabric.count.counters import RECENT_SAMPLES, Counter
+from fabricmon.fabric.count.counters import Counter
 from fabricmon.fabric.count.gauges import Gauge
+from fabricmon.fabric.count.totals import RECENT_SAMPLES, Totals
 from fabricmon.fabric.ports import UP, Port
 from fabricmon.fabric.state import Fabric
-from fabricmon.fabric.table import NEVER, Array
+from fabricmon.fabric.table import NEVER, Array, Index
 
 T = TypeVar("T")
 
@@ -46,7 +48,7 @@ class FabricView:
 
     def far(self, values: Array) -> Array:
         """Return the values at the other end of each port's link."""
-        at_peer: Array = values[..., self.table.peer]
+        at_peer: Array = values.take(self.table.peer, axis=-1)
         return at_peer
 
     @cached_property
@@ -90,15 +92,17 @@ class FabricView:
         """Return the latest rates, newest first. Each is the highest of these signals' rates."""
         highest = np.full((RECENT_SAMPLES, self.size), np.nan, np.float32)
         for counter in self.counters(*names):
-            rates = np.where(counter.fresh_until >= self.now, counter.rates, np.nan)
-            np.fmax(highest, rates.take(counter.slot_map(self.size), axis=1), out=highest)
+            np.fmax(highest, counter.read(self.size, self._fresh_rates), out=highest)
         return highest
+
+    def _fresh_rates(self, totals: Totals, slots: Index) -> Array:
+        return np.where(totals.fresh_until[slots] >= self.now, totals.rates[:, slots], np.nan)
 
     def current(self, counter: Counter) -> Array:
         """Return the ports on which the counter is fresh and not saturated."""
-        moving = (counter.fresh_until >= self.now) & ~counter.saturated
-        by_row: Array = moving[counter.slot_map(self.size)]
-        return by_row
+        return counter.read(
+            self.size, lambda each, at: (each.fresh_until[at] >= self.now) & ~each.saturated[at]
+        )
 
     def increase(self, counter: Counter, seconds: float) -> Array:
         """Sum the last `seconds`, rounded up to whole buckets, leaving out gaps and training."""
@@ -115,7 +119,8 @@ class FabricView:
         for counter in self.counters(*names):
             assert counter.minutes
             amount, time = counter.minutes.sums(self.now - seconds, self.size)
-            span = np.where(time > 0, time, np.nan) if counter.steady else np.maximum(time, seconds)
+            steady = counter.column.signal.steady
+            span = np.where(time > 0, time, np.nan) if steady else np.maximum(time, seconds)
             highest = np.fmax(highest, np.where(self.current(counter), amount / span, np.nan))
         return highest
 
@@ -147,8 +152,8 @@ class FabricView:
         if signal is None:
             return bool(self.fresh[port.row])
         for counter in self.counters(signal):
-            slot = counter.slot(port.row)
-            if counter.fresh_until[slot] >= self.now and not np.isnan(counter.rates[0, slot]):
+            count = counter.at(port.row)
+            if count.fresh_until >= self.now and not math.isnan(count.rate):
                 return True
         return any(g.fresh_until[g.slot(port.row)] >= self.now for g in self.gauges(signal))
 

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 
 import msgspec
 import sqlalchemy as sa
+from zlib_ng import zlib_ng
 
 from fabricmon.util.errors import RunError
 
 RECOVERY_HINT = "stop fabricmon, and run `fabricmon history restore` or `fabricmon history salvage`"
-UNREADABLE = (zlib.error, json.JSONDecodeError, msgspec.DecodeError)
+UNREADABLE = (zlib.error, zlib_ng.error, json.JSONDecodeError, msgspec.DecodeError)
 """The errors of decoding a damaged value. SQLite has no checksums, and does not notice one."""
 
 _DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}

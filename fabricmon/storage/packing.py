@@ -8,17 +8,18 @@ second, and so on. That compresses well, since similar numbers share their upper
 import io
 import json
 import math
-import zlib
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from fabricmon.util.errors import RunError
 
 VERSION = 1
 _ARRAY = "@array"
+_LEVEL = 2  # it packs as well as level 1 of zlib itself, in half the time
 _USUAL_BYTES = 100_000  # a row that fits is decompressed without a further copy
 
 
@@ -35,7 +36,7 @@ def pack(tree: Any, plain: Callable[[Any], Any] = str, compress: bool = True) ->
         return {_ARRAY: (arrays[-1].dtype.str, value.shape)}
 
     text = json.dumps(tree, default=set_aside, separators=(",", ":"), skipkeys=True).encode()
-    compressor = zlib.compressobj(zlib.Z_BEST_SPEED if compress else zlib.Z_NO_COMPRESSION)
+    compressor = zlib_ng.compressobj(_LEVEL if compress else 0)
     pieces = [bytes([VERSION]), compressor.compress(len(text).to_bytes(4, "little") + text)]
     for array in arrays:
         planes = array.reshape(-1).view(np.uint8).reshape(-1, array.itemsize).T
@@ -85,7 +86,7 @@ _markers = lru_cache(maxsize=64)(json.loads)
 def _decompress(data: bytes) -> tuple[bytes, io.BytesIO]:
     """Return the JSON text, and the arrays after it."""
     # This comes first, as damage is likelier than a newer release.
-    raw = io.BytesIO(zlib.decompress(data[1:], bufsize=_USUAL_BYTES))
+    raw = io.BytesIO(zlib_ng.decompress(data[1:], bufsize=_USUAL_BYTES))
     if data[0] != VERSION:
         raise RunError(f"the database holds data of format {data[0]}, from a newer release")
     return raw.read(int.from_bytes(raw.read(4), "little")), raw

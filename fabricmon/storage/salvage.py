@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from fabricmon.storage import log
 from fabricmon.storage.database import schema_of, upgrade
-from fabricmon.storage.errors import is_damage
+from fabricmon.storage.errors import UNREADABLE, is_damage
 from fabricmon.storage.move import sqlite_file
 from fabricmon.storage.packing import pack, unpack
 from fabricmon.storage.sql import count_rows
@@ -32,7 +32,7 @@ _NO_TABLES = (
 Decoder = Callable[[Any], object]
 """Raises one of `GARBLED` for a damaged value."""
 
-GARBLED = (zlib.error, ValueError, TypeError, KeyError)
+GARBLED = (*UNREADABLE, ValueError, TypeError, KeyError)
 
 
 def _packed(value: bytes) -> bytes:

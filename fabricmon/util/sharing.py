@@ -3,9 +3,21 @@
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
+from msgspec.structs import replace
+
+from fabricmon.model.reading import PortReading
+
 T = TypeVar("T")
 
 _LONGEST = 4096  # characters; this bounds what the caches hold
+_PORT_TEXTS = ("name", "guid", "mac", "aliases", "wraps", "info")
+_PEER_TEXTS = ("device", "port", "guid", "mac", "aliases")
+
+
+class SharedDict(dict[Any, Any]):
+    """A dict that `shared` has returned."""
+
+    __slots__ = ()
 
 
 def shared(value: T) -> T:
@@ -15,9 +27,9 @@ def shared(value: T) -> T:
     """
     if isinstance(value, str) and len(value) <= _LONGEST:
         return cast(T, _first(value))
-    if isinstance(value, tuple) and _is_short_text(value):
+    if type(value) is tuple and _is_short_text(value):
         return cast(T, _first(value))
-    if isinstance(value, dict) and _is_short_text((*value, *value.values())):
+    if type(value) is dict and _is_short_text((*value, *value.values())):
         return cast(T, _first_dict(tuple(value.items())))
     return value
 
@@ -35,5 +47,13 @@ def _first(value: object) -> object:
 
 
 @lru_cache(maxsize=1024)
-def _first_dict(items: tuple[tuple[str, str], ...]) -> dict[object, object]:
-    return {_first(key): _first(value) for key, value in items}
+def _first_dict(items: tuple[tuple[str, str], ...]) -> SharedDict:
+    return SharedDict({_first(key): _first(value) for key, value in items})
+
+
+def compact(port: PortReading, values: Any) -> PortReading:
+    """Return a port's reading in a form to keep: with these values, and with its texts shared."""
+    texts: dict[str, Any] = {name: shared(getattr(port, name)) for name in _PORT_TEXTS}
+    if peer := port.peer:
+        texts["peer"] = replace(peer, **{name: shared(getattr(peer, name)) for name in _PEER_TEXTS})
+    return replace(port, values=values, **texts)

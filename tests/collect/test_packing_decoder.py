@@ -5,7 +5,7 @@ import json
 import msgspec
 import pytest
 
-from fabricmon.collect.packed_values import PackedValues
+from fabricmon.collect.packed_values import PackedReading, unpacked
 from fabricmon.collect.packing_decoder import PackingDecoder
 from fabricmon.collect.salvage import BrokenReadingError, decode_reading
 
@@ -24,14 +24,14 @@ def outcome(decode, text):
         reading = decode(text, problems.append)
     except BrokenReadingError as error:
         return str(error)
-    return {"ports": []} | msgspec.to_builtins(reading, enc_hook=PackedValues.unpack), problems
+    return {"ports": []} | msgspec.to_builtins(unpacked(reading)), problems
 
 
 def test_later_lines_of_a_source_are_packed():
     decode = PackingDecoder()
-    first, second = (decode(line(), pytest.fail).ports[1].values for _ in range(2))
-    assert (type(first), type(second)) == (dict, PackedValues)
-    assert second.unpack() == USUAL
+    first, second = (decode(line(), pytest.fail) for _ in range(2))
+    assert [isinstance(each, PackedReading) for each in (first, second)] == [False, True]
+    assert [port.values for port in second.unpacked().ports] == [USUAL, USUAL]
 
 
 ODD_VALUES = [None, -1, 2**64, 1.5, "7", True, [], {}, {"3": 1}, {"3": None}, {"9": 1}, 1e400]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fabricmon.fabric.ports import Device, Feed, Port
+from fabricmon.fabric.record.status import status_of
 from fabricmon.features.demo.simulator import Pod, Simulation, Visibility
 from fabricmon.model.reading import PortReading, Reading, Subnet, SubnetManager
 from tests.support.daemon import START, Rig
@@ -23,7 +24,8 @@ def plain(value, top=False):
     if isinstance(value, Port | Device) and not top:
         return getattr(value, "id", value.name)
     if isinstance(value, Feed):
-        return value.port.id, value.time, value.state, value.status, value.identity
+        status = status_of(value.reported) if value.recorded else value.identity
+        return value.port.id, value.time, value.state, value.identified, value.recorded, status
     if dataclasses.is_dataclass(value):
         names = (field.name for field in dataclasses.fields(value) if field.name != "row")
         return {name: plain(getattr(value, name)) for name in names}
@@ -40,11 +42,18 @@ def state_of(fabric, everything):
     def add(name, table):
         tables[name] = table, table.slot_map(fabric.table.capacity)[rows]
 
-    for column, series in {**fabric.counters, **fabric.gauges}.items():
+    for source, zeros in fabric.zeros.items():
+        add(("zeros", source), zeros)
+        add(("zeros", source, "baselines"), zeros.baselines(source))
+    for column, gauge in fabric.gauges.items() if everything else ():
+        add(column, gauge)
+    idle = {}
+    for column, series in fabric.counters.items():
         error = column.signal.topic == "error"
+        idle |= {(column, "idle", source): at for source, at in series.idle(rows).items()}
         if everything or error:
-            add(column, series)
-            for number, (source, baselines) in enumerate(getattr(series, "sources", {}).items()):
+            add(column, series.totals)
+            for number, (source, baselines) in enumerate(series.totals.sources.items()):
                 add((column, number, source), baselines)
                 add((column, number, source, "falls"), baselines.falls)
         if error:
@@ -58,7 +67,7 @@ def state_of(fabric, everything):
         if everything or field != "still"  # it only shapes charts
     }
     arrays["peer"] = fabric.table.id[fabric.table.peer[rows]]
-    return arrays, {
+    return arrays | idle, {
         "ports": [plain(port, top=True) for port in fabric.ports],
         "devices": {d.name: (plain(d, top=True), k) for d, k in fabric.ports.devices.items()},
         "addresses": plain(fabric.ports.by_address),

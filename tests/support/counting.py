@@ -2,6 +2,7 @@
 
 import os
 
+from fabricmon.collect.packed_values import unpacked
 from fabricmon.model.collector import Collection, Collector, CollectorSettings
 from fabricmon.model.reading import PortReading, Reading
 
@@ -13,7 +14,7 @@ def numbered(number, device="gpu-001", fabric="default", **fields):
 
 
 def numbers(readings):
-    return [reading.ports[0].values["rx_packets"] for reading in readings]
+    return [unpacked(reading).ports[0].values["rx_packets"] for reading in readings]
 
 
 class CountingSettings(CollectorSettings):

@@ -50,7 +50,7 @@ class Watch:
 
     def total(self, signal, device="h", name="p"):
         counter = self.fabric.counters[Column(signal)]
-        return int(counter.total[counter.slot(self.port(device, name).row)])
+        return counter.at(self.port(device, name).row).total
 
 
 class Simulated(Watch):

@@ -28,6 +28,7 @@ from fabricmon.fabric.health.limits import (
     resends_blocks,
 )
 from fabricmon.fabric.ports import Port
+from fabricmon.fabric.table import NEVER
 from fabricmon.model.duration import format_duration
 from fabricmon.util.text import counted
 
@@ -157,7 +158,7 @@ def _bad_signal(view: View, limits: ErrorLimits) -> Iterator[Finding]:
 
 def _has_bin(view: View, port: Port, number: int) -> bool:
     bins = view.counters("fec_codewords")
-    return any(each.column.index == number and each.slot(port.row) for each in bins)
+    return any(each.column.index == number and each.at(port.row).until > NEVER for each in bins)
 
 
 def _finding(

@@ -16,7 +16,7 @@ from fabricmon.detect.storms import Storm, find_storms
 from fabricmon.detect.tracing import Pressure, Root
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
-from fabricmon.fabric.count.counters import RECENT_SAMPLES
+from fabricmon.fabric.count.totals import RECENT_SAMPLES
 from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.health.traffic import IN
 from fabricmon.fabric.names import port_in_words

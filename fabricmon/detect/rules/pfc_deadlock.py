@@ -10,7 +10,7 @@ from fabricmon.detect.rule import Kind, Rule
 from fabricmon.detect.tracing import NOISE, Hold, Root, Trace
 from fabricmon.detect.view import View
 from fabricmon.fabric import words
-from fabricmon.fabric.count.counters import RECENT_SAMPLES
+from fabricmon.fabric.count.totals import RECENT_SAMPLES
 from fabricmon.fabric.health.limits import RuleSettings
 from fabricmon.fabric.health.traffic import OUT
 from fabricmon.fabric.ports import Device

@@ -1,22 +1,36 @@
 """Gather the values of many ports into batches, and count each batch with NumPy."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import zip_longest
+from itertools import count, zip_longest
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fabricmon.collect.packed_values import PackedReading
 from fabricmon.fabric.count import resets
 from fabricmon.fabric.count.baselines import Samples
 from fabricmon.fabric.count.columns import LINK_DOWNS, RX_BYTES, Column, Splitter
-from fabricmon.fabric.count.counters import Counter, Increases
+from fabricmon.fabric.count.counters import ZERO
+from fabricmon.fabric.count.totals import Increases
 from fabricmon.fabric.ports import UP, DeviceSource
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
-from fabricmon.model.reading import PortReading, Reading
+from fabricmon.model.reading import PortReading, PortState, Reading
 
 BATCH_PORTS = 8192  # enough to spread the fixed cost of each NumPy call
+
+
+class Details(NamedTuple):
+    state: Sequence[PortState | None]
+    down_times: Sequence[tuple[float, ...]]
+    saturated: Sequence[tuple[str, ...]]
+    wraps: Sequence[tuple[str, ...]]
+
+
+_details_of = attrgetter(*Details._fields)
 
 
 class Batch:
@@ -26,26 +40,31 @@ class Batch:
         self.source, self.rank = source, rank
         self.rows: list[int] = []  # a port's place in this list is its position
         self.taken: set[int] = set()  # the same rows
-        self.has_state: list[bool] = []  # by position
-        self.down_times: list[tuple[float, ...]] = []  # by position
-        self._values, self._saturated, self._wraps = Splitter(), _Flags(), _Flags()
+        self._values = Splitter()
+        self._details: list[tuple[Any, ...]] = []  # by position
         self._readings: list[tuple[int, float, float, bool]] = []
 
     def add(
-        self, ports: dict[int, PortReading], time: float, interval: float, restarted: bool
+        self, ports: dict[int, PortReading], reading: Reading, interval: float, restarted: bool
     ) -> None:
         """Add the ports of one reading, given by row."""
         self.rows += ports
         self.taken.update(ports)
-        self._readings.append((len(ports), time, interval, restarted))
-        for position, port in enumerate(ports.values(), self._values.size):
-            if port.saturated:
-                self._saturated.add(port.saturated, position)
-            if port.wraps:
-                self._wraps.add(port.wraps, position)
-            self.has_state.append(port.state is not None)
-            self.down_times.append(port.down_times)
-        self._values.add([port.values for port in ports.values()])
+        self._readings.append((len(ports), reading.time, interval, restarted))
+        self._details += map(_details_of, ports.values())
+        if not isinstance(reading, PackedReading):
+            self._values.add(port.values for port in ports.values())
+        elif len(ports) == len(reading.ports):
+            self._values.add_packed(reading)
+        else:
+            kept = set(map(id, ports.values()))
+            pairs = zip(reading.ports, reading.unpacked().ports, strict=True)
+            self._values.add(port.values for packed, port in pairs if id(packed) in kept)
+
+    @cached_property
+    def details(self) -> "Details":
+        """What each port has beside its values, by position. Add no more ports after."""
+        return Details(*zip(*self._details, strict=True))
 
     @cached_property
     def arrays(self) -> tuple[Array, ...]:
@@ -62,35 +81,93 @@ class Batch:
         which errors came from a link that was training. For the same reason `on_cleared` is told
         beforehand of the rows and times at which the traffic counter seems to have started again.
         """
-        counters = list(self._split(fabric))
-        for counter, samples in counters:
-            if counter.column == RX_BYTES:
-                cleared = counter.baselines(self.source).has_halved(samples)
-                on_cleared(samples.rows[cleared], samples.times[cleared])
-        columns = [(counter.baselines(self.source), samples) for counter, samples in counters]
+        source, training_until = self.source, fabric.table.training_until
+        zeros = self._zeros(fabric)
+        given = dict(self._split(fabric, zeros))
+        if samples := given.get(RX_BYTES):
+            cleared = fabric.counter(RX_BYTES).totals.baselines(source).has_halved(samples)
+            on_cleared(samples.rows[cleared], samples.times[cleared])
+        read_zero, idle = self._settle(fabric, given)
+        counted = [(Column(ZERO.name), fabric.zeros[source], zeros.only(read_zero))]
+        for column, samples in given.items():
+            if column not in idle or not idle[column].all():
+                own = samples.only(~idle[column][samples.positions]) if column in idle else samples
+                counted.append((column, fabric.counter(column).totals, own))
+        columns = [(totals.baselines(source), samples) for _, totals, samples in counted]
         for number, samples in resets.screen(columns, len(self.rows)):
-            counter = counters[number][0]
-            yield counter.observe(self.source, self.rank, samples, fabric.table.training_until)
+            column, totals, _ = counted[number]
+            increases = totals.observe(column, source, self.rank, samples, training_until)
+            if totals.signal is ZERO:
+                yield from (increases.only(at[increases.positions], c) for c, at in idle.items())
+            else:
+                yield increases
 
-    def _split(self, fabric: Fabric) -> Iterator[tuple[Counter, Samples]]:
+    def _settle(
+        self, fabric: Fabric, given: dict[Column, Samples]
+    ) -> tuple[Array, dict[Column, Array]]:
+        """Return which ports have a counter at zero, and on which of them each column is idle."""
+        rows, size = self.arrays[0], len(self.rows)
+        read_zero, idle = np.zeros(size, bool), {}
+        for column, samples in given.items():
+            counter = fabric.counter(column)
+            if not column.signal.steady:  # those keep windows even while they stand still
+                zero = (samples.values == 0) & ~samples.saturated
+                follows, switched = counter.settle(self.source, samples, zero)
+                read_zero |= _by_position(zero, samples, size)
+                if follows.any():
+                    idle[column] = _by_position(follows, samples, size)
+                if len(switched):
+                    fabric.observer.switched(column, switched)
+        # A counter that is missing from a reading must not be taken for read.
+        for column, counter in fabric.counters.items():
+            complete = column in given and len(given[column].rows) == size
+            if not complete and self.source in counter.totals.sources:
+                missing = read_zero & counter.idle(rows).get(self.source, False)
+                if (missing := missing & ~idle.get(column, np.False_)).any():
+                    fabric.observer.switched(column, counter.wake(rows[missing]))
+        return read_zero, idle
+
+    def _zeros(self, fabric: Fabric) -> Samples:
+        """Return the samples of a counter that is zero on every port."""
+        rows, times, interval, restarted = self.arrays
+        size, speed = len(rows), fabric.table.best_speed_bps[rows]
+        values, unset = np.zeros(size, np.uint64), np.zeros(size, bool)
+        return Samples(
+            rows, np.arange(size), times, values, interval, speed, restarted, unset, unset
+        )
+
+    def _split(self, fabric: Fabric, zeros: Samples) -> Iterator[tuple[Column, Samples]]:
         """Update the gauges, and yield the samples of each counter."""
         rows, *rest = self.arrays
-        everyone = rows, *rest, fabric.table.best_speed_bps[rows], fabric.table.state[rows] <= UP
+        everyone = rows, *rest, zeros.speed_bps, fabric.table.state[rows] <= UP
         size, columns = len(rows), self._values.columns()
+        saturated, wraps = _Flags(self.details.saturated), _Flags(self.details.wraps)
         if self._values.refused:
             fabric.refused["bad_value"] += self._values.refused
         for column in sorted(columns, key=lambda column: column != LINK_DOWNS):
             where, values = columns[column]
             in_order = len(where) == size and bool((where[1:] > where[:-1]).all())
-            own = everyone if in_order else [array[where] for array in everyone]
+            own = everyone if in_order else [each[where] for each in everyone]
             rows, times, interval, restarted, speed, up = own
             if column.signal.kind == "gauge":
                 new = fabric.gauge(column).observe(rows, times, values, interval, up)
                 fabric.observer.measured(column, rows[new], times[new], values[new])
             else:
-                flags = (each.of(column, size)[where] for each in (self._saturated, self._wraps))
+                flags = (
+                    each.of(column) if in_order else each.of(column)[where]
+                    for each in (saturated, wraps)
+                )
                 samples = Samples(rows, where, times, values, interval, speed, restarted, *flags)
-                yield fabric.counter(column), samples
+                yield column, samples
+
+
+def _by_position(flags: Array, samples: Samples, size: int) -> Array:
+    """Spread a flag of each sample over all the ports of its batch."""
+    if len(flags) == size and (flags.all() or not flags.any()):
+        return flags
+    spread = np.zeros(size, bool)
+    spread[samples.positions] = flags
+    return spread
 
 
 class BatchQueue:
@@ -112,7 +189,7 @@ class BatchQueue:
         if number == len(queue):
             queue.append(Batch(reading.source, reading.rank))
         self._latest[source] = number
-        queue[number].add(ports, reading.time, source.interval, restarted)
+        queue[number].add(ports, reading, source.interval, restarted)
         self._ports += len(ports)
         return len(queue[0].rows) >= BATCH_PORTS or self._ports >= 8 * BATCH_PORTS
 
@@ -128,15 +205,11 @@ class BatchQueue:
 class _Flags:
     """The ports of a batch that list a signal under `saturated`, or under `wraps`."""
 
-    def __init__(self) -> None:
-        self._positions: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    def __init__(self, lists: Sequence[tuple[str, ...]]) -> None:
+        numbers: dict[tuple[str, ...], int] = defaultdict(count().__next__)
+        self._numbers = np.fromiter(map(numbers.__getitem__, map(tuple, lists)), np.intp)
+        self._lists, self._none = list(numbers), np.zeros(len(lists), bool)
 
-    def add(self, names: tuple[str, ...], position: int) -> None:
-        self._positions[tuple(names)].append(position)
-
-    def of(self, column: Column, size: int) -> Array:
-        flags = np.zeros(size, bool)
-        for names, positions in self._positions.items():
-            if column.name in names:
-                flags[positions] = True
-        return flags
+    def of(self, column: Column) -> Array:
+        listed = [column.name in names for names in self._lists]
+        return np.array(listed)[self._numbers] if any(listed) else self._none

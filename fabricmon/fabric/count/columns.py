@@ -5,12 +5,12 @@ import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from itertools import chain, compress
-from typing import Any, NamedTuple, cast
+from itertools import chain, compress, groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fabricmon.collect.packed_values import Layout, PackedValues, row_format
+from fabricmon.collect.packed_values import Layout, PackedReading, row_format
 from fabricmon.fabric.table import Array
 from fabricmon.model.reading import Values
 from fabricmon.model.signals import DARK_DBM, INDEX_RANGES, SIGNALS, Signal
@@ -76,22 +76,30 @@ class Splitter:
     def __init__(self) -> None:
         self.size = 0
         self.refused = 0  # values that were no usable number
-        self._rows: dict[Layout, dict[int, bytes]] = defaultdict(dict)  # cells by position
+        self._positions: dict[Layout, list[int]] = defaultdict(list)
+        self._cells: dict[Layout, list[bytes]] = defaultdict(list)
 
-    def add(self, values: Iterable[Values | PackedValues]) -> None:
+    def add(self, values: Iterable[Values]) -> None:
         for each in values:
-            layout, cells = (
-                (each.layout, each.cells)
-                if type(each) is PackedValues
-                else self._pack(cast(Values, each))
-            )
-            self._rows[layout][self.size] = cells
-            self.size += 1
+            self._add_rows(*self._pack(each), 1)
+
+    def add_packed(self, reading: PackedReading) -> None:
+        start = 0
+        for layout, run in groupby(reading.layouts()):
+            ports = len(list(run))
+            end = start + ports * layout.size
+            self._add_rows(layout, reading.cells[start:end], ports)
+            start = end
+
+    def _add_rows(self, layout: Layout, cells: bytes, ports: int) -> None:
+        self._positions[layout] += range(self.size, self.size + ports)
+        self._cells[layout].append(cells)
+        self.size += ports
 
     def columns(self) -> dict[Column, Numbers]:
         parts = defaultdict(list)
-        while self._rows:
-            for column, numbers in self._split(*self._rows.popitem()):
+        while self._cells:
+            for column, numbers in self._split(*self._cells.popitem()):
                 parts[column].append(numbers)
         return {column: _join(pieces) for column, pieces in parts.items()}
 
@@ -119,9 +127,9 @@ class Splitter:
                 self.refused += 1
         return usable
 
-    def _split(self, layout: Layout, rows: dict[int, bytes]) -> Iterator[tuple[Column, Numbers]]:
-        positions = np.fromiter(rows, np.intp)
-        table = np.frombuffer(b"".join(rows.values()), "<u8").reshape(len(rows), len(layout.codes))
+    def _split(self, layout: Layout, rows: list[bytes]) -> Iterator[tuple[Column, Numbers]]:
+        positions = np.array(self._positions.pop(layout), np.intp)
+        table = np.frombuffer(b"".join(rows), "<u8").reshape(len(positions), len(layout.codes))
         by_field = zip(layout.fields, layout.codes, table.T.copy(), strict=True)
         for (name, index), code, cells in by_field:
             if not (signal := SIGNALS.get(name)):

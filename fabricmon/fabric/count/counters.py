@@ -1,170 +1,160 @@
-"""One counter column: its total and its rates on each port.
+"""One counter column on all ports, at a cost that follows the ports on which it has moved.
 
-Several sources may report the same counter. One of them, the owner, counts at a time. Another takes
-over if it has a higher rank, or when the owner stops or saturates.
+Most counters of a port stay at zero for its whole life. All that one source reads as zero together
+have the same state, which is when they were read. So they are idle: they keep no state of their
+own, and follow that source's `ZERO` column. One that differs from it gets a copy, and goes its way.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from fabricmon.fabric.count import windows
-from fabricmon.fabric.count.baselines import Baselines, Samples, Steps
+from fabricmon.fabric.count.baselines import Samples
 from fabricmon.fabric.count.columns import Column
-from fabricmon.fabric.pace import stale_after
-from fabricmon.fabric.table import NEVER, Array, SparseTable, blank
+from fabricmon.fabric.count.totals import Totals
+from fabricmon.fabric.table import NEVER, Array, Index, Table, blank
+from fabricmon.model.signals import Signal
 
-RECENT_SAMPLES = 3
-# Devices refresh their counters in steps, so a much shorter span than usual gives a wild rate.
-SHORTEST_RATE_SPAN = 0.3
-
-
-@dataclass
-class Increases:
-    """The increases that entered a column's total, zeros included. Each is counted only once."""
-
-    column: Column
-    rows: Array
-    start: Array
-    end: Array
-    amount: Array  # whole counts; see `Signal.scale`
-    gap: Array  # nobody watched for a part of the span, so when it rose is unknown
-    reset: Array
-    saturated: Array  # the amount is only a lower bound
-    positions: Array  # of the ports in their batch
+ZERO = Signal("zero", "counter", "error", "events", "A counter that never moves")
 
 
-class Counter(SparseTable):
-    def __init__(self, column: Column) -> None:
-        super().__init__()
-        self.column = column
-        self.sources: dict[str, Baselines] = {}
-        self.total = blank(0, np.uint64)  # the first raw value, plus every increase since
-        self.until = blank(NEVER, float)  # the end of the time that the total covers
-        self.owner = blank(-1, np.int16)  # a position in `sources`
-        self.rank = blank(0, np.int8)
-        self.fresh_until = blank(NEVER, float)  # then the rates are unknown and the owner is gone
-        self.interval = blank(0, np.float32)  # between the owner's readings
-        self.saturated = blank(False, bool)
-        self.rates = blank(np.nan, np.float32, RECENT_SAMPLES)  # units a second, newest first
-        signal = column.signal
-        # Most columns stand still on most ports, and keep windows only where they move.
-        self.steady = signal.steady
-        windowed = self.steady or signal.topic in ("error", "congestion") or signal.windowed
-        kind = windows.Window if self.steady else windows.BurstWindow
-        self.minutes = windows.minutes(kind) if windowed else None
-        self.hours = windows.hours() if signal.topic == "error" else None
+class Zeros(dict[str, Totals]):
+    """The `ZERO` column of each source."""
 
-    def baselines(self, source: str) -> Baselines:
-        if source not in self.sources:
-            self.sources[source] = Baselines(self.column.signal)
-        return self.sources[source]
+    def __missing__(self, source: str) -> Totals:
+        self[source] = Totals(ZERO)
+        return self[source]
 
-    def observe(self, source: str, rank: int, samples: Samples, training_until: Array) -> Increases:
-        """Count one source's samples, and return the increases that are new.
 
-        `training_until` is by port row. The errors of a link that is training enter no window.
-        """
-        baselines = self.baselines(source)
-        steps = baselines.advance(samples)
-        fresh = steps.samples
-        slots = self.claim(fresh.rows)
-        until = self.until[slots]
-        if (first := until == NEVER).any():
-            self.total[slots[first]] = fresh.values[first]
+class Count(NamedTuple):
+    """A counter's state on one port. `Totals` describes the fields."""
 
-        owner = list(self.sources).index(source)
-        vacant = (fresh.times > self.fresh_until[slots]) | self.saturated[slots]
-        outranks = (rank > self.rank[slots]) & steps.measured & ~fresh.saturated
-        owns = (fresh.times > until) & ((self.owner[slots] == owner) | vacant | outranks)
-        amount = self._tally(baselines, steps, slots, until, owns)
+    total: int
+    until: float
+    fresh_until: float
+    saturated: bool
+    rate: float  # the latest
 
-        self._set_owner(slots[owns], owner, rank, fresh.only(owns), (steps.measured | first)[owns])
-        gap = fresh.times - steps.start > stale_after(fresh.interval)
-        self._update_rates(steps, slots, owns, owns & steps.measured & ~gap, training_until)
-        reported = owns & (steps.measured | fresh.saturated)
-        start = np.where(steps.start > NEVER, until, fresh.times)
-        fields = (fresh.rows, start, fresh.times, amount, gap & steps.measured, steps.reset)
-        rows, start, end, amount, gap, reset = (
-            fields if reported.all() else (a[reported] for a in fields)
+
+class Counter(Table):
+    def __init__(self, column: Column, zeros: Zeros) -> None:
+        self.column, self._zeros = column, zeros
+        self.totals = Totals(column.signal)  # of the ports on which it is not idle
+        self.minutes, self.hours = self.totals.minutes, self.totals.hours
+        # By row: 0, or one more than the position in `totals.sources` of the source it follows.
+        self.follows = blank(0, np.uint8)
+
+    @property
+    def ports(self) -> int:
+        """The number of ports that have this counter."""
+        return self.totals.used - 1 + int(np.count_nonzero(self.follows))
+
+    def at(self, row: int) -> Count:
+        source = self._followed(row)
+        own = self.totals if source is None else self._zeros[source]
+        slot = own.slot(row)
+        return Count(
+            int(own.total[slot]),
+            float(own.until[slot]),
+            float(own.fresh_until[slot]),
+            bool(own.saturated[slot]),
+            float(own.rates[0, slot]),
         )
-        saturated, positions = fresh.saturated[reported], fresh.positions[reported]
-        return Increases(self.column, rows, start, end, amount, gap, reset, saturated, positions)
 
-    def _tally(
-        self, baselines: Baselines, steps: Steps, slots: Array, until: Array, owns: Array
-    ) -> Array:
-        """Add to the total what the owner has seen beyond it.
+    def read_at(self, row: int, source: str) -> float:
+        """Return when a source last read the counter on this port."""
+        own = self._zeros[source] if self._followed(row) == source else self.totals
+        baselines = own.baselines(source)
+        return float(baselines.time[baselines.slot(row)])
 
-        A source on standby keeps its own tally, so that at a failover it knows what is missing.
-        Where its span overlaps counted time, the missing part lies between nothing and the whole
-        step. Holding the tally to that keeps two sources from drifting apart.
+    def read(self, rows: Array | int, figure: Callable[[Totals, Index], Array]) -> Array:
+        """Return a figure of these port rows, or of so many rows from the first.
+
+        `figure` works it out for some slots of a table.
         """
-        total, times = self.total[slots], steps.samples.times
-        lead = steps.amount
-        if len(self.sources) > 1:
-            earlier = (baselines.tally[steps.slots] - total).astype(np.int64)
-            earlier *= steps.start > NEVER
-            least = np.where(times >= until, 0, np.iinfo(np.int64).min)
-            within = np.clip(earlier + lead, least, lead * (times > until))
-            lead = np.where(steps.start < until, within, np.maximum(earlier, 0) + lead)
-        baselines.tally[steps.slots] = total + lead.astype(np.uint64)
-        amount: Array = lead * (owns & steps.measured)
-        self.total[slots] = total + amount.astype(np.uint64)
-        return amount
+        values = self.totals.read(rows, figure)
+        for source, idle in self.idle(rows).items():
+            np.copyto(values, self._zeros[source].read(rows, figure), where=idle)
+        return values
 
-    def _set_owner(
-        self, slots: Array, owner: int, rank: int, samples: Samples, covered: Array
-    ) -> None:
-        self.owner[slots], self.rank[slots] = owner, rank
-        self.fresh_until[slots] = samples.times + stale_after(samples.interval)
-        self.interval[slots], self.saturated[slots] = samples.interval, samples.saturated
-        self.until[slots[covered]] = samples.times[covered]
+    def idle(self, rows: Array | int) -> dict[str, Array]:
+        """Return, for each source that some of these rows follow, which those are."""
+        if self.capacity == 1:
+            return {}
+        self.reserve(rows if isinstance(rows, int) else int(rows.max(initial=0)) + 1)
+        follows = self.follows[:rows] if isinstance(rows, int) else self.follows[rows]
+        masks = {name: follows == n for n, name in enumerate(self.totals.sources, 1)}
+        return {name: mask for name, mask in masks.items() if mask.any()}
 
-    def _update_rates(
-        self, steps: Steps, slots: Array, owns: Array, usable: Array, training_until: Array
-    ) -> None:
-        samples, signal = steps.samples, self.column.signal
-        span = samples.times - steps.start
-        amount = steps.amount / signal.scale
-        exact = usable & ~samples.saturated
-        self.rates[:, slots[owns & ~exact]] = np.nan
-        sampled = exact & (span >= SHORTEST_RATE_SPAN * samples.interval)
-        moved = slots[sampled]
-        for age in range(RECENT_SAMPLES - 1, 0, -1):
-            self.rates[age][moved] = self.rates[age - 1][moved]
-        self.rates[0][moved] = (amount / span)[sampled]
-        if self.minutes is None:
-            return
-        kept = usable if self.steady else usable & (amount > 0)
-        if signal.topic in ("error", "fec") and not signal.counts_in_training:
-            kept = kept & (steps.start >= training_until[samples.rows])
-        if isinstance(self.minutes, windows.BurstWindow) and (self.minutes.used > 1 or kept.any()):
-            self._note_still(self.minutes, steps, slots, usable & ~kept, kept)
-        if kept.any():
-            for window in filter(None, (self.minutes, self.hours)):
-                window.add(samples.rows[kept], samples.times[kept], amount[kept], span[kept])
+    def settle(self, source: str, samples: Samples, zero: Array) -> tuple[Array, Array]:
+        """Decide where the counter is idle, before a source's samples are counted.
 
-    def _note_still(
-        self, window: windows.BurstWindow, steps: Steps, slots: Array, still: Array, moved: Array
-    ) -> None:
-        """Record the time without an increase, on the ports that have a window or now get one."""
-        rows, times = steps.samples.rows, steps.samples.times
-        has_window = window.slots(rows) > 0
-        if (noted := still & has_window).any():
-            window.add_still(rows[noted], times[noted], (times - steps.start)[noted])
-        if (first := moved & ~has_window).any():
-            # The earlier readings in this bucket were not noted, so count them from the pace.
-            first &= self.rates[1][slots] == 0
-            end, span = times[first], (times - steps.start)[first]
-            window.add_still(rows[first], end, end % window.width // span * span)
+        `zero` says which samples are. Return which are now idle, and the rows where that is news.
+        """
+        rows, number = samples.rows, self._number_of(source)
+        if self.capacity == 1 and not zero.any():
+            return zero, rows[:0]
+        self.reserve(int(rows.max()) + 1)
+        follows = self.follows[rows]
+        idle = zero & (follows == number)
+        if idle.all():
+            return idle, rows[:0]
+        woken = self.wake(rows[(follows > 0) & ~idle])
+        new = np.flatnonzero(zero & (follows == 0))
+        new = new[self._could_follow(source, rows[new])]
+        self.follow(source, rows[new])
+        idle[new] = True
+        return idle, np.concatenate([woken, rows[new]])
 
-    def forget_windows(self, row: int) -> None:
-        for window in filter(None, (self.minutes, self.hours)):
-            window.forget(row)
+    def follow(self, source: str, rows: Array) -> None:
+        """Make the counter idle on these rows."""
+        if len(rows):
+            self.reserve(int(rows.max()) + 1)
+            self.follows[rows] = self._number_of(source)
+            self.totals.drop(rows)
+
+    def wake(self, rows: Array) -> Array:
+        """Give the counter its own state on these rows. Return those on which it was idle."""
+        woken = [rows[:0]]
+        for source, idle in self.idle(rows).items():
+            self.totals.copy_from(self._zeros[source], source, rows[idle])
+            self.follows[rows[idle]] = 0
+            woken.append(rows[idle])
+        return np.concatenate(woken)
+
+    def forget_baselines(self, row: int, source: str | None) -> None:
+        """Start afresh on a port, for one source or for all."""
+        if source in (None, self._followed(row)):
+            self.wake(np.array([row]))
+        for name, baselines in self.totals.sources.items():
+            if source in (None, name):
+                baselines.forget(row)
 
     def forget(self, row: int) -> None:
-        super().forget(row)
-        self.forget_windows(row)
-        for baselines in self.sources.values():
-            baselines.forget(row)
+        self.totals.forget(row)
+        if row < self.capacity:
+            self.clear(row)
+
+    def _followed(self, row: int) -> str | None:
+        number = self.follows[row] if row < self.capacity else 0
+        return list(self.totals.sources)[number - 1] if number else None
+
+    def _number_of(self, source: str) -> int:
+        self.totals.baselines(source)
+        return list(self.totals.sources).index(source) + 1
+
+    def _could_follow(self, source: str, rows: Array) -> Array:
+        """Return the rows on which the counter has the state of the source's `ZERO` column."""
+        own, zeros, same = self.totals, self._zeros[source], np.ones(len(rows), bool)
+        for name, other in own.sources.items():
+            if name != source:
+                same &= other.time[other.slots(rows)] == NEVER
+        if same.any():
+            slots, ours, theirs = own.slots(rows), own.baselines(source), zeros.baselines(source)
+            same &= (own.total[slots] == 0) & ~own.saturated[slots]
+            same &= own.until[slots] == zeros.until[zeros.slots(rows)]
+            slots = ours.slots(rows)
+            same &= (ours.raw[slots] == 0) & (ours.falls.slots(rows) == 0)
+            same &= ours.time[slots] == theirs.time[theirs.slots(rows)]
+        return same

@@ -19,10 +19,10 @@ class Gauge(SparseTable):
         self.value = blank(np.nan, float)
         self.previous = blank(np.nan, float)
         self.usual = blank(np.nan, float)
-        self.former = blank(np.nan, float)  # the last value before `start_afresh`
+        self.former = blank(np.nan, np.float32)  # the last value before `start_afresh`
         self.time = blank(NEVER, float)
         self.fresh_until = blank(NEVER, float)
-        self.minutes = windows.minutes() if column.signal.steady else None
+        self.minutes = windows.gauge_minutes(column.signal)
 
     def observe(
         self, rows: Array, times: Array, values: Array, interval: Array, up: Array
@@ -48,10 +48,10 @@ class Gauge(SparseTable):
         usual = self.usual[slots]
         pull = np.minimum(apart, interval) / MEMORY_SECONDS
         learned = np.where(np.isnan(usual), values, usual + (values - usual) * pull)
-        repeated = np.isnan(usual) & (values == self.former[slots])
+        repeated = np.isnan(usual) & (values.astype(np.float32) == self.former[slots])
         self.usual[slots] = np.where(up & ~self.is_off(values) & ~repeated, learned, usual)
         if self.minutes:
-            self.minutes.add(rows, times, values, np.ones(len(rows)))
+            self.minutes.add_values(rows, times, values)
         return newer
 
     def is_off(self, values: Array) -> Array:

@@ -3,13 +3,19 @@
 import numpy as np
 
 from fabricmon.fabric.table import Array, SparseTable, blank
+from fabricmon.model.signals import Signal
 
 MINUTE_BUCKET = 30.0
 MINUTES_KEPT = 26 * MINUTE_BUCKET  # in seconds, beside the bucket that is being filled
+_MINUTE_BUCKETS = round(MINUTES_KEPT / MINUTE_BUCKET) + 1
+# A float16 then holds a single frame or packet, and also a quarter of an hour at line rate.
+_CONGESTION_UNITS = {"seconds": 1.0, "frames": 2.0**24, "packets": 2.0**24, "ticks": 2.0**28}
 
 
 class Window(SparseTable):
     """A ring of time buckets. Each sums amounts and weights, whose ratio is a rate or a mean."""
+
+    unit = 1.0  # of `amount`
 
     def __init__(self, width: float, count: int) -> None:
         super().__init__()
@@ -20,8 +26,13 @@ class Window(SparseTable):
 
     def add(self, rows: Array, times: Array, amounts: Array, weights: Array) -> None:
         kept, cells = self._cells(rows, times)
-        self.amount.reshape(-1)[cells] += amounts[kept]
-        self.weight.reshape(-1)[cells] += weights[kept]
+        for array, more in ((self.amount, amounts[kept] / self.unit), (self.weight, weights[kept])):
+            flat = array.reshape(-1)
+            flat[cells] = np.minimum(flat[cells] + more, np.finfo(array.dtype).max)
+
+    def in_units(self, stored: Array) -> Array:
+        """Return the amounts that some items of `amount` stand for."""
+        return np.multiply(stored, self.unit, dtype=np.float32)
 
     def _cells(self, rows: Array, times: Array) -> tuple[Array | slice, Array]:
         """Turn the ring to the newest time. Return the samples that it holds, and their cells."""
@@ -51,12 +62,12 @@ class Window(SparseTable):
             amount += self.amount[position, : self.used]
             weight += self.weight[position, : self.used]
         slots = self.slot_map(rows)
-        return amount[slots], weight[slots]
+        return (amount * self.unit)[slots], weight[slots]
 
     def amounts_since(self, rows: Array, since: Array) -> Array:
         """Return the total amount of the ports at these rows, each from its own time on."""
         numbers = self.numbers(0)[:, None]
-        amounts = self.amount[numbers % self.count, self.slots(rows)]
+        amounts = self.in_units(self.amount[numbers % self.count, self.slots(rows)])
         total: Array = amounts.sum(0, float, where=numbers >= since // self.width)
         return total
 
@@ -68,8 +79,8 @@ class Window(SparseTable):
         total = np.zeros(self.capacity, np.float32)
         with np.errstate(invalid="ignore"):
             for position in self.numbers(since) % self.count:
-                weight = self.weight[position]
-                total += weight * (self.amount[position] >= limit * weight)
+                weight = self.weight[position].astype(np.float32, copy=False)
+                total += weight * (self.in_units(self.amount[position]) >= limit * weight)
         by_port: Array = total[slots]
         return by_port
 
@@ -77,7 +88,8 @@ class Window(SparseTable):
         """Return the start times, amounts and weights of one port's buckets."""
         numbers, slot = self.numbers(since), self.slot(row)
         positions = numbers % self.count
-        return numbers * self.width, self.amount[positions, slot], self.weight[positions, slot]
+        amounts, weights = self.in_units(self.amount[positions, slot]), self.weight[positions, slot]
+        return numbers * self.width, amounts, weights.astype(np.float32)
 
 
 class BurstWindow(Window):
@@ -85,22 +97,60 @@ class BurstWindow(Window):
 
     def __init__(self, width: float, count: int) -> None:
         super().__init__(width, count)
-        self.still = blank(0, np.float16, count)  # the seconds that it was read and did not move
+        self.still = blank(False, bool, count)  # a reading showed that it had not moved
 
-    def add_still(self, rows: Array, times: Array, seconds: Array) -> None:
-        kept, cells = self._cells(rows, times)
-        self.still.reshape(-1)[cells] += seconds[kept]
+    def note_still(self, rows: Array, times: Array) -> None:
+        _, cells = self._cells(rows, times)
+        self.still.reshape(-1)[cells] = True
 
     def buckets_read(self, row: int, since: float) -> tuple[Array, Array, Array]:
         """Return one port's start times and amounts, and the seconds that its readings covered."""
         starts, amounts, weights = self.buckets(row, since)
         still = self.still[self.numbers(since) % self.count, self.slot(row)]
-        return starts, amounts, weights + still
+        return starts, amounts, np.maximum(weights, still * self.width)
 
 
-def minutes(kind: type[Window] = Window) -> Window:
+class CongestionWindow(BurstWindow):
+    """The window of a pause or mark counter, which moves on every busy port.
+
+    It takes half the memory, and is right to about a thousandth. `unit` fits it to the signal.
+    """
+
+    def __init__(self, width: float, count: int, unit: float) -> None:
+        super().__init__(width, count)
+        self.unit = unit
+        self.amount, self.weight = blank(0, np.float16, count), blank(0, np.float16, count)
+
+
+class GaugeWindow(Window):
+    """The window of a gauge, for charts. A bucket has a mean in whole steps, and a count."""
+
+    def __init__(self, width: float, count: int, unit: float) -> None:
+        super().__init__(width, count)
+        self.unit = unit
+        self.amount, self.weight = blank(0, np.int16, count), blank(0, np.uint8, count)
+
+    def add_values(self, rows: Array, times: Array, values: Array) -> None:
+        kept, cells = self._cells(rows, times)
+        means, counts = self.amount.reshape(-1), self.weight.reshape(-1)
+        counts[cells] = np.minimum(counts[cells], 254) + 1
+        mean = means[cells] + (values[kept] / self.unit - means[cells]) / counts[cells]
+        means[cells] = np.rint(mean).clip(-(2**15), 2**15 - 1)
+
+
+def counter_minutes(signal: Signal) -> Window | None:
     """Return a window of thirteen minutes, for faults that must last for minutes."""
-    return kind(width=MINUTE_BUCKET, count=round(MINUTES_KEPT / MINUTE_BUCKET) + 1)
+    if signal.steady:
+        return Window(MINUTE_BUCKET, _MINUTE_BUCKETS)
+    if signal.topic == "congestion":
+        return CongestionWindow(MINUTE_BUCKET, _MINUTE_BUCKETS, _CONGESTION_UNITS[signal.unit])
+    # Most of the others stand still on most ports, and keep a window only where they move.
+    windowed = signal.topic == "error" or signal.windowed
+    return BurstWindow(MINUTE_BUCKET, _MINUTE_BUCKETS) if windowed else None
+
+
+def gauge_minutes(signal: Signal) -> GaugeWindow | None:
+    return GaugeWindow(MINUTE_BUCKET, _MINUTE_BUCKETS, 1 / signal.steps) if signal.steady else None
 
 
 def hours() -> Window:

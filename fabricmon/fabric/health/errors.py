@@ -47,10 +47,11 @@ def _present_ratio(view: FabricView, signal: str, seconds: float, average: Array
     mean = view.mean_rate(seconds, signal)
     for counter in view.counters(signal):
         # Between the readings of a slow source the window is empty, and its latest rate stands.
-        slots = counter.slot_map(view.size)
-        interval, until = counter.interval[slots], counter.until[slots]
+        interval, until, rate = counter.read(
+            view.size, lambda c, at: np.array([c.interval[at], c.until[at], c.rates[0, at]])
+        )
         stands = (until < view.now - seconds) & (until - interval >= view.table.training_until)
-        mean = np.where(stands & view.current(counter), counter.rates[0, slots], mean)
+        mean = np.where(stands & view.current(counter), rate, mean)
     mean = mean / view.speed_bps
     # One bad sample raises the mean for minutes, so the latest two must agree with it.
     latest = view.recent(signal)[:2].min(0) / view.speed_bps

@@ -8,7 +8,8 @@ two rows: `OUT` is about what a port sends, and `IN` about what it receives. It 
 import numpy as np
 
 from fabricmon.fabric.count.counters import Counter
-from fabricmon.fabric.table import Array
+from fabricmon.fabric.count.totals import Totals
+from fabricmon.fabric.table import Array, Index
 from fabricmon.fabric.view import FabricView
 
 OUT, IN = 0, 1
@@ -54,12 +55,10 @@ def highest_rate(view: FabricView, rows: Array, *names: str) -> Array:
 def recent_rate(view: FabricView, rows: Array, counter: Counter) -> Array:
     """Return the mean of a counter's latest rates. It is NaN if the newest is stale or unknown."""
 
-    def mean(slots: Array | slice) -> Array:
-        rates = counter.rates[:, slots]
+    def mean(totals: Totals, slots: Index) -> Array:
+        rates = totals.rates[:, slots]
         known = np.isfinite(rates)
         means = np.where(known, rates, 0).sum(0) / np.maximum(known.sum(0), 1)
-        return np.where(known[0] & (counter.fresh_until[slots] >= view.now), means, np.nan)
+        return np.where(known[0] & (totals.fresh_until[slots] >= view.now), means, np.nan)
 
-    slots = counter.slots(rows)
-    # The page asks for a few ports. For a whole scrape, one pass over the slots is faster.
-    return mean(slots) if slots.size < counter.used else mean(slice(counter.used))[slots]
+    return counter.read(rows, mean)

@@ -80,7 +80,7 @@ def apply_locations(fabric: Fabric, finder: LooseFinder, locations: list[Locatio
             found = finder.find(each.place).ports
             ports = [*found] if len(found) == 1 else []
         for port in ports:
-            port.location |= each.facts
+            port.location = port.location | each.facts
         if not ports:
             unknown.append(each.place)
     return unknown

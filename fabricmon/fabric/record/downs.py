@@ -5,7 +5,6 @@ job's prolog may do. A reset is over in seconds, so it is known only by its trac
 host's links drop at once, or a NIC's counters start again.
 """
 
-import bisect
 from collections.abc import Iterable
 
 from fabricmon.fabric.health.limits import MAX_DROP_AGE, MAX_DROPS
@@ -34,9 +33,7 @@ def add_downs(fabric: Fabric, port: Port, times: list[float], count: int, gap: b
     for host in (end.device for end in port.ends if end.device.kind == "host"):
         _note_joint_drop(fabric, host, times[-1])
     kept = [time for time in times if not is_excused(fabric, port, time)]
-    for time in kept:
-        bisect.insort(port.downs, time)
-    _keep(fabric, port, port.downs)
+    _keep(fabric, port, sorted([*port.downs, *kept]))
     fabric.record("down", port, times[-1], count=count, excused=not kept, gap=gap)
 
 
@@ -120,6 +117,6 @@ def forget_downs(fabric: Fabric, port: Port) -> None:
 
 
 def _keep(fabric: Fabric, port: Port, times: list[float]) -> None:
-    port.downs = [time for time in times[-MAX_DROPS:] if time > times[-1] - MAX_DROP_AGE]
+    port.downs = tuple(time for time in times[-MAX_DROPS:] if time > times[-1] - MAX_DROP_AGE)
     fabric.table.down_count[port.row] = len(port.downs)
     fabric.observer.changed(port)

@@ -1,9 +1,11 @@
 """Record a port's status: its state, speed, width, module and neighbour."""
 
 import math
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
+from fabricmon.collect.packed_values import Layout
 from fabricmon.fabric.count.columns import LINK_DOWNS
 from fabricmon.fabric.identify.confinement import is_confined, without_refused_claims
 from fabricmon.fabric.identify.peers import join_peer
@@ -21,35 +23,50 @@ from fabricmon.fabric.record import downs
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
 from fabricmon.model.info import CONDITIONS, MODULE_FACTS, PORT_INFO
-from fabricmon.model.reading import PortReading, PortState, Reading
-from fabricmon.util.sharing import shared
+from fabricmon.model.reading import PortReading, PortState, Reading, Values
+from fabricmon.util.sharing import SharedDict, compact, shared
 
-status_of = attrgetter(
-    "guid", "mac", "aliases", "state", "speed_bps", "width", "peer", "info", "link_layer", "rail"
+STATUS = (
+    *("guid", "mac", "aliases", "state", "speed_bps", "width"),
+    *("peer", "info", "link_layer", "rail"),
 )
-"""Returns a port's status as a tuple. Checkpoints store it, so the order must not change."""
-IDENTITY = slice(3)  # the part of a status that says which port it is
-_PEER_AND_INFO = slice(6, 8)
-_INFO = slice(7, 8)  # empty if only the identity was kept
+"""The fields of a port's status. Checkpoints store them, so the order must not change."""
+status_of = attrgetter(*STATUS)
 
 LONGEST_TEXT = 1024
 _SHAPES_RAILS = ("role", "pci_address", "model")
 _NO_SERIAL = {"", "n/a", "na", "none", "null", "unknown", "-"}
+_NO_VALUES: Values = {}
+_speed_claim = lru_cache(maxsize=256)(SpeedClaim)  # most ports make the same one
+
+
+def is_old_news(feed: Feed, reported: PortReading) -> bool:
+    """Return whether a report says nothing new, apart from its values."""
+    if not feed.recorded or reported.state not in (None, feed.port.state):
+        return False
+    if feed.reported is reported:
+        return True
+    same = bool(status_of(feed.reported) == status_of(reported))
+    if same and _is_compact(reported):
+        feed.reported = reported  # an agent's later readings come with this very object
+    return same
+
+
+def _is_compact(reported: PortReading) -> bool:
+    """Return whether a report is part of an agent's key, which has no values and never changes."""
+    return type(reported.info) is SharedDict and isinstance(reported.values, Layout)
 
 
 def record_status(fabric: Fabric, feed: Feed, reported: PortReading, reading: Reading) -> None:
-    """Bring the port up to date with its report, if that says anything new."""
-    status = status_of(reported)
-    if feed.status == status and reported.state in (None, feed.port.state):
-        return
+    """Bring the port up to date with its report."""
     allowed = reported
     if is_confined(reading):
         allowed = without_refused_claims(fabric, feed, reported, reading.time)
     _end_conditions(fabric, feed, reported)
     _apply_status(fabric, feed, allowed, reading)
+    feed.reported = reported if _is_compact(reported) else compact(reported, _NO_VALUES)
     # A refused claim is judged again with each reading, as the other end may come to agree.
-    status = (*status[: _INFO.start], shared(reported.info), *status[_INFO.stop :])
-    feed.status = status if allowed is reported else status[IDENTITY]
+    feed.recorded = allowed is reported
     feed.source.gives_state |= reported.state is not None
 
 
@@ -57,15 +74,15 @@ def is_cable_seen(port: Port) -> bool:
     """Return whether a source names the far end of the port's link, and not only a plan."""
     if not any("presumed_peer" in end.info for end in port.ends):
         return port.peer is not None
-    claims = (feed.status[_PEER_AND_INFO] for end in port.ends for feed in end.feeds)
-    return any(peer and "presumed_peer" not in info for peer, info in filter(None, claims))
+    claims = (feed.reported for end in port.ends for feed in end.feeds if feed.recorded)
+    return any(each.peer and "presumed_peer" not in each.info for each in claims)
 
 
 def _end_conditions(fabric: Fabric, feed: Feed, reported: PortReading) -> None:
     """Remove each condition that no source of the port reports any longer."""
     port = feed.port
     for key in port.info.keys() & CONDITIONS:
-        others = (info for other in port.feeds if other is not feed for info in other.status[_INFO])
+        others = (each.reported.info for each in port.feeds if each is not feed and each.recorded)
         if not any(key in info for info in (reported.info, *others)):
             del port.info[key]
             fabric.info_changes += 1
@@ -89,7 +106,7 @@ def _apply_status(fabric: Fabric, feed: Feed, reported: PortReading, reading: Re
         port.names_peer = False
     has_link = port.state not in DOWN_STATES and reported.state not in DOWN_STATES
     if has_link and (reported.speed_bps or reported.width):
-        claim = SpeedClaim(reported.speed_bps, reported.width, reading.rank, interval)
+        claim = _speed_claim(reported.speed_bps, reported.width, reading.rank, interval)
         _apply_speed(fabric, feed, claim, time)
     fabric.observer.changed(port)
 
@@ -128,7 +145,7 @@ def forget_faults(fabric: Fabric, port: Port) -> None:
     for end in port.ends:
         for counter in fabric.counters.values():
             if counter.column.signal.topic in ("error", "fec"):
-                counter.forget_windows(end.row)
+                counter.totals.forget_windows(end.row)
         fabric.observer.forgot_counts(end)
 
 
@@ -177,7 +194,7 @@ def _set_state(
         port.shut = Span(began, math.inf)
         downs.drop_excused(fabric, [port])
     elif was == "admin_down":
-        port.shut.end = time
+        port.shut = Span(port.shut.start, time)
     fabric.record("state", port, began, was=was, now=state)
     if was == "up" and state == "down" and not _counts_downs(fabric, port, reported):
         downs.add_downs(fabric, port, [began], count=1, gap=False)
@@ -186,9 +203,9 @@ def _set_state(
 def _counts_downs(fabric: Fabric, port: Port, reported: PortReading) -> bool:
     """Return whether a working `link_downs` counter will count this port's drops."""
     counter = fabric.counters.get(LINK_DOWNS)
-    if counter and counter.saturated[counter.slot(port.row)]:
-        return False
-    return "link_downs" in reported.values or bool(counter and counter.slot(port.row))
+    if counter and (count := counter.at(port.row)).until > NEVER:
+        return not count.saturated
+    return "link_downs" in reported.values
 
 
 def _apply_speed(fabric: Fabric, feed: Feed, claim: SpeedClaim, time: float) -> None:

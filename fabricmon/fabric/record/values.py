@@ -4,7 +4,7 @@ import numpy as np
 
 from fabricmon.fabric.count.batch import Batch
 from fabricmon.fabric.count.columns import LINK_DOWNS
-from fabricmon.fabric.count.counters import Increases
+from fabricmon.fabric.count.totals import Increases
 from fabricmon.fabric.health.limits import MAX_DROPS
 from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.ports import UNKNOWN
@@ -20,7 +20,7 @@ def record_watch(fabric: Fabric, batch: Batch) -> None:
     Only a source that gives a port's state watches it. A slow poll of the optics does not.
     """
     table, (rows, times, interval, _) = fabric.table, batch.arrays
-    watching = np.array(batch.has_state)
+    watching = np.fromiter(map(bool, batch.details.state), bool)
     for n in np.flatnonzero(~watching & (table.state[rows] == UNKNOWN)):
         port = fabric.ports.by_row[rows[n]]  # no source has given its state, so any will do
         watching[n] = not (port and is_hidden(port.info))
@@ -48,7 +48,7 @@ def _record_drops(fabric: Fabric, batch: Batch, increases: Increases) -> None:
         if not (port := fabric.ports.by_row[increases.rows[n]]):
             continue
         start, end = float(increases.start[n]), float(increases.end[n])
-        count, exact = int(increases.amount[n]), batch.down_times[increases.positions[n]]
+        count, exact = int(increases.amount[n]), batch.details.down_times[increases.positions[n]]
         times = sorted(time for time in exact if start < time <= end)[-count:]
         untimed = min(count, MAX_DROPS) - len(times)
         gap = bool(increases.gap[n]) and untimed > 0

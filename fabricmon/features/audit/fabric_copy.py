@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fabricmon.fabric.ports import Device, Port, Span
+from fabricmon.fabric.ports import Device, Port
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Table
 
@@ -46,7 +46,7 @@ def _copy_table(table: T) -> T:
 
 def _add_device(fabric: Fabric, original: Device, keys: list[str], ports: list[Port]) -> None:
     device = Device(original.name, original.kind, original.authority, dict(original.info))
-    device.heard, device.outage = original.heard, copy.copy(original.outage)
+    device.heard, device.outage = original.heard, original.outage
     device.health = original.health
     for key in keys:
         fabric.ports.add_device_name(device, key)
@@ -55,8 +55,8 @@ def _add_device(fabric: Fabric, original: Device, keys: list[str], ports: list[P
         port = clones[each] = Port(each.id, each.row, device, each.name, each.authority)
         port.link_layer, port.state = each.link_layer, each.state
         port.declared_rail = each.declared_rail
-        port.info, port.downs = dict(each.info), list(each.downs)
-        port.shut = Span(each.shut.start, each.shut.end)
+        port.info, port.downs = dict(each.info), each.downs
+        port.shut = each.shut
         fabric.ports.by_row[port.row] = fabric.ports.by_id[port.id] = port
     device.ports = list(clones.values())
     device.names = {key: clones[port] for key, port in original.names.items() if port in clones}

@@ -7,7 +7,7 @@ from typing import TypedDict
 import numpy as np
 
 from fabricmon.fabric.count.columns import Column
-from fabricmon.fabric.count.counters import Increases
+from fabricmon.fabric.count.totals import Increases
 from fabricmon.fabric.health.limits import ERRORS
 from fabricmon.fabric.observer import Event, Observer
 from fabricmon.fabric.state import Fabric
@@ -136,17 +136,16 @@ def take_snapshot(
     snapshots, ids = [], fabric.table.id
     for column, counter in fabric.counters.items():
         if column.name in signals:
-            slots = counter.slot_map(len(ids))
-            rows = np.flatnonzero((counter.fresh_until[slots] > fresh_at) & (ids > 0))
-            slots = slots[rows]
+            fresh = counter.read(len(ids), lambda each, at: each.fresh_until[at] > fresh_at)
+            rows = np.flatnonzero(fresh & (ids > 0))
             snapshots.append(
                 CounterSnapshot(
                     signal=column.name,
                     index=column.index,
                     ids=ids[rows],
-                    total=counter.total[slots],
-                    until=counter.until[slots],
-                    saturated=counter.saturated[slots],
+                    total=counter.read(rows, lambda each, at: each.total[at]),
+                    until=counter.read(rows, lambda each, at: each.until[at]),
+                    saturated=counter.read(rows, lambda each, at: each.saturated[at]),
                 )
             )
     return snapshots

@@ -83,12 +83,11 @@ def _last_seen(fabric: Fabric) -> LastSeen:
     """Return the simulation's last readings, as the restored fabric remembers them."""
     seen, names = LastSeen(), {port: (port.device.name, port.name) for port in fabric.ports}
     for column, counter in fabric.counters.items():
-        if baselines := counter.sources.get(SOURCE):
-            slots = {name: baselines.slot(port.row) for port, name in names.items()}
+        if baselines := counter.totals.sources.get(SOURCE):
             seen.counts[column] = {
-                name: int(baselines.raw[slot])
-                for name, slot in slots.items()
-                if baselines.time[slot] > NEVER
+                name: int(baselines.raw[baselines.slot(port.row)])
+                for port, name in names.items()
+                if counter.read_at(port.row, SOURCE) > NEVER
             }
     for device in fabric.ports.devices:
         if (source := device.sources.get(SOURCE)) and source.boot_id:

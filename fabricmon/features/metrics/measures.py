@@ -70,11 +70,12 @@ def _recent_increase(view: ScrapeView, counter: Counter) -> Array:
 
     A window that ended now would hold two of its readings at one time and three at another.
     """
-    amounts, slots = view.increase(counter, RECENT_SECONDS), counter.slot_map(view.size)
-    if not (slow := counter.interval >= SLOW_INTERVAL).any():
+    amounts, totals = view.increase(counter, RECENT_SECONDS), counter.totals
+    if not (slow := totals.interval >= SLOW_INTERVAL).any():
         return amounts
+    slots = totals.slot_map(view.size)
     rows = np.flatnonzero(slow[slots] & ~np.isnan(amounts))
-    interval, until = counter.interval[slots[rows]].astype(float), counter.until[slots[rows]]
+    interval, until = totals.interval[slots[rows]].astype(float), totals.until[slots[rows]]
     readings = np.maximum(np.floor(RECENT_SECONDS / interval + _JITTER), 1)
     since = until - (readings - 1 + _JITTER) * interval
     slowest = interval > RECENT_SECONDS
@@ -145,10 +146,10 @@ def optic_temperature(view: ScrapeView) -> Array:
 
 def saturated(view: ScrapeView) -> Array:
     stuck = np.zeros(view.size, bool)
-    for counter in view.fabric.counters.values():
-        if counter.saturated.any() and not counter.column.signal.saturates_when_healthy:
-            by_slot = counter.saturated & (counter.fresh_until >= view.now)
-            stuck |= by_slot[counter.slot_map(view.size)]
+    for totals in (counter.totals for counter in view.fabric.counters.values()):
+        if totals.saturated.any() and not totals.signal.saturates_when_healthy:
+            by_slot = totals.saturated & (totals.fresh_until >= view.now)
+            stuck |= by_slot[totals.slot_map(view.size)]
     return stuck.astype(float)
 
 

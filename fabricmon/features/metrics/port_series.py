@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fabricmon.fabric.count.counters import Counter
+from fabricmon.fabric.count.totals import Totals
 from fabricmon.fabric.pace import SLOW_INTERVAL
 from fabricmon.fabric.ports import INIT, UNKNOWN, UP, Port
 from fabricmon.fabric.state import Fabric
@@ -125,16 +125,17 @@ def level_of(signal: str) -> Level:
 def count_series(fabric: Fabric) -> dict[Level, int]:
     """Count the series that each level adds. Stale ports count, so an outage changes no level."""
     counts: dict[Level, int] = {"standard": (len(STATUS) - 1) * len(fabric.ports), "full": 0}
-    for column, table in (*fabric.counters.items(), *fabric.gauges.items()):
-        counts[level_of(column.name)] += table.used - 1
+    for column, gauge in fabric.gauges.items():
+        counts[level_of(column.name)] += gauge.used - 1
     for column, counter in fabric.counters.items():
-        counts[level_of(column.name)] += int(np.count_nonzero(_has_rate_series(counter)))
+        rates = np.count_nonzero(_has_rate_series(counter.totals))
+        counts[level_of(column.name)] += int(counter.ports + rates)
     return counts
 
 
-def _has_rate_series(counter: Counter) -> Array:
+def _has_rate_series(totals: Totals) -> Array:
     """Return, by slot, whether the source is slow. Most counters stay at 0, and need no rate."""
-    needed: Array = (counter.interval >= SLOW_INTERVAL) & (counter.total > 0)
+    needed: Array = (totals.interval >= SLOW_INTERVAL) & (totals.total > 0)
     return needed
 
 
@@ -154,22 +155,21 @@ def copy_ports(fabric: Fabric, labels: PortLabels, level: Level, focus: Array, n
     tables = fabric.counters | fabric.gauges
     for column, table in sorted(tables.items(), key=lambda item: item[0].index or 0):
         rows = rows_at[level_of(column.name)]
-        slots = table.slots(rows)
-        fresh = table.fresh_until[slots] >= now
-        if not fresh.all():
-            rows, slots = rows[fresh], slots[fresh]
+        fresh = table.read(rows, lambda each, at: each.fresh_until[at] >= now)
+        rows = rows if fresh.all() else rows[fresh]
         index = f',{column.signal.index}="{column.index}"' if column.signal.index else ""
         if counter := fabric.counters.get(column):
-            values, scale = counter.total[slots], column.signal.scale
+            totals, slots = counter.totals, counter.totals.slots(rows)  # an idle one reads as 0
+            values, scale = totals.total[slots], column.signal.scale
             values = values if scale == 1 else values / scale
-            if counter.saturated.any():
-                saturated[column.name].append(rows[counter.saturated[slots]])
-            if (needed := _has_rate_series(counter)).any():
+            if totals.saturated.any():
+                saturated[column.name].append(rows[totals.saturated[slots]])
+            if (needed := _has_rate_series(totals)).any():
                 slow = needed[slots]
-                rates = rounded(counter.rates[0, slots[slow]].astype(float))
+                rates = rounded(totals.rates[0, slots[slow]].astype(float))
                 runs[RATE_OF_SIGNAL[column.name]].append(Run(names, rows[slow], rates, index))
         else:
-            values = fabric.gauges[column].value[slots]
+            values = fabric.gauges[column].read(rows, lambda each, at: each.value[at])
         runs[OF_SIGNAL[column.name]].append(Run(names, rows, values, index))
     for signal, stuck in saturated.items():
         rows = np.unique(np.concatenate(stuck))

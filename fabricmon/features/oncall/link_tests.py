@@ -13,6 +13,7 @@ from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.health.limits import ERRORS, is_link_error
 from fabricmon.fabric.health.state import STATE_NAMES, link_states
 from fabricmon.fabric.ports import Port
+from fabricmon.fabric.table import NEVER
 from fabricmon.model.duration import format_duration
 from fabricmon.util.text import counted
 
@@ -71,17 +72,17 @@ class LinkTest:
 
     def _read(self, view: View, end: Port, name: str) -> None:
         counter = view.fabric.counters.get(Column(name))
-        if not counter or not (slot := counter.slot(end.row)):
+        if not counter or (count := counter.at(end.row)).until == NEVER:
             return
         if not is_link_error(name, end.link_layer, view.knows(end, "crc_errors")):
             return
-        key, until, total = (end, name), float(counter.until[slot]), int(counter.total[slot])
+        key, until, total = (end, name), count.until, count.total
         if until < self._started:
             return  # the next step may still hold the repair itself
         since, before = self._last.get(key, (until, total))
         self._last[key] = until, total
         self._increase[key] += (total - before) % 2**64
-        watched = view.table.watched_since[end.row] <= since and not counter.saturated[slot]
+        watched = view.table.watched_since[end.row] <= since and not count.saturated
         self._seconds[key] = self._seconds.get(key, 0) + (until - since if watched else 0)
 
     def _faults(self, view: View) -> list[str]:

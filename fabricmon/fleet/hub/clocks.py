@@ -6,10 +6,12 @@ like a delay, until the lag has proved steady.
 """
 
 import math
-from collections import deque
+from operator import attrgetter
+
+from msgspec.structs import replace
 
 from fabricmon.fabric.pace import ASSUMED_INTERVAL
-from fabricmon.model.reading import Reading
+from fabricmon.model.reading import PortReading, Reading
 from fabricmon.util.times import CATCH_UP_RATE
 
 TOLERANCE = 2.0  # a smaller error is not worth reporting
@@ -19,6 +21,8 @@ STEADY_SPREAD = 0.3  # the wait in a queue varies by more
 DRIFTS = (0.0, 1 / CATCH_UP_RATE - 1)  # by which a lag shrinks while the hub's clock runs slow
 MAX_DISORDER = 120.0  # a slow collector's readings may follow this much later ones
 MAX_AGE = 400 * 86400.0  # older ones were stamped before the clock was first set
+
+_down_times = attrgetter("down_times")
 
 
 class AgentClock:
@@ -30,7 +34,7 @@ class AgentClock:
         self._former = 0.0  # the offset before the last step; the spool may hold such times
         self._stray = 0.0  # for times from a clock that the hub never saw
         self._sent_at = math.inf
-        self._lags: deque[tuple[float, float]] = deque(maxlen=STEADY_SAMPLES)
+        self._lags: list[tuple[float, float]] = []
 
     @property
     def wrong(self) -> bool:
@@ -64,7 +68,7 @@ class AgentClock:
 
     def _steady_lag(self, lag: float, now: float) -> float | None:
         if not self._lags or now - self._lags[-1][0] >= SAMPLE_SECONDS:
-            self._lags.append((now, lag))
+            self._lags = [*self._lags[1 - STEADY_SAMPLES :], (now, lag)]
         for drift in DRIFTS if len(self._lags) == STEADY_SAMPLES else ():
             lags = [lag, *(each - drift * (now - then) for then, each in self._lags)]
             if max(lags) - min(lags) <= STEADY_SPREAD:
@@ -79,9 +83,8 @@ class AgentClock:
                 shift = self._other_shift(reading, readings[-1], now)
             time = reading.time = max(0.0, min(reading.time + shift, now))
             self.newest = max(self.newest, time)
-            for port in reading.ports:
-                if port.down_times:
-                    port.down_times = tuple(max(0.0, min(t + shift, time)) for t in port.down_times)
+            if any(map(_down_times, reading.ports)):  # other readings may share these ports
+                reading.ports = [_shifted(port, shift, time) for port in reading.ports]
 
     def _fits(self, time: float, now: float) -> bool:
         return max(self.newest - MAX_DISORDER, now - MAX_AGE) <= time <= now + TOLERANCE
@@ -99,3 +102,8 @@ class AgentClock:
             time = now - min(max(0.0, last.time - reading.time), 86400)
         self._stray = time - reading.time
         return self._stray
+
+
+def _shifted(port: PortReading, shift: float, latest: float) -> PortReading:
+    times = (max(0.0, min(time + shift, latest)) for time in port.down_times)
+    return replace(port, down_times=tuple(times))

@@ -36,7 +36,9 @@ P = TypeVar("P", bound="Component[Any]")
 TICK_SECONDS = 0.25
 IDLE_EVALUATION_SECONDS = 2.0  # with no new readings, only the passing of time can change a verdict
 RULES_SHARE = 0.1  # of one core, at most
-COMMIT_SECONDS = 5.0  # at most; a change to an alert is committed at once
+# Each run of the rules and each commit goes through every port, so a large hub does fewer of them.
+PORTS_PER_RULES_SECOND, PORTS_PER_COMMIT_SECOND = 40_000, 10_000
+COMMIT_SECONDS, MAX_COMMIT_SECONDS = 5.0, 15.0  # a change to an alert is committed at once
 CLOCK_STEP_SECONDS = 5.0
 FIRST_RESTART_SECONDS, LAST_RESTART_SECONDS = 1.0, 60.0
 
@@ -224,6 +226,21 @@ class Core:
                     self.store.finish()
             return True
 
+    @property
+    def rules_pause(self) -> float:
+        """The seconds from one run of the rules to the next, while readings come in."""
+        usual = min(max(1, self._ports() / PORTS_PER_RULES_SECOND), self.config.interval / 2)
+        return max(usual, self.evaluation_seconds / RULES_SHARE)
+
+    @property
+    def commit_pause(self) -> float:
+        """The seconds between commits. Agents keep their readings until those are committed."""
+        by_size = min(self._ports() / PORTS_PER_COMMIT_SECOND, MAX_COMMIT_SECONDS)
+        return max(min(COMMIT_SECONDS, self.config.interval), by_size)
+
+    def _ports(self) -> int:
+        return sum(len(fabric.ports) for fabric in self.engine.fabrics)
+
     async def detect(self) -> None:
         """Run the rules as often as new readings and their share of the CPU allow."""
         now = asyncio.get_running_loop().time
@@ -234,8 +251,8 @@ class Core:
             await asyncio.sleep(TICK_SECONDS)
             overdue = overdue_after(self.config.interval)
             frozen = now() - asleep_at > overdue
-            pause = max(self.evaluation_seconds / RULES_SHARE, min(1, self.config.interval / 2))
-            if not (self._has_new_readings or self.inbox.ports):
+            pause = self.rules_pause
+            if self.inbox.is_empty and not self._has_new_readings:
                 pause = max(pause, IDLE_EVALUATION_SECONDS)
             due = now() >= evaluated + pause
             if due or self.inbox.has_batch:
@@ -255,7 +272,7 @@ class Core:
         """Commit regularly, and at once when asked, until this hub is deposed."""
         while not self.store.deposed:
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(COMMIT_SECONDS, self.config.interval)):
+                async with asyncio.timeout(self.commit_pause):
                     await self._commit_due.wait()
             self._commit_due.clear()
             if not await self.commit():

@@ -4,42 +4,71 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 
+from fabricmon.collect.packed_values import PackedReading
 from fabricmon.fabric.count.batch import BATCH_PORTS
 from fabricmon.model.reading import Reading
+
+PACKED_SHARE = 1 / 8  # of the memory that the same reading takes unpacked
+
+
+class _Batch:
+    """Readings that are ingested together. Each counts as its ports, and one more for its device.
+
+    Ports are counted side by side, but one port's readings in turn. So a backlog of a few hosts
+    does not fill a batch, until it takes as much memory as a full one.
+    """
+
+    def __init__(self) -> None:
+        self.readings: list[Reading] = []
+        self._sources: set[tuple[str, str]] = set()
+        self._distinct_ports, self._memory = 0, 0.0
+
+    @property
+    def is_full(self) -> bool:
+        return max(self._distinct_ports, self._memory) >= BATCH_PORTS
+
+    def add(self, reading: Reading) -> None:
+        self.readings.append(reading)
+        ports, source = len(reading.ports) + 1, (reading.device, reading.source)
+        self._memory += ports * PACKED_SHARE if isinstance(reading, PackedReading) else ports
+        if source not in self._sources:
+            self._sources.add(source)
+            self._distinct_ports += ports
 
 
 class Inbox:
     def __init__(self, ingest: Callable[[list[Reading]], None]) -> None:
-        self.ports = 0  # that are waiting; each reading counts one more, for its device
         self._ingest = ingest
-        self._readings: deque[Reading] = deque()
+        self._batches: deque[_Batch] = deque()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._batches
 
     @property
     def has_batch(self) -> bool:
-        return self.ports >= BATCH_PORTS
+        return bool(self._batches) and self._batches[0].is_full
 
     def submit(self, readings: list[Reading]) -> None:
         """Queue readings. They are ingested before the next evaluation or commit."""
-        self._readings += readings
-        self.ports += sum(len(reading.ports) + 1 for reading in readings)
+        batches = self._batches
+        for reading in readings:
+            if not batches or batches[-1].is_full:
+                batches.append(_Batch())
+            batches[-1].add(reading)
         if self.has_batch:
             self._ingest_batch()
 
     def flush(self) -> None:
-        while self._readings:
+        while self._batches:
             self._ingest_batch()
 
     async def flush_gradually(self) -> None:
         """Empty the inbox, letting other tasks run between batches but not after the last."""
-        while self._readings:
+        while self._batches:
             self._ingest_batch()
-            if self._readings:
+            if self._batches:
                 await asyncio.sleep(0)
 
     def _ingest_batch(self) -> None:
-        readings, ports = [], 0
-        while self._readings and ports < BATCH_PORTS:
-            readings.append(self._readings.popleft())
-            ports += len(readings[-1].ports) + 1
-        self.ports -= ports
-        self._ingest(readings)
+        self._ingest(self._batches.popleft().readings)

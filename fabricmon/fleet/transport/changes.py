@@ -2,46 +2,34 @@
 
 Only the time and the values may differ; any other change makes the reading a new key. A difference
 is always from the key, never from the reading before, and names the key by a digest. So the hub
-either rebuilds the whole reading exactly, or knows that it cannot and asks for it again.
+either rebuilds the whole reading exactly, or knows that it cannot and asks for it again. The hub's
+side is `change_decoder`.
 """
 
 import hashlib
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from fabricmon.collect.packed_values import (
-    CELL_BYTES,
     NotPackableError,
-    PackedValues,
-    layout_of,
     pack_cells,
 )
 from fabricmon.fleet.transport.wire import (
     MAX_SOURCES,
-    MAX_UNPACKED_BYTES,
     Change,
-    UnusableError,
     as_json,
     deflate,
-    unpack,
 )
-from fabricmon.model.reading import MAX_TIME, PortReading, Reading, Values
-from fabricmon.util.sharing import shared
+from fabricmon.model.reading import Reading
 
 MAX_KEY_BYTES = 2**17  # as a line of a recording
 MAX_RECORDS_KEPT = 128  # by an agent; an older backlog is sent whole, from the spool
-IDLE_SECONDS = 3600.0  # after which a hub forgets a stream's keys
 
 
-class UnknownKeyError(Exception):
-    """The hub does not have the key, as after its restart."""
-
-
-def _digest(line: bytes, cells: bytes) -> bytes:
+def key_digest(line: bytes, cells: bytes) -> bytes:
     return hashlib.blake2b(line + cells, digest_size=12).digest()
 
 
@@ -110,84 +98,7 @@ class ChangeEncoder:
             line = as_json(reading)
             if len(line) > MAX_KEY_BYTES or (key is None and len(self._keys) >= MAX_SOURCES):
                 raise NotPackableError
-            digest, packed = _digest(line, cells), deflate(line)
+            digest, packed = key_digest(line, cells), deflate(line)
             key = _AgentKey(reading.source, digest, packed, cells, outline)
             self._keys[reading.source] = key
         return _Difference(key, reading.time, deflate(_xor(cells, key.cells)))
-
-
-class _HubKey:
-    __slots__ = ("cells", "layouts", "reading", "size")
-
-    def __init__(self, reading: Reading, cells: bytes, size: int) -> None:
-        self.cells, self.size = cells, size
-        self.layouts = [layout_of(port.values) for port in reading.ports]
-        self.reading = replace(reading, ports=list(map(_without_values, reading.ports)))
-
-    def rebuild(self, change: Change) -> Reading:
-        moved = unpack(change.cells, len(self.cells))
-        if len(moved) != len(self.cells) or not 0 <= change.time < MAX_TIME:
-            raise UnusableError("malformed", "a change does not fit its key")
-        cells, ports, end = _xor(moved, self.cells), [], 0
-        for port, layout in zip(self.reading.ports, self.layouts, strict=True):
-            start, end = end, end + CELL_BYTES * len(layout.codes)
-            ports.append(replace(port, values=cast(Values, PackedValues(layout, cells[start:end]))))
-        return replace(self.reading, time=change.time, ports=ports)
-
-
-_NO_VALUES: Values = {}
-
-
-def _without_values(port: PortReading) -> PortReading:
-    texts: dict[str, Any] = {
-        name: shared(getattr(port, name)) for name in ("name", "aliases", "wraps", "info")
-    }
-    return replace(port, values=_NO_VALUES, **texts)
-
-
-class ChangeDecoder:
-    """Holds the latest key of each source of each stream, in memory only."""
-
-    def __init__(self) -> None:
-        # When each stream was last heard, and its keys by digest. The longest idle is first.
-        self._streams: OrderedDict[str, tuple[float, dict[bytes, _HubKey]]] = OrderedDict()
-
-    def decode(
-        self, stream: str, changes: list[Change], read: Callable[[bytes], Reading], now: float
-    ) -> list[Reading]:
-        """Rebuild the readings. `read` decodes and checks the line of a new key."""
-        keys = self._keys_of(stream, now)
-        readings, room = [], MAX_UNPACKED_BYTES
-        for change in changes:
-            if change.key not in keys:
-                _add_key(keys, change, read)
-            key = keys[change.key]
-            if (room := room - key.size) < 0:
-                raise UnusableError("oversized", f"more than {MAX_UNPACKED_BYTES >> 20} MiB")
-            readings.append(key.rebuild(change))
-        return readings
-
-    def _keys_of(self, stream: str, now: float) -> dict[bytes, _HubKey]:
-        _, keys = self._streams.pop(stream, (now, {}))
-        self._streams[stream] = now, keys
-        while now - next(iter(self._streams.values()))[0] > IDLE_SECONDS:
-            self._streams.popitem(last=False)
-        return keys
-
-
-def _add_key(keys: dict[bytes, _HubKey], change: Change, read: Callable[[bytes], Reading]) -> None:
-    if change.line is None:
-        raise UnknownKeyError
-    line = unpack(change.line, MAX_KEY_BYTES)
-    reading = read(line)
-    try:
-        cells, _, _ = pack_cells(port.values for port in reading.ports)
-    except NotPackableError:
-        raise UnusableError("malformed", "a key holds a value that is no number") from None
-    if _digest(line, cells) != change.key:
-        raise UnusableError("malformed", "a key does not match its digest")
-    for digest in [each for each, key in keys.items() if key.reading.source == reading.source]:
-        del keys[digest]
-    if len(keys) >= MAX_SOURCES:
-        del keys[next(iter(keys))]
-    keys[change.key] = _HubKey(reading, cells, len(line))

@@ -11,7 +11,7 @@ from typing import Literal, Protocol, TypeVar, get_args
 from prometheus_client import Metric
 
 from fabricmon.collect.salvage import BrokenReadingError, UnknownVersionError, decode_reading
-from fabricmon.fleet.transport.changes import ChangeDecoder, UnknownKeyError
+from fabricmon.fleet.transport.change_decoder import ChangeDecoder, UnknownKeyError
 from fabricmon.fleet.transport.refusals import Refusals
 from fabricmon.fleet.transport.wire import (
     MAX_SEQ,

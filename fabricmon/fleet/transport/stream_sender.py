@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 # message, or a whole fleet would flood the broker and the hub with its backlog.
 WINDOW_MESSAGES = 32
 WINDOW_BYTES = 4 * RECORD_BYTES
+# A hub counts different hosts side by side, so backlogs that come in turns cost it far less.
+MAX_CHANGE_RECORDS = 16
 ACK_EVERY = 30.0  # answering every message would nearly double the hub's work
 FIRST_RETRY, LAST_RETRY = 2.0, 15.0
 BUSY_PAUSE = 3.0
@@ -155,7 +157,8 @@ class StreamSender:
         records: list[Record] = []
         size = 0
         for record in self.spool.after(self._sent):
-            full = size + record.packed.size > RECORD_BYTES or len(records) == MAX_RECORDS
+            most = MAX_CHANGE_RECORDS if self._as_changes(record) else MAX_RECORDS
+            full = size + record.packed.size > RECORD_BYTES or len(records) >= most
             if records and (full or self._as_changes(record) != self._as_changes(records[0])):
                 break
             records.append(record)

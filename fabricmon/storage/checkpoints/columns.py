@@ -13,9 +13,10 @@ from fabricmon.fabric.count.baselines import Baselines, Falls
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.count.counters import Counter
 from fabricmon.fabric.count.gauges import Gauge
+from fabricmon.fabric.count.totals import Totals
 from fabricmon.fabric.count.windows import Window
 from fabricmon.fabric.state import Fabric
-from fabricmon.fabric.table import NEVER, Array, SparseTable
+from fabricmon.fabric.table import NEVER, NO_SLOTS, Array, SlotMap, SparseTable
 
 Tree = dict[str, Any]
 """Plain data with arrays in it."""
@@ -41,12 +42,16 @@ def copy_column(fabric: Fabric, series: Counter | Gauge, rows: Array | None = No
         arrays = {name: a[..., slots] for name, a in table.arrays().items() if name != "rates"}
         return {"ids": ids, "arrays": arrays}
 
-    tree = {"own": copy(series)}
-    if isinstance(series, Counter):
-        tree["sources"] = {name: copy(each) for name, each in series.sources.items()}
-        tree["falls"] = {name: copy(each.falls) for name, each in series.sources.items()}
-        tree["windows"] = {name: copy(w) | {"newest": w.newest} for name, w in _windows(series)}
-    return tree
+    if isinstance(series, Gauge):
+        return {"own": copy(series)}
+    sources = series.totals.sources
+    return {
+        "own": copy(series.totals),
+        "sources": {name: copy(each) for name, each in sources.items()},
+        "falls": {name: copy(each.falls) for name, each in sources.items()},
+        "windows": {name: copy(w) | {"newest": w.newest} for name, w in _windows(series)},
+        "idle": {name: fabric.table.id[rows[idle]] for name, idle in series.idle(rows).items()},
+    }
 
 
 def _windows(counter: Counter) -> Iterator[tuple[str, Window]]:
@@ -74,42 +79,44 @@ def restore_column(fabric: Fabric, column: Column, tree: Tree, row_of: Array) ->
         restore(fabric.gauge(column), tree["own"])
         return
     counter = fabric.counter(column)
-    restore(counter, tree["own"])
+    counter.wake(row_of[tree["own"]["ids"]])
+    restore(counter.totals, tree["own"])
     for source, stored in tree["sources"].items():
-        restore(counter.baselines(source), stored)
+        restore(counter.totals.baselines(source), stored)
     for source, stored in tree.get("falls", {}).items():
-        restore(counter.baselines(source).falls, stored)
+        restore(counter.totals.baselines(source).falls, stored)
+    for source, ids in tree.get("idle", {}).items():
+        counter.follow(source, row_of[ids][row_of[ids] > 0])
     for name, window in _windows(counter):
         if name in tree["windows"]:
             restore(window, tree["windows"][name])
 
 
-_Hashed = Counter | Baselines | Falls
+_Hashed = Totals | Baselines | Falls
 
 
 class ChangeFinder:
-    """Finds the ports whose counter has changed in more than the time of its latest reading.
+    """Finds the ports whose totals have changed in more than the time of their latest reading.
 
     It compares hashes, because a source on standby moves its baselines without counting anything.
     """
 
-    def __init__(self, counter: Counter) -> None:
-        self._counter = counter
-        self._hashes: dict[SparseTable, Array] = {}
+    def __init__(self, totals: Totals) -> None:
+        self._totals = totals
+        self._last: dict[SparseTable, tuple[SlotMap, Array]] = {}  # with the hash of each slot
 
     def take(self, rows: int) -> Array:
         """Return those of the first `rows` rows that have changed since the last call."""
         found = [np.zeros(0, np.intp)]
-        sources = self._counter.sources.values()
-        tables: list[_Hashed] = [self._counter, *sources, *(each.falls for each in sources)]
+        sources = self._totals.sources.values()
+        tables: list[_Hashed] = [self._totals, *sources, *(each.falls for each in sources)]
         for table in tables:
-            hashes, before = _hashes(table), self._hashes.get(table, np.zeros(0, np.uint64))
-            differs = np.ones(len(hashes), bool)
-            np.not_equal(hashes[: len(before)], before, out=differs[: len(before)])
-            if differs[1:].any():
-                differs[0] = False
-                found.append(np.flatnonzero(differs[table.slot_map(rows)]))
-                self._hashes[table] = hashes
+            hashes = _hashes(table)
+            slots, before = self._last.get(table, (NO_SLOTS, hashes[:1]))
+            if slots is not table.map or not np.array_equal(hashes, before):
+                differs = hashes[table.slot_map(rows)] != before[slots.first(rows)]
+                found.append(np.flatnonzero(differs))
+                self._last[table] = table.map, hashes
         return np.unique(np.concatenate(found))
 
 
@@ -117,7 +124,7 @@ def _hashes(table: _Hashed) -> Array:
     """Return a number for each slot that changes whenever the slot's state does."""
     used = slice(table.used)
     hashes: Array
-    if isinstance(table, Counter):
+    if isinstance(table, Totals):
         role = (table.owner[used].astype(np.int32) << 9) + (table.rank[used].astype(np.int32) << 1)
         hashes = table.total[used] * _SPREAD + (role + table.saturated[used]).astype(np.uint64)
     elif isinstance(table, Falls):

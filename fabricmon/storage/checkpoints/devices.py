@@ -11,9 +11,10 @@ import msgspec
 import sqlalchemy as sa
 
 from fabricmon.fabric.ports import WATCH_COLUMNS, Device, DeviceSource, Feed, Port, Span, SpeedClaim
+from fabricmon.fabric.record.status import STATUS, status_of
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
-from fabricmon.model.reading import Peer
+from fabricmon.model.reading import Peer, PortReading
 from fabricmon.storage.packing import pack, unpack
 from fabricmon.storage.sql import Step, storable, upsert
 from fabricmon.storage.tables import devices
@@ -32,48 +33,61 @@ def _outline(fabric: Fabric, device: Device) -> tuple[Any, ...]:
     """Return a value that shows those changes to a device that touch none of its ports."""
     return (
         (device.name, device.kind, device.authority, device.health),
-        (device.outage.start, device.outage.end, device.silence.end, *device.info.values()),
+        (device.outage, device.silence, *device.info.values()),
         (len(fabric.ports.devices[device]), len(device.ports), len(device.names)),
         [(o.name, o.since, o.confined, len(o.feeds)) for o in device.sources.values()],
     )
 
 
-def _copy_device(fabric: Fabric, device: Device) -> Record:
+def _device_record(fabric: Fabric, device: Device) -> Record:
     rows = [port.row for port in device.ports]
     return {name: getattr(device, name) for name in _DEVICE_FIELDS} | {
         "standing": device.authority,
-        "keys": list(fabric.ports.devices[device]),
-        "info": dict(device.info),
-        "outage": (device.outage.start, device.outage.end),
-        "ended_outages": [(each.start, each.end) for each in device.ended_outages],
-        "silence": (device.silence.start, device.silence.end),
+        "keys": fabric.ports.devices[device],
+        "info": device.info,
+        "outage": device.outage,
+        "ended_outages": device.ended_outages,
+        "silence": device.silence,
         "names": {key: port.id for key, port in device.names.items()},
-        "ports": [_copy_port(port) for port in device.ports],
+        "ports": [_port_record(port) for port in device.ports],
         "table": {
             name: array[rows].tolist()
             for name, array in fabric.table.arrays().items()
             if name not in _NOT_COPIED
         },
-        "origins": {name: _copy_source(source) for name, source in device.sources.items()},
+        "origins": {name: _source_record(source) for name, source in device.sources.items()},
     }
 
 
-def _copy_port(port: Port) -> Record:
+def _port_record(port: Port) -> Record:
     return {name: getattr(port, name) for name in _PORT_FIELDS} | {
         "id": port.id,
         "standing": port.authority,
         "name": port.name,
-        "addresses": list(port.addresses),
+        "addresses": port.addresses,
         "peer": port.peer.id if port.peer else None,
-        "info": dict(port.info),
-        "downs": list(port.downs),
-        "shut": (port.shut.start, port.shut.end),
+        "info": port.info,
+        "downs": port.downs,
+        "shut": port.shut,
     }
 
 
-def _copy_source(source: DeviceSource) -> Record:
+def _stored_status(feed: Feed) -> tuple[Any, ...]:
+    """Return as much of a feed's status as has been taken in."""
+    if not feed.identified:
+        return ()
+    return status_of(feed.reported) if feed.recorded else feed.identity
+
+
+def _restore_status(feed: Feed, status: list[Any], identity: list[Any]) -> None:
+    fields = dict(zip(STATUS, map(_decode_status, status or identity), strict=False))
+    feed.reported = PortReading(name=feed.name, **fields)
+    feed.identified, feed.recorded = bool(status), len(status) == len(STATUS)
+
+
+def _source_record(source: DeviceSource) -> Record:
     feeds = [
-        (name, feed.port.id, feed.state, feed.port.state_feed is feed, feed.status)
+        (name, feed.port.id, feed.state, feed.port.state_feed is feed, _stored_status(feed))
         for name, feed in source.feeds.items()
     ]
     speeds = {
@@ -86,7 +100,7 @@ def _copy_source(source: DeviceSource) -> Record:
         "speeds": speeds,
         # The status begins with the identity, unless the feed is due to be identified again.
         "identities": {
-            name: feed.identity for name, feed in source.feeds.items() if not feed.status
+            name: feed.identity for name, feed in source.feeds.items() if not feed.identified
         },
     }
 
@@ -129,11 +143,8 @@ def _restore_devices(fabric: Fabric, records: Iterable[Record]) -> None:
             )
             for name, number, state, set_state, status in stored["feeds"]:
                 if port := by_id.get(number):
-                    feed = Feed(
-                        port, source, name, state=state, status=tuple(map(_decode_status, status))
-                    )
-                    if identity := status or stored.get("identities", {}).get(name):
-                        feed.identity = identity[0], identity[1], tuple(identity[2])
+                    feed = Feed(port, source, shared(name), state=shared(state))
+                    _restore_status(feed, status, stored.get("identities", {}).get(name, []))
                     ports.add_feed(feed)
                     port.state_feed = feed if set_state else port.state_feed
                     _restore_speed(feed, name, stored)
@@ -146,7 +157,8 @@ def _restore_devices(fabric: Fabric, records: Iterable[Record]) -> None:
 
 def _restore_speed(feed: Feed, name: str, source: Record) -> None:
     if "speeds" not in source:
-        feed.status = ()  # release 0.1 kept no ranks, so each source must state its speed again
+        # Release 0.1 kept no ranks, so each source must state its speed again.
+        feed.identified = feed.recorded = False
     elif name in source["speeds"]:
         chosen, *claim = source["speeds"][name]
         feed.speed = SpeedClaim(*claim)
@@ -166,9 +178,9 @@ def _restore_device(fabric: Fabric, record: Record) -> Device:
         fabric.suspect_devices.add(device)
     for stored in record["ports"]:
         port = fabric.ports.add_port(device, stored["name"], stored["id"])
-        for name, value in _stored(stored, (*_PORT_FIELDS, "info", "downs")).items():
+        for name, value in _stored(stored, _PORT_FIELDS).items():
             setattr(port, name, value)
-        port.info = dict(shared(port.info))
+        port.info, port.downs = dict(shared(stored["info"])), tuple(stored["downs"])
         port.authority, port.shut = stored["standing"], Span(*stored["shut"])
         for address in stored["addresses"]:
             fabric.ports.add_address(port, address)
@@ -208,8 +220,9 @@ class DeviceCheckpoints:
         self._outlines, owners = self._outline_all(), {port.device for port in changed}
         # A source may report a port under another device's name.
         owners.update(feed.source.device for port in changed for feed in port.feeds)
+        # Packed at once, as the records of a fleet that has just appeared would be very large.
         records = {
-            key: _copy_device(fabric, device)
+            key: pack(_device_record(fabric, device), plain)
             for device, (key, *_) in fabric.ports.devices.items()
             if device in owners or self._outlines[key] != before.get(key)
         }
@@ -220,10 +233,7 @@ class DeviceCheckpoints:
             if gone:
                 one = devices.delete().filter_by(fabric=name, key=sa.bindparam("gone"))
                 connection.execute(one, gone)
-            rows = [
-                {"fabric": name, "key": _stored_key(key), "data": pack(record, plain)}
-                for key, record in records.items()
-            ]
+            rows = [{"fabric": name, "key": _stored_key(k), "data": v} for k, v in records.items()]
             upsert(connection, devices, rows)
 
         return write if records or gone else None

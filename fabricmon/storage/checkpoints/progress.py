@@ -11,10 +11,11 @@ import msgspec
 import numpy as np
 import sqlalchemy as sa
 
-from fabricmon.collect.packed_values import PackedValues
+from fabricmon.collect.packed_values import unpacked
 from fabricmon.fabric.count.baselines import Baselines
 from fabricmon.fabric.count.columns import Column
-from fabricmon.fabric.count.counters import Counter
+from fabricmon.fabric.count.totals import Totals
+from fabricmon.fabric.pace import stale_after
 from fabricmon.fabric.ports import WATCH_COLUMNS, Duplicate, FormerName
 from fabricmon.fabric.state import Fabric, SubnetState, WaitingReading
 from fabricmon.fabric.table import NEVER, Array
@@ -35,6 +36,9 @@ def drain_progress(fabric: Fabric, heard: float, now: float) -> Step:
         "now": now,
         "hearing": _copy_sources(fabric),
         "read_times": _copy_read_times(fabric),
+        "zeros": {
+            source: _copy_zeros(each, table.capacity) for source, each in fabric.zeros.items()
+        },
     }
 
     def write(connection: sa.Connection) -> None:
@@ -51,6 +55,8 @@ def restore_watches(fabric: Fabric, watching: Tree, data: Tree) -> None:
     for name in WATCH_COLUMNS:
         getattr(fabric.table, name)[rows[rows > 0]] = watching[name][rows > 0]
     _restore_read_times(fabric, data["read_times"], rows)
+    for source, stored in data.get("zeros", {}).items():
+        _restore_zeros(fabric.zeros[source], source, stored, rows)
 
 
 def _copy_sources(fabric: Fabric) -> Tree:
@@ -74,7 +80,7 @@ def _copy_sources(fabric: Fabric) -> Tree:
     ]
     # Their agents are told that these readings are stored, and will not send them again.
     waiting = [
-        (key, msgspec.to_builtins(each.reading, enc_hook=_plain_value), each.last_heard)
+        (key, msgspec.to_builtins(unpacked(each.reading), enc_hook=str), each.last_heard)
         for key, queue in fabric.waiting.items()
         for each in queue
     ]
@@ -85,10 +91,6 @@ def _copy_sources(fabric: Fabric) -> Tree:
         "names": names,
         "waiting": waiting,
     }
-
-
-def _plain_value(value: object) -> object:
-    return value.unpack() if isinstance(value, PackedValues) else str(value)
 
 
 def restore_sources(fabric: Fabric, record: Tree) -> None:
@@ -117,13 +119,31 @@ def restore_sources(fabric: Fabric, record: Tree) -> None:
         fabric.subnets[name] = SubnetState(**stored)
 
 
+def _copy_zeros(zeros: Totals, rows: int) -> Tree:
+    """Copy when a source last read the idle counters of each port, and at what pace and rank."""
+    slots = zeros.slot_map(rows)
+    return {name: getattr(zeros, name)[slots] for name in ("until", "interval", "rank")}
+
+
+def _restore_zeros(zeros: Totals, source: str, stored: Tree, rows: Array) -> None:
+    known = (rows > 0) & (stored["until"] > NEVER)
+    slots, baselines = zeros.claim(rows[known]), zeros.baselines(source)
+    for name, values in stored.items():
+        getattr(zeros, name)[slots] = values[known]
+    zeros.owner[slots] = 0
+    zeros.fresh_until[slots] = zeros.until[slots] + stale_after(zeros.interval[slots].astype(float))
+    own = baselines.claim(rows[known])
+    baselines.time[own] = zeros.until[slots]
+
+
 def _copy_read_times(fabric: Fabric) -> Tree:
     """Copy when each source last read each error counter: mostly one time for a whole port."""
     size = fabric.table.capacity
     by_source: dict[str, list[tuple[Column, Baselines]]] = {}
     for column, counter in fabric.counters.items():
-        for source, baselines in counter.sources.items() if column.is_error else ():
-            by_source.setdefault(source, []).append((column, baselines))
+        for source, baselines in counter.totals.sources.items() if column.is_error else ():
+            if baselines.used > 1:
+                by_source.setdefault(source, []).append((column, baselines))
     tree = {}
     for source, tables in by_source.items():
         times = [baselines.time[baselines.slot_map(size)] for _, baselines in tables]
@@ -143,23 +163,23 @@ def _restore_read_times(fabric: Fabric, tree: Tree, rows: Array) -> None:
     for source, stored in tree.items():
         lagging = {Column(name, index): rest for name, index, *rest in stored["lagging"]}
         for column, counter in fabric.counters.items():
-            if column.is_error and source in counter.sources:
+            if column.is_error and source in counter.totals.sources:
                 times = stored["latest"].copy()
                 if column in lagging:
                     times[lagging[column][0]] = lagging[column][1]
-                _read_at(counter, source, rows, times)
+                _read_at(counter.totals, source, rows, times)
 
 
-def _read_at(counter: Counter, source: str, rows: Array, times: Array) -> None:
+def _read_at(totals: Totals, source: str, rows: Array, times: Array) -> None:
     """Move the counter on to later readings that showed no change."""
-    baselines = counter.sources[source]
+    baselines = totals.sources[source]
     slots = baselines.slots(rows)
     known = baselines.time[slots] > NEVER
     baselines.time[slots[known]] = times[known]
-    slots, times = counter.slots(rows[known]), times[known]
-    owned = counter.owner[slots] == list(counter.sources).index(source)
-    owned &= ~counter.saturated[slots] & (times > counter.until[slots])
-    owned &= counter.until[slots] > NEVER
+    slots, times = totals.slots(rows[known]), times[known]
+    owned = totals.owner[slots] == list(totals.sources).index(source)
+    owned &= ~totals.saturated[slots] & (times > totals.until[slots])
+    owned &= totals.until[slots] > NEVER
     slots, times = slots[owned], times[owned]
-    counter.fresh_until[slots] += times - counter.until[slots]
-    counter.until[slots] = times
+    totals.fresh_until[slots] += times - totals.until[slots]
+    totals.until[slots] = times

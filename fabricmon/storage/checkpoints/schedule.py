@@ -15,7 +15,7 @@ from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.count.counters import Counter
 from fabricmon.fabric.count.gauges import Gauge
 from fabricmon.fabric.state import Fabric
-from fabricmon.fabric.table import NEVER, Array
+from fabricmon.fabric.table import NEVER, Array, SparseTable
 from fabricmon.model.signals import SIGNALS
 from fabricmon.storage.checkpoints.columns import (
     ChangeFinder,
@@ -26,11 +26,11 @@ from fabricmon.storage.checkpoints.columns import (
 )
 from fabricmon.storage.history.ports import store_port_signals
 from fabricmon.storage.history.summaries import (
-    GAUGES,
     SUMMARISED,
     Entries,
     SummaryBuffer,
     stored_index,
+    summarised_as,
     write_summaries,
 )
 from fabricmon.storage.packing import pack, unpack
@@ -59,6 +59,9 @@ class ColumnCheckpoints:
         self.read: set[Column] = set()  # since each was last stored whole
         self.wanted: set[Column] = set()  # to be stored before their turn
         self.invalid_rows: set[int] = set()  # port rows whose checkpoints no longer hold
+        # The rows on which a counter has become idle, or has ceased to be. They cannot wait for
+        # their turn, as an idle counter is restored with the time of its source's latest reading.
+        self.switched: dict[Column, list[Array]] = defaultdict(list)
         self._changes: dict[Column, ChangeFinder] = {}
         self._stored_at: dict[Column, float] = {}
         self._numbers: dict[Column, int] = {}
@@ -91,12 +94,16 @@ class ColumnCheckpoints:
         invalid_rows = np.fromiter(self.invalid_rows, np.intp)
         copies = []
         for column, each in series.items():
-            rows = np.union1d(changed[column], invalid_rows) if column in changed else invalid_rows
+            rows = [invalid_rows, changed.get(column, ()), *self.switched.pop(column, ())]
             if column in whole:
                 copies.append(self._copy(each, None, packed=last))
                 self._stored_at[column] = now
-            elif len(rows) and each.slots(rows).any():
-                copies.append(self._copy(each, rows, packed=False))
+            elif pieces := list(filter(len, rows)):
+                some = np.unique(np.concatenate(pieces))
+                if _table(each).slots(some).any() or (
+                    isinstance(each, Counter) and each.idle(some)
+                ):
+                    copies.append(self._copy(each, some, packed=False))
         self.read -= whole
         self.wanted -= whole
         self.invalid_rows, self._drained_at = set(), now
@@ -106,12 +113,12 @@ class ColumnCheckpoints:
     def _changed_errors(self) -> dict[Column, Array]:
         for column, counter in self._fabric.counters.items():
             if column.is_error and column not in self._changes:
-                self._changes[column] = ChangeFinder(counter)
+                self._changes[column] = ChangeFinder(counter.totals)
         size = self._fabric.table.capacity
         return {column: changes.take(size) for column, changes in self._changes.items()}
 
     def _due(self, series: dict[Column, Counter | Gauge], now: float) -> set[Column]:
-        cells = sum(each.used for each in series.values())
+        cells = sum(_table(each).used for each in series.values())
         round_ = min(max(cells / CELLS_PER_SECOND, SHORTEST_ROUND), LONGEST_ROUND)
         elapsed = now - self._drained_at if self._drained_at > NEVER else 0.0
         room = min(max(cells * elapsed / round_, CELLS_PER_COMMIT), MAX_CELLS_PER_COMMIT)
@@ -127,8 +134,10 @@ class ColumnCheckpoints:
             if room <= 0:
                 break
             due.add(column)
-            room -= series[column].used
-        return due
+            room -= _table(series[column]).used
+        # A summary is stored together with the checkpoints of all the columns that it covers.
+        summaries = set(map(summarised_as, due))
+        return {column for column in series if summarised_as(column) in summaries}
 
     def _urgency(self, column: Column) -> tuple[bool, float]:
         return not self._summaries.has_closed(column), self._stored_at.get(column, NEVER)
@@ -139,10 +148,15 @@ class ColumnCheckpoints:
         ids = tree["own"]["ids"]
         if isinstance(series, Counter):  # a row that has passed to another port keeps its slot
             ids = ids[tree["own"]["arrays"]["until"] > NEVER]
+            ids = np.concatenate([ids, *tree["idle"].values()])
         self._numbers[column] = 0 if rows is None else self._numbers.get(column, 0) + 1
         summary = self._summaries.take(column, rows)
         # Copies of all columns at once would be large, so those are packed one by one.
         return _Copy(column, self._numbers[column], pack(tree) if packed else tree, ids, summary)
+
+
+def _table(series: Counter | Gauge) -> SparseTable:
+    return series.totals if isinstance(series, Counter) else series
 
 
 def _write(connection: sa.Connection, fabric: str, copies: list[_Copy]) -> None:
@@ -160,7 +174,7 @@ def _write(connection: sa.Connection, fabric: str, copies: list[_Copy]) -> None:
         if copy.column.signal.kind == "counter" and (copy.column.is_error or name in SUMMARISED):
             ids[name].append(copy.ids)
         if copy.summary:
-            summaries[Column(name) if name in GAUGES else copy.column].append(copy.summary)
+            summaries[summarised_as(copy.column)].append(copy.summary)
     upsert(connection, checkpoints, rows)
     for column, entries in summaries.items():
         write_summaries(connection, fabric, column, entries)

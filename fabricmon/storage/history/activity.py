@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from fabricmon.fabric.count.counters import Increases
+from fabricmon.fabric.count.totals import Increases
 from fabricmon.fabric.health.traffic import TIME, WAIT
 from fabricmon.fabric.ports import PortTable
 from fabricmon.fabric.table import Array

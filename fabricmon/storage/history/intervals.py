@@ -9,7 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from fabricmon.fabric.count.columns import Column
-from fabricmon.fabric.count.counters import Increases
+from fabricmon.fabric.count.totals import Increases
 from fabricmon.fabric.health.limits import SPEED_TOLERANCE, is_slower
 from fabricmon.fabric.observer import Event
 from fabricmon.fabric.pace import stale_after
@@ -51,7 +51,7 @@ class IntervalBuffer:
         for kind, port, start in connection.execute(own.where(stored.kind.in_([*self._open]))):
             self._open[kind][port] = start
         for column, counter in fabric.counters.items():
-            full = counter.saturated[counter.slot_map(fabric.table.capacity)]
+            full = counter.read(fabric.table.capacity, lambda each, at: each.saturated[at])
             self._saturated[column] = set(fabric.table.id[full].tolist())
 
     def note_event(self, event: Event) -> None:

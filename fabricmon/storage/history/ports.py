@@ -130,10 +130,10 @@ class PortBuffer:
             return None
         until, signals = float(self._fabric.table.heard[survivor.row]), set()
         for column, counter in self._fabric.counters.items():
-            if counter.until[counter.slot(survivor.row)] > NEVER:
+            if counter.at(survivor.row).until > NEVER:
                 signals.add(column.name)
-            for each in counter.sources.values():
-                times = [float(each.time[each.slot(port.row)]) for port in (merged, survivor)]
+            for source in counter.totals.sources:
+                times = [counter.read_at(port.row, source) for port in (merged, survivor)]
                 if min(times) > NEVER:  # the survivor's next increase covers this time too
                     until = max(until, *times)
         return json.dumps({"from": since, "to": until, "signals": sorted(signals)})

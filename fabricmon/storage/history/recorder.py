@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from fabricmon.fabric import retirement
 from fabricmon.fabric.count.columns import Column
-from fabricmon.fabric.count.counters import Increases
+from fabricmon.fabric.count.totals import Increases
 from fabricmon.fabric.health import optics
 from fabricmon.fabric.observer import Event, Observer
 from fabricmon.fabric.ports import Port
@@ -96,6 +96,10 @@ class Recorder(Observer):
         ids, ones = self.fabric.table.id[rows], np.ones(len(rows), np.int64)
         parts = self._ports.modules.at(ids, times, inclusive=False)
         self._increases.add(Column(RESETS), ids, parts, times, ones, ones * 0)
+
+    def switched(self, column: Column, rows: Array) -> None:
+        self._news = True
+        self.checkpoints.switched[column].append(rows)
 
     def measured(self, column: Column, rows: Array, times: Array, values: Array) -> None:
         self._news = True

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.ports import PortTable
-from fabricmon.fabric.table import Array, Table, blank
+from fabricmon.fabric.table import Array, SparseTable, blank
 from fabricmon.model.signals import SIGNALS
 from fabricmon.storage.history.periods import DAY, HOUR
 from fabricmon.storage.packing import Planes, pack, unpack_planes
@@ -41,6 +41,11 @@ _MERGES = (np.minimum, np.maximum, np.add, np.add)  # of a gauge's fields
 
 def stored_index(column: Column) -> int:
     return -1 if column.index is None else column.index
+
+
+def summarised_as(column: Column) -> Column:
+    """Return the column that holds this one's summary. The lanes of a gauge share one."""
+    return Column(column.name) if column.name in GAUGES else column
 
 
 class Entries(NamedTuple):
@@ -81,21 +86,22 @@ def _join(entries: Sequence[Entries]) -> Entries:
     return Entries(*(np.concatenate(each, axis=-1) for each in zip(*entries, strict=True)))
 
 
-class _Sums(Table):
+class _Sums(SparseTable):
     """One column's entries: an open one for each port row, and those that have been closed."""
 
     def __init__(self, fields: int) -> None:
+        super().__init__()
         self.keys = blank(0, np.int64)  # 0 where none is open
         self.values = blank(0, np.int64, fields)
         self.closed: list[Entries] = []
 
-    def close(self, rows: Array) -> int:
-        """Close the open entries of these rows, and return the bytes that they take."""
-        rows = rows[self.keys[rows] > 0]
-        if not len(rows):
+    def close(self, slots: Array) -> int:
+        """Close the open entries in these slots, and return the bytes that they take."""
+        slots = slots[self.keys[slots] > 0]
+        if not len(slots):
             return 0
-        self.closed.append(Entries(self.keys[rows], self.values[:, rows]))
-        self.keys[rows] = self.values[:, rows] = 0
+        self.closed.append(Entries(self.keys[slots], self.values[:, slots]))
+        self.keys[slots] = self.values[:, slots] = 0
         return _size(self.closed[-1])
 
 
@@ -112,51 +118,49 @@ class SummaryBuffer:
         self._closed_bytes = 0
 
     def has_closed(self, column: Column) -> bool:
-        return column in self._sums and bool(self._sums[column].closed)
+        sums = self._sums.get(summarised_as(column))
+        return bool(sums and sums.closed)
 
     def add_increases(
         self, column: Column, rows: Array, parts: Array | int, times: Array, amounts: Array
     ) -> None:
-        total = self._open(column, 1, rows, parts, times)[0]
-        total[rows] = np.minimum(total[rows] + amounts, LARGEST)
+        (total,), slots = self._open(column, 1, rows, parts, times)
+        total[slots] = np.minimum(total[slots] + amounts, LARGEST)
 
     def add_values(
         self, column: Column, rows: Array, parts: Array | int, times: Array, values: Array
     ) -> None:
-        low, high, total, count = self._open(column, 4, rows, parts, times)
+        (low, high, total, count), slots = self._open(column, 4, rows, parts, times)
         steps = np.rint(values * GAUGES[column.name]).clip(-_LARGEST_STEP, _LARGEST_STEP)
-        steps, first = steps.astype(np.int64), count[rows] == 0
-        low[rows] = np.where(first, steps, np.minimum(low[rows], steps))
-        high[rows] = np.where(first, steps, np.maximum(high[rows], steps))
-        total[rows] += steps
-        count[rows] += 1
+        steps, first = steps.astype(np.int64), count[slots] == 0
+        low[slots] = np.where(first, steps, np.minimum(low[slots], steps))
+        high[slots] = np.where(first, steps, np.maximum(high[slots], steps))
+        total[slots] += steps
+        count[slots] += 1
 
     def _open(
         self, column: Column, fields: int, rows: Array, parts: Array | int, times: Array
-    ) -> Array:
-        """Give each row an open entry for this time. Return the fields, by row."""
-        if column not in self._sums:
+    ) -> tuple[Array, Array]:
+        """Give each row an open entry for this time. Return the fields, and the rows' slots."""
+        if (column := summarised_as(column)) not in self._sums:
             self._sums[column] = _Sums(fields)
         sums, ids = self._sums[column], self._table.id
-        sums.reserve(len(ids))
+        slots = sums.claim(rows)
         keys = (ids[rows] << PART_BITS | parts) << HOUR_BITS | (times / HOUR).astype(np.int64)
-        before = sums.keys[rows]
+        before = sums.keys[slots]
         if (moved := keys != before).any():
             # If the database has long been unavailable, a port's entry goes on into the next hour.
             if self._closed_bytes >= MAX_CLOSED_BYTES:
                 moved &= keys >> HOUR_BITS != before >> HOUR_BITS
-            self._closed_bytes += sums.close(rows[moved])
-            sums.keys[rows] = keys
-        return sums.values
+            self._closed_bytes += sums.close(slots[moved])
+            sums.keys[slots] = keys
+        return sums.values, slots
 
     def take(self, column: Column, rows: Array | None) -> Entries | None:
         """Remove and return the entries of these port rows, or with None of all ports."""
-        if not (sums := self._sums.get(column)):
+        if not (sums := self._sums.get(column := summarised_as(column))):
             return None
-        sums.reserve(self._table.capacity)
-        self._closed_bytes += sums.close(np.flatnonzero(sums.keys) if rows is None else rows)
-        if rows is None:
-            del self._sums[column]
+        self._closed_bytes += sums.close(np.arange(sums.used) if rows is None else sums.slots(rows))
         if not sums.closed:
             return None
         self._closed_bytes -= sum(map(_size, sums.closed))

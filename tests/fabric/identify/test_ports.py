@@ -120,4 +120,4 @@ def test_a_new_port_makes_its_neighbour_be_identified_again_only_if_they_disagre
     watch.feed(reading(0, port("a", peer=("s", "1")), port("b", peer=("s", "2"))))
     watch.feed(reading(1, port("1", peer=("h", "a")), port("2", peer=("h", "c")), device="s"))
     assert watch.port("s", "1").observed and watch.port("h", "a").peer is watch.port("s", "1")
-    assert watch.port("h", "a").feeds[0].status and not watch.port("h", "b").feeds[0].status
+    assert [watch.port("h", name).feeds[0].identified for name in "ab"] == [True, False]

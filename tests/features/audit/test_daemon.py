@@ -143,7 +143,7 @@ async def test_a_copy_does_not_follow_the_fabric(tmp_path):
         running.inject("link_down", None, *NIC)
         await rig.play(running, 20)
         port = copy.ports.find_port(*NIC)
-        assert (port.state, port.downs, port.peer.peer) == ("up", [], port)
+        assert (port.state, port.downs, port.peer.peer) == ("up", (), port)
         assert all(light[c].tobytes() == gauge.value.tobytes() for c, gauge in copy.gauges.items())
 
 

@@ -189,3 +189,13 @@ async def test_metric_labels_keep_the_values_of_release_0_1(tmp_path):
         assert {each.label for each in rig.core.components} >= components
         buffers = {each.label for each in rig.core.store.buffers}
         assert buffers >= components | {"Keeper", "AlertLedger", "OutageLog"}
+
+
+@pytest.mark.parametrize(
+    ("ports", "pauses"), [(1000, (1, 5)), (80_000, (2, 8)), (250_000, (5, 15))]
+)
+def test_a_large_hub_runs_its_rules_and_commits_less_often(tmp_path, ports, pauses):
+    core = main.build(Config(data_dir=tmp_path), lambda: 0.0)
+    core.engine.watch("default").fabric.ports.by_id = dict.fromkeys(range(ports))
+    assert (core.rules_pause, core.commit_pause) == pauses
+    core.database.dispose()

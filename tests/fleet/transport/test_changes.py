@@ -10,13 +10,14 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks.real_width import RealWidth
-from fabricmon.collect.packed_values import PackedValues
+from fabricmon.collect.packed_values import PackedReading, unpacked
 from fabricmon.collect.salvage import decode_reading
 from fabricmon.detect.engine import Engine
 from fabricmon.fabric.state import Fabric, WaitingReading
 from fabricmon.features.demo.simulator import Pod
-from fabricmon.fleet.transport import changes
+from fabricmon.fleet.transport import change_decoder, changes
 from fabricmon.fleet.transport.wire import Ack, Message, decode, encode
+from fabricmon.model.reading import Reading
 from fabricmon.storage.checkpoints import progress
 from tests.fleet.transport.rig import Pair
 from tests.support.counting import numbered, numbers
@@ -48,7 +49,9 @@ def counted(readings):
     for each in readings:
         engine.ingest([each])
     [fabric] = engine.fabrics
-    columns = fabric.counters | fabric.gauges
+    totals = {column: each.totals for column, each in fabric.counters.items()}
+    idle = {(column, "idle"): each for column, each in fabric.counters.items()}
+    columns = totals | idle | fabric.gauges
     return {column: table.arrays() for column, table in columns.items()}, fabric.refused
 
 
@@ -61,8 +64,8 @@ def with_values(number, values):
 def test_a_real_host_arrives_whole_and_is_counted_alike(pair):
     readings = real_host(8)
     send(pair, *readings)
-    assert all(type(port.values) is PackedValues for each in pair.stored for port in each.ports)
-    assert pair.stored == readings
+    assert all(type(each) is PackedReading for each in pair.stored)
+    assert list(map(unpacked, pair.stored)) == readings
     np.testing.assert_equal(counted(pair.stored), counted(readings))
 
 
@@ -103,14 +106,14 @@ def test_a_reading_that_its_collector_changes_in_place_is_a_new_key(pair):
         reading.ports[0].info["mtu"] = mtu
         send(pair, reading)
         sent.append(copy.deepcopy(reading))
-    assert pair.stored == sent
+    assert list(map(unpacked, pair.stored)) == sent
 
 
 @pytest.mark.parametrize("idle", [False, True])
 def test_a_hub_without_the_key_asks_again(pair, idle):
     send(pair, numbered(1), numbered(2))
     if idle:  # another stream is heard, long after this one
-        pair.receiver._changes.decode("other", [], None, pair.now + changes.IDLE_SECONDS + 1)
+        pair.receiver._changes.decode("other", [], None, pair.now + change_decoder.IDLE_SECONDS + 1)
     else:
         pair.restart_hub()
     send(pair, numbered(3), numbered(4))
@@ -160,7 +163,7 @@ def test_a_long_backlog_is_sent_from_the_spool(pair):
     pair.collect(changes.MAX_RECORDS_KEPT + 5)
     pair.run(1)
     assert numbers(pair.stored) == list(range(1, pair.count + 1))
-    assert [type(each.ports[0].values) for each in pair.stored[4:6]] == [dict, PackedValues]
+    assert [type(each) for each in pair.stored[4:6]] == [Reading, PackedReading]
 
 
 def test_a_reading_that_waits_to_be_admitted_keeps_its_values_over_a_restart(pair):

@@ -163,13 +163,11 @@ def _is_always_charted(column: Column) -> bool:
 
 def _values(fabric: Fabric, row: int, now: float) -> Iterator[Value]:
     for column, counter in fabric.counters.items():
-        if counter.until[slot := counter.slot(row)] > NEVER:
-            total, scale = int(counter.total[slot]), column.signal.scale
-            value = _value(
-                column, total / scale if scale > 1 else total, counter.fresh_until[slot] < now
-            )
-            value.saturated = bool(counter.saturated[slot])
-            value.rate = None if value.stale else _finite(counter.rates[0, slot])
+        if (count := counter.at(row)).until > NEVER:
+            total, scale = count.total, column.signal.scale
+            value = _value(column, total / scale if scale > 1 else total, count.fresh_until < now)
+            value.saturated = count.saturated
+            value.rate = None if value.stale else _finite(count.rate)
             yield value
     for column, gauge in fabric.gauges.items():
         if gauge.time[slot := gauge.slot(row)] > NEVER:
