@@ -135,7 +135,9 @@ async def measure(name: str, folder: Path, options: argparse.Namespace) -> Resul
         crowd = Crowd(Path(spools), simulate, COPIES[name], **destination)
         try:
             await crowd.connect()
+            began = time.monotonic()
             await warm_up(hub, crowd)
+            warm_seconds = time.monotonic() - began
             cpu, began = hub.cpu_seconds(), time.monotonic()
             for _ in range(SWEEPS):
                 await crowd.sweep()
@@ -146,7 +148,7 @@ async def measure(name: str, folder: Path, options: argparse.Namespace) -> Resul
             mib, metrics = peak_mib(hub.process.pid), await asyncio.to_thread(hub.own_metrics)
         finally:
             await crowd.close()
-        alerts = [alert["kind"] for alert in hub.alerts()]
+        alerts = [f"{alert['kind']} ({alert['severity']})" for alert in hub.alerts()]
         hub.kill()
         began = time.monotonic()
         hub.start()
@@ -159,6 +161,7 @@ async def measure(name: str, folder: Path, options: argparse.Namespace) -> Resul
         f"{name}: {ports:,} ports on {len(crowd.outboxes):,} agents, every {pace:.1f} s\n"
         f"  hub: {cores:.3f} cores ({cores * INTERVAL / ports * 1e6:.1f} µs a port reading), "
         f"peak {mib:.0f} MiB; json.loads alone: {crowd.json_seconds() / INTERVAL:.3f} cores\n"
+        f"  caught up within {warm_seconds:.0f} s of meeting them all at once\n"
         f"  storm to API: {storm_seconds:.1f} s; alerts: {', '.join(alerts)}\n"
         f"  ready again after kill -9: {restart}\n"
         f"  readings taken in: {taken:,.0f} of {crowd.sent:,}; messages deferred: "

@@ -27,7 +27,7 @@ class Samples:
     times: Array
     values: Array
     interval: Array
-    speed_bps: Array  # NaN where unknown
+    speed_bps: Array  # `FASTEST_BPS` where unknown
     restarted: Array  # the device has restarted; once screened, that zeroed this counter
     saturated: Array
     wraps: Array
@@ -120,8 +120,7 @@ class Baselines(SparseTable):
         """Return the most that each counter can gain in a second."""
         if self.signal.unit == "seconds":
             return np.full(len(speed_bps), self.signal.scale)
-        speed = np.where(speed_bps > 0, speed_bps, FASTEST_BPS)
-        return speed / _BITS_IN.get(self.signal.unit, 1)
+        return speed_bps * (1 / _BITS_IN.get(self.signal.unit, 1))
 
     def wrapped(self, samples: Samples, before: Array, max_gain: Array) -> Array:
         """Return where a fall is explained by a 32-bit counter that has passed its top."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from fabricmon.collect.packed_values import PackedReading
 from fabricmon.fabric.count import resets
-from fabricmon.fabric.count.baselines import Samples
+from fabricmon.fabric.count.baselines import FASTEST_BPS, Samples
 from fabricmon.fabric.count.columns import LINK_DOWNS, RX_BYTES, Column, Splitter
 from fabricmon.fabric.count.counters import ZERO
 from fabricmon.fabric.count.totals import Increases
@@ -131,6 +131,7 @@ class Batch:
         """Return the samples of a counter that is zero on every port."""
         rows, times, interval, restarted = self.arrays
         size, speed = len(rows), fabric.table.best_speed_bps[rows]
+        speed = np.where(speed > 0, speed, FASTEST_BPS)
         values, unset = np.zeros(size, np.uint64), np.zeros(size, bool)
         return Samples(
             rows, np.arange(size), times, values, interval, speed, restarted, unset, unset
@@ -207,7 +208,8 @@ class _Flags:
 
     def __init__(self, lists: Sequence[tuple[str, ...]]) -> None:
         numbers: dict[tuple[str, ...], int] = defaultdict(count().__next__)
-        self._numbers = np.fromiter(map(numbers.__getitem__, map(tuple, lists)), np.intp)
+        listed = lists if any(lists) else [()]
+        self._numbers = np.fromiter(map(numbers.__getitem__, map(tuple, listed)), np.intp)
         self._lists, self._none = list(numbers), np.zeros(len(lists), bool)
 
     def of(self, column: Column) -> Array:

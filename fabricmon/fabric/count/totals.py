@@ -12,7 +12,7 @@ from fabricmon.fabric.count import windows
 from fabricmon.fabric.count.baselines import Baselines, Samples, Steps
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.pace import stale_after
-from fabricmon.fabric.table import NEVER, Array, SparseTable, blank
+from fabricmon.fabric.table import NEVER, Array, Index, SparseTable, blank
 from fabricmon.model.signals import Signal
 
 RECENT_SAMPLES = 3
@@ -82,17 +82,17 @@ class Totals(SparseTable):
         owns = (fresh.times > until) & ((self.owner[slots] == owner) | vacant | outranks)
         amount = self._tally(baselines, steps, slots, until, owns)
 
-        self._set_owner(slots[owns], owner, rank, fresh.only(owns), (steps.measured | first)[owns])
         gap = fresh.times - steps.start > stale_after(fresh.interval)
-        self._update_rates(steps, slots, owns, owns & steps.measured & ~gap, training_until)
+        if owns.any():
+            own = _where(owns)
+            self._set_owner(
+                slots[own], owner, rank, fresh.only(owns), (steps.measured | first)[own]
+            )
+            self._update_rates(steps, slots, owns, owns & steps.measured & ~gap, training_until)
         reported = owns & (steps.measured | fresh.saturated)
         start = np.where(steps.start > NEVER, until, fresh.times)
         fields = (fresh.rows, start, fresh.times, amount, gap & steps.measured, steps.reset)
-        rows, start, end, amount, gap, reset = (
-            fields if reported.all() else (a[reported] for a in fields)
-        )
-        saturated, positions = fresh.saturated[reported], fresh.positions[reported]
-        return Increases(column, rows, start, end, amount, gap, reset, saturated, positions)
+        return Increases(column, *fields, fresh.saturated, fresh.positions).only(reported, column)
 
     def _tally(
         self, baselines: Baselines, steps: Steps, slots: Array, until: Array, owns: Array
@@ -122,7 +122,8 @@ class Totals(SparseTable):
         self.owner[slots], self.rank[slots] = owner, rank
         self.fresh_until[slots] = samples.times + stale_after(samples.interval)
         self.interval[slots], self.saturated[slots] = samples.interval, samples.saturated
-        self.until[slots[covered]] = samples.times[covered]
+        at = _where(covered)
+        self.until[slots[at]] = samples.times[at]
 
     def _update_rates(
         self, steps: Steps, slots: Array, owns: Array, usable: Array, training_until: Array
@@ -131,8 +132,9 @@ class Totals(SparseTable):
         span = samples.times - steps.start
         amount = steps.amount / signal.scale
         exact = usable & ~samples.saturated
-        self.rates[:, slots[owns & ~exact]] = np.nan
-        sampled = exact & (span >= SHORTEST_RATE_SPAN * samples.interval)
+        if not exact.all():
+            self.rates[:, slots[owns & ~exact]] = np.nan
+        sampled = _where(exact & (span >= SHORTEST_RATE_SPAN * samples.interval))
         moved = slots[sampled]
         for age in range(RECENT_SAMPLES - 1, 0, -1):
             self.rates[age][moved] = self.rates[age - 1][moved]
@@ -145,8 +147,9 @@ class Totals(SparseTable):
         if isinstance(self.minutes, windows.BurstWindow) and (self.minutes.used > 1 or kept.any()):
             self._note_still(self.minutes, steps, slots, usable & ~kept, kept)
         if kept.any():
+            at = _where(kept)
             for window in filter(None, (self.minutes, self.hours)):
-                window.add(samples.rows[kept], samples.times[kept], amount[kept], span[kept])
+                window.add(samples.rows[at], samples.times[at], amount[at], span[at])
 
     def _note_still(
         self, window: windows.BurstWindow, steps: Steps, slots: Array, still: Array, moved: Array
@@ -182,3 +185,8 @@ class Totals(SparseTable):
         self.forget_windows(row)
         for baselines in self.sources.values():
             baselines.forget(row)
+
+
+def _where(mask: Array) -> Index:
+    """Return an index that selects what the mask does. Mostly that is all, which needs no copy."""
+    return slice(None) if mask.all() else mask

@@ -14,7 +14,7 @@ from fabricmon.fleet.hub.clocks import AgentClock
 from fabricmon.fleet.transport.mqtt_hub import AgentStatus
 from fabricmon.fleet.transport.stream_receiver import STREAMS_PER_ROUTE
 from fabricmon.fleet.transport.wire import Route, Scope
-from fabricmon.storage.sql import upsert
+from fabricmon.storage.sql import execute_many, replacing
 from fabricmon.storage.store import Write
 from fabricmon.storage.tables import streams
 
@@ -163,7 +163,9 @@ class AgentRegistry:
         def apply(connection: sa.Connection) -> None:
             if removed:
                 connection.execute(_DELETE, removed)
-            upsert(connection, streams, rows)
+            execute_many(
+                connection, replacing(connection, streams, streams.c.keys()), streams, rows
+            )
 
         return Write(apply, lambda: on_commit(reached)) if rows or removed else None
 
@@ -177,12 +179,9 @@ class AgentRegistry:
         return _positions(self.streams)
 
 
-def _row(stream: Stream) -> dict[str, Any]:
-    return stream.route._asdict() | {
-        "positions": json.dumps(stream.positions),
-        "newest": max(stream.clock.newest, 0.0),
-        "clock_offset": stream.clock.offset,
-    }
+def _row(stream: Stream) -> tuple[Any, ...]:
+    clock = stream.clock
+    return *stream.route, json.dumps(stream.positions), max(clock.newest, 0.0), clock.offset
 
 
 def _positions(of: Iterable[Stream]) -> dict[str, int]:
