@@ -32,7 +32,7 @@ from tests.support.postgres import Postgres
 from tests.support.tls import Authority
 
 INTERVAL = 10
-WARM_SWEEPS, MAX_WARM_SWEEPS, SWEEPS, STORM_SWEEPS = 4, 40, 12, 6
+WARM_SWEEPS, MAX_WARM_SWEEPS, SWEEPS, STORM_SWEEPS = 4, 80, 12, 6
 TOKEN = "for-the-benchmark-only"
 POD = host_pod(4000)
 COPIES = {"12k": 2, "48k": 11, "100k": 24, "https": 0}  # of the pod, beside the pod itself
@@ -138,6 +138,8 @@ async def measure(name: str, folder: Path, options: argparse.Namespace) -> Resul
             began = time.monotonic()
             await warm_up(hub, crowd)
             warm_seconds = time.monotonic() - began
+            for _ in range(WARM_SWEEPS):  # only now are the rails worked out and stored
+                await crowd.sweep()
             cpu, began = hub.cpu_seconds(), time.monotonic()
             for _ in range(SWEEPS):
                 await crowd.sweep()

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from fabricmon.util.selector import Selector
 
+T = TypeVar("T")
 Step = Callable[[sa.Connection], None]
 """One part of a commit."""
 
@@ -34,12 +35,18 @@ def count_rows(connection: sa.Connection, table: sa.Table, *where: sa.ColumnElem
     return connection.scalar(sa.select(sa.func.count()).select_from(table).where(*where)) or 0
 
 
+def batches(values: Iterable[T]) -> Iterator[list[T]]:
+    """Split values into lists that one statement can hold."""
+    rest = iter(values)
+    while batch := list(islice(rest, 1000)):
+        yield batch
+
+
 def in_batches(
     connection: sa.Connection, wanted: sa.Column[Any], key: sa.Column[Any], values: Iterable[Any]
 ) -> Iterator[Any]:
     """Select a column of the rows with these keys, which may be more than a statement can hold."""
-    rest = iter(values)
-    while batch := list(islice(rest, 1000)):
+    for batch in batches(values):
         yield from connection.scalars(sa.select(wanted).where(key.in_(batch)))
 
 
@@ -57,20 +64,29 @@ def upsert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]
 
 
 def execute_many(
-    connection: sa.Connection, statement: sa.Insert, table: sa.Table, rows: list[tuple[Any, ...]]
+    connection: sa.Connection,
+    statement: sa.Insert,
+    table: sa.Table,
+    rows: Iterable[tuple[Any, ...]],
 ) -> None:
-    """Insert many rows through the driver, which is several times as fast as SQLAlchemy.
+    """Insert many rows, several times as fast as SQLAlchemy does.
 
-    Each row has all of the table's columns, in order. The statement may bind nothing else.
+    Each row has all of the table's columns, in order, and a primary key of its own. The statement
+    may bind nothing else.
     """
-    if not rows:
-        return
     names = table.columns.keys()
-    text = str(statement.compile(connection, column_keys=names))
-    if connection.dialect.positional:
-        connection.exec_driver_sql(text, rows)
-    else:
-        connection.exec_driver_sql(text, [dict(zip(names, row, strict=True)) for row in rows])
+    for batch in batches(rows):
+        if is_postgres(connection):
+            arrays = map(_unnested, table.columns, zip(*batch, strict=True))
+            connection.execute(statement.from_select(names, sa.select(*arrays)))
+        else:
+            connection.exec_driver_sql(str(statement.compile(connection, column_keys=names)), batch)
+
+
+def _unnested(column: sa.Column[Any], values: Iterable[Any]) -> sa.ColumnElement[Any]:
+    kind = column.type.python_type  # the driver takes no array of both ints and floats
+    items = [value if value is None else kind(value) for value in values]
+    return sa.func.unnest(sa.literal(items, postgresql.ARRAY(column.type)))
 
 
 def selected(

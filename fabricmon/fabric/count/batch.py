@@ -20,7 +20,8 @@ from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import Array
 from fabricmon.model.reading import PortReading, PortState, Reading
 
-BATCH_PORTS = 8192  # enough to spread the fixed cost of each NumPy call
+BATCH_PORTS = 16384  # enough to spread the fixed cost of each NumPy call
+MAX_WAITING_PORTS = 65536  # in all batches together
 
 
 class Details(NamedTuple):
@@ -192,7 +193,7 @@ class BatchQueue:
         self._latest[source] = number
         queue[number].add(ports, reading, source.interval, restarted)
         self._ports += len(ports)
-        return len(queue[0].rows) >= BATCH_PORTS or self._ports >= 8 * BATCH_PORTS
+        return len(queue[0].rows) >= BATCH_PORTS or self._ports >= MAX_WAITING_PORTS
 
     def holds(self, row: int) -> bool:
         return any(row in batch.taken for queue in self._queues.values() for batch in queue)

@@ -5,32 +5,32 @@ from collections import deque
 from collections.abc import Callable
 
 from fabricmon.collect.packed_values import PackedReading
-from fabricmon.fabric.count.batch import BATCH_PORTS
+from fabricmon.fabric.count.batch import BATCH_PORTS, MAX_WAITING_PORTS
 from fabricmon.model.reading import Reading
 
-PACKED_SHARE = 1 / 8  # of the memory that the same reading takes unpacked
+UNPACKED_SIZE = 8  # a port takes this many times the memory of a packed one
 
 
 class _Batch:
     """Readings that are ingested together. Each counts as its ports, and one more for its device.
 
     Ports are counted side by side, but one port's readings in turn. So a backlog of a few hosts
-    does not fill a batch, until it takes as much memory as a full one.
+    does not fill a batch, until it takes too much memory.
     """
 
     def __init__(self) -> None:
         self.readings: list[Reading] = []
         self._sources: set[tuple[str, str]] = set()
-        self._distinct_ports, self._memory = 0, 0.0
+        self._distinct_ports = self._size = 0
 
     @property
     def is_full(self) -> bool:
-        return max(self._distinct_ports, self._memory) >= BATCH_PORTS
+        return self._distinct_ports >= BATCH_PORTS or self._size >= MAX_WAITING_PORTS
 
     def add(self, reading: Reading) -> None:
         self.readings.append(reading)
         ports, source = len(reading.ports) + 1, (reading.device, reading.source)
-        self._memory += ports * PACKED_SHARE if isinstance(reading, PackedReading) else ports
+        self._size += ports if isinstance(reading, PackedReading) else ports * UNPACKED_SIZE
         if source not in self._sources:
             self._sources.add(source)
             self._distinct_ports += ports

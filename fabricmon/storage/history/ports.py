@@ -15,8 +15,9 @@ from fabricmon.fabric.table import NEVER, Array
 from fabricmon.model.info import MODULE_FACTS
 from fabricmon.storage.history.summaries import PART_BITS
 from fabricmon.storage.packing import pack, unpack
-from fabricmon.storage.sql import Step, execute_many, replacing, storable, upsert
+from fabricmon.storage.sql import Step, batches, execute_many, replacing, storable, upsert
 from fabricmon.storage.tables import modules, port_signals, ports
+from fabricmon.util.group_by import group_by
 
 MAX_PARTS = 2**PART_BITS  # in one port; further ones share the last place
 
@@ -138,18 +139,26 @@ class PortBuffer:
                     until = max(until, *times)
         return json.dumps({"from": since, "to": until, "signals": sorted(signals)})
 
-    def on_other_rails(self) -> list[Port]:
-        """Return the ports whose rail has changed since the last call."""
+    def drain_rails(self) -> Step | None:
+        """Return the step that stores the rails of the ports whose rail has changed."""
         fabric = self._fabric
         if fabric.rails is self._rails:
-            return []
+            return None
         self._rails, before = fabric.rails, self._rail_of
         names = [storable(name) for name in fabric.rails.names]
         cells = fabric.rails.cells.items()
         self._rail_of = {port.peer.id: names[cell[1]] for port, cell in cells if port.peer}
-        self._rail_of.update({port.id: names[cell[1]] for port, cell in cells})
-        differing = {number for number, _ in before.items() ^ self._rail_of.items()}
-        return [fabric.ports.by_id[number] for number in differing if number in fabric.ports.by_id]
+        self._rail_of.update((port.id, names[cell[1]]) for port, cell in cells)
+        rail_of = self._rail_of.get
+        moved = group_by((n for n in fabric.ports.by_id if rail_of(n) != before.get(n)), rail_of)
+        own = ports.update().filter_by(fabric=storable(fabric.name))
+
+        def write(connection: sa.Connection) -> None:
+            for rail, numbers in moved.items():
+                for batch in batches(numbers):
+                    connection.execute(own.where(ports.c.port_id.in_(batch)).values(rail=rail))
+
+        return write if moved else None
 
     def _row(
         self, port: Port, ended: float | None, survivor: int | None, overlap: str | None
@@ -188,7 +197,7 @@ class PortBuffer:
 
         def write(connection: sa.Connection) -> None:
             statement = replacing(connection, ports, ports.columns.keys())
-            execute_many(connection, statement, ports, [(fabric, *map(_stored, r)) for r in rows])
+            execute_many(connection, statement, ports, ((fabric, *map(_stored, r)) for r in rows))
             statement = replacing(connection, modules, modules.columns.keys())
             execute_many(
                 connection, statement, modules, [(fabric, *k, v) for k, v in facts.items()]

@@ -164,7 +164,6 @@ class Recorder(Observer):
         changed, self._changed = self._changed, set()
         added = map(fabric.ports.by_id.get, range(self._last_id + 1, fabric.ports.last_id + 1))
         changed.update(filter(None, added))
-        relabelled = self._ports.on_other_rails()
         heard, planned = self._heard_times(), fabric.table.planned.tobytes()
         news = self._news or changed or (heard, planned) != (self._heard, self._planned)
         waited, self._waited = self._waited, bool(fabric.waiting)
@@ -172,11 +171,11 @@ class Recorder(Observer):
         self._news, self._heard, self._planned = False, heard, planned
         self._last_id = fabric.ports.last_id
         newest = max(heard, default=NEVER)
-        steps = [step] if (step := self._devices.drain(changed)) else []
-        if steps or news or relabelled or last:
+        steps = list(filter(None, (self._devices.drain(changed), self._ports.drain_rails())))
+        if steps or news or last:
             steps += [
                 progress.drain_progress(fabric, newest, now),
-                self._ports.drain(changed.union(relabelled)),
+                self._ports.drain(changed),
                 self._increases.drain(name),
                 self.events.drain(changed, newest),
                 self._intervals.drain(),

@@ -116,3 +116,16 @@ async def test_a_counter_that_began_to_move_before_a_crash_shows_no_leap_after_i
         assert (count.total, count.rate) == (400, 10)
         assert fabric.counters[Column("crc_errors")].at(1).rate == 0
         assert with_state(fabric, "crc_errors") == 0
+
+
+async def test_the_zeros_that_release_0_1_stored_one_by_one_become_idle(tmp_path):
+    async with Rig(tmp_path) as rig:
+        with patch.object(Counter, "_could_follow", never_idle):
+            await rig.feed([reading(0, port(crc_errors=0, rx_errors=0))])
+        await rig.crash()
+        for n, errors in enumerate((0, 0, 5), 1):
+            await rig.feed([reading(10 * n, port(crc_errors=0, rx_errors=errors))])
+        await rig.crash()
+        [fabric] = rig.core.engine.fabrics
+        assert (with_state(fabric, "crc_errors"), with_state(fabric, "rx_errors")) == (0, 1)
+        assert fabric.counters[Column("rx_errors")].at(1)[:2] == (5, START + 30)

@@ -172,3 +172,9 @@ def test_a_reading_that_waits_to_be_admitted_keeps_its_values_over_a_restart(pai
     before.waiting["gpu-001"] = [WaitingReading(pair.stored[0])]
     progress.restore_sources(after, progress._copy_sources(before))
     assert after.waiting["gpu-001"][0].reading == numbered(1)
+
+
+def test_a_backlog_of_changes_is_sent_in_turns(pair):
+    for number in range(1, 41):
+        pair.sender.add([numbered(number)])
+    assert [decode(each, Message).record_count for each in pair.sent()] == [16, 16, 8]
