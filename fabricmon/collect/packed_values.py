@@ -110,7 +110,7 @@ class PackedReading(Reading, kw_only=True, gc=False):
             ports.append(replace(port, values=layout.unpack(self.cells, offset)))
             offset += layout.size
         fields = {name: getattr(self, name) for name in Reading.__struct_fields__}
-        return Reading(**fields | {"ports": ports})
+        return replace(Reading(**fields), ports=ports)
 
 
 def unpacked(reading: Reading) -> Reading:

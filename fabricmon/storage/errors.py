@@ -5,6 +5,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import msgspec
 import sqlalchemy as sa
@@ -13,7 +14,8 @@ from zlib_ng import zlib_ng
 from fabricmon.util.errors import RunError
 
 RECOVERY_HINT = "stop fabricmon, and run `fabricmon history restore` or `fabricmon history salvage`"
-UNREADABLE = (zlib.error, zlib_ng.error, json.JSONDecodeError, msgspec.DecodeError)
+_ZlibNgError = cast(type[Exception], zlib_ng.error)  # its stub calls the class an instance
+UNREADABLE = (zlib.error, _ZlibNgError, json.JSONDecodeError, msgspec.DecodeError)
 """The errors of decoding a damaged value. SQLite has no checksums, and does not notice one."""
 
 _DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}

@@ -27,9 +27,11 @@ def shared(value: T) -> T:
     """
     if isinstance(value, str) and len(value) <= _LONGEST:
         return cast(T, _first(value))
-    if type(value) is tuple and _is_short_text(value):
+    if isinstance(value, tuple) and _is_short_text(value):
         return cast(T, _first(value))
-    if type(value) is dict and _is_short_text((*value, *value.values())):
+    if isinstance(value, SharedDict):
+        return value
+    if isinstance(value, dict) and _is_short_text((*value, *value.values())):
         return cast(T, _first_dict(tuple(value.items())))
     return value
 

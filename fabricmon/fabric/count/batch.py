@@ -14,6 +14,7 @@ from fabricmon.fabric.count import resets
 from fabricmon.fabric.count.baselines import FASTEST_BPS, Samples
 from fabricmon.fabric.count.columns import LINK_DOWNS, RX_BYTES, Column, Splitter
 from fabricmon.fabric.count.counters import ZERO
+from fabricmon.fabric.count.idle import settle_idle
 from fabricmon.fabric.count.totals import Increases
 from fabricmon.fabric.ports import UP, DeviceSource
 from fabricmon.fabric.state import Fabric
@@ -25,6 +26,8 @@ MAX_WAITING_PORTS = 65536  # in all batches together
 
 
 class Details(NamedTuple):
+    """Some fields of `PortReading`, each for all the ports of a batch."""
+
     state: Sequence[PortState | None]
     down_times: Sequence[tuple[float, ...]]
     saturated: Sequence[tuple[str, ...]]
@@ -57,13 +60,13 @@ class Batch:
             self._values.add(port.values for port in ports.values())
         elif len(ports) == len(reading.ports):
             self._values.add_packed(reading)
-        else:
+        else:  # a port was refused, or has two names
             kept = set(map(id, ports.values()))
             pairs = zip(reading.ports, reading.unpacked().ports, strict=True)
             self._values.add(port.values for packed, port in pairs if id(packed) in kept)
 
     @cached_property
-    def details(self) -> "Details":
+    def details(self) -> Details:
         """What each port has beside its values, by position. Add no more ports after."""
         return Details(*zip(*self._details, strict=True))
 
@@ -88,7 +91,7 @@ class Batch:
         if samples := given.get(RX_BYTES):
             cleared = fabric.counter(RX_BYTES).totals.baselines(source).has_halved(samples)
             on_cleared(samples.rows[cleared], samples.times[cleared])
-        read_zero, idle = self._settle(fabric, given)
+        read_zero, idle = settle_idle(fabric, source, zeros.rows, given)
         counted = [(Column(ZERO.name), fabric.zeros[source], zeros.only(read_zero))]
         for column, samples in given.items():
             if column not in idle or not idle[column].all():
@@ -102,31 +105,6 @@ class Batch:
                 yield from (increases.only(at[increases.positions], c) for c, at in idle.items())
             else:
                 yield increases
-
-    def _settle(
-        self, fabric: Fabric, given: dict[Column, Samples]
-    ) -> tuple[Array, dict[Column, Array]]:
-        """Return which ports have a counter at zero, and on which of them each column is idle."""
-        rows, size = self.arrays[0], len(self.rows)
-        read_zero, idle = np.zeros(size, bool), {}
-        for column, samples in given.items():
-            counter = fabric.counter(column)
-            if not column.signal.steady:  # those keep windows even while they stand still
-                zero = (samples.values == 0) & ~samples.saturated
-                follows, switched = counter.settle(self.source, samples, zero)
-                read_zero |= _by_position(zero, samples, size)
-                if follows.any():
-                    idle[column] = _by_position(follows, samples, size)
-                if len(switched):
-                    fabric.observer.switched(column, switched)
-        # A counter that is missing from a reading must not be taken for read.
-        for column, counter in fabric.counters.items():
-            complete = column in given and len(given[column].rows) == size
-            if not complete and self.source in counter.totals.sources:
-                missing = read_zero & counter.idle(rows).get(self.source, False)
-                if (missing := missing & ~idle.get(column, np.False_)).any():
-                    fabric.observer.switched(column, counter.wake(rows[missing]))
-        return read_zero, idle
 
     def _zeros(self, fabric: Fabric) -> Samples:
         """Return the samples of a counter that is zero on every port."""
@@ -161,15 +139,6 @@ class Batch:
                 )
                 samples = Samples(rows, where, times, values, interval, speed, restarted, *flags)
                 yield column, samples
-
-
-def _by_position(flags: Array, samples: Samples, size: int) -> Array:
-    """Spread a flag of each sample over all the ports of its batch."""
-    if len(flags) == size and (flags.all() or not flags.any()):
-        return flags
-    spread = np.zeros(size, bool)
-    spread[samples.positions] = flags
-    return spread
 
 
 class BatchQueue:

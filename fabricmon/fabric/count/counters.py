@@ -1,8 +1,8 @@
 """One counter column on all ports, at a cost that follows the ports on which it has moved.
 
-Most counters of a port stay at zero for its whole life. All that one source reads as zero together
-have the same state, which is when they were read. So they are idle: they keep no state of their
-own, and follow that source's `ZERO` column. One that differs from it gets a copy, and goes its way.
+Most counters of a port stay at zero. Their only state is when they were read, and that is the same
+for all that one source reads together. Such a counter is idle: it keeps no state of its own, and
+follows that source's `ZERO` column. It wakes, with a copy of that state, as soon as it differs.
 """
 
 from collections.abc import Callable
@@ -38,6 +38,8 @@ class Count(NamedTuple):
 
 
 class Counter(Table):
+    """Read it with `at` or `read`. In `totals`, an idle port looks like one without a reading."""
+
     def __init__(self, column: Column, zeros: Zeros) -> None:
         self.column, self._zeros = column, zeros
         self.totals = Totals(column.signal)  # of the ports on which it is not idle

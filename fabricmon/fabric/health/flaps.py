@@ -1,5 +1,6 @@
 """Decide from the times of a link's drops whether it is flapping."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from fabricmon.fabric.health.limits import FlapLimits
@@ -18,7 +19,7 @@ class Flapping(NamedTuple):
         return f"dropped {counted(self.drops, 'time')} in {format_duration(self.window)}"
 
 
-def judge_drops(drops: list[float], now: float, limits: FlapLimits) -> Flapping | None:
+def judge_drops(drops: Sequence[float], now: float, limits: FlapLimits) -> Flapping | None:
     """Return how badly the link flaps, if it does. `drops` are in order of time."""
     recent = [time for time in drops if time > now - limits.warning_window]
     burst = _latest_burst(drops, limits)

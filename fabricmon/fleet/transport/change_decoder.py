@@ -33,13 +33,15 @@ class UnknownKeyError(Exception):
 
 
 class _Key:
+    """A reading from which later ones differ only in their time and values."""
+
     __slots__ = ("reading", "size")
 
     def __init__(self, reading: Reading, cells: bytes, layouts: list[Layout], size: int) -> None:
         ports = list(map(compact, reading.ports, layouts))
         # Most bytes of the cells are zero, and a hub holds a key for every port.
-        own = {"ports": ports, "cells": zlib_ng.compress(cells, 2)}
-        self.reading, self.size = PackedReading(**asdict(reading) | own), size
+        packed = PackedReading(**asdict(reading), cells=zlib_ng.compress(cells, 2))
+        self.reading, self.size = replace(packed, ports=ports), size
 
     def rebuild(self, change: Change) -> Reading:
         cells = zlib_ng.decompress(self.reading.cells)

@@ -94,16 +94,14 @@ class ColumnCheckpoints:
         invalid_rows = np.fromiter(self.invalid_rows, np.intp)
         copies = []
         for column, each in series.items():
-            rows = [invalid_rows, changed.get(column, ()), *self.switched.pop(column, ())]
+            pieces = [invalid_rows, changed.get(column, ()), *self.switched.pop(column, ())]
             if column in whole:
                 copies.append(self._copy(each, None, packed=last))
                 self._stored_at[column] = now
-            elif pieces := list(filter(len, rows)):
-                some = np.unique(np.concatenate(pieces))
-                if _table(each).slots(some).any() or (
-                    isinstance(each, Counter) and each.idle(some)
-                ):
-                    copies.append(self._copy(each, some, packed=False))
+            elif any(map(len, pieces)):
+                rows = np.unique(np.concatenate(pieces)).astype(np.intp)
+                if _has_any(each, rows):
+                    copies.append(self._copy(each, rows, packed=False))
         self.read -= whole
         self.wanted -= whole
         self.invalid_rows, self._drained_at = set(), now
@@ -157,6 +155,11 @@ class ColumnCheckpoints:
 
 def _table(series: Counter | Gauge) -> SparseTable:
     return series.totals if isinstance(series, Counter) else series
+
+
+def _has_any(series: Counter | Gauge, rows: Array) -> bool:
+    is_idle = isinstance(series, Counter) and series.idle(rows)
+    return bool(is_idle or _table(series).slots(rows).any())
 
 
 def _write(connection: sa.Connection, fabric: str, copies: list[_Copy]) -> None:

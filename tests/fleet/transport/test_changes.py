@@ -13,14 +13,16 @@ from benchmarks.real_width import RealWidth
 from fabricmon.collect.packed_values import PackedReading, unpacked
 from fabricmon.collect.salvage import decode_reading
 from fabricmon.detect.engine import Engine
+from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.state import Fabric, WaitingReading
 from fabricmon.features.demo.simulator import Pod
 from fabricmon.fleet.transport import change_decoder, changes
 from fabricmon.fleet.transport.wire import Ack, Message, decode, encode
-from fabricmon.model.reading import Reading
+from fabricmon.model.reading import PortReading, Reading
 from fabricmon.storage.checkpoints import progress
 from tests.fleet.transport.rig import Pair
 from tests.support.counting import numbered, numbers
+from tests.support.watch import Watch
 
 
 @pytest.fixture
@@ -178,3 +180,14 @@ def test_a_backlog_of_changes_is_sent_in_turns(pair):
     for number in range(1, 41):
         pair.sender.add([numbered(number)])
     assert [decode(each, Message).record_count for each in pair.sent()] == [16, 16, 8]
+
+
+def test_a_refused_port_shifts_no_values_to_its_neighbours(pair):
+    def ports(*names):
+        return [PortReading(name=name, values={"rx_packets": ord(name)}) for name in names]
+
+    send(pair, numbered(1, ports=ports("a", "c")), numbered(11, ports=ports("a", "b", "c")))
+    watch = Watch(limits={"ports": 2})
+    watch.engine.ingest(pair.stored)
+    assert [watch.total("rx_packets", "gpu-001", name) for name in "ac"] == [ord("a"), ord("c")]
+    assert watch.fabric.counters[Column("rx_packets")].at(2).rate == 0
