@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, cast
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from fabricmon.model.reading import Reading, Values
+from fabricmon.model.reading import PortReading, Reading, Values
 from fabricmon.model.signals import SIGNALS
 
 CELL_BYTES = 8
@@ -107,7 +107,8 @@ class PackedReading(Reading, kw_only=True, gc=False):
         """Return the same reading with ordinary values."""
         ports, offset = [], 0
         for port, layout in zip(self.ports, self.layouts(), strict=True):
-            ports.append(replace(port, values=layout.unpack(self.cells, offset)))
+            plain = PortReading(**asdict(port))  # a decoder's ports are of a subclass
+            ports.append(replace(plain, values=layout.unpack(self.cells, offset)))
             offset += layout.size
         fields = {name: getattr(self, name) for name in Reading.__struct_fields__}
         return replace(Reading(**fields), ports=ports)

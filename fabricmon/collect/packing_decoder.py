@@ -8,10 +8,12 @@ import re
 import struct
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
 import msgspec
+from msgspec import Raw
 from msgspec.structs import astuple
 
 from fabricmon.collect.packed_values import PackedReading, row_format
@@ -22,6 +24,11 @@ from fabricmon.model.signals import INDEX_RANGES, SIGNALS
 MAX_SHAPES, MAX_SOURCES = 64, 2**18
 _INDEXES = {str(index) for each in INDEX_RANGES.values() for index in each}
 _SOURCE = re.compile(rb'"source": ?"([^"]{0,255})", ?"device": ?"([^"]{0,255})"')
+
+# These are long, and the same from line to line, so each text of theirs is decoded only once.
+_REPEATED_FIELDS = ("info", Raw, Raw(b"{}")), ("wraps", Raw, Raw(b"[]"))
+_info = lru_cache(maxsize=256)(msgspec.json.Decoder(dict[str, Any]).decode)
+_wraps = lru_cache(maxsize=256)(msgspec.json.Decoder(tuple[str, ...]).decode)
 
 Shape = tuple[tuple[str, tuple[str, ...] | None], ...]
 """The signals of a port, each with its indexes."""
@@ -74,8 +81,8 @@ class _ShapeDecoder:
         types: dict[str, type] = {name: _number_type(name) for name in plain}
         for name, indexes in indexed.items():
             types[name] = _struct_of(dict.fromkeys(indexes, _number_type(name)))
-        port = _with_field(PortReading, "values", _struct_of(types))
-        reading = _with_field(PackedReading, "ports", list[port])  # type: ignore[valid-type]
+        port = _with_fields(PortReading, ("values", _struct_of(types)), *_REPEATED_FIELDS)
+        reading = _with_fields(PackedReading, ("ports", list[port]))  # type: ignore[valid-type]
         self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(reading).decode
 
         fields = [(name, None) for name in plain] + [(n, i) for n in indexed for i in indexed[n]]
@@ -93,6 +100,7 @@ class _ShapeDecoder:
                 values = (*values[:plain], *chain.from_iterable(map(astuple, values[plain:])))
             rows.append(pack(*values))
             port.values = layout
+            port.info, port.wraps = _info(bytes(port.info)), _wraps(bytes(port.wraps))
         reading.cells = b"".join(rows)
         packed: Reading = reading
         return packed
@@ -108,5 +116,5 @@ def _struct_of(types: dict[str, type]) -> type:
     return msgspec.defstruct("Values", fields, forbid_unknown_fields=True, gc=False)
 
 
-def _with_field(base: type, name: str, kind: type) -> type:
-    return msgspec.defstruct(base.__name__, [(name, kind)], bases=(base,), kw_only=True, gc=False)
+def _with_fields(base: type, *fields: Any) -> type:
+    return msgspec.defstruct(base.__name__, fields, bases=(base,), kw_only=True, gc=False)

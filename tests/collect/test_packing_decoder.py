@@ -31,7 +31,7 @@ def test_later_lines_of_a_source_are_packed():
     decode = PackingDecoder()
     first, second = (decode(line(), pytest.fail) for _ in range(2))
     assert [isinstance(each, PackedReading) for each in (first, second)] == [False, True]
-    assert [port.values for port in second.unpacked().ports] == [USUAL, USUAL]
+    assert second.unpacked() == first
 
 
 ODD_VALUES = [None, -1, 2**64, 1.5, "7", True, [], {}, {"3": 1}, {"3": None}, {"9": 1}, 1e400]
@@ -40,6 +40,11 @@ ODD_LINES = [
     *(line(values) for values in ({}, None, USUAL | {"made up": 1}, USUAL | {"tx_bytes": 1})),
     line(dict(reversed(USUAL.items()))),
     *(line(port=port) for port in ({"state": "UP"}, {"name": 7}, {"info": {"mtu": "9000"}})),
+    *(
+        line(port={key: odd})
+        for key in ("info", "wraps")
+        for odd in (None, 5, [5], ["a"], {"a": 1})
+    ),
     *(line(**keys) for keys in ({"v": 2}, {"time": 2e12}, {"ports": []}, {"fabric": ""})),
     *(
         line(ports=[{"name": "a", "values": {"pfc_rx_seconds": {key: 1}}}])
