@@ -30,7 +30,7 @@ def test_a_tenant_goes_from_its_alert_to_its_job_and_its_report(visit, week):
     expect(page.locator(".alerts li")).to_have_count(1)
     assert sections_linked(page) == open_to_it
 
-    page.get_by_role("link", name="receives corrupted packets").click()
+    page.get_by_role("link", name="gpu-005 mlx5_0/1 receives").click()
     expect(page.locator("main h2")).to_have_text(["At fault", "Jobs", "Timeline", "Details"])
     assert sections_linked(page) == open_to_it
 
