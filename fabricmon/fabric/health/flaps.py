@@ -35,7 +35,7 @@ def judge_drops(drops: Sequence[float], now: float, limits: FlapLimits) -> Flapp
     return None
 
 
-def _latest_burst(drops: list[float], limits: FlapLimits) -> list[float]:
+def _latest_burst(drops: Sequence[float], limits: FlapLimits) -> list[float]:
     for last in range(len(drops) - 1, limits.critical_drops - 2, -1):
         if drops[last] - drops[last - limits.critical_drops + 1] <= limits.critical_window:
             return [t for t in drops[: last + 1] if drops[last] - t <= limits.critical_window]

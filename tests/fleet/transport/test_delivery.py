@@ -64,7 +64,7 @@ def test_a_long_backlog_goes_in_few_messages_without_waiting_on_a_timer(pair):
     pair.collect(20_000)
     pair.run(1)
     assert len(pair.stored) == 20_000
-    assert pair.receiver.messages.total() <= 21
+    assert pair.receiver.messages.total() <= 20 + 8  # the latest 128 go as changes, in turns
 
 
 @pytest.mark.slow
