@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from fabricmon.storage.database import FILE_NAME
+from tests.fleet.transport import freeze as transport
 from tests.released.surfaces import SHADOW, SURFACES, simulation
 from tests.support.daemon import Rig
 
@@ -23,6 +24,7 @@ QUESTIONS = [
         for name in ("burn-ins", "notifications", "reports/seals", "tokens", "jobs")
     ),
     "/api/v1/log?action=alert",
+    f"/api/v1/history{WINDOW}&fabric=default",
 ]
 
 
@@ -69,6 +71,7 @@ async def freeze(folder, scratch):
     folder.mkdir()
     for name, content in files.items():
         (folder / name).write_bytes(content)
+    await transport.freeze(folder.name, scratch / "transport")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from fabricmon.collect.packed_values import unpacked
 from fabricmon.collect.recording import read_recording
 from fabricmon.fleet.settings import AgentConfig
 from fabricmon.fleet.transport.send_queue import SendQueue
@@ -34,9 +35,15 @@ def test_a_recording(release):
     assert (port.peer.device, port.speed_bps, port.saturated) == ("leaf-01", 4e11, ("link_downs",))
 
 
-def test_a_message(release):
-    batch = received(decode((release / "message.bin").read_bytes(), Message))
-    assert batch.readings == recorded(release)
+def test_its_messages(release):
+    check_message(release, "message.bin")
+    if release.name != "0.1":
+        check_message(release, "changes.bin")
+
+
+def check_message(release, name):
+    batch = received(decode((release / name).read_bytes(), Message))
+    assert list(map(unpacked, batch.readings)) == recorded(release)
     assert (batch.message.fabric, batch.message.host, batch.seq) == ("pod-a", "gpu-001", 2**32 + 3)
     assert (batch.message.sent_at, batch.message.health["rdma"].errors) == (1767225631.0, 2)
 
