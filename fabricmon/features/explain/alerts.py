@@ -1,6 +1,7 @@
 """Weigh the alerts that were open on a job's links while it ran."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import sqlalchemy as sa
@@ -23,6 +24,7 @@ _BACK_PRESSURE = {
     "pfc_deadlock": Weight.STALL,
     "congestion": Weight.CROWDING,
 }
+_STALLS = {kind for kind, weight in _BACK_PRESSURE.items() if weight == Weight.STALL}
 _WEIGHTS = _BACK_PRESSURE | {
     "link_errors": Weight.LOSS,
     "link_degraded": Weight.LOSS,
@@ -36,7 +38,9 @@ def alert_clues(connection: sa.Connection, scope: Scope, traffic: Traffic) -> It
     """Yield a clue for each alert whose cause is in the scope, or that held the job's NICs back."""
     column = alerts.c
     query = sa.select(column.body).filter_by(fabric=scope.catalog.fabric)
-    query = query.where(column.began_at < scope.end, column.kind != "monitoring_gap")
+    query = query.where(
+        column.began_at < scope.end + scope.together, column.kind != "monitoring_gap"
+    )
     query = query.where(column.resolved_at.is_(None) | (column.resolved_at > scope.start))
     for alert in map(decode_alert, connection.scalars(query.order_by(column.began_at)).all()):
         links = _links_at_fault(scope, alert)
@@ -45,9 +49,11 @@ def alert_clues(connection: sa.Connection, scope: Scope, traffic: Traffic) -> It
             start, end = alert.began_at, min(alert.resolved_at or scope.end, scope.end)
             text = f"{alert.summary}."
             clue = Clue(alert.fabric, alert.culprit, start, end, Weight.NONE, text, links, alert.id)
-            if alert.severity != "info" and clue.overlaps(*traffic.running):
-                clue.weight = _weigh(connection, scope, traffic, alert, clue, has_victim)
-            if links or clue.weight:
+            # A stall is dated by the readings that show it, which may be slow.
+            felt = replace(clue, start=start - scope.together * (alert.kind in _STALLS))
+            if alert.severity != "info" and felt.start < end and felt.overlaps(*traffic.running):
+                clue.weight = _weigh(connection, scope, traffic, alert, felt, has_victim)
+            if (links and start < scope.end) or clue.weight:
                 yield clue
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.features.explain.cluster import COUNTERS, HOSTS, JOB, Cluster
+from tests.features.explain.cluster import COUNTERS, HOSTS, INTERVAL, JOB, Cluster
 from tests.features.explain.test_verdict import NIC, hang, suspects
 from tests.features.reports.rig import at
 from tests.support.daemon import Rig
@@ -306,3 +306,13 @@ async def test_without_timeouts_only_other_traffic_shows_that_the_spines_forward
     answer = await cluster.explain(rig)
     assert answer["verdict"] == verdict
     assert ("Nothing crossed spine-[1-2] after" in answer["summary"]) == (not other_job)
+
+
+async def test_a_stall_that_slow_polls_date_after_the_job_died(rig):
+    cluster, stuck = watching("slow switches"), ("spine-1", "swp1")
+    cluster.run(645)
+    cluster.set_pace(0)
+    cluster.run(1200, lambda: cluster.pause(stuck, INTERVAL))
+    answer = await cluster.explain(rig, **window(300, 660))
+    assert (answer["verdict"], suspects(answer)) == ("implicated", [("spine-1", None)])
+    assert (await cluster.explain(rig, **window(300, 570)))["verdict"] == "clear"
