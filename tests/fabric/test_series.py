@@ -28,7 +28,8 @@ def test_a_steady_rate_is_drawn_flat_at_any_interval(signal, interval, jitter):
         watch.engine.ingest([reading(time, seen, interval=interval)])
     [line] = series(watch.fabric, watch.port(), signal, START)
     assert len(line.points) >= 8
-    assert [value for _, value in line.points] == pytest.approx([10**6] * len(line.points), 2e-3)
+    rel = 2e-3 if signal == "xmit_wait_ticks" else None  # congestion windows are of float16
+    assert [value for _, value in line.points] == pytest.approx([10**6] * len(line.points), rel)
 
 
 @pytest.mark.parametrize("bursts", [(310,), (320,), (100, 300), (100, 320)])
