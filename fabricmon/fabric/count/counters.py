@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fabricmon.fabric.count.baselines import Samples
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.count.totals import Totals
 from fabricmon.fabric.table import NEVER, Array, Index, Table, blank
@@ -38,7 +37,10 @@ class Count(NamedTuple):
 
 
 class Counter(Table):
-    """Read it with `at` or `read`. In `totals`, an idle port looks like one without a reading."""
+    """Holds one counter of all ports, idle or not.
+
+    Read it with `at` or `read`. In `totals`, an idle port looks like one without a reading.
+    """
 
     def __init__(self, column: Column, zeros: Zeros) -> None:
         self.column, self._zeros = column, zeros
@@ -89,12 +91,13 @@ class Counter(Table):
         masks = {name: follows == n for n, name in enumerate(self.totals.sources, 1)}
         return {name: mask for name, mask in masks.items() if mask.any()}
 
-    def settle(self, source: str, samples: Samples, zero: Array) -> tuple[Array, Array]:
-        """Decide where the counter is idle, before a source's samples are counted.
+    def settle(self, source: str, rows: Array, zero: Array) -> tuple[Array, Array]:
+        """Decide where the counter is idle, before a source's reading of these rows is counted.
 
-        `zero` says which samples are. Return which are now idle, and the rows where that is news.
+        `zero` selects the rows that read zero. Return a mask of the rows that are now idle, and
+        the rows that have just become idle or woken.
         """
-        rows, number = samples.rows, self._number_of(source)
+        number = self.totals.number_of(source) + 1
         if self.capacity == 1 and not zero.any():
             return zero, rows[:0]
         self.reserve(int(rows.max()) + 1)
@@ -113,7 +116,7 @@ class Counter(Table):
         """Make the counter idle on these rows."""
         if len(rows):
             self.reserve(int(rows.max()) + 1)
-            self.follows[rows] = self._number_of(source)
+            self.follows[rows] = self.totals.number_of(source) + 1
             self.totals.drop(rows)
 
     def wake(self, rows: Array) -> Array:
@@ -141,10 +144,6 @@ class Counter(Table):
     def _followed(self, row: int) -> str | None:
         number = self.follows[row] if row < self.capacity else 0
         return list(self.totals.sources)[number - 1] if number else None
-
-    def _number_of(self, source: str) -> int:
-        self.totals.baselines(source)
-        return list(self.totals.sources).index(source) + 1
 
     def _could_follow(self, source: str, rows: Array) -> Array:
         """Return the rows on which the counter has the state of the source's `ZERO` column."""

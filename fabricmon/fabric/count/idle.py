@@ -17,7 +17,7 @@ def settle_idle(
         counter = fabric.counter(column)
         if not column.signal.steady:  # those keep windows even while they stand still
             zero = (samples.values == 0) & ~samples.saturated
-            follows, switched = counter.settle(source, samples, zero)
+            follows, switched = counter.settle(source, samples.rows, zero)
             read_zero |= _by_position(zero, samples, len(rows))
             if follows.any():
                 idle[column] = _by_position(follows, samples, len(rows))

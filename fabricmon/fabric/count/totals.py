@@ -41,6 +41,8 @@ class Increases:
 
 
 class Totals(SparseTable):
+    """Holds the count, the owner and the latest rates of one counter, by port."""
+
     def __init__(self, signal: Signal) -> None:
         super().__init__()
         self.signal = signal
@@ -61,6 +63,11 @@ class Totals(SparseTable):
             self.sources[source] = Baselines(self.signal)
         return self.sources[source]
 
+    def number_of(self, source: str) -> int:
+        """Return the number that stands for a source in `owner`. A new source is added."""
+        self.baselines(source)
+        return list(self.sources).index(source)
+
     def observe(
         self, column: Column, source: str, rank: int, samples: Samples, training_until: Array
     ) -> Increases:
@@ -76,7 +83,7 @@ class Totals(SparseTable):
         if (first := until == NEVER).any():
             self.total[slots[first]] = fresh.values[first]
 
-        owner = list(self.sources).index(source)
+        owner = self.number_of(source)
         vacant = (fresh.times > self.fresh_until[slots]) | self.saturated[slots]
         outranks = (rank > self.rank[slots]) & steps.measured & ~fresh.saturated
         owns = (fresh.times > until) & ((self.owner[slots] == owner) | vacant | outranks)
@@ -169,7 +176,7 @@ class Totals(SparseTable):
             slots, their_slots = own.claim(rows), theirs.slots(rows)
             for name, array in own.arrays().items():
                 array[..., slots] = getattr(theirs, name)[..., their_slots]
-        self.owner[self.slots(rows)] = list(self.sources).index(source)
+        self.owner[self.slots(rows)] = self.number_of(source)
 
     def drop(self, rows: Array) -> None:
         super().drop(rows)

@@ -41,7 +41,10 @@ _speed_claim = lru_cache(maxsize=256)(SpeedClaim)  # most ports make the same on
 
 
 def is_old_news(feed: Feed, reported: PortReading) -> bool:
-    """Return whether a report says nothing new, apart from its values."""
+    """Return whether a report says nothing new, apart from its values.
+
+    If so, the feed may keep this report in place of its equal one.
+    """
     if not feed.recorded or reported.state not in (None, feed.port.state):
         return False
     if feed.reported is reported:

@@ -177,7 +177,7 @@ def _read_at(totals: Totals, source: str, rows: Array, times: Array) -> None:
     known = baselines.time[slots] > NEVER
     baselines.time[slots[known]] = times[known]
     slots, times = totals.slots(rows[known]), times[known]
-    owned = totals.owner[slots] == list(totals.sources).index(source)
+    owned = totals.owner[slots] == totals.number_of(source)
     owned &= ~totals.saturated[slots] & (times > totals.until[slots])
     owned &= totals.until[slots] > NEVER
     slots, times = slots[owned], times[owned]
