@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar, cast
 
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.count.counters import Counter, Zeros
-from fabricmon.fabric.count.gauges import Gauge
+from fabricmon.fabric.count.gauges import Gauge, TrackedGauge
 from fabricmon.fabric.directory import Directory
 from fabricmon.fabric.intent import Intent
 from fabricmon.fabric.observer import Event, EventKind, Observer
@@ -81,7 +81,7 @@ class Fabric:
 
     def gauge(self, column: Column) -> Gauge:
         if column not in self.gauges:
-            self.gauges[column] = Gauge(column)
+            self.gauges[column] = (TrackedGauge if column.signal.tracked else Gauge)(column)
         return self.gauges[column]
 
     def cached(self, name: str, version: object, compute: Callable[[], T]) -> T:

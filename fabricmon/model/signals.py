@@ -6,6 +6,9 @@ from typing import Any, Literal
 DARK_DBM = -40.0
 """What a lane with no light reads. An unused lane is absent instead."""
 
+FIRST_TAIL_BIN = 4
+"""The lowest bin of a FEC histogram that can show a fault. Every healthy link fills those below."""
+
 Index = Literal["priority", "queue", "lane", "bin"]
 Topic = Literal["traffic", "error", "congestion", "fec", "optic", "limit", "pcie"]
 
@@ -29,9 +32,8 @@ class Signal:
     _: KW_ONLY
     standard: bool = False  # every port has its series at metrics level `standard`, not only `full`
     steady: bool = False  # it moves on every healthy port, so each keeps its last minutes
-    windowed: bool = (
-        False  # ports where it moves keep its last minutes, as for any error or congestion
-    )
+    windowed: bool = False  # where it moves its last minutes are kept, as for errors and congestion
+    tracked: bool = False  # rules compare this gauge with its previous or its usual value
     summarised: bool = False  # history keeps it by the hour and day; an error needs no summary
     steps: int = 1  # a gauge's summary is in whole steps, this many to a unit; never change it
     counts_in_training: bool = False  # rules judge this error even while the link trains
@@ -152,12 +154,12 @@ _CATALOGUE = (
     _gauge("raw_ber", "fec", "ratio", "Bit error ratio before FEC, as the device averages it", standard=True),
     _gauge("effective_ber", "fec", "ratio", "Bit error ratio after FEC, as the device averages it"),
     _gauge("symbol_ber", "fec", "ratio", "Symbol error ratio at the link layer, as the device averages it"),
-    _gauge("bad_signal", "fec", "flag", "1 while the port's firmware reports bad signal integrity, else 0"),
+    _gauge("bad_signal", "fec", "flag", "1 while the port's firmware reports bad signal integrity, else 0", tracked=True),
 
-    _gauge("optic_rx_dbm", "optic", "dBm", "Light received; a dark lane is -40", "lane", standard=True, steady=True, summarised=True, steps=100),
-    _gauge("optic_tx_dbm", "optic", "dBm", "Light sent; a dark lane is -40", "lane", summarised=True, steps=100),
-    _gauge("optic_bias_amperes", "optic", "amperes", "Laser bias current", "lane", summarised=True, steps=100_000),
-    _gauge("optic_temperature_celsius", "optic", "celsius", "Module temperature", standard=True, steady=True, summarised=True, steps=10),
+    _gauge("optic_rx_dbm", "optic", "dBm", "Light received; a dark lane is -40", "lane", standard=True, steady=True, summarised=True, steps=100, tracked=True),
+    _gauge("optic_tx_dbm", "optic", "dBm", "Light sent; a dark lane is -40", "lane", summarised=True, steps=100, tracked=True),
+    _gauge("optic_bias_amperes", "optic", "amperes", "Laser bias current", "lane", summarised=True, steps=100_000, tracked=True),
+    _gauge("optic_temperature_celsius", "optic", "celsius", "Module temperature", standard=True, steady=True, summarised=True, steps=10, tracked=True),
     _gauge("optic_supply_volts", "optic", "volts", "Module supply voltage"),
     *(
         _limit(quantity, level, unit, noun)
@@ -170,9 +172,9 @@ _CATALOGUE = (
         for level in ("low_alarm", "low_warning", "high_warning", "high_alarm")
     ),
 
-    _gauge("pcie_transfers_per_second", "pcie", "transfers/s", "Lane speed of the slowest PCIe link from NIC to CPU"),
+    _gauge("pcie_transfers_per_second", "pcie", "transfers/s", "Lane speed of the slowest PCIe link from NIC to CPU", tracked=True),
     _gauge("pcie_max_transfers_per_second", "pcie", "transfers/s", "Best lane speed of the NIC's PCIe link"),
-    _gauge("pcie_lanes", "pcie", "lanes", "Width of the slowest PCIe link from NIC to CPU"),
+    _gauge("pcie_lanes", "pcie", "lanes", "Width of the slowest PCIe link from NIC to CPU", tracked=True),
     _gauge("pcie_max_lanes", "pcie", "lanes", "Best width of the NIC's PCIe link"),
     _gauge("pcie_read_stall_ratio", "pcie", "ratio", "Share of the last second that PCIe reads stalled"),
     _gauge("pcie_write_stall_ratio", "pcie", "ratio", "Share of the last second that PCIe writes stalled"),

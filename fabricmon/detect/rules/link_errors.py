@@ -30,6 +30,7 @@ from fabricmon.fabric.health.limits import (
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.table import NEVER
 from fabricmon.model.duration import format_duration
+from fabricmon.model.signals import FIRST_TAIL_BIN
 from fabricmon.util.text import counted
 
 LONG_WINDOW = 7500.0  # 3e15 bits at 400 Gb/s: the least that can show a ratio of 1e-15
@@ -126,7 +127,7 @@ def _resent_blocks(view: View, limits: ErrorLimits) -> Iterator[Finding]:
 
 def _histogram_tail(view: View, limits: ErrorLimits) -> Iterator[Finding]:
     """Find codewords that FEC could barely correct. They show bursts that the mean BER hides."""
-    first_bin = limits.tail_share * FEC_CODES["rs528"].corrects
+    first_bin = max(limits.tail_share * FEC_CODES["rs528"].corrects, FIRST_TAIL_BIN)
     bins = {
         counter.column.index: np.nan_to_num(view.increase(counter, ERROR_WINDOW))
         for counter in view.counters("fec_codewords")

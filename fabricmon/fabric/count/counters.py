@@ -44,7 +44,7 @@ class Counter(Table):
 
     def __init__(self, column: Column, zeros: Zeros) -> None:
         self.column, self._zeros = column, zeros
-        self.totals = Totals(column.signal)  # of the ports on which it is not idle
+        self.totals = Totals(column.signal, column.index)  # of the ports on which it is not idle
         self.minutes, self.hours = self.totals.minutes, self.totals.hours
         # By row: 0, or one more than the position in `totals.sources` of the source it follows.
         self.follows = blank(0, np.uint8)

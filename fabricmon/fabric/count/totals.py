@@ -43,7 +43,7 @@ class Increases:
 class Totals(SparseTable):
     """Holds the count, the owner and the latest rates of one counter, by port."""
 
-    def __init__(self, signal: Signal) -> None:
+    def __init__(self, signal: Signal, index: int | None = None) -> None:
         super().__init__()
         self.signal = signal
         self.sources: dict[str, Baselines] = {}
@@ -55,7 +55,7 @@ class Totals(SparseTable):
         self.interval = blank(0, np.float32)  # between the owner's readings
         self.saturated = blank(False, bool)
         self.rates = blank(np.nan, np.float32, RECENT_SAMPLES)  # units a second, newest first
-        self.minutes = windows.counter_minutes(signal)
+        self.minutes = windows.counter_minutes(signal, index)
         self.hours = windows.hours() if signal.topic == "error" else None
 
     def baselines(self, source: str) -> Baselines:

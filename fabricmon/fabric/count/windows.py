@@ -3,7 +3,7 @@
 import numpy as np
 
 from fabricmon.fabric.table import Array, SparseTable, blank
-from fabricmon.model.signals import Signal
+from fabricmon.model.signals import FIRST_TAIL_BIN, Signal
 
 MINUTE_BUCKET = 30.0
 MINUTES_KEPT = 26 * MINUTE_BUCKET  # in seconds, beside the bucket that is being filled
@@ -138,12 +138,14 @@ class GaugeWindow(Window):
         means[cells] = np.rint(mean).clip(-(2**15), 2**15 - 1)
 
 
-def counter_minutes(signal: Signal) -> Window | None:
+def counter_minutes(signal: Signal, index: int | None) -> Window | None:
     """Return a window of thirteen minutes, for faults that must last for minutes."""
     if signal.steady:
         return Window(MINUTE_BUCKET, _MINUTE_BUCKETS)
     if signal.topic == "congestion":
         return CongestionWindow(MINUTE_BUCKET, _MINUTE_BUCKETS, _CONGESTION_UNITS[signal.unit])
+    if signal.index == "bin" and index in range(FIRST_TAIL_BIN):
+        return None
     # Most of the others stand still on most ports, and keep a window only where they move.
     windowed = signal.topic == "error" or signal.windowed
     return BurstWindow(MINUTE_BUCKET, _MINUTE_BUCKETS) if windowed else None

@@ -138,7 +138,8 @@ class ErrorLimits(RuleSettings):
     """The share at which the raw BER pages."""
     tail_share: Share = 0.8
     """Codewords warn if they need this share of the corrections that the FEC can make: 12 of 15
-    symbols for RS(544). This does not apply to a link that resends blocks (PLR)."""
+    symbols for RS(544), and never fewer than 4. This does not apply to a link that resends blocks
+    (PLR)."""
     effective_ber: Share = 5e-12
     """The blocks for each bit that FEC may fail to correct, on a link that resends them. NVIDIA
     calls 1e-12 normal for NDR, and warns at 5e-12."""

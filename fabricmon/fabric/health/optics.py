@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fabricmon.fabric.count.columns import Column
+from fabricmon.fabric.count.gauges import TrackedGauge
 from fabricmon.fabric.health.limits import OpticLimits
 from fabricmon.fabric.ports import UP, Port
 from fabricmon.fabric.state import Fabric
@@ -74,6 +75,7 @@ def is_off_and_unused(
 ) -> Array:
     """Return which new samples of a lane show only that it is not in use; see `lanes_in_use`."""
     gauge, table = fabric.gauges[column], fabric.table
+    assert isinstance(gauge, TrackedGauge)
     unused: Array = np.isnan(gauge.usual[gauge.slots(rows)])
     for ends in (rows, table.peer[rows]):
         unused |= (table.state[ends] > UP) & (table.fresh_until[ends] >= times)
