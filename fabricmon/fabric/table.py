@@ -132,6 +132,12 @@ class SparseTable(Table):
         self.reserve(self.used)
         return self.slots(rows)
 
+    def copy_rows(self, other: Self, rows: Array) -> None:
+        """Give these rows the values that they have in a table with the same columns."""
+        slots, theirs = self.claim(rows), other.slots(rows)
+        for name, array in self.arrays().items():
+            array[..., slots] = getattr(other, name)[..., theirs]
+
     def drop(self, rows: Array) -> None:
         """Give up the slots of these rows. The other rows get new slots."""
         if (slots := self.slots(rows)).any():

@@ -13,7 +13,7 @@ from fabricmon.collect.packed_values import PackedReading
 from fabricmon.fabric.count import resets
 from fabricmon.fabric.count.baselines import FASTEST_BPS, Samples
 from fabricmon.fabric.count.columns import LINK_DOWNS, RX_BYTES, Column, Splitter
-from fabricmon.fabric.count.counters import ZERO
+from fabricmon.fabric.count.counters import NO_ROLE, OWNER, ZERO
 from fabricmon.fabric.count.idle import settle_idle
 from fabricmon.fabric.count.totals import Increases
 from fabricmon.fabric.ports import UP, DeviceSource
@@ -91,18 +91,21 @@ class Batch:
         if samples := given.get(RX_BYTES):
             cleared = fabric.counter(RX_BYTES).totals.baselines(source).has_halved(samples)
             on_cleared(samples.rows[cleared], samples.times[cleared])
-        read_zero, idle = settle_idle(fabric, source, zeros.rows, given)
+        read_zero, roles = settle_idle(fabric, source, self.rank, zeros.rows, given)
         counted = [(Column(ZERO.name), fabric.zeros[source], zeros.only(read_zero))]
         for column, samples in given.items():
-            if column not in idle or not idle[column].all():
-                own = samples.only(~idle[column][samples.positions]) if column in idle else samples
-                counted.append((column, fabric.counter(column).totals, own))
+            if column not in roles:
+                counted.append((column, fabric.counter(column).totals, samples))
+            elif not roles[column].all():
+                awake = samples.only(roles[column][samples.positions] == NO_ROLE)
+                counted.append((column, fabric.counter(column).totals, awake))
         columns = [(totals.baselines(source), samples) for _, totals, samples in counted]
         for number, samples in resets.screen(columns, len(self.rows)):
             column, totals, _ = counted[number]
             increases = totals.observe(column, source, self.rank, samples, training_until)
             if totals.signal is ZERO:
-                yield from (increases.only(at[increases.positions], c) for c, at in idle.items())
+                for column, own in roles.items():
+                    yield increases.only(own[increases.positions] == OWNER, column)
             else:
                 yield increases
 

@@ -2,7 +2,8 @@
 
 Most counters of a port stay at zero. Their only state is when they were read, and that is the same
 for all that one source reads together. Such a counter is idle: it keeps no state of its own, and
-follows that source's `ZERO` column. It wakes, with a copy of that state, as soon as it differs.
+follows the `ZERO` column of each source that reads it. It wakes, with a copy of that state, as soon
+as it differs, or before another source takes it over.
 """
 
 from collections.abc import Callable
@@ -10,12 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fabricmon.fabric.count.baselines import Samples
 from fabricmon.fabric.count.columns import Column
 from fabricmon.fabric.count.totals import Totals
 from fabricmon.fabric.table import NEVER, Array, Index, Table, blank
 from fabricmon.model.signals import Signal
 
 ZERO = Signal("zero", "counter", "error", "events", "A counter that never moves")
+# What a source is to a counter that is idle. `totals` says what an owner is.
+NO_ROLE, OWNER, STANDBY = range(3)
 
 
 class Zeros(dict[str, Totals]):
@@ -36,7 +40,26 @@ class Count(NamedTuple):
     rate: float  # the latest
 
 
-class Counter(Table):
+class _Roles(Table):
+    """Holds one source's role on each port row where a counter is idle."""
+
+    def __init__(self) -> None:
+        self.role = blank(NO_ROLE, np.int8)
+
+    def of(self, rows: Array | int) -> Array:
+        self.reserve(rows if isinstance(rows, int) else int(rows.max(initial=0)) + 1)
+        roles: Array = self.role[:rows] if isinstance(rows, int) else self.role[rows]
+        return roles
+
+    def at(self, row: int) -> int:
+        return int(self.role[row]) if row < self.capacity else NO_ROLE
+
+    def set(self, rows: Array, role: int) -> None:
+        self.reserve(int(rows.max(initial=0)) + 1)
+        self.role[rows] = role
+
+
+class Counter:
     """Holds one counter of all ports, idle or not.
 
     Read it with `at` or `read`. In `totals`, an idle port looks like one without a reading.
@@ -46,17 +69,17 @@ class Counter(Table):
         self.column, self._zeros = column, zeros
         self.totals = Totals(column.signal, column.index)  # of the ports on which it is not idle
         self.minutes, self.hours = self.totals.minutes, self.totals.hours
-        # By row: 0, or one more than the position in `totals.sources` of the source it follows.
-        self.follows = blank(0, np.uint8)
+        self._roles: dict[str, _Roles] = {}  # by source
 
     @property
     def ports(self) -> int:
         """The number of ports that have this counter."""
-        return self.totals.used - 1 + int(np.count_nonzero(self.follows))
+        idle = (np.count_nonzero(each.role == OWNER) for each in self._roles.values())
+        return self.totals.used - 1 + int(sum(idle))
 
     def at(self, row: int) -> Count:
-        source = self._followed(row)
-        own = self.totals if source is None else self._zeros[source]
+        owners = (self._zeros[name] for name in self._roles if self._role_at(row, name) == OWNER)
+        own = next(owners, self.totals)
         slot = own.slot(row)
         return Count(
             int(own.total[slot]),
@@ -68,7 +91,7 @@ class Counter(Table):
 
     def read_at(self, row: int, source: str) -> float:
         """Return when a source last read the counter on this port."""
-        own = self._zeros[source] if self._followed(row) == source else self.totals
+        own = self._zeros[source] if self._role_at(row, source) else self.totals
         baselines = own.baselines(source)
         return float(baselines.time[baselines.slot(row)])
 
@@ -82,55 +105,62 @@ class Counter(Table):
             np.copyto(values, self._zeros[source].read(rows, figure), where=idle)
         return values
 
-    def idle(self, rows: Array | int) -> dict[str, Array]:
-        """Return, for each source that some of these rows follow, which those are."""
-        if self.capacity == 1:
-            return {}
-        self.reserve(rows if isinstance(rows, int) else int(rows.max(initial=0)) + 1)
-        follows = self.follows[:rows] if isinstance(rows, int) else self.follows[rows]
-        masks = {name: follows == n for n, name in enumerate(self.totals.sources, 1)}
+    def idle(self, rows: Array | int, role: int = OWNER) -> dict[str, Array]:
+        """Return, for each source that has this role on some of these rows, which those are."""
+        masks = {name: each.of(rows) == role for name, each in self._roles.items()}
         return {name: mask for name, mask in masks.items() if mask.any()}
 
-    def settle(self, source: str, rows: Array, zero: Array) -> tuple[Array, Array]:
-        """Decide where the counter is idle, before a source's reading of these rows is counted.
+    def roles(self, source: str, rows: Array) -> Array:
+        """Return a source's role on each of these rows."""
+        known = self._roles.get(source)
+        return known.of(rows) if known else np.zeros(len(rows), np.int8)
 
-        `zero` selects the rows that read zero. Return a mask of the rows that are now idle, and
-        the rows that have just become idle or woken.
+    def settle(self, source: str, rank: int, samples: Samples, zero: Array) -> Array:
+        """Decide where the counter is idle, before a source's samples are counted.
+
+        `zero` selects the samples that are zero. Return the rows that have become idle or woken.
         """
-        number = self.totals.number_of(source) + 1
-        if self.capacity == 1 and not zero.any():
-            return zero, rows[:0]
-        self.reserve(int(rows.max()) + 1)
-        follows = self.follows[rows]
-        idle = zero & (follows == number)
-        if idle.all():
-            return idle, rows[:0]
-        woken = self.wake(rows[(follows > 0) & ~idle])
-        new = np.flatnonzero(zero & (follows == 0))
-        new = new[self._could_follow(source, rows[new])]
-        self.follow(source, rows[new])
-        idle[new] = True
-        return idle, np.concatenate([woken, rows[new]])
+        rows, roles = samples.rows, self.roles(source, samples.rows)
+        stays = zero & (roles != NO_ROLE)
+        if (on_standby := roles == STANDBY).any():
+            for owner, idle in self.idle(rows).items():
+                stays &= ~(idle & on_standby & self._zeros[owner].could_take_over(rank, samples))
+        if stays.all():
+            return rows[:0]
+        woken = self.wake(rows[~stays])
+        new = rows[zero & ~stays]
+        new = new[self._could_follow(source, new)]
+        if len(new):
+            sources = self.totals.sources.items()
+            readers = {name: new[each.time[each.slots(new)] > NEVER] for name, each in sources}
+            self.make_idle({source: new}, standby=readers)
+        return np.concatenate([woken, new])
 
-    def follow(self, source: str, rows: Array) -> None:
-        """Make the counter idle on these rows."""
-        if len(rows):
-            self.reserve(int(rows.max()) + 1)
-            self.follows[rows] = self.totals.number_of(source) + 1
+    def make_idle(self, owners: dict[str, Array], standby: dict[str, Array]) -> None:
+        """Make the counter idle on the rows of these owners. Other sources may be on standby."""
+        for rows in owners.values():
             self.totals.drop(rows)
+            self._end_roles(rows)
+        for role, by_source in ((STANDBY, standby), (OWNER, owners)):
+            for source, rows in by_source.items():
+                self._roles.setdefault(source, _Roles()).set(rows, role)
 
     def wake(self, rows: Array) -> Array:
         """Give the counter its own state on these rows. Return those on which it was idle."""
-        woken = [rows[:0]]
+        totals, woken = self.totals, [rows[:0]]
         for source, idle in self.idle(rows).items():
-            self.totals.copy_from(self._zeros[source], source, rows[idle])
-            self.follows[rows[idle]] = 0
+            totals.copy_rows(self._zeros[source], rows[idle])
+            totals.owner[totals.slots(rows[idle])] = totals.number_of(source)
             woken.append(rows[idle])
+        for source, roles in self._roles.items():
+            if len(own := rows[roles.of(rows) != NO_ROLE]):
+                totals.baselines(source).copy_rows(self._zeros[source].baselines(source), own)
+                roles.set(own, NO_ROLE)
         return np.concatenate(woken)
 
     def forget_baselines(self, row: int, source: str | None) -> None:
         """Start afresh on a port, for one source or for all."""
-        if source in (None, self._followed(row)):
+        if source is None or self._role_at(row, source):
             self.wake(np.array([row]))
         for name, baselines in self.totals.sources.items():
             if source in (None, name):
@@ -138,24 +168,26 @@ class Counter(Table):
 
     def forget(self, row: int) -> None:
         self.totals.forget(row)
-        if row < self.capacity:
-            self.clear(row)
+        self._end_roles(np.array([row]))
 
-    def _followed(self, row: int) -> str | None:
-        number = self.follows[row] if row < self.capacity else 0
-        return list(self.totals.sources)[number - 1] if number else None
+    def _role_at(self, row: int, source: str) -> int:
+        return self._roles[source].at(row) if source in self._roles else NO_ROLE
+
+    def _end_roles(self, rows: Array) -> None:
+        for each in self._roles.values():
+            each.set(rows, NO_ROLE)
 
     def _could_follow(self, source: str, rows: Array) -> Array:
-        """Return the rows on which the counter has the state of the source's `ZERO` column."""
-        own, zeros, same = self.totals, self._zeros[source], np.ones(len(rows), bool)
-        for name, other in own.sources.items():
-            if name != source:
-                same &= other.time[other.slots(rows)] == NEVER
-        if same.any():
-            slots, ours, theirs = own.slots(rows), own.baselines(source), zeros.baselines(source)
-            same &= (own.total[slots] == 0) & ~own.saturated[slots]
-            same &= own.until[slots] == zeros.until[zeros.slots(rows)]
-            slots = ours.slots(rows)
-            same &= (ours.raw[slots] == 0) & (ours.falls.slots(rows) == 0)
-            same &= ours.time[slots] == theirs.time[theirs.slots(rows)]
+        """Return the rows on which the counter has the state of its sources' `ZERO` columns."""
+        own, zeros, number = self.totals, self._zeros[source], self.totals.number_of(source)
+        slots = own.slots(rows)
+        same: Array = (own.total[slots] == 0) & ~own.saturated[slots]
+        same &= (own.owner[slots] == number) | (own.until[slots] == NEVER)
+        same &= own.until[slots] == zeros.until[zeros.slots(rows)]
+        for name, ours in own.sources.items():
+            slots, theirs = ours.slots(rows), self._zeros[name].baselines(name)
+            in_step = (ours.raw[slots] == 0) & (ours.tally[slots] == 0)
+            in_step &= ours.time[slots] == theirs.time[theirs.slots(rows)]
+            in_step &= ours.falls.slots(rows) == 0
+            same &= in_step if name == source else in_step | (ours.time[slots] == NEVER)
         return same

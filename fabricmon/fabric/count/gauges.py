@@ -63,7 +63,7 @@ class Gauge(SparseTable):
 
 
 class TrackedGauge(Gauge):
-    """A gauge that also holds each port's previous value, and what is usual while its link works."""
+    """A gauge that also holds the previous value, and what is usual while a port's link works."""
 
     def __init__(self, column: Column) -> None:
         super().__init__(column)

@@ -84,7 +84,7 @@ class Totals(SparseTable):
             self.total[slots[first]] = fresh.values[first]
 
         owner = self.number_of(source)
-        vacant = (fresh.times > self.fresh_until[slots]) | self.saturated[slots]
+        vacant = self._is_vacant(slots, fresh.times)
         outranks = (rank > self.rank[slots]) & steps.measured & ~fresh.saturated
         owns = (fresh.times > until) & ((self.owner[slots] == owner) | vacant | outranks)
         amount = self._tally(baselines, steps, slots, until, owns)
@@ -100,6 +100,17 @@ class Totals(SparseTable):
         start = np.where(steps.start > NEVER, until, fresh.times)
         fields = (fresh.rows, start, fresh.times, amount, gap & steps.measured, steps.reset)
         return Increases(column, *fields, fresh.saturated, fresh.positions).only(reported, column)
+
+    def could_take_over(self, rank: int, samples: Samples) -> Array:
+        """Return on which ports these samples may make a source on standby the owner."""
+        slots = self.slots(samples.rows)
+        yields = self._is_vacant(slots, samples.times) | (rank > self.rank[slots])
+        could: Array = yields & (samples.times > self.until[slots])
+        return could
+
+    def _is_vacant(self, slots: Array, times: Array) -> Array:
+        vacant: Array = (times > self.fresh_until[slots]) | self.saturated[slots]
+        return vacant
 
     def _tally(
         self, baselines: Baselines, steps: Steps, slots: Array, until: Array, owns: Array
@@ -169,14 +180,6 @@ class Totals(SparseTable):
             first &= (self.rates[1][slots] == 0) & (steps.start >= times - times % window.width)
         if (noted := (still & has_window) | first).any():
             window.note_still(rows[noted], times[noted])
-
-    def copy_from(self, other: "Totals", source: str, rows: Array) -> None:
-        """Take over the state of these rows from a counter that only this source reads."""
-        for own, theirs in ((self, other), (self.baselines(source), other.baselines(source))):
-            slots, their_slots = own.claim(rows), theirs.slots(rows)
-            for name, array in own.arrays().items():
-                array[..., slots] = getattr(theirs, name)[..., their_slots]
-        self.owner[self.slots(rows)] = self.number_of(source)
 
     def drop(self, rows: Array) -> None:
         super().drop(rows)

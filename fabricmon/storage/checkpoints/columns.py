@@ -11,7 +11,7 @@ import numpy as np
 
 from fabricmon.fabric.count.baselines import Baselines, Falls
 from fabricmon.fabric.count.columns import Column
-from fabricmon.fabric.count.counters import Counter
+from fabricmon.fabric.count.counters import STANDBY, Counter
 from fabricmon.fabric.count.gauges import Gauge
 from fabricmon.fabric.count.totals import Totals
 from fabricmon.fabric.count.windows import Window
@@ -42,6 +42,9 @@ def copy_column(fabric: Fabric, series: Counter | Gauge, rows: Array | None = No
         arrays = {name: a[..., slots] for name, a in table.arrays().items() if name != "rates"}
         return {"ids": ids, "arrays": arrays}
 
+    def ids_of(masks: dict[str, Array]) -> Tree:
+        return {source: fabric.table.id[rows[mask]] for source, mask in masks.items()}
+
     if isinstance(series, Gauge):
         return {"own": copy(series)}
     sources = series.totals.sources
@@ -50,7 +53,8 @@ def copy_column(fabric: Fabric, series: Counter | Gauge, rows: Array | None = No
         "sources": {name: copy(each) for name, each in sources.items()},
         "falls": {name: copy(each.falls) for name, each in sources.items()},
         "windows": {name: copy(w) | {"newest": w.newest} for name, w in _windows(series)},
-        "idle": {name: fabric.table.id[rows[idle]] for name, idle in series.idle(rows).items()},
+        "idle": ids_of(series.idle(rows)),
+        "standby": ids_of(series.idle(rows, STANDBY)),
     }
 
 
@@ -75,6 +79,9 @@ def restore_column(fabric: Fabric, column: Column, tree: Tree, row_of: Array) ->
             if values is not None and values.shape[:-1] == array.shape[:-1]:
                 array[..., slots] = values[..., kept]
 
+    def rows_of(by_source: Tree) -> dict[str, Array]:
+        return {source: row_of[ids][row_of[ids] > 0] for source, ids in by_source.items()}
+
     if column.signal.kind == "gauge":
         restore(fabric.gauge(column), tree["own"])
         return
@@ -85,8 +92,7 @@ def restore_column(fabric: Fabric, column: Column, tree: Tree, row_of: Array) ->
         restore(counter.totals.baselines(source), stored)
     for source, stored in tree.get("falls", {}).items():
         restore(counter.totals.baselines(source).falls, stored)
-    for source, ids in tree.get("idle", {}).items():
-        counter.follow(source, row_of[ids][row_of[ids] > 0])
+    counter.make_idle(rows_of(tree.get("idle", {})), rows_of(tree.get("standby", {})))
     for name, window in _windows(counter):
         if name in tree["windows"]:
             restore(window, tree["windows"][name])

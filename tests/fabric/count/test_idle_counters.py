@@ -4,6 +4,7 @@ from collections import defaultdict
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -65,13 +66,13 @@ MOSTLY_ZERO = st.sampled_from([0] * 8 + [None, 1, 7, 2**32 - 1])
 PORT = st.tuples(st.tuples(*[MOSTLY_ZERO] * len(SIGNALS)), st.sampled_from([()] * 9 + [SIGNALS]))
 STEP = st.tuples(
     st.sampled_from([10] * 6 + [0, -5, 100]),
-    st.sampled_from(["one"] * 5 + ["two"]),
+    st.sampled_from(["one"] * 4 + ["two"] * 2 + ["better"]),
     st.sampled_from(["usual"] * 8 + ["restart", "forget"]),
     st.fixed_dictionaries({"a": PORT}, optional={"b": PORT}),
 )
 
 
-@given(st.lists(STEP, min_size=3, max_size=12))
+@given(st.lists(STEP, min_size=3, max_size=16))
 def test_any_readings_count_as_they_would_if_no_counter_were_idle(drawn):
     steps, time, boots = [], 100, 0
     for seconds, source, kind, ports in drawn:
@@ -81,7 +82,8 @@ def test_any_readings_count_as_they_would_if_no_counter_were_idle(drawn):
             values = {s: n for s, n in zip(SIGNALS, numbers, strict=True) if n is not None}
             reported.append(port(name, values=values, saturated=saturated))
         steps += [source] * (kind == "forget")
-        steps.append(reading(time, *reported, source=source, boot_id=str(boots)))
+        rank = int(source == "better")
+        steps.append(reading(time, *reported, source=source, rank=rank, boot_id=str(boots)))
     with patch.object(Counter, "_could_follow", never_idle):
         expected = state_of(ingest(*steps))
     assert state_of(ingest(*steps)) == expected
@@ -95,6 +97,47 @@ def test_only_the_ports_on_which_a_counter_has_moved_hold_its_state():
     fabric = ingest(*sweeps)
     assert (with_state(fabric, "crc_errors"), with_state(fabric, "cnp_sent")) == (1, 0)
     assert fabric.counters[Column("cnp_sent")].ports == 50
+
+
+def of_three_sources(sweeps, silent=(), errors=0):
+    ranks = {"rdma": 0, "ethtool": 1, "optics": 0}
+    return [
+        reading(10 * n + phase, port(crc_errors=errors, cnp_sent=0), source=source, rank=rank)
+        for n in sweeps
+        for phase, (source, rank) in enumerate(ranks.items())
+        if source not in silent
+    ]
+
+
+def test_a_zero_that_several_sources_read_is_idle_too():
+    fabric = ingest(*of_three_sources(range(4)))
+    counter = fabric.counters[Column("crc_errors")]
+    assert (with_state(fabric, "crc_errors"), counter.ports) == (0, 1)
+    assert (counter.at(1).until, counter.read_at(1, "optics")) == (START + 31, START + 32)
+
+
+def test_a_better_source_that_reads_no_later_than_the_owner_wakes_no_counter():
+    pairs = [(10 * n, rank) for n in range(4) for rank in (0, 1)]
+    steps = [
+        reading(time, port(crc_errors=0), source=f"s{rank}", rank=rank) for time, rank in pairs
+    ]
+    assert with_state(ingest(*steps), "crc_errors") == 0
+
+
+@pytest.mark.parametrize("crash", [False, True])
+async def test_errors_that_only_a_standby_sees_on_an_idle_counter_are_counted(tmp_path, crash):
+    async with Rig(tmp_path) as rig:
+        for each in of_three_sources(range(4)):
+            await rig.feed([each])
+        if crash:
+            await rig.crash()
+        assert with_state(rig.core.engine.fabrics[0], "crc_errors") == 0
+        for each in of_three_sources(range(4, 12), silent=["ethtool"], errors=5):
+            await rig.feed([each])
+        [fabric] = rig.core.engine.fabrics
+        assert fabric.counters[Column("crc_errors")].at(1).total == 5
+        assert fabric.counters[Column("cnp_sent")].at(1).until == START + 112
+        assert with_state(fabric, "cnp_sent") == 0
 
 
 def test_a_counter_that_is_missing_goes_stale_and_is_idle_again_once_it_is_back():

@@ -53,8 +53,10 @@ def counted(readings):
     [fabric] = engine.fabrics
     totals = {column: each.totals for column, each in fabric.counters.items()}
     idle = {(column, "idle"): each for column, each in fabric.counters.items()}
-    columns = totals | idle | fabric.gauges
-    return {column: table.arrays() for column, table in columns.items()}, fabric.refused
+    size = fabric.table.capacity
+    gauges = {column: gauge.arrays() for column, gauge in fabric.gauges.items()}
+    counts = {column: list(map(each.at, range(size))) for column, each in fabric.counters.items()}
+    return gauges, counts, fabric.refused
 
 
 def with_values(number, values):
