@@ -36,6 +36,7 @@ from fabricmon.storage.sql import is_postgres
 from fabricmon.util import service
 from fabricmon.util.errors import RunError
 from fabricmon.util.garbage import DAEMON_OBJECTS, rare_garbage_collection, sweep_garbage
+from fabricmon.util.heap import trim_heap, tune_heap
 from fabricmon.util.tasks import in_thread, run_until_one_ends, stop_tasks
 from fabricmon.util.times import SteadyClock
 
@@ -67,6 +68,7 @@ def build(
 
 
 async def run(load: Callable[[], HubConfig], demo: bool = False) -> None:
+    tune_heap()
     config, clock, stop = load(), SteadyClock(), asyncio.Event()
     core: Core | None = None
     # A handler runs only once this task waits, and by then there is a core.
@@ -106,7 +108,7 @@ async def _serve(core: Core, clock: SteadyClock, stop: asyncio.Event, demo: bool
             await outage.save(clock())
 
     try:
-        await run_until_one_ends(stop.wait(), server.serve(), lead(), sweep_garbage())
+        await run_until_one_ends(stop.wait(), server.serve(), lead(), sweep_garbage(), trim_heap())
     finally:
         try:
             if core.active:
