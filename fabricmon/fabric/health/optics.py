@@ -40,17 +40,13 @@ class Symptom(NamedTuple):
         return self.value < self.limit if self.is_lower_limit else self.value > self.limit
 
 
-def _usual(view: FabricView, signal: str) -> Array:
-    return view.lanes(signal, "usual")
-
-
 def lanes_in_use(view: FabricView, signal: str) -> Array:
     """Return a signal's values by lane and port row, with NaN for the lanes that are not in use.
 
     A lane that was never lit belongs to the unused half of a split port. The lanes of a link
     that is down are left out too, and so are those that were last read while it was down.
     """
-    in_use = view.up & ~np.isnan(view.once(_usual, signal))
+    in_use = view.up & ~np.isnan(view.lanes(signal, "usual"))
     if signal != HEAT:
         in_use &= ~view.once(_was_read_while_down)
     return np.where(in_use, view.lanes(signal), np.nan)
@@ -96,7 +92,7 @@ def margin_db(view: FabricView) -> Array:
 
 def fade_db(view: FabricView) -> Array:
     """Return how far the light of each port's worst lane has fallen below its usual level."""
-    fade: Array = np.fmax.reduce(view.once(_usual, RX) - view.once(lanes_in_use, RX), axis=0)
+    fade: Array = np.fmax.reduce(view.lanes(RX, "usual") - view.once(lanes_in_use, RX), axis=0)
     return fade
 
 
@@ -144,11 +140,11 @@ def _limits(
     elif signal == BIAS:
         warmer = view.gauge(HEAT) - view.gauge(HEAT, "usual") > SIMILAR_CELSIUS
         yield "module", highest, False
-        aged = view.once(_usual, signal) * (1 + limits.bias_rise)
+        aged = view.lanes(signal, "usual") * (1 + limits.bias_rise)
         yield "past", np.where(warmer, np.nan, aged), False
     else:
         yield "module", np.fmax.reduce(stated["low"]), True
-        yield "past", view.once(_usual, signal) - limits.fade_db, True
+        yield "past", view.lanes(signal, "usual") - limits.fade_db, True
         lit = np.where(value > DARK_DBM, value, np.nan)
         yield "other_lanes", median_known(lit, axis=0) - limits.sibling_db, True
         yield "module", highest, False

@@ -57,7 +57,7 @@ class Focus:
         self._until: dict[Port, float] = {}
 
     def update(
-        self, firing: Iterable[ActiveAlert], worst: list[list[int]], room: int, now: float
+        self, firing: Iterable[ActiveAlert], worst: Iterable[list[int]], room: int, now: float
     ) -> None:
         """Take in both ends of the links at fault, and then those of the worst links."""
         ports = self._fabric.ports
@@ -106,7 +106,7 @@ class FabricExporter:
         yield from summariser.work()
 
         firing = sorted(self.watched.tracker.active.values(), key=lambda each: urgency(each.alert))
-        self.focus.update(firing, summariser.worst, room, now)
+        self.focus.update(firing, summariser.worst.values(), room, now)
         focus = self.focus.rows(DeviceSelector(settings.full_devices))
         hosts = layout.nic_hosts
         wanted = hosts[np.isin(layout.nic_rows, focus)] if level == "summary" else hosts

@@ -92,17 +92,25 @@ def discards(view: ScrapeView) -> Array:
     return _increase(view, *DROPS)
 
 
-def errors(view: ScrapeView) -> Array:
+def _errors(view: ScrapeView) -> Array:
     return link_errors(view.fabric, view.rows, partial(_increase, view))
 
 
+def errors(view: ScrapeView) -> Array:
+    return view.once(_errors)
+
+
 def errors_at_both_ends(view: ScrapeView) -> Array:
-    own = view.once(errors)
+    own = errors(view)
     return _added(view, (own, view.far(own)))
 
 
+def _load(view: ScrapeView) -> Array:
+    return traffic.load(view, view.rows)
+
+
 def load(view: ScrapeView) -> Array:
-    sent: Array = traffic.load(view, view.rows)[OUT]
+    sent: Array = view.once(_load)[OUT]
     return sent
 
 

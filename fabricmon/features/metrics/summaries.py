@@ -122,21 +122,22 @@ class Summariser:
 
     def __init__(self, view: m.ScrapeView, layout: Layout) -> None:
         self.runs: Runs = defaultdict(list)
-        self.worst: list[list[int]] = []  # the rows of each ranking, worst first
+        self.worst: dict[Ranking, list[int]] = {each: [] for each in RANKINGS}  # rows, worst first
         self._layout = layout
         self._view = view
         self._ids = view.table.id.copy()
 
     def work(self) -> Iterator[bytes]:
         self._count_states()
-        for summary in SUMMARIES:
+        # Each figure is used up before the next is worked out, as all of them would be large.
+        for measure in dict.fromkeys(each.measure for each in (*SUMMARIES, *RANKINGS)):
             yield b""
-            values = self._take(summary.measure)
-            for scope, groups in self._layout.groups.items():
-                self._add(OF_SUMMARY[scope, summary], groups, groups.fold(values, summary.over))
-        for ranking in RANKINGS:
-            yield b""
-            self._rank(ranking)
+            values = self._take(measure)
+            for summary in (each for each in SUMMARIES if each.measure is measure):
+                for scope, groups in self._layout.groups.items():
+                    self._add(OF_SUMMARY[scope, summary], groups, groups.fold(values, summary.over))
+            for ranking in (each for each in RANKINGS if each.measure is measure):
+                self._rank(ranking, values)
         yield from self._by_priority()
 
     def add_nics(self, wanted: Array) -> None:
@@ -157,7 +158,7 @@ class Summariser:
         view, size = self._current_view(), len(self._ids)
         ours = view.table.is_cable[:size] & (view.table.id[:size] == self._ids)
         with np.errstate(all="ignore"):
-            return np.where(ours, view.once(measure)[:size], np.nan)
+            return np.where(ours, measure(view)[:size], np.nan)
 
     def _add(self, family: Family, groups: Groups, values: Array, more: str = "") -> None:
         known = np.flatnonzero(np.isfinite(values))
@@ -172,8 +173,8 @@ class Summariser:
                 counts[~watched] = np.nan
                 self._add(PORTS[scope], groups, counts, f',state="{name}"')
 
-    def _rank(self, ranking: Ranking) -> None:
-        values, sign = self._take(ranking.measure), -1 if ranking.low_is_bad else 1
+    def _rank(self, ranking: Ranking, values: Array) -> None:
+        sign = -1 if ranking.low_is_bad else 1
         rows = np.flatnonzero(np.isfinite(values) & (sign * values > sign * ranking.beyond))
         if len(rows) > MAX_WORST:
             rows = rows[np.argpartition(-sign * values[rows], MAX_WORST)[:MAX_WORST]]
@@ -183,9 +184,9 @@ class Summariser:
             far = (port.peer.device.name, port.peer.name) if port.peer else ("", "")
             names = (fabric.name, port.device.name, port.name, *far)
             listed.setdefault(names, (port.row, pairs(zip(family.labels, names, strict=True))))
-        self.worst.append([row for row, _ in listed.values()])
+        self.worst[ranking] = [row for row, _ in listed.values()]
         labels = np.array([text for _, text in listed.values()], object)
-        run = Run(labels, np.arange(len(labels)), rounded(values[self.worst[-1]]))
+        run = Run(labels, np.arange(len(labels)), rounded(values[self.worst[ranking]]))
         self.runs[family].append(run)
 
     def _by_priority(self) -> Iterator[bytes]:
