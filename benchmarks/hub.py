@@ -25,6 +25,7 @@ from benchmarks.agent import peak_mib
 from benchmarks.crowd import Crowd, raise_file_limit
 from benchmarks.real_width import RealWidth, host_pod
 from fabricmon.features.demo.simulator import Visibility
+from fabricmon.fleet.hub.core import MAX_COMMIT_SECONDS
 from fabricmon.util.garbage import rare_garbage_collection
 from tests.support.daemon import DaemonProcess
 from tests.support.mosquitto import Mosquitto
@@ -33,6 +34,7 @@ from tests.support.tls import Authority
 
 INTERVAL = 10
 WARM_SWEEPS, MAX_WARM_SWEEPS, SWEEPS, STORM_SWEEPS = 4, 80, 12, 6
+TAKEN = "fabricmon_ingest_readings_total"
 TOKEN = "for-the-benchmark-only"
 POD = host_pod(4000)
 COPIES = {"12k": 2, "48k": 11, "100k": 24, "https": 0}  # of the pod, beside the pod itself
@@ -90,15 +92,34 @@ def start(stack: ExitStack, folder: Path, https: bool, postgres: bool) -> tuple[
     return stack.enter_context(hub), destination
 
 
-async def warm_up(hub: Hub, crowd: Crowd) -> None:
-    """Sweep until the hub has worked off the backlog from first meeting every port."""
+async def warm_up(hub: Hub, crowd: Crowd, taken_before: float = 0) -> float:
+    """Sweep until a hub that has just started has worked off its backlog. Return the seconds."""
+    began = time.monotonic()
     for _ in range(MAX_WARM_SWEEPS // WARM_SWEEPS):
         for _ in range(WARM_SWEEPS):
             await crowd.sweep()
         metrics = await asyncio.to_thread(hub.own_metrics)
-        if crowd.sent - metrics["fabricmon_ingest_readings_total"] < len(crowd.outboxes):
-            return
+        if crowd.sent - taken_before - metrics[TAKEN] < len(crowd.outboxes):
+            return time.monotonic() - began
     raise RuntimeError("the hub does not catch up")
+
+
+async def restart(hub: Hub, crowd: Crowd, taken: float) -> str:
+    """Kill the hub and start it again, while the agents go on. Describe how it recovers."""
+    hub.kill()
+    began = time.monotonic()
+    starting = asyncio.create_task(asyncio.to_thread(hub.start))
+    sweeping = asyncio.create_task(sweep_until(starting, crowd))
+    await starting
+    ready = time.monotonic() - began
+    await sweeping
+    await warm_up(hub, crowd, taken)
+    return f"ready after {ready:.1f} s, caught up within {time.monotonic() - began:.0f} s"
+
+
+async def sweep_until(task: asyncio.Task[None], crowd: Crowd) -> None:
+    while not task.done():
+        await crowd.sweep()
 
 
 async def time_a_storm(hub: Hub, crowd: Crowd) -> float:
@@ -135,9 +156,7 @@ async def measure(name: str, folder: Path, options: argparse.Namespace) -> Resul
         crowd = Crowd(Path(spools), simulate, COPIES[name], **destination)
         try:
             await crowd.connect()
-            began = time.monotonic()
-            await warm_up(hub, crowd)
-            warm_seconds = time.monotonic() - began
+            warm_seconds = await warm_up(hub, crowd)
             for _ in range(WARM_SWEEPS):  # only now are the rails worked out and stored
                 await crowd.sweep()
             cpu, began = hub.cpu_seconds(), time.monotonic()
@@ -146,30 +165,28 @@ async def measure(name: str, folder: Path, options: argparse.Namespace) -> Resul
             cores = (hub.cpu_seconds() - cpu) / (SWEEPS * INTERVAL)
             pace = (time.monotonic() - began) / SWEEPS
             storm_seconds = await time_a_storm(hub, crowd)
-            await asyncio.sleep(INTERVAL)
+            await asyncio.sleep(MAX_COMMIT_SECONDS + 2)
             mib, metrics = peak_mib(hub.process.pid), await asyncio.to_thread(hub.own_metrics)
+            alerts = [f"{alert['kind']} ({alert['severity']})" for alert in hub.alerts()]
+            sent, taken = crowd.sent, metrics[TAKEN]
+            recovery = await restart(hub, crowd, taken)
+            mib_again = peak_mib(hub.process.pid)
         finally:
             await crowd.close()
-        alerts = [f"{alert['kind']} ({alert['severity']})" for alert in hub.alerts()]
-        hub.kill()
-        began = time.monotonic()
-        hub.start()
-        restart = f"{time.monotonic() - began:.1f} s ({hub.cpu_seconds():.1f} s of CPU)"
         assert "Traceback" not in hub.log.read_text(), hub.log.read_text()
 
     ports = len(crowd.outboxes) * POD.rails
-    taken = metrics["fabricmon_ingest_readings_total"]
     print(
         f"{name}: {ports:,} ports on {len(crowd.outboxes):,} agents, every {pace:.1f} s\n"
         f"  hub: {cores:.3f} cores ({cores * INTERVAL / ports * 1e6:.1f} µs a port reading), "
         f"peak {mib:.0f} MiB; json.loads alone: {crowd.json_seconds() / INTERVAL:.3f} cores\n"
         f"  caught up within {warm_seconds:.0f} s of meeting them all at once\n"
         f"  storm to API: {storm_seconds:.1f} s; alerts: {', '.join(alerts)}\n"
-        f"  ready again after kill -9: {restart}\n"
-        f"  readings taken in: {taken:,.0f} of {crowd.sent:,}; messages deferred: "
+        f"  after kill -9: {recovery}, peak {mib_again:.0f} MiB\n"
+        f"  readings taken in: {taken:,.0f} of {sent:,}; messages deferred: "
         f"{metrics['fabricmon_ingest_messages_totalrefused']:,.0f}"
     )
-    return Result(ports, cores, mib, storm_seconds, taken == crowd.sent)
+    return Result(ports, cores, max(mib, mib_again), storm_seconds, taken == sent)
 
 
 @rare_garbage_collection()
