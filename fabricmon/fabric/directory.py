@@ -203,14 +203,14 @@ class Directory:
             self.by_boot_id[boot_id] = None
 
     def note_serial(self, port: Port) -> None:
-        serial = port.info.get("module_serial", "").strip()
+        serial = (port.module_serial or "").strip()
         if serial and (port.device.kind == "host" or not self.with_serial(serial)):
             self._by_serial[serial] = port
 
     def with_serial(self, serial: str) -> Port | None:
         """Return a port that has this module or cable, a host's if there is one."""
         port = self._by_serial.get(serial)
-        current = port and self.holds(port) and port.info["module_serial"].strip() == serial
+        current = port and self.holds(port) and (port.module_serial or "").strip() == serial
         return port if current else None
 
     def rebuild_indexes(self) -> None:

@@ -3,6 +3,7 @@
 What the rules compare across ports is in the arrays of `PortTable`. The rest is in objects.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -12,6 +13,7 @@ from fabricmon.fabric.names import Place, is_no_host_name
 from fabricmon.fabric.pace import ASSUMED_INTERVAL
 from fabricmon.fabric.table import NEVER, Table, blank
 from fabricmon.model.reading import DeviceKind, LinkLayer, Peer, PortReading, PortState
+from fabricmon.util.sharing import shared
 
 UNKNOWN, UP, INIT, DOWN, ADMIN_DOWN = range(5)
 STATE_CODES: dict[PortState, int] = {"up": UP, "init": INIT, "down": DOWN, "admin_down": ADMIN_DOWN}
@@ -42,7 +44,7 @@ class Span(NamedTuple):
 
 
 NO_SPAN = Span()
-_NO_LOCATION: dict[str, str] = {}  # most ports share it, so it is replaced and never changed
+_NOTHING: dict[str, str] = {}
 
 
 _NO_REPORT = PortReading(name="")
@@ -193,11 +195,23 @@ class Port:
     peer: "Port | None" = None  # remembered while the link is down
     names_peer: bool = False  # this end currently confirms `peer`
     declared_rail: str | None = None
-    info: dict[str, str] = field(default_factory=dict)
+    # Similar ports share their `info` and `location`, so replace those and never change them.
+    info: Mapping[str, str] = field(default_factory=lambda: _NOTHING)  # see `all_info`
+    module_serial: str | None = None
     downs: tuple[float, ...] = ()  # the drops that nothing explains
     shut: Span = NO_SPAN  # the latest time that it was down on purpose
     # The rack, unit, panel and cable.
-    location: dict[str, str] = field(default_factory=lambda: _NO_LOCATION)
+    location: dict[str, str] = field(default_factory=lambda: _NOTHING)
+
+    @property
+    def all_info(self) -> dict[str, str]:
+        """What its sources have said of it: `info`, and the module's serial."""
+        return {**self.info} | ({"module_serial": self.module_serial} if self.module_serial else {})
+
+    @all_info.setter
+    def all_info(self, info: dict[str, str]) -> None:
+        self.info = shared({key: text for key, text in info.items() if key != "module_serial"})
+        self.module_serial = info.get("module_serial")
 
     def feed_of(self, source: str) -> Feed | None:
         return next((feed for feed in self.feeds if feed.source.name == source), None)

@@ -92,7 +92,7 @@ class Fabric:
 
     def serial_uses(self) -> Tally[str | None]:
         """Count the ports on which each module serial is seen."""
-        serials = (port.info.get("module_serial") for port in self.ports)
+        serials = (port.module_serial for port in self.ports)
         return self.cached("serials", self.info_changes, lambda: Tally(serials))
 
     def refuse(self, device: str, reason: str, count: int = 1) -> None:

@@ -10,7 +10,7 @@ from fabricmon.model.reading import PortReading
 T = TypeVar("T")
 
 _LONGEST = 4096  # characters; this bounds what the caches hold
-_PORT_TEXTS = ("name", "guid", "mac", "aliases", "wraps", "info")
+_PORT_FIELDS = ("name", "guid", "mac", "aliases", "wraps", "info", "speed_bps")
 _PEER_TEXTS = ("device", "port", "guid", "mac", "aliases")
 
 
@@ -21,11 +21,11 @@ class SharedDict(dict[Any, Any]):
 
 
 def shared(value: T) -> T:
-    """Return an equal text, or tuple or dict of texts, that others may hold too. Never change it.
+    """Return an equal float, text, or tuple or dict of texts, that others may hold too.
 
-    Any other value is returned as it is.
+    Never change it. Any other value is returned as it is.
     """
-    if isinstance(value, str) and len(value) <= _LONGEST:
+    if isinstance(value, float) or (isinstance(value, str) and len(value) <= _LONGEST):
         return cast(T, _first(value))
     if isinstance(value, tuple) and _is_short_text(value):
         return cast(T, _first(value))
@@ -55,7 +55,7 @@ def _first_dict(items: tuple[tuple[str, str], ...]) -> SharedDict:
 
 def compact(port: PortReading, values: Any) -> PortReading:
     """Return a port's reading in a form to keep: with these values, and with its texts shared."""
-    texts: dict[str, Any] = {name: shared(getattr(port, name)) for name in _PORT_TEXTS}
+    texts: dict[str, Any] = {name: shared(getattr(port, name)) for name in _PORT_FIELDS}
     if peer := port.peer:
         texts["peer"] = replace(peer, **{name: shared(getattr(peer, name)) for name in _PEER_TEXTS})
     return replace(port, values=values, **texts)

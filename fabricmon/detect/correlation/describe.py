@@ -88,7 +88,8 @@ def _of_findings(fault: Fault, head: Finding) -> list[Evidence]:
 def _of_ends(port: Port) -> list[Evidence]:
     items = []
     for end in port.ends:
-        details = {key: end.info[key] for key in _END_DETAILS if key in end.info} | end.location
+        info = end.all_info
+        details = {key: info[key] for key in _END_DETAILS if key in info} | end.location
         serial = f", module {details['module_serial']}" if "module_serial" in details else ""
         text = f"{words.located(end)} is {end.state or 'not watched'}{serial}"
         place = end.place

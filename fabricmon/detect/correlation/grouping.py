@@ -110,6 +110,6 @@ def _keys(finding: Finding, cables: set[str]) -> set[str]:
     keys = set(subject_keys(finding))
     if KINDS[finding.kind].family == "link":
         for port in filter(module_ports, finding.ports):
-            keys.add(f"link: module {device_key(port.device.name)} {port.info['module_serial']}")
+            keys.add(f"link: module {device_key(port.device.name)} {port.module_serial}")
         keys.update(f"link: cable {serial}" for serial in serials(finding) & cables)
     return keys

@@ -57,10 +57,8 @@ def shared_causes(view: View, findings: list[Finding]) -> list[Finding]:
 
 def module_ports(port: Port) -> list[Port]:
     """Return the ports of the twin-port module or split cable that the port is in, if any."""
-    serial = port.info.get("module_serial")
-    ports = (
-        [p for p in port.device.ports if p.info.get("module_serial") == serial] if serial else []
-    )
+    serial = port.module_serial
+    ports = [p for p in port.device.ports if p.module_serial == serial] if serial else []
     return ports if 1 < len(ports) <= LINKS_IN_A_MODULE else []
 
 
@@ -75,7 +73,7 @@ def split_cables(view: View, findings: list[Finding]) -> set[str]:
 
 
 def serials(finding: Finding) -> set[str]:
-    return {port.info["module_serial"] for port in finding.ports if port.info.get("module_serial")}
+    return {port.module_serial for port in finding.ports if port.module_serial}
 
 
 def _modules(view: View, findings: list[Finding]) -> list[Finding]:
@@ -98,13 +96,13 @@ def _modules(view: View, findings: list[Finding]) -> list[Finding]:
 def _module(findings: Sequence[Finding], its_serials: list[str]) -> Finding:
     worst = max(findings, key=weight)
     ends = sorted({p for each in findings for p in each.ports}, key=lambda p: natural_order(str(p)))
-    plugged = [port for port in ends if port.info.get("module_serial") in its_serials]
+    plugged = [port for port in ends if port.module_serial in its_serials]
     # A twin-port module, or the wide end of a split cable, is several ports of one device.
     cages = list(dict.fromkeys(ports[0] for ports in map(module_ports, plugged) if ports))
     links, fails = counted(len(findings), "link"), MODULE_FAULTS[worst.kind]
     if cages:
         inside = [port for port in plugged if port in module_ports(cages[0])]
-        what = " or ".join(f"{c.info['module_serial']} in {c.device.name}" for c in cages)
+        what = " or ".join(f"{c.module_serial} in {c.device.name}" for c in cages)
         far = words.some([port.peer or port for port in inside], most=LINKS_IN_A_MODULE)
         names = words.some([port.name for port in inside], most=LINKS_IN_A_MODULE)
         where = " or ".join(map(words.located, cages))

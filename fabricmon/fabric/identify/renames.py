@@ -234,7 +234,7 @@ def _rename(fabric: Fabric, candidate: _Candidate, new: Device | None, reading: 
 def _replace_port(fabric: Fabric, old: Port, time: float) -> Port:
     """Merge a port into a new one. Its history keeps the old id, and so can be given back."""
     new = fabric.ports.add_port(old.device, old.name)
-    new.authority, new.info, new.link_layer = old.authority, dict(old.info), old.link_layer
+    new.authority, new.all_info, new.link_layer = old.authority, old.all_info, old.link_layer
     new.state, new.downs, new.shut, new.adapter_since = old.state, old.downs, old.shut, time
     for name, column in fabric.table.arrays().items():
         if name not in ("id", "peer", *WATCH_COLUMNS):

@@ -67,7 +67,7 @@ def _note_joint_drop(fabric: Fabric, host: Device, time: float) -> None:
                 dropped[nic] = latest
     # Two links may share a module or a split cable, whose fault takes both down.
     sides = zip(*(nic.ends for nic in dropped), strict=False)
-    serials = ([end.info.get("module_serial") for end in side] for side in sides)
+    serials = ([end.module_serial for end in side] for side in sides)
     shared = any(each[0] and len(set(each)) == 1 for each in serials)
     if len(dropped) >= max(2, min(links, 3), links / 2) and not shared:
         for nic in dropped:

@@ -24,7 +24,7 @@ from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
 from fabricmon.model.info import CONDITIONS, MODULE_FACTS, PORT_INFO
 from fabricmon.model.reading import PortReading, PortState, Reading, Values
-from fabricmon.util.sharing import SharedDict, compact, shared
+from fabricmon.util.sharing import SharedDict, compact
 
 STATUS = (
     *("guid", "mac", "aliases", "state", "speed_bps", "width"),
@@ -37,7 +37,7 @@ LONGEST_TEXT = 1024
 _SHAPES_RAILS = ("role", "pci_address", "model")
 _NO_SERIAL = {"", "n/a", "na", "none", "null", "unknown", "-"}
 _NO_VALUES: Values = {}
-_speed_claim = lru_cache(maxsize=256)(SpeedClaim)  # most ports make the same one
+speed_claim = lru_cache(maxsize=256)(SpeedClaim)  # most ports make the same one
 
 
 def is_old_news(feed: Feed, reported: PortReading) -> bool:
@@ -87,7 +87,7 @@ def _end_conditions(fabric: Fabric, feed: Feed, reported: PortReading) -> None:
     for key in port.info.keys() & CONDITIONS:
         others = (each.reported.info for each in port.feeds if each is not feed and each.recorded)
         if not any(key in info for info in (reported.info, *others)):
-            del port.info[key]
+            port.all_info = {name: text for name, text in port.all_info.items() if name != key}
             fabric.info_changes += 1
 
 
@@ -109,7 +109,7 @@ def _apply_status(fabric: Fabric, feed: Feed, reported: PortReading, reading: Re
         port.names_peer = False
     has_link = port.state not in DOWN_STATES and reported.state not in DOWN_STATES
     if has_link and (reported.speed_bps or reported.width):
-        claim = _speed_claim(reported.speed_bps, reported.width, reading.rank, interval)
+        claim = speed_claim(reported.speed_bps, reported.width, reading.rank, interval)
         _apply_speed(fabric, feed, claim, time)
     fabric.observer.changed(port)
 
@@ -126,16 +126,16 @@ def known_text(info: dict[str, Any], keys: dict[str, str]) -> dict[str, str]:
 def _apply_info(fabric: Fabric, port: Port, info: dict[str, str], time: float) -> None:
     if info.get("module_serial", "").strip("0 ").casefold() in _NO_SERIAL:
         info.pop("module_serial", None)
-    was, now = port.info.get("module_serial"), info.get("module_serial")
+    known, was, now = port.all_info, port.module_serial, info.get("module_serial")
     if was and now and was.strip() != now.strip():
         _forget_old_module(fabric, port, time)
         fabric.record("part_swap", port, time, part="module", was=was, now=now)
-        for key in MODULE_FACTS:
-            port.info.pop(key, None)
-    if any(key in info and info[key] != port.info.get(key) for key in _SHAPES_RAILS):
+        known = {key: text for key, text in known.items() if key not in MODULE_FACTS}
+    if any(key in info and info[key] != known.get(key) for key in _SHAPES_RAILS):
         fabric.layout += 1
-    fabric.info_changes += not info.items() <= port.info.items()
-    port.info.update(shared(info))
+    if not info.items() <= known.items():
+        fabric.info_changes += 1
+        port.all_info = known | info
     fabric.ports.note_serial(port)
     fabric.table.is_cable[port.row] = port.info.get("role") not in NOT_A_CABLE
     if (bits := info.get("wait_tick_bit_times", "")).isdecimal() and 0 < int(bits) < 2**32:

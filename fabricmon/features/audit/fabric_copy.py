@@ -55,7 +55,7 @@ def _add_device(fabric: Fabric, original: Device, keys: list[str], ports: list[P
         port = clones[each] = Port(each.id, each.row, device, each.name, each.authority)
         port.link_layer, port.state = each.link_layer, each.state
         port.declared_rail = each.declared_rail
-        port.info, port.downs = dict(each.info), each.downs
+        port.info, port.module_serial, port.downs = each.info, each.module_serial, each.downs
         port.shut = each.shut
         fabric.ports.by_row[port.row] = fabric.ports.by_id[port.id] = port
     device.ports = list(clones.values())

@@ -92,5 +92,5 @@ def _last_seen(fabric: Fabric) -> LastSeen:
     for device in fabric.ports.devices:
         if (source := device.sources.get(SOURCE)) and source.boot_id:
             seen.boot_ids[device.name] = source.boot_id
-    seen.module_serials = {name: port.info.get("module_serial", "") for port, name in names.items()}
+    seen.module_serials = {name: port.module_serial or "" for port, name in names.items()}
     return seen

@@ -95,7 +95,10 @@ class PortLabels(Table):
         fabric = self._fabric
         rows = [port.row for port in ports]
         shared = hash((fabric.layout, id(fabric.rails)))
-        facts = [hash((shared, p.id, *p.info.values(), *p.location.values())) for p in ports]
+        facts = [
+            hash((shared, p.id, p.module_serial, *p.info.values(), *p.location.values()))
+            for p in ports
+        ]
         for n in np.flatnonzero(self.facts[rows] != facts).tolist():
             self.info[rows[n]] = pairs(zip(INFO, _info(fabric, ports[n]), strict=True))
         self.facts[rows] = facts
@@ -108,11 +111,12 @@ def _has_lost_its_name(port: Port) -> bool:
 
 
 def _info(fabric: Fabric, port: Port) -> tuple[str, ...]:
+    info = port.all_info
     return (
         *(fabric.name, port.device.name, port.name),
         *(port.device.kind or "", port.link_layer or "", fabric.rails.of(port) or ""),
         *((port.peer.device.name, port.peer.name) if port.peer else ("", "")),
-        *(port.info.get(key, "")[:_MAX_FACT_LENGTH] for key in FACTS),
+        *(info.get(key, "")[:_MAX_FACT_LENGTH] for key in FACTS),
         *(port.location.get(key, "")[:_MAX_FACT_LENGTH] for key in PLACE),
     )
 

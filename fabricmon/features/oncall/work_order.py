@@ -128,7 +128,7 @@ def end_facts(alert: Alert, fabric: Fabric | None, end: Place | None) -> Mapping
     """Return an end's parts and location as they are now, or else as the alert noted them."""
     found = fabric.ports.find(end) if fabric and end else None
     if isinstance(found, Port):
-        return found.info | found.location
+        return found.all_info | found.location
     noted = (each for each in alert.evidence if each.type == "end")
     return next(
         (e.details for e in noted if end and (e.device, e.port) == (end.device, end.port)), {}

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from fabricmon.fabric.ports import WATCH_COLUMNS, Device, DeviceSource, Feed, Port, Span, SpeedClaim
-from fabricmon.fabric.record.status import STATUS, status_of
+from fabricmon.fabric.ports import NO_SPAN, WATCH_COLUMNS, Device, DeviceSource, Feed, Port, Span
+from fabricmon.fabric.record.status import STATUS, speed_claim, status_of
 from fabricmon.fabric.state import Fabric
 from fabricmon.fabric.table import NEVER
 from fabricmon.model.reading import Peer, PortReading
@@ -66,7 +66,7 @@ def _port_record(port: Port) -> Record:
         "name": port.name,
         "addresses": port.addresses,
         "peer": port.peer.id if port.peer else None,
-        "info": port.info,
+        "info": port.all_info,
         "downs": port.downs,
         "shut": port.shut,
     }
@@ -127,32 +127,45 @@ def _decode_status(value: Any) -> Any:
 
 
 def _restore_devices(fabric: Fabric, records: Iterable[Record]) -> None:
-    """Build the devices in an empty fabric. Ports come first, as others refer to them."""
-    ports, restored = fabric.ports, []
+    """Build the devices in an empty fabric.
+
+    All records at once would take more memory than the fabric. So only those are kept that refer
+    to the ports of a later one, which is rare.
+    """
+    ports, waiting = fabric.ports, []
+    peer_ids: dict[Port, int] = {}
     for record in records:
         device = _restore_device(fabric, record)
-        peers = [(each["id"], each["peer"]) for each in record["ports"]]
-        restored.append((device, record["names"], record["origins"], peers))
+        peer_ids.update(zip(device.ports, (each["peer"] for each in record["ports"]), strict=True))
+        fed = (feed[1] for source in record["origins"].values() for feed in source["feeds"])
+        if all(number in ports.by_id for number in (*record["names"].values(), *fed)):
+            _restore_names_and_sources(fabric, device, record)
+        else:
+            waiting.append((device, record))
+    for device, record in waiting:
+        _restore_names_and_sources(fabric, device, record)
     ports.by_id = dict(sorted(ports.by_id.items()))
-    by_id = ports.by_id
-    for device, names, sources, peers in restored:
-        device.names = {key: by_id[number] for key, number in names.items() if number in by_id}
-        for source_name, stored in sources.items():
-            source = device.sources[source_name] = DeviceSource(
-                device, source_name, **_stored(stored, _SOURCE_FIELDS)
-            )
-            for name, number, state, set_state, status in stored["feeds"]:
-                if port := by_id.get(number):
-                    feed = Feed(port, source, shared(name), state=shared(state))
-                    _restore_status(feed, status, stored.get("identities", {}).get(name, []))
-                    ports.add_feed(feed)
-                    port.state_feed = feed if set_state else port.state_feed
-                    _restore_speed(feed, name, stored)
-        for number, far in peers:
-            if far in by_id:
-                by_id[number].peer = by_id[far]
-                fabric.table.peer[by_id[number].row] = by_id[far].row
+    for port, number in peer_ids.items():
+        if peer := ports.by_id.get(number):
+            port.peer, fabric.table.peer[port.row] = peer, peer.row
     fabric.layout += 1
+
+
+def _restore_names_and_sources(fabric: Fabric, device: Device, record: Record) -> None:
+    by_id = fabric.ports.by_id
+    names = record["names"].items()
+    device.names = {shared(key): by_id[number] for key, number in names if number in by_id}
+    for source_name, stored in record["origins"].items():
+        source = device.sources[source_name] = DeviceSource(
+            device, source_name, **_stored(stored, _SOURCE_FIELDS)
+        )
+        for name, number, state, set_state, status in stored["feeds"]:
+            if port := by_id.get(number):
+                feed = Feed(port, source, shared(name), state=shared(state))
+                _restore_status(feed, status, stored.get("identities", {}).get(name, []))
+                fabric.ports.add_feed(feed)
+                port.state_feed = feed if set_state else port.state_feed
+                _restore_speed(feed, name, stored)
 
 
 def _restore_speed(feed: Feed, name: str, source: Record) -> None:
@@ -161,7 +174,7 @@ def _restore_speed(feed: Feed, name: str, source: Record) -> None:
         feed.identified = feed.recorded = False
     elif name in source["speeds"]:
         chosen, *claim = source["speeds"][name]
-        feed.speed = SpeedClaim(*claim)
+        feed.speed = speed_claim(*claim)
         feed.port.speed_feed = feed if chosen else feed.port.speed_feed
 
 
@@ -177,11 +190,12 @@ def _restore_device(fabric: Fabric, record: Record) -> Device:
     if device.health != "alive":
         fabric.suspect_devices.add(device)
     for stored in record["ports"]:
-        port = fabric.ports.add_port(device, stored["name"], stored["id"])
+        port = fabric.ports.add_port(device, shared(stored["name"]), stored["id"])
         for name, value in _stored(stored, _PORT_FIELDS).items():
-            setattr(port, name, value)
-        port.info, port.downs = dict(shared(stored["info"])), tuple(stored["downs"])
-        port.authority, port.shut = stored["standing"], Span(*stored["shut"])
+            setattr(port, name, shared(value))
+        port.all_info, port.downs = stored["info"], tuple(stored["downs"])
+        port.authority, shut = stored["standing"], Span(*stored["shut"])
+        port.shut = NO_SPAN if shut == NO_SPAN else shut
         for address in stored["addresses"]:
             fabric.ports.add_address(port, address)
     rows = [port.row for port in device.ports]

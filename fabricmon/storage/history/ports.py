@@ -31,7 +31,7 @@ class ModuleSwaps:
 
     def restore(self, port: Port, serials: list[str]) -> None:
         self.serials[port.id] = serials
-        self._note(port.id, NEVER, port.info.get("module_serial", ""))
+        self._note(port.id, NEVER, port.module_serial or "")
 
     def swap(self, event: Event) -> None:
         port = event.port.id
@@ -90,8 +90,8 @@ class PortBuffer:
 
     def note_module(self, port: Port) -> None:
         """Keep the facts of the module that is in a port, and of the adapter or switch."""
-        if serial := port.info.get("module_serial"):
-            known = port.device.info | port.info
+        if serial := port.module_serial:
+            known = port.device.info | port.all_info
             facts = {
                 k: _stored(known[k].strip())
                 for k in (*MODULE_FACTS, "model", "firmware")
@@ -166,8 +166,8 @@ class PortBuffer:
         table, row, info = self._fabric.table, port.row, port.info
         self.note_module(port)
         serials = self.modules.serials.get(port.id)
-        if not serials and "module_serial" in info:
-            serials = [info["module_serial"].strip()]
+        if not serials and port.module_serial:
+            serials = [port.module_serial.strip()]
         speed = float(table.speed_bps[row])
         return (
             port.id,

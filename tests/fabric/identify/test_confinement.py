@@ -100,7 +100,7 @@ def test_it_shares_a_module_serial_only_with_its_own_switchs_links(peer, kept):
     watch = Watch()
     for time in (0, 10):
         watch.feed(own_agent(time), flapping(time, peer=peer, info={"module_serial": "S1"}))
-    assert watch.port("gpu-7", "mlx5_0/1").info.get("module_serial") == kept
+    assert watch.port("gpu-7", "mlx5_0/1").module_serial == kept
 
 
 @pytest.mark.parametrize("switch_watched", [False, True])
@@ -117,7 +117,7 @@ def test_it_names_its_switch_and_exchanges_cables_and_modules(switch_watched):
         if time in (0, 90):
             nics = {name: watch.port(name, "mlx5_0/1") for name in ends}
             assert {name: each.peer.name for name, each in nics.items()} == ends
-            assert {name: each.info["module_serial"] for name, each in nics.items()} == ends
+            assert {name: each.module_serial for name, each in nics.items()} == ends
 
 
 def test_two_hosts_that_name_each_other_are_linked():

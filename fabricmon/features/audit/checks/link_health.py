@@ -330,7 +330,7 @@ def _row(port: Port, verdict: str, drops: int, bound: float, measures: Measures)
         min(filter(None, known(measures.coverage)), default=0),
     )
     far_end = f"{port.peer.device.name} {port.peer.name}" if port.peer else None
-    serials = [end.info["module_serial"] for end in port.ends if "module_serial" in end.info]
+    serials = [end.module_serial for end in port.ends if end.module_serial]
     return [
         *(port.device.name, port.name, far_end, verdict, drops),
         int(sum(errors)) if errors else None,

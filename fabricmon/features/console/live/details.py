@@ -127,7 +127,7 @@ def _end(fabric: Fabric, port: Port, now: float) -> End:
         stale=bool(table.fresh_until[row] < now),
         speed_bps=_finite(table.speed_bps[row]),
         width=None if width is None else int(width),
-        info=port.info,
+        info=port.all_info,
         location=port.location,
         device_down=port.device.health == "down",
         last_drop=shown_time(_last_drop(fabric, port)),

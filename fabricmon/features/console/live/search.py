@@ -100,7 +100,7 @@ def _labels(fabric: Fabric) -> dict[str, list[Found]]:
     def index() -> dict[str, list[Found]]:
         labels: dict[str, list[Found]] = defaultdict(list)
         for port in fabric.ports:
-            if serial := port.info.get("module_serial", "").strip():
+            if serial := (port.module_serial or "").strip():
                 labels[serial.casefold()].append((port, f"Serial {serial}"))
             if cable := port.location.get("cable"):
                 labels[cable.casefold()].append((port, f"Cable {cable}"))
