@@ -52,11 +52,9 @@ def counted(readings):
         engine.ingest([each])
     [fabric] = engine.fabrics
     totals = {column: each.totals for column, each in fabric.counters.items()}
-    idle = {(column, "idle"): each for column, each in fabric.counters.items()}
-    size = fabric.table.capacity
-    gauges = {column: gauge.arrays() for column, gauge in fabric.gauges.items()}
-    counts = {column: list(map(each.at, range(size))) for column, each in fabric.counters.items()}
-    return gauges, counts, fabric.refused
+    idle = {column: each.idle(fabric.table.capacity) for column, each in fabric.counters.items()}
+    arrays = {column: table.arrays() for column, table in (totals | fabric.gauges).items()}
+    return arrays, idle, fabric.refused
 
 
 def with_values(number, values):
