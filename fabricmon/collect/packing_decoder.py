@@ -22,6 +22,7 @@ from fabricmon.model.reading import FORMAT_VERSION, PortReading, Reading, Values
 from fabricmon.model.signals import INDEX_RANGES, SIGNALS
 
 MAX_SHAPES, MAX_SOURCES = 64, 2**18
+MAX_LINE_BYTES = 2**19  # which bounds what the caches below hold
 _INDEXES = {str(index) for each in INDEX_RANGES.values() for index in each}
 _SOURCE = re.compile(rb'"source": ?"([^"]{0,255})", ?"device": ?"([^"]{0,255})"')
 
@@ -42,7 +43,7 @@ class PackingDecoder:
         self._by_source: dict[tuple[bytes, ...], _ShapeDecoder] = {}
 
     def __call__(self, line: bytes, report: Callable[[str], None]) -> Reading:
-        if not (found := _SOURCE.search(line)):
+        if len(line) > MAX_LINE_BYTES or not (found := _SOURCE.search(line)):
             return decode_reading(line, report)
         if expected := self._by_source.get(source := found.groups()):
             with suppress(*DECODE_ERRORS, struct.error):

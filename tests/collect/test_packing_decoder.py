@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from fabricmon.collect.packed_values import PackedReading, unpacked
-from fabricmon.collect.packing_decoder import PackingDecoder
+from fabricmon.collect.packing_decoder import MAX_LINE_BYTES, PackingDecoder
 from fabricmon.collect.salvage import BrokenReadingError, decode_reading
 
 USUAL = {"rx_bytes": 2**63 + 1, "pfc_rx_seconds": {"3": 0.25}, "raw_ber": 1e-9, "link_downs": 0}
@@ -32,6 +32,13 @@ def test_later_lines_of_a_source_are_packed():
     first, second = (decode(line(), pytest.fail) for _ in range(2))
     assert [isinstance(each, PackedReading) for each in (first, second)] == [False, True]
     assert second.unpacked() == first
+
+
+def test_a_huge_line_is_read_but_enters_no_cache():
+    decode, info = PackingDecoder(), {"description": "x" * MAX_LINE_BYTES}
+    _, second = (decode(line(port={"info": info}), pytest.fail) for _ in range(2))
+    assert second.ports[1].info == info
+    assert not isinstance(second, PackedReading)
 
 
 ODD_VALUES = [None, -1, 2**64, 1.5, "7", True, [], {}, {"3": 1}, {"3": None}, {"9": 1}, 1e400]
