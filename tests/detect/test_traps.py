@@ -190,14 +190,6 @@ def test_bursts_show_in_the_histograms_tail_while_the_mean_is_low():
     assert "up to 13 bad symbols, and FEC can correct 15" in watch.alert.summary
 
 
-@pytest.mark.parametrize(("symbols", "alerts"), [(3, 0), (4, 1)])
-def test_the_bins_that_every_link_fills_are_no_tail_at_any_share(symbols, alerts):
-    watch = Watch(rules={"link_errors": {"tail_share": 0.01}})
-    for time in range(0, 100, 10):
-        watch.feed(reading(time, port(fec_codewords={"0": 10**6 * time, str(symbols): time})))
-    assert len(watch.alerts) == alerts
-
-
 @pytest.mark.parametrize(
     ("layer", "failed", "alerts"),
     [

@@ -30,7 +30,6 @@ from fabricmon.fabric.health.limits import (
 from fabricmon.fabric.ports import Port
 from fabricmon.fabric.table import NEVER
 from fabricmon.model.duration import format_duration
-from fabricmon.model.signals import FIRST_TAIL_BIN
 from fabricmon.util.text import counted
 
 LONG_WINDOW = 7500.0  # 3e15 bits at 400 Gb/s: the least that can show a ratio of 1e-15
@@ -127,7 +126,7 @@ def _resent_blocks(view: View, limits: ErrorLimits) -> Iterator[Finding]:
 
 def _histogram_tail(view: View, limits: ErrorLimits) -> Iterator[Finding]:
     """Find codewords that FEC could barely correct. They show bursts that the mean BER hides."""
-    first_bin = max(limits.tail_share * FEC_CODES["rs528"].corrects, FIRST_TAIL_BIN)
+    first_bin = limits.first_tail_bin(FEC_CODES["rs528"].corrects)
     bins = {
         counter.column.index: np.nan_to_num(view.increase(counter, ERROR_WINDOW))
         for counter in view.counters("fec_codewords")
@@ -139,7 +138,7 @@ def _histogram_tail(view: View, limits: ErrorLimits) -> Iterator[Finding]:
             continue  # it is built to run at the limit of its FEC, so its top bins always fill
         reported = (n for n in bins if _has_bin(view, port, n))
         reach = correctable_symbols(fec, port.info.get("fec"), reported)
-        tail = {n: counts[port.row] for n, counts in bins.items() if n >= limits.tail_share * reach}
+        tail = {n: each[port.row] for n, each in bins.items() if n >= limits.first_tail_bin(reach)}
         if (count := sum(tail.values())) >= limits.least_errors:
             worst = max(n for n, seen in tail.items() if seen)
             text = (

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from fabricmon.model.settings import Seconds, Settings, Share
+from fabricmon.model.signals import FIRST_TAIL_BIN
 
 SPEED_TOLERANCE = 0.9  # sources round a line rate differently
 FEW_SLOW_PORTS = 2
@@ -153,6 +154,10 @@ class ErrorLimits(RuleSettings):
     def raw_ber_limit(self, fec: Fec) -> float:
         """Return the highest acceptable bit error ratio before FEC."""
         return fec.max_raw_ber * self.raw_ber_warning
+
+    def first_tail_bin(self, correctable: int) -> float:
+        """Return the bad symbols from which a codeword warns, on a FEC that corrects this many."""
+        return max(self.tail_share * correctable, FIRST_TAIL_BIN)
 
 
 class OpticLimits(RuleSettings):

@@ -187,6 +187,16 @@ async def test_a_link_that_resends_is_held_to_its_effective_ber_and_not_its_hist
     assert answers.repair["verdict"] == ("fail" if bad else "pass")
 
 
+@pytest.mark.parametrize(("symbols", "bad"), [(3, False), (4, True)])
+async def test_the_bins_that_every_link_fills_are_no_tail_at_any_share(tmp_path, symbols, bad):
+    def readings_at(seconds):
+        return link(seconds, values={"fec_codewords": {"0": 10**6 * seconds, symbols: seconds}})
+
+    rules = {"link_errors": {"tail_share": 0.01}}
+    answers = await ask_everyone(tmp_path, readings_at, rules=rules)
+    assert len(answers.alerts) == len(answers.inspect) == bad
+
+
 async def test_full_counts_of_corrections_leave_a_ports_errors_known(tmp_path):
     full = {"fec_corrected_blocks": 2**32 - 1, "fec_lane_errors": {"1": 2**32 - 1}}
     answers = await ask_everyone(tmp_path, lambda t: link(t, values=full, saturated=tuple(full)))

@@ -168,7 +168,8 @@ def _error_ratios(end: ReportedPort, limits: ErrorLimits) -> Iterator[PortProble
         return
     bins = {int(number): count for number, count in end.lanes("fec_codewords").items()}
     worst = max((number for number, count in bins.items() if count), default=0)
-    if worst >= limits.tail_share * correctable_symbols(fec, str(end.port.info.get("fec")), bins):
+    reach = correctable_symbols(fec, str(end.port.info.get("fec")), bins)
+    if worst >= limits.first_tail_bin(reach):
         yield PortProblem(Level.WARNING, f"FEC has had to correct {worst} symbols in one codeword")
 
 
