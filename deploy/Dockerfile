@@ -1,4 +1,4 @@
-# From the top of the checkout: docker build -f deploy/Dockerfile -t fabricmon:0.1.0 .
+# From the top of the checkout: docker build -f deploy/Dockerfile -t fabricmon:0.2.0 .
 FROM python:3.11-slim-trixie AS build
 WORKDIR /src
 COPY README.md pyproject.toml constraints.txt ./

@@ -14,7 +14,7 @@ x-confined: &confined
 
 x-fabricmon: &fabricmon
   <<: *confined
-  image: fabricmon:0.1.0
+  image: fabricmon:0.2.0
   pull_policy: build
   build: {context: ../.., dockerfile: deploy/Dockerfile}
   networks:
