@@ -35,7 +35,21 @@ class _Slot:
     name: str
     interval: float
     collector: Collector[Any] | None = None
-    collecting: asyncio.Task[Collection] | None = None
+    collecting: asyncio.Task[None] | None = None
+    began: float = 0.0  # the latest collection, by the event loop's clock
+    given_up: bool = False  # that collection was cancelled, so its result is dropped
+
+    @property
+    def timeout(self) -> float:
+        return max(MIN_TIMEOUT, 3 * self.interval)
+
+    def give_up(self) -> None:
+        if self.collecting:
+            self.given_up = True
+            self.collecting.cancel()
+
+
+_OnNotes = Callable[[list[Note]], None]
 
 
 class CollectorRunner:
@@ -73,7 +87,7 @@ class CollectorRunner:
 
     async def collect_once(self) -> None:
         """Run each collector once, and emit its readings."""
-        await asyncio.gather(*(self._collect_and_log(slot) for slot in self._slots))
+        await asyncio.gather(*(self._collect_now(slot, self._logger(slot)) for slot in self._slots))
 
     async def examine(self) -> dict[str, list[Note]]:
         """Collect once, emit the readings, and return each collector's notes."""
@@ -82,24 +96,14 @@ class CollectorRunner:
 
     async def close(self) -> None:
         self._closed.set()
-        for task in [*self._loops, *(slot.collecting for slot in self._slots)]:
-            if task:
-                task.cancel()
-        if self._loops:
-            self._emit_finished()
+        for task in self._loops:
+            task.cancel()
+        for slot in self._slots:
+            slot.give_up()
         closing = [asyncio.create_task(self._close(slot)) for slot in self._slots]
         if closing:
             for stuck in (await asyncio.wait(closing, timeout=CLOSE_TIMEOUT))[1]:
                 stuck.cancel()
-
-    def _emit_finished(self) -> None:
-        """Emit each collection that ended just before its loop was cancelled."""
-        for slot in self._slots:
-            task = slot.collecting
-            if task and task.done() and not task.cancelling() and not task.cancelled():
-                slot.collecting = None
-                if not task.exception():
-                    self._emit_safely(task.result().readings)
 
     async def _close(self, slot: _Slot) -> None:
         collector, slot.collector = slot.collector, None
@@ -110,38 +114,75 @@ class CollectorRunner:
             self._log_once(slot.name, _note_about(error))
 
     async def _repeat(self, slot: _Slot, due: float) -> None:
-        now = asyncio.get_running_loop().time
+        now, log_notes = asyncio.get_running_loop().time, self._logger(slot)
+        await self._collect_now(slot, log_notes)  # only then is its interval known
         while not self._closed.is_set():
-            await self._collect_and_log(slot)
             # Turns that a slow collection overran are skipped, and the schedule is kept.
             due += (max(now() - due, 0) // slot.interval + 1) * slot.interval
             await asyncio.sleep(due - now())
+            # A later turn finds a hang. To wait for each collection would take more CPU.
+            if not slot.collecting:
+                self._start(slot, log_notes)
+            elif round(now() - slot.began, 1) >= slot.timeout:
+                log_notes(self._record_hang(slot))
 
-    async def _collect_and_log(self, slot: _Slot) -> None:
-        for note in await self._collect(slot):
-            self._log_once(slot.name, note)
+    async def _collect_now(self, slot: _Slot, on_notes: _OnNotes) -> None:
+        """Collect, and wait until that has ended or hung."""
+        task = slot.collecting or self._start(slot, on_notes)
+        await asyncio.sleep(0)  # it builds the collector, on whose interval the timeout depends
+        await asyncio.wait([task], timeout=slot.timeout)
+        if not task.done():
+            on_notes(self._record_hang(slot))
 
-    async def _collect(self, slot: _Slot) -> list[Note]:
-        health = self.health[slot.name]
-        now = asyncio.get_running_loop().time
-        started = now()
+    def _start(self, slot: _Slot, on_notes: _OnNotes) -> asyncio.Task[None]:
+        slot.began, slot.given_up = asyncio.get_running_loop().time(), False
+        slot.collecting = asyncio.create_task(self._collect(slot, on_notes))
+        return slot.collecting
+
+    async def _collect(self, slot: _Slot, on_notes: _OnNotes) -> None:
+        outcome: Collection | BaseException
         try:
-            collection = await self._collect_in_time(slot)
-            self._log_recovery(slot.name, collection)
-            health.errors += collection.errors
+            slot.collector = slot.collector or self._build(slot)
+            outcome = await slot.collector.collect()
+        except (Exception, asyncio.CancelledError) as error:
+            outcome = error
+        slot.collecting = None
+        if not slot.given_up:
+            on_notes(self._record(slot, outcome))
+
+    def _record_hang(self, slot: _Slot) -> list[Note]:
+        slot.give_up()
+        hang = CollectorError(f"a collection did not end within {slot.timeout:g} s")
+        return self._record(slot, hang)
+
+    def _record(self, slot: _Slot, outcome: Collection | BaseException) -> list[Note]:
+        """Update the collector's health, emit its readings, and return its notes."""
+        health = self.health[slot.name]
+        try:
+            if isinstance(outcome, BaseException):
+                raise outcome
+            self._log_recovery(slot.name, outcome)
+            health.errors += outcome.errors
             health.success, health.last_success = True, self._clock()
-            health.targets = dict(collection.targets)
-        except Exception as error:
+            health.targets, collection = dict(outcome.targets), outcome
+        except (Exception, asyncio.CancelledError) as error:  # a plugin may also return nonsense
             log.debug("%s failed", slot.name, exc_info=True)
             collection = Collection(notes=[_note_about(error)])
             health.failures += 1
             health.success, health.targets = False, dict.fromkeys(health.targets, False)
-        health.duration = now() - started
+        health.duration = asyncio.get_running_loop().time() - slot.began
         self._emit_safely(collection.readings)
         self._not_yet_run.discard(slot.name)
         if not self._not_yet_run:
             self.first_round.set()
         return collection.notes
+
+    def _logger(self, slot: _Slot) -> _OnNotes:
+        def log_notes(notes: list[Note]) -> None:
+            for note in notes:
+                self._log_once(slot.name, note)
+
+        return log_notes
 
     def _log_recovery(self, name: str, collection: Collection) -> None:
         before = self.health[name]
@@ -155,18 +196,6 @@ class CollectorRunner:
             return
         current = set(collection.notes)  # the others are forgotten, so that a relapse is logged
         self._logged = {key: None for key in self._logged if key[0] != name or key[1] in current}
-
-    async def _collect_in_time(self, slot: _Slot) -> Collection:
-        slot.collector = slot.collector or self._build(slot)
-        timeout = max(MIN_TIMEOUT, 3 * slot.interval)
-        if slot.collecting is None or slot.collecting.done():  # else it ignored being cancelled
-            slot.collecting = asyncio.create_task(slot.collector.collect())
-            await asyncio.wait([slot.collecting], timeout=timeout)
-        if not slot.collecting.done() or slot.collecting.cancelled():
-            slot.collecting.cancel()
-            raise CollectorError(f"a collection did not end within {timeout:g} s")
-        ended, slot.collecting = slot.collecting, None
-        return ended.result()
 
     def _build(self, slot: _Slot) -> Collector[Any]:
         config, kind = self._config, collector_class(slot.name)
@@ -192,7 +221,8 @@ class CollectorRunner:
                 log.exception("%d readings were collected but could not be ingested", len(readings))
 
     async def _examine(self, slot: _Slot) -> list[Note]:
-        notes = list(await self._collect(slot))
+        notes: list[Note] = []
+        await self._collect_now(slot, notes.extend)
         try:
             if slot.collector:
                 notes += await asyncio.wait_for(slot.collector.examine(), MIN_TIMEOUT)
@@ -220,7 +250,7 @@ def _settings_of(name: str, config: CollectConfig) -> CollectorSettings:
     return cast(CollectorSettings, settings)
 
 
-def _note_about(error: Exception) -> Note:
+def _note_about(error: BaseException) -> Note:
     if isinstance(error, CollectorError):
         return error.note
     return Note("error", f"failed with {type(error).__name__}: {error}".removesuffix(": "))

@@ -187,3 +187,24 @@ def test_a_devices_name_stays_text_in_the_metrics():
     samples = {s.name: s for f in text_string_to_metric_families(text) for s in f.samples}
     assert samples["fabricmon_collector_target_up"].labels == {"collector": "snmp", "target": name}
     assert samples["fabricmon_collector_errors_total"].value == 2
+
+
+def test_a_collection_that_is_cancelled_from_within_or_gives_nonsense_is_a_failure(play):
+    async def cancelled(self):
+        raise asyncio.CancelledError
+
+    async def nonsense(self):
+        return None
+
+    runner = play(running(25), a=cancelled, b=nonsense)
+    assert [health.failures for health in runner.health.values()] == [3, 3]
+
+
+def test_what_a_collection_gives_after_it_was_given_up_is_dropped(play):
+    async def late(self):
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(1e6 if now() == 10 else 0)
+        return Collection([numbered(round(now()))])
+
+    runner = play(running(85), a=late)
+    assert (numbers(play.emitted), runner.health["a"].failures) == ([0, 80], 1)
