@@ -4,6 +4,9 @@ import asyncio
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -25,6 +28,37 @@ def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
 
     threading.Thread(target=run, name="database", daemon=True).start()
     return asyncio.wrap_future(outcome)
+
+
+class Worker:
+    """Runs blocking calls in turn on one thread, for less CPU than asyncio's pool takes."""
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None]
+        self._calls, self._loop = SimpleQueue(), asyncio.get_running_loop()
+        threading.Thread(target=self._work, name="worker", daemon=True).start()
+
+    def run(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        outcome = self._loop.create_future()
+        self._calls.put((work, outcome))
+        return outcome
+
+    def close(self) -> None:
+        self._calls.put(None)
+
+    def _work(self) -> None:
+        for work, outcome in iter(self._calls.get, None):
+            try:
+                settle = partial(outcome.set_result, work())
+            except Exception as error:
+                settle = partial(outcome.set_exception, error)
+            with suppress(RuntimeError):  # the loop has closed
+                self._loop.call_soon_threadsafe(_unless_cancelled, outcome, settle)
+
+
+def _unless_cancelled(outcome: asyncio.Future[Any], settle: Callable[[], None]) -> None:
+    if not outcome.cancelled():
+        settle()
 
 
 async def stop_tasks(*tasks: asyncio.Future[Any]) -> None:

@@ -1,11 +1,11 @@
 """Send an agent's readings over HTTPS. It uses `http.client`, since httpx would add 7 MiB."""
 
-import asyncio
 import http.client
 import logging
 import socket
 import ssl
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -22,6 +22,7 @@ from fabricmon.fleet.transport.wire import (
     decode,
     encode,
 )
+from fabricmon.util.tasks import Worker
 
 log = logging.getLogger(__name__)
 
@@ -63,11 +64,13 @@ class HttpsUplink:
 
     async def run(self) -> None:
         self._queue.ask()
+        worker = Worker()
         try:
             while True:
                 for message in await self._queue.next_messages():
-                    await self._send(message)
+                    await self._send(message, worker)
         finally:
+            worker.close()
             sock, self._http.auto_open = self._http.sock, 0
             if sock:
                 with suppress(OSError):  # frees a thread that waits for a hub that hangs
@@ -77,9 +80,9 @@ class HttpsUplink:
     def expect_stop(self) -> None:
         """Do nothing: over HTTPS the hub gets no status."""
 
-    async def _send(self, message: Message) -> None:
+    async def _send(self, message: Message, worker: Worker) -> None:
         try:
-            status, body = await asyncio.to_thread(self._post, encode(message))
+            status, body = await worker.run(partial(self._post, encode(message)))
             if status == 403:  # the other streams go on
                 if message.route not in self._forbidden:
                     log.error("the hub refuses readings, which are kept: %s", _shown(body))
