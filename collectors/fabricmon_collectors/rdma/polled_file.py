@@ -108,21 +108,29 @@ class _CopiedFolder:
 
     def __init__(self, path: Path) -> None:
         self.files: list[PolledFile] = []
-        self._path = str(path)
-        self._version: tuple[int, int] | None = None
+        self._path = path
+        self._descriptor: int | None = None  # open while the folder is known to be unchanged
+        self._changed_at = 0.0
 
     def close_replaced(self) -> None:
         """Look at the files only if the folder may have changed. Replacing a file changes it."""
-        try:
-            status = os.stat(self._path)  # noqa: PTH116 - a Path takes longer than the call
-            settled = time.time() - status.st_ctime > _CLOCK_STEP
-            version = (status.st_ino, status.st_ctime_ns) if settled else None
-        except OSError:
-            version = None
-        if version is None or version != self._version:
-            for file in self.files:
-                file.close_if_replaced()
-        self._version = version
+        if self._descriptor is not None and os.fstat(self._descriptor).st_ctime == self._changed_at:
+            return
+        self._close()
+        with suppress(OSError):
+            self._descriptor = os.open(self._path, os.O_PATH)
+            self._changed_at = os.fstat(self._descriptor).st_ctime
+            if time.time() - self._changed_at <= _CLOCK_STEP or not _may_keep(self._descriptor):
+                self._close()
+        for file in self.files:
+            file.close_if_replaced()
+
+    def _close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
+
+    __del__ = _close
 
 
 class PolledFiles:

@@ -167,7 +167,7 @@ def test_the_files_of_a_copy_are_looked_at_only_when_their_folder_changes(tmp_pa
 
     assert read() == read() == 1
     with monkeypatch.context() as patch:
-        patch.delattr(os, "fstat")
+        patch.delattr(polled_file.PolledFile, "close_if_replaced")
         assert read() == 1
     changed = folder.stat().st_ctime_ns
     while folder.stat().st_ctime_ns == changed:
@@ -182,11 +182,15 @@ def test_the_files_of_a_copy_are_looked_at_only_when_their_folder_changes(tmp_pa
 def test_a_file_is_followed_if_two_changes_give_its_folder_the_same_time(tmp_path, monkeypatch):
     status, files = tmp_path.stat(), PolledFiles(print)
     monkeypatch.setattr(polled_file, "time", SimpleNamespace(time=lambda: status.st_ctime + 1))
-    file = files.get(f"{tmp_path}/a")
+    file, fstat = files.get(f"{tmp_path}/a"), os.fstat
+
+    def with_the_folder_unchanged(descriptor):
+        return status if os.path.samestat(own := fstat(descriptor), status) else own
+
     for count in range(3):
         write_files(tmp_path, {"a": count})
         with monkeypatch.context() as patch:
-            patch.setattr(os, "stat", lambda path: status)
+            patch.setattr(os, "fstat", with_the_folder_unchanged)
             files.close_replaced()
         assert file.count() == count
 
