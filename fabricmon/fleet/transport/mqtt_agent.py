@@ -29,7 +29,6 @@ log = logging.getLogger(__name__)
 GREETING_SPREAD = 2.0  # seconds over which a fleet answers a hub that has just arrived
 MAX_UNREAD_ANSWERS = 256
 ANSWER_TIMEOUT = 10.0
-PING_AFTER = 1.5 * KEEPALIVE  # the broker's last confirmation; the next has usually come by then
 # paho reports in MQTT 5's reason codes, whichever version it speaks.
 _REASONS = {
     0x80: "the connection was lost",
@@ -150,11 +149,8 @@ class MqttUplink:
                     listening.add((fabric, host))
                 # The keepalive ends a dead connection; a timeout here would cost a task each time.
                 topic, sent_at = self._topics.of(fabric, scope, host), now()
-                # The hub asks again for what is lost, so the broker need only confirm now and then.
-                qos = int(message.wants_ack)
-                await client.publish(topic, encode(message), qos, timeout=math.inf)
-                if qos:
-                    client.check_keepalive_at(sent_at + PING_AFTER)
+                await client.publish(topic, encode(message), qos=1, timeout=math.inf)
+                client.check_keepalive_at(sent_at + KEEPALIVE)  # no ping is due before
 
     async def _listen(self, client: aiomqtt.Client) -> None:
         async for message in client.messages:
