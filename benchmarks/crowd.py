@@ -9,7 +9,6 @@ import json
 import resource
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -67,7 +66,6 @@ class Crowd:
         if config.mqtt:
             self._tasks.append(asyncio.create_task(self._share_a_connection(config.mqtt)))
         elif config.hub:
-            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
             uplinks = [HttpsUplink(config.hub, outbox) for outbox in self.outboxes.values()]
             self._tasks += [asyncio.create_task(uplink.run()) for uplink in uplinks]
 

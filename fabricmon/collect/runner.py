@@ -115,12 +115,12 @@ class CollectorRunner:
 
     async def _repeat(self, slot: _Slot, due: float) -> None:
         now, log_notes = asyncio.get_running_loop().time, self._logger(slot)
-        await self._collect_now(slot, log_notes)  # only then is its interval known
+        await self._collect_now(slot, log_notes)  # this builds the collector, and sets its interval
         while not self._closed.is_set():
             # Turns that a slow collection overran are skipped, and the schedule is kept.
             due += (max(now() - due, 0) // slot.interval + 1) * slot.interval
             await asyncio.sleep(due - now())
-            # A later turn finds a hang. To wait for each collection would take more CPU.
+            # The collection is not awaited, which saves CPU. A later turn sees if it has hung.
             if not slot.collecting:
                 self._start(slot, log_notes)
             elif round(now() - slot.began, 1) >= slot.timeout:
@@ -129,7 +129,7 @@ class CollectorRunner:
     async def _collect_now(self, slot: _Slot, on_notes: _OnNotes) -> None:
         """Collect, and wait until that has ended or hung."""
         task = slot.collecting or self._start(slot, on_notes)
-        await asyncio.sleep(0)  # it builds the collector, on whose interval the timeout depends
+        await asyncio.sleep(0)  # let the task build the collector, which sets the timeout
         await asyncio.wait([task], timeout=slot.timeout)
         if not task.done():
             on_notes(self._record_hang(slot))

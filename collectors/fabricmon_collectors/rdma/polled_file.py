@@ -29,15 +29,31 @@ def _is_in_sysfs(folder: Path) -> bool:
         return False
 
 
-class PolledFile:
-    """Reads one file repeatedly. It closes when unreferenced, so never under a hung read."""
+class _KeptOpen:
+    """Holds a descriptor. It closes when unreferenced, so never under a hung read."""
 
-    __slots__ = ("_descriptor", "_next_skip", "_on_error", "_path", "_skip")
+    __slots__ = ("_descriptor",)
+
+    def __init__(self) -> None:
+        self._descriptor: int | None = None
+
+    def _close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
+
+    __del__ = _close
+
+
+class PolledFile(_KeptOpen):
+    """Reads one file repeatedly."""
+
+    __slots__ = ("_next_skip", "_on_error", "_path", "_skip")
 
     def __init__(self, path: str, on_error: Callable[[tuple[str, str]], None]) -> None:
+        super().__init__()
         self._path = path
         self._on_error = on_error
-        self._descriptor: int | None = None
         self._skip = 0
         self._next_skip = _MIN_SKIP
 
@@ -86,13 +102,6 @@ class PolledFile:
             self._close()
         return data
 
-    def _close(self) -> None:
-        descriptor, self._descriptor = self._descriptor, None
-        if descriptor is not None:
-            os.close(descriptor)
-
-    __del__ = _close
-
 
 def read_counts(files: Sequence[PolledFile]) -> Sequence[int | None]:
     """Return each file's count. Usually all are sound, and then they are parsed together."""
@@ -103,13 +112,16 @@ def read_counts(files: Sequence[PolledFile]) -> Sequence[int | None]:
         return list(map(PolledFile.parse_count, files, texts))
 
 
-class _CopiedFolder:
-    """A folder in a copy of sysfs. Unlike the kernel's, its files may be replaced while open."""
+class _CopiedFolder(_KeptOpen):
+    """A folder in a copy of sysfs. Unlike the kernel's, its files may be replaced while open.
+
+    It is kept open only while it is known to be unchanged.
+    """
 
     def __init__(self, path: Path) -> None:
+        super().__init__()
         self.files: list[PolledFile] = []
         self._path = path
-        self._descriptor: int | None = None  # open while the folder is known to be unchanged
         self._changed_at = 0.0
 
     def close_replaced(self) -> None:
@@ -124,13 +136,6 @@ class _CopiedFolder:
                 self._close()
         for file in self.files:
             file.close_if_replaced()
-
-    def _close(self) -> None:
-        descriptor, self._descriptor = self._descriptor, None
-        if descriptor is not None:
-            os.close(descriptor)
-
-    __del__ = _close
 
 
 class PolledFiles:

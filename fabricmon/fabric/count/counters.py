@@ -129,6 +129,8 @@ class Counter:
             return rows[:0]
         woken = self.wake(rows[~stays])
         new = rows[zero & ~stays]
+        if not len(new):
+            return woken
         new = new[self._could_follow(source, new)]
         if len(new):
             sources = self.totals.sources.items()

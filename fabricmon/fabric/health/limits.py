@@ -156,7 +156,7 @@ class ErrorLimits(RuleSettings):
         return fec.max_raw_ber * self.raw_ber_warning
 
     def first_tail_bin(self, correctable: int) -> float:
-        """Return the bad symbols from which a codeword warns, on a FEC that corrects this many."""
+        """Return how many bad symbols in a codeword warn, if FEC can correct `correctable`."""
         return max(self.tail_share * correctable, FIRST_TAIL_BIN)
 
 
